@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 from convspec import limits
 from convspec.diagnostics import ConvspecError, Diagnostic, Severity, Span, UsageError, fault
 from convspec.dialects import Dialect
-from convspec.dims import Condition, NotFixed, Shape, Size, Undecided, at_least, equal, symbol
+from convspec.dims import Condition, NotFixed, Shape, Size, Undecided, at_least, equal, substitute, symbol
 from convspec.dims.expression import Evaluator, ExpressionError
 from convspec.dims.intset import IntSet
+from convspec.edits import UNEDITED, Edits, Insertion
 from convspec.graph import Block, Declared, Graph, Node, Origin, Requirement, Tensor
 from convspec.layers.base import Layer, axis_name
 from convspec.layers.needs import Need, Needs, NoShape
@@ -39,11 +40,12 @@ AS_WRITTEN = View()
 
 
 class Builder:
-    def __init__(self, dialect: Dialect, settings: Mapping[str, int | str], view: View = AS_WRITTEN) -> None:
+    def __init__(
+        self, dialect: Dialect, settings: Mapping[str, int | str], view: View = AS_WRITTEN, edits: Edits = UNEDITED
+    ) -> None:
         self.graph = Graph(dialect)
         self.settings = settings
-        self.needs_values: set[str] = set()
-        """Names that some layer could not work with as symbols."""
+        self.edits = edits
         self._view = view
         self._siblings = self.graph.layers
         self._stated: set[tuple[Condition, str]] = set()
@@ -88,6 +90,8 @@ class Builder:
 
     def input(self, name: str, shape: Shape, span: Span | None = None, *, channels_last: bool | None = None) -> Tensor:
         """`channels_last` is for an input whose layout is not the dialect's."""
+        if name in self.edits.input_shapes:
+            shape = tuple(substitute(size, self.graph.fixed) for size in self.edits.input_shapes[name])
         if self._view.free_inputs:
             layout = self.graph.dialect if channels_last is None else Dialect(channels_last=channels_last)
             shape = tuple(self._freed(size, axis_name(axis, shape, layout)) for axis, size in enumerate(shape))
@@ -125,7 +129,19 @@ class Builder:
         The layer that a `like` option names comes last in `inputs`, and the option is True. `options`
         is None if they could not be worked out; the node then has no shape.
         """
-        kind = registry().types[type] if isinstance(type, str) else type
+        if insertion := self.edits.at(origin.span).before or self.edits.at(path).before:
+            inputs = self.insert(insertion, inputs, path, origin)
+        return self._add(registry().types[type] if isinstance(type, str) else type, inputs, options, path, origin)
+
+    def insert(self, layer: Insertion, tensors: Sequence[Tensor], path: str, origin: Origin) -> tuple[Tensor, ...]:
+        """`tensors`, after one of them has gone through a layer that an edit puts beside the one at `path`."""
+        kind, inputs, replaced = registry().types[layer.type], [tensors[index] for index in layer.reads], layer.reads[0]
+        outputs = self._add(kind, inputs, layer.options, f"{path}.{layer.type}", origin)
+        return (*tensors[:replaced], *outputs, *tensors[replaced + 1 :])
+
+    def _add(
+        self, kind: LayerType, inputs: Sequence[Tensor], options: Mapping[str, Any] | None, path: str, origin: Origin
+    ) -> tuple[Tensor, ...]:
         node = Node(len(self.graph.nodes), path, kind.name, tuple(inputs), origin)
         self._count(origin)
         need = Needs(self.graph.unknowns, past_merges=self._view.past_merges)
@@ -222,7 +238,7 @@ class Builder:
 
     def expect(self, tensor: Tensor, wanted: Sequence[Size | None], path: str, origin: Origin) -> Tensor:
         """Require a shape, with None for any size. Gives the tensor that later layers should read."""
-        if (shape := tensor.shape) is None:
+        if (shape := tensor.shape) is None or not self.edits.expects:
             return tensor
         if self._view.free_expects:
             letters = (LETTERS.get(axis_name(axis, wanted, self.graph.dialect), "") for axis in range(len(wanted)))
@@ -269,7 +285,7 @@ class Builder:
         except ExpressionError as error:
             self.fail(error.rule, str(error), path, origin, option)
         except (NotFixed, Undecided) as error:
-            self.needs_values.update(getattr(error, "names", ()))
+            self.graph.needs_values.update(getattr(error, "names", ()))
             where = f"`{path}` and the layers after it" if path else "the network"
             self.unchecked(f"{where} could not be worked out for free sizes")
             if not self.graph.unknowns.keys() & getattr(error, "names", ()):

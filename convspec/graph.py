@@ -152,6 +152,8 @@ class Graph:
         """What the reader has to say, whatever the sizes."""
         self.unchecked: list[str] = []
         """Why the result is only partial, each as a clause."""
+        self.needs_values: set[str] = set()
+        """Names that some layer could not work with as symbols."""
 
     @property
     def batch_sizes(self) -> frozenset[str]:

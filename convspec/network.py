@@ -5,29 +5,17 @@ from __future__ import annotations
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Set
-from typing import Any, NamedTuple, Self, TypeAlias
+from functools import cached_property
+from typing import Any, Self, TypeAlias
 
 from convspec.builder import AS_WRITTEN, Builder, View
 from convspec.diagnostics import Diagnostic, Span
 from convspec.dialects import GENERIC, Dialect
+from convspec.edits import UNEDITED, Edit, Edits, Place
 from convspec.graph import Graph, Requirement
 from convspec.source import Source
 
 Settings: TypeAlias = Mapping[str, int | str]
-
-
-class Edit(NamedTuple):
-    """A change to one layer as it is written."""
-
-    options: Mapping[str, Any] = {}
-    """None removes an option."""
-    match: tuple[str, int, int] | None = None
-    """A type with `like`, the input to put through it first, and the input to make it like."""
-    then: tuple[str, Mapping[str, Any]] | None = None
-    """A type and its options, to put after the layer."""
-
-
-Edits: TypeAlias = Mapping[Span, Edit]
 
 
 class Network(ABC):
@@ -42,17 +30,15 @@ class Network(ABC):
     dialect: Dialect = GENERIC
     causal: Span | None = None
     """Where the network claims to be causal."""
-    skipped_rules: frozenset[str] = frozenset()
-    """Lint rules that make no sense for this format, or that its reader reports in its own words."""
-    only_rules: frozenset[str] | None = None
-    """For a format that most lint rules do not suit, the few that do."""
+    is_spec: bool = False
+    """It is in convspec's own format, so a fix can change its layers' options, and help can speak of its keys."""
     shapes_only: bool = False
     """The graph has the right shapes but not the right values, so it can be neither run nor turned into code."""
     folded: bool = False
     """The insides of its blocks are the reader's own making, and mean little to the file's author."""
     settings: Settings = {}
     view: View = AS_WRITTEN
-    _builder: Builder | None = None
+    edits: Edits = UNEDITED
 
     @abstractmethod
     def lower(self, builder: Builder) -> None:
@@ -66,9 +52,9 @@ class Network(ABC):
         """`names`, and the sizes that this view frees."""
         return self.names() | self.graph.freed.keys() if self.view.free_inputs else self.names()
 
-    def edited(self, edits: Edits) -> Self | None:
-        """A copy with some layers' options changed, for checking a fix; None if the format cannot be edited."""
-        return None
+    def suits(self, rule: str) -> bool:
+        """False for a lint rule that makes no sense in this format, or that its reader reports in its own words."""
+        return True
 
     def explain(self, failure: Requirement, example: Mapping[str, int]) -> Diagnostic | None:
         """The reader's own account of a requirement of this graph that fails, in place of the general one.
@@ -85,16 +71,14 @@ class Network(ABC):
         """A copy that holds those of a run's inputs that are really weights, and the other inputs."""
         return self, inputs
 
-    @property
+    @cached_property
     def graph(self) -> Graph:
-        return self.built().graph
+        builder = self.builder()
+        self.lower(builder)
+        return builder.graph
 
-    def built(self) -> Builder:
-        if self._builder is None:
-            builder = Builder(self.dialect, self.settings, self.view)
-            self.lower(builder)
-            self._builder = builder
-        return self._builder
+    def builder(self) -> Builder:
+        return Builder(self.dialect, self.settings, self.view, self.edits)
 
     def with_settings(self, settings: Settings) -> Self:
         """A copy with sizes fixed or replaced by others, or with constants overridden."""
@@ -112,9 +96,13 @@ class Network(ABC):
         """A copy whose fixed spatial sizes are free. Its graph's `freed` has the numbers that they had."""
         return self.changed(view=View(claims=False, free_inputs=True, free_expects=expects))
 
+    def edited(self, layers: Mapping[Place, Edit]) -> Self:
+        return self.changed(edits=Edits(layers))
+
     def changed(self, **attributes: Any) -> Self:
         other = copy.copy(self)
-        vars(other).update(attributes, _builder=None)
+        vars(other).pop("graph", None)
+        vars(other).update(attributes)
         return other
 
     def _repr_svg_(self) -> str | None:

@@ -80,7 +80,7 @@ def test_rules_are_quiet_after_an_error():
 def test_a_network_can_skip_rules():
     network = spec([conv2d(1, padding=1)], IMAGE)
     assert [found.rule for found in convspec.check(network).diagnostics] == ["only-padding"]
-    assert not convspec.check(network.changed(skipped_rules=frozenset({"only-padding"}))).diagnostics
+    assert not convspec.check(network.changed(suits=lambda rule: rule != "only-padding")).diagnostics
 
 
 # unread-input

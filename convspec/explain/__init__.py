@@ -24,7 +24,7 @@ def explain(network: Network, failures: Sequence[Failure]) -> list[Diagnostic]:
     from convspec.explain.trial import Effort, Trials
 
     effort = Effort(network)
-    hidden = hidden_failures(network, failures) if network.edited({}) is not None and effort.spend() else []
+    hidden = hidden_failures(network, failures) if network.is_spec and effort.spend() else []
     failures = sorted([*failures, *hidden], key=lambda failure: failure.requirement.position)
     shown = failures[:_MOST_TO_SHOW]
     found = [

@@ -5,20 +5,20 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from convspec.diagnostics import Span
+from convspec.edits import Edit, Place
 from convspec.explain.naming import as_written
 from convspec.graph import Graph, Node
-from convspec.network import Edit, Network, Settings
+from convspec.network import Network, Settings
 from convspec.words import listed, quoted
 from convspec.writing import option_text, shortest
 
 
 class Change(NamedTuple):
     text: str
-    edits: Mapping[Span, Edit] = {}
+    edits: Mapping[Place, Edit] = {}
     settings: Settings = {}
 
-    def apply(self, network: Network) -> Network | None:
+    def apply(self, network: Network) -> Network:
         return network.with_settings(self.settings).edited(self.edits)
 
 
@@ -28,5 +28,5 @@ def set_options(graph: Graph, nodes: Sequence[Node], options: Mapping[str, Any],
     what = listed(f"`{key}: {option_text(value)}`" for key, value in written.items() if value is not None)
     if dropped := quoted(key for key, value in written.items() if value is None):
         what += f" in place of {dropped}"
-    edits = {node.origin.span: Edit(written) for node in nodes if node.origin.span}
+    edits: dict[Place, Edit] = {node.origin.span: Edit(written) for node in nodes if node.origin.span}
     return Change(f"set {what} on {as_written(graph, nodes)}{tail}", edits)

@@ -28,7 +28,7 @@ def advise(trials: Trials, cause: Cause) -> Advice:
     rule = failure.requirement.need.rule
     about_sizes = rule in SIZE_RULES and not failure.conflict and cause.axis != "channels"
     sizes, notes = input_sizes.advise(trials) if about_sizes else ([], [])
-    edits = list(islice(_edits(trials, cause), _MOST_EDITS)) if network.edited({}) is not None else []
+    edits = list(islice(_edits(trials, cause), _MOST_EDITS)) if network.is_spec else []
     # Where a layer rounded or ran out of input, the network is likely right and the size wrong.
     size_first = rule == "input-too-small" or any(step.rounds for step in cause.steps)
     return Advice([*sizes, *edits] if size_first else [*edits, *sizes], list(notes))

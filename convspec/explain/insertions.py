@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 
 from convspec.analysis.verdict import Failure
-from convspec.diagnostics import Span
 from convspec.dims import names_in
+from convspec.edits import Edit, Insertion, Place
 from convspec.explain.change import Change
 from convspec.explain.naming import tensor_name
 from convspec.explain.trial import Trials
 from convspec.layers.window import split
-from convspec.network import Edit
 from convspec.words import quoted
 from convspec.writing import option_text, shortest
 
@@ -28,7 +27,7 @@ def matching(trials: Trials) -> Iterator[str]:
 
 
 def _match_everywhere(trials: Trials, kind: str) -> list[tuple[str | None, str, str]]:
-    edits: dict[Span, Edit] = {}
+    edits: dict[Place, Edit] = {}
     failures: list[Failure] | None = [trials.failure]
     done = []
     while failures and len(edits) < _MOST_INSERTIONS:
@@ -38,7 +37,7 @@ def _match_everywhere(trials: Trials, kind: str) -> list[tuple[str | None, str, 
             return []
         smaller, larger = values["operands"] if gap < 0 else values["operands"][::-1]
         index, like = (smaller, larger) if kind == "upsample" else (larger, smaller)
-        edits[span] = Edit(match=(kind, index, like))
+        edits[span] = Edit(before=Insertion(kind, {"like": True}, (index, like)))
         source, target = (tensor_name(graph, requirement.tensors[i]) for i in (index, like))
         done.append((requirement.layer, source, target))
         failures = trials.remaining(trials.network.edited(edits))
@@ -62,7 +61,7 @@ def cropping(trials: Trials, firsts: Iterable[Change]) -> Iterator[str]:
         if names_in(*gaps) or not any(gaps) or min(gaps) < 0:
             continue
         amounts = shortest("cropping", tuple(split(gap) for gap in gaps))
-        edit = first.edits.get(span, Edit())._replace(then=("crop", {"cropping": amounts}))
+        edit = first.edits.get(span, Edit())._replace(after=Insertion("crop", {"cropping": amounts}))
         if trials.mends(trials.network.edited({**first.edits, span: edit})):
             layer = f"{{type: crop, cropping: {option_text(amounts)}}}"
             crop = f"put `{layer}` after `{requirement.layer}`, moving its `expect` there"

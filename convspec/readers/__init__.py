@@ -1,36 +1,48 @@
-"""Readers: each tells its own files by their content and lowers them to the one graph."""
+"""Readers: each tells its own files by their content and lowers them to the one graph.
+
+A reader is a package here whose `READER` is a `base.Reader`. Nothing lists them.
+"""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from yaml.reader import Reader
-
 from convspec import limits
-from convspec.diagnostics import NetworkError, UsageError
+from convspec.diagnostics import NetworkError, UsageError, fault
 from convspec.network import Network
-from convspec.readers import models
-from convspec.readers.detect import NotANetwork, is_spec, network_root
+from convspec.readers.base import readers
+from convspec.readers.detect import NotANetwork, network_root
 from convspec.source import Source
 
 __all__ = ["NotANetwork", "read", "read_text"]
 
-_YOLO_KEYS = re.compile("^backbone:", re.MULTILINE)
+_HEAD_BYTES = 64
+_LFS_POINTER = b"version https://git-lfs"
 
 
 def read(path: Path, scale: str | None = None, config: Mapping[str, Any] | None = None) -> list[Network]:
     """The networks that a file stands for. `config` is the `[tool.convspec]` table."""
-    if (model := models.read_model(path)) is not None:
-        return [model]
     try:
         with path.open("rb") as file:
-            data = file.read(4 * limits.FILE_BYTES + 1)  # no character takes more than four bytes
+            head = file.read(_HEAD_BYTES)
+            # The binary readers open the file again, which a pipe does not allow.
+            if path.is_file() and (network := _read_binary(path, head)):
+                return [network]
+            data = head + file.read(4 * limits.FILE_BYTES)  # no character takes more than four bytes
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
     return read_text(Source.decode(data, str(path)), scale, config)
+
+
+def _read_binary(path: Path, head: bytes) -> Network | None:
+    by_content = [reader for reader in readers() if reader.owns_binary(path, head)]
+    by_name = [reader for reader in readers() if reader.suffix == path.suffix.lower()]
+    if by_name and head.startswith(_LFS_POINTER):
+        raise fault("invalid-model", "the file is a Git LFS pointer, not the model", None, "run `git lfs pull`")
+    owners = by_content or by_name
+    return owners[0].read_binary(path, head) if owners else None
 
 
 def read_text(source: Source, scale: str | None = None, config: Mapping[str, Any] | None = None) -> list[Network]:
@@ -42,15 +54,9 @@ def read_text(source: Source, scale: str | None = None, config: Mapping[str, Any
 
 
 def _read_text(source: Source, scale: str | None, config: Mapping[str, Any]) -> list[Network]:
-    if (model := models.read_model_text(source)) is not None:
-        return [model]
-    if _YOLO_KEYS.search(source.text):  # Ultralytics loads a file with stray control characters by dropping them
-        source = Source(Reader.NON_PRINTABLE.sub("", source.text), source.path)
-    root = network_root(source)
-    if is_spec(root):
-        from convspec.readers.spec import read_spec
-
-        return [read_spec(source, root)]
-    from convspec.readers.yolo import read_yolo
-
-    return read_yolo(source, root, scale, config)
+    for reader in readers():
+        if network := reader.read_text(source):
+            return [network]
+        source = reader.cleaned(source)
+    owner, root = network_root(source)
+    return owner.read_yaml(source, root, scale, config)

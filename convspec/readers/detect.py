@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Collection
 
 from convspec import document, limits
 from convspec.diagnostics import NetworkError, Span, fault
-from convspec.document import Items, Node, Scalar, Table
+from convspec.document import Node, Table
+from convspec.readers.base import Reader, readers
 from convspec.source import Source
 
 _LARGE = 2**16  # characters; above this, parsing a file only to skip it would be felt
@@ -31,8 +31,8 @@ class NotANetwork(NetworkError):
         return self
 
 
-def network_root(source: Source) -> Table:
-    """The top level of a spec or a YOLO file. A broken one raises a `NetworkError` that is not `NotANetwork`."""
+def network_root(source: Source) -> tuple[Reader, Table]:
+    """A network's reader and its top level. A broken one raises a `NetworkError` that is not `NotANetwork`."""
     if not _may_be_a_network(source.text):
         raise _not_a_network(source)
     try:
@@ -49,39 +49,15 @@ def network_root(source: Source) -> Table:
     return found[0]
 
 
-def is_spec(root: Table) -> bool:
-    # `convspec:1` without its space is still a spec's first line.
-    values = {key.lower().partition(":")[0]: value for key, value in root.values.items()}
-    layers = values.get("layers")
-    typed = isinstance(layers, Items) and any(map(_has_type, layers.items))
-    return "convspec" in values or (typed and ("input" in values or "inputs" in values))
-
-
-def _has_type(node: Node) -> bool:
-    return isinstance(node, Table) and any(key.lower() == "type" for key in node.values)
-
-
-def _is_yolo(root: Table) -> bool:
-    """One of the two lists may be empty, and rows may be broken."""
-    parts = [root.values.get(key) for key in ("backbone", "head")]
-    filled = [part for part in parts if not _is_empty(part)]
-    return bool(filled) and all(
-        isinstance(part, Items) and any(isinstance(row, Items) for row in part.items) for part in filled
-    )
-
-
-def _is_empty(node: Node | None) -> bool:
-    return (isinstance(node, Items) and not node.items) or (isinstance(node, Scalar) and not node.text)
-
-
-def _networks(roots: list[Node]) -> list[Table]:
-    return [root for root in roots if isinstance(root, Table) and (is_spec(root) or _is_yolo(root))]
+def _networks(roots: list[Node]) -> list[tuple[Reader, Table]]:
+    tables = [root for root in roots if isinstance(root, Table)]
+    return [(reader, root) for root in tables for reader in readers() if reader.owns_yaml(root)]
 
 
 def _may_be_a_network(text: str) -> bool:
     """False only where that is sure without parsing the YAML."""
     lower = text.lower()
-    if not _suggest_a_network([key for key in ("convspec", "input", "layers", "backbone", "head") if key in lower]):
+    if not _suggest_a_network(lower):
         return False
     if len(text) <= _LARGE or _suggest_a_network(_line_keys(text)):
         return True
@@ -114,9 +90,9 @@ def _line_keys(text: str) -> set[str]:
     return {key.lower() for key in keys}
 
 
-def _suggest_a_network(keys: Collection[str]) -> bool:
-    of_spec = "convspec" in keys or ("layers" in keys and ("input" in keys or "inputs" in keys))
-    return of_spec or ("backbone" in keys and "head" in keys)
+def _suggest_a_network(found: str | set[str]) -> bool:
+    """`found` is a file's keys, or its whole text."""
+    return any(all(key in found for key in keys) for reader in readers() for keys in reader.keys)
 
 
 def _not_a_network(source: Source) -> NotANetwork:

@@ -52,11 +52,6 @@ class Lint:
         """The layers of a kind, leaving out those at or after an error."""
         return ((node, node.layer) for node in self.graph.nodes if isinstance(node.layer, kind) and node.solved)
 
-    @property
-    def is_spec(self) -> bool:
-        """Whether the file has keys such as `sizes` and `layout`, for help to speak of."""
-        return self.network.edited({}) is not None
-
     def named(self, path: str | None) -> Node | None:
         return self._by_path.get(path or "")
 

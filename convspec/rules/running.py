@@ -27,7 +27,7 @@ def checks() -> dict[str, Callable[[Lint], Iterable[Finding]]]:
 def diagnostics(network: Network, space: Space) -> Iterator[Diagnostic]:
     lint = Lint(network, space)
     for name, check in checks().items():
-        if name in network.skipped_rules or (network.only_rules is not None and name not in network.only_rules):
+        if not network.suits(name):
             continue
         causes: dict[object, list[Finding]] = {}
         with suppress(Undecided, NotFixed):  # a rule that cannot tell has nothing to say

@@ -4,17 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 from convspec.analysis.verdict import Failure, decide
-from convspec.builder import Builder
-from convspec.diagnostics import NetworkError, Span
-from convspec.dims import Shape, Size, all_of, negated, substitute
+from convspec.diagnostics import NetworkError
+from convspec.dims import Shape, all_of, negated
 from convspec.dims.intset import IntSet, Range
+from convspec.edits import Edit, Edits, Insertion
 from convspec.explain.change import set_options
 from convspec.explain.input_sizes import claim_text
-from convspec.graph import Node, Origin, Tensor
-from convspec.layers.registry import LayerType
+from convspec.graph import Node
 from convspec.network import Network
 from convspec.rules.context import Lint
 from convspec.writing import option_text
@@ -22,7 +21,6 @@ from convspec.writing import option_text
 _LAYERS_TO_SPEND = 30_000
 _MOST_TRIES = 60
 _MOST_CHANGES = 4
-_NOWHERE = Origin()
 
 
 class Tryouts:
@@ -53,7 +51,7 @@ class Tryouts:
         return self.with_each([(nodes, options)])
 
     def with_each(self, groups: Sequence[tuple[Sequence[Node], Mapping[str, Any]]]) -> tuple[str, Lint] | None:
-        if self._left <= 0 or len(groups) > _MOST_CHANGES:
+        if not self._lint.network.is_spec or self._left <= 0 or len(groups) > _MOST_CHANGES:
             return None
         changes = [set_options(self._lint.graph, nodes, options) for nodes, options in groups]
         edits = {span: edit for change in changes for span, edit in change.edits.items()}
@@ -65,7 +63,7 @@ class Tryouts:
     def with_claims(self, claims: Mapping[str, Sequence[Range]]) -> tuple[str, Lint] | None:
         """The claims as a spec spells them, and the network held to them, if they are then proved."""
         members = {name: IntSet.covering(spans) for name, spans in claims.items()}
-        if not self._lint.is_spec or not members or not all(members.values()):
+        if not self._lint.network.is_spec or not members or not all(members.values()):
             return None
         space = self._lint.space.within(members)
         about = all_of(condition for condition, _ in space.open if not condition.names.isdisjoint(members))
@@ -75,10 +73,12 @@ class Tryouts:
         return f"`sizes: {{{text}}}`", Lint(self._lint.network, space)
 
     def with_inputs(self, shapes: Mapping[str, Shape], *, expects: bool = True) -> Lint | None:
-        return self.passed(_Patched(self._lint.network, _Patch(shapes, expects=expects)))
+        return self.passed(self._lint.network.changed(edits=Edits(input_shapes=shapes, expects=expects)))
 
     def with_layer_before(self, node: Node, operand: int, type: str, options: Mapping[str, Any]) -> Lint | None:
-        return self.passed(_Patched(self._lint.network, _Patch(before={node.path: (operand, type, options)})))
+        network = self._lint.network
+        place = node.origin.span if network.is_spec and node.origin.span else node.path
+        return self.passed(network.edited({place: Edit(before=Insertion(type, options, (operand,)))}))
 
 
 def _ranges_text(spans: Sequence[Range]) -> str:
@@ -88,57 +88,3 @@ def _ranges_text(spans: Sequence[Range]) -> str:
 
 def _place(failure: Failure) -> object:
     return failure.requirement.span, failure.requirement.layer, failure.requirement.need.rule
-
-
-class _Patch(NamedTuple):
-    """Changes that no layer's options can make."""
-
-    inputs: Mapping[str, Shape] = {}
-    before: Mapping[str, tuple[int, str, Mapping[str, Any]]] = {}
-    expects: bool = True
-    """Whether each `expect` must still hold."""
-
-
-class _Patched(Network):
-    def __init__(self, network: Network, patch: _Patch) -> None:
-        self.network, self.patch = network, patch
-        self.dialect, self.settings, self.view = network.dialect, network.settings, network.view
-
-    def lower(self, builder: Builder) -> None:
-        self.network.changed(settings=self.settings).lower(builder)
-
-    def names(self) -> set[str]:
-        return self.network.names()
-
-    def built(self) -> Builder:
-        if self._builder is None:
-            builder = _PatchingBuilder(self.dialect, self.settings, self.view)
-            builder.patch = self.patch
-            self.lower(builder)
-            self._builder = builder
-        return self._builder
-
-
-class _PatchingBuilder(Builder):
-    patch: _Patch
-
-    def input(self, name: str, shape: Shape, span: Span | None = None, *, channels_last: bool | None = None) -> Tensor:
-        patched = tuple(substitute(size, self.graph.fixed) for size in self.patch.inputs.get(name, shape))
-        return super().input(name, patched, span, channels_last=channels_last)
-
-    def expect(self, tensor: Tensor, wanted: Sequence[Size | None], path: str, origin: Origin) -> Tensor:
-        return super().expect(tensor, wanted, path, origin) if self.patch.expects else tensor
-
-    def add(
-        self,
-        type: str | LayerType,
-        inputs: Sequence[Tensor],
-        options: Mapping[str, Any] | None,
-        path: str,
-        origin: Origin = _NOWHERE,
-    ) -> tuple[Tensor, ...]:
-        if path in self.patch.before:
-            index, kind, settings = self.patch.before[path]
-            inserted = super().add(kind, [inputs[index]], settings, f"{path}.{kind}")
-            inputs = (*inputs[:index], *inserted, *inputs[index + 1 :])
-        return super().add(type, inputs, options, path, origin)

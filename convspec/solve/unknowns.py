@@ -82,7 +82,7 @@ def _first_span(graph: Graph) -> Span | None:
 def _solutions(network: Network, every: bool) -> Iterator[Found]:
     """An unknown that shapes the graph itself, such as a `repeat`, is tried value by value."""
     graph = network.graph
-    structural = [name for name in graph.unknowns if name in network.built().needs_values]
+    structural = [name for name in graph.unknowns if name in graph.needs_values]
     if not structural:
         if not all(node.solved for node in graph.nodes) and not Space(graph).hopeless:
             raise Undecided(listed(graph.unchecked))

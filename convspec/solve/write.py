@@ -14,7 +14,7 @@ import yaml
 
 from convspec.diagnostics import NetworkError, UsageError, fault
 from convspec.readers import read_text
-from convspec.readers.spec import Spec
+from convspec.readers.spec.network import Spec
 from convspec.source import LINE_BREAK, Source
 
 _COMMENT = re.compile(r"(^|[ \t]+)#.*")

@@ -1,99 +1,43 @@
-"""Keras 3 models: `.keras` files and config JSON. Keras is not needed, and nothing in the file is run."""
+"""The reader of Keras 3 models: `.keras` files and config JSON. Keras is not needed, and nothing in the file is run."""
 
 from __future__ import annotations
 
-import json
 import re
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
-from convspec.builder import Builder
-from convspec.diagnostics import NetworkError, Span, fault
-from convspec.dialects import KERAS
+from convspec.diagnostics import fault
 from convspec.network import Network
-from convspec.readers.importing import (
-    INVALID,
-    MALFORMED,
-    Names,
-    StoredWeights,
-    free_sizes,
-    invalid,
-    named_input,
-    problem,
-)
-from convspec.readers.keras.archive import Archive
-from convspec.readers.keras.config import Parser, is_model
-from convspec.readers.keras.lower import Lowering
-from convspec.readers.keras.places import places_of
+from convspec.readers.base import Reader
 from convspec.source import Source
 
-_KERAS_MODULE = re.compile(r'"module"\s*:\s*"keras[".]')
-_OTHER_NETWORK = re.compile(r'"convspec"\s*:')
+_ZIP = b"PK\x03\x04"
+_FIRST_MEMBER = rb"metadata\.json|config\.json|model\.weights\.h5"
+_HDF5 = b"\x89HDF"
 
 
-def read_archive(path: Path) -> Network:
-    archive = Archive(path)
-    data = _parsed(archive.config())
-    if not is_model(data):
-        raise invalid(
-            "the file does not hold the model's layers: those of a subclassed model exist only as Python code",
-            "build it as a Sequential or Functional model, or export it to ONNX",
-        )
-    return KerasNetwork(str(path), data, archive=archive)
+class KerasReader(Reader):
+    suffix = ".keras"
+
+    def owns_binary(self, path: Path, head: bytes) -> bool:
+        if head.startswith(_HDF5):
+            return path.suffix.lower() in (".keras", ".h5", ".hdf5")
+        return head.startswith(_ZIP) and re.search(_FIRST_MEMBER, head) is not None
+
+    def read_binary(self, path: Path, head: bytes) -> Network:
+        if head.startswith(_HDF5):
+            hint = 'load it in Keras 3, and save it with `model.save("model.keras")`'
+            raise fault("invalid-model", "the file is HDF5: Keras's old format, or weights alone", None, hint)
+        from convspec.readers.keras.network import read_archive
+
+        return read_archive(path)
+
+    def read_text(self, source: Source) -> Network | None:
+        text = source.text
+        if '"class_name"' not in text or '"layers"' not in text or not text.lstrip().startswith("{"):
+            return None
+        from convspec.readers.keras.network import read_json
+
+        return read_json(source)
 
 
-def read_json(source: Source) -> Network | None:
-    if _OTHER_NETWORK.search(source.text):
-        return None
-    try:
-        source.check_size()
-        data = _parsed(source.text)
-    except NetworkError:
-        if _KERAS_MODULE.search(source.text):
-            raise
-        return None
-    return KerasNetwork(source.path, data, source=source) if is_model(data) else None
-
-
-def _parsed(text: str) -> Any:
-    try:
-        return json.loads(text)
-    except json.JSONDecodeError as error:
-        span = Span(error.lineno, error.colno, error.lineno, error.colno + 1)
-        raise fault(INVALID, f"the model's config is not valid JSON, or is cut short: {error.msg}", span) from None
-    except (RecursionError, ValueError):
-        raise fault("limit-exceeded", "the model's config is nested too deeply, or holds too long a number") from None
-
-
-class KerasNetwork(Network):
-    _weights: StoredWeights | None
-
-    def __init__(self, path: str, data: Any, *, archive: Archive | None = None, source: Source | None = None) -> None:
-        self.path = path
-        self.source = source
-        self._archive = archive
-        parser = Parser()
-        try:
-            self._model = parser.model(data)
-            self.dialect = KERAS._replace(channels_last=parser.data_format != "channels_first")
-            names = Names(["N"])
-            self._inputs = [
-                named_input(each.name, each.input_shape(), self.dialect, names) for each in self._model.inputs
-            ]
-        except MALFORMED as error:
-            raise invalid(f"the model's config is malformed: {problem(error)}") from None
-        self.name = self._model.name
-        self._places = places_of(parser.layer_names, source) if source else {}
-
-    def lower(self, builder: Builder) -> None:
-        lowering = Lowering(builder, self._inputs, self._archive, self._places)
-        lowering.run(self._model)
-        self._weights = lowering.weights if self._archive or lowering.has_every_value else None
-
-    def names(self) -> set[str]:
-        return free_sizes(self._inputs)
-
-    def stored_weights(self) -> Mapping[str, Any] | None:
-        self.built()
-        return self._weights or None
+READER = KerasReader()

@@ -72,7 +72,7 @@ class TorchNetwork(Network):
 
     def tracer(self) -> Tracer:
         """For a trace apart from the one that makes `graph`."""
-        return Tracer(self, Builder(self.dialect, self.settings, self.view))
+        return Tracer(self, self.builder())
 
     def stored_weights(self) -> Mapping[str, Any] | None:
         tracer = self.tracer()  # again, so that no graph keeps a copy of the weights alive

@@ -6,43 +6,33 @@
 
 from __future__ import annotations
 
-from typing import Any, Self
+from collections.abc import Mapping
+from typing import Any
 
-from convspec.builder import Builder
-from convspec.dialects import DIALECTS, GENERIC
-from convspec.document import Table
-from convspec.network import Edits, Network
-from convspec.readers.spec import lower, names, tidy, validate
-from convspec.readers.spec.model import Parsed, refuse
+from convspec.document import Items, Node, Table
+from convspec.network import Network
+from convspec.readers.base import Reader
 from convspec.source import Source
 
 
-class Spec(Network):
-    edits: Edits = {}
+class SpecReader(Reader):
+    keys = ({"convspec"}, {"layers", "input"}, {"layers", "inputs"})
 
-    def __init__(self, source: Source, parsed: Parsed) -> None:
-        data: dict[str, Any] = parsed.data
-        self.source = source
-        self.path = source.path
-        self.parsed = parsed
-        self.name = data.get("name")
-        self.causal = parsed.spans["causal",] if data.get("causal") else None
-        self.dialect = DIALECTS.get(data.get("framework", ""), GENERIC)
-        if "layout" in data:
-            self.dialect = self.dialect._replace(channels_last=data["layout"] == "channels_last")
+    def owns_yaml(self, root: Table) -> bool:
+        # `convspec:1` without its space is still a spec's first line.
+        values = {key.lower().partition(":")[0]: value for key, value in root.values.items()}
+        layers = values.get("layers")
+        typed = isinstance(layers, Items) and any(map(_has_type, layers.items))
+        return "convspec" in values or (typed and ("input" in values or "inputs" in values))
 
-    def lower(self, builder: Builder) -> None:
-        lower.Lowering(self.parsed, builder, self.edits).run()
+    def read_yaml(self, source: Source, root: Table, scale: str | None, config: Mapping[str, Any]) -> list[Network]:
+        from convspec.readers.spec.network import read_spec
 
-    def names(self) -> set[str]:
-        return {*self.parsed.declared_names, *names.free_sizes(self.parsed), *names.unnamed_sizes(self.parsed).values()}
-
-    def edited(self, edits: Edits) -> Self:
-        return self.changed(edits=edits)
+        return [read_spec(source, root)]
 
 
-def read_spec(source: Source, root: Table) -> Spec:
-    parsed = tidy.tidy(root)
-    refuse(validate.problems(parsed))
-    refuse(names.problems(parsed))
-    return Spec(source, parsed)
+def _has_type(node: Node) -> bool:
+    return isinstance(node, Table) and any(key.lower() == "type" for key in node.values)
+
+
+READER = SpecReader()

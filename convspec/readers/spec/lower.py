@@ -17,7 +17,6 @@ from convspec.document import Scalar
 from convspec.graph import Origin, Tensor
 from convspec.layers.needs import Need, NoShape
 from convspec.layers.options import Flag, Integer, Kind, LayerName, ListOf, OptionError, OrNull
-from convspec.network import Edit, Edits
 from convspec.readers.spec import names
 from convspec.readers.spec.extent import check_extent
 from convspec.readers.spec.model import REQUIRED, Entry, Parsed, Where, as_list
@@ -27,7 +26,6 @@ from convspec.words import counted, did_you_mean, quoted, shortened
 
 Tensors = tuple[Tensor, ...]
 
-_NO_EDIT = Edit()
 _MOST_SUGGESTIONS = 20
 _SHAPE = ListOf(Integer(None))
 _EXPECTED = ListOf(OrNull(Integer()))
@@ -44,10 +42,9 @@ class _Frame(NamedTuple):
 
 
 class Lowering:
-    def __init__(self, parsed: Parsed, builder: Builder, edits: Edits) -> None:
+    def __init__(self, parsed: Parsed, builder: Builder) -> None:
         self._parsed = parsed
         self._builder = builder
-        self._edits = edits
         self._globals = Scope()
         self._by_path: dict[str, Tensors] = {}
         self._option_spans: dict[Where, dict[str, Span]] = {}
@@ -161,15 +158,11 @@ class Lowering:
         if len(path) > limits.EXPRESSION_CHARACTERS:
             message = f"this layer's path is longer than the limit of {limits.EXPRESSION_CHARACTERS:,} characters"
             raise fault("limit-exceeded", message, origin.at("name"))
-        edit = self._edits.get(self._parsed.spans[entry.where], _NO_EDIT)
+        edit = self._builder.edits.at(origin.span)
         if edit.options:
             changed = {**entry.data, **edit.options}
             entry = entry._replace(data={key: value for key, value in changed.items() if value is not None})
         inputs = tuple(self._one(name, frame, path, origin) for name in as_list(entry.data.get("from", "prev")))
-        if edit.match:
-            kind, index, like = edit.match
-            matched = self._builder.add(kind, [inputs[index], inputs[like]], {"like": True}, f"{path}.{kind}", origin)
-            inputs = (*inputs[:index], *matched, *inputs[index + 1 :])
         scope = self._scope(frame.scope, inputs)
         scope.budget.span = origin.span
         scope.budget.spend(len(inputs))
@@ -179,8 +172,8 @@ class Lowering:
                 outputs, scope = self._repeat(entry, frame, inputs, path, origin)
             else:
                 outputs = self._once(entry, frame, scope, inputs, path, origin)
-            if edit.then:
-                outputs = self._builder.add(edit.then[0], outputs, edit.then[1], f"{path}.{edit.then[0]}", origin)
+            if edit.after:
+                outputs = self._builder.insert(edit.after, outputs, path, origin)
             if "expect" in entry.data:
                 wanted = self._convert(_EXPECTED, "expect", entry.data["expect"], scope, path, origin)
                 outputs = tuple(self._builder.expect(tensor, wanted, path, origin) for tensor in outputs)

@@ -6,75 +6,45 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
-from convspec.builder import Builder
-from convspec.diagnostics import Diagnostic
-from convspec.dialects import PYTORCH
-from convspec.document import Table
-from convspec.graph import Requirement
+import yaml
+
+from convspec.document import Items, Node, Scalar, Table
 from convspec.network import Network
-from convspec.readers.yolo import findings, wiring
-from convspec.readers.yolo.file import File, read_file
-from convspec.readers.yolo.lower import CONSTANTS, SIZES, Lowering
-from convspec.readers.yolo.model import Scale
-from convspec.readers.yolo.trials import Fix, Trials
+from convspec.readers.base import Reader
 from convspec.source import Source
 
 
-class Yolo(Network):
-    """One scale of a model file."""
+class YoloReader(Reader):
+    keys = ({"backbone", "head"},)
 
-    dialect = PYTORCH
-    shapes_only = True
-    folded = True
-    # The others would speak of the inside of modules, which a row cannot change. Unused rows are reported as rows.
-    only_rules = frozenset({"accidental-broadcast"})
-    lowering: Lowering
+    def cleaned(self, source: Source) -> Source:
+        """Ultralytics loads a file with stray control characters by dropping them."""
+        if re.search("^backbone:", source.text, re.MULTILINE):
+            return Source(yaml.reader.Reader.NON_PRINTABLE.sub("", source.text), source.path)
+        return source
 
-    def __init__(self, file: File, scale: Scale, trials: Trials, warnings: list[Diagnostic]) -> None:
-        self.source = file.source
-        self.path = file.source.path
-        self.variant = scale.name if file.keys.get("scales") else None
-        self.file = file
-        self.scale = scale
-        self.trials = trials
-        self._warnings = warnings
+    def owns_yaml(self, root: Table) -> bool:
+        """One of the two lists may be empty, and rows may be broken."""
+        parts = [root.values.get(key) for key in ("backbone", "head")]
+        filled = [part for part in parts if not _is_empty(part)]
+        return bool(filled) and all(map(_has_rows, filled))
 
-    def lower(self, builder: Builder) -> None:
-        self.lowering = Lowering(self.file, self.scale, builder)
-        self.trials.check_trial_run(self.lowering, self.scale)
-        for warning in self._warnings:
-            builder.note(warning)
+    def read_yaml(self, source: Source, root: Table, scale: str | None, config: Mapping[str, Any]) -> list[Network]:
+        from convspec.readers.yolo.network import read_yolo
 
-    def names(self) -> set[str]:
-        return {*SIZES, *CONSTANTS}
-
-    def explain(self, failure: Requirement, example: Mapping[str, int]) -> Diagnostic | None:
-        from convspec.readers.yolo.explain import Account
-
-        return None if failure.layer is None else Account(self, failure, example).diagnostic()
+        return read_yolo(source, root, scale, config)
 
 
-def read_yolo(source: Source, root: Table, scale: str | None, config: Mapping[str, Any]) -> list[Network]:
-    file = read_file(source, root, scale, config)
-    trials = Trials(file)
-    warnings = [
-        *findings.unknown_modules(file),
-        *findings.ignored_keys(file),
-        *findings.missing_keys(file),
-        *findings.unused_rows(file, lambda: _putting_rows_to_use(file, trials)),
-        *findings.stale_comments(file),
-    ]
-    return [Yolo(file, one, trials, warnings) for one in file.scales]
+def _is_empty(node: Node | None) -> bool:
+    return (isinstance(node, Items) and not node.items) or (isinstance(node, Scalar) and not node.text)
 
 
-def _putting_rows_to_use(file: File, trials: Trials) -> Fix | None:
-    """An inserted row often leaves every index at the right stride, and shows only as rows that nothing reads."""
-    from convspec.readers.yolo.fixes import Candidates
+def _has_rows(node: Node | None) -> bool:
+    return isinstance(node, Items) and any(isinstance(row, Items) for row in node.items)
 
-    if not trials.mends(Fix("", file.rows), {}):  # its errors will speak of the indices
-        return None
-    make = Candidates(Lowering(file, file.scales[0], Builder(PYTORCH, {})))
-    return trials.first_that_mends(make.renumbered(lambda one: not wiring.dead(one.rows)))
+
+READER = YoloReader()

@@ -10,9 +10,9 @@ from convspec import document
 from convspec.diagnostics import NetworkError, UsageError
 from convspec.graph import Origin, Tensor
 from convspec.layers.needs import NoShape
-from convspec.readers.spec import read_spec
 from convspec.readers.spec.lower import Lowering
 from convspec.readers.spec.model import REQUIRED, as_list
+from convspec.readers.spec.network import read_spec
 from convspec.readers.yolo.kit import Kit
 from convspec.source import Source
 
@@ -38,7 +38,7 @@ class Definition:
     def lower(self, kit: Kit, inputs: Sequence[Tensor], arguments: Mapping[str, Any]) -> Tensor:
         graph = kit.context.builder.graph
         nodes, stated = len(graph.nodes), len(graph.requirements)
-        y = _InRow(self._parsed, kit.context.builder, {}).use(kit, inputs, arguments)
+        y = _InRow(self._parsed, kit.context.builder).use(kit, inputs, arguments)
         if y.shape is None or any(found.condition is False for found in graph.requirements[stated:]):
             raise NoShape
         for node in graph.nodes[nodes:]:

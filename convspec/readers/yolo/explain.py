@@ -20,7 +20,7 @@ from convspec.readers.yolo.values import written
 from convspec.words import assignments, listed
 
 if TYPE_CHECKING:
-    from convspec.readers.yolo import Yolo
+    from convspec.readers.yolo.network import Yolo
 
 
 class Account:

@@ -106,6 +106,6 @@ def _shrunk_at_some_size(lint: Lint) -> Iterator[Finding]:
             a, b = (substitute(size, example) for size in sizes)
             message = f"the sizes {a} and {b} broadcast only because one of them shrank to 1"
             notes = [f"they are {sizes[0]} and {sizes[1]}; where they differ and neither is 1, the network stops"]
-            claim = ", with a claim under `sizes`" if lint.is_spec else ""
+            claim = ", with a claim under `sizes`" if lint.network.is_spec else ""
             help = [f"avoid such sizes{claim}; `convspec sizes` lists them"]
             yield Finding(lint.named(caution.layer), message, None, example, notes, help, span=caution.span)

@@ -30,7 +30,7 @@ def _folds(lint: Lint) -> Iterator[tuple[Node, Size, dict[str, int], Node | None
     undone: dict[Node, Node] = {}
     for node in lint.graph.nodes:
         source = max((tensor for tensor in node.inputs if tensor in batches), key=folded.__contains__, default=None)
-        if source in folded and node.layer is None and not lint.is_spec:  # a model's layer that has no rule
+        if source in folded and node.layer is None and not lint.network.is_spec:  # a model's layer that has no rule
             undone.setdefault(folded[source], node)
         if source is None or not node.solved or isinstance(node.layer, Constant):
             continue

@@ -69,6 +69,6 @@ def _fixes(lint: Lint, name: str, shape: Shape, other: str) -> Iterator[str]:
     if (changed := lint.tryouts.with_inputs({name: moved})) and changed.complete:
         found.append(f"write the input as {shape_text(moved)}")
     flipped = network.changed(dialect=network.dialect._replace(channels_last=not last))
-    if lint.is_spec and (changed := lint.tryouts.passed(flipped)) and changed.complete:
+    if lint.network.is_spec and (changed := lint.tryouts.passed(flipped)) and changed.complete:
         found.append(f"set `layout: {other}` at the top of the file")
     yield from found or [f"the channels come {'last' if last else 'right after the batch'} in this network's shapes"]

@@ -65,7 +65,7 @@ def _ties(lint: Lint, working: dict[str, IntSet]) -> Iterator[Finding]:
                 message = f"it needs {condition}, which nothing declares: the network fails"
                 alike = condition in (equal(*map(symbol, pair)) for pair in combinations(condition.names, 2))
                 hint = "use one name for sizes that must be equal" if alike else "claim the sizes that you use"
-                hint = hint if lint.is_spec else _FEED
+                hint = hint if lint.network.is_spec else _FEED
                 yield _finding(lint, requirement, message, example, iter([hint]))
                 return
 
@@ -92,7 +92,7 @@ def _claims(lint: Lint, names: Sequence[str]) -> Iterator[str]:
     ranges = {name: as_ranges(space.values(name, space.runs_as_meant))[-_MOST_RANGES:] for name in names}
     if tried := lint.tryouts.with_claims(ranges):
         yield f"declare it, and `check` will prove it: {tried[0]}"
-    elif lint.is_spec:
+    elif lint.network.is_spec:
         yield "claim the sizes that you use under `sizes`; `convspec sizes` lists those that work"
     else:
         yield _FEED

@@ -11,8 +11,8 @@ from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 from convspec import limits
 from convspec.graph import Block, Node
-from convspec.readers.spec import Spec
 from convspec.readers.spec.model import as_list
+from convspec.readers.spec.network import Spec
 from convspec.writers.code.names import Names, identifier
 from convspec.writers.code.program import Program
 from convspec.writers.code.step import Statement, Step

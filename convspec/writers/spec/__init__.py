@@ -15,8 +15,8 @@ from convspec.dialects import DIALECTS, GENERIC
 from convspec.dims.ranges import as_ranges
 from convspec.graph import Graph, Node
 from convspec.network import Network
-from convspec.readers.spec import Spec
 from convspec.readers.spec.model import VERSION
+from convspec.readers.spec.network import Spec
 from convspec.writers.spec import comparing, entries, folding, respelling
 from convspec.writers.spec.substitutes import with_public_layers
 from convspec.writers.spec.text import spec_text

@@ -6,8 +6,8 @@ from typing import Any
 
 from convspec.dims.expression import ExpressionError, names_used
 from convspec.layers.options import OptionError
-from convspec.readers.spec import Spec
 from convspec.readers.spec.model import Entry, texts_in
+from convspec.readers.spec.network import Spec
 from convspec.writing import shortest
 
 _ORDER = (

@@ -1,0 +1,41 @@
+"""A spec as a network."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from convspec.builder import Builder
+from convspec.dialects import DIALECTS, GENERIC
+from convspec.document import Table
+from convspec.network import Network
+from convspec.readers.spec import lower, names, tidy, validate
+from convspec.readers.spec.model import Parsed, refuse
+from convspec.source import Source
+
+
+class Spec(Network):
+    is_spec = True
+
+    def __init__(self, source: Source, parsed: Parsed) -> None:
+        data: dict[str, Any] = parsed.data
+        self.source = source
+        self.path = source.path
+        self.parsed = parsed
+        self.name = data.get("name")
+        self.causal = parsed.spans["causal",] if data.get("causal") else None
+        self.dialect = DIALECTS.get(data.get("framework", ""), GENERIC)
+        if "layout" in data:
+            self.dialect = self.dialect._replace(channels_last=data["layout"] == "channels_last")
+
+    def lower(self, builder: Builder) -> None:
+        lower.Lowering(self.parsed, builder).run()
+
+    def names(self) -> set[str]:
+        return {*self.parsed.declared_names, *names.free_sizes(self.parsed), *names.unnamed_sizes(self.parsed).values()}
+
+
+def read_spec(source: Source, root: Table) -> Spec:
+    parsed = tidy.tidy(root)
+    refuse(validate.problems(parsed))
+    refuse(names.problems(parsed))
+    return Spec(source, parsed)

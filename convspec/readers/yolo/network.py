@@ -1,0 +1,78 @@
+"""A model file as one network for each of its scales."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from convspec.builder import Builder
+from convspec.diagnostics import Diagnostic
+from convspec.dialects import PYTORCH
+from convspec.document import Table
+from convspec.graph import Requirement
+from convspec.network import Network
+from convspec.readers.yolo import findings, wiring
+from convspec.readers.yolo.file import File, read_file
+from convspec.readers.yolo.lower import CONSTANTS, SIZES, Lowering
+from convspec.readers.yolo.model import Scale
+from convspec.readers.yolo.trials import Fix, Trials
+from convspec.source import Source
+
+
+class Yolo(Network):
+    """One scale of a model file."""
+
+    dialect = PYTORCH
+    shapes_only = True
+    folded = True
+    lowering: Lowering
+
+    def __init__(self, file: File, scale: Scale, trials: Trials, warnings: list[Diagnostic]) -> None:
+        self.source = file.source
+        self.path = file.source.path
+        self.variant = scale.name if file.keys.get("scales") else None
+        self.file = file
+        self.scale = scale
+        self.trials = trials
+        self._warnings = warnings
+
+    def lower(self, builder: Builder) -> None:
+        self.lowering = Lowering(self.file, self.scale, builder)
+        self.trials.check_trial_run(self.lowering, self.scale)
+        for warning in self._warnings:
+            builder.note(warning)
+
+    def names(self) -> set[str]:
+        return {*SIZES, *CONSTANTS}
+
+    def suits(self, rule: str) -> bool:
+        """The others would speak of the inside of modules, which a row cannot change. Unused rows are found as rows."""
+        return rule == "accidental-broadcast"
+
+    def explain(self, failure: Requirement, example: Mapping[str, int]) -> Diagnostic | None:
+        from convspec.readers.yolo.explain import Account
+
+        return None if failure.layer is None else Account(self, failure, example).diagnostic()
+
+
+def read_yolo(source: Source, root: Table, scale: str | None, config: Mapping[str, Any]) -> list[Network]:
+    file = read_file(source, root, scale, config)
+    trials = Trials(file)
+    warnings = [
+        *findings.unknown_modules(file),
+        *findings.ignored_keys(file),
+        *findings.missing_keys(file),
+        *findings.unused_rows(file, lambda: _putting_rows_to_use(file, trials)),
+        *findings.stale_comments(file),
+    ]
+    return [Yolo(file, one, trials, warnings) for one in file.scales]
+
+
+def _putting_rows_to_use(file: File, trials: Trials) -> Fix | None:
+    """An inserted row often leaves every index at the right stride, and shows only as rows that nothing reads."""
+    from convspec.readers.yolo.fixes import Candidates
+
+    if not trials.mends(Fix("", file.rows), {}):  # its errors will speak of the indices
+        return None
+    make = Candidates(Lowering(file, file.scales[0], Builder(PYTORCH, {})))
+    return trials.first_that_mends(make.renumbered(lambda one: not wiring.dead(one.rows)))
