@@ -5,7 +5,7 @@ from __future__ import annotations
 from convspec.analysis.space import Space
 from convspec.analysis.verdict import Verdict, decide
 from convspec.diagnostics import NetworkError, has_errors
-from convspec.explain import explain, explain_unsettled
+from convspec.explain import explain
 from convspec.network import Network
 from convspec.report import Claim, Report, in_order
 from convspec.words import quoted
@@ -80,7 +80,7 @@ def _checked(network: Network, *, with_lint: bool) -> tuple[Report, Space | None
         return failed(network, error), None
     space = Space(graph)
     verdict = decide(network, space)
-    diagnostics = [*explain(network, verdict.failures), *map(explain_unsettled, verdict.unsettled), *graph.findings]
+    diagnostics = [*explain(network, verdict), *graph.findings]
     unchecked = list(graph.unchecked)
     if verdict.unsettled:
         unchecked.append("a condition on its sizes is undecided")

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from convspec.diagnostics import Diagnostic, Span
+from convspec.diagnostics import Diagnostic, Label, NetworkError, Span
 from convspec.dialects import Dialect
 from convspec.dims import Condition, Shape, Size, names_in, total
 from convspec.dims.intset import IntSet
@@ -23,6 +23,10 @@ class Origin(NamedTuple):
 
     def at(self, option: str | None) -> Span | None:
         return self.options.get(option or "", self.span)
+
+    @property
+    def use_labels(self) -> list[Label]:
+        return [Label(span, "in the block used here") for span in self.used_at[:2]]
 
 
 class Tensor:
@@ -53,6 +57,9 @@ class Node:
         self.extra_params: int | None = 0
         """Variables that the framework counts, though no forward pass reads them; None if that is not known."""
         self.outputs: tuple[Tensor, ...] = (Tensor(path, None, self),)
+
+    def fault(self, rule: str, message: str, *help: str) -> NetworkError:
+        return NetworkError(Diagnostic(rule, message, self.origin.span, layer=self.path, help=help))
 
     @property
     def solved(self) -> bool:
@@ -177,13 +184,13 @@ def sum_known(sizes: Iterable[Size | None]) -> Size | None:
     return total(known) if len(known) == len(every) else None
 
 
-def upstream(tensors: Iterable[Tensor]) -> set[Node]:
-    """Every node that `tensors` depend on."""
+def upstream(tensors: Iterable[Tensor], stop_at: Container[Node] = ()) -> set[Node]:
+    """Every node that `tensors` depend on, short of those in `stop_at`."""
     found: set[Node] = set()
     pending = list(tensors)
     while pending:
         node = pending.pop().node
-        if node is not None and node not in found:
+        if node is not None and node not in found and node not in stop_at:
             found.add(node)
             pending += node.inputs
     return found

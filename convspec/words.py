@@ -23,6 +23,11 @@ def assignments(values: Mapping[str, object]) -> str:
     return ", ".join(f"{name}={value}" for name, value in values.items())
 
 
+def headline(layer: str | None, message: str, example: Mapping[str, int] | None = None) -> str:
+    """A finding's message, after the layer that it is about and before the sizes at which it holds."""
+    return (f"layer `{layer}`: " if layer else "") + message + (f" when {assignments(example)}" if example else "")
+
+
 def shortened(text: str, width: int = 60) -> str:
     return text if len(text) <= width else text[: width - 3] + "..."
 

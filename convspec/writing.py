@@ -1,7 +1,8 @@
-"""Option values as a spec spells them."""
+"""Option values and claims as a spec spells them."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 _PER_AXIS = ("kernel", "stride", "dilation", "output_padding", "padding", "cropping", "scale", "size", "to_multiple_of")
@@ -20,3 +21,18 @@ def option_text(value: Any) -> str:
     if isinstance(value, list | tuple):
         return f"[{', '.join(map(option_text, value))}]"
     return "_" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def claim_text(ranges: Sequence[tuple[int, int | None, int]]) -> str:
+    """The value of a name under `sizes`, given each range's `min`, `max` and `step`."""
+    texts = [_range_text(*each) for each in ranges]
+    return texts[0] if len(texts) == 1 else option_text(texts)
+
+
+def _range_text(low: int, high: int | None, step: int) -> str:
+    if low == high:
+        return str(low)
+    fields = {"min": None if low == step > 1 else low, "max": high}
+    if step != 1:
+        fields["multiple_of" if low % step == 0 else "step"] = step
+    return "{" + ", ".join(f"{key}: {value}" for key, value in fields.items() if value is not None) + "}"

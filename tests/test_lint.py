@@ -13,7 +13,7 @@ import pytest
 import convspec
 from convspec.render.layer_data import graph_data
 from convspec.rules import catalog
-from convspec.rules.running import checks
+from convspec.rules.catalog import checks
 from convspec.words import listed
 from tests.commands import run
 from tests.impulses import conv, dependence, random_layer, random_layers, spec

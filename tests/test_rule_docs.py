@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 
 from convspec.rules import catalog
-from convspec.rules.running import checks
 from tests.commands import run
 
 ROOT = Path(__file__).parent.parent
@@ -36,7 +35,7 @@ def test_page_is_well_formed(rule):
     assert rule.summary.endswith(".")
     assert rule.text
     assert not re.search(r"```\w+ ", rule.text)
-    if rule.name in checks():
+    if rule.name in catalog.checks():
         assert {example.bad for example in rule.examples} == {True, False}
 
 
@@ -52,7 +51,7 @@ def emitted_names():
 
 
 def test_every_rule_in_the_code_has_a_page():
-    emitted = {*emitted_names(), *checks()}
+    emitted = {*emitted_names(), *catalog.checks()}
     assert {"schema", "shape-mismatch", "runtime-disagrees", "weights"} <= emitted
     assert emitted - set(catalog.names()) <= {"partial"}  # a status, which an annotation shows like a finding
 

@@ -21,7 +21,7 @@ def confirm(network: Network, sizes: Mapping[str, int]) -> None:
     where = f" at {assignments(sizes)}" if sizes else ""
     for node in (node for node in graph.nodes if not node.solved):
         message = f"layer `{node.path}` was solved for free sizes, but its rule refuses them{where}"
-        raise NetworkError(Diagnostic("executor-disagrees", message, node.origin.span, layer=node.path))
+        raise node.fault("executor-disagrees", message)
     check_memory(graph)
     # Only shapes are compared, and zeros are valid indices too.
     inputs = {

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 import numpy as np
 
 from convspec import limits
-from convspec.diagnostics import Diagnostic, NetworkError, fault
+from convspec.diagnostics import fault
 from convspec.dims import fixed
 from convspec.graph import Graph, Node, Tensor
 from convspec.layers import Array, Refused, Weights, Window
@@ -78,8 +78,7 @@ def forward(node: Node, weights: Weights, arrays: list[Array], *, in_place: bool
         if any(array.size == 0 for array in results):
             raise Refused("its output is empty")
     except REFUSALS as error:
-        message = f"layer `{node.path}` does not run in NumPy: {error}"
-        raise NetworkError(Diagnostic("executor-disagrees", message, node.origin.span, layer=node.path)) from None
+        raise node.fault("executor-disagrees", f"layer `{node.path}` does not run in NumPy: {error}") from None
     except MemoryError:
         raise fault("limit-exceeded", f"running `{node.path}` ran out of memory", node.origin.span, _SMALLER) from None
     return results

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from convspec.analysis.space import Space
-from convspec.diagnostics import Diagnostic, NetworkError, fault
+from convspec.diagnostics import fault
 from convspec.dims import Shape, Undecided, all_of, equal, shape_text
 from convspec.execute.run import check_memory, execute
 from convspec.execute.weights import GivenWeights, RandomWeights, real_array
@@ -71,7 +71,7 @@ def outputs_of(
     for node in graph.nodes:
         if node.layer is None or node.layer.on_trust or node.layer.stands_in or not node.solved:
             message = f"convspec knows no values for layer `{node.path}` ({node.type}), so the network cannot run"
-            raise NetworkError(Diagnostic("unsupported-layer", message, node.origin.span, layer=node.path))
+            raise node.fault("unsupported-layer", message)
     dtype = next(iter(arrays.values())).dtype
     check_memory(graph, dtype.itemsize)
     weights = network.stored_weights() if weights is None else weights

@@ -27,19 +27,13 @@ def count_changes(failure: Failure, node: Node | None, cause: Cause) -> Iterator
         yield from _reshapes(failure.network, node)
     if cause.axis == "channels" and need.rule == "shape-mismatch":
         wanted = [need.values[key] for key in ("a", "b", "declared") if key in need.values]
-        yield from (
-            change
-            for source in cause.blamed
-            for count in wanted
-            for change in _channels(failure.network, source, count)
-        )
+        for source in cause.blamed:
+            for count in wanted:
+                yield from _channels(failure.network, source, count)
     if cause.axis == "batch":
-        yield from (
-            change
-            for source in cause.blamed
-            if source.type == "reshape"
-            for change in _reshapes(failure.network, source)
-        )
+        for source in cause.blamed:
+            if source.type == "reshape":
+                yield from _reshapes(failure.network, source)
 
 
 def _divisible(failure: Failure, node: Node, cause: Cause) -> Iterator[Change]:
@@ -56,9 +50,8 @@ def _divisible(failure: Failure, node: Node, cause: Cause) -> Iterator[Change]:
         divisors = [d for d in range(1, min(common, _LARGEST_GROUP_COUNT) + 1) if common % d == 0]
         shown = ", ".join(map(str, divisors[:_MOST_LISTED])) + (", ..." if len(divisors) > _MOST_LISTED else "")
         tail = f"; the counts that divide its channels are {shown}" if len(divisors) > 1 else ""
-        yield set_options(
-            failure.network.graph, [node], {"groups": min(divisors, key=lambda d: abs(d - divisor))}, tail
-        )
+        nearest = min(divisors, key=lambda d: abs(d - divisor))
+        yield set_options(failure.network.graph, [node], {"groups": nearest}, tail)
 
 
 def _channels(network: Network, node: Node, count: object) -> Iterator[Change]:
@@ -79,6 +72,5 @@ def _reshapes(network: Network, node: Node) -> Iterator[Change]:
     (x,), rest = node.input_shapes, node.layer.option("shape")[2:]
     if -1 not in rest and None not in rest and not names_in(*x[1:], *rest):
         shape = (x[0], product(x[1:]) // product(rest), *rest)
-        yield set_options(
-            network.graph, [node], {"shape": shape}, ", which keeps the batch and puts the rest in the next axis"
-        )
+        tail = ", which keeps the batch and puts the rest in the next axis"
+        yield set_options(network.graph, [node], {"shape": shape}, tail)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from itertools import islice
-from typing import NamedTuple
 
 from convspec.analysis.verdict import SIZE_RULES, Failure
 from convspec.explain import input_sizes, insertions
@@ -12,29 +11,24 @@ from convspec.explain.causes import Cause
 from convspec.explain.change import Change
 from convspec.explain.count_changes import count_changes
 from convspec.explain.hidden import has_own_cause
-from convspec.explain.trial import Trials
+from convspec.explain.mending import Advice, Mending
 from convspec.explain.window_changes import instead_of_same, window_changes
 
 _MOST_EDITS = 4
 
 
-class Advice(NamedTuple):
-    help: list[str]
-    notes: list[str]
-
-
-def advise(trials: Trials, cause: Cause) -> Advice:
+def advise(trials: Mending, cause: Cause) -> Advice:
     network, failure = trials.network, trials.failure
     rule = failure.requirement.need.rule
     about_sizes = rule in SIZE_RULES and not failure.conflict and cause.axis != "channels"
-    sizes, notes = input_sizes.advise(trials) if about_sizes else ([], [])
+    sizes, notes = input_sizes.advise(trials) if about_sizes else Advice()
     edits = list(islice(_edits(trials, cause), _MOST_EDITS)) if network.is_spec else []
     # Where a layer rounded or ran out of input, the network is likely right and the size wrong.
     size_first = rule == "input-too-small" or any(step.rounds for step in cause.steps)
-    return Advice([*sizes, *edits] if size_first else [*edits, *sizes], list(notes))
+    return Advice([*sizes, *edits] if size_first else [*edits, *sizes], notes)
 
 
-def _edits(trials: Trials, cause: Cause) -> Iterator[str]:
+def _edits(trials: Mending, cause: Cause) -> Iterator[str]:
     need, graph = trials.failure.requirement.need, trials.failure.network.graph
     offered: list[Change] = []
     partial = []
@@ -50,7 +44,8 @@ def _edits(trials: Trials, cause: Cause) -> Iterator[str]:
             partial.append(f"{change.text}; `{left[0].requirement.layer}` then fails for a reason of its own")
     if offered and not any(step.rounds for step in cause.steps):
         return
-    yield from [] if offered else partial[:1]
+    if not offered:
+        yield from partial[:1]
     if "operands" in need.values and cause.axis not in ("batch", "channels"):
         yield from insertions.matching(trials)
     elif need.option == "expect" and "shape" in need.values and not offered:

@@ -3,72 +3,59 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
 
 from convspec.analysis.sizes import ValidSizes, valid_sizes
 from convspec.builder import LETTERS
-from convspec.dims import Shape, names_in, shape_text
-from convspec.dims.intset import Range
+from convspec.dims import Shape, names_in
 from convspec.dims.ranges import as_ranges, describe
-from convspec.explain.trial import Trials
+from convspec.explain.mending import Advice, Mending
 from convspec.layers.base import axis_name
 from convspec.network import Network
 from convspec.words import listed, quoted
+from convspec.writing import claim_text
 
 _LONGEST_FORMULA = 40
 _MOST_RANGES = 4
 
 
-class Found(NamedTuple):
-    help: Sequence[str] = ()
-    notes: Sequence[str] = ()
-
-
-def advise(trials: Trials) -> Found:
+def advise(trials: Mending) -> Advice:
     if trials.failure.example:
         return _narrower_claims(trials)
-    network, failure = trials.network, trials.failure.requirement
-    notes: list[str] = []
-    for expects in (False, True) if failure.need.option == "expect" else (False,):
-        loose = network.with_sizes_unset().freed(expects=expects)
-        graph = loose.graph
-        current = {name: value for name, value in (graph.freed | network.graph.fixed).items() if name in graph.sizes}
-        for varied, groups in _variations(loose, current):
-            if found := _nearest(
-                trials, varied, groups, current, ", with `expect` changed to match" if expects else ""
-            ):
-                return found
-        shapes = [
-            r.need.values["shape"] for r in graph.requirements if r.span == failure.span and "wanted" in r.need.values
-        ]
-        notes += [] if expects or not shapes else _formula(loose, shapes[0], f"`{failure.layer}`'s")
-    return Found((), notes)
+    failure, unset = trials.failure.requirement, trials.network.with_sizes_unset()
+    loose = unset.freed()
+    if advice := _other_sizes(trials, loose):
+        return advice
+    if failure.need.option != "expect":
+        return Advice()
+    if advice := _other_sizes(trials, unset.freed(expects=True), ", with `expect` changed to match"):
+        return advice
+    expects = (each.need.values for each in loose.graph.requirements if each.span == failure.span)
+    shape = next((values["shape"] for values in expects if "wanted" in values), ())
+    return Advice(notes=_formula(loose, shape, f"`{failure.layer}`'s"))
 
 
-def _narrower_claims(trials: Trials) -> Found:
+def _other_sizes(trials: Mending, loose: Network, tail: str = "") -> Advice | None:
+    """`loose` is the network with its input's sizes free."""
+    written = loose.graph.freed | trials.network.graph.fixed
+    current = {name: value for name, value in written.items() if name in loose.graph.sizes}
+    found = (_nearest(trials, varied, groups, current, tail) for varied, groups in _variations(loose, current))
+    return next(filter(None, found), None)
+
+
+def _narrower_claims(trials: Mending) -> Advice:
     """For each size, the part of its claim that works; failing that, whatever does."""
     valid = valid_sizes(trials.space(trials.network.unclaimed()))
     claims = {name: claim.members for name, claim in trials.network.graph.claims.items()}
     if valid.undecided or not all(map(valid.meant, claims)):
-        return Found()
+        return Advice()
     if valid.ties:
         notes = [f"the sizes must satisfy {tie}" for tie in valid.ties]
-        return Found(["claim only what works; `convspec sizes` lists it"], notes)
+        return Advice(["claim only what works; `convspec sizes` lists it"], notes)
     wrong = {name: members for name, members in claims.items() if members - valid.values[name]}
     kept = {name: as_ranges(members & valid.meant(name) or valid.meant(name)) for name, members in wrong.items()}
-    texts = {name: [claim_text(span) for span in spans[-_MOST_RANGES:]] for name, spans in kept.items()}
-    written = quoted(f"{name}: {one[0] if len(one) == 1 else shape_text(one)}" for name, one in texts.items())
+    written = quoted(f"{name}: {claim_text(spans[-_MOST_RANGES:])}" for name, spans in kept.items())
     notes = [f"{name} can be {describe(valid.meant(name))}" for name in wrong]
-    return Found([f"claim only what works, as in {written}"], notes) if wrong else Found()
-
-
-def claim_text(span: Range) -> str:
-    low, high, step = span
-    if low == high:
-        return str(low)
-    fields = {"min": None if low == step > 1 else low, "max": high}
-    fields |= {} if step == 1 else {"multiple_of" if low % step == 0 else "step": step}
-    return "{" + ", ".join(f"{key}: {value}" for key, value in fields.items() if value is not None) + "}"
+    return Advice([f"claim only what works, as in {written}"], notes) if wrong else Advice()
 
 
 def _variations(loose: Network, current: Mapping[str, int]) -> Iterator[tuple[Network, list[list[str]]]]:
@@ -84,8 +71,8 @@ def _variations(loose: Network, current: Mapping[str, int]) -> Iterator[tuple[Ne
 
 
 def _nearest(
-    trials: Trials, varied: Network, groups: list[list[str]], current: Mapping[str, int], tail: str
-) -> Found | None:
+    trials: Mending, varied: Network, groups: list[list[str]], current: Mapping[str, int], tail: str
+) -> Advice | None:
     valid = valid_sizes(trials.space(varied))
     leaders = [group[0] for group in groups]
     if valid.undecided or not all(name in valid.values and valid.meant(name) for name in leaders):
@@ -99,7 +86,7 @@ def _nearest(
     notes = [_range_note(valid, group) for group in changed]
     if not any(valid.values[name].is_finite for name in leaders):
         notes += _formula(varied, list(varied.graph.outputs.values())[-1].shape or (), "the output's")
-    return Found([f"make the input's {listed(parts)}{tail}"], notes)
+    return Advice([f"make the input's {listed(parts)}{tail}"], notes)
 
 
 def _subject(group: Sequence[str]) -> str:

@@ -8,8 +8,8 @@ from convspec.analysis.verdict import Failure
 from convspec.dims import names_in
 from convspec.edits import Edit, Insertion, Place
 from convspec.explain.change import Change
+from convspec.explain.mending import Mending
 from convspec.explain.naming import tensor_name
-from convspec.explain.trial import Trials
 from convspec.layers.window import split
 from convspec.words import quoted
 from convspec.writing import option_text, shortest
@@ -17,7 +17,7 @@ from convspec.writing import option_text, shortest
 _MOST_INSERTIONS = 12
 
 
-def matching(trials: Trials) -> Iterator[str]:
+def matching(trials: Mending) -> Iterator[str]:
     """Make one input of a merge like the other, here and at each later merge that then fails."""
     for kind, verb in (("upsample", "resize"), ("crop", "crop")):
         if done := _match_everywhere(trials, kind):
@@ -26,7 +26,7 @@ def matching(trials: Trials) -> Iterator[str]:
             yield f"before `{layer}`, {verb} `{source}` to the size of `{target}` with `{kind}` and `like:`{also}"
 
 
-def _match_everywhere(trials: Trials, kind: str) -> list[tuple[str | None, str, str]]:
+def _match_everywhere(trials: Mending, kind: str) -> list[tuple[str | None, str, str]]:
     edits: dict[Place, Edit] = {}
     failures: list[Failure] | None = [trials.failure]
     done = []
@@ -44,18 +44,15 @@ def _match_everywhere(trials: Trials, kind: str) -> list[tuple[str | None, str, 
     return done if failures == [] else []
 
 
-def cropping(trials: Trials, firsts: Iterable[Change]) -> Iterator[str]:
+def cropping(trials: Mending, firsts: Iterable[Change]) -> Iterator[str]:
     """Crop an output that is too large for its `expect`, after one of `firsts` or with no other change."""
     for first in [Change(""), *firsts]:
         left = trials.remaining(first.apply(trials.network))
         requirement = left[0].requirement if left else None
         if requirement is None or requirement.span != trials.failure.requirement.span or not requirement.origin.span:
             continue
-        shape, wanted, span = (
-            requirement.need.values["shape"],
-            requirement.need.values["wanted"],
-            requirement.origin.span,
-        )
+        values, span = requirement.need.values, requirement.origin.span
+        shape, wanted = values["shape"], values["wanted"]
         space = slice(1, -1) if trials.network.dialect.channels_last else slice(2, None)
         gaps = [0 if want == "_" else have - want for have, want in zip(shape[space], wanted[space], strict=False)]
         if names_in(*gaps) or not any(gaps) or min(gaps) < 0:

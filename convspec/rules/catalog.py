@@ -1,11 +1,13 @@
-"""The name, severity and documentation of everything that convspec reports: one file each, in `docs/`.
+"""The name, severity and documentation of everything that convspec reports.
 
-A file starts with `<severity>: <summary>`, and the rest is Markdown. The tests run each example whose
+A lint rule's page is the docstring of its module in `checks/`. Any other finding has a file in `docs/`.
+A page starts with `<severity>: <summary>`, and the rest is Markdown. The tests run each example whose
 fence is tagged `bad` or `good`; further words in the fence are the command, which is `check FILE` by default.
 """
 
 from __future__ import annotations
 
+import ast
 import re
 from functools import cache
 from pathlib import Path
@@ -13,7 +15,7 @@ from typing import NamedTuple, cast
 
 from convspec.diagnostics import Severity
 
-_DOCS = Path(__file__).with_name("docs")
+_HERE = Path(__file__).parent
 _EXAMPLE = r"(?ms)^(```\w+) (bad|good)\b([^\n]*)\n(.*?)^```$"
 
 
@@ -45,17 +47,28 @@ class Rule(NamedTuple):
 
 
 @cache
+def checks() -> dict[str, Path]:
+    """The module of each lint rule."""
+    return {path.stem.replace("_", "-"): path for path in sorted(_HERE.glob("checks/[a-z]*.py"))}
+
+
+@cache
+def _pages() -> dict[str, Path]:
+    return {path.stem: path for path in _HERE.glob("docs/*.md")} | checks()
+
+
 def names() -> tuple[str, ...]:
     """Every rule's name, sorted. It reads no file."""
-    return tuple(sorted(path.stem for path in _DOCS.glob("*.md")))
+    return tuple(sorted(_pages()))
 
 
 @cache
 def rule(name: str) -> Rule:
     """Raises `KeyError` if there is no such rule."""
-    if name not in names():
-        raise KeyError(name)
-    head, _, body = (_DOCS / f"{name}.md").read_text(encoding="utf-8").partition("\n")
+    page = _pages()[name].read_text(encoding="utf-8")
+    if name in checks():
+        page = ast.get_docstring(ast.parse(page)) or ""  # not `__doc__`, which `python -OO` drops
+    head, _, body = page.partition("\n")
     severity, _, summary = head.partition(": ")
     return Rule(name, cast("Severity", severity), summary, body.strip())
 

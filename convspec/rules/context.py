@@ -16,7 +16,7 @@ from convspec.layers import Layer
 from convspec.network import Network
 
 if TYPE_CHECKING:
-    from convspec.rules.trying import Tryouts
+    from convspec.rules.tryouts import Tryouts
 
 L = TypeVar("L", bound=Layer)
 
@@ -79,6 +79,6 @@ class Lint:
 
     @cached_property
     def tryouts(self) -> Tryouts:
-        from convspec.rules.trying import Tryouts
+        from convspec.rules.tryouts import Tryouts
 
         return Tryouts(self)

@@ -1,3 +1,37 @@
+"""warning: Ranks differ, or an axis broadcasts only because it shrank to 1.
+
+Shapes of different ranks are matched from their last axes, so one operand's
+batch can land on the other's channels, and every sample meets every other.
+Under `keras`, which matches them from the batch axis, the finding is `info`.
+
+An axis that a window has shrunk to 1 also broadcasts, which hides a mismatch on
+small inputs. An axis that is 1 on purpose, after global pooling, a reshape or a
+single filter, is not reported.
+
+The difference is [2, 2, 64, 64]:
+
+```yaml bad
+convspec: 1
+inputs:
+  predicted: [2, 1, 64, 64]
+  target: [2, 64, 64]
+layers:
+  - {type: subtract, from: [predicted, target]}
+```
+
+With a channel axis, it is [2, 1, 64, 64]:
+
+```yaml good
+convspec: 1
+inputs:
+  predicted: [2, 1, 64, 64]
+  target: [2, 64, 64]
+layers:
+  - {type: unsqueeze, from: target, axes: [1]}
+  - {type: subtract, from: [predicted, prev]}
+```
+"""
+
 from __future__ import annotations
 
 from collections.abc import Iterator
@@ -7,6 +41,7 @@ from convspec.analysis.moves import operands
 from convspec.analysis.space import ACCIDENTAL
 from convspec.diagnostics import Label
 from convspec.dims import Shape, names_in, negated, shape_text, substitute
+from convspec.edits import Insertion
 from convspec.graph import Node, Tensor
 from convspec.layers.base import axis_name
 from convspec.layers.merge import Elementwise, Multiply
@@ -61,13 +96,13 @@ def _new_axes(lint: Lint, node: Node, short: Tensor, longest: Shape) -> Iterator
     for start in dict.fromkeys([space if len(shape) == 2 < len(longest) - 1 else channel, 1, len(shape), 0]):
         axes = list(range(start, start + missing))
         grown = (*shape[:start], *[1] * missing, *shape[start:])
-        if all(size in (1, other) for size, other in zip(grown, longest, strict=True)):
-            changed = lint.tryouts.with_layer_before(node, node.inputs.index(short), "unsqueeze", {"axes": axes})
-            if changed:
-                what = "a channel axis" if axes == [channel] else "the axes that it lacks"
-                layer = f"{{type: unsqueeze, from: {short.name}, axes: {axes}}}"
-                yield f"give `{short.name}` {what} first, with `{layer}`, which makes it {shape_text(grown)}"
-                return
+        fits = all(size in (1, other) for size, other in zip(grown, longest, strict=True))
+        unsqueeze = Insertion("unsqueeze", {"axes": axes}, (node.inputs.index(short),))
+        if fits and lint.tryouts.with_layer_before(node, unsqueeze):
+            what = "a channel axis" if axes == [channel] else "the axes that it lacks"
+            layer = f"{{type: unsqueeze, from: {short.name}, axes: {axes}}}"
+            yield f"give `{short.name}` {what} first, with `{layer}`, which makes it {shape_text(grown)}"
+            return
     yield "give both the same axes first, with `unsqueeze` or `reshape`"
 
 

@@ -1,3 +1,31 @@
+"""info: `same` pads unevenly, so a symmetric port gives other values.
+
+When the padding that `same` needs is odd, one side gets a position more. A port
+that pads both sides alike can have the right shape and still shift every
+window, so that the same weights give other values. Nothing is wrong with the
+network itself. In a port, pad explicitly by the amounts in the finding.
+
+On an even size this pads 0 before and 1 after:
+
+```yaml bad
+convspec: 1
+framework: keras
+input: [1, 224, 224, 3]
+layers:
+  - {type: conv2d, filters: 8, kernel: 3, stride: 2, padding: same}
+```
+
+On an odd size, 1 on each side:
+
+```yaml good
+convspec: 1
+framework: keras
+input: [1, 225, 225, 3]
+layers:
+  - {type: conv2d, filters: 8, kernel: 3, stride: 2, padding: same}
+```
+"""
+
 from __future__ import annotations
 
 from collections.abc import Iterator

@@ -1,3 +1,33 @@
+"""warning: A reshape moves data into or out of the batch axis.
+
+A -1 in the first place takes up whatever the other sizes leave over. When the
+input's size changes, the network still runs, but with parts of one sample as
+separate rows of the batch, or several samples in one. Keep the batch with `_`,
+and put the -1 elsewhere. The finding is `info` if a later layer restores the
+batch, as when frames are folded into it on purpose, or if a model's unsupported
+layer hides whether one does.
+
+4 samples become 16 rows:
+
+```yaml bad
+convspec: 1
+input: [4, 16, 10, 10]
+layers:
+  - {type: reshape, shape: [-1, 400]}
+  - {type: dense, units: 10}
+```
+
+4 samples stay 4 rows:
+
+```yaml good
+convspec: 1
+input: [4, 16, 10, 10]
+layers:
+  - {type: reshape, shape: [_, -1]}
+  - {type: dense, units: 10}
+```
+"""
+
 from __future__ import annotations
 
 from collections.abc import Iterator
@@ -57,7 +87,7 @@ def _fixes(lint: Lint, node: Node, batch: Size) -> Iterator[str]:
     else:
         options = {} if isinstance(layer, Reshape) else {"axis": 1}
     tried = lint.tryouts.with_options([node], options) if options else None
-    if tried and (shape := tried[1].shape_of(node)) and shape[0] == batch:
-        yield f"{tried[0]}, which keeps the batch and gives {shape_text(shape)}"
+    if tried and (shape := tried.lint.shape_of(node)) and shape[0] == batch:
+        yield f"{tried.text}, which keeps the batch and gives {shape_text(shape)}"
     else:
         yield "keep the batch as the first size, and let -1 stand for another axis"

@@ -1,3 +1,38 @@
+"""warning: A transposed convolution's windows overlap unevenly.
+
+Unless the kernel is a multiple of the stride, some outputs sum more taps than
+their neighbours, which shows as a grid in generated images and as a tone in
+audio. Use such a multiple, or `upsample` and then a plain convolution. That
+removes the structural cause; trained weights can still make a pattern.
+
+Neighbouring outputs sum 1, 2, 2 and 4 taps:
+
+```yaml bad
+convspec: 1
+input: [1, 8, 16, 16]
+layers:
+  - type: conv_transpose2d
+    filters: 4
+    kernel: 3
+    stride: 2
+    padding: 1
+    output_padding: 1
+```
+
+The same size, with 4 taps each:
+
+```yaml good
+convspec: 1
+input: [1, 8, 16, 16]
+layers:
+  - type: conv_transpose2d
+    filters: 4
+    kernel: 4
+    stride: 2
+    padding: 1
+```
+"""
+
 from __future__ import annotations
 
 import math

@@ -1,3 +1,34 @@
+"""warning: Stacked dilations leave holes in the receptive field.
+
+Dilations with a common factor only ever read the same lattice, so neighbouring
+outputs are computed from different pixels altogether. The rule follows the
+exact positions through every branch, and reports holes that a stack of two or
+more dilated layers leaves, as 1, 2, 9 does, and that no other layer fills. Start
+from a dilation of 1, and let each be at most the field so far.
+
+Each output reads only every second row and column:
+
+```yaml bad
+convspec: 1
+input: [1, 3, 32, 32]
+layers:
+  - {type: conv2d, filters: 8, kernel: 3, dilation: 2, padding: same}
+  - {type: conv2d, filters: 8, kernel: 3, dilation: 2, padding: same}
+  - {type: conv2d, filters: 8, kernel: 3, dilation: 2, padding: same}
+```
+
+These read every pixel of a wider field:
+
+```yaml good
+convspec: 1
+input: [1, 3, 32, 32]
+layers:
+  - {type: conv2d, filters: 8, kernel: 3, dilation: 1, padding: same}
+  - {type: conv2d, filters: 8, kernel: 3, dilation: 2, padding: same}
+  - {type: conv2d, filters: 8, kernel: 3, dilation: 4, padding: same}
+```
+"""
+
 from __future__ import annotations
 
 from collections.abc import Iterator
@@ -123,6 +154,6 @@ def _fixes(lint: Lint, nodes: list[Node]) -> Iterator[str]:
         padded = not isinstance(layer.padding, str) and any(amount != 0 for pair in layer.padding for amount in pair)
         options: dict[str, object] = {"dilation": 1}
         options |= {"padding": tuple(k // 2 for k in layer.kernel)} if padded else {}
-        if (tried := lint.tryouts.with_options([first], options)) and not any(_gridded(tried[1])):
-            yield tried[0]
+        if (tried := lint.tryouts.with_options([first], options)) and not any(_gridded(tried.lint)):
+            yield tried.text
     yield "start from a dilation of 1, and let each be at most the field so far, as in 1, 2, 4"

@@ -1,3 +1,31 @@
+"""warning: The input looks like the other layout.
+
+Shapes are channels first, except under `framework: keras` or
+`layout: channels_last`. The rule looks for 1, 3 or 4 where the other layout has
+its channels, beside sizes that could be a picture's. Such an input may even
+run, as many channels of a very thin image. If that is what you mean, say so
+with `in_channels` on the first convolution.
+
+This is read as 224 channels of 224x3:
+
+```yaml bad
+convspec: 1
+input: [1, 224, 224, 3]
+layers:
+  - {type: conv2d, filters: 8, kernel: 3, padding: 1}
+```
+
+With the layout stated:
+
+```yaml good
+convspec: 1
+layout: channels_last
+input: [1, 224, 224, 3]
+layers:
+  - {type: conv2d, filters: 8, kernel: 3, padding: 1}
+```
+"""
+
 from __future__ import annotations
 
 from collections.abc import Iterator

@@ -1,3 +1,35 @@
+"""info: Merged branches are centred on different input pixels.
+
+Two branches have the same size and stride, but their positions are centred on
+different places of the input, so the merge joins features that are shifted
+against each other. Many well-known networks do this and learn around it. It
+matters most for dense outputs, such as masks and keypoints. The `offset` column
+of `convspec shapes` has each layer's centre. The time axis of a `causal`
+network is left out.
+
+The convolution is centred on pixel 0, and the pool between 0 and 1:
+
+```yaml bad
+convspec: 1
+input: [1, 3, 32, 32]
+layers:
+  - {name: main, type: conv2d, filters: 8, kernel: 3, stride: 2, padding: 1}
+  - {name: short, type: avg_pool2d, from: input, kernel: 2, stride: 2}
+  - {type: concat, from: [main, short]}
+```
+
+Both are centred on pixel 0:
+
+```yaml good
+convspec: 1
+input: [1, 3, 32, 32]
+layers:
+  - {name: main, type: conv2d, filters: 8, kernel: 3, stride: 2, padding: 1}
+  - {name: short, type: avg_pool2d, from: input, kernel: 3, stride: 2, padding: 1}
+  - {type: concat, from: [main, short]}
+```
+"""
+
 from __future__ import annotations
 
 from collections.abc import Iterator

@@ -1,3 +1,43 @@
+"""error: A network that claims `causal: true` has an output that depends on a later input.
+
+Time is the input's first spatial axis, or the one that a `permute` puts there
+before the first window. Output t stands at input t times the total stride, and
+may depend on no later input. Only the outputs are judged, so padding both sides
+and then cropping the end is causal.
+
+These look ahead: padding after a window or none at all, `reflect` and
+`circular` padding, a pool that is not padded before, a transposed convolution
+that is cropped at its start, linear upsampling, and global pooling, a norm or a
+softmax over time. An output that has lost its time axis stands at position 0.
+Channels are not told apart: what reaches one is taken to reach all.
+
+The claim is proved for every size, or refuted by an output and the later input
+that it reads. Where neither can be done, as after an `opaque` layer or a
+reshape that merges time with another axis, the error is `undecided`.
+
+Each output reads three later samples:
+
+```yaml bad
+convspec: 1
+causal: true
+input: [N, 1, T]
+layers:
+  - {type: conv1d, filters: 8, kernel: 3, padding: same}
+  - {type: conv1d, filters: 8, kernel: 3, dilation: 2, padding: same}
+```
+
+All the padding goes before:
+
+```yaml good
+convspec: 1
+causal: true
+input: [N, 1, T]
+layers:
+  - {type: conv1d, filters: 8, kernel: 3, padding: causal}
+  - {type: conv1d, filters: 8, kernel: 3, dilation: 2, padding: causal}
+```
+"""
+
 from __future__ import annotations
 
 import math

@@ -1,3 +1,30 @@
+"""warning: Some outputs see nothing but padding.
+
+A window that lies wholly in the padding gives the same value for every input:
+the bias, or minus infinity in a max pool. The rule counts a `pad` layer right
+before the window, a dilation that steps over a whole fixed size, and
+`output_padding` past the last window. Padding that copies the input is not
+reported.
+
+The padding of a 3x3 kernel, left on a 1x1:
+
+```yaml bad
+convspec: 1
+input: [1, 3, 32, 32]
+layers:
+  - {type: conv2d, filters: 8, kernel: 1, padding: 1}
+```
+
+Without it:
+
+```yaml good
+convspec: 1
+input: [1, 3, 32, 32]
+layers:
+  - {type: conv2d, filters: 8, kernel: 1}
+```
+"""
+
 from __future__ import annotations
 
 from collections.abc import Iterator
@@ -90,6 +117,6 @@ def _fixes(lint: Lint, node: Node, layer: Windowed, window: Window, pad: Node | 
         return
     spans: list[Size] = [each.span for each in lint.flows.windows(node) or ()]
     if not pad and (tried := lint.tryouts.with_options([node], {"padding": tuple((span - 1) // 2 for span in spans)})):
-        yield tried[0]
+        yield tried.text
     else:
         yield f"for a window of {window.span}, pad each side by at most {window.span - 1}"

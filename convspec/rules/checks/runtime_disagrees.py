@@ -1,3 +1,32 @@
+"""warning: onnxruntime departs from the ONNX specification here.
+
+With the `same` words, onnxruntime ignores a pool's dilation, moves the first
+window when the stride is far past the kernel, and gives a shorter result for a
+transposed kernel below its stride. convspec follows the specification, so a
+model run there gives other shapes or values. Padding given as numbers means the
+same to both.
+
+The specification gives 32x32, and onnxruntime less:
+
+```yaml bad
+convspec: 1
+framework: onnx
+input: [1, 3, 32, 32]
+layers:
+  - {type: max_pool2d, kernel: 3, dilation: 2, padding: same}
+```
+
+Both give 32x32:
+
+```yaml good
+convspec: 1
+framework: onnx
+input: [1, 3, 32, 32]
+layers:
+  - {type: max_pool2d, kernel: 3, dilation: 2, padding: 2}
+```
+"""
+
 from __future__ import annotations
 
 from collections.abc import Iterator
@@ -25,7 +54,7 @@ def _numbers(lint: Lint, node: Node) -> Iterator[str]:
     pairs = tuple((lint.runs.constant(window.before), lint.runs.constant(window.after)) for window in windows)
     usable = all(isinstance(amount, int) and amount >= 0 for pair in pairs for amount in pair)
     tried = lint.tryouts.with_options([node], {"padding": pairs}) if usable else None
-    if tried and tried[1].shape_of(node) == node.outputs[0].shape:
-        yield f"{tried[0]}, which is what the specification means here"
+    if tried and tried.lint.shape_of(node) == node.outputs[0].shape:
+        yield f"{tried.text}, which is what the specification means here"
     else:
         yield "give the padding as numbers, on which both agree"

@@ -1,3 +1,36 @@
+"""warning: A free size with no claim fails at values above its minimum.
+
+A name in the input's shape reads as "any size". That a network needs some least
+size is no surprise, but one that fails at larger sizes will fail on someone's
+data. Claim the sizes that work under `sizes`: the claim documents the limit,
+and `check` proves it. The rule also finds sizes of one input that work only
+together.
+
+This fails at every odd length:
+
+```yaml bad
+convspec: 1
+input: [N, 3, L]
+layers:
+  - {name: down, type: max_pool1d, kernel: 2}
+  - {name: up, type: upsample, scale: 2}
+  - {type: concat, from: [input, up]}
+```
+
+With the limit declared:
+
+```yaml good
+convspec: 1
+sizes:
+  L: {multiple_of: 2}
+input: [N, 3, L]
+layers:
+  - {name: down, type: max_pool1d, kernel: 2}
+  - {name: up, type: upsample, scale: 2}
+  - {type: concat, from: [input, up]}
+```
+"""
+
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
@@ -91,7 +124,7 @@ def _claims(lint: Lint, names: Sequence[str]) -> Iterator[str]:
     space = lint.space
     ranges = {name: as_ranges(space.values(name, space.runs_as_meant))[-_MOST_RANGES:] for name in names}
     if tried := lint.tryouts.with_claims(ranges):
-        yield f"declare it, and `check` will prove it: {tried[0]}"
+        yield f"declare it, and `check` will prove it: {tried.text}"
     elif lint.network.is_spec:
         yield "claim the sizes that you use under `sizes`; `convspec sizes` lists those that work"
     else:

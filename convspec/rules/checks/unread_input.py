@@ -1,3 +1,32 @@
+"""warning: Some input pixels reach no output.
+
+Windows that do not reach the end of an axis, a stride longer than its kernel,
+or a crop leave pixels that cannot affect any output. Every branch counts, so a
+strided 1x1 shortcut beside a 3x3 convolution loses nothing. An input that no
+layer reads is reported too.
+
+The finding is `info` where no layer drops more than one border position of its
+own input, as a pool does on an odd size.
+
+27 patches cover 378 pixels, so 6 rows and 6 columns are never read:
+
+```yaml bad
+convspec: 1
+input: [1, 3, 384, 384]
+layers:
+  - {type: conv2d, filters: 8, kernel: 14, stride: 14}
+```
+
+28 patches cover these exactly:
+
+```yaml good
+convspec: 1
+input: [1, 3, 392, 392]
+layers:
+  - {type: conv2d, filters: 8, kernel: 14, stride: 14}
+```
+"""
+
 from __future__ import annotations
 
 import math
@@ -74,7 +103,7 @@ def _fixes(lint: Lint, node: Node, name: str, axes: list[Unread]) -> Iterator[st
     found = list(_claim(lint, name, covered) if free else _other_sizes(lint, node, name, covered))
     if node.layer and "ceil_mode" in node.layer.declared:
         tried = lint.tryouts.with_options([node], {"ceil_mode": True})
-        found += [tried[0]] if tried and _reads_enough(tried[1]) else []
+        found += [tried.text] if tried and _reads_enough(tried.lint) else []
     yield from found or ["make the windows cover the whole input, or suppress this if it is meant"]
 
 
@@ -104,8 +133,8 @@ def _claim(lint: Lint, name: str, covered: dict[int, Range]) -> Iterator[str]:
     sizes = {axis: str((tensor.shape or ())[axis]) for axis in lint.flows.spatial_axes[tensor]}
     first = next(iter(covered.values()))
     claims = {size: [covered.get(axis, first)] for axis, size in sizes.items() if size in lint.graph.sizes}
-    if (tried := lint.tryouts.with_claims(claims)) and _reads_enough(tried[1]):
-        yield f"claim only the sizes that the windows cover: {tried[0]}"
+    if (tried := lint.tryouts.with_claims(claims)) and _reads_enough(tried.lint):
+        yield f"claim only the sizes that the windows cover: {tried.text}"
 
 
 def _reads_enough(lint: Lint) -> bool:

@@ -1,3 +1,32 @@
+"""warning: Nothing reads a layer.
+
+No output depends on the layer, which usually means that a `from` names the
+wrong one. Only the end of an unused run is reported. It is `info` for a layer
+of a block that other uses of the block do read.
+
+The sum never reads `wide`:
+
+```yaml bad
+convspec: 1
+input: [1, 3, 32, 32]
+layers:
+  - {name: wide, type: conv2d, filters: 8, kernel: 3, padding: 1}
+  - {name: thin, type: conv2d, from: input, filters: 8, kernel: 1}
+  - {type: add, from: [thin, prev]}
+```
+
+Now it reads both:
+
+```yaml good
+convspec: 1
+input: [1, 3, 32, 32]
+layers:
+  - {name: wide, type: conv2d, filters: 8, kernel: 3, padding: 1}
+  - {name: thin, type: conv2d, from: input, filters: 8, kernel: 1}
+  - {type: add, from: [wide, thin]}
+```
+"""
+
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
@@ -17,7 +46,9 @@ def check(lint: Lint) -> Iterator[Finding]:
     counted_already = set(used)
     for layer, end in _dead_ends(graph.layers, used, read):
         own = set(layer.nodes()) if isinstance(layer, Block) else {end}
-        feeders = len(_reaching(end, counted_already) - own)
+        reaching = upstream(end.outputs, counted_already)
+        counted_already |= reaching
+        feeders = len(reaching - own)
         notes = [f"{counted(feeders, 'other layer')} before it would go with it"] if feeders else []
         # The last use of a block often leaves over what the others pass on, like WaveNet's last residual.
         spare = bool(layer.origin.used_at) and end.origin.span in wanted_elsewhere and isinstance(layer, Node)
@@ -36,14 +67,3 @@ def _dead_ends(
             yield from _dead_ends(layer.children, used, read) if isinstance(layer, Block) else ()
         elif end := next((node for node in reversed(nodes) if node not in read), None):
             yield layer, end
-
-
-def _reaching(end: Node, seen: set[Node]) -> set[Node]:
-    """The layers that lead to `end` and are not in `seen`, which gains them."""
-    found, pending = set(), [end]
-    while pending:
-        if (node := pending.pop()) not in seen:
-            seen.add(node)
-            found.add(node)
-            pending += (tensor.node for tensor in node.inputs if tensor.node)
-    return found
