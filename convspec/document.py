@@ -10,9 +10,10 @@ from typing import Any, NamedTuple, TypeAlias
 import yaml
 
 from convspec import limits
-from convspec.diagnostics import NetworkError, Span, fault
+from convspec.diagnostics import Span, fault
 from convspec.source import Source
 from convspec.words import shortened
+from convspec.yaml_errors import syntax_error, too_deep
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _STANDARD_TAGS = {
@@ -21,13 +22,6 @@ _STANDARD_TAGS = {
 _TUPLE_TAG = "tag:yaml.org,2002:python/tuple"  # what yaml.dump writes for a tuple; read as a list
 _CHARACTERS_PER_VALUE = 32  # a long text counts as many values, or aliases could multiply it freely
 _SURROGATES = re.compile(r"(\\\\)|\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}")
-_NO_SPACE = re.compile(r"[ -]*(\w+):([^\s/].*)")
-_ODD_SPACE = re.compile(r"[ -]*(?:\w+:)?([\xa0\u2000-\u200b\u202f\u3000])")
-_FOREIGN = re.compile(r"\s*(```|//)")
-_HINTS = {
-    "mapping values are not allowed": "check this line's indentation, and quote a value that holds `: `",
-    "expected ','": "check for a missing comma or bracket; a value that holds `[`, `?` or `: ` needs quotes here",
-}
 
 
 class Scalar(NamedTuple):
@@ -68,7 +62,7 @@ def parse(source: Source, *, any_tag: bool = False) -> list[Node]:
     try:
         roots = list(_Composer(yaml.parse(_as_yaml(source.text), Loader=_LOADER), any_tag).documents())
     except yaml.MarkedYAMLError as error:
-        raise _syntax_error(error, source) from None
+        raise syntax_error(error, source) from None
     return [root for root in roots if not isinstance(root, Scalar) or root.text]
 
 
@@ -114,6 +108,7 @@ class _Composer:
         self._events = events
         self._any_tag = any_tag
         self._anchors: dict[str, tuple[Node, int, int]] = {}
+        """Each one's node, the number of values in it, and how deep it nests."""
         self._count = 0
         self._deepest = 0
 
@@ -126,20 +121,16 @@ class _Composer:
         kind = type(event)
         if kind is yaml.AliasEvent:
             if event.anchor not in self._anchors:
-                raise fault(
-                    "yaml-syntax", f"no finished anchor is named `{shortened(event.anchor)}`", _span(event, event)
-                )
+                raise fault("yaml-syntax", f"no finished anchor is named `{shortened(event.anchor)}`", _span(event))
             node, count, height = self._anchors[event.anchor]
             self._spend(count, depth + height, event)
             return node
         if event.tag and not self._any_tag and event.tag not in (*_STANDARD_TAGS, _TUPLE_TAG, "!"):
-            raise fault(
-                "yaml-syntax", f"a network file cannot use the tag `{shortened(event.tag)}`", _span(event, event)
-            )
+            raise fault("yaml-syntax", f"a network file cannot use the tag `{shortened(event.tag)}`", _span(event))
         count, deepest, self._deepest = self._count, self._deepest, 0
         if kind is yaml.ScalarEvent:
             self._spend(1 + len(event.value) // _CHARACTERS_PER_VALUE, depth, event)
-            node = Scalar(event.value, _span(event, event), not event.style)
+            node = Scalar(event.value, _span(event), not event.style)
         else:
             self._spend(1, depth, event)
             node = self._collection(event, depth)
@@ -154,7 +145,7 @@ class _Composer:
         while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
             if len(children) == most:
                 message = f"this has more than the limit of {limits.LAYERS:,} items"
-                raise fault("limit-exceeded", message, _span(start, start))
+                raise fault("limit-exceeded", message, _span(start))
             children.append(self._node(event, depth + 1))
         span = _span(start, event)
         if not start.flow_style and children and children[-1].span > span:
@@ -168,12 +159,10 @@ class _Composer:
         if depth > self._deepest:
             self._deepest = depth
         if depth > limits.NESTING:
-            raise fault(
-                "limit-exceeded", f"the YAML is nested deeper than the limit of {limits.NESTING}", _span(event, event)
-            )
+            raise too_deep(_span(event))
         if self._count > limits.YAML_VALUES:
             message = f"with its aliases expanded, the YAML has more than the limit of {limits.YAML_VALUES:,} values"
-            raise fault("limit-exceeded", message, _span(event, event))
+            raise fault("limit-exceeded", message, _span(event))
 
 
 def _table(children: list[Node], span: Span, flow: bool) -> Table:
@@ -204,42 +193,7 @@ def _table(children: list[Node], span: Span, flow: bool) -> Table:
     return Table(values, keys, span, flow, tuple(duplicates), frozenset(values.keys() - own))
 
 
-def _span(first: Any, last: Any) -> Span:
-    start, end = first.start_mark, last.end_mark
+def _span(first: Any, last: Any = None) -> Span:
+    """Of a parser's event, or from one to another."""
+    start, end = first.start_mark, (last or first).end_mark
     return Span(start.line + 1, start.column + 1, end.line + 1, end.column + 1)
-
-
-def _syntax_error(error: yaml.MarkedYAMLError, source: Source) -> NetworkError:
-    mark = error.problem_mark or error.context_mark
-    line, column = (mark.line + 1, mark.column + 1) if mark else (1, 1)
-    span = Span(line, column, line, column + 1)
-    text = source.line(line)
-    if "\t" in text[: len(text) - len(text.lstrip(" \t-"))]:
-        return fault("yaml-syntax", "this line is indented with a tab", span, "indent with spaces")
-    if "depth" in str(error.problem) or "nesting" in str(error.problem):
-        return fault("limit-exceeded", f"the YAML is nested deeper than the limit of {limits.NESTING}", span)
-    start = error.context_mark
-    # YAML takes each of these slips for plain text, and may notice only on the next line.
-    for number in (start.line + 1 if start else line, line - 1, line):
-        if slip := _slip(source.line(number), number, in_flow="flow" in str(error.context)):
-            return slip
-    context = f" ({error.context} from line {start.line + 1})" if error.context and start else ""
-    hints = [hint for sign, hint in _HINTS.items() if sign in str(error.problem)]
-    return fault("yaml-syntax", f"this is not valid YAML: {error.problem}{context}", span, *hints)
-
-
-def _slip(text: str, line: int, *, in_flow: bool) -> NetworkError | None:
-    def at(start: int, end: int) -> Span:
-        return Span(line, start + 1, line, end + 1)
-
-    if match := _ODD_SPACE.match(text):
-        message = f"this is the character U+{ord(match[1]):04X}, which looks like a space but is not one"
-        return fault("yaml-syntax", message, at(*match.span(1)), "type a plain space")
-    if match := _FOREIGN.match(text):
-        hint = "remove the Markdown fence" if match[1] == "```" else "a comment starts with `#`"
-        return fault("yaml-syntax", "this line is not YAML", at(*match.span(1)), hint)
-    if not in_flow and (match := _NO_SPACE.fullmatch(text)):
-        key, value = shortened(match[1]), shortened(match[2])
-        span = at(match.start(1), match.end())
-        return fault("yaml-syntax", f"`{key}:` needs a space after the colon", span, f"write `{key}: {value}`")
-    return None

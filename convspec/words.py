@@ -32,10 +32,16 @@ def shortened(text: str, width: int = 60) -> str:
     return text if len(text) <= width else text[: width - 3] + "..."
 
 
-def did_you_mean(word: str, choices: Iterable[str]) -> str:
-    """The end of a message that names the closest choice, or nothing if none is close."""
+def closest(word: str, choices: Iterable[str]) -> str | None:
+    """The choice that `word` may be a slip for."""
     import difflib
 
     by_lower = {choice.lower(): choice for choice in choices}
     close = difflib.get_close_matches(word[:100].lower(), by_lower, n=1)
-    return f"; did you mean `{by_lower[close[0]]}`?" if close else ""
+    return by_lower[close[0]] if close else None
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """The end of a message that names the closest choice, or nothing if none is close."""
+    meant = closest(word, choices)
+    return "" if meant is None else f"; did you mean `{meant}`?"

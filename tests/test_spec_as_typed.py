@@ -162,6 +162,11 @@ def test_a_slip_gets_one_message_that_names_the_cause(text, place, words):
     assert found.span[:2] == place
 
 
+def test_a_misspelt_key_hides_no_other_missing_key():
+    messages = {found.message for found in errors_of(spec("{type: conv2d, kernal: 3}"))}
+    assert messages == {"unknown key `kernal`; did you mean `kernel`?", "`conv2d` needs `filters`"}
+
+
 @pytest.mark.parametrize(
     ("layer", "ranks"),
     [

@@ -71,14 +71,12 @@ def decide(network: Network, space: Space) -> Verdict:
 def _in_numbers(network: Network, failures: list[Failure]) -> Iterator[Failure]:
     """A failure at every size is also one at the smallest claimed size, and reads better in numbers."""
     least = {name: claim.members.min for name, claim in network.graph.claims.items()}
-    at_least = network.with_settings(least)
-    found: dict[tuple[object, ...], Failure] | None = None
-    for failure in failures:
-        if least.keys().isdisjoint(failure.requirement.need.names):
-            yield failure
-            continue
-        found = found if found is not None else {_cause(each.requirement): each for each in certain(at_least)}
-        yield found.get(_cause(failure.requirement), failure)._replace(example=least, always=True)
+    in_formulas = [not least.keys().isdisjoint(failure.requirement.need.names) for failure in failures]
+    again = certain(network.with_settings(least)) if any(in_formulas) else []
+    by_cause = {_cause(failure.requirement): failure for failure in again}
+    for failure, reword in zip(failures, in_formulas, strict=True):
+        in_numbers = by_cause.get(_cause(failure.requirement), failure)
+        yield in_numbers._replace(example=least, always=True) if reword else failure
 
 
 def _cause(requirement: Requirement) -> tuple[object, ...]:
@@ -92,22 +90,25 @@ def _refutations(network: Network, space: Space, stated: Stated) -> Iterator[Fai
         if example is None:
             return
         fixed = network.with_settings(example)
-        found = (
-            decide(fixed, Space(fixed.graph)).failures
-            if any(not c.names <= example.keys() for c, _ in stated)
-            else certain(fixed)
-        )
+        still_free = any(not condition.names <= example.keys() for condition, _ in stated)
+        failures = decide(fixed, Space(fixed.graph)).failures if still_free else certain(fixed)
         layers = {requirement.layer for _, requirement in stated}
-        found = [failure for failure in found if failure.requirement.layer in layers][:1]
-        first = next((r for c, r in stated if given(c, example) is False), stated[-1][1])
-        yield from (failure._replace(example={**example, **failure.example}) for failure in found)
-        if not found:  # another fault stops the network before it gets there
+        first = first_to_fail(stated, example)
+        if found := next((failure for failure in failures if failure.requirement.layer in layers), None):
+            yield found._replace(example={**example, **found.example})
+        else:  # another fault stops the network before it gets there
             yield Failure(first, network, example)
         # What else fails at these very sizes is most likely the same fault.
         stated = [(c, r) for c, r in _unrelated(network, stated, first) if given(c, example) is not False]
 
 
+def first_to_fail(stated: Stated, example: Mapping[str, int]) -> Requirement:
+    """The last one, if none fails by `example` alone."""
+    return next((requirement for condition, requirement in stated if given(condition, example) is False), stated[-1][1])
+
+
 def certain(network: Network) -> list[Failure]:
+    """The failures that hold at every size."""
     return [
         Failure(requirement, network) for requirement in network.graph.requirements if requirement.condition is False
     ]

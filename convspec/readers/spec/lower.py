@@ -17,8 +17,8 @@ from convspec.document import Scalar
 from convspec.graph import Origin, Tensor
 from convspec.layers.needs import Need, NoShape
 from convspec.layers.options import Flag, Integer, Kind, LayerName, ListOf, OptionError, OrNull
-from convspec.readers.spec import names
 from convspec.readers.spec.extent import check_extent
+from convspec.readers.spec.implicit import free_sizes, unnamed_sizes
 from convspec.readers.spec.model import REQUIRED, Entry, Parsed, Where, as_list
 from convspec.readers.spec.scalars import value_of
 from convspec.readers.spec.scope import Scope
@@ -56,18 +56,18 @@ class Lowering:
             return
         check_extent(parsed, self._globals)
         self._globals.budget.left = limits.YAML_VALUES
-        unnamed = names.unnamed_sizes(parsed)
+        unnamed = unnamed_sizes(parsed)
         inputs = {name: self._input(name, where, shape, unnamed) for name, where, shape in parsed.inputs()}
         for name, ranges in parsed.data.get("sizes", {}).items():
             span = parsed.span(("sizes", name))
             with builder.guard(None, Origin(span)):
                 builder.claim(name, self._members(name, ranges, span, lowest=1), span)
         frame = _Frame("", self._globals, _local(inputs), ())
-        last = self._layers(None, frame)
-        for name in as_list(parsed.data.get("outputs", parsed.entries[None][-1].name)):
-            tensors = (
-                self._find(name, frame, None, Origin(parsed.span(("outputs",)))) if "outputs" in parsed.data else last
-            )
+        outputs = {parsed.entries[None][-1].name: self._layers(None, frame)}
+        if "outputs" in parsed.data:
+            origin = Origin(parsed.span(("outputs",)))
+            outputs = {name: self._find(name, frame, None, origin) for name in as_list(parsed.data["outputs"])}
+        for name, tensors in outputs.items():
             for index, tensor in enumerate(tensors):
                 builder.output(name if len(tensors) == 1 else f"{name}.{index}", tensor)
 
@@ -76,7 +76,7 @@ class Lowering:
     def _declare(self) -> bool:
         """Bind sizes, unknowns and constants. False if one of them is at fault."""
         builder, parsed = self._builder, self._parsed
-        for name in names.free_sizes(parsed):
+        for name in free_sizes(parsed):
             self._globals.define(name, partial(builder.size, name))
         places = {name: (key, name) for key in ("unknowns", "constants") for name in parsed.data.get(key, ())}
         for name, where in places.items():
@@ -181,9 +181,8 @@ class Lowering:
 
     def _repeat(self, entry: Entry, frame: _Frame, inputs: Tensors, path: str, origin: Origin) -> tuple[Tensors, Scope]:
         scope = self._scope(frame.scope, inputs, i=0)
-        count = fixed(
-            self._convert(Integer(0), "repeat", entry.data["repeat"], self._scope(frame.scope, inputs), path, origin)
-        )
+        outside = self._scope(frame.scope, inputs)
+        count = fixed(self._convert(Integer(0), "repeat", entry.data["repeat"], outside, path, origin))
         if count > limits.LAYERS:
             raise too_many_layers(origin.at("repeat"))
         with self._builder.block(path, entry.type, inputs, origin) as block:
@@ -201,7 +200,7 @@ class Lowering:
         options: dict[str, Any] = {}
         written = entry.options
         for key, value in written.items():
-            if entry.kind is not None and isinstance(entry.kind.cls.declared[key].kind, LayerName):
+            if isinstance(entry.kind_of(key), LayerName):
                 inputs, options[key] = (*inputs, self._one(value, frame, path, origin, key)), True
                 continue
             with self._builder.guard(path, origin, key):
@@ -252,9 +251,8 @@ class Lowering:
         if len(found) == 1:
             return found[0]
         pieces = quoted((tensor.name.removeprefix(frame.prefix) for tensor in found[:2]), "or")
-        return self._builder.fail(
-            "schema", f"`{name}` has {len(found)} pieces", path, origin, key, f"name one, as in {pieces}"
-        )
+        message, hint = f"`{name}` has {len(found)} pieces", f"name one, as in {pieces}"
+        return self._builder.fail("schema", message, path, origin, key, hint)
 
     def _scope(self, parent: Scope, inputs: Tensors, **values: Value) -> Scope:
         def channels() -> Size:

@@ -7,6 +7,7 @@ from itertools import islice
 from typing import Any, NamedTuple, TypeAlias
 
 from convspec.diagnostics import Diagnostic, NetworkError, Span
+from convspec.layers.options import Kind
 from convspec.layers.registry import COMMON_KEYS, LayerType
 
 Where: TypeAlias = tuple[str | int, ...]
@@ -37,6 +38,11 @@ class Entry(NamedTuple):
     @property
     def options(self) -> dict[str, Any]:
         return {key: value for key, value in self.data.items() if key not in COMMON_KEYS}
+
+    def kind_of(self, key: str | None) -> Kind | None:
+        """What an option holds. None for any other key, and for a block's parameter."""
+        option = self.kind.cls.declared.get(key or "") if self.kind else None
+        return option.kind if option else None
 
 
 class Parsed(NamedTuple):

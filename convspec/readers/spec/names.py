@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import ChainMap
 from collections.abc import Collection, Iterator
-from functools import cache
 from itertools import islice
 from typing import Any
 
@@ -12,42 +11,14 @@ from convspec import limits
 from convspec.diagnostics import Diagnostic
 from convspec.dims.expression import ExpressionError, names_used
 from convspec.layers.options import Choice, Flag, Kind, LayerName
-from convspec.layers.registry import COMMON_KEYS, registry
+from convspec.layers.registry import COMMON_KEYS
+from convspec.readers.spec import nesting
+from convspec.readers.spec.implicit import free_sizes, unnamed_sizes, words
 from convspec.readers.spec.model import REQUIRED, Entry, Parsed, Where, as_list, texts_in
-from convspec.readers.spec.scalars import FLAG_WORDS
 from convspec.words import did_you_mean, quoted, shortened
 
 _MOST_SUGGESTED_FROM = 500
 _LITERALS = ("true", "false", "null", "none")
-
-
-@cache
-def words() -> dict[str, Any]:
-    """What a name stands for when nothing declares it."""
-    return registry().words() | FLAG_WORDS
-
-
-def free_sizes(parsed: Parsed) -> list[str]:
-    texts = (text for _, where, shape in parsed.inputs() for text, _ in texts_in(shape, where))
-    declared = parsed.declared_names | {"_"}
-    return [name for name in dict.fromkeys(name for text in texts for name in _names_in(text)) if name not in declared]
-
-
-def unnamed_sizes(parsed: Parsed) -> dict[tuple[str, int], str]:
-    """A name for each `null` in an input: the input's name and the axis."""
-    return {
-        (name, axis): f"{name if name.isidentifier() else f'input{number}'}_{axis}"
-        for number, (name, _, shape) in enumerate(parsed.inputs())
-        for axis, size in enumerate(shape if isinstance(shape, list) else ())
-        if size in (None, "_")
-    }
-
-
-def _names_in(text: str) -> list[str]:
-    try:
-        return [text] if text.isidentifier() else names_used(text)
-    except ExpressionError:
-        return []
 
 
 def problems(parsed: Parsed) -> Iterator[Diagnostic]:
@@ -64,7 +35,7 @@ def problems(parsed: Parsed) -> Iterator[Diagnostic]:
         defaults = {param: value for param, value in params.items() if value != REQUIRED}
         yield from _expressions(parsed, defaults, ("blocks", name, "params"), scope, ("channels",))
         yield from _layer_list(parsed, name, inputs, scope)
-    yield from _nesting(parsed)
+    yield from nesting.problems(parsed)
 
 
 def _declarations(parsed: Parsed, everywhere: Collection[str]) -> Iterator[Diagnostic]:
@@ -121,7 +92,7 @@ def _expressions(
             yield Diagnostic(error.rule, str(error) if text else f"`{key}` has no value", span)
             continue
         for name in used:
-            if name in scope or name.lower() in words() or (name if name == "I" else name.lower()) in implicit:
+            if name in scope or name.lower() in words() or (name.lower() in implicit and name != "I"):
                 continue
             if isinstance(kind, Choice | Flag) and name == text:
                 yield Diagnostic("schema", f"`{key}` {kind.wrong(name)}", span)
@@ -158,7 +129,7 @@ def _layer_list(parsed: Parsed, block: str | None, inputs: list[str], scope: Col
         for name, where in _references(entry):
             yield from reference(name, where)
         for key, value in entry.data.items():
-            kind = _kind(entry, key)
+            kind = entry.kind_of(key)
             if key not in ("type", "name", "from") and not isinstance(kind, LayerName):
                 implicit = ("channels", "i") if "repeat" in entry.data and key != "repeat" else ("channels",)
                 yield from _expressions(parsed, value, (*entry.where, key), scope, implicit, kind)
@@ -175,43 +146,8 @@ def _layer_list(parsed: Parsed, block: str | None, inputs: list[str], scope: Col
             yield from reference(name, where)
 
 
-def _kind(entry: Entry, key: str) -> Kind | None:
-    option = entry.kind.cls.declared.get(key) if entry.kind else None
-    return option.kind if option else None
-
-
 def _references(entry: Entry) -> Iterator[tuple[str, Where]]:
     yield from texts_in(entry.data.get("from", "prev"), (*entry.where, "from"))
     for key, value in entry.options.items():
-        if isinstance(_kind(entry, key), LayerName):
+        if isinstance(entry.kind_of(key), LayerName):
             yield value, (*entry.where, key)
-
-
-def _nesting(parsed: Parsed) -> Iterator[Diagnostic]:
-    """No block may use itself, and blocks nest only so deep."""
-    heights: dict[str, int] = {}
-
-    def visit(block: str, around: list[str]) -> Diagnostic | None:
-        heights[block] = 1
-        for entry in (entry for entry in parsed.entries[block] if entry.kind is None):
-            span = parsed.span((*entry.where, "type"))
-            if entry.type in around:
-                route = " -> ".join([*around[around.index(entry.type) :], entry.type])
-                return Diagnostic(
-                    "limit-exceeded",
-                    f"the block `{shortened(entry.type)}` uses itself ({shortened(route)}), so it never ends",
-                    span,
-                )
-            if len(around) + heights.get(entry.type, 1) > limits.BLOCK_DEPTH:
-                return Diagnostic(
-                    "limit-exceeded", f"blocks are nested deeper than the limit of {limits.BLOCK_DEPTH}", span
-                )
-            if entry.type not in heights and (found := visit(entry.type, [*around, entry.type])):
-                return found
-            heights[block] = max(heights[block], heights[entry.type] + 1)
-        return None
-
-    for block in parsed.blocks:
-        if block not in heights and (found := visit(block, [block])):
-            yield found
-            return

@@ -9,6 +9,7 @@ from convspec.dialects import DIALECTS, GENERIC
 from convspec.document import Table
 from convspec.network import Network
 from convspec.readers.spec import lower, names, tidy, validate
+from convspec.readers.spec.implicit import free_sizes, unnamed_sizes
 from convspec.readers.spec.model import Parsed, refuse
 from convspec.source import Source
 
@@ -31,7 +32,7 @@ class Spec(Network):
         lower.Lowering(self.parsed, builder).run()
 
     def names(self) -> set[str]:
-        return {*self.parsed.declared_names, *names.free_sizes(self.parsed), *names.unnamed_sizes(self.parsed).values()}
+        return {*self.parsed.declared_names, *free_sizes(self.parsed), *unnamed_sizes(self.parsed).values()}
 
 
 def read_spec(source: Source, root: Table) -> Spec:

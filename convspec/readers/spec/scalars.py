@@ -26,14 +26,12 @@ def value_of(scalar: Scalar, *, shape: bool = False) -> Any:
     return _value(scalar.text.strip(), scalar, shape, 0)
 
 
-def names_in(scalar: Scalar) -> str | list[str]:
+def layer_names(scalar: Scalar) -> str | list[str]:
     """A layer's name, or several for `(a, b)`."""
-    match = (
-        _TUPLE.fullmatch(scalar.text)
-        if scalar.text[:1] == "(" and len(scalar.text) <= limits.EXPRESSION_CHARACTERS
-        else None
-    )
-    return [name.strip() for name in match[1].split(",") if name.strip()] if match else scalar.text
+    text = scalar.text
+    if text.startswith("(") and len(text) <= limits.EXPRESSION_CHARACTERS and (match := _TUPLE.fullmatch(text)):
+        return [name.strip() for name in match[1].split(",") if name.strip()]
+    return text
 
 
 def _value(text: str, scalar: Scalar, shape: bool, depth: int) -> Any:

@@ -9,8 +9,8 @@ from convspec import limits
 from convspec.diagnostics import Span, fault
 from convspec.dims import Condition
 from convspec.dims.expression import Evaluator, ExpressionError, Value
+from convspec.readers.spec.implicit import words
 from convspec.readers.spec.model import LIST_DEPTH
-from convspec.readers.spec.names import words
 from convspec.words import shortened
 
 Require: TypeAlias = Callable[[Condition, str], None]

@@ -41,9 +41,8 @@ def _cut_at_comma(node: Node) -> Diagnostic:
 def _bad_keys(table: Table) -> Iterator[Diagnostic]:
     for key in table.duplicates:
         first = table.keys[key.text].span.line
-        yield Diagnostic(
-            "yaml-syntax", f"duplicate key `{shortened(key.text)}`; it is already set on line {first}", key.span
-        )
+        message = f"duplicate key `{shortened(key.text)}`; it is already set on line {first}"
+        yield Diagnostic("yaml-syntax", message, key.span)
     for name, value in table.values.items():
         if not isinstance(value, Scalar) or value.text:
             continue
@@ -53,9 +52,5 @@ def _bad_keys(table: Table) -> Iterator[Diagnostic]:
             yield Diagnostic("yaml-syntax", message, table.keys[name].span, help=(hint,))
         elif match := _NO_SPACE.fullmatch(name):
             message = f"`{shortened(name)}` needs a space after the colon, or YAML reads it all as one key"
-            yield Diagnostic(
-                "yaml-syntax",
-                message,
-                table.keys[name].span,
-                help=(f"write `{shortened(match[1])}: {shortened(match[2])}`",),
-            )
+            hint = f"write `{shortened(match[1])}: {shortened(match[2])}`"
+            yield Diagnostic("yaml-syntax", message, table.keys[name].span, help=(hint,))

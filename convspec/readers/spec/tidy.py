@@ -12,7 +12,7 @@ from convspec.document import Items, Node, Scalar, Table
 from convspec.layers.options import Flag, Kind, LayerName
 from convspec.layers.registry import COMMON_KEYS, LayerType, registry
 from convspec.readers.spec.model import REQUIRED, VERSION, Entry, Parsed, Where, refuse
-from convspec.readers.spec.scalars import FLAG_WORDS, names_in, value_of
+from convspec.readers.spec.scalars import FLAG_WORDS, layer_names, value_of
 from convspec.readers.spec.slips import slips
 from convspec.words import shortened
 
@@ -36,12 +36,8 @@ def _check_version(root: Table) -> None:
     if written is None:
         refuse(slips(root))
         start = Span(root.span.line, root.span.column, root.span.line, root.span.column + 1)
-        raise fault(
-            "schema",
-            "this looks like a spec, but it has no `convspec` key",
-            start,
-            f"add the line `convspec: {VERSION}`",
-        )
+        hint = f"add the line `convspec: {VERSION}`"
+        raise fault("schema", "this looks like a spec, but it has no `convspec` key", start, hint)
     version = value_of(written) if isinstance(written, Scalar) else None
     if type(version) is not int or version != VERSION:
         shown = shortened(written.text) if isinstance(written, Scalar) else "..."
@@ -110,7 +106,7 @@ class _Tidier:
         return self._value(node, where, lambda scalar: scalar.text)
 
     def _names(self, node: Node, where: Where) -> Any:
-        return self._value(node, where, names_in) if isinstance(node, Scalar) else self._text(node, where)
+        return self._value(node, where, layer_names) if isinstance(node, Scalar) else self._text(node, where)
 
     def _shape(self, node: Node, where: Where) -> Any:
         return self._value(node, where, partial(value_of, shape=isinstance(node, Scalar)))
@@ -157,7 +153,8 @@ class _Tidier:
                 raise fault("yaml-syntax", message, span)
             self.parsed.key_spans[*where, key] = span
             read = readers.get(key, self._value)(value, (*where, key))
-            if key not in readers or (read is not None and (read != "" or not _may_be_empty(where))):
+            is_unset = read is None or (read == "" and _may_be_empty(where))
+            if key not in readers or not is_unset:
                 data[key] = read
         return data
 

@@ -33,11 +33,11 @@ layers:
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import combinations
 
+from convspec.analysis.verdict import certain, first_to_fail
 from convspec.dims import Undecided, all_of, at_least, equal, names_in, negated, symbol
-from convspec.dims.condition import given
 from convspec.dims.intset import IntSet
 from convspec.graph import Block, Requirement
 from convspec.rules.context import Finding, Lint
@@ -68,7 +68,7 @@ def check(lint: Lint) -> Iterator[Finding]:
     by_layer: dict[int, list[tuple[Requirement, dict[str, int], list[str]]]] = {}
     for members, names in alike.items():
         example = {names[0]: _first_gap(members) or 0}
-        requirement = _first_to_fail(lint, example)
+        requirement = first_to_fail([each for each in space.open if names[0] in each[0].names], example)
         by_layer.setdefault(requirement.position, []).append((requirement, example, names))
     for found in by_layer.values():
         (requirement, example, _), groups = found[0], [names for _, _, names in found]
@@ -83,11 +83,6 @@ def _first_gap(members: IntSet) -> int | None:
     return (~members).after(members.min)
 
 
-def _first_to_fail(lint: Lint, example: dict[str, int]) -> Requirement:
-    about = [(given(condition, example), r) for condition, r in lint.space.open if condition.names & example.keys()]
-    return next((requirement for condition, requirement in about if condition is False), about[-1][1])
-
-
 def _ties(lint: Lint, working: dict[str, IntSet]) -> Iterator[Finding]:
     """Sizes of one input that each take any value, but only together. Separate inputs are expected to match."""
     together = [names_in(*tensor.shape or ()) & working.keys() for tensor in lint.graph.inputs.values()]
@@ -99,17 +94,16 @@ def _ties(lint: Lint, working: dict[str, IntSet]) -> Iterator[Finding]:
                 alike = condition in (equal(*map(symbol, pair)) for pair in combinations(condition.names, 2))
                 hint = "use one name for sizes that must be equal" if alike else "claim the sizes that you use"
                 hint = hint if lint.network.is_spec else _FEED
-                yield _finding(lint, requirement, message, example, iter([hint]))
+                yield _finding(lint, requirement, message, example, [hint])
                 return
 
 
 def _finding(
-    lint: Lint, requirement: Requirement, message: str, example: dict[str, int], help: Iterator[str]
+    lint: Lint, requirement: Requirement, message: str, example: dict[str, int], help: Iterable[str]
 ) -> Finding:
     node = lint.named(requirement.layer)
-    fixed = lint.network.with_settings(example).graph.requirements
-    failure = next((each for each in fixed if each.condition is False), None)
-    notes = [f"at {assignments(example)}: {failure.need.message}"] if failure else []
+    failures = certain(lint.network.with_settings(example))
+    notes = [f"at {assignments(example)}: {failure.requirement.need.message}" for failure in failures[:1]]
     return Finding(node or _block_of(lint, requirement), message, None, example, notes, help, span=requirement.span)
 
 
