@@ -7,8 +7,8 @@ from typing import Any
 
 from convspec.graph import Tensor
 from convspec.layers.activation import ACTIVATIONS
-from convspec.readers.idioms import by_number, clipping, softmax_over
-from convspec.readers.importing import Link, link
+from convspec.readers.importing.idioms import by_number, clipping, softmax_over
+from convspec.readers.importing.links import Link, link
 from convspec.readers.keras.use import Use, translates
 from convspec.readers.unsupported import Unsupported
 

@@ -12,7 +12,7 @@ from typing import Any
 from convspec import limits
 from convspec.diagnostics import NetworkError, fault
 from convspec.layers import Array, np
-from convspec.readers.importing import MALFORMED, invalid, problem
+from convspec.readers.importing.faults import MALFORMED, invalid, problem
 from convspec.source import Source
 
 _CONFIG = "config.json"

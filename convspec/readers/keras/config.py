@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import graphlib
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -11,7 +10,9 @@ from typing import Any, NamedTuple, TypeAlias
 from convspec import limits
 from convspec.diagnostics import fault
 from convspec.readers.detect import NotANetwork
-from convspec.readers.importing import Names, invalid
+from convspec.readers.importing.faults import invalid
+from convspec.readers.importing.names import Names
+from convspec.readers.importing.ordering import in_running_order
 from convspec.words import shortened
 
 Declared: TypeAlias = tuple[int | None, ...]
@@ -208,17 +209,11 @@ def _functional(name: str, config: Mapping[str, Any], layers: list[Layer]) -> Mo
 
 def _in_order(calls: Mapping[tuple[str, int], Call]) -> list[Call]:
     """The config's own order, unless a layer that is called twice needs a later layer in between."""
-    before = {
+    reads = {
         key: [ref[:2] for ref in leaves([call.args, call.kwargs]) if isinstance(ref, Ref) and ref[:2] in calls]
         for key, call in calls.items()
     }
-    position = {key: index for index, key in enumerate(calls)}
-    if all(position[other] < position[key] for key, others in before.items() for other in others):
-        return list(calls.values())
-    try:
-        return [calls[key] for key in graphlib.TopologicalSorter(before).static_order()]
-    except graphlib.CycleError as error:
-        raise invalid(f"the layer `{shortened(error.args[1][0][0])}` depends on its own output") from None
+    return [calls[key] for key in in_running_order(reads, lambda key: f"the layer `{shortened(key[0])}`")]
 
 
 def _ref(value: Any) -> Ref:

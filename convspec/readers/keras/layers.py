@@ -6,8 +6,8 @@ from typing import Any
 
 from convspec.dims import fixed
 from convspec.graph import Tensor
-from convspec.readers.idioms import by_number, with_channels_at
-from convspec.readers.importing import Link, link
+from convspec.readers.importing.idioms import by_number, with_channels_at
+from convspec.readers.importing.links import Link, link
 from convspec.readers.keras.activations import activated, option_for
 from convspec.readers.keras.config import leaves
 from convspec.readers.keras.use import Use, translates

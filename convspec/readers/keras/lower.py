@@ -9,13 +9,14 @@ from convspec.builder import Builder
 from convspec.diagnostics import Span
 from convspec.dims import Shape
 from convspec.graph import Origin, Tensor
-from convspec.layers.needs import NoShape
-from convspec.readers.importing import INVALID, Importer, Input, identifier
+from convspec.readers.importing.faults import INVALID
+from convspec.readers.importing.inputs import Input
+from convspec.readers.importing.names import identifier
+from convspec.readers.importing.step import Importer
 from convspec.readers.keras import activations, layers, operations, preprocessing  # noqa: F401
 from convspec.readers.keras.archive import Archive
 from convspec.readers.keras.config import Call, Declared, Model, Ref, leaves
 from convspec.readers.keras.use import TRANSLATIONS, Use
-from convspec.readers.unsupported import Unsupported
 
 
 class Lowering(Importer):
@@ -67,16 +68,10 @@ class Lowering(Importer):
         return [resolved(ref) for ref in model.outputs.values()]
 
     def _translate(self, use: Use, declared: list[Declared]) -> Sequence[Tensor]:
-        def translate() -> Any:
-            if use.operator not in TRANSLATIONS:
-                raise Unsupported
-            if any(tensor.shape is None for tensor in use.tensors):
-                raise NoShape
-            return TRANSLATIONS[use.operator](use)
-
         if not declared[0] and use.operator == "Lambda" and isinstance(shape := use.config.get("output_shape"), list):
             declared = [(None, *shape)]
-        return use.attempt(translate, [_known(shape, use) for shape in declared], params=None, node=use.layer.name)
+        shapes = [_known(shape, use) for shape in declared]
+        return use.attempt(TRANSLATIONS.get(use.operator), shapes, params=None, node=use.layer.name)
 
     def _nested(self, use: Use, model: Model) -> Sequence[Tensor]:
         given = use.argument(0, "inputs")

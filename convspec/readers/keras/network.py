@@ -12,15 +12,9 @@ from convspec.builder import Builder
 from convspec.diagnostics import NetworkError, Span, fault
 from convspec.dialects import KERAS
 from convspec.network import Network
-from convspec.readers.importing import (
-    INVALID,
-    MALFORMED,
-    Names,
-    free_sizes,
-    invalid,
-    named_input,
-    problem,
-)
+from convspec.readers.importing.faults import INVALID, MALFORMED, invalid, problem
+from convspec.readers.importing.inputs import free_sizes, named_input
+from convspec.readers.importing.names import Names
 from convspec.readers.keras.archive import Archive
 from convspec.readers.keras.config import Parser, is_model
 from convspec.readers.keras.lower import Lowering

@@ -5,10 +5,9 @@ from __future__ import annotations
 from itertools import pairwise
 from typing import Any
 
-from convspec.dims import at_least
 from convspec.graph import Tensor
-from convspec.readers.idioms import by_number, clipping, padding
-from convspec.readers.importing import Link, link
+from convspec.readers.importing.idioms import by_number, clipping, indexing, moving, padding, spelled_out, swapping
+from convspec.readers.importing.links import link
 from convspec.readers.keras.config import leaves
 from convspec.readers.keras.use import Use, translates, with_values
 from convspec.readers.unsupported import Unsupported
@@ -42,7 +41,7 @@ def _binary(use: Use) -> Tensor:
     if not isinstance(b, Tensor):
         return use.add(use.x, with_values(op, b))
     if not isinstance(a, Tensor):
-        return use.add(b, with_values(op, a, reverse=op in ("subtract", "divide", "power")))
+        return use.add(b, with_values(op, a, reverse=True))
     if op == "power":
         raise Unsupported("with an exponent computed at run time")
     # Unlike the merging layers, operators match shapes from their last axes, and broadcast the batch.
@@ -123,18 +122,23 @@ def _reshape(use: Use) -> Tensor:
     return use.add(use.x, link("reshape", shape=target))
 
 
-@translates("ops.Transpose", "ops.Swapaxes", "ops.Moveaxis")
+@translates("ops.Transpose")
 def _transpose(use: Use) -> Tensor:
-    config, rank = use.config, len(use.x_shape)
-    if use.operator == "ops.Transpose":
-        return use.add(use.x, link("permute", axes=config.get("axes") or list(reversed(range(rank)))))
-    if use.operator == "ops.Swapaxes":
-        sources, places = [config["axis1"], config["axis2"]], [config["axis2"], config["axis1"]]
-    else:
-        sources, places = list(leaves(config["source"])), list(leaves(config["destination"]))
-    moved = {use.axis(place, rank): use.axis(source, rank) for source, place in zip(sources, places, strict=True)}
-    rest = [axis for axis in range(rank) if axis not in moved.values()]
-    return use.add(use.x, link("permute", axes=[moved[at] if at in moved else rest.pop(0) for at in range(rank)]))
+    return use.add(use.x, link("permute", axes=use.config.get("axes") or list(reversed(range(len(use.x_shape))))))
+
+
+@translates("ops.Swapaxes")
+def _swap_axes(use: Use) -> Tensor:
+    rank = len(use.x_shape)
+    return use.add(use.x, swapping(rank, use.axis(use.config["axis1"], rank), use.axis(use.config["axis2"], rank)))
+
+
+@translates("ops.Moveaxis")
+def _move_axes(use: Use) -> Tensor:
+    rank = len(use.x_shape)
+    sources = [use.axis(axis, rank) for axis in leaves(use.config["source"])]
+    destinations = [use.axis(axis, rank) for axis in leaves(use.config["destination"])]
+    return use.add(use.x, moving(rank, sources, destinations))
 
 
 @translates("ops.Squeeze", "ops.ExpandDims")
@@ -166,20 +170,10 @@ def _get_item(use: Use) -> Tensor:
     key = key if isinstance(key, list) else [key]
     if not all(item is None or item is ... or isinstance(item, int | slice) for item in key):
         raise Unsupported("with an array of indices")
-    spare = len(shape) - sum(isinstance(item, int | slice) for item in key)
-    use.require(spare >= 0, "it has more indices than {shape} has axes", shape=shape)
-    if ... in key:
-        key = [*key[: key.index(...)], *[slice(None)] * spare, *key[key.index(...) + 1 :]]
-    links: list[Link] = []
-    dropped = []
-    for axis, item in enumerate(item for item in key if item is not None):
+    key = spelled_out(key, len(shape))
+    on_axes = [item for item in key if item is not None]
+    use.require(len(on_axes) <= len(shape), "it has more indices than {shape} has axes", shape=shape)
+    for axis, item in enumerate(on_axes):
         if isinstance(item, int):
-            message = f"it takes position {item}, but the axis has {{size}}"
-            use.require(at_least(shape[axis], item + 1 if item >= 0 else -item), message, axis=axis, size=shape[axis])
-            dropped.append(axis)
-            item = slice(item, item + 1 or None)
-        if item != slice(None):
-            links.append(link("slice", axis=axis, start=item.start, stop=item.stop, step=item.step))
-    added = [axis for axis, item in enumerate(item for item in key if not isinstance(item, int)) if item is None]
-    links += [link(type, axes=axes) for type, axes in (("squeeze", dropped), ("unsqueeze", added)) if axes]
-    return use.add(use.x, *links)
+            use.require_position(item, axis, shape)
+    return use.add(use.x, *indexing(key))

@@ -9,7 +9,8 @@ from typing import Any
 from convspec.dims import fixed
 from convspec.graph import Tensor
 from convspec.layers import Array, np
-from convspec.readers.importing import Link, Weight, link
+from convspec.readers.importing.links import Link, link
+from convspec.readers.importing.weights import Weight
 from convspec.readers.keras.config import leaves
 from convspec.readers.keras.use import Use, nested_shape, translates, with_values
 from convspec.readers.unsupported import Unsupported

@@ -5,32 +5,23 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 from convspec.dims import Shape, Size, equal
 from convspec.graph import Origin, Tensor
 from convspec.layers import Array, np
-from convspec.readers.idioms import by_number, with_channels_at
-from convspec.readers.importing import Link, Step, Weight
+from convspec.readers.importing.idioms import by_number, by_stored, with_channels_at
+from convspec.readers.importing.links import Link
+from convspec.readers.importing.step import Step, Translations
+from convspec.readers.importing.weights import Weight
 from convspec.readers.keras.config import Layer, leaves
 from convspec.readers.unsupported import Unsupported
 
 if TYPE_CHECKING:
     from convspec.readers.keras.lower import Lowering
 
-Translation: TypeAlias = Callable[["Use"], Tensor | list[Tensor]]
-
-TRANSLATIONS: dict[str, Translation] = {}
-
-
-def translates(*kinds: str) -> Callable[[Translation], Translation]:
-    """`{n}` in a class's name stands for 1, 2 and 3."""
-
-    def register(function: Translation) -> Translation:
-        TRANSLATIONS.update({kind.format(n=n): function for kind in kinds for n in (1, 2, 3)})
-        return function
-
-    return register
+TRANSLATIONS: Translations[Use] = Translations()
+translates = TRANSLATIONS.register
 
 
 class Use(Step):
@@ -115,5 +106,5 @@ def with_values(op: str, values: Any, *, shape: tuple[int, ...] = (), reverse: b
         return by_number(op, numbers[0], reverse=reverse)
     if len(numbers) != math.prod(shape):
         raise ValueError(f"{len(numbers)} values do not make a tensor of shape {list(shape)}")
-    options = {"op": op, "shape": shape, "learned": False, "reverse": reverse or None}
-    return Link("arithmetic", options, {"weight": Weight(lambda: np.array(numbers, np.float32).reshape(shape))})
+    weight = Weight(lambda: np.array(numbers, np.float32).reshape(shape), shape)
+    return by_stored(op, weight, learned=False, reverse=reverse)

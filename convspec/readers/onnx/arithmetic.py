@@ -10,8 +10,8 @@ import numpy as np
 
 from convspec.dims import fixed
 from convspec.graph import Tensor
-from convspec.readers.idioms import by_number, clipping, softmax_over
-from convspec.readers.importing import Link, link
+from convspec.readers.importing.idioms import by_number, by_stored, clipping, softmax_over
+from convspec.readers.importing.links import Link, link
 from convspec.readers.onnx.call import Call, Value, translates
 from convspec.readers.onnx.constants import Constant
 from convspec.readers.onnx.sizes import folded, reduced, wholes
@@ -40,15 +40,13 @@ _LARGEST_FLOAT = 3.4e38  # what exporters write for "no bound"
 
 def with_constant(op: str, constant: Constant, rank: int, *, reverse: bool = False) -> Link:
     """Arithmetic between a tensor of `rank` axes and a constant."""
-    reverse = reverse and op in ("subtract", "divide", "power")
     if constant.size == 1 and len(constant.shape) <= rank and constant.is_loaded:
         (number,) = wholes(constant)
         return by_number(op, number if isinstance(number, float) else int(fixed(number)), reverse=reverse)
     if constant.is_symbolic:
         raise Unsupported("of a tensor and a list of free sizes")
-    constant = constant.reshaped(*constant.shape or [1])
-    options = {"op": op, "shape": constant.shape, "reverse": reverse or None, "learned": constant.learned and None}
-    return Link("arithmetic", options, {"weight": constant.weight()})
+    weight = constant.reshaped(*constant.shape or [1]).weight()
+    return by_stored(op, weight, learned=constant.learned, reverse=reverse)
 
 
 @translates(*_BINARY, "Sum", "Mean")

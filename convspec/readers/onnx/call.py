@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from convspec.dims import Shape, fixed
 from convspec.graph import Origin, Tensor
-from convspec.readers.importing import Link, Step
+from convspec.readers.importing.links import Link
+from convspec.readers.importing.step import Step, Translations
 from convspec.readers.onnx.constants import Constant
 from convspec.readers.onnx.model import Operator
 from convspec.readers.unsupported import Unsupported
@@ -16,17 +16,9 @@ if TYPE_CHECKING:
     from convspec.readers.onnx.lower import Lowering
 
 Value: TypeAlias = Tensor | Constant
-Translation: TypeAlias = Callable[["Call"], Value | list[Tensor] | list[Constant]]
 
-TRANSLATIONS: dict[str, Translation] = {}
-
-
-def translates(*operators: str) -> Callable[[Translation], Translation]:
-    def register(function: Translation) -> Translation:
-        TRANSLATIONS.update(dict.fromkeys(operators, function))
-        return function
-
-    return register
+TRANSLATIONS: Translations[Call] = Translations()
+translates = TRANSLATIONS.register
 
 
 class Call(Step):

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from convspec.dims import Size, at_least, ceil_div, equal, fixed, total
+from convspec.dims import Size, ceil_div, equal, fixed, total
 from convspec.graph import Tensor
-from convspec.readers.importing import Link, link
+from convspec.readers.importing.idioms import pieces, slicing
+from convspec.readers.importing.links import link
 from convspec.readers.onnx.call import Call, Value, translates
 from convspec.readers.onnx.constants import Constant
 from convspec.readers.unsupported import Unsupported
@@ -31,7 +32,7 @@ def _slice(call: Call) -> Value:
     if isinstance(x, Constant) and all(isinstance(bound, int) for bound in (*starts, *ends)):
         return _sliced(x, cuts)
     taken = ((axis, cut) for axis, cut in cuts.items() if (cut.start, cut.stop, cut.step) != (None, None, None))
-    return call.add(call.x, *(_slicing(axis, cut) for axis, cut in taken))
+    return call.add(call.x, *(slicing(axis, cut) for axis, cut in taken))
 
 
 def _cut(start: Size, stop: Size, step: Size) -> slice:
@@ -42,17 +43,13 @@ def _cut(start: Size, stop: Size, step: Size) -> slice:
     return slice(None if from_edge else start, None if to_edge else stop, None if step == 1 else step)
 
 
-def _slicing(axis: int, cut: slice) -> Link:
-    return link("slice", axis=axis, start=cut.start, stop=cut.stop, step=cut.step)
-
-
 @translates("Split")
 def _split(call: Call) -> Any:
     x, count = call.value(), len(call.node.outputs)
     axis = call.axis(call.attributes.get("axis", 0), len(call.x_shape))
     length, sizes = call.x_shape[axis], call.sizes(1, "split")
     if not sizes and "num_outputs" in call.attributes and length % count != 0:  # the last piece may be shorter
-        sizes = [*[ceil_div(length, count)] * (count - 1), length - ceil_div(length, count) * (count - 1)]
+        sizes = pieces(length, ceil_div(length, count), count)
     if sizes and len(sizes) != count:
         raise ValueError(f"`split` has {len(sizes)} entries for {count} outputs")
     if isinstance(x, Tensor):
@@ -76,11 +73,8 @@ def _gather(call: Call) -> Value:
         return Constant.derived(tuple(map(fixed, shape)), lambda a, i: np.take(a, i.astype(int), axis), x, indices)
     if len(indices.shape) > 1 or not indices.size or (cut := _as_slice(indices.items())) is None:
         raise Unsupported("with `indices` that are not evenly spaced", shape)
-    # A slice would clamp an index that is out of range, where Gather fails.
-    reach = max(index + 1 if index >= 0 else -index for index in indices.items())
-    message = "it takes a position that needs a size of at least {reach}, but the axis has {size}"
-    call.require(at_least(call.x_shape[axis], reach), message, axis=axis, reach=reach, size=call.x_shape[axis])
-    return call.add(x, _slicing(axis, cut), *([] if indices.shape else [link("squeeze", axes=[axis])]))
+    call.require_position(max(indices.items(), key=lambda index: abs(index + 0.5)), axis, call.x_shape)
+    return call.add(x, slicing(axis, cut), *([] if indices.shape else [link("squeeze", axes=[axis])]))
 
 
 def _as_slice(indices: list[int]) -> slice | None:

@@ -5,16 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from convspec.graph import Tensor
-from convspec.readers.idioms import by_number
-from convspec.readers.importing import Link, link
+from convspec.readers.importing.idioms import by_number, swapping
+from convspec.readers.importing.links import Link, link
 from convspec.readers.onnx.arithmetic import with_constant
 from convspec.readers.onnx.call import Call, Value, translates
 from convspec.readers.onnx.constants import Constant
 from convspec.readers.unsupported import Unsupported
-
-
-def _transposing(rank: int) -> Link:
-    return link("permute", axes=[*range(rank - 2), rank - 1, rank - 2])
 
 
 def _dense(call: Call, weight: Constant, bias: Constant | None) -> Link:
@@ -37,7 +33,7 @@ def _gemm(call: Call) -> Value:
     else:
         if call.opset < 29:
             call.require_rank(call.x, 2)
-        links = [_transposing(rank)] if call.attributes.get("transA") and rank > 1 else []
+        links = [swapping(rank, -2, -1)] if call.attributes.get("transA") and rank > 1 else []
     if isinstance(b, Constant):
         weight = _times(Constant.rearranged(np.transpose, b) if call.attributes.get("transB") else b, alpha)
         bias = None
@@ -46,7 +42,7 @@ def _gemm(call: Call) -> Value:
         links.append(_dense(call, weight, bias))
     else:
         call.require_rank(b, 2)
-        links += _product(call, call.aside(b, _transposing(2)) if call.attributes.get("transB") else b)
+        links += _product(call, call.aside(b, swapping(2, 0, 1)) if call.attributes.get("transB") else b)
         links += [] if alpha == 1 else [by_number("multiply", alpha)]
     if isinstance(c, Constant):
         links.append(with_constant("add", _times(c, beta), min(rank, 2)))

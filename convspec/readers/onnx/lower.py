@@ -11,8 +11,11 @@ from convspec.builder import Builder
 from convspec.diagnostics import Diagnostic
 from convspec.dims import NotFixed, Shape, names_in, shape_text
 from convspec.graph import Tensor
-from convspec.layers.needs import NoShape
-from convspec.readers.importing import Importer, Link, StoredWeights, free_sizes, identifier
+from convspec.readers.importing.inputs import free_sizes
+from convspec.readers.importing.links import Link
+from convspec.readers.importing.names import identifier
+from convspec.readers.importing.step import Importer
+from convspec.readers.importing.weights import StoredWeights
 from convspec.readers.onnx import arithmetic, indexing, learned, rearranging, sizes, spatial  # noqa: F401
 from convspec.readers.onnx.call import TRANSLATIONS, Call, Value, translates
 from convspec.readers.onnx.constants import Constant
@@ -51,15 +54,9 @@ class Lowering(Importer):
         last = max((index for index, name in enumerate(operator.outputs) if self.is_read(name)), default=0)
         wanted = operator.outputs[: last + 1]
 
-        def translate() -> Any:
-            if operator.type not in TRANSLATIONS:
-                raise Unsupported
-            if any(tensor.shape is None for tensor in call.tensors):
-                raise NoShape
-            if last and operator.type not in ("Split", "If"):
-                raise Unsupported("with more than one output")
-            return TRANSLATIONS[operator.type](call)
-
+        translate = TRANSLATIONS.get(operator.type)
+        if translate and last and operator.type not in ("Split", "If"):
+            translate = _refuse_further_outputs
         stored = (value for value in call.values if isinstance(value, Constant) and value.learned)
         params = sum(constant.size for constant in stored if len(constant.shape) > 1 or not constant.is_loaded)
         declared = [self._declared(name) for name in wanted] or [None]
@@ -81,7 +78,7 @@ class Lowering(Importer):
 
     def _constant_output(self, name: str) -> Tensor:
         call = Call(self, Operator("Constant", name, (name,), (), {}, ()), self.names.claim(identifier(name)))
-        found: Tensor = call.attempt(lambda: call.add(self._anchor(call), _giving(call.constant(0, name))), [None])[0]
+        found: Tensor = call.attempt(lambda _: call.add(self._anchor(call), _giving(call.constant(0, name))))[0]
         return found
 
     def _declared(self, name: str) -> Shape | None:
@@ -101,6 +98,10 @@ class Lowering(Importer):
             message = f"the file declares the output `{name}` as {shown}, but it is {shape_text(shape)}"
             layer = tensor.node.path if tensor.node else None
             self.builder.note(Diagnostic("stale-shape", message, None, "warning", layer))
+
+
+def _refuse_further_outputs(call: Call) -> Value:
+    raise Unsupported("with more than one output")
 
 
 def _giving(constant: Constant) -> Link:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import graphlib
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -18,7 +17,10 @@ from convspec.diagnostics import fault
 from convspec.dialects import ONNX
 from convspec.dims import shape_text
 from convspec.layers import Array
-from convspec.readers.importing import MALFORMED, Input, Names, identifier, invalid, named_input, problem
+from convspec.readers.importing.faults import MALFORMED, invalid, problem
+from convspec.readers.importing.inputs import Input, named_input
+from convspec.readers.importing.names import Names, identifier
+from convspec.readers.importing.ordering import in_running_order
 from convspec.readers.onnx.constants import EAGER_VALUES, Constant, written
 from convspec.words import shortened
 
@@ -174,14 +176,9 @@ def _in_order(operators: list[Operator], given: Iterable[str]) -> list[Operator]
         if count > 1:
             raise invalid(f"the model defines `{shortened(name)}` more than once")
     makers = {name: index for index, operator in enumerate(operators) for name in operator.outputs}
-    before = {index: [makers[name] for name in each.reads if name in makers] for index, each in enumerate(operators)}
-    if all(other < index for index, others in before.items() for other in others):
-        return operators
-    try:
-        return [operators[index] for index in graphlib.TopologicalSorter(before).static_order()]
-    except graphlib.CycleError as error:
-        operator = operators[error.args[1][0]]
-        raise invalid(f"the node `{shortened(operator.name or operator.type)}` depends on its own output") from None
+    reads = {index: [makers[name] for name in each.reads if name in makers] for index, each in enumerate(operators)}
+    order = in_running_order(reads, lambda at: f"the node `{shortened(operators[at].name or operators[at].type)}`")
+    return [operators[index] for index in order]
 
 
 def _operator(node: Any, folder: Path) -> Operator:

@@ -9,7 +9,7 @@ from typing import Any, Self
 from convspec.builder import Builder
 from convspec.dialects import ONNX
 from convspec.network import Network
-from convspec.readers.importing import free_sizes
+from convspec.readers.importing.inputs import free_sizes
 from convspec.readers.onnx.lower import Lowering
 from convspec.readers.onnx.model import load
 

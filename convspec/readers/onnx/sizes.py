@@ -27,7 +27,7 @@ from convspec.dims import (
 from convspec.dims.size import EXACT_DENOMINATOR
 from convspec.graph import Tensor
 from convspec.layers import Array, Needs
-from convspec.readers.importing import link
+from convspec.readers.importing.links import link
 from convspec.readers.onnx.call import Call, Value, translates
 from convspec.readers.onnx.constants import Constant, check_short
 from convspec.readers.unsupported import Unsupported

@@ -8,8 +8,8 @@ import numpy as np
 
 from convspec.dims import Size, fixed, maximum, scaled
 from convspec.layers.window import span_of, split
-from convspec.readers.idioms import padding, spare_axis, with_channels_at
-from convspec.readers.importing import Link, link
+from convspec.readers.importing.idioms import padding, spare_axis, with_channels_at
+from convspec.readers.importing.links import Link, link
 from convspec.readers.onnx.call import Call, Value, translates
 from convspec.readers.onnx.constants import Constant
 from convspec.readers.onnx.sizes import whole

@@ -12,10 +12,11 @@ from typing import Any
 
 from convspec.diagnostics import UsageError
 from convspec.network import Network
-from convspec.readers.pytorch.inputs import shapes_of
 
 
 def read_module(module: Any, input: Any, *, training: bool = False) -> Network:
+    from convspec.readers.pytorch.inputs import shapes_of
+
     shapes = shapes_of(input)
     require_torch()
     from convspec.readers.pytorch.network import TorchNetwork

@@ -15,13 +15,15 @@ from convspec.words import shortened
 _UNNAMED = ("none", "null", "_", "?", "-1")
 
 
-class Input(NamedTuple):
+class Given(NamedTuple):
+    """One input."""
+
     name: str | None
     sizes: tuple[int | str | None, ...]
     """A number, the name of a free size, or None for a free size without a name."""
 
 
-def shapes_of(given: Any) -> list[Input]:
+def shapes_of(given: Any) -> list[Given]:
     """A shape, its text or an example tensor; or a list of these; or a mapping from names to them."""
     if isinstance(given, Mapping):
         found = [parsed(value)._replace(name=str(name)) for name, value in given.items()]
@@ -53,8 +55,8 @@ def _parts(text: str) -> list[str]:
     return [part.strip() for part in re.split("," if "," in inner else r"\s*[xX×]\s*|\s+", inner)]
 
 
-def parsed(value: Any) -> Input:
-    if isinstance(value, Input):
+def parsed(value: Any) -> Given:
+    if isinstance(value, Given):
         return value
     name = None
     sizes = getattr(value, "shape", value)
@@ -63,7 +65,7 @@ def parsed(value: Any) -> Input:
         sizes = _parts(text)
     if not isinstance(sizes, list | tuple) or not 0 < len(sizes) <= limits.RANK:
         raise UsageError(f"`{shortened(str(value))}` is not a shape such as 1x3xHxW")
-    return Input((name and name.strip()) or None, tuple(_size(size, value) for size in sizes))
+    return Given((name and name.strip()) or None, tuple(_size(size, value) for size in sizes))
 
 
 def _size(size: Any, whole: Any) -> int | str | None:

@@ -14,8 +14,9 @@ from convspec.diagnostics import UsageError, fault
 from convspec.dialects import PYTORCH
 from convspec.graph import Tensor
 from convspec.network import Network
+from convspec.readers.importing.inputs import Input, free_sizes
 from convspec.readers.pytorch.faults import RULE, described
-from convspec.readers.pytorch.inputs import Input
+from convspec.readers.pytorch.inputs import Given
 from convspec.readers.pytorch.state import Snapshot
 from convspec.readers.pytorch.tracer import Tracer
 from convspec.words import counted
@@ -26,7 +27,7 @@ _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_O
 class TorchNetwork(Network):
     dialect = PYTORCH
 
-    def __init__(self, module: Any, inputs: Sequence[Input], *, training: bool) -> None:
+    def __init__(self, module: Any, inputs: Sequence[Given], *, training: bool) -> None:
         module = getattr(module, "_orig_mod", module)  # from under `torch.compile`
         if not isinstance(module, torch.nn.Module):
             raise UsageError(f"a `torch.nn.Module` is needed, not an object of type `{type(module).__name__}`")
@@ -45,7 +46,7 @@ class TorchNetwork(Network):
             raise UsageError("the module has lazy layers, so it needs fixed sizes, or to have been called once")
         try:
             module = copy.deepcopy(module).eval()
-            args, kwargs = self._as_arguments({name: torch.zeros(sizes) for name, sizes in self._inputs.items()})
+            args, kwargs = self._as_arguments({name: torch.zeros(x.shape) for name, x in self._inputs.items()})
             with torch.no_grad(), torch.random.fork_rng(devices=[]):
                 module(*args, **kwargs)
         except Exception as error:
@@ -53,15 +54,11 @@ class TorchNetwork(Network):
         return module
 
     def names(self) -> set[str]:
-        return {size for sizes in self._inputs.values() for size in sizes if isinstance(size, str)}
+        return free_sizes(self._inputs.values())
 
     def arguments(self, builder: Builder, wrap: Callable[[Tensor], Any]) -> tuple[list[Any], dict[str, Any]]:
         """Add the inputs, and give what to call the module with."""
-        tensors = {
-            # In a spec, `prev` is the layer before.
-            name: builder.input("previous" if name == "prev" else name, tuple(_size(builder, size) for size in sizes))
-            for name, sizes in self._inputs.items()
-        }
+        tensors = {name: given.add_to(builder) for name, given in self._inputs.items()}
         return self._as_arguments({name: wrap(tensor) for name, tensor in tensors.items()})
 
     def _as_arguments(self, values: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
@@ -82,29 +79,34 @@ class TorchNetwork(Network):
         return {name: _array(weight) for name, weight in tracer.weights.items()}
 
 
-def _size(builder: Builder, size: int | str) -> Any:
-    return size if isinstance(size, int) else builder.size(size)
-
-
 def _array(weight: Any) -> Any:
     return weight.detach().to("cpu", torch.float64 if weight.dtype == torch.float64 else torch.float32).numpy()
 
 
-def _bound(module: Any, inputs: Sequence[Input]) -> tuple[bool, dict[str, tuple[int | str, ...]]]:
-    """Whether `forward` takes the inputs by keyword, and each one's name and sizes."""
+def _bound(module: Any, inputs: Sequence[Given]) -> tuple[bool, dict[str, Input]]:
+    """Whether `forward` takes the inputs by keyword, and each under the name that `forward` has for it."""
     signature = inspect.signature(module.forward)
-    given = [name for name, _ in inputs if name is not None]
-    positional = [name for name, parameter in signature.parameters.items() if parameter.kind in _POSITIONAL]
-    by_keyword = any(name in signature.parameters for name in given)
+    names = [given.name for given in inputs if given.name is not None]
+    by_keyword = any(name in signature.parameters for name in names)
     try:
-        signature.bind(**dict.fromkeys(given)) if by_keyword else signature.bind(*inputs)
+        if by_keyword:
+            signature.bind(**dict.fromkeys(names))
+        else:
+            signature.bind(*inputs)
     except TypeError as error:
         raise UsageError(f"cannot call `forward` with {counted(len(inputs), 'input')}: {error}") from None
-    numbered = [f"input{n}" for n in range(len(positional) + 1, len(inputs) + 1)]
-    names = given or (["input"] if len(inputs) == 1 else [*positional, *numbered])
-    return by_keyword, {
-        name: tuple(
-            f"{name if name.isidentifier() else 'input'}_{axis}" if n is None else n for axis, n in enumerate(sizes)
-        )
-        for name, (_, sizes) in zip(names, inputs, strict=False)
-    }
+    names = names or _default_names(signature, len(inputs))
+    return by_keyword, {name: _named(name, given) for name, given in zip(names, inputs, strict=True)}
+
+
+def _default_names(signature: inspect.Signature, count: int) -> list[str]:
+    if count == 1:
+        return ["input"]
+    positional = [name for name, parameter in signature.parameters.items() if parameter.kind in _POSITIONAL]
+    return [*positional[:count], *(f"input{index + 1}" for index in range(len(positional), count))]
+
+
+def _named(name: str, given: Given) -> Input:
+    stem = name if name.isidentifier() else "input"
+    shape = tuple(f"{stem}_{axis}" if size is None else size for axis, size in enumerate(given.sizes))
+    return Input("previous" if name == "prev" else name, shape)  # in a spec, `prev` is the layer before

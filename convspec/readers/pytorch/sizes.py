@@ -165,6 +165,8 @@ def plain(value: Any) -> Any:
         return value.above
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
+    if isinstance(value, slice):
+        return slice(plain(value.start), plain(value.stop), plain(value.step))
     if isinstance(value, Fixed):
         return int(value)
     # NumPy's numbers, and tensors that hold one.

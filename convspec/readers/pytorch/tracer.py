@@ -6,7 +6,6 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import chain
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import torch
@@ -16,6 +15,7 @@ from convspec.diagnostics import NetworkError
 from convspec.dims import Condition, NotFixed, Shape, Undecided
 from convspec.graph import Node, Origin, Tensor
 from convspec.layers.needs import Need
+from convspec.readers.importing.links import Link
 from convspec.readers.pytorch import faults, outputs, witness
 from convspec.readers.pytorch.branches import Branches
 from convspec.readers.pytorch.operators import find, keep_padding_mode
@@ -60,7 +60,7 @@ class Tracer(torch.fx.proxy.TracerBase):  # type: ignore[misc]
         """An operator that compiled code ran on a proxy, out of the tracer's sight."""
         self._users: dict[int, Node] = {}
         """The first layer to use each weight."""
-        tensors = chain(network.snapshot.root.parameters(), network.snapshot.root.buffers(), [torch.empty(0)])
+        tensors = [*network.snapshot.root.parameters(), *network.snapshot.root.buffers(), torch.empty(0)]
         self.example = next(tensor for tensor in tensors if tensor.is_floating_point())
         """A tensor with the module's type of number, on its device."""
 
@@ -211,6 +211,13 @@ class Tracer(torch.fx.proxy.TracerBase):  # type: ignore[misc]
             node.shares = self._users[keys[0]]
         self._users.update({key: node for key in keys if key not in self._users})
         return tuple(map(self._traced, made)) if type == "split" else self._traced(made[0])
+
+    def chain(self, x: Any, *links: Link) -> Any:
+        """Add layers without weights, one after the other. With none, give another object for the same value."""
+        y = self.alias(x)
+        for link in links:
+            y = self.layer(link.type, y, **link.options)
+        return y
 
     def _traced(self, tensor: Tensor) -> Traced:
         if tensor.shape is None:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
+from convspec.readers.importing.idioms import ORDER_MATTERS
 from convspec.readers.pytorch.operators.table import Value, translates
 from convspec.readers.pytorch.proxy import Traced
 from convspec.readers.pytorch.sizes import plain
@@ -24,7 +25,7 @@ def _binary(op: str, t: Tracer, input: Value, other: Value) -> Value:
         return t.layer(op, input, other)
     swapped = not isinstance(input, Traced)
     x, operand = (other, input) if swapped else (input, other)
-    reverse = swapped and op in ("subtract", "divide", "power")
+    reverse = swapped and op in ORDER_MATTERS
     if isinstance(operand, torch.Tensor):
         return t.layer("arithmetic", x, op=op, reverse=reverse, **t.stored(operand))
     value = plain(operand)

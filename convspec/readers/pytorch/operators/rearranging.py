@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from convspec.dims import all_of, any_of, at_least, ceil_div, divisible, equal, fixed
+from convspec.readers.importing.idioms import indexing, moving, pieces, spelled_out, swapping, taking
+from convspec.readers.importing.links import link
 from convspec.readers.pytorch.operators.table import Value, listed, translates
 from convspec.readers.pytorch.sizes import plain
 from convspec.readers.unsupported import Unsupported
@@ -62,15 +64,15 @@ def permute(t: Tracer, input: Value, *axes: Value, dims: Value = None) -> Value:
 
 @translates("transpose swapaxes swapdims t", view=True)
 def transpose(t: Tracer, input: Value, dim0: Value = 0, dim1: Value = -1) -> Value:
-    a, b = _axis(t, dim0, input.ndim), _axis(t, dim1, input.ndim)
-    return permute(t, input, [{a: b, b: a}.get(axis, axis) for axis in range(input.ndim)])
+    rank = input.ndim
+    return t.chain(input, swapping(rank, _axis(t, dim0, rank), _axis(t, dim1, rank)))
 
 
 @translates("movedim moveaxis", view=True)
 def move_axes(t: Tracer, input: Value, source: Value, destination: Value) -> Value:
-    old, new = ([_axis(t, dim, input.ndim) for dim in listed((dims,))] for dims in (source, destination))
-    moved, rest = dict(zip(new, old, strict=True)), (axis for axis in range(input.ndim) if axis not in old)
-    return permute(t, input, [moved[axis] if axis in moved else next(rest) for axis in range(input.ndim)])
+    sources = [_axis(t, dim, input.ndim) for dim in listed((source,))]
+    destinations = [_axis(t, dim, input.ndim) for dim in listed((destination,))]
+    return t.chain(input, moving(input.ndim, sources, destinations))
 
 
 @translates("squeeze", view=True)
@@ -126,23 +128,23 @@ def stack(t: Tracer, tensors: Value, dim: Value = 0) -> Value:
     return concat(t, [unsqueeze(t, x, dim) for x in tensors], dim)
 
 
-def _pieces(t: Tracer, input: Value, dim: Value, **options: Any) -> Value:
-    pieces = t.layer("split", input, axis=dim, **options)
-    for index, piece in enumerate(pieces):
-        piece.pieces = {pieces[0].tensor: index}
-    return pieces
+def _cut(t: Tracer, input: Value, dim: Value, **options: Any) -> Value:
+    parts = t.layer("split", input, axis=dim, **options)
+    for index, part in enumerate(parts):
+        part.pieces = {parts[0].tensor: index}
+    return parts
 
 
 @translates("split split_with_sizes", view=True)
 def split(t: Tracer, tensor: Value, split_size: Value, dim: Value = 0) -> Value:
     length, step = plain(tensor.shape[_axis(t, dim, tensor.ndim)]), plain(split_size)
     if isinstance(step, list):
-        return _pieces(t, tensor, dim, sizes=step)
+        return _cut(t, tensor, dim, sizes=step)
     t.require(at_least(step, 1), "cannot split into pieces of {step}", step=step)
     count = fixed(ceil_div(length, step))
     if count * step == length:
-        return _pieces(t, tensor, dim, parts=count)
-    return _pieces(t, tensor, dim, sizes=[*[step] * (count - 1), length - step * (count - 1)])
+        return _cut(t, tensor, dim, parts=count)
+    return _cut(t, tensor, dim, sizes=pieces(length, step, count))
 
 
 @translates("chunk", view=True)
@@ -151,17 +153,17 @@ def chunk(t: Tracer, input: Value, chunks: Value, dim: Value = 0) -> Value:
     t.require(count > 0, "cannot make {count} chunks", count=count)
     step = ceil_div(length, count)
     if t.branches.always(divisible(length, count)):
-        return _pieces(t, input, dim, parts=count)
-    last = length - step * (count - 1)
-    if not t.branches.always(at_least(last, 1)):  # so short an axis gives fewer chunks
+        return _cut(t, input, dim, parts=count)
+    sizes = pieces(length, step, count)
+    if not t.branches.always(at_least(sizes[-1], 1)):  # so short an axis gives fewer chunks
         return split(t, input, fixed(step), dim)
-    return _pieces(t, input, dim, sizes=[*[step] * (count - 1), last])
+    return _cut(t, input, dim, sizes=sizes)
 
 
 @translates("unbind", view=True)
 def unbind(t: Tracer, input: Value, dim: Value = 0) -> Value:
-    pieces = _pieces(t, input, dim, parts=fixed(plain(input.shape[_axis(t, dim, input.ndim)])))
-    return tuple(piece.squeeze(dim) for piece in pieces)
+    parts = _cut(t, input, dim, parts=fixed(plain(input.shape[_axis(t, dim, input.ndim)])))
+    return tuple(part.squeeze(dim) for part in parts)
 
 
 @translates("narrow", view=True)
@@ -176,9 +178,7 @@ def narrow(t: Tracer, input: Value, dim: Value, start: Value, length: Value) -> 
 
 @translates("select", view=True)
 def select(t: Tracer, input: Value, dim: Value, index: Value) -> Value:
-    index = plain(index)
-    one = t.layer("slice", input, axis=dim, start=index, stop=None if index == -1 else index + 1)
-    return t.layer("squeeze", one, axes=dim)
+    return t.chain(input, taking(dim, plain(index)), link("squeeze", axes=dim))
 
 
 @translates("getitem", view=True)
@@ -186,20 +186,7 @@ def getitem(t: Tracer, input: Value, key: Value) -> Value:
     items = list(key) if isinstance(key, tuple) else [key]
     if any(isinstance(item, list | tuple | bool | torch.Tensor) or getattr(item, "ndim", 0) for item in items):
         raise Unsupported("with a list or a tensor as index")
-    taken = sum(item is not None and item is not ... for item in items)
+    items = spelled_out(plain(items), input.ndim)
+    taken = sum(item is not None for item in items)
     t.require(taken <= input.ndim, "{taken} indices are too many for {rank} axes", taken=taken, rank=input.ndim)
-    y, axis = t.alias(input), 0
-    new: list[int] = []
-    for item in items:
-        if item is None:
-            new.append(axis + len(new))
-        elif item is ...:
-            axis += input.ndim - taken
-        elif isinstance(item, slice):
-            start, stop, step = plain([item.start, item.stop, item.step])
-            if start not in (None, 0) or stop is not None or step not in (None, 1):
-                y = t.layer("slice", y, axis=axis, start=None if start == 0 else start, stop=stop, step=step)
-            axis += 1
-        else:
-            y = select(t, y, axis, item)
-    return t.layer("unsqueeze", y, axes=new) if new else y
+    return t.chain(input, *indexing(items))

@@ -1,0 +1,128 @@
+"""Operations that several frameworks have, and that take more than one layer or some thought."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from convspec.dialects import Dialect
+from convspec.dims import Size, maximum
+from convspec.readers.importing.links import Link, link
+from convspec.readers.importing.weights import Weight
+
+ORDER_MATTERS = ("subtract", "divide", "power")
+
+
+def moving(rank: int, sources: Sequence[int], destinations: Sequence[int]) -> Link:
+    """Move some axes, counted from 0, and keep the others in their order."""
+    moved = dict(zip(destinations, sources, strict=True))
+    if len(moved) != len(set(sources)) or len(moved) != len(sources):
+        raise ValueError("an axis is named twice")
+    rest = (axis for axis in range(rank) if axis not in sources)
+    return link("permute", axes=[moved[axis] if axis in moved else next(rest) for axis in range(rank)])
+
+
+def swapping(rank: int, a: int, b: int) -> Link:
+    order = list(range(rank))
+    order[a], order[b] = order[b], order[a]
+    return link("permute", axes=order)
+
+
+def with_channels_at(axis: int, rank: int, dialect: Dialect, *links: Link) -> list[Link]:
+    """`links`, for a tensor whose channels are on `axis`, wherever the dialect expects them."""
+    axis, home = axis % rank, rank - 1 if dialect.channels_last else 1
+    if axis == home:
+        return list(links)
+    return [moving(rank, [axis], [home]), *links, moving(rank, [home], [axis])]
+
+
+def spare_axis(kept: Sequence[bool], dialect: Dialect) -> int | None:
+    """An axis that can pass for the channels, for a layer that must leave it and the batch as they are."""
+    rank = len(kept)
+    if rank < 3 or not kept[0]:
+        return None
+    preferred = (rank - 1, 1) if dialect.channels_last else (1, rank - 1)
+    return next((axis for axis in preferred if kept[axis]), None)
+
+
+def padding(pairs: Sequence[tuple[Size, Size]], dialect: Dialect, mode: str, value: float) -> list[Link]:
+    """Pad any of the axes. A negative amount crops."""
+    rank = len(pairs)
+    channels = spare_axis([pair == (0, 0) for pair in pairs], dialect)
+    if channels is not None:
+        pairs = [pair for axis, pair in enumerate(pairs) if axis not in (0, channels)]
+    added = [[maximum(amount, 0) for amount in pair] for pair in pairs]
+    removed = [[maximum(-amount, 0) for amount in pair] for pair in pairs]
+    links = []
+    if any(pair != [0, 0] for pair in removed):
+        links.append(link("crop", cropping=removed))
+    if any(pair != [0, 0] for pair in added):
+        links.append(link("pad", padding=added, mode=None if mode == "zeros" else mode, value=value or None))
+    if not links:
+        return []
+    if channels is not None:
+        return with_channels_at(channels, rank, dialect, *links)
+    new = [0, rank + 1 if dialect.channels_last else 1]  # so that every axis is a spatial one
+    return [link("unsqueeze", axes=new), *links, link("squeeze", axes=new)]
+
+
+def slicing(axis: int, cut: slice) -> Link:
+    return link("slice", axis=axis, start=cut.start, stop=cut.stop, step=cut.step)
+
+
+def taking(axis: int, position: Size) -> Link:
+    """One position of an axis, which stays."""
+    return slicing(axis, slice(position, None if position == -1 else position + 1))
+
+
+def spelled_out(key: Sequence[Any], rank: int) -> list[Any]:
+    """The items of `x[key]`, with a `:` for each axis that `...` stands for."""
+    skipped = rank - sum(item is not None and item is not ... for item in key)
+    return [each for item in key for each in ([slice(None)] * skipped if item is ... else [item])]
+
+
+def indexing(key: Sequence[Any]) -> list[Link]:
+    """Python's `x[key]`, for positions, slices and None."""
+    links, dropped = [], []
+    for axis, item in enumerate(item for item in key if item is not None):
+        if not isinstance(item, slice):
+            links.append(taking(axis, item))
+            dropped.append(axis)
+        elif item.start not in (None, 0) or item.stop is not None or item.step not in (None, 1):
+            backwards = isinstance(item.step, int) and item.step < 0
+            start = None if item.start == 0 and not backwards else item.start
+            links.append(slicing(axis, slice(start, item.stop, item.step)))
+    in_result = [item for item in key if item is None or isinstance(item, slice)]
+    added = [axis for axis, item in enumerate(in_result) if item is None]
+    if dropped:
+        links.append(link("squeeze", axes=dropped))
+    if added:
+        links.append(link("unsqueeze", axes=added))
+    return links
+
+
+def pieces(length: Size, size: Size, count: int) -> list[Size]:
+    """The sizes of `count` pieces, of which the last takes what is left."""
+    return [*[size] * (count - 1), length - size * (count - 1)]
+
+
+def softmax_over(type: str, first: int, shape: Sequence[Size]) -> list[Link]:
+    """A softmax over all the axes from `first` together."""
+    if all(size == 1 for size in shape[first + 1 :]):
+        return [link(type, axis=first)]
+    return [link("flatten", axis=first), link(type, axis=-1), link("reshape", shape=[*[None] * first, *shape[first:]])]
+
+
+def clipping(low: float | None, high: float | None) -> Link:
+    return link("relu6") if (low, high) == (0, 6) else link("clip", min=low, max=high)
+
+
+def by_number(op: str, value: float, *, reverse: bool = False) -> Link:
+    """`x op value`, or with `reverse`, `value op x`."""
+    return link("arithmetic", op=op, value=value, reverse=(reverse and op in ORDER_MATTERS) or None)
+
+
+def by_stored(op: str, weight: Weight, *, learned: bool, reverse: bool = False) -> Link:
+    """`by_number`, for a tensor in the file."""
+    options = {"op": op, "shape": weight.shape, "reverse": (reverse and op in ORDER_MATTERS) or None}
+    return Link("arithmetic", options | {"learned": None if learned else False}, {"weight": weight})

@@ -1,0 +1,27 @@
+"""A layer that is described, and not yet added. A framework's operator becomes a chain of them."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping
+from typing import Any, NamedTuple
+
+from convspec.graph import Tensor
+from convspec.readers.importing.weights import Weight
+
+
+class Link(NamedTuple):
+    """A layer to apply to the result so far."""
+
+    type: str
+    options: Mapping[str, Any] = {}
+    """None leaves an option at its default."""
+    weights: Mapping[str, Weight] = {}
+    others: tuple[Tensor, ...] = ()
+    """Its further inputs."""
+    source: Hashable = None
+    """Equal for layers whose weights are the very same ones in the file."""
+    extra_params: int = 0
+
+
+def link(type: str, *others: Tensor, **options: Any) -> Link:
+    return Link(type, options, others=others)

@@ -1,0 +1,78 @@
+"""Floats that a model computes from free sizes, such as `h / 2` on its way to `ceil`.
+
+They are kept as fractions. Wherever floats would give another answer than fractions do, `NotFixed` is raised.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NoReturn, TypeAlias
+
+from convspec.dims import NotFixed, Size
+from convspec.dims.size import EXACT_DENOMINATOR
+
+
+class Ratio:
+    """A formula over a positive number. It is no tuple, which NumPy would take for an axis."""
+
+    __slots__ = ("above", "below")
+
+    def __init__(self, above: Size, below: int = 1) -> None:
+        self.above = above
+        self.below = below
+
+    @property
+    def rounded_by(self) -> int:
+        """The odd part of the denominator. Unless that is 1, a float only comes near this value."""
+        return self.below // (self.below & -self.below)
+
+
+Operand: TypeAlias = "Ratio | Size | float"
+
+
+def times(first: Operand, second: Operand) -> Ratio:
+    a, b = _as_ratios(first, second)
+    if _cancels(a, b) or _cancels(b, a):  # in floats, `1 / 49 * 49` is less than 1
+        _wait_for_sizes(a, b)
+    return Ratio(a.above * b.above, a.below * b.below)
+
+
+def over(first: Operand, second: Operand) -> Ratio:
+    a, b = _as_ratios(first, second)
+    if (a.above, a.below) == (b.above, b.below):
+        return Ratio(1)
+    if not isinstance(b.above, int) or b.above == 0:
+        _wait_for_sizes(b, a)
+    sign = -1 if b.above < 0 else 1
+    return Ratio(sign * a.above * b.below, sign * b.above * a.below)
+
+
+def aligned(first: Operand, second: Operand) -> tuple[Size, Size, int]:
+    """Both numerators and their common denominator: for sums, remainders and comparisons."""
+    a, b = _as_ratios(first, second)
+    if math.gcd(a.rounded_by, b.rounded_by) > 1:  # two rounded thirds need not make a whole
+        _wait_for_sizes(a, b)
+    return a.above * b.below, b.above * a.below, a.below * b.below
+
+
+def _cancels(ratio: Ratio, factor: Ratio) -> bool:
+    """Whether `factor` may make a whole number of a value that was rounded."""
+    if isinstance(factor.above, int):
+        return math.gcd(factor.above, ratio.rounded_by) > 1
+    return ratio.rounded_by > 1
+
+
+def _as_ratios(first: Operand, second: Operand) -> tuple[Ratio, Ratio]:
+    def converted(value: Operand) -> Ratio:
+        if not isinstance(value, float):
+            return value if isinstance(value, Ratio) else Ratio(value)
+        if not (value * EXACT_DENOMINATOR).is_integer():
+            _wait_for_sizes(first, second)
+        return Ratio(*value.as_integer_ratio())
+
+    return converted(first), converted(second)
+
+
+def _wait_for_sizes(*operands: Operand) -> NoReturn:
+    values = (each.above if isinstance(each, Ratio) else each for each in operands)
+    raise NotFixed(next(value for value in values if not isinstance(value, int | float)))

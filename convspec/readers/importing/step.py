@@ -1,0 +1,166 @@
+"""Turns one operator of an ONNX or Keras file into layers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, Generic, NoReturn, Self, TypeVar
+
+from convspec.builder import Builder
+from convspec.dims import Condition, Shape, Size, at_least
+from convspec.graph import Node, Origin, Tensor
+from convspec.layers.dense import Opaque
+from convspec.layers.needs import Need, NoShape
+from convspec.layers.registry import LayerType
+from convspec.readers.importing.faults import INVALID, MALFORMED, problem
+from convspec.readers.importing.inputs import Input
+from convspec.readers.importing.links import Link
+from convspec.readers.importing.names import Names
+from convspec.readers.importing.weights import StoredWeights, require_fit
+from convspec.readers.unsupported import Unsupported, stand_in
+from convspec.words import counted
+
+S = TypeVar("S", bound="Step")
+
+
+class Translations(dict[str, Callable[[S], Any]], Generic[S]):
+    """For each operator, the function that adds its layers and gives its result, or a list of several."""
+
+    def register(self, *operators: str) -> Callable[[Callable[[S], Any]], Callable[[S], Any]]:
+        """A decorator. `{n}` in a name stands for 1, 2 and 3."""
+
+        def registered(translate: Callable[[S], Any]) -> Callable[[S], Any]:
+            self.update({operator.format(n=n): translate for operator in operators for n in (1, 2, 3)})
+            return translate
+
+        return registered
+
+
+class Importer:
+    """One lowering of a model file."""
+
+    def __init__(self, builder: Builder, inputs: Sequence[Input]) -> None:
+        self.builder = builder
+        self.weights = StoredWeights()
+        self.names = Names(["input", "prev", *(given.name for given in inputs)])
+        self.first_uses: dict[Hashable, Node] = {}
+        for given in inputs:
+            given.add_to(builder)
+
+    @property
+    def as_declared(self) -> bool:
+        """Whether the inputs still have the sizes for which the file declares its other shapes."""
+        return not self.builder.graph.freed
+
+
+class Step:
+    """One operator on its way to becoming layers. The last of them takes its name."""
+
+    def __init__(self, importer: Importer, operator: str, path: str, inputs: Sequence[Tensor], origin: Origin) -> None:
+        self.importer = importer
+        self.builder = importer.builder
+        self.dialect = importer.builder.graph.dialect
+        self.operator = operator
+        self.path = path
+        self.tensors = inputs
+        self.origin = origin
+
+    def attempt(
+        self,
+        translate: Callable[[Self], Any] | None,
+        declared: Sequence[Shape | None] = (None,),
+        *,
+        params: Size | None = 0,
+        node: str = "",
+    ) -> Sequence[Any]:
+        """One result for each output, whether `translate` works, meets an error or finds an unsupported form.
+
+        The other arguments are for `stand_in`: `declared` holds the shapes that the file gives the outputs.
+        """
+        with self.builder.guard(self.path, self.origin):
+            try:
+                if translate is None:
+                    raise Unsupported
+                if any(tensor.shape is None for tensor in self.tensors):
+                    raise NoShape
+                result = translate(self)
+                return result if isinstance(result, list) else [result]
+            except Unsupported as error:
+                if error.shape:
+                    declared = [error.shape]
+                elif not self.importer.as_declared:
+                    declared = [None] * len(declared)
+                return stand_in(
+                    self.builder,
+                    self.operator,
+                    self.path,
+                    error.inputs or self.tensors,
+                    declared,
+                    form=str(error),
+                    params=params,
+                    node=node,
+                    origin=self.origin,
+                )
+            except MALFORMED as error:
+                message = f"this `{self.operator}` is malformed: {problem(error)}"
+                self.builder.fail(INVALID, message, self.path, self.origin)
+        return self.builder.add(LayerType(self.operator, Opaque), self.tensors, None, self.path, self.origin)
+
+    def shape(self, tensor: Tensor) -> Shape:
+        if tensor.shape is None:
+            raise NoShape
+        return tensor.shape
+
+    def require(self, condition: Condition, message: str, *, axis: int | None = None, **values: Any) -> None:
+        need = Need(condition, "shape-mismatch", message, values, axis=axis)
+        self.builder.require(need, self.path, self.origin, self.tensors)
+        if condition is False:
+            raise NoShape
+
+    def require_rank(self, tensor: Tensor, rank: int) -> None:
+        message = f"it takes a shape of {counted(rank, 'axis', 'axes')}, but gets {{shape}}"
+        self.require(len(self.shape(tensor)) == rank, message, shape=tensor.shape)
+
+    def require_position(self, position: int, axis: int, shape: Shape) -> None:
+        """A slice would clamp a position that is out of range, where taking it fails."""
+        fits = at_least(shape[axis], position + 1 if position >= 0 else -position)
+        self.require(fits, f"it takes position {position}, but the axis has {{size}}", axis=axis, size=shape[axis])
+
+    def axis(self, axis: int, rank: int) -> int:
+        """`axis` counted from 0."""
+        self.require(-rank <= axis < rank, f"it names axis {axis}, but the shape has {counted(rank, 'axis', 'axes')}")
+        return axis % rank
+
+    def checked(self, declared: Size | None, actual: Size) -> Size | None:
+        """A declared channel count, for a layer to check; None if that would say nothing."""
+        return None if declared == actual else declared
+
+    def add(self, x: Tensor, *links: Link) -> Tensor:
+        """Apply the layers that give the operator's result."""
+        return self.add_all(x, *links)[0]
+
+    def add_all(self, x: Tensor, *links: Link) -> list[Tensor]:
+        """`add`, where the last layer has several outputs."""
+        *earlier, last = links or [Link("identity")]
+        return self._apply(self.aside(x, *earlier), last, self.path)
+
+    def aside(self, x: Tensor, *links: Link) -> Tensor:
+        """Apply layers on the way to the result."""
+        for each in links:
+            x = self._apply(x, each, self.importer.names.claim(f"{self.path}_{each.type}"))[0]
+        return x
+
+    def refuse_values(self, form: str, x: Tensor, *links: Link) -> NoReturn:
+        """For a form whose shape these layers give, but not its values."""
+        y = self.aside(x, *links)
+        raise Unsupported(form, self.shape(y), [y])
+
+    def _apply(self, x: Tensor, link: Link, path: str) -> list[Tensor]:
+        outputs = self.builder.add(link.type, [x, *link.others], link.options, path, self.origin)
+        node = self.builder.graph.nodes[-1]
+        node.extra_params = link.extra_params
+        if node.solved:
+            first = node if link.source is None else self.importer.first_uses.setdefault(link.source, node)
+            node.shares = None if first is node else first
+            require_fit(self.builder, node, {name: weight.shape for name, weight in link.weights.items()})
+            self.importer.weights.add(path, link.weights)
+        return list(outputs)
