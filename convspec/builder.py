@@ -246,23 +246,9 @@ class Builder:
                 self.size(name) if self.graph.freed.get(name, 0) == size else size
                 for name, size in zip(letters, wanted, strict=True)
             ]
-        shown = tuple("_" if size is None else size for size in wanted)
-        message = "expected the shape {wanted}, but it is {shape}"
-        sizes = [(axis, a, b) for axis, (a, b) in enumerate(zip(shape, wanted, strict=False)) if b is not None]
-        checks = [(equal(a, b), axis, {"actual": a, "declared": b}) for axis, a, b in sizes]
-        if len(shape) != len(wanted):
-            hint = "shapes include the batch axis" if len(wanted) == len(shape) - 1 else None
-            self.require(
-                Need(False, "shape-mismatch", message, {"wanted": shown, "shape": shape}, "expect", help=hint),
-                path,
-                origin,
-                [tensor],
-            )
-            return Tensor(tensor.name, None, tensor.node)
-        for matches, axis, values in checks:
-            need = Need(matches, "shape-mismatch", message, {"wanted": shown, "shape": shape, **values}, "expect", axis)
+        for need in _expectations(shape, wanted):
             self.require(need, path, origin, [tensor])
-            if matches is False:
+            if need.condition is False:
                 return Tensor(tensor.name, None, tensor.node)
         return tensor
 
@@ -299,6 +285,19 @@ def too_many_layers(span: Span | None) -> ConvspecError:
     return fault("limit-exceeded", message, span)
 
 
+def _expectations(shape: Shape, wanted: Sequence[Size | None]) -> Iterator[Need]:
+    message = "expected the shape {wanted}, but it is {shape}"
+    values = {"wanted": tuple("_" if size is None else size for size in wanted), "shape": shape}
+    if len(shape) != len(wanted):
+        hint = "shapes include the batch axis" if len(wanted) == len(shape) - 1 else None
+        yield Need(False, "shape-mismatch", message, values, "expect", help=hint)
+        return
+    for axis, (actual, declared) in enumerate(zip(shape, wanted, strict=True)):
+        if declared is not None:
+            sizes = {**values, "actual": actual, "declared": declared}
+            yield Need(equal(actual, declared), "shape-mismatch", message, sizes, "expect", axis)
+
+
 def _run_rule(layer: Layer, need: Needs, shapes: list[Shape]) -> Shape | list[Shape]:
     result = layer.shape(need, *shapes)
     if isinstance(result, list) and not all(isinstance(shape, tuple) for shape in result):
@@ -314,11 +313,8 @@ def _check_arity(kind: LayerType, options: Mapping[str, Any], count: int) -> Non
         for name, value in options.items()
     )
     if count < fewest or (most is not None and count > most):
-        wanted = (
-            f"at least {counted(fewest, 'input')}"
-            if count < fewest and most != fewest
-            else counted(most or fewest, "input")
-        )
+        too_few = count < fewest and most != fewest
+        wanted = f"at least {counted(fewest, 'input')}" if too_few else counted(most or fewest, "input")
         raise OptionError(f"`{kind.name}` takes {wanted}, but gets {count}", "from", "name its inputs in `from`")
 
 

@@ -91,9 +91,8 @@ def _checked(network: Network, *, with_lint: bool) -> tuple[Report, Space | None
 
         diagnostics += lint(network, space)
     claims = tuple(_claim(network, name, verdict, complete=not unchecked) for name in graph.claims)
-    return Report(
-        network.path, in_order(diagnostics), network, network.source, unchecked=tuple(unchecked), claims=claims
-    ), space
+    report = Report(network.path, in_order(diagnostics), network, network.source)
+    return report._replace(unchecked=tuple(unchecked), claims=claims), space
 
 
 def _claim(network: Network, name: str, verdict: Verdict, *, complete: bool) -> Claim:

@@ -124,6 +124,11 @@ class Requirement(NamedTuple):
     def span(self) -> Span | None:
         return self.origin.at(self.need.option)
 
+    @property
+    def operands(self) -> tuple[int, ...]:
+        """For a merge, the two inputs whose sizes it compares. Those are `a` and `b` among its values."""
+        return tuple(self.need.values.get("operands", ()))
+
 
 class Declared(NamedTuple):
     """The values that a spec claims for a size, or allows for an unknown."""

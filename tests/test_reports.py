@@ -103,3 +103,14 @@ def test_another_fault_does_not_take_away_the_nearest_sizes():
     layers = [{"type": "max_pool1d", "kernel": 2}, {"type": "upsample", "scale": 2}]
     layers += [{"type": "concat", "from": ["input", "prev"]}, conv(1, in_channels=5)]
     assert errors(spec(layers, [1, 2, 33]))[0].help[0] == "make the input's length 32 or 34"
+
+
+def test_a_wrong_feature_count_is_traced_along_the_axis_that_does_not_fit():
+    layers = [
+        {"name": "narrow", "type": "conv2d", "filters": 2, "kernel": [1, 3]},
+        {"type": "flatten"},
+        {"type": "dense", "units": 1, "in_features": 2 * 4 * 9},
+    ]
+    (found,) = errors(spec(layers, [1, 1, 4, 9]))
+    assert "width: 9 (`input`) -> 7 (`narrow`)" in found.notes
+    assert "set `padding: [0, 1]` on `narrow`" in found.help

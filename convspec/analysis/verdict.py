@@ -168,7 +168,7 @@ def _first_to_conflict(network: Network, space: Space, stated: Stated) -> Failur
     # A merge that only tiny inputs get through is the fault, though it is a later layer that stops those.
     usual = space.within(dict.fromkeys(space.domains.keys() - space.graph.batch_sizes, IntSet.between(_USUAL_SIZE)))
     last = conflict(stated, usual.satisfiable)[-1]
-    if "operands" in last.need.values and last.position < clashing[-1].position:
+    if last.operands and last.position < clashing[-1].position:
         space = usual
     else:
         last = clashing[-1]

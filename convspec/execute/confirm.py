@@ -19,9 +19,9 @@ def confirm(network: Network, sizes: Mapping[str, int]) -> None:
     graph = network.with_settings(sizes).graph
     formulas = {tensor.name: tensor.shape for node in network.graph.nodes for tensor in node.outputs}
     where = f" at {assignments(sizes)}" if sizes else ""
-    for node in (node for node in graph.nodes if not node.solved):
-        message = f"layer `{node.path}` was solved for free sizes, but its rule refuses them{where}"
-        raise node.fault("executor-disagrees", message)
+    if unsolved := next((node for node in graph.nodes if not node.solved), None):
+        message = f"layer `{unsolved.path}` was solved for free sizes, but its rule refuses them{where}"
+        raise unsolved.fault("executor-disagrees", message)
     check_memory(graph)
     # Only shapes are compared, and zeros are valid indices too.
     inputs = {
@@ -35,13 +35,5 @@ def confirm(network: Network, sizes: Mapping[str, int]) -> None:
             real, said = shape_text(array.shape), shape_text(rule)
             message = f"layer `{tensor.name}` gives {real} in NumPy, but its shape rule says {said}{where}"
             hint = "this is a fault in the layer's class, not in the network: please report it"
-            raise NetworkError(
-                Diagnostic(
-                    "executor-disagrees",
-                    message,
-                    tensor.node.origin.span,
-                    layer=tensor.node.path,
-                    help=(hint,),
-                    counterexample=sizes or None,
-                )
-            )
+            found = Diagnostic("executor-disagrees", message, tensor.node.origin.span, layer=tensor.node.path)
+            raise NetworkError(found._replace(help=(hint,), counterexample=sizes or None))

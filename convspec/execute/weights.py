@@ -17,6 +17,7 @@ from convspec.words import did_you_mean, shortened
 
 _IGNORED = "num_batches_tracked"
 _MOST_PROBLEMS = 20
+_NO_BFLOAT16 = "`.npy` and `.npz` cannot hold bfloat16: use float32 or `.safetensors`"
 
 
 def weight_shapes(graph: Graph) -> dict[str, tuple[int, ...]]:
@@ -36,7 +37,7 @@ def real_array(value: Any, what: str, rule: str) -> Array:
     except (TypeError, ValueError, RuntimeError) as error:  # a tensor on a GPU, say, or ragged lists
         raise fault(rule, f"{what} cannot be made a NumPy array: {shortened(str(error), 200)}") from None
     if not np.can_cast(array.dtype, np.float64, "same_kind"):
-        hints = ["`.npy` and `.npz` cannot hold bfloat16: use float32 or `.safetensors`"] * (array.dtype == "V2")
+        hints = [_NO_BFLOAT16] if array.dtype == "V2" else []
         raise fault(rule, f"{what} holds `{shortened(array.dtype.name)}`, not real numbers", None, *hints)
     return array
 
@@ -64,9 +65,8 @@ class RandomWeights:
         for name, sizes in node.layer.weights(*(array.shape for array in arrays)).items():
             shape = tuple(map(fixed, sizes))
             outputs = (shape or (1,))[-1 if node.layer.dialect.kernel_first else 0]
-            made[name] = random_weight(
-                f"{(node.shares or node).path}.{name}", shape, math.prod(shape) // max(outputs, 1) or 1, self._seed
-            )
+            fan_in = math.prod(shape) // max(outputs, 1) or 1
+            made[name] = random_weight(f"{(node.shares or node).path}.{name}", shape, fan_in, self._seed)
         return made
 
 
@@ -81,16 +81,14 @@ class GivenWeights:
         }
         self._dtype = dtype
         for node in graph.nodes:  # a layer that is used twice is stored once, under the path of its first use
-            for name in node.layer.weights(*node.input_shapes) if node.layer and node.shares else ():
-                if (first := f"{(node.shares or node).path}.{name}") in self._weights:
-                    self._weights.setdefault(f"{node.path}.{name}", self._weights[first])
+            if node.layer and node.shares:
+                for name in node.layer.weights(*node.input_shapes):
+                    if (first := f"{node.shares.path}.{name}") in self._weights:
+                        self._weights.setdefault(f"{node.path}.{name}", self._weights[first])
         if problems := self._problems(weight_shapes(graph)):
-            more = (
-                [f"and {len(problems) - _MOST_PROBLEMS} more weights are at fault"]
-                if len(problems) > _MOST_PROBLEMS
-                else []
-            )
-            raise NetworkError(*(Diagnostic("weights", message) for message in [*problems[:_MOST_PROBLEMS], *more]))
+            if len(problems) > _MOST_PROBLEMS:
+                problems[_MOST_PROBLEMS:] = [f"and {len(problems) - _MOST_PROBLEMS} more weights are at fault"]
+            raise NetworkError(*(Diagnostic("weights", message) for message in problems))
 
     def _problems(self, wanted: Mapping[str, tuple[int, ...]]) -> list[str]:
         missing = [name for name in wanted if name not in self._weights]

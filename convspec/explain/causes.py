@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from convspec.diagnostics import Label
-from convspec.dims import product, shape_text
+from convspec.dims import Size, divisible, product, shape_text
 from convspec.explain.naming import tensor_name
 from convspec.explain.steps import Branch, Step, branches, sources
 from convspec.graph import Graph, Node, Requirement, Tensor
@@ -28,22 +28,15 @@ class Cause(NamedTuple):
 
 
 def cause_of(requirement: Requirement, graph: Graph) -> Cause:
-    need, tensors = requirement.need, requirement.tensors
-    if not tensors or tensors[0].shape is None:
+    need, tensors = requirement.need, _tensors_at_fault(requirement)
+    if not tensors:
         return Cause()
-    if "operands" in need.values:
-        tensors = tuple(tensors[index] for index in need.values["operands"])
-    elif need.option != "like":
-        tensors = tensors[:1]
     if len({len(tensor.shape or ()) for tensor in tensors}) > 1:
         return Cause(notes=tuple(f"`{tensor_name(graph, t)}` is {shape_text(t.shape or ())}" for t in tensors))
     axis, notes = need.axis, []
     if need.option == "in_features" and (flatten := _flatten_before(tensors[0])):
-        tensors, (shape,) = flatten.inputs, flatten.input_shapes
-        factors = "*".join(str(size) if str(size).isalnum() else f"({size})" for size in shape[1:])
-        count = f"{factors} = " if product(shape[1:]) == need.values["actual"] else ""
-        notes.append(f"`{flatten.path}` flattens {shape_text(shape)} to {count}{need.values['actual']}")
-        axis = 1 if graph.dialect.channels_last or len(shape) < 3 else 2
+        tensors, axis = flatten.inputs, _suspect_axis(flatten, need.values["declared"], graph)
+        notes.append(_flattening(flatten, need.values["actual"]))
     shape = tensors[0].shape or ()
     if axis is None and need.option in ("groups", "in_channels", "factor") and need.values.get("noun") != "filters":
         axis = len(shape) - 1 if graph.dialect.channels_last else 1
@@ -63,6 +56,15 @@ def cause_of(requirement: Requirement, graph: Graph) -> Cause:
     return Cause(labels, tuple(notes), tuple(step.node for step in blamed), steps, name)
 
 
+def _tensors_at_fault(requirement: Requirement) -> tuple[Tensor, ...]:
+    tensors = requirement.tensors
+    if not tensors or tensors[0].shape is None:
+        return ()
+    if requirement.operands:
+        return tuple(tensors[index] for index in requirement.operands)
+    return tensors if requirement.need.option == "like" else tensors[:1]
+
+
 def _of_channels(found: list[Branch], steps: tuple[Step, ...]) -> Cause:
     """Only the last layer to set the channels matters."""
     blamed = [step for branch in found for step in [step for step in branch.steps if step.remark][:1]]
@@ -75,6 +77,21 @@ def _flatten_before(tensor: Tensor) -> Node | None:
     first = sources(tensor, len(tensor.shape or ()) - 1)[-1]
     flattens = first.node is not None and first.node.type in ("flatten", "reshape") and first.shape == tensor.shape
     return first.node if flattens else None
+
+
+def _suspect_axis(flatten: Node, declared: Size, graph: Graph) -> int:
+    """The first spatial axis whose size is no factor of the declared count, or else the first."""
+    (shape,) = flatten.input_shapes
+    spatial = range(len(shape))[slice(1, -1) if graph.dialect.channels_last else slice(2, None)]
+    no_factors = [axis for axis in spatial if divisible(declared, shape[axis]) is False]
+    return (no_factors or spatial or [1])[0]
+
+
+def _flattening(flatten: Node, count: Size) -> str:
+    (shape,) = flatten.input_shapes
+    factors = "*".join(str(size) if str(size).isalnum() else f"({size})" for size in shape[1:])
+    working = f"{factors} = " if product(shape[1:]) == count else ""
+    return f"`{flatten.path}` flattens {shape_text(shape)} to {working}{count}"
 
 
 def _labels(step: Step, axis: str) -> Iterator[Label]:
@@ -105,6 +122,6 @@ def _parities(step: Step, requirement: Requirement) -> Iterator[str]:
             yield f"kernel minus stride is odd ({excess}), so symmetric padding alone is always off by one"
         elif excess % 2 and window.stride == 1:
             yield "with an even kernel, no symmetric padding keeps the size"
-    elif step.node.type == "crop" and "operands" in values and (values["a"] - values["b"]) % 2 == 1:
+    elif step.node.type == "crop" and requirement.operands and (values["a"] - values["b"]) % 2 == 1:
         other = values["b"] if values["a"] == step.after else values["a"]
         yield f"{step.before} and {other} differ by an odd number, so no symmetric crop makes them match"

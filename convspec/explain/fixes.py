@@ -46,7 +46,7 @@ def _edits(trials: Mending, cause: Cause) -> Iterator[str]:
         return
     if not offered:
         yield from partial[:1]
-    if "operands" in need.values and cause.axis not in ("batch", "channels"):
+    if trials.failure.requirement.operands and cause.axis not in ("batch", "channels"):
         yield from insertions.matching(trials)
     elif need.option == "expect" and "shape" in need.values and not offered:
         suspects = [step.node for step in cause.steps if step.remark and not step.rounds]

@@ -12,12 +12,13 @@ _MOST_TO_TRACE = 50
 
 
 def hidden_failures(network: Network, failures: Sequence[Failure]) -> list[Failure]:
-    merges = [failure for failure in failures if "operands" in failure.requirement.need.values]
+    merges = [failure for failure in failures if failure.requirement.operands]
     if not merges or any(failure.network is not network for failure in merges):
         return []
     known = {(failure.requirement.layer, failure.requirement.need.rule) for failure in failures}
     found: list[Failure] = []
-    for later in one_per_cause(certain(network.changed(view=network.view._replace(past_merges=True))))[:_MOST_TO_TRACE]:
+    past_merges = network.changed(view=network.view._replace(past_merges=True))
+    for later in one_per_cause(certain(past_merges))[:_MOST_TO_TRACE]:
         position = later.requirement.position
         earlier = [failure for failure in (*merges, *found) if failure.requirement.position < position]
         is_new = (later.requirement.layer, later.requirement.need.rule) not in known
@@ -35,4 +36,4 @@ def has_own_cause(later: Failure, earlier: Failure) -> bool:
     if cause.axis == "channels":
         return after or first.axis not in ("channels", "")
     # Two branches that part after the fault, and differ without any rounding, differ at every size.
-    return after and "operands" in later.requirement.need.values and not any(step.rounds for step in cause.steps)
+    return after and bool(later.requirement.operands) and not any(step.rounds for step in cause.steps)

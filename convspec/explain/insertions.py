@@ -33,9 +33,9 @@ def _match_everywhere(trials: Mending, kind: str) -> list[tuple[str | None, str,
     while failures and len(edits) < _MOST_INSERTIONS:
         requirement, graph = failures[0].requirement, failures[0].network.graph
         values, span = requirement.need.values, requirement.origin.span
-        if "operands" not in values or span is None or span in edits or names_in(gap := values["a"] - values["b"]):
+        if not requirement.operands or span is None or span in edits or names_in(gap := values["a"] - values["b"]):
             return []
-        smaller, larger = values["operands"] if gap < 0 else values["operands"][::-1]
+        smaller, larger = requirement.operands if gap < 0 else requirement.operands[::-1]
         index, like = (smaller, larger) if kind == "upsample" else (larger, smaller)
         edits[span] = Edit(before=Insertion(kind, {"like": True}, (index, like)))
         source, target = (tensor_name(graph, requirement.tensors[i]) for i in (index, like))

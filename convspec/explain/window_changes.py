@@ -13,6 +13,7 @@ from convspec.layers.window import slide, span_of, split
 from convspec.layers.windowed import Windowed
 
 _MOST_SUSPECTS = 8
+_MOST_EXTRAS = 4
 
 
 def window_changes(graph: Graph, suspects: Sequence[Node]) -> Iterator[Change]:
@@ -68,27 +69,53 @@ def _geometry(node: Node) -> tuple[object, ...] | None:
 
 def _exact_options(layer: Windowed) -> Iterator[dict[str, Any]]:
     """Options under which the layer scales its input by exactly its stride, or rounds the other way."""
-    spans = [fixed(span_of(kernel, dilation)) for kernel, dilation in zip(layer.kernel, layer.dilation, strict=True)]
-    excess = [span - fixed(stride) for span, stride in zip(spans, layer.stride, strict=True)]
-    halves = tuple(max(amount + 1, 0) // 2 for amount in excess)
-    odd, strided, dilated = all(span % 2 for span in spans), set(layer.stride) != {1}, set(layer.dilation) != {1}
     if "ceil_mode" in layer.declared:
         yield {"ceil_mode": not layer.option("ceil_mode")}
     if layer.dialect.name == "keras":  # it has no numbers for padding
-        yield {"padding": "same"} | ({"output_padding": None} if "output_padding" in layer.given else {})
+        yield {"padding": "same"} | _no_output_padding(layer)
     elif "output_padding" in layer.declared:
-        extras = tuple(2 * half - amount for half, amount in zip(halves, excess, strict=True))
-        yield {"padding": halves} | (
-            {"output_padding": extras} if any(extras) or "output_padding" in layer.given else {}
-        )
-        if set(extras) == {1} and not dilated:
-            dropped = {"output_padding": None} if "output_padding" in layer.given else {}
-            yield {"kernel": tuple(span + 1 for span in spans), "padding": halves} | dropped
-        yield from ({"output_padding": extra} for extra in range(min(*map(fixed, layer.stride), 4)))
-    elif odd or not strided:
-        yield from [] if odd else [{"padding": "same"}]
-        yield {"padding": tuple(split(span - 1) for span in spans)}
-        if not odd and not dilated:
-            yield {"kernel": tuple(span | 1 for span in spans), "padding": tuple(span // 2 for span in spans)}
+        yield from _exact_transposed(layer)
+    else:
+        yield from _exact_forward(layer)
+
+
+def _exact_transposed(layer: Windowed) -> Iterator[dict[str, Any]]:
+    halves, extras = symmetric_crops(_excess(layer))
+    if any(extras) or "output_padding" in layer.given:
+        yield {"padding": halves, "output_padding": extras}
     else:
         yield {"padding": halves}
+    if set(extras) == {1} and set(layer.dilation) == {1}:
+        yield {"kernel": tuple(span + 1 for span in _spans(layer)), "padding": halves} | _no_output_padding(layer)
+    yield from ({"output_padding": extra} for extra in range(min(*map(fixed, layer.stride), _MOST_EXTRAS)))
+
+
+def _exact_forward(layer: Windowed) -> Iterator[dict[str, Any]]:
+    spans = _spans(layer)
+    even = any(span % 2 == 0 for span in spans)
+    if even and set(layer.stride) != {1}:
+        yield {"padding": symmetric_crops(_excess(layer))[0]}
+        return
+    if even:
+        yield {"padding": "same"}
+    yield {"padding": tuple(split(span - 1) for span in spans)}
+    if even and set(layer.dilation) == {1}:
+        yield {"kernel": tuple(span | 1 for span in spans), "padding": tuple(span // 2 for span in spans)}
+
+
+def symmetric_crops(totals: Sequence[int]) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """The `padding` and the `output_padding` with which a transposed window crops so much of each axis."""
+    halves = tuple(max(total + 1, 0) // 2 for total in totals)
+    return halves, tuple(2 * half - total for half, total in zip(halves, totals, strict=True))
+
+
+def _spans(layer: Windowed) -> list[int]:
+    return [fixed(span_of(kernel, dilation)) for kernel, dilation in zip(layer.kernel, layer.dilation, strict=True)]
+
+
+def _excess(layer: Windowed) -> list[int]:
+    return [span - fixed(stride) for span, stride in zip(_spans(layer), layer.stride, strict=True)]
+
+
+def _no_output_padding(layer: Windowed) -> dict[str, Any]:
+    return {"output_padding": None} if "output_padding" in layer.given else {}

@@ -31,12 +31,23 @@ layers:
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from convspec.dims import Size, equal, shape_text, substitute, unequal
 from convspec.graph import Node, Tensor
 from convspec.layers.arithmetic import Constant
 from convspec.layers.reshape import Flatten, Reshape
 from convspec.rules.context import Finding, Lint
+
+
+class _Fold(NamedTuple):
+    """A layer that changes the batch."""
+
+    node: Node
+    batch: Size
+    example: dict[str, int]
+    undone_by: Node | None
+    """A later layer that restores the batch, or may."""
 
 
 def check(lint: Lint) -> Iterator[Finding]:
@@ -52,10 +63,9 @@ def check(lint: Lint) -> Iterator[Finding]:
             yield Finding(node, message, option, example, [note], _fixes(lint, node, batch))
 
 
-def _folds(lint: Lint) -> Iterator[tuple[Node, Size, dict[str, int], Node | None]]:
-    """Each layer that changes the batch: the batch, the sizes at which it does, and the layer that undoes it or may."""
+def _folds(lint: Lint) -> Iterator[_Fold]:
     batches: dict[Tensor, Size] = {tensor: tensor.shape[0] for tensor in lint.graph.inputs.values() if tensor.shape}
-    folded: dict[Tensor, Node] = {}
+    folded: dict[Tensor, Node] = {}  # the tensors whose first axis is no longer the batch, and the layer that did it
     found: dict[Node, tuple[Size, dict[str, int]]] = {}
     undone: dict[Node, Node] = {}
     for node in lint.graph.nodes:
@@ -76,7 +86,7 @@ def _folds(lint: Lint) -> Iterator[tuple[Node, Size, dict[str, int], Node | None
                 found[node], fold = (batch, example), node
         batches.update(dict.fromkeys(node.outputs, batch))
         folded.update(dict.fromkeys(node.outputs, fold) if fold else {})
-    return ((node, batch, example, undone.get(node)) for node, (batch, example) in found.items())
+    return (_Fold(node, batch, example, undone.get(node)) for node, (batch, example) in found.items())
 
 
 def _fixes(lint: Lint, node: Node, batch: Size) -> Iterator[str]:

@@ -92,6 +92,8 @@ def _fixes(lint: Lint, node: Node, layer: ConvTranspose, windows: tuple[Window, 
 
 def _even_options(layer: ConvTranspose, windows: tuple[Window, ...]) -> Iterator[dict[str, Any]]:
     """Kernels that are multiples of their strides, with the padding that gives the same size."""
+    from convspec.explain.window_changes import symmetric_crops
+
     if names_in(*(amount for window in windows for amount in (window.before, window.after))):
         return
     undilated = {} if set(layer.dilation) == {1} else {"dilation": None}
@@ -101,8 +103,7 @@ def _even_options(layer: ConvTranspose, windows: tuple[Window, ...]) -> Iterator
             yield {"kernel": kernels} | undilated
             continue
         crops = [fixed(w.before + w.after + kernel - w.span) for w, kernel in zip(windows, kernels, strict=True)]
-        halves = tuple(max(crop + 1, 0) // 2 for crop in crops)
-        extras = tuple(2 * half - crop for half, crop in zip(halves, crops, strict=True))
+        halves, extras = symmetric_crops(crops)
         padding = {"padding": halves} if any(halves) or "padding" in layer.given else {}
         extra = {"output_padding": extras if any(extras) else None} if any(extras) or layer.output_padding else {}
         yield {"kernel": kernels} | padding | extra | undilated

@@ -48,7 +48,7 @@ from convspec.rules.context import Finding, Lint
 def check(lint: Lint) -> Iterator[Finding]:
     if any(isinstance(node.layer, Concat | Elementwise) for node in lint.graph.nodes):
         # Along the time of a causal network, branches line up at their ends by design.
-        for flow in lint.flows.each[bool(lint.network.causal) :]:
+        for flow in lint.flows.each[1:] if lint.network.causal else lint.flows.each:
             yield from _along(lint, flow)
 
 

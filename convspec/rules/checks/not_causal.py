@@ -48,7 +48,7 @@ from typing import Any, NamedTuple
 from convspec.analysis.causality import Leak, Sight, dependence, leak, looks_ahead, sights, to_blame
 from convspec.analysis.flow import Flow, Step
 from convspec.analysis.moves import Reads
-from convspec.diagnostics import Label
+from convspec.diagnostics import Label, Span
 from convspec.dims import NotFixed, Size, Undecided, all_of, at_least, fixed, names_in
 from convspec.graph import Node, Tensor
 from convspec.layers import Window
@@ -113,7 +113,8 @@ def _settle(lint: Lint, time: _Time, output: str) -> Finding | None:
     only_length = _is_fixed(time.flow)
     for example in _examples(lint, time, output):
         at = lint.at(example)
-        if there := time if at is lint else _time(at, time.input):
+        there = time if at is lint else _time(at, time.input)
+        if there:
             end = there.outputs[output]
             with suppress(Undecided):
                 if found := leak(there.flow, end, there.sights[end].stride, thorough=only_length):
@@ -174,15 +175,16 @@ def _refuted(lint: Lint, time: _Time, output: str, found: Leak, example: dict[st
         subject, reach = f"output t of `{output}`", f"{inputs} {relative}"
         notes = [f"for one, output {found.position} depends on input {found.last}"]
     message = f"the network is not causal: {subject} depends on {reach}"
-    places = dict(reversed({step.node.origin.at("padding"): step for step in reversed(blamed)}.items()))
+    places: dict[Span | None, Step] = {}
+    for step in blamed:
+        places.setdefault(step.node.origin.at("padding"), step)
     labels = [Label(span, _what(step)) for span, step in list(places.items())[:_MOST_LABELS] if span]
     if claim := lint.network.causal:
         labels.append(Label(claim, "claimed here"))
     nodes = [lint.named(step.node.path) or step.node for step in blamed]
     help = _fixes(lint, name, output, nodes, example)
-    return Finding(
-        next(iter(nodes), None), message, "padding", example, notes, help, labels, nodes, None if nodes else claim
-    )
+    finding = Finding(None, message, "padding", example, notes, help, labels, causes=nodes)
+    return finding._replace(layer=nodes[0]) if nodes else finding._replace(span=claim)
 
 
 def _around_t(flow: Flow, found: Leak) -> str | None:

@@ -34,7 +34,9 @@ layers:
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import combinations
+from typing import NamedTuple
 
 from convspec.analysis.verdict import certain, first_to_fail
 from convspec.dims import Undecided, all_of, at_least, equal, names_in, negated, symbol
@@ -48,35 +50,51 @@ _FEED = "feed it only those sizes; `--set NAME=VALUE` checks one of them"
 
 
 def check(lint: Lint) -> Iterator[Finding]:
-    space, graph = lint.space, lint.graph
-    limited = {name for condition, _ in space.open for name in condition.names} - graph.claims.keys()
-    if not limited or space.hopeless:
+    working = _working(lint)
+    if not all(working.values()):  # that is an error already
         return
-    from convspec.dims.ranges import describe
-
-    working: dict[str, IntSet] = {}
     alike: dict[IntSet, list[str]] = {}  # height and width usually fail alike, and then make one finding
-    for name in (name for name in graph.sizes if name in limited):
-        try:
-            working[name] = members = space.values(name, space.runs)
-        except Undecided:
-            continue
-        if not members:  # that is an error already
-            return
+    for name, members in working.items():
         if _first_gap(members) is not None:
             alike.setdefault(members, []).append(name)
-    by_layer: dict[int, list[tuple[Requirement, dict[str, int], list[str]]]] = {}
+    by_layer: dict[int, list[_Limit]] = {}
     for members, names in alike.items():
         example = {names[0]: _first_gap(members) or 0}
-        requirement = first_to_fail([each for each in space.open if names[0] in each[0].names], example)
-        by_layer.setdefault(requirement.position, []).append((requirement, example, names))
-    for found in by_layer.values():
-        (requirement, example, _), groups = found[0], [names for _, _, names in found]
-        limits = (f"{listed(g)} must {'each ' * (len(g) > 1)}be {describe(working[g[0]])}" for g in groups)
-        message = f"{listed(limits)}, but the file does not say so: the network fails"
-        yield _finding(lint, requirement, message, example, _claims(lint, [name for g in groups for name in g]))
+        stated = [(condition, each) for condition, each in lint.space.open if names[0] in condition.names]
+        limit = _Limit(names, members, example, first_to_fail(stated, example))
+        by_layer.setdefault(limit.requirement.position, []).append(limit)
+    for limits in by_layer.values():
+        message = f"{listed(limit.text for limit in limits)}, but the file does not say so: the network fails"
+        help = _claims(lint, [name for limit in limits for name in limit.names])
+        yield _finding(lint, limits[0].requirement, message, limits[0].example, help)
     if not alike:
         yield from _ties(lint, working)
+
+
+class _Limit(NamedTuple):
+    """Sizes that work at the same values, and what stops the first value between those."""
+
+    names: list[str]
+    members: IntSet
+    example: dict[str, int]
+    requirement: Requirement
+
+    @property
+    def text(self) -> str:
+        from convspec.dims.ranges import describe
+
+        return f"{listed(self.names)} must {'each be' if len(self.names) > 1 else 'be'} {describe(self.members)}"
+
+
+def _working(lint: Lint) -> dict[str, IntSet]:
+    """The values that work, for each size that has no claim and that some requirement speaks of."""
+    space, found = lint.space, {}
+    limited = {name for condition, _ in space.open for name in condition.names} - lint.graph.claims.keys()
+    for name in lint.graph.sizes:
+        if name in limited and not space.hopeless:
+            with suppress(Undecided):
+                found[name] = space.values(name, space.runs)
+    return found
 
 
 def _first_gap(members: IntSet) -> int | None:

@@ -94,7 +94,7 @@ def _lines(axis: Unread) -> str:
     if missed.at_border < missed.total:
         return f"{missed.total:,} of the {counted(missed.size, noun)}"
     ends = [f"{end} {n:,}" if n > 1 else end for end, n in zip(("first", "last"), missed.ends, strict=True) if n]
-    return f"the {listed(ends)} {noun}{'s' * (missed.total > 1)}"
+    return f"the {listed(ends)} {noun}{'s' if missed.total > 1 else ''}"
 
 
 def _fixes(lint: Lint, node: Node, name: str, axes: list[Unread]) -> Iterator[str]:
