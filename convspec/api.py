@@ -8,14 +8,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from convspec import checking, readers
-from convspec.diagnostics import NetworkError, UsageError, fault, has_errors
+from convspec.diagnostics import NetworkError, fault
 from convspec.network import Network, Settings
 from convspec.project.config import DEFAULT, config_for
 from convspec.project.selection import selected
+from convspec.project.settings import only_one, settled
 from convspec.readers.unsupported import require_supported
 from convspec.report import Report
 from convspec.source import Source
-from convspec.words import did_you_mean, quoted
+from convspec.words import quoted
 
 if TYPE_CHECKING:
     from convspec.layers import Array
@@ -24,23 +25,12 @@ if TYPE_CHECKING:
 
 def load(path: str | os.PathLike[str], *, settings: Settings | None = None, scale: str | None = None) -> Network:
     """Read a network file. `settings` is what `--set` takes. Raises `NetworkError` if the file is malformed."""
-    return _one(readers.read(Path(path), scale, config_for(path).table), settings or {})
+    return settled(only_one(readers.read(Path(path), scale, config_for(path).table)), settings or {})
 
 
 def loads(text: str, *, settings: Settings | None = None, scale: str | None = None) -> Network:
     """Read a network from YAML or JSON text."""
-    return _one(readers.read_text(Source(text), scale), settings or {})
-
-
-def _one(networks: list[Network], settings: Settings) -> Network:
-    if len(networks) > 1:
-        raise UsageError(
-            f"the file stands for several networks; choose the scale {quoted((n.variant for n in networks), 'or')}"
-        )
-    (network,) = networks
-    for name in settings.keys() - network.names():
-        raise UsageError(f"the network has no size or constant `{name}`{did_you_mean(name, network.names())}")
-    return network.with_settings(settings)
+    return settled(only_one(readers.read_text(Source(text), scale)), settings or {})
 
 
 def check(network: Network) -> Report:
@@ -83,16 +73,13 @@ def run(network: Network, inputs: Any, weights: Mapping[str, Any] | None = None,
     network, inputs = network.fed(inputs)
     require_supported(network.graph)
     if network.graph.unknowns:
-        raise fault(
-            "unsolvable",
-            f"the network has open unknowns ({quoted(network.graph.unknowns)})",
-            None,
-            "run `convspec solve` first",
-        )
+        message = f"the network has open unknowns ({quoted(network.graph.unknowns)})"
+        raise fault("unsolvable", message, None, "run `convspec solve --write` first, or give them values with `--set`")
     arrays = as_inputs(network.graph, inputs) if network.graph.inputs else {}
-    network = fitted(network, arrays) if arrays else network
-    if has_errors(diagnostics := shapes(network).diagnostics):
-        raise NetworkError(*(found for found in diagnostics if found.severity == "error"))
+    if arrays:
+        network = fitted(network, arrays)
+    if errors := [found for found in checking.shapes(network).diagnostics if found.severity == "error"]:
+        raise NetworkError(*errors)
     return outputs_of(network, arrays, weights, seed)
 
 

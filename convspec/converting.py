@@ -32,9 +32,10 @@ class Conversion(NamedTuple):
         }
         if stored is None and names:
             raise fault("weights", "the source holds no weights to save", None, "leave `--weights` out")
-        if missing := [old for old in names.values() if old not in (stored or ())]:
+        stored = stored or {}
+        if missing := [old for old in names.values() if old not in stored]:
             raise fault("weights", f"the source holds no values for the weight `{missing[0]}`")
-        return {new: (stored or {})[old] for new, old in names.items()}
+        return {new: stored[old] for new, old in names.items()}
 
 
 def from_torch(module: Any, input: Any, *, training: bool = False) -> Network:
@@ -85,4 +86,6 @@ def _require_sound(network: Network) -> None:
     solved = all(node.solved for node in graph.nodes) and graph.outputs
     if not solved or any(tensor.shape is None for tensor in graph.outputs.values()):
         reasons = [found._replace(severity="error") for found in graph.findings if found.severity == "warning"]
-        raise NetworkError(*reasons) if reasons else fault("not-convertible", listed(graph.unchecked))
+        if reasons:
+            raise NetworkError(*reasons)
+        raise fault("not-convertible", listed(graph.unchecked))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from convspec.builder import Builder
@@ -10,14 +11,17 @@ from convspec.diagnostics import NetworkError, UsageError, fault
 from convspec.layers.options import OptionError
 from convspec.layers.windowed import PADDING_MODES
 from convspec.network import Network
+from convspec.render.pictures.canvas import is_own_svg
 from convspec.render.pictures.column import column_svg
 from convspec.render.pictures.diagram import diagram_of
-from convspec.render.pictures.mermaid import mermaid
+from convspec.render.pictures.mermaid import is_own_mermaid, mermaid
 from convspec.report import Report
 from convspec.words import quoted
 
 if TYPE_CHECKING:
     from convspec.solve.question import Question, Solution
+
+_OPENING = 10_000  # characters, which leaves room for a long title
 
 
 def draw(network: Network, format: str = "svg", *, expand: bool = False, depth: int = 0) -> str:
@@ -28,7 +32,7 @@ def draw(network: Network, format: str = "svg", *, expand: bool = False, depth: 
     return draw_report(check(network), format, expand=expand, depth=depth)
 
 
-def draw_report(report: Report, format: str = "svg", *, expand: bool = False, depth: int = 0) -> str:
+def draw_report(report: Report, format: str, *, expand: bool, depth: int) -> str:
     """`draw`, for a network that has been checked already."""
     writers = {"svg": column_svg, "mermaid": mermaid}
     if format not in writers:
@@ -86,8 +90,15 @@ def _check_mode(question: Question, solution: Solution, mode: str) -> None:
     x = builder.input("input", (1, 1, *(axis.input for axis in solution.axes)))
     options = {"filters": 1, "kernel": 1, "padding": [axis.padding for axis in solution.axes], "padding_mode": mode}
     builder.add(f"conv{len(solution.axes)}d", [x], options, "layer")
-    for requirement in builder.graph.requirements:
-        raise fault(requirement.need.rule, requirement.need.message)
+    if unmet := builder.graph.requirements:  # in numbers, only those that fail are kept
+        raise fault(unmet[0].need.rule, unmet[0].need.message)
+
+
+def is_picture(path: Path) -> bool:
+    """Whether convspec drew this file."""
+    with path.open(encoding="utf-8", errors="replace") as file:
+        start = file.read(_OPENING)
+    return is_own_svg(start) or is_own_mermaid(start)
 
 
 def notebook_picture(network: Network) -> str | None:

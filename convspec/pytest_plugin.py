@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 if TYPE_CHECKING:
-    from convspec.project.config import Config
-    from convspec.report import Report
+    from convspec.project.files import Found
+    from convspec.project.job import Job
 
 
 class NetworkWarning(UserWarning):
@@ -40,7 +40,7 @@ class _Collection:
 
     def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> NetworkFile | None:
         from convspec.diagnostics import UsageError
-        from convspec.project.files import SUFFIXES, is_excluded
+        from convspec.project.files import SUFFIXES, Found, is_excluded
 
         if not file_path.name.lower().endswith(SUFFIXES):
             return None
@@ -50,65 +50,49 @@ class _Collection:
             raise parent.CollectError(f"convspec: {error}") from None
         if is_excluded(file_path, project) and not parent.session.isinitpath(file_path):
             return None
-        return NetworkFile.from_parent(parent, path=file_path, project=project)
+        file = Found(file_path, project, may_be_other=True)
+        return NetworkFile.from_parent(parent, path=file_path, file=file)
 
 
 class NetworkFile(pytest.File):
-    def __init__(self, *, project: Config, **arguments: Any) -> None:
+    def __init__(self, *, file: Found, **arguments: Any) -> None:
         super().__init__(**arguments)
-        self.project = project
+        self.file = file
 
     def collect(self) -> Iterator[NetworkCheck]:
-        from convspec import readers
-        from convspec.diagnostics import ConvspecError
-
-        try:
-            readers.read(self.path, None, self.project.table)
-        except readers.NotANetwork:
-            return
-        except ConvspecError:
-            pass  # a broken file is a test that fails, and must not stop the others from running
-        yield NetworkCheck.from_parent(self, name="convspec", project=self.project)
+        if not _job().skips(self.file):
+            yield NetworkCheck.from_parent(self, name="convspec", file=self.file)
 
 
 class NetworkCheck(pytest.Item):
-    def __init__(self, *, project: Config, **arguments: Any) -> None:
+    def __init__(self, *, file: Found, **arguments: Any) -> None:
         super().__init__(**arguments)
         self.add_marker("convspec")
-        self.project = project
+        self.file = file
 
     def runtest(self) -> None:
         from convspec.project.selection import fails
         from convspec.render.findings import diagnostic_text, distinct
+        from convspec.render.outcomes import partly_checked
         from convspec.render.terminal import Style
-        from convspec.render.text import partly_checked
 
-        reports = self._reports()
+        reports = _job().reports(self.file)
         path, source = os.path.relpath(self.path, self.config.rootpath), reports[0].source
         findings = [diagnostic_text(found, path, source, Style()) for found in distinct(reports, show_info=False)]
         partial = partly_checked(reports)
-        if any(fails(report, strict=self.project.strict) for report in reports):
+        if any(fails(report, strict=self.file.config.strict) for report in reports):
             pytest.fail("\n\n".join(findings + partial), pytrace=False)
         for text in findings:
             warnings.warn_explicit(text, NetworkWarning, str(self.path), 0)
         if partial:
             pytest.skip(partial[0])
 
-    def _reports(self) -> list[Report]:
-        from convspec import readers
-        from convspec.checking import check
-        from convspec.diagnostics import NetworkError, UsageError
-        from convspec.project.selection import selected
-        from convspec.report import Report
-
-        try:
-            networks = readers.read(self.path, None, self.project.table)
-            return selected([check(network) for network in networks], self.project, complete=True)
-        except NetworkError as error:
-            return [Report(str(self.path), error.diagnostics, source=error.source)]
-        except UsageError as error:
-            problem = str(error)
-        pytest.fail(problem, pytrace=False)
-
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.path, 0, f"convspec: {self.path.name}"
+
+
+def _job() -> Job:
+    from convspec.checking import check
+    from convspec.project.job import Job
+
+    return Job(check, lints=True)

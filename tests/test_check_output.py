@@ -15,6 +15,7 @@ import pytest
 from jsonschema import Draft4Validator
 
 from convspec import checking
+from convspec.cli import commands
 from convspec.graph import Graph
 from tests.commands import run
 from tests.specs import BROKEN, PARTIAL, SOUND, WARNED, YOLO, results, spec, write
@@ -230,7 +231,7 @@ def test_a_closed_pipe_leaves_no_traceback(tmp_path):
     ("words", "unwanted"),
     [
         (["--help"], {"sympy", "numpy", "yaml", "jsonschema"}),
-        (["check", "--help"], {"sympy", "numpy", "yaml", "jsonschema"}),
+        *(([name, "--help"], {"sympy", "numpy", "yaml", "jsonschema"}) for name in commands.NAMES),
         (["check", "fixed.yaml", Path(__file__).parent.parent / "examples" / "resnet50.yaml"], {"sympy", "numpy"}),
         (["check", "free.yaml"], {"numpy"}),
     ],

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from convspec.cli import main
+from tests.specs import YOLO
 
 SPEC = "convspec: 1\ninput: [1, 3, H, 8]\nlayers:\n  - {name: conv, type: conv2d, filters: 2, kernel: 3}\n"
 
@@ -31,8 +32,18 @@ def test_a_file_is_overwritten_only_when_asked(convert):
     status, _, error = convert("net.yaml --to spec -o out.yaml")
     assert (status, Path("out.yaml").read_text()) == (2, "mine")
     assert "--force" in error
-    assert convert("net.yaml --to spec -o out.yaml --force") == (0, "wrote out.yaml\n", "")
+    assert convert("net.yaml --to spec -o out.yaml --force") == (0, "saved to out.yaml\n", "")
     assert Path("out.yaml").read_text() == SPEC
+
+
+def test_the_projects_configuration_applies(convert):
+    Path("yolo.yaml").write_text(YOLO)
+    outcomes = []
+    for table in ("", "strict = true", 'ignore = ["lost-in-conversion"]'):
+        Path("pyproject.toml").write_text(f"[tool.convspec]\n{table}")
+        status, output, error = convert("yolo.yaml --scale n --to spec")
+        outcomes.append((status, bool(output), "lost-in-conversion" in error))
+    assert outcomes == [(0, True, True), (1, False, True), (0, True, False)]
 
 
 def test_json(convert):

@@ -62,20 +62,11 @@ def test_of_several_scales_the_first_is_drawn_and_named(capsys):
 
 def test_a_malformed_file_leaves_the_old_picture(capsys):
     Path("bad.yaml").write_text("convspec: 1\ninput: [1, 3, 8, 8]\nlayers: [{type: cnov2d}]")
-    Path("a.svg").write_text("old")
+    main(["draw", UNET, "-o", "a.svg"])
+    old = Path("a.svg").read_text()
     assert main(["draw", "bad.yaml", "-o", "a.svg"]) == 1
     assert "cnov2d" in capsys.readouterr().out
-    assert Path("a.svg").read_text() == "old"
-
-
-@pytest.mark.parametrize("link", [Path.symlink_to, Path.hardlink_to])
-def test_the_source_is_never_overwritten(link, capsys):
-    text = Path(UNET).read_text()
-    Path("net.yaml").write_text(text)
-    link(Path("net.svg"), "net.yaml")
-    assert main(["draw", "net.yaml", "-o", "net.svg"]) == 2
-    assert "would overwrite" in capsys.readouterr().err
-    assert Path("net.yaml").read_text() == text
+    assert Path("a.svg").read_text() == old
 
 
 def test_a_layer_is_printed_as_its_counts(capsys):

@@ -5,28 +5,16 @@ from __future__ import annotations
 import argparse
 import atexit
 import gc
-import importlib
 import io
 import os
 import sys
 from collections.abc import Sequence
 
 from convspec import __version__
+from convspec.cli import commands
 from convspec.diagnostics import UsageError
-
-# Each command is a module here with `add_arguments(parser)` and `run(args)`, imported only when it is used.
-COMMANDS = {
-    "check": "check the schema, the shapes for every claimed size, and the lint rules",
-    "verify": "check, then run the network in NumPy and compare every layer's shape",
-    "shapes": "print the layer table",
-    "sizes": "say exactly which input sizes work",
-    "solve": "solve one layer for a quantity, or a spec for its unknowns",
-    "run": "compute a network's outputs",
-    "convert": "write a network as a spec, or as PyTorch or Keras code",
-    "draw": "draw a network, or one layer's grid",
-    "explain": "print a rule's documentation, or list the rules",
-    "schema": "print the JSON Schema, plugins included",
-}
+from convspec.render.terminal import remark
+from convspec.words import did_you_mean, shortened
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -36,12 +24,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     try:
-        status = _run(list(sys.argv[1:] if argv is None else argv))
+        status = _run(*(sys.argv[1:] if argv is None else argv))
         sys.stdout.flush()
     except UsageError as error:
-        from convspec.render.terminal import harmless
-
-        print(f"convspec: {harmless(str(error))}", file=sys.stderr)
+        remark(str(error))
         return 2
     except KeyboardInterrupt:
         return 130
@@ -49,25 +35,40 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains as it exits
         return 141
     except Exception as error:
-        from convspec.cli.faults import internal_fault
+        from convspec.project.faults import internal_fault
 
-        print(f"convspec: {internal_fault(error)}", file=sys.stderr)
+        remark(internal_fault(error))
         return 2
     return status
 
 
-def _run(argv: list[str]) -> int:
+def _run(name: str = "--help", *words: str) -> int:
+    if name == "help":
+        return _run(*words[:1], "--help")
+    if name.startswith("-"):
+        _overview().parse_args([name])  # prints the help, the version or an error, and exits
+    if name not in commands.NAMES:
+        raise UsageError(f"there is no command `{shortened(name)}`{_instead_of(name)}")
+    command = commands.load(name)
+    parser = argparse.ArgumentParser(f"convspec {name}", description=commands.summary(name))
+    command.add_arguments(parser)
+    return int(command.run(parser.parse_intermixed_args(words)))
+
+
+def _overview() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        prog="convspec", description="Check the shapes of a convolutional network, for every input size."
+        "convspec",
+        description="Check the shapes of a convolutional network, for every input size.",
+        epilog="Start with `convspec check FILE`. `convspec COMMAND --help` lists a command's options.",
     )
     parser.add_argument("--version", action="version", version=f"convspec {__version__}")
-    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    parsers = {
-        name: commands.add_parser(name, help=text, description=f"{text[0].upper()}{text[1:]}.")
-        for name, text in COMMANDS.items()
-    }
-    if not argv or argv[0] not in COMMANDS:
-        parser.parse_args(argv or ["--help"])
-    command = importlib.import_module(f"convspec.cli.{argv[0]}")
-    command.add_arguments(parsers[argv[0]])
-    return int(command.run(parsers[argv[0]].parse_intermixed_args(argv[1:])))
+    listing = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name in commands.NAMES:
+        listing.add_parser(name, help=commands.summary(name))
+    return parser
+
+
+def _instead_of(word: str) -> str:
+    if os.path.lexists(word):
+        return f"; to check it, run `convspec check {word}`"
+    return did_you_mean(word, commands.NAMES) or "; `convspec --help` lists them"

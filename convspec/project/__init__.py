@@ -1,1 +1,1 @@
-"""What a user's project says about checking: which files to look at, and which findings to show."""
+"""Checking a user's project: which files to look at, under which settings, and which findings to show."""

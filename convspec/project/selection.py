@@ -6,15 +6,12 @@ Errors are never taken out, and neither is what makes a result partial, so a rep
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
 from convspec.diagnostics import Diagnostic
+from convspec.graph import Block, Node, Origin
 from convspec.project.config import Config
 from convspec.project.suppressions import Suppression, suppressions_in
 from convspec.report import Report, in_order
-
-if TYPE_CHECKING:
-    from convspec.graph import Block, Node, Origin
 
 
 def selected(reports: Sequence[Report], config: Config, *, complete: bool = False) -> list[Report]:
@@ -31,9 +28,7 @@ def selected(reports: Sequence[Report], config: Config, *, complete: bool = Fals
     if complete and all(report.ok and report.network and not report.network.settings for report in reports):
         problems += [_unused(each) for each in suppressions if each not in index.used]
     return [
-        report._replace(
-            diagnostics=in_order([d for d in found + problems if d.severity == "error" or config.enables(d.rule)])
-        )
+        report._replace(diagnostics=_enabled(found + problems, config))
         for report, found in zip(reports, kept, strict=True)
     ]
 
@@ -43,6 +38,10 @@ def fails(report: Report, *, strict: bool) -> bool:
     return report.status == "error" or (strict and doubtful)
 
 
+def _enabled(diagnostics: list[Diagnostic], config: Config) -> tuple[Diagnostic, ...]:
+    return in_order([found for found in diagnostics if found.severity == "error" or config.enables(found.rule)])
+
+
 def _unused(suppression: Suppression) -> Diagnostic:
     where = "in this file" if suppression.lines is None else "here"
     message = f"`{suppression.rule}` is suppressed, but finds nothing {where}"
@@ -50,12 +49,16 @@ def _unused(suppression: Suppression) -> Diagnostic:
 
 
 class _Index:
+    """Finds the suppressions that cover a finding, and remembers which of them have been `used`."""
+
     def __init__(self, suppressions: Sequence[Suppression]) -> None:
         self.used: set[Suppression] = set()
         self._by_extent: dict[str, dict[range | None, list[Suppression]]] = {}
+        """By rule, and then by the lines that they speak for."""
         for each in suppressions:
             self._by_extent.setdefault(each.rule, {}).setdefault(each.lines, []).append(each)
         self._extents: dict[tuple[str, int], list[range | None]] = {}
+        """By rule and line, the extents that hold the line."""
         for rule, extents in self._by_extent.items():
             for extent in extents:
                 for line in extent or ():
@@ -83,4 +86,5 @@ class _Index:
 def _origins(layers: Sequence[Node | Block]) -> Iterator[tuple[str, Origin]]:
     for layer in layers:
         yield layer.path, layer.origin
-        yield from _origins(getattr(layer, "children", ()))
+        if isinstance(layer, Block):
+            yield from _origins(layer.children)

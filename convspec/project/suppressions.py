@@ -16,7 +16,7 @@ from convspec.source import Source
 _LAYER_LISTS = ("layers", "backbone", "head")
 # Whatever looks like an attempt counts, so that a slip is reported. `# convspec: 1` and prose do not.
 _ATTEMPT = re.compile(r"#+\s*convspec\s*:?\s*(?=ignore|disable|noqa|suppress|[\w-]{1,20}\[)", re.IGNORECASE)
-_DIRECTIVE = re.compile(r"ignore([-_]file)?\s*\[([^\]]*)\]", re.IGNORECASE)
+_DIRECTIVE = re.compile(r"ignore(?P<file>[-_]file)?\s*\[(?P<rules>[^\]]*)\]", re.IGNORECASE)
 _RULE = re.compile(r"[^\s,]+")
 _HOW = "write `# convspec: ignore[RULE]` on a layer, or `# convspec: ignore-file[RULE]` for the whole file"
 
@@ -37,25 +37,32 @@ def suppressions_in(source: Source) -> tuple[list[Suppression], list[Diagnostic]
     problems: list[Diagnostic] = []
     extents = _Extents(source)
     for comment in document.comments(source):
-        line, start = comment.line, comment.column - 1
-        text = source.line(line)
-        # On a line of its own it must come first, so that commenting out a layer takes its suppression along.
-        for attempt in _ATTEMPT.finditer(text, start):
-            if attempt.start() > start and not text[:start].strip():
-                break
-            directive = _DIRECTIVE.match(text, attempt.end())
-            names = list(_RULE.finditer(text, *directive.span(2))) if directive else []
-            if not directive or not names:
-                span = comment._replace(column=attempt.start() + 1)
-                problems.append(_invalid("this comment suppresses nothing", span, _HOW))
-                continue
-            for name in names:
-                rule, span = name[0].lower(), Span(line, name.start() + 1, line, name.end() + 1)
-                if problem := rule_problem(rule, silenced=True):
-                    problems.append(_invalid(problem, span))
-                else:
-                    found.append(Suppression(rule, span, None if directive[1] else extents.around(line)))
+        for each in _in_comment(comment, source.line(comment.line), extents):
+            if isinstance(each, Suppression):
+                found.append(each)
+            else:
+                problems.append(each)
     return found, problems
+
+
+def _in_comment(comment: Span, text: str, extents: _Extents) -> Iterator[Suppression | Diagnostic]:
+    """`text` is the comment's whole line."""
+    line, start = comment.line, comment.column - 1
+    for attempt in _ATTEMPT.finditer(text, start):
+        # On a line of its own it must come first, so that commenting out a layer takes its suppression along.
+        if attempt.start() > start and not text[:start].strip():
+            return
+        directive = _DIRECTIVE.match(text, attempt.end())
+        names = list(_RULE.finditer(text, *directive.span("rules"))) if directive else []
+        if not directive or not names:
+            yield _invalid("this comment suppresses nothing", comment._replace(column=attempt.start() + 1), _HOW)
+            continue
+        for name in names:
+            rule, span = name[0].lower(), Span(line, name.start() + 1, line, name.end() + 1)
+            if problem := rule_problem(rule, silenced=True):
+                yield _invalid(problem, span)
+            else:
+                yield Suppression(rule, span, None if directive["file"] else extents.around(line))
 
 
 def _invalid(message: str, span: Span, *help: str) -> Diagnostic:
@@ -67,6 +74,7 @@ class _Extents:
 
     def __init__(self, source: Source) -> None:
         self._written = [number for number, text in enumerate(source.lines, 1) if text.lstrip(" \t-")[:1] not in "#"]
+        """The lines that hold more than a dash or a comment."""
         self._layers: dict[int, range] = {}
         self._keys: dict[int, range] = {}
         for table in _tables(source):

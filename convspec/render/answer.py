@@ -1,9 +1,9 @@
-"""The answer to a question about one layer, as text and as JSON data."""
+"""The answer to a question about one layer, as text."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from convspec.dims import Condition, Size, divisible, names_in
 from convspec.dims.condition import conjuncts
@@ -11,100 +11,89 @@ from convspec.dims.printing import grouped
 from convspec.dims.ranges import describe
 from convspec.layers.base import AXIS_NAMES
 from convspec.layers.options import sizes_in
-from convspec.render.data import ranges_data, shape_data, size_data
+from convspec.render.answer_data import quantities, values_of
 from convspec.render.spellings import spellings
 from convspec.render.terminal import columns
-from convspec.solve.question import Answer, AxisValues, Solution
+from convspec.solve.question import Answer, AxisValues, Question, Solution
 from convspec.words import assignments
 
 _MOST_ROWS = 12
-
-
-def answers_data(answers: Sequence[Answer]) -> dict[str, Any]:
-    """With several inputs, the best solution for each comes first."""
-    ordered = [(answer, s) for part in (slice(1), slice(1, None)) for answer in answers for s in answer.solutions[part]]
-    data: dict[str, Any] = {
-        "solutions": [_solution_data(solution, answer.question.transposed) for answer, solution in ordered],
-        "confirmed": all(answer.confirmed for answer in answers),
-        "notes": list(dict.fromkeys(note for answer in answers for note in answer.notes)),
-    }
-    if samples := [dict(sample) for answer in answers for sample in answer.confirmed_at]:
-        data["confirmed_at"] = samples
-    if len(answers) == 1 and answers[0].ranges:
-        data["ranges"] = [ranges_data(members) for members in answers[0].ranges]
-    return data
-
-
-def _solution_data(solution: Solution, transposed: bool) -> dict[str, Any]:
-    data: dict[str, Any] = {}
-    for name in AxisValues._fields:
-        values = [getattr(axis, name) for axis in solution.axes]
-        if name == "padding":
-            data[name] = [shape_data(pair) for pair in values]
-        elif name != "output_padding" or transposed:
-            data[name] = [0 if value is None else size_data(value) for value in values]
-    return (
-        data
-        | ({} if solution.when is True else {"when": str(solution.when)})
-        | ({"remark": solution.remark} if solution.remark else {})
-    )
+_MOST_SAMPLES = 4
 
 
 def answers_text(answers: Sequence[Answer]) -> Iterator[str]:
-    first = answers[0]
-    quantity = first.question.quantity
-    in_numbers = not any(axis.names for answer in answers for s in answer.solutions for axis in s.axes)
-    if len(answers) > 1 or (
-        len(first.solutions) > 1 and quantity != "padding" and (in_numbers or quantity == "kernel")
-    ):
+    """There is one answer for each input that was given."""
+    first, several = answers[0], len(answers) > 1
+    if several or _suits_a_table(first):
         yield from _table(answers)
     else:
         for index, solution in enumerate(first.solutions):
-            yield from [""] if index and quantity == "padding" else []
-            yield from _solution_text(first, solution)
+            if index and first.question.quantity == "padding":
+                yield ""
+            yield from _solution_text(first.question, solution)
     for answer in answers:
-        lead = f"input {_cell(answer.question.axes, 'input')}: " if len(answers) > 1 else ""
-        if not answer.solutions:
-            yield f"{lead}no solution: {'; '.join(answer.notes)}"
-            continue
-        if any(members.count() > 1 for members in answer.ranges) and quantity != "padding":
-            yield f"{lead}the {_label(quantity)} can be {' by '.join(map(describe, answer.ranges))}"
-        yield from (lead + note for note in answer.notes)
+        lead = f"input {_cell(answer.question.axes, 'input')}: " if several else ""
+        yield from (lead + note for note in _notes(answer))
     if solved := [answer for answer in answers if answer.solutions]:
-        samples = [assignments(sample) for answer in solved for sample in answer.confirmed_at]
-        where = f" at {'; '.join(samples[:4])}{'; ...' if len(samples) > 4 else ''}" if samples else ""
-        yield f"confirmed in NumPy{where}" if all(answer.confirmed for answer in solved) else "not confirmed in NumPy"
+        yield _confirmation(solved)
 
 
-def _solution_text(answer: Answer, solution: Solution) -> Iterator[str]:
+def _suits_a_table(answer: Answer) -> bool:
+    """Paddings need the room for their spellings, and cases in names read better as sentences."""
     quantity = answer.question.quantity
-    when = "" if solution.when is True else f"when {_in_words(solution.when)}: "
-    shown = _cell(solution.axes, quantity, solution.when)
-    if (
-        quantity == "padding"
-        and answer.question.axes[0].output_padding is None
-        and any(a.output_padding is not None for a in solution.axes)
-    ):
-        shown += f" with output padding {_cell(solution.axes, 'output_padding')}"
-    sizes = f"{_cell(solution.axes, 'input')} -> {_cell(solution.axes, 'output')}"
-    yield f"{when}{_label(quantity)} {shown}" + ("" if quantity in ("input", "output") else f"  ({sizes})")
+    in_numbers = not any(axis.names for solution in answer.solutions for axis in solution.axes)
+    return len(answer.solutions) > 1 and quantity != "padding" and (in_numbers or quantity == "kernel")
+
+
+def _notes(answer: Answer) -> Iterator[str]:
+    if not answer.solutions:
+        yield f"no solution: {'; '.join(answer.notes)}"
+        return
+    quantity = answer.question.quantity
+    if quantity != "padding" and any(members.count() > 1 for members in answer.ranges):
+        yield f"the {_label(quantity)} can be {' by '.join(map(describe, answer.ranges))}"
+    yield from answer.notes
+
+
+def _confirmation(solved: Sequence[Answer]) -> str:
+    if not all(answer.confirmed for answer in solved):
+        return "not confirmed in NumPy"
+    samples = [assignments(sample) for answer in solved for sample in answer.confirmed_at]
+    if len(samples) > _MOST_SAMPLES:
+        samples = [*samples[:_MOST_SAMPLES], "..."]
+    return f"confirmed in NumPy at {'; '.join(samples)}" if samples else "confirmed in NumPy"
+
+
+def _solution_text(question: Question, solution: Solution) -> Iterator[str]:
+    quantity, axes = question.quantity, solution.axes
+    line = f"{_label(quantity)} {_cell(axes, quantity, solution.when)}"
+    if solution.when is not True:
+        line = f"{_when(solution)}: {line}"
+    chosen_too = question.axes[0].output_padding is None and any(axis.output_padding is not None for axis in axes)
+    if quantity == "padding" and chosen_too:
+        line += f" with output padding {_cell(axes, 'output_padding')}"
+    if quantity not in ("input", "output"):
+        line += f"  ({_cell(axes, 'input')} -> {_cell(axes, 'output')})"
+    yield line
     if solution.remark:
         yield f"  {solution.remark}"
-    if quantity == "padding" and not names_in(*sizes_in(tuple((a.padding, a.output_padding) for a in solution.axes))):
-        yield from ("  " + line for line in columns(spellings(answer.question, solution)))
+    amounts = sizes_in(tuple((axis.padding, axis.output_padding) for axis in axes))
+    if quantity == "padding" and not names_in(*amounts):
+        yield from (f"  {line}" for line in columns(spellings(question, solution)))
 
 
 def _table(answers: Sequence[Answer]) -> Iterator[str]:
-    names = [name for name in AxisValues._fields if name != "output_padding" or answers[0].question.transposed]
-    solutions = [
-        solution for answer in answers for solution in answer.solutions[: _MOST_ROWS if len(answers) == 1 else 1]
-    ]
+    """The best few solutions of one answer, or the very best of each of several."""
+    names = quantities(answers[0].question)
+    most = _MOST_ROWS if len(answers) == 1 else 1
     rows = [
-        [*(_cell(s.axes, name, s.when) for name in names), "" if s.when is True else f"when {_in_words(s.when)}"]
-        for s in solutions
+        [*(_cell(solution.axes, name, solution.when) for name in names), _when(solution)]
+        for answer in answers
+        for solution in answer.solutions[:most]
     ]
-    yield from columns([[*map(_label, names), ""], *rows]) if rows else ()
-    if len(answers) == 1 and len(answers[0].solutions) > _MOST_ROWS:
+    if rows:
+        yield from columns([[*map(_label, names), ""], *rows])
+    if len(answers) == 1 and len(answers[0].solutions) > most:
         yield "..."
 
 
@@ -113,10 +102,9 @@ def _label(name: str) -> str:
 
 
 def _cell(axes: Sequence[AxisValues], name: str, when: Condition = True) -> str:
-    values = [getattr(axis, name) for axis in axes]
+    values = values_of(axes, name)
     if name != "padding":
-        sizes = [0 if value is None else value for value in values]
-        return "x".join(map(grouped if len(sizes) > 1 else str, sizes))
+        return "x".join(map(grouped if len(values) > 1 else str, values))
     texts = [(_half(before, when), _half(after, when)) for before, after in values]
     amounts = [
         f"{before} on each side" if before == after else f"{before} before, {after} after" for before, after in texts
@@ -138,11 +126,10 @@ def _half(size: Size, when: Condition) -> str:
     return str(size)
 
 
-def _in_words(condition: Condition) -> str:
-    """Parity by its name; anything else as it is written."""
-    if not isinstance(condition, bool) and len(condition.names) == 1 and str(condition).count("%") == 1:
-        (name,) = condition.names
-        parity = {f"{name} % 2 == 0": "even", f"{name} % 2 == 1": "odd"}.get(str(condition))
-        if parity:
-            return f"{name} is {parity} ({condition})"
-    return str(condition)
+def _when(solution: Solution) -> str:
+    """Its condition as it is written, and in words too if it is one name's parity."""
+    if solution.when is True:
+        return ""
+    if parity := re.fullmatch(r"(\w+) % 2 == ([01])", str(solution.when)):
+        return f"when {parity[1]} is {'even' if parity[2] == '0' else 'odd'} ({solution.when})"
+    return f"when {solution.when}"

@@ -10,7 +10,7 @@ from typing import Any
 from convspec.diagnostics import Diagnostic
 from convspec.dims import Size
 from convspec.dims.intset import IntSet
-from convspec.dims.ranges import as_ranges, describe
+from convspec.dims.ranges import as_ranges
 from convspec.report import Report
 
 
@@ -64,21 +64,3 @@ def confirmation_data(report: Report) -> dict[str, Any]:
         "confirmed": bool(report.confirmed_at) and report.status != "error",
         "confirmed_at": [dict(at) for at in report.confirmed_at if at],
     }
-
-
-def sizes_data(report: Report, near: int | None) -> dict[str, Any]:
-    found = report.sizes
-    if found is None:
-        return {"sizes": {}}
-    data: dict[str, Any] = {
-        "sizes": {name: ranges_data(members) for name, members in found.values.items()},
-        "words": {name: describe(members) for name, members in found.values.items()},
-        "accidental": {name: ranges_data(members) for name, members in found.accidental.items() if members},
-        "ties": list(map(str, found.ties)),
-        "undecided": list(map(str, found.undecided)),
-    }
-    if near is not None:
-        data["near"] = {
-            name: dict(zip(("below", "above"), found.near(name, near), strict=True)) for name in found.values
-        }
-    return data

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import re
-import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from convspec.diagnostics import Diagnostic, Span
-from convspec.render.terminal import Style, harmless
+from convspec.render.terminal import Style, display_width, harmless
 from convspec.report import Report
 from convspec.source import Source
 from convspec.words import listed
@@ -21,15 +21,24 @@ _LONGEST_TEXT = 600
 _NUMBER = re.compile(r"\d+(,\d{3})*")
 
 
+class _Mark(NamedTuple):
+    """An underline in the source."""
+
+    span: Span
+    text: str = ""
+    primary: bool = False
+
+
 def distinct(reports: Sequence[Report], *, show_info: bool) -> list[Diagnostic]:
     """One file's findings. One that several of its scales share is given once, even if its numbers differ."""
-    shared: dict[tuple[object, ...], dict[str | None, Diagnostic]] = {}
+    shared: dict[object, dict[str | None, Diagnostic]] = {}
     for report in reports:
+        once_each = {(found.rule, found.span, found.message, found.layer): found for found in report.diagnostics}
         seen: Counter[object] = Counter()
-        for found in {(d.rule, d.span, d.message, d.layer): d for d in report.diagnostics}.values():
+        for found in once_each.values():
             if show_info or found.severity != "info":
                 kind = found.rule, found.severity, found.span, _NUMBER.sub("", found.message)
-                seen[kind] += 1
+                seen[kind] += 1  # so that a scale's second finding of a kind pairs with the others' second
                 shared.setdefault((kind, seen[kind]), {})[report.variant] = found
     return [_merged(by_scale, len(reports)) for by_scale in shared.values()]
 
@@ -63,9 +72,9 @@ def diagnostic_text(diagnostic: Diagnostic, path: str, source: Source | None, st
     span, severity = diagnostic.span, diagnostic.severity
     kind = style.paint(severity, f"{severity}[{diagnostic.rule}]")
     lines = [f"{place(path, span)}: {kind}: {style.paint('strong', _plain(diagnostic.message))}"]
-    marks = [(span, "", True)] if span else []
-    marks += [(label.span, label.text, False) for label in dict.fromkeys(diagnostic.labels)]
-    gutter = len(str(max((mark[0].line for mark in marks), default=0)))
+    marks = [_Mark(span, primary=True)] if span else []
+    marks += [_Mark(label.span, label.text) for label in dict.fromkeys(diagnostic.labels)]
+    gutter = len(str(max((mark.span.line for mark in marks), default=0)))
     if source is not None and marks and source.text.strip():
         lines += _snippet(marks, source, gutter, severity, style)
     for word, texts in (("note", diagnostic.notes), ("help", diagnostic.help)):
@@ -80,30 +89,27 @@ def _plain(text: str) -> str:
     return harmless(text if len(text) <= _LONGEST_TEXT else f"{text[: _LONGEST_TEXT - 100]} ... {text[-80:]}")
 
 
-def _snippet(
-    marks: list[tuple[Span, str, bool]], source: Source, gutter: int, severity: str, style: Style
-) -> list[str]:
+def _snippet(marks: list[_Mark], source: Source, gutter: int, severity: str, style: Style) -> Iterator[str]:
     def framed(number: object, text: str) -> str:
         return f"{style.paint('frame', f'{number:>{gutter}} |')} {text}".rstrip()
 
-    lines: list[str] = []
-    shown = None
-    for span, text, primary in sorted(marks, key=lambda mark: (mark[0].line, not mark[2], mark[0].column)):
+    last_line, last_left = 0, 0
+    for span, text, primary in sorted(marks, key=lambda mark: (mark.span.line, not mark.primary, mark.span.column)):
         whole = source.line(span.line)
         start = span.column - 1
         end = span.end_column - 1 if span.end_line == span.line else len(whole.rstrip())
+        # Of a long line, only the part around the mark is shown.
         left = max(start - _WIDEST_LINE // 3, 0) if len(whole) > _WIDEST_LINE and end > _WIDEST_LINE else 0
         right = left + _WIDEST_LINE
-        lead = "..." if left else ""
-        if shown != (span.line, left):
-            if shown and span.line > shown[0] + 1:
-                lines.append(style.paint("frame", f"{'':>{gutter}} :"))
-            lines.append(framed(span.line, lead + _visible(whole[left:right]) + ("..." if len(whole) > right else "")))
-            shown = span.line, left
+        lead, trail = "..." if left else "", "..." if len(whole) > right else ""
+        if last_line and span.line > last_line + 1:
+            yield style.paint("frame", f"{'':>{gutter}} :")
+        if (span.line, left) != (last_line, last_left):
+            yield framed(span.line, lead + _visible(whole[left:right]) + trail)
+        last_line, last_left = span.line, left
+        indent = " " * _width(lead + whole[left:start])
         underline = ("^" if primary else "-") * max(_width(whole[start : min(end, right)]), 1)
-        label = style.paint(severity if primary else "frame", f"{underline} {_plain(text)}".rstrip())
-        lines.append(framed("", " " * (len(lead) + _width(whole[left:start])) + label))
-    return lines
+        yield framed("", indent + style.paint(severity if primary else "frame", f"{underline} {_plain(text)}".rstrip()))
 
 
 def _visible(text: str) -> str:
@@ -111,4 +117,4 @@ def _visible(text: str) -> str:
 
 
 def _width(text: str) -> int:
-    return sum(0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF") for c in _visible(text))
+    return display_width(_visible(text))

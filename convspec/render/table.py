@@ -1,40 +1,28 @@
-"""The layer tables of `convspec shapes`: first as rows of plain text, then as lines that fit a terminal."""
+"""The layer tables of `convspec shapes`, as rows of plain text."""
 
 from __future__ import annotations
 
-import textwrap
-from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import zip_longest
 from typing import NamedTuple
 
 from convspec.analysis.fields import Field
 from convspec.analysis.measures import Measures
 from convspec.dims import fixed, names_in, shape_text, symbol
-from convspec.graph import Block, Graph, Node
+from convspec.graph import Block, Graph, Node, Tensor
 from convspec.layers import Window
 from convspec.layers.window import SAME_WORDS, slide
 from convspec.render.amounts import count_text, memory_text
-from convspec.render.terminal import columns, harmless
 from convspec.words import counted
 
 _LONGEST_OFFSET = 14
 _MOST_CASES = 4
-_NARROWEST = 12
-_PRECIOUS = 10  # how much worse it is to wrap a name or a number than a shape
-
-
-class Row(NamedTuple):
-    cells: tuple[str, ...]
-    depth: int = 0
-    """How many blocks the layer lies in."""
 
 
 class Table(NamedTuple):
     """Cells and notes hold the file's own text, unescaped."""
 
     header: tuple[str, ...]
-    rows: list[Row]
+    rows: list[tuple[str, ...]]
     """The last one has the totals."""
     right: tuple[int, ...]
     """The columns that hold numbers."""
@@ -44,41 +32,47 @@ class Table(NamedTuple):
 def tables(graph: Graph, *, expand: bool = False) -> list[Table]:
     """Shapes, padding and parameters; then geometry and cost."""
     measures = Measures(graph)
-    shown = list(_shown(graph.layers, 0, expand))
+    shown = list(_shown(graph.layers, expand))
     return [_shapes(measures, shown), _geometry(measures, shown)]
 
 
-def _shown(layers: Sequence[Node | Block], depth: int, expand: bool) -> Iterator[tuple[Node | Block, int]]:
+def _shown(layers: Sequence[Node | Block], expand: bool) -> Iterator[Node | Block]:
     for layer in layers:
-        yield layer, depth
+        yield layer
         if expand and isinstance(layer, Block):
-            yield from _shown(layer.children, depth + 1, expand)
+            yield from _shown(layer.children, expand)
 
 
 # Shapes
 
 
-def _shapes(measures: Measures, shown: list[tuple[Node | Block, int]]) -> Table:
+def _shapes(measures: Measures, shown: list[Node | Block]) -> Table:
     graph = measures.graph
-    rows = [Row((name, "input", shape_text(tensor.shape or "?"), "", "")) for name, tensor in graph.inputs.items()]
+
+    def params(part: Node | Block | Graph) -> str:
+        return count_text(measures.cost(part).params, graph)
+
+    rows: list[tuple[str, ...]] = [(name, "input", _shape(tensor), "", "") for name, tensor in graph.inputs.items()]
     spelt_out = set()
-    for layer, depth in shown:
-        shapes = " ".join("?" if tensor.shape is None else shape_text(tensor.shape) for tensor in layer.outputs)
+    for layer in shown:
         word, windows = _word(layer), measures.padding(layer)
         if word in SAME_WORDS and _varies(windows):
             padding = f"{word}, see below"
         else:
             padding = f"{word} {_pairs(windows)}".strip() if word or any(map(_pads, windows)) else ""
             spelt_out.add(layer)
-        rows.append(
-            Row((layer.path, layer.type, shapes, padding, count_text(measures.cost(layer).params, graph)), depth)
-        )
-    rows.append(Row(("total", "", "", "", count_text(measures.cost(graph).params, graph))))
+        rows.append((layer.path, layer.type, " ".join(map(_shape, layer.outputs)), padding, params(layer)))
+    rows.append(("total", "", "", "", params(graph)))
     notes = _padding_notes(measures, (node for node in graph.nodes if node not in spelt_out))
     return Table(("layer", "type", "shape", "padding", "params"), rows, (4,), notes)
 
 
+def _shape(tensor: Tensor) -> str:
+    return "?" if tensor.shape is None else shape_text(tensor.shape)
+
+
 def _word(layer: Node | Block) -> str:
+    """Its padding, if that is written as a word."""
     written = layer.layer.given.get("padding") if isinstance(layer, Node) and layer.layer and layer.solved else None
     return written if isinstance(written, str) else ""
 
@@ -113,6 +107,7 @@ def _padding_notes(measures: Measures, nodes: Iterable[Node]) -> list[str]:
 
 
 def _cases(window: Window, word: str) -> str:
+    """What `word` pads one axis by, for each remainder of its size if that matters."""
     if not _varies([window]) or window.transposed or names_in(window.kernel, window.stride, window.dilation):
         return _pairs([window])
     kernel, stride, dilation = map(fixed, (window.kernel, window.stride, window.dilation))
@@ -127,7 +122,7 @@ def _cases(window: Window, word: str) -> str:
 # Geometry and cost
 
 
-def _geometry(measures: Measures, shown: list[tuple[Node | Block, int]]) -> Table:
+def _geometry(measures: Measures, shown: list[Node | Block]) -> Table:
     graph = measures.graph
 
     def cost(part: Node | Block | Graph) -> tuple[str, str]:
@@ -135,13 +130,13 @@ def _geometry(measures: Measures, shown: list[tuple[Node | Block, int]]) -> Tabl
         return "" if macs == 0 else count_text(macs, graph), memory_text(memory, graph)
 
     rows, widening = [], []
-    for layer, depth in shown:
+    for layer in shown:
         fields = measures.fields(layer)
-        rows.append(Row((layer.path, *_field_cells(fields), *cost(layer)), depth))
+        rows.append((layer.path, *_field_cells(fields), *cost(layer)))
         widening += [field.widened_by for field in fields if field and field.grid and field.widened_by]
-    rows.append(Row(("total", "", "", "", *cost(graph))))
+    rows.append(("total", "", "", "", *cost(graph)))
     notes = [f"* it also sees the whole input, through `{node.path}`" for node in widening[:1]]
-    if any(cell.startswith("~") for row in rows for cell in row.cells[4:]):
+    if any(cell.startswith("~") for row in rows for cell in row[4:]):
         notes.append("~ the leading term; `--format json` has the exact formula")
     return Table(("layer", "field", "stride", "offset", "mult-adds", "memory"), rows, (1, 2, 3, 4, 5), notes)
 
@@ -158,40 +153,3 @@ def _axis_cells(field: Field | None) -> tuple[str, str, str]:
     offset = str(field.grid.offset)
     varies = not isinstance(field.grid.offset.numerator, int) and len(offset) > _LONGEST_OFFSET
     return f"{field.size}{'*' if field.widened_by else ''}", str(field.grid.stride), "varies" if varies else offset
-
-
-# For a terminal
-
-
-def table_lines(table: Table, width: int) -> list[str]:
-    """Cells wrap where the table would be wider than `width`."""
-    cells = [[harmless(cell) for cell in row] for row in (table.header, *(row.cells for row in table.rows))]
-    widths = _fitted([sorted(map(len, column)) for column in zip(*cells, strict=True)], width, (0, 1, *table.right))
-    wrapped = [line for row in cells for line in zip_longest(*map(_wrapped, row, widths), fillvalue="")]
-    notes = [line for note in table.notes for line in textwrap.wrap(harmless(note), width, subsequent_indent="  ")]
-    return [*columns(wrapped, table.right), *notes]
-
-
-def _fitted(lengths: list[list[int]], width: int, precious: Sequence[int]) -> list[int]:
-    """Take a character at a time from the column where that wraps the fewest cells. `lengths` are sorted."""
-    room = width - 2 * (len(lengths) - 1)
-    widths = [max(min(column[-1], room), 1) for column in lengths]
-
-    def harm(index: int) -> float:
-        wrapping = len(lengths[index]) - bisect_left(lengths[index], widths[index])
-        return wrapping * (_PRECIOUS if index in precious else 1) / widths[index] ** 2
-
-    while sum(widths) > room and (wide := [index for index, each in enumerate(widths) if each > _NARROWEST]):
-        widths[min(wide, key=harm)] -= 1
-    return widths
-
-
-def _wrapped(cell: str, width: int) -> list[str]:
-    """Break where a size or a name stays whole, if there is such a place."""
-    lines = []
-    while len(cell) > width:
-        cuts = (cell.rfind(mark, 2, width + mark.endswith(" ")) + 1 for mark in (", ", ") + ", " ", ".", "*"))
-        cut = next(filter(None, cuts), max(width, 2))
-        lines.append(cell[:cut].rstrip())
-        cell = " " + cell[cut:].lstrip()
-    return [*lines, cell]

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+import sys
+import unicodedata
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -23,6 +25,22 @@ def harmless(text: str) -> str:
     return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
+def remark(text: str) -> None:
+    """Say something about the run, apart from its output."""
+    print(f"convspec: {harmless(text)}", file=sys.stderr)
+
+
+def display_width(text: str) -> int:
+    """How many of a terminal's columns `text` takes."""
+    return len(text) if text.isascii() else sum(map(_character_width, text))
+
+
+def _character_width(character: str) -> int:
+    if unicodedata.combining(character):
+        return 0
+    return 2 if unicodedata.east_asian_width(character) in "WF" else 1
+
+
 class Style(NamedTuple):
     colour: bool = False
     show_info: bool = False
@@ -34,8 +52,10 @@ class Style(NamedTuple):
 
 def columns(rows: Sequence[Sequence[str]], right: Sequence[int] = ()) -> list[str]:
     """Rows as lines, with the columns in `right` aligned to the right."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    aligned = (
-        (cell.rjust(widths[i]) if i in right else cell.ljust(widths[i]) for i, cell in enumerate(row)) for row in rows
-    )
-    return ["  ".join(cells).rstrip() for cells in aligned]
+    widths = [max(map(display_width, column)) for column in zip(*rows, strict=True)]
+
+    def padded(index: int, cell: str) -> str:
+        room = " " * (widths[index] - display_width(cell))
+        return room + cell if index in right else cell + room
+
+    return ["  ".join(padded(index, cell) for index, cell in enumerate(row)).rstrip() for row in rows]

@@ -3,23 +3,13 @@
 Each builds an environment, so these tests need the package index.
 """
 
-import os
-import shutil
-import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
+from tests.install.repositories import ROOT, call, released
 from tests.specs import BROKEN, SOUND, WARNED, write
 
-ROOT = Path(__file__).parents[2]
-# Nothing may lead back to the checkout, nor to a repository whose own hook runs these tests.
-ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith(("GIT_", "PYTHONPATH"))} | {
-    "GIT_CONFIG_GLOBAL": os.devnull,
-    "PIP_NO_COMPILE": "0",  # pip reads this as "do not compile", which halves the wait
-    **{f"GIT_{who}_{what}": "test" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")},
-}
 UNRELATED = {
     ".github/workflows/ci.yml": "on: [push]\njobs:\n  test:\n    steps:\n      - run: convspec check ${{ env.DIR }}\n",
     "manifests.yaml": "kind: Service\n---\nkind: Deployment\n",
@@ -29,25 +19,9 @@ UNRELATED = {
 }
 
 
-def call(directory, *words, check=True):
-    environment = ENVIRONMENT | {"PRE_COMMIT_HOME": str(directory.parent / "pre-commit")}
-    done = subprocess.run(
-        words, cwd=directory, env=environment, text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
-    )
-    assert not check or done.returncode == 0, done.stdout
-    return done
-
-
 @pytest.fixture(scope="module")
 def source(tmp_path_factory):
-    """A repository with the working tree's package as its one commit."""
-    directory = tmp_path_factory.mktemp("installed") / "source"
-    shutil.copytree(ROOT / "convspec", directory / "convspec")
-    for name in ("pyproject.toml", "README.md", ".gitignore", ".pre-commit-hooks.yaml"):
-        shutil.copy(ROOT / name, directory)
-    for words in (["init"], ["add", "."], ["commit", "-m", "Source"], ["tag", "v0.1"]):
-        call(directory, "git", *words)
-    return directory
+    return released(tmp_path_factory.mktemp("installed") / "source")
 
 
 def test_the_hook_blocks_a_broken_network_and_nothing_else(source):

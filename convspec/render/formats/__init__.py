@@ -1,4 +1,4 @@
-"""The values of `--format`. Each is a module here with a function `render(files, output) -> str`.
+"""Every module here is a value of `--format`, with a function `render(files, output) -> str`.
 
 `files` gives each file's reports as they are made. A format keeps only what it will print, so that
 no more than one file's graphs are in memory.
@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import importlib
 from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 from convspec.render.terminal import Style
@@ -15,16 +16,27 @@ from convspec.report import Report
 
 Files: TypeAlias = Iterable[Sequence[Report]]
 
-FORMATS = ("text", "json", "github", "sarif")
+FORMATS = sorted(path.stem for path in Path(__file__).parent.glob("[a-z]*.py"))
+
+
+def no_data(report: Report) -> dict[str, Any]:
+    return {}
+
+
+def no_text(reports: Sequence[Report]) -> Iterable[str]:
+    return ()
 
 
 class Output(NamedTuple):
     """What a command prints besides the findings."""
 
     style: Style
-    data: Callable[[Report], dict[str, Any]]
-    text: Callable[[Sequence[Report]], Iterable[str]]
+    data: Callable[[Report], dict[str, Any]] = no_data
+    """More keys for a network's result."""
+    text: Callable[[Sequence[Report]], Iterable[str]] = no_text
+    """Lines about the networks of one file."""
     summary: bool = False
+    """End by counting the files and findings."""
     quiet: bool = False
     """Print nothing when all is clean."""
 

@@ -8,8 +8,8 @@ from pathlib import Path
 from convspec.diagnostics import Diagnostic
 from convspec.render.findings import distinct, message_lines, place
 from convspec.render.formats import Files, Output
+from convspec.render.outcomes import Tally, partly_checked
 from convspec.render.terminal import harmless
-from convspec.render.text import Tally, partly_checked
 
 _COMMANDS = {"error": "error", "warning": "warning", "info": "notice"}
 _IN_MESSAGE = str.maketrans({"%": "%25", "\r": "%0D", "\n": "%0A"})

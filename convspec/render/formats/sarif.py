@@ -12,7 +12,7 @@ from convspec.diagnostics import Diagnostic, Span
 from convspec.render.data import json_text
 from convspec.render.findings import FAULTS, distinct, message_lines
 from convspec.render.formats import Files, Output
-from convspec.render.text import partly_checked
+from convspec.render.outcomes import partly_checked
 from convspec.rules import catalog
 
 _SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from convspec.render.findings import diagnostic_text, distinct
 from convspec.render.formats import Files, Output
-from convspec.render.text import Tally
+from convspec.render.outcomes import Tally
 
 
 def render(files: Files, output: Output) -> str:

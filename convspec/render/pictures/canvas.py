@@ -22,6 +22,7 @@ SMALL = 11
 _FONTS = "Menlo, Consolas, 'DejaVu Sans Mono', 'Liberation Mono', monospace"
 _ADVANCE = 0.605
 _LONGEST_TEXT = 1_000
+_OPENING = '<svg xmlns="http://www.w3.org/2000/svg" class="convspec" role="img"'
 _NOT_XML = re.compile("[\ufffe\uffff]")
 
 
@@ -55,6 +56,10 @@ HEAT = tuple(
 )
 
 
+def is_own_svg(text: str) -> bool:
+    return text.startswith(_OPENING)
+
+
 def text_width(text: str, size: int = SMALL) -> int:
     text = printable(text)
     return ceil((len(text) if text.isascii() else sum(map(_cells, text))) * size * _ADVANCE)
@@ -62,7 +67,9 @@ def text_width(text: str, size: int = SMALL) -> int:
 
 def _cells(character: str) -> int:
     """Beyond Latin, Greek and Cyrillic the font is anyone's guess, so allow a whole square."""
-    return 0 if unicodedata.combining(character) else 1 if character < "\u0530" or character in "→…−" else 2
+    if unicodedata.combining(character):
+        return 0
+    return 1 if character < "\u0530" or character in "→…−" else 2
 
 
 def printable(text: str) -> str:
@@ -152,7 +159,7 @@ class Canvas:
             for paint in ("fill", "stroke")
         )
         lines = [
-            f'<svg xmlns="http://www.w3.org/2000/svg" class="convspec" role="img" width="{width}" height="{height}"'
+            f'{_OPENING} width="{width}" height="{height}"'
             f' viewBox="0 0 {width} {height}" font-family="{_FONTS}" font-size="{SMALL}">',
             *self._head,
             f"<style>@media (prefers-color-scheme:dark){{{dark}}}</style>",

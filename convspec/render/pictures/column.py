@@ -14,7 +14,16 @@ from convspec.render.pictures.canvas import LINE, Canvas, Words, wrapped
 from convspec.render.pictures.diagram import Box, Diagram, Frame, Load, shared_depth
 from convspec.render.pictures.lanes import Skip, skips_of
 
-_TINTS = {"weights": art.BLUE, "resizes": art.GREEN, "merges": art.PURPLE, "keeps": art.GREY, "unknown": art.GREY}
+_TINTS = {
+    "weights": art.BLUE,
+    "resizes": art.GREEN,
+    "merges": art.PURPLE,
+    "keeps": art.GREY,
+    "unknown": art.GREY,
+    "failing": art.RED,
+    "cause": art.AMBER,
+}
+_OUTLINES = {None: (None, None), "failing": (3, None), "cause": (2, "6 3")}  # width and dashes
 _CHARACTERS = 52  # on a line in a box
 _PAD = 12
 _NARROWEST = 220
@@ -51,8 +60,8 @@ class _Column:
         self.ports: list[list[_Port]] = [[] for _ in self.boxes]
         self._assign_ports()
         self.lines = [list(_lines(box)) for box in self.boxes]
-        self.turns: dict[tuple[int, int], float] = {}
-        """The height at which a skip meets a box, by the box and the skip's identity."""
+        self.turns: dict[tuple[int, Skip], float] = {}
+        """The height at which a skip meets a box, by the box and the skip."""
 
         self.inset = _INSET * max((len(box.frames) for box in self.boxes), default=0)
         widths = [_NARROWEST, *(_width(line) + 2 * _PAD for lines in self.lines for line in lines)]
@@ -114,8 +123,10 @@ class _Column:
         return y
 
     def _close_frames(self, tops: list[float], kept: int, y: float) -> float:
+        """Draw all but the outermost `kept` of the open frames, whose `tops` are outermost first."""
         while len(tops) > kept:
-            top, y, x = tops.pop(), y + _INSET, _INSET * len(tops)
+            top = tops.pop()
+            x, y = _INSET * len(tops), y + _INSET
             width = self.right + self.inset - 2 * x
             self.canvas.rect(x, top, width, y - top, class_="frame", rx=8, stroke=art.GREY.line, stroke_dasharray="1 3")
         return y
@@ -123,8 +134,9 @@ class _Column:
     def _box(self, index: int, box: Box, top: float) -> float:
         lines, ports = self.lines[index], self.ports[index]
         height = max(LINE * len(lines) + 12, sum(port.height for port in ports) + 8)
-        tint = art.RED if box.fails else art.AMBER if box.marks else _TINTS.get(box.family)
-        with self.canvas.group("layer" + (" failing" if box.fails else " cause" if box.marks else "")):
+        tint = _TINTS.get(box.blame or box.family)  # a terminal has none
+        outline, dashes = _OUTLINES[box.blame]
+        with self.canvas.group(f"layer {box.blame}" if box.blame else "layer"):
             self.canvas.rect(
                 self.inset,
                 top,
@@ -134,27 +146,30 @@ class _Column:
                 rx=5 if tint else 14,
                 fill=tint.fill if tint else art.PAPER,
                 stroke=tint.line if tint else art.MUTED,
-                stroke_width=3 if box.fails else 2 if box.marks else None,
-                stroke_dasharray="6 3" if box.marks and not box.fails else None,
+                stroke_width=outline,
+                stroke_dasharray=dashes,
             )
             if box.folded and tint:  # the sign for a subroutine in a flowchart
                 for x in (self.inset + 5, self.right - 5):
                     self.canvas.line([(x, top), (x, top + height)], stroke=tint.line)
             for row, line in enumerate(lines):
                 self._write(self.inset + _PAD, top + (height - LINE * len(lines)) / 2 + LINE * (row + 0.5), line)
-        y = top
+        self._label_ports(index, top, height)
+        return top + height
+
+    def _label_ports(self, index: int, top: float, height: float) -> None:
+        ports, y = self.ports[index], top
         for port in ports:
             for row, text in enumerate(port.label):
                 self.canvas.text(self.right + self.inset + _PAD, y + LINE * (row + 0.5), Words(text), kind="shape")
             y += port.height
-            self.turns[index, id(port.skip)] = y - 2 if port.label or len(ports) > 1 else top + height / 2
-        return top + height
+            self.turns[index, port.skip] = y - 2 if port.label or len(ports) > 1 else top + height / 2
 
     def _skip(self, skip: Skip) -> None:
-        x, start = self.first_lane + _LANE * skip.lane, self.turns[skip.source, id(skip)]
+        x, start = self.first_lane + _LANE * skip.lane, self.turns[skip.source, skip]
         points = [(self.right, start), (x, start)]
         for target in skip.targets:
-            y = self.turns[target, id(skip)]
+            y = self.turns[target, skip]
             self._arrow([*points, (x, y), (self.right, y)], art.PURPLE.line)
             points = [(x, y - _TURN)]
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import PurePath
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from convspec import limits
 from convspec.diagnostics import Diagnostic, Span, fault
@@ -42,8 +42,10 @@ class Box(NamedTuple):
     folded: bool = False
 
     @property
-    def fails(self) -> bool:
-        return any(mark.fails for mark in self.marks)
+    def blame(self) -> Literal["failing", "cause"] | None:
+        if not self.marks:
+            return None
+        return "failing" if any(mark.fails for mark in self.marks) else "cause"
 
 
 class Load(NamedTuple):
@@ -76,11 +78,12 @@ class Diagram(NamedTuple):
 def diagram_of(network: Network, report: Report, depth: int | None) -> Diagram:
     """`depth` is how many levels of blocks are opened, or None for all."""
     wiring = _Wiring(network.graph, depth)
-    unplaced = tuple(
-        _headline(found) for found in report.diagnostics if found.severity == "error" and not wiring.mark(found)
-    )
+    unplaced = []
+    for found in report.diagnostics:
+        if found.severity == "error" and not wiring.mark(found):
+            unplaced.append(_headline(found))
     title = network.name or (PurePath(network.path).stem if network.path != Network.path else "network")
-    return Diagram(title, _summary(network, report), unplaced, wiring.boxes, wiring.edges)
+    return Diagram(title, _summary(network, report), tuple(unplaced), wiring.boxes, wiring.edges)
 
 
 def shared_depth(frames: Sequence[Frame], others: Sequence[Frame]) -> int:
@@ -89,19 +92,27 @@ def shared_depth(frames: Sequence[Frame], others: Sequence[Frame]) -> int:
 
 
 class _Wiring:
+    """Makes the boxes and edges of a graph, and remembers which box holds what."""
+
     def __init__(self, graph: Graph, depth: int | None) -> None:
         self.boxes: list[Box] = []
         self.edges: list[Edge] = []
         self._graph = graph
         self._box_of: dict[Node | Tensor, int] = {}
         self._box_at: dict[str, int] = {}
+        """By a layer's path."""
         self._gives: list[list[str]] = []
+        """The names of each box's outputs."""
         for name, tensor in graph.inputs.items():
             self._box_of[tensor] = self._add(Box(name, "" if name == "input" else "input", "terminal"), [], [tensor])
         for layer, frames in _visible(graph.layers, (), depth):
             self._add_layer(layer, frames)
+        self._add_outputs()
+
+    def _add_outputs(self) -> None:
+        """Those that one box makes share a terminal, which names them unless that says nothing new."""
         made_by: dict[int | None, dict[str, Tensor]] = {}
-        for name, tensor in graph.outputs.items():
+        for name, tensor in self._graph.outputs.items():
             made_by.setdefault(self._source(tensor), {})[name] = tensor
         for source, outputs in made_by.items():
             said = ("output", "" if source is None else self.boxes[source].name)
@@ -141,6 +152,7 @@ class _Wiring:
         return self._box_of.get(tensor.node or tensor)
 
     def _at(self, path: str) -> int | None:
+        """The box of the layer at `path`, or else of the nearest block around it."""
         while path and path not in self._box_at:
             path = path.rpartition(".")[0]
         return self._box_at.get(path)
@@ -205,6 +217,7 @@ def _summary(network: Network, report: Report) -> str:
         assignments(network.settings),
         counted(len(graph.nodes), "layer") if params is not None else "",  # blocks after a failure may be incomplete
         counted(params, "parameter") if isinstance(params, int) else "",
-        counted(errors, "error") if errors else "only partly checked" if report.unchecked else "",
+        counted(errors, "error") if errors else "",
+        "only partly checked" if report.unchecked and not errors else "",
     ]
     return " · ".join(filter(None, parts))

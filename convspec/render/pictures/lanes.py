@@ -7,12 +7,13 @@ column, and comes back. Since every box has a row to itself, no edge can meet a 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from convspec.render.pictures.diagram import Edge, Load
 
 
-class Skip(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Skip:
     """The edges that take the same tensors from one box to boxes further down, and so share a line."""
 
     source: int

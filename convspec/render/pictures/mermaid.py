@@ -39,6 +39,10 @@ def mermaid(diagram: Diagram) -> str:
     return "\n".join(["---", f"title: {title}", "---", "flowchart TD", *(f"  {line}" for line in _body(diagram)), ""])
 
 
+def is_own_mermaid(text: str) -> bool:
+    return bool(re.match(r'---\ntitle: ".*"\n---\nflowchart TD\n +(n0|subgraph g0_0)\W', text))
+
+
 def too_large_to_render(text: str) -> bool:
     return len(text) > _MOST_CHARACTERS or len(re.findall(r"^  n\d+ -", text, re.MULTILINE)) > _MOST_EDGES
 
@@ -64,8 +68,10 @@ def _body(diagram: Diagram) -> Iterator[str]:
 
 def _node(box: Box) -> str:
     label = _label(box.name, *box.caption.split(" · "), *(mark.text for mark in box.marks))
-    shape = f"([{label}])" if box.family == "terminal" else f"[[{label}]]" if box.folded else f"[{label}]"
-    return shape + (":::failing" if box.fails else ":::cause" if box.marks else "")
+    style = f":::{box.blame}" if box.blame else ""
+    if box.family == "terminal":
+        return f"([{label}]){style}"
+    return f"[[{label}]]{style}" if box.folded else f"[{label}]{style}"
 
 
 def _label(*lines: str) -> str:

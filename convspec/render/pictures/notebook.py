@@ -6,15 +6,16 @@ from collections.abc import Iterable
 from html import escape
 
 from convspec.render.findings import diagnostic_text
+from convspec.render.outcomes import outcomes, solutions_text, title
+from convspec.render.sizes import sizes_text
 from convspec.render.table import Table, tables
 from convspec.render.terminal import Style, harmless
-from convspec.render.text import outcome, sizes_text, solutions_text, title
 from convspec.report import Report
 
 
 def report_html(report: Report) -> str:
     style = Style()
-    answer = [*sizes_text(report, None), *solutions_text(report)] or list(outcome(report, style))
+    answer = [*sizes_text(report), *solutions_text(report)] or list(outcomes([report], style))
     lines = [
         *(answer or [f"{title(report)}: {report.status}"]),
         *(diagnostic_text(d, report.path, report.source, style) for d in report.diagnostics if d.severity != "info"),
@@ -34,7 +35,7 @@ def _table(table: Table) -> str:
         )
         return f"<tr>{''.join(written)}</tr>"
 
-    *layers, total = (each.cells for each in table.rows)
+    *layers, total = table.rows
     head, body, foot = row("th", table.header), "".join(row("td", cells) for cells in layers), row("th", total)
     notes = "".join(f"<p>{_text(note)}</p>" for note in table.notes)
     return f"<table><thead>{head}</thead><tbody>{body}</tbody><tfoot>{foot}</tfoot></table>{notes}"

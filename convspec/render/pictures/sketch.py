@@ -5,11 +5,11 @@ from __future__ import annotations
 import textwrap
 from collections.abc import Iterator
 
-from convspec.render.pictures.strip import Strip, strips_of
+from convspec.layers.base import AXIS_NAMES
+from convspec.render.pictures.strip import Cells, Strip, strips_of
 from convspec.solve.question import Question, Solution
 from convspec.words import counted, listed
 
-_AXES = {1: ("",), 2: ("height", "width"), 3: ("depth", "height", "width")}
 _MARGIN = len("first window  ")
 _MOST_CELLS = 32
 
@@ -19,7 +19,7 @@ def sketch(question: Question, solution: Solution, width: int = 80) -> list[str]
     if any(axis.names for axis in solution.axes):
         return []
     alike: dict[Strip, list[str]] = {}
-    for name, strip in zip(_AXES[len(solution.axes)], strips_of(question, solution), strict=True):
+    for name, strip in zip(AXIS_NAMES[len(solution.axes)], strips_of(question, solution), strict=True):
         alike.setdefault(strip, []).append(name)
     lines: list[str] = []
     used: set[str] = set()
@@ -29,12 +29,14 @@ def sketch(question: Question, solution: Solution, width: int = 80) -> list[str]
         used.update(pixels)
         rows = [("output" if question.transposed else "input", pixels), *_windows(strip, cells)]
         gap = " " if 2 * len(cells) - 1 <= width - _MARGIN else ""
-        lines += textwrap.wrap(_heading(strip, listed(names)), width)
+        heading = f"{counted(strip.windows, 'window')} over {strip.before} + {strip.size} + {strip.after}"
+        lines += textwrap.wrap(f"{listed(names)}: {heading}" if len(solution.axes) > 1 else heading, width)
         lines += [(label.ljust(_MARGIN) + gap.join(marks)).rstrip() for label, marks in rows]
     return [*lines, *_key(used, question.transposed, width)]
 
 
-def _fitting(strip: Strip, room: int) -> list[int | None]:
+def _fitting(strip: Strip, room: int) -> Cells:
+    """As many of the cells as there is room for."""
     most = min((room + 1) // 2, _MOST_CELLS)
     if strip.length <= most:
         return list(range(strip.length))
@@ -43,10 +45,14 @@ def _fitting(strip: Strip, room: int) -> list[int | None]:
 
 
 def _pixel(strip: Strip, cell: int | None) -> str:
-    return "~" if cell is None else "." if strip.is_border(cell) else "#" if strip.touches(cell) else "x"
+    if cell is None:
+        return "~"
+    if strip.is_border(cell):
+        return "."
+    return "#" if strip.touches(cell) else "x"
 
 
-def _windows(strip: Strip, cells: list[int | None]) -> Iterator[tuple[str, list[str]]]:
+def _windows(strip: Strip, cells: Cells) -> Iterator[tuple[str, list[str]]]:
     named = {"first window": 0, "last window": strip.windows - 1} if strip.windows > 1 else {"only window": 0}
     for label, window in named.items():
         taps, extent = strip.taps(window), strip.extent(window)
@@ -54,14 +60,11 @@ def _windows(strip: Strip, cells: list[int | None]) -> Iterator[tuple[str, list[
         for cell in cells:
             if cell is None:  # a window's ends are always shown, so a gap is wholly inside it or outside
                 marks.append(" " if marks[-1] == " " or cells[len(marks) - 1] == extent[-1] else "~")
+            elif cell in extent:
+                marks.append("^" if cell in taps else "-")
             else:
-                marks.append("^" if cell in taps else "-" if cell in extent else " ")
+                marks.append(" ")
         yield label, marks
-
-
-def _heading(strip: Strip, axes: str) -> str:
-    sizes = f"{counted(strip.windows, 'window')} over {strip.before} + {strip.size} + {strip.after}"
-    return f"{axes}: {sizes}" if axes else sizes
 
 
 def _key(used: set[str], transposed: bool, width: int) -> Iterator[str]:

@@ -11,6 +11,9 @@ from convspec.layers.window import Window
 from convspec.solve.axis import window_of
 from convspec.solve.question import Question, Solution
 
+Cells = list[int | None]
+"""Places on an axis, with None for each stretch that is left out."""
+
 
 class Strip(NamedTuple):
     """The axis that the windows lie on: the padded input, or a transposed layer's output before cropping.
@@ -81,16 +84,17 @@ class Strip(NamedTuple):
                     counts[original] += self.touches(cell)
         return counts
 
-    def shown(self, reach: int) -> list[int | None]:
-        """The cells within `reach` of where something starts or ends, with None for each stretch left out."""
+    def shown(self, reach: int) -> Cells:
+        """The cells within `reach` of where something starts or ends."""
         first, last = self.extent(0), self.extent(self.windows - 1)
         ends = {0, self.before, first.stop, last.start, last.stop, self.inside.stop, self.length}
         return elided(self.length, ends, reach)
 
 
-def elided(length: int, ends: set[int], reach: int) -> list[int | None]:
+def elided(length: int, ends: set[int], reach: int) -> Cells:
+    """The cells within `reach` of one of `ends`, and any stretch between them that is too short to leave out."""
     kept = sorted({cell for end in ends for cell in range(max(end - reach, 0), min(end + reach, length))})
-    cells: list[int | None] = []
+    cells: Cells = []
     for previous, cell in zip([-1, *kept], kept, strict=False):
         skipped = range(previous + 1, cell)
         cells += [*(skipped if len(skipped) < 3 else [None]), cell]

@@ -1,12 +1,13 @@
-"""`convspec explain`."""
+"""Print a rule's documentation, or list the rules."""
 
 from __future__ import annotations
 
 import argparse
-import json
 import shutil
 import textwrap
 
+from convspec.cli import options
+from convspec.cli.printing import print_json
 from convspec.diagnostics import UsageError
 from convspec.rules import catalog
 from convspec.rules.catalog import Rule
@@ -26,9 +27,7 @@ the JSON, and are shown elsewhere with `--show-info`.
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("rule", nargs="?", metavar="RULE", help="the name in a finding's brackets (default: list all)")
-    parser.add_argument(
-        "--format", choices=("text", "json", "markdown"), default="text", help="the output's format (default: text)"
-    )
+    options.add_format(parser, ("text", "json", "markdown"))
 
 
 def run(args: argparse.Namespace) -> int:
@@ -36,7 +35,7 @@ def run(args: argparse.Namespace) -> int:
     rules = every if args.rule is None else [_named(args.rule)]
     if args.format == "json":
         entries = [{"name": r.name, "severity": r.severity, "summary": r.summary, "text": r.text} for r in rules]
-        print(json.dumps({"rules": entries}, indent=2))
+        print_json({"rules": entries})
     elif args.rule is not None:
         print(_page(rules[0], "## " if args.format == "markdown" else ""))
     else:

@@ -6,20 +6,12 @@ import os
 import sys
 
 from convspec import __version__
-from convspec.render.terminal import harmless
 
 
 def internal_fault(error: Exception) -> str:
     if os.environ.get("CONVSPEC_TRACEBACK"):
         raise error
     versions = f"convspec {__version__}, Python {sys.version.split()[0]}"
-    return harmless(
+    return (
         f"internal fault: {type(error).__name__}: {error} ({versions}); please report it, with CONVSPEC_TRACEBACK=1 set"
     )
-
-
-def warn_of_plugins() -> None:
-    from convspec.layers.registry import registry
-
-    for problem in registry().problems:
-        print(f"convspec: warning: {harmless(problem)}", file=sys.stderr)

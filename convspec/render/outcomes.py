@@ -1,4 +1,4 @@
-"""Reports as text."""
+"""What was established about a network, in a line or two, and the count that ends a run."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from convspec.diagnostics import Diagnostic
-from convspec.dims.intset import POSITIVE
 from convspec.dims.ranges import describe
 from convspec.render.findings import at_scales
 from convspec.render.terminal import Style, harmless
@@ -20,13 +19,8 @@ def title(report: Report) -> str:
     return harmless(report.path + (f" (scale {report.variant})" if report.variant else ""))
 
 
-def outcome(report: Report, style: Style) -> Iterator[str]:
-    """What was established about a network without errors."""
-    return outcomes([report], style)
-
-
 def outcomes(reports: Sequence[Report], style: Style) -> Iterator[str]:
-    """The same for the networks of one file. Scales that fare alike share a line."""
+    """For the networks of one file that have no errors. Scales that fare alike share a line."""
     alike: dict[tuple[str, str, str], list[Report]] = {}
     for report in reports:
         if report.status in ("ok", "partial"):
@@ -61,7 +55,7 @@ def _confirmation(report: Report) -> str:
         return ""
     layers = [node.layer for node in report.graph.nodes if node.layer]
     other = "other " if any(layer.on_trust for layer in layers) else ""
-    but = " but the stand-ins" if any(getattr(layer, "stands_in", False) for layer in layers) else ""
+    but = " but the stand-ins" if any(layer.stands_in for layer in layers) else ""
     return f"NumPy confirms the shape of every {other}layer{but}{_where_confirmed(report)}"
 
 
@@ -71,7 +65,10 @@ def _where_confirmed(report: Report) -> str:
 
 def _reasons(unchecked: Iterable[str]) -> str:
     every = list(dict.fromkeys(unchecked))
-    return listed(every if len(every) <= _MOST_REASONS else [*every[:3], f"{len(every) - 3:,} more such"])
+    if len(every) <= _MOST_REASONS:
+        return listed(every)
+    shown = every[: _MOST_REASONS - 1]
+    return listed([*shown, f"{len(every) - len(shown):,} more such"])
 
 
 def partly_checked(reports: Sequence[Report]) -> list[str]:
@@ -88,7 +85,8 @@ class Tally:
 
     def add(self, reports: Sequence[Report], shown: Iterable[Diagnostic]) -> None:
         self._counts["skipped" if reports[0].skipped else "checked"] += 1
-        self._counts.update({report.status for report in reports} & {"partial"})
+        if any(report.status == "partial" for report in reports):
+            self._counts["partial"] += 1
         self._counts.update(found.severity for found in shown)
 
     @property
@@ -98,40 +96,10 @@ class Tally:
     def __str__(self) -> str:
         counts = self._counts
         parts = [counted(counts[severity], severity) for severity in ("error", "warning") if counts[severity]]
-        parts += [f"{counts['partial']:,} only partly checked"] if counts["partial"] else []
+        if counts["partial"]:
+            parts.append(f"{counts['partial']:,} only partly checked")
         text = f"{counted(counts['checked'], 'file')} checked: {listed(parts) if parts else 'no errors'}"
         return text + (f"; {counted(counts['skipped'], 'other file')} skipped" if counts["skipped"] else "")
-
-
-def sizes_text(report: Report, near: int | None) -> Iterator[str]:
-    found = report.sizes
-    if found is None:
-        return
-    yield f"{title(report)}:"
-    if any(each.rule in ("schema", "unknown-name") for each in report.diagnostics):
-        yield "  its sizes cannot be worked out until that is mended"
-        return
-    if not all(found.values.values()) or report.status == "error":
-        yield "  no size works"
-        return
-    if not found.values:
-        yield "  it has no free size"
-    verb = "may be" if found.undecided or report.unchecked else "is"
-    for name, members in found.values.items():
-        meant = found.meant(name)
-        yield harmless(f"  {name} {verb} {describe(meant)}" if meant else f"  no value of {name} works as meant")
-        if found.accidental[name]:
-            yield f"    it also runs at {describe(found.accidental[name])}, but only by accidental broadcasting"
-        if near is not None and meant and (POSITIVE - members or any(name in c.names for c in found.undecided)):
-            sides = [size for size in dict.fromkeys(found.near(name, near)) if size is not None]
-            answer = f"nearest to {near}: {listed(sides) or 'not known'}"
-            yield f"    {near} works" if sides == [near] else f"    {answer}"
-    for tie in found.ties:
-        yield harmless(f"  and together they must satisfy {tie}")
-    for condition in found.undecided:
-        yield harmless(f"  and, undecided: {condition}")
-    if report.unchecked:
-        yield harmless(f"  partial: {listed(report.unchecked)}")
 
 
 def solutions_text(report: Report) -> Iterator[str]:

@@ -1,14 +1,15 @@
-"""`convspec schema`."""
+"""Print the JSON Schema of a spec, plugins included."""
 
 from __future__ import annotations
 
 import argparse
 
-from convspec.cli.faults import warn_of_plugins
+from convspec.cli import options
+from convspec.cli.printing import print_file, warn_of_plugins
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--format", choices=("text", "json"), default="json", help="the schema is JSON either way")
+    options.add_format(parser, ("text", "json"), "the schema is JSON either way")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -16,5 +17,5 @@ def run(args: argparse.Namespace) -> int:
     from convspec.readers.spec.schema import schema_text
 
     warn_of_plugins()
-    print(schema_text(registry()), end="")
+    print_file(schema_text(registry()))
     return 0

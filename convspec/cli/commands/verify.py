@@ -1,16 +1,17 @@
-"""`convspec verify`."""
+"""Check, then run the network in NumPy and compare every layer's shape."""
 
 from __future__ import annotations
 
 import argparse
 
-from convspec.cli import batch
+from convspec.cli import batch, options
 from convspec.render.formats import FORMATS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s PATH ... [options]"
     parser.add_argument("paths", nargs="+", metavar="PATH", help="files or directories")
-    batch.add_options(parser, FORMATS)
+    options.add_for_files(parser, FORMATS)
 
 
 def run(args: argparse.Namespace) -> int:

@@ -1,0 +1,135 @@
+"""Draw a network, or one layer's grid."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from pathlib import Path
+
+from convspec.cli import batch, options, question
+from convspec.cli.destinations import check_destination, saved_to
+from convspec.cli.printing import exit_code, print_file, print_findings, print_json
+from convspec.diagnostics import NetworkError, UsageError
+from convspec.render.terminal import remark
+from convspec.report import Report
+from convspec.saving import save
+from convspec.words import listed
+
+_BY_SUFFIX = {".svg": "svg", ".mmd": "mermaid"}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s PATH [-o FILE] [options]\n       %(prog)s --input VALUE --kernel VALUE [-o FILE] [options]"
+    parser.epilog = "Without -o, a network is printed as Mermaid and a layer as text, unless --format is svg."
+    add = parser.add_argument
+    add("paths", nargs="*", metavar="PATH", help="the network; or, in its place, the options for one layer")
+    add("-o", dest="file", type=Path, metavar="FILE", help="save as .svg or, a network only, as Mermaid in .mmd")
+    add("--force", action="store_true", help="overwrite a file that is not one of convspec's pictures")
+    opening = parser.add_mutually_exclusive_group()
+    opening.add_argument("--expand", action="store_true", help="open all the network's blocks")
+    opening.add_argument("--depth", type=int, default=0, metavar="N", help="open N levels of blocks")
+    add("--padding-mode", metavar="MODE", help="for one layer: zeros (default), reflect, replicate or circular")
+    question.add_options(
+        parser, "A value is an integer, or one per axis (6x8). With --output, the padding is solved for."
+    )
+    options.add_for_network(parser, ("text", "json", *_BY_SUFFIX.values()))
+
+
+def run(args: argparse.Namespace) -> int:
+    from convspec.drawing import is_picture
+
+    if Path(args.output or "").suffix.lower() in _BY_SUFFIX:
+        raise UsageError(f"`--output` is a layer's output size; to save the picture, use `-o {args.output}`")
+    if any(Path(path).suffix.lower() in _BY_SUFFIX for path in args.paths):
+        raise UsageError("to save the picture, put `-o` before its name")
+    one_layer = question.is_asked(args) or args.padding_mode is not None
+    if one_layer == bool(args.paths):
+        raise UsageError("give either a network's file, or one layer as in `--input 6x6 --kernel 3 --padding 1`")
+    format = _picture_format(args) or ("text" if one_layer else "mermaid")
+    if args.file:
+        check_destination(args.file, map(Path, args.paths), force=args.force, is_own=is_picture)
+    return _layer(args, format) if one_layer else _network(args, format)
+
+
+def _picture_format(args: argparse.Namespace) -> str | None:
+    """What the name after `-o`, or else `--format`, asks for."""
+    named: str | None = args.format if args.format in _BY_SUFFIX.values() else None
+    if args.file is None:
+        return named
+    format = _BY_SUFFIX.get(args.file.suffix.lower())
+    if format is None:
+        raise UsageError(f"the name after `-o` must end in .svg or .mmd, which {args.file} does not")
+    if named not in (None, format):
+        raise UsageError(f"`--format {named}` does not match the name {args.file}")
+    return format
+
+
+def _layer(args: argparse.Namespace, format: str) -> int:
+    from convspec.drawing import draw_layer
+
+    given, *more = question.questions(args)
+    if more or args.expand or args.depth or args.set or args.scale:
+        raise UsageError(
+            "a picture of one layer takes one `--input`, and no `--expand`, `--depth`, `--set` or `--scale`"
+        )
+    picture = None
+    try:
+        picture = draw_layer(format=format, padding_mode=args.padding_mode or "zeros", **given)
+        _deliver(args, picture)
+    except NetworkError as error:
+        remark(f"cannot draw this layer: {error}")
+    if args.format == "json":
+        print_json(_data(args, picture))
+    return int(picture is None)
+
+
+def _network(args: argparse.Namespace, format: str) -> int:
+    from convspec.drawing import draw_report
+    from convspec.project.config import config_for
+    from convspec.render.data import report_data
+    from convspec.render.pictures.mermaid import too_large_to_render
+
+    report, picture = _checked(args), None
+    if report.network:
+        try:
+            picture = draw_report(report, format, expand=args.expand, depth=args.depth)
+            _deliver(args, picture)
+        except NetworkError as error:
+            report = report.with_diagnostics(*error.diagnostics)
+    if picture and format == "mermaid" and too_large_to_render(picture):
+        remark("this is larger than Mermaid 11 renders by default; an .svg can hold more")
+    if args.format == "json":
+        print_json({"results": [report_data(report) | _data(args, picture)]})
+    else:
+        print_findings(args, report, sys.stdout if args.file else sys.stderr)  # a printed picture stays fit for a pipe
+    return exit_code(args, [report], config_for(report.path))
+
+
+def _checked(args: argparse.Namespace) -> Report:
+    """The report on the file's network. Of several scales, the first that fails is the one to look at."""
+    from convspec.checking import check
+
+    if len(args.paths) > 1:
+        raise UsageError("`draw` takes one network file")
+    reports = batch.one_file(args, args.paths[0], check)
+    chosen = next((report for report in reports if report.status == "error"), reports[0])
+    if len(reports) > 1:
+        remark(f"drawing scale {chosen.variant}; `--scale` chooses among {listed(each.variant for each in reports)}")
+    return chosen
+
+
+def _deliver(args: argparse.Namespace, picture: str) -> None:
+    if args.file:
+        save(args.file, picture.encode())
+    if args.format == "json":
+        return
+    if args.file:
+        print(saved_to(args.file))
+    else:
+        print_file(picture)
+
+
+def _data(args: argparse.Namespace, picture: str | None) -> dict[str, str | None]:
+    if args.file:
+        return {"saved_to": str(args.file) if picture else None}
+    return {"picture": picture}

@@ -1,0 +1,69 @@
+"""Which input sizes work, as text and as JSON data."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from convspec.dims.intset import POSITIVE
+from convspec.dims.ranges import describe
+from convspec.render.data import ranges_data
+from convspec.render.outcomes import title
+from convspec.render.terminal import harmless
+from convspec.report import Report
+from convspec.words import listed
+
+if TYPE_CHECKING:
+    from convspec.analysis.sizes import ValidSizes
+
+
+def sizes_text(report: Report, near: int | None = None) -> Iterator[str]:
+    if report.sizes is not None:
+        yield f"{title(report)}:"
+        yield from (harmless(f"  {line}") for line in _lines(report, report.sizes, near))
+
+
+def _lines(report: Report, found: ValidSizes, near: int | None) -> Iterator[str]:
+    if any(each.rule in ("schema", "unknown-name") for each in report.diagnostics):
+        yield "its sizes cannot be worked out until that is mended"
+        return
+    if not all(found.values.values()) or report.status == "error":
+        yield "no size works"
+        return
+    if not found.values:
+        yield "it has no free size"
+    verb = "may be" if found.undecided or report.unchecked else "is"
+    for name, members in found.values.items():
+        meant = found.meant(name)
+        yield f"{name} {verb} {describe(meant)}" if meant else f"no value of {name} works as meant"
+        if found.accidental[name]:
+            yield f"  it also runs at {describe(found.accidental[name])}, but only by accidental broadcasting"
+        if near is not None and meant and (POSITIVE - members or any(name in each.names for each in found.undecided)):
+            yield f"  {_nearest(found, name, near)}"
+    yield from (f"and together they must satisfy {tie}" for tie in found.ties)
+    yield from (f"and, undecided: {condition}" for condition in found.undecided)
+    if report.unchecked:
+        yield f"partial: {listed(report.unchecked)}"
+
+
+def _nearest(found: ValidSizes, name: str, near: int) -> str:
+    sides = [size for size in dict.fromkeys(found.near(name, near)) if size is not None]
+    return f"{near} works" if sides == [near] else f"nearest to {near}: {listed(sides) or 'not known'}"
+
+
+def sizes_data(report: Report, near: int | None) -> dict[str, Any]:
+    found = report.sizes
+    if found is None:
+        return {"sizes": {}}
+    data: dict[str, Any] = {
+        "sizes": {name: ranges_data(members) for name, members in found.values.items()},
+        "words": {name: describe(members) for name, members in found.values.items()},
+        "accidental": {name: ranges_data(members) for name, members in found.accidental.items() if members},
+        "ties": list(map(str, found.ties)),
+        "undecided": list(map(str, found.undecided)),
+    }
+    if near is not None:
+        data["near"] = {
+            name: dict(zip(("below", "above"), found.near(name, near), strict=True)) for name in found.values
+        }
+    return data

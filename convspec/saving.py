@@ -1,0 +1,46 @@
+"""Writes a file so that it is never seen, or left, half written."""
+
+from __future__ import annotations
+
+import errno
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from convspec.diagnostics import UsageError
+
+
+def save(path: Path, data: bytes) -> None:
+    with saving(path) as file:
+        file.write(data)
+
+
+@contextmanager
+def saving(path: Path) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` once it is complete. A link stays a link, and permissions are kept."""
+    try:
+        is_stream = path.exists() and not path.is_file()  # a pipe or a device, which must stay what it is
+        with path.open("wb") if is_stream else _replacing(Path(os.path.realpath(path))) as file:
+            yield file
+    except OSError as error:
+        raise UsageError(f"cannot write {path}: {error.strerror}") from None
+
+
+@contextmanager
+def _replacing(target: Path) -> Iterator[BinaryIO]:
+    if target.exists() and not os.access(target, os.W_OK):
+        raise PermissionError(errno.EACCES, "the file is read-only")
+    scratch = target.with_name(f".convspec-{os.urandom(8).hex()}")
+    try:
+        with scratch.open("xb") as file:
+            if target.exists():
+                shutil.copymode(target, scratch)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        scratch.replace(target)
+    finally:
+        scratch.unlink(missing_ok=True)

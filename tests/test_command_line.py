@@ -1,0 +1,108 @@
+"""How commands and formats are found, and what the commands say to the slips that people make."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import convspec
+from convspec.cli import commands
+from tests.commands import run
+from tests.specs import SOUND, spec, write
+
+FREE = SOUND.replace("32, 32", "H, W")
+FORMAT = """\
+def render(files, output):
+    return ",".join(f"{report.path}={report.status}" for reports in files for report in reports)
+"""
+COMMAND = '''\
+"""Greet someone."""
+
+def add_arguments(parser):
+    parser.add_argument("who")
+
+def run(args):
+    print("hello", args.who)
+    return 0
+'''
+
+
+@pytest.fixture(autouse=True)
+def in_scratch_directory(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write(tmp_path, {"net.yaml": FREE, "other.yaml": "a: 1"})
+
+
+def test_a_module_is_all_that_a_new_format_or_command_needs(tmp_path):
+    package = Path(shutil.copytree(Path(convspec.__file__).parent, tmp_path / "copy" / "convspec"))
+    write(package, {"render/formats/brief.py": FORMAT, "cli/commands/greet.py": COMMAND})
+
+    def printed(*words):
+        environment = {**os.environ, "PYTHONPATH": str(package.parent)}
+        return subprocess.check_output([sys.executable, "-m", "convspec", *words], env=environment, text=True)
+
+    assert printed("check", "net.yaml", "--set", "H=8", "--set", "W=8", "--format", "brief") == "net.yaml=ok\n"
+    assert "{brief,github," in printed("verify", "--help")
+    assert printed("greet", "you") == "hello you\n"
+    assert "Greet someone." in printed("--help")
+
+
+@pytest.mark.parametrize(("words", "loaded"), [(["--help"], []), (["check", "--help"], ["check"])])
+def test_listing_the_commands_and_formats_imports_none_of_them(words, loaded):
+    program = "import atexit, sys, convspec.cli; atexit.register(lambda: print(*sys.modules)); convspec.cli.main()"
+    modules = subprocess.check_output([sys.executable, "-c", program, *words], text=True).splitlines()[-1].split()
+    packages = ("convspec.cli.commands.", "convspec.render.formats.")
+    assert [name.rpartition(".")[2] for name in modules if name.startswith(packages)] == loaded
+
+
+@pytest.mark.parametrize("name", commands.NAMES)
+def test_a_commands_help_is_its_docstring(name, capsys):
+    with pytest.raises(SystemExit, match="0"):
+        convspec.cli.main(["help", name])
+    assert commands.load(name).__doc__ in " ".join(capsys.readouterr().out.split())
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("chek net.yaml", "did you mean `check`?"),
+        ("net.yaml", "run `convspec check net.yaml`"),
+        ("lint", "`convspec --help` lists them"),
+        ("check net.yaml --set H=8,W=8", "a `--set` of its own"),
+        ("check net.yaml --set H=8 W=8", "a `--set` of its own"),
+        ("check net.yaml --set size=8", "you can set `H` or `W`"),
+        ("convert net.yaml --to spec --set h=8", "did you mean `H`?"),
+        ("solve paddng", "did you mean `padding`?"),
+        ("draw net.yaml --output net.svg", "use `-o net.svg`"),
+        ("run . --input x.npy", "one network file"),
+    ],
+)
+def test_a_slip_gets_one_line_that_says_what_to_do(line, words):
+    status, printed = run(*line.split())
+    assert (status, len(printed.splitlines())) == (2, 1)
+    assert words in printed
+
+
+def test_a_format_may_be_named_in_capitals():
+    assert run("check", "--format", "JSON") == run("check", "--format", "json")
+
+
+def test_a_setting_may_hold_commas_and_comparisons():
+    write(Path(), {"net.yaml": spec("{type: conv2d, filters: 1, kernel: k}", top="constants: {k: [1, 1]}")})
+    assert "[1, 1, 30, 28]" in run("shapes", "net.yaml", "--set", "k=[3, 5 if 1==1 else 7]")[1]
+
+
+def test_a_hook_with_a_setting_passes_a_commit_that_has_no_network():
+    assert run("check", "--skip-other", "--set", "H=8", "other.yaml") == (0, "")
+    assert run("check", "--skip-other", "--set", "h=8", "other.yaml", "net.yaml")[0] == 2
+    Path("net.yaml").unlink()
+    assert run("check", "--set", "H=8")[0] == 2
+
+
+def test_a_table_lines_up_under_wide_characters():
+    write(Path(), {"net.yaml": spec("{name: 卷积, type: relu}", "{name: next, type: relu}")})
+    wide, plain = (line for line in run("shapes", "net.yaml")[1].splitlines() if " relu " in line)
+    assert wide.replace("卷积", "next") == plain
