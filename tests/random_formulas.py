@@ -3,12 +3,13 @@
 from convspec import dims
 
 
-def random_expression(rng, names, depth, products=False):
+def random_expression(rng, names, depth, products=False, scales=False):
+    """`products` lets sizes multiply each other, and `scales` adds scales that a float does not hold exactly."""
     if depth == 0:
         index = rng.randrange(names)
         return lambda *values: values[index]
-    a = random_expression(rng, names, depth - 1, products)
-    b = random_expression(rng, names, rng.randrange(depth), products)
+    a = random_expression(rng, names, depth - 1, products, scales)
+    b = random_expression(rng, names, rng.randrange(depth), products, scales)
     k = rng.choice([-3, -2, -1, 2, 2, 2, 3, 4, 6])
     c = rng.randint(-9, 9)
     forms = [
@@ -22,11 +23,16 @@ def random_expression(rng, names, depth, products=False):
         lambda *v: dims.maximum(a(*v), b(*v) + c),
         lambda *v: dims.minimum(a(*v), c),
     ]
-    return rng.choice([*forms, lambda *v: a(*v) * b(*v)] if products else forms)
+    if products:
+        forms.append(lambda *v: a(*v) * b(*v))
+    if scales:
+        scale, bits = rng.choice([0.35, 0.9, 1.1, 1.4, 2.1]), rng.choice([32, 64])
+        forms += [lambda *v: dims.scaled(a(*v) + c, scale, bits)] * 4
+    return rng.choice(forms)
 
 
-def random_condition(rng, names, products=False):
-    a, b = (random_expression(rng, names, rng.randint(0, 3), products) for _ in range(2))
+def random_condition(rng, names, products=False, scales=False):
+    a, b = (random_expression(rng, names, rng.randint(0, 3), products, scales) for _ in range(2))
     c, modulus = rng.randint(-9, 30), rng.randint(2, 12)
     forms = [
         lambda *v: dims.equal(a(*v), b(*v) + c % 3),

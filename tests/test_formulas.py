@@ -1,6 +1,7 @@
 """Every rewrite of a formula or condition, held against Python's integers."""
 
 import itertools
+import math
 import random
 
 import pytest
@@ -54,6 +55,25 @@ def test_a_condition_and_its_text_match_integer_arithmetic(seed):
             assert holds(condition, {"H": h, "W": w}) is test(h, w), condition
             assert eval(text, {"H": h, "W": w}) is test(h, w), condition
             assert given(condition, {"H": h, "W": w}) is test(h, w), condition
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_bounds_and_conditions_on_inexact_scales_match_float_arithmetic(seed):
+    rng = random.Random(seed)
+    # Past 2**24 and 2**53 the sizes themselves round.
+    points = [*POINTS[::2], (45, 180), (2**24 + 1, 3), (10**9 + 7, 10**9), (2**53 + 1, 2**55 + 3)]
+    for _ in range(30):
+        expression, test = random_expression(rng, 2, depth=3, scales=True), random_condition(rng, 2, scales=True)
+        formula, condition = expression(H, W), test(H, W)
+        for h, w in points:
+            for ranges in (None, {"H": (h, math.inf), "W": (w // 2, w)}, {"H": (h, h), "W": (w, w)}):
+                low, high = bounds(formula, ranges)
+                assert low <= expression(h, w) <= high, (formula, ranges)
+            assert holds(condition, {"H": h, "W": w}) is test(h, w), condition
+
+
+def test_bounds_do_not_overflow_a_float():
+    assert bounds(dims.product([H] * 20) * W - W, {"H": (2**63, 2**64)}) == (-math.inf, math.inf)
 
 
 def test_floors_merge_into_one_short_formula():

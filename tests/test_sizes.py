@@ -7,6 +7,7 @@ import pytest
 
 import convspec
 from convspec.dims import evaluate
+from convspec.dims.intset import IntSet
 from tests.commands import run
 from tests.networks import conv, length_after, random_branching, spec
 
@@ -147,10 +148,34 @@ def test_an_inexact_scale_is_tried_when_bounded_and_undecided_when_not():
     layers = [{"type": "upsample", "scale": 1.4, "expect": [1, 2, "7 * H // 5"]}]
     assert convspec.shapes(spec(layers, sizes={"H": {"max": 44}})).ok
     assert convspec.shapes(spec(layers, sizes={"H": {"max": 100}})).diagnostics[0].counterexample == {"H": 45}
-    report = convspec.shapes(spec([{"type": "upsample", "scale": 1.4}, conv(3)], sizes={"H": {"min": 9}}))
+    tenths = [{"type": "upsample", "scale": 1.1, "expect": [1, 2, "11 * H // 10"]}]
+    report = convspec.shapes(spec(tenths, sizes={"H": {"min": 9}}))
     assert [(d.rule, d.severity) for d in report.diagnostics] == [("undecided", "error")]
     assert report.claims[0].verdict == "undecided"
     assert convspec.sizes(spec(layers)).status == "partial"
+
+
+def test_a_minimum_after_an_inexact_scale_is_decided():
+    layers = [{"type": "upsample", "scale": 0.35}, conv(63)]
+    least = next(n for n in range(999) if int(n * 0.35) >= 63)
+    assert least == 181  # 180 * 0.35 is just under 63 in floats
+    assert convspec.sizes(spec(layers)).sizes.values["H"] == IntSet.between(least)
+    assert convspec.shapes(spec(layers, sizes={"H": {"min": least}})).claims[0].verdict == "proved"
+    assert convspec.shapes(spec(layers, sizes={"H": {"min": 180}})).diagnostics[0].counterexample == {"H": 180}
+
+
+def test_a_reshape_that_divides_by_a_free_size_is_refuted_at_the_smallest_sizes():
+    layers = [{"type": "reshape", "shape": ["_", -1, "H // 2", "W // 2"]}]
+    report = convspec.shapes(spec(layers, ["N", 3, "H", "W"], sizes={"H": {"min": 32}, "W": {"min": 32}}))
+    failing = next(w for w in range(32, 99) if 3 * 32 * w % (16 * (w // 2)))
+    assert report.diagnostics[0].counterexample == {"H": 32, "W": failing}
+
+
+def test_the_squares_that_such_a_reshape_takes_are_listed():
+    report = convspec.sizes(spec([{"type": "reshape", "shape": [1, -1, "H // 2", "H // 2"]}], [1, 4, "H", "H"]))
+    assert report.status == "ok"
+    want = [n for n in range(2, 999) if 4 * n * n % (n // 2) ** 2 == 0]
+    assert [n for n in range(999) if n in report.sizes.values["H"]] == want
 
 
 def test_verify_runs_odd_and_even_sizes_that_work():

@@ -9,7 +9,7 @@ from convspec.dims import Undecided, symbol
 from convspec.dims.intset import POSITIVE, IntSet, Range
 from convspec.dims.ranges import as_ranges, describe
 from convspec.dims.solver import Solver
-from tests.random_formulas import random_condition
+from tests.random_formulas import random_condition, random_expression
 
 H, W, D = symbol("H"), symbol("W"), symbol("D")
 FREE = {"H": POSITIVE, "W": POSITIVE, "D": POSITIVE}
@@ -89,6 +89,76 @@ def test_ties_are_solved_exactly_or_left_undecided(seed):
         for h in range(1, 16):
             assert (h in found) is any(test(h, w) for w in range(1, 3000)), (test(H, W), h)
     assert decided >= 12
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_conditions_on_inexact_scales_are_solved_exactly_or_left_undecided(seed):
+    rng = random.Random(seed)
+    decided = 0
+    for _ in range(60):
+        test = random_condition(rng, 1, scales=True)
+        if "floor" not in str(test(H)):
+            continue
+        try:
+            found = Solver().values("H", test(H), FREE)
+        except Undecided:
+            continue
+        decided += 1
+        for n in [*range(1, 300), *range(2**24, 2**24 + 30), *range(10**17, 10**17 + 30)]:
+            assert (n in found) is test(n), (test(H), n)
+    assert decided >= 5
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_division_by_the_size_itself_is_solved_exactly(seed):
+    rng = random.Random(seed)
+    for _ in range(12):
+        a, b = (random_expression(rng, 1, depth, products=True) for depth in (2, 1))
+        c = rng.randint(-3, 3)
+
+        def test(n, a=a, b=b, c=c, exact=rng.random() < 0.5):  # noqa: B008
+            if b(n) == 0:
+                return False
+            result = dims.divisible(a(n) * n, b(n)) if exact else dims.at_least(a(n) // b(n) % 4, c)
+            return dims.all_of([dims.unequal(b(n), 0), result])
+
+        found = Solver().values("H", test(H), FREE)
+        for n in [*range(1, 300), *range(10**9, 10**9 + 30)]:
+            assert (n in found) is test(n), (test(H), n)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_polynomial_ties_are_solved_exactly_or_left_undecided(seed):
+    rng = random.Random(seed)
+    decided = 0
+    for _ in range(25):
+        a, b, c, d = (rng.randint(-6, 6) for _ in range(4))
+        relation = rng.choice([dims.at_least, dims.at_most, dims.unequal])
+
+        def test(h, w, a=a, b=b, c=c, d=d, relation=relation):
+            return relation((h + a) * (w + b) * (w + c), 10 * d)
+
+        try:
+            found = Solver().values("H", test(H, W), {"H": IntSet.between(5), "W": IntSet.between(4)})
+        except Undecided:
+            continue
+        decided += 1
+        for h in range(5, 40):
+            assert (h in found) is any(test(h, w) for w in range(4, 100)), (test(H, W), h)
+    assert decided >= 15
+
+
+def test_the_smallest_solution_of_an_undecided_tie_is_found_among_the_first_values():
+    tie = dims.equal(H * H, W * W * W + 17)
+    with pytest.raises(Undecided):
+        Solver().values("H", tie, FREE)
+    assert Solver().smallest(tie, FREE) == {"H": 5, "W": 2}
+
+
+def test_trying_values_one_by_one_has_one_limit_for_all_the_names():
+    tie = dims.equal(dims.scaled(H * W + D, 1.4) % 2, 0)
+    with pytest.raises(Undecided, match="too many values"):
+        Solver().values("H", tie, dict.fromkeys("DHW", IntSet.between(1, 29_000)))
 
 
 def test_a_flatten_into_a_dense_layer_bounds_both_sizes():

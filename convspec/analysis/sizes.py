@@ -33,44 +33,56 @@ class ValidSizes(NamedTuple):
         if not isinstance(doubts, bool) and len(doubts.names) > 1:
             return None, None
 
-        def first(step: Callable[[int], int | None], direction: int) -> int | None:
-            n = step(size)
+        def first(member_from: Callable[[int], int | None], direction: int) -> int | None:
+            n = member_from(size)
             for _ in range(_MOST_TO_TRY):
                 if n is None or holds(doubts, {name: n}):
                     return n
-                n = step(n + direction)
+                n = member_from(n + direction)
             return None
 
         return first(members.before, -1), first(members.after, 1)
 
 
 def valid_sizes(space: Space) -> ValidSizes:
-    values, runs, undecided = _solve(space, space.runs)
-    meant = values if space.runs_as_meant == space.runs else _solve(space, space.runs_as_meant)[0]
-    ties: tuple[Open, ...] = ()
-    if not isinstance(runs, bool) and all(values.values()):
-        simpler = (space.solver.simplified(part, values) for part in conjuncts(runs) if len(part.names) > 1)
-        ties = tuple(tie for tie in simpler if not isinstance(tie, bool))
-    return ValidSizes(values, {name: values[name] - meant[name] for name in values}, ties, undecided)
+    runs = _solve(space, space.runs)
+    meant = runs if space.runs_as_meant == space.runs else _solve(space, space.runs_as_meant)
+    accidental = {name: members - meant.values[name] for name, members in runs.values.items()}
+    return ValidSizes(runs.values, accidental, _ties(space, runs), runs.left_out)
 
 
-def _solve(space: Space, condition: Condition) -> tuple[dict[str, IntSet], Condition, tuple[Open, ...]]:
-    """Each size's values, the part of `condition` that they satisfy, and the parts left out."""
+class _Solved(NamedTuple):
+    values: dict[str, IntSet]
+    kept: Condition
+    """The part of a condition that `values` satisfy."""
+    left_out: tuple[Open, ...] = ()
 
-    def project(part: Condition) -> dict[str, IntSet]:
+
+def _solve(space: Space, condition: Condition) -> _Solved:
+    """Each size's values under `condition`, or under as much of it as can be decided."""
+
+    def values_under(part: Condition) -> dict[str, IntSet]:
         return {name: space.values(name, part) for name in space.domains}
 
     try:
-        return project(condition), condition, ()
+        return _Solved(values_under(condition), condition)
     except Undecided:
         assert not isinstance(condition, bool)
+    values, left_out = dict(space.domains), []
     kept: Condition = True
-    left_out = []
     for part in sorted(conjuncts(condition), key=lambda part: len(part.names)):
         try:
-            for name in part.names:
-                space.values(name, all_of([kept, part]))
+            values = values_under(all_of([kept, part]))
             kept = all_of([kept, part])
         except Undecided:
             left_out.append(part)
-    return project(kept), kept, tuple(left_out)
+    return _Solved(values, kept, tuple(left_out))
+
+
+def _ties(space: Space, solved: _Solved) -> tuple[Open, ...]:
+    """The conditions on several sizes that do not follow from each size's own values."""
+    if isinstance(solved.kept, bool) or not all(solved.values.values()):
+        return ()
+    narrowed = space.within(solved.values)
+    simpler = (narrowed.simplified(part) for part in conjuncts(solved.kept) if len(part.names) > 1)
+    return tuple(tie for tie in simpler if not isinstance(tie, bool))

@@ -39,6 +39,7 @@ class Space:
         return Solver()
 
     def simplified(self, condition: Condition) -> Condition:
+        """`condition` without the parts that the sizes' ranges settle at a glance."""
         if isinstance(condition, bool):
             return condition
         self.solver.restart()
@@ -63,6 +64,7 @@ class Space:
 
     @cached_property
     def runs(self) -> Condition:
+        """The condition under which the network runs."""
         return not self.hopeless and all_of(condition for condition, _ in self.open)
 
     @cached_property

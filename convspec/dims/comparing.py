@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import math
+from bisect import bisect_left
 
+from convspec import limits
 from convspec.dims.bounds import bounds
 from convspec.dims.condition import Comparison, Condition, Relation, any_of, at_least, at_most, compare, equal
-from convspec.dims.formula import FloorDiv, Formula, Term, from_terms, memoized
+from convspec.dims.formula import FloatProduct, FloorDiv, Formula, Operation, Term, from_terms, memoized
 from convspec.dims.printing import grouped
 from convspec.dims.products import as_product
 
@@ -28,13 +30,24 @@ def _nonnegative(value: Formula) -> Condition:
         return low >= 0
     if (content := _content(value)) > 1:
         return at_least(value // content, 0)
-    (sign, (atom, *factors)), *others = value.terms
-    if not factors and not others and isinstance(atom, FloorDiv) and isinstance(d := atom.divisor, int):
-        # x // d >= c exactly when x >= c*d, and x // d <= c exactly when x < (c + 1)*d.
-        if sign > 0:
-            return at_least(atom.dividend, -value.constant * d)
-        return at_most(atom.dividend, (value.constant + 1) * d - 1)
+    if len(value.terms) == 1 and (operation := value.terms[0].operation) is not None:
+        # For f that never falls, f(x) >= c exactly when x >= first(c), and f(x) <= c exactly when x < first(c + 1).
+        x, rising = operation.operands[0], value.terms[0].coefficient > 0
+        first = _first_to_reach(operation, -value.constant if rising else value.constant + 1)
+        if first is not None:
+            return at_least(x, first) if rising else at_most(x, first - 1)
     return Comparison(value, "nonnegative")
+
+
+def _first_to_reach(operation: Operation, target: int) -> int | None:
+    """The least first operand at which `operation` is at least `target`; None unless it is known never to fall."""
+    if isinstance(operation, FloorDiv) and isinstance(operation.divisor, int):
+        return target * operation.divisor
+    if isinstance(operation, FloatProduct):
+        sizes = range(-limits.INTEGER // 4, limits.INTEGER // 4)  # a range's length must fit a machine word
+        index = bisect_left(sizes, target, key=operation.at)
+        return sizes[index] if 0 < index < len(sizes) else None
+    return None
 
 
 def _zero(value: Formula) -> Condition:
@@ -52,13 +65,14 @@ def _zero(value: Formula) -> Condition:
             if all(atom in term.atoms for term in others):  # a*b == 0, as when the batch is on both sides
                 rest = from_terms(Term(term.coefficient, term.without(atom)) for term in value.terms)
                 return any_of([equal(Formula(atom), 0), equal(rest, 0)])
-    for coefficient, (atom, *factors) in value.terms:
-        if not factors and isinstance(atom, FloorDiv) and isinstance(d := atom.divisor, int) and abs(coefficient) == d:
+    for term in value.terms:
+        floor = term.operation
+        if isinstance(floor, FloorDiv) and isinstance(d := floor.divisor, int) and abs(term.coefficient) == d:
             # x - d*(x // d) == r says that x is r modulo d.
-            sign = -coefficient // d
-            rest = value * sign - (atom.dividend - Formula(atom) * d)
+            sign = -term.coefficient // d
+            rest = value * sign - (floor.dividend - Formula(floor) * d)
             if isinstance(rest, int):
-                return 0 <= -rest < d and compare(atom.dividend + rest, "multiple", d)
+                return 0 <= -rest < d and compare(floor.dividend + rest, "multiple", d)
     return Comparison(value, "zero") if first.coefficient > 0 else equal(-value, 0)
 
 
@@ -82,12 +96,14 @@ def _multiple(value: Formula, modulus: int) -> Condition:
 
 
 def _is_flattened(value: Formula) -> bool:
-    return any(len(term.atoms) > 1 for term in value.terms) and next(value.operations(), None) is not None
+    return not value.is_linear and next(value.operations(), None) is not None
 
 
 def comparison_text(comparison: Comparison) -> str:
     value, relation, modulus, affirmed = comparison
-    sign = ">=" if relation == "nonnegative" else "==" if affirmed else "!="
+    sign = "==" if affirmed else "!="
+    if relation == "nonnegative":
+        sign = ">="
     if relation == "multiple" and _is_flattened(value):
         return f"{grouped(value)} % {modulus} {sign} 0"
     if relation == "multiple":

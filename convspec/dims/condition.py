@@ -44,8 +44,11 @@ class Junction(NamedTuple):
     def names(self) -> frozenset[str]:
         return frozenset().union(*(part.names for part in self.parts))
 
+    def with_parts(self, parts: Iterable[Condition]) -> Condition:
+        return _junction(self.every, parts)
+
     def __bool__(self) -> bool:
-        return bool(self.parts[0])
+        return bool(self.parts[0])  # raises NotFixed
 
     def __str__(self) -> str:
         texts = (f"({part})" if isinstance(part, Junction) else str(part) for part in self.parts)
@@ -53,6 +56,7 @@ class Junction(NamedTuple):
 
 
 Open: TypeAlias = Comparison | Junction
+"""A condition that depends on names."""
 Condition: TypeAlias = bool | Comparison | Junction
 
 
@@ -65,7 +69,9 @@ def compare(value: Size, relation: Relation, modulus: int = 0) -> Condition:
 
 
 def _test(value: int, relation: Relation, modulus: int) -> bool:
-    return value == 0 if relation == "zero" else value >= 0 if relation == "nonnegative" else value % modulus == 0
+    if relation == "multiple":
+        return value % modulus == 0
+    return value == 0 if relation == "zero" else value >= 0
 
 
 def equal(a: Size, b: Size) -> Condition:
@@ -138,7 +144,7 @@ def given(condition: Condition, values: Mapping[str, Size]) -> Condition:
     if isinstance(condition, bool) or condition.names.isdisjoint(values):
         return condition
     if isinstance(condition, Junction):
-        return _junction(condition.every, (given(part, values) for part in condition.parts))
+        return condition.with_parts(given(part, values) for part in condition.parts)
     return with_value(condition, condition.value.substitute(values))
 
 

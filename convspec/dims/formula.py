@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, NoReturn, TypeAlias
 import sympy
 
 from convspec import limits
-from convspec.dims.size import NotFixed, Size, Undecided, evaluate, maximum, minimum, product, scaled, total
+from convspec.dims.size import NotFixed, Size, Undecided, evaluate, maximum, minimum, names_in, product, scaled, total
 
 Expr: TypeAlias = Any  # SymPy ships no types
 memoized = lru_cache(maxsize=2**16)
@@ -26,6 +26,11 @@ class Term(NamedTuple):
     coefficient: int
     atoms: tuple[Expr, ...]
     """Symbols and `Operation`s, each repeated as often as its power."""
+
+    @property
+    def operation(self) -> Operation | None:
+        """Its only atom, if that is an operation."""
+        return self.atoms[0] if len(self.atoms) == 1 and isinstance(self.atoms[0], Operation) else None
 
     def without(self, atom: Expr) -> tuple[Expr, ...]:
         index = self.atoms.index(atom)
@@ -57,6 +62,11 @@ class Formula:
     @property
     def names(self) -> frozenset[str]:
         return _names(self.body)
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether no term multiplies two atoms. An operation counts as one atom."""
+        return all(len(term.atoms) == 1 for term in self.terms)
 
     @property
     def complexity(self) -> tuple[int, int]:
@@ -202,12 +212,30 @@ class Lesser(Operation):
 
 
 class FloatProduct(Operation):
-    """A size times a scale, in floating point: size, the scale as a fraction, and the float's bits."""
+    """A size times a positive scale, in floating point: size, the scale as a fraction, and the float's bits.
+
+    Every rounding keeps order, so the result never falls as the size rises.
+    """
 
     @staticmethod
     def apply(*operands: Size) -> Size:
         size, numerator, denominator, bits = operands
         return scaled(size, int(numerator) / int(denominator), int(bits))
+
+    @property
+    def size(self) -> Formula:
+        return self.formulas[0]
+
+    @property
+    def scale(self) -> float:
+        return int(self.operands[1]) / int(self.operands[2])
+
+    @property
+    def bits(self) -> int:
+        return int(self.operands[3])
+
+    def at(self, size: int) -> int:
+        return int(scaled(size, self.scale, self.bits))
 
 
 @memoized
@@ -234,6 +262,8 @@ def add(formulas: list[Formula]) -> Size:
 
 
 def float_product(size: Formula, scale: float, bits: int) -> Formula:
+    if scale < 0:
+        raise Undecided(f"its scale, {scale}, is negative")
     return FloatProduct.of(size, *scale.as_integer_ratio(), bits)
 
 
@@ -269,10 +299,11 @@ def _divide(x: Formula, d: int) -> Size:
         return floor_div(from_terms(Term(k // g, atoms) for k, atoms in x.terms) + x.constant // g, d // g)
     if all(term.coefficient < 0 for term in x.terms):  # -a // d == -((a + d - 1) // d)
         return -floor_div(d - 1 - x, d)
-    for k, (atom, *others) in x.terms:
-        if k == 1 and not others and isinstance(atom, FloorDiv) and isinstance(e := atom.divisor, int):
+    for term in x.terms:
+        floor = term.operation
+        if term.coefficient == 1 and isinstance(floor, FloorDiv) and isinstance(e := floor.divisor, int):
             # (a // e + c) // d == (a + e*c) // (e*d), as e > 0
-            return floor_div(atom.dividend + (x - Formula(atom)) * e, e * d)
+            return floor_div(floor.dividend + (x - Formula(floor)) * e, e * d)
     return FloorDiv.of(x, d)
 
 
@@ -281,13 +312,13 @@ def _divide_by_formula(dividend: Size, divisor: Formula) -> Size:
     """Cancel a common factor, which is sound wherever the divisor is not 0."""
     if isinstance(dividend, int):
         return FloorDiv.of(dividend, divisor) if dividend else 0
-    (scale, (factor, *others)), *more = divisor.terms
-    if not (others or more or divisor.constant):
+    if len(divisor.terms) == 1 and divisor.is_linear and not divisor.constant:
+        scale, (factor,) = divisor.terms[0]
         whole = [term for term in dividend.terms if factor in term.atoms and term.coefficient % scale == 0]
         if whole:  # (d*a + b) // d == a + b // d
             a = from_terms(Term(term.coefficient // scale, term.without(factor)) for term in whole)
             return a + floor_div(dividend - a * divisor, divisor)
-    (top, bottom), restore = as_polynomials(dividend, divisor)
+    (top, bottom), restore = _as_polynomials(dividend, divisor)
     common, top, bottom = sympy.cofactors(top, bottom)
     if common.is_Integer:
         return FloorDiv.of(dividend, divisor)
@@ -297,13 +328,13 @@ def _divide_by_formula(dividend: Size, divisor: Formula) -> Size:
 @memoized
 def factors(formula: Formula) -> tuple[int, tuple[Formula, ...]]:
     """A number and the irreducible formulas whose product is `formula`."""
-    (polynomial,), restore = as_polynomials(formula)
+    (polynomial,), restore = _as_polynomials(formula)
     number, powers = sympy.factor_list(polynomial)
     found = [from_expr(base.xreplace(restore)) for base, power in powers for _ in range(power)]
     return int(number), tuple(factor for factor in found if isinstance(factor, Formula))
 
 
-def as_polynomials(*formulas: Formula) -> tuple[list[Expr], dict[Expr, Expr]]:
+def _as_polynomials(*formulas: Formula) -> tuple[list[Expr], dict[Expr, Expr]]:
     """Plain polynomials for SymPy's algorithms, and the replacements that bring the atoms back."""
     atoms = dict.fromkeys(atom for formula in formulas for term in formula.terms for atom in term.atoms)
     stand_ins = {atom: sympy.Symbol(f"x{index}") for index, atom in enumerate(atoms)}
@@ -366,11 +397,9 @@ def _terms(body: Expr) -> tuple[Term, ...]:
 
 @memoized
 def _names(body: Expr) -> frozenset[str]:
-    names: set[str] = set()
-    for term in _terms(body):
-        for atom in term.atoms:
-            names.update(*([x.names for x in atom.formulas] if isinstance(atom, Operation) else [[atom.name]]))
-    return frozenset(names)
+    atoms = [atom for term in _terms(body) for atom in term.atoms]
+    operands = [operand for atom in atoms if isinstance(atom, Operation) for operand in atom.operands]
+    return names_in(*operands).union(atom.name for atom in atoms if not isinstance(atom, Operation))
 
 
 @memoized

@@ -233,8 +233,14 @@ def _one_period(pattern: bytes) -> bytes:
 @lru_cache(maxsize=1024)
 def _prime_factors(number: int) -> tuple[int, ...]:
     """Each as often as it divides."""
-    prime = next((p for p in range(2, math.isqrt(number) + 1) if number % p == 0), number)
+    prime = least_prime(number)
     return (prime, *_prime_factors(number // prime)) if number > 1 else ()
+
+
+def least_prime(number: int) -> int:
+    """The least prime factor; the number itself if that factor is too large to split by anyway."""
+    last = min(math.isqrt(number), limits.DECISION_STEPS)
+    return next((p for p in range(2, last + 1) if number % p == 0), number)
 
 
 def _agree(a: bytes, b: bytes, start: int, stop: int) -> bool:

@@ -6,10 +6,10 @@ from itertools import groupby
 
 from convspec.dims.formula import (
     Expr,
+    FloatProduct,
     FloorDiv,
     Formula,
     Greater,
-    Lesser,
     Operation,
     Term,
     factors,
@@ -28,11 +28,7 @@ def formula_text(formula: Formula) -> str:
 
 def _as_product(formula: Formula) -> str | None:
     """A flattened size reads better as `16*(H - 2)*(W - 2)` than multiplied out."""
-    terms = formula.terms
-    if (
-        all(len(term.atoms) == 1 for term in terms)
-        or not 1 < len(terms) + bool(formula.constant) < _MOST_TERMS_TO_FACTOR
-    ):
+    if formula.is_linear or not 1 < len(formula.terms) + bool(formula.constant) < _MOST_TERMS_TO_FACTOR:
         return None
     number, found = factors(formula)
     if len(found) < 2:
@@ -61,23 +57,28 @@ def _as_sum(formula: Formula) -> str:
 def _remainder_in(formula: Formula) -> tuple[int, FloorDiv] | None:
     """Find `k*(x - d*(x // d))`, which is shorter as `k*(x % d)`."""
     for term in formula.terms:
-        for atom in term.atoms:
-            if isinstance(atom, FloorDiv) and isinstance(
-                times := -from_terms([Term(term.coefficient, term.without(atom))]) // atom.divisor, int
-            ):
-                rest = formula - (atom.dividend - Formula(atom) * atom.divisor) * times
+        for floor in (atom for atom in term.atoms if isinstance(atom, FloorDiv)):
+            times = -from_terms([Term(term.coefficient, term.without(floor))]) // floor.divisor
+            if isinstance(times, int):
+                rest = formula - (floor.dividend - Formula(floor) * floor.divisor) * times
                 if isinstance(rest, int) or len(rest.terms) < len(formula.terms) - 1:
-                    return times, atom
+                    return times, floor
     return None
 
 
 def _as_one_floor(formula: Formula) -> str | None:
     """`(f - 1)//2` is shorter than its normal form, `(f + 1)//2 - 1`."""
-    (coefficient, (atom, *cofactors)), *others = formula.terms
-    if coefficient != 1 or cofactors or others or not isinstance(atom, FloorDiv) or not isinstance(atom.divisor, int):
+    floor = _only_atom(formula)
+    if not isinstance(floor, FloorDiv) or not isinstance(floor.divisor, int):
         return None
-    inner = atom.formulas[0]
-    return f"{grouped(inner + formula.constant * atom.divisor)}//{atom.divisor}" if inner.constant else None
+    inner = floor.formulas[0]
+    return f"{grouped(inner + formula.constant * floor.divisor)}//{floor.divisor}" if inner.constant else None
+
+
+def _only_atom(formula: Formula) -> Expr | None:
+    """The atom, if `formula` is just that plus a number."""
+    first, *others = formula.terms
+    return first.atoms[0] if first.coefficient == 1 and len(first.atoms) == 1 and not others else None
 
 
 def _signed(summands: list[tuple[int, str]], constant: int) -> str:
@@ -107,20 +108,20 @@ def _joined(parts: list[str]) -> str:
 def _atom_text(atom: Expr, bare: bool) -> str:
     if not isinstance(atom, Operation):
         return str(atom.name)
-    first, second, *others = atom.operands
-    if isinstance(atom, Greater | Lesser):
-        return f"{'max' if isinstance(atom, Greater) else 'min'}({first}, {second})"
+    if isinstance(atom, FloatProduct):
+        return f"floor({grouped(atom.size)}*{atom.scale})"
+    first, second = atom.operands
     if isinstance(atom, FloorDiv):
         text = f"{grouped(first)}//{grouped(second)}"
         return text if bare else f"({text})"
-    return f"floor({grouped(first)}*{int(second) / int(others[0])})"
+    return f"{'max' if isinstance(atom, Greater) else 'min'}({first}, {second})"
 
 
 def grouped(size: Size) -> str:
     """`size`, in brackets unless it is a name, a number or one call."""
-    text = str(size)
     if isinstance(size, int):
-        return text if size >= 0 else f"({text})"
-    (coefficient, (atom, *cofactors)), *others = size.terms
-    single = coefficient == 1 and not (cofactors or others or size.constant or isinstance(atom, FloorDiv))
-    return text if single else f"({text})"
+        stands_alone = size >= 0
+    else:
+        atom = _only_atom(size)
+        stands_alone = atom is not None and not isinstance(atom, FloorDiv) and not size.constant
+    return str(size) if stands_alone else f"({size})"

@@ -20,7 +20,7 @@ class Product(NamedTuple):
 @memoized
 def as_product(value: Formula) -> Product | None:
     first, *others = sorted(value.names)
-    if not others or all(len(term.atoms) == 1 for term in value.terms):
+    if not others or value.is_linear:
         return None
     target = _target(value, first)
     if target is None or not isinstance(whole := value + target, Formula):

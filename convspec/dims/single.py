@@ -14,28 +14,29 @@ from operator import and_, or_
 import sympy
 
 from convspec import limits
-from convspec.dims.condition import Comparison, Condition, Junction, all_of, at_least, given, holds, with_value
-from convspec.dims.formula import FloatProduct, FloorDiv, Formula, Greater, Operation, memoized, symbol
-from convspec.dims.intset import EVERYTHING, NOTHING, POSITIVE, IntSet, check_period
-from convspec.dims.size import Size, Undecided
+from convspec.dims.cases import Case, extremum_cases, quotient_cases
+from convspec.dims.condition import Comparison, Condition, Junction, Open, all_of, at_least, given, holds, with_value
+from convspec.dims.domains import within
+from convspec.dims.formula import FloatProduct, FloorDiv, Greater, Lesser, Operation, memoized, symbol
+from convspec.dims.intset import EVERYTHING, NOTHING, POSITIVE, IntSet, check_period, least_prime
+from convspec.dims.size import Undecided
+
+ROUNDS_IN_FLOATS = "it depends on how a scale rounds in floating point"
+_MOST_TRIES = 5 * limits.ENUMERATION
 
 
 class SingleSolver:
-    """Remembers its answers and counts its steps, so use one for each network."""
+    """Remembers its answers and counts its work, so use one for each network."""
 
     def __init__(self) -> None:
         self._known: dict[Comparison, IntSet | str] = {}
         """Each answer, or why there is none."""
-        self._steps = 0
-
-    def step(self, count: int = 1) -> None:
-        self._steps += count
-        if self._steps > limits.DECISION_STEPS:
-            raise Undecided(f"deciding it takes more than {limits.DECISION_STEPS:,} steps")
+        self.restart()
 
     def restart(self) -> None:
-        """Begin a new question, with a full allowance of steps."""
+        """Begin a new question, with a full allowance of work."""
         self._steps = 0
+        self._tries = 0
 
     def among(self, condition: Condition, domain: IntSet) -> IntSet:
         """The members of `domain` at which `condition` holds."""
@@ -46,6 +47,21 @@ class SingleSolver:
         except Undecided:
             if domain.count() > limits.ENUMERATION:
                 raise
+        return self._one_by_one(condition, domain)
+
+    def _step(self, count: float = 1) -> None:
+        self._steps += int(count)
+        if self._steps > limits.DECISION_STEPS:
+            raise Undecided(f"deciding it takes more than {limits.DECISION_STEPS:,} steps")
+
+    def _try(self, count: float) -> None:
+        """Count values that are about to be tried one by one, where reasoning has failed."""
+        self._tries += int(count)
+        if self._tries > _MOST_TRIES:
+            raise Undecided("it has too many values to try one by one")
+
+    def _one_by_one(self, condition: Open, domain: IntSet) -> IntSet:
+        self._try(domain.count())
         (name,) = condition.names
         return IntSet.of(n for n in domain if holds(condition, {name: n}))
 
@@ -70,56 +86,60 @@ class SingleSolver:
 
     def _solve(self, comparison: Comparison) -> IntSet:
         value = comparison.value
-        (name,) = value.names
-        innermost = next(value.operations(), None)
-        if innermost is None and comparison.relation != "multiple":
-            return _polynomial(comparison, name)
-        if comparison.relation == "zero" and len(value.terms) == 1 == len(value.terms[0].atoms):
-            # Both sides lose their floor at once, however large its divisor is.
+        operations = list(value.operations())
+        if not operations and comparison.relation == "multiple":
+            return self._by_residue(comparison, comparison.modulus)
+        if not operations:
+            return _by_roots(comparison)
+        if comparison.relation == "zero" and len(value.terms) == 1 and value.terms[0].operation is not None:
+            # Both sides lose their rounding at once, however large its divisor is.
             return self._where(all_of([at_least(value, 0), at_least(0, value)]))
-        if innermost is None or isinstance(innermost, FloorDiv | FloatProduct):
-            prime = least_prime(comparison.modulus if innermost is None else constant_divisor(innermost))
-            self.step(prime)
-            classes = [given(comparison, {name: symbol(name) * prime + residue}) for residue in range(prime)]
-            return IntSet.interleaved([self._where(condition) for condition in classes])
-        self.step()
-        (first, if_first), (_, if_second) = cases(innermost)
-        picks_first = self._where(first)
-        result = NOTHING
-        for region, size in ((picks_first, if_first), (~picks_first, if_second)):
-            if region:
-                result |= region & self._where(with_value(comparison, value.replace(innermost, size)))
-        return result
+        if any(isinstance(operation, FloatProduct) for operation in operations):
+            return self._with_floats(comparison, operations)
+        innermost = operations[0]
+        if isinstance(innermost, Greater | Lesser):
+            return self._by_cases(comparison, innermost, extremum_cases(innermost))
+        assert isinstance(innermost, FloorDiv)
+        if isinstance(innermost.divisor, int):
+            return self._by_residue(comparison, check_period(innermost.divisor))
+        return self._by_cases(comparison, innermost, quotient_cases(innermost))
+
+    def _by_residue(self, comparison: Comparison, divisor: int) -> IntSet:
+        (name,) = comparison.names
+        prime = least_prime(divisor)
+        self._step(prime)
+        classes = [given(comparison, {name: symbol(name) * prime + residue}) for residue in range(prime)]
+        return IntSet.interleaved([self._where(condition) for condition in classes])
+
+    def _by_cases(self, comparison: Comparison, operation: Operation, cases: list[Case]) -> IntSet:
+        """`cases` may leave out finitely many values."""
+        result, left_out = NOTHING, EVERYTHING
+        for when, size in cases:
+            if region := self._where(when):
+                result |= self.among(with_value(comparison, comparison.value.replace(operation, size)), region)
+                left_out -= region
+        self._step(1 + left_out.count())
+        return result | self._one_by_one(comparison, left_out)
+
+    def _with_floats(self, comparison: Comparison, operations: list[Operation]) -> IntSet:
+        """Rounding in floats has no period. But bounds may settle every large value, which leaves few to try."""
+        (name,) = comparison.names
+        for start in (2**power for power in range(limits.DECISION_STEPS.bit_length())):
+            if isinstance(verdict := within(comparison, {name: (start, math.inf)}), bool):
+                small = IntSet.between(0, start - 1)
+                return self._one_by_one(comparison, small) | (~small if verdict else NOTHING)
+        for operation in operations:
+            if isinstance(operation, Greater | Lesser):
+                return self._by_cases(comparison, operation, extremum_cases(operation))
+        raise Undecided(ROUNDS_IN_FLOATS)
 
 
-def cases(extremum: Operation) -> list[tuple[Condition, Size]]:
-    """When a maximum or minimum is its first operand, and when its second."""
-    a, b = extremum.operands
-    high, low = (a, b) if isinstance(extremum, Greater) else (b, a)
-    return [(at_least(a, b), high), (at_least(b, a + 1), low)]
-
-
-def constant_divisor(operation: Operation) -> int:
-    if isinstance(operation, FloatProduct):
-        raise Undecided("it depends on how a scale rounds in floating point")
-    divisor = operation.operands[1]
-    if isinstance(divisor, Formula):
-        raise Undecided(f"it divides by `{divisor}`, which is not fixed")
-    return check_period(divisor)
-
-
-def least_prime(number: int) -> int:
-    """The least prime factor; the number itself if that factor is too large to split by anyway."""
-    last = min(math.isqrt(number), limits.DECISION_STEPS)
-    return next((p for p in range(2, last + 1) if number % p == 0), number)
-
-
-def _polynomial(comparison: Comparison, name: str) -> IntSet:
+def _by_roots(comparison: Comparison) -> IntSet:
     """A polynomial keeps its sign between its roots, so test once in each stretch."""
     value = comparison.value
-    (slope, atoms), *others = value.terms
-    if len(atoms) == 1 and not others:
-        roots = [(-value.constant // slope,) * 2]
+    (name,) = value.names
+    if value.is_linear:
+        roots = [(-value.constant // value.terms[0].coefficient,) * 2]
     else:
         isolated = sympy.Poly(value.expr).sqf_part().intervals(eps=sympy.S.Half)
         roots = [(int(sympy.floor(low)), int(sympy.floor(high))) for (low, high), _ in isolated]

@@ -6,44 +6,42 @@ the ties or makes them simpler, and every step is exact; where none applies the 
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from functools import lru_cache, reduce
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import reduce
 from itertools import islice
 from operator import or_
-from typing import TypeAlias, TypeVar
+from typing import Literal, TypeVar
 
 import sympy
 
 from convspec import limits
 from convspec.dims.bounds import Interval, bounds
+from convspec.dims.cases import extremum_cases
 from convspec.dims.condition import (
     Comparison,
     Condition,
     Junction,
     Open,
     all_of,
-    any_of,
-    at_least,
-    at_most,
     conjuncts,
-    divisible,
     equal,
     given,
+    holds,
     with_value,
 )
-from convspec.dims.formula import Formula, Greater, Lesser, symbol
-from convspec.dims.intset import NOTHING, IntSet
+from convspec.dims.domains import Domains, along_progressions, capped, hulls, membership, within
+from convspec.dims.formula import FloorDiv, Formula, Greater, Lesser, Operation, symbol
+from convspec.dims.intset import NOTHING, IntSet, check_period, least_prime
 from convspec.dims.products import as_product
-from convspec.dims.ranges import as_ranges
-from convspec.dims.single import SingleSolver, cases, constant_divisor, least_prime
-from convspec.dims.size import Size, Undecided, names_in, product
+from convspec.dims.single import ROUNDS_IN_FLOATS, SingleSolver
+from convspec.dims.size import Size, Undecided, names_in, product, substitute
 
-Domains: TypeAlias = Mapping[str, IntSet]
 T = TypeVar("T")
 
 _FEW_VALUES = 64  # trying this many one by one is quicker than reasoning about them
-_SEARCHED_VALUES = 5_000
+_TRIES_PER_SUBSTITUTION = 100  # a tie is rebuilt for each value, which is slower than evaluating it
+_SEARCHED_ALONE = 5_000
+_SEARCHED_IN_A_TIE = 16
 
 
 class Solver(SingleSolver):
@@ -80,24 +78,28 @@ class Solver(SingleSolver):
             try:
                 members = self.among(condition, domains[name])
             except Undecided:
-                return _along_progressions(condition, domains)
+                return along_progressions(condition, domains)
             return bool(members) and (condition if domains[name] - members else True)
         if isinstance(condition, Junction):
-            return (all_of if condition.every else any_of)(self.simplified(part, domains) for part in condition.parts)
-        bounded = within(condition, {name: hull(domains[name]) for name in condition.names})
-        return bounded if isinstance(bounded, bool) else _along_progressions(bounded, domains)
+            return condition.with_parts(self.simplified(part, domains) for part in condition.parts)
+        bounded = within(condition, hulls(domains))
+        return bounded if isinstance(bounded, bool) else along_progressions(bounded, domains)
 
     def _least(self, name: str, condition: Condition, domains: Domains) -> int | None:
         try:
             return self.values(name, condition, domains).after(0)
         except Undecided:
-            # The first values can still be tried, and a solution among them is the smallest.
-            alone = isinstance(condition, bool) or len(condition.names) == 1
-            first = IntSet.of(islice(domains[name], _SEARCHED_VALUES if alone else 1))
-            found = self.values(name, condition, {**domains, name: first}).after(0)
-            if found is None:
+            assert not isinstance(condition, bool)
+            # The first values can still be tried in order, and a solution among them is the smallest.
+            alone = condition.names == {name}
+            first = list(islice(domains[name], _SEARCHED_ALONE if alone else _SEARCHED_IN_A_TIE))
+            for value in first:
+                rest = holds(condition, {name: value}) if alone else given(condition, {name: value})
+                if self.smallest(rest, domains) is not None:
+                    return value
+            if len(first) < domains[name].count():
                 raise
-            return found
+        return None
 
     def _project(self, name: str, condition: Condition, domains: Domains) -> IntSet:
         narrowed = dict(domains)
@@ -110,7 +112,7 @@ class Solver(SingleSolver):
             own = {other: narrowed[other] for other in sorted(names)}
             key = (subject, frozenset(group), *own.values())
             if key not in self._projections:
-                self.step()
+                self._step()
                 self._projections[key] = self._untie(subject, group, own)
             if not self._projections[key]:
                 return NOTHING
@@ -144,114 +146,64 @@ class Solver(SingleSolver):
         if (options := _alternatives(ties)) is not None:
             return _union(self._project(name, option, domains) for option in options)
         comparisons = [tie for tie in ties if isinstance(tie, Comparison)]
-        ranges = {other: hull(domain) for other, domain in domains.items()}
+        ranges = hulls(domains)
         domains = {other: capped(other, domain, ties, ranges) for other, domain in domains.items()}
         whole = all_of(ties)
         fewest = min(domains, key=lambda other: domains[other].count())
-        if domains[fewest].count() <= _FEW_VALUES:
+        count = domains[fewest].count()
+        if count <= _FEW_VALUES:
             return self._try_each(name, fewest, whole, domains)
         try:
-            split = _split(comparisons)
-            if split is not None:
-                return self._by_residue(name, *split, whole, domains)
+            if (split := _split(comparisons)) is not None:
+                return self._by_residue_of(*split, name, whole, domains)
             return self._without_floors(name, comparisons, domains)
         except Undecided:
-            if domains[fewest].count() > limits.DECISION_STEPS:
+            if count > limits.DECISION_STEPS:
                 raise
-        self.restart()
+        self._try(count * _TRIES_PER_SUBSTITUTION)
+        self._steps = 0
         return self._try_each(name, fewest, whole, domains)
 
     def _try_each(self, name: str, other: str, whole: Condition, domains: Domains) -> IntSet:
-        self.step(int(domains[other].count()) // 2)
+        self._step(domains[other].count() / 2)
         return _union(
             self._project(name, given(whole, {other: n}), {**domains, other: IntSet.of([n])}) for n in domains[other]
         )
 
-    def _by_residue(self, name: str, other: str, prime: int, whole: Condition, domains: Domains) -> IntSet:
-        self.step(prime)
-        classes = [
-            self._project(
-                name,
-                given(whole, {other: symbol(other) * prime + residue}),
-                {**domains, other: members},
-            )
-            if (members := domains[other].along(prime, residue))
-            else NOTHING
-            for residue in range(prime)
-        ]
+    def _by_residue_of(self, other: str, prime: int, name: str, whole: Condition, domains: Domains) -> IntSet:
+        def project(residue: int) -> IntSet:
+            if not (members := domains[other].along(prime, residue)):
+                return NOTHING
+            rewritten = given(whole, {other: symbol(other) * prime + residue})
+            return self._project(name, rewritten, {**domains, other: members})
+
+        self._step(prime)
+        classes = [project(residue) for residue in range(prime)]
         return IntSet.interleaved(classes) if other == name else _union(classes)
 
     def _without_floors(self, name: str, ties: list[Comparison], domains: Domains) -> IntSet:
-        """Remove a name from polynomial ties."""
+        """Remove another name from polynomial ties."""
         whole = all_of(ties)
         for other in (other for other in domains if other != name):
-            own = [tie for tie in ties if other in tie.names]
-            slopes = [_slope(tie.value, other) for tie in own]
-            if None in slopes:
-                continue
-            hulls = {each: hull(domain) for each, domain in domains.items()}
-            trends = [_trend(tie, slope, hulls) for tie, slope in zip(own, slopes, strict=True) if slope is not None]
-            if not domains[other].is_finite and all(trend in ("helps", "avoids") for trend in trends):
-                return self._project(name, all_of(tie for tie in ties if tie not in own), domains)
-            if all(trend == "hurts" for trend in trends):
+            slopes = {tie: _slope(tie.value, other) for tie in ties if other in tie.names}
+            trends = {_trend(tie, slope, domains) for tie, slope in slopes.items()}
+            if trends == {"holds in the end"} and not domains[other].is_finite:
+                return self._project(name, all_of(tie for tie in ties if tie not in slopes), domains)
+            if trends == {"only gets harder"}:
                 return self._project(name, given(whole, {other: domains[other].min}), domains)
-            for tie, slope in zip(own, slopes, strict=True):
-                if tie.relation == "zero" and tie.affirmed and isinstance(slope, int):
-                    rest = tie.value.substitute({other: 0})
-                    if isinstance(rest, Formula) and abs(slope) > 1 and len(rest.names) == 1:
-                        return self._by_residue(name, min(rest.names), least_prime(abs(slope)), whole, domains)
-                    if abs(slope) == 1:
-                        solved = rest * -slope
-                        inside = membership(solved, domains[other])
-                        return self._project(name, all_of([given(whole, {other: solved}), inside]), domains)
+            if other in names_in(*slopes.values()):
+                continue
+            for tie, slope in slopes.items():
+                if tie.relation != "zero" or not tie.affirmed or not isinstance(slope, int):
+                    continue
+                rest = tie.value.substitute({other: 0})  # the tie is `slope*other + rest == 0`
+                if abs(slope) == 1:
+                    solved = rest * -slope
+                    inside = membership(solved, domains[other])
+                    return self._project(name, all_of([given(whole, {other: solved}), inside]), domains)
+                if len(names := names_in(rest)) == 1:
+                    return self._by_residue_of(min(names), least_prime(abs(slope)), name, whole, domains)
         raise Undecided(f"it ties sizes together in a way that the method does not cover: {whole}")
-
-
-def _along_progressions(condition: Open, domains: Domains) -> Condition:
-    """Write each name as `first + step*k`. Where sizes are multiples of what divides them, every floor goes."""
-    try:
-        result = given(condition, {name: _progression(name, domains[name]) for name in condition.names})
-    except Undecided:
-        return condition
-    return result if isinstance(result, bool) else condition
-
-
-@lru_cache(maxsize=256)
-def _progression(name: str, members: IntSet) -> Size:
-    """A formula in `name` that takes every member's value, and as few others as it can."""
-    first, *others = islice(members, 3)
-    step = math.gcd(*(n - first for n in others))
-    return first + symbol(name) * (1 if step > 1 and members - IntSet.between(first, None, step) else step)
-
-
-def membership(size: Size, members: IntSet) -> Condition:
-    """The condition that `size` is one of `members`."""
-    return any_of(
-        all_of([at_least(size, low), high is None or at_most(size, high), divisible(size - low, step)])
-        for low, high, step in as_ranges(members)
-    )
-
-
-@lru_cache(maxsize=256)
-def hull(members: IntSet) -> Interval:
-    highest = members.max
-    return members.min, math.inf if highest is None else highest
-
-
-def within(condition: Condition, ranges: Mapping[str, Interval]) -> Condition:
-    """`condition`, with what bounds alone can settle replaced by True or False."""
-    if isinstance(condition, bool):
-        return condition
-    if isinstance(condition, Junction):
-        return (all_of if condition.every else any_of)(within(part, ranges) for part in condition.parts)
-    low, high = bounds(condition.value, ranges)
-    if low == high:
-        return with_value(condition, int(low))
-    if condition.relation == "nonnegative" and (low >= 0 or high < 0):
-        return low >= 0
-    if condition.relation == "zero" and (low > 0 or high < 0):
-        return not condition.affirmed
-    return condition
 
 
 def connected(items: Iterable[T], names_of: Callable[[T], frozenset[str]]) -> list[tuple[frozenset[str], list[T]]]:
@@ -296,47 +248,50 @@ def _cases_of(tie: Open) -> Iterable[Condition] | None:
         return (all_of([equal(first, divisor), equal(rest, target // divisor)]) for divisor in divisors)
     for operation in value.operations():
         if isinstance(operation, Greater | Lesser):
-            return (all_of([when, with_value(tie, value.replace(operation, size))]) for when, size in cases(operation))
+            cases = extremum_cases(operation)
+            return (all_of([when, with_value(tie, value.replace(operation, size))]) for when, size in cases)
     return None
-
-
-def capped(name: str, members: IntSet, ties: Collection[Open], hulls: Mapping[str, Interval]) -> IntSet:
-    """`members`, cut off where bounds show that no larger value of `name` can satisfy the ties."""
-
-    def hopeless(start: int) -> bool:
-        return any(within(tie, {**hulls, name: (start, math.inf)}) is False for tie in ties)
-
-    low, high = 0, limits.INTEGER
-    if not hopeless(high):
-        return members
-    while low < high:
-        middle = (low + high) // 2
-        low, high = (low, middle) if hopeless(middle) else (middle + 1, high)
-    return members & IntSet.between(0, low - 1)
 
 
 def _split(ties: list[Comparison]) -> tuple[str, int] | None:
     """A name and a prime whose residues wear down an innermost floor or a modulus."""
     for tie in ties:
-        floor = next(tie.value.operations(), None)
-        if floor is None and tie.relation != "multiple":
+        if (floor := next(tie.value.operations(), None)) is not None:
+            divisor, dividend = _constant_divisor(floor), floor.formulas[0]
+        elif tie.relation == "multiple":
+            divisor, dividend = tie.modulus, tie.value
+        else:
             continue
-        prime = least_prime(tie.modulus if floor is None else constant_divisor(floor))
-        inner = tie.value if floor is None else floor.formulas[0]
-        term = next(term for term in inner.terms if term.coefficient % prime)
+        prime = least_prime(divisor)
+        term = next(term for term in dividend.terms if term.coefficient % prime)
         return min(names_in(*map(Formula, term.atoms))), prime
     return None
 
 
-def _slope(value: Formula, name: str) -> Size | None:
-    """How much a polynomial grows for each step of `name`, unless that depends on `name`."""
-    slope = value.substitute({name: symbol(name) + 1}) - value
-    return None if name in names_in(slope) else slope
+def _constant_divisor(operation: Operation) -> int:
+    if not isinstance(operation, FloorDiv):
+        raise Undecided(ROUNDS_IN_FLOATS)
+    if isinstance(operation.divisor, Formula):
+        raise Undecided(f"it divides by `{operation.divisor}`, which is not fixed")
+    return check_period(operation.divisor)
 
 
-def _trend(tie: Comparison, slope: Size, hulls: Mapping[str, Interval]) -> str | None:
-    """What a larger value of a name does to a tie, whatever the other names are."""
-    low, high = bounds(slope, hulls)
+def _slope(value: Formula, name: str) -> Size:
+    """How much a polynomial grows as `name` goes up by 1."""
+    return value.substitute({name: symbol(name) + 1}) - value
+
+
+def _trend(tie: Comparison, slope: Size, domains: Domains) -> Literal["holds in the end", "only gets harder"] | None:
+    """What ever larger values of a name do to a tie, whatever the other names are."""
+    low, high = _shifted_bounds(slope, hulls(domains))
+    if tie.relation == "nonnegative" and high <= 0:
+        return "only gets harder"
     if tie.relation == "nonnegative":
-        return "helps" if low > 0 else "hurts" if high <= 0 else None
-    return "avoids" if not tie.affirmed and (low > 0 or high < 0) else None
+        return "holds in the end" if low > 0 else None
+    return "holds in the end" if not tie.affirmed and (low > 0 or high < 0) else None
+
+
+def _shifted_bounds(size: Size, ranges: Mapping[str, Interval]) -> Interval:
+    """Counting each name from its least value takes the minus signs out of a product like `(H - 2)*(W - 2)`."""
+    shifted = substitute(size, {name: symbol(name) + int(low) for name, (low, _) in ranges.items()})
+    return bounds(shifted, {name: (0, high - low) for name, (low, high) in ranges.items()})

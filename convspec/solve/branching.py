@@ -19,8 +19,9 @@ from convspec.analysis.verdict import counterexample
 from convspec.diagnostics import fault
 from convspec.dims import Condition, Undecided, all_of
 from convspec.dims.condition import Open, conjuncts, given
+from convspec.dims.domains import capped, hulls, within
 from convspec.dims.intset import IntSet
-from convspec.dims.solver import capped, clusters, hull, within
+from convspec.dims.solver import clusters
 from convspec.solve.costs import Cost, Price, total_cost
 
 _MOST_GROUPS = 200_000
@@ -44,7 +45,7 @@ class Branching:
         self._amount = attrgetter("padding" if pads else "others")
         self._space = space
         self._prices = prices
-        self._claimed = {name: hull(claim.members) for name, claim in space.graph.claims.items()}
+        self._claimed = hulls({name: claim.members for name, claim in space.graph.claims.items()})
         self._best: dict[_Group, Found] = {}
         self._more_than: dict[_Group, float] = {}
         """The highest bound under which a group is known to have no solution."""
@@ -164,7 +165,7 @@ class Branching:
         ]
 
     def _ranges(self, domains: Mapping[str, IntSet]) -> dict[str, tuple[float, float]]:
-        return self._claimed | {name: hull(domain) for name, domain in domains.items()}
+        return self._claimed | hulls(domains)
 
     def _holds_for_claims(self, condition: Open) -> bool:
         if condition not in self._settled:

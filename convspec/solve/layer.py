@@ -12,8 +12,9 @@ from convspec.builder import Builder
 from convspec.diagnostics import NetworkError, UsageError
 from convspec.dims import Condition, Undecided, all_of, equal, maximum, names_in, symbol
 from convspec.dims.condition import conjuncts, holds
+from convspec.dims.domains import membership
 from convspec.dims.intset import EVERYTHING, POSITIVE
-from convspec.dims.solver import Solver, membership
+from convspec.dims.solver import Solver
 from convspec.execute.run import check_memory, execute
 from convspec.execute.weights import RandomWeights
 from convspec.graph import Graph
