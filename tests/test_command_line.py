@@ -11,7 +11,7 @@ import pytest
 import convspec
 from convspec.cli import commands
 from tests.commands import run
-from tests.specs import SOUND, spec, write
+from tests.specs import PARTIAL, SOUND, results, rules_in, spec, write
 
 FREE = SOUND.replace("32, 32", "H, W")
 FORMAT = """\
@@ -70,6 +70,7 @@ def test_a_commands_help_is_its_docstring(name, capsys):
     [
         ("chek net.yaml", "did you mean `check`?"),
         ("net.yaml", "run `convspec check net.yaml`"),
+        ("--format json check", "the command comes first"),
         ("lint", "`convspec --help` lists them"),
         ("check net.yaml --set H=8,W=8", "a `--set` of its own"),
         ("check net.yaml --set H=8 W=8", "a `--set` of its own"),
@@ -106,3 +107,33 @@ def test_a_table_lines_up_under_wide_characters():
     write(Path(), {"net.yaml": spec("{name: 卷积, type: relu}", "{name: next, type: relu}")})
     wide, plain = (line for line in run("shapes", "net.yaml")[1].splitlines() if " relu " in line)
     assert wide.replace("卷积", "next") == plain
+
+
+@pytest.mark.parametrize(
+    "line", ["check", "verify", "shapes", "sizes", "solve", "draw", "draw -o net.svg", "convert --to spec"]
+)
+def test_a_partial_result_is_always_explained(line):
+    write(Path(), {"net.yaml": PARTIAL})
+    for flags, code in (([], 0), (["--strict"], 1)):
+        status, printed = run(*line.split(), "net.yaml", *flags)
+        assert (status, "taken on trust" in printed) == (code, True)
+
+
+@pytest.mark.parametrize("line", ["check", "draw", "run --input x.npy", "convert --to spec"])
+def test_every_command_gives_the_same_cause_for_a_file_that_it_cannot_read(line):
+    write(Path(), {"net.yaml": "a: [1\n"})
+    for name, code, rule in (("net.yaml", 1, "yaml-syntax"), ("missing.yaml", 2, "unreadable")):
+        status, (result,) = results(*line.split(), name)
+        assert (status, rules_in(result)) == (code, [rule])
+
+
+@pytest.mark.parametrize(
+    ("layer", "verdict"),
+    [
+        ("{type: conv2d, filters: 1, kernel: 1, in_channels: 5}", "no size works"),
+        ("{type: pad, padding: 9**9**9}", "cannot be worked out"),
+    ],
+)
+def test_sizes_rules_out_every_size_only_for_an_error_in_the_shapes(layer, verdict):
+    write(Path(), {"net.yaml": spec(layer)})
+    assert verdict in run("sizes", "net.yaml")[1]

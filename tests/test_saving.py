@@ -123,3 +123,9 @@ def test_a_solution_is_not_written_to_a_pipe():
     status, printed = run("solve", f"/dev/fd/{reading}", "--write")
     os.close(reading)
     assert (status, "comes from a pipe" in printed) == (1, True)
+
+
+def test_an_output_that_safetensors_cannot_name_is_refused():
+    write(Path(), {"net.yaml": spec("{name: __metadata__, type: relu}")})
+    before = contents()
+    assert (run(*RUN, "out.safetensors")[0], contents()) == (2, before)

@@ -45,8 +45,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _run(name: str = "--help", *words: str) -> int:
     if name == "help":
         return _run(*words[:1], "--help")
-    if name.startswith("-"):
-        _overview().parse_args([name])  # prints the help, the version or an error, and exits
+    if name in ("-h", "--help", "--version"):
+        _overview().parse_args([name])  # prints it, and exits
     if name not in commands.NAMES:
         raise UsageError(f"there is no command `{shortened(name)}`{_instead_of(name)}")
     command = commands.load(name)
@@ -69,6 +69,8 @@ def _overview() -> argparse.ArgumentParser:
 
 
 def _instead_of(word: str) -> str:
+    if word.startswith("-"):
+        return "; the command comes first, then its options"
     if os.path.lexists(word):
         return f"; to check it, run `convspec check {word}`"
     return did_you_mean(word, commands.NAMES) or "; `convspec --help` lists them"

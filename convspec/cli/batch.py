@@ -11,15 +11,16 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from convspec.cli.options import ONE_SETTING_EACH, settings_of
 from convspec.cli.printing import print_reports, style_of, warn_of_plugins
 from convspec.diagnostics import UsageError
+from convspec.project.settings import only_one
 from convspec.render.formats import Output, no_data
+from convspec.report import Report
 
 if TYPE_CHECKING:
     from convspec.network import Network
-    from convspec.report import Report
 
-Work: TypeAlias = Callable[["Network"], "Report"]
+Work: TypeAlias = Callable[["Network"], Report]
 Prepare: TypeAlias = Callable[["Network"], "Network"]
-Data: TypeAlias = Callable[["Report"], dict[str, Any]]
+Data: TypeAlias = Callable[[Report], dict[str, Any]]
 
 
 def judge(args: argparse.Namespace, work: Work, data: Data = no_data) -> int:
@@ -45,10 +46,15 @@ def describe(
         return print_reports(args, files, output)
 
 
+def one_network(args: argparse.Namespace, path: str) -> Report:
+    """A report that holds the file's only network, unchecked, or else says why it cannot be read."""
+    return only_one(one_file(args, path, lambda network: Report(network.path, network=network, source=network.source)))
+
+
 def one_file(args: argparse.Namespace, path: str, work: Work) -> list[Report]:
     """For a command that takes a single file: a report on each of its networks."""
     if os.path.isdir(path):  # noqa: PTH112 (Path.is_dir can raise)
-        raise UsageError(f"give one network file, not the directory {path}")
+        raise UsageError("give one network file, not a directory")
     (reports,) = _each_file(args, [path], work)
     return reports
 

@@ -39,8 +39,12 @@ def print_reports(args: argparse.Namespace, files: formats.Files, output: format
 
 
 def print_findings(args: argparse.Namespace, report: Report, stream: TextIO) -> None:
-    """For a command whose own output is a file's text."""
-    if text := formats.render("text", [[report]], formats.Output(style_of(args, stream))):
+    """Only what is wrong or unchecked, for a command whose own output is a file's text."""
+    from convspec.render.outcomes import outcomes
+
+    style = style_of(args, stream)
+    output = formats.Output(style, text=lambda reports: outcomes(reports, style), quiet=True)
+    if text := formats.render("text", [[report]], output):
         print(text, file=stream)
 
 

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
+from convspec.diagnostics import UsageError
 from convspec.saving import saving
 
 if TYPE_CHECKING:
@@ -39,6 +40,8 @@ def _write_safetensors(file: BinaryIO, arrays: Mapping[str, Array], label: str) 
     import numpy as np
     from safetensors.numpy import save
 
+    if "__metadata__" in arrays:
+        raise UsageError("a .safetensors file cannot hold an array called `__metadata__`; save it as .npz")
     file.write(save({name: np.asarray(array, order="C") for name, array in arrays.items()}, {"label": label}))
 
 

@@ -107,11 +107,12 @@ def solutions_text(report: Report) -> Iterator[str]:
         return
     if report.solutions == ({},):
         yield f"{title(report)}: there are no open unknowns"
-        return
-    several = len(report.solutions) > 1
-    yield f"{title(report)}: {counted(len(report.solutions), 'solution') + ', best first' if several else 'solved'}"
-    yield from (harmless(f"  {assignments(solution)}") for solution in report.solutions)
-    if report.confirmed_at:
-        yield harmless(f"NumPy confirms {'the first' if several else 'it'}{_where_confirmed(report)}")
+    else:
+        several = len(report.solutions) > 1
+        found = f"{counted(len(report.solutions), 'solution')}, best first" if several else "solved"
+        yield f"{title(report)}: {found}"
+        yield from (harmless(f"  {assignments(solution)}") for solution in report.solutions)
+        if report.confirmed_at:
+            yield harmless(f"NumPy confirms {'the first' if several else 'it'}{_where_confirmed(report)}")
     if report.unchecked:
         yield harmless(f"partial: {listed(report.unchecked)}")

@@ -16,6 +16,9 @@ from convspec.words import listed
 if TYPE_CHECKING:
     from convspec.analysis.sizes import ValidSizes
 
+# Any other error, such as a mistyped name or a limit, says nothing about which sizes would work.
+_OF_SHAPES = ("shape-mismatch", "input-too-small", "not-divisible", "unsupported-by-framework")
+
 
 def sizes_text(report: Report, near: int | None = None) -> Iterator[str]:
     if report.sizes is not None:
@@ -24,7 +27,7 @@ def sizes_text(report: Report, near: int | None = None) -> Iterator[str]:
 
 
 def _lines(report: Report, found: ValidSizes, near: int | None) -> Iterator[str]:
-    if any(each.rule in ("schema", "unknown-name") for each in report.diagnostics):
+    if any(each.severity == "error" and each.rule not in _OF_SHAPES for each in report.diagnostics):
         yield "its sizes cannot be worked out until that is mended"
         return
     if not all(found.values.values()) or report.status == "error":

@@ -9,18 +9,17 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from convspec.cli import options
+from convspec.cli import batch, options
 from convspec.cli.destinations import check_destination, saved_to
 from convspec.cli.printing import exit_code, print_file, print_findings, print_json, warn_of_plugins
 from convspec.diagnostics import NetworkError, UsageError
 from convspec.render import arrays
-from convspec.render.terminal import harmless
 from convspec.report import Report
 from convspec.saving import save
 from convspec.writers import TARGETS
 
 if TYPE_CHECKING:
-    from convspec.network import Network
+    from convspec.layers import Array
     from convspec.readers.pytorch.factory import Factory
 
 _PICKLES = (".pt", ".pth", ".ckpt", ".pkl")
@@ -51,36 +50,42 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from convspec.converting import conversion
     from convspec.project.config import config_for
     from convspec.project.selection import selected
 
-    warn_of_plugins()
     _check_weights(args)
     _check_destinations(args, Path(args.source))
-    config, network = config_for(args.source), None
-    try:
-        with redirect_stdout(sys.stderr):  # what a module prints must not end up in the converted text
-            network = _network(args)
-            converted = conversion(network, args.to)
-            weights = converted.weights() if args.weights else {}
-    except NetworkError as error:
-        report = Report(args.source, error.diagnostics, source=network.source if network else error.source)
-        _print(args, report, None)
-        return exit_code(args, [report], config)
-
-    report = Report(args.source, converted.warnings, network, network.source, unchecked=(*network.graph.unchecked,))
+    config = config_for(args.source)
+    with redirect_stdout(sys.stderr):  # what a module prints must not end up in the converted text
+        report, text, weights = _converted(args)
     (report,) = selected([report], config)
     if status := exit_code(args, [report], config):
         _print(args, report, None)
         return status
-
     if args.weights:
         arrays.save_arrays(args.weights, weights, "weights from convspec convert")
     if args.output:
-        save(args.output, converted.text.encode())
-    _print(args, report, converted.text)
+        save(args.output, text.encode())
+    _print(args, report, text)
     return 0
+
+
+def _converted(args: argparse.Namespace) -> tuple[Report, str, dict[str, Array]]:
+    """The report, the text and any weights to save. After an error there is only the report."""
+    from convspec.converting import conversion
+
+    report = Report(args.source)
+    try:
+        factory = _factory(args)
+        report = _module(args, factory) if factory else batch.one_network(args, args.source)
+        if report.network is None:
+            return report, "", {}
+        converted = conversion(report.network, args.to)
+        weights = converted.weights() if args.weights else {}
+    except NetworkError as error:
+        return Report(args.source, error.diagnostics, source=report.source), "", {}
+    unchecked = tuple(report.network.graph.unchecked)
+    return report._replace(diagnostics=converted.warnings, unchecked=unchecked), converted.text, weights
 
 
 def _check_weights(args: argparse.Namespace) -> None:
@@ -100,25 +105,23 @@ def _check_destinations(args: argparse.Namespace, source: Path) -> None:
         check_destination(path, [source], force=args.force)
 
 
-def _network(args: argparse.Namespace) -> Network:
-    from convspec import api
+def _factory(args: argparse.Namespace) -> Factory | None:
+    """The code that the source names, or None if it is a file to read."""
     from convspec.readers.pytorch.factory import Factory
 
-    if os.path.isdir(args.source):  # noqa: PTH112 (Path.is_dir can raise)
-        raise UsageError("`convert` takes one network, not a directory")
     exists, suffix = os.path.lexists(args.source), Path(args.source).suffix.lower()
     if not exists and (factory := Factory.named_by(args.source)):
-        return _module(args, factory)
+        return factory
     if suffix == ".py" or (args.input and not exists):
         raise UsageError(f"name the class or function that builds the module, as in {args.source}:Net")
     if suffix in _PICKLES:
         raise UsageError(f"{args.source} would have to be unpickled; name the code that builds it, as in model.py:Net")
     if args.input or args.training:
         raise UsageError("`--input` and `--training` are for a PyTorch module; fix a file's sizes with `--set`")
-    return api.load(args.source, settings=options.settings_of(args), scale=args.scale)
+    return None
 
 
-def _module(args: argparse.Namespace, factory: Factory) -> Network:
+def _module(args: argparse.Namespace, factory: Factory) -> Report:
     from convspec.converting import from_torch
     from convspec.project.settings import settled
     from convspec.readers.pytorch.inputs import parsed
@@ -126,9 +129,11 @@ def _module(args: argparse.Namespace, factory: Factory) -> Network:
     if not args.input:
         raise UsageError("a PyTorch module needs the shape of its input, such as `--input 1x3xHxW`")
     inputs, settings = list(map(parsed, args.input)), options.settings_of(args)
+    warn_of_plugins()
     code = factory.load()
     _check_destinations(args, Path(code.__file__ or ""))
-    return settled(from_torch(factory.build(code), inputs, training=args.training), settings)
+    network = from_torch(factory.build(code), inputs, training=args.training)
+    return Report(args.source, network=settled(network, settings))
 
 
 def _print(args: argparse.Namespace, report: Report, text: str | None) -> None:
@@ -142,8 +147,6 @@ def _print(args: argparse.Namespace, report: Report, text: str | None) -> None:
         return
     print_findings(args, report, sys.stderr)
     if text is None:
-        if report.status == "partial":
-            print(harmless(f"{report.path}: partial, {report.unchecked[0]}"), file=sys.stderr)
         return
     if not args.output:
         print_file(text)

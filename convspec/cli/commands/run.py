@@ -12,7 +12,6 @@ from convspec.cli import batch, options
 from convspec.cli.destinations import check_destination, saved_to
 from convspec.cli.printing import print_reports, style_of
 from convspec.diagnostics import NetworkError, UsageError, fault
-from convspec.project.settings import only_one
 from convspec.render import arrays
 from convspec.render.formats import Output
 from convspec.render.terminal import harmless
@@ -72,7 +71,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if args.output:
         _check_output(args)
-    report = only_one(batch.one_file(args, args.path, lambda network: Report(network.path, network=network)))
+    report = batch.one_network(args, args.path)
     result = _Result()
     if network := report.network:
         try:
