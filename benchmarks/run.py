@@ -24,7 +24,7 @@ print(time.perf_counter() - start, usage.ru_maxrss)
 sys.exit(os.waitstatus_to_exitcode(status))
 """
 DECIDE = """
-import sys, time, convspec, convspec.api, convspec.dims.solver, convspec.readers.spec
+import sys, time, convspec, convspec.api, convspec.dims.solver, convspec.readers.spec.network
 start = time.perf_counter()
 assert convspec.sizes(convspec.load(sys.argv[1])).ok
 print(time.perf_counter() - start)

@@ -114,3 +114,29 @@ def test_a_wrong_feature_count_is_traced_along_the_axis_that_does_not_fit():
     (found,) = errors(spec(layers, [1, 1, 4, 9]))
     assert "width: 9 (`input`) -> 7 (`narrow`)" in found.notes
     assert "set `padding: [0, 1]` on `narrow`" in found.help
+
+
+def test_a_merge_that_no_size_passes_is_not_echoed_by_the_merges_after_it():
+    def stage(name, kernel, **more):
+        return {"name": name, "type": "avg_pool1d", "kernel": kernel, "stride": 2, **more}
+
+    def up(name):
+        return {"name": name, "type": "upsample", "scale": 2}
+
+    layers = [
+        stage("half", 2),
+        stage("quarter", 2),
+        stage("unpadded", 8),
+        up("back"),
+        {"name": "inner", "type": "add", "from": ["quarter", "back"]},
+        up("again"),
+        {"name": "outer", "type": "concat", "from": ["half", "again"]},
+    ]
+    assert [found.layer for found in errors(spec(layers, [1, 2, "L"]))] == ["inner"]
+    layers[-1] = conv(1, name="grouped", groups=3)
+    assert [found.layer for found in errors(spec(layers, [1, 2, "L"]))] == ["inner", "grouped"]
+
+
+def test_a_size_set_to_zero_is_one_error():
+    status, printed = run("check", Path(__file__).parents[1] / "examples/unet.yaml", "--set", "H=0")
+    assert (status, printed.count("error[")) == (1, 1)

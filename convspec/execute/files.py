@@ -1,8 +1,7 @@
-"""Arrays on disk. Nothing is ever unpickled."""
+"""Reads arrays from disk. Nothing is ever unpickled."""
 
 from __future__ import annotations
 
-import zipfile
 from pathlib import Path
 from typing import BinaryIO
 
@@ -66,19 +65,3 @@ def _safetensors(path: Path, file: BinaryIO) -> dict[str, Array]:
 def _check_size(path: Path, size: int) -> None:
     if size > limits.EXECUTOR_BYTES:
         raise fault("limit-exceeded", f"{path} holds more than the limit of {limits.EXECUTOR_BYTES // 2**30} GiB")
-
-
-def save_arrays(path: Path, arrays: dict[str, Array]) -> None:
-    try:
-        if path.suffix.lower() == ".safetensors":
-            from safetensors.numpy import save
-
-            path.write_bytes(save({name: np.asarray(array, order="C") for name, array in arrays.items()}))
-            return
-        # `np.savez` takes names as keywords, so it cannot hold one called `file`.
-        with zipfile.ZipFile(path, "w") as archive:
-            for name, array in arrays.items():
-                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                    np.save(member, array, allow_pickle=False)
-    except OSError as error:
-        raise UsageError(f"cannot write {path}: {error.strerror}") from None

@@ -8,7 +8,7 @@ from convspec.analysis.verdict import SIZE_RULES, Failure, certain
 from convspec.diagnostics import Diagnostic, Label
 from convspec.explain import fixes
 from convspec.explain.causes import Cause, cause_of
-from convspec.explain.hidden import hidden_failures
+from convspec.explain.later import hidden_failures, without_echoes
 from convspec.explain.mending import Advice, Mending, effort_for
 from convspec.network import Network
 from convspec.words import counted, headline, listed
@@ -21,14 +21,14 @@ def errors(network: Network, failures: Sequence[Failure]) -> list[Diagnostic]:
     effort = effort_for(network.graph)
     hidden = hidden_failures(network, failures) if network.is_spec and effort.spend() else []
     failures = sorted([*failures, *hidden], key=lambda failure: failure.requirement.position)
-    shown = failures[:_MOST_TO_SHOW]
+    shown = without_echoes(failures[:_MOST_TO_SHOW])
     found = []
     for failure in shown:
         if failure in hidden:  # its fixes are tried where it can be reached, beside everything else that fails there
             found.append(_error(Mending(failure.network, failure, certain(failure.network), effort)))
         else:
             found.append(_error(Mending(network, failure, shown, effort)))
-    if more := len(failures) - len(shown):
+    if (more := len(failures) - _MOST_TO_SHOW) > 0:
         found[-1] = found[-1]._replace(notes=(*found[-1].notes, f"{counted(more, 'later error')} left out"))
     return found
 

@@ -10,7 +10,7 @@ from convspec.explain import input_sizes, insertions
 from convspec.explain.causes import Cause
 from convspec.explain.change import Change
 from convspec.explain.count_changes import count_changes
-from convspec.explain.hidden import has_own_cause
+from convspec.explain.later import has_own_cause
 from convspec.explain.mending import Advice, Mending
 from convspec.explain.window_changes import instead_of_same, window_changes
 

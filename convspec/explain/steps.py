@@ -43,7 +43,7 @@ class Step(NamedTuple):
             return f"rounds {before} / {stride} {'down' if after < exact else 'up'} to {after}"
         if stride == 1:
             return f"{'adds' if after > exact else 'takes off'} {abs(after - exact)}: {before} becomes {after}"
-        return f"gives {after}, where {before} {'*' if transposed else '/'} {stride} is {float(exact):.10g}"
+        return f"gives {after}, where {before} {'*' if transposed else '/'} {stride} is {round(float(exact), 2):.15g}"
 
 
 class Branch(NamedTuple):

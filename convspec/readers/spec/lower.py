@@ -174,7 +174,7 @@ class Lowering:
                 outputs = self._once(entry, frame, scope, inputs, path, origin)
             if edit.after:
                 outputs = self._builder.insert(edit.after, outputs, path, origin)
-            if "expect" in entry.data:
+            if "expect" in entry.data and outputs[0].shape is not None:
                 wanted = self._convert(_EXPECTED, "expect", entry.data["expect"], scope, path, origin)
                 outputs = tuple(self._builder.expect(tensor, wanted, path, origin) for tensor in outputs)
         return outputs

@@ -83,7 +83,8 @@ class _Limit(NamedTuple):
     def text(self) -> str:
         from convspec.dims.ranges import describe
 
-        return f"{listed(self.names)} must {'each be' if len(self.names) > 1 else 'be'} {describe(self.members)}"
+        values = describe(self.members).replace("any ", "a ")
+        return f"{listed(self.names)} must {'each be' if len(self.names) > 1 else 'be'} {values}"
 
 
 def _working(lint: Lint) -> dict[str, IntSet]:

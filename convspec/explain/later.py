@@ -1,4 +1,4 @@
-"""Faults that a failed merge keeps from being reached, but that it did not cause."""
+"""Which later failures are faults of their own, and which only follow from an earlier one."""
 
 from __future__ import annotations
 
@@ -6,12 +6,28 @@ from collections.abc import Sequence
 
 from convspec.analysis.verdict import SIZE_RULES, Failure, certain, one_per_cause
 from convspec.explain.causes import cause_of
+from convspec.graph import upstream
 from convspec.network import Network
 
 _MOST_TO_TRACE = 50
 
 
+def without_echoes(failures: Sequence[Failure]) -> list[Failure]:
+    """With free sizes, layers have formulas even past one that no size gets through, and fail for its reason."""
+    impassable = [failure for failure in failures if failure.conflict]
+    return [later for later in failures if not any(_echoes(later, earlier) for earlier in impassable)]
+
+
+def _echoes(later: Failure, earlier: Failure) -> bool:
+    requirement = later.requirement
+    if requirement.need.rule not in SIZE_RULES or requirement.position <= earlier.requirement.position:
+        return False
+    follows = any(node.path == earlier.requirement.layer for node in upstream(requirement.tensors))
+    return follows and not has_own_cause(later, earlier)
+
+
 def hidden_failures(network: Network, failures: Sequence[Failure]) -> list[Failure]:
+    """Faults that a failed merge keeps from being reached, but that it did not cause."""
     merges = [failure for failure in failures if failure.requirement.operands]
     if not merges or any(failure.network is not network for failure in merges):
         return []
