@@ -13,7 +13,6 @@ from collections.abc import Sequence
 from convspec import __version__
 from convspec.cli import commands
 from convspec.diagnostics import UsageError
-from convspec.render.terminal import remark
 from convspec.words import did_you_mean, shortened
 
 
@@ -27,8 +26,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         status = _run(*(sys.argv[1:] if argv is None else argv))
         sys.stdout.flush()
     except UsageError as error:
-        remark(str(error))
-        return 2
+        return _refuse(str(error))
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:
@@ -37,9 +35,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     except Exception as error:
         from convspec.project.faults import internal_fault
 
-        remark(internal_fault(error))
-        return 2
+        return _refuse(internal_fault(error))
     return status
+
+
+def _refuse(message: str) -> int:
+    from convspec.render.terminal import remark
+
+    remark(message)
+    return 2
 
 
 def _run(name: str = "--help", *words: str) -> int:

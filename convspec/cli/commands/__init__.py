@@ -6,12 +6,11 @@ Each imports the library inside `run`, so that its `--help` is quick.
 from __future__ import annotations
 
 import importlib
-from pathlib import Path
 from types import ModuleType
 
-_HERE = Path(__file__).parent
+from convspec.folders import modules_in
 
-NAMES = sorted(path.stem for path in _HERE.glob("[a-z]*.py"))
+NAMES = modules_in(__path__[0])
 
 
 def load(name: str) -> ModuleType:
@@ -20,5 +19,5 @@ def load(name: str) -> ModuleType:
 
 def summary(name: str) -> str:
     """The first line of its docstring, read from the file so that listing the commands imports none."""
-    with (_HERE / f"{name}.py").open(encoding="utf-8") as file:
+    with open(f"{__path__[0]}/{name}.py", encoding="utf-8") as file:  # noqa: PTH123 (importing pathlib is felt)
         return file.readline().strip('"\n')

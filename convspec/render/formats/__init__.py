@@ -8,15 +8,15 @@ from __future__ import annotations
 
 import importlib
 from collections.abc import Callable, Iterable, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
+from convspec.folders import modules_in
 from convspec.render.terminal import Style
 from convspec.report import Report
 
 Files: TypeAlias = Iterable[Sequence[Report]]
 
-FORMATS = sorted(path.stem for path in Path(__file__).parent.glob("[a-z]*.py"))
+FORMATS = modules_in(__path__[0])
 
 
 def no_data(report: Report) -> dict[str, Any]:
