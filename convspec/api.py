@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from convspec import checking, readers
 from convspec.diagnostics import NetworkError, fault
-from convspec.network import Network, Settings
+from convspec.network import Network
 from convspec.project.config import DEFAULT, config_for
 from convspec.project.selection import selected
 from convspec.project.settings import only_one, settled
@@ -23,12 +23,14 @@ if TYPE_CHECKING:
     from convspec.solve.question import Answer
 
 
-def load(path: str | os.PathLike[str], *, settings: Settings | None = None, scale: str | None = None) -> Network:
+def load(
+    path: str | os.PathLike[str], *, settings: Mapping[str, object] | None = None, scale: str | None = None
+) -> Network:
     """Read a network file. `settings` is what `--set` takes. Raises `NetworkError` if the file is malformed."""
     return settled(only_one(readers.read(Path(path), scale, config_for(path).table)), settings or {})
 
 
-def loads(text: str, *, settings: Settings | None = None, scale: str | None = None) -> Network:
+def loads(text: str, *, settings: Mapping[str, object] | None = None, scale: str | None = None) -> Network:
     """Read a network from YAML or JSON text."""
     return settled(only_one(readers.read_text(Source(text), scale)), settings or {})
 

@@ -7,11 +7,11 @@ import re
 from collections.abc import Sequence
 
 from convspec.diagnostics import UsageError
+from convspec.project.settings import as_setting
 
 ONE_SETTING_EACH = "give each name a `--set` of its own, as in `--set H=224 --set W=224`"
 
 _ANOTHER_SETTING = re.compile(r"[,;\s]\w+\s*=(?!=)")
-_LONGEST_INTEGER = 18  # digits; more are left to the expression parser, which has the limit
 
 
 def add_format(parser: argparse.ArgumentParser, choices: Sequence[str], help: str = "default: text") -> None:
@@ -51,5 +51,5 @@ def settings_of(args: argparse.Namespace) -> dict[str, int | str]:
             raise UsageError(f"--set takes NAME=VALUE, not `{text}`")
         if _ANOTHER_SETTING.search(value):
             raise UsageError(ONE_SETTING_EACH)
-        settings[name] = int(value) if value.isdecimal() and len(value) <= _LONGEST_INTEGER else value
+        settings[name] = as_setting(value)
     return settings

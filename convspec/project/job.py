@@ -36,7 +36,7 @@ class Job:
 
     def reports(self, file: Found) -> list[Report]:
         """One for each network in the file, less what is silenced."""
-        read = self._read_ahead.pop(file.path, None) or self._read(file)
+        read = self._read_ahead.pop(file.path) if file.path in self._read_ahead else self._read(file)
         if isinstance(read, Report):
             return [read]
         return selected([self._apply(network) for network in read], file.config, complete=self._complete)

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence, Set
+from collections.abc import Mapping, Sequence, Set
 from typing import TYPE_CHECKING, TypeVar
 
 from convspec.diagnostics import UsageError
 from convspec.words import did_you_mean, quoted, shortened
+from convspec.writing import option_text
 
 if TYPE_CHECKING:
-    from convspec.network import Network, Settings
+    from convspec.network import Network
     from convspec.report import Report
 
 _MOST_LISTED = 12
+_LONGEST_INTEGER = 18  # digits; more are left to the expression parser, which has the limit
 _OfScale = TypeVar("_OfScale", "Network", "Report")
 
 
@@ -24,13 +26,21 @@ def only_one(scales: Sequence[_OfScale]) -> _OfScale:
     return scales[0]
 
 
-def settled(network: Network, settings: Settings) -> Network:
+def settled(network: Network, settings: Mapping[str, object]) -> Network:
     """`network` under `settings`, all of whose names it must have."""
     require_known(settings, network.names())
-    return network.with_settings(settings)
+    if unset := [name for name, value in settings.items() if value is None]:
+        raise UsageError(f"cannot set {quoted(unset)} to None; leave a name out to keep it as it is")
+    return network.with_settings({name: as_setting(value) for name, value in settings.items()})
 
 
-def require_known(settings: Settings, known: Set[str]) -> None:
+def as_setting(value: object) -> int | str:
+    """An integer, or else the value as a spec would have it, so that Python and `--set` mean the same."""
+    text = option_text(value)
+    return int(text) if text.isdecimal() and len(text) <= _LONGEST_INTEGER else text
+
+
+def require_known(settings: Mapping[str, object], known: Set[str]) -> None:
     """A mistyped name would otherwise have a network pass at sizes that were never tried."""
     if unknown := sorted(settings.keys() - known):
         hint = did_you_mean(unknown[0], known)
