@@ -47,9 +47,15 @@ class Refusal(Enum):
     DENSE_OF_VECTOR = auto()
     BATCH_BROADCAST = auto()
     NORM_OF_ONE_VALUE = auto()
+    NEGATIVE_BATCH_NORM_EPS = auto()
+    GROUP_NORM_WITHOUT_EPS = auto()
+    GROUP_FOR_EACH_CHANNEL = auto()
     LAYER_NORM_OF_INNER_AXES = auto()
     RESPONSE_NORM = auto()
     RESPONSE_NORM_EVEN_OR_OUTSIDE_2D = auto()
+    RESPONSE_NORM_NOT_POSITIVE = auto()
+    DROPOUT_OUTSIDE_0_TO_1 = auto()
+    DROPOUT_OF_EVERYTHING = auto()
 
 
 class Dialect(NamedTuple):
@@ -103,6 +109,15 @@ class Dialect(NamedTuple):
     leaky_slope_as_activation: float = 0.01
     hard_sigmoid_slope: float = 1 / 6
 
+    @property
+    def channel_axis(self) -> int:
+        return -1 if self.channels_last else 1
+
+    @property
+    def spatial(self) -> slice:
+        """Takes the spatial axes from a shape."""
+        return slice(1, -1) if self.channels_last else slice(2, None)
+
     def refuses(self, refusal: Refusal) -> bool:
         return refusal in self.refusals
 
@@ -130,7 +145,10 @@ PYTORCH = Dialect(
             Refusal.NEGATIVE_STEP,
             Refusal.FLATTEN_OF_VECTOR,
             Refusal.NORM_OF_ONE_VALUE,
+            Refusal.NEGATIVE_BATCH_NORM_EPS,
+            Refusal.GROUP_FOR_EACH_CHANNEL,
             Refusal.LAYER_NORM_OF_INNER_AXES,
+            Refusal.DROPOUT_OUTSIDE_0_TO_1,
         }
     ),
 )
@@ -174,7 +192,9 @@ KERAS = Dialect(
             Refusal.SHUFFLE_BY_ONE,
             Refusal.DENSE_OF_VECTOR,
             Refusal.BATCH_BROADCAST,
+            Refusal.GROUP_NORM_WITHOUT_EPS,
             Refusal.RESPONSE_NORM,
+            Refusal.DROPOUT_OUTSIDE_0_TO_1,
         }
     ),
 )
@@ -207,8 +227,12 @@ ONNX = Dialect(
             Refusal.POOL_PADDING_PAST_KERNEL,
             Refusal.ADAPTIVE_POOL,
             Refusal.SHUFFLE_OUTSIDE_2D,
+            Refusal.GROUP_FOR_EACH_CHANNEL,
             Refusal.LAYER_NORM_OF_INNER_AXES,
             Refusal.RESPONSE_NORM_EVEN_OR_OUTSIDE_2D,
+            Refusal.RESPONSE_NORM_NOT_POSITIVE,
+            Refusal.DROPOUT_OUTSIDE_0_TO_1,
+            Refusal.DROPOUT_OF_EVERYTHING,
         }
     ),
 )

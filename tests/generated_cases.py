@@ -1,15 +1,21 @@
 """Networks written to catch particular mistakes in generated code. Each has the sizes to run it at."""
 
+import re
+from pathlib import Path
 from textwrap import dedent
 
-from convspec.layers import Pointwise, np
+from convspec import NetworkError
+from convspec.layers import Layer, Pointwise, np
 from convspec.layers.activation import ACTIVATIONS
 from convspec.layers.options import Number, option
 from convspec.layers.registry import LayerType
 from convspec.network import Network
+from tests.generated_networks import load
+from tests.layer_cases import CLASSES
 
 ODD_AND_EVEN = [{"N": 2, "H": 9, "W": 12}, {"N": 3, "H": 10, "W": 7}]
 FIXED = [{}]
+WRITABLE = [family for family, cls in CLASSES.items() if not cls.on_trust]
 
 CASES = {
     "strided same": (
@@ -198,6 +204,13 @@ CASES = {
         """,
         FIXED,
     ),
+    "a norm over the batch": (
+        """
+        input: [2, 3, 4]
+        layers: [{type: layer_norm, axes: [0, 2]}]
+        """,
+        FIXED,
+    ),
     "nothing to do": (
         """
         inputs: {used: [2, 3], unused: [2, 5]}
@@ -211,6 +224,19 @@ CASES = {
         framework: onnx
         input: [N, 4, H, W]
         layers: [{type: slice, axis: 2, start: -10, step: -1}]
+        """,
+        ODD_AND_EVEN,
+    ),
+    "Keras's own spellings": (
+        """
+        framework: keras
+        input: [N, H, W, 4]
+        layers:
+          - {type: GroupNormalization, groups: -1}
+          - {name: both, type: ReLU, max_value: 0.5, negative_slope: 0.25}
+          - {name: stack.0, type: ReLU, max_value: 0.25}
+          - {name: rows, type: Reshape, target_shape: [-1, 2], from: both}
+        outputs: [stack.0, rows]
         """,
         ODD_AND_EVEN,
     ),
@@ -239,6 +265,14 @@ CASES["every activation"] = (
 
 def case_text(name):
     return "convspec: 1" + dedent(CASES[name][0])
+
+
+def code_of(case, writer):
+    """The code for a random layer, without the shapes in its docstring. None if it does not run or is refused."""
+    try:
+        return re.sub("Takes .*", "", writer.write(load(case.spec())))
+    except NetworkError:
+        return None
 
 
 MARK = "smuggled"
@@ -362,6 +396,33 @@ class Gain(Pointwise):
         y = step.apply(step.construct("Gain", floor=self.floor), step.native(step.input))
         step.keep("weight")
         return y
+
+
+class ChannelSummary(Layer):
+    """Made of several of `step`'s operations: how far the largest channel is above the mean, and the mean."""
+
+    name = "channel_summary"
+
+    def shape(self, need, x):
+        return self.shaped(x[0], 2, self.space(x))
+
+    def forward(self, weights, x):
+        mean = x.mean(self.channel_axis)
+        return np.stack([2 * (x.max(self.channel_axis) - mean), mean], self.channel_axis)
+
+    def write(self, step):
+        x, axis = step.input, self.channel_axis
+        mean = step.unsqueezed(step.reduced(x, "mean", [axis]), [axis])
+        above = step.combined("subtract", [step.reduced(x, "max", [axis], keepdims=True), mean])
+        return step.concatenated([step.combined("multiply", [2, above]), mean], axis, step.shape)
+
+
+def documented_layer():
+    """The class in docs/plugins.md."""
+    page = (Path(__file__).parents[1] / "docs" / "plugins.md").read_text("utf-8")
+    namespace = {"__name__": "my_package"}
+    exec(re.search("```python\n(.*?)```", page, re.DOTALL)[1], namespace)
+    return namespace["Decimate"]
 
 
 def network_of(cls, **options):

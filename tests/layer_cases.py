@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 from convspec.dialects import DIALECTS, GENERIC
 from convspec.layers.activation import ACTIVATIONS
+from convspec.layers.options import REQUIRED, Amounts, Choice, Flag, Integer, ListOf, Number, OrNull, PerAxis
 from convspec.layers.registry import builtin_layers
 
 FRAMEWORKS = (None, "pytorch", "keras", "onnx")
 CLASSES = {cls.name.replace("{n}d", ""): cls for cls in builtin_layers()}
 """By family: `conv` stands for `conv1d`, `conv2d` and `conv3d`."""
-MERGES = ("concat", "add", "subtract", "multiply", "divide", "maximum", "minimum", "matmul")
+MERGES = tuple(family for family, cls in CLASSES.items() if cls.arity[1] != 1 and not cls.on_trust)
 
 
 class Case(NamedTuple):
@@ -58,7 +59,9 @@ def random_case(random, family, framework, channels_last=None):
     entry = random_entry(random, family, shape, channels_last)
     shapes = [shape]
     if family in MERGES or "like" in entry:
-        shapes += [_partner(random, shape, family) for _ in range(2 if family in MERGES[:2] and space == [2] else 1)]
+        shapes += [
+            _partner(random, shape, family) for _ in range(2 if family in ("concat", "add") and space == [2] else 1)
+        ]
     if "like" in entry:
         entry["like"] = "x1"
     return Case(framework, channels_last, shapes, entry)
@@ -75,13 +78,18 @@ def _partner(random, shape, family):
 
 def random_entry(random, family, shape, channels_last):
     draw = _Draw(random, shape, channels_last)
-    options = getattr(draw, family, dict)()
+    options = getattr(draw, family)() if hasattr(draw, family) else draw.declared(CLASSES[family])
     name = CLASSES[family].name.format(n=draw.rank)
     return {"type": name} | {key: value for key, value in options.items() if value is not None}
 
 
+def random_value(random, kind, shape):
+    """A value of this kind of option, which may well not fit the input."""
+    return _Draw(random, shape, False).value(kind)
+
+
 class _Draw:
-    """One method for each family that has options. None leaves an option out."""
+    """A method for each family whose options are best drawn to fit the input. None leaves an option out."""
 
     def __init__(self, random, shape, channels_last):
         self.random, self.shape, self.rank = random, list(shape), len(shape) - 2
@@ -112,6 +120,36 @@ class _Draw:
     def amounts(self):
         pairs = [[self.pick(0, 1, 2, 3), self.pick(0, 1, 2)] for _ in range(self.rank)]
         return self.pick(self.each(0, 1, 1, 2), self.each(0, 1, 1, 2, 4), pairs)
+
+    def value(self, kind):
+        match kind:
+            case PerAxis():
+                return self.each(*(self.value(kind.item) for _ in range(3)))
+            case ListOf():
+                return [self.value(kind.item) for _ in range(self.pick(1, 2))]
+            case OrNull():
+                return self.value(kind.item)
+            case Integer():
+                return self.axis() if kind.minimum is None else kind.minimum + self.pick(0, 1, 2)
+            case Number():
+                return self.pick(0.25, 0.5, 2)
+            case Flag():
+                return self.pick(True, False)
+            case Choice():
+                return self.pick(*kind.choices)
+            case Amounts():
+                return self.amounts()
+        return True
+
+    def declared(self, cls):
+        """For any other family: values that go by nothing but the options' kinds."""
+        chosen = self.pick(*cls.one_of) if cls.one_of else None
+        options = {}
+        for key, option in cls.declared.items():
+            needed = key == chosen or option.default is REQUIRED
+            if needed or (key not in cls.one_of and self.random.random() < 0.5):
+                options[key] = self.value(option.kind)
+        return options
 
     def window(self, dilated=0.25):
         word = self.pick("valid", "same", "same", "same", "same_upper", "same_lower", "full", "causal")
@@ -160,11 +198,6 @@ class _Draw:
 
     adaptive_max_pool = adaptive_avg_pool
 
-    def global_avg_pool(self):
-        return {"keepdims": self.maybe(True, True, False, chance=0.7)}
-
-    global_max_pool = global_avg_pool
-
     def pad(self):
         amount = self.pick(
             {"padding": self.amounts()}, {"padding": self.amounts()}, {"to_multiple_of": self.each(2, 3, 8)}
@@ -207,7 +240,10 @@ class _Draw:
         count = math.prod(self.shape[1:])
         part = self.divisor(count)
         exact = [self.shape[0], part, max(count // part, 1)]
-        return {"shape": self.pick([None, -1], [None, None, -1], [None, part, -1], [-1, part], [0, -1, part, 1], exact)}
+        shape = self.pick([None, -1], [None, None, -1], [None, part, -1], [-1, part], [0, -1, part, 1], exact)
+        return self.pick(
+            {"shape": shape}, {"shape": shape}, {"target_shape": self.pick([part, -1], [0, -1], exact[1:])}
+        )
 
     def permute(self):
         axes = [0, *self.random.sample(range(1, len(self.shape)), len(self.shape) - 1)]
@@ -263,7 +299,7 @@ class _Draw:
     instance_norm = batch_norm
 
     def group_norm(self):
-        return self.batch_norm() | {"groups": self.maybe(self.divisor(self.channels), chance=0.95)}
+        return self.batch_norm() | {"groups": self.maybe(*[self.divisor(self.channels)] * 3, -1, chance=0.95)}
 
     def layer_norm(self):
         last = [*self.shape[-self.pick(1, 2) : -1], self.near(self.shape[-1])]
@@ -274,28 +310,14 @@ class _Draw:
         return {"size": self.pick(1, 2, 3, 3, 4, 5, 21)} | numbers
 
     def dropout(self):
-        return {"rate": self.maybe(0.1)}
+        return {"rate": self.maybe(0.1, 0.1, 1, 50, chance=0.6)}
 
     def clip(self):
         return {"min": self.maybe(-1, 0.5, chance=0.8), "max": self.pick(1, 2.5)}
 
-    def leaky_relu(self):
-        return {"slope": self.maybe(0.1, 2)}
-
-    hard_sigmoid = leaky_relu
-
     def prelu(self):
         shared = [self.random.randint(1, max(self.rank + 1, 1))]
         return self.pick({}, {"num_parameters": self.near(self.channels)}, {"shared_axes": shared})
-
-    def elu(self):
-        return {"alpha": self.maybe(0.5)}
-
-    def gelu(self):
-        return {"approximate": self.maybe("tanh", "none", chance=0.6)}
-
-    def activation(self):
-        return {"activation": self.pick(*ACTIVATIONS)}
 
     def stored(self):
         return [self.near(n) for n in self.shape[-self.pick(1, 2, 3) :]]

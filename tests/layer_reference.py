@@ -4,7 +4,18 @@ import inspect
 from itertools import groupby
 
 from convspec.layers import Alias
-from convspec.layers.options import REQUIRED, Amounts, Choice, Flag, Integer, LayerName, ListOf, OrNull, PerAxis
+from convspec.layers.options import (
+    REQUIRED,
+    Amounts,
+    Choice,
+    Flag,
+    Integer,
+    IntegerOr,
+    LayerName,
+    ListOf,
+    OrNull,
+    PerAxis,
+)
 from convspec.layers.registry import builtin_layers
 from convspec.words import quoted
 from convspec.writing import option_text
@@ -43,6 +54,8 @@ def values(kind):
             return f"list, each {values(kind.item)}"
         case OrNull():
             return f"{values(kind.item)} or `_`"
+        case IntegerOr():
+            return kind.summary.removeprefix("an ")
         case Integer():
             return "integer" if kind.minimum is None else f"integer from {kind.minimum}"
         case Choice():

@@ -3,6 +3,7 @@
 import ast
 import os
 from pathlib import Path
+from random import Random
 
 import numpy as np
 import pytest
@@ -10,53 +11,14 @@ import pytest
 import convspec
 from convspec.diagnostics import NetworkError
 from convspec.layers.activation import ReLU
-from convspec.layers.registry import builtin_layers
+from convspec.layers.conv import DepthwiseConv
 from convspec.writers import keras, pytorch
-from tests.generated_cases import AWKWARD_SPECS, CASES, MARK, Gain, case_text, network_of
+from tests.generated_cases import AWKWARD_SPECS, CASES, MARK, WRITABLE, Gain, case_text, code_of, network_of
 from tests.generated_networks import load
+from tests.layer_cases import CLASSES, random_case, random_entry, random_value
 
 ROOT = Path(__file__).parents[1]
 each_writer = pytest.mark.parametrize("writer", [pytorch, keras], ids=["pytorch", "keras"])
-
-REFUSED = {"opaque"}
-CARRIED_OVER = {
-    "conv{n}d": "filters groups bias padding_mode activation kernel stride padding dilation",
-    "depthwise_conv{n}d": "filters groups bias padding_mode activation kernel stride padding dilation multiplier",
-    "separable_conv{n}d": "filters groups bias padding_mode activation kernel stride padding dilation multiplier",
-    "conv_transpose{n}d": "filters groups bias output_padding activation kernel stride padding dilation",
-    "max_pool{n}d": "kernel stride padding dilation ceil_mode",
-    "avg_pool{n}d": "kernel stride padding dilation ceil_mode count_include_pad",
-    "adaptive_avg_pool{n}d adaptive_max_pool{n}d": "size",
-    "global_avg_pool global_max_pool": "keepdims",
-    "pad": "padding to_multiple_of mode value",
-    "crop": "cropping like",
-    "upsample": "scale size like mode align_corners half_pixel nearest",
-    "pixel_shuffle pixel_unshuffle": "factor order",
-    "concat flatten softmax log_softmax scale": "axis",
-    "split": "axis sizes parts",
-    "reshape expand": "shape",
-    "permute squeeze unsqueeze": "axes",
-    "slice": "axis start stop step",
-    "channel_shuffle": "groups",
-    "dense": "units bias activation",
-    "embedding": "num_embeddings embedding_dim",
-    "batch_norm instance_norm": "eps affine scale center axis",
-    "group_norm": "eps affine scale center axis groups",
-    "layer_norm": "eps affine scale center axes",
-    "local_response_norm": "size alpha beta k",
-    "dropout": "rate",
-    "clip": "min max",
-    "leaky_relu hard_sigmoid": "slope",
-    "prelu": "num_parameters shared_axes",
-    "elu": "alpha",
-    "gelu": "approximate",
-    "activation": "activation",
-    "arithmetic": "op value shape reverse learned",
-    "constant": "shape learned",
-    "math": "op",
-    "reduce": "op axes keepdims",
-}
-ONLY_CHECKED = {"in_channels", "in_features", "normalized_shape"}
 
 
 def refusal(writer, network):
@@ -67,15 +29,21 @@ def refusal(writer, network):
 
 
 @each_writer
-def test_every_built_in_layer_is_translated_or_refused(writer):
-    assert writer.TRANSLATIONS.keys() | REFUSED == {cls.name for cls in builtin_layers()}
-
-
-def test_every_option_is_carried_over():
-    """A new option needs code in both writers, a place in tests/generated_networks.py, and then a place here."""
-    known = {name: set(options.split()) for names, options in CARRIED_OVER.items() for name in names.split()}
-    declared = {cls.name: cls.declared.keys() - ONLY_CHECKED for cls in builtin_layers() if cls.name not in REFUSED}
-    assert {name: options for name, options in declared.items() if options} == known
+@pytest.mark.parametrize("family", WRITABLE)
+def test_every_layer_has_code_that_follows_each_option(family, writer):
+    declared, random = CLASSES[family].declared, Random(family)
+    unheeded = {key for key, option in declared.items() if "checked if given" not in option.doc}
+    unheeded -= {"like", "groups"} if issubclass(CLASSES[family], DepthwiseConv) else {"like"}  # these have one value
+    cases = (random_case(random, family, None) for _ in range(300))
+    for case, code in ((case, code) for case in cases if (code := code_of(case, writer))):
+        fitting = random_entry(random, family, case.shapes[0], case.channels_last)
+        for key in sorted(unheeded):
+            value = fitting.get(key, random_value(random, declared[key].kind, case.shapes[0]))
+            if code_of(case._replace(entry=case.entry | {key: value}), writer) not in (None, code):
+                unheeded.remove(key)
+        if not unheeded:
+            return
+    pytest.fail(f"there is no code, or none that changes with {unheeded}")
 
 
 @each_writer
@@ -165,6 +133,21 @@ def test_a_plugin_without_code_is_refused_even_if_it_extends_a_built_in(writer):
     found = refusal(writer, network_of(Odd))
     assert "`only` (odd)" in found.message
     assert "write_" in found.help[0]
+
+
+@each_writer
+def test_a_plugins_code_wins_over_a_built_ins_and_passes_to_its_own_subclasses(writer):
+    class Capped(ReLU):
+        name = "capped"
+
+        def write(self, step):
+            return step.clipped(step.input, None, 7.5)
+
+    class Renamed(Capped):
+        name = "renamed"
+
+    assert "7.5" in writer.write(network_of(Capped))
+    assert "7.5" in writer.write(network_of(Renamed))
 
 
 @each_writer

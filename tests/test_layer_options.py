@@ -1,4 +1,4 @@
-"""Options that only describe the input, and what a refusal advises."""
+"""The frameworks' own spellings of options, and what a refusal advises."""
 
 import json
 from random import Random
@@ -8,6 +8,9 @@ import pytest
 import convspec
 from convspec.dialects import DIALECTS, Refusal
 from tests.layer_cases import CLASSES, random_case
+from tests.specs import errors_of, shape_of, spec, words_of
+
+KERAS = "convspec: 1\nframework: keras\ninput: [2, 6, 4, 8]\n"
 
 
 def batch_norm(options):
@@ -26,6 +29,38 @@ def test_keras_spellings_of_batch_norm(options, vectors):
 
 def test_a_norm_over_another_axis_than_the_channels_is_not_passed():
     assert "the channels are axis 3" in convspec.shapes(batch_norm("axis: 1")).diagnostics[0].message
+
+
+@pytest.mark.parametrize(
+    ("layer", "shape"),
+    [
+        ("{type: Reshape, target_shape: [-1, 8]}", [2, 24, 8]),
+        ('{type: Reshape, target_shape: "(192,)"}', [2, 192]),
+        ("{type: ReLU, max_value: 6.0, negative_slope: 0.0}", [2, 6, 4, 8]),
+        ("{type: ReLU, max_value: None}", [2, 6, 4, 8]),
+        ("{type: GroupNormalization, groups: -1}", [2, 6, 4, 8]),
+        ("{type: MaxPooling2D}", [2, 3, 2, 8]),
+        ("{type: SpatialDropout2D, rate: 0.1}", [2, 6, 4, 8]),
+    ],
+)
+def test_layers_copied_from_keras_code(layer, shape):
+    assert shape_of(spec(layer, head=KERAS)) == shape
+
+
+@pytest.mark.parametrize(
+    ("layer", "words"),
+    [
+        ("{type: Reshape, target_shape: [5, -1]}", "do not divide by"),
+        ("{type: Reshape, target_shape: [-1, -1]}", "`target_shape` must hold positive sizes and at most one -1"),
+        ("{type: Reshape, target_shape: [-1], shape: [2, -1]}", "exactly one of `shape` or `target_shape`"),
+        ("{type: ReLU, max_value: -1}", "`max_value` must not be negative"),
+        ("{type: GroupNormalization, groups: 0}", "`groups` must be an integer from 1, or -1"),
+        ("{type: SpatialDropout1D, rate: 0.1}", "takes [batch, length, channels]"),
+        ("{type: Dropout, rate: 50}", "Keras refuses a dropout rate of 50"),
+    ],
+)
+def test_layers_that_keras_refuses(layer, words):
+    assert words in words_of(errors_of(spec(layer, head=KERAS))[0])
 
 
 def test_every_refusal_belongs_to_a_framework():

@@ -3,16 +3,26 @@
 from __future__ import annotations
 
 import math
+from typing import TYPE_CHECKING, ClassVar
 
+from convspec.dialects import Refusal
 from convspec.dims import Shape, Size, any_of, equal, fixed
 from convspec.layers.arrays import Array, Refused, Weights, np, real_axes
-from convspec.layers.base import Alias, Layer, Pointwise
+from convspec.layers.base import Alias, Layer, Pointwise, types_in
 from convspec.layers.needs import Needs
-from convspec.layers.options import Choice, Integer, ListOf, Number, option
+from convspec.layers.options import Choice, Integer, ListOf, Number, OptionError, option
 from convspec.layers.window import Window
+
+if TYPE_CHECKING:
+    from convspec.writers.code.step import Step
+    from convspec.writers.code.value import Value
+    from convspec.writers.keras.step import KerasStep
+    from convspec.writers.pytorch.step import TorchStep
 
 
 class _Activation(Pointwise):
+    per_value = True
+
     def apply(self, x: Array) -> Array:
         raise NotImplementedError
 
@@ -23,12 +33,30 @@ class _Activation(Pointwise):
         return self.apply(inputs[0])
 
 
+class _Standard(_Activation):
+    """An activation that the `activation` option can name. It gives these names, or writes its own code."""
+
+    in_pytorch: ClassVar[tuple[str, str]]
+    """Its function and its module."""
+    in_keras: ClassVar[str]
+
+    def write_pytorch(self, step: TorchStep) -> Value:
+        return step.activation(*self.in_pytorch)
+
+    def write_keras(self, step: KerasStep) -> Value:
+        return step.activation(self.in_keras)
+
+
 def _sigmoid(x: Array) -> Array:
     return np.asarray(0.5 * np.tanh(0.5 * x) + 0.5)
 
 
 def _softplus(x: Array) -> Array:
     return np.asarray(np.logaddexp(x, 0))
+
+
+def _leaky(x: Array, slope: float | Array) -> Array:
+    return np.where(x > 0, x, slope * x)
 
 
 def _elu(x: Array, alpha: float) -> Array:
@@ -42,7 +70,7 @@ def erf(x: Array) -> Array:
     return np.asarray(np.sign(x) * (1 - series * np.exp(-x * x)))
 
 
-class Identity(_Activation):
+class Identity(_Standard):
     """Passes its input on."""
 
     name = "identity"
@@ -50,13 +78,40 @@ class Identity(_Activation):
     def apply(self, x: Array) -> Array:
         return x
 
+    def write_pytorch(self, step: TorchStep) -> Value:
+        return step.apply(step.construct("nn.Identity"), step.input) if step.wants_module else step.input
 
-class Dropout(Identity):
+    def write_keras(self, step: KerasStep) -> Value:
+        return step.input
+
+
+class Dropout(_Activation):
     """Passes its input on, as at inference time."""
 
     name = "dropout"
-    aliases = ("dropout{n}d", "spatial_dropout{n}d")
+    aliases = (
+        *(Alias("dropout1d", ranks=(0, 1)), "dropout2d", "dropout3d"),
+        *(Alias(f"spatial_dropout{n}d", ranks=(n,)) for n in (1, 2, 3)),
+    )
     rate: float = option(Number(), "The share of values dropped in training.", 0.5, "p")
+
+    def check(self, need: Needs) -> None:
+        what, instead = f"a dropout rate of {self.rate}", "use a share from 0 to below 1"
+        self.unless_refused(need, Refusal.DROPOUT_OUTSIDE_0_TO_1, 0 <= self.rate <= 1, what, instead, "rate")
+        self.unless_refused(need, Refusal.DROPOUT_OF_EVERYTHING, self.rate != 1, what, instead, "rate")
+
+    def apply(self, x: Array) -> Array:
+        return x
+
+    def write_pytorch(self, step: TorchStep) -> Value:
+        if not 0 <= self.rate <= 1:
+            raise step.refuse("its `rate` must be from 0 to 1")
+        return step.apply(step.construct("nn.Dropout", {"p": self.rate}), step.input)
+
+    def write_keras(self, step: KerasStep) -> Value:
+        if not 0 <= self.rate < 1:
+            raise step.refuse("its `rate` must be from 0 to below 1")
+        return step.apply(step.construct("layers.Dropout", {"rate": float(self.rate)}), step.input)
 
 
 class _Clipping(_Activation):
@@ -72,19 +127,47 @@ class _Clipping(_Activation):
         return x
 
 
-class ReLU(_Clipping):
+class ReLU(_Clipping, _Standard):
     """`max(x, 0)`."""
 
     name = "relu"
+    max_value: float | None = option(Number(), "The highest value, as in Keras.", None)
+    negative_slope: float = option(Number(), "The slope below 0, as in Keras.", 0)
+
+    def prepare(self) -> None:
+        for key in self.given:
+            if self.option(key) < 0:
+                raise OptionError(f"`{key}` must not be negative", key)
 
     def bounds(self) -> tuple[float, float]:
-        return 0, math.inf
+        return -math.inf if self.negative_slope else 0, math.inf if self.max_value is None else self.max_value
+
+    def apply(self, x: Array) -> Array:
+        return super().apply(_leaky(x, self.negative_slope) if self.negative_slope else x)
+
+    def forward_in_place(self, weights: Weights, *inputs: Array) -> Array:
+        return self.apply(inputs[0]) if self.negative_slope else super().forward_in_place(weights, *inputs)
+
+    def write_pytorch(self, step: TorchStep) -> Value:
+        if self.negative_slope:
+            y = step.activation("F.leaky_relu", "nn.LeakyReLU", negative_slope=float(self.negative_slope))
+        else:
+            y = step.activation("F.relu", "nn.ReLU")
+        return step.clipped(y, None, self.max_value)
+
+    def write_keras(self, step: KerasStep) -> Value:
+        if self.max_value is None and not self.negative_slope:
+            return step.activation("relu")
+        built = step.construct("layers.ReLU", max_value=self.max_value, negative_slope=self.negative_slope or None)
+        return step.apply(built, step.input)
 
 
-class ReLU6(_Clipping):
+class ReLU6(_Clipping, _Standard):
     """`min(max(x, 0), 6)`."""
 
     name = "relu6"
+    in_pytorch = "F.relu6", "nn.ReLU6"
+    in_keras = "relu6"
 
     def bounds(self) -> tuple[float, float]:
         return 0, 6
@@ -101,8 +184,11 @@ class Clip(_Clipping):
     def bounds(self) -> tuple[float, float]:
         return -math.inf if self.min is None else self.min, math.inf if self.max is None else self.max
 
+    def write(self, step: Step) -> Value:
+        return step.clipped(step.input, self.min, self.max)
 
-class LeakyReLU(_Activation):
+
+class LeakyReLU(_Standard):
     """`x`, or `slope * x` below 0."""
 
     name = "leaky_relu"
@@ -113,13 +199,26 @@ class LeakyReLU(_Activation):
             self.slope = self.dialect.leaky_slope
 
     def apply(self, x: Array) -> Array:
-        return np.where(x > 0, x, self.slope * x)
+        return _leaky(x, self.slope)
+
+    def write_pytorch(self, step: TorchStep) -> Value:
+        return step.activation("F.leaky_relu", "nn.LeakyReLU", negative_slope=float(self.slope))
+
+    def write_keras(self, step: KerasStep) -> Value:
+        x = step.input
+        if self.slope == 0.2:
+            return step.activation("leaky_relu")
+        if self.slope >= 0:
+            return step.apply(step.construct("layers.LeakyReLU", {"slope": float(self.slope)}), x)
+        below = step.combined("multiply", [step.clipped(x, None, 0), self.slope - 1])  # the layer refuses such a slope
+        return step.combined("add", [x, below])
 
 
 class PReLU(Pointwise):
     """A leaky ReLU with learned slopes: one in all, or in Keras one for each element of a sample."""
 
     name = "prelu"
+    per_value = True
     num_parameters: Size | None = option(Integer(), "1, or the number of channels for a slope each.", None)
     shared_axes: tuple[Size, ...] | None = option(
         ListOf(Integer()), "Axes along which the slope is shared, as in Keras.", None
@@ -141,9 +240,8 @@ class PReLU(Pointwise):
 
     def weights(self, *inputs: Shape) -> dict[str, Shape]:
         if self.per_element:
-            return {
-                "weight": tuple(1 if axis in (self.shared_axes or ()) else n for axis, n in enumerate(inputs[0]))[1:]
-            }
+            shared = self.shared_axes or ()
+            return {"weight": tuple(1 if axis in shared else n for axis, n in enumerate(inputs[0][1:], start=1))}
         return {"weight": (1 if self.num_parameters is None else self.num_parameters,)}
 
     def forward(self, weights: Weights, *inputs: Array) -> Array:
@@ -153,10 +251,36 @@ class PReLU(Pointwise):
             raise Refused("there are no channels to give a slope each")
         if not self.per_element and not self.dialect.channels_last:
             slope = slope.reshape(-1, *[1] * (x.ndim - 2))
-        return np.where(x > 0, x, np.broadcast_to(slope, x.shape) * x)
+        return _leaky(x, np.broadcast_to(slope, x.shape))
+
+    def write_pytorch(self, step: TorchStep) -> Value:
+        x, slopes = step.input, self._fixed_slopes(step)
+        if self.per_element:
+            y = step.apply(step.construct("ElementwisePReLU", {"shape": slopes}), step.as_written(x))
+        else:
+            y = step.apply(step.construct("nn.PReLU", {"channels": slopes[0]}), x if slopes == (1,) else step.native(x))
+        step.keep("weight")
+        return y
+
+    def write_keras(self, step: KerasStep) -> Value:
+        x, slopes = step.input, self._fixed_slopes(step)
+        if x.rank < 2:
+            raise step.refuse("it needs a batch axis and at least one more")
+        if self.per_element:
+            x = step.as_written(x)
+        else:
+            x, slopes = step.native(x), (*[1] * (x.rank - 2), *slopes)
+        shared = tuple(axis for axis, n in enumerate(slopes, start=1) if n == 1)
+        x = step.known(x, [x.order[axis] for axis in range(1, x.rank) if axis not in shared], "the shape of its slopes")
+        y = step.apply(step.construct("layers.PReLU", shared_axes=shared or None), x)
+        step.keep("weight", shape=slopes)
+        return y
+
+    def _fixed_slopes(self, step: Step) -> tuple[int, ...]:
+        return step.each_fixed(self.weights(step.input.shape)["weight"], "the shape of its slopes")
 
 
-class ELU(_Activation):
+class ELU(_Standard):
     """`x`, or `alpha * (exp(x) - 1)` below 0."""
 
     name = "elu"
@@ -165,17 +289,27 @@ class ELU(_Activation):
     def apply(self, x: Array) -> Array:
         return _elu(x, self.alpha)
 
+    def write_pytorch(self, step: TorchStep) -> Value:
+        return step.activation("F.elu", "nn.ELU", alpha=None if self.alpha == 1 else float(self.alpha))
 
-class SELU(_Activation):
+    def write_keras(self, step: KerasStep) -> Value:
+        if self.alpha == 1:
+            return step.activation("elu")
+        return step.apply(step.construct("layers.ELU", {"alpha": float(self.alpha)}), step.input)
+
+
+class SELU(_Standard):
     """An ELU scaled to keep mean and variance."""
 
     name = "selu"
+    in_pytorch = "F.selu", "nn.SELU"
+    in_keras = "selu"
 
     def apply(self, x: Array) -> Array:
         return 1.0507009873554805 * _elu(x, 1.6732632423543772)
 
 
-class GELU(_Activation):
+class GELU(_Standard):
     """`x` times the normal distribution function of `x`."""
 
     name = "gelu"
@@ -186,36 +320,50 @@ class GELU(_Activation):
             return np.asarray(0.5 * x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))))
         return np.asarray(0.5 * x * (1 + erf(x / math.sqrt(2))))
 
+    def write_pytorch(self, step: TorchStep) -> Value:
+        return step.activation("F.gelu", "nn.GELU", approximate="tanh" if self.approximate == "tanh" else None)
 
-class SiLU(_Activation):
+    def write_keras(self, step: KerasStep) -> Value:
+        if self.approximate == "tanh":
+            return step.mapped(step.input, "ops.gelu", approximate=True)
+        return step.activation("gelu")
+
+
+class SiLU(_Standard):
     """`x * sigmoid(x)`."""
 
     name = "silu"
     aliases = ("swish",)
+    in_pytorch = "F.silu", "nn.SiLU"
+    in_keras = "silu"
 
     def apply(self, x: Array) -> Array:
         return np.asarray(x * _sigmoid(x))
 
 
-class Mish(_Activation):
+class Mish(_Standard):
     """`x * tanh(softplus(x))`."""
 
     name = "mish"
+    in_pytorch = "F.mish", "nn.Mish"
+    in_keras = "mish"
 
     def apply(self, x: Array) -> Array:
         return np.asarray(x * np.tanh(_softplus(x)))
 
 
-class Sigmoid(_Activation):
+class Sigmoid(_Standard):
     """`1 / (1 + exp(-x))`."""
 
     name = "sigmoid"
+    in_pytorch = "torch.sigmoid", "nn.Sigmoid"
+    in_keras = "sigmoid"
 
     def apply(self, x: Array) -> Array:
         return _sigmoid(x)
 
 
-class HardSigmoid(_Activation):
+class HardSigmoid(_Standard):
     """`slope * x + 1/2`, limited to 0 and 1."""
 
     name = "hard_sigmoid"
@@ -228,48 +376,69 @@ class HardSigmoid(_Activation):
     def apply(self, x: Array) -> Array:
         return np.clip(self.slope * x + 0.5, 0, 1)
 
+    def write_pytorch(self, step: TorchStep) -> Value:
+        if self.slope == 1 / 6:
+            return step.activation("F.hardsigmoid", "nn.Hardsigmoid")
+        scaled = step.combined("multiply", [self.slope, step.input])
+        return step.clipped(step.combined("add", [scaled, 0.5]), 0, 1)
 
-class HardSwish(_Activation):
+    def write_keras(self, step: KerasStep) -> Value:
+        if self.slope == 1 / 6:
+            return step.activation("hard_sigmoid")
+        line = step.apply(step.construct("layers.Rescaling", {"slope": self.slope}, offset=0.5), step.input)
+        return step.mapped(line, "ops.clip", 0.0, 1.0)
+
+
+class HardSwish(_Standard):
     """`x * relu6(x + 3) / 6`."""
 
     name = "hard_swish"
     aliases = ("hard_silu",)
+    in_pytorch = "F.hardswish", "nn.Hardswish"
+    in_keras = "hard_swish"
 
     def apply(self, x: Array) -> Array:
         return np.asarray(x * np.clip(x + 3, 0, 6) / 6)
 
 
-class Tanh(_Activation):
+class Tanh(_Standard):
     """The hyperbolic tangent."""
 
     name = "tanh"
+    in_pytorch = "torch.tanh", "nn.Tanh"
+    in_keras = "tanh"
 
     def apply(self, x: Array) -> Array:
         return np.asarray(np.tanh(x))
 
 
-class Softplus(_Activation):
+class Softplus(_Standard):
     """`log(1 + exp(x))`."""
 
     name = "softplus"
+    in_pytorch = "F.softplus", "nn.Softplus"
+    in_keras = "softplus"
 
     def apply(self, x: Array) -> Array:
         return _softplus(x)
 
 
-class Softsign(_Activation):
+class Softsign(_Standard):
     """`x / (1 + |x|)`."""
 
     name = "softsign"
+    in_pytorch = "F.softsign", "nn.Softsign"
+    in_keras = "softsign"
 
     def apply(self, x: Array) -> Array:
         return np.asarray(x / (1 + np.abs(x)))
 
 
-class LogSoftmax(_Activation):
+class LogSoftmax(_Standard):
     """The logarithm of `softmax`."""
 
     name = "log_softmax"
+    per_value = False
     axis: Size | None = option(
         Integer(None), "The axis. In PyTorch 1, or 0 at ranks 1 and 3; otherwise the last.", None, "dim"
     )
@@ -277,7 +446,9 @@ class LogSoftmax(_Activation):
     def along(self, rank: int) -> int:
         if self.axis is not None:
             return fixed(self.axis)
-        return -1 if self.dialect.softmax_last or self.dialect.channels_last else 0 if rank in (1, 3) else 1
+        if self.dialect.softmax_last or self.dialect.channels_last:
+            return -1
+        return 0 if rank in (1, 3) else 1
 
     def shape(self, need: Needs, *inputs: Shape) -> Shape:
         self.axis_in(need, self.along(len(inputs[0])), len(inputs[0]))
@@ -292,6 +463,16 @@ class LogSoftmax(_Activation):
         shifted = x - x.max(axis, keepdims=True)
         return np.asarray(shifted - np.log(np.exp(shifted).sum(axis, keepdims=True)))
 
+    def write_pytorch(self, step: TorchStep) -> Value:
+        return step.activation("F.log_softmax", "nn.LogSoftmax", dim=self.real_axis(step.input))
+
+    def write_keras(self, step: KerasStep) -> Value:
+        x, axis = step.input, self.real_axis(step.input)
+        return step.activation("log_softmax") if axis == x.rank - 1 else step.mapped(x, "ops.log_softmax", axis=axis)
+
+    def real_axis(self, x: Value) -> int:
+        return x.axis(self.along(x.rank))
+
 
 class Softmax(LogSoftmax):
     """Turns one axis into probabilities."""
@@ -301,16 +482,21 @@ class Softmax(LogSoftmax):
     def apply(self, x: Array) -> Array:
         return np.asarray(np.exp(super().apply(x)))
 
+    def write_pytorch(self, step: TorchStep) -> Value:
+        return step.activation("F.softmax", "nn.Softmax", dim=self.real_axis(step.input))
 
-ACTIVATIONS: dict[str, type[_Activation]] = {
-    kind.name: kind
-    for kind in (
-        *(Identity, ReLU, ReLU6, LeakyReLU, ELU, SELU, GELU, SiLU, Mish, Sigmoid, HardSigmoid, HardSwish),
-        *(Tanh, Softplus, Softsign, Softmax, LogSoftmax),
-    )
+    def write_keras(self, step: KerasStep) -> Value:
+        x, axis = step.input, self.real_axis(step.input)
+        if axis == x.rank - 1:
+            return step.activation("softmax")
+        return step.apply(step.construct("layers.Softmax", axis=axis), x)
+
+
+ACTIVATIONS = {cls.name: cls for cls in types_in(globals()) if issubclass(cls, _Standard)}
+_SPELLINGS = {name.replace("_", ""): name for name in ACTIVATIONS} | {
+    alias: name for name, cls in ACTIVATIONS.items() for alias in cls.aliases if isinstance(alias, str)
 }
-_SPELLINGS = {name.replace("_", ""): name for name in ACTIVATIONS if "_" in name}
-_ACTIVATION = Choice(*ACTIVATIONS, **_SPELLINGS, linear="identity", swish="silu", hard_silu="hard_swish")
+_ACTIVATION = Choice(*ACTIVATIONS, **_SPELLINGS, linear="identity")
 
 
 class Activation(_Activation):
@@ -319,14 +505,23 @@ class Activation(_Activation):
     name = "activation"
     activation: str = option(_ACTIVATION, "Which activation.")
 
+    def prepare(self) -> None:
+        self.per_value = ACTIVATIONS[self.activation].per_value
+
     def windows(self, *inputs: Shape) -> tuple[Window, ...] | None:
         return named_activation(self.activation, self).windows(*inputs)
 
     def apply(self, x: Array) -> Array:
         return named_activation(self.activation, self).apply(x)
 
+    def write(self, step: Step) -> Value:
+        y: Value = step.translated(named_activation(self.activation, self))
+        return y
+
 
 class Activated(Layer):
+    """A layer with an `activation` option."""
+
     activation: str | None = option(_ACTIVATION, "An activation to apply to the result.", None)
 
     def activate(self, x: Array) -> Array:

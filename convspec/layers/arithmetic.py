@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from convspec.dims import Shape, Size, any_of, equal, fixed, product
 from convspec.layers.activation import erf
 from convspec.layers.arrays import Array, Refused, Weights, np
@@ -10,6 +12,10 @@ from convspec.layers.merge import Elementwise
 from convspec.layers.needs import Needs
 from convspec.layers.options import Choice, Flag, Integer, ListOf, Number, OrNull, option
 from convspec.layers.window import Window
+
+if TYPE_CHECKING:
+    from convspec.writers.code.step import Step
+    from convspec.writers.code.value import Value
 
 
 class Divide(Elementwise):
@@ -42,6 +48,9 @@ class _Stored(Layer):
     def params(self, *inputs: Shape) -> Size | None:
         return super().params(*inputs) if self.learned else 0
 
+    def write_stored(self, step: Step) -> Value:
+        return step.stored(step.each_fixed(self.stored, "the shape of its weight"), self.learned)
+
 
 class Arithmetic(_Stored):
     """Combines its input with a number or a stored tensor. Shapes are matched from their last axes."""
@@ -62,12 +71,16 @@ class Arithmetic(_Stored):
     def windows(self, *inputs: Shape) -> tuple[Window, ...] | None:
         (x,), stored = inputs, self.stored or ()
         grows = len(stored) > len(x) or any(n == 1 != m for n, m in zip(x[::-1], stored[::-1], strict=False))
-        return None if grows else tuple(Window(n, n) for n in self.space(x))
+        return None if grows else self.unmoved(x)
 
     def forward(self, weights: Weights, *inputs: Array) -> Array:
         (x,) = inputs
         other = weights["weight"] if self.stored else np.asarray(self.value, x.dtype)
         return np.asarray(getattr(np, self.op)(*((other, x) if self.reverse else (x, other))))
+
+    def write(self, step: Step) -> Value:
+        x, other = step.input, self.write_stored(step) if self.value is None else self.value
+        return step.combined(self.op, [other, x] if self.reverse else [x, other], step.shape)
 
 
 class Constant(_Stored):
@@ -80,6 +93,10 @@ class Constant(_Stored):
 
     def forward(self, weights: Weights, *inputs: Array) -> Array:
         return weights["weight"]
+
+    def write(self, step: Step) -> Value:
+        step.counts_on_batch = True
+        return self.write_stored(step)
 
 
 class Expand(Layer):
@@ -99,15 +116,22 @@ class Expand(Layer):
         target = [1 if size is None else fixed(size) for size in self.target]
         return np.broadcast_to(inputs[0], np.broadcast_shapes(inputs[0].shape, target)).copy()
 
+    def write(self, step: Step) -> Value:
+        return step.expanded(step.input, step.shape)
+
 
 class Math(Pointwise):
     """Applies a mathematical function to each value."""
 
     name = "math"
+    per_value = True
     op: str = option(Choice("abs", "sqrt", "exp", "log", "erf", "sin", "cos", "floor"), "The function.")
 
     def forward(self, weights: Weights, *inputs: Array) -> Array:
         return np.asarray((erf if self.op == "erf" else getattr(np, self.op))(inputs[0]))
+
+    def write(self, step: Step) -> Value:
+        return step.emit(step.function(self.op, step.input.code), step.input)
 
 
 class Reduce(Layer):
@@ -126,10 +150,13 @@ class Reduce(Layer):
     def windows(self, *inputs: Shape) -> tuple[Window, ...] | None:
         (x,) = inputs
         over_channels = {fixed(axis) % len(x) for axis in self.axes} == {self.channel_axis % len(x)}
-        return tuple(Window(n, n) for n in self.space(x)) if over_channels and self.keepdims else None
+        return self.unmoved(x) if over_channels and self.keepdims else None
 
     def forward(self, weights: Weights, *inputs: Array) -> Array:
         return np.asarray(getattr(np, self.op)(inputs[0], tuple(map(fixed, self.axes)), keepdims=self.keepdims))
+
+    def write(self, step: Step) -> Value:
+        return step.reduced(step.input, self.op, self.axes, self.keepdims)
 
 
 class MatMul(Layer):
@@ -155,6 +182,10 @@ class MatMul(Layer):
             raise Refused("each input needs two axes")
         return np.asarray(inputs[0] @ inputs[1])
 
+    def write(self, step: Step) -> Value:
+        a, b = map(step.as_written, step.inputs)
+        return step.emit(step.function("matmul", a.code, b.code), a, step.shape)
+
 
 def _broadcast(need: Needs, x: Shape, other: Shape, message: str, option: str) -> Shape:
     """The shape that NumPy's broadcasting gives. `message` may use `{x}` and `{other}`."""
@@ -166,8 +197,7 @@ def _broadcast(need: Needs, x: Shape, other: Shape, message: str, option: str) -
             fits = any_of([equal(a, b), equal(a, 1)])
             need(fits, "shape-mismatch", message, option=option, axis=own_axis, x=x, other=other)
             if a != 1:
-                shrank = "{a} and {b} broadcast only because one of them shrank to 1"
-                need.prefer(equal(a, b), "accidental-broadcast", shrank, option=option, a=a, b=b)
+                need.prefer_same(a, b, option)
             result.append(b)
         else:
             result.append(need.broadcast(a, b, message, axis=own_axis, x=x, other=other))

@@ -117,28 +117,37 @@ class Layer:
             product(shape) for name, shape in weights if self.dialect.counts_statistics or name not in STATISTICS
         )
 
+    # For `convert`, it also defines `write(step)`, or `write_pytorch(step)` and `write_keras(step)` where the two
+    # differ: see `writers.code.step`. Windows, borders, resizing and norms have their code under `writers/`.
+
     # What a layer can use
 
     @property
     def channel_axis(self) -> int:
-        return -1 if self.dialect.channels_last else 1
+        return self.dialect.channel_axis
 
     def axis_or_channels(self, axis: Size | None, rank: int) -> int:
         """`axis`, or by default the channel axis of a shape with `rank` axes."""
-        return fixed(axis) if axis is not None else self.channel_axis if rank > 1 else 0
+        if axis is not None:
+            return fixed(axis)
+        return self.channel_axis if rank > 1 else 0
 
     def channels(self, x: Shape) -> Size:
         return x[self.channel_axis if len(x) > 1 else 0]
 
     def space(self, x: Shape) -> Shape:
         """The sizes of the spatial axes."""
-        return x[1:-1] if self.dialect.channels_last else x[2:]
+        return x[self.dialect.spatial]
 
     def space_axis(self, index: int) -> int:
         return index + (1 if self.dialect.channels_last else 2)
 
     def shaped(self, batch: Size, channels: Size, space: Iterable[Size]) -> Shape:
         return (batch, *space, channels) if self.dialect.channels_last else (batch, channels, *space)
+
+    def unmoved(self, x: Shape) -> tuple[Window, ...]:
+        """The windows of a layer whose every output reads only the position that it is at."""
+        return tuple(Window(n, n) for n in self.space(x))
 
     def to_channels_first(self, x: Array) -> Array:
         return np.moveaxis(x, -1, 1) if self.dialect.channels_last else x
@@ -189,9 +198,8 @@ class Channelled(Layer):
 
     def check_in_channels(self, need: Needs, x: Shape) -> None:
         if self.in_channels is not None:
-            need.as_declared(
-                "in_channels", self.in_channels, self.channels(x), "{actual} channels come in", stops=False
-            )
+            found = "{actual} channels come in"
+            need.as_declared("in_channels", self.in_channels, self.channels(x), found, stops=False)
 
     def refuse_other_channels(self, x: Array) -> None:
         if x.ndim < 2 or self.in_channels not in (None, x.shape[self.channel_axis]):
@@ -201,15 +209,24 @@ class Channelled(Layer):
 class Pointwise(Layer):
     """A layer that keeps its input's shape, and computes each position from that position alone."""
 
+    per_value = False
+    """Whether it keeps the channels apart too, so that each output depends on one input value alone."""
+
     def shape(self, need: Needs, *inputs: Shape) -> Shape:
         return inputs[0]
 
     def windows(self, *inputs: Shape) -> tuple[Window, ...] | None:
-        return tuple(Window(n, n) for n in self.space(inputs[0]))
+        return self.unmoved(inputs[0])
 
 
 def axis_name(axis: int, shape: Sequence[object], dialect: Dialect) -> str:
     """`batch`, `channels`, `height` and so on."""
     spatial = AXIS_NAMES.get(len(shape) - 2, ())
     names = ("batch", *spatial, "channels") if dialect.channels_last else ("batch", "channels", *spatial)
-    return names[axis] if spatial else "batch" if axis == 0 else f"axis {axis}"
+    return names[axis] if spatial or axis == 0 else f"axis {axis}"
+
+
+def types_in(module: Mapping[str, Any]) -> list[type[Layer]]:
+    """The layers with a `name` that a module defines, given its globals."""
+    layers = (cls for cls in module.values() if isinstance(cls, type) and issubclass(cls, Layer))
+    return [cls for cls in layers if "name" in vars(cls) and cls.__module__ == module["__name__"]]

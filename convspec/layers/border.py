@@ -93,6 +93,5 @@ class Crop(Layer):
 
 def check_like(need: Needs, inputs: tuple[Shape, ...]) -> None:
     message = "`like` names a layer of shape {target}, which has other axes than {shape}"
-    need(
-        len(inputs[-1]) == len(inputs[0]), "shape-mismatch", message, option="like", target=inputs[-1], shape=inputs[0]
-    )
+    x, like = inputs[0], inputs[-1]
+    need(len(like) == len(x), "shape-mismatch", message, option="like", target=like, shape=x)

@@ -24,7 +24,7 @@ from convspec.layers.base import Channelled
 from convspec.layers.needs import Needs
 from convspec.layers.options import Flag, Integer, OptionError, PerAxis, option
 from convspec.layers.window import Window, span_of, spread
-from convspec.layers.windowed import PADDING_MODES, Windowed, all_one, check_mode, fit_mode
+from convspec.layers.windowed import PADDING_MODES, Windowed, all_one, check_mode, fit_mode, prefer_small_gaps
 
 
 class _Filtering(Activated, Channelled, Windowed):
@@ -59,6 +59,8 @@ class _Filtering(Activated, Channelled, Windowed):
 
 
 class _Forward(_Filtering):
+    """The convolutions that are not transposed."""
+
     padding_mode: str = option(PADDING_MODES, "What the padding is filled with.", "zeros")
 
     def check(self, need: Needs) -> None:
@@ -83,9 +85,7 @@ class _Forward(_Filtering):
         fit_mode(self, need, x, windows, self.padding_mode)
         if self.pads_same and self.dialect.has_runtime:
             most = 3 if self.padding == "same_lower" else 2
-            agrees = all_of(at_most(w.slack, most) for w in windows)
-            message = "with a stride this far past the kernel, onnxruntime starts the first window inside the input"
-            need.prefer(agrees, "runtime-disagrees", message, option="padding")
+            prefer_small_gaps(need, windows, most)
         return self.shaped(x[0], filters, (window.output for window in windows))
 
     def convolve(self, x: Array, weight: Array, groups: int) -> Array:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from convspec.dialects import Refusal
 from convspec.dims import Shape, Size, fixed, product
 from convspec.layers.activation import Activated
@@ -9,7 +11,14 @@ from convspec.layers.arrays import Array, Refused, Weights, np
 from convspec.layers.base import Layer
 from convspec.layers.needs import Needs
 from convspec.layers.options import Flag, Integer, ListOf, OrNull, option
+from convspec.layers.reshape import filled_in
 from convspec.layers.window import Window
+
+if TYPE_CHECKING:
+    from convspec.writers.code.step import Step
+    from convspec.writers.code.value import Value
+    from convspec.writers.keras.step import KerasStep
+    from convspec.writers.pytorch.step import TorchStep
 
 
 class Dense(Activated):
@@ -40,11 +49,36 @@ class Dense(Activated):
         return product(inputs[0]) * self.units
 
     def windows(self, *inputs: Shape) -> tuple[Window, ...] | None:
-        return tuple(Window(n, n) for n in self.space(inputs[0])) if self.dialect.channels_last else None
+        return self.unmoved(inputs[0]) if self.dialect.channels_last else None
 
     def forward(self, weights: Weights, *inputs: Array) -> Array:
         y = inputs[0] @ (weights["weight"] if self.dialect.dense_inputs_first else weights["weight"].T)
         return self.activate(y + weights["bias"] if self.bias else y)
+
+    def write_pytorch(self, step: TorchStep) -> Value:
+        x = _last_axis_last(step, step.input)
+        sizes = {
+            "in_features": step.fixed(x.shape[-1], "the number of input features"),
+            "out_features": step.fixed(self.units, "`units`"),
+        }
+        y = step.apply(step.construct("nn.Linear", sizes, bias=self.bias), x, step.shape)
+        step.keep("weight", axes=(1, 0) if self.dialect.dense_inputs_first else None)
+        step.keep("bias")
+        return step.activated(self, y)
+
+    def write_keras(self, step: KerasStep) -> Value:
+        if step.input.rank < 2:
+            raise step.refuse("it needs a batch axis and at least one more")
+        x = step.known(_last_axis_last(step, step.input), [-1], "the number of input features")
+        units = {"units": step.fixed(self.units, "`units`")}
+        y = step.apply(step.construct("layers.Dense", units, use_bias=self.bias, activation=None), x, step.shape)
+        step.keep("weight", axes=None if self.dialect.dense_inputs_first else (1, 0))
+        step.keep("bias")
+        return step.activated(self, y)
+
+
+def _last_axis_last(step: Step, x: Value) -> Value:
+    return x if x.axis(-1) == x.rank - 1 else step.as_written(x)
 
 
 class Embedding(Layer):
@@ -68,6 +102,19 @@ class Embedding(Layer):
             raise Refused(f"its input must hold whole numbers from 0 to {len(weights['weight']) - 1}")
         return np.asarray(weights["weight"][indices])
 
+    def write_pytorch(self, step: TorchStep) -> Value:
+        x = step.as_written(step.input)
+        return self._look_up(step, "nn.Embedding", step.emit(f"{x.code}.long()", x))
+
+    def write_keras(self, step: KerasStep) -> Value:
+        return self._look_up(step, "layers.Embedding", step.as_written(step.input))
+
+    def _look_up(self, step: Step, kind: str, indices: Value) -> Value:
+        sizes = {name: step.fixed(self.option(name), f"`{name}`") for name in ("num_embeddings", "embedding_dim")}
+        y = step.apply(step.construct(kind, sizes), indices, step.shape)
+        step.keep("weight")
+        return y
+
 
 class Opaque(Layer):
     """Stands for a layer that convspec lacks. Its shape is taken on trust, so the result is `partial`."""
@@ -84,15 +131,7 @@ class Opaque(Layer):
     declared_params: Size = option(Integer(0), "The number of parameters.", 0, key="params")
 
     def shape(self, need: Needs, *inputs: Shape) -> Shape:
-        x, declared = inputs[0], self.declared_shape or inputs[0]
-        need(
-            None not in declared[len(x) :],
-            "shape-mismatch",
-            "`shape` keeps an axis that {x} lacks",
-            option="shape",
-            x=x,
-        )
-        return tuple(x[axis] if size is None else size for axis, size in enumerate(declared))
+        return filled_in(need, self.declared_shape or inputs[0], inputs[0])
 
     def params(self, *inputs: Shape) -> Size:
         return self.declared_params

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import reduce
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from convspec import limits
 from convspec.dialects import Refusal
@@ -13,6 +13,10 @@ from convspec.layers.base import Layer, axis_name
 from convspec.layers.needs import Needs
 from convspec.layers.options import Integer, ListOf, option
 from convspec.layers.window import Window
+
+if TYPE_CHECKING:
+    from convspec.writers.code.step import Step
+    from convspec.writers.code.value import Value
 
 
 class _AlongAxis(Layer):
@@ -26,7 +30,7 @@ class _AlongAxis(Layer):
     def windows(self, *inputs: Shape) -> tuple[Window, ...] | None:
         rank = len(inputs[0])
         keeps_space = self.along(rank) % rank in (0, self.channel_axis % rank)
-        return tuple(Window(n, n) for n in self.space(inputs[0])) if keeps_space else None
+        return self.unmoved(inputs[0]) if keeps_space else None
 
 
 class Concat(_AlongAxis):
@@ -44,27 +48,17 @@ class Concat(_AlongAxis):
             need(len(other) == len(first), "shape-mismatch", message, option="from", a=first, b=other)
             for axis, (a, b) in enumerate(zip(first, other, strict=True)):
                 if axis != joined and a != b:
-                    message, name = (
-                        "cannot concatenate {name} {a} with {name} {b}",
-                        axis_name(axis, first, self.dialect),
-                    )
-                    need(
-                        equal(a, b),
-                        "shape-mismatch",
-                        message,
-                        option="from",
-                        axis=axis,
-                        name=name,
-                        a=a,
-                        b=b,
-                        operands=[0, index],
-                    )
-        return tuple(
-            (total if axis == joined else simplest)(sizes) for axis, sizes in enumerate(zip(*inputs, strict=True))
-        )
+                    message = "cannot concatenate {name} {a} with {name} {b}"
+                    name = axis_name(axis, first, self.dialect)
+                    need.same_size(a, b, message, axis=axis, name=name, operands=[0, index])
+        columns = enumerate(zip(*inputs, strict=True))
+        return tuple(total(sizes) if axis == joined else simplest(sizes) for axis, sizes in columns)
 
     def forward(self, weights: Weights, *inputs: Array) -> Array:
         return np.concatenate(inputs, self.along(inputs[0].ndim))
+
+    def write(self, step: Step) -> Value:
+        return step.concatenated(step.inputs, self.along(step.input.rank), step.shape)
 
 
 class Split(_AlongAxis):
@@ -79,35 +73,19 @@ class Split(_AlongAxis):
     def shape(self, need: Needs, *inputs: Shape) -> list[Shape]:
         (x,) = inputs
         axis = self.axis_in(need, self.along(len(x)), len(x))
+        return [(*x[:axis], size, *x[axis + 1 :]) for size in self._pieces(need, axis, x[axis])]
+
+    def _pieces(self, need: Needs, axis: int, size: Size) -> Shape:
         if self.sizes:
-            message = "`sizes` add up to {declared}, but the axis has {actual}"
-            need(
-                equal(total(self.sizes), x[axis]),
-                "shape-mismatch",
-                message,
-                option="sizes",
-                axis=axis,
-                declared=total(self.sizes),
-                actual=x[axis],
-            )
-        else:
-            message = "{size} does not divide into {parts} equal parts"
-            need(
-                divisible(x[axis], self.parts),
-                "not-divisible",
-                message,
-                option="parts",
-                axis=axis,
-                size=x[axis],
-                parts=self.parts,
-            )
-            need(
-                fixed(self.parts) <= limits.SPLIT_PIECES,
-                "limit-exceeded",
-                f"`parts` is above the limit of {limits.SPLIT_PIECES}",
-                option="parts",
-            )
-        return [(*x[:axis], size, *x[axis + 1 :]) for size in self.sizes or [x[axis] // self.parts] * fixed(self.parts)]
+            message, declared = "`sizes` add up to {declared}, but the axis has {actual}", total(self.sizes)
+            fits = equal(declared, size)
+            need(fits, "shape-mismatch", message, option="sizes", axis=axis, declared=declared, actual=size)
+            return self.sizes
+        message, parts = "{size} does not divide into {parts} equal parts", self.parts
+        need(divisible(size, parts), "not-divisible", message, option="parts", axis=axis, size=size, parts=parts)
+        message = f"`parts` is above the limit of {limits.SPLIT_PIECES}"
+        need(fixed(parts) <= limits.SPLIT_PIECES, "limit-exceeded", message, option="parts")
+        return (size // parts,) * fixed(parts)
 
     def forward(self, weights: Weights, *inputs: Array) -> list[Array]:
         (x,) = inputs
@@ -119,8 +97,13 @@ class Split(_AlongAxis):
             raise Refused(f"the pieces end at {end}, not at {x.shape[axis]}")
         return np.split(x, cuts, axis)
 
+    def write(self, step: Step) -> list[Value]:
+        return step.split(step.input, self.along(step.input.rank), evenly=not self.sizes)
+
 
 class Elementwise(Layer):
+    """Combines its inputs position by position, with the NumPy function called `ufunc`."""
+
     arity: ClassVar[tuple[int, int | None]] = (2, None)
     ufunc: ClassVar[str]
 
@@ -141,24 +124,14 @@ class Elementwise(Layer):
                 name, operands = axis_name(axis, other, self.dialect), [source, index]
                 message = f"cannot {self.type} {{name}} {{a}} and {{name}} {{b}}"
                 if axis == 0 and self.dialect.refuses(Refusal.BATCH_BROADCAST):
-                    need(
-                        equal(a, b),
-                        "shape-mismatch",
-                        message,
-                        option="from",
-                        axis=axis,
-                        name=name,
-                        a=a,
-                        b=b,
-                        operands=operands,
-                    )
+                    need.same_size(a, b, message, axis=axis, name=name, operands=operands)
                     result[axis] = simplest((a, b))
                 else:
                     result[axis] = need.broadcast(a, b, message, axis=axis, name=name, operands=operands)
         return tuple(result)
 
     def windows(self, *inputs: Shape) -> tuple[Window, ...] | None:
-        return tuple(Window(n, n) for n in self.space(max(inputs, key=len)))
+        return self.unmoved(max(inputs, key=len))
 
     def forward(self, weights: Weights, *inputs: Array) -> Array:
         rank = max(x.ndim for x in inputs)
@@ -173,6 +146,11 @@ class Elementwise(Layer):
         if len(inputs) != 2 or inputs[0].shape != inputs[1].shape:
             return self.forward(weights, *inputs)
         return np.asarray(getattr(np, self.ufunc)(*inputs, out=inputs[0]))
+
+    def write(self, step: Step) -> Value:
+        widest = max(step.inputs, key=lambda x: x.rank)
+        operands = [step.aligned(x, widest, self.dialect.broadcast_from_batch) for x in step.inputs]
+        return step.combined(self.ufunc, operands, step.shape)
 
 
 class Add(Elementwise):

@@ -63,6 +63,7 @@ class Needs:
         """Sizes of the output that are positive whenever the rule's requirements hold."""
         self._unknowns = unknowns
         self._past_merges = past_merges
+        """Whether a merge goes on past sizes that differ. Its requirements are those that name their `operands`."""
 
     def __call__(
         self,
@@ -85,9 +86,12 @@ class Needs:
     def as_declared(self, option: str, declared: Size, actual: Size, found: str, **more: Any) -> None:
         """Require that an option which only describes a size is right. `found` says what `{actual}` is."""
         message = f"`{option}` is {{declared}}, but {found}"
-        self(
-            equal(actual, declared), "shape-mismatch", message, option=option, declared=declared, actual=actual, **more
-        )
+        matches = equal(actual, declared)
+        self(matches, "shape-mismatch", message, option=option, declared=declared, actual=actual, **more)
+
+    def same_size(self, a: Size, b: Size, message: str, *, axis: int, **values: Any) -> None:
+        """Require that two inputs agree on an axis. `message` may use `{a}` and `{b}`."""
+        self(equal(a, b), "shape-mismatch", message, option="from", axis=axis, a=a, b=b, **values)
 
     def in_groups(self, count: Size, noun: str, groups: Size) -> None:
         message = "{count} {noun} do not divide into {groups} groups"
@@ -100,6 +104,11 @@ class Needs:
         """Warn if `condition` fails at a size at which the network runs."""
         if condition is not True:
             self.found.append(Need(condition, rule, message, values, option, severity="warning"))
+
+    def prefer_same(self, a: Size, b: Size, option: str) -> None:
+        """Warn if two sizes broadcast without being equal."""
+        message = "{a} and {b} broadcast only because one of them shrank to 1"
+        self.prefer(equal(a, b), "accidental-broadcast", message, option=option, a=a, b=b)
 
     def possible(self, condition: Condition) -> bool:
         """False only if `condition` fails whenever its one free size is positive."""
@@ -115,22 +124,14 @@ class Needs:
             return a
         if a == 1:
             return b
-        same = equal(a, b)
-        # Unknowns are never solved by way of an accidental broadcast.
-        either = same if self._unknowns else any_of([same, equal(a, 1), equal(b, 1)])
-        self(either, "shape-mismatch", message, option="from", axis=axis, a=a, b=b, **values)
-        if self._unknowns:
+        if self._unknowns:  # they are never solved by way of an accidental broadcast
+            self.same_size(a, b, message, axis=axis, **values)
             return simplest((a, b))
-        self.prefer(
-            same,
-            "accidental-broadcast",
-            "{a} and {b} broadcast only because one of them shrank to 1",
-            option="from",
-            a=a,
-            b=b,
-        )
-        # The result is either size that is never 1 while the other is larger.
-        safe = [
-            x for x, y in ((a, b), (b, a)) if not self.possible(all_of([equal(x, 1), unequal(y, 1), unequal(y, 0)]))
-        ]
-        return simplest(safe) if safe else maximum(a, b)
+        fits = any_of([equal(a, b), equal(a, 1), equal(b, 1)])
+        self(fits, "shape-mismatch", message, option="from", axis=axis, a=a, b=b, **values)
+        self.prefer_same(a, b, "from")
+        whole = [size for size, other in ((a, b), (b, a)) if not self._may_stretch(size, other)]
+        return simplest(whole) if whole else maximum(a, b)
+
+    def _may_stretch(self, size: Size, other: Size) -> bool:
+        return self.possible(all_of([equal(size, 1), unequal(other, 1), unequal(other, 0)]))

@@ -9,7 +9,7 @@ from convspec.dims import Shape, Size, all_of, equal, fixed, product, unequal
 from convspec.layers.arrays import Array, Refused, Weights, np, real_axes
 from convspec.layers.base import STATISTICS, Alias, Channelled, Layer, Pointwise
 from convspec.layers.needs import Needs
-from convspec.layers.options import Flag, Integer, ListOf, Number, OptionError, option
+from convspec.layers.options import Flag, Integer, IntegerOr, ListOf, Number, OptionError, option
 from convspec.layers.window import Window
 
 
@@ -67,6 +67,7 @@ class Scale(_PerChannel, Pointwise):
     """A learned factor and offset for each channel."""
 
     name = "scale"
+    per_value = True
 
     def forward(self, weights: Weights, *inputs: Array) -> Array:
         return self.scale_and_shift(inputs[0], weights["weight"], weights["bias"])
@@ -76,12 +77,17 @@ class BatchNorm(_Norm, _PerChannel, Pointwise):
     """Normalises each channel by its running mean and variance."""
 
     name = "batch_norm"
+    per_value = True
     aliases = (
         Alias("batch_norm1d", ranks=(0, 1)),
         Alias("batch_norm2d", ranks=(2,)),
         Alias("batch_norm3d", ranks=(3,)),
         "batch_normalization",
     )
+
+    def check(self, need: Needs) -> None:
+        what, instead = "a negative `eps` in a batch norm", "use a small positive number"
+        self.unless_refused(need, Refusal.NEGATIVE_BATCH_NORM_EPS, self.eps >= 0, what, instead, "eps")
 
     def weights(self, *inputs: Shape) -> dict[str, Shape]:
         return super().weights(*inputs) | dict.fromkeys(STATISTICS, (self.channels(inputs[0]),))
@@ -95,6 +101,10 @@ class BatchNorm(_Norm, _PerChannel, Pointwise):
 
 
 class _Grouped(_Norm, _PerChannel):
+    def check(self, need: Needs) -> None:
+        what, instead = f"an `eps` of {self.eps} in `{self.type}`", "use a small positive number"
+        self.unless_refused(need, Refusal.GROUP_NORM_WITHOUT_EPS, self.eps > 0, what, instead, "eps")
+
     def normalise(self, weights: Weights, x: Array, groups: int) -> Array:
         x = self.to_channels_first(x)
         grouped = x.reshape(len(x), groups, x.shape[1] // groups, *x.shape[2:])
@@ -118,13 +128,8 @@ class InstanceNorm(_Grouped):
     def shape(self, need: Needs, *inputs: Shape) -> Shape:
         if self.dialect.refuses(Refusal.NORM_OF_ONE_VALUE):
             message = "PyTorch refuses to normalise a single position, as in {x}"
-            need(
-                unequal(product(self.space(inputs[0])), 1),
-                "input-too-small",
-                message,
-                axis=self.space_axis(0),
-                x=inputs[0],
-            )
+            positions = product(self.space(inputs[0]))
+            need(unequal(positions, 1), "input-too-small", message, axis=self.space_axis(0), x=inputs[0])
         return super().shape(need, *inputs)
 
     def forward(self, weights: Weights, *inputs: Array) -> Array:
@@ -140,7 +145,10 @@ class GroupNorm(_Grouped):
     name = "group_norm"
     aliases = ("group_normalization",)
     groups: Size = option(
-        Integer(), "The number of groups. Required, except in Keras, where it is 32.", None, "num_groups"
+        IntegerOr(-1),
+        "The number of groups. Required, except in Keras, where it is 32, and -1 is one for each channel.",
+        None,
+        "num_groups",
     )
 
     def prepare(self) -> None:
@@ -150,18 +158,28 @@ class GroupNorm(_Grouped):
                 raise OptionError("`group_norm` needs `groups`")
             self.groups = self.dialect.norm_groups
 
+    def check(self, need: Needs) -> None:
+        super().check(need)
+        what, instead = "`groups: -1`, which is Keras's", "use `groups: channels`"
+        self.unless_refused(need, Refusal.GROUP_FOR_EACH_CHANNEL, self.groups != -1, what, instead, "groups")
+
+    def groups_for(self, x: Shape) -> Size:
+        return self.channels(x) if self.groups == -1 else self.groups
+
     def shape(self, need: Needs, *inputs: Shape) -> Shape:
         x = super().shape(need, *inputs)
-        need.in_groups(self.channels(x), "channels", self.groups)
+        need.in_groups(self.channels(x), "channels", self.groups_for(x))
         if self.dialect.refuses(Refusal.NORM_OF_ONE_VALUE):
             message = "PyTorch refuses to normalise a single value for each group, as in {x}"
-            need(unequal(product(x), self.groups), "input-too-small", message, x=x)
+            need(unequal(product(x), self.groups_for(x)), "input-too-small", message, x=x)
         return x
 
     def forward(self, weights: Weights, *inputs: Array) -> Array:
-        if self.dialect.refuses(Refusal.NORM_OF_ONE_VALUE) and inputs[0].size == self.groups:
+        (x,) = inputs
+        groups = fixed(self.groups_for(x.shape))
+        if self.dialect.refuses(Refusal.NORM_OF_ONE_VALUE) and x.size == groups:
             raise Refused("there is only one value in each group")
-        return self.normalise(weights, inputs[0], fixed(self.groups))
+        return self.normalise(weights, x, groups)
 
 
 class LayerNorm(_Norm):
@@ -190,19 +208,11 @@ class LayerNorm(_Norm):
         self.unless_refused(
             need, Refusal.LAYER_NORM_OF_INNER_AXES, axes[0] == len(x) - len(axes), what, instead, "axes"
         )
-        if self.normalized_shape:
+        if declared := self.normalized_shape:
             actual = tuple(x[axis] for axis in axes)
-            matches = len(actual) == len(self.normalized_shape) and all_of(map(equal, actual, self.normalized_shape))
-            message = "`normalized_shape` is {declared}, but those axes are {actual}"
-            need(
-                matches,
-                "shape-mismatch",
-                message,
-                option="normalized_shape",
-                stops=False,
-                declared=self.normalized_shape,
-                actual=actual,
-            )
+            matches = len(actual) == len(declared) and all_of(map(equal, actual, declared))
+            key, message = "normalized_shape", "`normalized_shape` is {declared}, but those axes are {actual}"
+            need(matches, "shape-mismatch", message, option=key, stops=False, declared=declared, actual=actual)
         return x
 
     def weights(self, *inputs: Shape) -> dict[str, Shape]:
@@ -211,11 +221,7 @@ class LayerNorm(_Norm):
 
     def windows(self, *inputs: Shape) -> tuple[Window, ...] | None:
         (x,) = inputs
-        return (
-            tuple(Window(n, n) for n in self.space(x))
-            if self.sorted_axes(len(x)) == (self.channel_axis % len(x),)
-            else None
-        )
+        return self.unmoved(x) if self.sorted_axes(len(x)) == (self.channel_axis % len(x),) else None
 
     def forward(self, weights: Weights, *inputs: Array) -> Array:
         (x,) = inputs
@@ -248,6 +254,9 @@ class LocalResponseNorm(Pointwise):
         usual = self.rank == 2 and equal(self.size % 2, 1)
         what, instead = "local response norm of an even size or outside 2-D (in onnxruntime)", "use an odd size in 2-D"
         self.unless_refused(need, Refusal.RESPONSE_NORM_EVEN_OR_OUTSIDE_2D, usual, what, instead, "size")
+        for key in ("alpha", "beta"):
+            what, positive = f"`{key}: {self.option(key)}` (in onnxruntime)", self.option(key) > 0
+            self.unless_refused(need, Refusal.RESPONSE_NORM_NOT_POSITIVE, positive, what, "use a positive number", key)
 
     def forward(self, weights: Weights, *inputs: Array) -> Array:
         x, size = np.moveaxis(inputs[0], self.channel_axis, -1), fixed(self.size)

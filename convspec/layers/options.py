@@ -68,6 +68,21 @@ class Integer(Kind):
         return value
 
 
+class IntegerOr(Integer):
+    """A positive integer, or a number such as -1 that has a meaning of its own."""
+
+    def __init__(self, special: int) -> None:
+        super().__init__()
+        self.special = special
+        self.summary += f", or {special}"
+
+    def schema(self) -> Schema:
+        return {"type": ["integer", "string"], "anyOf": [{"minimum": self.minimum}, {"const": self.special}]}
+
+    def convert(self, value: Any, rank: int) -> Any:
+        return value if type(value) is int and value == self.special else super().convert(value, rank)
+
+
 class Number(Kind):
     def __init__(self, positive: bool = False) -> None:
         self.positive = positive
@@ -77,7 +92,7 @@ class Number(Kind):
         return {"type": ["number", "string"]} | ({"exclusiveMinimum": 0} if self.positive else {})
 
     def convert(self, value: Any, rank: int) -> Any:
-        if type(value) not in (int, float) and _is_size(value):
+        if type(value) not in (int, float) and _is_size(value):  # only a scale may be a formula
             return value if self.positive else int(value)
         if type(value) not in (int, float) or (self.positive and not value > 0):
             raise self.wrong(value)

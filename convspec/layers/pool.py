@@ -8,11 +8,11 @@ from convspec.dialects import Refusal
 from convspec.dims import Shape, Size, all_of, any_of, at_least, at_most, divisible, unequal
 from convspec.layers import sliding
 from convspec.layers.arrays import Array, Refused, Weights, np
-from convspec.layers.base import Layer
+from convspec.layers.base import Alias, Layer
 from convspec.layers.needs import Needs
 from convspec.layers.options import Flag, Integer, OrNull, PerAxis, option
 from convspec.layers.window import Window, slide
-from convspec.layers.windowed import Windowed, all_one
+from convspec.layers.windowed import Windowed, all_one, prefer_small_gaps
 
 
 class _Pool(Windowed):
@@ -102,7 +102,7 @@ class MaxPool(_Pool):
     """The largest value in each window. Padding never wins."""
 
     name = "max_pool{n}d"
-    aliases = ("max_pooling{n}d",)
+    aliases = (Alias("max_pooling{n}d", {"kernel": 2}),)
     dilation_refusal = Refusal.DILATED_MAX_POOL
 
     def check_windows(self, need: Needs, x: Shape, windows: tuple[Window, ...]) -> None:
@@ -133,9 +133,8 @@ class AvgPool(_Pool):
         super().prepare()
         if self.count_include_pad is None:
             # Only Keras and ONNX have `same` pooling, and both leave the padding out.
-            self.count_include_pad = self.dialect.count_include_pad and not (
-                self.pads_same and self.dialect.name is None
-            )
+            borrowed = self.pads_same and self.dialect.name is None
+            self.count_include_pad = self.dialect.count_include_pad and not borrowed
 
     @property
     def _needs_whole_kernel(self) -> bool:
@@ -150,8 +149,7 @@ class AvgPool(_Pool):
                 self.needs_room(need, x, index, at_least(window.size, window.kernel), message, kernel=window.kernel)
         if self.pads_same and self.dialect.has_runtime:
             most = 2 if self.padding == "same_lower" else 1
-            message = "with a stride this far past the kernel, onnxruntime starts the first window inside the input"
-            need.prefer(all_of(at_most(w.slack, most) for w in windows), "runtime-disagrees", message, option="padding")
+            prefer_small_gaps(need, windows, most)
 
     def forward(self, weights: Weights, *inputs: Array) -> Array:
         x = self.to_channels_first(inputs[0])
@@ -172,11 +170,8 @@ class _Adaptive(Layer):
         space = [n if size is None else size for n, size in zip(self.space(x), self.size, strict=True)]
         # ONNX has no adaptive pooling, but plain pooling does the same wherever the sizes divide.
         even = all_of(map(divisible, self.space(x), space)) if self.dialect.refuses(Refusal.ADAPTIVE_POOL) else True
-        what, instead = (
-            "adaptive pooling to a size that does not divide the input's",
-            "use a size that divides it, such as 1",
-        )
-        self.unless_refused(need, Refusal.ADAPTIVE_POOL, even, what, instead, "size")
+        what = "adaptive pooling to a size that does not divide the input's"
+        self.unless_refused(need, Refusal.ADAPTIVE_POOL, even, what, "use a size that divides it, such as 1", "size")
         return self.shaped(x[0], self.channels(x), space)
 
     def reduce(self, x: Array, inside: Array) -> Array:
@@ -225,9 +220,8 @@ class AdaptiveMaxPool(_Adaptive):
 
     def forward(self, weights: Weights, *inputs: Array) -> Array:
         y = super().forward(weights, *inputs)
-        if self.dialect.refuses(Refusal.ADAPTIVE_MAX_POOL_OF_ONE) and 1 in self.space(inputs[0].shape) + self.space(
-            y.shape
-        ):
+        sizes = (*self.space(inputs[0].shape), *self.space(y.shape))
+        if self.dialect.refuses(Refusal.ADAPTIVE_MAX_POOL_OF_ONE) and 1 in sizes:
             raise Refused("Keras fails on an axis of size 1")
         return y
 

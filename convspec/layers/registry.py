@@ -10,7 +10,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from convspec.layers import activation, arithmetic, border, conv, dense, merge, norm, pool, reshape, resize
-from convspec.layers.base import Alias, Layer
+from convspec.layers.base import Alias, Layer, types_in
 from convspec.layers.options import Kind
 
 ENTRY_POINT_GROUP = "convspec.layers"
@@ -80,15 +80,7 @@ def _spellings_of(cls: type[Layer]) -> Iterator[tuple[str, LayerType]]:
 
 @cache
 def builtin_layers() -> tuple[type[Layer], ...]:
-    return tuple(
-        cls
-        for module in _FAMILIES
-        for cls in vars(module).values()
-        if isinstance(cls, type)
-        and issubclass(cls, Layer)
-        and "name" in vars(cls)
-        and cls.__module__ == module.__name__
-    )
+    return tuple(cls for module in _FAMILIES for cls in types_in(vars(module)))
 
 
 def builtin_registry() -> Registry:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING, Any
+
 from convspec.dialects import Refusal
 from convspec.dims import (
     Shape,
@@ -24,6 +26,11 @@ from convspec.layers.needs import Needs
 from convspec.layers.options import Integer, ListOf, OptionError, OrNull, option
 from convspec.layers.window import Window
 
+if TYPE_CHECKING:
+    from convspec.writers.code.step import Step
+    from convspec.writers.code.value import Value
+
+
 _AXIS = Integer(None)
 
 
@@ -44,13 +51,20 @@ class Flatten(Layer):
         need.implied.append(product(x[axis:]))
         return (*x[:axis], product(x[axis:]))
 
+    def reading_order(self, rank: int) -> tuple[int, ...]:
+        """Keras moves the channels to the end first, whatever the layout."""
+        moves = self.dialect.flatten_channels_last and not self.dialect.channels_last and self.axis == 1 and rank > 1
+        return (0, *range(2, rank), 1) if moves else tuple(range(rank))
+
     def forward(self, weights: Weights, *inputs: Array) -> Array:
         (x,) = inputs
-        if self.dialect.flatten_channels_last and not self.dialect.channels_last and self.axis == 1 and x.ndim > 1:
-            x = np.moveaxis(x, 1, -1)
+        x = x.transpose(self.reading_order(x.ndim))
         if x.ndim == 1 == self.axis:
             return x[:, None]
         return x.reshape(*x.shape[: real_axes(x, [self.axis])[0]], -1)
+
+    def write(self, step: Step) -> Value:
+        return step.flattened(step.input.renumbered(self.reading_order(step.input.rank)), step.shape)
 
 
 class Reshape(Layer):
@@ -58,59 +72,56 @@ class Reshape(Layer):
 
     name = "reshape"
     aliases = ("view",)
+    one_of = ("shape", "target_shape")
     target: tuple[Size | None, ...] = option(
         ListOf(OrNull(_AXIS)),
         "The new shape, batch included. One entry may be -1, and `_` keeps the size at that position.",
+        None,
         key="shape",
     )
+    target_shape: tuple[Size, ...] | None = option(
+        ListOf(_AXIS), "The new shape of each sample, without the batch, as in Keras. One entry may be -1.", None
+    )
+
+    @property
+    def key(self) -> str:
+        """The option that holds the new shape."""
+        return "target_shape" if self.target_shape else "shape"
 
     def prepare(self) -> None:
-        if self.dialect.reshape_zero_copies:
+        if self.target_shape:
+            self.target = (None, *self.target_shape)
+        elif self.dialect.reshape_zero_copies:
             self.target = tuple(None if size == 0 else size for size in self.target)
         if self.target.count(-1) > 1 or any(isinstance(size, int) and (size < -1 or size == 0) for size in self.target):
-            raise OptionError("`shape` must hold positive sizes and at most one -1", "shape")
+            raise OptionError(f"`{self.key}` must hold positive sizes and at most one -1", self.key)
 
     def shape(self, need: Needs, *inputs: Shape) -> Shape:
         (x,) = inputs
-        need(
-            None not in self.target[len(x) :],
-            "shape-mismatch",
-            "`shape` keeps an axis that {x} lacks",
-            option="shape",
-            x=x,
-        )
-        target = tuple(x[axis] if size is None else size for axis, size in enumerate(self.target))
+        target = filled_in(need, self.target, x)
         count, known = product(x), product(size for size in target if size != -1)
+        context: dict[str, Any] = {"option": self.key, "x": x, "target": target}
         if -1 not in target:
             message = "cannot reshape {x} ({actual} values) to {target} ({declared} values)"
-            need(
-                equal(count, known),
-                "shape-mismatch",
-                message,
-                option="shape",
-                x=x,
-                target=target,
-                actual=count,
-                declared=known,
-            )
+            need(equal(count, known), "shape-mismatch", message, actual=count, declared=known, **context)
             return target
         message = "cannot reshape {x} to {target}: {count} values do not divide by {known}"
-        need(
-            divisible(count, known),
-            "not-divisible",
-            message,
-            option="shape",
-            x=x,
-            target=target,
-            count=count,
-            known=known,
-        )
+        need(divisible(count, known), "not-divisible", message, count=count, known=known, **context)
         need.implied.append(count // known)
         return tuple(count // known if size == -1 else size for size in target)
 
     def forward(self, weights: Weights, *inputs: Array) -> Array:
         (x,) = inputs
         return x.reshape([x.shape[axis] if size is None else fixed(size) for axis, size in enumerate(self.target)])
+
+    def write(self, step: Step) -> Value:
+        return step.reshaped(step.input, step.shape)
+
+
+def filled_in(need: Needs, sizes: tuple[Size | None, ...], x: Shape) -> Shape:
+    """A `shape` option, with the size of `x` wherever it has `_`."""
+    need(None not in sizes[len(x) :], "shape-mismatch", "`shape` keeps an axis that {x} lacks", option="shape", x=x)
+    return tuple(x[axis] if size is None else size for axis, size in enumerate(sizes))
 
 
 class Permute(Layer):
@@ -131,6 +142,9 @@ class Permute(Layer):
 
     def forward(self, weights: Weights, *inputs: Array) -> Array:
         return inputs[0].transpose([fixed(axis) for axis in self.axes])
+
+    def write(self, step: Step) -> Value:
+        return step.permuted(step.input, self.axes)
 
 
 class Slice(Layer):
@@ -175,18 +189,13 @@ class Slice(Layer):
         axis = self.axis_in(need, self.along(len(x)), len(x))
         start, stop = self._ends(need, x[axis])
         count = ceil_div(stop - start, self.step) if self.step > 0 else ceil_div(start - stop, -self.step)
-        need(
-            at_least(count, 1),
-            "input-too-small",
-            "the slice takes nothing from a size of {size}",
-            axis=axis,
-            size=x[axis],
-        )
+        message = "the slice takes nothing from a size of {size}"
+        need(at_least(count, 1), "input-too-small", message, axis=axis, size=x[axis])
         return (*x[:axis], count, *x[axis + 1 :])
 
     def windows(self, *inputs: Shape) -> tuple[Window, ...] | None:
         (x,) = inputs
-        found = [Window(n, n) for n in self.space(x)]
+        found = list(self.unmoved(x))
         index = self.along(len(x)) % len(x) - self.space_axis(0)
         if 0 <= index < len(found):
             if self.step < 0:
@@ -203,6 +212,14 @@ class Slice(Layer):
             start = max(fixed(start), -len(x))
         return np.moveaxis(x[start : self.stop : self.step], 0, axis)
 
+    def write(self, step: Step) -> Value:
+        x, start, stride = step.input, self.start, fixed(self.step)
+        axis = self.along(x.rank)
+        clamps = self.dialect.reversal_clamps_start and stride < 0
+        if clamps and start is not None and step.can(at_most(start, -x.shape[axis] - 1)):
+            start = maximum(start, -x.shape[axis])
+        return step.sliced(x, axis, slice(start, self.stop, stride), step.shape)
+
 
 class Squeeze(Layer):
     """Removes axes of size 1."""
@@ -217,14 +234,8 @@ class Squeeze(Layer):
         axes = self.axes_in(need, self.axes or range(len(x)), len(x))
         if self.axes and not self.dialect.squeeze_skips:
             for axis in axes:
-                need(
-                    equal(x[axis], 1),
-                    "shape-mismatch",
-                    "cannot squeeze an axis of size {size}",
-                    option="axes",
-                    axis=axis,
-                    size=x[axis],
-                )
+                message = "cannot squeeze an axis of size {size}"
+                need(equal(x[axis], 1), "shape-mismatch", message, option="axes", axis=axis, size=x[axis])
             return tuple(n for axis, n in enumerate(x) if axis not in axes)
         for n in (x[axis] for axis in axes):
             if need.possible(equal(n, 1)) and need.possible(unequal(n, 1)):
@@ -236,6 +247,13 @@ class Squeeze(Layer):
         axes = real_axes(x, self.axes or range(x.ndim))
         skips = self.dialect.squeeze_skips or not self.axes
         return x.squeeze(tuple(axis for axis in axes if not skips or x.shape[axis] == 1))
+
+    def write(self, step: Step) -> Value:
+        x = step.input
+        axes = self.axes or range(x.rank)
+        if len(axes) != x.rank - len(step.shape):  # those that are longer than 1 stay
+            axes = tuple(axis for axis in axes if step.is_always(x.shape[fixed(axis)], 1))
+        return step.squeezed(x, axes)
 
 
 class Unsqueeze(Layer):
@@ -254,6 +272,9 @@ class Unsqueeze(Layer):
     def forward(self, weights: Weights, *inputs: Array) -> Array:
         return np.expand_dims(inputs[0], [fixed(axis) for axis in self.axes])
 
+    def write(self, step: Step) -> Value:
+        return step.unsqueezed(step.input, self.axes)
+
 
 class ChannelShuffle(Pointwise):
     """Interleaves the channels of several groups."""
@@ -270,3 +291,6 @@ class ChannelShuffle(Pointwise):
         (x,) = inputs
         order = np.arange(x.shape[self.channel_axis]).reshape(fixed(self.groups), -1).T
         return x.take(order.ravel(), self.channel_axis)
+
+    def write(self, step: Step) -> Value:
+        return step.shuffled(step.native(step.input), step.fixed(self.groups, "`groups`"))

@@ -15,7 +15,7 @@ from convspec.layers.options import Choice, Flag, Integer, LayerName, Number, Op
 from convspec.layers.sliding import shrinking_first
 from convspec.layers.window import Window
 
-_LINEAR = {1: "linear", 2: "bilinear", 3: "trilinear"}
+LINEAR_MODES = {1: "linear", 2: "bilinear", 3: "trilinear"}
 
 
 class Upsample(Layer):
@@ -34,7 +34,9 @@ class Upsample(Layer):
     )
     size: tuple[Size, ...] = option(PerAxis(Integer()), "The output's size.", None)
     like: bool = option(LayerName(), "Resize to this layer's size.", None)
-    mode: str = option(Choice("nearest", *_LINEAR.values()), "How values are interpolated.", "nearest", "interpolation")
+    mode: str = option(
+        Choice("nearest", *LINEAR_MODES.values()), "How values are interpolated.", "nearest", "interpolation"
+    )
     align_corners: bool = option(Flag(), "Whether the first and last pixels' centres stay in place.", False)
     half_pixel: bool = option(
         Flag(), "False makes linear output `i` read position `i / scale`, as ONNX's `asymmetric` grid does.", True
@@ -50,17 +52,20 @@ class Upsample(Layer):
         if not self.half_pixel and (self.mode == "nearest" or self.align_corners):
             raise OptionError("`half_pixel: false` is for a linear `mode` without `align_corners`", "half_pixel")
 
+    @property
+    def fractional(self) -> bool:
+        return any(isinstance(scale, float) for scale in self.scale or ())
+
     def check(self, need: Needs) -> None:
-        whole = not any(isinstance(scale, float) for scale in self.scale or ())
         self.unless_refused(
-            need, Refusal.FRACTIONAL_SCALE, whole, "a fractional scale", "give `size` or `like`", "scale"
+            need, Refusal.FRACTIONAL_SCALE, not self.fractional, "a fractional scale", "give `size` or `like`", "scale"
         )
         linear = self.mode != "nearest"
         what = f"linear upsampling in {self.rank}-D"
         self.unless_refused(
             need, Refusal.LINEAR_OUTSIDE_2D, not linear or self.rank == 2, what, "use `nearest`", "mode"
         )
-        proper = _LINEAR.get(self.rank, "nearest")
+        proper = LINEAR_MODES.get(self.rank, "nearest")
         what = f"`{self.mode}` in {self.rank}-D"
         self.unless_refused(
             need, Refusal.LINEAR_MISNAMED, self.mode in ("nearest", proper), what, f"use `{proper}`", "mode"
@@ -130,12 +135,8 @@ class Upsample(Layer):
             picks = (outputs + np.float32(0.5)) * np.float32(1 / scale if scale else length / count)
         else:
             # For small 2-D outputs PyTorch takes a path that ignores the scale when the size is kept or doubled.
-            shortcut = (
-                self.dialect.scale_bits == 64
-                and self.rank == 2
-                and sum(counts) <= 128
-                and count in (length, 2 * length)
-            )
+            small = self.dialect.scale_bits == 64 and self.rank == 2 and sum(counts) <= 128
+            shortcut = small and count in (length, 2 * length)
             picks = outputs * np.float32(1 / scale if scale and not shortcut else length / count)
         return np.clip(picks.astype(np.intp), 0, length - 1)
 
@@ -161,8 +162,9 @@ class _Shuffle(Layer):
     def prepare(self) -> None:
         self.order = self.order or self.dialect.shuffle_order
         # PyTorch takes the last three axes for channels, height and width, whatever the rank.
-        self._last_three = self.dialect.shuffle_last_three and not self.dialect.channels_last
-        self._moved = 2 if self._last_three else self.rank
+        last_three = self.dialect.shuffle_last_three and not self.dialect.channels_last
+        self._moved = 2 if last_three else self.rank
+        """The number of axes whose resolution changes."""
 
     def check(self, need: Needs) -> None:
         what = f"`{self.type}` in {self.rank}-D"
@@ -186,6 +188,10 @@ class _Shuffle(Layer):
         return [0, channels, *(axis for index in range(n) for axis in (n + 2 + index, first_offset + index))]
 
 
+def _with_sizes(x: Shape, sizes: dict[int, Size]) -> Shape:
+    return tuple(sizes.get(axis, size) for axis, size in enumerate(x))
+
+
 class PixelShuffle(_Shuffle):
     """Trades channels for resolution."""
 
@@ -196,18 +202,12 @@ class PixelShuffle(_Shuffle):
         (x,) = inputs
         channel_axis, space = self.axes(len(x))
         block = product([self.factor] * len(space))
-        message = "{count} channels do not divide by {block}, the pixels that each position becomes"
-        need(
-            divisible(x[channel_axis], block),
-            "not-divisible",
-            message,
-            option="factor",
-            count=x[channel_axis],
-            block=block,
+        message, count = (
+            "{count} channels do not divide by {block}, the pixels that each position becomes",
+            x[channel_axis],
         )
-        return tuple(
-            n // block if axis == channel_axis else n * self.factor if axis in space else n for axis, n in enumerate(x)
-        )
+        need(divisible(count, block), "not-divisible", message, option="factor", count=count, block=block)
+        return _with_sizes(x, {channel_axis: count // block} | {axis: x[axis] * self.factor for axis in space})
 
     def windows(self, *inputs: Shape) -> tuple[Window, ...] | None:
         r = self.factor
@@ -231,21 +231,14 @@ class PixelUnshuffle(_Shuffle):
     def shape(self, need: Needs, *inputs: Shape) -> Shape:
         (x,) = inputs
         channel_axis, space = self.axes(len(x))
+        factor, message = self.factor, "the {name} is {size}, which does not divide by {factor}"
         for axis in space:
-            message, name = "the {name} is {size}, which does not divide by {factor}", axis_name(axis, x, self.dialect)
+            name = axis_name(axis, x, self.dialect)
             need(
-                divisible(x[axis], self.factor),
-                "not-divisible",
-                message,
-                axis=axis,
-                name=name,
-                size=x[axis],
-                factor=self.factor,
+                divisible(x[axis], factor), "not-divisible", message, axis=axis, name=name, size=x[axis], factor=factor
             )
-        block = product([self.factor] * len(space))
-        return tuple(
-            n * block if axis == channel_axis else n // self.factor if axis in space else n for axis, n in enumerate(x)
-        )
+        channels = x[channel_axis] * product([factor] * len(space))
+        return _with_sizes(x, {channel_axis: channels} | {axis: x[axis] // factor for axis in space})
 
     def windows(self, *inputs: Shape) -> tuple[Window, ...] | None:
         r = self.factor

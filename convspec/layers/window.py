@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from convspec.dialects import Dialect
-from convspec.dims import Size, ceil_div, maximum, minimum
+from convspec.dims import Size, ceil_div, evaluate, maximum, minimum
 
 SAME_WORDS = ("same", "same_upper", "same_lower")
 
@@ -25,6 +26,15 @@ class Window(NamedTuple):
     before: Size = 0
     after: Size = 0
     transposed: bool = False
+
+    @property
+    def sizes(self) -> tuple[Size, ...]:
+        """Every field but `transposed`."""
+        return self[:-1]
+
+    def at(self, sizes: Mapping[str, int]) -> Window:
+        """In numbers, given a value for every name in it."""
+        return Window._make((*(evaluate(size, sizes) for size in self.sizes), self.transposed))
 
     @property
     def span(self) -> Size:

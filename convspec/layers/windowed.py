@@ -61,6 +61,12 @@ def all_one(sizes: Sequence[Size]) -> Condition:
     return all_of(equal(size, 1) for size in sizes)
 
 
+def prefer_small_gaps(need: Needs, windows: Sequence[Window], most: int) -> None:
+    """onnxruntime departs from ONNX once `same` windows leave more than `most` positions unread at the end."""
+    message = "with a stride this far past the kernel, onnxruntime starts the first window inside the input"
+    need.prefer(all_of(at_most(w.slack, most) for w in windows), "runtime-disagrees", message, option="padding")
+
+
 def check_mode(layer: Layer, need: Needs, mode: str, option: str) -> None:
     offered = mode in ("zeros", "reflect")
     layer.unless_refused(

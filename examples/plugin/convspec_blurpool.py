@@ -41,12 +41,12 @@ class BlurPool(Layer):
         )
 
     def write_pytorch(self, step):
-        return self.write(step, "F.avg_pool2d")
+        return self.write_with(step, "F.avg_pool2d")
 
     def write_keras(self, step):
-        return self.write(step, "ops.average_pool")
+        return self.write_with(step, "ops.average_pool")
 
-    def write(self, step, average):
+    def write_with(self, step, average):
         x = step.native(step.input)
         x = step.padded(x, [self.border] * 2, x.shape, "reflect")
         for stride in [*[1] * (self.kernel - 2), self.stride]:

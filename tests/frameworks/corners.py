@@ -94,6 +94,26 @@ _CORNERS = yaml.safe_load("""
 - [[1, 2, 3], {type: activation, activation: leaky_relu}]
 - [[1, 2, 4], {type: hard_sigmoid}]
 - [[1, 2, 3], {type: prelu}]
+# Keras's own spellings
+- [[2, 3, 2], {type: reshape, target_shape: [-1, 3]}]
+- [[2, 3, 2], {type: reshape, target_shape: [12]}]
+- [[2, 3, 4], {type: relu, max_value: 6}]
+- [[2, 3, 4], {type: relu, max_value: 0, negative_slope: 2}]
+- [[2, 3, 4], {type: relu, negative_slope: 0.25}]
+- [[2, 3, 4], {type: relu, max_value: -1}]
+- [[2, 3, 4], {type: relu, negative_slope: -1}]
+- [[2, 3, 4], {type: group_norm, groups: -1}]
+- [[2, 3, 4], {type: group_norm, groups: -2}]
+# Numbers out of range
+- [[1, 2], {type: dropout, rate: 50}]
+- [[1, 2], {type: dropout, rate: 1}]
+- [[1, 2], {type: dropout, rate: -0.5}]
+- [[1, 2, 3], {type: batch_norm, eps: -0.001}]
+- [[1, 2, 3], {type: batch_norm, eps: 0}]
+- [[1, 2, 3], {type: group_norm, groups: 1, eps: 0}]
+- [[1, 2, 3], {type: instance_norm, eps: 0}]
+- [[1, 2, 1, 3], {type: local_response_norm, size: 3, alpha: 0}]
+- [[1, 2, 1, 3], {type: local_response_norm, size: 3, beta: 0}]
 """)
 
 

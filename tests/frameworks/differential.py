@@ -4,6 +4,7 @@ import argparse
 import importlib
 import warnings
 from collections import Counter
+from contextlib import suppress
 from random import Random
 
 from tests.answers import difference
@@ -27,15 +28,19 @@ def ask(case):
     return answer if all(y.size for y in answer.outputs) else ValueError("the output is empty")
 
 
-def answered(framework, family, count, seed=0):
-    """Cases that the framework has a form for, with its answers. A family with many options gets more."""
-    random = Random(f"{framework} {family} {seed}")
-    for _ in range(count * (1 + len(CLASSES[family].declared))):
-        case = random_case(random, family, framework, None if framework == "keras" else False)
-        try:
+def asked(cases):
+    """Those of `cases` that the framework has a form for, each with its answer."""
+    for case in cases:
+        with suppress(NoForm):
             yield case, ask(case)
-        except NoForm:
-            continue
+
+
+def answered(framework, family, count, seed=0):
+    """`asked`, of random cases. A family with many options gets more."""
+    random = Random(f"{framework} {family} {seed}")
+    channels_last = None if framework == "keras" else False
+    count *= 1 + len(CLASSES[family].declared)
+    return asked(random_case(random, family, framework, channels_last) for _ in range(count))
 
 
 def problem(case, answer):

@@ -43,7 +43,8 @@ def runner(model, network, target, weights):
     import torch
 
     model.load_state_dict({name: torch.from_numpy(array) for name, array in carried.items()})
-    return torch.no_grad()(lambda arrays: model(*map(torch.from_numpy, arrays)))
+    model.requires_grad_(False)
+    return lambda arrays: model(*map(torch.from_numpy, arrays))
 
 
 def in_layout(array, network, target):

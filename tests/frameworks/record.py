@@ -1,21 +1,17 @@
 """Prints the frameworks' answers that the tests without a framework read: `make layer-answers`."""
 
 import json
-from contextlib import suppress
 from itertools import islice
 
 from tests.frameworks.corners import corners
-from tests.frameworks.differential import FRAMEWORKS, answered, ask
-from tests.frameworks.oracles import NoForm
+from tests.frameworks.differential import FRAMEWORKS, answered, asked
 from tests.layer_cases import CLASSES
 
 _MOST_VALUES = 24
 
 
 def chosen(framework):
-    for case in corners(framework):
-        with suppress(NoForm):
-            yield case, ask(case)
+    yield from asked(corners(framework))
     for family, cls in CLASSES.items():
         every = list(answered(framework, family, 10, "recorded"))
         refused = [pair for pair in every if isinstance(pair[1], Exception)]

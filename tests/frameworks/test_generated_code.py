@@ -1,14 +1,30 @@
 """Generated code runs in the real frameworks, and computes what the executor does."""
 
+from itertools import islice
+from random import Random
+
 import numpy as np
 import pytest
 
 import convspec
+from convspec.dialects import KERAS, PYTORCH
 from convspec.execute.weights import weight_shapes
 from convspec.writers.pytorch.attributes import DICT_ATTRIBUTES, MODULE_ATTRIBUTES
 from tests.frameworks.generated import WRITERS, assert_lint_clean, assert_same_values, built, zoo, zoo_samples
-from tests.generated_cases import AWKWARD_SPECS, CASES, ODD_AND_EVEN, Gain, case_text, network_of
+from tests.generated_cases import (
+    AWKWARD_SPECS,
+    CASES,
+    ODD_AND_EVEN,
+    WRITABLE,
+    ChannelSummary,
+    Gain,
+    case_text,
+    code_of,
+    documented_layer,
+    network_of,
+)
 from tests.generated_networks import load, random_network, random_paths
+from tests.layer_cases import FRAMEWORKS, random_case
 
 each_target = pytest.mark.parametrize("target", WRITERS)
 SMALL_ZOO = ["dcgan", "keras_mobilenet", "resnet18", "wavenet"]
@@ -43,11 +59,15 @@ def test_every_way_to_resize(framework, target):
     assert_same_values(load(spec | ({"framework": framework} if framework else {})), target, ODD_AND_EVEN)
 
 
-def test_the_comparisons_reach_every_layer_in_both_targets():
-    networks = [convspec.loads(case_text(name)) for name in CASES]
-    networks += [load(random_network(seed)[0]) for seed in SEEDS["keras"]]
-    used = {node.layer.name for network in networks for node in network.graph.nodes}
-    assert used == WRITERS["keras"].TRANSLATIONS.keys()
+@each_target
+@pytest.mark.parametrize("family", WRITABLE)
+def test_each_layer_alone(family, target, count=3):
+    random = Random(family)
+    cases = (random_case(random, family, FRAMEWORKS[index % 4]) for index in range(100 * count))
+    networks = list(islice((load(case.spec()) for case in cases if code_of(case, WRITERS[target])), count))
+    assert len(networks) == count
+    for network in networks:
+        assert_same_values(network, target)
 
 
 @each_target
@@ -66,6 +86,13 @@ def test_awkward_names(spec, target):
 @each_target
 def test_a_plugin_gives_its_own_code(target):
     assert_same_values(network_of(Gain, floor=0.9), target)
+
+
+@each_target
+@pytest.mark.parametrize("dialect", [PYTORCH, KERAS], ids=["first", "last"])
+@pytest.mark.parametrize("cls", [documented_layer(), ChannelSummary])
+def test_one_write_method_serves_both_targets(cls, dialect, target):
+    assert_same_values(network_of(cls).changed(dialect=dialect), target)
 
 
 def test_code_is_lint_clean(tmp_path):

@@ -1,29 +1,20 @@
 """Single layers and small networks against the real frameworks: slices of `make compare-layers` and `make hunt`."""
 
-from contextlib import suppress
 from random import Random
 
 import pytest
 
 from tests.frameworks.corners import corners
-from tests.frameworks.differential import FRAMEWORKS, answered, ask, problem
+from tests.frameworks.differential import FRAMEWORKS, answered, asked, problem
 from tests.frameworks.hunt_pytorch import in_pytorch
-from tests.frameworks.oracles import NoForm
 from tests.hunt import hunt
 from tests.layer_cases import CLASSES, Case
 
 
 def assert_agreement(pairs, least):
+    pairs = list(pairs)
     assert sum(not isinstance(answer, Exception) for _, answer in pairs) >= least
     assert [found for case, answer in pairs if (found := problem(case, answer))] == []
-
-
-def asked(cases):
-    pairs = []
-    for case in cases:
-        with suppress(NoForm):
-            pairs.append((case, ask(case)))
-    return pairs
 
 
 @pytest.mark.parametrize(("framework", "count"), [("pytorch", 8), ("keras", 3), ("onnx", 8)])

@@ -2,36 +2,37 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from itertools import count
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeAlias, TypeVar
 
 from convspec.analysis.space import Space
 from convspec.checking import shapes
 from convspec.diagnostics import NetworkError, fault
 from convspec.dims import NotFixed, Shape, shape_text
 from convspec.graph import Node, Origin, Tensor
-from convspec.layers import Array
-from convspec.layers.registry import builtin_layers
+from convspec.layers import Array, Layer
 from convspec.network import Network
 from convspec.words import listed, quoted
 from convspec.writers.code.definitions import Definitions
-from convspec.writers.code.step import Order, Step, Value, Weight, how_to_fix
+from convspec.writers.code.emitter import Weight, how_to_fix
+from convspec.writers.code.step import Step
+from convspec.writers.code.value import Order, Value
 
 S = TypeVar("S", bound=Step, covariant=True)
+Translations: TypeAlias = Mapping[type[Layer], Callable[[Any, Any], Value]]
+"""The code, from a step and a layer, of the built-in types whose own class would be no place for it."""
 
 
 class Program(Generic[S]):
-    def __init__(
-        self, network: Network, kind: type[S], translations: Mapping[str, Any], definitions: Definitions
-    ) -> None:
+    def __init__(self, network: Network, kind: type[S], translations: Translations, definitions: Definitions) -> None:
         _require_sound(network)
         self.network = network
         self.graph = graph = network.graph
         self.space = Space(graph)
         self.definitions = definitions
+        self.translations = translations
         self._kind = kind
-        self._translations = translations
         self._numbers = count()
         self.shapes: dict[str, Shape] = {}
         """The real shape of each tensor, by its placeholder."""
@@ -77,18 +78,11 @@ class Program(Generic[S]):
         if layer.on_trust:
             raise step.refuse("it only stands for a layer, and says nothing of what that computes")
         try:
-            if type(layer) in builtin_layers() and layer.name in self._translations:
-                result = self._translations[layer.name](step, layer)
-            elif translate := getattr(layer, step.hook, None):
-                result = translate(step)
-            else:
-                raise step.refuse(
-                    "convspec has no code for this type", f"a plugin can give its layer a `{step.hook}` method"
-                )
+            result = step.translated(layer)
         except NotFixed as error:
             raise step.refuse(str(error), how_to_fix(error.names)) from None
         if missing := layer.weights(*node.input_shapes).keys() - {weight.name for weight in step.weights}:
-            raise step.refuse(f"its `{step.hook}` does not say where {quoted(sorted(missing))} is kept")
+            raise step.refuse(f"its code does not say where {quoted(sorted(missing))} is kept")
         for tensor, value in zip(node.outputs, result if isinstance(result, list) else [result], strict=True):
             value = self.values[tensor] = value._replace(shape=tensor.shape or ())
             self.shapes[value.code] = value.real_shape

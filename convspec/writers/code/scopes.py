@@ -13,9 +13,10 @@ from convspec import limits
 from convspec.graph import Block, Node
 from convspec.readers.spec.model import as_list
 from convspec.readers.spec.network import Spec
+from convspec.writers.code.emitter import Statement
 from convspec.writers.code.names import Names, identifier
 from convspec.writers.code.program import Program
-from convspec.writers.code.step import Statement, Step
+from convspec.writers.code.step import Step
 from convspec.writers.code.syntax import INDENT, WIDTH, Code, filled, laid_out, placeholders, tupled
 
 Path: TypeAlias = tuple[str, ...]
@@ -55,11 +56,7 @@ class Scope(Generic[S]):
 def scoped(program: Program[S], steps: Sequence[S]) -> Scope[S]:
     blocks = {block.path: block for block in _blocks(program.graph.layers)}
     paths = {step: path_of(step) for step in steps}
-    runs: Counter[Path] = Counter()
-    previous: Path = ()
-    for path in paths.values():
-        runs.update(path[:n] for n in range(1, len(path) + 1) if n == len(path) or path[:n] != previous[:-1][:n])
-        previous = path
+    runs = _runs(paths.values())
 
     def members(run: Iterable[S], depth: int) -> Iterator[tuple[Path, S | Scope[S]]]:
         for (name, is_layer), group in groupby(run, lambda step: (paths[step][depth], len(paths[step]) == depth + 1)):
@@ -84,6 +81,16 @@ def scoped(program: Program[S], steps: Sequence[S]) -> Scope[S]:
         if scope is not root:
             _connect(scope, reads, _declared_inputs(program, blocks.get(".".join(scope.path))))
     return root
+
+
+def _runs(paths: Iterable[Path]) -> Counter[Path]:
+    """How many separate stretches of `paths` start with each prefix. A layer with that very path counts as one."""
+    runs: Counter[Path] = Counter()
+    previous: Path = ()
+    for path in paths:
+        runs.update(path[:n] for n in range(1, len(path) + 1) if n == len(path) or path[:n] != previous[:-1][:n])
+        previous = path
+    return runs
 
 
 def _blocks(layers: Iterable[Node | Block]) -> Iterator[Block]:
@@ -139,9 +146,10 @@ class Body(NamedTuple):
         *lines, last = self.lines or [Line("", "")]
         if len(self.results) == 1 and last.before == f"{self.results[0]} = ":
             return self._replace(lines=(*lines, Line("return ", last.code)))
-        result = Line("return ", self.results[0] if len(self.results) == 1 else tupled(self.results))
-        bare = Line("return ", ", ".join(self.results))
-        return self._replace(lines=(*self.lines, bare if len(bare.before) + len(bare.code) <= WIDTH - 8 else result))
+        bare = ", ".join(self.results)
+        fits = len(f"{INDENT * 2}return {bare}") <= WIDTH
+        result = bare if fits or len(self.results) == 1 else tupled(self.results)
+        return self._replace(lines=(*self.lines, Line("return ", result)))
 
 
 def named(
@@ -155,7 +163,7 @@ def named(
     variables = {tensor: names.take(identifier(name)) for tensor, name in wanted.items()}
     parameters = tuple(variables.values())
     needed_later = any(name == "x" and last_read.get(tensor, 0) > 0 for tensor, name in variables.items())
-    running = names.take("y") if needed_later else "x" if "x" in parameters else names.take("x")
+    running = "x" if "x" in parameters and not needed_later else names.take("y" if needed_later else "x")
     lines = []
     for index, (key, (targets, code, name)) in enumerate(statements):
         for piece, tensor in enumerate(targets):
@@ -164,9 +172,8 @@ def named(
             elif len(targets) == 1 and last_read[tensor] == index + 1:
                 variables[tensor] = running
             else:
-                variables[tensor] = names.take(
-                    identifier(name or "_".join(key)) + (f"_{piece}" if len(targets) > 1 else "")
-                )
+                suffix = f"_{piece}" if len(targets) > 1 else ""
+                variables[tensor] = names.take(identifier(name or "_".join(key)) + suffix)
         lines.append(Line(", ".join(variables[tensor] for tensor in targets) + " = ", filled(code, variables)))
     return Body(parameters, tuple(lines), tuple(variables[tensor] for tensor in scope.outputs), names)
 

@@ -1,255 +1,212 @@
-"""One layer's translation. A `Step` is also what a plugin's `write_pytorch` and `write_keras` are given."""
+"""One layer's translation: the `step` that a layer's `write` is given.
+
+Its operations work in either target. They take the spec's axes, wherever those really are.
+"""
 
 from __future__ import annotations
 
-import re
-from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeAlias
+from abc import abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar, TypeAlias
 
-from convspec.diagnostics import Diagnostic, NetworkError
-from convspec.dims import Condition, Shape, Size, Undecided, names_in
-from convspec.graph import Node
-from convspec.words import shortened
-from convspec.writers.code import sizes
-from convspec.writers.code.syntax import Call, Code, Keyword, Setting, literal
+from convspec.dims import Shape, Size, fixed
+from convspec.layers import Layer
+from convspec.layers.activation import Activated, named_activation
+from convspec.layers.registry import builtin_layers
+from convspec.writers.code.emitter import Emitter
+from convspec.writers.code.syntax import Call, Code, call, literal, slice_text, subscript
+from convspec.writers.code.value import Order, Value
 
-if TYPE_CHECKING:
-    from convspec.writers.code.program import Program
-
-Order: TypeAlias = tuple[int, ...]
 Amounts: TypeAlias = Sequence[tuple[int | str, int | str]]
 """Before and after each spatial axis, as numbers or as code."""
 
 
-class Value(NamedTuple):
-    """A tensor of the generated code. Axes are moved only when a layer needs them elsewhere."""
-
-    code: str
-    shape: Shape
-    """In the spec's order."""
-    order: Order
-    """The spec's axis that each of its real axes holds."""
-
-    @property
-    def rank(self) -> int:
-        return len(self.shape)
-
-    @property
-    def real_shape(self) -> Shape:
-        return tuple(self.shape[axis] for axis in self.order)
-
-    def axis(self, axis: int) -> int:
-        """Where the spec's `axis` really is."""
-        return self.order.index(axis % self.rank)
-
-
-class Statement(NamedTuple):
-    targets: tuple[str, ...]
-    code: Code
-    name: str = ""
-    """What to call the result, if not after its layer."""
-
-
-class Weight(NamedTuple):
-    """How one of a layer's weights becomes the target's: transposed by `axes`, then reshaped to `shape`."""
-
-    name: str
-    holder: str
-    """The placeholder of the generated layer that holds it."""
-    axes: Order | None = None
-    shape: tuple[int, ...] | None = None
-
-
-class Step(ABC):
-    title: ClassVar[str]
+class Step(Emitter):
     hook: ClassVar[str]
-    """The method with which a plugin's layer translates itself."""
-    channels_last: ClassVar[bool]
-    defaults: ClassVar[Mapping[str, Mapping[str, object]]]
-    """The values at which keyword arguments are left out, for the classes that each pattern matches."""
-    functions: ClassVar[Mapping[str, str]]
-    """Code for the functions that formulas use."""
+    """The method with which a layer writes itself for this target alone."""
+    trailing = ""
+    """The name of the layer's `activation`, once that is being written."""
+    counts_on_batch = False
+    """Whether the code treats the batch axis like any other, and so may be right for one batch size only."""
 
-    def __init__(self, program: Program[Any], node: Node, inputs: Sequence[Value]) -> None:
-        self.program = program
-        self.node = node
-        self.inputs = inputs
-        self.statements: list[Statement] = []
-        self.weights: list[Weight] = []
+    # Layers
 
-    @property
-    def input(self) -> Value:
-        return self.inputs[0]
+    def translated(self, layer: Layer) -> Any:
+        """Write `layer` on the inputs, and give its output, or a list of them."""
+        if translate := self.program.translations.get(type(layer)):
+            return translate(self, layer)
+        if write := _method_of(layer, self.hook):
+            return write(self)
+        hint = f"a plugin can give its layer a `write` or `{self.hook}` method"
+        raise self.refuse("convspec has no code for this type", hint)
 
-    @property
-    def shape(self) -> Shape:
-        """The output's, in the spec's order."""
-        return self.node.outputs[0].shape or ()
+    def activated(self, layer: Activated, y: Value) -> Value:
+        """The last of a layer's code: its `activation`, for which `y` becomes the input."""
+        if layer.activation:
+            self.inputs, self.trailing = [y], layer.activation
+            y = self.translated(named_activation(layer.activation, layer))
+        return y
 
-    def refuse(self, reason: str, *help: str) -> NetworkError:
-        node = self.node
-        message = f"cannot write `{shortened(node.path)}` ({node.type}) in {self.title}: {reason}"
-        return NetworkError(Diagnostic("not-convertible", message, node.origin.span, layer=node.path, help=help))
+    # Values
 
-    # Statements
+    def mapped(self, x: Value, function: str, /, *arguments: object, **keywords: object) -> Value:
+        """Call a function of the target's that keeps the shape of `x`. The other arguments become literals."""
+        named = {name: literal(value) for name, value in keywords.items() if value is not None}
+        return self.emit(call(function, x.code, *map(literal, arguments), **named), x)
 
-    def emit(self, code: Code, like: Value, shape: Shape | None = None) -> Value:
-        """Compute `code`. The result has its axes in the order of `like`, and its shape unless one is given."""
-        result = self.program.value(like.shape if shape is None else shape, like.order)
-        self.statements.append(Statement((result.code,), code))
-        return result
+    def combined(self, operation: str, operands: Sequence[Value | float], shape: Shape | None = None) -> Value:
+        """An elementwise operation, by NumPy's name. `shape` is the result's, if broadcasting makes it larger."""
+        tensors = (x for x in operands if isinstance(x, Value))
+        widest = max(tensors, key=lambda x: (x.rank, x.order == self.program.native_order(x.rank)))
+        aligned = [self.aligned(x, widest) if isinstance(x, Value) else float(x) for x in operands]
+        return self._combined(operation, aligned, widest.with_shape(shape))
 
-    def emit_along(self, axes: Iterable[int], code: Code, x: Value, result: Value) -> Value:
-        """`emit`, for code whose result depends on the sizes of these real axes of `x`."""
-        return self.emit(code, result)
-
-    def emit_pieces(self, code: Code, like: Value) -> list[Value]:
-        """Compute `code`, which gives all of the node's outputs."""
-        pieces = [self.program.value(tensor.shape or (), like.order) for tensor in self.node.outputs]
-        self.statements.append(Statement(tuple(piece.code for piece in pieces), code))
-        return pieces
-
-    def call_last(self, name: str) -> None:
-        self.statements[-1] = self.statements[-1]._replace(name=name)
-
-    def define(self, source: str) -> None:
-        """Put a class or function at the top of the file, once."""
-        self.program.definitions.add(source)
-
-    def construct(self, kind: str, arguments: Mapping[str, object] = {}, /, **options: object) -> Call:
-        """A layer's constructor. `arguments` are passed by position; their names are for a block's parameters."""
-        defaults = next((found for pattern, found in self.defaults.items() if re.fullmatch(pattern, kind)), {})
-        positional = (Setting(name, literal(value)) for name, value in arguments.items())
-        keywords = (
-            Keyword(f"{name}=", Setting(name, literal(value), literal(defaults[name]) if name in defaults else None))
-            for name, value in options.items()
-            if value is not None or defaults.get(name, 0) is None
-        )
-        return Call(kind, (*positional, *keywords))
+    def reduced(self, x: Value, operation: str, axes: Sequence[Size], keepdims: bool = False) -> Value:
+        gone = _from_zero(axes, x.rank)
+        ones = tuple(1 if axis in gone else size for axis, size in enumerate(x.shape))
+        code = self.function(operation, x.code, _real_axes(x, gone), keepdims=keepdims or None)
+        return self.emit(code, x.with_shape(ones) if keepdims else x.without(gone))
 
     @abstractmethod
-    def apply(self, layer: Call, x: Value, shape: Shape | None = None) -> Value:
-        """Build `layer` under the node's name, and call it on `x`."""
+    def clipped(self, x: Value, low: float | None, high: float | None) -> Value: ...
 
     @abstractmethod
-    def holder(self) -> str:
-        """The placeholder of the layer that was applied last."""
+    def stored(self, shape: tuple[int, ...], learned: bool) -> Value:
+        """The layer's `weight` as a tensor."""
 
-    def keep(self, *names: str, axes: Order | None = None, shape: tuple[int, ...] | None = None) -> None:
-        """Say that the layer applied last holds these weights, in this order. Those that the node lacks are skipped."""
-        assert self.node.layer is not None
-        present = self.node.layer.weights(*self.node.input_shapes)
-        self.weights += [Weight(name, self.holder(), axes, shape) for name in names if name in present]
+    # Axes
 
-    # Layout
+    def reshaped(self, x: Value, shape: Shape) -> Value:
+        return self.viewed(self._in_value_order(x), shape)
 
-    def native(self, x: Value) -> Value:
-        """`x` with its channels where the target's layers want them."""
-        return self.arranged(x, self.program.native_order(x.rank))
+    @abstractmethod
+    def flattened(self, x: Value, shape: Shape) -> Value:
+        """`reshaped`, to a shape that only merges the last axes."""
 
-    def as_written(self, x: Value) -> Value:
-        """`x` with its axes in the spec's order."""
-        return self.arranged(x, tuple(range(x.rank)))
+    def permuted(self, x: Value, axes: Sequence[Size]) -> Value:
+        order = _from_zero(axes, x.rank)
+        self.counts_on_batch |= order[0] != 0
+        moved = x.renumbered(order)
+        return moved if moved.order == self.program.native_order(x.rank) else self.as_written(moved)
 
-    def arranged(self, x: Value, order: Order) -> Value:
-        if order == x.order:
+    def squeezed(self, x: Value, axes: Sequence[Size]) -> Value:
+        gone = _from_zero(axes, x.rank)
+        if not gone:
             return x
-        return self.emit(self.transposed(x.code, tuple(map(x.axis, order))), x._replace(order=order))
+        self.counts_on_batch |= 0 in gone
+        code = self.function("squeeze", x.code, _real_axes(x, gone))
+        return self.emit_along(map(x.axis, gone), code, x, x.without(gone))
 
-    def space_axes(self, x: Value) -> range:
-        """The real spatial axes of a native `x`."""
-        return range(1, x.rank - 1) if self.channels_last else range(2, x.rank)
+    def unsqueezed(self, x: Value, axes: Sequence[Size]) -> Value:
+        """`axes` are the new axes' places in the result."""
+        rank = x.rank + len(axes)
+        places = sorted(set(range(rank)) - set(_from_zero(axes, rank)))
+        self.counts_on_batch |= 0 not in places
+        native = self.program.native_order(rank)
+        fits = tuple(places.index(axis) for axis in native if axis in places) == x.order
+        return self._spread(x, places, native if fits else tuple(range(rank)))
 
-    def with_space(self, x: Value, space: Sequence[Size]) -> Shape:
-        changed = {x.order[axis]: size for axis, size in zip(self.space_axes(x), space, strict=True)}
-        return tuple(changed.get(axis, size) for axis, size in enumerate(x.shape))
+    def aligned(self, x: Value, like: Value, from_batch: bool = False) -> Value:
+        """`x` with the rank and axis order of `like`. New axes of size 1 come first, or just after the batch."""
+        kept = int(from_batch)
+        return self._spread(x, [*range(kept), *range(like.rank - x.rank + kept, like.rank)], like.order)
 
-    # Sizes
+    def expanded(self, x: Value, shape: Shape) -> Value:
+        """`x` broadcast to `shape`."""
+        self.counts_on_batch = True
+        result = x.with_shape(shape)
+        x = self.aligned(x, result)
+        if x.shape == shape:
+            return x
+        changes = enumerate(zip(x.real_shape, result.real_shape, strict=True))
+        sizes = [self.length(x, axis) if old == new else self.size(new, x) for axis, (old, new) in changes]
+        return self.emit(self.function("broadcast_to", x.code, sizes), result)
 
-    def fixed(self, size: Size, what: str) -> int:
-        """`size` as a number, for what cannot change once the model is built."""
-        value = sizes.only_value(size, self.program.space)
-        if value is None:
-            hint = how_to_fix(names_in(size))
-            raise self.refuse(f"{what} would be `{shortened(str(size))}`, but must be known when it is built", hint)
-        return value
-
-    def is_always(self, size: Size, value: int) -> bool:
-        return sizes.only_value(size, self.program.space) == value
-
-    def can(self, condition: Condition) -> bool:
-        """Whether `condition` may hold at a size at which the network runs."""
-        try:
-            return condition is not False and self.program.space.satisfiable([self.program.space.runs, condition])
-        except Undecided:
-            return True
-
-    def each_fixed(self, values: Sequence[Size], what: str) -> tuple[int, ...]:
-        return tuple(self.fixed(size, what) for size in values)
-
-    def size(self, size: Size, *near: Value) -> int | str:
-        """`size` as a number, or as code that reads it from `near` or from the model's inputs."""
-        if isinstance(size, int):
-            return size
-        values = (*near, *self.program.inputs.values())
-        axes = [(n, self.length(x, axis)) for x in values for axis, n in enumerate(x.real_shape)]
-        if same := [text for n, text in axes if n == size]:
-            return same[0]
-        return sizes.expression(size, axes, self._function) or self.fixed(size, "a size that no input reveals")
-
-    def _function(self, name: str) -> str:
-        if name not in self.functions:
-            raise self.refuse("one of its sizes depends on a fractional scale", "fix the sizes with `--set NAME=VALUE`")
-        return self.functions[name]
-
-    # What the shared translations are made of
+    def sliced(self, x: Value, axis: int, part: slice, shape: Shape) -> Value:
+        """`part` of one axis, as Python takes it. Its start and stop may be formulas. `shape` is the result's."""
+        start, stop = (None if end is None else self.size(end, x) for end in (part.start, part.stop))
+        return self.picked(x, {x.axis(axis): slice_text(start, stop, fixed(part.step or 1))}, shape)
 
     @abstractmethod
-    def length(self, x: Value, axis: int) -> str:
-        """Code for the size of a real axis."""
+    def concatenated(self, parts: Sequence[Value], axis: int, shape: Shape) -> Value: ...
+
+    @abstractmethod
+    def split(self, x: Value, axis: int, evenly: bool) -> list[Value]:
+        """`x` cut into the layer's outputs."""
+
+    # Spatial axes and channels, of a native `x`
+
+    @abstractmethod
+    def padded(self, x: Value, amounts: Amounts | Call, shape: Shape, mode: str = "zeros", value: float = 0) -> Value:
+        """`amounts` may be a call of the helper `same_padding`."""
+
+    @abstractmethod
+    def pooled(self, x: Value, kind: str, kernel: Order, stride: Order) -> Value:
+        """`max` or `avg` pooling, with no padding."""
+
+    @abstractmethod
+    def shuffled(self, x: Value, groups: int) -> Value:
+        """With the channels of its groups interleaved."""
+
+    # Real axes: what the operations above are made of
 
     @abstractmethod
     def function(self, name: str, *arguments: object, **keywords: object) -> Code:
         """A call of what NumPy calls `name`."""
 
     @abstractmethod
-    def transposed(self, code: str, axes: Order) -> Code: ...
-
-    @abstractmethod
-    def reshaped(self, x: Value, shape: Shape) -> Value:
+    def viewed(self, x: Value, shape: Shape) -> Value:
         """The values of `x` as they really lie, in a new shape."""
 
     @abstractmethod
-    def combined(self, operation: str, operands: Sequence[Value | float], like: Value) -> Value:
-        """An elementwise operation, by NumPy's name, on operands whose axes already match."""
+    def _combined(self, operation: str, operands: Sequence[Value | float], like: Value) -> Value:
+        """`combined`, for operands whose axes already match."""
 
-    @abstractmethod
-    def padded(self, x: Value, amounts: Amounts | Call, shape: Shape, mode: str = "zeros", value: float = 0) -> Value:
-        """A native `x` with a border. `amounts` may be a call of the helper `same_padding`."""
+    def picked(self, x: Value, picks: Mapping[int, str], shape: Shape) -> Value:
+        """`x` with a slice, as code, taken from some of its real axes."""
+        picks = {axis: pick for axis, pick in picks.items() if pick != ":"}
+        if not picks:
+            return x
+        code = subscript(x.code, (picks.get(axis, ":") for axis in range(max(picks) + 1)))
+        return self.emit_along(picks, code, x, x.with_shape(shape))
 
-    @abstractmethod
-    def pooled(self, x: Value, kind: str, kernel: Order, stride: Order) -> Value:
-        """Max or average pooling of a native `x`, with no padding."""
+    def _in_value_order(self, x: Value) -> Value:
+        """`x`, ready for a reshape that reads its axes in the spec's order. Axes of size 1 need not move for that."""
+        longer = [axis for axis in x.order if x.shape[axis] != 1]
+        return x if longer == sorted(longer) and x.order[:1] == (0,) else self.as_written(x)
 
-    @abstractmethod
-    def shuffled(self, x: Value, groups: int) -> Value:
-        """A native `x` with its channels interleaved."""
+    def _spread(self, x: Value, places: Sequence[int], order: Order) -> Value:
+        """`x` with axes of size 1 around its own, which go to `places`, and with all of them in `order`."""
+        x = self.arranged(x, tuple(places.index(axis) for axis in order if axis in places))
+        shape = tuple(x.shape[places.index(axis)] if axis in places else 1 for axis in range(len(order)))
+        new = tuple(index for index, axis in enumerate(order) if axis not in places)
+        return self.emit(self.function("expand_dims", x.code, new), Value("", shape, order)) if new else x
 
-    @abstractmethod
-    def stored(self, shape: tuple[int, ...], learned: bool) -> Value:
-        """The node's weight as a tensor."""
+    def _view_sizes(self, x: Value, shape: Shape) -> list[int | str]:
+        """Arguments for a reshape. The batch stays free, and one size that would take working out is left as -1."""
+        plain: dict[int, int | str] = {axis: size for axis, size in enumerate(shape) if isinstance(size, int)}
+        if shape[:1] == x.real_shape[:1]:
+            plain[0] = self.length(x, 0)
+        if open_axes := [axis for axis in range(len(shape)) if axis not in plain]:
+            plain[max(open_axes, key=lambda axis: (shape[axis] not in x.shape, len(str(shape[axis]))))] = -1
+        return [plain.get(axis) or self.size(size, x) for axis, size in enumerate(shape)]
 
 
-def how_to_fix(names: Iterable[str]) -> str:
-    return f"give the size with `{' '.join(f'--set {name}=VALUE' for name in sorted(names))}`"
+def _method_of(layer: Layer, hook: str) -> Callable[[Step], Any] | None:
+    """The nearest `hook` or `write`. A built-in type's is not inherited, since a subclass computes something else."""
+    for cls in type(layer).__mro__:
+        if cls is not type(layer) and cls in builtin_layers():
+            break
+        if name := next((name for name in (hook, "write") if name in vars(cls)), None):
+            method: Callable[[Step], Any] = getattr(layer, name)
+            return method
+    return None
 
 
-def written(shape: Shape) -> Value:
-    """What a result is `like` when its axes are in the spec's order."""
-    return Value("", shape, tuple(range(len(shape))))
+def _from_zero(axes: Sequence[Size], rank: int) -> list[int]:
+    return [fixed(axis) % rank for axis in axes]
 
 
-def one_or_each(values: Sequence[Any]) -> Any:
-    """One value if every axis has the same."""
-    return values[0] if len(set(values)) == 1 else tuple(values)
+def _real_axes(x: Value, axes: Sequence[int]) -> int | Order:
+    real = tuple(sorted(map(x.axis, axes)))
+    return real[0] if len(real) == 1 else real

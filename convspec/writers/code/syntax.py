@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 WIDTH = 88
@@ -60,7 +60,7 @@ def tupled(items: Iterable[object]) -> Call:
     return call("", *items)
 
 
-def listed(items: Iterable[object]) -> Call:
+def bracketed(items: Iterable[object]) -> Call:
     return tupled(items)._replace(brackets="[]")
 
 
@@ -76,11 +76,16 @@ def setting(name: str, value: object) -> Code:
     return code if placeholders(code) or len(flat(code)) > WIDTH // 2 else Setting(name, flat(code))
 
 
+def one_or_each(values: Sequence[object]) -> object:
+    """One value if every axis has the same."""
+    return values[0] if len(set(values)) == 1 else tuple(values)
+
+
 def subscript(base: str, picks: Iterable[str]) -> str:
     return f"{base}[{', '.join(picks)}]"
 
 
-def sliced(start: object = None, stop: object = None, step: object = 1) -> str:
+def slice_text(start: object = None, stop: object = None, step: object = 1) -> str:
     parts = ["" if part is None else str(part) for part in (start, stop, *([] if step == 1 else [step]))]
     if all(re.fullmatch(r"-?\d*", part) for part in parts):
         return ":".join(parts)
@@ -129,15 +134,12 @@ def flat(code: Code) -> str:
 
 
 def _shown(code: Call) -> list[Code]:
-    return [
-        argument
-        for argument in code.arguments
-        if not (
-            isinstance(argument, Keyword)
-            and isinstance(argument.value, Setting)
-            and argument.value.text == argument.value.default
-        )
-    ]
+    return [argument for argument in code.arguments if not _is_default(argument)]
+
+
+def _is_default(argument: Code) -> bool:
+    value = argument.value if isinstance(argument, Keyword) else None
+    return isinstance(value, Setting) and value.text == value.default
 
 
 def laid_out(code: Code, depth: int, before: str = "", after: str = "") -> list[str]:
@@ -158,23 +160,31 @@ def _broken(code: Code, indent: str, before: str, after: str) -> list[str]:
         return [line]
     if isinstance(code, Keyword):
         return _broken(code.value, indent, before + code.key, after)
-    opening, closing = code.brackets[0], code.brackets[1]
+    if isinstance(code.callee, Call):
+        return _built_and_called(code.callee, code, indent, before, after)
     callee, arguments, inner = flat(code.callee), _shown(code), indent + INDENT
-    together = inner + ", ".join(map(flat, arguments))
-    hugged = bool(callee) and _fits(together)
-    if isinstance(built := code.callee, Call):  # a layer that is built and then called: break where it is built
-        rest = flat(code._replace(callee="_"))[1:] + after
-        if _fits(f"{indent}{before}{callee}("):
-            if not _fits(f"{indent}){rest}"):
-                return [f"{indent}{before}{callee}(", *_one_each(arguments, inner), f"{indent}){after}"]
-            return [f"{indent}{before}{flat(built.callee)}(", *_one_each(_shown(built), inner), f"{indent}){rest}"]
-        return _broken(built, indent, before, rest)
-    if not arguments or ("[" in callee and not _fits(f"{indent}{before}{callee}(")):
+    opening = f"{indent}{before}{callee}{code.brackets[0]}"
+    if not arguments or ("[" in callee and not _fits(opening)):
         return [line]
-    body = [together] if hugged else _one_each(arguments, inner)
-    if callee and len(arguments) == 1 and not hugged:
+    together = inner + ", ".join(map(flat, arguments))
+    if callee and _fits(together):
+        body = [together]
+    elif callee and len(arguments) == 1:
         body = _broken(arguments[0], inner, "", "")
-    return [f"{indent}{before}{callee}{opening}", *body, f"{indent}{closing}{after}"]
+    else:
+        body = _one_each(arguments, inner)
+    return [opening, *body, f"{indent}{code.brackets[1]}{after}"]
+
+
+def _built_and_called(built: Call, code: Call, indent: str, before: str, after: str) -> list[str]:
+    """A layer that is built and then called breaks where it is built, if the call then fits on the last line."""
+    rest, inner = flat(code._replace(callee="_"))[1:] + after, indent + INDENT
+    opening = f"{indent}{before}{flat(built)}("
+    if not _fits(opening):
+        return _broken(built, indent, before, rest)
+    if not _fits(f"{indent}){rest}"):
+        return [opening, *_one_each(_shown(code), inner), f"{indent}){after}"]
+    return [f"{indent}{before}{flat(built.callee)}(", *_one_each(_shown(built), inner), f"{indent}){rest}"]
 
 
 def _one_each(arguments: list[Code], indent: str) -> list[str]:

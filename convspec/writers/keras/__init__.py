@@ -7,19 +7,13 @@ from typing import Any
 
 from convspec.layers import Array
 from convspec.network import Network
-from convspec.writers.code import axes
 from convspec.writers.code.definitions import Definitions
 from convspec.writers.code.program import Program
-from convspec.writers.keras import activations, layers, spatial
+from convspec.writers.keras import convolutions, norms, pooling, resizing
 from convspec.writers.keras.functions import Functions
 from convspec.writers.keras.step import KerasStep
 
-TRANSLATIONS: Mapping[str, Any] = {
-    **axes.TRANSLATIONS,
-    **activations.TRANSLATIONS,
-    **layers.TRANSLATIONS,
-    **spatial.TRANSLATIONS,
-}
+TRANSLATIONS = {**convolutions.TRANSLATIONS, **pooling.TRANSLATIONS, **resizing.TRANSLATIONS, **norms.TRANSLATIONS}
 _IMPORTS = (("keras", "import keras"), ("layers", "from keras import layers"), ("ops", "from keras import ops"))
 
 

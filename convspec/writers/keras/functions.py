@@ -6,22 +6,19 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 
-from convspec.graph import Node
-from convspec.layers.arithmetic import Constant, Expand
-from convspec.layers.reshape import Permute, Squeeze, Unsqueeze
+from convspec.writers.code.emitter import Statement
 from convspec.writers.code.names import Names, ascii_word, snake_case
 from convspec.writers.code.program import Program
 from convspec.writers.code.scopes import Line, Path, Scope, docstring, named, path_of, rendered, scoped, tensors_in
-from convspec.writers.code.step import Statement
 from convspec.writers.code.syntax import (
     Call,
     Code,
     Keyword,
+    bracketed,
     call,
     filled,
     flat,
     laid_out,
-    listed,
     literal,
     placeholders,
 )
@@ -101,7 +98,7 @@ class Functions:
 
 
 def _one_or_list(names: Sequence[str]) -> Code:
-    return names[0] if len(names) == 1 else listed(names)
+    return names[0] if len(names) == 1 else bracketed(names)
 
 
 def _joined(path: Path) -> str:
@@ -110,16 +107,8 @@ def _joined(path: Path) -> str:
 
 def _counts_on_batch(program: Program[KerasStep]) -> bool:
     """Whether some layer treats the batch axis like any other. If none does, the model takes any batch size."""
-
-    def moves_it(node: Node) -> bool:
-        if isinstance(layer := node.layer, Permute):
-            return layer.axes[0] not in (0, -len(layer.axes))
-        if isinstance(layer, Squeeze | Unsqueeze):
-            rank = max(len(tensor.shape or ()) for tensor in (*node.inputs, *node.outputs))
-            return not layer.axes or 0 in layer.axes or -rank in layer.axes
-        return isinstance(layer, Expand | Constant)
-
-    return len({shape[:1] for shape in program.shapes.values()}) > 1 or any(map(moves_it, program.graph.nodes))
+    batches = {shape[:1] for shape in program.shapes.values()}
+    return len(batches) > 1 or any(step.counts_on_batch for step in program.steps)
 
 
 def _needed(program: Program[KerasStep]) -> list[KerasStep]:

@@ -1,32 +1,34 @@
-"""The pieces that Keras translations are made of."""
+"""A step's operations in Keras."""
 
 from __future__ import annotations
 
 import re
-import zlib
 from collections.abc import Iterable, Sequence
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 from convspec.dims import Shape
 from convspec.graph import Node
-from convspec.writers.code.axes import reshape_arguments
 from convspec.writers.code.names import camel_case
 from convspec.writers.code.program import Program
 from convspec.writers.code.scopes import tensors_in
-from convspec.writers.code.step import Amounts, Order, Step, Value, one_or_each, written
+from convspec.writers.code.step import Amounts, Step
 from convspec.writers.code.syntax import (
     Call,
     Code,
     Keyword,
+    Setting,
+    bracketed,
     call,
-    filled,
     flat,
-    laid_out,
-    listed,
+    leaves,
     literal,
+    one_or_each,
+    rewritten,
     setting,
-    tupled,
 )
+from convspec.writers.code.value import Order, Value, written
+from convspec.writers.keras.wrapping import layer_class
 
 _MERGES = ("add", "subtract", "multiply", "maximum", "minimum")
 _CALLED = re.compile(r"(?<![\w.])([a-z_]+)\(")
@@ -73,7 +75,7 @@ class KerasStep(Step):
     def called(
         self, layer: Call, arguments: Sequence[Code], like: Value, shape: Shape | None = None, suffix: str = ""
     ) -> Value:
-        y = self._labelled(layer, arguments, like._replace(shape=like.shape if shape is None else shape), suffix)
+        y = self._labelled(layer, arguments, like.with_shape(shape), suffix or self.trailing)
         self._holder = self.labels[-1].placeholder
         return y
 
@@ -91,7 +93,7 @@ class KerasStep(Step):
         text = flat(code)
         if not any(name in self.program.definitions for name in _CALLED.findall(text)) and "ops.shape(" not in text:
             return super().emit(code, like, shape)
-        return self._in_a_layer(code, like._replace(shape=like.shape if shape is None else shape))
+        return self._in_a_layer(code, like.with_shape(shape))
 
     def emit_along(self, axes: Iterable[int], code: Code, x: Value, result: Value) -> Value:
         known = all(axis > 0 and isinstance(x.real_shape[axis], int) for axis in axes)
@@ -100,40 +102,34 @@ class KerasStep(Step):
     def _in_a_layer(self, code: Code, result: Value) -> Value:
         tensors = list(dict.fromkeys(tensors_in(code)))
         function = flat(code.callee).rpartition(".")[2] if isinstance(code, Call) else "slice"
-        name = self.program.definitions.once(camel_case(function), self._class(code, tensors, result))
+        source = layer_class(code, {tensor: self.program.shapes[tensor] for tensor in tensors}, result.real_shape)
+        name = self.program.definitions.once(camel_case(function), source)
         return self._labelled(call(name), tensors, result, "" if function in self.node.type else function)
 
-    def _class(self, code: Code, tensors: Sequence[str], result: Value) -> str:
-        names = ["x", "other", *(f"other{number}" for number in range(2, len(tensors)))][: len(tensors)]
-        shapes = ["input_shape"] if len(tensors) == 1 else [f"{name}_shape" for name in names]
-        known = [self.program.shapes[tensor] for tensor in tensors]
+    def activation(self, word: str) -> Value:
+        """Apply to the input the activation that Keras has under this name."""
+        if self.trailing and self._set_activation(word):
+            return self.input
+        built = call("layers.ReLU") if word == "relu" else self.construct("layers.Activation", {"activation": word})
+        return self.apply(built, self.input)
 
-        def size(axis: int, wanted: object) -> object:
-            same = (
-                f"{name}[{axis}]" for name, shape in zip(shapes, known, strict=True) if shape[axis:][:1] == (wanted,)
-            )
-            return next(same, wanted if isinstance(wanted, int) else None)
-
-        output = tupled(size(axis, wanted) for axis, wanted in enumerate(result.real_shape))
-        body = "\n".join(
-            [
-                *laid_out(call("call", "self", *names), 1, "def ", ":"),
-                *laid_out(filled(code, dict(zip(tensors, names, strict=True))), 2, "return "),
-                "",
-                *laid_out(call("compute_output_shape", "self", *shapes), 1, "def ", ":"),
-                *laid_out(output, 2, "return "),
-            ]
-        )
-        # Keras's registry is global, and another generated file may have another class of this name.
-        package = f"convspec_{zlib.crc32(body.encode()):08x}"
-        return f'@keras.saving.register_keras_serializable("{package}")\nclass $name(layers.Layer):\n{body}'
+    def _set_activation(self, word: str) -> bool:
+        """Have the layer that was applied last do it, if that was built with `activation=None`."""
+        last, unset = self.statements[-1], Setting("activation", "None", "None")
+        if unset not in leaves(last.code):
+            return False
+        code = rewritten(last.code, lambda leaf: unset._replace(text=literal(word)) if leaf == unset else leaf)
+        self.statements[-1] = last._replace(code=code)
+        return True
 
     def known(self, x: Value, axes: Sequence[int], what: str) -> Value:
         """`x`, with sizes that Keras sees as None stated where the network only runs with one value."""
         numbers = {axis % x.rank: self.fixed(x.shape[axis], what) for axis in axes}
-        return self.stated(x, tuple(numbers.get(axis, size) for axis, size in enumerate(x.shape)))
+        self.counts_on_batch |= x.order[0] in numbers
+        return self._stated(x, tuple(numbers.get(axis, size) for axis, size in enumerate(x.shape)))
 
-    def stated(self, x: Value, shape: Shape) -> Value:
+    def _stated(self, x: Value, shape: Shape) -> Value:
+        """`x`, reshaped to itself if `shape` has a number where Keras sees None."""
         result = x._replace(shape=shape)
         pairs = list(zip(x.real_shape, result.real_shape, strict=True))
         if not any(isinstance(new, int) and not isinstance(old, int) for old, new in pairs[1:]):
@@ -151,40 +147,73 @@ class KerasStep(Step):
     def transposed(self, code: str, axes: Order) -> Code:
         return call("ops.transpose", code, axes)
 
-    def reshaped(self, x: Value, shape: Shape) -> Value:
-        batch, *rest = sizes = reshape_arguments(self, x, shape)
+    def viewed(self, x: Value, shape: Shape) -> Value:
+        batch, *rest = sizes = self._view_sizes(x, shape)
         if batch == self.length(x, 0) and all(isinstance(size, int) for size in rest):
             return self.called(self.construct("layers.Reshape", {"shape": tuple(rest)}), [x.code], written(shape))
         return self.emit(call("ops.reshape", x.code, sizes), written(shape))
 
-    def combined(self, operation: str, operands: Sequence[Value | float], like: Value) -> Value:
+    def flattened(self, x: Value, shape: Shape) -> Value:
+        if len(shape) != 2:
+            return self.reshaped(x, shape)
+        return self.called(call("layers.Flatten"), [self._in_value_order(x).code], written(shape))
+
+    def concatenated(self, parts: Sequence[Value], axis: int, shape: Shape) -> Value:
+        first, *others = parts
+        if not others:
+            return first
+        parts, real = [self.arranged(x, first.order) for x in parts], first.axis(axis)
+        built = self.construct("layers.Concatenate", axis=-1 if real == first.rank - 1 else real)
+        return self._merged(self.called(built, [bracketed(x.code for x in parts)], first, shape), parts)
+
+    def split(self, x: Value, axis: int, evenly: bool) -> list[Value]:
+        sizes = [shape[axis] for shape in self.shapes]
+        cuts = list(accumulate(sizes[:-1]))
+        if cuts and x.axis(axis) != 0 and all(isinstance(size, int) for size in (x.shape[axis], *sizes)):
+            where = len(sizes) if evenly else setting("cuts", cuts)
+            return self.emit_pieces(call("ops.split", x.code, where, axis=x.axis(axis)), x)
+        parts = map(slice, [None, *cuts], [*cuts, None])
+        pieces = [self.sliced(x, axis, part, shape) for part, shape in zip(parts, self.shapes, strict=True)]
+        return [self._merged(piece, [x]) for piece in pieces]
+
+    def clipped(self, x: Value, low: float | None, high: float | None) -> Value:
+        x = x if low is None else self.combined("maximum", [x, low])
+        return x if high is None else self.combined("minimum", [x, high])
+
+    def _combined(self, operation: str, operands: Sequence[Value | float], like: Value) -> Value:
         tensors = [x for x in operands if isinstance(x, Value)]
         if operation in _MERGES and len(tensors) > 1 and len({x.real_shape[0] for x in tensors}) == 1:
-            y = self.called(call(f"layers.{operation.title()}"), [listed(x.code for x in tensors)], like)
+            y = self.called(call(f"layers.{operation.title()}"), [bracketed(x.code for x in tensors)], like)
         else:
             first, *others = (x.code if isinstance(x, Value) else literal(x) for x in operands)
             for other in others:
                 first = self.emit(call(f"ops.{operation}", first, other), like).code
             y = like._replace(code=first)
-        return self.merged(y, tensors)
+        return self._merged(y, tensors)
 
-    def merged(self, y: Value, operands: Sequence[Value]) -> Value:
+    def _merged(self, y: Value, operands: Sequence[Value]) -> Value:
         """Keras forgets a size if any operand's is None, though another's may settle it."""
         sizes = zip(y.shape, *(x.shape for x in operands), strict=True)
         vaguest = tuple(next((size for size in each if not isinstance(size, int)), each[0]) for each in sizes)
-        return self.stated(y._replace(shape=vaguest), y.shape)._replace(shape=y.shape)
+        return self._stated(y._replace(shape=vaguest), y.shape)._replace(shape=y.shape)
 
     def padded(self, x: Value, amounts: Amounts | Call, shape: Shape, mode: str = "zeros", value: float = 0) -> Value:
         if not isinstance(amounts, Call):
             numbers = all(isinstance(side, int) for pair in amounts for side in pair)
             if numbers and mode == "zeros" and value == 0 and x.rank <= 5:
-                layer = self.construct(f"layers.ZeroPadding{x.rank - 2}D", {"padding": as_keras_pairs(amounts)})
+                layer = self.construct(f"layers.ZeroPadding{x.rank - 2}D", {"padding": _as_keras_pairs(amounts)})
                 return self.apply(layer, x, shape, "" if self.node.type == "pad" else "pad")
         sides = amounts if isinstance(amounts, Call) else setting("pad", [(0, 0), *amounts, (0, 0)])
         if mode in ("replicate", "circular"):
             return self.emit(call("pad_by_copying", x.code, sides, literal(mode)), x, shape)
         options = {"constant_values": float(value) or None} if mode == "zeros" else {"mode": literal(mode)}
         return self.emit(call("ops.pad", x.code, sides, **options), x, shape)
+
+    def cropped(self, x: Value, pairs: Sequence[tuple[int, int]], suffix: str = "") -> Value:
+        if not any(map(any, pairs)):
+            return x
+        built = self.construct(f"layers.Cropping{len(pairs)}D", {"cropping": _as_keras_pairs(pairs)})
+        return self.apply(built, x, suffix=suffix)
 
     def pooled(self, x: Value, kind: str, kernel: Order, stride: Order, padding: str = "valid") -> Value:
         name = f"layers.{'Max' if kind == 'max' else 'Average'}Pooling{len(kernel)}D"
@@ -200,7 +229,7 @@ class KerasStep(Step):
         return y
 
 
-def as_keras_pairs(pairs: Sequence[tuple[object, object]]) -> object:
+def _as_keras_pairs(pairs: Sequence[tuple[object, object]]) -> object:
     """Amounts as `ZeroPadding` and `Cropping` take them: in 1-D, a lone pair is before and after."""
     if len({side for pair in pairs for side in pair}) == 1:
         return pairs[0][0]

@@ -7,19 +7,13 @@ from typing import Any
 
 from convspec.layers import Array
 from convspec.network import Network
-from convspec.writers.code import axes
 from convspec.writers.code.definitions import Definitions
 from convspec.writers.code.program import Program
-from convspec.writers.pytorch import activations, layers, spatial
+from convspec.writers.pytorch import convolutions, norms, pooling, resizing
 from convspec.writers.pytorch.classes import Classes
 from convspec.writers.pytorch.step import TorchStep
 
-TRANSLATIONS: Mapping[str, Any] = {
-    **axes.TRANSLATIONS,
-    **activations.TRANSLATIONS,
-    **layers.TRANSLATIONS,
-    **spatial.TRANSLATIONS,
-}
+TRANSLATIONS = {**convolutions.TRANSLATIONS, **pooling.TRANSLATIONS, **resizing.TRANSLATIONS, **norms.TRANSLATIONS}
 _IMPORTS = (("torch", "import torch"), ("F", "import torch.nn.functional as F"), ("nn", "from torch import nn"))
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias
 
 from convspec.writers.code.names import Names, ascii_word, identifier, is_attribute
 from convspec.writers.code.scopes import Line, Path
-from convspec.writers.code.syntax import Call, Code, Keyword, call, listed, literal
+from convspec.writers.code.syntax import Call, Code, Keyword, bracketed, call, literal
 
 MODULE_ATTRIBUTES = frozenset(
     """T_destination add_module apply bfloat16 buffers call_super_init children compile cpu cuda double dump_patches
@@ -61,9 +61,9 @@ class Attributes:
         self.taken = Names(MODULE_ATTRIBUTES, self._tree)
 
     def _first(self, entry: Module | _Tree) -> int:
-        return (
-            self._positions[entry.placeholder] if isinstance(entry, Module) else min(map(self._first, entry.values()))
-        )
+        if isinstance(entry, Module):
+            return self._positions[entry.placeholder]
+        return min(map(self._first, entry.values()))
 
     def _settled(self, tree: _Tree, code: str, key: str) -> _Tree:
         """In the spec's order, under names that PyTorch allows."""
@@ -93,7 +93,7 @@ class Attributes:
                 return entry.constructor
             if _is_list(list(entry)):
                 items = [declared(inner, f"{code}[{name}]") for name, inner in entry.items()]
-                return call("nn.Sequential", *items) if code in chains else call("nn.ModuleList", listed(items))
+                return call("nn.Sequential", *items) if code in chains else call("nn.ModuleList", bracketed(items))
             pairs = (Keyword(f"{literal(n)}: ", declared(inner, f"{code}[{literal(n)}]")) for n, inner in entry.items())
             return call("nn.ModuleDict", Call("", tuple(pairs), "{}"))
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 
+from convspec.writers.code.emitter import Statement
 from convspec.writers.code.names import camel_case
 from convspec.writers.code.program import Program
 from convspec.writers.code.scopes import Path, Scope, docstring, named, rendered, scoped, tensors_in
-from convspec.writers.code.step import Statement
 from convspec.writers.code.syntax import Call, call, filled, laid_out
 from convspec.writers.code.variants import Draft, variants
 from convspec.writers.pytorch.attributes import Attributes, Module
@@ -72,9 +72,8 @@ def _chained(
         start, stop = spans[items[0]][0], spans[items[-1]][1]
         found = [keyed for keyed in slots[start:stop] if keyed]
         run = [statement for _, statement in found]
-        tensors = [name for each in run[:1] for name in tensors_in(each.code)] + [
-            t for each in run for t in each.targets
-        ]
+        tensors = [name for each in run[:1] for name in tensors_in(each.code)]
+        tensors += [name for each in run for name in each.targets]
         plain = [Statement((y,), call(item, x)) for item, x, y in zip(items, tensors, tensors[1:], strict=False)]
         if run == plain and len(plain) == len(items) and all(reads[name] == 1 for name in tensors[1:-1]):
             whole = found[0][0][:-1], Statement(run[-1].targets, call(code, tensors[0]))

@@ -1,4 +1,4 @@
-"""The pieces that PyTorch translations are made of."""
+"""A step's operations in PyTorch."""
 
 from __future__ import annotations
 
@@ -6,9 +6,19 @@ from collections.abc import Sequence
 
 from convspec.dialects import Refusal
 from convspec.dims import Shape, at_least
-from convspec.writers.code.axes import reshape_arguments
-from convspec.writers.code.step import Amounts, Order, Step, Value, one_or_each, written
-from convspec.writers.code.syntax import Call, Code, call, literal, setting, subscript
+from convspec.writers.code.step import Amounts, Step
+from convspec.writers.code.syntax import (
+    Call,
+    Code,
+    bracketed,
+    call,
+    literal,
+    one_or_each,
+    rewritten,
+    setting,
+    subscript,
+)
+from convspec.writers.code.value import Order, Value, written
 
 _OPERATORS = {"add": " + ", "subtract": " - ", "multiply": " * ", "divide": " / "}
 _METHODS = {"squeeze": "squeeze", "mean": "mean", "sum": "sum", "max": "amax", "min": "amin", "broadcast_to": "expand"}
@@ -52,17 +62,27 @@ class TorchStep(Step):
         assert self.module is not None
         return self.module[0]
 
-    def then(self, x: Value, function: str, *arguments: object, **keywords: object) -> Value:
-        """Call `function` on `x`, in the same statement if that has only just called the node's module."""
-        last = self.statements[-1] if self.statements else None
-        if (
-            last
-            and last.targets == (x.code,)
-            and isinstance(last.code, Call)
-            and str(last.code.callee).startswith("$m")
-        ):
-            return self.emit(call(function, self.statements.pop().code, *arguments, **keywords), x)
-        return self.emit(call(function, x.code, *arguments, **keywords), x)
+    @property
+    def wants_module(self) -> bool:
+        """Whether even a function should be a module: a numbered layer may end up in an `nn.Sequential`."""
+        return not self.trailing and self.node.path.rpartition(".")[2].isdigit()
+
+    def activation(self, function: str, module: str, **options: object) -> Value:
+        """Apply to the input an activation that PyTorch has in both forms. Options that are None are left out."""
+        x = self.input
+        if self.wants_module:
+            return self.apply(self.construct(module, **options), x)
+        y = self.mapped(x, function, **options)
+        if self.trailing:
+            self._nest_module_call(x)
+        return y
+
+    def _nest_module_call(self, x: Value) -> None:
+        """Make one statement of the last two, if the first only calls the node's module to give `x`."""
+        first, last = self.statements[-2:]
+        if isinstance(first.code, Call) and first.code.callee == self.holder():
+            nested = rewritten(last.code, lambda leaf: first.code if leaf == x.code else leaf)
+            self.statements[-2:] = [last._replace(code=nested)]
 
     def length(self, x: Value, axis: int) -> str:
         return f"{x.code}.shape[{axis}]"
@@ -80,16 +100,45 @@ class TorchStep(Step):
     def transposed(self, code: str, axes: Order) -> Code:
         return call(f"{code}.permute", *axes)
 
-    def reshaped(self, x: Value, shape: Shape) -> Value:
-        return self.emit(call(f"{x.code}.reshape", *reshape_arguments(self, x, shape)), written(shape))
+    def viewed(self, x: Value, shape: Shape) -> Value:
+        return self.emit(call(f"{x.code}.reshape", *self._view_sizes(x, shape)), written(shape))
 
-    def combined(self, operation: str, operands: Sequence[Value | float], like: Value) -> Value:
+    def flattened(self, x: Value, shape: Shape) -> Value:
+        if x.rank < len(shape):
+            return self.reshaped(x, shape)
+        x = self._in_value_order(x) if len(shape) == 2 else self.as_written(x)
+        return self.emit(call("torch.flatten", x.code, len(shape) - 1), written(shape))
+
+    def sliced(self, x: Value, axis: int, part: slice, shape: Shape) -> Value:
+        if (part.step or 1) < 0:  # PyTorch has no negative step. In the flipped tensor, position i is at -1 - i.
+            x = self.emit(call(f"{x.code}.flip", x.axis(axis)), x)
+            start, stop = (None if end is None else -1 - end for end in (part.start, part.stop))
+            part = slice(start, stop, -part.step)
+        return super().sliced(x, axis, part, shape)
+
+    def concatenated(self, parts: Sequence[Value], axis: int, shape: Shape) -> Value:
+        first = parts[0]
+        tensors = bracketed(self.arranged(x, first.order).code for x in parts)
+        return self.emit(call("torch.cat", tensors, dim=first.axis(axis)), first, shape)
+
+    def split(self, x: Value, axis: int, evenly: bool) -> list[Value]:
+        if len(self.shapes) == 1:
+            return [x]
+        if evenly:
+            return self.emit_pieces(call(f"{x.code}.chunk", len(self.shapes), dim=x.axis(axis)), x)
+        sizes = setting("sizes", [self.size(shape[axis], x) for shape in self.shapes])
+        return self.emit_pieces(call(f"{x.code}.split", sizes, dim=x.axis(axis)), x)
+
+    def clipped(self, x: Value, low: float | None, high: float | None) -> Value:
+        return x if low is None and high is None else self.emit(call(f"{x.code}.clamp", min=low, max=high), x)
+
+    def _combined(self, operation: str, operands: Sequence[Value | float], like: Value) -> Value:
         texts = [x.code if isinstance(x, Value) else literal(x) for x in operands]
         if operation in _OPERATORS:
             return self.emit(_OPERATORS[operation].join(texts), like)
         if operation != "power" and (numbers := [x for x in operands if not isinstance(x, Value)]):
             (x,) = (x for x in operands if isinstance(x, Value))
-            return self.emit(call(f"{x.code}.clamp", **{"min" if operation == "maximum" else "max": numbers[0]}), like)
+            return self.clipped(x, numbers[0], None) if operation == "maximum" else self.clipped(x, None, numbers[0])
         first, *others = texts
         for other in others:
             first = self.emit(call(f"torch.{'pow' if operation == 'power' else operation}", first, other), like).code

@@ -55,13 +55,14 @@ def written(network: Network) -> Written:
 def _data(network: Network, folded: folding.Folded) -> dict[str, Any]:
     graph, dialect = network.graph, network.graph.dialect
     usual_layout = dialect.channels_last == DIALECTS.get(dialect.name or "", GENERIC).channels_last
+    layout = "channels_last" if dialect.channels_last else "channels_first"
     inputs = {name: shortest("shape", tensor.shape) for name, tensor in graph.inputs.items()}
     last = folded.entries[-1]
     data = {
         "convspec": VERSION,
         "name": network.name,
         "framework": dialect.name,
-        "layout": None if usual_layout else "channels_last" if dialect.channels_last else "channels_first",
+        "layout": None if usual_layout else layout,
         "causal": True if network.causal else None,
         "sizes": _claims(graph),
         **(inputs if list(inputs) == ["input"] else {"inputs": inputs}),
@@ -83,6 +84,9 @@ def _claims(graph: Graph) -> dict[str, Any]:
 def _range(low: int, high: int | None, step: int) -> int | dict[str, int]:
     if low == high:
         return low
-    spacing = {} if step == 1 else {"step" if low % step else "multiple_of": step}
-    limit = {} if high is None else {"max": high}
-    return ({} if low == step else {"min": low}) | limit | spacing or {"min": low}
+    found = {} if low == step else {"min": low}
+    if high is not None:
+        found["max"] = high
+    if step > 1:
+        found["step" if low % step else "multiple_of"] = step
+    return found or {"min": low}

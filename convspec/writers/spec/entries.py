@@ -7,7 +7,7 @@ from itertools import chain, count
 from typing import Any, NamedTuple
 
 from convspec.dims import Size
-from convspec.graph import Graph, Node, Tensor
+from convspec.graph import Graph, Node
 from convspec.layers import Layer
 from convspec.layers.options import LayerName, OptionError
 from convspec.writing import shortest
@@ -30,6 +30,9 @@ class Entry(NamedTuple):
     """The options that name a layer. They stand for the last of `reads`."""
     channels: Size | None = None
     """What `channels` means here."""
+
+    def option(self, key: str) -> Any:
+        return self.options.get(key, self.defaults.get(key))
 
 
 class Listing(NamedTuple):
@@ -58,7 +61,8 @@ def listing(graph: Graph) -> Listing:
 
 
 def _paths(graph: Graph) -> dict[Node, str]:
-    outputs: dict[str, Tensor] = graph.outputs
+    """Each node's own path, unless an input, a reserved word or another layer's output has that name."""
+    outputs = graph.outputs
     wanted = {node.path for node in graph.nodes}
     taken = {*RESERVED, *graph.inputs}
     paths = {}

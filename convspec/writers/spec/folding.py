@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import Any, NamedTuple
 
 from convspec import limits
@@ -109,7 +109,10 @@ def _groups_in(items: Iterable[Entry | _Group]) -> Iterator[_Group]:
 def _entries(items: Iterable[Entry | _Group]) -> list[Entry]:
     entries = []
     for item in items:
-        entries += [item] if isinstance(item, Entry) else [item.use] if item.use else _entries(item.items)
+        if isinstance(item, Entry):
+            entries.append(item)
+        else:
+            entries += [item.use] if item.use else _entries(item.items)
     return entries
 
 
@@ -177,7 +180,7 @@ class _Params:
         return {key: found[key] for key in keys}
 
     def _option(self, key: str, versions: Sequence[Entry]) -> Any:
-        values = [entry.options.get(key, entry.defaults.get(key)) for entry in versions]
+        values = [entry.option(key) for entry in versions]
         if all(value == values[0] for value in values):
             return values[0]
         role = next((role for role in _ROLES if role in key), key)
@@ -195,6 +198,7 @@ class _Params:
         return param
 
     def _derived(self, role: str, values: list[Any]) -> Iterator[str]:
+        """The expressions in the parameters so far that give these values."""
         for param, others in self.values.items():
             roles = role, self._roles[param]
             if values == others and (role == roles[1] or roles == ("padding", "dilation")):
@@ -211,24 +215,28 @@ def _with_repeats(entries: list[Entry], taken: set[str]) -> Iterator[Entry]:
     """Chained entries called `name.0`, `name.1` and so on become one, if only the first has other options."""
     taken = taken | {entry.path for entry in entries}
     for path, run in groupby(entries, lambda entry: entry.path.rpartition(".")[0]):
-        first, *rest = copies = list(run)
-        repeats = rest and path and path not in taken and first.path == f"{path}.0"
-        repeats = repeats and all(
-            (entry.path, entry.type, entry.reads, entry.options)
-            == (f"{path}.{index + 1}", first.type, (copies[index].gives,), rest[0].options)
-            for index, entry in enumerate(rest)
-        )
-        options = _first_and_rest(first, rest[0]) if repeats and len(first.reads) == 1 else None
-        if options is None or rest[-1].gives is None:
-            yield from copies
+        copies = list(run)
+        repeats = path and path not in taken and _is_chain(path, copies)
+        if repeats and (options := _first_and_rest(*copies[:2])) is not None:
+            yield copies[0]._replace(path=path, gives=copies[-1].gives, options=options | {"repeat": len(copies)})
         else:
-            yield first._replace(path=path, gives=rest[-1].gives, options=options | {"repeat": len(copies)})
+            yield from copies
+
+
+def _is_chain(path: str, copies: Sequence[Entry]) -> bool:
+    first, *rest = copies
+    if not rest or len(first.reads) != 1 or rest[-1].gives is None:
+        return False
+    numbered = all(entry.path == f"{path}.{index}" for index, entry in enumerate(copies))
+    alike = all(entry.type == first.type and entry.options == rest[0].options for entry in rest)
+    return numbered and alike and all(entry.reads == (before.gives,) for before, entry in pairwise(copies))
 
 
 def _first_and_rest(first: Entry, rest: Entry) -> dict[str, Any] | None:
+    """Options that serve both, or None if they differ in more than integers."""
     options = {}
     for key in {**first.options, **rest.options}:
-        a, b = (entry.options.get(key, entry.defaults.get(key)) for entry in (first, rest))
+        a, b = (entry.option(key) for entry in (first, rest))
         if a != b and not type(a) is type(b) is int:
             return None
         options[key] = a if a == b else f"{a} if i == 0 else {b}"

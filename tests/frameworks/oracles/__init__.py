@@ -37,6 +37,11 @@ class Entry:
         names = {key: key for key in same} | renamed
         return {theirs: self.options[key] for key, theirs in names.items() if key in self.options}
 
+    def only(self, **renamed):
+        """`given`, for a layer that is found by its name: there is no form for any other option."""
+        only_if(self.options.keys() <= {"type", "name", "from", *renamed})
+        return self.given(**renamed)
+
     def each(self, key, default=1):
         value = self.get(key, default)
         return list(value) if isinstance(value, list) else [value] * self.rank

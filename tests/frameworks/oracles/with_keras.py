@@ -17,7 +17,7 @@ _NAMES = {
 }
 _PLAIN = {
     **{name: (name.title(), {}) for name in ("add", "subtract", "multiply", "maximum", "minimum", "identity")},
-    "relu": ("ReLU", {}),
+    "relu": ("ReLU", {"max_value": "max_value", "negative_slope": "negative_slope"}),
     "leaky_relu": ("LeakyReLU", {"slope": "negative_slope"}),
     "elu": ("ELU", {"alpha": "alpha"}),
     "softmax": ("Softmax", {"axis": "axis"}),
@@ -67,13 +67,18 @@ class _Layer(Entry):
     def plain(self, *arrays):
         if self.family in _PLAIN:
             name, options = _PLAIN[self.family]
-            return self.run(getattr(layers, name)(**self.given(**options)), *arrays)
-        only_if(hasattr(keras.activations, self.family) and "slope" not in self.options)
+            return self.run(getattr(layers, name)(**self.only(**options)), *arrays)
+        only_if(hasattr(keras.activations, self.family))
+        return getattr(keras.activations, self.family)(ops.convert_to_tensor(arrays[0]), **self.only(axis="axis"))
+
+    def gelu(self, x):
         tanh = {"approximate": True} if self.get("approximate") == "tanh" else {}
-        return getattr(keras.activations, self.family)(ops.convert_to_tensor(arrays[0]), **self.given("axis"), **tanh)
+        return keras.activations.gelu(ops.convert_to_tensor(x), **tanh)
 
     def named_activation(self):
-        return {"activation": {"identity": "linear"}.get(self.get("activation"), self.get("activation"))}
+        name = {"identity": "linear"}.get(self.get("activation"), self.get("activation"))
+        only_if(name is None or hasattr(keras.activations, name))
+        return {"activation": name}
 
     def activation(self, x):
         return self.run(layers.Activation(**self.named_activation()), x)
@@ -183,6 +188,8 @@ class _Layer(Entry):
         return self.run(layers.Flatten(**self.layout), x)
 
     def reshape(self, x):
+        if "target_shape" in self.options:
+            return self.run(layers.Reshape(**self.given("target_shape")), x)
         shape = [x.shape[axis] if n is None else n for axis, n in enumerate(self.get("shape"))]
         return self.run(layers.Reshape(shape[1:]), x) if shape[0] == len(x) else ops.reshape(x, shape)
 

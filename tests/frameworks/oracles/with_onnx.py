@@ -9,7 +9,7 @@ from tests.frameworks.oracles import Answer, Entry, only_if, require
 _AUTO_PAD = {"same": "SAME_UPPER", "same_upper": "SAME_UPPER", "same_lower": "SAME_LOWER"}
 _MODES = {"zeros": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 _PLAIN = {
-    **{name: {} for name in ("identity", "dropout", "relu", "selu", "mish", "sigmoid", "hard_swish", "tanh")},
+    **{name: {} for name in ("identity", "relu", "selu", "mish", "sigmoid", "hard_swish", "tanh")},
     **{name: {} for name in ("softplus", "softsign")},
     **{name: {"slope": "alpha"} for name in ("leaky_relu", "hard_sigmoid")},
     **{name: {"axis": "axis"} for name in ("softmax", "log_softmax")},
@@ -68,10 +68,13 @@ class _Layer(Entry):
                 x = op(_MERGES[self.family], x, other)
             return x
         only_if(self.family in _PLAIN)
-        return op(self.family.title().replace("_", ""), x, **self.given(**_PLAIN[self.family]))
+        return op(self.family.title().replace("_", ""), x, **self.only(**_PLAIN[self.family]))
 
     def activation(self, x):
         return answer({"type": self.get("activation")}, [x]).outputs[0]
+
+    def dropout(self, x):
+        return op("Dropout", x, *map(np.float32, self.given("rate").values()))
 
     def relu6(self, x):
         return op("Clip", x, np.float32(0), np.float32(6))
@@ -186,6 +189,7 @@ class _Layer(Entry):
         return op("Flatten", x)
 
     def reshape(self, x):
+        only_if("shape" in self.options)
         return op("Reshape", x, [n or 0 for n in self.get("shape")])
 
     def permute(self, x):

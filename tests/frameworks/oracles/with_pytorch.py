@@ -7,7 +7,7 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
-from tests.frameworks.oracles import Answer, Entry, NoForm, only_if, require
+from tests.frameworks.oracles import Answer, Entry, only_if, require
 
 _MODULES = {name.lower(): getattr(nn, name) for name in dir(nn)}
 _OPTIONS = {
@@ -37,6 +37,12 @@ def answer(entry, arrays, channels_last=False):
     return Answer([piece.numpy() for piece in (y if isinstance(y, tuple) else [y])], layer.weights, layer.params)
 
 
+def _module(family):
+    name = family.replace("_", "")
+    only_if(name in _MODULES)
+    return _MODULES[name]
+
+
 class _Layer(Entry):
     params = 0
 
@@ -54,12 +60,10 @@ class _Layer(Entry):
     def plain(self, x, *others):
         if self.family in _OPERATORS:
             return reduce(_OPERATORS[self.family], others, x)
-        name = self.family.replace("_", "")
-        only_if(name in _MODULES and not (name == "hardsigmoid" and self.get("slope")))
-        return self.run(_MODULES[name](**self.given(**_OPTIONS.get(self.family, {}))), x)
+        return self.run(_module(self.family)(**self.only(**_OPTIONS.get(self.family, {}))), x)
 
     def activation(self, x):
-        return _MODULES[self.get("activation").replace("_", "")]()(x)
+        return _module(self.get("activation"))()(x)
 
     def padded(self, x, pairs, mode="zeros", value=None):
         amounts = [amount for pair in reversed(pairs) for amount in pair]
@@ -159,6 +163,7 @@ class _Layer(Entry):
         return x.split(self.get("sizes"), axis) if self.get("sizes") else x.chunk(self.get("parts"), axis)
 
     def reshape(self, x):
+        only_if("shape" in self.options)
         return x.reshape([x.shape[axis] if n is None else n for axis, n in enumerate(self.get("shape"))])
 
     def permute(self, x):
@@ -207,8 +212,7 @@ class _Layer(Entry):
         return self.norm(partial(nn.LayerNorm, shape), x, "elementwise_affine")
 
     def prelu(self, x):
-        if self.get("shared_axes"):
-            raise NoForm
+        only_if("shared_axes" not in self.options)
         return self.run(nn.PReLU(**self.given("num_parameters")), x)
 
     def clip(self, x):
