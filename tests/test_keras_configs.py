@@ -128,6 +128,31 @@ def test_a_config_that_is_no_whole_model_is_refused(config, words):
         loaded(config)
 
 
+@pytest.mark.parametrize(
+    "odd",
+    [
+        conv("a", [tensor("x")], data_format="last"),
+        conv("a", [tensor("x")], strides=None),
+        layer("Reshape", "a", [tensor("x")], target_shape=[None, 24]),
+        layer("Permute", "a", [tensor("x")], dims=[-1, 1, 2]),
+        layer("Pad", "a", [tensor("x")], module="keras.src.ops.numpy", pad_width=[[0, 0], [-1, 0], [0, 0], [0, 0]]),
+        layer("Moveaxis", "a", [tensor("x")], module="keras.src.ops.numpy", source=[1, 2], destination=[3, 3]),
+    ],
+)
+def test_a_value_that_keras_refuses_is_given_no_meaning(odd):
+    found = convspec.check(loaded(functional([1, 8, 8, 3], odd))).diagnostics
+    assert [(each.rule, each.layer) for each in found] == [("invalid-model", "a")]
+
+
+def test_models_that_are_nested_by_sharing_have_the_same_limit():
+    def shared(number, *layers):
+        return {**layer("Sequential", "m"), "shared_object_id": number, "config": {"layers": list(layers)}}
+
+    chain = [shared(0, layer("ReLU", "r")), *(shared(number + 1, shared(number)) for number in range(600))]
+    with pytest.raises(NetworkError, match="nested deeper than the limit of 64"):
+        loaded({"layers": [layer("InputLayer", "x", batch_shape=[1, 4]), *chain]})
+
+
 def test_a_config_with_any_value_changed_gets_a_verdict(tmp_path):
     inner = nest(functional([None, None, None, 3], conv("conv", [tensor("x")])))
     plus = layer("Add", "plus", [tensor("inner"), [1, 2]], module="keras.src.ops.numpy")

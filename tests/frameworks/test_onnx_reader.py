@@ -101,7 +101,7 @@ def outcome(model, inputs, outputs, path):
         return error.diagnostics[0].message.partition("does not support ")[2]
     for y, expected in zip(found.values(), outputs, strict=True):
         np.testing.assert_allclose(y, expected, rtol=1e-3, atol=1e-5, err_msg=model.graph.name)
-        assert y.shape == (expected.shape or y.shape)
+        assert y.shape == expected.shape
     return None
 
 
@@ -193,6 +193,13 @@ OLD = {
         """s = Shape(x)  f = Cast<to=1>(s)  k = Constant<value=float[4] {1, 1, 3, 2}>()  d = Div(f, k)  c = Ceil(d)
         n = Cast<to=7>(c)  y = Resize<coordinate_transformation_mode="asymmetric", nearest_mode="floor">(x, , , n)""",
     ),
+    "scalars": (13, "a = ReduceSum<keepdims=0>(x)  b = Transpose(a)  y = Squeeze(b)"),
+    "cropped constant": (
+        13,
+        """c = Constant<value=float[4, 1, 1] {1, 2, 3, 4}>()  p = Constant<value_ints=[-1, 0, 0, 0, 0, 0]>()
+        d = Pad(c, p)  y = Add(x, d)""",
+    ),
+    "a norm from before its time": (13, "s = Constant<value_floats=[2.0]>()  y = LayerNormalization(x, s)"),
     "unsorted": (13, "y = Relu(a)  a = Neg(x)"),
     "tile": (13, "r = Constant<value_ints=[1, 2, 1, 3]>()  y = Tile(x, r)"),
 }
@@ -240,6 +247,10 @@ def test_a_channels_last_input_has_its_height_and_width_freed(write):
         ("y = Gemm(x, w)", {"w": (8, 2)}),
         ("y = Mul(x, w)", {"w": (3,)}),
         ("i = Constant<value_int=3>()  y = Gather<axis=1>(x, i)", {}),
+        ("i = Constant<value_int=-4>()  a = Gather(w, i)  y = Add(x, a)", {"w": (3, 3, 8, 8)}),
+        ("a = Flatten(x)  y = Gemm(a, w, c)", {"w": (192, 2), "c": (3, 2)}),
+        ("y = LayerNormalization(x, w)", {"w": (2, 1, 1, 8)}),
+        ("s = Constant<value_ints=[0, 1]>()  a = Constant<value_ints=[2, -2]>()  y = Slice(x, s, s, a)", {}),
     ],
 )
 def test_what_the_runtime_refuses_is_an_error(nodes, weights, write):
@@ -247,6 +258,65 @@ def test_what_the_runtime_refuses_is_an_error(nodes, weights, write):
     with pytest.raises(Exception, match="ONNXRuntimeError"):
         runtime(path, values(1, 3, 8, 8))
     assert [found.rule for found in convspec.check(convspec.load(path)).diagnostics] == ["shape-mismatch"]
+
+
+@pytest.mark.parametrize(
+    ("opset", "nodes", "words"),
+    [
+        (18, "y = Relu(x, x)", "2 inputs"),
+        (18, "y, z = Relu(x)", "2 outputs"),
+        (18, "y = Concat(x, x)", "`axis` is missing"),
+        (18, "y = ReduceMean<axes=[2]>(x)", "no attribute `axes`"),
+        (18, 'y = ReduceMean<keepdims="no">(x)', "must be of the type INT"),
+        (18, "y = Elu<alpha=1.0, alpha=2.0>(x)", "`alpha` twice"),
+        (13, "y = HardSwish(x)", "operator set 13 does not have it"),
+        (13, "s = Constant<value_floats=[1.0, 1.0, 2.0, 2.0]>()  y = Upsample(x, s)", "does not have it"),
+        (18, "y, z = Split<axis=2, num_outputs=4>(x)", "`num_outputs` of 2"),
+        (18, "y = MaxPool<kernel_shape=[2, 2], pads=[0, 0]>(x)", "needs 4"),
+        (18, "s = Constant<value=int64[1, 2] {3, 64}>()  y = Reshape(x, s)", "a list"),
+        (18, "s = Constant<value_int=-1>()  y = Reshape(x, s)", "a list"),
+        (18, "m = Constant<value_floats=[0.0, 1.0]>()  y = Clip(x, m)", "one number"),
+        (18, "y = Transpose<perm=[0, 1, -1, 2]>(x)", "negative"),
+        (0, "y = Relu(x)", "count from 1"),
+    ],
+)
+def test_a_node_that_breaks_its_definition_is_an_error(opset, nodes, words, write):
+    path = write(f"(float[1, 3, 8, 8] x) => (float[] y) {{ {nodes} }}", opset)
+    with pytest.raises(Exception, match="ONNXRuntimeError"):
+        runtime(path, values(1, 3, 8, 8))
+    status, text = run("check", path)
+    assert (status, "invalid-model" in text, words in text) == (1, True, True), text
+
+
+def test_an_attribute_from_a_later_operator_set_is_named_and_no_error(write):
+    report = convspec.check(convspec.load(write("(float[1, 4] x) => (float[] y) { y = Relu<new=1>(x) }", 999)))
+    assert (report.status, [found.rule for found in report.diagnostics]) == ("partial", ["unsupported-operator"])
+
+
+@pytest.mark.parametrize("shape", ['"高", "宽"', '"a b", a_b', "?, N"])
+def test_sizes_with_different_labels_stay_different(shape, write):
+    assert_as_runtime(write(f"(float[{shape}] x) => (float[] y) {{ y = Transpose(x) }}"), (2, 3))
+
+
+@pytest.mark.parametrize("use", ["Identity(f)", "Mul(f, tenth)", "Div(tenth, f)", "Sqrt(f)", "Mul(x, f)"])
+def test_floats_made_of_fixed_and_free_sizes_are_no_error(write, use):
+    body = f"s = Shape(x) f = Cast<to=1>(s) y = {use}"
+    path = write(f"(float[2, 3, H, 4] x) => (float[] y) <float tenth = {{0.1}}> {{ {body} }}")
+    assert convspec.check(convspec.load(path)).status == "partial"
+    assert run("check", path, "--set", "H=5", "--strict")[0] == 0
+
+
+def test_a_fixed_size_taken_from_among_free_ones_as_a_float_is_a_number(write):
+    body = "s = Shape(x) f = Cast<to=1>(s) c = Gather(f, one) r = Sqrt(c) y = Div(x, r)"
+    assert_as_runtime(write(f"(float[N, 3, H, 4] x) => (float[] y) <int64 one = {{1}}> {{ {body} }}"), (2, 3, 5, 4))
+
+
+def test_a_quotient_that_floats_round_is_not_taken_for_a_fraction(write):
+    body = "s = Shape(x) f = Cast<to=1>(s) d = Div(f, k) m = Mul(d, k) n = Cast<to=7>(m) y = Resize(x, , , n)"
+    path = write(f"(float[1, 1, H] x) => (float[] y) <float[3] k = {{1, 1, 41}}> {{ {body} }}")
+    assert convspec.check(convspec.load(path)).status == "partial"
+    (y,) = runtime(path, values(1, 1, 2))
+    assert convspec.load(path, settings={"H": 2}).graph.outputs["y"].shape == y.shape == (1, 1, 1)
 
 
 def test_a_stale_output_shape_is_a_warning(write):
@@ -276,6 +346,22 @@ def test_an_unsupported_operator_on_weights_is_named(write):
     for command in ("check", "shapes", "sizes", "verify"):
         status, text = run(command, path)
         assert (status, "my.Decode" in text) == (0, True), text
+
+
+@pytest.mark.parametrize(("operator", "severity"), [("Relu", "warning"), ("my.Recurrent", "info")])
+def test_a_folded_batch_may_be_restored_after_an_unsupported_operator(write, operator, severity):
+    rows = "shape = Constant <value = int64[2] {-1, 4}> () rows = Reshape(x, shape)"
+    path = write(f"(float[1, 3, 4, 4] x) => (float[12, 4] y) {{ {rows} z = {operator}(rows) y = Relu(z) }}")
+    found = convspec.check(convspec.load(path)).diagnostics
+    assert [each.severity for each in found if each.rule == "batch-changed"] == [severity]
+
+
+def test_a_further_output_that_a_branch_reads_is_named(write):
+    pooled = "a () => (float[] z) { p, i = MaxPool<kernel_shape=[2]>(x)  z = Cast<to=1>(i) }"
+    choice = f"y = If(c)<then_branch={pooled}, else_branch=b () => (float[] r) {{ r = Relu(x) }}>"
+    report = convspec.check(convspec.load(write(f"(float[1, 1, 4] x) => (float[] y) <bool c = {{1}}> {{ {choice} }}")))
+    assert report.status == "partial"
+    assert "more than one output" in report.diagnostics[0].message
 
 
 def test_the_docs_list_every_operator():
@@ -322,6 +408,14 @@ def test_a_huge_constant_is_checked_but_never_made(write):
     assert [found.rule for found in convspec.verify(network).diagnostics] == ["limit-exceeded"]
 
 
+def test_a_size_is_never_computed_from_a_huge_constant(write):
+    nodes = "r = Range(zero, many, one)  s = Gather(r, one)  y = Expand(x, s)"
+    numbers = "<int64 zero = {0}, int64 one = {1}, int64 many = {100000000}>"
+    report = convspec.check(convspec.load(write(f"(float[1, 4] x) => (float[] y) {numbers} {{ {nodes} }}")))
+    assert report.status == "partial"
+    assert "[100000000] among sizes" in report.diagnostics[0].message
+
+
 # Damaged files
 
 
@@ -338,24 +432,3 @@ def test_a_damaged_file_gets_a_message(tmp_path):
         path.write_bytes(damaged)
         status, text = run("check", path)
         assert status in (0, 1), text
-
-
-@pytest.mark.parametrize(("operator", "severity"), [("Relu", "warning"), ("my.Recurrent", "info")])
-def test_a_folded_batch_may_be_restored_after_an_unsupported_operator(write, operator, severity):
-    rows = "shape = Constant <value = int64[2] {-1, 4}> () rows = Reshape(x, shape)"
-    path = write(f"(float[1, 3, 4, 4] x) => (float[12, 4] y) {{ {rows} z = {operator}(rows) y = Relu(z) }}")
-    found = convspec.check(convspec.load(path)).diagnostics
-    assert [each.severity for each in found if each.rule == "batch-changed"] == [severity]
-
-
-@pytest.mark.parametrize("use", ["Identity(f)", "Mul(f, tenth)", "Div(tenth, f)", "Sqrt(f)", "Mul(x, f)"])
-def test_floats_made_of_fixed_and_free_sizes_are_no_error(write, use):
-    body = f"s = Shape(x) f = Cast<to=1>(s) y = {use}"
-    path = write(f"(float[2, 3, H, 4] x) => (float[] y) <float tenth = {{0.1}}> {{ {body} }}")
-    assert convspec.check(convspec.load(path)).status == "partial"
-    assert run("check", path, "--set", "H=5", "--strict")[0] == 0
-
-
-def test_a_fixed_size_taken_from_among_free_ones_as_a_float_is_a_number(write):
-    body = "s = Shape(x) f = Cast<to=1>(s) c = Gather(f, one) r = Sqrt(c) y = Div(x, r)"
-    assert_as_runtime(write(f"(float[N, 3, H, 4] x) => (float[] y) <int64 one = {{1}}> {{ {body} }}"), (2, 3, 5, 4))

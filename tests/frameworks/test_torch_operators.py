@@ -94,6 +94,10 @@ FUNCTIONS = [
     lambda x: x.sum(axis=2, keepdims=True) - x.amax((2, 3), True) + x.min(1).values.unsqueeze(1),
     lambda x: x - x.mean(),
     lambda x: x.sum() * 2,
+    lambda x: x.sum().mean().flatten(),
+    lambda x: x.mean((), keepdim=True).squeeze(()),
+    lambda x: x[..., : math.floor(x.shape[3] / 3 + 1)],
+    lambda x: torch.bmm(x[0], x[0].mT)[0].t().mm(x[0, 0]),
     lambda x: x.var(1, unbiased=False) + x.std(dim=1),
     lambda x: torch.stack(x.unbind(1)[::-1], -1),
     lambda x: x.chunk(3, dim=1),
@@ -164,6 +168,18 @@ def test_it_computes_what_pytorch_does(case):
         x = torch.randn(shape)
         assert_agrees(from_torch(module, x), module, x)
         assert_agrees(convspec.loads(done.text), module, x, done.weights())
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: F.linear(x.mean((2, 3)), torch.eye(4), STORED.view(1, 4)),
+        lambda x: F.batch_norm(x, STORED.flatten(), STORED.flatten(), STORED[None], STORED[None]),
+    ],
+)
+def test_weights_in_the_looser_shapes_that_pytorch_takes(function):
+    module, x = Function(function), torch.randn(2, 4, 3, 5)
+    assert_agrees(from_torch(module, "Nx4xHxW"), module, x)
 
 
 def test_embedding():

@@ -23,12 +23,14 @@ class Input(NamedTuple):
         return builder.input(self.name, sizes, channels_last=self.channels_last)
 
 
-def named_input(name: str, shape: Sequence[int | str | None], dialect: Dialect, names: Names) -> Input:
-    """Give each unnamed free size a name: `N` for the batch, `H`, `W` and so on for spatial axes."""
+def named_input(
+    name: str, shape: Sequence[int | str | None], dialect: Dialect, names: Names, batch: str = "N"
+) -> Input:
+    """Give each unnamed free size a name: the spatial axes are `H`, `W` and so on."""
 
     def unnamed(axis: int) -> str:
         letter = LETTERS.get(axis_name(axis, shape, dialect))
-        return "N" if axis == 0 else names.claim(letter or f"{identifier(name)}_{axis}")
+        return batch if axis == 0 else names.claim(letter or f"{identifier(name)}_{axis}")
 
     sizes = tuple(unnamed(axis) if size is None else size for axis, size in enumerate(shape))
     return Input(name, sizes, dialect.channels_last)

@@ -6,7 +6,7 @@ They are kept as fractions. Wherever floats would give another answer than fract
 from __future__ import annotations
 
 import math
-from typing import NoReturn, TypeAlias
+from typing import TypeAlias
 
 from convspec.dims import NotFixed, Size
 from convspec.dims.size import EXACT_DENOMINATOR
@@ -21,6 +21,9 @@ class Ratio:
         self.above = above
         self.below = below
 
+    def __repr__(self) -> str:
+        return str(self.above) if self.below == 1 else f"({self.above})/{self.below}"
+
     @property
     def rounded_by(self) -> int:
         """The odd part of the denominator. Unless that is 1, a float only comes near this value."""
@@ -33,7 +36,7 @@ Operand: TypeAlias = "Ratio | Size | float"
 def times(first: Operand, second: Operand) -> Ratio:
     a, b = _as_ratios(first, second)
     if _cancels(a, b) or _cancels(b, a):  # in floats, `1 / 49 * 49` is less than 1
-        _wait_for_sizes(a, b)
+        raise not_fixed(a, b)
     return Ratio(a.above * b.above, a.below * b.below)
 
 
@@ -42,7 +45,7 @@ def over(first: Operand, second: Operand) -> Ratio:
     if (a.above, a.below) == (b.above, b.below):
         return Ratio(1)
     if not isinstance(b.above, int) or b.above == 0:
-        _wait_for_sizes(b, a)
+        raise not_fixed(b, a)
     sign = -1 if b.above < 0 else 1
     return Ratio(sign * a.above * b.below, sign * b.above * a.below)
 
@@ -51,7 +54,7 @@ def aligned(first: Operand, second: Operand) -> tuple[Size, Size, int]:
     """Both numerators and their common denominator: for sums, remainders and comparisons."""
     a, b = _as_ratios(first, second)
     if math.gcd(a.rounded_by, b.rounded_by) > 1:  # two rounded thirds need not make a whole
-        _wait_for_sizes(a, b)
+        raise not_fixed(a, b)
     return a.above * b.below, b.above * a.below, a.below * b.below
 
 
@@ -67,12 +70,13 @@ def _as_ratios(first: Operand, second: Operand) -> tuple[Ratio, Ratio]:
         if not isinstance(value, float):
             return value if isinstance(value, Ratio) else Ratio(value)
         if not (value * EXACT_DENOMINATOR).is_integer():
-            _wait_for_sizes(first, second)
+            raise not_fixed(first, second)
         return Ratio(*value.as_integer_ratio())
 
     return converted(first), converted(second)
 
 
-def _wait_for_sizes(*operands: Operand) -> NoReturn:
+def not_fixed(*operands: Operand) -> NotFixed:
+    """The error that names the first formula among them."""
     values = (each.above if isinstance(each, Ratio) else each for each in operands)
-    raise NotFixed(next(value for value in values if not isinstance(value, int | float)))
+    return NotFixed(next(value for value in values if not isinstance(value, int | float)))

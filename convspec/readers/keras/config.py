@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from convspec import limits
 from convspec.diagnostics import fault
@@ -13,19 +13,10 @@ from convspec.readers.detect import NotANetwork
 from convspec.readers.importing.faults import invalid
 from convspec.readers.importing.names import Names
 from convspec.readers.importing.ordering import in_running_order
+from convspec.readers.keras.values import Declared, Ref, declared_shape, decoded, leaves
 from convspec.words import shortened
 
-Declared: TypeAlias = tuple[int | None, ...]
-
 _MODELS = ("Sequential", "Functional", "Model")
-
-
-class Ref(NamedTuple):
-    """One output of one call of a layer."""
-
-    layer: str
-    call: int
-    output: int
 
 
 class Layer(NamedTuple):
@@ -62,6 +53,8 @@ class Model(NamedTuple):
     outputs: dict[str, Ref]
     declared: Mapping[Ref, Declared]
     """Every tensor that is read, with its shape if the config has it."""
+    depth: int
+    """How many models are nested in each other here, with this one."""
 
 
 def is_model(data: Any) -> bool:
@@ -69,17 +62,6 @@ def is_model(data: Any) -> bool:
     config = data.get("config", data) if isinstance(data, dict) else None
     layers = config.get("layers") if isinstance(config, dict) else None
     return isinstance(layers, list) and any(isinstance(layer, dict) and "class_name" in layer for layer in layers)
-
-
-def leaves(value: Any) -> Iterator[Any]:
-    """In Keras's order, which sorts a dict by its keys."""
-    if isinstance(value, dict):
-        value = [value[key] for key in sorted(value)]
-    if isinstance(value, list):
-        for item in value:
-            yield from leaves(item)
-    else:
-        yield value
 
 
 class Parser:
@@ -101,27 +83,23 @@ class Parser:
         return model
 
     def _model(self, config: Mapping[str, Any], built: Any, store: str) -> Model:
-        if store.count("layers/") > limits.BLOCK_DEPTH:
-            raise fault("limit-exceeded", f"models are nested deeper than the limit of {limits.BLOCK_DEPTH}")
+        _check_depth(store.count("layers/"))
         counts: Counter[str] = Counter()
         layers = [self._layer(entry, store, counts) for entry in config["layers"]]
-        for name, count in Counter(layer.name for layer in layers).items():
-            if count > 1 and "input_layers" in config:
-                raise invalid(f"two layers are called `{shortened(name)}`")
         name = str(config.get("name") or "model")
         if "input_layers" in config:
             return _functional(name, config, layers)
         return _sequential(name, layers, built or config.get("build_input_shape"))
 
     def _layer(self, entry: Mapping[str, Any], outer: str, counts: Counter[str]) -> Layer:
+        """Keras saves the layers of one class as `conv2d`, `conv2d_1` and so on; `counts` says how far each has got."""
         kind, config, word = _kind(entry), entry["config"], _snake_case(entry["class_name"])
         if "batch_input_shape" in config or any(isinstance(node, list) for node in entry.get("inbound_nodes", ())):
-            hint = "load it in Keras 3 and save it again"
-            raise NotANetwork(
-                *invalid("this is a Keras 2 model, and convspec reads those of Keras 3", hint).diagnostics
-            )
+            message = "this is a Keras 2 model, and convspec reads those of Keras 3"
+            raise NotANetwork(*invalid(message, "load it in Keras 3 and save it again").diagnostics)
         store = f"{outer}layers/{word}" + (f"_{counts[word]}" if counts[word] else "")
-        counts[word] += not kind.startswith("ops.")
+        if not kind.startswith("ops."):
+            counts[word] += 1
         identity = entry.get("shared_object_id")
         if identity in self._shared:  # one layer in two models, which is saved where it comes first
             return self._shared[identity]
@@ -130,12 +108,24 @@ class Parser:
         if kind in _MODELS:
             layer = Layer(name, kind, {}, _built(entry), store, self._model(config, None, f"{store}/"))
         else:
-            layer = Layer(name, kind, {key: _decoded(value) for key, value in config.items()}, _built(entry), store)
+            layer = Layer(name, kind, {key: decoded(value) for key, value in config.items()}, _built(entry), store)
             if kind != "Flatten":
                 self.data_format = self.data_format or layer.config.get("data_format")
         if identity is not None:
             self._shared[identity] = layer
         return layer
+
+
+def _depth(layers: list[Layer]) -> int:
+    """A shared model is parsed once, so the models inside it may be nested deeper than the text is."""
+    inside = max((layer.model.depth for layer in layers if layer.model), default=0)
+    _check_depth(inside)
+    return inside + 1
+
+
+def _check_depth(depth: int) -> None:
+    if depth > limits.BLOCK_DEPTH:
+        raise fault("limit-exceeded", f"models are nested deeper than the limit of {limits.BLOCK_DEPTH}")
 
 
 def _kind(entry: Mapping[str, Any]) -> str:
@@ -146,7 +136,7 @@ def _kind(entry: Mapping[str, Any]) -> str:
 
 
 def _built(entry: Mapping[str, Any]) -> Any:
-    return _decoded((entry.get("build_config") or {}).get("input_shape"))
+    return decoded((entry.get("build_config") or {}).get("input_shape"))
 
 
 def _snake_case(name: str) -> str:
@@ -164,36 +154,25 @@ def _sequential(name: str, layers: list[Layer], built: Any) -> Model:
     last, calls, declared = Ref(first.name, 0, 0), [], {}
     for layer in layers:
         calls.append(Call(layer, uses[layer.name], [last], {}))
-        declared[last] = _declared(layer.built)
+        declared[last] = declared_shape(layer.built)
         last = Ref(layer.name, uses[layer.name], 0)
         uses[layer.name] += 1
-    return Model(name, [first], [first.name], calls, {last.layer: last}, declared)
+    return Model(name, [first], [first.name], calls, {last.layer: last}, declared, _depth(layers))
 
 
 def _functional(name: str, config: Mapping[str, Any], layers: list[Layer]) -> Model:
+    for twice, count in Counter(layer.name for layer in layers).items():
+        if count > 1:
+            raise invalid(f"two layers are called `{shortened(twice)}`")
     by_name = {layer.name: layer for layer in layers}
     declared: dict[Ref, Declared] = {}
     calls = {}
     for layer, entry in zip(layers, config["layers"], strict=True):
         for number, node in enumerate(entry.get("inbound_nodes", ())):
-            args, kwargs = (_decoded(part, declared) for part in (node["args"], node.get("kwargs", {})))
+            args, kwargs = (decoded(part, declared) for part in (node["args"], node.get("kwargs", {})))
             calls[layer.name, number] = Call(layer, number, list(args), dict(kwargs))
-
-    def ends(value: Any, key: str = "") -> Iterator[tuple[str, Ref]]:
-        if isinstance(value, dict):
-            for inner in sorted(value):
-                yield from ends(value[inner], inner)
-        elif isinstance(value[0], str):
-            ref = _ref(value)
-            # Here, though not in a call's arguments, a Functional model's calls count from 1.
-            counts_own = ref.layer in by_name and by_name[ref.layer].kind == "Functional" and ref.call
-            yield key or ref.layer, ref._replace(call=ref.call - 1) if counts_own else ref
-        else:
-            for item in value:
-                yield from ends(item, key)
-
-    inputs, names = list(ends(_decoded(config["input_layers"]))), Names()
-    outputs = {names.claim(key): ref for key, ref in ends(_decoded(config["output_layers"]))}
+    inputs, names = list(_ends(decoded(config["input_layers"]), by_name)), Names()
+    outputs = {names.claim(key): ref for key, ref in _ends(decoded(config["output_layers"]), by_name)}
     declared = dict.fromkeys(outputs.values(), ()) | declared
     given = {(ref.layer, 0) for _, ref in inputs}
     for ref in (*declared, *(ref for _, ref in inputs)):
@@ -203,8 +182,26 @@ def _functional(name: str, config: Mapping[str, Any], layers: list[Layer]) -> Mo
         raise invalid(f"the model `{shortened(name)}` has no {'outputs' if inputs else 'inputs'}")
     input_layers = [by_name[ref.layer] for _, ref in inputs]
     for layer in input_layers:
-        layer.input_shape()
-    return Model(name, input_layers, [key for key, _ in inputs], _in_order(calls), outputs, declared)
+        if layer.kind != "InputLayer":
+            raise invalid(f"the input `{shortened(layer.name)}` is not an `InputLayer`")
+        layer.input_shape()  # refuses a malformed one now, in a nested model too
+    return Model(name, input_layers, [key for key, _ in inputs], _in_order(calls), outputs, declared, _depth(layers))
+
+
+def _ends(value: Any, layers: Mapping[str, Layer], key: str = "") -> Iterator[tuple[str, Ref]]:
+    """A model's inputs or outputs, each with its key in a dict or else its layer's name."""
+    if isinstance(value, dict):
+        for inner in sorted(value):
+            yield from _ends(value[inner], layers, inner)
+    elif isinstance(value[0], str):
+        ref = Ref.of(value)
+        # Here, though not in a call's arguments, a Functional model's calls count from 1.
+        if ref.call and ref.layer in layers and layers[ref.layer].kind == "Functional":
+            ref = ref._replace(call=ref.call - 1)
+        yield key or ref.layer, ref
+    else:
+        for item in value:
+            yield from _ends(item, layers, key)
 
 
 def _in_order(calls: Mapping[tuple[str, int], Call]) -> list[Call]:
@@ -214,37 +211,3 @@ def _in_order(calls: Mapping[tuple[str, int], Call]) -> list[Call]:
         for key, call in calls.items()
     }
     return [calls[key] for key in in_running_order(reads, lambda key: f"the layer `{shortened(key[0])}`")]
-
-
-def _ref(value: Any) -> Ref:
-    layer, call, output = value
-    if not 0 <= output < limits.LAYERS:
-        raise ValueError(f"`{layer}` has no output {output}")
-    return Ref(str(layer), int(call), int(output))
-
-
-def _declared(shape: Any) -> Declared:
-    known = isinstance(shape, list) and all(size is None or type(size) is int for size in shape)
-    return tuple(shape) if known else ()
-
-
-def _decoded(value: Any, declared: dict[Ref, Declared] | None = None) -> Any:
-    """Without Keras's wrappers for what JSON lacks. Tuples and arrays become lists, and tensors `Ref`s."""
-    if isinstance(value, list):
-        return [_decoded(item, declared) for item in value]
-    if not isinstance(value, dict):
-        return value
-    match value.get("class_name"):
-        case "__tuple__":
-            return _decoded(value["config"]["value"] if "config" in value else value["items"], declared)
-        case "__numpy__" | "__tensor__":
-            return value["config"]["value"]
-        case "__slice__":
-            return slice(*(_decoded(value["config"][key], declared) for key in ("start", "stop", "step")))
-        case "__ellipsis__":
-            return ...
-        case "__keras_tensor__" if declared is not None:
-            ref = _ref(_decoded(value["config"]["keras_history"]))
-            declared[ref] = _declared(_decoded(value["config"].get("shape")))
-            return ref
-    return {key: _decoded(item, declared) for key, item in value.items()}

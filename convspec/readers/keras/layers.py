@@ -9,8 +9,8 @@ from convspec.graph import Tensor
 from convspec.readers.importing.idioms import by_number, with_channels_at
 from convspec.readers.importing.links import Link, link
 from convspec.readers.keras.activations import activated, option_for
-from convspec.readers.keras.config import leaves
-from convspec.readers.keras.use import Use, translates
+from convspec.readers.keras.use import Use, only_tensors, translates
+from convspec.readers.keras.values import leaves
 from convspec.readers.unsupported import Unsupported
 
 _CONVOLUTIONS = {
@@ -35,15 +35,15 @@ def _conv(use: Use) -> Tensor:
     use.require_rank(use.x, rank + 2)
     type = _CONVOLUTIONS[use.operator.replace(str(rank), "{n}")].format(n=rank)
     # A softmax is over the last axis, which in the other layout would be another one.
-    fused = (use.channel_axis == -1) == use.dialect.channels_last
+    fused = use.in_models_layout
     options = {
         "filters": None if type.startswith("depthwise") else config["filters"],
         "kernel": config["kernel_size"],
-        "stride": config.get("strides"),
-        "padding": config.get("padding"),
-        "dilation": config.get("dilation_rate"),
-        "groups": config.get("groups"),
-        "multiplier": config.get("depth_multiplier"),
+        "stride": use.setting("strides"),
+        "padding": use.setting("padding"),
+        "dilation": use.setting("dilation_rate"),
+        "groups": use.setting("groups"),
+        "multiplier": use.setting("depth_multiplier"),
         "output_padding": config.get("output_padding"),
         "bias": None if _bias(use) else False,
         "activation": option_for(use) if fused else None,
@@ -76,7 +76,7 @@ def _embedding(use: Use) -> Tensor:
 def _pool(use: Use) -> Tensor:
     config = use.config
     rank = len(use.x_shape) - 2 if use.operator.startswith("ops.") else use.rank
-    options = {"kernel": config["pool_size"], "stride": config.get("strides"), "padding": config.get("padding")}
+    options = {"kernel": config["pool_size"], "stride": config.get("strides"), "padding": use.setting("padding")}
     return use.add(use.x, *use.laid_out(rank, Link(f"{_pooling(use)}_pool{rank}d", options)))
 
 
@@ -100,19 +100,10 @@ def _border(use: Use) -> Tensor:
     return use.add(use.x, *use.laid_out(use.rank, Link(type, {name: amounts})))
 
 
-@translates("UpSampling{n}D")
-def _upsampling(use: Use) -> Tensor:
-    scale, mode = use.config.get("size", 2), use.config.get("interpolation", "nearest")
-    links = use.laid_out(use.rank, link("upsample", scale=scale, mode="bilinear" if mode == "bilinear" else None))
-    if mode not in ("nearest", "bilinear"):
-        use.refuse_values(f"with `interpolation` {mode}", use.x, *links)
-    return use.add(use.x, *links)
-
-
 @translates("Flatten")
 def _flatten(use: Use) -> Tensor:
     rank = len(use.x_shape)
-    if rank < 3 or (use.channel_axis == -1) == use.dialect.channels_last:
+    if rank < 3 or use.in_models_layout:
         return use.add(use.x, link("flatten"))
     channels_last = [link("permute", axes=[0, *range(2, rank), 1])] if use.channel_axis == 1 else []
     return use.add(use.x, *channels_last, link("reshape", shape=[None, -1]))
@@ -120,25 +111,23 @@ def _flatten(use: Use) -> Tensor:
 
 @translates("Reshape")
 def _reshape(use: Use) -> Tensor:
-    return use.add(use.x, link("reshape", shape=[None, *use.config["target_shape"]]))
+    return use.add(use.x, link("reshape", shape=[None, *use.integers("target_shape", -1)]))
 
 
 @translates("Permute")
 def _permute(use: Use) -> Tensor:
-    return use.add(use.x, link("permute", axes=[0, *use.config["dims"]]))
+    return use.add(use.x, link("permute", axes=[0, *use.integers("dims", 1)]))
 
 
 @translates("RepeatVector")
 def _repeat_vector(use: Use) -> Tensor:
     use.require_rank(use.x, 2)
-    return use.add(use.x, link("unsqueeze", axes=[1]), link("expand", shape=[use.config["n"], 1]))
+    return use.add(use.x, link("unsqueeze", axes=[1]), link("expand", shape=[*use.integers("n", 1), 1]))
 
 
 @translates("Add", "Subtract", "Multiply", "Maximum", "Minimum", "Average", "Concatenate")
 def _merge(use: Use) -> Tensor:
-    x, *others = leaves(use.argument(0, "inputs"))
-    if not all(isinstance(each, Tensor) for each in (x, *others)):
-        raise Unsupported("of a constant")
+    x, *others = only_tensors(use.argument(0, "inputs"))
     if use.operator == "Concatenate":
         return use.add(x, link("concat", *others, axis=use.config.get("axis", -1)))
     if not others:
@@ -150,7 +139,7 @@ def _merge(use: Use) -> Tensor:
 
 @translates("Dropout", "SpatialDropout{n}D")
 def _dropout(use: Use) -> Tensor:
-    use.at_inference()
+    use.refuse_training()
     return use.add(use.x, link("dropout", rate=use.config.get("rate")))
 
 
@@ -173,7 +162,7 @@ def _per_channel(use: Use, norm: Link) -> Tensor:
 
 @translates("BatchNormalization")
 def _batch_norm(use: Use) -> Tensor:
-    use.at_inference()
+    use.refuse_training()
     norm = _norm(use, "batch_norm", "running_mean", "running_var")
     if use.config.get("renorm"):  # three more statistics for each channel, which only training reads
         norm = norm._replace(extra_params=3 * fixed(use.x_shape[use.config.get("axis", -1)]))
@@ -182,7 +171,7 @@ def _batch_norm(use: Use) -> Tensor:
 
 @translates("GroupNormalization")
 def _group_norm(use: Use) -> Tensor:
-    groups = use.config.get("groups")
+    groups = use.setting("groups")
     groups = use.x_shape[use.config.get("axis", -1)] if groups == -1 else groups
     return _per_channel(use, _norm(use, "group_norm", groups=groups))
 
@@ -200,9 +189,8 @@ def _layer_norm(use: Use) -> Tensor:
 @translates("LayerScale")
 def _layer_scale(use: Use) -> Tensor:
     """From keras.applications: ConvNeXt's learned factor for each channel."""
-    return use.add(
-        use.x, use.learned("arithmetic", {"op": "multiply", "shape": [use.config["projection_dim"]]}, "weight")
-    )
+    options = {"op": "multiply", "shape": [use.config["projection_dim"]]}
+    return use.add(use.x, use.learned("arithmetic", options, "weight"))
 
 
 @translates("CustomScaleLayer")

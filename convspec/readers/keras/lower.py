@@ -7,7 +7,7 @@ from typing import Any
 
 from convspec.builder import Builder
 from convspec.diagnostics import Span
-from convspec.dims import Shape
+from convspec.dims import Shape, Size
 from convspec.graph import Origin, Tensor
 from convspec.readers.importing.faults import INVALID
 from convspec.readers.importing.inputs import Input
@@ -15,8 +15,9 @@ from convspec.readers.importing.names import identifier
 from convspec.readers.importing.step import Importer
 from convspec.readers.keras import activations, layers, operations, preprocessing  # noqa: F401
 from convspec.readers.keras.archive import Archive
-from convspec.readers.keras.config import Call, Declared, Model, Ref, leaves
+from convspec.readers.keras.config import Call, Model
 from convspec.readers.keras.use import TRANSLATIONS, Use
+from convspec.readers.keras.values import Declared, Ref, declared_shape, leaves
 
 
 class Lowering(Importer):
@@ -38,7 +39,7 @@ class Lowering(Importer):
         results: dict[tuple[str, int], Sequence[Tensor]] = {
             (layer.name, 0): [tensor] for layer, tensor in zip(model.inputs, inputs, strict=True)
         }
-        counts = {ref[:2]: ref.output + 1 for ref in sorted(model.declared)}
+        output_counts = {ref[:2]: ref.output + 1 for ref in sorted(model.declared)}
 
         def resolved(value: Any) -> Any:
             if isinstance(value, Ref):
@@ -63,12 +64,12 @@ class Lowering(Importer):
             if call.layer.model:
                 results[key] = self._nested(use, call.layer.model)
             else:
-                declared = [model.declared.get(Ref(*key, index), ()) for index in range(counts.get(key, 1))]
+                declared = [model.declared.get(Ref(*key, index), ()) for index in range(output_counts.get(key, 1))]
                 results[key] = self._translate(use, declared)
         return [resolved(ref) for ref in model.outputs.values()]
 
     def _translate(self, use: Use, declared: list[Declared]) -> Sequence[Tensor]:
-        if not declared[0] and use.operator == "Lambda" and isinstance(shape := use.config.get("output_shape"), list):
+        if not declared[0] and use.operator == "Lambda" and (shape := declared_shape(use.config.get("output_shape"))):
             declared = [(None, *shape)]
         shapes = [_known(shape, use) for shape in declared]
         return use.attempt(TRANSLATIONS.get(use.operator), shapes, params=None, node=use.layer.name)
@@ -82,13 +83,11 @@ class Lowering(Importer):
             message = f"the model takes {len(model.inputs)} inputs, but gets {len(inputs)}"
             return [self.builder.fail(INVALID, message, use.path, use.origin)]
         with self.builder.block(use.path, use.operator.lower(), inputs, use.origin) as block:
-            # Keras holds a nested model to its own input shape. Freeing the sizes lifts that, as for the outer model.
-            if self.as_declared:
+            # Keras holds a nested Functional model to its own input shape. Freeing the sizes lifts that too.
+            if self.as_declared and use.operator != "Sequential":
+                pairs = zip(inputs, model.inputs, strict=True)
                 inputs = [
-                    self.builder.expect(tensor, (None, *layer.input_shape()[1:]), use.path, use.origin)
-                    if layer.config and use.operator != "Sequential"
-                    else tensor
-                    for tensor, layer in zip(inputs, model.inputs, strict=True)
+                    self.builder.expect(x, (None, *layer.input_shape()[1:]), use.path, use.origin) for x, layer in pairs
                 ]
             block.outputs = tuple(self._walk(model, inputs, f"{use.path}.", use.kwargs["training"]))
         return block.outputs
@@ -100,7 +99,8 @@ def _key(call: Call) -> tuple[str, int]:
 
 def _known(declared: Declared, use: Use) -> Shape | None:
     """A declared shape, if all that it leaves open is the batch."""
-    source = use.tensors[0].shape if use.tensors else None
-    shape = [source[0] if source and size is None and axis == 0 else size for axis, size in enumerate(declared)]
+    shape: list[Size | None] = list(declared)
+    if shape and shape[0] is None and use.tensors and use.tensors[0].shape:
+        shape[0] = use.tensors[0].shape[0]
     known = tuple(size for size in shape if size is not None)
     return known if known and len(known) == len(shape) else None

@@ -8,8 +8,8 @@ from typing import Any
 from convspec.graph import Tensor
 from convspec.readers.importing.idioms import by_number, clipping, indexing, moving, padding, spelled_out, swapping
 from convspec.readers.importing.links import link
-from convspec.readers.keras.config import leaves
-from convspec.readers.keras.use import Use, translates, with_values
+from convspec.readers.keras.use import Use, only_tensors, translates, with_values
+from convspec.readers.keras.values import leaves
 from convspec.readers.unsupported import Unsupported
 
 _BINARY = {f"ops.{name}": name.lower() for name in ("Add", "Subtract", "Multiply", "Divide", "Power")}
@@ -27,12 +27,6 @@ _UNARY = {
 
 def _listed(value: Any) -> list[Any] | None:
     return None if value is None else list(leaves(value))
-
-
-def _tensors(value: Any) -> list[Tensor]:
-    if not all(isinstance(each, Tensor) for each in leaves(value)):
-        raise Unsupported("of a constant")
-    return list(leaves(value))
 
 
 @translates(*_BINARY)
@@ -90,7 +84,7 @@ def _reduce(use: Use) -> Tensor:
 
 @translates("ops.Matmul")
 def _matmul(use: Use) -> Tensor:
-    a, b = _tensors([use.argument(0, "x1"), use.argument(1, "x2")])
+    a, b = only_tensors([use.argument(0, "x1"), use.argument(1, "x2")])
     if min(len(use.shape(a)), len(use.shape(b))) < 2:
         raise Unsupported("of a vector")
     return use.add(a, link("matmul", b))
@@ -98,7 +92,7 @@ def _matmul(use: Use) -> Tensor:
 
 @translates("ops.Concatenate", "ops.Stack")
 def _join(use: Use) -> Tensor:
-    tensors, axis = _tensors(use.argument(0, "xs" if "xs" in use.kwargs else "x")), use.config.get("axis", 0)
+    tensors, axis = only_tensors(use.argument(0, "xs" if "xs" in use.kwargs else "x")), use.config.get("axis", 0)
     if use.operator == "ops.Stack":
         tensors = [use.aside(x, link("unsqueeze", axes=[axis])) for x in tensors]
     return use.add(tensors[0], link("concat", *tensors[1:], axis=axis))
@@ -150,7 +144,9 @@ def _squeeze(use: Use) -> Tensor:
 @translates("ops.Pad")
 def _pad(use: Use) -> Tensor:
     mode, pairs = use.config.get("mode", "constant"), [(a, b) for a, b in use.config["pad_width"]]
-    pairs *= len(use.x_shape) if len(pairs) == 1 else 1
+    use.integers("pad_width", 0)
+    if len(pairs) == 1:
+        pairs *= len(use.x_shape)
     use.require_rank(use.x, len(pairs))
     if mode not in ("constant", "reflect"):
         raise Unsupported(f"with `mode` {mode}", tuple(n + a + b for n, (a, b) in zip(use.x_shape, pairs, strict=True)))

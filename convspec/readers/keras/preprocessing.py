@@ -1,9 +1,10 @@
-"""Keras's preprocessing and augmentation layers, as at inference time."""
+"""Keras's resizing, preprocessing and augmentation layers, as at inference time."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from convspec.dims import fixed
@@ -11,8 +12,8 @@ from convspec.graph import Tensor
 from convspec.layers import Array, np
 from convspec.readers.importing.links import Link, link
 from convspec.readers.importing.weights import Weight
-from convspec.readers.keras.config import leaves
-from convspec.readers.keras.use import Use, nested_shape, translates, with_values
+from convspec.readers.keras.use import Use, translates, with_values
+from convspec.readers.keras.values import leaves, nested_shape
 from convspec.readers.unsupported import Unsupported
 
 _EPSILON = 1e-7  # the least deviation that Keras divides by
@@ -25,7 +26,7 @@ _AUGMENTATIONS = (
 
 @translates("GaussianNoise", "GaussianDropout", "AlphaDropout", *(f"Random{name}" for name in _AUGMENTATIONS))
 def _only_in_training(use: Use) -> Tensor:
-    use.at_inference()
+    use.refuse_training()
     return use.add(use.x)
 
 
@@ -36,7 +37,8 @@ def _rescaling(use: Use) -> Tensor:
         shape = nested_shape(values)
         if shape and op == "multiply" and not use.dialect.channels_last:
             shape += (1,) * (3 - len(shape))
-        links += [] if values == neutral else [with_values(op, values, shape=shape)]
+        if values != neutral:
+            links.append(with_values(op, values, shape=shape))
     return use.add(use.x, *links)
 
 
@@ -64,25 +66,35 @@ def _normalization(use: Use) -> Tensor:
 
 
 def _adapted(use: Use, op: str, index: int, shape: tuple[int, ...], change: Callable[[Array], Array]) -> Link:
-    def load() -> Array:
-        assert variable is not None
+    """Arithmetic with what `change` makes of one of the layer's variables."""
+
+    def load(variable: Callable[[], Array]) -> Array:
         array = np.asarray(change(variable()))
         return array.reshape(shape) if array.size == math.prod(shape) else array
 
     variable = use.variable(index)
-    weights = {"weight": Weight(load if variable else None)}
+    weights = {"weight": Weight(partial(load, variable) if variable else None)}
     return Link("arithmetic", {"op": op, "shape": shape}, weights, source=(use.layer.store, index))
+
+
+@translates("UpSampling{n}D")
+def _upsampling(use: Use) -> Tensor:
+    return _resized(use, use.rank, "nearest", scale=use.config.get("size", 2))
 
 
 @translates("Resizing", "ops.Resize")
 def _resizing(use: Use) -> Tensor:
-    config = use.config
-    size, mode = config.get("size") or [config["height"], config["width"]], config.get("interpolation", "bilinear")
-    links = use.laid_out(2, link("upsample", size=size, mode="bilinear" if mode == "bilinear" else None))
-    forms = [f"`{name}`" for name in ("antialias", "crop_to_aspect_ratio", "pad_to_aspect_ratio") if config.get(name)]
-    forms += [] if mode in ("nearest", "bilinear") else [f"`interpolation` {mode}"]
-    if forms:
-        use.refuse_values(f"with {forms[0]}", use.x, *links)
+    return _resized(use, 2, "bilinear", size=use.config.get("size") or [use.config["height"], use.config["width"]])
+
+
+def _resized(use: Use, rank: int, usual_mode: str, **target: Any) -> Tensor:
+    mode = use.config.get("interpolation", usual_mode)
+    links = use.laid_out(rank, link("upsample", mode="bilinear" if mode == "bilinear" else None, **target))
+    for name in ("antialias", "crop_to_aspect_ratio", "pad_to_aspect_ratio"):
+        if use.config.get(name):
+            use.refuse_values(f"with `{name}`", use.x, *links)
+    if mode not in ("nearest", "bilinear"):
+        use.refuse_values(f"with `interpolation` {mode}", use.x, *links)
     return use.add(use.x, *links)
 
 

@@ -14,7 +14,8 @@ from convspec.readers.importing.idioms import by_number, by_stored, with_channel
 from convspec.readers.importing.links import Link
 from convspec.readers.importing.step import Step, Translations
 from convspec.readers.importing.weights import Weight
-from convspec.readers.keras.config import Layer, leaves
+from convspec.readers.keras.config import Layer
+from convspec.readers.keras.values import leaves, nested_shape
 from convspec.readers.unsupported import Unsupported
 
 if TYPE_CHECKING:
@@ -53,8 +54,32 @@ class Use(Step):
 
     @property
     def channel_axis(self) -> int:
-        given = self.config.get("data_format", "channels_last")  # an operation writes null for Keras's own setting
-        return -1 if given == "channels_last" or (given is None and self.dialect.channels_last) else 1
+        match self.config.get("data_format", "channels_last"):
+            case "channels_last":
+                return -1
+            case "channels_first":
+                return 1
+            case None:  # an operation writes this for Keras's own setting
+                return -1 if self.dialect.channels_last else 1
+        raise ValueError("`data_format` must be `channels_last` or `channels_first`")
+
+    @property
+    def in_models_layout(self) -> bool:
+        """Whether this layer's `data_format` is the model's."""
+        return (self.channel_axis == -1) == self.dialect.channels_last
+
+    def setting(self, name: str) -> Any:
+        """None if the config leaves it out. Keras does not take null for its default."""
+        if name in self.config and self.config[name] is None:
+            raise ValueError(f"`{name}` is null")
+        return self.config.get(name)
+
+    def integers(self, name: str, least: int) -> list[int]:
+        """For where a layer of convspec's would read a meaning into a value that Keras refuses."""
+        values = list(leaves(self.config[name]))
+        if not all(isinstance(value, int) and value >= least for value in values):
+            raise ValueError(f"`{name}` must hold integers from {least}")
+        return values
 
     def argument(self, index: int, name: str) -> Any:
         return self.args[index] if index < len(self.args) else self.kwargs.get(name)
@@ -64,7 +89,7 @@ class Use(Step):
         self.require_rank(self.x, rank + 2)
         return with_channels_at(self.channel_axis, rank + 2, self.dialect, *links)
 
-    def at_inference(self) -> None:
+    def refuse_training(self) -> None:
         if self.kwargs.get("training") is True:
             raise Unsupported("with `training=True`", self.x_shape)
 
@@ -81,6 +106,7 @@ class Use(Step):
                 self.require(equal(shape[axis], built), message, axis=axis, declared=built, actual=shape[axis])
 
     def variable(self, index: int) -> Callable[[], Array] | None:
+        """What reads one of this layer's variables; None if there is only a config."""
         archive = self.lowering.archive
         self.lowering.has_every_value &= archive is not None
         return partial(archive.variable, self.layer.store, index) if archive else None
@@ -94,8 +120,10 @@ class Use(Step):
         return Link(type, options, weights, source=self.layer.store)
 
 
-def nested_shape(values: Any) -> tuple[int, ...]:
-    return (len(values), *nested_shape(values[0])) if isinstance(values, list) else ()
+def only_tensors(value: Any) -> list[Tensor]:
+    if not all(isinstance(each, Tensor) for each in leaves(value)):
+        raise Unsupported("of a constant")
+    return list(leaves(value))
 
 
 def with_values(op: str, values: Any, *, shape: tuple[int, ...] = (), reverse: bool = False) -> Link:

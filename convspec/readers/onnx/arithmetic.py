@@ -1,20 +1,18 @@
-"""ONNX operators that work value by value, and reductions."""
+"""ONNX's arithmetic and reductions."""
 
 from __future__ import annotations
 
-import math
 from functools import partial, reduce
-from typing import Any
 
 import numpy as np
 
 from convspec.dims import fixed
 from convspec.graph import Tensor
-from convspec.readers.importing.idioms import by_number, by_stored, clipping, softmax_over
+from convspec.readers.importing.idioms import by_number, by_stored
 from convspec.readers.importing.links import Link, link
 from convspec.readers.onnx.call import Call, Value, translates
 from convspec.readers.onnx.constants import Constant
-from convspec.readers.onnx.sizes import folded, reduced, wholes
+from convspec.readers.onnx.folding import folded, reduced, wholes
 from convspec.readers.unsupported import Unsupported
 
 _BINARY = {
@@ -26,16 +24,6 @@ _BINARY = {
     "Max": "maximum",
     "Min": "minimum",
 }
-_PLAIN = {
-    "Relu": "relu",
-    "Sigmoid": "sigmoid",
-    "Tanh": "tanh",
-    "Softplus": "softplus",
-    "Softsign": "softsign",
-    "HardSwish": "hard_swish",
-    "Mish": "mish",
-}
-_LARGEST_FLOAT = 3.4e38  # what exporters write for "no bound"
 
 
 def with_constant(op: str, constant: Constant, rank: int, *, reverse: bool = False) -> Link:
@@ -53,8 +41,6 @@ def with_constant(op: str, constant: Constant, rank: int, *, reverse: bool = Fal
 def _elementwise(call: Call) -> Value:
     type = call.operator if call.operator in _BINARY else "Add"
     op, values = _BINARY[type], call.every_value()
-    if call.operator not in ("Max", "Min", "Sum", "Mean") and len(values) != 2:
-        raise ValueError(f"it takes 2 inputs, but gets {len(values)}")
     if call.attributes.get("broadcast") and "axis" in call.attributes:  # before operator set 7
         values[1] = _aligned(call, values[1], call.attributes["axis"])
     constants = [value for value in values if isinstance(value, Constant)]
@@ -67,7 +53,9 @@ def _elementwise(call: Call) -> Value:
     rank = max(len(call.shape(tensor)) for tensor in (x, *others))
     links = [link(op, *others)] if others else []
     links += (with_constant(op, constant, rank, reverse=constant is values[0]) for constant in constants)
-    return call.add(x, *links, *([by_number("divide", len(values))] if call.operator == "Mean" else []))
+    if call.operator == "Mean":
+        links.append(by_number("divide", len(values)))
+    return call.add(x, *links)
 
 
 def _aligned(call: Call, value: Value, axis: int) -> Value:
@@ -80,12 +68,9 @@ def _aligned(call: Call, value: Value, axis: int) -> Value:
 
 @translates("Neg")
 def _negative(call: Call) -> Value:
-    x = call.value()
-    return (
-        folded("Mul", x, Constant.of(np.int8(-1)))
-        if isinstance(x, Constant)
-        else call.add(x, by_number("multiply", -1))
-    )
+    if isinstance(x := call.value(), Constant):
+        return folded("Mul", x, Constant.of(np.int8(-1)))
+    return call.add(x, by_number("multiply", -1))
 
 
 @translates("Reciprocal")
@@ -110,92 +95,22 @@ def _identity(call: Call) -> Value:
     return x.mapped(lambda array: array) if isinstance(x, Constant) else call.add(x)
 
 
-@translates("Dropout")
-def _dropout(call: Call) -> Value:
-    if call.number(2, "training_mode"):
-        raise Unsupported("in training mode", call.x_shape)
-    return call.add(call.x, link("dropout", rate=call.number(1, "ratio")))
-
-
-@translates(*_PLAIN)
-def _activation(call: Call) -> Value:
-    return call.add(call.x, link(_PLAIN[call.operator]))
-
-
-@translates("LeakyRelu")
-def _leaky_relu(call: Call) -> Value:
-    return call.add(call.x, link("leaky_relu", slope=call.attributes.get("alpha")))
-
-
-@translates("Elu")
-def _elu(call: Call) -> Value:
-    return call.add(call.x, link("elu", alpha=call.attributes.get("alpha")))
-
-
-@translates("Selu")
-def _selu(call: Call) -> Value:
-    usual = {"alpha": 1.6732632, "gamma": 1.050701}
-    alpha, gamma = (call.attributes.get(name, value) for name, value in usual.items())
-    if all(math.isclose(a, b, rel_tol=1e-6) for a, b in zip((alpha, gamma), usual.values(), strict=True)):
-        return call.add(call.x, link("selu"))
-    return call.add(call.x, link("elu", alpha=alpha), by_number("multiply", gamma))
-
-
-@translates("Gelu")
-def _gelu(call: Call) -> Value:
-    return call.add(call.x, link("gelu", approximate=call.attributes.get("approximate")))
-
-
-@translates("Swish")
-def _swish(call: Call) -> Value:
-    if (alpha := call.attributes.get("alpha", 1)) == 1:
-        return call.add(call.x, link("silu"))
-    return call.add(call.x, by_number("multiply", alpha), link("sigmoid"), link("multiply", call.x))
-
-
-@translates("HardSigmoid")
-def _hard_sigmoid(call: Call) -> Value:
-    alpha, beta = call.attributes.get("alpha", 0.2), call.attributes.get("beta", 0.5)
-    if beta == 0.5:
-        return call.add(call.x, link("hard_sigmoid", slope=alpha))
-    return call.add(call.x, by_number("multiply", alpha), by_number("add", beta), clipping(0, 1))
-
-
-@translates("Clip")
-def _clip(call: Call) -> Value:
-    def bound(index: int, name: str) -> Any:
-        number = call.number(index, name)
-        return None if isinstance(number, float) and abs(number) > _LARGEST_FLOAT else number
-
-    x, low, high = call.value(), bound(1, "min"), bound(2, "max")
-    if isinstance(x, Tensor):
-        return call.add(x, clipping(low, high))
-    for type, number in (("Max", low), ("Min", high)):
-        x = x if number is None else folded(type, x, Constant.of(number))
-    return x
-
-
-@translates("Softmax", "LogSoftmax")
-def _softmax(call: Call) -> Value:
-    type = "softmax" if call.operator == "Softmax" else "log_softmax"
-    if call.opset >= 13:
-        return call.add(call.x, link(type, axis=call.attributes.get("axis")))
-    first = call.axis(call.attributes.get("axis", 1), len(call.x_shape))
-    return call.add(call.x, *softmax_over(type, first, call.x_shape))
-
-
 @translates("ReduceMean", "ReduceSum", "ReduceMax", "ReduceMin", "ReduceProd", "ReduceL2", "ReduceSumSquare")
 def _reduce(call: Call) -> Value:
     x, op, rank = call.value(), call.operator.removeprefix("Reduce").lower(), len(call.x_shape)
-    axes = call.axes(1, rank) or ([] if call.attributes.get("noop_with_empty_axes") else list(range(rank)))
-    keepdims, squares = bool(call.attributes.get("keepdims", 1)), op in ("l2", "sumsquare")
+    axes = call.axes(1, rank) or []
+    if not axes and not call.attributes.get("noop_with_empty_axes"):
+        axes = list(range(rank))
+    keepdims, squares = call.attributes.get("keepdims", 1) == 1, op in ("l2", "sumsquare")
     if isinstance(x, Constant) and not squares:
         return reduced(op, x, tuple(axes), keepdims)
     if op == "prod":
         raise Unsupported
-    links = [link("reduce", op="sum" if squares else op, axes=axes, keepdims=keepdims or None)] if axes else []
+    links = [by_number("power", 2)] if squares else []
     if op == "mean" and rank > 2 and sorted(axes) == list(range(2, rank)):
-        links = [link("global_avg_pool", keepdims=keepdims or None)]
-    if squares:
-        links = [by_number("power", 2), *links, *([link("math", op="sqrt")] if op == "l2" else [])]
+        links.append(link("global_avg_pool", keepdims=keepdims or None))
+    elif axes:
+        links.append(link("reduce", op="sum" if squares else op, axes=axes, keepdims=keepdims or None))
+    if op == "l2":
+        links.append(link("math", op="sqrt"))
     return call.add(call.x, *links)

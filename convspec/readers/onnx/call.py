@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from convspec.dims import Shape, fixed
+from convspec.dims import Shape, Size, all_of, any_of, equal, fixed, shape_text
 from convspec.graph import Origin, Tensor
 from convspec.readers.importing.links import Link
 from convspec.readers.importing.step import Step, Translations
@@ -40,7 +41,7 @@ class Call(Step):
         return value
 
     def every_value(self) -> list[Value]:
-        return [self.value(index) for index in range(len(self.values) or 1)]
+        return [self.value(index) for index in range(len(self.values))]
 
     def shape_of(self, value: Value) -> Shape:
         return self.shape(value) if isinstance(value, Tensor) else value.shape
@@ -58,6 +59,9 @@ class Call(Step):
         """`value` as a layer's input, which for a constant takes a layer that gives it."""
         return value if isinstance(value, Tensor) else self.lowering.tensor_of(value, self)
 
+    def optional_constant(self, index: int, what: str) -> Constant | None:
+        return None if self.optional(index) is None else self.constant(index, what)
+
     def constant(self, index: int, what: str) -> Constant:
         if isinstance(value := self.value(index), Tensor):
             raise Unsupported(f"with `{what}` computed at run time")
@@ -68,19 +72,40 @@ class Call(Step):
         if name in self.attributes:
             value = self.attributes[name]
             return value if isinstance(value, list) else [value]
-        return None if self.optional(index) is None else self.constant(index, name).items()
+        if self.optional(index) is None:
+            return None
+        constant = self.constant(index, name)
+        if len(constant.shape) > 1:
+            raise ValueError(f"`{name}` must be a number or a list, but has the shape {shape_text(constant.shape)}")
+        return constant.items()
 
     def needed(self, index: int, name: str) -> list[Any]:
+        """`sizes`, for a list that cannot be left out."""
         if (found := self.sizes(index, name)) is None:
             raise KeyError(name)
         return found
 
     def axes(self, index: int, rank: int) -> list[int] | None:
         axes = self.sizes(index, "axes")
-        return [self.axis(fixed(axis), rank) for axis in axes] if axes else None
+        return self.distinct_axes(axes, rank) if axes else None
+
+    def distinct_axes(self, axes: Iterable[Size], rank: int) -> list[int]:
+        found = [self.axis(fixed(axis), rank) for axis in axes]
+        self.require(len(set(found)) == len(found), "`axes` names an axis twice")
+        return found
 
     def number(self, index: int, name: str) -> Any:
-        return (self.sizes(index, name) or [None])[0]
+        """`sizes`, for one number."""
+        first, *others = self.sizes(index, name) or [None]
+        if others:
+            raise ValueError(f"`{name}` must be one number")
+        return first
+
+    def require_within(self, name: str, shape: Shape, target: Shape) -> None:
+        """Require that an operand broadcasts to `target`, without making that any larger."""
+        pairs = zip(reversed(shape), reversed(target), strict=False)
+        fits = len(shape) <= len(target) and all_of(any_of([equal(a, b), equal(a, 1)]) for a, b in pairs)
+        self.require(fits, f"its `{name}` is {{shape}}, which does not fit {{target}}", shape=shape, target=target)
 
     def choice(self, name: str, default: str, known: dict[str, Any]) -> Any:
         """What an attribute's word stands for."""

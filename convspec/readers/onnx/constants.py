@@ -33,6 +33,8 @@ class Constant:
         self.size = math.prod(shape)
         self.learned = learned
         """Whether it comes from the model's initializers, and so counts as parameters."""
+        self.largest = shape
+        """The largest shape on the way to its array."""
         self._make = make
 
     @classmethod
@@ -54,11 +56,13 @@ class Constant:
 
         learned = any(source.learned for source in sources)
         if any(source.is_symbolic for source in sources):  # formulas are worked out at once, to be told from numbers
-            check_short(shape, *(source.shape for source in sources))
+            check_short(shape, *(source.largest for source in sources))
             return cls.of(make(), learned=learned)
         if math.prod(shape) <= EAGER_VALUES and all(source.is_loaded for source in sources):
             return cls.of(make(), learned=learned)
-        return cls(shape, make if all(source.has_values for source in sources) else None, learned=learned)
+        constant = cls(shape, make if all(source.has_values for source in sources) else None, learned=learned)
+        constant.largest = max([shape, *(source.largest for source in sources)], key=math.prod)
+        return constant
 
     @classmethod
     def rearranged(cls, function: Callable[..., Any], *sources: Constant) -> Constant:
@@ -99,7 +103,7 @@ class Constant:
 
     def items(self) -> list[Any]:
         """The values of a list of sizes, axes or the like."""
-        check_short(self.shape)
+        check_short(self.largest)
         return [written(item) for item in self.array.flat]
 
     def weight(self) -> Weight:
@@ -114,6 +118,7 @@ class Constant:
 
 
 def check_short(*shapes: tuple[int, ...]) -> None:
+    """Sizes and axes are worked out while checking, so nothing large may go into them."""
     if math.prod(longest := max(shapes, key=math.prod)) > limits.ONNX_LIST:
         raise Unsupported(f"with a tensor of shape {shape_text(longest)} among sizes or axes")
 

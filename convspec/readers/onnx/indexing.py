@@ -12,7 +12,7 @@ from convspec.graph import Tensor
 from convspec.readers.importing.idioms import pieces, slicing
 from convspec.readers.importing.links import link
 from convspec.readers.onnx.call import Call, Value, translates
-from convspec.readers.onnx.constants import Constant
+from convspec.readers.onnx.constants import EAGER_VALUES, Constant
 from convspec.readers.unsupported import Unsupported
 
 _FAR = 10**9  # exporters write this, or the largest integer, for "to the end"
@@ -48,7 +48,9 @@ def _split(call: Call) -> Any:
     x, count = call.value(), len(call.node.outputs)
     axis = call.axis(call.attributes.get("axis", 0), len(call.x_shape))
     length, sizes = call.x_shape[axis], call.sizes(1, "split")
-    if not sizes and "num_outputs" in call.attributes and length % count != 0:  # the last piece may be shorter
+    if call.opset >= 18 and call.attributes.get("num_outputs") != (None if sizes else count):
+        raise ValueError(f"it needs either `split`, or a `num_outputs` of {count}")
+    if not sizes and call.opset >= 18 and length % count != 0:  # the last piece may be shorter
         sizes = pieces(length, ceil_div(length, count), count)
     if sizes and len(sizes) != count:
         raise ValueError(f"`split` has {len(sizes)} entries for {count} outputs")
@@ -70,11 +72,19 @@ def _gather(call: Call) -> Value:
         return call.add(indices, call.learned("embedding", options, weight=x))
     shape = (*call.x_shape[:axis], *indices.shape, *call.x_shape[axis + 1 :])
     if isinstance(x, Constant):
+        if indices.is_loaded and 0 < indices.size <= EAGER_VALUES:
+            call.require_position(_furthest(indices.items()), axis, x.shape)
         return Constant.derived(tuple(map(fixed, shape)), lambda a, i: np.take(a, i.astype(int), axis), x, indices)
     if len(indices.shape) > 1 or not indices.size or (cut := _as_slice(indices.items())) is None:
         raise Unsupported("with `indices` that are not evenly spaced", shape)
-    call.require_position(max(indices.items(), key=lambda index: abs(index + 0.5)), axis, call.x_shape)
-    return call.add(x, slicing(axis, cut), *([] if indices.shape else [link("squeeze", axes=[axis])]))
+    call.require_position(_furthest(indices.items()), axis, call.x_shape)
+    dropping = [] if indices.shape else [link("squeeze", axes=[axis])]
+    return call.add(x, slicing(axis, cut), *dropping)
+
+
+def _furthest(indices: list[Size]) -> int:
+    """The one that needs the longest axis."""
+    return max(map(fixed, indices), key=lambda index: index + 1 if index >= 0 else -index)
 
 
 def _as_slice(indices: list[int]) -> slice | None:

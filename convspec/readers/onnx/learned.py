@@ -44,43 +44,53 @@ def _gemm(call: Call) -> Value:
         call.require_rank(b, 2)
         links += _product(call, call.aside(b, swapping(2, 0, 1)) if call.attributes.get("transB") else b)
         links += [] if alpha == 1 else [by_number("multiply", alpha)]
+    if c is None:
+        return call.add(call.x, *links)
+    y = call.aside(call.x, *links)
+    call.require_within("C", call.shape_of(c), call.shape(y))
     if isinstance(c, Constant):
-        links.append(with_constant("add", _times(c, beta), min(rank, 2)))
-    elif c is not None:
-        links.append(link("add", c if beta == 1 else call.aside(c, by_number("multiply", beta))))
-    return call.add(call.x, *links)
+        return call.add(y, with_constant("add", _times(c, beta), min(rank, 2)))
+    return call.add(y, link("add", c if beta == 1 else call.aside(c, by_number("multiply", beta))))
 
 
 @translates("MatMul")
 def _matmul(call: Call) -> Value:
     b = call.value(1)
-    if isinstance(b, Constant) and len(b.shape) == 2:
-        added = _added_bias(call, b.shape[1])
-        y = call.add(call.x, _dense(call, b, added[1] if added else None))
-        if added:
-            call.lowering.values[added[0]] = y
+    if not isinstance(b, Constant) or len(b.shape) != 2:
+        return call.add(call.x, *_product(call, call.tensor(b)))
+    if added := _added_bias(call, b.shape[1]):
+        total, bias = added
+        y = call.lowering.merged[total] = call.add(call.x, _dense(call, b, bias))
         return y
-    return call.add(call.x, *_product(call, call.tensor(b)))
+    return call.add(call.x, _dense(call, b, None))
 
 
 def _product(call: Call, b: Tensor) -> list[Link]:
-    row, column = len(call.x_shape) == 1, len(call.shape(b)) == 1  # a vector is a matrix for the time being
-    right = call.aside(b, *[link("unsqueeze", axes=[-1])] * column)
-    added_axes = [-2] * row + [-1] * column
+    """A vector is a matrix for the time being: a row on the left, and a column on the right."""
+    before, added_axes = [], []
+    if len(call.x_shape) == 1:
+        before.append(link("unsqueeze", axes=[0]))
+        added_axes.append(-2)
+    if len(call.shape(b)) == 1:
+        b = call.aside(b, link("unsqueeze", axes=[-1]))
+        added_axes.append(-1)
     after = [link("squeeze", axes=added_axes)] if added_axes else []
-    return [*[link("unsqueeze", axes=[0])] * row, link("matmul", right), *after]
+    return [*before, link("matmul", b), *after]
 
 
 def _added_bias(call: Call, units: int) -> tuple[str, Constant] | None:
     """If the product goes only to an `Add` of a bias: the name of that sum, and the bias."""
     model, product = call.lowering.model, call.node.outputs[0]
     readers = model.readers.get(product, ())
-    if product in model.body.outputs or [(each.type, len(each.inputs)) for each in readers] != [("Add", 2)]:
+    if product in model.body.outputs or [each.type for each in readers] != ["Add"]:
         return None
     (add,) = readers
+    if add.flaw or add.attributes:
+        return None
     bias = call.lowering.values.get(add.inputs[1 - add.inputs.index(product)])
-    fits = isinstance(bias, Constant) and bias.shape == (units,) and not bias.is_symbolic and not add.attributes
-    return (add.outputs[0], bias) if fits and isinstance(bias, Constant) else None
+    if isinstance(bias, Constant) and bias.shape == (units,) and not bias.is_symbolic:
+        return add.outputs[0], bias
+    return None
 
 
 @translates("BatchNormalization")
@@ -111,12 +121,16 @@ def _grouped_norm(call: Call) -> Value:
 def _layer_norm(call: Call) -> Value:
     rank = len(call.x_shape)
     count = rank - call.axis(call.attributes.get("axis", -1), rank)
-    scale, bias = call.constant(1, "Scale"), call.constant(2, "B") if call.optional(2) else None
+    scale, bias = call.constant(1, "Scale"), call.optional_constant(2, "B")
     options = {"eps": call.attributes.get("epsilon"), "axes": list(range(-count, 0)) if count > 1 else None}
     if all(len(each.shape) == count and 1 not in each.shape for each in (scale, bias or scale)):
         options["center"] = None if bias else False
         return call.add(call.x, call.learned("layer_norm", options, weight=scale, bias=bias))
-    after = [with_constant(op, each, rank) for op, each in (("multiply", scale), ("add", bias)) if each]
+    call.require_within("Scale", scale.shape, call.x_shape)
+    after = [with_constant("multiply", scale, rank)]
+    if bias:
+        call.require_within("B", bias.shape, call.x_shape)
+        after.append(with_constant("add", bias, rank))
     return call.add(call.x, link("layer_norm", affine=False, **options), *after)
 
 

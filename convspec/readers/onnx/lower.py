@@ -2,24 +2,24 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Sequence
 from typing import Any
 
-from convspec import limits
 from convspec.builder import Builder
 from convspec.diagnostics import Diagnostic
 from convspec.dims import NotFixed, Shape, names_in, shape_text
 from convspec.graph import Tensor
 from convspec.readers.importing.inputs import free_sizes
-from convspec.readers.importing.links import Link
+from convspec.readers.importing.links import Link, link
 from convspec.readers.importing.names import identifier
 from convspec.readers.importing.step import Importer
 from convspec.readers.importing.weights import StoredWeights
-from convspec.readers.onnx import arithmetic, indexing, learned, rearranging, sizes, spatial  # noqa: F401
+from convspec.readers.onnx import activations, arithmetic, indexing, learned, rearranging, sizes, spatial  # noqa: F401
 from convspec.readers.onnx.call import TRANSLATIONS, Call, Value, translates
 from convspec.readers.onnx.constants import Constant
+from convspec.readers.onnx.definitions import NEWEST_OPSET
+from convspec.readers.onnx.folding import wholes
 from convspec.readers.onnx.model import Body, Model, Operator
+from convspec.readers.onnx.names import layer_names
 from convspec.readers.unsupported import Unsupported
 
 
@@ -28,6 +28,8 @@ class Lowering(Importer):
         super().__init__(builder, model.inputs)
         self.model = model
         self.values: dict[str, Value] = dict(builder.graph.inputs)
+        self.merged: dict[str, Tensor] = {}
+        """The outputs of nodes that have become a part of an earlier node's layer."""
         self._free = free_sizes(model.inputs)
         self._given: dict[Constant, Tensor] = {}
 
@@ -42,20 +44,24 @@ class Lowering(Importer):
 
     def walk(self, body: Body) -> list[Value]:
         self.values |= body.constants
-        paths = [self.names.claim(name) for name in _layer_names(body.operators)]
+        read = {*body.readers, *body.outputs}
+        paths = [self.names.claim(name) for name in layer_names(body.operators)]
         for operator, path in zip(body.operators, paths, strict=True):
-            if not self.values.keys() >= set(operator.outputs) or body is not self.model.body:  # else merged
-                self._translate(operator, path)
+            if operator.outputs and operator.outputs[0] in self.merged:
+                self.values[operator.outputs[0]] = self.merged[operator.outputs[0]]
+            else:
+                self._translate(operator, path, read)
         return [self.values[name] for name in body.outputs]
 
-    def _translate(self, operator: Operator, path: str) -> None:
+    def _translate(self, operator: Operator, path: str, read: set[str]) -> None:
         call = Call(self, operator, path)
         # An output that nothing reads, such as a dropout's mask, needs no layer.
-        last = max((index for index, name in enumerate(operator.outputs) if self.is_read(name)), default=0)
+        last = max((index for index, name in enumerate(operator.outputs) if name in read), default=0)
         wanted = operator.outputs[: last + 1]
-
         translate = TRANSLATIONS.get(operator.type)
-        if translate and last and operator.type not in ("Split", "If"):
+        if translate and operator.flaw:
+            translate = _refuse_flaw
+        elif translate and last and operator.type not in ("Split", "If"):
             translate = _refuse_further_outputs
         stored = (value for value in call.values if isinstance(value, Constant) and value.learned)
         params = sum(constant.size for constant in stored if len(constant.shape) > 1 or not constant.is_loaded)
@@ -64,12 +70,9 @@ class Lowering(Importer):
         for index, name in enumerate(operator.outputs):
             self.values[name] = results[index] if index < len(results) else Tensor(path, None)
 
-    def is_read(self, name: str) -> bool:
-        return name in self.model.readers or name in self.model.body.outputs
-
     def tensor_of(self, constant: Constant, call: Call) -> Tensor:
         if constant not in self._given:
-            self._given[constant] = call.aside(self._anchor(call), _giving(constant))
+            self._given[constant] = call.aside(self._anchor(call), *_giving(constant))
         return self._given[constant]
 
     def _anchor(self, call: Call) -> Tensor:
@@ -78,7 +81,7 @@ class Lowering(Importer):
 
     def _constant_output(self, name: str) -> Tensor:
         call = Call(self, Operator("Constant", name, (name,), (), {}, ()), self.names.claim(identifier(name)))
-        found: Tensor = call.attempt(lambda _: call.add(self._anchor(call), _giving(call.constant(0, name))))[0]
+        found: Tensor = call.attempt(lambda _: call.add(self._anchor(call), *_giving(call.constant(0, name))))[0]
         return found
 
     def _declared(self, name: str) -> Shape | None:
@@ -100,36 +103,29 @@ class Lowering(Importer):
             self.builder.note(Diagnostic("stale-shape", message, None, "warning", layer))
 
 
+def _refuse_flaw(call: Call) -> Value:
+    if call.opset > NEWEST_OPSET:  # the operator may have changed since
+        raise Unsupported(f"as operator set {call.opset} has it")
+    raise ValueError(call.node.flaw)
+
+
 def _refuse_further_outputs(call: Call) -> Value:
     raise Unsupported("with more than one output")
 
 
-def _giving(constant: Constant) -> Link:
+def _giving(constant: Constant) -> list[Link]:
     if constant.is_symbolic:
-        raise NotFixed(next(size for size in sizes.wholes(constant) if not isinstance(size, int | float)))
-    constant = constant.reshaped(*constant.shape or [1])
-    options = {"shape": constant.shape, "learned": None if constant.learned else False}
-    return Link("constant", options, {"weight": constant.weight()})
+        raise NotFixed(next(size for size in wholes(constant) if not isinstance(size, int | float)))
+    stored = constant.reshaped(*constant.shape or [1])
+    options = {"shape": stored.shape, "learned": None if stored.learned else False}
+    giving = Link("constant", options, {"weight": stored.weight()})
+    return [giving] if constant.shape else [giving, link("squeeze")]
 
 
 @translates("If")
 def _branch(call: Call) -> Any:
     """Exporters write one where the rank depends on a size."""
-    condition = call.constant(0, "cond").items()[0]
-    return call.lowering.walk(call.attributes["then_branch" if condition else "else_branch"])
-
-
-def _layer_names(operators: Sequence[Operator]) -> list[str]:
-    """The nodes' own names. PyTorch's `/layer1/layer1.0/conv1/Conv` becomes its module's, `layer1_0_conv1`."""
-    paths = (operator.name.split("/")[: limits.NESTING] for operator in operators if operator.type != "Constant")
-    scopes = Counter("/".join(path[:depth]) for path in paths for depth in range(len(path)))  # the nodes inside each
-    names = []
-    for index, operator in enumerate(operators):
-        name = operator.name or next(iter(operator.outputs), "")
-        if name.startswith("/"):
-            scope, _, last = name.rpartition("/")
-            parts = [*scope.split("/"), *([] if scope and scopes[scope] == 1 and last == operator.type else [last])]
-            after = [*parts[1:], ""]
-            name = "/".join(part for part, inner in zip(parts, after, strict=True) if not inner.startswith(f"{part}."))
-        names.append(identifier(name if any(map(str.isalpha, name)) else f"{operator.type.lower()}_{index}"))
-    return names
+    branch = call.attributes["then_branch" if call.constant(0, "cond").items()[0] else "else_branch"]
+    if len(branch.outputs) != len(call.node.outputs):
+        raise ValueError("it has another number of outputs than its branch")
+    return call.lowering.walk(branch)

@@ -11,7 +11,7 @@ from convspec.dialects import ONNX
 from convspec.network import Network
 from convspec.readers.importing.inputs import free_sizes
 from convspec.readers.onnx.lower import Lowering
-from convspec.readers.onnx.model import load
+from convspec.readers.onnx.parsing import load
 
 
 class OnnxNetwork(Network):

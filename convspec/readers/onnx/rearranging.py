@@ -17,12 +17,14 @@ from convspec.readers.unsupported import Unsupported
 @translates("Reshape")
 def _reshape(call: Call) -> Value:
     x, shape, target = call.value(), call.x_shape, call.needed(1, "shape")
+    if call.optional(1) is not None and not call.shape_of(call.value(1)):
+        raise ValueError("`shape` must be a list")
     if call.attributes.get("allowzero") and 0 in target:
         raise Unsupported("to a shape with a size of 0")
     if isinstance(x, Constant) and all(isinstance(size, int) for size in target):
         return x.reshaped(*(x.shape[axis] if size == 0 else size for axis, size in enumerate(target)))
     if not target:
-        return call.add(call.x, link("squeeze", axes=list(range(len(shape)))))
+        return call.add(call.x, link("squeeze", axes=list(range(len(shape))) or None))
     kept = {axis for axis, size in enumerate(shape) if not isinstance(size, int) and target[axis : axis + 1] == [size]}
     return call.add(call.x, _reshaping([None if axis in kept or n == 0 else n for axis, n in enumerate(target)], shape))
 
@@ -37,7 +39,9 @@ def _flatten(call: Call) -> Value:
     axis = axis if axis == len(shape) else call.axis(axis, len(shape))
     if isinstance(x, Constant):
         return x.reshaped(math.prod(x.shape[:axis]), -1)
-    return call.add(x, _reshaping([None, -1] if axis == 1 else [-1, product(shape[axis:])] if axis else [1, -1], shape))
+    if axis > 1:
+        return call.add(x, link("reshape", shape=[-1, product(shape[axis:])]))
+    return call.add(x, _reshaping([None if axis else 1, -1], shape))
 
 
 @translates("Transpose")
@@ -45,7 +49,9 @@ def _transpose(call: Call) -> Value:
     x, order = call.value(), call.attributes.get("perm") or list(reversed(range(len(call.x_shape))))
     if isinstance(x, Constant):
         return Constant.rearranged(lambda array: array.transpose(order), x)
-    return call.add(x, link("permute", axes=order))
+    if any(axis < 0 for axis in order):
+        raise ValueError("`perm` holds a negative axis")
+    return call.add(x, link("permute", axes=order)) if order else call.add(x)
 
 
 @translates("Squeeze")

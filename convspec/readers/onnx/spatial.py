@@ -12,7 +12,7 @@ from convspec.readers.importing.idioms import padding, spare_axis, with_channels
 from convspec.readers.importing.links import Link, link
 from convspec.readers.onnx.call import Call, Value, translates
 from convspec.readers.onnx.constants import Constant
-from convspec.readers.onnx.sizes import whole
+from convspec.readers.onnx.folding import whole
 from convspec.readers.unsupported import Unsupported
 
 _AUTO_PAD = {"NOTSET": None, "": None, "VALID": "valid", "SAME_UPPER": "same_upper", "SAME_LOWER": "same_lower"}
@@ -39,13 +39,14 @@ def _window(call: Call, kernel: Any) -> dict[str, Any]:
     if rank not in _LINEAR:
         raise Unsupported(f"with a kernel of {rank} axes")
     pads = call.choice("auto_pad", "NOTSET", _AUTO_PAD)
-    if pads is None and any(given.get("pads", ())):
-        pads = _pairs(given["pads"], rank)
+    if pads is None and "pads" in given:
+        pairs = _pairs(given["pads"], rank)
+        pads = pairs if any(given["pads"]) else None
     return {"kernel": kernel, "stride": given.get("strides"), "padding": pads, "dilation": given.get("dilations")}
 
 
 def _filters(call: Call) -> tuple[Constant, Constant | None, dict[str, Any]]:
-    weight, bias = call.constant(1, "W"), call.constant(2, "B") if call.optional(2) else None
+    weight, bias = call.constant(1, "W"), call.optional_constant(2, "B")
     options = _window(call, call.attributes.get("kernel_shape") or weight.shape[2:])
     call.require_rank(call.x, len(options["kernel"]) + 2)
     return weight, bias, options | {"groups": call.attributes.get("group", 1), "bias": None if bias else False}
@@ -122,7 +123,8 @@ def _pad(call: Call) -> Value:
     given = dict(zip(axes, _pairs(call.attributes.get("paddings") or call.needed(1, "pads"), len(axes)), strict=True))
     pairs = [given.get(axis, (0, 0)) for axis in range(rank)]
     mode, value = call.choice("mode", "constant", _PAD_MODES), call.number(2, "value") or 0
-    if isinstance(x, Constant) and mode == "zeros":
+    crops = any(isinstance(amount, int) and amount < 0 for pair in pairs for amount in pair)
+    if isinstance(x, Constant) and mode == "zeros" and not crops:
         shape = tuple(fixed(n + before + after) for n, (before, after) in zip(x.shape, pairs, strict=True))
         return Constant.derived(shape, lambda array: np.pad(array, pairs, constant_values=value), x)
     return call.add(call.x, *padding(pairs, call.dialect, mode, value))
@@ -132,7 +134,7 @@ def _pad(call: Call) -> Value:
 def _resize(call: Call) -> Value:
     shape, rank = call.x_shape, len(call.x_shape)
     option, entries = _target(call)
-    axes = [call.axis(axis, rank) for axis in call.attributes.get("axes", range(rank))]
+    axes = call.distinct_axes(call.attributes.get("axes", range(rank)), rank)
     if len(entries) != len(axes):
         raise ValueError(f"it has {len(entries)} {option}s for {len(axes)} axes")
     given = dict(zip(axes, entries, strict=True))

@@ -35,9 +35,20 @@ class Branches:
             return condition
         self.supposed |= condition == self.trying
         if condition not in self.answers:
-            answer = True if self.always(condition) else False if self.always(negated(condition)) else None
-            self.answers[condition] = self._by_trial(condition) if answer is None else answer
+            self.answers[condition] = self._answer(condition)
         return self.answers[condition]
+
+    def _answer(self, condition: Condition) -> bool:
+        if self.always(condition):
+            return True
+        if self.always(negated(condition)):
+            return False
+        if self.trying is None and self._trials < _MOST_TRIALS:
+            for answer in (True, False):
+                if raised := self._raised_if(condition, not answer):
+                    self._require(condition if answer else negated(condition), raised)
+                    return answer
+        return self._tracer.give_up(Undecided(f"what it does depends on whether {condition}"))
 
     def always(self, condition: Condition) -> bool:
         """Whether it holds at every size at which the layers so far run."""
@@ -54,18 +65,16 @@ class Branches:
         except Undecided:
             return False
 
-    def _by_trial(self, condition: Condition) -> bool:
-        tracer = self._tracer
-        for answer in (True, False) if self.trying is None and self._trials < _MOST_TRIALS else ():
-            self._trials += 1
-            trial = tracer.network.tracer()
-            trial.branches.answers = self.answers | {condition: not answer}
-            trial.branches.trying = condition
-            trial.run()
-            if trial.raised and trial.branches.supposed:
-                needed = condition if answer else negated(condition)
-                message = "unless {needed}, `forward` raises {error}"
-                need = Need(needed, RULE, message, {"needed": str(needed), "error": trial.raised})
-                tracer.builder.require(need, tracer.scopes.here)
-                return answer
-        return tracer.give_up(Undecided(f"what it does depends on whether {condition}"))
+    def _raised_if(self, condition: Condition, answer: bool) -> str | None:
+        """What the module raises straight after it gets this answer, in a trace of its own."""
+        self._trials += 1
+        trial = self._tracer.network.tracer()
+        trial.branches.answers = self.answers | {condition: answer}
+        trial.branches.trying = condition
+        trial.run()
+        return trial.raised if trial.branches.supposed else None
+
+    def _require(self, needed: Condition, raised: str) -> None:
+        message = "unless {needed}, `forward` raises {error}"
+        need = Need(needed, RULE, message, {"needed": str(needed), "error": raised})
+        self._tracer.builder.require(need, self._tracer.scopes.here)

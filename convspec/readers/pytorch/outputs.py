@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from convspec.diagnostics import Diagnostic
+from convspec.graph import Graph
 from convspec.readers.pytorch.proxy import Traced
 from convspec.readers.unsupported import stand_in
 from convspec.words import listed
@@ -31,13 +32,15 @@ def add(tracer: Tracer, result: Any) -> None:
         y = tracer.traced(value)
         tracer.read(y)
         y = y if y.tensor.node else tracer.layer("identity", y)
-        name = key or y.tensor.name
-        names = chain([name], (f"{name}_{n}" for n in count(1)))
-        tracer.builder.output(
-            next(n for n in names if n not in (*graph.outputs, *graph.inputs, "input", "prev")), y.tensor
-        )
+        tracer.builder.output(_unused(key or y.tensor.name, graph), y.tensor)
     if not graph.outputs and not graph.unchecked:
         tracer.refuse("`forward` returns no tensor")
+
+
+def _unused(name: str, graph: Graph) -> str:
+    taken = {*graph.outputs, *graph.inputs, "input", "prev"}
+    numbered = (f"{name}_{number}" for number in count(1))
+    return next(each for each in chain([name], numbered) if each not in taken)
 
 
 def _named(value: Any, name: str) -> Iterator[tuple[str, Any]]:
@@ -65,7 +68,8 @@ def compare_parameters(tracer: Tracer) -> None:
     idle = [f"`{name}`" for name in _idle(root, "", tracer.scopes.called, used)]
     help: tuple[str, ...] = ()
     if idle:
-        idle[_MOST_NAMED:] = [f"{len(idle) - _MOST_NAMED} more"] if idle[_MOST_NAMED:] else []
+        if len(idle) > _MOST_NAMED:
+            idle[_MOST_NAMED:] = [f"{len(idle) - _MOST_NAMED} more"]
         reason = f"`forward` does not use {listed(idle)}"
         if not tracer.network.training:
             reason += " in eval mode"

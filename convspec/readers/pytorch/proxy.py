@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import torch
 
@@ -13,6 +13,13 @@ from convspec.readers.pytorch.sizes import shape_of
 
 if TYPE_CHECKING:
     from convspec.readers.pytorch.tracer import Tracer
+
+
+class Unfollowed(NamedTuple):
+    """An operator that gave a tensor a value which convspec cannot follow."""
+
+    operator: str
+    form: str = ""
 
 
 class Traced(torch.fx.Proxy, torch.Tensor):  # type: ignore[misc]
@@ -28,8 +35,8 @@ class Traced(torch.fx.Proxy, torch.Tensor):  # type: ignore[misc]
         self.tracer = tracer
         self.tensor = tensor
         """Its value now: an operator that works in place puts another here."""
-        self.unsupported: str | None = None
-        """What its value comes from, if convspec cannot follow that. It matters only once the value is read."""
+        self.unsupported: Unfollowed | None = None
+        """It is reported only once the value is read."""
         self.views: list[Traced] = [self]
         """Everything that shares its memory."""
         self.pieces: dict[object, int] = {}
@@ -52,7 +59,7 @@ class Traced(torch.fx.Proxy, torch.Tensor):  # type: ignore[misc]
     def overwrite(self, operator: str) -> None:
         for view in self.views:
             if view is not self and all(self.pieces.get(split, n) == n for split, n in view.pieces.items()):
-                view.unsupported = f"{operator} in place, through another view"
+                view.unsupported = Unfollowed(operator, "in place, through another view")
 
     @property
     def shape(self) -> Any:

@@ -35,19 +35,37 @@ def _is_built_in(module: Any) -> bool:
     return str(type(module).forward.__module__).startswith("torch.nn.")
 
 
+class _Paths:
+    """Hands out each path once: `conv`, then `conv_1`. A number never makes the name of a module or a weight."""
+
+    def __init__(self, reserved: Container[str], taken: Iterable[str] = ()) -> None:
+        self.taken = set(taken)
+        self._reserved = reserved
+        self._numbers: dict[str, Iterator[int]] = defaultdict(lambda: count(1))
+
+    def claim(self, wanted: str, *, is_its_own: bool = True) -> str:
+        """Only the module or weight that has a name gets it bare."""
+        path = wanted
+        while path in self.taken or (path in self._reserved and not (is_its_own and path == wanted)):
+            path = f"{wanted}_{next(self._numbers[wanted])}"
+        self.taken.add(path)
+        return path
+
+
 class Scopes:
+    """Watches every module's `forward`, to know whose call each layer is made in."""
+
     def __init__(self, root: Any, builder: Builder) -> None:
         self._builder = builder
         self._stack = [_Scope(root, "", "", [])]
         self._names: dict[Any, list[str]] = defaultdict(list)
         for name, module in root.named_modules(remove_duplicate=False):
             self._names[module].append(name)
-        self.stored = {id(tensor): name for name, tensor in chain(root.named_buffers(), root.named_parameters())}
+        self._stored = {id(tensor): name for name, tensor in chain(root.named_buffers(), root.named_parameters())}
         """The name of each parameter and buffer."""
-        self._reserved = {*chain(*self._names.values()), *self.stored.values(), "input", "prev"}
-        self._entered: set[str] = set()
-        self._numbers: dict[tuple[str, bool], Iterator[int]] = {}
-        self._taken = set(builder.graph.inputs)
+        reserved = {*chain(*self._names.values()), *self._stored.values(), "input", "prev"}
+        self._calls = _Paths(reserved)
+        self._layers = _Paths(reserved, builder.graph.inputs)
         self.called = {root}
         self.failed_in: str | None = None
         """The innermost module that an exception has left."""
@@ -84,32 +102,22 @@ class Scopes:
         outer, names = self._stack[-1], self._names[module]
         inside = {name: outer.path + name[len(outer.name) :] for name in names if name.startswith(f"{outer.name}.")}
         paths = inside or {name: name for name in names}
-        name = min(paths, key=lambda name: paths[name] in self._entered)
-        path = self._first_free(paths[name], self._entered)
-        self._entered.add(path)
-        return name, path
-
-    def _first_free(self, path: str, taken: Container[str]) -> str:
-        numbers = self._numbers.setdefault((path, taken is self._entered), count(1))
-        numbered = (other for n in numbers if (other := f"{path}_{n}") not in self._reserved)
-        return next(other for other in chain([path], numbered) if other not in taken)
+        name = min(paths, key=lambda name: paths[name] in self._calls.taken)
+        return name, self._calls.claim(paths[name])
 
     def path_for(self, operator: str, weights: Iterable[Any] = (), *, constant: bool = False) -> str:
         """The path of the next layer. A `constant` is a tensor that is no module's `weight` by its role."""
         self._open_blocks()
         scope = self._stack[-1]
-        stored = [self.stored.get(id(weight if weight._base is None else weight._base)) for weight in weights]
+        stored = [self._stored.get(id(weight if weight._base is None else weight._base)) for weight in weights]
         if scope.path and scope.is_layer and bool(stored) == scope.has_weight and not constant:
-            path = scope.path if scope.path not in self._taken else f"{scope.path}.{operator}"
-        elif stored and (name := stored[0]) and name != "weight":
-            owned = name.startswith(f"{scope.name}.")
-            path = (scope.path + name[len(scope.name) :] if owned else name).removesuffix(".weight")
-        else:
-            path = f"{scope.path}.{operator}".removeprefix(".")
-            path = self._first_free(path, self._reserved)
-        path = self._first_free(path, self._taken)
-        self._taken.add(path)
-        return path
+            is_first = scope.path not in self._layers.taken
+            return self._layers.claim(scope.path if is_first else f"{scope.path}.{operator}")
+        if stored and (name := stored[0]) and name != "weight":
+            if name.startswith(f"{scope.name}."):
+                name = scope.path + name.removeprefix(scope.name)
+            return self._layers.claim(name.removesuffix(".weight"))
+        return self._layers.claim(f"{scope.path}.{operator}".removeprefix("."), is_its_own=False)
 
     def _open_blocks(self) -> None:
         """A module becomes a block with its first layer, so that none is empty."""
@@ -117,4 +125,4 @@ class Scopes:
             if scope.block is None and not scope.is_layer:
                 block = self._builder.block(scope.path, type(scope.module).__name__, scope.inputs)
                 scope.block = scope.closing.enter_context(block)
-                self._taken.add(scope.path)
+                self._layers.taken.add(scope.path)

@@ -5,16 +5,20 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Self, TypeVar
 
 import torch
 
 from convspec.dims import Condition, NotFixed, Size, at_least, ceil_div, equal, maximum, unequal
-from convspec.dims.size import EXACT_DENOMINATOR
 from convspec.graph import Tensor
+from convspec.readers.importing.ratios import Operand, Ratio, aligned, not_fixed, over, times
 
 if TYPE_CHECKING:
     from convspec.readers.pytorch.tracer import Tracer
+
+
+T = TypeVar("T")
+_HIGHEST_POWER = 64
 
 
 class Axis(NamedTuple):
@@ -25,6 +29,8 @@ class Axis(NamedTuple):
 
 
 class Fixed(int):
+    """A number that remembers where it was read."""
+
     read_at: Axis
 
     @classmethod
@@ -35,48 +41,46 @@ class Fixed(int):
 
 
 class Free(torch.fx.Proxy):  # type: ignore[misc]
-    """A formula over a whole number. That is 1, except between `h / 2` and the `math.ceil` around it."""
+    """A formula. It is a whole number, except between `h / 2` and the `math.ceil` around it."""
 
-    def __init__(self, tracer: Tracer, above: Any, below: int = 1, read_at: Axis | None = None) -> None:
+    def __init__(self, tracer: Tracer, ratio: Ratio, read_at: Axis | None = None) -> None:
         self.tracer = tracer
-        self.above = above
-        self.below = below
+        self.ratio = ratio
         self.read_at = read_at
 
-    def _made(self, above: Size, below: int = 1) -> Any:
-        if isinstance(above, int):
-            return above if below == 1 else above / below
-        return Free(self.tracer, above, below)
-
-    def _ratio(self, value: Any) -> tuple[Any, int]:
-        """Only a fraction that floats hold exactly, so that arithmetic on it is the same as Python's."""
-        above, below = (value.above, value.below) if isinstance(value, Free) else value.as_integer_ratio()
-        if below.bit_count() != 1 or below > EXACT_DENOMINATOR:
-            self._needs_value()
-        return above, below
+    def _made(self, ratio: Ratio) -> Any:
+        if not isinstance(ratio.above, int):
+            return Free(self.tracer, ratio)
+        return ratio.above if ratio.below == 1 else ratio.above / ratio.below
 
     def _needs_value(self, *_: object) -> NoReturn:
-        self.tracer.give_up(NotFixed(self.above))
+        self.tracer.give_up(not_fixed(self.ratio))
+
+    def _exactly(self, function: Callable[[Operand, Operand], T], *operands: int | float | Free) -> T:
+        try:
+            return function(*(each.ratio if isinstance(each, Free) else each for each in operands))
+        except NotFixed as error:
+            self.tracer.give_up(error)
 
     def _combined(self, name: str, first: Any, second: Any) -> Any:
+        if isinstance(first, list | tuple) or isinstance(second, list | tuple):
+            self._needs_value()
         if not all(isinstance(value, int | float | Free) for value in (first, second)):
-            if isinstance(first, list | tuple) or isinstance(second, list | tuple):
-                self._needs_value()
             return NotImplemented
-        (a, b), (c, d) = self._ratio(first), self._ratio(second)
-        if name == "mul":
-            return self._made(a * c, b * d)
-        if name == "truediv":
-            return self._made(a * d, b * c) if isinstance(c, int) and c > 0 else self._needs_value()
         if name == "pow":
-            return math.prod([first] * c) if isinstance(c, int) and d == 1 and 0 <= c < 64 else self._needs_value()
-        return self._made(getattr(operator, name)(a * d, c * b), 1 if name == "floordiv" else b * d)
+            if isinstance(second, Free) or second not in range(_HIGHEST_POWER):
+                self._needs_value()
+            return math.prod([first] * int(second))
+        if name in ("mul", "truediv"):
+            return self._made(self._exactly(times if name == "mul" else over, first, second))
+        a, b, below = self._exactly(aligned, first, second)
+        return self._made(Ratio(getattr(operator, name)(a, b), 1 if name == "floordiv" else below))
 
     def _compared(self, test: Callable[[Size], Condition], other: Any) -> Any:
         if not isinstance(other, int | float | Free):
             return NotImplemented
-        above, below = self._ratio(other)
-        return self.tracer.branches.decide(test(self.above * below - above * self.below))
+        own, others, _ = self._exactly(aligned, self, other)
+        return self.tracer.branches.decide(test(own - others))
 
     def __eq__(self, other: object) -> Any:
         return self._compared(lambda excess: equal(excess, 0), other)
@@ -100,16 +104,16 @@ class Free(torch.fx.Proxy):  # type: ignore[misc]
         return bool(self != 0)
 
     def __neg__(self) -> Any:
-        return self._made(-self.above, self.below)
+        return self._made(Ratio(-self.ratio.above, self.ratio.below))
 
     def __abs__(self) -> Any:
-        return self._made(maximum(self.above, -self.above), self.below)
+        return self._made(Ratio(maximum(self.ratio.above, -self.ratio.above), self.ratio.below))
 
     def __floor__(self) -> Any:
-        return self._made(self.above // self.below)
+        return self._made(Ratio(self.ratio.above // self.ratio.below))
 
     def __ceil__(self) -> Any:
-        return self._made(ceil_div(self.above, self.below))
+        return self._made(Ratio(ceil_div(self.ratio.above, self.ratio.below)))
 
     def __divmod__(self, other: Any) -> tuple[Any, Any]:
         return self // other, self % other
@@ -117,10 +121,10 @@ class Free(torch.fx.Proxy):  # type: ignore[misc]
     __index__ = __int__ = __float__ = __round__ = __trunc__ = _needs_value
 
     def __hash__(self) -> int:
-        return hash((self.above, self.below))
+        return hash((self.ratio.above, self.ratio.below))
 
     def __repr__(self) -> str:
-        return str(self.above) if self.below == 1 else f"({self.above})/{self.below}"
+        return str(self.ratio)
 
     def __format__(self, _: str) -> str:
         return repr(self)
@@ -151,7 +155,7 @@ class Sizes(tuple[Any, ...]):
 
 def shape_of(tracer: Tracer, tensor: Tensor) -> Any:
     sizes = [
-        Fixed.of(size, Axis(tensor, axis)) if isinstance(size, int) else Free(tracer, size, 1, Axis(tensor, axis))
+        Fixed.of(size, Axis(tensor, axis)) if isinstance(size, int) else Free(tracer, Ratio(size), Axis(tensor, axis))
         for axis, size in enumerate(tensor.shape or ())
     ]
     return Sizes(sizes) if any(isinstance(size, Free) for size in sizes) else torch.Size(sizes)
@@ -160,9 +164,9 @@ def shape_of(tracer: Tracer, tensor: Tensor) -> Any:
 def plain(value: Any) -> Any:
     """An argument as a layer takes it: numbers, formulas and lists of them."""
     if isinstance(value, Free):
-        if value.below != 1:
-            raise NotFixed(value.above)
-        return value.above
+        if value.ratio.below != 1:
+            raise not_fixed(value.ratio)
+        return value.ratio.above
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
     if isinstance(value, slice):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -16,10 +16,11 @@ from convspec.dims import Condition, NotFixed, Shape, Undecided
 from convspec.graph import Node, Origin, Tensor
 from convspec.layers.needs import Need
 from convspec.readers.importing.links import Link
+from convspec.readers.importing.weights import require_fit
 from convspec.readers.pytorch import faults, outputs, witness
 from convspec.readers.pytorch.branches import Branches
-from convspec.readers.pytorch.operators import find, keep_padding_mode
-from convspec.readers.pytorch.proxy import Traced, leaves, traced_in
+from convspec.readers.pytorch.operators import Operator, find, keep_padding_mode
+from convspec.readers.pytorch.proxy import Traced, traced_in
 from convspec.readers.pytorch.scopes import Scopes
 from convspec.readers.pytorch.sizes import Free, plain
 from convspec.readers.pytorch.witness import Call
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     from convspec.readers.pytorch.network import TorchNetwork
 
 _NUMPY_KEYWORDS = {"axis": "dim", "keepdims": "keepdim"}
+_READS_VALUES = ("bool", "item", "int", "float", "index", "tolist", "numpy", "array")
 # What Python raises when code is given a formula where it needs a real number.
 _NOT_A_NUMBER = (TypeError, AttributeError, StopIteration, NotFixed, Undecided)
 
@@ -65,6 +67,7 @@ class Tracer(torch.fx.proxy.TracerBase):  # type: ignore[misc]
         """A tensor with the module's type of number, on its device."""
 
     def run(self) -> None:
+        """Trace the module. If that stops early, the layers that nothing reads yet are the outputs."""
         root, graph = self.network.snapshot.root, self.builder.graph
         args, kwargs = self.network.arguments(self.builder, self._input)
         with self.network.snapshot.in_place(), torch.no_grad(), torch.random.fork_rng(devices=[]), suppress(Stop):
@@ -88,6 +91,7 @@ class Tracer(torch.fx.proxy.TracerBase):  # type: ignore[misc]
         return x
 
     def _forward(self, call: Callable[[], Any]) -> Any:
+        """What `call` gives. If it raises, that becomes a finding, and the trace stops."""
         if any(tensor.shape is None for tensor in self.builder.graph.inputs.values()):
             raise Stop
         try:
@@ -127,16 +131,7 @@ class Tracer(torch.fx.proxy.TracerBase):  # type: ignore[misc]
             self.read(x)
         operator, in_place = find(call)
         try:
-            if in_place and not isinstance(args[0], Traced):
-                raise Unsupported("in place, on a tensor that does not come from the input")
-            if operator is None:
-                raise Unsupported
-            keywords = {_NUMPY_KEYWORDS.get(key, key): value for key, value in kwargs.items() if key != "inplace"}
-            try:
-                inspect.signature(operator.translate).bind(self, *args, **keywords)
-            except TypeError:
-                raise Unsupported("with these arguments") from None
-            result = operator.translate(self, *args, **keywords)
+            result = self._translated(call, operator, in_place=in_place)
         except Unsupported as error:
             result = self._stand_in(call, str(error), in_place=in_place)
         except (NotFixed, Undecided) as error:
@@ -145,11 +140,24 @@ class Tracer(torch.fx.proxy.TracerBase):  # type: ignore[misc]
         made = [y for y in traced_in(result) if not any(y is x for x in call.inputs)]
         if complaint := witness.follow_strides(call, made, self.builder.graph.sizes, view=view):
             self.refuse(f"PyTorch refuses this `{call.name}`: {complaint}")
-        for y in made if view and isinstance(args[0], Traced) else ():
-            y.share_memory_of(args[0])
+        if view and args and isinstance(args[0], Traced):
+            for y in made:
+                y.share_memory_of(args[0])
         if not in_place:
             return result
         return self._overwritten(args[0], result, call.name, view=view)
+
+    def _translated(self, call: Call, operator: Operator | None, *, in_place: bool) -> Any:
+        if in_place and not isinstance(call.args[0], Traced):
+            raise Unsupported("in place, on a tensor that does not come from the input")
+        if operator is None:
+            raise Unsupported
+        keywords = {_NUMPY_KEYWORDS.get(key, key): value for key, value in call.kwargs.items() if key != "inplace"}
+        try:
+            inspect.signature(operator.translate).bind(self, *call.args, **keywords)
+        except TypeError:
+            raise Unsupported("with these arguments") from None
+        return operator.translate(self, *call.args, **keywords)
 
     def _overwritten(self, x: Traced, result: Traced, operator: str, *, view: bool) -> Traced:
         if view:
@@ -170,12 +178,11 @@ class Tracer(torch.fx.proxy.TracerBase):  # type: ignore[misc]
             found = (first, [first.tensor.shape or ()]) if isinstance(first, Traced) else None
         else:
             found = witness.result_of(call, self.builder.graph.sizes)
-        if found is None and name in ("bool", "item", "int", "float", "index", "tolist", "numpy", "array"):
+        if found is None and name in _READS_VALUES:
             form = "of a tensor, which makes the code depend on its values"
-        stored = [leaf for leaf in leaves((call.args, call.kwargs)) if isinstance(leaf, torch.nn.Parameter)]
         shapes: Sequence[Shape | None] = found[1] if found else [None]
         inputs, path = [x.tensor for x in call.inputs], self.scopes.path_for(name)
-        params = sum(tensor.numel() for tensor in stored)
+        params = sum(tensor.numel() for tensor in call.arguments(torch.nn.Parameter))
         tensors = iter(stand_in(self.builder, name, path, inputs, shapes, form=form, params=params))
         if found is None:
             raise Stop
@@ -190,8 +197,9 @@ class Tracer(torch.fx.proxy.TracerBase):  # type: ignore[misc]
     # What an operator's translation calls
 
     def read(self, x: Traced) -> None:
+        """Note that the value of `x` matters."""
         if x.unsupported:
-            operator, _, form = x.unsupported.partition(" ")
+            operator, form = x.unsupported
             path = self.scopes.path_for(operator.strip("_"))
             (x.tensor,) = stand_in(self.builder, operator, path, [x.tensor], [x.tensor.shape], form=form)
             x.unsupported = None
@@ -205,12 +213,18 @@ class Tracer(torch.fx.proxy.TracerBase):  # type: ignore[misc]
         made = self.builder.add(type, tensors, {key: plain(value) for key, value in options.items()}, path)
         node = self.builder.graph.nodes[-1]
         self.weights.update({f"{path}.{name}": weight for name, weight in stored.items()})
+        require_fit(self.builder, node, {name: tuple(weight.shape) for name, weight in stored.items()})
+        self._note_use(node, stored.values())
+        return tuple(map(self._traced, made)) if type == "split" else self._traced(made[0])
+
+    def _note_use(self, node: Node, weights: Iterable[Any]) -> None:
+        """A layer shares an earlier one's weights if none of its own is new."""
         # A view such as `gamma.view(1, -1, 1, 1)` is a new object each time, and the same numbers.
-        keys = [id(w._base if w._base is not None and w._base.numel() == w.numel() else w) for w in stored.values()]
+        keys = [id(w._base if w._base is not None and w._base.numel() == w.numel() else w) for w in weights]
         if keys and all(key in self._users for key in keys):
             node.shares = self._users[keys[0]]
-        self._users.update({key: node for key in keys if key not in self._users})
-        return tuple(map(self._traced, made)) if type == "split" else self._traced(made[0])
+        for key in keys:
+            self._users.setdefault(key, node)
 
     def chain(self, x: Any, *links: Link) -> Any:
         """Add layers without weights, one after the other. With none, give another object for the same value."""

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 
 from convspec.dims import Shape, Size, evaluate
-from convspec.readers.pytorch.proxy import Traced, leaves, traced_in
+from convspec.readers.pytorch.proxy import Traced, leaves
 from convspec.readers.pytorch.sizes import Free
+
+T = TypeVar("T")
 
 
 class Call(NamedTuple):
@@ -25,14 +27,18 @@ class Call(NamedTuple):
 
     @property
     def inputs(self) -> list[Traced]:
-        return traced_in((self.args, self.kwargs))
+        return self.arguments(Traced)
+
+    def arguments(self, kind: type[T]) -> list[T]:
+        """Those of one type, however deeply they are nested."""
+        return [leaf for leaf in leaves((self.args, self.kwargs)) if isinstance(leaf, kind)]
 
     def without_data(self, sizes: Mapping[str, int], *, strided: bool = False) -> Any:
         def blank(value: Any) -> Any:
             if isinstance(value, Traced):
                 return value.strided.detach() if strided else empty(value, sizes)
             if isinstance(value, Free):
-                return evaluate(value.above, sizes) // value.below
+                return evaluate(value.ratio.above, sizes) // value.ratio.below
             if isinstance(value, slice):
                 return slice(blank(value.start), blank(value.stop), blank(value.step))
             if isinstance(value, list | tuple):
@@ -62,7 +68,7 @@ def result_of(call: Call, names: Sequence[str]) -> tuple[Any, list[Shape]] | Non
     """
     samples = [sample(names, index) for index in range(2 if names else 1)]
     known: list[Size] = [size for x in call.inputs for size in x.tensor.shape or ()]
-    known += [size.above for size in leaves((call.args, call.kwargs)) if isinstance(size, Free) and size.below == 1]
+    known += [size.ratio.above for size in call.arguments(Free) if size.ratio.below == 1]
     formulas = {tuple(evaluate(size, sizes) for sizes in samples): size for size in known}
     try:
         results = [call.without_data(sizes) for sizes in samples]
@@ -79,7 +85,7 @@ def result_of(call: Call, names: Sequence[str]) -> tuple[Any, list[Shape]] | Non
 def follow_strides(call: Call, outputs: Sequence[Traced], names: Sequence[str], *, view: bool) -> str | None:
     """Note how the outputs lie in memory, where that is certain. Gives PyTorch's complaint if a `view` cannot be."""
     sizes, layouts = sample(names), [x.strided for x in call.inputs]
-    given = [leaf for leaf in leaves((call.args, call.kwargs)) if isinstance(leaf, torch.nn.Parameter)]
+    given = call.arguments(torch.nn.Parameter)
     found: Sequence[Any] = [None] * len(outputs)
     try:
         if call.name == "contiguous" and len(call.args) == 1 and not call.kwargs:

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
+from convspec.dims import equal
 from convspec.readers.importing.idioms import ORDER_MATTERS
-from convspec.readers.pytorch.operators.table import Value, translates
-from convspec.readers.pytorch.proxy import Traced
+from convspec.readers.pytorch.operators.table import Value, listed, translates
+from convspec.readers.pytorch.proxy import Traced, Unfollowed
 from convspec.readers.pytorch.sizes import plain
 from convspec.readers.unsupported import Unsupported
 
@@ -91,15 +92,37 @@ for _name in ("abs", "sqrt", "exp", "log", "erf", "sin", "cos", "floor"):
     translates(_name)(partial(_function, _name))
 
 
-@translates("matmul bmm mm")
+@translates("matmul")
 def matmul(t: Tracer, input: Value, other: Value) -> Value:
     if min(input.ndim, other.ndim) < 2:
         raise Unsupported("of a vector")
     return t.layer("matmul", input, other)
 
 
+@translates("mm")
+def matrix_product(t: Tracer, input: Value, mat2: Value) -> Value:
+    t.require(input.ndim == mat2.ndim == 2, "`mm` takes two matrices")
+    return matmul(t, input, mat2)
+
+
+@translates("bmm")
+def batched_product(t: Tracer, input: Value, mat2: Value) -> Value:
+    t.require(input.ndim == mat2.ndim == 3, "`bmm` takes two shapes of 3 axes")
+    a, b = plain(input.shape[0]), plain(mat2.shape[0])
+    t.require(equal(a, b), "`bmm` does not broadcast, and the batches are {a} and {b}", a=a, b=b)
+    return matmul(t, input, mat2)
+
+
+def _axes(input: Value, dim: Value) -> list[int]:
+    """Those that a reduction's `dim` names."""
+    axes: list[int] = [] if dim is None else plain(listed(dim))
+    return axes or list(range(input.ndim))
+
+
 def _reduce(op: str, t: Tracer, input: Value, dim: Value = None, keepdim: bool = False, *, dtype: Any = None) -> Value:
-    axes = [*range(input.ndim)] if dim in (None, (), []) else plain(dim if isinstance(dim, list | tuple) else [dim])
+    if not input.ndim and dim in (None, 0, -1):  # as in `loss.mean()`
+        return t.alias(input)
+    axes = _axes(input, dim)
     spatial = sorted(axis + input.ndim * (axis < 0) for axis in axes) == [*range(2, input.ndim)]
     if spatial and axes and op in ("mean", "max"):
         return t.layer("global_avg_pool" if op == "mean" else "global_max_pool", input, keepdims=keepdim)
@@ -117,7 +140,7 @@ def _extreme(op: str, t: Tracer, input: Value, dim: Value = None, keepdim: bool 
     if dim is None:
         return values
     indices = t.alias(values)
-    indices.unsupported = f"arg{op}"
+    indices.unsupported = Unfollowed(f"arg{op}")
     return getattr(torch.return_types, op)((values, indices))
 
 
@@ -127,8 +150,10 @@ for _name in ("max", "min"):
 
 @translates("norm")
 def norm(t: Tracer, input: Value, p: Any = "fro", dim: Value = None, keepdim: bool = False, **others: Any) -> Value:
-    if p not in (1, 2, "fro") or others.get("out") is not None:
-        raise Unsupported(f"with `p` {p}" if others.get("out") is None else "with `out`")
+    if others.get("out") is not None:
+        raise Unsupported("with `out`")
+    if p not in (1, 2, "fro"):
+        raise Unsupported(f"with `p` {p}")
     if p == 1:
         return _reduce("sum", t, input.abs(), dim, keepdim)
     return _reduce("sum", t, input.square(), dim, keepdim).sqrt()
@@ -138,13 +163,13 @@ def norm(t: Tracer, input: Value, p: Any = "fro", dim: Value = None, keepdim: bo
 def variance(
     t: Tracer, input: Value, dim: Value = None, unbiased: bool = True, keepdim: bool = False, *, correction: Any = None
 ) -> Value:
-    dim, unbiased = (None, dim) if isinstance(dim, bool) else (dim, unbiased)
-    biased = (input - _reduce("mean", t, input, dim, keepdim=True)).square()
-    biased = _reduce("mean", t, biased, dim, keepdim)
+    if isinstance(dim, bool):  # `x.var(False)`
+        dim, unbiased = None, dim
+    squares = (input - _reduce("mean", t, input, dim, keepdim=True)).square()
+    biased = _reduce("mean", t, squares, dim, keepdim)
     if not (correction := int(unbiased) if correction is None else correction):
         return biased
-    axes = range(input.ndim) if dim is None else dim if isinstance(dim, list | tuple) else [dim]
-    count = math.prod(int(input.shape[axis]) for axis in axes)
+    count = math.prod(int(input.shape[axis]) for axis in _axes(input, dim))
     return biased * (count / (count - correction) if count > correction else math.nan)
 
 

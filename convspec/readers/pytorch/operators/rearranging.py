@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
-from convspec.dims import all_of, any_of, at_least, ceil_div, divisible, equal, fixed
+from convspec.dims import Size, all_of, any_of, at_least, ceil_div, divisible, equal, fixed
 from convspec.readers.importing.idioms import indexing, moving, pieces, spelled_out, swapping, taking
 from convspec.readers.importing.links import link
 from convspec.readers.pytorch.operators.table import Value, listed, translates
@@ -25,16 +25,22 @@ def _axis(t: Tracer, dim: Value, rank: int) -> int:
 
 @translates("view reshape", view=True)
 def reshape(t: Tracer, input: Value, *sizes: Value, shape: Value = None, size: Value = None) -> Value:
-    wanted = listed(sizes or (shape or size or (),))
+    wanted = listed(*sizes) or list(shape or size or ())
     if not wanted or isinstance(wanted[0], torch.dtype):
         raise Unsupported("to a scalar or another type")
+    if any(size is None for size in wanted):
+        t.refuse("a shape cannot hold None")
     own = plain(input.shape)
-    # A size that was read from this axis, and has not changed since, is written as `_`.
-    kept = [getattr(getattr(n, "read_at", None), "position", None) == axis for axis, n in enumerate(wanted)]
-    target = [None if kept[axis] and own[axis : axis + 1] == [n] else n for axis, n in enumerate(plain(wanted))]
+    target = [None if _is_kept(size, axis, own) else plain(size) for axis, size in enumerate(wanted)]
     if target == [*[None] * (len(target) - 1), -1] and len(target) < len(own):
         return t.layer("flatten", input, axis=len(target) - 1)
     return t.layer("reshape", input, shape=target)
+
+
+def _is_kept(size: Value, axis: int, shape: list[Size]) -> bool:
+    """Whether a size was read from this axis and has not changed since, so that a spec can write `_`."""
+    read_at = getattr(size, "read_at", None)
+    return read_at is not None and read_at.position == axis and shape[axis : axis + 1] == [plain(size)]
 
 
 @translates("view_as reshape_as", view=True)
@@ -44,6 +50,8 @@ def reshape_as(t: Tracer, input: Value, other: Value) -> Value:
 
 @translates("flatten", view=True)
 def flatten(t: Tracer, input: Value, start_dim: Value = 0, end_dim: Value = -1) -> Value:
+    if not input.ndim:
+        return reshape(t, input, 1)
     start, end = _axis(t, start_dim, input.ndim), _axis(t, end_dim, input.ndim)
     t.require(start <= end, "`start_dim` comes after `end_dim`")
     if start == end:
@@ -59,25 +67,34 @@ def unflatten(t: Tracer, input: Value, dim: Value, sizes: Value) -> Value:
 
 @translates("permute", view=True)
 def permute(t: Tracer, input: Value, *axes: Value, dims: Value = None) -> Value:
-    return t.layer("permute", input, axes=listed(axes or (dims,)))
+    return t.layer("permute", input, axes=listed(*axes) or dims)
 
 
-@translates("transpose swapaxes swapdims t", view=True)
-def transpose(t: Tracer, input: Value, dim0: Value = 0, dim1: Value = -1) -> Value:
+@translates("t", view=True)
+def transpose_matrix(t: Tracer, input: Value) -> Value:
+    t.require(input.ndim <= 2, "`t` takes at most 2 axes, but gets {rank}", rank=input.ndim)
+    return transpose(t, input, 0, -1) if input.ndim else t.alias(input)
+
+
+@translates("transpose swapaxes swapdims", view=True)
+def transpose(t: Tracer, input: Value, dim0: Value, dim1: Value) -> Value:
     rank = input.ndim
     return t.chain(input, swapping(rank, _axis(t, dim0, rank), _axis(t, dim1, rank)))
 
 
 @translates("movedim moveaxis", view=True)
 def move_axes(t: Tracer, input: Value, source: Value, destination: Value) -> Value:
-    sources = [_axis(t, dim, input.ndim) for dim in listed((source,))]
-    destinations = [_axis(t, dim, input.ndim) for dim in listed((destination,))]
+    sources = [_axis(t, dim, input.ndim) for dim in listed(source)]
+    destinations = [_axis(t, dim, input.ndim) for dim in listed(destination)]
     return t.chain(input, moving(input.ndim, sources, destinations))
 
 
 @translates("squeeze", view=True)
 def squeeze(t: Tracer, input: Value, *axes: Value, dim: Value = None) -> Value:
-    return t.layer("squeeze", input, axes=listed(axes) or dim)
+    if not axes and dim is None:
+        return t.layer("squeeze", input)
+    named = listed(*axes) if axes else listed(dim)
+    return t.layer("squeeze", input, axes=named) if named else t.alias(input)
 
 
 @translates("unsqueeze", view=True)
@@ -87,12 +104,13 @@ def unsqueeze(t: Tracer, input: Value, dim: Value) -> Value:
 
 @translates("expand broadcast_to", view=True)
 def expand(t: Tracer, input: Value, *sizes: Value, size: Value = None) -> Value:
-    target, own = plain(listed(sizes or (size,))), plain(input.shape)
-    # The layer broadcasts both ways; PyTorch only ever grows the input.
+    target, own = plain(listed(*sizes) or size), plain(input.shape)
+    # The layer broadcasts both ways; PyTorch only ever grows the input, and -1 keeps an axis that it has.
+    added = len(target) - len(own)
     grows = (any_of([equal(a, b), equal(a, 1)]) for a, b in zip(own[::-1], target[::-1], strict=False) if b != -1)
-    message = "cannot expand {own} to {target}"
-    t.require(len(own) <= len(target) and all_of(grows), message, own=tuple(own), target=tuple(target))
-    old = [None] * (len(target) - len(own)) + own
+    fits = added >= 0 and -1 not in target[:added] and all_of(grows)
+    t.require(fits, "cannot expand {own} to {target}", own=tuple(own), target=tuple(target))
+    old = [None] * added + own
     return t.layer("expand", input, shape=[None if b in (a, -1) else b for a, b in zip(old, target, strict=True)])
 
 
@@ -103,7 +121,7 @@ def expand_as(t: Tracer, input: Value, other: Value) -> Value:
 
 @translates("repeat")
 def repeat(t: Tracer, input: Value, *repeats: Value) -> Value:
-    counts = plain(listed(repeats))
+    counts = plain(listed(*repeats))
     own = [1] * (len(counts) - input.ndim) + plain(input.shape)
     if len(own) != len(counts) or any(1 not in pair for pair in zip(own, counts, strict=True)):
         raise Unsupported("along an axis that is longer than 1")
@@ -186,6 +204,8 @@ def getitem(t: Tracer, input: Value, key: Value) -> Value:
     items = list(key) if isinstance(key, tuple) else [key]
     if any(isinstance(item, list | tuple | bool | torch.Tensor) or getattr(item, "ndim", 0) for item in items):
         raise Unsupported("with a list or a tensor as index")
+    if sum(item is ... for item in items) > 1:
+        raise Unsupported("with more than one `...`")
     items = spelled_out(plain(items), input.ndim)
     taken = sum(item is not None for item in items)
     t.require(taken <= input.ndim, "{taken} indices are too many for {rank} axes", taken=taken, rank=input.ndim)

@@ -30,9 +30,10 @@ def translates(names: str, *, view: bool = False) -> Callable[[F], F]:
 
     def register(translate: F) -> F:
         for name in names.split():
-            ranked = {name.format(n=n): partial(translate, n) for n in (1, 2, 3)}
-            for key, function in ranked.items() if "{n}" in name else [(name, translate)]:
-                OPERATORS[key] = Operator(function, view)
+            if "{n}" in name:
+                OPERATORS.update({name.format(n=n): Operator(partial(translate, n), view) for n in (1, 2, 3)})
+            else:
+                OPERATORS[name] = Operator(translate, view)
         return translate
 
     return register
@@ -49,6 +50,6 @@ def find(call: Call) -> tuple[Operator | None, bool]:
     return found, in_place or bool(call.kwargs.get("inplace"))
 
 
-def listed(arguments: tuple[Any, ...]) -> list[Any]:
-    """PyTorch takes `x.view(a, b)` and `x.view((a, b))` alike."""
+def listed(*arguments: Any) -> list[Any]:
+    """PyTorch takes `x.view(a, b)` and `x.view((a, b))` alike, and one axis or a list of them."""
     return list(arguments[0] if len(arguments) == 1 and isinstance(arguments[0], list | tuple) else arguments)

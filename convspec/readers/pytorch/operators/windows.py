@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from convspec.dims import at_least, at_most, maximum, scaled
-from convspec.readers.pytorch.operators.table import Value, translates
+from convspec.readers.pytorch.operators.table import Value, listed, translates
 from convspec.readers.pytorch.sizes import plain, read_from
 from convspec.readers.unsupported import Unsupported
 
@@ -105,7 +105,7 @@ def conv_transpose(
 
 def _window_pool(t: Tracer, kind: str, n: int, input: Value, kernel: Value, **options: Any) -> Value:
     options = _per_axis(kernel=kernel, **options)
-    whole = read_from(kernel if isinstance(kernel, list | tuple) else [kernel]) is input.tensor and input.ndim == n + 2
+    whole = read_from(listed(kernel)) is input.tensor and input.ndim == n + 2
     if whole and plain(options["padding"]) == 0 and plain(options.get("dilation", 1)) == 1:
         return t.layer(f"global_{kind}_pool", input, keepdims=True)
     return _batched(t, f"{kind}_pool{n}d", n, input, **options)
@@ -170,8 +170,13 @@ def pad(t: Tracer, input: Value, pad: Value, mode: str = "constant", value: Valu
     crops = any(pair != [0, 0] for pair in cut)
     if crops and mode != "constant":
         raise Unsupported(f"with `{mode}` and a negative amount")
+    if mode != "constant" and value:
+        t.refuse(f"PyTorch refuses a `value` with `{mode}`")
     if all(pair == [0, 0] for pair in pairs):
         return t.layer("identity", input)
+    for size, removed, added in zip(plain(input.shape), map(sum, cut), map(sum, grow), strict=True):
+        if removed != 0 and added != 0:  # PyTorch crops first, though it may leave nothing
+            t.require(at_most(removed, size), "cannot crop {removed} from a size of {size}", removed=removed, size=size)
     # Only spatial axes can be padded, so new axes in front make the others spatial.
     extra = max(2 - next(axis for axis, pair in enumerate(pairs) if pair != [0, 0]), 0)
     y = t.layer("unsqueeze", input, axes=[*range(extra)]) if extra else input
@@ -201,16 +206,20 @@ def interpolate(
 ) -> Value:
     if mode == "bicubic" or antialias:
         raise Unsupported("with `antialias`" if antialias else f"with `mode` {mode}")
+    message = "`interpolate` takes 3 to 5 axes, but gets {rank}"
+    t.require(3 <= input.ndim <= 5, message, rank=input.ndim)
+    if size is not None and recompute_scale_factor:
+        t.refuse("PyTorch refuses `recompute_scale_factor` with `size`")
     if align_corners is not None and mode in ("nearest", "nearest-exact", "area"):
         t.refuse(f"PyTorch refuses `align_corners` with `{mode}`")
     if size is None and scale_factor is not None and (recompute_scale_factor or mode == "area"):
         scales = scale_factor if isinstance(scale_factor, list | tuple) else [scale_factor] * (input.ndim - 2)
         size, scale_factor = [scaled(*pair) for pair in zip(plain(input.shape[2:]), plain(scales), strict=True)], None
-    if mode == "area" and 3 <= input.ndim <= 5:
+    if mode == "area":
         return t.layer(f"adaptive_avg_pool{input.ndim - 2}d", input, size=size)
     exact = mode == "nearest-exact"
     options = {"mode": "nearest", "nearest": "centre"} if exact else {"mode": mode, "align_corners": align_corners}
-    if like := read_from(size if isinstance(size, list | tuple) or input.ndim != 3 else [size]):
+    if like := read_from(listed(size) if input.ndim == 3 else size):
         return t.layer("upsample", input, like, like=True, scale=scale_factor, **options)
     return t.layer("upsample", input, size=size, scale=scale_factor, **options)
 
