@@ -53,7 +53,7 @@ def _bounds(body: Expr, own: tuple[tuple[str, Interval], ...]) -> Interval:
     terms = Formula(body).terms
     low, high = _sum_bounds(terms, ranges)
     # Adding intervals forgets that H and H // 2 move together; a sum without the rounding remembers.
-    if len(terms) > 1 and any(isinstance(term.operation, FloorDiv | FloatProduct) for term in terms):
+    if len(terms) > 1 and any(term.operation is not None and _lines_around(term.operation) for term in terms):
         low = max(low, _unrounded(body, 1).least(ranges))
         high = min(high, -_unrounded(body, -1).least(ranges))
     return low, high
@@ -153,6 +153,7 @@ def _unrounded(body: Expr, sign: int) -> _Unrounded:
     return _Unrounded(tuple(terms), denominator)
 
 
+@memoized
 def _lines_around(operation: Operation) -> list[tuple[Fraction, Fraction]]:
     """The slope and offset, in its first operand x, of a line below `operation` and of one above; or none."""
     if isinstance(operation, FloorDiv) and isinstance(d := operation.divisor, int):

@@ -76,12 +76,11 @@ class Formula:
 
     def operations(self) -> Iterator[Operation]:
         """Every operation inside, each after those that it contains."""
-        for term in self.terms:
-            for atom in term.atoms:
-                if isinstance(atom, Operation):
-                    for operand in atom.formulas:
-                        yield from operand.operations()
-                    yield atom
+        for atom in _atoms(self.body):
+            if isinstance(atom, Operation):
+                for operand in atom.formulas:
+                    yield from operand.operations()
+                yield atom
 
     def floors(self) -> Iterator[FloorDiv]:
         return (operation for operation in self.operations() if isinstance(operation, FloorDiv))
@@ -176,7 +175,7 @@ class Operation(sympy.Function):  # type: ignore[misc]
 
     @cached_property
     def depth(self) -> int:
-        atoms = (atom for operand in self.formulas for term in operand.terms for atom in term.atoms)
+        atoms = (atom for operand in self.formulas for atom in _atoms(operand.body))
         return 1 + max((atom.depth for atom in atoms if isinstance(atom, Operation)), default=0)
 
     @classmethod
@@ -312,6 +311,8 @@ def _divide_by_formula(dividend: Size, divisor: Formula) -> Size:
     """Cancel a common factor, which is sound wherever the divisor is not 0."""
     if isinstance(dividend, int):
         return FloorDiv.of(dividend, divisor) if dividend else 0
+    if set(_atoms(dividend.body)).isdisjoint(_atoms(divisor.body)):  # nothing can cancel, and looking is slow
+        return FloorDiv.of(dividend, divisor)
     if len(divisor.terms) == 1 and divisor.is_linear and not divisor.constant:
         scale, (factor,) = divisor.terms[0]
         whole = [term for term in dividend.terms if factor in term.atoms and term.coefficient % scale == 0]
@@ -336,7 +337,7 @@ def factors(formula: Formula) -> tuple[int, tuple[Formula, ...]]:
 
 def _as_polynomials(*formulas: Formula) -> tuple[list[Expr], dict[Expr, Expr]]:
     """Plain polynomials for SymPy's algorithms, and the replacements that bring the atoms back."""
-    atoms = dict.fromkeys(atom for formula in formulas for term in formula.terms for atom in term.atoms)
+    atoms = dict.fromkeys(atom for formula in formulas for atom in _atoms(formula.body))
     stand_ins = {atom: sympy.Symbol(f"x{index}") for index, atom in enumerate(atoms)}
     return [formula.expr.xreplace(stand_ins) for formula in formulas], {x: atom for atom, x in stand_ins.items()}
 
@@ -395,14 +396,18 @@ def _terms(body: Expr) -> tuple[Term, ...]:
     return tuple(terms)
 
 
+def _atoms(body: Expr) -> list[Expr]:
+    return [atom for term in _terms(body) for atom in term.atoms]
+
+
 @memoized
 def _names(body: Expr) -> frozenset[str]:
-    atoms = [atom for term in _terms(body) for atom in term.atoms]
+    atoms = _atoms(body)
     operands = [operand for atom in atoms if isinstance(atom, Operation) for operand in atom.operands]
     return names_in(*operands).union(atom.name for atom in atoms if not isinstance(atom, Operation))
 
 
 @memoized
 def _weight(body: Expr) -> int:
-    atoms = [atom for term in _terms(body) for atom in term.atoms]
+    atoms = _atoms(body)
     return len(atoms) + sum(_weight(x.body) for atom in atoms if isinstance(atom, Operation) for x in atom.formulas)

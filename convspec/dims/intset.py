@@ -35,7 +35,7 @@ class Piece(NamedTuple):
 class IntSet:
     """An immutable set. `==` compares how two sets are stored; `a ^ b` is empty when they are the same."""
 
-    __slots__ = ("_patterns", "_starts")
+    __slots__ = ("_hash", "_patterns", "_starts")
 
     def __init__(self, pieces: Iterable[tuple[int, bytes]] = ()) -> None:
         """Each piece is a start and a pattern, and lasts until the next start."""
@@ -52,6 +52,7 @@ class IntSet:
                 starts.append(start)
                 patterns.append(pattern)
         self._starts, self._patterns = tuple(starts), tuple(patterns)
+        self._hash: int | None = None
 
     @classmethod
     def between(cls, low: int, high: int | None = None, step: int = 1) -> IntSet:
@@ -189,7 +190,9 @@ class IntSet:
         return isinstance(other, IntSet) and (self._starts, self._patterns) == (other._starts, other._patterns)
 
     def __hash__(self) -> int:
-        return hash((self._starts, self._patterns))
+        if self._hash is None:
+            self._hash = hash((self._starts, self._patterns))
+        return self._hash
 
     def _pattern_at(self, n: int) -> bytes:
         return self._patterns[bisect_right(self._starts, n) - 1]

@@ -22,21 +22,19 @@ from convspec.dims.condition import Open, conjuncts, given
 from convspec.dims.domains import capped, hulls, within
 from convspec.dims.intset import IntSet
 from convspec.dims.solver import clusters
-from convspec.solve.costs import Cost, Price, total_cost
+from convspec.solve.costs import Cost, Found, Price, joined
 
 _MOST_GROUPS = 200_000
 _FEW_VALUES = 200
-
-
-class Found(NamedTuple):
-    cost: Cost
-    values: tuple[tuple[str, int], ...]
 
 
 class _Group(NamedTuple):
     conditions: frozenset[Open]
     domains: tuple[tuple[str, IntSet], ...]
     """Of the open unknowns, and of the sizes with no claim."""
+
+    def given(self, name: str, value: int) -> list[Condition]:
+        return [given(condition, {name: value}) for condition in self.conditions]
 
 
 class Branching:
@@ -65,7 +63,7 @@ class Branching:
                 return None
             parts.append(part)
             most -= self._amount(part.cost)
-        return _joined(parts)
+        return joined(parts)
 
     def every(self, conditions: Iterable[Condition], domains: Mapping[str, IntSet]) -> list[Found]:
         groups = self._groups(conditions, dict(domains))
@@ -73,7 +71,7 @@ class Branching:
             return []
         parts = [self._every_of(group) for group in groups]
         _check_count(math.prod(map(len, parts)))
-        return [_joined(chosen) for chosen in product(*parts)]
+        return [joined(chosen) for chosen in product(*parts)]
 
     def _best_of(self, group: _Group, most: float) -> Found | None:
         if group not in self._best and most > self._more_than.get(group, -1):
@@ -87,45 +85,45 @@ class Branching:
         return best if best and self._amount(best.cost) <= most else None
 
     def _branch(self, group: _Group, most: float) -> Found | None:
-        name, members, domains = self._choose(group)
-        if name is None:
-            return Found(Cost(), ()) if self._sizes_exist(all_of(group.conditions), domains) else None
+        if (choice := self._choose(group)) is None:
+            only_sizes = self._space.within(dict(group.domains))
+            return Found(Cost(), ()) if works(only_sizes, all_of(group.conditions)) else None
+        name, members, others = choice
         best = None
         for value in members:
-            cost = self._prices[name](value)
-            if self._amount(cost) <= most and not (best and cost >= best.cost):
-                rest = self.best(
-                    [given(c, {name: value}) for c in group.conditions], domains, most - self._amount(cost)
-                )
-                if rest is not None:
-                    found = _joined([Found(cost, ((name, value),)), rest])
-                    best = min(best or found, found)
-                    most = self._amount(best.cost)
+            own = Found(self._prices[name](value), ((name, value),))
+            if self._amount(own.cost) > most or (best and own.cost >= best.cost):
+                continue
+            if rest := self.best(group.given(name, value), others, most - self._amount(own.cost)):
+                found = joined([own, rest])
+                best = min(best or found, found)
+                most = self._amount(best.cost)
         return best
 
     def _every_of(self, group: _Group) -> list[Found]:
+        """For a group that has a solution."""
         if group not in self._every:
-            name, members, domains = self._choose(group)
-            found = [Found(Cost(), ())] if name is None else []
+            if (choice := self._choose(group)) is None:
+                return [Found(Cost(), ())]
+            name, members, others = choice
+            found = []
             for value in members:
-                assert name is not None
                 own = Found(self._prices[name](value), ((name, value),))
-                rests = self.every([given(condition, {name: value}) for condition in group.conditions], domains)
-                found += [_joined([own, rest]) for rest in rests]
+                found += [joined([own, rest]) for rest in self.every(group.given(name, value), others)]
                 _check_count(len(found))
             self._every[group] = found
         return self._every[group]
 
-    def _choose(self, group: _Group) -> tuple[str | None, Iterable[int], dict[str, IntSet]]:
+    def _choose(self, group: _Group) -> tuple[str, IntSet, dict[str, IntSet]] | None:
         """The next unknown, its values and the other domains. Layers go in order, but a wide range goes last."""
         domains = dict(group.domains)
         counts = {name: domain.count() for name, domain in domains.items() if name in self._prices}
         if not counts:
-            return None, (), domains
+            return None
         name = min(counts, key=lambda name: (counts[name] > 1, max(counts[name], _FEW_VALUES)))
         members = domains.pop(name)
         if counts[name] > _FEW_VALUES:
-            members = capped(name, members, group.conditions, self._ranges(domains))
+            members = capped(name, members, group.conditions, self._claimed | hulls(domains))
         return name, members, domains
 
     def _groups(self, conditions: Iterable[Condition], domains: dict[str, IntSet]) -> list[_Group] | None:
@@ -146,7 +144,7 @@ class Branching:
                     return None
             else:
                 ties.append(condition)
-        ranges = self._ranges(domains)
+        ranges = self._claimed | hulls(domains)
         rest = _parts(all_of(within(tie, ranges) for tie in ties))
         left = {condition: condition.names for condition in rest if not isinstance(condition, bool)}
         if len(left) < len(rest):
@@ -164,16 +162,10 @@ class Branching:
             for names in (*clusters(links), *loose)
         ]
 
-    def _ranges(self, domains: Mapping[str, IntSet]) -> dict[str, tuple[float, float]]:
-        return self._claimed | hulls(domains)
-
     def _holds_for_claims(self, condition: Open) -> bool:
         if condition not in self._settled:
             self._settled[condition] = counterexample(self._space, condition) is None
         return self._settled[condition]
-
-    def _sizes_exist(self, condition: Condition, domains: Mapping[str, IntSet]) -> bool:
-        return works(self._space.within(domains), condition)
 
 
 def works(space: Space, condition: Condition) -> bool:
@@ -182,12 +174,9 @@ def works(space: Space, condition: Condition) -> bool:
 
 
 def _parts(condition: Condition) -> tuple[Condition, ...]:
-    return () if condition is True else (False,) if condition is False else conjuncts(condition)
-
-
-def _joined(parts: Iterable[Found]) -> Found:
-    every = list(parts)
-    return Found(total_cost(part.cost for part in every), tuple(value for part in every for value in part.values))
+    if isinstance(condition, bool):
+        return () if condition else (False,)
+    return conjuncts(condition)
 
 
 def _check_count(count: int) -> None:

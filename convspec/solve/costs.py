@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache, partial
 from typing import NamedTuple, TypeAlias
 
@@ -23,10 +23,21 @@ class Cost(NamedTuple):
     """How far the unknowns that are not padding are above their least values."""
 
 
+class Found(NamedTuple):
+    """Values for some unknowns. The cheapest sorts first."""
+
+    cost: Cost
+    values: tuple[tuple[str, int], ...]
+
+
 Price: TypeAlias = Callable[[int], Cost]
 
 
-def total_cost(costs: Iterable[Cost]) -> Cost:
+def joined(parts: Sequence[Found]) -> Found:
+    return Found(_total(part.cost for part in parts), tuple(value for part in parts for value in part.values))
+
+
+def _total(costs: Iterable[Cost]) -> Cost:
     return Cost(*map(sum, zip(*costs, strict=True)))
 
 
@@ -47,6 +58,6 @@ def prices(graph: Graph) -> dict[str, Price]:
             before, after = (evaluate(side, least | {name: value}) if name in names_in(side) else 0 for side in pair)
             gap = evaluate(pair[0] - pair[1], {name: value}) if names_in(*pair) == {name} else 0
             costs.append(Cost(before + after, before**2 + after**2, gap**2, before))
-        return total_cost(costs)
+        return _total(costs)
 
     return {name: cache(partial(price, name, [pair for pair in pairs if name in names_in(*pair)])) for name in least}

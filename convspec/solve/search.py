@@ -1,40 +1,46 @@
 """Finds values for unknowns under which every claimed size works.
 
-Two things keep the search small. Most "large enough" conditions hold by themselves, so each joins only
-once a solution breaks it. And unknowns that matter only through their sum, as the paddings along a
-chain do, are searched as that sum.
+Two things keep the search small. It serves only a few claimed sizes and leaves out every "large enough"
+condition, until a solution breaks a condition at some size; that instance then joins, and it searches again.
+And unknowns that matter only through their sum, as the paddings along a chain do, are searched as that sum.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from itertools import islice
+from collections.abc import Iterable, Iterator, Mapping
 
 from convspec.analysis.space import Space
-from convspec.dims import Condition, all_of, symbol
+from convspec.analysis.verdict import counterexample
+from convspec.dims import Condition, all_of, names_in, symbol
 from convspec.dims.condition import Comparison, Open, conjuncts, given
 from convspec.dims.intset import IntSet
 from convspec.dims.solver import connected
-from convspec.solve.branching import Branching, Found, works
-from convspec.solve.costs import Cost, Price, total_cost
+from convspec.graph import Graph
+from convspec.layers.options import sizes_in
+from convspec.solve.branching import Branching, works
+from convspec.solve.costs import Cost, Found, Price, joined, prices
 
-_SAMPLED_SIZES = 2
+_FAR = 2**20 + 1  # no padding makes up for a wrong stride at such a size
 _MOST_VALUES_TO_SUM = 64
 
 
 class Search:
     """Its methods raise `Undecided` when a condition or the search is past its limits."""
 
-    def __init__(self, space: Space, prices: Mapping[str, Price], ranges: Mapping[str, IntSet] = {}) -> None:
+    def __init__(self, graph: Graph, ranges: Mapping[str, IntSet] = {}) -> None:
         """`ranges` replace those that the spec gives its unknowns."""
-        self._space = space
-        self._prices = prices
-        graph = space.graph
-        self._unclaimed = {name: domain for name, domain in space.domains.items() if name not in graph.claims}
-        self._unknowns = {name: unknown.members for name, unknown in graph.unknowns.items()} | dict(ranges)
+        self._space = Space(graph)
+        self._prices = prices(graph)
+        self._unclaimed = {name: domain for name, domain in self._space.domains.items() if name not in graph.claims}
+        self._least = {name: claim.members.min for name, claim in graph.claims.items()}
+        self._far = {name: claim.members.before(_FAR) or self._least[name] for name, claim in graph.claims.items()}
+        # In the layers' order, different choices for the first layers often leave the same question for the rest.
+        used = [name for _, names in names_by_option(graph) for name in sorted(names & graph.unknowns.keys())]
+        self._unknowns = {name: ranges.get(name, graph.unknowns[name].members) for name in (*used, *graph.unknowns)}
         self._pads = any(
-            prices[name](members.min + 1).padding or prices[name](members.min).padding
+            self._prices[name](value).padding
             for name, members in self._unknowns.items()
+            for value in (members.min, members.min + 1)
         )
 
     def best(self, conditions: Iterable[Condition]) -> Found | None:
@@ -42,11 +48,11 @@ class Search:
         if whole is False:
             return None
         stated = () if whole is True else conjuncts(whole)
-        active = [part for part in stated if not isinstance(part, Comparison) or part.relation != "nonnegative"]
-        while (found := self._best_of_sums(self._with_samples(active))) is not None:
+        active = self._sampled(stated)
+        while (found := self._best_of_sums(active)) is not None:
             if not (broken := self._broken(stated, dict(found.values))):
                 return found
-            active += [part for part in broken if part not in active]
+            active += broken
         return None
 
     def every(self, conditions: Iterable[Condition]) -> list[Found]:
@@ -54,44 +60,46 @@ class Search:
         whole = all_of(conditions)
         if self.best([whole]) is None:
             return []
-        stated = self._with_samples(() if isinstance(whole, bool) else conjuncts(whole))
-        return sorted(
-            Branching(self._space, self._prices, pads=self._pads).every(stated, self._unknowns | self._unclaimed)
-        )
+        sampled = self._sampled(() if isinstance(whole, bool) else conjuncts(whole))
+        branching = Branching(self._space, self._prices, pads=self._pads)
+        return sorted(branching.every([whole, *sampled], self._unknowns | self._unclaimed))
 
-    def _broken(self, stated: Iterable[Open], values: Mapping[str, int]) -> list[Open]:
-        left = [(given(part, values), part) for part in stated]
-        broken = [part for rest, part in left if not works(self._space, rest)]
-        if not broken:  # conditions on a size with no claim can fail together though each holds alone
-            on_sizes = [(rest, part) for rest, part in left if not isinstance(rest, bool)]
-            for _, group in connected(on_sizes, lambda item: item[0].names):
-                if not works(self._space, all_of(rest for rest, _ in group)):
-                    broken += [part for _, part in group]
+    def _sampled(self, stated: Iterable[Open]) -> list[Condition]:
+        """All but the "large enough" conditions, at two claimed sizes: in numbers they prune far better."""
+        strict = (part for part in stated if not isinstance(part, Comparison) or part.relation != "nonnegative")
+        return [self._at(part, sizes) for part in strict for sizes in (self._least, self._far)]
+
+    def _at(self, condition: Open, sizes: Mapping[str, int]) -> Condition:
+        """A size with no claim may take another value for each claimed size, so a condition on one stays whole."""
+        return given(condition, sizes) if condition.names.isdisjoint(self._unclaimed) else condition
+
+    def _broken(self, stated: Iterable[Open], values: Mapping[str, int]) -> list[Condition]:
+        """Conditions that every solution must meet, and that `values` do not."""
+        left = {part: given(part, values) for part in stated}
+        broken = [
+            self._at(part, self._least | (counterexample(self._space, rest) or {}))
+            for part, rest in left.items()
+            if not works(self._space, rest)
+        ]
+        if broken:
+            return broken
+        # Conditions on a size with no claim can fail together though each holds alone.
+        on_sizes = [(rest, part) for part, rest in left.items() if not isinstance(rest, bool)]
+        for _, group in connected(on_sizes, lambda item: item[0].names):
+            if not works(self._space, all_of(rest for rest, _ in group)):
+                broken += [part for _, part in group]
         return broken
 
-    def _with_samples(self, conditions: Iterable[Open]) -> list[Condition]:
-        """What holds at every claimed size holds at the first few, where it prunes far better."""
-        claims = self._space.graph.claims
-        firsts = {name: list(islice(claim.members, _SAMPLED_SIZES)) for name, claim in claims.items()}
-        samples = [{name: sizes[i % len(sizes)] for name, sizes in firsts.items()} for i in range(_SAMPLED_SIZES)]
-        found: list[Condition] = []
-        for condition in conditions:
-            if not condition.names.isdisjoint(self._unclaimed):
-                found.append(condition)
-            elif _rises_with(condition, claims):
-                found.append(given(condition, samples[0]))
-            else:
-                found += [condition, *(given(condition, sample) for sample in samples)]
-        return found
-
     def _best_of_sums(self, conditions: list[Condition]) -> Found | None:
-        splits = {names[0]: self._splits(names) for names in self._summed(all_of(conditions)) if len(names) > 1}
-        merged = {name: 0 for table in splits.values() for name, _ in next(iter(table.values())).values[1:]}
-        domains = {name: members for name, members in self._unknowns.items() if name not in merged}
+        """The first unknown of each class stands for the class's sum, and the others are taken as 0."""
+        classes = [names for names in self._summed(all_of(conditions)) if len(names) > 1]
+        splits = {names[0]: self._splits(names) for names in classes}
+        zeros = {name: 0 for names in classes for name in names[1:]}
+        domains = {name: members for name, members in self._unknowns.items() if name not in zeros}
         domains |= {name: IntSet.of(table) for name, table in splits.items()}
-        prices = {**self._prices, **{name: _price_of(table) for name, table in splits.items()}}
-        branching = Branching(self._space, {name: prices[name] for name in domains}, pads=self._pads)
-        found = branching.best([given(condition, merged) for condition in conditions], domains | self._unclaimed)
+        own_prices = {name: _price_of(splits[name]) if name in splits else self._prices[name] for name in domains}
+        branching = Branching(self._space, own_prices, pads=self._pads)
+        found = branching.best([given(condition, zeros) for condition in conditions], domains | self._unclaimed)
         if found is None:
             return None
         parts = (splits[name][value].values if name in splits else ((name, value),) for name, value in found.values)
@@ -119,9 +127,9 @@ class Search:
         for name in names:
             longer: dict[int, Found] = {}
             for value in self._unknowns[name]:
-                cost = self._prices[name](value)
-                for total, (so_far, values) in table.items():
-                    found = Found(total_cost([so_far, cost]), (*values, (name, value)))
+                own = Found(self._prices[name](value), ((name, value),))
+                for total, so_far in table.items():
+                    found = joined([so_far, own])
                     longer[total + value] = min(longer.get(total + value, found), found)
             table = longer
         return table
@@ -131,10 +139,7 @@ def _price_of(table: Mapping[int, Found]) -> Price:
     return lambda total: table[total].cost
 
 
-def _rises_with(condition: Open, sizes: Iterable[str]) -> bool:
-    """Whether `condition` says that a sum, in which these sizes are only added, is large enough."""
-    if not isinstance(condition, Comparison) or condition.relation != "nonnegative":
-        return False
-    value = condition.value
-    slopes = (value.substitute({name: symbol(name) + 1}) - value for name in sizes)
-    return all(isinstance(slope, int) and slope >= 0 for slope in slopes)
+def names_by_option(graph: Graph) -> Iterator[tuple[str, frozenset[str]]]:
+    """Each option that a layer is given, in the layers' order, with the names in its value."""
+    for layer in (node.layer for node in graph.nodes if node.layer is not None):
+        yield from ((key, names_in(*sizes_in(layer.option(key)))) for key in layer.given)
