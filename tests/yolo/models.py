@@ -16,6 +16,11 @@ PYRAMID = (
 """Rows 0, 1 and 2, with strides 8, 16 and 32."""
 UP = "[-1, 1, nn.Upsample, [None, 2, nearest]]"
 DETECT = "[[-1], 1, Detect, [nc]]"
+ANCHORED = "[[-1], 1, Detect, [nc, anchors]]"
+
+
+def join(number):
+    return f"[[-1, {number}], 1, Concat, [1]]"
 
 
 def text(*rows, top=""):

@@ -6,7 +6,7 @@ import pytest
 
 import convspec
 from tests.commands import run
-from tests.yolo.models import DETECT, EXAMPLE, PYRAMID, UP, check, errors, networks, rules, text
+from tests.yolo.models import DETECT, EXAMPLE, PYRAMID, UP, check, errors, join, networks, rules, text
 
 LINES = EXAMPLE.read_text().splitlines(keepends=True)
 BARE = [re.sub(r" # \d.*", "", line) for line in LINES]
@@ -22,7 +22,7 @@ def with_rows(lines, at, count):
 
 
 def test_a_bad_concat_names_rows_strides_and_the_row_to_read():
-    (found,) = check(*PYRAMID, UP, "[[-1, 0], 1, Concat, [1]]", DETECT).diagnostics
+    (found,) = check(*PYRAMID, UP, join(0), DETECT).diagnostics
     assert found.message == "row 4 (Concat): row 3 (stride 16) meets row 0 (stride 8); row 1 has stride 16"
     assert (found.layer, found.help[0], found.span[:2]) == ("4", "read `[-1, 1]`", (8, 11))
     assert "row 0: stride 8, P3" in [label.text for label in found.labels]
@@ -56,15 +56,12 @@ def test_sizes_in_comments_are_not_row_numbers():
     assert not check(*(f"{row}  # {size}" for row, size in zip(PYRAMID, (16, 8, 4), strict=True)), DETECT).diagnostics
 
 
-JOIN = "[[-1, 1], 1, Concat, [1]]"
-
-
 @pytest.mark.parametrize(
     ("rows", "stops_at", "mended"),
     [
-        ([UP, "[-1, 1, Conv, [32, 3, 2]]", JOIN], 5, 4),
-        (["[-1, 1, nn.ConvTranspose2d, [32, 3, 2]]", JOIN], 4, 3),
-        (["[-1, 1, Conv, [32, 2]]", UP, JOIN], 5, 3),
+        ([UP, "[-1, 1, Conv, [32, 3, 2]]", join(1)], 5, 4),
+        (["[-1, 1, nn.ConvTranspose2d, [32, 3, 2]]", join(1)], 4, 3),
+        (["[-1, 1, Conv, [32, 2]]", UP, join(1)], 5, 3),
         (["[-1, 2, Conv, [32]]"], 3, 3),
         (["[-1, 1, Conv, [64, 32, 3, 1, None]]"], 3, 3),
         (["[-1, 1, Conv, [64, 3, 1, None, 5]]"], 3, 3),
@@ -85,8 +82,21 @@ def test_the_first_fix_mends_the_file_as_it_is_printed(rows, stops_at, mended):
     assert check(*rows).ok
 
 
+def test_a_fix_is_not_held_to_a_size_that_only_the_fault_made_claimed():
+    rows = (
+        *PYRAMID[:2],
+        "[-1, 1, Conv, [64, 3, 3]]",
+        "[-1, 1, ConvTranspose, [8]]",
+        join(1),
+        "[[4, 2], 1, Detect, [nc]]",
+    )
+    (found,) = errors(check(*rows))
+    assert found.counterexample["H"] == 48
+    assert "give row 2 stride 2: write row 2 as `[-1, 1, Conv, [64, 3, 2]]`" in found.help
+
+
 def test_the_row_where_declared_and_real_channels_part_is_blamed():
-    (found,) = errors(check(*PYRAMID, "[-1, 1, nn.PixelShuffle, [2]]", JOIN, "[-1, 1, C2f, [64]]", DETECT))
+    (found,) = errors(check(*PYRAMID, "[-1, 1, nn.PixelShuffle, [2]]", join(1), "[-1, 1, C2f, [64]]", DETECT))
     assert (found.layer, found.causes) == ("5", ("3",))
     assert "built for 96 channels but gets 48" in found.message
 
@@ -98,7 +108,7 @@ def test_three_levels_are_brought_to_one():
     assert check(*PYRAMID, *ups, "[[0, 3, 4], 1, Concat, [1]]", DETECT).ok
 
 
-DEEP = (*PYRAMID, "[-1, 1, Conv, [64, 3, 2]]", UP, "[[-1, 2], 1, Concat, [1]]")
+DEEP = (*PYRAMID, "[-1, 1, Conv, [64, 3, 2]]", UP, join(2))
 
 
 def test_the_claim_is_every_multiple_of_the_heads_stride():
@@ -109,7 +119,7 @@ def test_the_claim_is_every_multiple_of_the_heads_stride():
 
 
 def test_strides_that_meet_only_at_the_given_size_still_fail_the_trial_run():
-    rows = (*PYRAMID[:2], "[-1, 1, Conv, [64, 5, 1, 0]]", UP, JOIN, DETECT)
+    rows = (*PYRAMID[:2], "[-1, 1, Conv, [64, 5, 1, 0]]", UP, join(1), DETECT)
     assert [found.layer for found in errors(check(*rows, H=128, W=128))] == ["4"]
 
 

@@ -1,34 +1,56 @@
-"""Shapes and parameter counts, against the ultralytics package's answers and against worked arithmetic."""
+"""Shapes and parameter counts, against each repository's recorded answers and against worked arithmetic."""
 
 import pytest
 
 import convspec
+from convspec.readers.yolo.repositories import NAMES
 from tests.yolo import record
-from tests.yolo.models import DETECT, EXAMPLE, OLDER, PYRAMID, check, errors, networks, plain, text, tower, unit
+from tests.yolo.models import (
+    ANCHORED,
+    DETECT,
+    EXAMPLE,
+    OLDER,
+    PYRAMID,
+    check,
+    errors,
+    networks,
+    plain,
+    rules,
+    text,
+    tower,
+    unit,
+)
 
-CASES = record.cases()
+CASES = [
+    pytest.param(repository, case, id=f"{repository}-{case['rows'][2][2]}-{case['rows'][-1][2]}")
+    for repository in NAMES
+    for case in record.cases(repository)
+]
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: f"{case['rows'][2][2]}-{case['rows'][-1][2]}")
-def test_agrees_with_ultralytics(case):
-    (network,) = networks(record.text_of(case), case["name"])
-    report = convspec.shapes(network.with_settings({"N": 1, "H": record.SIZE, "W": record.SIZE}))
+def as_recorded(repository, case):
+    (network,) = networks(record.text_of(case), case["name"], config={"yolo-repository": repository})
+    return network.with_settings({"N": 1, "H": record.SIZE, "W": record.SIZE})
+
+
+@pytest.mark.parametrize(("repository", "case"), CASES)
+def test_agrees_with_the_repository(repository, case):
+    report = convspec.shapes(as_recorded(repository, case))
     assert report.status == ("ok" if case["answer"] else "error")
     if case["answer"]:
         assert [row.params for row in report.graph.layers] == case["answer"]["params"]
         assert [list(row.outputs[0].shape) for row in report.graph.layers] == case["answer"]["shapes"]
 
 
-def test_numpy_confirms_every_module():
-    seen = set()
-    for case in CASES:
-        modules = {row[2] for row in case["rows"]}
-        if case["answer"] and not modules <= seen:
-            seen |= modules
-            (network,) = networks(record.text_of(case), case["name"])
-            report = convspec.verify(network.with_settings({"N": 1, "H": record.SIZE, "W": record.SIZE}))
-            assert report.ok and report.confirmed_at, case
-    assert len(seen) > 60
+@pytest.mark.parametrize(
+    ("repository", "fewest"), [("ultralytics", 61), ("yolov5", 20), ("yolov7", 30), ("yolov9", 25)]
+)
+def test_numpy_confirms_every_module(repository, fewest):
+    cases = record.one_for_each_module(repository)
+    for case in cases:
+        report = convspec.verify(as_recorded(repository, case))
+        assert report.ok and report.confirmed_at, case
+    assert len({row[2] for case in cases for row in case["rows"]}) >= fewest
 
 
 def test_the_example_is_proved_and_confirmed():
@@ -54,25 +76,27 @@ def test_a_shared_activation_counts_once():
     )
 
 
-V5_HEAD = "[[-1], 1, Detect, [nc, anchors]]"
 FORK = 2 * unit(64, 32) + unit(64, 64)
 
 
 @pytest.mark.parametrize(
     ("row", "head", "shape", "params"),
     [
-        ("Bottleneck, [64]", V5_HEAD, (64, 4), unit(64, 32) + unit(32, 64, 3)),
-        ("Contract, [2]", V5_HEAD, (256, 2), 0),
-        ("Expand, [2]", V5_HEAD, (16, 8), 0),
-        ("Conv, ['na * (nc + 5) + 4', 1]", V5_HEAD, (24, 4), unit(64, 24)),
-        ("ReOrg, []", V5_HEAD, (256, 2), 0),
-        ("SP, [5]", V5_HEAD, (64, 4), 0),
-        ("RepConv, [64, 3, 1]", V5_HEAD, (64, 4), unit(64, 64, 3) + unit(64, 64) + 128),
-        ("Stem, [32]", V5_HEAD, (32, 1), unit(64, 16, 3) + unit(16, 16) + unit(16, 16, 3) + unit(32, 32)),
-        ("DownC, [32]", V5_HEAD, (32, 2), unit(64, 64) + unit(64, 16, 3) + unit(64, 16)),
-        ("BottleneckCSPA, [64]", V5_HEAD, (64, 4), FORK + unit(32, 32) + unit(32, 32, 3)),
-        ("ResXCSPC, [64]", V5_HEAD, (64, 4), FORK + 3 * unit(32, 32) + unit(32, 32, 3, 32)),
-        ("Conv, [64, 1, 1, None, 1, nn.LeakyReLU(0.1)]", V5_HEAD, (64, 4), unit(64, 64)),
+        ("Bottleneck, [64]", ANCHORED, (64, 4), unit(64, 32) + unit(32, 64, 3)),
+        ("Contract, [2]", ANCHORED, (256, 2), 0),
+        ("Expand, [2]", ANCHORED, (16, 8), 0),
+        ("Conv, ['na * (nc + 5) + 4', 1]", ANCHORED, (24, 4), unit(64, 24)),
+        ("ReOrg, []", ANCHORED, (256, 2), 0),
+        ("SP, [5]", ANCHORED, (64, 4), 0),
+        ("RepConv, [64, 3, 1]", ANCHORED, (64, 4), unit(64, 64, 3) + unit(64, 64) + 128),
+        ("Stem, [32]", ANCHORED, (32, 1), unit(64, 16, 3) + unit(16, 16) + unit(16, 16, 3) + unit(32, 32)),
+        ("DownC, [32]", ANCHORED, (32, 2), unit(64, 64) + unit(64, 16, 3) + unit(64, 16)),
+        ("BottleneckCSPA, [64]", ANCHORED, (64, 4), FORK + unit(32, 32) + unit(32, 32, 3)),
+        ("ResXCSPC, [64, True, 16]", ANCHORED, (64, 4), FORK + 3 * unit(32, 32) + unit(32, 32, 3, 16)),
+        ("CrossConv, [32, 3, 2]", ANCHORED, (32, 2), 64 * 32 * 3 + 32 * 32 * 3 + 4 * 32),
+        ("MixConv2d, [64]", ANCHORED, (64, 4), 32 * 2 + 32 * 2 * 9 + 128),
+        ("C3SPP, [64]", ANCHORED, (64, 4), FORK + unit(32, 16) + unit(64, 32)),
+        ("Conv, [64, 1, 1, None, 1, nn.LeakyReLU(0.1)]", ANCHORED, (64, 4), unit(64, 64)),
         ("nn.Conv2d, [20, 1]", "[[-1], 1, IDetect, [nc, anchors]]", (24, 4), plain(64, 24)),
         ("Silence, []", DETECT, (64, 4), 0),
     ],
@@ -93,7 +117,6 @@ MASKS = unit(64, 16, 3) + unit(16, 16, 3) + unit(16, 8)
     [
         ("[[1, 2], 1, Detect, [nc, anchors]]", (1, 2 * 80, 8), plain(32, 16) + plain(64, 16)),
         ("[[2], 1, Segment, [nc, anchors, 8, 12]]", (1, 32, 16), plain(64, 32) + MASKS),
-        ("[[2, 2], 1, IAuxDetect, [nc, anchors]]", (1, 32, 8), 2 * plain(64, 16) + 64 + 16),
         ("[[2], 1, Detect, [nc]]", (1, 7, 16), tower(64, 64, 64) + tower(64, 64, 3) + 16),
         ("[[2, 2], 1, DualDDetect, [nc]]", (1, 7, 16), 2 * GROUPED),
         ("[[2, 0], 1, DSegment, [nc, 8, 16]]", (1, 15, 16), GROUPED + tower(64, 16, 8) + unit(16, 8)),
@@ -106,9 +129,43 @@ def test_older_heads(head, shape, params):
     assert (report.graph.outputs["output"].shape, report.graph.layers[-1].params) == (shape, params)
 
 
+def test_an_auxiliary_head_needs_four_levels_unless_it_is_declared():
+    def auxiliary(levels, **more):
+        top = OLDER.replace("2", str([[1, 2, 3, 4]] * levels))
+        return check(
+            *PYRAMID, f"[{[2] * 2 * levels}, 1, IAuxDetect, [nc, anchors]]", top=top, N=1, H=128, W=128, **more
+        )
+
+    graph = auxiliary(4).graph
+    assert (graph.outputs["output"].shape, graph.layers[-1].params) == ((1, 128, 8), 4 * (2 * plain(64, 16) + 64 + 16))
+    (found,) = auxiliary(3).diagnostics
+    assert found.rule == "unsupported-by-framework" and '`IAuxDetect = "like IAuxDetect"`' in found.help[0]
+    assert auxiliary(3, config={"modules": {"IAuxDetect": "like IAuxDetect"}}).status == "ok"
+
+
+def test_a_dual_head_needs_the_same_sizes_twice_at_every_claimed_size():
+    assert check(*PYRAMID, "[[0, 1, 2, 2, 1, 0], 1, DualDDetect, [nc]]", top=OLDER).status == "ok"
+    (found,) = errors(check(*PYRAMID, "[[0, 2, 1, 2], 1, DualDDetect, [nc]]", top=OLDER))
+    assert "groups of inputs must have the same sizes" in found.message
+
+
+@pytest.mark.parametrize(
+    "args", ["[24, [1, 1, 1, 1, 1, 1, 1, 1, 1, 1]]", "[8, [1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1], 1, False]"]
+)
+def test_mixed_channels_that_hang_on_rounding_errors_are_not_guessed(args):
+    assert check(*PYRAMID, f"[-1, 1, MixConv2d, {args}]", ANCHORED, top=OLDER).status == "partial"
+
+
+@pytest.mark.parametrize("row", ["Silence, []", "torchvision.ops.DropBlock2d, [0.1, 3]"])
+def test_names_that_only_the_package_resolves(row):
+    rows = (f"[-1, 1, {row}]", *PYRAMID)
+    assert not check(*rows, DETECT).diagnostics
+    assert rules(check(*rows, ANCHORED, top=OLDER, config={"yolo-repository": "yolov5"})) == ["unknown-module"]
+
+
 def test_a_width_equal_to_the_outputs_is_not_scaled():
     top = "depth_multiple: 1\nwidth_multiple: 0.5\nanchors: 3\nchannel_multiple: 5\nch: 4"
-    report = check("[-1, 1, Conv, [24]]", "[-1, 1, Conv, [26]]", V5_HEAD, top=top)
+    report = check("[-1, 1, Conv, [24]]", "[-1, 1, Conv, [26]]", ANCHORED, top=top)
     assert [row.params for row in report.graph.layers[:2]] == [unit(4, 24), unit(24, 15)]
 
 

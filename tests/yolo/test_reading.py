@@ -6,7 +6,7 @@ import pytest
 
 import convspec
 from convspec.diagnostics import NetworkError, UsageError
-from tests.yolo.models import DETECT, EXAMPLE, OLDER, PYRAMID, UP, check, errors, networks, rules, text
+from tests.yolo.models import DETECT, EXAMPLE, OLDER, PYRAMID, UP, check, errors, join, networks, rules, text
 
 SCALES = "scales: {n: [0.5, 0.25, 1024], s: [1, 0.5, 32], l: [1, 1, 512]}"
 
@@ -177,6 +177,5 @@ def test_a_pose_head_names_the_key_that_the_file_lacks():
 
 
 def test_sizes_blames_the_row_that_only_a_tiny_image_gets_past():
-    join = "[[-1, 0], 1, Concat, [1]]"
-    (network,) = networks(text(*PYRAMID, UP, join, UP, join, DETECT))
+    (network,) = networks(text(*PYRAMID, UP, join(0), UP, join(0), DETECT))
     assert convspec.sizes(network).diagnostics[0].layer == convspec.check(network).diagnostics[0].layer

@@ -9,13 +9,9 @@ from convspec.layers.options import Integer, option
 from convspec.layers.registry import builtin_registry
 from convspec.readers.yolo import declared
 from tests.commands import run
-from tests.yolo.models import DETECT, PYRAMID, UP, check, errors, networks, plain, rules, text, unit
+from tests.yolo.models import DETECT, PYRAMID, UP, check, errors, join, networks, plain, rules, text, unit
 
 ODD = "[-1, 1, Odd, [64, 3, 2, anything at all]]"
-
-
-def join(number):
-    return f"[[-1, {number}], 1, Concat, [1]]"
 
 
 def test_each_name_is_reported_once_and_the_result_is_partial():

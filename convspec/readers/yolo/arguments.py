@@ -1,11 +1,12 @@
 """A module's arguments are its function's parameters. Their annotations say what each may be."""
 
 import inspect
+import math
 from collections.abc import Callable
 from functools import cache
 from typing import Annotated, Any, NamedTuple
 
-from convspec.readers.yolo.values import is_integer, is_number
+from convspec.readers.yolo.values import is_integer, is_list, is_number
 
 _MOST_TIMES = 100
 NO_DEFAULT = inspect.Parameter.empty
@@ -13,13 +14,16 @@ NO_DEFAULT = inspect.Parameter.empty
 
 class Kind(NamedTuple):
     wanted: str
-    accepts: Callable[[Any], object]
+    accepts: Callable[[Any], bool]
     scaled: bool = False
     """Whether the scale's width applies to it."""
 
 
-def _list_of(value: Any, least: int | float, *lengths: int) -> bool:
-    sized = isinstance(value, list | tuple) and (len(value) in lengths if lengths else len(value) <= _MOST_TIMES)
+def _list_of(value: Any, least: float = -math.inf, *lengths: int) -> bool:
+    """Whether it lists whole numbers from `least`, and has one of `lengths` if any are given."""
+    if not is_list(value):
+        return False
+    sized = len(value) in lengths if lengths else len(value) <= _MOST_TIMES
     return sized and all(is_integer(item, least) for item in value)
 
 
@@ -27,47 +31,55 @@ def _pair(value: Any, least: int) -> bool:
     return is_integer(value, least) or _list_of(value, least, 2)
 
 
-_ANY = float("-inf")
+def _pair_or_single(value: Any, least: int) -> bool:
+    return _pair(value, least) or _list_of(value, least, 1)
+
+
+def _two_kernels(value: Any) -> bool:
+    return is_list(value) and len(value) > 1 and _pair(value[0], 1) and _pair(value[1], 1)
+
+
+def _padding(value: Any) -> bool:
+    return value in (None, "same", "valid") or _pair_or_single(value, 0)
+
+
+def _sides(value: Any) -> bool:
+    return is_integer(value) or _list_of(value, -math.inf, 2, 4)
+
+
+def _keypoints(value: Any) -> bool:
+    return _list_of(value, 1, 2) and value[1] in (2, 3)
+
+
 ANYTHING = Kind("anything", lambda _: True)
 ACTIVATION = Kind("an activation", lambda _: True)
-COUNT = Kind("a whole number from 1", lambda v: is_integer(v, 1))
+KERNEL = Kind("a whole number from 1, or a pair", lambda v: v is True or _pair(v, 1))
 WIDTH = Kind("a number of channels above 0", lambda v: is_number(v) and v > 0, scaled=True)
 
 Free = Annotated[Any, ANYTHING]
 """A flag, which Python reads by its truth, or something with no bearing on shapes."""
+Flag = Annotated[bool, Kind("`True` or `False`", lambda v: isinstance(v, bool))]
+"""One that goes on to PyTorch's own code, which takes nothing else."""
 Act = Annotated[Any, ACTIVATION]
 Width = Annotated[int, WIDTH]
-Count = Annotated[int, COUNT]
+Count = Annotated[int, Kind("a whole number from 1", lambda v: is_integer(v, 1))]
 Integer = Annotated[int, Kind("a whole number", is_integer)]
 Amount = Annotated[int, Kind("a whole number from 0", lambda v: is_integer(v, 0))]
 Times = Annotated[int, Kind(f"a whole number from 0 to {_MOST_TIMES}", lambda v: is_integer(v, 0) and v <= _MOST_TIMES)]
 Ratio = Annotated[float, Kind("a number", is_number)]
+RatioOrNone = Annotated[Any, Kind("None or a number", lambda v: v is None or is_number(v))]
+NotNegative = Annotated[float, Kind("a number from 0", lambda v: is_number(v) and v >= 0)]
+Chance = Annotated[float, Kind("a number from 0 to 1", lambda v: is_number(v) and 0 <= v <= 1)]
 Counts = Annotated[Any, Kind("a list of whole numbers from 1", lambda v: _list_of(v, 1))]
-Integers = Annotated[Any, Kind("a list of whole numbers", lambda v: _list_of(v, _ANY))]
-Kernel = Annotated[Any, Kind("a whole number from 1, or a pair", lambda v: v is True or _pair(v, 1))]
-Kernels = Annotated[
-    Any,
-    Kind(
-        "a list of two kernels",
-        lambda v: isinstance(v, list | tuple) and len(v) > 1 and _pair(v[0], 1) and _pair(v[1], 1),
-    ),
-]
-Step = Annotated[Any, Kind("a whole number from 1, or a pair", lambda v: _pair(v, 1) or _list_of(v, 1, 1))]
+Integers = Annotated[Any, Kind("a list of whole numbers", _list_of)]
+Kernel = Annotated[Any, KERNEL]
+Kernels = Annotated[Any, Kind("a list of two kernels", _two_kernels)]
+Step = Annotated[Any, Kind("a whole number from 1, or a pair", lambda v: _pair_or_single(v, 1))]
 StepOrNone = Annotated[Any, Kind("None, a whole number from 1, or a pair", lambda v: v is None or _pair(v, 1))]
-Border = Annotated[Any, Kind("a whole number from 0, or a pair", lambda v: _pair(v, 0) or _list_of(v, 0, 1))]
-Padding = Annotated[
-    Any,
-    Kind(
-        "None, a whole number from 0, or a pair",
-        lambda v: v in (None, "same", "valid") or _pair(v, 0) or _list_of(v, 0, 1),
-    ),
-]
-Sides = Annotated[
-    Any, Kind("a whole number, or `[left, right, top, bottom]`", lambda v: is_integer(v) or _list_of(v, _ANY, 2, 4))
-]
-Keypoints = Annotated[
-    Any, Kind("`[points, values]`, with 2 or 3 values", lambda v: _list_of(v, 1, 2) and v[1] in (2, 3))
-]
+Border = Annotated[Any, Kind("a whole number from 0, or a pair", lambda v: _pair_or_single(v, 0))]
+Padding = Annotated[Any, Kind("None, a whole number from 0, or a pair", _padding)]
+Sides = Annotated[Any, Kind("a whole number, or `[left, right, top, bottom]`", _sides)]
+Keypoints = Annotated[Any, Kind("`[points, values]`, with 2 or 3 values", _keypoints)]
 
 
 class Parameter(NamedTuple):

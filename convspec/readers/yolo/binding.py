@@ -16,6 +16,7 @@ _FOR_LARGE_A2C2F = [True, 1.2]
 
 
 def bind(kit: Kit, file: File, module: Module) -> dict[str, Any]:
+    """A value for every parameter, by name."""
     row, signature = kit.row, module.signature
     values = [_converted(kit, file, position, value) for position, value in enumerate(row.args)]
     if row.module == "A2C2f" and kit.context.scale.name in _LARGE_SCALES and not module.own_signature:
@@ -35,7 +36,7 @@ def _converted(kit: Kit, file: File, position: int, value: Any) -> Any:
     names: Mapping[str, Any] = kit.context.names
     if value == "kpt_shape" and names.get(value, ()) is None:
         form = "it is `[points, values per point]`, as in `kpt_shape: [17, 3]`"
-        kit.refuse("schema", "the file needs the top-level key `kpt_shape`", f"#{position}", form)
+        kit.refuse("schema", "the file needs the top-level key `kpt_shape`", f"args#{position}", form)
     if file.repository.is_package and len(value) == 1:  # the variables of the parser's loop
         names = {
             "i": kit.row.number,
@@ -48,7 +49,7 @@ def _converted(kit: Kit, file: File, position: int, value: Any) -> Any:
     except SyntaxError:
         message = f"`{shortened(value)}` is read as Python, and is not valid there"
         help = "YAML splits `(1, 3)` at the comma: write `[1, 3]`" if value.count("(") != value.count(")") else None
-        kit.refuse("schema", message, f"#{position}", help)
+        kit.refuse("schema", message, f"args#{position}", help)
 
 
 def _warn_of_landing(kit: Kit, signature: Signature) -> None:
@@ -69,7 +70,7 @@ def _refuse_count(kit: Kit, file: File, module: Module, count: int) -> None:
     if file.repository.is_package and "anchors" in row.args:
         help = "only YOLOv5 and YOLOv7 have anchors; a file for them has the top-level key `anchors`"
     message = f"in {file.repository.title} it takes {wanted}, `{signature}`, but gets {count}"
-    kit.refuse("schema", message, f"#{most}" if len(row.args) > most else "args", help, surplus=count > most)
+    kit.refuse("schema", message, f"args#{most}" if len(row.args) > most else "args", help, surplus=count > most)
 
 
 def _checked(kit: Kit, file: File, parameter: Parameter, value: Any) -> Any:
@@ -80,8 +81,10 @@ def _checked(kit: Kit, file: File, parameter: Parameter, value: Any) -> Any:
     if kind is ACTIVATION and isinstance(value, str) and not isinstance(value, Code):
         message = f"`{shortened(value)}` stays a string, which means no activation at all"
         kit.warn("misread-argument", message, name, "the top-level key `activation` sets it for every row")
-    if not kind.scaled or (name == "c2" and value == kit.context.names.get("no")):
-        return int(value) if kind.scaled else value
+    if not kind.scaled:
+        return value
+    if name == "c2" and value == kit.context.names.get("no"):  # the older parsers take it for a head's outputs
+        return int(value)
     return kit.some(kit.context.scale.channels(value))
 
 

@@ -9,7 +9,6 @@ from typing import Any
 from convspec import document
 from convspec.diagnostics import NetworkError, UsageError
 from convspec.graph import Origin, Tensor
-from convspec.layers.needs import NoShape
 from convspec.readers.spec.lower import Lowering
 from convspec.readers.spec.model import REQUIRED, as_list
 from convspec.readers.spec.network import read_spec
@@ -36,22 +35,16 @@ class Definition:
         self.inputs = len(as_list(block.get("inputs", "input")))
 
     def lower(self, kit: Kit, inputs: Sequence[Tensor], arguments: Mapping[str, Any]) -> Tensor:
-        graph = kit.context.builder.graph
-        nodes, stated = len(graph.nodes), len(graph.requirements)
-        y = _InRow(self._parsed, kit.context.builder).use(kit, inputs, arguments)
-        if y.shape is None or any(found.condition is False for found in graph.requirements[stated:]):
-            raise NoShape
-        for node in graph.nodes[nodes:]:
-            kit.context.levels.follow(node)
-        return y
+        lowering = _InRow(self._parsed, kit.context.builder)
+        return kit.adding(lambda: lowering.use(kit, inputs, arguments))[0]
 
 
 class _InRow(Lowering):
     """Expands the block with every layer placed at the row, since the block's own text is in no YAML file."""
 
-    def use(self, kit: Kit, inputs: Sequence[Tensor], arguments: Mapping[str, Any]) -> Tensor:
+    def use(self, kit: Kit, inputs: Sequence[Tensor], arguments: Mapping[str, Any]) -> Sequence[Tensor]:
         self._at = kit.origin
-        return self._block(_NAME, arguments, tuple(inputs), kit.path("block"), kit.origin)[0]
+        return self._block(_NAME, arguments, tuple(inputs), kit.path("block"), kit.origin)
 
     def _origin(self, *_: object) -> Origin:
         return self._at

@@ -5,17 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
-from convspec.builder import Builder
 from convspec.diagnostics import Diagnostic, Label
-from convspec.dialects import PYTORCH
 from convspec.graph import Requirement
 from convspec.readers.yolo import wiring
 from convspec.readers.yolo.fixes import Candidates
 from convspec.readers.yolo.kit import channels, size
 from convspec.readers.yolo.levels import Level
-from convspec.readers.yolo.lower import Lowering
+from convspec.readers.yolo.lower import lowered, row_of
 from convspec.readers.yolo.model import IMAGE, Row
-from convspec.readers.yolo.trials import Fix, row_of
+from convspec.readers.yolo.trials import Fix
 from convspec.readers.yolo.values import written
 from convspec.words import assignments, listed
 
@@ -30,15 +28,18 @@ class Account:
         self._network, self._failure, self._example = network, failure, example
         self._lowering = network.lowering
         self._rows = network.file.rows
-        self._row = self._rows[row_of(failure)]
-        self._module = network.file.module(self._row)
+        self._row = self._rows[row_of(failure.layer)]
+        self._joins = network.file.joins(self._row)
         self._settings = {name: value for name, value in network.settings.items() if name not in example}
+        self._axis = (failure.need.axis or 2) - 2
+        """0 for the height and 1 for the width, if the failure is about sizes."""
         self._make = Candidates(self._lowering)
         self._message, self._span = failure.need.message, failure.span
         self._labels: list[Label] = []
         self._notes: list[str] = []
         self._causes: list[int] = []
         self._kinds: list[Iterable[Fix]] = []
+        """The kinds of fix to try, likeliest first."""
         self._depends_on_size = False
 
     def diagnostic(self) -> Diagnostic:
@@ -50,7 +51,7 @@ class Account:
         else:
             self._about_arguments()
         network = self._network
-        fixes = network.trials.offer(self._kinds, self._failure, network.scale, self._settings, self._example)
+        fixes = network.trials.offer(self._kinds, self._failure, network.scale, self._settings)
         help = [*self._other_image_size(), *(fix.text for fix in fixes)]
         if need.help and (not help or need.values.get("surplus")):
             help.append(need.fill(need.help))
@@ -82,8 +83,7 @@ class Account:
 
     def _about_an_index(self, position: int) -> None:
         row = self._row
-        joins = bool(self._module and self._module.joins)
-        level = next(filter(None, map(self._lowering.level, row.reads)), None) if joins else None
+        level = next(filter(None, map(self._lowering.level, row.reads)), None) if self._joins else None
         self._kinds += [self._renumbered(), self._make.repointed(row, position, level)]
         if row.number <= row.indices[position] and 0 < row.number < 3:
             self._notes.append(
@@ -95,15 +95,14 @@ class Account:
     def _about_sizes(self) -> None:
         row = self._row
         levels = [self._lowering.level(number) for number in row.reads]
-        joins = bool(self._module and self._module.joins)
         anchor = row.indices.index(-1) if -1 in row.indices else 0
         odd = [place for place, level in enumerate(levels) if _clash(level, levels[anchor])]
-        if joins and odd:
+        if self._joins and odd:
             self._about_strides(anchor, odd, levels)
             return
         self._depends_on_size = True
         self._label_inputs()
-        if joins:
+        if self._joins:
             self._message = self._meeting_sizes() or self._message
         elif len(row.reads) > 1:
             self._kinds.append(self._renumbered())
@@ -116,6 +115,7 @@ class Account:
         self._kinds += [self._make.without_input_channels(row), self._make.repadded(row)]
 
     def _about_strides(self, anchor: int, odd: list[int], levels: list[Level | None]) -> None:
+        """`anchor` is the place in `from` that is taken to be right, and `odd` are those that differ from it."""
         row, wanted = self._row, levels[anchor]
         assert wanted is not None
 
@@ -124,7 +124,7 @@ class Account:
             return f"{_name(row.reads[place])} ({level.short if level else ''})"
 
         self._message = f"{named(anchor)} meets {listed(map(named, odd))}"
-        self._span = row.index_spans[odd[0]]
+        self._span = row.spans[f"from#{odd[0]}"]
         if len(odd) == 1 and (found := self._make.targets(row, odd[0], wanted)):
             self._message += f"; row {found[0]} has {wanted.short}"
         self._label_inputs()
@@ -166,24 +166,26 @@ class Account:
         output = None if number is None else self._lowering.outputs.get(number)
         return size(output.tensors[0]) if output and output.tensors else ()
 
+    def _length(self, number: int | None) -> object:
+        """A row's size along the axis at fault."""
+        found = self._size(number)
+        return found[self._axis] if self._axis < len(found) else "?"
+
     def _meeting_sizes(self) -> str | None:
         first, *others = self._row.reads
         if (other := next((n for n in others if self._size(n) != self._size(first)), None)) is None:
             return None
-        axis = (self._failure.need.axis or 2) - 2
-        a, b = ((*self._size(number), "?", "?")[axis] for number in (first, other))
-        side = ("height", "width")[axis]
-        return f"{_name(first)} ({side} {a}) meets {_name(other)} ({side} {b})"
+        side = "width" if self._axis else "height"
+        return f"{_name(first)} ({side} {self._length(first)}) meets {_name(other)} ({side} {self._length(other)})"
 
     def _uneven_rows(self) -> list[tuple[Row, str]]:
         """The rows upstream whose size is not their input's over their stride: first those that pad wrongly."""
-        axis = (self._failure.need.axis or 2) - 2
         padded, rounded = [], []
         for number in sorted(wiring.upstream(self._rows, self._row.number) - {self._row.number}):
             row = self._rows[number]
             source = row.reads[-1]
             level, before = self._lowering.level(number), self._lowering.level(source)
-            new, old = ((*self._size(n), None, None)[axis] for n in (number, source))
+            new, old = self._length(number), self._length(source)
             if level and before and level.base == before.base and isinstance(new, int) and isinstance(old, int):
                 exact = old * before.stride / level.stride
                 if exact.denominator > 1 and abs(new - exact) < 1:
@@ -197,7 +199,7 @@ class Account:
         if not self._depends_on_size:
             return []
         rest = {name: value for name, value in self._settings.items() if name not in ("H", "W")}
-        free = Lowering(self._network.file, self._network.scale, Builder(PYTORCH, rest))  # it gets past the failure
+        free = lowered(self._network.file, self._network.scale, rest)  # it gets past the failure
         stride = free.stride
         deepest = max([stride, *free.strides(range(len(self._rows)))])
         for multiple in dict.fromkeys((stride, deepest, 2 * deepest)):
@@ -247,7 +249,7 @@ class Account:
             self._kinds.append(make.changed(row, ["k"], lambda k: [k + 1]))
         elif option in ("heads", "nh"):
             self._kinds.append(make.changed(row, [option], lambda _: [8, 4, 2]))
-        names = [one.name for one in self._module.signature.parameters] if self._module else []
+        names = [one.name for one in self._network.file.parameters(row)]
         if option == "groups" or option in names[2:]:  # so far along, an argument may not be the one that was meant
             read = (f"{name}={written(value)}" for name, value in zip(names, row.args, strict=False))
             self._notes.append(f"its arguments are read as {', '.join(read)}")

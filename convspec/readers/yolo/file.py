@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from convspec.diagnostics import fault
 from convspec.document import Table
 from convspec.readers.yolo import declared, model
+from convspec.readers.yolo.arguments import Parameter
 from convspec.readers.yolo.kit import Module
 from convspec.readers.yolo.model import Keys, Row, Scale
 from convspec.readers.yolo.modules.torch_nn import WITHOUT_A_RULE
@@ -15,6 +16,8 @@ from convspec.readers.yolo.repositories import Repository, recognise
 from convspec.readers.yolo.values import is_integer
 from convspec.source import Source
 from convspec.words import shortened
+
+_HELP = {"nc": "it is the number of classes, as in `nc: 80`", "anchors": "a count will do, as in `anchors: 3`"}
 
 
 class File(NamedTuple):
@@ -30,8 +33,18 @@ class File(NamedTuple):
     """The parser's variables that come from the top-level keys."""
 
     def module(self, row: Row) -> Module | None:
-        name = row.module if self.repository.is_package else row.module.removeprefix("torch.")
-        return self.modules.get(name) or (self.modules["nn.Identity"] if (name, row.number) == ("Silence", 0) else None)
+        if not self.repository.is_package:
+            return self.modules.get(row.module.removeprefix("torch."))
+        renamed = (row.module, row.number) == ("Silence", 0) and row.module not in self.modules
+        return self.modules.get("nn.Identity" if renamed else row.module)
+
+    def parameters(self, row: Row) -> tuple[Parameter, ...]:
+        module = self.module(row)
+        return module.signature.parameters if module else ()
+
+    def joins(self, row: Row) -> bool:
+        module = self.module(row)
+        return module is not None and module.joins
 
     def misnamed(self, row: Row) -> str | None:
         """Why a name with no rule is a slip, and not a module that a patched parser could know."""
@@ -42,15 +55,19 @@ class File(NamedTuple):
             return f"`torch` cannot be named here; write `{shortened(name.removeprefix('torch.'))}`"
         if not name.startswith("nn.") or name in WITHOUT_A_RULE:
             return None
-        classes = {
-            known.lower(): known for known in (*sorted(WITHOUT_A_RULE), *self.modules) if known.startswith("nn.")
-        }
+        every = (*sorted(WITHOUT_A_RULE), *self.modules)
+        classes = {known.lower(): known for known in every if known.startswith("nn.")}
         close = difflib.get_close_matches(name[:100].lower(), classes, n=1, cutoff=0.85)
         return f"`torch.nn` has no such class; did you mean `{classes[close[0]]}`?" if close else None
 
     @property
     def classifies(self) -> bool:
         return self.rows[-1].module == "Classify"
+
+    @property
+    def activation_has_a_weight(self) -> bool:
+        written = str(self.keys.get("activation")).removeprefix("torch.")
+        return "activation" in self.repository.keys and written.startswith("nn.PReLU(")
 
 
 def read_file(source: Source, root: Table, scale: str | None, config: Mapping[str, Any]) -> File:
@@ -62,7 +79,7 @@ def read_file(source: Source, root: Table, scale: str | None, config: Mapping[st
             modules[name] = found
     for key in ("nc",) if home.is_package else ("nc", "anchors"):
         if key not in keys:
-            raise fault("schema", f"the file needs the top-level key `{key}`", keys.span("backbone"), *_HELP[key])
+            raise fault("schema", f"the file needs the top-level key `{key}`", keys.span("backbone"), _HELP[key])
     names: dict[str, Any] = {"nc": keys.count("nc", 1)}
     if home.is_package:
         names |= {
@@ -77,9 +94,6 @@ def read_file(source: Source, root: Table, scale: str | None, config: Mapping[st
         scales = [model.repository_scale(keys, "channel_multiple" in home.keys)]
         channels = keys.count("ch", 3)
     return File(source, keys, rows, home, modules, scales, channels, names)
-
-
-_HELP = {"nc": ["it is the number of classes, as in `nc: 80`"], "anchors": ["a count will do, as in `anchors: 3`"]}
 
 
 def _anchors_per_level(keys: Keys) -> int:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby
+from typing import NamedTuple
 
 from convspec.diagnostics import Diagnostic, Span
 from convspec.readers.yolo import wiring
@@ -11,21 +12,23 @@ from convspec.readers.yolo.declared import KEEPS
 from convspec.readers.yolo.file import File
 from convspec.readers.yolo.model import Row
 from convspec.readers.yolo.trials import Fix
-from convspec.words import did_you_mean, listed, shortened
+from convspec.words import did_you_mean, listed, quoted, shortened
 
 _NOT_LOOKED_UP = ("CBAM", "ChannelAttention", "SpatialAttention", "LightConv", "C3k", "Proto", "TransformerBlock")
 _MOST_NAMED = 6
+_MOST_KEYS_TO_SPELL = 50
 
 
-def _warning(rule: str, message: str, span: Span, *help: str, row: int | None = None) -> Diagnostic:
-    return Diagnostic(rule, message, span, "warning", None if row is None else str(row), help=help)
+def _warning(
+    rule: str, message: str, span: Span, *help: str, row: int | None = None, notes: Iterable[str] = ()
+) -> Diagnostic:
+    return Diagnostic(rule, message, span, "warning", None if row is None else str(row), notes=tuple(notes), help=help)
 
 
 def _rows(numbers: list[int]) -> str:
-    shown = (
-        [*numbers[:_MOST_NAMED], f"{len(numbers) - _MOST_NAMED} more"] if len(numbers) > _MOST_NAMED + 1 else numbers
-    )
-    return f"{'rows' if len(numbers) > 1 else 'row'} {listed(shown)}"
+    if len(numbers) > _MOST_NAMED + 1:
+        return f"rows {listed([*numbers[:_MOST_NAMED], f'{len(numbers) - _MOST_NAMED} more'])}"
+    return f"{'rows' if len(numbers) > 1 else 'row'} {listed(numbers)}"
 
 
 def unknown_modules(file: File) -> Iterator[Diagnostic]:
@@ -35,23 +38,24 @@ def unknown_modules(file: File) -> Iterator[Diagnostic]:
         if module.opaque if module else not file.misnamed(row):
             uses.setdefault(row.module, []).append(row)
     for name, rows in uses.items():
-        home, notes, hint = file.repository, [], ""
         if name in file.modules:
-            what = "only the channels of its output are known"
+            what, notes = "only the channels of its output are known", []
         else:
-            what = "its output is unknown"
             hint = did_you_mean(name, (known for known in file.modules if _is_slip(name, known)))
-            if home.is_package and name in _NOT_LOOKED_UP:
-                notes.append(
-                    "the ultralytics package defines it, but a file can name it only once the parser is patched"
-                )
-            elif not home.is_package:
-                notes.append(f"the file is read as one for {home.title}; the setting `yolo-repository` overrides that")
-        message = f"there is no rule for `{shortened(name)}` ({_rows([row.number for row in rows])}), so {what}{hint}"
-        example = f'`"{shortened(name)}" = "{_likely_declaration(file, rows[0])}"`'
+            what, notes = f"its output is unknown{hint}", _why_unknown(file, name)
+        first = rows[0]
+        message = f"there is no rule for `{shortened(name)}` ({_rows([row.number for row in rows])}), so {what}"
+        example = f'`"{shortened(name)}" = "{_likely_declaration(file, first)}"`'
         help = f"say what it does under `[tool.convspec.modules]` in pyproject.toml, as in {example}"
-        found = _warning("unknown-module", message, rows[0].spans["module"], help, row=rows[0].number)
-        yield found._replace(notes=tuple(notes))
+        yield _warning("unknown-module", message, first.spans["module"], help, row=first.number, notes=notes)
+
+
+def _why_unknown(file: File, name: str) -> list[str]:
+    if not file.repository.is_package:
+        return [f"the file is read as one for {file.repository.title}; the setting `yolo-repository` overrides that"]
+    if name in _NOT_LOOKED_UP:
+        return ["the ultralytics package defines it, but a file can name it only once the parser is patched"]
+    return []
 
 
 def _likely_declaration(file: File, row: Row) -> str:
@@ -79,59 +83,67 @@ def ignored_keys(file: File) -> Iterator[Diagnostic]:
         yield _warning("ignored-key", message, keys.span(again.text))
     patched = any(row.module not in home.modules for row in file.rows)  # such a parser may read any key
     for count, key in enumerate(keys.root.values):
-        why, *help = _why_ignored(file, key)
-        if not why and key not in home.keys and key != "channels" and not patched:
-            why = f"{home.title} does not read it" + (did_you_mean(key, home.keys) if count < 50 else "")
-        if why:
-            yield _warning("ignored-key", f"`{shortened(key)}` has no effect: {why}", keys.span(key), *help)
+        ignored = _looks_as_if_it_counts(file, key)
+        if not ignored and key not in home.keys and key != "channels" and not patched:
+            hint = did_you_mean(key, home.keys) if count < _MOST_KEYS_TO_SPELL else ""
+            ignored = _Ignored(f"{home.title} does not read it{hint}")
+        if ignored:
+            message = f"`{shortened(key)}` has no effect: {ignored.why}"
+            yield _warning("ignored-key", message, keys.span(key), *ignored.help)
 
 
-def _why_ignored(file: File, key: str) -> tuple[str, ...]:
-    from_dataset = "training takes them from `channels` in the dataset's file; to check that, use `--set channels=N`"
+class _Ignored(NamedTuple):
+    why: str
+    help: tuple[str, ...] = ()
+
+
+def _looks_as_if_it_counts(file: File, key: str) -> _Ignored | None:
+    """A key that does count in another repository, release or kind of model."""
     if not file.repository.is_package:
-        return (f"{file.repository.title} reads `ch`",) if key == "channels" else ("",)
+        return _Ignored(f"{file.repository.title} reads `ch`") if key == "channels" else None
     if key == "scale":
-        why = "the scale comes from the file's name, or else is the first in `scales`"
-        return why, "put the letter in the name, as in `yolo11l-custom.yaml`, or keep one entry in `scales`"
+        help = "put the letter in the name, as in `yolo11l-custom.yaml`, or keep one entry in `scales`"
+        return _Ignored("the scale comes from the file's name, or else is the first in `scales`", (help,))
     if key == "ch" and file.classifies:
-        return "only older releases read it", "write `channels`"
-    if key == "ch" or (key == "channels" and not file.classifies):
-        return "this model is built for 3 input channels whatever the file says", from_dataset
+        return _Ignored("only older releases read it", ("write `channels`",))
+    if key in ("ch", "channels") and not file.classifies:
+        help = "training takes them from `channels` in the dataset's file; to check that, use `--set channels=N`"
+        return _Ignored("this model is built for 3 input channels whatever the file says", (help,))
     if key in ("depth_multiple", "width_multiple") and file.keys.get("scales"):
-        return ("`scales` overrides it",)
-    return ("",)
+        return _Ignored("`scales` overrides it")
+    return None
 
 
 def missing_keys(file: File) -> Iterator[Diagnostic]:
-    home = file.repository
-    if not home.is_package and (
-        lacking := [key for key in ("depth_multiple", "width_multiple") if key not in file.keys]
-    ):
-        message = f"`anchors` marks a file for {home.title}, which also needs {listed(f'`{key}`' for key in lacking)}"
-        help = f"add {listed(f'`{key}: 1.0`' for key in lacking)}, which is how it was checked"
+    lacking = [key for key in ("depth_multiple", "width_multiple") if key not in file.keys]
+    if lacking and not file.repository.is_package:
+        message = f"`anchors` marks a file for {file.repository.title}, which also needs {quoted(lacking)}"
+        help = f"add {quoted(f'{key}: 1.0' for key in lacking)}, which is how it was checked"
         other = "for the ultralytics package, drop `anchors` here and in the head, which takes only `[nc]` there"
         yield _warning("missing-key", message, file.keys.span("anchors"), help, other)
 
 
 def unused_rows(file: File, mend: Callable[[], Fix | None]) -> Iterator[Diagnostic]:
     """`mend` looks for indices that would put every row to use."""
+
+    def unused(number: int, *help: str, notes: Iterable[str] = ()) -> Diagnostic:
+        message = f"nothing reads {rows[number]}, so it is computed for nothing and never trained"
+        return _warning("unused-layer", message, rows[number].span, *help, row=number, notes=notes)
+
     rows = file.rows
     dead = wiring.dead(rows)
     if not dead or any(None in row.reads for row in rows):  # a wrong index may be meant for them
         return
     read = {number for row in rows for number in row.reads}
-    ends = [rows[number] for number in sorted(dead - read)]
-    for row in ends:
-        message = f"nothing reads {row}, so it is computed for nothing and never trained"
-        found = _warning("unused-layer", message, row.span, "read it, or delete it and renumber", row=row.number)
-        if row is ends[0]:
-            if feeders := sorted(dead & read):
-                found = found._replace(notes=(f"only unused rows read {_rows(feeders)}",))
-            if fix := mend():
-                found = found._replace(
-                    notes=(*found.notes, *filter(None, [fix.note])), help=(fix.text, "or delete it and renumber")
-                )
-        yield found
+    first, *others = sorted(dead - read)
+    notes = [f"only unused rows read {_rows(sorted(dead & read))}"] if dead & read else []
+    usual = "read it, or delete it and renumber"
+    if fix := mend():
+        yield unused(first, fix.text, "or delete it and renumber", notes=[*notes, fix.note] if fix.note else notes)
+    else:
+        yield unused(first, usual, notes=notes)
+    for number in others:
+        yield unused(number, usual)
 
 
 def stale_comments(file: File) -> Iterator[Diagnostic]:

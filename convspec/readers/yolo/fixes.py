@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
-from typing import Any
+from typing import Any, NamedTuple
 
 from convspec.readers.yolo import wiring
 from convspec.readers.yolo.arguments import NO_DEFAULT
@@ -20,11 +20,18 @@ _MOST_TARGETS = 64
 _MOST_LISTED = 8
 
 
-def as_text(row: Row) -> str:
+class _Argument(NamedTuple):
+    position: int
+    value: Any
+
+
+def _as_text(row: Row) -> str:
     return f"`[{written(row.source)}, {row.repeats}, {row.module}, {written(row.args)}]`"
 
 
 class Candidates:
+    """Each public method gives the fixes of one kind, lazily."""
+
     def __init__(self, lowering: Lowering) -> None:
         self._lowering = lowering
         self._file = lowering.file
@@ -48,9 +55,12 @@ class Candidates:
         return not (module and module.head) or all(levels[0].stride <= one.stride for one in levels[1:2])
 
     def _mid_stage(self, rows: Sequence[Row]) -> int:
+        """How many of their indices name a row that ends no stage."""
         return sum(not self._ends_a_stage(index) for row in rows for index in row.indices if index >= 0)
 
     def renumbered(self, wanted: Callable[[Renumbering], bool]) -> Iterator[Fix]:
+        """Move the indices as if rows had been inserted or deleted."""
+
         def likely(one: Renumbering) -> bool:
             old = [self._rows[row.number] for row in one.changed]
             tidier = one.by_comments or self._mid_stage(one.changed) < max(self._mid_stage(old), 1)
@@ -62,10 +72,13 @@ class Candidates:
         every = wiring.renumberings(self._rows, wiring.number_comments(self._rows, self._file.source))
         for one in sorted(filter(likely, every), key=oddness):
             changes = [f"`{written(row.source)}` in row {row.number}" for row in one.changed]
-            changes[_MOST_LISTED:] = [f"likewise in {len(changes) - _MOST_LISTED} more"] * (len(changes) > _MOST_LISTED)
-            note = f"it looks as if {one.reason}, which explains {one.moved} wrong indices at once"
-            text = f"renumber: read {listed(changes)}" if one.moved > 1 else f"read {changes[0]}"
-            yield Fix(text, one.rows, note=note if one.moved > 1 else None, alone=True)
+            if len(changes) > _MOST_LISTED:
+                changes[_MOST_LISTED:] = [f"likewise in {len(changes) - _MOST_LISTED} more"]
+            if one.moved == 1:
+                yield Fix(f"read {changes[0]}", one.rows, alone=True)
+            else:
+                note = f"it looks as if {one.reason}, which explains {one.moved} wrong indices at once"
+                yield Fix(f"renumber: read {listed(changes)}", one.rows, note=note, alone=True)
 
     def targets(self, row: Row, position: int, level: Level | None) -> list[int]:
         """The rows that an index may have meant: those at `level`, or at any that the row does not read yet."""
@@ -86,6 +99,7 @@ class Candidates:
         return sorted(nearest[:_MOST_TARGETS], key=oddness)
 
     def repointed(self, row: Row, position: int, level: Level | None) -> Iterator[Fix]:
+        """Change one index, without leaving more rows unused."""
         index, before = row.indices[position], len(wiring.dead(self._rows))
         for number in self.targets(row, position, level):
             rows = wiring.replaced(self._rows, new := _repointed(row, position, number))
@@ -97,41 +111,43 @@ class Candidates:
 
     def upsampled(self, row: Row) -> Iterator[Fix]:
         """Bring every input to the finest of their strides."""
-        levels = [level for level in map(self._lowering.level, row.reads) if level]
-        if len(levels) < len(row.reads) or len({level.base for level in levels}) > 1:
+        levels = {
+            number: level for number in row.reads if number is not None and (level := self._lowering.level(number))
+        }
+        if levels.keys() != set(row.reads) or len({level.base for level in levels.values()}) > 1:
             return
-        finest = min(level.stride for level in levels)
-        factors = {number: level.stride / finest for number, level in zip(row.reads, levels, strict=True)}
-        coarse = [number for number, factor in factors.items() if factor != 1 and number is not None]
-        new = [
-            Row(row.number + i, number, 1, "nn.Upsample", ["None", _plain(factors[number]), "nearest"], *row[5:])
-            for i, number in enumerate(coarse)
-        ]
+        finest = min(level.stride for level in levels.values())
+        new: list[Row] = []
+        moved: dict[int | None, int] = {}
+        for number, level in levels.items():
+            if level.stride != finest:
+                args = ["None", _plain(level.stride / finest), "nearest"]
+                new.append(Row(row.number + len(new), number, 1, "nn.Upsample", args, row.span, row.spans))
+            moved[number] = number if level.stride == finest else new[-1].number
         if new:
-            reads = [row.number + coarse.index(n) if n in coarse else n or 0 for n in row.reads]
+            reads = [moved[number] for number in row.reads]
             rows = wiring.inserted(self._rows, new)
             rows = wiring.replaced(rows, rows[row.number + len(new)].reading(reads))
-            text = f"insert {listed(map(as_text, new))} above it, read `{written(reads)}`, and renumber the rows after"
+            text = f"insert {listed(map(_as_text, new))} above it, read `{written(reads)}`, and renumber the rows after"
             yield Fix(f"bring them to stride {finest}: {text}", rows)
 
     # What a row does
 
     def _rewrite(self, row: Row, why: str = "") -> Fix:
-        text = f"write row {row.number} as {as_text(row)}"
+        text = f"write row {row.number} as {_as_text(row)}"
         return Fix(f"{why}: {text}" if why else text, wiring.replaced(self._rows, row), row.number)
 
-    def _argument(self, row: Row, *names: str) -> tuple[int, Any] | None:
-        """The position and value of the first of these parameters that the module has."""
-        module = self._file.module(row)
-        for position, parameter in enumerate(module.signature.parameters if module else ()):
+    def _argument(self, row: Row, *names: str) -> _Argument | None:
+        """The first of these parameters that the module has."""
+        for position, parameter in enumerate(self._file.parameters(row)):
             if parameter.name in names:
-                return position, row.args[position] if position < len(row.args) else parameter.default
+                return _Argument(position, row.args[position] if position < len(row.args) else parameter.default)
         return None
 
     def _with(self, row: Row, position: int, value: Any) -> Row:
-        module = self._file.module(row)
-        defaults = [one.default for one in module.signature.parameters] if module else []
-        args = [*row.args, *(None if one is NO_DEFAULT else one for one in defaults[len(row.args) : position + 1])]
+        """With one argument set, and the defaults written out for any that are missing before it."""
+        missing = self._file.parameters(row)[len(row.args) : position + 1]
+        args = [*row.args, *(None if one.default is NO_DEFAULT else one.default for one in missing)]
         args[position] = value
         return row._replace(args=args)
 
@@ -151,46 +167,46 @@ class Candidates:
         stride, factor = self._argument(row, "s", "stride"), self._argument(row, "scale_factor")
         if module and not module.signature.counted and row.repeats > 1 and (stride or factor):
             yield self._rewrite(row._replace(repeats=1), f"each repeat of row {row.number} resizes again")
-        if factor and is_number(factor[1]) and (new := Fraction(factor[1]) / ratio) > 1:
-            yield self._rewrite(self._with(row, factor[0], _plain(new)), f"upsample by {new}")
-        if stride and is_integer(stride[1]):
-            new = stride[1] / ratio if "Transpose" in row.module else stride[1] * ratio
+        if factor and is_number(factor.value) and (new := Fraction(factor.value) / ratio) > 1:
+            yield self._rewrite(self._with(row, factor.position, _plain(new)), f"upsample by {new}")
+        if stride and is_integer(stride.value):
+            new = stride.value / ratio if "Transpose" in row.module else stride.value * ratio
             if new.denominator == 1 and new <= 2:
-                yield self._rewrite(self._with(row, stride[0], int(new)), f"give row {row.number} stride {new}")
+                yield self._rewrite(self._with(row, stride.position, int(new)), f"give row {row.number} stride {new}")
 
     def repadded(self, row: Row) -> Iterator[Fix]:
         """Make a row's output exactly its input over its stride."""
         kernel, padding = self._argument(row, "k", "kernel_size"), self._argument(row, "p", "padding")
         stride = self._argument(row, "s", "stride")
-        if not kernel or not is_integer(k := kernel[1]):
+        if not kernel or not is_integer(k := kernel.value):
             return
-        s = stride[1] if stride and is_integer(stride[1]) else 1
+        s = stride.value if stride and is_integer(stride.value) else 1
         amount = (k - s + 1) // 2
-        if padding and amount >= 0 and padding[1] != amount:
-            padded = self._with(row, padding[0], amount)
+        if padding and amount >= 0 and padding.value != amount:
+            padded = self._with(row, padding.position, amount)
             yield self._rewrite(padded)
             if extra := self._argument(row, "output_padding"):
-                yield self._rewrite(self._with(padded, extra[0], (k - s) % 2))
+                yield self._rewrite(self._with(padded, extra.position, (k - s) % 2))
         if k % 2 == 0:
-            yield self._rewrite(self._with(row, kernel[0], k + 1))
+            yield self._rewrite(self._with(row, kernel.position, k + 1))
 
     def changed(self, row: Row, names: Sequence[str], values: Callable[[Any], Sequence[Any]]) -> Iterator[Fix]:
-        if (found := self._argument(row, *names)) and is_number(found[1]):
-            for value in dict.fromkeys(values(found[1])):
-                if value != found[1]:
-                    yield self._rewrite(self._with(row, found[0], value))
+        """Other values for a number in `args`, which `values` makes from the present one."""
+        if (found := self._argument(row, *names)) and is_number(found.value):
+            for value in dict.fromkeys(values(found.value)):
+                if value != found.value:
+                    yield self._rewrite(self._with(row, found.position, value))
 
     def unstacked(self, row: Row) -> Iterator[Fix]:
         yield self._rewrite(row._replace(repeats=1), "use one copy, and more rows for more")
 
     def shortened(self, row: Row) -> Iterator[Fix]:
-        if module := self._file.module(row):
-            yield self._rewrite(row._replace(args=row.args[: len(module.signature.parameters)]))
+        yield self._rewrite(row._replace(args=row.args[: len(self._file.parameters(row))]))
 
     def without_input_channels(self, row: Row) -> Iterator[Fix]:
         """For a row whose second argument is too large for a kernel or a flag, and so looks like its channels."""
         second = self._argument(row, "k", "kernel_size", "shortcut", "c3k")
-        if second and second[0] == 1 and is_integer(second[1], 16) and self._argument(row, "c2"):
+        if second and second.position == 1 and is_integer(second.value, 16) and self._argument(row, "c2"):
             why = "the input channels are supplied, so leave them out"
             yield self._rewrite(row._replace(args=row.args[1:]), why)._replace(alone=True)
 
@@ -213,7 +229,7 @@ class Candidates:
         number = row.reads[0]
         while number is not None and number >= 0 and not isinstance(self._rows[number].source, list):
             if found := self._argument(self._rows[number], "c2"):
-                yield self._rewrite(row._replace(args=[found[1], *row.args[1:]]))
+                yield self._rewrite(row._replace(args=[found.value, *row.args[1:]]))
                 return
             number = self._rows[number].reads[0]
 
@@ -225,7 +241,7 @@ class Candidates:
         conv = row._replace(repeats=1, module="Conv", args=[row.args[0], 1, 1])
         rows = wiring.inserted(self._rows, [conv])
         rows = wiring.replaced(rows, rows[row.number + 1].reading([-1]))
-        yield Fix(f"insert {as_text(conv)} above it to change the channels, and renumber the rows after", rows)
+        yield Fix(f"insert {_as_text(conv)} above it to change the channels, and renumber the rows after", rows)
 
 
 def _repointed(row: Row, position: int, number: int) -> Row:

@@ -16,6 +16,8 @@ from convspec.readers.yolo.arguments import Signature, signature_of
 from convspec.readers.yolo.layers import CONV_NORM, STAND_IN
 from convspec.readers.yolo.levels import Level, Levels
 from convspec.readers.yolo.model import Row, Scale
+from convspec.readers.yolo.values import is_list, written
+from convspec.words import quoted
 
 
 class Module(NamedTuple):
@@ -36,6 +38,7 @@ class Module(NamedTuple):
     opaque: bool = False
     """Whether only the channels of its output are known."""
     own_signature: Signature | None = None
+    """Its arguments, where they are not those of `build`."""
 
     @property
     def signature(self) -> Signature:
@@ -49,6 +52,7 @@ class Output(NamedTuple):
     declared: Size
     """The channels that the parser builds those rows for, which need not be the real ones."""
     pieces: bool = False
+    """Whether it is a tuple of maps to pick from, even one of a single map."""
     unknown: bool = False
     """Whether it could be anything: one map or several."""
     parted_at: int | None = None
@@ -85,20 +89,30 @@ class Kit:
     # Layers
 
     def layers(self, kind: str | LayerType, *inputs: Tensor, **options: Any) -> list[Tensor]:
+        path = self.path(kind if isinstance(kind, str) else kind.name)
+        return self.adding(lambda: self._builder.add(kind, inputs, options, path, self.origin))
+
+    def adding(self, add: Callable[[], Sequence[Tensor]]) -> list[Tensor]:
+        """The outputs of `add`, which puts layers in the graph. Follows their strides, or leaves if one failed."""
         graph = self._builder.graph
-        stated = len(graph.requirements)
-        outputs = self._builder.add(kind, inputs, options, self.path(kind), self.origin)
+        nodes, stated = len(graph.nodes), len(graph.requirements)
+        outputs = add()
         if outputs[0].shape is None or any(found.condition is False for found in graph.requirements[stated:]):
             raise NoShape
-        self.context.levels.follow(graph.nodes[-1])
+        for node in graph.nodes[nodes:]:
+            self.context.levels.follow(node)
         return list(outputs)
 
     def layer(self, kind: str | LayerType, *inputs: Tensor, **options: Any) -> Tensor:
         return self.layers(kind, *inputs, **options)[0]
 
-    def path(self, kind: str | LayerType) -> str:
+    def unsolved(self, name: str, inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
+        """A layer with no shape, which keeps the graph in one piece."""
+        return self._builder.add(STAND_IN._replace(name=name), inputs, None, self.path(name), self.origin)
+
+    def path(self, name: str) -> str:
         self._added += 1
-        return f"{self.row.number}.{kind if isinstance(kind, str) else kind.name}_{self._added - 1}"
+        return f"{self.row.number}.{name}_{self._added - 1}"
 
     def unit(self, x: Tensor, c: Size, k: Any = 1, s: Any = 1, p: Any = None, g: Size = 1, d: int = 1) -> Tensor:
         """A convolution and batch norm. With no `p`, an odd kernel keeps the size."""
@@ -116,9 +130,9 @@ class Kit:
     def _convolution(
         self, kind: str | LayerType, x: Tensor, c: Size, k: Any, s: Any, p: Any, g: Size, d: int, **more: Any
     ) -> Tensor:
-        kernel = pair(k)
-        padding = [(d * (size - 1) + 1) // 2 for size in kernel] if p is None else p if isinstance(p, str) else pair(p)
-        options = {"kernel": kernel, "stride": pair(s), "padding": padding, "groups": g, "dilation": d}
+        if p is None:
+            p = [(d * (length - 1) + 1) // 2 for length in pair(k)]
+        options = {"kernel": pair(k), "stride": pair(s), "padding": pair_or_word(p), "groups": g, "dilation": d}
         return self.layer(kind, x, filters=self.some(c), **options, **more)
 
     def pool(self, x: Tensor, k: int, s: int = 1, p: int | None = None) -> Tensor:
@@ -151,9 +165,8 @@ class Kit:
         first, *others = self._comparable(inputs)
         for other in others:  # nothing can be said of broadcasting between unknown sizes
             self.same_size(first, other, "cannot add maps of different sizes")
-            self.need(
-                equal(channels(first), channels(other)), "shape-mismatch", "cannot add different channels", "from"
-            )
+            same_channels = equal(channels(first), channels(other))
+            self.need(same_channels, "shape-mismatch", "cannot add different channels", "from")
         return self.layer("add", first, *(self._reshaped(other, first.shape or ()) for other in others))
 
     def same_size(self, a: Tensor, b: Tensor, message: str) -> None:
@@ -173,9 +186,11 @@ class Kit:
         return [self._reshaped(x, (*(x.shape or ())[:2], *size(model))) if x in unknown else x for x in inputs]
 
     def _is_unknown(self, *sizes: Size) -> bool:
+        """Whether any of them comes from a module with no rule."""
         return bool(self._builder.graph.unchecked) and not names_in(*sizes) <= {*self._builder.graph.sizes}
 
     def _reshaped(self, x: Tensor, shape: Sequence[Size]) -> Tensor:
+        """The same map, taken to have another shape."""
         other = Tensor(x.name, tuple(shape), x.node)
         self.context.levels.found[other] = self.context.levels.found.get(x)
         return other
@@ -183,8 +198,7 @@ class Kit:
     def unknown(self, inputs: Sequence[Tensor], c: Size | None = None) -> Tensor:
         """A map of any size. Its sizes get names that are not the network's, so nothing is decided about them."""
         number = self.row.number
-        kind = LayerType("unknown", STAND_IN.cls)
-        (unsolved,) = self._builder.add(kind, inputs, None, self.path(kind), self.origin)
+        (unsolved,) = self.unsolved("unknown", inputs)
         image = self._builder.graph.inputs["input"].shape or (1,)
         shape = (image[0], symbol(f"c{number}") if c is None else c, symbol(f"h{number}"), symbol(f"w{number}"))
         tensor = Tensor(unsolved.name, shape, unsolved.node)
@@ -203,10 +217,19 @@ class Kit:
         help: str | None = None,
         **values: Any,
     ) -> None:
-        """Require `condition`. `values` are for whoever looks for a fix."""
+        """Require `condition`. `option` is an argument's name, or a key of the row's `spans`.
+
+        `values` tell `explain` which fixes to try:
+        - `sizes`: the sizes of maps clash;
+        - `index`: this place in `from` is wrong;
+        - `parted_at`: the declared channels have been wrong since this row;
+        - `have`: the input channels are written out, and should be these;
+        - `keeps_channels`: `c2` must equal the input's channels;
+        - `stacked`: the repeats are at fault;
+        - `surplus`: there are too many arguments.
+        """
         if condition is not True:
-            template = message.replace("{", "{{").replace("}", "}}")
-            need = Need(condition, rule, template, {"row": self.row.number, **values}, option, help=help)
+            need = Need(condition, rule, "{message}", {"message": message, **values}, option, help=help)
             tensors = [x for source in self.inputs for x in source.tensors]
             self._builder.require(need, str(self.row.number), self.origin, tensors)
             if condition is False:
@@ -221,12 +244,17 @@ class Kit:
         self._builder.note(Diagnostic(rule, f"{self.row}: {message}", span, "warning", layer, help=help))
 
     def some(self, c: Size) -> Size:
+        """`c`, which as a number of channels must not be 0."""
         if isinstance(c, int) and c < 1:
             self.refuse("schema", "its arguments leave a layer inside it with no channels", "args")
         return c
 
     def need_multiple(self, c: Size, of: int, what: str, option: str = "c2") -> None:
         self.need(divisible(c, of), "not-divisible", f"{what} must be a multiple of {of}, but are {c}", option)
+
+    def need_one_of(self, option: str, value: object, choices: Sequence[str]) -> None:
+        message = f"`{option}` must be {quoted(choices, 'or')}, not `{written(value)}`"
+        self.need(value in choices, "schema", message, option)
 
     def need_odd(self, k: int) -> None:
         self.need(k % 2 == 1, "shape-mismatch", f"a kernel of {k} does not keep the size, so `k` must be odd", "k")
@@ -253,4 +281,8 @@ def size(x: Tensor) -> tuple[Size, ...]:
 
 def pair(value: Any) -> list[int]:
     """One entry for the height and one for the width."""
-    return [value[0], value[-1]] if isinstance(value, list | tuple) else [int(value)] * 2
+    return [value[0], value[-1]] if is_list(value) else [int(value)] * 2
+
+
+def pair_or_word(padding: Any) -> list[int] | str:
+    return padding if isinstance(padding, str) else pair(padding)

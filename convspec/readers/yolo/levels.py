@@ -27,6 +27,7 @@ class Level(NamedTuple):
 class Levels:
     def __init__(self) -> None:
         self.found: dict[Tensor, Level | None] = {}
+        """As first worked out. `of` applies the ties too."""
         self.ties: dict[int, tuple[Level, int]] = {}
         """For a row of unknown size: the level that a later join needs it to have, and that join's row."""
 
@@ -52,8 +53,10 @@ class Levels:
     def tie(self, a: Tensor, b: Tensor, row: int) -> bool:
         """Record that `row` needs two maps to have one size. False if their strides rule that out."""
         first, second = self.of(a), self.of(b)
-        if first is None or second is None or first.base == second.base:
-            return first is None or second is None or first == second
+        if first is None or second is None:
+            return True
+        if first.base == second.base:
+            return first == second
         earlier, later = sorted((first, second), key=lambda level: -1 if level.base is None else level.base)
         assert later.base is not None
         self.ties[later.base] = Level(earlier.stride / later.stride, earlier.base), row

@@ -3,47 +3,48 @@
 from __future__ import annotations
 
 import math
-import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 from typing import Any
 
 from convspec import limits
 from convspec.builder import Builder
-from convspec.diagnostics import Span, UsageError, fault
-from convspec.dims import NotFixed, Size, equal
-from convspec.dims.intset import IntSet
+from convspec.diagnostics import UsageError, fault
+from convspec.dialects import PYTORCH
+from convspec.dims import Condition, NotFixed, Size, Undecided, equal, negated
+from convspec.dims.intset import POSITIVE, IntSet
 from convspec.graph import Origin, Tensor
 from convspec.layers.needs import NoShape
+from convspec.network import Settings
+from convspec.readers.yolo.arguments import Parameter
 from convspec.readers.yolo.binding import bind
 from convspec.readers.yolo.file import File
 from convspec.readers.yolo.kit import Context, Kit, Module, Output, channels
-from convspec.readers.yolo.layers import STAND_IN
 from convspec.readers.yolo.levels import Level, Levels
 from convspec.readers.yolo.model import IMAGE, Row, Scale
+from convspec.readers.yolo.values import is_integer
 from convspec.words import shortened
 
 SIZES = ("N", "H", "W")
 CONSTANTS = ("nc", "channels")
-LEAST_STRIDE = 32
 
-_ACTIVATION_WITH_A_WEIGHT = re.compile(r"(torch\.)?nn\.PReLU\(")
+_LEAST_STRIDE = 32
 _SHORT_NAMES = {"kernel": "k", "stride": "s", "padding": "p", "groups": "g", "dilation": "d", "scale": "scale_factor"}
 
 
 class Lowering:
+    """Making one does the work. It then answers for each row's output and stride."""
+
     def __init__(self, file: File, scale: Scale, builder: Builder) -> None:
         self.file = file
+        self.scale = scale
         self.builder = builder
         self.levels = Levels()
         self.outputs: dict[int, Output] = {}
         """By row number. A row that failed, or that reads one that did, has none."""
         self._context = Context(builder, self.levels, scale, self._names(scale), file.rows)
         self._repeated = 0.0
-        self._further: dict[str, Tensor] = {}
-        self._owes_slope = bool(
-            "activation" in file.repository.keys and _ACTIVATION_WITH_A_WEIGHT.match(str(file.keys.get("activation")))
-        )
+        self._owes_slope = file.activation_has_a_weight
         self._run()
         self.stride = self._training_stride()
         if self.stride <= limits.PERIOD:
@@ -76,32 +77,28 @@ class Lowering:
         if image.shape is not None:
             self.outputs[IMAGE] = Output((image,), count)
             self.levels.found[image] = Level()
-        shown: dict[int, tuple[Tensor, ...]] = {IMAGE: (image,)}
+        shown: dict[int, tuple[Tensor, ...]] = {IMAGE: (image,)}  # unlike `outputs`, it has the rows that failed
         for row in self.file.rows:
-            shown[row.number] = self._row(row, [x for number in row.reads if number is not None for x in shown[number]])
-        for index, tensor in enumerate(shown[len(self.file.rows) - 1]):
+            sources = [self.outputs[number] for number in row.reads if number in self.outputs]
+            kit = Kit(self._context, row, _origin(row, self.file.parameters(row)), sources)
+            shown[row.number] = self._row(kit, [x for number in row.reads if number is not None for x in shown[number]])
+        for index, tensor in enumerate(shown[row.number]):
             builder.output(f"output.{index}" if index else "output", tensor)
-        for name, tensor in self._further.items():
+        for name, tensor in kit.outputs.items():
             builder.output(name, tensor)
 
-    def _row(self, row: Row, inputs: list[Tensor]) -> tuple[Tensor, ...]:
-        builder, path, module = self.builder, str(row.number), self.file.module(row)
-        origin = _origin(row, module)
-        sources = [self.outputs[number] for number in row.reads if number in self.outputs]
-        kit = Kit(self._context, row, origin, sources)
-        with builder.block(path, row.module, inputs, origin) as block:
-            with builder.guard(path, origin):
+    def _row(self, kit: Kit, inputs: list[Tensor]) -> tuple[Tensor, ...]:
+        builder, row, module = self.builder, kit.row, self.file.module(kit.row)
+        with builder.block(str(row.number), row.module, inputs, kit.origin) as block:
+            with builder.guard(block.path, kit.origin):
                 self._check_indices(kit)
                 self.outputs[row.number] = self._known(kit, module) if module else self._unknown(kit)
             if (output := self.outputs.get(row.number)) is None:
-                block.outputs = builder.add(
-                    STAND_IN._replace(name="unsolved"), inputs, None, kit.path("unsolved"), origin
-                )
+                block.outputs = kit.unsolved("unsolved", inputs)
             elif output.tensors:
                 block.outputs = tuple(Tensor(x.name, None, x.node) if kit.gave_unknown else x for x in output.tensors)
         if (kit.gave_unknown and not builder.graph.unchecked) or module is None or module.opaque:
             builder.unchecked(f"`{shortened(row.module)}` has no rule")
-        self._further = kit.outputs
         return block.outputs
 
     # What holds whatever the module is
@@ -110,9 +107,8 @@ class Lowering:
         row = kit.row
         for position, (index, target) in enumerate(zip(row.indices, row.reads, strict=True)):
             if target is None:
-                kit.refuse(
-                    "unknown-name", _out_of_reach(row, index, len(self.file.rows)), f"from#{position}", index=position
-                )
+                message = _out_of_reach(row, index, len(self.file.rows))
+                kit.refuse("unknown-name", message, f"from#{position}", index=position)
 
     def _need_inputs(self, kit: Kit) -> None:
         if len(kit.inputs) < len(kit.row.reads):
@@ -168,12 +164,7 @@ class Lowering:
             message = f"with {kit.row}, the repeats add up to more than the limit of {limits.YOLO_REPEATS:,}"
             raise fault("limit-exceeded", message, kit.row.spans["repeats"])
         if module.signature.counted:
-            kit.need(
-                isinstance(repeats, int) and repeats >= 0,
-                "schema",
-                "`repeats` must be a whole number from 0",
-                "repeats",
-            )
+            kit.need(is_integer(repeats, 0), "schema", "`repeats` must be a whole number from 0", "repeats")
         elif module.many:
             message = "it takes a list, so it cannot be stacked: the second copy would get one map"
             kit.need(repeats <= 1, "schema", message, "repeats", stacked=True)
@@ -197,18 +188,12 @@ class Lowering:
 
     def _for_next_copy(self, kit: Kit, module: Module, y: Tensor | list[Tensor] | None) -> Tensor:
         if not isinstance(y, Tensor) or module.reads_pieces:
-            kit.refuse(
-                "schema", "it cannot be stacked: the second copy could not read the first", "repeats", stacked=True
-            )
-        declared = kit.inputs[0].declared
-        message = f"repeats stack copies that are all built for {declared} channels, but the second gets {channels(y)}"
-        kit.need(
-            not module.given_channels or equal(channels(y), declared),
-            "shape-mismatch",
-            message,
-            "repeats",
-            stacked=True,
-        )
+            message = "it cannot be stacked: the second copy could not read the first"
+            kit.refuse("schema", message, "repeats", stacked=True)
+        if module.given_channels:
+            declared, real = kit.inputs[0].declared, channels(y)
+            message = f"repeats stack copies that are all built for {declared} channels, but the second gets {real}"
+            kit.need(equal(real, declared), "shape-mismatch", message, "repeats", stacked=True)
         return y
 
     def _output(self, kit: Kit, result: Tensor | list[Tensor] | None, c2: Size | None) -> Output:
@@ -220,7 +205,19 @@ class Lowering:
         inherited = (source.parted_at for source in kit.inputs if source.parted_at is not None)
         return Output((result,), declared, parted_at=next(inherited, kit.row.number))
 
-    # The claim
+    # What came of it
+
+    def first_failing_row(self) -> int | None:
+        """The first row that fails at some claimed size. What cannot be decided fails at row 0."""
+        graph = self.builder.graph
+        domains = {name: graph.claims[name].members if name in graph.claims else POSITIVE for name in graph.sizes}
+        try:
+            failing = next((one for one in graph.requirements if _can_fail(one.condition, domains)), None)
+        except Undecided:
+            return 0
+        if failing:
+            return row_of(failing.layer)
+        return 0 if any(found.rule == "undecided" for found in graph.findings) else None
 
     def level(self, number: int | None) -> Level | None:
         output = None if number is None else self.outputs.get(number)
@@ -235,23 +232,41 @@ class Lowering:
         last = self.file.rows[-1]
         module = self.file.module(last)
         if module and module.head and not module.sets_stride:
-            return LEAST_STRIDE
+            return _LEAST_STRIDE
         strides = self.strides(last.reads)
         if len(strides) < len(last.reads) or (module and not module.head):  # assume that the head reads the deepest
             strides = self.strides(range(len(self.file.rows)))
-        return max([LEAST_STRIDE, *strides])
+        return max([_LEAST_STRIDE, *strides])
 
 
-def _origin(row: Row, module: Module | None) -> Origin:
-    """Places each argument under its name, its position, and the name that the built-in layers have for it."""
-    spans: dict[str, Span] = {key if isinstance(key, str) else f"#{key}": span for key, span in row.spans.items()}
-    spans |= {f"from#{position}": span for position, span in enumerate(row.index_spans)}
-    for position, parameter in enumerate(module.signature.parameters if module else ()):
-        spans.setdefault(parameter.name, row.spans.get(position, row.spans["args"]))
+def lowered(file: File, scale: Scale, settings: Settings) -> Lowering:
+    """A copy on a graph of its own."""
+    return Lowering(file, scale, Builder(PYTORCH, settings))
+
+
+def row_of(path: str | None) -> int:
+    """The row that a layer is in. What belongs to no layer counts as row 0."""
+    return int((path or "0").partition(".")[0])
+
+
+def _origin(row: Row, parameters: Sequence[Parameter]) -> Origin:
+    """Places each argument under its name too, and under the name that the built-in layers have for it."""
+    spans = dict(row.spans)
+    for position, parameter in enumerate(parameters):
+        spans.setdefault(parameter.name, spans.get(f"args#{position}", spans["args"]))
     for long, short in _SHORT_NAMES.items():
         if short in spans:
             spans.setdefault(long, spans[short])
     return Origin(row.span, spans)
+
+
+def _can_fail(condition: Condition, domains: Mapping[str, IntSet]) -> bool:
+    """A condition on the sizes after an unknown module is given the benefit of the doubt."""
+    if isinstance(condition, bool):
+        return not condition
+    from convspec.dims.solver import Solver
+
+    return condition.names <= domains.keys() and Solver().smallest(negated(condition), domains) is not None
 
 
 def _out_of_reach(row: Row, index: int, count: int) -> str:
@@ -259,9 +274,10 @@ def _out_of_reach(row: Row, index: int, count: int) -> str:
         return f"it reads {index}, but row 0 can read only the image, which is -1"
     if index < 0:
         return f"{index} counts back past row 0, and only row 0 can read the image"
-    what = (
-        "itself"
-        if index == row.number
-        else f"row {index}, which {'comes after it' if index < count else 'does not exist'}"
-    )
+    if index == row.number:
+        what = "itself"
+    elif index < count:
+        what = f"row {index}, which comes after it"
+    else:
+        what = f"row {index}, which does not exist"
     return f"it reads {what}; the last row before it is {row.number - 1}"

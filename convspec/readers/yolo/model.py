@@ -10,13 +10,14 @@ from typing import Any, NamedTuple
 
 from convspec.diagnostics import Diagnostic, NetworkError, Span, fault
 from convspec.document import Items, Node, Table
-from convspec.readers.yolo.values import is_integer, is_number, value_of, written
+from convspec.readers.yolo.values import is_integer, is_list, is_number, value_of, written
 from convspec.words import counted, quoted, shortened
 
 IMAGE = -1
 """The place of the image, which comes before row 0."""
 
 _LETTER = re.compile(r"yolo(?:e-)?v?\d+([nslmx])")
+_MOST_PROBLEMS = 20
 _ROW = "a row is `[from, repeats, module, args]`, as in `[-1, 1, Conv, [64, 3, 2]]`"
 
 
@@ -28,9 +29,8 @@ class Row(NamedTuple):
     module: str
     args: list[Any]
     span: Span
-    spans: Mapping[str | int, Span]
-    """Of `from`, `repeats`, `module` and `args`, and of each argument by its position."""
-    index_spans: tuple[Span, ...]
+    spans: Mapping[str, Span]
+    """Of `from`, `repeats`, `module` and `args`, and of their items: `from#0`, `args#0` and so on."""
 
     @property
     def indices(self) -> list[int]:
@@ -42,6 +42,7 @@ class Row(NamedTuple):
         return [self.target(index) for index in self.indices]
 
     def target(self, index: int) -> int | None:
+        """For row 0, -1 gives `IMAGE`."""
         target = index + self.number if index < 0 else index
         return target if 0 <= target < self.number or index == -1 else None
 
@@ -97,6 +98,18 @@ class Keys:
         return found
 
 
+def _is_source(value: object) -> bool:
+    return is_integer(value) or (is_list(value) and bool(value) and all(map(is_integer, value)))
+
+
+_ITEMS: dict[str, tuple[str, Callable[[Any], bool]]] = {
+    "from": ("a row number or a list of them", _is_source),
+    "repeats": ("a number", is_number),
+    "module": ("a name", lambda value: isinstance(value, str)),
+    "args": ("a list", is_list),
+}
+
+
 def read_rows(root: Table) -> tuple[Row, ...]:
     nodes: list[Node] = []
     for key in ("backbone", "head"):
@@ -105,7 +118,7 @@ def read_rows(root: Table) -> tuple[Row, ...]:
             raise fault("schema", f"`{key}` must be a list of rows", root.keys[key].span, "an empty list is `[]`")
         nodes += part.items
     if problems := [problem for number, node in enumerate(nodes) for problem in _problems(number, node)]:
-        raise NetworkError(*problems[:20])
+        raise NetworkError(*problems[:_MOST_PROBLEMS])
     return tuple(_row(number, node) for number, node in enumerate(nodes) if isinstance(node, Items))
 
 
@@ -118,42 +131,29 @@ def _problems(number: int, node: Node) -> Iterator[Diagnostic]:
     elif len(node.items) != 4:
         yield problem(f" has {counted(len(node.items), 'item')}, not 4", node)
     else:
-        source, repeats, module, args = map(value_of, node.items)
-        indices = source if isinstance(source, list) else [source]
-        for item, sound, name, wanted in zip(
-            node.items,
-            (
-                indices and all(map(is_integer, indices)),
-                is_number(repeats),
-                isinstance(module, str),
-                type(args) is list,
-            ),
-            ("from", "repeats", "module", "args"),
-            ("a row number or a list of them", "a number", "a name", "a list"),
-            strict=True,
-        ):
-            if not sound:
-                yield problem(f": `{name}` must be {wanted}, not `{written(value_of(item))}`", item)
+        for item, (name, (wanted, accepts)) in zip(node.items, _ITEMS.items(), strict=True):
+            if not accepts(value := value_of(item)):
+                yield problem(f": `{name}` must be {wanted}, not `{written(value)}`", item)
 
 
 def _row(number: int, node: Items) -> Row:
-    def parts(item: Node) -> list[Span]:
-        return [part.span for part in item.items] if isinstance(item, Items) else [item.span]
-
-    spans: dict[str | int, Span] = dict(zip(("from", "repeats", "module", "args"), parts(node), strict=True))
-    spans.update(enumerate(parts(node.items[3])))
+    spans = {}
+    for name, item in zip(_ITEMS, node.items, strict=True):
+        parts = item.items if isinstance(item, Items) else [item]
+        spans[name] = item.span
+        spans |= {f"{name}#{position}": part.span for position, part in enumerate(parts)}
     source, repeats, module, args = map(value_of, node.items)
-    return Row(number, source, repeats, module, args, node.span, spans, tuple(parts(node.items[0])))
+    return Row(number, source, repeats, module, args, node.span, spans)
 
 
-def letter_in(path: str) -> str | None:
+def _letter_in(path: str) -> str | None:
     found = _LETTER.search(PurePath(path).stem)
     return found[1] if found else None
 
 
 def package_scales(keys: Keys, path: str, asked: str | None) -> list[Scale]:
     """The scales to check in a file for the ultralytics package: the one asked for or named, or else all."""
-    letter = asked or letter_in(path)
+    letter = asked or _letter_in(path)
     if not keys.get("scales"):
         return [Scale(letter, keys.factor("depth_multiple"), keys.factor("width_multiple"))]
     table = keys.root.values["scales"]

@@ -11,9 +11,9 @@ from convspec.dialects import PYTORCH
 from convspec.document import Table
 from convspec.graph import Requirement
 from convspec.network import Network
-from convspec.readers.yolo import findings, wiring
+from convspec.readers.yolo import findings, first_run, wiring
 from convspec.readers.yolo.file import File, read_file
-from convspec.readers.yolo.lower import CONSTANTS, SIZES, Lowering
+from convspec.readers.yolo.lower import CONSTANTS, SIZES, Lowering, lowered
 from convspec.readers.yolo.model import Scale
 from convspec.readers.yolo.trials import Fix, Trials
 from convspec.source import Source
@@ -38,7 +38,7 @@ class Yolo(Network):
 
     def lower(self, builder: Builder) -> None:
         self.lowering = Lowering(self.file, self.scale, builder)
-        self.trials.check_trial_run(self.lowering, self.scale)
+        first_run.check(self.lowering)
         for warning in self._warnings:
             builder.note(warning)
 
@@ -72,7 +72,6 @@ def _putting_rows_to_use(file: File, trials: Trials) -> Fix | None:
     """An inserted row often leaves every index at the right stride, and shows only as rows that nothing reads."""
     from convspec.readers.yolo.fixes import Candidates
 
-    if not trials.mends(Fix("", file.rows), {}):  # its errors will speak of the indices
-        return None
-    make = Candidates(Lowering(file, file.scales[0], Builder(PYTORCH, {})))
-    return trials.first_that_mends(make.renumbered(lambda one: not wiring.dead(one.rows)))
+    make = Candidates(lowered(file, file.scales[0], {}))
+    fix = trials.first_that_mends(make.renumbered(lambda one: not wiring.dead(one.rows)))
+    return fix if fix and trials.mends(file.rows, {}) else None  # if the file has errors, they speak of the indices

@@ -32,31 +32,24 @@ class Repository(NamedTuple):
 
 @cache
 def repository(name: str) -> Repository:
+    """The older ones are imported only for a file that may be theirs."""
+
     def keys(more: str) -> frozenset[str]:
         return frozenset(f"{_COMMON_KEYS} {more}".split())
 
-    package = convolutions.MODULES | blocks.MODULES | attention.MODULES | routing.MODULES | heads.MODULES
     if name == "ultralytics":
-        read = keys("scales kpt_shape reg_max end2end activation text_model")
-        return Repository(name, "the ultralytics package", package | torch_nn.MODULES, read, values.literal)
+        families = convolutions, blocks, attention, routing, heads, torch_nn
+        modules = {key: module for family in families for key, module in family.MODULES.items()}
+        own_keys = keys("scales kpt_shape reg_max end2end activation text_model")
+        return Repository(name, "the ultralytics package", modules, own_keys, values.literal)
 
-    from convspec.readers.yolo.modules import older
-
-    def table(shared: str, own: Mapping[str, Module]) -> dict[str, Module]:
-        return {**{module: package[module] for module in shared.split()}, **torch_nn.MODULES, **own}
+    from convspec.readers.yolo.modules import yolov5, yolov7, yolov9
 
     if name == "yolov5":
-        shared = "Conv DWConv DWConvTranspose2d GhostConv GhostBottleneck Focus SPP C3 C3x C3TR C3Ghost Concat"
-        return Repository(name, "YOLOv5", table(shared, older.V5), keys("anchors ch activation channel_multiple"))
+        return Repository(name, "YOLOv5", yolov5.MODULES, keys("anchors ch activation channel_multiple"))
     if name == "yolov7":
-        modules = table("GhostConv Focus SPP Concat", older.V7 | torch_nn.V7)
-        return Repository(name, "YOLOv7", modules, keys("anchors ch"))
-    shared = (
-        "Conv DWConv ConvTranspose DWConvTranspose2d AConv ADown Bottleneck BottleneckCSP SPP SPPELAN RepNCSPELAN4 "
-        "ELAN1 CBLinear CBFuse Concat"
-    )
-    modules = table(shared, older.V9 | {"Silence": torch_nn.MODULES["nn.Identity"]})
-    return Repository(name, "YOLOv9", modules, keys("anchors ch activation sem_nc"))
+        return Repository(name, "YOLOv7", yolov7.MODULES, keys("anchors ch"))
+    return Repository(name, "YOLOv9", yolov9.MODULES, keys("anchors ch activation sem_nc"))
 
 
 def recognise(keys: Keys, rows: Sequence[Row]) -> Repository:

@@ -2,20 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence, Set
 from itertools import islice
 from typing import NamedTuple
 
-from convspec.builder import Builder
 from convspec.diagnostics import NetworkError
-from convspec.dialects import PYTORCH
-from convspec.dims import Undecided, negated
-from convspec.dims.intset import POSITIVE
-from convspec.graph import Graph, Requirement
-from convspec.layers.needs import Need
+from convspec.graph import Requirement
 from convspec.network import Settings
+from convspec.readers.yolo import first_run
 from convspec.readers.yolo.file import File
-from convspec.readers.yolo.lower import Lowering
+from convspec.readers.yolo.lower import lowered, row_of
 from convspec.readers.yolo.model import Scale
 from convspec.readers.yolo.wiring import Rows
 from convspec.words import listed
@@ -24,7 +20,6 @@ _MOST_LAYERS = 40_000  # lowered in trials, for one file
 _MOST_FAILURES = 8
 _MOST_PER_KIND = 10
 _MOST_FIXES = 2
-_TRIAL_RUN = 256  # the size at which the repositories run a new model, to find its strides
 
 
 class Fix(NamedTuple):
@@ -37,102 +32,86 @@ class Fix(NamedTuple):
     """Whether it explains so much that no other fix is worth offering."""
 
 
-def row_of(requirement: Requirement) -> int:
-    return int((requirement.layer or "0").partition(".")[0])
+class _Search(NamedTuple):
+    """What came of looking for fixes for one failure."""
+
+    whole: Sequence[Fix] = ()
+    set_aside: Set[str] = frozenset()
+    """The texts of the fixes that were tried and not offered, which the other scales need not try."""
 
 
 class Trials:
+    """All the scales of a file share one, and with it the results and a fixed effort."""
+
     def __init__(self, file: File) -> None:
         self._file = file
         self._spent = 0
         self._stops: dict[object, int | None] = {}
-        self._found: dict[object, list[Fix]] = {}
+        self._searches: dict[object, _Search] = {}
 
     def offer(
-        self, kinds: Iterable[Iterable[Fix]], failure: Requirement, scale: Scale, settings: Settings, example: Settings
+        self, kinds: Iterable[Iterable[Fix]], failure: Requirement, scale: Scale, settings: Settings
     ) -> list[Fix]:
         """The first fix of each kind that mends the whole file; failing that, one that gets past the failing row."""
         key = failure.span, failure.need.rule, failure.need.option
-        if key not in self._found and len(self._found) >= _MOST_FAILURES:
+        if key not in self._searches and len(self._searches) >= _MOST_FAILURES:
             return []
-        if earlier := self._found.get(key):  # another scale failed in the same way
-            kinds = [[fix] for fix in earlier]
+        earlier = self._searches.get(key, _Search())  # another scale may have failed in the same way
         whole: list[Fix] = []
         passing: list[Fix] = []
-        for kind in kinds:
+        tried = set(earlier.set_aside)
+        for kind in [[fix] for fix in earlier.whole] or kinds:
             for fix in islice(kind, _MOST_PER_KIND):
-                goal = row_of(failure) + len(fix.rows) - len(self._file.rows)
-                quick = self._stop(fix, scale, {**settings, **example}) if example and not earlier else None
-                if (stop := quick if quick is not None else self._stop(fix, scale, settings)) is None:
-                    if self.mends(fix, settings):
-                        whole.append(fix)
-                        break
+                if fix.text in earlier.set_aside:
+                    continue
+                tried.add(fix.text)
+                stop = self._stop(fix.rows, scale, settings)
+                if stop is None and self.mends(fix.rows, settings):
+                    whole.append(fix)
+                    break
+                if stop is None:
                     passing.insert(0, fix)
-                elif stop > goal:
+                elif self._as_numbered_now(stop, fix) > row_of(failure.layer):
                     passing.append(fix)
             if len(whole) == _MOST_FIXES or (whole and whole[0].alone):
                 break
-        self._found[key] = whole
-        return whole or [fix for one in passing[:1] for fix in self._qualified(one, failure, scale, settings)]
+        self._searches[key] = _Search(whole, tried - {fix.text for fix in whole or passing[:1]})
+        return whole or [self._qualified(fix, scale, settings) for fix in passing[:1]]
 
     def first_that_mends(self, kind: Iterable[Fix]) -> Fix | None:
-        return next((fix for fix in islice(kind, _MOST_PER_KIND) if self.mends(fix, {})), None)
+        return next((fix for fix in islice(kind, _MOST_PER_KIND) if self.mends(fix.rows, {})), None)
 
-    def mends(self, fix: Fix, settings: Settings) -> bool:
-        return all(self._stop(fix, scale, settings) is None for scale in self._file.scales)
-
-    def check_trial_run(self, lowering: Lowering, scale: Scale) -> None:
-        """Different strides can meet at one size. The model is still not built, if its repository's own run fails."""
-        builder, last = lowering.builder, self._file.module(self._file.rows[-1])
-        if not (builder.graph.fixed.keys() & {"H", "W"} and last and last.sets_stride):
-            return
-        for row, block in zip(self._file.rows, builder.graph.layers, strict=True):
-            module, levels = self._file.module(row), {*map(lowering.level, row.reads)}
-            if not (module and module.joins and row.number in lowering.outputs and len(levels) > 1):
-                continue
-            settings = {**builder.settings, "H": _TRIAL_RUN, "W": _TRIAL_RUN}
-            if self._stop(Fix("", self._file.rows), scale, settings) == row.number and (node := block.outputs[0].node):
-                message = f"its inputs differ in the trial run at {_TRIAL_RUN}×{_TRIAL_RUN}"
-                need = Need(False, "shape-mismatch", message, {"sizes": True}, "from")
-                builder.graph.requirements.append(Requirement(need, block.path, block.origin, block.inputs, node.index))
+    def mends(self, rows: Rows, settings: Settings) -> bool:
+        return all(self._stop(rows, scale, settings) is None for scale in self._file.scales)
 
     def works_at_multiples(self, multiple: int, scale: Scale, settings: Settings) -> bool:
         sizes = {"H": f"{multiple} * rows", "W": f"{multiple} * columns"}
-        return self._stop(Fix("", self._file.rows), scale, {**settings, **sizes}) is None
+        return self._stop(self._file.rows, scale, {**settings, **sizes}) is None
 
-    def _qualified(self, fix: Fix, failure: Requirement, scale: Scale, settings: Settings) -> list[Fix]:
-        stop, added = self._stop(fix, scale, settings), len(fix.rows) - len(self._file.rows)
-        if stop is None:
-            works = [other.name for other in self._file.scales if self._stop(fix, other, settings) is None]
-            return [fix._replace(text=f"{fix.text}, which mends only scale {listed(works)}")]
-        later = fix._replace(text=f"{fix.text}; the next error is then in what is now row {stop - added}")
-        return [later] if stop - added > row_of(failure) else []
+    def _qualified(self, fix: Fix, scale: Scale, settings: Settings) -> Fix:
+        """With the words that say how far it falls short."""
+        if (stop := self._stop(fix.rows, scale, settings)) is not None:
+            row = self._as_numbered_now(stop, fix)
+            return fix._replace(text=f"{fix.text}; the next error is then in what is now row {row}")
+        works = [other.name for other in self._file.scales if self._stop(fix.rows, other, settings) is None]
+        return fix._replace(text=f"{fix.text}, which mends only scale {listed(works)}")
 
-    def _stop(self, fix: Fix, scale: Scale, settings: Settings) -> int | None:
+    def _as_numbered_now(self, number: int, fix: Fix) -> int:
+        """For a row below any that the fix inserts."""
+        return number - (len(fix.rows) - len(self._file.rows))
+
+    def _stop(self, rows: Rows, scale: Scale, settings: Settings) -> int | None:
         """The first row that fails, or None. Whatever cannot be tried fails at once."""
-        key = fix.text, scale, tuple(settings.items())
+        written = repr([(row.source, row.repeats, row.module, row.args) for row in rows])
+        key = written, scale, tuple(settings.items())
         if key not in self._stops:
             if self._spent > _MOST_LAYERS:
                 return 0
-            builder = Builder(PYTORCH, settings)
             try:
-                Lowering(self._file._replace(rows=fix.rows), scale, builder)
-                self._stops[key] = first_failure(builder.graph)
-            except (NetworkError, Undecided):
+                lowering = lowered(self._file._replace(rows=rows), scale, settings)
+                first_run.check(lowering)
+                self._spent += len(lowering.builder.graph.nodes)
+                self._stops[key] = lowering.first_failing_row()
+            except NetworkError:
                 self._stops[key] = 0
-            self._spent += len(builder.graph.nodes)
         return self._stops[key]
-
-
-def first_failure(graph: Graph) -> int | None:
-    every = {name: graph.claims[name].members if name in graph.claims else POSITIVE for name in graph.sizes}
-    for requirement in graph.requirements:
-        condition = requirement.condition
-        if isinstance(condition, bool):
-            return row_of(requirement)
-        if condition.names <= every.keys():
-            from convspec.dims.solver import Solver
-
-            if Solver().smallest(negated(condition), every) is not None:
-                return row_of(requirement)
-    return 0 if any(found.rule == "undecided" for found in graph.findings) else None

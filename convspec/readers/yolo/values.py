@@ -6,9 +6,9 @@ import ast
 import math
 import operator
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeGuard
 
 import yaml
 
@@ -102,7 +102,9 @@ def _computed(node: ast.expr, names: Mapping[str, Any], depth: int = 0) -> Any:
             return value
         case ast.Name(name):
             return names[name]
-        case ast.Tuple(items) | ast.List(items):
+        case ast.Tuple(items):
+            return tuple(_computed(item, names, depth + 1) for item in items)
+        case ast.List(items):
             return [_computed(item, names, depth + 1) for item in items]
         case ast.UnaryOp(ast.USub(), operand):
             return -number(operand)
@@ -122,8 +124,12 @@ def is_integer(value: object, least: float = -math.inf) -> bool:
     return type(value) is int and least <= value <= limits.INTEGER
 
 
+def is_list(value: object) -> TypeGuard[Sequence[Any]]:
+    return isinstance(value, list | tuple)
+
+
 def written(value: object) -> str:
     """A value as it would be typed in a row."""
-    if isinstance(value, list | tuple):
+    if is_list(value):
         return shortened(f"[{', '.join(map(written, value[:40]))}]", 120)
     return shortened(str(value))

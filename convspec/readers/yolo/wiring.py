@@ -87,7 +87,7 @@ def renumberings(rows: Rows, comments: Sequence[NumberComment]) -> Iterator[Renu
     if len(indices) * len(rows) > _MOST_TO_RENUMBER:
         return
     if stale := [comment for comment in comments if comment.row != comment.says]:
-        by_comments = {i: i + next((c.row - c.says for c in reversed(comments) if c.says <= i), 0) for i in indices}
+        by_comments = {index: index + _shift_at(index, comments) for index in indices}
         shifts = {comment.row - comment.says for comment in stale}
         reason = _reason(min(shifts), stale[0].says) if len(shifts) == 1 else "rows were inserted or deleted"
         yield from _applied(rows, by_comments, reason, by_comments=True)
@@ -97,6 +97,11 @@ def renumberings(rows: Rows, comments: Sequence[NumberComment]) -> Iterator[Renu
             yield from _applied(rows, moves, _reason(shift, first), by_comments=False)
 
 
+def _shift_at(index: int, comments: Sequence[NumberComment]) -> int:
+    """How far the row that had this number has moved, going by the nearest comment at or above it."""
+    return next((comment.row - comment.says for comment in reversed(comments) if comment.says <= index), 0)
+
+
 def _reason(shift: int, first: int) -> str:
     """`first` is the old number of the first row that is known to have moved."""
     were = "a row was" if abs(shift) == 1 else f"{abs(shift)} rows were"
@@ -104,9 +109,9 @@ def _reason(shift: int, first: int) -> str:
 
 
 def _applied(rows: Rows, moves: Mapping[int, int], reason: str, *, by_comments: bool) -> Iterator[Renumbering]:
-    whole = [row.reading([moves.get(index, index) for index in row.indices]) for row in rows]
     if min(moves.values(), default=0) < 0:
         return
+    whole = [row.reading([moves.get(index, index) for index in row.indices]) for row in rows]
     # People often bring the head up to date and forget the rest.
     for new in (whole, [*whole[:-1], rows[-1]]) if whole[-1] != rows[-1] else (whole,):
         changed = [row for row, old in zip(new, rows, strict=True) if row.source != old.source]

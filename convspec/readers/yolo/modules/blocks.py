@@ -6,9 +6,10 @@ from typing import Any
 
 from convspec.dims import Size, divisible, fixed
 from convspec.graph import Tensor
-from convspec.readers.yolo.arguments import Act, Count, Free, Kernel, Kernels, Ratio, Times, Width
+from convspec.readers.yolo.arguments import KERNEL, Act, Count, Free, Kernels, Ratio, Times, Width
 from convspec.readers.yolo.kit import Kit, Module, channels
 from convspec.readers.yolo.modules.convolutions import ghost_conv, rep
+from convspec.readers.yolo.values import is_integer, written
 
 Inner = Callable[[Tensor], Tensor]
 
@@ -25,10 +26,11 @@ def keeping(kit: Kit, shortcut: object, g: int, k: Any = (3, 3), e: float = 1.0)
     return lambda x: bottleneck(kit, x, fixed(channels(x)), shortcut, g, k, e)
 
 
-def ghost_bottleneck(kit: Kit, x: Tensor, c2: Width, k: Kernel = 3, s: Free = 1) -> Tensor:
+def ghost_bottleneck(kit: Kit, x: Tensor, c2: Width, k: Free = 3, s: Free = 1) -> Tensor:
     kit.need_multiple(c2, 4, "the channels of a ghost bottleneck")
     y = ghost_conv(kit, x, c2 // 2)
-    if s == 2:
+    if s == 2:  # otherwise `k` is not used
+        kit.need(KERNEL.accepts(k), "schema", f"`k` must be {KERNEL.wanted}, not `{written(k)}`", "k")
         return kit.add(ghost_conv(kit, kit.depthwise(y, k, 2), c2), kit.unit(kit.depthwise(x, k, 2), c2))
     kit.need_channels(x, c2, "unless its stride is 2 it adds its input to its output")
     return kit.add(x, ghost_conv(kit, y, c2))
@@ -52,9 +54,9 @@ def fork(kit: Kit, x: Tensor, c2: Size, hidden: Size, n: int, inner: Inner) -> T
     return kit.unit(kit.concat(kit.chain(kit.unit(x, hidden), n, inner)[-1], kit.unit(x, hidden)), c2)
 
 
-def need_groups(kit: Kit, c: int, g: int, n: int) -> None:
+def need_groups(kit: Kit, c: int, g: int, n: int = 1) -> None:
     """Some modules first build plain bottlenecks, only to replace them. `g` must suit those too."""
-    kit.need(n == 0 or divisible(c, g), "not-divisible", f"{c} hidden channels do not divide into {g} groups", "g")
+    kit.need(n <= 0 or divisible(c, g), "not-divisible", f"{c} hidden channels do not divide into {g} groups", "g")
 
 
 def c3k(kit: Kit, shortcut: object, g: int) -> Inner:
@@ -168,7 +170,7 @@ def resnet_layer(
     kit.declared = c if is_first else 4 * c
     if is_first:
         return kit.pool(kit.unit(x, c, 7, 2), 3, 2)
-    kit.need(type(s) is int and s > 0, "schema", "`s` must be a whole number from 1", "s")
+    kit.need(is_integer(s, 1), "schema", "`s` must be a whole number from 1", "s")
     return kit.chain(block(x, s), n - 1, block)[-1]
 
 

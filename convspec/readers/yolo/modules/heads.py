@@ -14,12 +14,13 @@ from convspec.readers.yolo.modules.convolutions import transposed
 
 Branch = Callable[[Tensor], Tensor]
 
-_LIGHTENS = ("C3k2", "A2C2f", "C2fCIB")
+_LIGHTENS = ("C3k2", "A2C2f", "C2fCIB")  # after any of these, class branches are the light ones
 _TEXT_ENTRIES = 80
-_KEYPOINT_FLOW = 53_784
+_KEYPOINT_FLOW = 53_784  # the parameters of a part of Pose26 that only its loss uses
 
 
 def tower(kit: Kit, hidden: Size, out: Size) -> Branch:
+    """The usual branch of a head: two 3x3 units, then a convolution to the values that it predicts."""
     return lambda x: kit.plain(kit.unit(kit.unit(x, hidden, 3), hidden, 3), out)
 
 
@@ -52,14 +53,15 @@ def _class_tower(kit: Kit, xs: list[Tensor], nc: int, out: int) -> Branch:
     return (_light_tower if light else tower)(kit, _class_width(xs, nc), out)
 
 
-def _box_tower(kit: Kit, xs: list[Tensor], bins: int) -> Branch:
+def box_tower(kit: Kit, xs: list[Tensor], bins: int) -> Branch:
     return tower(kit, maximum(channels(xs[0]) // 4, max(16, 4 * bins)), 4 * bins)
 
 
-def _boxes(kit: Kit, xs: list[Tensor], *branches: Branch, **fixed: Any) -> Tensor:
-    settings = {**kit.context.names, **fixed}
+def _boxes(kit: Kit, xs: list[Tensor], *branches: Branch, **overrides: Any) -> Tensor:
+    """A box and the values of `branches` at every position. `overrides` replace the file's `reg_max` and `end2end`."""
+    settings = {**kit.context.names, **overrides}
     bins = settings["reg_max"]
-    box = _box_tower(kit, xs, bins)
+    box = box_tower(kit, xs, bins)
     for _ in range(2 if settings["end2end"] else 1):  # the first copy of the branches serves only training
         y = predictions(kit, xs, [box, *branches])
     return kit.layer(BOX_BINS, y, bins=bins) if bins > 1 else y
@@ -135,11 +137,13 @@ def world_detect(kit: Kit, xs: list[Tensor], nc: Count, embed: Count, with_bn: F
     kit.need(nc == _TEXT_ENTRIES or "nc" in kit.context.builder.settings, "shape-mismatch", message, "nc", help)
     scores = _against_text(kit, tower(kit, _class_width(xs, nc), embed), embed, with_bn, nc)
     if kit.context.names["end2end"]:  # the copy is made before the class branch is replaced
-        predictions(kit, xs, [_box_tower(kit, xs, kit.context.names["reg_max"]), _class_tower(kit, xs, nc, nc)])
+        predictions(kit, xs, [box_tower(kit, xs, kit.context.names["reg_max"]), _class_tower(kit, xs, nc, nc)])
     return _boxes(kit, xs, scores, end2end=False)
 
 
 def _prompted(kit: Kit, xs: list[Tensor], nc: int, embed: int, with_bn: object, *branches: Branch) -> Tensor:
+    """A YOLOE head. The encoders of its text and visual prompts are only counted."""
+
     def unit(inputs: Size, outputs: Size, k: int = 1) -> Size:
         return (inputs * k * k + 2) * outputs
 

@@ -4,36 +4,33 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from convspec import limits
 from convspec.graph import Tensor
 from convspec.readers.yolo.arguments import (
-    ANYTHING,
     Border,
     Count,
+    Flag,
     Free,
     Integer,
     Integers,
     Kernel,
+    NotNegative,
     Padding,
-    Parameter,
     Ratio,
+    RatioOrNone,
     Sides,
-    Signature,
     Step,
     StepOrNone,
     Width,
 )
-from convspec.readers.yolo.kit import Kit, Module, channels, pair
+from convspec.readers.yolo.kit import Kit, Module, channels, pair, pair_or_word
+from convspec.readers.yolo.modules import pointwise
 from convspec.readers.yolo.modules.convolutions import transposed
 from convspec.readers.yolo.values import is_number, written
 from convspec.words import quoted
 
 _SMOOTH_MODES = ("bilinear", "bicubic")
 _MODES = ("nearest", "nearest-exact", "area", *_SMOOTH_MODES)
-
-
-def identity(kit: Kit, x: Tensor, *_: Any) -> Tensor:
-    """Also stands for the activations and dropouts, whose values are not modelled."""
-    return kit.layer("identity", x)
 
 
 def upsample(
@@ -45,12 +42,10 @@ def upsample(
     align_corners: Free = None,
     recompute_scale_factor: Free = None,
 ) -> Tensor:
-    message, help = (
-        "exactly one of `size` and `scale_factor` must be None",
-        "to double the size, write `[None, 2, nearest]`",
-    )
+    message = "exactly one of `size` and `scale_factor` must be None"
+    help = "to double the size, write `[None, 2, nearest]`"
     kit.need((size is None) != (scale_factor is None), "schema", message, "args", help)
-    kit.need(mode in _MODES, "schema", f"`mode` must be {quoted(_MODES, 'or')}, not `{written(mode)}`", "mode")
+    kit.need_one_of("mode", mode, _MODES)
     message = f"`align_corners` must be None unless the mode is {quoted(_SMOOTH_MODES, 'or')}"
     kit.need(align_corners is None or mode in _SMOOTH_MODES, "schema", message, "align_corners")
     if size is not None:
@@ -88,7 +83,7 @@ def scaled_conv2d(
         filters=c2,
         kernel=pair(kernel_size),
         stride=pair(stride),
-        padding=padding if isinstance(padding, str) else pair(padding),
+        padding=pair_or_word(padding),
         dilation=pair(dilation),
         groups=groups,
         bias=bool(bias),
@@ -114,7 +109,7 @@ def scaled_conv_transpose2d(
     return transposed(kit, x, c2, kernel_size, stride, padding, **options)
 
 
-def _as_in_torch(scaled: Callable[..., Tensor]) -> Module:
+def as_in_torch(scaled: Callable[..., Tensor]) -> Module:
     """The same class, where the parser neither supplies its input channels nor scales its output's."""
 
     def counts(kit: Kit, x: Tensor, in_channels: Count, out_channels: Count) -> None: ...
@@ -140,9 +135,9 @@ def max_pool2d(
     padding: Border = 0,
     dilation: Step = 1,
     return_indices: Free = False,
-    ceil_mode: Free = False,
+    ceil_mode: Flag = False,
 ) -> Tensor | list[Tensor]:
-    y = _pool(kit, "max_pool2d", x, kernel_size, stride, padding, dilation=pair(dilation), ceil_mode=bool(ceil_mode))
+    y = _pool(kit, "max_pool2d", x, kernel_size, stride, padding, dilation=pair(dilation), ceil_mode=ceil_mode)
     return [y, kit.layer("identity", y)] if return_indices else y
 
 
@@ -152,11 +147,11 @@ def avg_pool2d(
     kernel_size: Step,
     stride: StepOrNone = None,
     padding: Border = 0,
-    ceil_mode: Free = False,
-    count_include_pad: Free = True,
-    divisor_override: Free = None,
+    ceil_mode: Flag = False,
+    count_include_pad: Flag = True,
+    divisor_override: RatioOrNone = None,
 ) -> Tensor:
-    return _pool(kit, "avg_pool2d", x, kernel_size, stride, padding, ceil_mode=bool(ceil_mode))
+    return _pool(kit, "avg_pool2d", x, kernel_size, stride, padding, ceil_mode=ceil_mode)
 
 
 def _adaptive(kind: str) -> Callable[..., Tensor]:
@@ -199,23 +194,25 @@ def prelu(kit: Kit, x: Tensor, num_parameters: Count = 1, init: Ratio = 0.25) ->
 
 
 def group_norm(
-    kit: Kit, x: Tensor, num_groups: Count, num_channels: Count, eps: Free = 1e-5, affine: Free = True
+    kit: Kit, x: Tensor, num_groups: Count, num_channels: Count, eps: NotNegative = 1e-5, affine: Free = True
 ) -> Tensor:
     if affine:
         kit.need_written(x, num_channels, "num_channels")
     return kit.layer("group_norm", x, groups=num_groups, affine=bool(affine))
 
 
-def _norm(kind: str, *, learns: bool) -> Callable[..., Tensor]:
+def _norm(kind: str, *, learns: bool, most_axes: int = limits.RANK) -> Callable[..., Tensor]:
     def build(
         kit: Kit,
         x: Tensor,
         num_features: Count,
-        eps: Free = 1e-5,
-        momentum: Free = 0.1,
+        eps: NotNegative = 1e-5,
+        momentum: RatioOrNone = 0.1,
         affine: Free = learns,
         track_running_stats: Free = learns,
     ) -> Tensor:
+        axes = len(x.shape or ())
+        kit.need(axes <= most_axes, "shape-mismatch", f"it takes at most {most_axes} axes, but gets {axes}", "module")
         if affine or track_running_stats:
             kit.need_written(x, num_features, "num_features")
         return kit.layer(kind, x, affine=bool(affine))
@@ -223,7 +220,7 @@ def _norm(kind: str, *, learns: bool) -> Callable[..., Tensor]:
     return build
 
 
-def layer_norm(kit: Kit, x: Tensor, normalized_shape: Free, eps: Free = 1e-5, affine: Free = True) -> Tensor:
+def layer_norm(kit: Kit, x: Tensor, normalized_shape: Free, eps: NotNegative = 1e-5, affine: Free = True) -> Tensor:
     return kit.layer("layer_norm", x, normalized_shape=normalized_shape, affine=bool(affine))
 
 
@@ -257,7 +254,7 @@ def conv_norm_activation(
     return kit.unit(x, out_channels, kernel_size, stride, padding, groups)
 
 
-def frozen_batch_norm(kit: Kit, x: Tensor, num_features: Count, eps: Free = 1e-5) -> Tensor:
+def frozen_batch_norm(kit: Kit, x: Tensor, num_features: Count, eps: NotNegative = 1e-5) -> Tensor:
     kit.need_written(x, num_features, "num_features")
     return kit.layer("batch_norm", x, affine=False)
 
@@ -266,37 +263,15 @@ def permute(kit: Kit, x: Tensor, dims: Integers) -> Tensor:
     return kit.layer("permute", x, axes=dims)
 
 
-def _keeping(names: str) -> Module:
-    def build(kit: Kit, x: Tensor, **_: Any) -> Tensor:
-        return identity(kit, x)
-
-    parameters = tuple(Parameter(name, ANYTHING, None) for name in names.split())
-    return Module(build, given_channels=False, own_signature=Signature(parameters))
-
-
-_KEEP_THE_SHAPE = {  # the classes, by their arguments
-    "": "LogSigmoid Sigmoid Softmax2d Softsign Tanh Tanhshrink",
-    "inplace": "Hardsigmoid Hardswish Mish ReLU ReLU6 SELU SiLU",
-    "alpha inplace": "CELU ELU",
-    "p inplace": "Dropout Dropout2d AlphaDropout FeatureAlphaDropout",
-    "dim": "LogSoftmax Softmax Softmin",
-    "lambd": "Hardshrink Softshrink",
-    "approximate": "GELU",
-    "negative_slope inplace": "LeakyReLU",
-    "min_val max_val inplace": "Hardtanh",
-    "lower upper inplace": "RReLU",
-    "beta threshold": "Softplus",
-}
 _own = partial(Module, given_channels=False)
 
 MODULES = {
-    **{f"nn.{name}": _keeping(arguments) for arguments, names in _KEEP_THE_SHAPE.items() for name in names.split()},
-    "nn.Identity": _own(identity),
+    **pointwise.MODULES,
     "nn.Upsample": _own(upsample),
     "nn.UpsamplingNearest2d": _own(upsampling),
     "nn.UpsamplingBilinear2d": _own(upsampling),
     "nn.BatchNorm2d": Module(batch_norm),
-    "nn.Conv2d": _as_in_torch(scaled_conv2d),
+    "nn.Conv2d": as_in_torch(scaled_conv2d),
     "nn.ConvTranspose2d": Module(scaled_conv_transpose2d),
     "nn.MaxPool2d": _own(max_pool2d),
     "nn.AvgPool2d": _own(avg_pool2d),
@@ -314,19 +289,15 @@ MODULES = {
     "nn.GroupNorm": _own(group_norm),
     "nn.InstanceNorm2d": _own(_norm("instance_norm", learns=False)),
     "nn.SyncBatchNorm": _own(_norm("batch_norm", learns=True)),
-    "nn.BatchNorm1d": _own(_norm("batch_norm", learns=True)),
+    "nn.BatchNorm1d": _own(_norm("batch_norm", learns=True, most_axes=3)),
     "nn.LayerNorm": _own(layer_norm),
     "nn.Flatten": _own(flatten),
     "nn.Linear": _own(linear),
     "torchvision.ops.Conv2dNormActivation": _own(conv_norm_activation),
-    "torchvision.ops.DropBlock2d": _own(identity),
     "torchvision.ops.FrozenBatchNorm2d": _own(frozen_batch_norm),
     "torchvision.ops.Permute": _own(permute),
     "torchvision.ops.SqueezeExcitation": _own(squeeze_excitation),
-    "torchvision.ops.StochasticDepth": _own(identity),
 }
-
-V7 = {"nn.Conv2d": Module(scaled_conv2d), "nn.ConvTranspose2d": _as_in_torch(scaled_conv_transpose2d)}
 
 _IN_EACH_RANK = """
     AdaptiveAvgPool AdaptiveMaxPool AvgPool BatchNorm CircularPad ConstantPad Conv ConvTranspose Dropout

@@ -1,0 +1,74 @@
+"""A repository runs each new model once, on one image of 256 by 256, to find its strides.
+
+A model that fails that run is never built, even if it would work at the sizes being checked.
+"""
+
+from __future__ import annotations
+
+from convspec.graph import Requirement
+from convspec.layers.needs import Need
+from convspec.readers.yolo.kit import size
+from convspec.readers.yolo.layers import CONV_NORM
+from convspec.readers.yolo.lower import Lowering, lowered, row_of
+from convspec.readers.yolo.model import Row
+
+_SIZE = 256
+_RUN = f"the trial run at {_SIZE}×{_SIZE}"
+_AUXILIARY_LEVELS = 4
+
+
+def check(lowering: Lowering) -> None:
+    """Add what would fail in that run to the graph's requirements."""
+    head = lowering.file.module(lowering.file.rows[-1])
+    if head and head.sets_stride:
+        _check_joins(lowering)
+        if not lowering.file.repository.is_package:
+            _check_batch_norms(lowering)
+            _check_auxiliary_levels(lowering)
+
+
+def _check_joins(lowering: Lowering) -> None:
+    """Maps of different strides can meet at a size that a setting has fixed."""
+    file = lowering.file
+    if lowering.builder.graph.fixed.keys().isdisjoint({"H", "W"}):
+        return
+    joins = filter(file.joins, file.rows)
+    odd = [row.number for row in joins if row.number in lowering.outputs and len({*map(lowering.level, row.reads)}) > 1]
+    if odd and (number := _run(lowering).first_failing_row()) in odd:
+        need = Need(False, "shape-mismatch", f"its inputs differ in {_RUN}", {"sizes": True}, "from")
+        _fail(lowering, file.rows[number], need)
+
+
+def _check_batch_norms(lowering: Lowering) -> None:
+    """The older repositories make that run in training mode, where a batch norm needs more than one value."""
+    rows = lowering.file.rows
+    levels = [lowering.level(row.number) for row in rows[:-1] if row.number in lowering.outputs]
+    if all(level and level.stride < _SIZE for level in levels):
+        return
+    for node in _run(lowering).builder.graph.nodes:
+        row = rows[row_of(node.path)]
+        if node.type in (CONV_NORM.name, "batch_norm") and size(node.outputs[0]) == (1, 1):
+            message = f"its batch norm gets a map of 1×1 in {_RUN}, and cannot train on one value"
+            _fail(lowering, row, Need(False, "input-too-small", message, {}))
+            return
+
+
+def _check_auxiliary_levels(lowering: Lowering) -> None:
+    file, row = lowering.file, lowering.file.rows[-1]
+    undeclared = file.module(row) is file.repository.modules.get("IAuxDetect")
+    if undeclared and len(row.reads) != 2 * _AUXILIARY_LEVELS:
+        message = f"YOLOv7 takes exactly {_AUXILIARY_LEVELS} strides from it, so it needs that many levels"
+        help = 'if your copy is patched, write `IAuxDetect = "like IAuxDetect"` under `[tool.convspec.modules]`'
+        _fail(lowering, row, Need(False, "unsupported-by-framework", message, {}, "from", help=help))
+
+
+def _run(lowering: Lowering) -> Lowering:
+    return lowered(lowering.file, lowering.scale, {**lowering.builder.settings, "H": _SIZE, "W": _SIZE})
+
+
+def _fail(lowering: Lowering, row: Row, need: Need) -> None:
+    """Unless the row has failed already."""
+    graph = lowering.builder.graph
+    block = graph.layers[row.number]
+    if row.number in lowering.outputs and (node := block.outputs[0].node):
+        graph.requirements.append(Requirement(need, block.path, block.origin, block.inputs, node.index))

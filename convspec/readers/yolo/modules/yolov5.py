@@ -1,0 +1,64 @@
+"""The modules of the YOLOv5 repository."""
+
+from convspec.graph import Tensor
+from convspec.readers.yolo.arguments import Count, Counts, Free, Integer, Ratio, Step, Width
+from convspec.readers.yolo.kit import Kit, Module
+from convspec.readers.yolo.modules import attention, blocks, convolutions, older
+from convspec.readers.yolo.modules.heads import head
+
+
+def bottleneck_csp(
+    kit: Kit, x: Tensor, c2: Width, shortcut: Free = True, g: Count = 1, e: Ratio = 0.5, *, n: int
+) -> Tensor:
+    return blocks.csp(kit, x, c2, int(c2 * e), n, blocks.keeping(kit, shortcut, g, (1, 3)))
+
+
+def c3spp(
+    kit: Kit,
+    x: Tensor,
+    c2: Width,
+    k: Counts = (5, 9, 13),
+    n: Integer = 1,
+    shortcut: Free = True,
+    g: Count = 1,
+    e: Ratio = 0.5,
+) -> Tensor:
+    """Unlike the other C3 blocks it is stacked: the parser does not give it the repeats."""
+    c = int(c2 * e)
+    blocks.need_groups(kit, c, g, n)
+    return blocks.fork(kit, x, c2, c, 1, lambda y: convolutions.spp(kit, y, c, k))
+
+
+def mix_conv(kit: Kit, x: Tensor, c2: Width, k: Counts = (1, 3), s: Step = 1, equal_ch: Free = True) -> Tensor:
+    def branch(c: int, kernel: int) -> Tensor:
+        y, groups = kit.common_groups(x, c)
+        return kit.plain(y, c, kernel, s, g=groups, bias=False)
+
+    return older.mixed(kit, x, c2, k, equal_ch, branch)
+
+
+def segment(kit: Kit, xs: list[Tensor], nc: Count, anchors: Free, nm: Count, npr: Width) -> Tensor:
+    older.masks(kit, xs[0], nm, npr)
+    count = older.anchors_per_level(kit, anchors, len(xs))
+    return older.by_anchor(kit, [kit.plain(x, count * (nc + 5 + nm)) for x in xs], count)
+
+
+MODULES = older.MODULES | {
+    "Conv": Module(convolutions.conv),
+    "DWConv": Module(convolutions.dw_conv),
+    "DWConvTranspose2d": Module(convolutions.dw_conv_transpose),
+    "GhostConv": Module(convolutions.ghost_conv),
+    "Focus": Module(convolutions.focus),
+    "CrossConv": Module(older.cross_conv),
+    "MixConv2d": Module(mix_conv),
+    "Bottleneck": Module(older.bottleneck),
+    "BottleneckCSP": Module(bottleneck_csp),
+    "GhostBottleneck": Module(blocks.ghost_bottleneck),
+    "C3": Module(blocks.c3),
+    "C3x": Module(blocks.c3x),
+    "C3Ghost": Module(blocks.c3_ghost),
+    "C3SPP": Module(c3spp),
+    "C3TR": Module(attention.c3tr),
+    "Detect": head(older.detect),
+    "Segment": head(segment),
+}

@@ -1,0 +1,180 @@
+"""The modules of the YOLOv7 repository."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from convspec.graph import Tensor
+from convspec.readers.yolo.arguments import Act, Count, Counts, Free, Kernel, Padding, Ratio, Step, Width
+from convspec.readers.yolo.kit import Kit, Module, channels
+from convspec.readers.yolo.modules import blocks, convolutions, older, torch_nn
+from convspec.readers.yolo.modules.heads import head
+from convspec.readers.yolo.values import is_integer
+
+# Convolutions, which have no dilation here
+
+
+def conv(
+    kit: Kit, x: Tensor, c2: Width, k: Kernel = 1, s: Step = 1, p: Padding = None, g: Count = 1, act: Act = True
+) -> Tensor:
+    return kit.unit(x, c2, k, s, p, g)
+
+
+def dw_conv(kit: Kit, x: Tensor, c2: Width, k: Kernel = 1, s: Step = 1, act: Act = True) -> Tensor:
+    return convolutions.dw_conv(kit, x, c2, k, s)
+
+
+def rep_conv(
+    kit: Kit,
+    x: Tensor,
+    c2: Width,
+    k: Free = 3,
+    s: Step = 1,
+    p: Free = None,
+    g: Count = 1,
+    act: Act = True,
+    deploy: Free = False,
+) -> Tensor:
+    kit.need(k == 3 and p in (None, 1), "schema", "`k` must be 3 and `p` None or 1", "k" if k != 3 else "p")
+    return kit.plain(x, c2, 3, s, g=g) if deploy else convolutions.rep(kit, x, c2, s, g, norm=True)
+
+
+def mix_conv(kit: Kit, x: Tensor, c2: Width, k: Counts = (1, 3), s: Step = 1, equal_ch: Free = True) -> Tensor:
+    y = older.mixed(kit, x, c2, k, equal_ch, lambda c, kernel: kit.plain(x, c, kernel, s, bias=False))
+    if channels(x) != 1:  # one channel would broadcast
+        kit.need_channels(x, c2, "it adds its input to its output")
+    return kit.add(x, y)
+
+
+# Pooling and routing
+
+
+def mp(kit: Kit, x: Tensor, k: Count = 2) -> Tensor:
+    return kit.pool(x, k, k, 0)
+
+
+def sp(kit: Kit, x: Tensor, k: Count = 3, s: Count = 1) -> Tensor:
+    return kit.pool(x, k, s)
+
+
+def re_org(kit: Kit, x: Tensor) -> Tensor:
+    return older.contract(kit, x, 2)
+
+
+def shortcut(kit: Kit, xs: list[Tensor], dimension: Free = 0) -> Tensor:
+    kit.need(len(xs) > 1, "schema", "it adds two inputs, but gets one", "from")
+    return kit.add(*xs[:2])
+
+
+def stem(
+    kit: Kit, x: Tensor, c2: Width, k: Free = 1, s: Free = 1, p: Free = None, g: Free = 1, act: Free = True
+) -> Tensor:
+    y = kit.unit(x, c2 // 2, 3, 2)
+    return kit.unit(kit.concat(kit.unit(kit.unit(y, c2 // 2), c2 // 2, 3, 2), mp(kit, y)), c2)
+
+
+def down_c(kit: Kit, x: Tensor, c2: Width, k: Count = 2, *, n: int) -> Tensor:
+    return kit.concat(kit.unit(kit.unit(x, channels(x)), c2 // 2, 3, k), kit.unit(mp(kit, x, k), c2 // 2))
+
+
+def sppcspc(
+    kit: Kit,
+    x: Tensor,
+    c2: Width,
+    shortcut: Free = False,
+    g: Free = 1,
+    e: Ratio = 0.5,
+    k: Counts = (5, 9, 13),
+    *,
+    n: int,
+) -> Tensor:
+    def pooled(y: Tensor) -> Tensor:
+        return kit.unit(kit.unit(convolutions.pyramid(kit, kit.unit(kit.unit(y, c, 3), c), k), c), c, 3)
+
+    kit.need(len(k) == 3, "shape-mismatch", f"it is built for 3 kernels, but `k` has {len(k)}", "k")
+    c = int(2 * c2 * e)
+    return blocks.fork(kit, x, c2, c, 1, pooled)
+
+
+# Cross-stage blocks: three kinds of inner block, each in the forms A, B and C. A kind first builds the inner blocks
+# of the kind before it, only to replace them, so `g` must suit those too.
+
+
+def _bottleneck(kit: Kit, x: Tensor, c: int, shortcut: object, g: int) -> Tensor:
+    return older.bottleneck(kit, x, c, shortcut, g, e=1.0)
+
+
+def _res(kit: Kit, x: Tensor, c: int, shortcut: object, g: int, e: float = 0.5) -> Tensor:
+    blocks.need_groups(kit, c, g)
+    blocks.need_groups(kit, c // 2, g)
+    y = kit.unit(kit.unit(kit.unit(x, int(c * e)), int(c * e), 3, g=g), c)
+    return kit.add(x, y) if shortcut else y
+
+
+def _csp(inner: Callable[[Kit, Tensor, int, object, int], Tensor], form: str, groups: int = 1) -> Module:
+    adds = form != "B" or inner is not _bottleneck
+
+    def build(
+        kit: Kit, x: Tensor, c2: Width, shortcut: Free = adds, g: Count = groups, e: Ratio = 0.5, *, n: int
+    ) -> Tensor:
+        c = c2 if form == "B" else int(c2 * e)
+        first = kit.unit(x, c)
+        deep = kit.chain(first, n, lambda y: inner(kit, y, c, shortcut, g))[-1]
+        side = kit.unit(first if form == "B" else x, c)
+        return kit.unit(kit.concat(kit.unit(deep, c) if form == "C" else deep, side), c2)
+
+    return Module(build)
+
+
+# Heads
+
+
+def _implicit(kit: Kit, xs: Sequence[Tensor], anchors: int, nc: int) -> Tensor:
+    """Each convolution has a learned offset before it, and a learned factor after it."""
+    c = anchors * (nc + 5)
+    return older.by_anchor(kit, [kit.held(kit.plain(x, c), channels(x) + c) for x in xs], anchors)
+
+
+def i_detect(kit: Kit, xs: list[Tensor], nc: Count, anchors: Free) -> Tensor:
+    return _implicit(kit, xs, older.anchors_per_level(kit, anchors, len(xs)), nc)
+
+
+def i_aux_detect(kit: Kit, xs: list[Tensor], nc: Count, anchors: Free) -> Tensor:
+    message = "a count of anchors makes a level of every input, which leaves no auxiliary ones"
+    kit.need(not is_integer(anchors), "schema", message, "anchors", "list the widths and heights for each level")
+    count = older.anchors_per_level(kit, anchors, len(xs), inputs_per_level=2)
+    leads, auxiliaries = xs[: len(anchors)], xs[len(anchors) :]
+    for lead, auxiliary in zip(leads, auxiliaries, strict=True):
+        kit.same_size(lead, auxiliary, "the second half of its inputs must have the sizes of the first half")
+        kit.plain(auxiliary, count * (nc + 5))  # for training
+    return _implicit(kit, leads, count, nc)
+
+
+ALSO_IN_YOLOV9 = {
+    "MP": Module(mp, given_channels=False),
+    "SP": Module(sp, given_channels=False),
+    "ReOrg": Module(re_org, given_channels=False),
+    "Shortcut": Module(shortcut, given_channels=False, many=True, joins=True),
+    "SPPCSPC": Module(sppcspc),
+}
+MODULES = {
+    **older.MODULES,
+    **ALSO_IN_YOLOV9,
+    "nn.Conv2d": Module(torch_nn.scaled_conv2d),
+    "nn.ConvTranspose2d": torch_nn.as_in_torch(torch_nn.scaled_conv_transpose2d),
+    "Conv": Module(conv),
+    "DWConv": Module(dw_conv),
+    "RepConv": Module(rep_conv),
+    "GhostConv": Module(convolutions.ghost_conv),
+    "Focus": Module(convolutions.focus),
+    "CrossConv": Module(older.cross_conv),
+    "MixConv2d": Module(mix_conv),
+    "Bottleneck": Module(older.bottleneck),
+    "Stem": Module(stem),
+    "DownC": Module(down_c),
+    **{f"BottleneckCSP{form}": _csp(_bottleneck, form) for form in "ABC"},
+    **{f"ResCSP{form}": _csp(_res, form) for form in "ABC"},
+    **{f"ResXCSP{form}": _csp(partial(_res, e=1.0), form, groups=32) for form in "ABC"},
+    "Detect": head(older.detect),
+    "IDetect": head(i_detect),
+    "IAuxDetect": head(i_aux_detect),
+}

@@ -1,0 +1,107 @@
+"""The modules of the YOLOv9 repository."""
+
+from convspec.dims import ceil_div, maximum
+from convspec.graph import Tensor
+from convspec.readers.yolo.arguments import Count, Width
+from convspec.readers.yolo.kit import Kit, Module, channels
+from convspec.readers.yolo.layers import BOX_BINS
+from convspec.readers.yolo.modules import blocks, convolutions, older, routing, yolov7
+from convspec.readers.yolo.modules.heads import Branch, box_tower, head, predictions, task_tower, tower
+from convspec.words import counted
+
+_BINS = 16
+
+
+def silence(kit: Kit, x: Tensor) -> Tensor:
+    return kit.layer("identity", x)
+
+
+def sppelan(kit: Kit, x: Tensor, c2: Width, c3: Count) -> Tensor:
+    return convolutions.sppelan(kit, x, c2, c3)
+
+
+def _grouped_box(kit: Kit, xs: list[Tensor]) -> Branch:
+    hidden = ceil_div(maximum(channels(xs[0]) // 4, 4 * _BINS), 4) * 4
+    return lambda x: kit.plain(kit.unit(kit.unit(x, hidden, 3), hidden, 3, g=4), 4 * _BINS, g=4)
+
+
+def _boxes(kit: Kit, xs: list[Tensor], nc: int, *branches: Branch, grouped: bool = False) -> Tensor:
+    box = _grouped_box(kit, xs) if grouped else box_tower(kit, xs, _BINS)
+    classes = tower(kit, maximum(channels(xs[0]), min(2 * nc, 128)), nc)
+    return kit.layer(BOX_BINS, predictions(kit, xs, [box, classes, *branches]), bins=_BINS)
+
+
+def _sets(kit: Kit, xs: list[Tensor], count: int, then: str = "") -> list[list[Tensor]]:
+    """The inputs of each of `count` heads. All are decoded on the first one's grid, so their sizes must agree."""
+
+    def by_stride(maps: list[Tensor]) -> list[Tensor]:
+        return sorted(maps, key=lambda x: strides[x] or 0) if all(strides.values()) else maps
+
+    each = len(xs) // count
+    kit.need(each > 0 and len(xs) % count == 0, "schema", f"its inputs must be {count} equal groups{then}", "from")
+    strides = {x: kit.context.levels.stride(x) for x in xs}
+    first, *others = sets = [xs[start : start + each] for start in range(0, len(xs), each)]
+    for other in others:
+        for a, b in zip(by_stride(first), by_stride(other), strict=True):
+            kit.same_size(a, b, f"each of its {count} groups of inputs must have the same sizes")
+    return sets
+
+
+def _detect(count: int, *, grouped: bool) -> Module:
+    """`count` heads side by side. The output is the last one's."""
+
+    def build(kit: Kit, xs: list[Tensor], nc: Count) -> Tensor:
+        return [_boxes(kit, maps, nc, grouped=grouped) for maps in _sets(kit, xs, count)][-1]
+
+    return head(build)
+
+
+def segment(kit: Kit, xs: list[Tensor], nc: Count, nm: Count, npr: Width) -> Tensor:
+    older.masks(kit, xs[0], nm, npr)
+    return _boxes(kit, xs, nc, task_tower(kit, xs, nm))
+
+
+def _d_segment(count: int) -> Module:
+    def build(kit: Kit, xs: list[Tensor], nc: Count, nm: Count, npr: Width) -> Tensor:
+        sets = _sets(kit, xs[:-count], count, f", then {counted(count, 'map')} for masks")
+        for x in xs[-count:]:
+            kit.outputs["masks"] = kit.unit(x, nm)
+        return [_boxes(kit, maps, nc, task_tower(kit, maps, nm), grouped=True) for maps in sets][-1]
+
+    return head(build)
+
+
+def panoptic(kit: Kit, xs: list[Tensor], nc: Count, sem_nc: Count, nm: Width, npr: Count) -> Tensor:
+    semantic = kit.plain(kit.unit(xs[0], channels(xs[0]) // 4, 3), sem_nc + nc)
+    kit.outputs["semantic"] = kit.layer("upsample", semantic, scale=2)
+    return segment(kit, xs, nc, nm, npr)
+
+
+MODULES = {
+    **older.MODULES,
+    **yolov7.ALSO_IN_YOLOV9,
+    "Silence": Module(silence, given_channels=False),
+    "Conv": Module(convolutions.conv),
+    "DWConv": Module(convolutions.dw_conv),
+    "ConvTranspose": Module(convolutions.conv_transpose),
+    "DWConvTranspose2d": Module(convolutions.dw_conv_transpose),
+    "AConv": Module(convolutions.a_conv),
+    "ADown": Module(convolutions.a_down),
+    "SPPELAN": Module(sppelan),
+    "Bottleneck": Module(blocks.bottleneck),
+    "BottleneckCSP": Module(blocks.bottleneck_csp),
+    "RepNCSPELAN4": Module(blocks.rep_ncspelan4),
+    "ELAN1": Module(blocks.elan1),
+    "CBLinear": routing.MODULES["CBLinear"],
+    "CBFuse": routing.MODULES["CBFuse"],
+    "Detect": _detect(1, grouped=False),
+    "DualDetect": _detect(2, grouped=False),
+    "TripleDetect": _detect(3, grouped=False),
+    "DDetect": _detect(1, grouped=True),
+    "DualDDetect": _detect(2, grouped=True),
+    "TripleDDetect": _detect(3, grouped=True),
+    "Segment": head(segment),
+    "DSegment": _d_segment(1),
+    "DualDSegment": _d_segment(2),
+    "Panoptic": head(panoptic),
+}
