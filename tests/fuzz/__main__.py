@@ -12,6 +12,7 @@ atheris.instrument_imports(include=["convspec"]).__enter__()
 
 from convspec.layers.options import REQUIRED  # noqa: E402
 from convspec.layers.registry import registry  # noqa: E402
+from convspec.readers.yolo.repositories import NAMES, repository  # noqa: E402
 from tests.fuzz.targets import SEEDS, TARGETS  # noqa: E402
 
 NUMBERS = ["0", "1", "2", "3", "7", "-1", "0.5", "1e9", "99999", str(2**63 - 1)]
@@ -20,10 +21,11 @@ VALUES = [*OPTIONS, "_", "prev", "required", "[]", "{}", "3x3", "H * W", "2 ** i
 WORDS = {
     "expressions": [*"+-*/%()[],<cflpn", "//", "**", "==", " if ", " else ", " and ", " or ", "not ", "min(", "max("],
     "spec": sorted({*registry().types, *registry().words(), "pytorch", "keras", "onnx", "channels_last"}),
-    "yolo": ["Conv", "C2f", "C3k2", "SPPF", "C2PSA", "Concat", "Upsample", "Detect", "Segment", "CBLinear", "CBFuse"],
+    "yolo": sorted({word for one in map(repository, NAMES) for word in (*one.modules, *one.keys)}),
     "write": ["unknowns", "? ", "<<", "!!map", "\r", "\x85", "|", ",", "\n  "],
 }
-TOKEN = re.compile(rb"\w+|\[[^\[\]\n]*\]")
+TOKEN = re.compile(rb"[\w.]+|\[[^\[\]\n]*\]")
+NUMBER = re.compile(rb"(?<![\w.])-?\d+")
 
 
 def random_layer(rng):
@@ -46,6 +48,10 @@ def mutate(data, max_size, seed):
         place = rng.randrange(len(lines) + 1)
         lines[place : place + rng.randrange(2)] = [new]
         return b"".join(lines)[:max_size]
+    if chance < 0.7 and (numbers := list(NUMBER.finditer(data))):  # such a file mostly gets as far as its shapes
+        number = rng.choice(numbers)
+        new = rng.choice([int(number[0][:20]) + rng.choice([-1, 1]), rng.randrange(-2, 9)])
+        return (data[: number.start()] + str(new).encode() + data[number.end() :])[:max_size]
     token = rng.choice(tokens)
     new = rng.choice([rng.choice(VALUES).encode(), rng.choice(WORDS[name]).encode(), rng.choice(tokens)[0]])
     return (data[: token.start()] + new + data[rng.choice([token.end()] * 4 + [token.start()]) :])[:max_size]
@@ -58,6 +64,11 @@ for number, seed in enumerate(SEEDS[name]):
     (corpus / f"seed-{number}").write_bytes(seed.encode())
     TARGETS[name](seed.encode())  # so that the imports do not count against the time
 limits = [f"-max_total_time={seconds}", "-timeout=60", "-rss_limit_mb=1000", "-max_len=2000", "-verbosity=0"]
-arguments = [sys.argv[0], str(corpus), f"-artifact_prefix={corpus}-", "-print_final_stats=1", *limits, *options]
+usual = [
+    f"-artifact_prefix={corpus}-",
+    "-print_final_stats=1",
+    "-entropic_scale_per_exec_time=1",
+]  # prefer quick inputs
+arguments = [sys.argv[0], str(corpus), *usual, *limits, *options]
 atheris.Setup(arguments, TARGETS[name], custom_mutator=mutate)
 atheris.Fuzz()

@@ -9,12 +9,14 @@ from convspec.dims import NotFixed, Undecided, symbol
 from convspec.dims.expression import Evaluator, ExpressionError, names_used
 from convspec.project.config import DEFAULT
 from convspec.project.selection import selected
+from convspec.readers.yolo import repositories
 from convspec.render import formats
 from convspec.render.terminal import Style
 from convspec.report import Report
 from convspec.solve.write import with_solution
 from convspec.source import Source
 from tests import specs
+from tests.yolo import models, record
 
 ROOT = Path(__file__).parents[2]
 NAMES = {"H": symbol("H"), "W": symbol("W"), "c": 64, "i": 0, "f": 0.5, "l": [1, [2, 3]], "p": "same", "n": None}
@@ -33,16 +35,21 @@ def expressions(data):
         str(Evaluator(lookup, lambda *_: None)(text))
 
 
-def network(data):
+def network(data, name="net.yaml"):
     """Read, check and print a file, as `check` does."""
-    source = Source.decode(data, "net.yaml")
+    source = Source.decode(data, name)
     try:
         reports = selected([checking.check(each) for each in readers.read_text(source)], DEFAULT, complete=True)
     except NetworkError as error:
         reports = [Report(source.path, error.diagnostics, source=source)]
     output = formats.Output(Style(show_info=True), lambda _: {}, lambda _: ())
-    for name in formats.FORMATS:
-        assert "\x1b" not in formats.render(name, [reports], output)
+    for format in formats.FORMATS:
+        assert "\x1b" not in formats.render(format, [reports], output)
+
+
+def yolo(data):
+    """Under a name that lets the file use the modules that read text."""
+    network(data, "yoloe-world.yaml")
 
 
 def write(data):
@@ -68,10 +75,24 @@ def _examples(key):
     return [text for path in paths if len(text := path.read_text(encoding="utf-8")) < 1500 and key in text]
 
 
+def _yolo_modules():
+    """A model of a few rows for each module. A real file takes ten times as long, and more if it has several scales."""
+    for repository in repositories.NAMES:
+        for case in record.one_for_each_module(repository):
+            top = "\n".join(f"{key}: {value}" for key, value in case["keys"].items() if key != "nc")
+            yield models.text(*case["rows"], top=top).replace("'", "")
+
+
 def _with_unknowns(unknowns):
     return specs.spec("{type: conv2d, filters: 1, kernel: 3, padding: p}", top=f"unknowns:{unknowns}")
 
 
+_NECK = [*models.PYRAMID, models.UP, models.join(1), models.UP, models.join(0), "[[6, 4, 2], 1, Detect, [nc]]"]
+_YOLO_WIRINGS = [
+    models.text(*(f"{row}  # {number}" for number, row in enumerate(_NECK))),
+    models.text(*_NECK[:3], "[-1, 1, Odd, [64]]", *_NECK[3:]),
+    models.text(*_NECK[:2], "[1, 1, CBLinear, [[16, 32]]]", "[[2, 0], 1, CBFuse, [[0]]]", models.DETECT),
+]
 _BLOCK = """\
 convspec: 1
 constants: {w: 4, r: [1, 2]}
@@ -90,11 +111,11 @@ layers:
   - {type: concat, from: [s, prev], expect: [N, 16, H, _]}
 outputs: [prev]
 """
-TARGETS = {"expressions": expressions, "spec": network, "yolo": network, "write": write}
+TARGETS = {"expressions": expressions, "spec": network, "yolo": yolo, "write": write}
 SEEDS = {
     "expressions": ["max(H // 2, c) + 1", "2 ** i if i == 0 and not n else l[1][0]", "(H * W - 1) % 3 / 2", "c * f"],
     "spec": [specs.SOUND, specs.PARTIAL, specs.WARNED, _BLOCK, *_examples("convspec: 1")],
-    "yolo": [specs.YOLO, *_examples("backbone:")],
+    "yolo": [specs.YOLO, *_YOLO_WIRINGS, *_yolo_modules()],
     "write": [
         _with_unknowns(" {p: {min: 0, max: 3}, q: [1, 2]}"),
         _with_unknowns("\n  p: &r {max: 3}  # a note\n  'q': *r\n  s: 2"),
