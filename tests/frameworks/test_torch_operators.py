@@ -2,7 +2,6 @@
 
 import math
 
-import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
@@ -10,15 +9,7 @@ from torch import nn
 
 import convspec
 from convspec.converting import conversion, from_torch
-
-
-class Function(nn.Module):
-    def __init__(self, function):
-        super().__init__()
-        self.function = function
-
-    def forward(self, x):
-        return self.function(x)
+from tests.frameworks.torch_modules import assert_same_values, calling
 
 
 def same_padded(x, kernel=3, stride=2):
@@ -126,7 +117,7 @@ MODULES = [
     nn.Sequential(nn.Flatten(2), nn.Conv1d(4, 2, 3, 2), nn.MaxPool1d(2), nn.ConvTranspose1d(2, 2, 2, 2)),
     nn.Sequential(nn.Unflatten(1, (2, 2)), nn.Conv3d(2, 2, 2, padding=1), nn.BatchNorm3d(2), nn.AvgPool3d(2)),
     nn.Sequential(nn.AdaptiveAvgPool2d(2), nn.Flatten(), nn.Linear(16, 5), nn.LayerNorm(5, bias=False)),
-    nn.Sequential(Function(lambda x: x[0]), nn.Conv2d(4, 2, 3), nn.ConvTranspose2d(2, 3, 2, stride=2)),
+    nn.Sequential(calling(lambda x: x[0]), nn.Conv2d(4, 2, 3), nn.ConvTranspose2d(2, 3, 2, stride=2)),
     nn.Sequential(nn.ZeroPad2d((1, 0, 2, 0)), nn.ReflectionPad2d(1), nn.Upsample(scale_factor=2), nn.Dropout2d()),
     nn.Sequential(nn.PixelShuffle(2), nn.PixelUnshuffle(2), nn.ChannelShuffle(2), nn.UpsamplingBilinear2d(9)),
     *(nn.BatchNorm2d(4, eps=0.1), nn.BatchNorm2d(4, affine=False), nn.GroupNorm(2, 4), nn.LocalResponseNorm(3, 0.5)),
@@ -137,17 +128,6 @@ MODULES = [
 ]
 
 
-def assert_agrees(network, module, x, weights=None):
-    with torch.no_grad():
-        wanted = module(x.clone())
-    wanted = wanted if isinstance(wanted, tuple) else (wanted,)
-    got = convspec.run(network, x.numpy(), weights)
-    assert len(got) == len(wanted)
-    for ours, theirs in zip(got.values(), wanted, strict=True):
-        assert ours.shape == theirs.shape
-        np.testing.assert_allclose(ours, theirs.numpy(), rtol=1e-4, atol=1e-5)
-
-
 def label(case):
     return f"line {case.__code__.co_firstlineno}" if hasattr(case, "__code__") else type(case).__name__
 
@@ -156,7 +136,7 @@ def label(case):
 @pytest.mark.parametrize("case", [*FUNCTIONS, *MODULES], ids=label)
 def test_it_computes_what_pytorch_does(case):
     torch.manual_seed(0)
-    module = (case if isinstance(case, nn.Module) else Function(case)).eval()
+    module = (case if isinstance(case, nn.Module) else calling(case)).eval()
     for tensor in module.state_dict().values():
         if tensor.is_floating_point():
             tensor.uniform_(0.5, 1.5)
@@ -166,8 +146,8 @@ def test_it_computes_what_pytorch_does(case):
     done = conversion(free, "spec")
     for shape in [(2, 4, 9, 12), (1, 4, 14, 7)]:
         x = torch.randn(shape)
-        assert_agrees(from_torch(module, x), module, x)
-        assert_agrees(convspec.loads(done.text), module, x, done.weights())
+        assert_same_values(from_torch(module, x), module, x)
+        assert_same_values(convspec.loads(done.text), module, x, done.weights())
 
 
 @pytest.mark.parametrize(
@@ -178,14 +158,14 @@ def test_it_computes_what_pytorch_does(case):
     ],
 )
 def test_weights_in_the_looser_shapes_that_pytorch_takes(function):
-    module, x = Function(function), torch.randn(2, 4, 3, 5)
-    assert_agrees(from_torch(module, "Nx4xHxW"), module, x)
+    module, x = calling(function), torch.randn(2, 4, 3, 5)
+    assert_same_values(from_torch(module, "Nx4xHxW"), module, x)
 
 
 def test_embedding():
     module = nn.Embedding(7, 3, padding_idx=0)
     x = torch.tensor([[0, 6, 2]])
-    assert_agrees(from_torch(module, x), module, x)
+    assert_same_values(from_torch(module, x), module, x)
 
 
 @pytest.mark.parametrize(
@@ -198,7 +178,7 @@ def test_embedding():
     ],
 )
 def test_dropout_that_stays_on_in_eval_mode_is_named(dropout):
-    network = from_torch(Function(dropout), (1, 4, 5, 5))
+    network = from_torch(calling(dropout), (1, 4, 5, 5))
     assert convspec.check(network).status == "partial"
     assert [tensor.shape for tensor in network.graph.outputs.values()] == [(1, 4, 5, 5)]
     with pytest.raises(convspec.NetworkError, match="drops values in eval mode"):

@@ -16,13 +16,7 @@ from torch.utils.checkpoint import checkpoint
 import convspec
 from convspec.cli import main
 from convspec.converting import conversion, convert, from_torch
-
-
-def model(forward, **parts):
-    module = type("Net", (nn.Module,), {"forward": forward})()
-    for name, part in parts.items():
-        setattr(module, name, part)
-    return module
+from tests.frameworks.torch_modules import assert_same_values, model
 
 
 def messages(network):
@@ -38,11 +32,6 @@ def sizes_that_run(module, limit=70):
         return True
 
     return [size for size in range(1, limit) if runs(size)]
-
-
-def assert_same_values(network, module, x, weights=None):
-    (y,) = convspec.run(network, x.numpy(), weights).values()
-    np.testing.assert_allclose(y, module.eval()(x).detach().numpy(), rtol=1e-4, atol=1e-5)
 
 
 class Residual(nn.Module):
