@@ -211,6 +211,17 @@ CASES = {
         """,
         FIXED,
     ),
+    "scalars": (
+        """
+        framework: keras
+        input: [1, 3]
+        layers:
+          - {name: total, type: reduce, op: sum, axes: [0, 1]}
+          - {type: multiply, from: [total, total]}
+          - {type: subtract, from: [input, prev]}
+        """,
+        FIXED,
+    ),
     "nothing to do": (
         """
         inputs: {used: [2, 3], unused: [2, 5]}
@@ -425,12 +436,12 @@ def documented_layer():
     return namespace["Decimate"]
 
 
-def network_of(cls, **options):
+def network_of(cls, shape=(2, 3, 5, 4), **options):
     """A network of one layer that need not be registered."""
 
     class One(Network):
         def lower(self, builder):
-            x = builder.input("input", (2, 3, 5, 4))
+            x = builder.input("input", shape)
             builder.output("only", *builder.add(LayerType(cls.name, cls), [x], options, "only"))
 
         def names(self):

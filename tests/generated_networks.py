@@ -5,10 +5,9 @@ import random
 from functools import cache
 
 import convspec
-from convspec.dialects import DIALECTS
 from convspec.layers.activation import ACTIVATIONS
+from tests.layer_cases import FRAMEWORKS
 
-FRAMEWORKS = [None, *DIALECTS]
 LAYOUTS = ["channels_first", "channels_last"]
 MOST_VALUES = 20_000
 

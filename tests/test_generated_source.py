@@ -161,6 +161,10 @@ def test_a_plugin_must_say_where_its_weights_go(writer):
     assert "`weight`" in refusal(writer, network_of(Forgetful)).message
 
 
+def test_keras_refuses_a_scalar_input():
+    assert "`input` in Keras: it is a scalar" in refusal(keras, network_of(ReLU, shape=())).message
+
+
 def test_weights_change_their_axis_order():
     layers = [{"name": "forward", "type": "conv1d", "filters": 3, "kernel": 4, "bias": False}]
     kernel = np.arange(24).reshape(4, 2, 3)

@@ -28,6 +28,14 @@ def test_fixed_sizes(family, count=40):
     assert sum(check(case, case.shapes).ran for case in cases(family, "fixed", count)) > 0
 
 
+@pytest.mark.parametrize("family", [family for family, cls in CLASSES.items() if not cls.spatial])
+def test_a_scalar(family):
+    """`reduce` and `squeeze` can leave no axis at all."""
+    for case in cases(family, "scalar", 4):
+        check(case, [[], *case.shapes[1:]])
+        check(case, [[]] * len(case.shapes))
+
+
 @pytest.mark.parametrize("family", CLASSES)
 def test_free_sizes(family, count=12):
     random, ran = Random(family), 0

@@ -247,9 +247,11 @@ class PReLU(Pointwise):
     def forward(self, weights: Weights, *inputs: Array) -> Array:
         (x,), slope = inputs, weights["weight"]
         real_axes(x, set(self.shared_axes or ()))
-        if x.ndim == 1 and slope.size > 1:
-            raise Refused("there are no channels to give a slope each")
-        if not self.per_element and not self.dialect.channels_last:
+        if x.ndim < 2:
+            if slope.size > 1:
+                raise Refused("there are no channels to give a slope each")
+            slope = slope.reshape(())
+        elif not self.per_element and not self.dialect.channels_last:
             slope = slope.reshape(-1, *[1] * (x.ndim - 2))
         return _leaky(x, np.broadcast_to(slope, x.shape))
 
@@ -459,7 +461,7 @@ class LogSoftmax(_Standard):
         return super().windows(*inputs) if self.along(rank) % rank in (0, self.channel_axis % rank) else None
 
     def apply(self, x: Array) -> Array:
-        axis = self.along(x.ndim)
+        (axis,) = real_axes(x, [self.along(x.ndim)])
         shifted = x - x.max(axis, keepdims=True)
         return np.asarray(shifted - np.log(np.exp(shifted).sum(axis, keepdims=True)))
 
@@ -507,6 +509,9 @@ class Activation(_Activation):
 
     def prepare(self) -> None:
         self.per_value = ACTIVATIONS[self.activation].per_value
+
+    def shape(self, need: Needs, *inputs: Shape) -> Shape:
+        return named_activation(self.activation, self).shape(need, *inputs)
 
     def windows(self, *inputs: Shape) -> tuple[Window, ...] | None:
         return named_activation(self.activation, self).windows(*inputs)

@@ -133,7 +133,8 @@ class Layer:
         return self.channel_axis if rank > 1 else 0
 
     def channels(self, x: Shape) -> Size:
-        return x[self.channel_axis if len(x) > 1 else 0]
+        """A vector is all channels, and a scalar has one."""
+        return x[self.channel_axis] if len(x) > 1 else product(x)
 
     def space(self, x: Shape) -> Shape:
         """The sizes of the spatial axes."""

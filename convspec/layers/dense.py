@@ -32,6 +32,7 @@ class Dense(Activated):
 
     def shape(self, need: Needs, *inputs: Shape) -> Shape:
         (x,) = inputs
+        need(len(x) > 0, "shape-mismatch", "`dense` needs an axis to multiply, but gets a scalar")
         self.unless_refused(
             need, Refusal.DENSE_OF_VECTOR, len(x) > 1, "a dense layer with no batch axis", "add one", "units"
         )

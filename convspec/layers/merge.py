@@ -137,8 +137,8 @@ class Elementwise(Layer):
         rank = max(x.ndim for x in inputs)
         arrays = list(inputs)
         if self.dialect.broadcast_from_batch:
-            arrays = [np.expand_dims(x, tuple(range(1, 1 + rank - x.ndim))) for x in inputs]
-        if self.dialect.refuses(Refusal.BATCH_BROADCAST) and len(set(map(len, arrays))) > 1:
+            arrays = [x.reshape(x.shape[:1] + (1,) * (rank - x.ndim) + x.shape[1:]) for x in inputs]
+        if self.dialect.refuses(Refusal.BATCH_BROADCAST) and len({x.shape[:1] for x in arrays}) > 1:
             raise Refused("the batch sizes differ")
         return np.asarray(reduce(getattr(np, self.ufunc), arrays))
 

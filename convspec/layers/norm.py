@@ -106,6 +106,7 @@ class _Grouped(_Norm, _PerChannel):
         self.unless_refused(need, Refusal.GROUP_NORM_WITHOUT_EPS, self.eps > 0, what, instead, "eps")
 
     def normalise(self, weights: Weights, x: Array, groups: int) -> Array:
+        self.refuse_other_channels(x)
         x = self.to_channels_first(x)
         grouped = x.reshape(len(x), groups, x.shape[1] // groups, *x.shape[2:])
         y = self.to_layout(self.standardised(grouped, tuple(range(2, grouped.ndim))).reshape(x.shape))
@@ -199,7 +200,7 @@ class LayerNorm(_Norm):
         self.axes = self.axes or tuple(range(-len(self.normalized_shape or [1]), 0))
 
     def sorted_axes(self, rank: int) -> tuple[int, ...]:
-        return tuple(sorted({fixed(axis) % rank for axis in self.axes}))
+        return tuple(sorted({range(rank)[fixed(axis)] for axis in self.axes}))
 
     def shape(self, need: Needs, *inputs: Shape) -> Shape:
         (x,) = inputs

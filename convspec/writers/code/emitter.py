@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
-from convspec.diagnostics import Diagnostic, NetworkError
+from convspec.diagnostics import NetworkError
 from convspec.dims import Condition, Shape, Size, Undecided, names_in
 from convspec.graph import Node
 from convspec.words import shortened
@@ -66,9 +66,8 @@ class Emitter(ABC):
         return [tensor.shape or () for tensor in self.node.outputs]
 
     def refuse(self, reason: str, *help: str) -> NetworkError:
-        node = self.node
-        message = f"cannot write `{shortened(node.path)}` ({node.type}) in {self.title}: {reason}"
-        return NetworkError(Diagnostic("not-convertible", message, node.origin.span, layer=node.path, help=help))
+        message = f"cannot write `{shortened(self.node.path)}` ({self.node.type}) in {self.title}: {reason}"
+        return self.node.fault("not-convertible", message, *help)
 
     # Statements
 

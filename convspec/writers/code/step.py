@@ -108,7 +108,7 @@ class Step(Emitter):
 
     def aligned(self, x: Value, like: Value, from_batch: bool = False) -> Value:
         """`x` with the rank and axis order of `like`. New axes of size 1 come first, or just after the batch."""
-        kept = int(from_batch)
+        kept = 1 if from_batch and x.rank else 0
         return self._spread(x, [*range(kept), *range(like.rank - x.rank + kept, like.rank)], like.order)
 
     def expanded(self, x: Value, shape: Shape) -> Value:

@@ -6,6 +6,8 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 
+from convspec.diagnostics import fault
+from convspec.words import shortened
 from convspec.writers.code.emitter import Statement
 from convspec.writers.code.names import Names, ascii_word, snake_case
 from convspec.writers.code.program import Program
@@ -85,8 +87,11 @@ class Functions:
         return "\n".join([f"def {BUILD}():", *docstring(program.signature(), 1), *lines])
 
     def _input(self, name: str) -> Call:
-        graph = self._program.graph
-        batch, *shape = (size if isinstance(size, int) else None for size in self._program.inputs[name].real_shape)
+        graph, sizes = self._program.graph, self._program.inputs[name].real_shape
+        if not sizes:
+            message = f"cannot write the input `{shortened(name)}` in Keras: it is a scalar, and needs a batch axis"
+            raise fault("not-convertible", message, graph.input_spans[name])
+        batch, *shape = (size if isinstance(size, int) else None for size in sizes)
         readers = {node.type for node in graph.nodes if graph.inputs[name] in node.inputs}
         return call(
             "keras.Input",

@@ -182,7 +182,7 @@ class KerasStep(Step):
 
     def _combined(self, operation: str, operands: Sequence[Value | float], like: Value) -> Value:
         tensors = [x for x in operands if isinstance(x, Value)]
-        if operation in _MERGES and len(tensors) > 1 and len({x.real_shape[0] for x in tensors}) == 1:
+        if operation in _MERGES and len(tensors) > 1 and like.rank and len({x.real_shape[0] for x in tensors}) == 1:
             y = self.called(call(f"layers.{operation.title()}"), [bracketed(x.code for x in tensors)], like)
         else:
             first, *others = (x.code if isinstance(x, Value) else literal(x) for x in operands)

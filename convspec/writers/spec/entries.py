@@ -45,7 +45,7 @@ def listing(graph: Graph) -> Listing:
     names = {tensor: name for name, tensor in graph.inputs.items()}
     entries = []
     for node, path in paths.items():
-        layer, shape = node.layer, node.input_shapes[0] or (1,)
+        layer, shape = node.layer, node.input_shapes[0]
         assert layer is not None
         names.update(zip(node.outputs, _pieces(node, path), strict=True))
         like = tuple(key for key in layer.given if isinstance(layer.declared[key].kind, LayerName))
@@ -91,7 +91,7 @@ def stated_options(node: Node) -> dict[str, Any]:
     assert layer is not None
     kept, meaning = dict(layer.given), _meaning(layer, rank)
     # Channels follow from the layers before. `in_features` stays: it is what ties a classifier to its input's size.
-    if isinstance(layer.channels(node.input_shapes[0] or (1,)), int):
+    if isinstance(layer.channels(node.input_shapes[0]), int):
         kept.pop("in_channels", None)
     for key in reversed(list(kept)):
         rest = {other: value for other, value in kept.items() if other != key}
