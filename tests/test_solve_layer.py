@@ -6,6 +6,7 @@ import random
 import pytest
 
 import convspec
+from convspec.diagnostics import NetworkError, UsageError
 from convspec.dims.condition import holds
 from tests.commands import run
 
@@ -149,6 +150,16 @@ def test_a_question_that_makes_no_sense_is_a_usage_error(words, complaint):
     status, text = run("solve", *words.split())
     assert status == 2
     assert complaint in text
+
+
+def test_a_misspelled_quantity_is_named():
+    with pytest.raises(UsageError, match="did you mean `kernel`"):
+        convspec.solve_padding(kernel_size=3)
+
+
+def test_the_best_of_no_solutions_says_why_there_are_none():
+    with pytest.raises(NetworkError, match="even with no padding the output is 6"):
+        _ = convspec.solve_padding(input=8, kernel=3, output=2).best
 
 
 def test_a_kernel_is_found_however_much_padding_it_takes():

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from convspec.diagnostics import UsageError
+from convspec.diagnostics import UsageError, fault
 from convspec.dialects import DIALECTS, GENERIC, Dialect
 from convspec.dims import Condition, NotFixed, Size, Undecided, names_in, substitute, symbol
 from convspec.dims.expression import Evaluator, ExpressionError, bounded
 from convspec.dims.intset import IntSet
 from convspec.layers.options import PADDING_WORDS, sizes_in
-from convspec.words import quoted, shortened
+from convspec.words import did_you_mean, quoted, shortened
 
 QUANTITIES = ("padding", "output", "input", "kernel", "stride", "dilation", "output_padding")
 LAYERS = {"conv": "conv{n}d", "pool": "max_pool{n}d", "transposed": "conv_transpose{n}d"}
@@ -77,37 +77,49 @@ class Answer(NamedTuple):
     @property
     def best(self) -> dict[str, list[Any]]:
         """The first solution's quantities, with one entry per axis."""
+        if not self.solutions:
+            raise fault("unsolvable", "; ".join(self.notes))
         return {name: [getattr(axis, name) for axis in self.solutions[0].axes] for name in AxisValues._fields}
 
 
 def ask(quantity: str, layer: str = "conv", framework: str | None = None, **given: Any) -> Question:
     """A value is an integer, a name or an expression, or one of these per axis: `224x225` or `(224, 225)`."""
     quantity = quantity.replace("-", "_")
-    for what, value, choices in (
-        ("quantity", quantity, QUANTITIES),
-        ("layer", layer, LAYERS),
-        ("framework", framework or "onnx", DIALECTS),
-    ):
-        if value not in choices:
-            raise UsageError(f"the {what} must be {quoted(choices, 'or')}, not `{value}`")
+    _check_choice("quantity", quantity, QUANTITIES)
+    _check_choice("layer", layer, LAYERS)
+    if framework:
+        _check_choice("framework", framework, DIALECTS)
+    for name in given:
+        if name not in QUANTITIES:
+            raise UsageError(f"a layer has no quantity `{name}`{did_you_mean(name, QUANTITIES)}")
     values = {name: _per_axis(name, value) for name, value in given.items() if value is not None}
-    if quantity in values:
-        raise UsageError(f"`{_flag(quantity)}` is what is being solved for, so it cannot be given")
-    if layer != "transposed" and "output_padding" in (quantity, *values):
-        if quantity != "output_padding" or layer == "pool":
-            raise UsageError("only a transposed convolution has an output padding: add `--layer transposed`")
+    if quantity == "output_padding" and layer == "conv":
         layer = "transposed"
-    for name in ("kernel", *(["output"] if quantity in ("input", "stride") else [])):
-        if name != quantity and name not in values:
-            raise UsageError(f"solving for the {quantity.replace('_', ' ')} needs `{_flag(name)}`")
-    if quantity in ("input", "stride") and "same" in values["output"]:
-        raise UsageError(f"`--output same` depends on the {quantity}, so give the output as a size")
+    _check_given(quantity, layer, values)
     rank = max(map(len, values.values()), default=1)
     if rank > _MOST_AXES or any(len(value) not in (1, rank) for value in values.values()):
         raise UsageError(f"give one value for all axes, or one for each of at most {_MOST_AXES} axes")
     dialect = DIALECTS[framework] if framework else GENERIC
     axes = (AxisValues(**{name: value[index % len(value)] for name, value in values.items()}) for index in range(rank))
     return Question(quantity, tuple(_with_defaults(axis, quantity, layer, dialect) for axis in axes), layer, dialect)
+
+
+def _check_choice(what: str, value: str, choices: Collection[str]) -> None:
+    if value not in choices:
+        raise UsageError(f"the {what} must be {quoted(choices, 'or')}, not `{value}`")
+
+
+def _check_given(quantity: str, layer: str, values: Mapping[str, list[Any]]) -> None:
+    if quantity in values:
+        raise UsageError(f"`{_flag(quantity)}` is what is being solved for, so it cannot be given")
+    if layer != "transposed" and "output_padding" in (quantity, *values):
+        raise UsageError("only a transposed convolution has an output padding: add `--layer transposed`")
+    needs_output = quantity in ("input", "stride")
+    for name in ("kernel", "output") if needs_output else ("kernel",):
+        if name != quantity and name not in values:
+            raise UsageError(f"solving for the {quantity.replace('_', ' ')} needs `{_flag(name)}`")
+    if needs_output and "same" in values["output"]:
+        raise UsageError(f"`--output same` depends on the {quantity}, so give the output as a size")
 
 
 def _with_defaults(axis: AxisValues, quantity: str, layer: str, dialect: Dialect) -> AxisValues:
@@ -148,15 +160,14 @@ def _per_axis(name: str, value: Any) -> list[Any]:
 
 
 def _evaluate(name: str, text: str) -> Any:
+    def require(condition: Condition, message: str) -> None:
+        if condition is False:
+            raise ExpressionError(message)
+
     try:
-        return Evaluator(symbol, lambda condition, message: _exact(name, condition, message))(text)
+        return Evaluator(symbol, require)(text)
     except (ExpressionError, NotFixed, Undecided) as error:
         raise UsageError(f"`{_flag(name)}`: {error}") from None
-
-
-def _exact(name: str, condition: Condition, message: str) -> None:
-    if condition is False:
-        raise UsageError(f"`{_flag(name)}`: {message}")
 
 
 def _size(name: str, value: Any, least: int) -> Size:

@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import os
 import re
-import shutil
-import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -15,6 +12,7 @@ import yaml
 from convspec.diagnostics import NetworkError, UsageError, fault
 from convspec.readers import read_text
 from convspec.readers.spec.network import Spec
+from convspec.saving import save
 from convspec.source import LINE_BREAK, Source
 
 _COMMENT = re.compile(r"(^|[ \t]+)#.*")
@@ -22,27 +20,14 @@ _BYTE_ORDERS = {b"\xff\xfe": "utf-16-le", b"\xfe\xff": "utf-16-be"}
 
 
 def write_solution(path: Path, solution: Mapping[str, int]) -> None:
-    """Replace the file in one step, so that it is never seen half written."""
-    target = path.resolve()
     try:
-        data = target.read_bytes()
-        # Naming the byte order keeps the mark as text, and escapes keep any bytes that are not UTF-8.
-        encoding = _BYTE_ORDERS.get(data[:2], "utf-8")
-        changed = with_solution(data.decode(encoding, "surrogateescape"), solution).encode(encoding, "surrogateescape")
-        if not os.access(target, os.W_OK):
-            raise PermissionError(0, "the file is read-only")
-        with tempfile.NamedTemporaryFile(dir=target.parent, prefix=f".{target.name}.", delete=False) as scratch:
-            try:
-                scratch.write(changed)
-                scratch.flush()
-                os.fsync(scratch.fileno())
-                scratch.close()
-                shutil.copymode(target, scratch.name)
-                Path(scratch.name).replace(target)
-            finally:
-                Path(scratch.name).unlink(missing_ok=True)
+        data = path.read_bytes()
     except OSError as error:
-        raise UsageError(f"cannot write {path}: {error.strerror}") from None
+        raise UsageError(f"cannot read {path}: {error.strerror}") from None
+    # Naming the byte order keeps the mark as text, and escapes keep any bytes that are not UTF-8.
+    encoding = _BYTE_ORDERS.get(data[:2], "utf-8")
+    changed = with_solution(data.decode(encoding, "surrogateescape"), solution)
+    save(path, changed.encode(encoding, "surrogateescape"))
 
 
 def with_solution(text: str, solution: Mapping[str, int]) -> str:
@@ -51,11 +36,8 @@ def with_solution(text: str, solution: Mapping[str, int]) -> str:
     try:
         for name, colon, start, end in reversed(list(_ranges(_readable(body)))):
             if name in solution:
-                changed = (
-                    changed[:colon]
-                    + _replacement(body[colon:start], body[start:end], solution[name], body[end:])
-                    + changed[end:]
-                )
+                value = _replacement(body[colon:start], body[start:end], solution[name], body[end:])
+                changed = changed[:colon] + value + changed[end:]
         before, after = (_data(version) for version in (body, changed))
         faithful = after == before | {"unknowns": before["unknowns"] | dict(solution)}
     except (NetworkError, yaml.YAMLError):
@@ -114,18 +96,18 @@ def _replacement(gap: str, old: str, value: int, following: str) -> str:
     """`value` in place of `old`. A range over several lines leaves its comments behind."""
     if not LINE_BREAK.search(gap + old):
         return f"{gap}{value}"
-    first, *others = LINE_BREAK.split(gap + old)
-    kept = f" {value}" + (match[0] if (match := _COMMENT.search(first)) else "")
+    lines, breaks = LINE_BREAK.split(gap + old), LINE_BREAK.findall(gap + old)
+    kept = f" {value}" + (match[0] if (match := _COMMENT.search(lines[0])) else "")
+    for line_break, line in zip(breaks, lines[1:-1], strict=False):
+        if match := _COMMENT.search(line):
+            kept += line_break + _indent(line) + match[0].lstrip()
+    # What follows the range on its last line must not run into a comment.
     rest_of_line = LINE_BREAK.split(following, maxsplit=1)[0]
-    for line_break, line in zip(LINE_BREAK.findall(gap + old), others, strict=True):
-        indent = line[: len(line) - len(line.lstrip())]
-        if line is others[-1]:
-            needs_line = "#" in kept and rest_of_line.strip()
-            kept += (
-                line_break + indent[: len(indent) - len(rest_of_line) + len(rest_of_line.lstrip())]
-                if needs_line
-                else ""
-            )
-        elif match := _COMMENT.search(line):
-            kept += line_break + indent + match[0].lstrip()
+    if "#" in kept and rest_of_line.strip():
+        indent = _indent(lines[-1])
+        kept += breaks[-1] + indent[: len(indent) - len(_indent(rest_of_line))]
     return kept
+
+
+def _indent(line: str) -> str:
+    return line[: len(line) - len(line.lstrip())]
