@@ -162,6 +162,13 @@ def test_the_best_of_no_solutions_says_why_there_are_none():
         _ = convspec.solve_padding(input=8, kernel=3, output=2).best
 
 
+def test_a_named_output_padding_goes_with_a_padding_word():
+    answer = convspec.solve_layer(
+        "output", layer="transposed", kernel=3, stride=2, padding="causal", output_padding="q"
+    )
+    assert answer.confirmed
+
+
 def test_a_kernel_is_found_however_much_padding_it_takes():
     first = convspec.solve_layer("kernel", input=8, output=30).solutions[0].axes[0]
     assert (first.kernel, first.padding) == (1, (11, 11))

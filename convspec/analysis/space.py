@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from convspec.dims import Condition, Undecided, all_of
+from convspec.dims import Condition, all_of
 from convspec.dims.condition import Open, given
 from convspec.dims.intset import NOTHING, POSITIVE, IntSet
 from convspec.graph import Graph, Requirement
@@ -84,19 +84,6 @@ class Space:
         if isinstance(condition, bool):
             return {} if condition else None
         return self.solver.smallest(condition, self.domains)
-
-    def example(self, condition: Condition) -> dict[str, int] | None:
-        """The smallest sizes at which the network runs and `condition` holds, for the names in it.
-
-        None if there are none, or if that cannot be decided: this is for lint rules, which then stay quiet.
-        """
-        if isinstance(condition, bool):
-            return {} if condition else None
-        try:
-            found = self.smallest(all_of([self.runs, condition]))
-        except Undecided:
-            return None
-        return found and {name: value for name, value in found.items() if name in condition.names}
 
     def complete(self, condition: Condition, chosen: Mapping[str, int]) -> dict[str, int] | None:
         """A value for every size, keeping `chosen`, at which `condition` holds."""

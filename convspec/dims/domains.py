@@ -19,6 +19,7 @@ from convspec.dims.condition import (
     at_least,
     at_most,
     divisible,
+    equal,
     given,
     with_value,
 )
@@ -33,10 +34,13 @@ Domains: TypeAlias = Mapping[str, IntSet]
 
 def membership(size: Size, members: IntSet) -> Condition:
     """The condition that `size` is one of `members`."""
-    return any_of(
-        all_of([at_least(size, low), high is None or at_most(size, high), divisible(size - low, step)])
-        for low, high, step in as_ranges(members)
-    )
+
+    def inside(low: int, high: int | None, step: int) -> Condition:
+        if low == high:
+            return equal(size, low)
+        return all_of([at_least(size, low), high is None or at_most(size, high), divisible(size - low, step)])
+
+    return any_of(inside(*span) for span in as_ranges(members))
 
 
 def hulls(domains: Domains) -> dict[str, Interval]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice, product
 
 from convspec.diagnostics import UsageError
-from convspec.dims import Condition, Undecided, all_of, equal, maximum, names_in, symbol
+from convspec.dims import Condition, Undecided, all_of, maximum, names_in, symbol
 from convspec.dims.condition import conjuncts
 from convspec.dims.domains import membership
 from convspec.dims.intset import EVERYTHING, POSITIVE
@@ -78,11 +78,12 @@ def _tidied(question: Question, when: Condition) -> Condition:
     parts: list[Condition] = [part for part in conjuncts(when) if len(part.names) > 1]
     for name in sorted(when.names):
         own = [part for part in conjuncts(when) if part.names == {name}]
-        members = Solver().among(all_of(own), EVERYTHING if name in amounts else POSITIVE)
-        if members.count() <= 1:
-            parts.append(bool(members) and equal(symbol(name), members.min))
-        else:
-            parts += own if len(own) <= 1 else [membership(symbol(name), members)]
+        domain = EVERYTHING if name in amounts else POSITIVE
+        members = Solver().among(all_of(own), domain)
+        if len(own) <= 1 and members.count() > 1:
+            parts += own
+        elif domain - members:
+            parts.append(membership(symbol(name), members))
     return all_of(parts)
 
 
@@ -98,7 +99,7 @@ def _in_numbers(question: Question, axis: AxisValues) -> AxisValues:
     window = window_of(question, axis)
     if not question.transposed:
         return axis._replace(padding=(window.before, window.after))
-    after = window.after + (axis.output_padding or 0)
+    after = window.after if axis.output_padding is None else window.after + axis.output_padding
     if isinstance(after, int) and after < 0:
         return axis._replace(padding=(window.before, 0), output_padding=-window.after)
     return axis._replace(padding=(window.before, after))
