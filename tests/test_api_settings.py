@@ -7,8 +7,9 @@ import convspec
 from tests.specs import shape_of, spec
 
 TEXT = spec(
-    "{type: conv2d, filters: round(8 * width), kernel: k}",
-    top="constants: {k: 1, width: 1}",
+    "{type: upsample, scale: zoom}",
+    "{type: conv2d, filters: 8, kernel: k}",
+    top="constants: {k: 1, zoom: 1}",
     head="convspec: 1\ninput: [1, 3, H, 9]\n",
 )
 
@@ -19,8 +20,7 @@ TEXT = spec(
         ({"H": np.int64(7)}, [1, 8, 7, 9]),
         ({"H": "7"}, [1, 8, 7, 9]),
         ({"k": (3, 5)}, [1, 8, "H - 2", 5]),
-        ({"width": 2}, [1, 16, "H", 9]),
-        ({"width": 0.5}, [1, 4, "H", 9]),
+        ({"H": 8, "zoom": 0.5}, [1, 8, 4, 4]),
     ],
 )
 def test_a_value_means_what_it_would_in_the_spec(settings, shape):
