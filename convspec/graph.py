@@ -167,6 +167,14 @@ class Graph:
         self.needs_values: set[str] = set()
         """Names that some layer could not work with as symbols."""
 
+    def blocks(self) -> Iterator[Block]:
+        """At every depth, each before those inside it."""
+        pending = self.layers[::-1]
+        while pending:
+            if isinstance(layer := pending.pop(), Block):
+                yield layer
+                pending += reversed(layer.children)
+
     @property
     def batch_sizes(self) -> frozenset[str]:
         """The free sizes that are on no input's axis but the first."""

@@ -49,6 +49,10 @@ class Report(NamedTuple):
         """Whether everything was checked and nothing is an error."""
         return self.status == "ok"
 
+    def __bool__(self) -> bool:
+        """So that `assert convspec.check(network)` can fail."""
+        return self.ok
+
     @property
     def graph(self) -> Graph | None:
         return self.network.graph if self.network else None

@@ -8,6 +8,7 @@ import pytest
 import convspec
 from tests.commands import run
 from tests.networks import conv, spec
+from tests.specs import BROKEN, PARTIAL, SOUND
 
 REPORTS = Path(__file__).parent / "reports"
 
@@ -140,3 +141,21 @@ def test_a_merge_that_no_size_passes_is_not_echoed_by_the_merges_after_it():
 def test_a_size_set_to_zero_is_one_error():
     status, printed = run("check", Path(__file__).parents[1] / "examples/unet.yaml", "--set", "H=0")
     assert (status, printed.count("error[")) == (1, 1)
+
+
+def test_a_report_is_true_only_if_it_is_ok():
+    reports = [convspec.check(convspec.loads(text)) for text in (SOUND, PARTIAL, BROKEN)]
+    assert list(map(bool, reports)) == [True, False, False]
+
+
+@pytest.mark.parametrize(
+    ("layers", "help"),
+    [
+        ([{"type": "reshape", "target_shape": [5, 2]}], "set `target_shape: [3, 2]` on `reshape_0`"),
+        ([{"type": "reshape", "shape": [2, 5, 2]}], "set `shape: [2, 3, 2]` on `reshape_0`"),
+        ([{"type": "reduce", "op": "sum", "axes": [0, 1]}, {"type": "reshape", "shape": [1, 3, 1]}], "no other input"),
+    ],
+)
+def test_the_fix_for_a_reshape_is_in_the_spelling_that_it_has(layers, help):
+    (found,) = errors(spec(layers, [2, 6], framework="keras"))
+    assert found.help[0].startswith(help)

@@ -113,7 +113,7 @@ def _outermost(move: Window | Resample, output: int, depth: int) -> Sequence[Siz
     if isinstance(move, Resample):
         return _ends(move.reads(output), depth)
     if move.transposed:
-        kernel, stride, dilation, before = map(fixed, move[2:6])
+        kernel, stride, dilation, before = map(fixed, (move.kernel, move.stride, move.dilation, move.before))
         # The taps that land on `output` are evenly spaced.
         gap = stride // math.gcd(stride, dilation)
         first, miss = divmod(output + before, stride // gap)

@@ -10,7 +10,7 @@ from convspec.analysis.moves import Move, Reads, operands, passages
 from convspec.analysis.runs import Runs
 from convspec.analysis.space import Space
 from convspec.dialects import GENERIC
-from convspec.dims import Size, evaluate, fixed
+from convspec.dims import Size, fixed
 from convspec.graph import Graph, Node, Tensor
 from convspec.layers import Window
 from convspec.layers.arithmetic import Arithmetic
@@ -34,10 +34,6 @@ class Step(NamedTuple):
         """What a window's padding holds: `zeros`, or the way in which it copies the input."""
         layer = self.node.layer
         return layer.mode if isinstance(layer, Pad) else getattr(layer, "padding_mode", "zeros")
-
-
-def window_at(window: Window, sizes: Mapping[str, int]) -> Window:
-    return Window._make((*(evaluate(size, sizes) for size in window[:-1]), window.transposed))
 
 
 class Flow(NamedTuple):
@@ -75,7 +71,7 @@ class Flows:
     def spatial_axes(self) -> dict[Tensor, Sequence[int]]:
         """Of each input. They follow the layout, unless the layers that read it show otherwise."""
         first_readers = {tensor: node for node in reversed(self.graph.nodes) for tensor in node.inputs}
-        layout = slice(1, -1) if self.graph.dialect.channels_last else slice(2, None)
+        layout = self.graph.dialect.spatial
         return {tensor: _spatial_axes(tensor, first_readers, layout) for tensor in self.graph.inputs.values()}
 
     @cached_property

@@ -58,7 +58,7 @@ class Measures:
         elif not kept and len(reaching) == count:
             chosen = list(reaching)
         else:
-            first = 1 if self.graph.dialect.channels_last else 2
+            first = self.graph.dialect.spatial.start
             chosen = [kept.get(first + index) for index in range(count)]
         return [each and _field_of(tensor, *each) for each in chosen]
 

@@ -12,15 +12,15 @@ from convspec.analysis.runs import Runs
 from convspec.dims import Shape, Size, fixed, product, total
 from convspec.graph import Node
 from convspec.layers import Layer, Window
-from convspec.layers.activation import LogSoftmax, named_activation
+from convspec.layers.activation import Activation, LogSoftmax, named_activation
 from convspec.layers.arithmetic import Arithmetic, Constant, Expand, Reduce
 from convspec.layers.base import Pointwise
 from convspec.layers.conv import Conv
 from convspec.layers.dense import Dense, Embedding
 from convspec.layers.merge import Concat, Elementwise, Split
-from convspec.layers.norm import GroupNorm, InstanceNorm, LayerNorm, LocalResponseNorm
+from convspec.layers.norm import GroupNorm, InstanceNorm, LayerNorm
 from convspec.layers.pool import AdaptiveAvgPool, AdaptiveMaxPool, GlobalAvgPool, GlobalMaxPool
-from convspec.layers.reshape import ChannelShuffle, Flatten, Permute, Reshape, Slice, Squeeze, Unsqueeze
+from convspec.layers.reshape import Flatten, Permute, Reshape, Slice, Squeeze, Unsqueeze
 from convspec.layers.resize import Upsample
 
 _FINEST_SCALE = 1000
@@ -87,7 +87,7 @@ def _by_kind(node: Node, layer: Layer, operand: int, axis: int, piece: int) -> P
         case Split() if axis == layer.along(len(x)) % len(x):
             start = total((tensor.shape or ())[axis] for tensor in node.outputs[:piece])
             return axis, Window(x[axis], y[axis], before=-start, after=start + y[axis] - x[axis])
-        case Slice() if axis == (layer.channel_axis if layer.axis is None else fixed(layer.axis)) % len(x):
+        case Slice() if axis == layer.along(len(x)) % len(x):
             return None if _spatial_index(layer, x, axis) is not None else _LOST
         case Dense() if axis == len(x) - 1:
             return _GONE
@@ -99,19 +99,15 @@ def _by_kind(node: Node, layer: Layer, operand: int, axis: int, piece: int) -> P
             return _reduced({fixed(each) % len(x) for each in layer.axes}, axis, keepdims=layer.keepdims)
         case GlobalAvgPool() | GlobalMaxPool():
             return _reduced(set(layer.pooled_axes), axis, keepdims=layer.keepdims)
-        case Concat() | Split() | Slice() | Dense() | Embedding() | InstanceNorm() | LayerNorm() | LogSoftmax():
+        case Concat() | Split() | Slice() | Dense() | Embedding():
+            return axis, Reads.SAME
+        case InstanceNorm() | LayerNorm() | LogSoftmax() | Activation():  # and `_normalised_axes`
             return axis, Reads.SAME
         case GroupNorm() if axis != layer.channel_axis % len(x):
             return axis, Reads.SAME
-        case Pointwise() if type(layer).windows is Pointwise.windows or layer.type == "activation":
-            across_channels = isinstance(layer, ChannelShuffle | LocalResponseNorm) or not _built_in(layer)
-            return None if across_channels else (axis, Reads.SAME)
+        case Pointwise(per_value=True):
+            return axis, Reads.SAME
     return None
-
-
-def _built_in(layer: Layer) -> bool:
-    """A plugin's pointwise layer may mix the channels of a position, and does not say."""
-    return type(layer).__module__.startswith("convspec.")
 
 
 def _by_window(
@@ -121,8 +117,8 @@ def _by_window(
     if len(x) != len(y):
         return _LOST
     if index is None:
-        if axis == 0:
-            return (0, Reads.SAME) if windows and _built_in(layer) else _LOST
+        if axis == 0:  # a plugin's layer may mix the samples, and does not say
+            return (0, Reads.SAME) if windows and type(layer).__module__.startswith("convspec.") else _LOST
         return _GONE if isinstance(layer, Conv) and layer.groups == 1 else _LOST
     if isinstance(layer, AdaptiveAvgPool | AdaptiveMaxPool):
         return axis, Reads.ALL if y[axis] == 1 else _resampled(layer, index, x[axis], y[axis], runs)

@@ -70,7 +70,7 @@ def read_by(step: Step, outputs: int, flow: Flow) -> int:
 
 
 def _through_window(window: Window, outputs: int, fill: str) -> int:
-    size, _, kernel, stride, dilation, before, _ = map(fixed, window[:-1])
+    size, _, kernel, stride, dilation, before, _ = map(fixed, window.sizes)
     if window.transposed:
         starts = _shifted(with_taps(outputs, kernel, dilation), before - (kernel - 1) * dilation)
         return _number(_digits(starts)[::stride]) & everything(size)

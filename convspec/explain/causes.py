@@ -82,7 +82,7 @@ def _flatten_before(tensor: Tensor) -> Node | None:
 def _suspect_axis(flatten: Node, declared: Size, graph: Graph) -> int:
     """The first spatial axis whose size is no factor of the declared count, or else the first."""
     (shape,) = flatten.input_shapes
-    spatial = range(len(shape))[slice(1, -1) if graph.dialect.channels_last else slice(2, None)]
+    spatial = range(len(shape))[graph.dialect.spatial]
     no_factors = [axis for axis in spatial if divisible(declared, shape[axis]) is False]
     return (no_factors or spatial or [1])[0]
 

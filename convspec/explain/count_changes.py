@@ -10,6 +10,7 @@ from convspec.dims import names_in, product
 from convspec.explain.causes import Cause
 from convspec.explain.change import Change, set_options
 from convspec.graph import Node
+from convspec.layers.reshape import Reshape
 from convspec.network import Network
 
 _CHECKED_OPTIONS = ("in_features", "in_channels", "normalized_shape", "num_parameters")
@@ -68,9 +69,10 @@ def _channels(network: Network, node: Node, count: object) -> Iterator[Change]:
 
 
 def _reshapes(network: Network, node: Node) -> Iterator[Change]:
-    assert node.layer is not None
-    (x,), rest = node.input_shapes, node.layer.option("shape")[2:]
-    if -1 not in rest and None not in rest and not names_in(*x[1:], *rest):
-        shape = (x[0], product(x[1:]) // product(rest), *rest)
-        tail = ", which keeps the batch and puts the rest in the next axis"
-        yield set_options(network.graph, [node], {"shape": shape}, tail)
+    layer, (x,) = node.layer, node.input_shapes
+    assert isinstance(layer, Reshape)
+    rest = layer.option("shape")[2:]
+    if x and -1 not in rest and None not in rest and not names_in(*x[1:], *rest):
+        sample = (product(x[1:]) // product(rest), *rest)
+        options = {"shape": (x[0], *sample)} if layer.key == "shape" else {layer.key: sample}
+        yield set_options(network.graph, [node], options, ", which keeps the batch and puts the rest in the next axis")

@@ -53,7 +53,7 @@ def cropping(trials: Mending, firsts: Iterable[Change]) -> Iterator[str]:
             continue
         values, span = requirement.need.values, requirement.origin.span
         shape, wanted = values["shape"], values["wanted"]
-        space = slice(1, -1) if trials.network.dialect.channels_last else slice(2, None)
+        space = trials.network.dialect.spatial
         gaps = [0 if want == "_" else have - want for have, want in zip(shape[space], wanted[space], strict=False)]
         if names_in(*gaps) or not any(gaps) or min(gaps) < 0:
             continue

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import NamedTuple, cast
 
 from convspec.diagnostics import Severity
+from convspec.folders import modules_in
 
 _HERE = Path(__file__).parent
 _EXAMPLE = r"(?ms)^(```\w+) (bad|good)\b([^\n]*)\n(.*?)^```$"
@@ -49,7 +50,7 @@ class Rule(NamedTuple):
 @cache
 def checks() -> dict[str, Path]:
     """The module of each lint rule."""
-    return {path.stem.replace("_", "-"): path for path in sorted(_HERE.glob("checks/[a-z]*.py"))}
+    return {name.replace("_", "-"): _HERE / f"checks/{name}.py" for name in modules_in(str(_HERE / "checks"))}
 
 
 @cache

@@ -258,7 +258,7 @@ class Lowering:
         def channels() -> Size:
             if (shape := inputs[0].shape) is None:
                 raise NoShape
-            return shape[-1 if self._builder.graph.dialect.channels_last or len(shape) == 1 else 1]
+            return shape[self._builder.graph.dialect.channel_axis if len(shape) > 1 else 0]
 
         return Scope(parent, channels, **values)
 

@@ -30,7 +30,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from convspec.analysis.flow import window_at
 from convspec.dims import all_of, any_of, at_least, fixed, unequal
 from convspec.layers import Window
 from convspec.layers.window import slide
@@ -47,7 +46,7 @@ def check(lint: Lint) -> Iterator[Finding]:
             example = lint.runs.example(all_of([uneven, *(at_least(w.size, w.span) for w in windows)])) or example
         if example is None or (sample := lint.runs.completed(example)) is None:
             continue
-        at = [window_at(window, sample) for window in windows]
+        at = [window.at(sample) for window in windows]
         window = next(window for window in at if window.before != window.after >= 0)
         pairs = option_text([(each.before, each.after) for each in at])
         if window.transposed:
@@ -62,7 +61,7 @@ def check(lint: Lint) -> Iterator[Finding]:
 
 def _ports(window: Window, word: str) -> Iterator[str]:
     """What the nearest symmetric padding would do, at this size and at the next one where it is right."""
-    size, _, kernel, stride, dilation, before, after = map(fixed, window[:-1])
+    size, _, kernel, stride, dilation, before, after = map(fixed, window.sizes)
     amount = max(before, after)
     if slide(size, kernel, stride, dilation, (amount, amount)).output != window.output:
         yield "no symmetric padding gives the same size"

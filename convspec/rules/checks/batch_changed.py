@@ -54,7 +54,7 @@ def check(lint: Lint) -> Iterator[Finding]:
     for node, batch, example, undone in _folds(lint):
         x, y = (tuple(substitute(n, example) for n in t.shape or ()) for t in (node.inputs[0], node.outputs[0]))
         message = f"reshaping {shape_text(x)} to {shape_text(y)} changes the batch from {x[0]} to {y[0]}"
-        option = "shape" if isinstance(node.layer, Reshape) else "axis"
+        option = node.layer.key if isinstance(node.layer, Reshape) else "axis"
         if undone:
             note = f"`{undone.path}` restores it" if undone.solved else f"it may be restored after `{undone.path}`"
             yield Finding(node, message, option, example, [note], severity="info")

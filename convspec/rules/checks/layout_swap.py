@@ -58,7 +58,7 @@ def check(lint: Lint) -> Iterator[Finding]:
             continue
         layout, other = ("channels_last", "channels_first") if last else ("channels_first", "channels_last")
         channels = counted(sides[-1], "channel") if isinstance(sides[-1], int) else f"{sides[-1]} channels"
-        space = "x".join(map(str, shape[1:-1] if last else shape[2:]))
+        space = "x".join(map(str, shape[lint.graph.dialect.spatial]))
         message = f"the input {shape_text(shape)} looks {other}, but is read as {layout}: {channels} of {space}"
         yield Finding(None, message, span=lint.graph.input_spans[name], help=_fixes(lint, name, shape, other))
 

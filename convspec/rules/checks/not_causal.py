@@ -129,7 +129,7 @@ def _settle(lint: Lint, time: _Time, output: str) -> Finding | None:
 
 
 def _is_fixed(flow: Flow) -> bool:
-    return not names_in(*map(flow.size, flow.axes), *(size for _, window in flow.windows() for size in window[:-1]))
+    return not names_in(*map(flow.size, flow.axes), *(size for _, window in flow.windows() for size in window.sizes))
 
 
 def _examples(lint: Lint, time: _Time, output: str) -> list[dict[str, int]]:

@@ -29,7 +29,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from convspec.analysis.flow import window_at
 from convspec.dims import Condition, Size, all_of, any_of, at_least, at_most, fixed, names_in
 from convspec.graph import Node
 from convspec.layers import Window
@@ -49,7 +48,7 @@ def check(lint: Lint) -> Iterator[Finding]:
             example = lint.runs.example(_misses(window))
             if example is None or (sample := lint.runs.completed(example)) is None:
                 continue
-            at = window_at(window, sample)
+            at = window.at(sample)
             name = axis_name(layer.space_axis(index), node.input_shapes[0], layer.dialect)
             if at.transposed:
                 message = f"no window reaches {_end('last', fixed(-at.after))} of its {at.output} outputs in {name}"
@@ -91,9 +90,9 @@ def _misses(window: Window) -> Condition:
 
 def _straddling(window: Window) -> int | None:
     """An output whose taps fall on both sides of the input. Free sizes are spared: some always are that small."""
-    if names_in(*window[:-1]):
+    if names_in(*window.sizes):
         return None
-    size, count, _, stride, dilation, before, _ = map(fixed, window[:-1])
+    size, count, _, stride, dilation, before, _ = map(fixed, window.sizes)
     if dilation <= size:
         return None
     # The first tap at or past 0 has the same place every `dilation` outputs.
@@ -101,7 +100,7 @@ def _straddling(window: Window) -> int | None:
 
 
 def _which(window: Window) -> str:
-    size, count, _, stride, _, before, _ = map(fixed, window[:-1])
+    size, count, _, stride, _, before, _ = map(fixed, window.sizes)
     first = min(max((before - fixed(window.span)) // stride + 1, 0), count)
     last = max(count + (-(size + before) // stride), 0)
     return listed(_end(end, n) for end, n in (("first", first), ("last", last)) if n) or "some"
