@@ -275,6 +275,8 @@ def test_what_the_runtime_refuses_is_an_error(nodes, weights, write):
         (18, "y = MaxPool<kernel_shape=[2, 2], pads=[0, 0]>(x)", "needs 4"),
         (18, "s = Constant<value=int64[1, 2] {3, 64}>()  y = Reshape(x, s)", "a list"),
         (18, "s = Constant<value_int=-1>()  y = Reshape(x, s)", "a list"),
+        (18, "a = Constant<value_int=0>()  b = Constant<value_ints=[1]>()  y = Slice(x, a, b)", "a list"),
+        (9, "y = Flatten<axis=-1>(x)", "negative"),
         (18, "m = Constant<value_floats=[0.0, 1.0]>()  y = Clip(x, m)", "one number"),
         (18, "y = Transpose<perm=[0, 1, -1, 2]>(x)", "negative"),
         (0, "y = Relu(x)", "count from 1"),

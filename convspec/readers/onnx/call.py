@@ -85,6 +85,11 @@ class Call(Step):
             raise KeyError(name)
         return found
 
+    def require_lists(self) -> None:
+        """For an operator whose inputs after the first are lists, and that takes no bare number for a list of one."""
+        if any(value is not None and not self.shape_of(value) for value in self.values[1:]):
+            raise ValueError("it gets a number where it takes a list")
+
     def axes(self, index: int, rank: int) -> list[int] | None:
         axes = self.sizes(index, "axes")
         return self.distinct_axes(axes, rank) if axes else None

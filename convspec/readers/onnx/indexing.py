@@ -25,6 +25,7 @@ def _sliced(x: Constant, cuts: dict[int, slice]) -> Constant:
 
 @translates("Slice")
 def _slice(call: Call) -> Value:
+    call.require_lists()
     x, starts, ends = call.value(), call.needed(1, "starts"), call.needed(2, "ends")
     axes = call.axes(3, len(call.x_shape)) or [call.axis(axis, len(call.x_shape)) for axis in range(len(starts))]
     steps = call.sizes(4, "steps") or [1] * len(starts)

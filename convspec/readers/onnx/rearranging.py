@@ -17,8 +17,7 @@ from convspec.readers.unsupported import Unsupported
 @translates("Reshape")
 def _reshape(call: Call) -> Value:
     x, shape, target = call.value(), call.x_shape, call.needed(1, "shape")
-    if call.optional(1) is not None and not call.shape_of(call.value(1)):
-        raise ValueError("`shape` must be a list")
+    call.require_lists()
     if call.attributes.get("allowzero") and 0 in target:
         raise Unsupported("to a shape with a size of 0")
     if isinstance(x, Constant) and all(isinstance(size, int) for size in target):
@@ -36,6 +35,8 @@ def _reshaping(target: list[Size | None], shape: tuple[Size, ...]) -> Link:
 @translates("Flatten")
 def _flatten(call: Call) -> Value:
     x, shape, axis = call.value(), call.x_shape, call.attributes.get("axis", 1)
+    if axis < 0 and call.opset < 11:
+        raise ValueError("`axis` cannot be negative before operator set 11")
     axis = axis if axis == len(shape) else call.axis(axis, len(shape))
     if isinstance(x, Constant):
         return x.reshaped(math.prod(x.shape[:axis]), -1)
