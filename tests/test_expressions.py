@@ -72,5 +72,11 @@ def test_anything_else_is_refused(text):
         value_of(text)
 
 
+@pytest.mark.parametrize(("text", "advice"), [("floor(a / 2)", "`//` divides"), ("2*floor(a*1.7)", "fix that size")])
+def test_floor_is_refused_with_what_to_write_instead(text, advice):
+    with pytest.raises(ExpressionError, match=advice):
+        value_of(text)
+
+
 def test_the_names_used_leave_out_functions_and_literals():
     assert sorted(names_used("max(a, in) if true else a + µ")) == ["a", "in", "µ"]

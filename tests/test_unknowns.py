@@ -44,6 +44,23 @@ def test_every_solution_and_the_best_match_brute_force(seed):
     assert solvable
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_the_best_kernels_and_strides_for_every_size_match_brute_force(seed):
+    rng = random.Random(seed)
+    ranges = {"s1": range(1, 5), "k0": range(1, 6), "k1": range(1, 6), "s0": range(1, 5)}  # not in the layers' order
+    choices = [dict(zip(ranges, values, strict=True)) for values in itertools.product(*ranges.values())]
+    for _ in range(4):
+        layers = [conv(f"k{i}", name=f"c{i}", stride=f"s{i}", padding=rng.randint(0, 2)) for i in range(2)]
+        low, shift, divisor = rng.randint(9, 30), rng.randint(-4, 2), rng.choice([2, 4, 6])
+        sizes = range(low, low + 50)
+        want = [c for c in choices if all(length_after(filled(layers, c), n) == (n + shift) // divisor for n in sizes)]
+        layers[-1]["expect"] = [1, 2, f"(H + {shift}) // {divisor}"]
+        unknowns = {name: {"max": values[-1]} for name, values in ranges.items()}
+        solutions = convspec.solve_unknowns(spec(layers, sizes={"H": {"min": low}}, unknowns=unknowns)).solutions
+        least = min((sum(c.values()) for c in want), default=None)
+        assert [(found in want, sum(found.values())) for found in solutions] == ([(True, least)] if want else [])
+
+
 def test_twenty_paddings_along_a_chain_spread_evenly():
     layers = [conv(7, padding=name) for name in TWENTY]
     layers[-1]["expect"] = [1, 2, "H"]

@@ -104,10 +104,20 @@ def _python_tree(text: str) -> ast.expr:
 def _check_syntax(node: ast.AST, shown: str) -> None:
     if isinstance(node, ast.BitXor):
         raise ExpressionError(f"`^` in `{shown}` is not a power; write `{shown.replace('^', '**')}`")
-    if isinstance(node, ast.Call) and (getattr(node.func, "id", None) not in _FUNCTIONS or len(node.args) < 2):
-        raise ExpressionError(f"`{shown}` may call only `min` and `max`, with two or more values")
+    if isinstance(node, ast.Call):
+        function = getattr(node.func, "id", None)
+        if function == "floor":  # formulas print with it, so it gets copied into specs
+            raise ExpressionError(f"`{shown}` uses `floor`, which an expression lacks: {_instead_of_floor(node)}")
+        if function not in _FUNCTIONS or len(node.args) < 2:
+            raise ExpressionError(f"`{shown}` may call only `min` and `max`, with two or more values")
     if not isinstance(node, _SYNTAX) or (isinstance(node, ast.Constant) and not isinstance(node.value, int | float)):
         raise ExpressionError(f"`{shown}` may use only names, numbers, `+ - * / // % **`, `min`, `max` and `if`")
+
+
+def _instead_of_floor(call: ast.Call) -> str:
+    if any(isinstance(node, ast.Constant) and isinstance(node.value, float) for node in ast.walk(call)):
+        return "a free size times a decimal rounds as the framework's floats do, so fix that size, or use -1 or `like`"
+    return "`//` divides and rounds down"
 
 
 def names_used(text: str) -> list[str]:
