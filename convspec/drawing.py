@@ -5,7 +5,6 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from convspec.builder import Builder
 from convspec.checking import check
 from convspec.diagnostics import NetworkError, UsageError, fault
 from convspec.layers.options import OptionError
@@ -84,14 +83,12 @@ def _solved(given: dict[str, Any]) -> tuple[Question, Solution]:
 
 def _check_mode(question: Question, solution: Solution, mode: str) -> None:
     """Padding that copies needs enough pixels to copy, and a framework that offers it."""
+    from convspec.solve.confirming import refusal
+
     if question.layer != "conv":
         raise UsageError("only `--layer conv` has a padding mode")
-    builder = Builder(question.dialect._replace(channels_last=False), {})
-    x = builder.input("input", (1, 1, *(axis.input for axis in solution.axes)))
-    options = {"filters": 1, "kernel": 1, "padding": [axis.padding for axis in solution.axes], "padding_mode": mode}
-    builder.add(f"conv{len(solution.axes)}d", [x], options, "layer")
-    if unmet := builder.graph.requirements:  # in numbers, only those that fail are kept
-        raise fault(unmet[0].need.rule, unmet[0].need.message)
+    if refused := refusal(question, solution.axes, padding_mode=mode):
+        raise fault(refused.rule, refused.message)
 
 
 def is_picture(path: Path) -> bool:

@@ -137,3 +137,8 @@ def test_every_command_gives_the_same_cause_for_a_file_that_it_cannot_read(line)
 def test_sizes_rules_out_every_size_only_for_an_error_in_the_shapes(layer, verdict):
     write(Path(), {"net.yaml": spec(layer)})
     assert verdict in run("sizes", "net.yaml")[1]
+
+
+def test_solve_offers_no_spelling_that_its_framework_would_refuse():
+    printed = run("solve", "padding", "--kernel", "3", "--stride", "2", "--dilation", "2", "--input", "9")[1]
+    assert "PyTorch  padding=2" in printed and "Keras    none: Keras refuses" in printed
