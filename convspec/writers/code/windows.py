@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from convspec.dims import Size, any_of, at_least, ceil_div, fixed
-from convspec.layers import conv, pool
+from convspec.layers import Layer, conv, pool
 from convspec.layers.window import Window, slide, span_of
 from convspec.layers.windowed import Windowed
 from convspec.writers.code.borders import Pairs, are_fixed, are_numbers, bordered, grown
@@ -20,9 +20,17 @@ Pool = pool.MaxPool | pool.AvgPool
 Crops = Sequence[tuple[int, int]]
 
 _LOWEST_FLOAT = -3.4028234663852886e38
+REDUCTIONS = {"avg": "mean", "max": "max"}
+
+
+def kind_of(layer: Layer) -> str:
+    """Whether a pool of any sort is `avg` or `max`."""
+    return "avg" if isinstance(layer, pool.AvgPool | pool.AdaptiveAvgPool | pool.GlobalAvgPool) else "max"
 
 
 class Geometry(NamedTuple):
+    """A layer's windows, with what must be known when it is built as numbers."""
+
     kernel: Order
     stride: Order
     dilation: Order
@@ -129,29 +137,32 @@ def may_see_only_padding(step: Step, geometry: Geometry) -> bool:
 def pool_by_padding(step: Step, layer: Pool, geometry: Geometry) -> Value:
     """Any pool, as an explicit pad and then a pool with no padding."""
     x, extra = step.native(step.input), overhangs(layer, geometry)
-    whole = geometry._replace(
-        windows=tuple(w._replace(after=w.after + n) for w, n in zip(geometry.windows, extra, strict=True))
-    )
-
-    def pooled(x: Value, kind: str) -> Value:
-        if not geometry.dilated:
-            return step.pooled(x, kind, geometry.kernel, geometry.stride)._replace(shape=step.shape)
-        code = call(f"dilated_{kind}_pool", x.code, geometry.kernel, geometry.stride, geometry.dilation)
-        return step.emit(code, x, step.shape)
-
+    longer = tuple(w._replace(after=w.after + n) for w, n in zip(geometry.windows, extra, strict=True))
+    whole = geometry._replace(windows=longer)
     if isinstance(layer, pool.MaxPool):
         finite = layer.dialect.empty_max_is_finite and may_see_only_padding(step, whole)
-        return pooled(padded_for(step, x, whole, value=_LOWEST_FLOAT if finite else -math.inf), "max")
-    uncounted = [(0, max(fixed(n), 0)) for n in extra]
-    if whole.unpadded or (layer.count_include_pad and not any(map(any, uncounted))):
-        return pooled(padded_for(step, x, whole), "avg")
-    if layer.count_include_pad:
-        x = bordered(step, x, [(a, b - n) for (a, b), (_, n) in zip(whole.pairs, uncounted, strict=True)])
-        whole = whole._replace(windows=tuple(Window(0, 0, after=n) for _, n in uncounted))
-    # The mean over what counts is the mean over the whole window, divided by the share that counts.
-    share = pooled(padded_for(step, step.emit(step.function("ones_like", x.code), x), whole), "avg")
-    if may_see_only_padding(step, whole):
+        return _padded_and_pooled(step, x, whole, "max", _LOWEST_FLOAT if finite else -math.inf)
+    uncounted = [max(fixed(n), 0) for n in extra]
+    if whole.unpadded or (layer.count_include_pad and not any(uncounted)):
+        return _padded_and_pooled(step, x, whole, "avg")
+    if layer.count_include_pad:  # the padding counts, so it becomes part of the input; the overhang does not
+        x = bordered(step, x, [(a, b - n) for (a, b), n in zip(whole.pairs, uncounted, strict=True)])
+        whole = whole._replace(windows=tuple(Window(0, 0, after=n) for n in uncounted))
+    return _mean_without_padding(step, x, whole)
+
+
+def _mean_without_padding(step: Step, x: Value, geometry: Geometry) -> Value:
+    """The mean over the whole window, divided by the share of it that is inside `x`."""
+    share = _padded_and_pooled(step, step.emit(step.function("ones_like", x.code), x), geometry, "avg")
+    if may_see_only_padding(step, geometry):
         share = step.combined("maximum", [share, 0.5 / math.prod(geometry.kernel)])  # a window of padding gives 0
     step.name_result("share")
-    mean = pooled(padded_for(step, x, whole), "avg")
-    return step.combined("divide", [mean, share])
+    return step.combined("divide", [_padded_and_pooled(step, x, geometry, "avg"), share])
+
+
+def _padded_and_pooled(step: Step, x: Value, geometry: Geometry, kind: str, fill: float = 0) -> Value:
+    x = padded_for(step, x, geometry, value=fill)
+    if not geometry.dilated:
+        return step.pooled(x, kind, geometry.kernel, geometry.stride).with_shape(step.shape)
+    code = call(f"dilated_{kind}_pool", x.code, geometry.kernel, geometry.stride, geometry.dilation)
+    return step.emit(code, x, step.shape)

@@ -33,9 +33,8 @@ def upsample(step: KerasStep, layer: resize.Upsample) -> Value:
         return resampled(step, layer)
     x = step.native(step.input)
     if are_numbers(*space):
-        return step.apply(
-            step.construct("layers.Resizing", {"height": space[0], "width": space[1]}, interpolation=mode), x
-        )
+        built = step.construct("layers.Resizing", {"height": space[0], "width": space[1]}, interpolation=mode)
+        return step.apply(built, x)
     size = output_space(step, layer, x)
     return step.emit(call("ops.image.resize", x.code, size, interpolation=literal(mode)), x, step.shape)
 

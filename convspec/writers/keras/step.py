@@ -30,6 +30,7 @@ from convspec.writers.code.syntax import (
 from convspec.writers.code.value import Order, Value, written
 from convspec.writers.keras.wrapping import layer_class
 
+POOLS = {"avg": "AveragePooling", "max": "MaxPooling"}
 _MERGES = ("add", "subtract", "multiply", "maximum", "minimum")
 _CALLED = re.compile(r"(?<![\w.])([a-z_]+)\(")
 
@@ -216,7 +217,7 @@ class KerasStep(Step):
         return self.apply(built, x, suffix=suffix)
 
     def pooled(self, x: Value, kind: str, kernel: Order, stride: Order, padding: str = "valid") -> Value:
-        name = f"layers.{'Max' if kind == 'max' else 'Average'}Pooling{len(kernel)}D"
+        name = f"layers.{POOLS[kind]}{len(kernel)}D"
         arguments = {"pool_size": one_or_each(kernel), "strides": one_or_each(stride)}
         return self.apply(self.construct(name, arguments, padding=padding), x)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import keyword
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
 from convspec.writers.code.names import Names, ascii_word, identifier, is_attribute
@@ -66,23 +66,19 @@ class Attributes:
         return min(map(self._first, entry.values()))
 
     def _settled(self, tree: _Tree, code: str, key: str) -> _Tree:
-        """In the spec's order, under names that PyTorch allows."""
-        entries = sorted(tree.items(), key=lambda item: self._first(item[1]))
-        top, numbered = not key, _is_list([name for name, _ in entries])
-        reserved = MODULE_ATTRIBUTES | set(keyword.kwlist) if top else DICT_ATTRIBUTES
-        kept = {n for n in tree if n not in reserved and (is_attribute(n) or (not top and n.isascii() and n.isdigit()))}
-        names = Names(reserved, kept)
+        """In the spec's order, under names that PyTorch allows. `code` and `key` are those of the container."""
+        entries = dict(sorted(tree.items(), key=lambda item: self._first(item[1])))
+        top = not key
+        numbered = not top and _is_list(list(entries))
         settled: _Tree = {}
-        for wanted, entry in entries:
-            name = wanted if wanted in kept else names.take(identifier(wanted) if top else ascii_word(wanted))
+        for name, entry in zip(_allowed_names(entries, top), entries.values(), strict=True):
             inner = f"self.{name}" if top else f"{code}[{name if numbered else literal(name)}]"
             if isinstance(entry, Module):
                 settled[name], self.places[entry.placeholder] = entry, Place(inner, key + name)
             else:
                 settled[name] = self._settled(entry, inner, f"{key}{name}.")
-        if numbered and not top:
-            entries = list(settled.items())
-            self.lists[code] = [e.placeholder if isinstance(e, Module) else f"{code}[{n}]" for n, e in entries]
+        if numbered:
+            self.lists[code] = [e.placeholder if isinstance(e, Module) else f"{code}[{n}]" for n, e in settled.items()]
         return settled
 
     def declarations(self, chains: set[str]) -> Iterator[Line]:
@@ -98,6 +94,15 @@ class Attributes:
             return call("nn.ModuleDict", Call("", tuple(pairs), "{}"))
 
         return (Line(f"self.{name} = ", declared(entry, f"self.{name}")) for name, entry in self._tree.items())
+
+
+def _allowed_names(wanted: Collection[str], top: bool) -> list[str]:
+    """Attributes of the class itself at the top, and below it the keys of a container, which may be numbers."""
+    reserved = MODULE_ATTRIBUTES | set(keyword.kwlist) if top else DICT_ATTRIBUTES
+    numbers = set() if top else {name for name in wanted if name.isascii() and name.isdigit()}
+    kept = numbers | {name for name in wanted if is_attribute(name) and name not in reserved}
+    names, respelled = Names(reserved, kept), identifier if top else ascii_word
+    return [name if name in kept else names.take(respelled(name)) for name in wanted]
 
 
 def _is_list(names: list[str]) -> bool:

@@ -8,9 +8,11 @@ from convspec.writers.code.program import Translations
 from convspec.writers.code.syntax import call, one_or_each
 from convspec.writers.code.value import Value
 from convspec.writers.code.windows import (
+    REDUCTIONS,
     Pool,
     covers_everything,
     geometry_of,
+    kind_of,
     may_see_only_padding,
     pool_by_padding,
 )
@@ -18,10 +20,10 @@ from convspec.writers.pytorch.step import TorchStep
 
 
 def pooling(step: TorchStep, layer: Pool) -> Value:
-    averages = isinstance(layer, pool.AvgPool)
+    kind = kind_of(layer)
     if covers_everything(step, layer):
         space = [layer.space_axis(index) for index in range(layer.rank)]
-        return step.reduced(step.input, "mean" if averages else "max", space, keepdims=True)
+        return step.reduced(step.input, REDUCTIONS[kind], space, keepdims=True)
     geometry = geometry_of(step, layer)
     padding = geometry.even_padding
     if padding is None or any(p > k // 2 for p, k in zip(padding, geometry.kernel, strict=True)):
@@ -37,12 +39,12 @@ def pooling(step: TorchStep, layer: Pool) -> Value:
     else:
         options["dilation"] = one_or_each(geometry.dilation)
     arguments = {"kernel_size": one_or_each(geometry.kernel), "stride": one_or_each(geometry.stride)}
-    module = step.construct(f"nn.{'Avg' if averages else 'Max'}Pool{layer.rank}d", arguments, **options)
+    module = step.construct(f"nn.{kind.title()}Pool{layer.rank}d", arguments, **options)
     return step.apply(module, step.native(step.input))
 
 
 def adaptive_pooling(step: TorchStep, layer: pool.AdaptiveAvgPool | pool.AdaptiveMaxPool) -> Value:
-    x, kind = step.native(step.input), "avg" if isinstance(layer, pool.AdaptiveAvgPool) else "max"
+    x, kind = step.native(step.input), kind_of(layer)
     if all(size is None for size in layer.size):
         return x
     if all(size is None or isinstance(size, int) for size in layer.size):
@@ -53,8 +55,7 @@ def adaptive_pooling(step: TorchStep, layer: pool.AdaptiveAvgPool | pool.Adaptiv
 
 
 def global_pooling(step: TorchStep, layer: pool.GlobalAvgPool | pool.GlobalMaxPool) -> Value:
-    operation = "mean" if isinstance(layer, pool.GlobalAvgPool) else "max"
-    return step.reduced(step.input, operation, layer.pooled_axes, layer.keepdims)
+    return step.reduced(step.input, REDUCTIONS[kind_of(layer)], layer.pooled_axes, layer.keepdims)
 
 
 TRANSLATIONS: Translations = {
