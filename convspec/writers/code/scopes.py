@@ -10,7 +10,7 @@ from itertools import groupby
 from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 from convspec import limits
-from convspec.graph import Block, Node
+from convspec.graph import Block
 from convspec.readers.spec.model import as_list
 from convspec.readers.spec.network import Spec
 from convspec.writers.code.emitter import Statement
@@ -54,7 +54,7 @@ class Scope(Generic[S]):
 
 
 def scoped(program: Program[S], steps: Sequence[S]) -> Scope[S]:
-    blocks = {block.path: block for block in _blocks(program.graph.layers)}
+    blocks = {block.path: block for block in program.graph.blocks()}
     paths = {step: path_of(step) for step in steps}
     runs = _runs(paths.values())
 
@@ -91,13 +91,6 @@ def _runs(paths: Iterable[Path]) -> Counter[Path]:
         runs.update(path[:n] for n in range(1, len(path) + 1) if n == len(path) or path[:n] != previous[:-1][:n])
         previous = path
     return runs
-
-
-def _blocks(layers: Iterable[Node | Block]) -> Iterator[Block]:
-    for layer in layers:
-        if isinstance(layer, Block):
-            yield layer
-            yield from _blocks(layer.children)
 
 
 def tensors_in(code: Code) -> list[str]:

@@ -13,7 +13,7 @@ from itertools import groupby, pairwise
 from typing import Any, NamedTuple
 
 from convspec import limits
-from convspec.graph import Block, Graph, Node
+from convspec.graph import Graph
 from convspec.layers.registry import registry
 from convspec.readers.spec.model import REQUIRED
 from convspec.writers.spec.entries import RESERVED, Entry, Listing, as_layers, unused
@@ -71,7 +71,7 @@ def folded(listing: Listing, graph: Graph) -> Folded:
     items = _grouped(listing.entries, 1)
     groups = list(_groups_in(items))
     uses = Counter([*RESERVED, *graph.inputs, *(entry.path for entry in listing.entries), *(g.path for g in groups)])
-    types = dict(_block_types(graph.layers))
+    types = {block.path: block.type for block in graph.blocks()}
     alike: dict[object, list[_Group]] = defaultdict(list)
     for group in groups:
         if group.can_fold and uses[group.path] == 1 and not group.is_stage(types):
@@ -125,13 +125,6 @@ def _worth_folding(kinds: Iterable[list[_Group]]) -> list[list[_Group]]:
             chosen.append(same)
             unwritten.update(inner for group in same[1:] for inner in _groups_in(group.items))
     return sorted(chosen, key=lambda same: len(same[0].layers))
-
-
-def _block_types(layers: Iterable[Node | Block]) -> Iterator[tuple[str, str]]:
-    for layer in layers:
-        if isinstance(layer, Block):
-            yield layer.path, layer.type
-            yield from _block_types(layer.children)
 
 
 def _block_name(path: str, type: str | None) -> str:
