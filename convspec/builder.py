@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -10,7 +10,7 @@ from convspec import limits
 from convspec.diagnostics import ConvspecError, Diagnostic, Severity, Span, UsageError, fault
 from convspec.dialects import Dialect
 from convspec.dims import Condition, NotFixed, Shape, Size, Undecided, at_least, equal, substitute, symbol
-from convspec.dims.expression import Evaluator, ExpressionError
+from convspec.dims.expression import Evaluator, ExpressionError, Value
 from convspec.dims.intset import IntSet
 from convspec.edits import UNEDITED, Edits, Insertion
 from convspec.graph import Block, Declared, Graph, Node, Origin, Requirement, Tensor
@@ -46,6 +46,8 @@ class Builder:
         self.graph = Graph(dialect)
         self.settings = settings
         self.edits = edits
+        self.constants: Mapping[str, Callable[[], Value]] = {}
+        """What a setting may name besides sizes. The reader fills it in."""
         self._view = view
         self._siblings = self.graph.layers
         self._stated: set[tuple[Condition, str]] = set()
@@ -65,8 +67,12 @@ class Builder:
             return symbol(name)
         if name in _via:
             raise UsageError(f"the settings of {quoted(_via)} depend on each other")
+
+        def lookup(other: str) -> Value:
+            return self.constants[other]() if other in self.constants else self.size(other, _via=(*_via, name))
+
         try:
-            value = Evaluator(lambda other: self.size(other, _via=(*_via, name)), self._require_of_setting)(setting)
+            value = Evaluator(lookup, self._require_of_setting)(setting)
         except (ExpressionError, NotFixed) as error:
             raise UsageError(f"cannot set `{name}`: {error}") from None
         if isinstance(value, float | bool | list):
@@ -271,11 +277,13 @@ class Builder:
         except ExpressionError as error:
             self.fail(error.rule, str(error), path, origin, option)
         except (NotFixed, Undecided) as error:
-            self.graph.needs_values.update(getattr(error, "names", ()))
+            names = set(error.names if isinstance(error, NotFixed) else ())
+            self.graph.needs_values |= names
             where = f"`{path}` and the layers after it" if path else "the network"
             self.unchecked(f"{where} could not be worked out for free sizes")
-            if not self.graph.unknowns.keys() & getattr(error, "names", ()):
-                severity: Severity = "error" if self.graph.claims else "warning"
+            if names.isdisjoint(self.graph.unknowns):
+                claimed = self.graph.claims.keys() & (names or self.graph.claims)
+                severity: Severity = "error" if claimed else "warning"
                 message, hint = f"cannot work out {where}: {error}", "fix the sizes with `--set NAME=VALUE`"
                 self.note(Diagnostic("undecided", message, origin.at(option), severity, path, help=(hint,)))
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from convspec.diagnostics import Diagnostic, Label, NetworkError, Span
 from convspec.dialects import Dialect
 from convspec.dims import Condition, Shape, Size, names_in, total
-from convspec.dims.intset import IntSet
+from convspec.dims.intset import POSITIVE, IntSet
 from convspec.layers import Layer
 from convspec.layers.needs import Need
 
@@ -20,6 +20,8 @@ class Origin(NamedTuple):
     options: Mapping[str, Span] = {}
     used_at: tuple[Span, ...] = ()
     """The uses of the blocks around it, innermost first."""
+    spellings: Mapping[str, str] = {}
+    """The options that the file calls by another name, such as `out_channels` for `filters`."""
 
     def at(self, option: str | None) -> Span | None:
         return self.options.get(option or "", self.span)
@@ -176,10 +178,21 @@ class Graph:
                 pending += reversed(layer.children)
 
     @property
+    def domains(self) -> dict[str, IntSet]:
+        """Each free size ranges over what is claimed for it, or else over everything from 1."""
+        return {name: self.claims[name].members if name in self.claims else POSITIVE for name in self.sizes}
+
+    @property
     def batch_sizes(self) -> frozenset[str]:
         """The free sizes that are on no input's axis but the first."""
         shapes = [tensor.shape for tensor in self.inputs.values() if tensor.shape]
         return names_in(*(shape[0] for shape in shapes)) - names_in(*(size for shape in shapes for size in shape[1:]))
+
+    @property
+    def batch(self) -> str | None:
+        """The free size that is the batch of every input."""
+        firsts = {str(tensor.shape[0]) for tensor in self.inputs.values() if tensor.shape}
+        return min(firsts) if len(firsts) == 1 and firsts <= self.batch_sizes else None
 
     @property
     def params(self) -> Size | None:

@@ -1,5 +1,6 @@
 """`causal: true` is proved or refuted as the executor says, and is never passed in silence."""
 
+import json
 import random
 from collections import Counter
 from fractions import Fraction
@@ -160,3 +161,40 @@ def test_a_layer_whose_reach_is_cropped_away_is_not_blamed():
 
 def test_a_shape_error_is_reported_alone():
     assert verdict([conv(9), conv(3, padding=1)], [1, 1, 4]) == "input-too-small"
+
+
+TO_CHANNELS_FIRST = {"type": "permute", "axes": [0, 2, 1]}
+
+
+@pytest.mark.parametrize(
+    ("shape", "before"),
+    [
+        ([1, "T"], [{"type": "unsqueeze", "axes": [1]}]),
+        ([1, "T", 1], [{"type": "reshape", "shape": [1, 1, "T"]}]),
+        ([1, "T", 1], [{"type": "dense", "units": 1}, {"type": "add", "from": ["input", "prev"]}, TO_CHANNELS_FIRST]),
+        ([1, "T", 4], [{"type": "relu"}, {"type": "concat", "axis": 2, "from": ["input", "prev"]}, TO_CHANNELS_FIRST]),
+        ([1, "T", 4], [{"name": "s", "type": "split", "axis": 2, "parts": 2}, {**TO_CHANNELS_FIRST, "from": "s.0"}]),
+    ],
+)
+def test_time_is_the_axis_that_the_windows_slide_along(shape, before):
+    assert verdict([*before, conv(5, padding="causal")], shape) == "causal"
+    assert verdict([*before, conv(5, padding="same")], shape) == "not-causal"
+
+
+def test_a_claim_about_no_time_axis_is_not_proved():
+    assert verdict([{"type": "conv2d", "filters": 1, "kernel": [1, 5]}], [1, 1, 1, "T"]) == "undecided"
+
+
+@pytest.mark.parametrize(
+    ("shape", "to_maps", "rules"),
+    [
+        ([1, 2], {"type": "unsqueeze", "axes": [2]}, []),  # an embedding, broadcast over time
+        ([1, 16], {"type": "unsqueeze", "axes": [1]}, ["not-causal"]),
+        ([1, 32], {"type": "reshape", "shape": [1, 2, 16]}, ["undecided"]),
+    ],
+)
+def test_a_second_input_with_no_spatial_axis_of_its_own(shape, to_maps, rules):
+    layers = [{**to_maps, "from": "other"}, conv(5, padding="same", filters=2), {"type": "add", "from": ["x", "prev"]}]
+    data = {"convspec": 1, "causal": True, "inputs": {"x": [1, 2, 16], "other": shape}, "layers": layers}
+    report = convspec.check(convspec.loads(json.dumps(data)))
+    assert [found.rule for found in report.diagnostics if found.severity == "error"] == rules

@@ -88,6 +88,8 @@ NETWORKS = {
     "json": '{\n    "input": [1, 2],\n    "layers": [{"type": "relu"},\n',
     "json-with-a-comment": '// A net\n{\n  "convspec": 1,\n  "input": [1, 2]\n}\n',
     "json-cut-short": '{"convspec": 1, "input": [1,',
+    "json-on-one-line": '{"$schema": "s", "convspec": 1, "input": [1, 3] "layers": []}',
+    "braces-after-a-comment": "# A net\n{convspec: 1, input: [1, 3, layers: []}",
     "second-document": f"a: 1\n---\n{SOUND}",
     "yolo-syntax": YOLO + "  - [-1, 1, Conv\n",
     "yolo-twice": f"{YOLO}---\n{YOLO}",

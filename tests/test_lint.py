@@ -369,3 +369,21 @@ def test_misaligned_merge():
     assert "centred 1 input pixel apart" in findings("misaligned-merge", merge("same"))[0].message
     assert findings("misaligned-merge", merge("same"), [1, 3, "H", 33])[0].counterexample == {"H": 2}
     assert not findings("misaligned-merge", merge("same"), [1, 3, "H", 33], sizes={"H": {"step": 2}})
+
+
+def test_a_claim_on_one_of_two_tied_sizes_leaves_the_tie_undeclared():
+    layers = [{"type": "permute", "axes": [0, 1, 3, 2]}, {"type": "concat", "from": ["input", "prev"]}]
+    (found,) = findings("undeclared-size-limit", layers, [1, 3, "H", "W"], sizes={"H": {"min": 8}})
+    assert "H == W" in found.message
+
+
+def test_an_axis_that_shrank_before_a_norm():
+    layers = [conv2d(3, name="shrinks"), {"type": "group_norm", "groups": 1}, add("input", "prev")]
+    (found,) = findings("accidental-broadcast", layers, [1, 3, 3, 3])
+    assert found.causes == ("shrinks",)
+
+
+def test_a_narrower_claim_stays_within_the_old_one():
+    sizes = {"H": {"min": 224, "max": 512}}
+    (found,) = findings("unread-input", [conv2d(16, stride=16)], [1, 3, "H", "H"], sizes=sizes)
+    assert found.help[0].endswith("`sizes: {H: {min: 224, max: 512, multiple_of: 16}}`")

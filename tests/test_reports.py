@@ -1,5 +1,6 @@
 """What convspec tells the authors of real bug reports, and that each fix it offers is one."""
 
+import json
 import os
 from pathlib import Path
 
@@ -159,3 +160,42 @@ def test_a_report_is_true_only_if_it_is_ok():
 def test_the_fix_for_a_reshape_is_in_the_spelling_that_it_has(layers, help):
     (found,) = errors(spec(layers, [2, 6], framework="keras"))
     assert found.help[0].startswith(help)
+
+
+def test_no_batch_size_rescues_a_claim():
+    """`view(-1, 400)`: 25 images of any size have a multiple of 400 values."""
+    layers = [{"type": "reshape", "shape": [-1, 400]}]
+    (found,) = errors(spec(layers, ["N", 16, "H", "H"], sizes={"H": {"min": 5}}))
+    assert found.counterexample == {"N": 1, "H": 6}
+    assert not errors(spec(layers, ["N", 16, "H", "H"], sizes={"H": {"multiple_of": 5}}))
+
+
+def test_a_claim_holds_at_the_smallest_batch_that_works():
+    assert not errors(spec([{"type": "reshape", "shape": [-1, 2, "H"]}], ["N", 1, "H"], sizes={"H": {"min": 1}}))
+
+
+def test_a_count_that_no_size_gives_is_shown_at_the_nearest_size():
+    layers = [{"type": "flatten"}, {"type": "dense", "units": 1, "in_features": 1000}]
+    (found,) = errors(spec(layers, [1, 1, "H", "H"]))
+    assert found.help == ("set `in_features: 1024` on `dense_1`, which fits H=32",)
+
+
+def test_a_fixed_size_is_advised_where_no_batch_works():
+    (found,) = errors(spec([{"type": "reshape", "shape": ["N", -1, 64]}], ["N", 8, 9, 9]))
+    assert found.help == ("make the input's height and width 8 or 12",)
+
+
+def test_a_fix_uses_the_files_own_spelling():
+    layers = [
+        {"name": "c", "type": "Conv1d", "out_channels": 16, "kernel": 1},
+        {"type": "batch_norm", "num_features": 8},
+    ]
+    (found,) = errors(spec(layers, [1, 2, 8]))
+    assert found.help == ("set `num_features: 16` on `batch_norm_1`", "set `out_channels: 8` on `c`")
+
+
+def test_a_size_is_advised_for_the_input_that_has_it():
+    inputs = {"image": [1, 3, 64, 64], "mask": [1, 1, 4, 4]}
+    text = json.dumps({"convspec": 1, "inputs": inputs, "layers": [conv(7, rank=2, **{"from": "mask"})]})
+    (found,) = errors(convspec.loads(text))
+    assert found.help[0] == "make the height and width of `mask` 7"

@@ -199,3 +199,42 @@ def test_an_open_unknown_makes_the_result_partial_and_a_solved_one_is_a_constant
 def test_a_slice_of_a_vector_takes_its_only_axis():
     network = convspec.loads("{convspec: 1, input: [5], layers: [{type: slice, stop: 2}]}")
     assert convspec.run(network, [1, 2, 3, 4, 5])["slice_0"].tolist() == [1, 2]
+
+
+def test_a_layer_that_is_left_out_needs_neither_its_other_inputs_nor_its_expect():
+    text = spec(
+        "{name: halves, type: split, parts: 2, axis: 2, when: aux}",
+        "{type: multiply, from: [halves.0, halves.1], when: aux, expect: [1, 3, 16, 32]}",
+        top="constants: {aux: true}",
+    )
+    assert shape_of(text) == [1, 3, 16, 32]
+    assert shape_of(text, aux="false") == [1, 3, 32, 32]
+
+
+def test_none_is_a_value_for_a_blocks_parameter():
+    top = "blocks: {b: {params: {s: 2}, layers: [{type: conv2d, filters: 1, kernel: 1, stride: s}]}}"
+    assert shape_of(spec("{type: b}", top=top)) == [1, 1, 16, 16]
+    assert shape_of(spec("{type: b, s: none}", top=top)) == [1, 1, 32, 32]
+
+
+def test_a_size_can_be_set_to_a_constant():
+    text = spec("{type: relu}", head="convspec: 1\ninput: [1, H]\n", top="constants: {side: 4}")
+    assert shape_of(text, H="2 * side") == [1, 8]
+
+
+@pytest.mark.parametrize(("claimed", "status"), [("N", "partial"), ("H", "error")])
+def test_a_condition_on_a_free_size_is_an_error_only_under_its_own_claim(claimed, status):
+    text = spec("{type: relu, when: H > 3}", head="convspec: 1\ninput: [N, H]\n", top=f"sizes: {{{claimed}: 4}}")
+    assert convspec.check(convspec.loads(text)).status == status
+
+
+@pytest.mark.parametrize(
+    ("layers", "words"),
+    [
+        (["{type: add, from: [input, input], repeat: 2}"], "a copy gets only the output of the one before"),
+        (["{type: reduce, op: sum, axes: [0, 1, 2, 3]}", "{type: dense, units: channels}"], "a single number"),
+    ],
+)
+def test_a_layer_that_cannot_get_what_it_needs_says_why(layers, words):
+    (found,) = errors_of(spec(*layers))
+    assert words in found.message

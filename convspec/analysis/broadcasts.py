@@ -31,6 +31,9 @@ def _shrunk_by(tensor: Tensor, axis: int) -> Node | None:
     while (node := tensor.node) is not None and node.layer is not None:
         source = node.inputs[0]
         windows = node.layer.windows(*node.input_shapes)
+        if not windows and source.shape == tensor.shape:  # a norm, say
+            tensor = source
+            continue
         index = axis - node.layer.space_axis(0)
         if not windows or not 0 <= index < len(windows) or len(source.shape or ()) != len(tensor.shape or ()):
             return None

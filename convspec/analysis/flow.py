@@ -2,26 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
 from convspec.analysis.moves import Move, Reads, operands, passages
 from convspec.analysis.runs import Runs
 from convspec.analysis.space import Space
+from convspec.analysis.spatial import Spatial, spatial_axes
 from convspec.dialects import GENERIC
-from convspec.dims import Size, fixed
+from convspec.dims import Size
 from convspec.graph import Graph, Node, Tensor
 from convspec.layers import Window
-from convspec.layers.arithmetic import Arithmetic
-from convspec.layers.base import Pointwise, axis_name
+from convspec.layers.base import axis_name
 from convspec.layers.border import Pad
-from convspec.layers.dense import Dense, Embedding
-from convspec.layers.norm import LayerNorm
-from convspec.layers.reshape import Permute
-from convspec.layers.windowed import Windowed
-
-_KEEP_AXES = Pointwise, Arithmetic, Dense, LayerNorm
 
 
 class Step(NamedTuple):
@@ -68,18 +62,16 @@ class Flows:
         return self._windows[node]
 
     @cached_property
-    def spatial_axes(self) -> dict[Tensor, Sequence[int]]:
-        """Of each input. They follow the layout, unless the layers that read it show otherwise."""
-        first_readers = {tensor: node for node in reversed(self.graph.nodes) for tensor in node.inputs}
-        layout = self.graph.dialect.spatial
-        return {tensor: _spatial_axes(tensor, first_readers, layout) for tensor in self.graph.inputs.values()}
+    def spatial(self) -> dict[Tensor, Spatial]:
+        """Of each input."""
+        return spatial_axes(self.graph, self.windows, self.runs)
 
     @cached_property
     def each(self) -> list[Flow]:
         """One for the first spatial axis of all the inputs, one for the second, and so on."""
-        count = max(map(len, self.spatial_axes.values()), default=0)
+        count = max((len(spatial.axes) for spatial in self.spatial.values()), default=0)
         return [
-            self.follow({tensor: axes[index] for tensor, axes in self.spatial_axes.items() if index < len(axes)})
+            self.follow({tensor: axes[index] for tensor, (axes, _) in self.spatial.items() if index < len(axes)})
             for index in range(count)
         ]
 
@@ -101,22 +93,5 @@ class Flows:
                     step if to in (axis, None) else step._replace(move=Reads.UNKNOWN) for to, step in found
                 ]
         first, axis = next(iter(starts.items()))
-        spatial = self.spatial_axes[first]
+        spatial = self.spatial[first].axes
         return Flow(axis_name(spatial.index(axis) + 2, range(len(spatial) + 2), GENERIC), starts, axes, steps)
-
-
-def _spatial_axes(tensor: Tensor, first_readers: Mapping[Tensor, Node], layout: slice) -> Sequence[int]:
-    """An input may be permuted before its first window, or hold indices that have no channel axis yet."""
-    axes = range(len(tensor.shape or ()))
-    order = list(axes)
-    while (node := first_readers.get(tensor)) and node.solved:
-        tensor = node.outputs[0]
-        if isinstance(node.layer, Embedding):
-            return axes[1:]
-        if isinstance(node.layer, Windowed | Pad):
-            return order[layout]
-        if isinstance(node.layer, Permute):
-            order = [order[fixed(axis)] for axis in node.layer.axes]
-        elif not isinstance(node.layer, _KEEP_AXES) or len(tensor.shape or ()) != len(axes):
-            break
-    return axes[layout]

@@ -1,4 +1,4 @@
-"""Checks changed copies of a network, within a fixed effort. No fix is offered that has not been through here."""
+"""Checks changed copies of a network, within a fixed effort. Fixes for errors and for lint rules are tried here."""
 
 from __future__ import annotations
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple, TypeAlias
 
 from convspec.analysis.space import Space, conflict
-from convspec.dims import Condition, Undecided, all_of, negated
+from convspec.dims import Condition, Undecided, all_of, at_least, negated
 from convspec.dims.condition import Open, given
 from convspec.dims.intset import IntSet
 from convspec.graph import Requirement, upstream
@@ -121,6 +122,12 @@ def counterexample(space: Space, whole: Condition) -> dict[str, int] | None:
     claimed = [name for name in space.domains if name in space.graph.claims and name in whole.names]
     if whole.names <= set(claimed):
         return space.smallest(negated(whole))
+    # Nobody picks a batch size to suit the image, so a claim must hold at the smallest that ever works.
+    batch = space.graph.batch
+    if claimed and batch and batch in whole.names and batch not in claimed and (sample := space.smallest(whole)):
+        least = {batch: sample[batch]}
+        found = counterexample(space, given(whole, least))
+        return found and least | found
     return _without_partner(space, whole, claimed) if claimed else None
 
 
@@ -174,9 +181,19 @@ def _first_to_conflict(network: Network, space: Space, stated: Stated) -> Failur
         last = clashing[-1]
     *passed, failing = (condition for condition, _ in stated[: [each for _, each in stated].index(last) + 1])
     names = failing.names.union(*(condition.names for condition in passed))
-    example = {name: value for name, value in (space.complete(all_of(passed), {}) or {}).items() if name in names}
+    sample = _just_above(space, last, all_of(passed)) or space.complete(all_of(passed), {}) or {}
+    example = {name: value for name, value in sample.items() if name in names}
     found = (failure for failure in certain(network.with_settings(example)) if failure.requirement.layer == last.layer)
     return next(found, Failure(last, network))._replace(example=example, conflict=tuple(clashing))
+
+
+def _just_above(space: Space, requirement: Requirement, passed: Condition) -> dict[str, int] | None:
+    """Where no size gives a declared number, the size that comes nearest says more than the smallest."""
+    values = requirement.need.values
+    if "declared" in values:
+        with suppress(Undecided):
+            return space.complete(all_of([passed, at_least(values["actual"], values["declared"])]), {})
+    return None
 
 
 def _hardest(space: Space, stated: Stated) -> Requirement:

@@ -25,8 +25,10 @@ class Change(NamedTuple):
 def set_options(graph: Graph, nodes: Sequence[Node], options: Mapping[str, Any], tail: str = "") -> Change:
     """An option that is None is removed. `tail` ends the sentence."""
     written = {key: shortest(key, value) for key, value in options.items()}
-    what = listed(f"`{key}: {option_text(value)}`" for key, value in written.items() if value is not None)
-    if dropped := quoted(key for key, value in written.items() if value is None):
+    spellings = nodes[0].origin.spellings if nodes else {}
+    spelt = {spellings.get(key, key): value for key, value in written.items()}
+    what = listed(f"`{key}: {option_text(value)}`" for key, value in spelt.items() if value is not None)
+    if dropped := quoted(key for key, value in spelt.items() if value is None):
         what += f" in place of {dropped}"
     edits: dict[Place, Edit] = {node.origin.span: Edit(written) for node in nodes if node.origin.span}
     return Change(f"set {what} on {as_written(graph, nodes)}{tail}", edits)

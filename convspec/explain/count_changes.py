@@ -12,6 +12,7 @@ from convspec.explain.change import Change, set_options
 from convspec.graph import Node
 from convspec.layers.reshape import Reshape
 from convspec.network import Network
+from convspec.words import assignments
 
 _CHECKED_OPTIONS = ("in_features", "in_channels", "normalized_shape", "num_parameters")
 _LARGEST_GROUP_COUNT = 4096
@@ -21,7 +22,8 @@ _MOST_LISTED = 8
 def count_changes(failure: Failure, node: Node | None, cause: Cause) -> Iterator[Change]:
     need, graph = failure.requirement.need, failure.network.graph
     if node is not None and need.option in _CHECKED_OPTIONS and "actual" in need.values:
-        yield set_options(graph, [node], {need.option: need.values["actual"]})
+        only = f", which fits {assignments(failure.example)}" if failure.conflict and failure.example else ""
+        yield set_options(graph, [node], {need.option: need.values["actual"]}, only)
     if node is not None and need.rule == "not-divisible" and need.option in ("groups", "factor"):
         yield from _divisible(failure, node, cause)
     if node is not None and node.type == "reshape" and "target" in need.values:

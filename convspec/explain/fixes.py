@@ -20,7 +20,9 @@ _MOST_EDITS = 4
 def advise(trials: Mending, cause: Cause) -> Advice:
     network, failure = trials.network, trials.failure
     rule = failure.requirement.need.rule
-    about_sizes = rule in SIZE_RULES and not failure.conflict and cause.axis != "channels"
+    # Where no value of a free size works, only a fixed size is left to change.
+    tried_all = failure.conflict and not failure.example.keys() <= network.graph.batch_sizes
+    about_sizes = rule in SIZE_RULES and not tried_all and cause.axis != "channels"
     sizes, notes = input_sizes.advise(trials) if about_sizes else Advice()
     edits = list(islice(_edits(trials, cause), _MOST_EDITS)) if network.is_spec else []
     # Where a layer rounded or ran out of input, the network is likely right and the size wrong.

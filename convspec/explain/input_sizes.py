@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from convspec.analysis.sizes import ValidSizes, valid_sizes
 from convspec.builder import LETTERS
 from convspec.dims import Shape, names_in
 from convspec.dims.ranges import as_ranges, describe
 from convspec.explain.mending import Advice, Mending
+from convspec.graph import Graph
 from convspec.layers.base import axis_name
 from convspec.network import Network
 from convspec.words import listed, quoted
@@ -19,7 +21,7 @@ _MOST_RANGES = 4
 
 
 def advise(trials: Mending) -> Advice:
-    if trials.failure.example:
+    if not trials.failure.example.keys().isdisjoint(trials.network.graph.claims):
         return _narrower_claims(trials)
     failure, unset = trials.failure.requirement, trials.network.with_sizes_unset()
     loose = unset.freed()
@@ -31,15 +33,17 @@ def advise(trials: Mending) -> Advice:
         return advice
     expects = (each.need.values for each in loose.graph.requirements if each.span == failure.span)
     shape = next((values["shape"] for values in expects if "wanted" in values), ())
-    return Advice(notes=_formula(loose, shape, f"`{failure.layer}`'s"))
+    return Advice(notes=_formula(_Names(loose.graph), shape, f"`{failure.layer}`'s"))
 
 
 def _other_sizes(trials: Mending, loose: Network, tail: str = "") -> Advice | None:
     """`loose` is the network with its input's sizes free."""
     written = loose.graph.freed | trials.network.graph.fixed
     current = {name: value for name, value in written.items() if name in loose.graph.sizes}
-    found = (_nearest(trials, varied, groups, current, tail) for varied, groups in _variations(loose, current))
-    return next(filter(None, found), None)
+    for varied, groups in _variations(loose, current):
+        if nearest := _nearest(trials, varied, groups, current):
+            return _worded(nearest, _Names(loose.graph), tail)
+    return None
 
 
 def _narrower_claims(trials: Mending) -> Advice:
@@ -70,41 +74,73 @@ def _variations(loose: Network, current: Mapping[str, int]) -> Iterator[tuple[Ne
         yield loose.with_settings({**kept, **{name: group[0] for group in varying for name in group[1:]}}), varying
 
 
-def _nearest(
-    trials: Mending, varied: Network, groups: list[list[str]], current: Mapping[str, int], tail: str
-) -> Advice | None:
+class _Nearest(NamedTuple):
+    network: Network
+    valid: ValidSizes
+    choices: dict[tuple[str, ...], list[int]]
+    """For each group of equal sizes that must change, the working values on either side."""
+    is_endless: bool
+
+
+def _nearest(trials: Mending, varied: Network, groups: list[list[str]], current: Mapping[str, int]) -> _Nearest | None:
     valid = valid_sizes(trials.space(varied))
     leaders = [group[0] for group in groups]
     if valid.undecided or not all(name in valid.values and valid.meant(name) for name in leaders):
         return None
     sides = {name: list(dict.fromkeys(n for n in valid.near(name, current[name]) if n is not None)) for name in leaders}
-    choices = [{name: near[index] for name, near in sides.items()} for index in (0, -1)]
-    changed = [group for group in groups if sides[group[0]] != [current[group[0]]]]
-    if not changed or not all(trials.mends(varied.with_settings(choice)) for choice in choices):
+    ends = [{name: near[index] for name, near in sides.items()} for index in (0, -1)]
+    choices = {tuple(group): sides[group[0]] for group in groups if sides[group[0]] != [current[group[0]]]}
+    if not choices or not all(trials.mends(varied.with_settings(end)) for end in ends):
         return None
-    parts = [f"{_subject(group)} {listed(sides[group[0]], 'or')}" for group in changed]
-    notes = [_range_note(valid, group) for group in changed]
-    if not any(valid.values[name].is_finite for name in leaders):
-        notes += _formula(varied, list(varied.graph.outputs.values())[-1].shape or (), "the output's")
-    return Advice([f"make the input's {listed(parts)}{tail}"], notes)
+    return _Nearest(varied, valid, choices, not any(valid.values[name].is_finite for name in leaders))
 
 
-def _subject(group: Sequence[str]) -> str:
-    words = {letter: word for word, letter in LETTERS.items()}
-    return listed(words.get(name, name) for name in group)
+class _Names:
+    """Words for the inputs' sizes. A freed size's letter is convspec's own, so it goes by its axis."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.dialect = graph.dialect
+        self._axes = {letter: word for word, letter in LETTERS.items()}
+        self._inputs: dict[str, list[str]] = {}
+        for input_name, tensor in graph.inputs.items():
+            for axis, size in enumerate(tensor.shape or ()):
+                if str(size) in graph.freed:
+                    self._axes[str(size)] = axis_name(axis, tensor.shape or (), graph.dialect)
+                    self._inputs.setdefault(str(size), []).append(input_name)
+        self._count = len(graph.inputs)
+
+    def axes(self, group: Sequence[str]) -> str:
+        return listed(dict.fromkeys(self._axes.get(name, name) for name in group))
+
+    def owners(self, group: Sequence[str]) -> str:
+        """Nothing, unless only some of the inputs have these sizes."""
+        inputs = dict.fromkeys(each for name in group for each in self._inputs.get(name, ()))
+        return f" of {quoted(inputs)}" if 0 < len(inputs) < self._count else ""
+
+    def __call__(self, group: Sequence[str]) -> str:
+        return self.axes(group) + self.owners(group)
 
 
-def _range_note(valid: ValidSizes, group: Sequence[str]) -> str:
-    accidental = valid.accidental[group[0]]
+def _worded(nearest: _Nearest, names: _Names, tail: str) -> Advice:
+    parts = [f"{names(group)} {listed(values, 'or')}" for group, values in nearest.choices.items()]
+    notes = [f"the {names(group)} can be {_values(nearest.valid, group[0])}" for group in nearest.choices]
+    if nearest.is_endless:
+        notes += _formula(names, list(nearest.network.graph.outputs.values())[-1].shape or (), "the output's")
+    whose = "the" if any(map(names.owners, nearest.choices)) else "the input's"
+    return Advice([f"make {whose} {listed(parts)}{tail}"], notes)
+
+
+def _values(valid: ValidSizes, name: str) -> str:
+    accidental = valid.accidental[name]
     others = f"; {describe(accidental)} would also run, but only by accidental broadcasting" if accidental else ""
-    return f"the {_subject(group)} can be {describe(valid.meant(group[0]))}{others}"
+    return describe(valid.meant(name)) + others
 
 
-def _formula(network: Network, shape: Shape, owner: str) -> list[str]:
+def _formula(names: _Names, shape: Shape, owner: str) -> list[str]:
     """How the first size that changes on the way depends on the input, if that is short enough to help."""
     for axis, size in enumerate(shape):
-        text, names = str(size), names_in(size)
-        if len(names) == 1 and text not in names and len(text) <= _LONGEST_FORMULA:
-            name, axis_word = min(names), axis_name(axis, shape, network.dialect)
-            return [f"for an input {_subject([name])} of {name}, {owner} {axis_word} is {text}"]
+        text, free = str(size), sorted(names_in(size))
+        if len(free) == 1 and text not in free and len(text) <= _LONGEST_FORMULA:
+            given = f"a {names(free)} equal to" if names.owners(free) else f"an input {names(free)} of"
+            return [f"for {given} {free[0]}, {owner} {axis_name(axis, shape, names.dialect)} is {text}"]
     return []

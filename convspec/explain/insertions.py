@@ -40,8 +40,9 @@ def _match_everywhere(trials: Mending, kind: str) -> list[tuple[str | None, str,
         edits[span] = Edit(before=Insertion(kind, {"like": True}, (index, like)))
         source, target = (tensor_name(graph, requirement.tensors[i]) for i in (index, like))
         done.append((requirement.layer, source, target))
-        failures = trials.remaining(trials.network.edited(edits))
-    return done if failures == [] else []
+        changed = trials.network.edited(edits)
+        failures = trials.remaining(changed)
+    return done if failures == [] and not trials.broadcasts_by_accident(changed) else []
 
 
 def cropping(trials: Mending, firsts: Iterable[Change]) -> Iterator[str]:
@@ -61,6 +62,7 @@ def cropping(trials: Mending, firsts: Iterable[Change]) -> Iterator[str]:
         edit = first.edits.get(span, Edit())._replace(after=Insertion("crop", {"cropping": amounts}))
         if trials.mends(trials.network.edited({**first.edits, span: edit})):
             layer = f"{{type: crop, cropping: {option_text(amounts)}}}"
-            crop = f"put `{layer}` after `{requirement.layer}`, moving its `expect` there"
+            moved = "`name` and `expect`" if "name" in requirement.origin.options else "`expect`"
+            crop = f"put `{layer}` after `{requirement.layer}`, moving its {moved} there"
             yield f"{first.text}, and {crop}" if first.text else crop
             return

@@ -34,6 +34,8 @@ class Reader:
 
     keys: tuple[set[str], ...] = ()
     """A file with all the top-level keys of one of these sets may be this reader's, even if it does not parse."""
+    mark: str | None = None
+    """A pattern that shows the same anywhere in a text whose top level cannot be told, such as one line of JSON."""
 
     def cleaned(self, source: Source) -> Source:
         """The text as the format's own loader would take it."""

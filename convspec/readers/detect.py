@@ -62,7 +62,7 @@ def _may_be_a_network(text: str) -> bool:
     if len(text) <= _LARGE or _suggest_a_network(_line_keys(text)):
         return True
     if len(text) > limits.FILE_BYTES or not text.lstrip().startswith(("{", "[")):
-        return '"convspec":' in lower or "{convspec:" in lower
+        return _is_marked(lower)
     try:
         data = json.loads(text)
     except (ValueError, RecursionError):
@@ -76,7 +76,11 @@ def _is_a_broken_network(source: Source, error: NetworkError) -> bool:
             return bool(_networks(document.parse(source, any_tag=True)))
         except NetworkError:
             pass
-    return _suggest_a_network(_line_keys(source.text))
+    return _suggest_a_network(_line_keys(source.text)) or _is_marked(source.text.lower())
+
+
+def _is_marked(text: str) -> bool:
+    return any(reader.mark and re.search(reader.mark, text) for reader in readers())
 
 
 def _line_keys(text: str) -> set[str]:

@@ -17,6 +17,7 @@ from convspec.source import Source
 
 class SpecReader(Reader):
     keys = ({"convspec"}, {"layers", "input"}, {"layers", "inputs"})
+    mark = r"""[{,]\s*+["']?convspec["']?\s*+:\s*+["']?\d"""
 
     def owns_yaml(self, root: Table) -> bool:
         # `convspec:1` without its space is still a spec's first line.

@@ -11,7 +11,7 @@ from convspec import limits
 from convspec.builder import Builder, too_many_layers
 from convspec.diagnostics import Span, fault
 from convspec.dims import Condition, Size, fixed
-from convspec.dims.expression import Value
+from convspec.dims.expression import ExpressionError, Value
 from convspec.dims.intset import IntSet, Range
 from convspec.document import Scalar
 from convspec.graph import Origin, Tensor
@@ -47,7 +47,7 @@ class Lowering:
         self._builder = builder
         self._globals = Scope()
         self._by_path: dict[str, Tensors] = {}
-        self._option_spans: dict[Where, dict[str, Span]] = {}
+        self._origins: dict[Where, Origin] = {}
         self._missing = 0
 
     def run(self) -> None:
@@ -81,6 +81,7 @@ class Lowering:
         places = {name: (key, name) for key in ("unknowns", "constants") for name in parsed.data.get(key, ())}
         for name, where in places.items():
             self._globals.define(name, partial(self._declared, name, where))
+        builder.constants = {name: partial(self._globals.lookup, name) for name in places}
         for name, where in places.items():
             done = False
             with builder.guard(None, Origin(parsed.span(where))):
@@ -162,12 +163,17 @@ class Lowering:
         if edit.options:
             changed = {**entry.data, **edit.options}
             entry = entry._replace(data={key: value for key, value in changed.items() if value is not None})
-        inputs = tuple(self._one(name, frame, path, origin) for name in as_list(entry.data.get("from", "prev")))
+        first, *others = as_list(entry.data.get("from", "prev"))
+        inputs: Tensors = (self._one(first, frame, path, origin),)
         scope = self._scope(frame.scope, inputs)
         scope.budget.span = origin.span
-        scope.budget.spend(len(inputs))
+        scope.budget.spend(1 + len(others))
         outputs: Tensors = (Tensor(path, None),)
         with self._builder.guard(path, origin):
+            # Its other inputs may be left out with it, and its `expect` is not about what it passes on.
+            if "repeat" not in entry.data and self._is_left_out(entry, scope, path, origin):
+                return inputs
+            inputs += tuple(self._one(name, frame, path, origin) for name in others)
             if "repeat" in entry.data:
                 outputs, scope = self._repeat(entry, frame, inputs, path, origin)
             else:
@@ -189,14 +195,24 @@ class Lowering:
             tensors = inputs if count else inputs[:1]
             for i in range(count):
                 scope = self._scope(frame.scope, tensors, i=i)
-                tensors = self._once(entry, frame, scope, tensors, f"{path}.{i}", origin)
+                if self._is_left_out(entry, scope, f"{path}.{i}", origin):
+                    tensors = tensors[:1]
+                elif i and len(tensors) < min(len(inputs), self._fewest_inputs(entry)):
+                    message = f"`{entry.type}` takes several inputs, but a copy gets only the output of the one before"
+                    raise OptionError(message, "repeat", "write the copies out, each with its own `from`")
+                else:
+                    tensors = self._once(entry, frame, scope, tensors, f"{path}.{i}", origin)
                 self._record(f"{path}.{i}", tensors, entry)
             block.outputs = tensors
         return tensors, scope
 
+    def _is_left_out(self, entry: Entry, scope: Scope, path: str, origin: Origin) -> bool:
+        return "when" in entry.data and not self._convert(Flag(), "when", entry.data["when"], scope, path, origin)
+
+    def _fewest_inputs(self, entry: Entry) -> int:
+        return entry.kind.cls.arity[0] if entry.kind else len(self._parsed.inputs_of(entry.type))
+
     def _once(self, entry: Entry, frame: _Frame, scope: Scope, inputs: Tensors, path: str, origin: Origin) -> Tensors:
-        if "when" in entry.data and not self._convert(Flag(), "when", entry.data["when"], scope, path, origin):
-            return inputs[:1]
         options: dict[str, Any] = {}
         written = entry.options
         for key, value in written.items():
@@ -215,7 +231,7 @@ class Lowering:
 
     def _block(self, name: str, arguments: Mapping[str, Value], inputs: Tensors, path: str, origin: Origin) -> Tensors:
         definition = self._parsed.blocks[name]
-        wanted = as_list(definition.get("inputs", "input"))
+        wanted = self._parsed.inputs_of(name)
         if len(wanted) != len(inputs):
             hint = "name them in `from`" if len(wanted) > 1 else "name the block's inputs under its `inputs`"
             raise OptionError(f"`{name}` takes {counted(len(wanted), 'input')}, but gets {len(inputs)}", "from", hint)
@@ -258,14 +274,18 @@ class Lowering:
         def channels() -> Size:
             if (shape := inputs[0].shape) is None:
                 raise NoShape
+            if not shape:
+                raise ExpressionError("`channels` has no value here: the input is a single number", "shape-mismatch")
             return shape[self._builder.graph.dialect.channel_axis if len(shape) > 1 else 0]
 
         return Scope(parent, channels, **values)
 
     def _origin(self, entry: Entry, frame: _Frame) -> Origin:
-        if entry.where not in self._option_spans:
-            self._option_spans[entry.where] = {key: self._parsed.span((*entry.where, key)) for key in entry.data}
-        return Origin(self._parsed.spans[entry.where], self._option_spans[entry.where], frame.used_at)
+        parsed, where = self._parsed, entry.where
+        if where not in self._origins:
+            spans = {key: parsed.span((*where, key)) for key in entry.data}
+            self._origins[where] = Origin(parsed.spans[where], spans, spellings=parsed.spellings.get(where, {}))
+        return self._origins[where]._replace(used_at=frame.used_at) if frame.used_at else self._origins[where]
 
     def _evaluate(self, value: Any, scope: Scope, path: str | None, origin: Origin, key: str | None = None) -> Value:
         def require(condition: Condition, message: str) -> None:

@@ -51,6 +51,8 @@ class Parsed(NamedTuple):
     key_spans: dict[Where, Span]
     entries: dict[str | None, list[Entry]]
     """The layers of each block, and under None those of the network."""
+    spellings: dict[Where, dict[str, str]]
+    """For each mapping, how it writes the keys that have another name in `data`."""
 
     @property
     def blocks(self) -> dict[str, Any]:
@@ -66,6 +68,9 @@ class Parsed(NamedTuple):
             yield "input", ("input",), self.data["input"]
         for name, shape in self.data.get("inputs", {}).items():
             yield name, ("inputs", name), shape
+
+    def inputs_of(self, block: str) -> list[str]:
+        return as_list(self.blocks[block].get("inputs", "input"))
 
     def span(self, where: Where) -> Span:
         """The span of the value there, or of the nearest one around it."""

@@ -14,7 +14,7 @@ from convspec.layers.options import Choice, Flag, Kind, LayerName
 from convspec.layers.registry import COMMON_KEYS
 from convspec.readers.spec import nesting
 from convspec.readers.spec.implicit import free_sizes, unnamed_sizes, words
-from convspec.readers.spec.model import REQUIRED, Entry, Parsed, Where, as_list, texts_in
+from convspec.readers.spec.model import REQUIRED, Entry, Parsed, Where, texts_in
 from convspec.words import did_you_mean, quoted, shortened
 
 _MOST_SUGGESTED_FROM = 500
@@ -26,7 +26,7 @@ def problems(parsed: Parsed) -> Iterator[Diagnostic]:
     yield from _declarations(parsed, everywhere)
     yield from _layer_list(parsed, None, [name for name, _, _ in parsed.inputs()], everywhere)
     for name, block in parsed.blocks.items():
-        params, inputs = block.get("params", {}), as_list(block.get("inputs", "input"))
+        params, inputs = block.get("params", {}), parsed.inputs_of(name)
         yield from _reserved(parsed, params, ("blocks", name, "params"), (*COMMON_KEYS, *_LITERALS))
         if len(set(inputs)) < len(inputs) or "prev" in inputs:
             message = "a block's inputs need different names, and none can be `prev`"

@@ -69,7 +69,7 @@ class _Tidier:
     """Whatever has the wrong form is passed on as it is, for the schema to name."""
 
     def __init__(self, root: Table) -> None:
-        self.parsed = Parsed({}, {}, {}, {})
+        self.parsed = Parsed({}, {}, {}, {}, {})
         blocks = _field(root, "blocks")
         self._params = (
             {name: _params_of(block) for name, block in blocks.values.items()} if isinstance(blocks, Table) else {}
@@ -152,6 +152,8 @@ class _Tidier:
                 message = f"duplicate key: `{shortened(written)}`{same} is already set on line {earlier.line}"
                 raise fault("yaml-syntax", message, span)
             self.parsed.key_spans[*where, key] = span
+            if key != written:
+                self.parsed.spellings.setdefault(where, {})[key] = written
             read = readers.get(key, self._value)(value, (*where, key))
             is_unset = read is None or (read == "" and _may_be_empty(where))
             if key not in readers or not is_unset:
@@ -197,6 +199,9 @@ class _Tidier:
             self._forms[key] = self._form(*key)
         name, kind, readers, keys = self._forms[key]
         data = self._fields(readers, node, where, keys)
+        if kind is None:  # `act: none` is a value for a block, which passes it on to mean a layer's default
+            unset = (param for param in self._params.get(name, ()) if (*where, param) in self.parsed.key_spans)
+            data = dict.fromkeys(unset) | data if isinstance(data, dict) else data
         if kind is not None:
             kept = {key: value for key, value in data.items() if key in readers or not key.endswith(_TRAINING_KEYS)}
             data = {**kind.implies, **kept}

@@ -100,7 +100,8 @@ def _new_axes(lint: Lint, node: Node, short: Tensor, longest: Shape) -> Iterator
         unsqueeze = Insertion("unsqueeze", {"axes": axes}, (node.inputs.index(short),))
         if fits and lint.tryouts.with_layer_before(node, unsqueeze):
             what = "a channel axis" if axes == [channel] else "the axes that it lacks"
-            layer = f"{{type: unsqueeze, from: {short.name}, axes: {axes}}}"
+            source = "" if node.origin.used_at else f"from: {short.name}, "  # a block knows it by another name
+            layer = f"{{type: unsqueeze, {source}axes: {axes}}}"
             yield f"give `{short.name}` {what} first, with `{layer}`, which makes it {shape_text(grown)}"
             return
     yield "give both the same axes first, with `unsqueeze` or `reshape`"

@@ -68,13 +68,37 @@ def check(lint: Lint) -> Iterator[Finding]:
         if not lint.space.hopeless:
             yield _undecided(lint, None, "some layers could not be worked out")
         return
-    if not any(lint.flows.spatial_axes.values()):
-        yield _undecided(lint, None, "no input has a spatial axis")
+    try:
+        yield from _without_time(lint)
+    except (Undecided, NotFixed) as error:
+        yield _undecided(lint, None, str(error))
     for name in lint.graph.inputs:
         try:
             yield from _unproved(lint, name)
         except (Undecided, NotFixed) as error:
             yield _undecided(lint, None, str(error))
+
+
+def _without_time(lint: Lint) -> Iterator[Finding]:
+    """An input with no time axis, such as a speaker's embedding, cannot leak. But it must really have none."""
+    inputs = lint.graph.inputs
+    timeless = {name: tensor for name, tensor in inputs.items() if _time_axis(lint, tensor) is None}
+    for name, tensor in timeless.items():
+        if node := lint.flows.spatial[tensor].lost_in:
+            yield _undecided(lint, node, f"it regroups the axes of `{name}`, so it is not known which one is time")
+            return
+    if len(timeless) == len(inputs):
+        sizes = [(tensor.shape or ())[axis] for tensor in inputs.values() for axis in lint.flows.spatial[tensor].axes]
+        if not sizes:
+            yield _undecided(lint, None, "no input has a spatial axis")
+        elif set(sizes) != {1}:
+            yield _undecided(lint, None, "it speaks of the first spatial axis, which has only one position")
+
+
+def _time_axis(lint: Lint, tensor: Tensor) -> int | None:
+    """The first spatial axis, if it has more than one position."""
+    axes = lint.flows.spatial[tensor].axes
+    return axes[0] if axes and (tensor.shape or ())[axes[0]] != 1 else None
 
 
 class _Time(NamedTuple):
@@ -90,9 +114,9 @@ def _time(lint: Lint | None, name: str) -> _Time | None:
     if lint is None or not lint.complete:
         return None
     tensor = lint.graph.inputs[name]
-    if not (axes := lint.flows.spatial_axes[tensor]) or (tensor.shape or ())[axes[0]] == 1:
+    if (axis := _time_axis(lint, tensor)) is None:
         return None
-    flow = lint.flows.follow({tensor: axes[0]})
+    flow = lint.flows.follow({tensor: axis})
     return _Time(name, flow, sights(flow, lint.runs), lint.graph.outputs)
 
 

@@ -104,10 +104,14 @@ def _first_gap(members: IntSet) -> int | None:
 
 def _ties(lint: Lint, working: dict[str, IntSet]) -> Iterator[Finding]:
     """Sizes of one input that each take any value, but only together. Separate inputs are expected to match."""
-    together = [names_in(*tensor.shape or ()) & working.keys() for tensor in lint.graph.inputs.values()]
+    known = working.keys() | lint.graph.claims.keys()
+    together = [names_in(*tensor.shape or ()) & known for tensor in lint.graph.inputs.values()]
     for condition, requirement in lint.space.open:
-        if len(condition.names) > 1 and any(condition.names <= names for names in together):
-            large = (at_least(symbol(name), working[name].min) for name in condition.names)
+        unclaimed = condition.names & working.keys()
+        if unclaimed == {lint.graph.batch}:  # the claims of the others answer for it
+            continue
+        if unclaimed and len(condition.names) > 1 and any(condition.names <= names for names in together):
+            large = (at_least(symbol(name), working[name].min) for name in unclaimed)
             if example := lint.space.smallest(all_of([negated(condition), *large])):
                 message = f"it needs {condition}, which nothing declares: the network fails"
                 alike = condition in (equal(*map(symbol, pair)) for pair in combinations(condition.names, 2))

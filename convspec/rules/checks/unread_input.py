@@ -35,7 +35,7 @@ from collections.abc import Iterator
 from convspec.analysis.grids import grids
 from convspec.analysis.unread import Unread, sizes_to_try, unread
 from convspec.dims import fixed, names_in, shape_text
-from convspec.dims.intset import Range
+from convspec.dims.intset import IntSet, Range
 from convspec.graph import Node, upstream
 from convspec.rules.context import Finding, Lint
 from convspec.words import counted, listed
@@ -74,7 +74,8 @@ def _unused_inputs(lint: Lint) -> Iterator[Finding]:
 def _finding(lint: Lint, name: str, axes: list[Unread], example: dict[str, int]) -> Finding:
     worst = max(axes, key=lambda each: (each.is_serious, each.dropped.at_border))
     node, dropped = lint.named(worst.culprit.path) or worst.culprit, worst.dropped
-    sizes = [fixed((worst.input.tensor.shape or ())[axis]) for axis in lint.flows.spatial_axes[lint.graph.inputs[name]]]
+    spatial = lint.flows.spatial[lint.graph.inputs[name]].axes
+    sizes = [fixed((worst.input.tensor.shape or ())[axis]) for axis in spatial]
     share = 1 - math.prod(1 - each.input.total / each.input.size for each in axes)
     subject = f"the input `{name}`" if len(lint.graph.inputs) > 1 else "the input"
     whole = counted(math.prod(sizes), "pixel" if len(sizes) > 1 else "position")
@@ -129,10 +130,13 @@ def _other_sizes(lint: Lint, node: Node, name: str, covered: dict[int, Range]) -
 
 def _claim(lint: Lint, name: str, covered: dict[int, Range]) -> Iterator[str]:
     """The example shows one axis; the others most likely need the same."""
-    tensor = lint.graph.inputs[name]
-    sizes = {axis: str((tensor.shape or ())[axis]) for axis in lint.flows.spatial_axes[tensor]}
+    from convspec.dims.ranges import as_ranges
+
+    tensor, domains = lint.graph.inputs[name], lint.space.domains
+    sizes = {axis: str((tensor.shape or ())[axis]) for axis in lint.flows.spatial[tensor].axes}
     first = next(iter(covered.values()))
-    claims = {size: [covered.get(axis, first)] for axis, size in sizes.items() if size in lint.graph.sizes}
+    kept = {size: IntSet.covering([covered.get(axis, first)]) for axis, size in sizes.items() if size in domains}
+    claims = {size: as_ranges(members & domains[size]) for size, members in kept.items()}
     if (tried := lint.tryouts.with_claims(claims)) and _reads_enough(tried.lint):
         yield f"claim only the sizes that the windows cover: {tried.text}"
 
