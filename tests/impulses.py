@@ -1,15 +1,10 @@
 """Random 1-D networks, and the executor as a witness of which inputs each output depends on."""
 
-import json
-
 import numpy as np
 
 import convspec
 from convspec.execute.run import execute
-
-
-def spec(layers, shape, **top):
-    return convspec.loads(json.dumps({"convspec": 1, "input": shape, "layers": layers, **top}))
+from tests.networks import spec
 
 
 def dependence(layers, length):

@@ -10,7 +10,8 @@ import pytest
 
 from convspec.render.layer_data import graph_data
 from tests.commands import run
-from tests.impulses import conv, dependence, random_layers, spec
+from tests.impulses import conv, dependence, random_layers
+from tests.networks import spec
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 
@@ -168,3 +169,7 @@ def test_padding_by_cases_shows_through_a_folded_block(tmp_path):
 def test_a_claim_shortens_cost_exactly():
     per_pixel = zoo("unet", "--set", "N=1", "--set", "H=32", "--set", "W=48")["macs"] // (32 * 48)
     assert f" {per_pixel}*N*H*W " in run("shapes", EXAMPLES / "unet.yaml")[1]
+
+
+def test_an_opaque_layer_leaves_the_multiply_adds_unknown():
+    assert spec([{"type": "opaque"}], [1, 2, 8]).graph.macs is None

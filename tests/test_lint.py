@@ -16,7 +16,8 @@ from convspec.rules import catalog
 from convspec.rules.catalog import checks
 from convspec.words import listed
 from tests.commands import run
-from tests.impulses import conv, dependence, random_layer, random_layers, spec
+from tests.impulses import conv, dependence, random_layer, random_layers
+from tests.networks import spec
 
 ROOT = Path(__file__).parent.parent
 ZOO = (

@@ -137,6 +137,9 @@ class Opaque(Layer):
     def params(self, *inputs: Shape) -> Size:
         return self.declared_params
 
+    def macs(self, output: Shape, *inputs: Shape) -> None:
+        return None
+
     def forward(self, weights: Weights, *inputs: Array) -> Array:
         """Zeros of the declared shape, so that the layers after it can still be confirmed."""
         x = inputs[0]
