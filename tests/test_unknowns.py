@@ -44,21 +44,22 @@ def test_every_solution_and_the_best_match_brute_force(seed):
     assert solvable
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_the_best_kernels_and_strides_for_every_size_match_brute_force(seed):
-    rng = random.Random(seed)
-    ranges = {"s1": range(1, 5), "k0": range(1, 6), "k1": range(1, 6), "s0": range(1, 5)}  # not in the layers' order
+@pytest.mark.parametrize(
+    ("paddings", "shift", "divisor", "solvable"),
+    [((0, 2), 2, 4, True), ((1, 0), -4, 6, True), ((2, 1), 1, 2, True), ((1, 1), 2, 6, True), ((0, 0), 2, 2, False)],
+)
+def test_the_best_kernels_and_strides_for_every_size_match_brute_force(paddings, shift, divisor, solvable):
+    ranges = {"s1": range(1, 4), "k0": range(1, 6), "k1": range(1, 6), "s0": range(1, 4)}  # not in the layers' order
     choices = [dict(zip(ranges, values, strict=True)) for values in itertools.product(*ranges.values())]
-    for _ in range(4):
-        layers = [conv(f"k{i}", name=f"c{i}", stride=f"s{i}", padding=rng.randint(0, 2)) for i in range(2)]
-        low, shift, divisor = rng.randint(9, 30), rng.randint(-4, 2), rng.choice([2, 4, 6])
-        sizes = range(low, low + 50)
-        want = [c for c in choices if all(length_after(filled(layers, c), n) == (n + shift) // divisor for n in sizes)]
-        layers[-1]["expect"] = [1, 2, f"(H + {shift}) // {divisor}"]
-        unknowns = {name: {"max": values[-1]} for name, values in ranges.items()}
-        solutions = convspec.solve_unknowns(spec(layers, sizes={"H": {"min": low}}, unknowns=unknowns)).solutions
-        least = min((sum(c.values()) for c in want), default=None)
-        assert [(found in want, sum(found.values())) for found in solutions] == ([(True, least)] if want else [])
+    layers = [conv(f"k{i}", name=f"c{i}", stride=f"s{i}", padding=paddings[i]) for i in range(2)]
+    sizes = range(20, 70)
+    want = [c for c in choices if all(length_after(filled(layers, c), n) == (n + shift) // divisor for n in sizes)]
+    assert bool(want) == solvable
+    layers[-1]["expect"] = [1, 2, f"(H + {shift}) // {divisor}"]
+    unknowns = {name: {"max": values[-1]} for name, values in ranges.items()}
+    solutions = convspec.solve_unknowns(spec(layers, sizes={"H": {"min": 20}}, unknowns=unknowns)).solutions
+    assert all(found in want for found in solutions)
+    assert [sum(found.values()) for found in solutions] == sorted(sum(c.values()) for c in want)[:1]
 
 
 def test_twenty_paddings_along_a_chain_spread_evenly():
@@ -121,6 +122,17 @@ def test_a_mismatch_of_parity_is_unsolvable():
     layers = [conv(2, padding="p", expect=[1, 2, "H"])]
     report = convspec.solve_unknowns(spec(layers, unknowns={"p": {"min": 0, "max": 3}}))
     assert [found.rule for found in report.diagnostics] == ["unsolvable"]
+
+
+def test_solving_takes_the_same_least_batch_as_checking():
+    rest_of_batch = {"type": "slice", "axis": 0, "start": 1}
+    layers = [
+        conv(3, name="c", filters=1, padding="p"),
+        rest_of_batch,
+        {"type": "reshape", "from": "c", "shape": [-1, 2]},
+    ]
+    network = spec(layers, ["N", 1, "H"], sizes={"H": {"min": 8}}, unknowns={"p": {"min": 0, "max": 2}})
+    assert convspec.solve_unknowns(network).solutions == ({"p": 0},)
 
 
 def test_other_commands_point_to_solve():

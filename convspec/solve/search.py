@@ -1,7 +1,7 @@
 """Finds values for unknowns under which every claimed size works.
 
-Two things keep the search small. It serves only a few claimed sizes and leaves out every "large enough"
-condition, until a solution breaks a condition at some size; that instance then joins, and it searches again.
+Two things keep the search small. It serves only a few claimed sizes and leaves out the "large enough"
+conditions, until a solution breaks a condition at some size; that instance then joins, and it searches again.
 And unknowns that matter only through their sum, as the paddings along a chain do, are searched as that sum.
 """
 
@@ -50,7 +50,7 @@ class Search:
         stated = () if whole is True else conjuncts(whole)
         active = self._sampled(stated)
         while (found := self._best_of_sums(active)) is not None:
-            if not (broken := self._broken(stated, dict(found.values))):
+            if not (broken := self._broken(stated, dict(found.values), active)):
                 return found
             active += broken
         return None
@@ -65,29 +65,34 @@ class Search:
         return sorted(branching.every([whole, *sampled], self._unknowns | self._unclaimed))
 
     def _sampled(self, stated: Iterable[Open]) -> list[Condition]:
-        """All but the "large enough" conditions, at two claimed sizes: in numbers they prune far better."""
-        strict = (part for part in stated if not isinstance(part, Comparison) or part.relation != "nonnegative")
-        return [self._at(part, sizes) for part in strict for sizes in (self._least, self._far)]
+        """The conditions to start from, at two claimed sizes: in numbers they prune far better."""
+        first = (part for part in stated if not self._can_wait(part))
+        return [self._at(part, sizes) for part in first for sizes in (self._least, self._far)]
+
+    def _can_wait(self, condition: Open) -> bool:
+        """Most "large enough" conditions hold by themselves. One on unclaimed sizes alone sets their range."""
+        large_enough = isinstance(condition, Comparison) and condition.relation == "nonnegative"
+        return large_enough and not condition.names <= self._unclaimed.keys()
 
     def _at(self, condition: Open, sizes: Mapping[str, int]) -> Condition:
         """A size with no claim may take another value for each claimed size, so a condition on one stays whole."""
         return given(condition, sizes) if condition.names.isdisjoint(self._unclaimed) else condition
 
-    def _broken(self, stated: Iterable[Open], values: Mapping[str, int]) -> list[Condition]:
-        """Conditions that every solution must meet, and that `values` do not."""
+    def _broken(self, stated: Iterable[Open], values: Mapping[str, int], active: list[Condition]) -> list[Condition]:
+        """Conditions beyond the `active` ones that every solution must meet, and that `values` do not."""
         left = {part: given(part, values) for part in stated}
         broken = [
             self._at(part, self._least | (counterexample(self._space, rest) or {}))
             for part, rest in left.items()
             if not works(self._space, rest)
         ]
-        if broken:
+        if broken := [condition for condition in broken if condition not in active]:
             return broken
         # Conditions on a size with no claim can fail together though each holds alone.
         on_sizes = [(rest, part) for part, rest in left.items() if not isinstance(rest, bool)]
         for _, group in connected(on_sizes, lambda item: item[0].names):
             if not works(self._space, all_of(rest for rest, _ in group)):
-                broken += [part for _, part in group]
+                broken += [part for _, part in group if part not in active]
         return broken
 
     def _best_of_sums(self, conditions: list[Condition]) -> Found | None:
