@@ -93,6 +93,11 @@ def test_a_common_factor_cancels_from_a_division_by_a_formula():
     assert (6 * H * (W // 2)) // (2 * H) == 3 * (W // 2)
 
 
+def test_a_condition_and_its_denial_settle_their_junction():
+    assert dims.divisible(648 * H, 64 * H) is False
+    assert dims.any_of([dims.equal(H, W), dims.unequal(H, W)]) is True
+
+
 def test_a_product_prints_as_its_factors():
     assert str(16 * (H // 2 - 2) * (W - 1)) == "16*(H//2 - 2)*(W - 1)"
 

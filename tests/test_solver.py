@@ -47,6 +47,13 @@ def test_integer_sets_behave_as_python_sets(seed):
             assert a.count() == len(x)
 
 
+def test_short_ranges_combine_though_their_steps_share_no_period():
+    spans = [Range(100 + step, 2_000, step) for step in (97, 101, 103, 107, 109)]
+    found = IntSet.covering(spans)
+    assert members(found, 3_000) == {n for low, high, step in spans for n in range(low, high + 1, step)}
+    assert describe(found).startswith("197, 201, 203, ")
+
+
 @pytest.mark.parametrize(
     ("spans", "count", "words"),
     [

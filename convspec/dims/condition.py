@@ -105,7 +105,7 @@ def any_of(conditions: Iterable[Condition]) -> Condition:
 
 
 def _junction(every: bool, conditions: Iterable[Condition]) -> Condition:
-    parts: dict[Open, None] = {}
+    parts: dict[Open, None] = {}  # a set that keeps its order
     for condition in conditions:
         if isinstance(condition, bool):
             if condition != every:
@@ -114,6 +114,9 @@ def _junction(every: bool, conditions: Iterable[Condition]) -> Condition:
             parts.update(dict.fromkeys(condition.parts))
         else:
             parts[condition] = None
+    denials = (part for part in parts if isinstance(part, Comparison) and not part.affirmed)
+    if any(denial._replace(affirmed=True) in parts for denial in denials):
+        return not every
     return Junction(every, tuple(parts)) if len(parts) > 1 else next(iter(parts), every)
 
 

@@ -14,6 +14,7 @@ from convspec.dims.size import Undecided
 
 _NO, _YES = b"\0", b"\1"
 _FLIP = bytes.maketrans(_NO + _YES, _YES + _NO)
+_SHORT_PERIOD = 2**12
 
 
 class Range(NamedTuple):
@@ -82,8 +83,7 @@ class IntSet:
         """The set of `len(classes)*k + r` for each k in `classes[r]`."""
         count = len(classes)
         pieces = []
-        for start in sorted({start for members in classes for start in members._starts}):
-            patterns = [members._pattern_at(start) for members in classes]
+        for start, patterns in _side_by_side(classes):
             length = math.lcm(*map(len, patterns))
             woven = bytearray(check_period(length * count))
             for residue, pattern in enumerate(patterns):
@@ -198,10 +198,20 @@ class IntSet:
         return self._patterns[bisect_right(self._starts, n) - 1]
 
     def _combine(self, other: IntSet, operation: Callable[[int, int], int]) -> IntSet:
-        starts = sorted({*self._starts, *other._starts})
-        return IntSet(
-            (start, _combined(operation, self._pattern_at(start), other._pattern_at(start))) for start in starts
-        )
+        return IntSet((start, _combined(operation, a, b)) for start, (a, b) in _side_by_side([self, other]))
+
+
+def _side_by_side(sets: Sequence[IntSet]) -> Iterator[tuple[int, list[bytes]]]:
+    """Each start of a piece in any of `sets`, with every set's pattern from there to the next start."""
+    starts = sorted({start for members in sets for start in members._starts})
+    for start, stop in zip(starts, [*starts[1:], None], strict=True):
+        patterns = [members._pattern_at(start) for members in sets]
+        lengths = [len(pattern) for pattern in patterns]
+        if stop is not None and math.lcm(*lengths) > max(stop - start, *lengths, _SHORT_PERIOD):
+            # The piece ends before the patterns would repeat together, so give them all its length instead.
+            length = check_period(stop - start)
+            patterns = [stretch(stretch(pattern, start, length), -start, length) for pattern in patterns]
+        yield start, patterns
 
 
 def _combined(operation: Callable[[int, int], int], a: bytes, b: bytes) -> bytes:
@@ -210,7 +220,10 @@ def _combined(operation: Callable[[int, int], int], a: bytes, b: bytes) -> bytes
         return _combined(lambda x, y: operation(y, x), b, a)
     if len(b) == 1:
         off, on = operation(0, b[0]), operation(1, b[0])
-        return bytes([on]) if off == on else a if on else a.translate(_FLIP)
+        if off == on:
+            return bytes([on])
+        return a if on else a.translate(_FLIP)
+    # A pattern with one member, under an operation that adds none, keeps it or loses it.
     member = a.find(1)
     if len(a) % len(b) == 0 and member == a.rfind(1) and not operation(0, 0) and not operation(0, 1):
         return a if operation(1, b[member % len(b)]) else _NO

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from itertools import islice, pairwise
 
 from convspec.dims.intset import IntSet, Range, stretch
@@ -10,6 +11,7 @@ from convspec.words import listed
 
 _MOST_TO_SEARCH = 64  # members of a finite set whose every progression is tried
 _MOST_TO_NAME = 8
+_FEWEST_IN_STEPS = 4  # fewer members are named one by one
 
 
 def as_ranges(members: IntSet) -> list[Range]:
@@ -48,8 +50,10 @@ def _first(members: IntSet, n: int, step: int) -> int:
 
 def _longest(members: IntSet, n: int, step: int) -> Range:
     """The longest bounded progression from `n`."""
-    gap = (~members.along(step, n)).after(0) if n + step in members else 1
-    return Range(n, n + step * ((gap or 1) - 1), step if gap and gap > 1 else 1)
+    if n + step not in members:
+        return Range(n, n)
+    length = (~members.along(step, n)).after(0)
+    return Range(n, n) if length is None else Range(n, n + step * (length - 1), step)
 
 
 def _bounded(needed: IntSet, members: IntSet) -> list[Range]:
@@ -115,26 +119,29 @@ def describe(members: IntSet) -> str:
         return "no size"
     spans = as_ranges(members)
     endless = [span for span in spans if span.max is None]
-    parts = _bounded_texts([span for span in spans if span.max is not None])
-    if len(endless) == 1:
-        parts.append(_range_text(endless[0]))
-    elif endless:
-        parts.append(_repeating_text(members, endless))
-    return listed(parts, "or") if not endless else ", or ".join(filter(None, [listed(parts[:-1], "or"), parts[-1]]))
+    bounded = listed(_bounded_texts([span for span in spans if span.max is not None]), "or")
+    if not endless:
+        return bounded
+    rest = _range_text(endless[0]) if len(endless) == 1 else _repeating_text(members, endless)
+    return f"{bounded}, or {rest}" if bounded else rest
 
 
 def _bounded_texts(spans: list[Range]) -> list[str]:
     """In rising order. Scattered sizes read better as runs than as the few progressions that cover them."""
-    if len(spans) > 1 or (spans and IntSet.between(*spans[0]).count() < 4):
-        members, spans = IntSet.covering(spans), []
-        low = members.after(0)
-        gaps = ~members
-        while low is not None and len(spans) <= _MOST_TO_NAME:
-            spans.append(Range(low, (gaps.after(low) or 0) - 1))
-            low = members.after((spans[-1].max or 0) + 1)
-        if low is not None:
-            return [*map(_range_text, spans[:_MOST_TO_NAME]), f"others up to {members.max}"]
-    return list(map(_range_text, spans))
+    if len(spans) == 1 and IntSet.between(*spans[0]).count() >= _FEWEST_IN_STEPS:
+        return [_range_text(spans[0])]
+    members = IntSet.covering(spans)
+    runs = [_range_text(run) for run in islice(_runs(members), _MOST_TO_NAME + 1)]
+    return runs if len(runs) <= _MOST_TO_NAME else [*runs[:-1], f"others up to {members.max}"]
+
+
+def _runs(members: IntSet) -> Iterator[Range]:
+    """The stretches of consecutive members of a finite set."""
+    gaps = ~members
+    low = members.after(0)
+    while low is not None and (gap := gaps.after(low)) is not None:
+        yield Range(low, gap - 1)
+        low = members.after(gap)
 
 
 def _range_text(span: Range) -> str:
