@@ -34,6 +34,8 @@ class View(NamedTuple):
     """An `expect` that repeats such a size follows it."""
     past_merges: bool = False
     """A merge whose sizes differ goes on with one of them, to find the faults that it would hide."""
+    strict_merges: frozenset[str | None] = frozenset()
+    """The paths of merges at which free sizes must be equal, and may not broadcast."""
 
 
 AS_WRITTEN = View()
@@ -221,6 +223,8 @@ class Builder:
     ) -> None:
         if need.condition is True:
             return
+        if path in self._view.strict_merges and "operands" in need.values:
+            need = need._replace(condition=equal(need.values["a"], need.values["b"]))
         if need.condition is not False:  # the first layer to state a condition answers for it
             key = need.condition, need.rule if need.severity != "error" else ""
             if key in self._stated:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from convspec.analysis.broadcasts import needed_accidents
 from convspec.analysis.space import Space
 from convspec.analysis.verdict import Verdict, decide
 from convspec.diagnostics import NetworkError, has_errors
@@ -79,6 +80,9 @@ def _checked(network: Network, *, with_lint: bool) -> tuple[Report, Space | None
     except NetworkError as error:
         return failed(network, error), None
     space = Space(graph)
+    if with_lint and not network.view.strict_merges and (merges := needed_accidents(space)):
+        # A residual with its padding forgotten runs at the one size that shrinks to 1, which nobody means.
+        return _checked(network.changed(view=network.view._replace(strict_merges=merges)), with_lint=True)
     verdict = decide(network, space)
     diagnostics = [*explain(network, verdict), *graph.findings]
     unchecked = list(graph.unchecked)

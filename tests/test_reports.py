@@ -199,3 +199,23 @@ def test_a_size_is_advised_for_the_input_that_has_it():
     text = json.dumps({"convspec": 1, "inputs": inputs, "layers": [conv(7, rank=2, **{"from": "mask"})]})
     (found,) = errors(convspec.loads(text))
     assert found.help[0] == "make the height and width of `mask` 7"
+
+
+def test_a_residual_that_runs_only_by_accident_is_an_error():
+    layers = [conv(3, name="body"), {"type": "add", "from": ["input", "prev"]}]
+    (found,) = convspec.check(spec(layers)).diagnostics
+    assert (found.rule, found.help[0]) == ("shape-mismatch", "set `padding: 1` on `body`")
+    assert convspec.check(spec(layers, sizes={"H": 3})).ok
+    assert list(convspec.sizes(spec(layers)).sizes.accidental["H"]) == [3]
+
+
+def test_a_free_size_that_must_be_1_broadcasts_on_purpose():
+    layers = [{"type": "identity", "from": "mask", "expect": [1, 1, 8]}, {"type": "multiply", "from": ["x", "prev"]}]
+    text = json.dumps({"convspec": 1, "inputs": {"x": [1, 4, 8], "mask": [1, "K", 8]}, "layers": layers})
+    assert convspec.check(convspec.loads(text)).ok
+
+
+def test_a_size_set_to_a_mistyped_name_does_not_lose_its_claim():
+    status, printed = run("check", Path(__file__).parents[1] / "examples/broken/false_claim.yaml", "--set", "H=h")
+    assert status == 2
+    assert "did you mean `H`?" in printed

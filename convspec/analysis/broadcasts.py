@@ -1,11 +1,14 @@
-"""Broadcasts at fixed sizes that work only because a window shrank an axis to 1."""
+"""Broadcasts that work only because a window shrank an axis to 1."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
-from convspec.graph import Graph, Node, Tensor
+from convspec.analysis.space import ACCIDENTAL, Space
+from convspec.dims import Undecided
+from convspec.graph import Graph, Node, Requirement, Tensor
 from convspec.layers.merge import Elementwise
 
 
@@ -16,7 +19,28 @@ class Accident(NamedTuple):
     shrunk_by: Node
 
 
+def possible_accidents(graph: Graph) -> Iterator[Requirement]:
+    """With free sizes: that two sizes are equal, where one might have shrunk. An input that is given as 1 has not."""
+    for caution in graph.cautions:
+        if caution.need.rule == ACCIDENTAL:
+            sizes = caution.need.values["a"], caution.need.values["b"]
+            if not all(isinstance(size, int) or str(size) in graph.sizes for size in sizes):
+                yield caution
+
+
+def needed_accidents(space: Space) -> frozenset[str | None]:
+    """The merges that may broadcast by accident, if no value of the unclaimed sizes works unless one does."""
+    graph = space.graph
+    cautions = [each for each in possible_accidents(graph) if each.need.names.isdisjoint(graph.claims)]
+    with suppress(Undecided):
+        as_meant = (caution.condition for caution in cautions)
+        if cautions and not space.satisfiable([space.runs, *as_meant]) and space.satisfiable([space.runs]):
+            return frozenset(caution.layer for caution in cautions)
+    return frozenset()
+
+
 def accidents(graph: Graph) -> Iterator[Accident]:
+    """At fixed sizes."""
     for node in graph.nodes:
         if isinstance(node.layer, Elementwise) and (result := node.outputs[0].shape):
             for tensor in node.inputs:

@@ -18,28 +18,28 @@ _SAFETENSORS_TYPES = {"BOOL": "?", "BF16": "<u2"} | {
 _CHECKPOINT = "save a PyTorch state dict with `safetensors.torch.save_file`"
 
 
-def load_arrays(path: Path) -> dict[str, Array] | Array:
-    """The array of a `.npy` file, or the named arrays of a `.npz` or `.safetensors` file."""
+def load_arrays(path: Path, rule: str) -> dict[str, Array] | Array:
+    """The array of a `.npy` file, or the named arrays of a `.npz` or `.safetensors` file. A fault is a `rule`."""
     try:
         with path.open("rb") as file:
             _check_size(path, path.stat().st_size)
-            return _safetensors(path, file) if path.suffix.lower() == ".safetensors" else _numpy(path, file)
+            return _safetensors(path, file, rule) if path.suffix.lower() == ".safetensors" else _numpy(path, file, rule)
     except NetworkError:
         raise
     except Exception as error:  # each library has many ways to say that a file is damaged
         if isinstance(error, OSError) and error.filename:
             raise UsageError(f"cannot read {path}: {error.strerror}") from None
         reason = "" if "pickle" in str(error) else f": {shortened(str(error), 200)}"
-        raise fault("input", f"{path} is not a .npy, .npz or .safetensors file of numbers{reason}") from None
+        raise fault(rule, f"{path} is not a .npy, .npz or .safetensors file of numbers{reason}") from None
 
 
-def _numpy(path: Path, file: BinaryIO) -> dict[str, Array] | Array:
+def _numpy(path: Path, file: BinaryIO, rule: str) -> dict[str, Array] | Array:
     loaded = np.load(file, allow_pickle=False)
     if isinstance(loaded, np.ndarray):
         return loaded
     members = loaded.zip.infolist()
     if any(member.filename.endswith("data.pkl") for member in members):
-        raise fault("input", f"{path} is a PyTorch checkpoint, and reading one can run code", None, _CHECKPOINT)
+        raise fault(rule, f"{path} is a PyTorch checkpoint, and reading one can run code", None, _CHECKPOINT)
     _check_size(path, sum(member.file_size for member in members))
     arrays = dict(loaded)
     if not all(isinstance(array, np.ndarray) for array in arrays.values()):
@@ -47,7 +47,7 @@ def _numpy(path: Path, file: BinaryIO) -> dict[str, Array] | Array:
     return arrays
 
 
-def _safetensors(path: Path, file: BinaryIO) -> dict[str, Array]:
+def _safetensors(path: Path, file: BinaryIO, rule: str) -> dict[str, Array]:
     """The library's own NumPy loader stops at bfloat16, which is the upper half of a float32."""
     from safetensors import deserialize
 
@@ -55,7 +55,7 @@ def _safetensors(path: Path, file: BinaryIO) -> dict[str, Array]:
     for name, tensor in deserialize(file.read()):  # type: ignore[no-untyped-call]
         if (kind := tensor["dtype"]) not in _SAFETENSORS_TYPES:
             message = f"`{shortened(name)}` in {path} has the type {kind}, which convspec does not read"
-            raise fault("input", message, None, "save it as float32, float16 or bfloat16")
+            raise fault(rule, message, None, "save it as float32, float16 or bfloat16")
         array = np.frombuffer(tensor["data"], _SAFETENSORS_TYPES[kind])
         array = (array.astype(np.uint32) << 16).view(np.float32) if kind == "BF16" else array
         arrays[name] = array.reshape(tensor["shape"])

@@ -15,6 +15,7 @@ from convspec.words import counted, headline, listed
 
 _MOST_TO_SHOW = 100
 _NO_FIX = "no other input size, and no simple change to the layers before it, was found that fixes this"
+_NO_EDIT = "no simple change to the layers before it was found that fixes this"
 
 
 def errors(network: Network, failures: Sequence[Failure]) -> list[Diagnostic]:
@@ -51,6 +52,8 @@ def _error(trials: Mending) -> Diagnostic:
     else:
         claims = (trials.network.graph.claims.get(name) for name in example)
         labels += [Label(claim.span, "claimed here") for claim in claims if claim and claim.span]
+    if requirement.layer in trials.network.view.strict_merges:
+        notes.append("it runs only where one of the two has shrunk to 1, and broadcasts by accident")
     advice = _advice(trials, cause)
     return Diagnostic(
         need.rule,
@@ -75,4 +78,5 @@ def _advice(trials: Mending, cause: Cause) -> Advice:
     if need.help:
         return advice._replace(help=[need.fill(need.help)])
     searched_in_full = need.rule in SIZE_RULES and requirement.layer and not trials.effort.used_up
-    return advice._replace(help=[_NO_FIX] if searched_in_full else [])
+    none = _NO_EDIT if trials.failure.example else _NO_FIX  # where one size fails, others may well work
+    return advice._replace(help=[none] if searched_in_full else [])

@@ -11,7 +11,7 @@ from convspec.network import Network, Settings
 from convspec.project.faults import internal_fault
 from convspec.project.files import Found
 from convspec.project.selection import selected
-from convspec.project.settings import require_known
+from convspec.project.settings import applied, require_known
 from convspec.report import Report
 
 
@@ -90,7 +90,7 @@ class Job:
         try:
             network = self._prepare(network)
             own = {name: value for name, value in self._settings.items() if name in network.settable()}
-            return self._work(network.with_settings(own))
+            return self._work(applied(network, own))
         except UsageError:
             raise
         except NetworkError as error:

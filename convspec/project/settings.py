@@ -10,7 +10,7 @@ from convspec.words import did_you_mean, quoted, shortened
 from convspec.writing import option_text
 
 if TYPE_CHECKING:
-    from convspec.network import Network
+    from convspec.network import Network, Settings
     from convspec.report import Report
 
 _MOST_LISTED = 12
@@ -31,7 +31,17 @@ def settled(network: Network, settings: Mapping[str, object]) -> Network:
     require_known(settings, network.names())
     if unset := [name for name, value in settings.items() if value is None]:
         raise UsageError(f"cannot set {quoted(unset)} to None; leave a name out to keep it as it is")
-    return network.with_settings({name: as_setting(value) for name, value in settings.items()})
+    return applied(network, {name: as_setting(value) for name, value in settings.items()})
+
+
+def applied(network: Network, settings: Settings) -> Network:
+    """A size set to a mistyped name would only be renamed, and lose its claim."""
+    for name, value in settings.items():
+        is_name = isinstance(value, str) and value.isidentifier()
+        if is_name and value not in (known := network.settable()) and name in network.graph.sizes:
+            message = f"cannot set `{name}` to `{shortened(str(value))}`: there is no size or constant of that name"
+            raise UsageError(message + did_you_mean(str(value), known))
+    return network.with_settings(settings)
 
 
 def as_setting(value: object) -> int | str:

@@ -36,12 +36,17 @@ def _lines(report: Report, found: ValidSizes, near: int | None) -> Iterator[str]
     if not found.values:
         yield "it has no free size"
     verb = "may be" if found.undecided or report.unchecked else "is"
+    is_meant = all(map(found.meant, found.values))
+    if not is_meant:
+        yield "no size works as meant. It runs only by accidental broadcasting, where"
     for name, members in found.values.items():
-        meant = found.meant(name)
-        yield f"{name} {verb} {describe(meant)}" if meant else f"no value of {name} works as meant"
+        if not is_meant:
+            yield f"  {name} {verb} {describe(members)}"
+            continue
+        yield f"{name} {verb} {describe(found.meant(name))}"
         if found.accidental[name]:
             yield f"  it also runs at {describe(found.accidental[name])}, but only by accidental broadcasting"
-        if near is not None and meant and (POSITIVE - members or any(name in each.names for each in found.undecided)):
+        if near is not None and (POSITIVE - members or any(name in each.names for each in found.undecided)):
             yield f"  {_nearest(found, name, near)}"
     yield from (f"and together they must satisfy {tie}" for tie in found.ties)
     yield from (f"and, undecided: {condition}" for condition in found.undecided)
@@ -51,7 +56,10 @@ def _lines(report: Report, found: ValidSizes, near: int | None) -> Iterator[str]
 
 def _nearest(found: ValidSizes, name: str, near: int) -> str:
     sides = [size for size in dict.fromkeys(found.near(name, near)) if size is not None]
-    return f"{near} works" if sides == [near] else f"nearest to {near}: {listed(sides) or 'not known'}"
+    if sides != [near]:
+        return f"nearest to {near}: {listed(sides) or 'not known'}"
+    is_tied = any(name in tie.names for tie in found.ties)
+    return f"{near} works if the other sizes fit it" if is_tied else f"{near} works"
 
 
 def sizes_data(report: Report, near: int | None) -> dict[str, Any]:

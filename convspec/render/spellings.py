@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from convspec.dialects import KERAS, ONNX, PYTORCH, Dialect
-from convspec.dims import Condition, all_of, any_of, unequal
-from convspec.dims.single import possible
+from convspec.dims import Condition, Undecided, all_of, any_of, unequal
+from convspec.dims.intset import POSITIVE
 from convspec.layers import Window
 from convspec.layers.needs import Need
 from convspec.solve.axis import window_of
@@ -102,4 +102,12 @@ def _last_axis_first(pairs: list[tuple[int, int]]) -> tuple[int, ...]:
 def _agrees(window: Window, goal: Window, when: Condition) -> bool:
     """Whether two windows pad alike, wherever `when` holds."""
     differs = any_of([unequal(window.before, goal.before), unequal(window.after, goal.after)])
-    return not possible(all_of([differs, when]))
+    condition = all_of([differs, when])
+    if isinstance(condition, bool):
+        return not condition
+    from convspec.dims.solver import Solver
+
+    try:
+        return Solver().smallest(condition, dict.fromkeys(condition.names, POSITIVE)) is None
+    except Undecided:
+        return False

@@ -16,6 +16,7 @@ from convspec.render import arrays
 from convspec.render.formats import Output
 from convspec.render.terminal import harmless
 from convspec.report import Report
+from convspec.words import shortened
 
 if TYPE_CHECKING:
     from convspec.layers import Array
@@ -97,7 +98,7 @@ def _computed(network: Network, args: argparse.Namespace) -> _Result:
     from convspec import api
     from convspec.execute.files import load_arrays
 
-    weights = load_arrays(args.weights) if args.weights else None
+    weights = load_arrays(args.weights, "weights") if args.weights else None
     if weights is not None and not isinstance(weights, dict):
         raise fault("weights", f"{args.weights} holds one unnamed array; weights need a .npz or .safetensors file")
     outputs = api.run(network, _inputs(args.input), weights)
@@ -112,12 +113,12 @@ def _inputs(files: list[tuple[str, Path]]) -> dict[str, Array]:
 
     inputs: dict[str, Array] = {}
     for name, path in files:
-        loaded = load_arrays(path)
+        loaded = load_arrays(path, "input")
         named = loaded if isinstance(loaded, dict) else {name: loaded}
         if list(named) == ["arr_0"]:  # what `np.savez` calls an array that it was given no name for
             named = {name: named["arr_0"]}
-        if inputs.keys() & named.keys():
-            raise UsageError("with several `--input` files, name each: `--input NAME=FILE`")
+        if twice := sorted(inputs.keys() & named.keys()):
+            raise UsageError(f"two files give `{shortened(twice[0])}`; name each input once: `--input NAME=FILE`")
         inputs |= named
     return inputs
 

@@ -1,6 +1,7 @@
 """A diagram as SVG: one column of boxes in running order, with skip connections in lanes beside it.
 
 Each box, label and turn of an edge takes a band of height that nothing else uses, so nothing can overlap.
+No layout library fits: PyGraphviz installs over 100 MB, grandalf is copyleft, and fast-sugiyama places only points.
 """
 
 from __future__ import annotations

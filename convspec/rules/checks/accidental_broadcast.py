@@ -6,7 +6,8 @@ Under `keras`, which matches them from the batch axis, the finding is `info`.
 
 An axis that a window has shrunk to 1 also broadcasts, which hides a mismatch on
 small inputs. An axis that is 1 on purpose, after global pooling, a reshape or a
-single filter, is not reported.
+single filter, is not reported. If a free size with no claim has no value that
+works without such an accident, `check` reports a `shape-mismatch` instead.
 
 The difference is [2, 2, 64, 64]:
 
@@ -36,9 +37,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from convspec.analysis.broadcasts import Accident, accidents
+from convspec.analysis.broadcasts import Accident, accidents, possible_accidents
 from convspec.analysis.moves import operands
-from convspec.analysis.space import ACCIDENTAL
 from convspec.diagnostics import Label
 from convspec.dims import Shape, names_in, negated, shape_text, substitute
 from convspec.edits import Insertion
@@ -129,13 +129,8 @@ def _shrunk(lint: Lint, accident: Accident) -> Finding:
 
 
 def _shrunk_at_some_size(lint: Lint) -> Iterator[Finding]:
-    for caution in lint.graph.cautions:
-        need = caution.need
-        if need.rule != ACCIDENTAL:
-            continue
-        sizes = need.values["a"], need.values["b"]
-        if all(isinstance(size, int) or str(size) in lint.graph.sizes for size in sizes):
-            continue  # an input that is given as 1 has not shrunk
+    for caution in possible_accidents(lint.graph):
+        sizes = caution.need.values["a"], caution.need.values["b"]
         example = lint.runs.example(negated(caution.condition))
         if example is not None and (sample := lint.runs.completed(example)) is not None:
             example = {name: value for name, value in sample.items() if name in names_in(*sizes)}
