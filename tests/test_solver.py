@@ -7,8 +7,9 @@ import pytest
 from convspec import dims
 from convspec.dims import Undecided, symbol
 from convspec.dims.intset import POSITIVE, IntSet, Range
-from convspec.dims.ranges import as_ranges, describe
+from convspec.dims.ranges import as_ranges
 from convspec.dims.solver import Solver
+from convspec.dims.wording import describe
 from tests.random_formulas import random_condition, random_expression
 
 H, W, D = symbol("H"), symbol("W"), symbol("D")

@@ -8,7 +8,8 @@ from typing import NamedTuple
 from convspec.analysis.sizes import ValidSizes, valid_sizes
 from convspec.builder import LETTERS
 from convspec.dims import Shape, names_in
-from convspec.dims.ranges import as_ranges, describe
+from convspec.dims.ranges import as_ranges
+from convspec.dims.wording import describe
 from convspec.explain.mending import Advice, Mending
 from convspec.graph import Graph
 from convspec.layers.base import axis_name

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from convspec.diagnostics import Diagnostic
-from convspec.dims.ranges import describe
+from convspec.dims.wording import describe
 from convspec.render.findings import at_scales
 from convspec.render.terminal import Style, harmless
 from convspec.report import Report

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from convspec.dims.intset import POSITIVE
-from convspec.dims.ranges import describe
+from convspec.dims.wording import describe
 from convspec.render.data import ranges_data
 from convspec.render.outcomes import title
 from convspec.render.terminal import harmless

@@ -81,7 +81,7 @@ class _Limit(NamedTuple):
 
     @property
     def text(self) -> str:
-        from convspec.dims.ranges import describe
+        from convspec.dims.wording import describe
 
         values = describe(self.members).replace("any ", "a ")
         return f"{listed(self.names)} must {'each be' if len(self.names) > 1 else 'be'} {values}"
