@@ -63,6 +63,7 @@ def test_sizes_in_comments_are_not_row_numbers():
         (["[-1, 1, nn.ConvTranspose2d, [32, 3, 2]]", join(1)], 4, 3),
         (["[-1, 1, Conv, [32, 2]]", UP, join(1)], 5, 3),
         (["[-1, 2, Conv, [32]]"], 3, 3),
+        ([UP, "[[-1, 1], 1, Concat, [2]]"], 4, 4),
         (["[-1, 1, Conv, [64, 32, 3, 1, None]]"], 3, 3),
         (["[-1, 1, Conv, [64, 3, 1, None, 5]]"], 3, 3),
         (["[-1, 1, C2PSA, [128]]"], 3, 3),
@@ -108,6 +109,11 @@ def test_three_levels_are_brought_to_one():
     assert check(*PYRAMID, *ups, "[[0, 3, 4], 1, Concat, [1]]", DETECT).ok
 
 
+def test_an_index_past_the_end_is_not_mended_by_a_row_that_a_fix_inserts():
+    found = errors(check(*PYRAMID, "[[0, 1, 2], 1, Concat, [1]]", "[[4], 1, Detect, [nc]]"))[0]
+    assert found.help[0].endswith("the next error is then in what is now row 4")
+
+
 DEEP = (*PYRAMID, "[-1, 1, Conv, [64, 3, 2]]", UP, join(2))
 
 
@@ -121,6 +127,21 @@ def test_the_claim_is_every_multiple_of_the_heads_stride():
 def test_strides_that_meet_only_at_the_given_size_still_fail_the_trial_run():
     rows = (*PYRAMID[:2], "[-1, 1, Conv, [64, 5, 1, 0]]", UP, join(1), DETECT)
     assert [found.layer for found in errors(check(*rows, H=128, W=128))] == ["4"]
+
+
+def test_a_stride_whose_multiples_all_work_can_fail_the_trial_run():
+    rows = (PYRAMID[0], "[-1, 1, Conv, [32, 3, 7]]", PYRAMID[2], UP, join(1), "[[4, 2], 1, Detect, [nc]]")
+    for sizes in ({}, {"H": 224, "W": 224}):  # at 256, row 1 gives 5, and row 3 gives 6
+        (found,) = check(*rows, **sizes).diagnostics
+        assert (found.layer, found.causes) == ("4", ("1",)) and "trial run" in found.message
+        assert found.help == ("write row 1 as `[-1, 1, Conv, [32, 3, 2]]`",)
+    assert check(*rows[:3], DETECT).ok
+
+
+def test_a_yoloe_model_has_no_pose():
+    rows = (*PYRAMID, "[[2], 1, Pose, [nc, kpt_shape]]")
+    assert rules(check(*rows, top="kpt_shape: [2, 2]", name="yoloema.yaml")) == ["unsupported-by-framework"]
+    assert check(*PYRAMID, DETECT, name="yoloema.yaml").ok
 
 
 def test_a_fault_is_shown_once_with_the_scales_that_have_it(tmp_path):
@@ -137,6 +158,7 @@ def test_a_fault_is_shown_once_with_the_scales_that_have_it(tmp_path):
     [
         ("Conv, [64, 1, 1, None, 1, 1, nn.ReLU()]", "a.yaml"),
         ("HGBlock, [8, 64]", "a.yaml"),
+        ("SPPF, [64, 5, False]", "a.yaml"),
         ("A2C2f, [64, False]", "yolo12l.yaml"),
     ],
 )

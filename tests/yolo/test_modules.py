@@ -150,6 +150,29 @@ def test_a_dual_head_needs_the_same_sizes_twice_at_every_claimed_size():
 
 
 @pytest.mark.parametrize(
+    ("reads", "status"), [("[3, 4, 4, 3]", "partial"), ("[3, 1, 1, 3]", "partial"), ("[3, 4, 4, 4]", "error")]
+)
+def test_a_dual_head_after_an_unknown_module(reads, status):
+    rows = (*PYRAMID, "[-1, 1, Odd, []]", "[-1, 1, Conv, [64, 3, 2]]", f"[{reads}, 1, DualDDetect, [nc]]")
+    assert check(*rows, top=OLDER).status == status
+
+
+@pytest.mark.parametrize(
+    ("head", "anchors"),
+    [
+        ("[[2, 2, 3], 1, DualDDetect, [nc]]", 2),
+        ("[[2, 2, 2, 3], 1, TripleDetect, [nc]]", 2),
+        ("[[2, 2, 3, 0, 0], 1, DualDSegment, [nc, 8, 16]]", 2),
+        (f"[{[2] * 8 + [3]}, 1, IAuxDetect, [nc, anchors]]", [[1, 2]] * 4),
+    ],
+)
+def test_an_input_left_over_is_a_warning_and_does_not_shrink_the_claim(head, anchors):
+    report = check(*PYRAMID, "[-1, 1, Conv, [64, 3, 2]]", head, top=OLDER.replace("2", str(anchors)))
+    assert (report.status, rules(report), report.claims[0].members.min) == ("ok", ["unused-layer"], 32)
+    assert "ignores row 3" in report.diagnostics[0].message
+
+
+@pytest.mark.parametrize(
     "args", ["[24, [1, 1, 1, 1, 1, 1, 1, 1, 1, 1]]", "[8, [1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1], 1, False]"]
 )
 def test_mixed_channels_that_hang_on_rounding_errors_are_not_guessed(args):

@@ -63,6 +63,7 @@ def test_spellings_of_the_same_arguments(args):
         ("-1, 1, Conv, [64, 3, 1, None, 1, False]", "`d` must be a whole number", ""),
         ("-1, 1, SCDown, [64, 3]", "takes 3 arguments, `[c2, k, s]`, but gets 2", ""),
         ("[-1, 1], 1, Conv, [64]", "must be one row", "Concat"),
+        ("[-1], 1, Conv, [64]", "must be one row", "write `-1`"),
         ("-1, 1, Concat, [1]", "must be a list", "`[-1]`"),
         ("[-1, -1], 2, Concat, [1]", "cannot be stacked", "[[-1, -1], 1, Concat"),
         ("-4, 1, Conv, [64]", "only row 0 can read the image", "read `-1`"),
@@ -179,3 +180,27 @@ def test_a_pose_head_names_the_key_that_the_file_lacks():
 def test_sizes_blames_the_row_that_only_a_tiny_image_gets_past():
     (network,) = networks(text(*PYRAMID, UP, join(0), UP, join(0), DETECT))
     assert convspec.sizes(network).diagnostics[0].layer == convspec.check(network).diagnostics[0].layer
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        ("relu", "nn.ReLU()"),
+        ("nn.ReLU", "nn.ReLU()"),
+        ("nn.LeakyRelu(0.1)", "nn.LeakyReLU(0.1)"),
+        ("nn.Swish()", "nn.SiLU()"),
+        ("None", "nn.SiLU()"),
+    ],
+)
+def test_an_activation_that_python_cannot_call(written, meant):
+    with pytest.raises(NetworkError, match="gives no activation") as raised:
+        check(*PYRAMID, DETECT, top=f"activation: {written}")
+    assert raised.value.diagnostics[0].help[0].endswith(f"`{meant}`")
+    assert not check(*PYRAMID, DETECT, top=f"activation: {meant}").diagnostics
+
+
+def test_an_activation_that_only_a_patched_parser_has():
+    report = check(*PYRAMID, DETECT, top="activation: Mish()")
+    assert (report.status, rules(report)) == ("partial", ["unknown-module"])
+    assert "`nn.Mish()`" in report.diagnostics[0].help[0]
+    assert check(*PYRAMID, DETECT, top="activation: Mish()", config={"modules": {"Mish": "keeps its shape"}}).ok

@@ -54,6 +54,7 @@ def _keypoints(value: Any) -> bool:
 ANYTHING = Kind("anything", lambda _: True)
 ACTIVATION = Kind("an activation", lambda _: True)
 KERNEL = Kind("a whole number from 1, or a pair", lambda v: v is True or _pair(v, 1))
+TIMES = Kind(f"a whole number from 0 to {_MOST_TIMES}", lambda v: isinstance(v, int) and 0 <= v <= _MOST_TIMES)
 WIDTH = Kind("a number of channels above 0", lambda v: is_number(v) and v > 0, scaled=True)
 
 Free = Annotated[Any, ANYTHING]
@@ -65,7 +66,9 @@ Width = Annotated[int, WIDTH]
 Count = Annotated[int, Kind("a whole number from 1", lambda v: is_integer(v, 1))]
 Integer = Annotated[int, Kind("a whole number", is_integer)]
 Amount = Annotated[int, Kind("a whole number from 0", lambda v: is_integer(v, 0))]
-Times = Annotated[int, Kind(f"a whole number from 0 to {_MOST_TIMES}", lambda v: is_integer(v, 0) and v <= _MOST_TIMES)]
+Times = Annotated[int, TIMES]
+SpareGroups = Annotated[int, Kind("a whole number from 1", lambda v: v is True or is_integer(v, 1))]
+"""Those of convolutions that are built but never run, which is when PyTorch would refuse `True`."""
 Ratio = Annotated[float, Kind("a number", is_number)]
 RatioOrNone = Annotated[Any, Kind("None or a number", lambda v: v is None or is_number(v))]
 NotNegative = Annotated[float, Kind("a number from 0", lambda v: is_number(v) and v >= 0)]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from convspec.readers.yolo.arguments import ACTIVATION, NO_DEFAULT, Parameter, Signature
+from convspec.readers.yolo.arguments import ACTIVATION, NO_DEFAULT, TIMES, Parameter, Signature
 from convspec.readers.yolo.file import File
 from convspec.readers.yolo.kit import Kit, Module
 from convspec.readers.yolo.values import Code, written
@@ -26,7 +26,7 @@ def bind(kit: Kit, file: File, module: Module) -> dict[str, Any]:
         _refuse_count(kit, file, module, len(values))
     bound = {one.name: one.default for one in signature.parameters if one.default is not NO_DEFAULT}
     for parameter, value in zip(signature.parameters, values, strict=False):
-        bound[parameter.name] = _checked(kit, file, parameter, value)
+        bound[parameter.name] = _checked(kit, file, signature, parameter, value)
     return bound
 
 
@@ -73,7 +73,7 @@ def _refuse_count(kit: Kit, file: File, module: Module, count: int) -> None:
     kit.refuse("schema", message, f"args#{most}" if len(row.args) > most else "args", help, surplus=count > most)
 
 
-def _checked(kit: Kit, file: File, parameter: Parameter, value: Any) -> Any:
+def _checked(kit: Kit, file: File, signature: Signature, parameter: Parameter, value: Any) -> Any:
     name, kind, _ = parameter
     if not kind.accepts(value):
         help = _advice(file, value) if isinstance(value, str) else None
@@ -81,6 +81,9 @@ def _checked(kit: Kit, file: File, parameter: Parameter, value: Any) -> Any:
     if kind is ACTIVATION and isinstance(value, str) and not isinstance(value, Code):
         message = f"`{shortened(value)}` stays a string, which means no activation at all"
         kit.warn("misread-argument", message, name, "the top-level key `activation` sets it for every row")
+    if kind is TIMES and isinstance(value, bool):
+        message = f"`{value}` lands on `{name}`, which is no flag, and so means {counted(int(value), 'step')}"
+        kit.warn("misread-argument", message, name, f"its arguments are `{signature}`")
     if not kind.scaled:
         return value
     if name == "c2" and value == kit.context.names.get("no"):  # the older parsers take it for a head's outputs

@@ -222,6 +222,10 @@ class Account:
                 kinds.append(make.changed(culprit, ["axis"], lambda _: [1]))
             elif culprit.module == "Index" and isinstance(real := channels(output.tensors[0]), int):
                 kinds.append(make.changed(culprit, ["channels"], lambda _: [real]))
+        elif "odd_stride" in values:
+            culprit = self._rows[values["odd_stride"]]
+            self._blame(culprit, f"row {culprit.number}: {self._lowering.level(culprit.number)}")
+            kinds.append(make.changed(culprit, ["s", "stride"], lambda _: [2, 1]))
         elif "stacked" in values:
             kinds.append(make.unstacked(row))
         elif "have" in values:
@@ -240,7 +244,9 @@ class Account:
     def _about_values(self) -> None:
         row, make, option = self._row, self._make, self._failure.need.option
         self._kinds.append(make.without_input_channels(row))
-        if option in ("g", "groups"):
+        if self._joins:
+            self._kinds.append(make.changed(row, ["axis"], lambda _: [1]))
+        elif option in ("g", "groups"):
             self._kinds.append(make.changed(row, ["g", "groups"], lambda _: [1]))
         elif option == "c2":
             steps = (32, 64, 128, 256, 512)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -13,10 +14,11 @@ from convspec.readers.yolo.kit import Module
 from convspec.readers.yolo.model import Keys, Row, Scale
 from convspec.readers.yolo.modules.torch_nn import WITHOUT_A_RULE
 from convspec.readers.yolo.repositories import Repository, recognise
-from convspec.readers.yolo.values import is_integer
+from convspec.readers.yolo.values import is_integer, written
 from convspec.source import Source
 from convspec.words import shortened
 
+_ACTIVATION = re.compile(r"(?P<torch>(?:torch\.)?nn\.)?(?P<name>[A-Za-z]\w*)(?P<call>\(.*\))?")
 _HELP = {"nc": "it is the number of classes, as in `nc: 80`", "anchors": "a count will do, as in `anchors: 3`"}
 
 
@@ -31,6 +33,8 @@ class File(NamedTuple):
     channels: int
     names: Mapping[str, Any]
     """The parser's variables that come from the top-level keys."""
+    activation: str | None
+    """The class of the one activation that all rows share, if the file names one."""
 
     def module(self, row: Row) -> Module | None:
         if not self.repository.is_package:
@@ -48,26 +52,19 @@ class File(NamedTuple):
 
     def misnamed(self, row: Row) -> str | None:
         """Why a name with no rule is a slip, and not a module that a patched parser could know."""
-        import difflib
-
         name = row.module
         if name.startswith("torch.nn.") and self.repository.is_package:
             return f"`torch` cannot be named here; write `{shortened(name.removeprefix('torch.'))}`"
-        if not name.startswith("nn.") or name in WITHOUT_A_RULE:
-            return None
-        every = (*sorted(WITHOUT_A_RULE), *self.modules)
-        classes = {known.lower(): known for known in every if known.startswith("nn.")}
-        close = difflib.get_close_matches(name[:100].lower(), classes, n=1, cutoff=0.85)
-        return f"`torch.nn` has no such class; did you mean `{classes[close[0]]}`?" if close else None
+        meant = _class_meant(name, self.modules)
+        return f"`torch.nn` has no such class; did you mean `{meant}`?" if meant else None
 
     @property
     def classifies(self) -> bool:
         return self.rows[-1].module == "Classify"
 
     @property
-    def activation_has_a_weight(self) -> bool:
-        written = str(self.keys.get("activation")).removeprefix("torch.")
-        return "activation" in self.repository.keys and written.startswith("nn.PReLU(")
+    def activation_is_unknown(self) -> bool:
+        return self.activation is not None and self.activation not in self.modules
 
 
 def read_file(source: Source, root: Table, scale: str | None, config: Mapping[str, Any]) -> File:
@@ -93,7 +90,36 @@ def read_file(source: Source, root: Table, scale: str | None, config: Mapping[st
         names |= {"anchors": keys.get("anchors"), "na": _anchors_per_level(keys)}
         scales = [model.repository_scale(keys, "channel_multiple" in home.keys)]
         channels = keys.count("ch", 3)
-    return File(source, keys, rows, home, modules, scales, channels, names)
+    activation = _activation(keys, modules) if "activation" in home.keys else None
+    return File(source, keys, rows, home, modules, scales, channels, names, activation)
+
+
+def _class_meant(name: str, modules: Mapping[str, Module]) -> str | None:
+    """The class of `torch.nn` that a name is a slip for."""
+    if not name.startswith("nn.") or name in WITHOUT_A_RULE:
+        return None
+    import difflib
+
+    classes = {known.lower(): known for known in (*sorted(WITHOUT_A_RULE), *modules) if known.startswith("nn.")}
+    close = difflib.get_close_matches(name[:100].lower(), classes, n=1, cutoff=0.85)
+    return classes[close[0]] if close else None
+
+
+def _activation(keys: Keys, modules: Mapping[str, Module]) -> str | None:
+    """A parser evaluates this key, which must give something to call. More involved Python is taken at its word."""
+    value = keys.get("activation")
+    if not value or not (found := _ACTIVATION.fullmatch(str(value))):
+        return None
+    name, in_torch = f"nn.{found['name']}", found["torch"]
+    if found["call"] and not in_torch:
+        return found["name"]
+    exists = name in modules or name in WITHOUT_A_RULE
+    if found["call"] and exists:
+        return name
+    example = (name if exists else _class_meant(name, modules) or "nn.SiLU") + (found["call"] or "()")
+    message = f"`activation` is evaluated as Python, where `{written(value)}` gives no activation"
+    help = f"call a class of `torch.nn`, as in `{shortened(example)}`"
+    raise fault("schema", message, keys.root.values["activation"].span, help)
 
 
 def _anchors_per_level(keys: Keys) -> int:

@@ -50,6 +50,15 @@ def unknown_modules(file: File) -> Iterator[Diagnostic]:
         yield _warning("unknown-module", message, first.spans["module"], help, row=first.number, notes=notes)
 
 
+def unknown_activation(file: File) -> Iterator[Diagnostic]:
+    if file.activation_is_unknown:
+        name = shortened(str(file.activation))
+        message = f"there is no rule for the activation `{name}`"
+        help = f'if your parser has it, write `"{name}" = "{KEEPS}"` under `[tool.convspec.modules]` in pyproject.toml'
+        usual = [f"the one in `torch.nn` is `nn.{name}()`"] if f"nn.{name}" in file.modules else []
+        yield _warning("unknown-module", message, file.keys.root.values["activation"].span, *usual, help)
+
+
 def _why_unknown(file: File, name: str) -> list[str]:
     if not file.repository.is_package:
         return [f"the file is read as one for {file.repository.title}; the setting `yolo-repository` overrides that"]

@@ -22,6 +22,7 @@ def check(lowering: Lowering) -> None:
     head = lowering.file.module(lowering.file.rows[-1])
     if head and head.sets_stride:
         _check_joins(lowering)
+        _check_strides(lowering)
         if not lowering.file.repository.is_package:
             _check_batch_norms(lowering)
             _check_auxiliary_levels(lowering)
@@ -37,6 +38,16 @@ def _check_joins(lowering: Lowering) -> None:
     if odd and (number := _run(lowering).first_failing_row()) in odd:
         need = Need(False, "shape-mismatch", f"its inputs differ in {_RUN}", {"sizes": True}, "from")
         _fail(lowering, file.rows[number], need)
+
+
+def _check_strides(lowering: Lowering) -> None:
+    """Every multiple of a stride such as 48 can work, though 256 does not."""
+    rows = lowering.file.rows
+    odd = next(((row, s) for row in rows for s in lowering.strides([row.number]) if _SIZE % s), None)
+    if odd and lowering.first_failing_row() is None and (number := _run(lowering).first_failing_row()):
+        culprit, stride = odd
+        message = f"it fails in {_RUN}, which is no multiple of the stride {stride} of row {culprit.number}"
+        _fail(lowering, rows[number], Need(False, "shape-mismatch", message, {"odd_stride": culprit.number}, "from"))
 
 
 def _check_batch_norms(lowering: Lowering) -> None:
@@ -56,7 +67,7 @@ def _check_batch_norms(lowering: Lowering) -> None:
 def _check_auxiliary_levels(lowering: Lowering) -> None:
     file, row = lowering.file, lowering.file.rows[-1]
     undeclared = file.module(row) is file.repository.modules.get("IAuxDetect")
-    if undeclared and len(row.reads) != 2 * _AUXILIARY_LEVELS:
+    if undeclared and len(lowering.head_reads) != 2 * _AUXILIARY_LEVELS:
         message = f"YOLOv7 takes exactly {_AUXILIARY_LEVELS} strides from it, so it needs that many levels"
         help = 'if your copy is patched, write `IAuxDetect = "like IAuxDetect"` under `[tool.convspec.modules]`'
         _fail(lowering, row, Need(False, "unsupported-by-framework", message, {}, "from", help=help))

@@ -81,6 +81,8 @@ class Kit:
         self.declared: Size | None = None
         """Set by a module whose declared channels are neither `c2` nor its input's."""
         self.gave_unknown = False
+        self.ignored: range = range(0)
+        """The places in `from` that a head never reads."""
         self.outputs: dict[str, Tensor] = {}
         """A head's further outputs."""
         self._builder = context.builder
@@ -225,6 +227,7 @@ class Kit:
         - `parted_at`: the declared channels have been wrong since this row;
         - `have`: the input channels are written out, and should be these;
         - `keeps_channels`: `c2` must equal the input's channels;
+        - `odd_stride`: the stride of this row does not suit the trial run;
         - `stacked`: the repeats are at fault;
         - `surplus`: there are too many arguments.
         """
@@ -242,6 +245,12 @@ class Kit:
     def warn(self, rule: str, message: str, option: str, *help: str) -> None:
         span, layer = self.origin.at(option), str(self.row.number)
         self._builder.note(Diagnostic(rule, f"{self.row}: {message}", span, "warning", layer, help=help))
+
+    def ignore(self, places: range, why: str) -> None:
+        self.ignored = places
+        for place in places:
+            message = f"{why}, so it ignores row {self.row.reads[place]}"
+            self.warn("unused-layer", message, f"from#{place}", "take it out, or give every group one more input")
 
     def some(self, c: Size) -> Size:
         """`c`, which as a number of channels must not be 0."""

@@ -39,10 +39,6 @@ class Levels:
             level = Level(level.stride * outer.stride, outer.base)
         return level
 
-    def stride(self, tensor: Tensor) -> Fraction | None:
-        level = self.of(tensor)
-        return level.stride if level and level.base is None else None
-
     def follow(self, node: Node) -> None:
         level = self.found.get(node.inputs[0])
         if level and (step := _step(node)) != 1:

@@ -12,7 +12,7 @@ from convspec.builder import Builder
 from convspec.diagnostics import UsageError, fault
 from convspec.dialects import PYTORCH
 from convspec.dims import Condition, NotFixed, Size, Undecided, equal, negated
-from convspec.dims.intset import POSITIVE, IntSet
+from convspec.dims.intset import IntSet
 from convspec.graph import Origin, Tensor
 from convspec.layers.needs import NoShape
 from convspec.network import Settings
@@ -29,6 +29,7 @@ SIZES = ("N", "H", "W")
 CONSTANTS = ("nc", "channels")
 
 _LEAST_STRIDE = 32
+_NOT_IN_YOLOE = ("Classify", "Depth", "OBB", "OBB26", "Pose", "Pose26", "SemanticSegment")
 _SHORT_NAMES = {"kernel": "k", "stride": "s", "padding": "p", "groups": "g", "dilation": "d", "scale": "scale_factor"}
 
 
@@ -43,9 +44,13 @@ class Lowering:
         self.outputs: dict[int, Output] = {}
         """By row number. A row that failed, or that reads one that did, has none."""
         self._context = Context(builder, self.levels, scale, self._names(scale), file.rows)
+        self.head_reads: Sequence[int | None] = ()
+        """The rows that the last one reads, less any that it ignores."""
         self._repeated = 0.0
-        self._owes_slope = file.activation_has_a_weight
+        self._owes_slope = file.activation == "nn.PReLU"
         self._run()
+        if file.activation_is_unknown:
+            builder.unchecked("its activation has no rule")
         self.stride = self._training_stride()
         if self.stride <= limits.PERIOD:
             for name in ("H", "W"):
@@ -86,6 +91,7 @@ class Lowering:
             builder.output(f"output.{index}" if index else "output", tensor)
         for name, tensor in kit.outputs.items():
             builder.output(name, tensor)
+        self.head_reads = [number for place, number in enumerate(row.reads) if place not in kit.ignored]
 
     def _row(self, kit: Kit, inputs: list[Tensor]) -> tuple[Tensor, ...]:
         builder, row, module = self.builder, kit.row, self.file.module(kit.row)
@@ -150,10 +156,15 @@ class Lowering:
     def _check_form(self, kit: Kit, module: Module) -> None:
         row = kit.row
         if module.many != isinstance(row.source, list):
-            help = f"write `[{row.source}]`" if module.many else "join several rows with a `Concat` first"
+            meant = row.indices if module.many else row.indices[0]
+            help = f"write `{meant}`" if len(row.indices) == 1 else "join several rows with a `Concat` first"
             kit.refuse("schema", f"`from` must be {'a list' if module.many else 'one row, not a list'}", "from", help)
         path = self.file.source.path
-        if module.file_name and module.file_name not in PurePath(path).stem and not path.startswith("<"):
+        stem = PurePath(path).stem
+        if "yoloe" in stem and self.file.repository.is_package and row.module in _NOT_IN_YOLOE:
+            message = "`yoloe` in the file's name makes it a YOLOE model, which can only detect and segment"
+            kit.refuse("unsupported-by-framework", message, "module", "rename the file")
+        if module.file_name and module.file_name not in stem and not path.startswith("<"):
             message = f"it reads text, which a model gets only if the file's name contains `{module.file_name}`"
             kit.refuse("unsupported-by-framework", message, "module", "rename the file")
 
@@ -210,7 +221,7 @@ class Lowering:
     def first_failing_row(self) -> int | None:
         """The first row that fails at some claimed size. What cannot be decided fails at row 0."""
         graph = self.builder.graph
-        domains = {name: graph.claims[name].members if name in graph.claims else POSITIVE for name in graph.sizes}
+        domains = graph.domains
         try:
             failing = next((one for one in graph.requirements if _can_fail(one.condition, domains)), None)
         except Undecided:
@@ -229,13 +240,12 @@ class Lowering:
 
     def _training_stride(self) -> int:
         """What training rounds the image's size up to a multiple of."""
-        last = self.file.rows[-1]
-        module = self.file.module(last)
+        module = self.file.module(self.file.rows[-1])
         if module and module.head and not module.sets_stride:
             return _LEAST_STRIDE
-        strides = self.strides(last.reads)
-        if len(strides) < len(last.reads) or (module and not module.head):  # assume that the head reads the deepest
-            strides = self.strides(range(len(self.file.rows)))
+        strides = self.strides(self.head_reads)
+        if len(strides) < len(self.head_reads) or (module and not module.head):
+            strides = self.strides(range(len(self.file.rows)))  # assume that the head reads the deepest
         return max([_LEAST_STRIDE, *strides])
 
 

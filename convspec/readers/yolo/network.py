@@ -60,6 +60,7 @@ def read_yolo(source: Source, root: Table, scale: str | None, config: Mapping[st
     trials = Trials(file)
     warnings = [
         *findings.unknown_modules(file),
+        *findings.unknown_activation(file),
         *findings.ignored_keys(file),
         *findings.missing_keys(file),
         *findings.unused_rows(file, lambda: _putting_rows_to_use(file, trials)),

@@ -38,17 +38,16 @@ def replaced(rows: Rows, row: Row) -> Rows:
 
 
 def inserted(rows: Rows, new: Sequence[Row]) -> Rows:
-    """With the rows in `new`, which have their numbers already. Every other row reads what it did."""
+    """With the rows in `new`, which have their numbers already. Every index, even a wrong one, follows its row."""
     start = new[0].number
 
     def moved(number: int) -> int:
         return number + len(new) if number >= start else number
 
     def renumbered(row: Row) -> Row:
-        targets = (
-            index if target is None else moved(target) for index, target in zip(row.indices, row.reads, strict=True)
-        )
-        return row._replace(number=moved(row.number)).reading(list(targets))
+        number = moved(row.number)
+        indices = [moved(index) if index >= 0 else moved(row.number + index) - number for index in row.indices]
+        return row._replace(number=number).reading(indices)
 
     return (*rows[:start], *new, *map(renumbered, rows[start:]))
 

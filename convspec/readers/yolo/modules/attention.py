@@ -5,7 +5,7 @@ from functools import partial
 
 from convspec.dims import Size, divisible, fixed
 from convspec.graph import Tensor
-from convspec.readers.yolo.arguments import Count, Free, Ratio, Width
+from convspec.readers.yolo.arguments import Count, Free, Ratio, SpareGroups, Width
 from convspec.readers.yolo.kit import Kit, Module, channels
 from convspec.readers.yolo.layers import ATTENTION
 from convspec.readers.yolo.modules import blocks
@@ -110,7 +110,9 @@ def a2c2f(
     return kit.add(x, kit.held(y, c2))
 
 
-def c3tr(kit: Kit, x: Tensor, c2: Width, shortcut: Free = True, g: Count = 1, e: Ratio = 0.5, *, n: int) -> Tensor:
+def c3tr(
+    kit: Kit, x: Tensor, c2: Width, shortcut: Free = True, g: SpareGroups = 1, e: Ratio = 0.5, *, n: int
+) -> Tensor:
     def encoder(y: Tensor) -> Tensor:
         y = kit.add(y, _multi_head(kit, kit.held(y, 3 * c * c), 4))
         return kit.add(y, kit.plain(kit.plain(y, c, bias=False), c, bias=False))

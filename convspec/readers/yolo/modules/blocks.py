@@ -6,7 +6,7 @@ from typing import Any
 
 from convspec.dims import Size, divisible, fixed
 from convspec.graph import Tensor
-from convspec.readers.yolo.arguments import KERNEL, Act, Count, Free, Kernels, Ratio, Times, Width
+from convspec.readers.yolo.arguments import KERNEL, Act, Count, Free, Kernels, Ratio, SpareGroups, Times, Width
 from convspec.readers.yolo.kit import Kit, Module, channels
 from convspec.readers.yolo.modules.convolutions import ghost_conv, rep
 from convspec.readers.yolo.values import is_integer, written
@@ -84,7 +84,9 @@ def c3x(kit: Kit, x: Tensor, c2: Width, shortcut: Free = True, g: Count = 1, e: 
     return fork(kit, x, c2, int(c2 * e), n, keeping(kit, shortcut, g, ((1, 3), (3, 1))))
 
 
-def c3_ghost(kit: Kit, x: Tensor, c2: Width, shortcut: Free = True, g: Count = 1, e: Ratio = 0.5, *, n: int) -> Tensor:
+def c3_ghost(
+    kit: Kit, x: Tensor, c2: Width, shortcut: Free = True, g: SpareGroups = 1, e: Ratio = 0.5, *, n: int
+) -> Tensor:
     c = int(c2 * e)
     need_groups(kit, c, g, n)
     return fork(kit, x, c2, c, n, partial(ghost_bottleneck, kit, c2=c))
@@ -108,7 +110,15 @@ def rep_c3(kit: Kit, x: Tensor, c2: Width, e: Ratio = 1.0, *, n: int) -> Tensor:
 
 
 def c2f_cib(
-    kit: Kit, x: Tensor, c2: Width, shortcut: Free = False, lk: Free = False, g: Count = 1, e: Ratio = 0.5, *, n: int
+    kit: Kit,
+    x: Tensor,
+    c2: Width,
+    shortcut: Free = False,
+    lk: Free = False,
+    g: SpareGroups = 1,
+    e: Ratio = 0.5,
+    *,
+    n: int,
 ) -> Tensor:
     def inverted(y: Tensor) -> Tensor:
         wide = kit.unit(kit.depthwise(y, 3), 2 * channels(y))

@@ -84,7 +84,8 @@ def _equal_weights(c2: int, kernels: Sequence[int]) -> list[int] | None:
 # Heads with anchors
 
 
-def anchors_per_level(kit: Kit, anchors: Any, inputs: int, inputs_per_level: int = 1) -> int:
+def anchors_per_level(kit: Kit, anchors: Any, inputs: int, groups: int = 1) -> int:
+    """A head with several groups of inputs, each with one for every level, lets any further ones pass."""
     if is_integer(anchors, 1):
         return int(anchors)
     nested = is_list(anchors) and all(is_list(level) and all(map(is_number, level)) for level in anchors)
@@ -93,11 +94,11 @@ def anchors_per_level(kit: Kit, anchors: Any, inputs: int, inputs_per_level: int
     lengths = {len(level) for level in anchors}
     message = "the lists in `anchors` must all hold the same number of width and height pairs"
     kit.need(len(lengths) == 1 and min(lengths) > 0 and min(lengths) % 2 == 0, "schema", message, "anchors")
-    wanted = inputs_per_level * len(anchors)
+    wanted = groups * len(anchors)
     message = (
         f"`anchors` has {counted(len(anchors), 'level')}, so it needs {counted(wanted, 'input')}, but gets {inputs}"
     )
-    kit.need(wanted == inputs, "shape-mismatch", message, "from")
+    kit.need(wanted == inputs or (groups > 1 and wanted < inputs), "shape-mismatch", message, "from")
     return min(lengths) // 2
 
 

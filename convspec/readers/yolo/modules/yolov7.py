@@ -141,10 +141,12 @@ def i_detect(kit: Kit, xs: list[Tensor], nc: Count, anchors: Free) -> Tensor:
 def i_aux_detect(kit: Kit, xs: list[Tensor], nc: Count, anchors: Free) -> Tensor:
     message = "a count of anchors makes a level of every input, which leaves no auxiliary ones"
     kit.need(not is_integer(anchors), "schema", message, "anchors", "list the widths and heights for each level")
-    count = older.anchors_per_level(kit, anchors, len(xs), inputs_per_level=2)
+    count = older.anchors_per_level(kit, anchors, len(xs), groups=2)
     leads, auxiliaries = xs[: len(anchors)], xs[len(anchors) :]
-    for lead, auxiliary in zip(leads, auxiliaries, strict=True):
+    kit.ignore(range(2 * len(leads), len(xs)), f"it reads two groups of {len(leads)} inputs, as `anchors` says")
+    for lead, auxiliary in zip(leads, auxiliaries, strict=False):
         kit.same_size(lead, auxiliary, "the second half of its inputs must have the sizes of the first half")
+    for auxiliary in auxiliaries:
         kit.plain(auxiliary, count * (nc + 5))  # for training
     return _implicit(kit, leads, count, nc)
 

@@ -1,5 +1,8 @@
 """The modules of the YOLOv9 repository."""
 
+from collections.abc import Iterable
+from itertools import product
+
 from convspec.dims import ceil_div, maximum
 from convspec.graph import Tensor
 from convspec.readers.yolo.arguments import Count, Width
@@ -25,33 +28,44 @@ def _grouped_box(kit: Kit, xs: list[Tensor]) -> Branch:
     return lambda x: kit.plain(kit.unit(kit.unit(x, hidden, 3), hidden, 3, g=4), 4 * _BINS, g=4)
 
 
-def _boxes(kit: Kit, xs: list[Tensor], nc: int, *branches: Branch, grouped: bool = False) -> Tensor:
+def _branches(kit: Kit, xs: list[Tensor], nc: int, *, grouped: bool) -> list[Branch]:
     box = _grouped_box(kit, xs) if grouped else box_tower(kit, xs, _BINS)
-    classes = tower(kit, maximum(channels(xs[0]), min(2 * nc, 128)), nc)
-    return kit.layer(BOX_BINS, predictions(kit, xs, [box, classes, *branches]), bins=_BINS)
+    return [box, tower(kit, maximum(channels(xs[0]), min(2 * nc, 128)), nc)]
 
 
-def _sets(kit: Kit, xs: list[Tensor], count: int, then: str = "") -> list[list[Tensor]]:
-    """The inputs of each of `count` heads. All are decoded on the first one's grid, so their sizes must agree."""
+def _boxes(kit: Kit, xs: list[Tensor], nc: int, *branches: Branch, grouped: bool = False) -> Tensor:
+    every = [*_branches(kit, xs, nc, grouped=grouped), *branches]
+    return kit.layer(BOX_BINS, predictions(kit, xs, every), bins=_BINS)
 
-    def by_stride(maps: list[Tensor]) -> list[Tensor]:
-        return sorted(maps, key=lambda x: strides[x] or 0) if all(strides.values()) else maps
 
+def _groups(kit: Kit, xs: list[Tensor], nc: int, count: int, *, grouped: bool, then: str = "") -> list[list[Tensor]]:
+    """The inputs of each of `count` heads."""
     each = len(xs) // count
-    kit.need(each > 0 and len(xs) % count == 0, "schema", f"its inputs must be {count} equal groups{then}", "from")
-    strides = {x: kit.context.levels.stride(x) for x in xs}
-    first, *others = sets = [xs[start : start + each] for start in range(0, len(xs), each)]
-    for other in others:
-        for a, b in zip(by_stride(first), by_stride(other), strict=True):
+    kit.need(each > 0, "schema", f"its inputs must be {count} equal groups{then}", "from")
+    kit.ignore(range(count * each, len(xs)), f"it reads {count} groups of {counted(each, 'input')}")
+    first, *others = groups = [xs[start : start + each] for start in range(0, count * each, each)]
+    for other in others:  # all are decoded on the first one's grid
+        for a, b in _paired(kit, first, other):
             kit.same_size(a, b, f"each of its {count} groups of inputs must have the same sizes")
-    return sets
+    if count == 2:  # unlike a triple head, a dual one builds branches for the input that is left over
+        for x, branch in product(xs[count * each :], _branches(kit, groups[-1], nc, grouped=grouped)):
+            branch(x)
+    return groups
+
+
+def _paired(kit: Kit, *groups: list[Tensor]) -> Iterable[tuple[Tensor, ...]]:
+    """The maps that must have one size. A group may be in any order, which an unknown module can hide."""
+    levels = {x: level for group in groups for x in group if (level := kit.context.levels.of(x))}
+    if any(len({levels[x].base for x in group if x in levels}) > 1 for group in groups):
+        return []
+    return zip(*(sorted(group, key=lambda x: levels[x].stride if x in levels else 0) for group in groups), strict=True)
 
 
 def _detect(count: int, *, grouped: bool) -> Module:
     """`count` heads side by side. The output is the last one's."""
 
     def build(kit: Kit, xs: list[Tensor], nc: Count) -> Tensor:
-        return [_boxes(kit, maps, nc, grouped=grouped) for maps in _sets(kit, xs, count)][-1]
+        return [_boxes(kit, maps, nc, grouped=grouped) for maps in _groups(kit, xs, nc, count, grouped=grouped)][-1]
 
     return head(build)
 
@@ -63,10 +77,10 @@ def segment(kit: Kit, xs: list[Tensor], nc: Count, nm: Count, npr: Width) -> Ten
 
 def _d_segment(count: int) -> Module:
     def build(kit: Kit, xs: list[Tensor], nc: Count, nm: Count, npr: Width) -> Tensor:
-        sets = _sets(kit, xs[:-count], count, f", then {counted(count, 'map')} for masks")
+        groups = _groups(kit, xs[:-count], nc, count, grouped=True, then=f", then {counted(count, 'map')} for masks")
         for x in xs[-count:]:
             kit.outputs["masks"] = kit.unit(x, nm)
-        return [_boxes(kit, maps, nc, task_tower(kit, maps, nm), grouped=True) for maps in sets][-1]
+        return [_boxes(kit, maps, nc, task_tower(kit, maps, nm), grouped=True) for maps in groups][-1]
 
     return head(build)
 
