@@ -56,6 +56,7 @@ class Refusal(Enum):
     RESPONSE_NORM_NOT_POSITIVE = auto()
     DROPOUT_OUTSIDE_0_TO_1 = auto()
     DROPOUT_OF_EVERYTHING = auto()
+    NEGATIVE_SLOPE = auto()
 
 
 class Dialect(NamedTuple):
@@ -194,6 +195,7 @@ KERAS = Dialect(
             Refusal.BATCH_BROADCAST,
             Refusal.GROUP_NORM_WITHOUT_EPS,
             Refusal.RESPONSE_NORM,
+            Refusal.NEGATIVE_SLOPE,
             Refusal.DROPOUT_OUTSIDE_0_TO_1,
         }
     ),

@@ -247,7 +247,9 @@ CASES = {
           - {name: both, type: ReLU, max_value: 0.5, negative_slope: 0.25}
           - {name: stack.0, type: ReLU, max_value: 0.25}
           - {name: rows, type: Reshape, target_shape: [-1, 2], from: both}
-        outputs: [stack.0, rows]
+          - {name: gated, type: ReLU, from: input, threshold: 0.5, negative_slope: 0.25, max_value: 1}
+          - {name: shares, type: Softmax, axis: [1]}
+        outputs: [stack.0, rows, gated, shares]
         """,
         ODD_AND_EVEN,
     ),

@@ -3,6 +3,7 @@
 import json
 from random import Random
 
+import numpy as np
 import pytest
 
 import convspec
@@ -38,6 +39,9 @@ def test_a_norm_over_another_axis_than_the_channels_is_not_passed():
         ('{type: Reshape, target_shape: "(192,)"}', [2, 192]),
         ("{type: ReLU, max_value: 6.0, negative_slope: 0.0}", [2, 6, 4, 8]),
         ("{type: ReLU, max_value: None}", [2, 6, 4, 8]),
+        ("{type: ReLU, max_value: None, negative_slope: 0.0, threshold: 0.5}", [2, 6, 4, 8]),
+        ("{type: Softmax, axis: [-1]}", [2, 6, 4, 8]),
+        ("{type: Activation, activation: hard_tanh}", [2, 6, 4, 8]),
         ("{type: GroupNormalization, groups: -1}", [2, 6, 4, 8]),
         ("{type: MaxPooling2D}", [2, 3, 2, 8]),
         ("{type: SpatialDropout2D, rate: 0.1}", [2, 6, 4, 8]),
@@ -54,6 +58,8 @@ def test_layers_copied_from_keras_code(layer, shape):
         ("{type: Reshape, target_shape: [-1, -1]}", "`target_shape` must hold positive sizes and at most one -1"),
         ("{type: Reshape, target_shape: [-1], shape: [2, -1]}", "exactly one of `shape` or `target_shape`"),
         ("{type: ReLU, max_value: -1}", "`max_value` must not be negative"),
+        ("{type: ReLU, threshold: -1}", "`threshold` must not be negative"),
+        ("{type: LeakyReLU, negative_slope: -0.1}", "Keras refuses a negative slope"),
         ("{type: GroupNormalization, groups: 0}", "`groups` must be an integer from 1, or -1"),
         ("{type: SpatialDropout1D, rate: 0.1}", "takes [batch, length, channels]"),
         ("{type: Dropout, rate: 50}", "Keras refuses a dropout rate of 50"),
@@ -61,6 +67,30 @@ def test_layers_copied_from_keras_code(layer, shape):
 )
 def test_layers_that_keras_refuses(layer, words):
     assert words in words_of(errors_of(spec(layer, head=KERAS))[0])
+
+
+def test_a_softmax_over_several_axes_says_how_to_write_it():
+    assert "merge them with `reshape`" in words_of(errors_of(spec("{type: Softmax, axis: [1, 2]}", head=KERAS))[0])
+
+
+def test_a_relu_with_a_threshold_gives_kerass_values():
+    layer = "{type: ReLU, max_value: 2, negative_slope: 0.5, threshold: 1}"
+    network = convspec.loads(spec(layer, head="convspec: 1\nframework: keras\ninput: [1, 6]\n"))
+    (y,) = convspec.run(network, np.float32([[-1, 0, 0.5, 1, 1.5, 3]])).values()
+    assert y.tolist() == [[-1, -0.5, -0.25, 0, 1.5, 2]]
+
+
+@pytest.mark.parametrize(
+    ("layer", "words"),
+    [
+        ("{type: Hardtanh, min_val: 1}", "the lowest value, 1, must be below the highest, 1"),
+        ("{type: Hardtanh, min_val: 6, max_val: 0}", "the lowest value, 6, must be below the highest, 0"),
+        ("{type: Upsample, scale_factor: 2, align_corners: False}", "PyTorch refuses `align_corners` with `nearest`"),
+    ],
+)
+def test_layers_that_pytorch_refuses(layer, words):
+    head = "convspec: 1\nframework: pytorch\ninput: [2, 8, 6, 4]\n"
+    assert words in words_of(errors_of(spec(layer, head=head))[0])
 
 
 def test_every_refusal_belongs_to_a_framework():

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from convspec.dialects import Refusal
 from convspec.dims import Shape, Size, any_of, equal, fixed
 from convspec.layers.arrays import Array, Refused, Weights, np, real_axes
 from convspec.layers.base import Alias, Layer, Pointwise, types_in
 from convspec.layers.needs import Needs
-from convspec.layers.options import Choice, Integer, ListOf, Number, OptionError, option
+from convspec.layers.options import Choice, Integer, ListOf, Number, OptionError, Schema, option
 from convspec.layers.window import Window
 
 if TYPE_CHECKING:
@@ -132,7 +132,8 @@ class ReLU(_Clipping, _Standard):
 
     name = "relu"
     max_value: float | None = option(Number(), "The highest value, as in Keras.", None)
-    negative_slope: float = option(Number(), "The slope below 0, as in Keras.", 0)
+    negative_slope: float = option(Number(), "The slope below the threshold, as in Keras.", 0)
+    threshold: float = option(Number(), "Values up to this give 0, or follow the slope, as in Keras.", 0)
 
     def prepare(self) -> None:
         for key in self.given:
@@ -140,26 +141,36 @@ class ReLU(_Clipping, _Standard):
                 raise OptionError(f"`{key}` must not be negative", key)
 
     def bounds(self) -> tuple[float, float]:
-        return -math.inf if self.negative_slope else 0, math.inf if self.max_value is None else self.max_value
+        return 0, math.inf if self.max_value is None else self.max_value
+
+    @property
+    def only_clips(self) -> bool:
+        return not self.negative_slope and not self.threshold
 
     def apply(self, x: Array) -> Array:
-        return super().apply(_leaky(x, self.negative_slope) if self.negative_slope else x)
+        y = super().apply(x)
+        return y if self.only_clips else np.where(x > self.threshold, y, self.negative_slope * (x - self.threshold))
 
     def forward_in_place(self, weights: Weights, *inputs: Array) -> Array:
-        return self.apply(inputs[0]) if self.negative_slope else super().forward_in_place(weights, *inputs)
+        return super().forward_in_place(weights, *inputs) if self.only_clips else self.apply(inputs[0])
 
     def write_pytorch(self, step: TorchStep) -> Value:
-        if self.negative_slope:
+        if self.threshold:
+            y = step.mapped(step.input, "F.threshold", float(self.threshold), 0.0)
+            if self.negative_slope:
+                below = step.clipped(step.combined("subtract", [step.input, self.threshold]), None, 0)
+                y = step.combined("add", [y, step.combined("multiply", [self.negative_slope, below])])
+        elif self.negative_slope:
             y = step.activation("F.leaky_relu", "nn.LeakyReLU", negative_slope=float(self.negative_slope))
         else:
             y = step.activation("F.relu", "nn.ReLU")
         return step.clipped(y, None, self.max_value)
 
     def write_keras(self, step: KerasStep) -> Value:
-        if self.max_value is None and not self.negative_slope:
+        if self.max_value is None and self.only_clips:
             return step.activation("relu")
-        built = step.construct("layers.ReLU", max_value=self.max_value, negative_slope=self.negative_slope or None)
-        return step.apply(built, step.input)
+        below = {"negative_slope": self.negative_slope or None, "threshold": self.threshold or None}
+        return step.apply(step.construct("layers.ReLU", max_value=self.max_value, **below), step.input)
 
 
 class ReLU6(_Clipping, _Standard):
@@ -177,7 +188,7 @@ class Clip(_Clipping):
     """Limits values to a range."""
 
     name = "clip"
-    aliases = ("clamp", Alias("hardtanh", {"min": -1, "max": 1}))
+    aliases = ("clamp",)
     min: float | None = option(Number(), "The lowest value.", None, "min_val")
     max: float | None = option(Number(), "The highest value.", None, "max_val")
 
@@ -186,6 +197,28 @@ class Clip(_Clipping):
 
     def write(self, step: Step) -> Value:
         return step.clipped(step.input, self.min, self.max)
+
+
+class HardTanh(_Clipping, _Standard):
+    """Limits values to a range that is not empty, by default from -1 to 1."""
+
+    name = "hard_tanh"
+    min: float = option(Number(), "The lowest value.", -1, "min_val")
+    max: float = option(Number(), "The highest value.", 1, "max_val")
+
+    def prepare(self) -> None:
+        if self.min >= self.max:
+            key = "min" if "min" in self.given else "max"
+            raise OptionError(f"the lowest value, {self.min}, must be below the highest, {self.max}", key)
+
+    def bounds(self) -> tuple[float, float]:
+        return self.min, self.max
+
+    def write_pytorch(self, step: TorchStep) -> Value:
+        return step.activation("F.hardtanh", "nn.Hardtanh", min_val=float(self.min), max_val=float(self.max))
+
+    def write_keras(self, step: KerasStep) -> Value:
+        return step.activation("hard_tanh") if self.bounds() == (-1, 1) else step.clipped(step.input, *self.bounds())
 
 
 class LeakyReLU(_Standard):
@@ -197,6 +230,10 @@ class LeakyReLU(_Standard):
     def prepare(self) -> None:
         if self.slope is None:
             self.slope = self.dialect.leaky_slope
+
+    def check(self, need: Needs) -> None:
+        what, instead = "a negative slope", "use a positive one, which keeps the values below 0 negative"
+        self.unless_refused(need, Refusal.NEGATIVE_SLOPE, self.slope >= 0, what, instead, "slope")
 
     def apply(self, x: Array) -> Array:
         return _leaky(x, self.slope)
@@ -436,13 +473,26 @@ class Softsign(_Standard):
         return np.asarray(x / (1 + np.abs(x)))
 
 
+class _OneAxis(Integer):
+    """Keras's softmax takes a list of axes too."""
+
+    def schema(self) -> Schema:
+        return ListOf(Integer(self.minimum)).schema()
+
+    def convert(self, value: Any, rank: int) -> Any:
+        axis, *others = ListOf(Integer(self.minimum)).convert(value, rank)
+        if others:
+            raise OptionError("can name only one axis; merge them with `reshape` first, and part them again after")
+        return axis
+
+
 class LogSoftmax(_Standard):
     """The logarithm of `softmax`."""
 
     name = "log_softmax"
     per_value = False
     axis: Size | None = option(
-        Integer(None), "The axis. In PyTorch 1, or 0 at ranks 1 and 3; otherwise the last.", None, "dim"
+        _OneAxis(None), "The axis. In PyTorch 1, or 0 at ranks 1 and 3; otherwise the last.", None, "dim"
     )
 
     def along(self, rank: int) -> int:

@@ -74,7 +74,8 @@ class Upsample(Layer):
         self.unless_refused(need, Refusal.ASYMMETRIC_GRID, self.half_pixel, what, instead, "half_pixel")
         if self.align_corners:
             self.unless_refused(need, Refusal.ALIGN_CORNERS, False, "`align_corners`", "leave it out", "align_corners")
-            what, instead = "`align_corners` with `nearest`", f"leave it out, or use `{proper}`"
+        if "align_corners" in self.given:
+            what, instead = "`align_corners` with `nearest`, even if it is false", f"leave it out, or use `{proper}`"
             self.unless_refused(need, Refusal.ALIGN_CORNERS_WITH_NEAREST, linear, what, instead, "align_corners")
 
     def shape(self, need: Needs, *inputs: Shape) -> Shape:

@@ -17,7 +17,7 @@ _NAMES = {
 }
 _PLAIN = {
     **{name: (name.title(), {}) for name in ("add", "subtract", "multiply", "maximum", "minimum", "identity")},
-    "relu": ("ReLU", {"max_value": "max_value", "negative_slope": "negative_slope"}),
+    "relu": ("ReLU", {key: key for key in ("max_value", "negative_slope", "threshold")}),
     "leaky_relu": ("LeakyReLU", {"slope": "negative_slope"}),
     "elu": ("ELU", {"alpha": "alpha"}),
     "softmax": ("Softmax", {"axis": "axis"}),

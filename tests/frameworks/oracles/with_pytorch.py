@@ -12,6 +12,7 @@ from tests.frameworks.oracles import Answer, Entry, only_if, require
 _MODULES = {name.lower(): getattr(nn, name) for name in dir(nn)}
 _OPTIONS = {
     "leaky_relu": {"slope": "negative_slope"},
+    "hard_tanh": {"min": "min_val", "max": "max_val"},
     "elu": {"alpha": "alpha"},
     "gelu": {"approximate": "approximate"},
     "softmax": {"axis": "dim"},
@@ -152,7 +153,7 @@ class _Layer(Entry):
         given = self.given("size", "mode", "half_pixel", scale="scale_factor") | (
             {} if like is None else {"size": like.shape[2:]}
         )
-        return F.interpolate(x, **given, align_corners=self.get("align_corners") or None)
+        return F.interpolate(x, **given, align_corners=self.get("align_corners"))
 
     def concat(self, *tensors):
         return torch.cat(tensors, self.get("axis", min(self.rank + 1, 1)))
