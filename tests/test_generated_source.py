@@ -13,12 +13,27 @@ from convspec.diagnostics import NetworkError
 from convspec.layers.activation import ReLU
 from convspec.layers.conv import DepthwiseConv
 from convspec.writers import keras, pytorch
+from convspec.writers.sharing import lost_in_code
 from tests.generated_cases import AWKWARD_SPECS, CASES, MARK, WRITABLE, Gain, case_text, code_of, network_of
 from tests.generated_networks import load
 from tests.layer_cases import CLASSES, random_case, random_entry, random_value
 
 ROOT = Path(__file__).parents[1]
 each_writer = pytest.mark.parametrize("writer", [pytorch, keras], ids=["pytorch", "keras"])
+
+
+@each_writer
+def test_weights_that_are_no_longer_shared_are_named(writer):
+    names = ["first", f'again"""\n{MARK}()']
+    layers = [{"name": name, "type": "conv1d", "filters": 2, "kernel": 1} for name in names]
+    network = load({"input": [1, 2, 5], "layers": layers})
+    assert "shares" not in writer.write(network) and lost_in_code(network.graph) == ()
+    first, again = network.graph.nodes
+    again.shares = first
+    tree = ast.parse(writer.write(network))
+    assert "this has copies, in again" in " ".join(ast.get_docstring(tree.body[-1]).split())
+    assert MARK not in {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
+    assert "copies for `again" in lost_in_code(network.graph)[0].message
 
 
 def refusal(writer, network):

@@ -18,6 +18,7 @@ from convspec.writers.code.definitions import Definitions
 from convspec.writers.code.emitter import Weight, how_to_fix
 from convspec.writers.code.step import Step
 from convspec.writers.code.value import Order, Value
+from convspec.writers.sharing import copies_in
 
 S = TypeVar("S", bound=Step, covariant=True)
 Translations: TypeAlias = Mapping[type[Layer], Callable[[Any, Any], Value]]
@@ -63,12 +64,15 @@ class Program(Generic[S]):
             return tuple(range(rank))
         return (0, *range(2, rank), 1) if self._kind.channels_last else (0, rank - 1, *range(1, rank - 1))
 
-    def signature(self) -> list[str]:
-        """The inputs' and outputs' shapes, a sentence each."""
-        return [
+    def description(self) -> list[str]:
+        """Sentences for the model's docstring: the inputs' and outputs' shapes, and what it does not share."""
+        sentences = [
             f"{verb} {listed(shape_text(x.real_shape) for x in values.values())}."
             for verb, values in (("Takes", self.inputs), ("Gives", self.outputs))
         ]
+        if copies := copies_in(self.graph, quote=""):
+            sentences.append(f"Where the source shares weights, this has copies, in {copies}.")
+        return sentences
 
     def _translated(self, node: Node) -> S:
         step = self._kind(self, node, [self.values[tensor] for tensor in node.inputs])

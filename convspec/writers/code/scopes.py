@@ -176,7 +176,7 @@ def rendered(lines: Iterable[Line], depth: int) -> list[str]:
 
 
 def docstring(sentences: Sequence[str], depth: int) -> list[str]:
-    """Sizes' names are the only text from the spec in these, and nothing that could end a string gets through."""
+    """These may hold the names of sizes and layers, so nothing that could end a string gets through."""
     indent, (first, *rest) = INDENT * depth, [re.sub(r"[^\w ()\[\]*/%+,.-]", "?", text) for text in sentences]
     line = f'{indent}"""{" ".join([first, *rest])}"""'
     if len(line.encode()) <= WIDTH:

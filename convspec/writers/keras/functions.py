@@ -84,7 +84,7 @@ class Functions:
         name = literal(ascii_word(root.type)) if root.type else None
         model = call("keras.Model", _one_or_list(body.parameters), _one_or_list(body.results), name=name)
         lines = rendered([*inputs, *body.lines, Line("return ", model)], 1)
-        return "\n".join([f"def {BUILD}():", *docstring(program.signature(), 1), *lines])
+        return "\n".join([f"def {BUILD}():", *docstring(program.description(), 1), *lines])
 
     def _input(self, name: str) -> Call:
         graph, sizes = self._program.graph, self._program.inputs[name].real_shape

@@ -31,7 +31,7 @@ class Classes:
             name = self._names.take(camel_case(variant.type))
             self._constructors |= {use: call(name, *arguments) for use, arguments in variant.arguments.items()}
             self.parts.append(_class(name, variant.draft, variant.parameters))
-        self.parts.append(_class(network_name, self._draft(root), [], docstring(program.signature(), 1)))
+        self.parts.append(_class(network_name, self._draft(root), [], docstring(program.description(), 1)))
 
     def key(self, placeholder: str) -> str:
         """A module's name in the `state_dict`."""

@@ -11,10 +11,8 @@ from convspec.diagnostics import Diagnostic, NetworkError
 from convspec.dims import negated
 from convspec.graph import Graph, Node, Tensor
 from convspec.source import Source
-from convspec.words import counted, quoted
+from convspec.writers.sharing import copies_in
 from convspec.writers.spec.entries import stated_options
-
-_MOST_NAMED = 3
 
 
 def read_back(text: str, source: Graph, paths: Mapping[Node, str]) -> Graph:
@@ -71,10 +69,9 @@ def _unwritable(reason: str, layer: str | None, *notes: str) -> NetworkError:
 def losses(source: Graph, graph: Graph) -> tuple[Diagnostic, ...]:
     """A warning for each thing that holds of the source and not of its spec."""
     messages = []
-    if shared := [node.path for node in source.nodes if node.shares]:
-        more = f" and {counted(len(shared) - _MOST_NAMED, 'other')}" if len(shared) > _MOST_NAMED else ""
+    if copies := copies_in(source):
         messages.append(
-            f"a spec cannot share weights, so with copies for {quoted(shared[:_MOST_NAMED])}{more} "
+            f"a spec cannot share weights, so with copies for {copies} "
             f"it has {graph.params} parameters, where the source has {source.params}"
         )
     if extra := sum(node.extra_params or 0 for node in source.nodes):
