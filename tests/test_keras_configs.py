@@ -133,6 +133,11 @@ def test_a_config_that_is_no_whole_model_is_refused(config, words):
     [
         conv("a", [tensor("x")], data_format="last"),
         conv("a", [tensor("x")], strides=None),
+        *(conv("a", [tensor("x")], padding=padding) for padding in (1, [1, 1], "causal", "full")),
+        layer("MaxPooling2D", "a", [tensor("x")], padding="SAME"),
+        layer("ReLU", "a", [tensor("x")], max_value=-1),
+        layer("Dropout", "a", [tensor("x")]),
+        layer("Reshape", "a", [tensor("x")], target_shape=192),
         layer("Reshape", "a", [tensor("x")], target_shape=[None, 24]),
         layer("Permute", "a", [tensor("x")], dims=[-1, 1, 2]),
         layer("Pad", "a", [tensor("x")], module="keras.src.ops.numpy", pad_width=[[0, 0], [-1, 0], [0, 0], [0, 0]]),
@@ -142,6 +147,50 @@ def test_a_config_that_is_no_whole_model_is_refused(config, words):
 def test_a_value_that_keras_refuses_is_given_no_meaning(odd):
     found = convspec.check(loaded(functional([1, 8, 8, 3], odd))).diagnostics
     assert [(each.rule, each.layer) for each in found] == [("invalid-model", "a")]
+
+
+@pytest.mark.parametrize(
+    ("odd", "shape"),
+    [
+        (conv("a", [tensor("x")], padding="SAME"), (1, 8, 8, 2)),
+        (layer("MaxPooling2D", "a", [tensor("x")]), (1, 4, 4, 3)),
+        (layer("ZeroPadding2D", "a", [tensor("x")]), (1, 10, 10, 3)),
+    ],
+)
+def test_a_config_as_typed_has_the_meaning_that_keras_gives_it(odd, shape):
+    assert output_shapes(loaded(functional([1, 8, 8, 3], odd))) == [shape]
+
+
+def test_an_input_may_give_its_batch_apart():
+    network = loaded({"layers": [layer("InputLayer", "x", shape=[8, 8, 3], batch_size=4), conv("a")]})
+    assert output_shapes(network) == [(4, 6, 6, 2)]
+
+
+@pytest.mark.parametrize(
+    ("kind", "key", "words"),
+    [
+        ("Conv2D", "stride", "did you mean `strides`?"),
+        ("Conv2D", "kernal_size", "did you mean `kernel_size`?"),
+        ("Conv2D", "kernelSize", "did you mean `kernel_size`?"),
+        ("Conv2D", "paddnig", "did you mean `padding`?"),
+        ("Conv2D", "dilation", "did you mean `dilation_rate`?"),
+        ("MaxPooling2D", "kernel_size", "did you mean `pool_size`?"),
+        ("MaxPooling2D", "ceil_mode", "PyTorch's"),
+        ("UpSampling2D", "scale_factor", "did you mean `size`?"),
+    ],
+)
+def test_a_slip_in_a_key_is_an_error(kind, key, words):
+    (found,) = convspec.check(loaded(functional([1, 8, 8, 3], layer(kind, "a", [tensor("x")], **{key: 2})))).diagnostics
+    assert (found.rule, found.severity, found.layer) == ("invalid-model", "error", "a")
+    assert f"`{key}`" in found.message
+    assert found.message.endswith(words)
+
+
+@pytest.mark.parametrize(("value", "status"), [(None, "ok"), (False, "ok"), (2, "partial")])
+def test_a_key_that_a_later_keras_may_have_is_no_error(value, status):
+    report = convspec.check(loaded(functional([1, 8, 8, 3], conv("a", [tensor("x")], kernel_sparsity=value))))
+    assert report.status == status
+    assert ["`kernel_sparsity`" in found.message for found in report.diagnostics] == [True] * (status == "partial")
 
 
 def test_models_that_are_nested_by_sharing_have_the_same_limit():

@@ -1,5 +1,6 @@
 """Saved Keras models against Keras itself: shapes, parameter counts and values."""
 
+import inspect
 import json
 import zipfile
 
@@ -12,6 +13,7 @@ from keras import layers, ops
 import convspec
 from convspec.diagnostics import NetworkError
 from convspec.dims import evaluate
+from convspec.readers.keras.keys import is_slip, keys_of
 
 FIRST = {"data_format": "channels_first"}
 
@@ -258,3 +260,10 @@ def test_bad_weights_are_refused_and_never_replaced_by_random_ones(fault, tmp_pa
     assert convspec.check(network).ok
     with pytest.raises(NetworkError, match=name):
         convspec.run(network, np.zeros((1, 3)))
+
+
+@pytest.mark.parametrize("kind", [kind for kind in dir(layers) if keys_of(kind)])
+def test_every_key_that_keras_takes_is_known_and_would_be_no_slip_if_it_were_new(kind):
+    taken = inspect.signature(getattr(layers, kind)).parameters.keys() - {"kwargs"}
+    assert taken <= keys_of(kind)
+    assert not [(key, other) for key in taken for other in keys_of(kind) - {key} if is_slip(key, other)]

@@ -67,9 +67,17 @@ def _plain(use: Use) -> Tensor:
     return use.add(use.x, link(_PLAIN_OPERATIONS[use.operator]))
 
 
+def _not_negative(use: Use, name: str) -> Any:
+    """The layers refuse a negative value, which the operations take."""
+    value = use.config.get(name)
+    if value and value < 0 and not use.operator.startswith("ops."):
+        raise ValueError(f"`{name}` must not be negative")
+    return value
+
+
 @translates("ReLU", "ops.ReLU")
 def _relu(use: Use) -> Tensor:
-    slope, most = use.config.get("negative_slope"), use.config.get("max_value")
+    slope, most = _not_negative(use, "negative_slope"), _not_negative(use, "max_value")
     if use.config.get("threshold"):
         raise Unsupported("with a `threshold`", use.x_shape)
     if slope:
@@ -79,7 +87,8 @@ def _relu(use: Use) -> Tensor:
 
 @translates("LeakyReLU", "ops.LeakyRelu")
 def _leaky_relu(use: Use) -> Tensor:
-    return use.add(use.x, link("leaky_relu", slope=use.config.get("negative_slope", use.config.get("alpha"))))
+    slope = _not_negative(use, "alpha" if "alpha" in use.config else "negative_slope")
+    return use.add(use.x, link("leaky_relu", slope=slope))
 
 
 @translates("ELU", "ops.Elu")

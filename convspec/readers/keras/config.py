@@ -31,7 +31,7 @@ class Layer(NamedTuple):
     model: Model | None = None
 
     def input_shape(self) -> Declared:
-        shape = self.config.get("batch_shape") or (None, *self.config["shape"])
+        shape = self.config.get("batch_shape") or (self.config.get("batch_size"), *self.config["shape"])
         if not all(size is None or type(size) is int for size in shape):
             raise invalid(f"the shape of the input `{shortened(self.name)}` must hold whole numbers or null")
         return tuple(shape)

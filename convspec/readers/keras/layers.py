@@ -12,6 +12,7 @@ from convspec.readers.keras.activations import activated, option_for
 from convspec.readers.keras.use import Use, only_tensors, translates
 from convspec.readers.keras.values import leaves
 from convspec.readers.unsupported import Unsupported
+from convspec.words import quoted
 
 _CONVOLUTIONS = {
     "Conv{n}D": "conv{n}d",
@@ -23,6 +24,16 @@ _CONVOLUTIONS = {
 
 def _bias(use: Use) -> str | None:
     return "bias" if use.config.get("use_bias", True) else None
+
+
+def _padding(use: Use, *further: str) -> str:
+    """Only a word: Keras takes no amounts here. Its convolutions take the word in any case."""
+    word, words = use.config.get("padding", "valid"), ("valid", "same", *further)
+    word = word.lower() if isinstance(word, str) and "Conv" in use.operator else word
+    if word not in words:
+        hint = "" if isinstance(word, str) else "; for amounts, put a `ZeroPadding` layer before it"
+        raise ValueError(f"`padding` must be {quoted(words, 'or')}{hint}")
+    return str(word)
 
 
 def _pooling(use: Use) -> str:
@@ -40,7 +51,7 @@ def _conv(use: Use) -> Tensor:
         "filters": None if type.startswith("depthwise") else config["filters"],
         "kernel": config["kernel_size"],
         "stride": use.setting("strides"),
-        "padding": use.setting("padding"),
+        "padding": _padding(use, "causal") if use.operator == "Conv1D" else _padding(use),
         "dilation": use.setting("dilation_rate"),
         "groups": use.setting("groups"),
         "multiplier": use.setting("depth_multiplier"),
@@ -76,7 +87,8 @@ def _embedding(use: Use) -> Tensor:
 def _pool(use: Use) -> Tensor:
     config = use.config
     rank = len(use.x_shape) - 2 if use.operator.startswith("ops.") else use.rank
-    options = {"kernel": config["pool_size"], "stride": config.get("strides"), "padding": use.setting("padding")}
+    kernel = config.get("pool_size", 2) if use.operator.startswith("Max") else config["pool_size"]
+    options = {"kernel": kernel, "stride": config.get("strides"), "padding": _padding(use)}
     return use.add(use.x, *use.laid_out(rank, Link(f"{_pooling(use)}_pool{rank}d", options)))
 
 
@@ -96,7 +108,8 @@ def _global_pool(use: Use) -> Tensor:
 @translates("ZeroPadding{n}D", "Cropping{n}D")
 def _border(use: Use) -> Tensor:
     type, name = ("pad", "padding") if "Padding" in use.operator else ("crop", "cropping")
-    amounts = [use.config[name]] if use.rank == 1 else use.config[name]  # in 1-D, a pair is before and after
+    given = use.config.get(name, 1) if type == "pad" else use.config[name]
+    amounts = [given] if use.rank == 1 else given  # in 1-D, a pair is before and after
     return use.add(use.x, *use.laid_out(use.rank, Link(type, {name: amounts})))
 
 
@@ -111,6 +124,8 @@ def _flatten(use: Use) -> Tensor:
 
 @translates("Reshape")
 def _reshape(use: Use) -> Tensor:
+    if not isinstance(use.config["target_shape"], list):
+        raise ValueError("`target_shape` must be a list")
     return use.add(use.x, link("reshape", shape=[None, *use.integers("target_shape", -1)]))
 
 
@@ -140,7 +155,7 @@ def _merge(use: Use) -> Tensor:
 @translates("Dropout", "SpatialDropout{n}D")
 def _dropout(use: Use) -> Tensor:
     use.refuse_training()
-    return use.add(use.x, link("dropout", rate=use.config.get("rate")))
+    return use.add(use.x, link("dropout", rate=use.config["rate"]))
 
 
 @translates("Identity", "ActivityRegularization", "ops.StopGradient")
@@ -150,7 +165,7 @@ def _identity(use: Use) -> Tensor:
 
 def _norm(use: Use, type: str, *statistics: str, **options: Any) -> Link:
     scale, center = use.config.get("scale", True), use.config.get("center", True)
-    options |= {"eps": use.config.get("epsilon"), "scale": scale and None, "center": center and None}
+    options |= {"eps": use.setting("epsilon"), "scale": scale and None, "center": center and None}
     return use.learned(type, options, "weight" if scale else None, "bias" if center else None, *statistics)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from convspec.builder import Builder
-from convspec.diagnostics import Span
+from convspec.diagnostics import Diagnostic, Span
 from convspec.dims import Shape, Size
 from convspec.graph import Origin, Tensor
 from convspec.readers.importing.faults import INVALID
@@ -16,8 +16,10 @@ from convspec.readers.importing.step import Importer
 from convspec.readers.keras import activations, layers, operations, preprocessing  # noqa: F401
 from convspec.readers.keras.archive import Archive
 from convspec.readers.keras.config import Call, Model
+from convspec.readers.keras.keys import slips, unknown_keys
 from convspec.readers.keras.use import TRANSLATIONS, Use
 from convspec.readers.keras.values import Declared, Ref, declared_shape, leaves
+from convspec.words import quoted, shortened
 
 
 class Lowering(Importer):
@@ -72,7 +74,20 @@ class Lowering(Importer):
         if not declared[0] and use.operator == "Lambda" and (shape := declared_shape(use.config.get("output_shape"))):
             declared = [(None, *shape)]
         shapes = [_known(shape, use) for shape in declared]
-        return use.attempt(TRANSLATIONS.get(use.operator), shapes, params=None, node=use.layer.name)
+        translate = TRANSLATIONS.get(use.operator)
+        if any(slips(use.layer)):
+            translate = _refuse_slip
+        else:
+            self._note_unknown_keys(use)
+        return use.attempt(translate, shapes, params=None, node=use.layer.name)
+
+    def _note_unknown_keys(self, use: Use) -> None:
+        """One that is null or false is taken for a later Keras's feature, switched off."""
+        if keys := quoted(shortened(key) for key in unknown_keys(use.layer) if use.config[key]):
+            message = f"layer `{use.path}`: convspec knows no {keys} in a `{use.operator}`"
+            note = "Keras refuses a key that its own version lacks"
+            self.builder.note(Diagnostic(INVALID, message, use.origin.span, "warning", use.path, notes=(note,)))
+            self.builder.unchecked(f"`{use.path}` is read without {keys}")
 
     def _nested(self, use: Use, model: Model) -> Sequence[Tensor]:
         given = use.argument(0, "inputs")
@@ -91,6 +106,10 @@ class Lowering(Importer):
                 ]
             block.outputs = tuple(self._walk(model, inputs, f"{use.path}.", use.kwargs["training"]))
         return block.outputs
+
+
+def _refuse_slip(use: Use) -> Tensor:
+    raise ValueError(next(slips(use.layer)))
 
 
 def _key(call: Call) -> tuple[str, int]:
