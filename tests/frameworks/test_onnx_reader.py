@@ -418,6 +418,13 @@ def test_a_size_is_never_computed_from_a_huge_constant(write):
     assert "[100000000] among sizes" in report.diagnostics[0].message
 
 
+def test_a_weight_may_be_the_end_of_a_long_chain(write):
+    chain = "  ".join(f"w{n + 1} = Neg(w{n})" for n in range(1501))
+    path = write(f"(float[1, 10] x) => (float[1, 10] y) {{ {chain}  y = MatMul(x, w1501) }}", w0=(10, 10))
+    (y,) = convspec.run(convspec.load(path), values(1, 10)).values()
+    np.testing.assert_allclose(y, -values(1, 10) @ values(10, 10), rtol=1e-5)
+
+
 # Damaged files
 
 

@@ -36,6 +36,8 @@ class Constant:
         self.largest = shape
         """The largest shape on the way to its array."""
         self._make = make
+        self._sources: tuple[Constant, ...] = ()
+        """Those whose arrays `make` reads."""
 
     @classmethod
     def of(cls, values: Any, *, learned: bool = False) -> Constant:
@@ -62,6 +64,7 @@ class Constant:
             return cls.of(make(), learned=learned)
         constant = cls(shape, make if all(source.has_values for source in sources) else None, learned=learned)
         constant.largest = max([shape, *(source.largest for source in sources)], key=math.prod)
+        constant._sources = sources
         return constant
 
     @classmethod
@@ -91,10 +94,18 @@ class Constant:
 
     @cached_property
     def array(self) -> Array:
-        if self._make is None:
-            raise ValueError("the file has no values for one of its inputs")
-        self.check_size()
-        return np.asarray(self._make())
+        """Sources come first, and in a loop: a chain of them may be longer than Python's stack."""
+        pending = [self]
+        while pending:
+            last = pending[-1]
+            if last._make is None:
+                raise ValueError("the file has no values for one of its inputs")
+            last.check_size()
+            if missing := next((source for source in last._sources if not source.is_loaded), None):
+                pending.append(missing)
+            else:
+                pending.pop().array = np.asarray(last._make())
+        return self.array
 
     def check_size(self) -> None:
         if 4 * self.size > limits.EXECUTOR_BYTES:
