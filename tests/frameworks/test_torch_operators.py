@@ -162,6 +162,13 @@ def test_weights_in_the_looser_shapes_that_pytorch_takes(function):
     assert_same_values(from_torch(module, "Nx4xHxW"), module, x)
 
 
+def test_an_unbiased_deviation_over_free_sizes():
+    module = calling(lambda x: x.std(2) + x.var((2, 3))[..., None])
+    spec = convspec.loads(conversion(from_torch(module, "Nx4xHxW"), "spec").text)
+    for shape in [(2, 4, 9, 12), (1, 4, 2, 7)]:
+        assert_same_values(spec, module, torch.randn(shape))
+
+
 def test_embedding():
     module = nn.Embedding(7, 3, padding_idx=0)
     x = torch.tensor([[0, 6, 2]])

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import torch
 
-from convspec.dims import shape_text
+from convspec.dims import Size, shape_text
 from convspec.graph import Tensor
 from convspec.readers.pytorch.sizes import shape_of
 
@@ -60,6 +60,11 @@ class Traced(torch.fx.Proxy, torch.Tensor):  # type: ignore[misc]
         for view in self.views:
             if view is not self and all(self.pieces.get(split, n) == n for split, n in view.pieces.items()):
                 view.unsupported = Unfollowed(operator, "in place, through another view")
+
+    def repeated_sizes(self) -> list[Size]:
+        """The sizes of the axes that are known to take no memory, as after `expand`."""
+        strides = () if self.strided is None else self.strided.stride()
+        return [size for size, stride in zip(self.tensor.shape or (), strides, strict=False) if stride == 0]
 
     @property
     def shape(self) -> Any:

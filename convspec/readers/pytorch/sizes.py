@@ -43,15 +43,17 @@ class Fixed(int):
 class Free(torch.fx.Proxy):  # type: ignore[misc]
     """A formula. It is a whole number, except between `h / 2` and the `math.ceil` around it."""
 
-    def __init__(self, tracer: Tracer, ratio: Ratio, read_at: Axis | None = None) -> None:
+    def __init__(self, tracer: Tracer, ratio: Ratio, read_at: Axis | None = None, *, is_float: bool = False) -> None:
         self.tracer = tracer
         self.ratio = ratio
         self.read_at = read_at
+        self.is_float = is_float
+        """Even a whole float, such as `h * 2.0`, is no size to PyTorch."""
 
-    def _made(self, ratio: Ratio) -> Any:
+    def _made(self, ratio: Ratio, *, is_float: bool = False) -> Any:
         if not isinstance(ratio.above, int):
-            return Free(self.tracer, ratio)
-        return ratio.above if ratio.below == 1 else ratio.above / ratio.below
+            return Free(self.tracer, ratio, is_float=is_float)
+        return ratio.above / ratio.below if is_float else ratio.above
 
     def _needs_value(self, *_: object) -> NoReturn:
         self.tracer.give_up(not_fixed(self.ratio))
@@ -71,10 +73,13 @@ class Free(torch.fx.Proxy):  # type: ignore[misc]
             if isinstance(second, Free) or second not in range(_HIGHEST_POWER):
                 self._needs_value()
             return math.prod([first] * int(second))
+        is_float = name == "truediv" or any(
+            x.is_float if isinstance(x, Free) else isinstance(x, float) for x in (first, second)
+        )
         if name in ("mul", "truediv"):
-            return self._made(self._exactly(times if name == "mul" else over, first, second))
+            return self._made(self._exactly(times if name == "mul" else over, first, second), is_float=is_float)
         a, b, below = self._exactly(aligned, first, second)
-        return self._made(Ratio(getattr(operator, name)(a, b), 1 if name == "floordiv" else below))
+        return self._made(Ratio(getattr(operator, name)(a, b), 1 if name == "floordiv" else below), is_float=is_float)
 
     def _compared(self, test: Callable[[Size], Condition], other: Any) -> Any:
         if not isinstance(other, int | float | Free):
@@ -104,10 +109,10 @@ class Free(torch.fx.Proxy):  # type: ignore[misc]
         return bool(self != 0)
 
     def __neg__(self) -> Any:
-        return self._made(Ratio(-self.ratio.above, self.ratio.below))
+        return self._made(Ratio(-self.ratio.above, self.ratio.below), is_float=self.is_float)
 
     def __abs__(self) -> Any:
-        return self._made(Ratio(maximum(self.ratio.above, -self.ratio.above), self.ratio.below))
+        return self._made(Ratio(maximum(self.ratio.above, -self.ratio.above), self.ratio.below), is_float=self.is_float)
 
     def __floor__(self) -> Any:
         return self._made(Ratio(self.ratio.above // self.ratio.below))
@@ -164,7 +169,7 @@ def shape_of(tracer: Tracer, tensor: Tensor) -> Any:
 def plain(value: Any) -> Any:
     """An argument as a layer takes it: numbers, formulas and lists of them."""
     if isinstance(value, Free):
-        if value.ratio.below != 1:
+        if value.is_float:
             raise not_fixed(value.ratio)
         return value.ratio.above
     if isinstance(value, list | tuple):

@@ -12,12 +12,12 @@ import torch
 
 from convspec.builder import Builder
 from convspec.diagnostics import NetworkError
-from convspec.dims import Condition, NotFixed, Shape, Undecided
+from convspec.dims import Condition, NotFixed, Shape, Undecided, equal
 from convspec.graph import Node, Origin, Tensor
 from convspec.layers.needs import Need
 from convspec.readers.importing.links import Link
 from convspec.readers.importing.weights import require_fit
-from convspec.readers.pytorch import faults, outputs, witness
+from convspec.readers.pytorch import faults, layouts, outputs, witness
 from convspec.readers.pytorch.branches import Branches
 from convspec.readers.pytorch.operators import Operator, find, keep_padding_mode
 from convspec.readers.pytorch.proxy import Traced, traced_in
@@ -138,7 +138,7 @@ class Tracer(torch.fx.proxy.TracerBase):  # type: ignore[misc]
             self.give_up(error)
         view = operator is not None and operator.view
         made = [y for y in traced_in(result) if not any(y is x for x in call.inputs)]
-        if complaint := witness.follow_strides(call, made, self.builder.graph.sizes, view=view):
+        if complaint := layouts.follow(call, made, self.builder.graph.sizes, view=view):
             self.refuse(f"PyTorch refuses this `{call.name}`: {complaint}")
         if view and args and isinstance(args[0], Traced):
             for y in made:
@@ -164,6 +164,9 @@ class Tracer(torch.fx.proxy.TracerBase):  # type: ignore[misc]
             x.strided = result.strided
         else:
             x.overwrite(operator)
+            for size in x.repeated_sizes():
+                message = f"`{operator}` works in place, but `expand` has made {{size}} positions share each value"
+                self.require(equal(size, 1), message, size=size)
             fits = len(x.shape) == len(result.shape) and all(a == b for a, b in zip(x.shape, result.shape, strict=True))
             if not fits:
                 self.refuse(f"`{operator}` works in place, so its result cannot be larger than its first operand")

@@ -13,6 +13,7 @@ from convspec.readers.pytorch.proxy import Traced, leaves
 from convspec.readers.pytorch.sizes import Free
 
 T = TypeVar("T")
+_RECURRENT = ("lstm", "gru", "rnn_tanh", "rnn_relu")
 
 
 class Call(NamedTuple):
@@ -49,7 +50,16 @@ class Call(NamedTuple):
         with warnings.catch_warnings(action="ignore"):
             if isinstance(self.target, str):
                 return getattr(args[0], self.target)(*args[1:], **kwargs)
+            if self.name in _RECURRENT and isinstance(args[-1], bool):
+                return _recurrent(self.target, *args, **kwargs)
             return self.target(*args, **kwargs)
+
+
+def _recurrent(function: Callable[..., Any], x: Any, *others: Any, **kwargs: Any) -> tuple[Any, ...]:
+    """PyTorch takes every step even without data, which takes minutes for audio. One tells the shapes."""
+    batch_first = others[-1]
+    y, *states = function(x[:, :1] if batch_first else x[:1], *others, **kwargs)
+    return y.expand(*x.shape[:2], -1), *states
 
 
 def empty(x: Traced, sizes: Mapping[str, int]) -> Any:
@@ -68,7 +78,7 @@ def result_of(call: Call, names: Sequence[str]) -> tuple[Any, list[Shape]] | Non
     """
     samples = [sample(names, index) for index in range(2 if names else 1)]
     known: list[Size] = [size for x in call.inputs for size in x.tensor.shape or ()]
-    known += [size.ratio.above for size in call.arguments(Free) if size.ratio.below == 1]
+    known += [size.ratio.above for size in call.arguments(Free) if not size.is_float]
     formulas = {tuple(evaluate(size, sizes) for sizes in samples): size for size in known}
     try:
         results = [call.without_data(sizes) for sizes in samples]
@@ -80,25 +90,3 @@ def result_of(call: Call, names: Sequence[str]) -> tuple[Any, list[Shape]] | Non
     except Exception:  # it needs data, or the samples do not suit it
         return None
     return (results[0], shapes) if shapes and all(shapes) else None
-
-
-def follow_strides(call: Call, outputs: Sequence[Traced], names: Sequence[str], *, view: bool) -> str | None:
-    """Note how the outputs lie in memory, where that is certain. Gives PyTorch's complaint if a `view` cannot be."""
-    sizes, layouts = sample(names), [x.strided for x in call.inputs]
-    given = call.arguments(torch.nn.Parameter)
-    found: Sequence[Any] = [None] * len(outputs)
-    try:
-        if call.name == "contiguous" and len(call.args) == 1 and not call.kwargs:
-            found = [empty(y, sizes) for y in outputs]
-        elif any(layout is None for layout in layouts):
-            pass
-        elif view:
-            found = list(leaves(call.without_data(sizes, strided=True)))
-        elif all(tensor.is_contiguous() for tensor in (*layouts, *given)):
-            found = [empty(y, sizes) for y in outputs]
-    except Exception as error:  # any other complaint is about the sample
-        if call.name in ("view", "view_as") and "stride" in str(error):
-            return str(error)
-    for y, layout in zip(outputs, found, strict=False):
-        y.strided = layout
-    return None

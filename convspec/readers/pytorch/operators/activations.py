@@ -63,6 +63,8 @@ def glu(t: Tracer, input: Value, dim: int = -1) -> Value:
 
 @translates("hardtanh")
 def hardtanh(t: Tracer, input: Value, min_val: float = -1, max_val: float = 1) -> Value:
+    if min_val > max_val:
+        t.refuse("PyTorch refuses a `min_val` above `max_val`")
     return t.layer("relu6", input) if (min_val, max_val) == (0, 6) else clamp(t, input, min_val, max_val)
 
 
@@ -92,13 +94,21 @@ for _name in ("softmax", "log_softmax"):
     translates(_name)(partial(_softmax, _name))
 
 
-@translates("dropout dropout1d dropout2d dropout3d alpha_dropout feature_alpha_dropout", view=True)
+@translates("dropout dropout2d dropout3d alpha_dropout feature_alpha_dropout", view=True)
 def dropout(t: Tracer, input: Value, p: float = 0.5, training: bool = True, train: bool = True) -> Value:
     _require_no_dropout(t, p if training and train else 0)
     return t.layer("dropout", input, rate=p)
 
 
+@translates("dropout1d", view=True)
+def dropout1d(t: Tracer, input: Value, p: float = 0.5, training: bool = True) -> Value:
+    t.require(input.ndim in (2, 3), "`dropout1d` takes 2 or 3 axes, but gets {rank}", rank=input.ndim)
+    return dropout(t, input, p, training)
+
+
 def _require_no_dropout(t: Tracer, rate: float) -> None:
+    if not 0 <= rate <= 1:
+        t.refuse(f"PyTorch refuses a dropout rate of {rate}")
     if rate and not t.network.training:
         raise Unsupported("that drops values in eval mode too; make that depend on `self.training`")
 

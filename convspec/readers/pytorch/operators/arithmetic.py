@@ -154,6 +154,8 @@ def norm(t: Tracer, input: Value, p: Any = "fro", dim: Value = None, keepdim: bo
         raise Unsupported("with `out`")
     if p not in (1, 2, "fro"):
         raise Unsupported(f"with `p` {p}")
+    if p == "fro" and dim is not None and len(listed(dim)) > 2:
+        t.refuse("PyTorch's default `norm` takes at most 2 axes; pass `p=2`")
     if p == 1:
         return _reduce("sum", t, input.abs(), dim, keepdim)
     return _reduce("sum", t, input.square(), dim, keepdim).sqrt()
@@ -169,7 +171,10 @@ def variance(
     biased = _reduce("mean", t, squares, dim, keepdim)
     if not (correction := int(unbiased) if correction is None else correction):
         return biased
-    count = math.prod(int(input.shape[axis]) for axis in _axes(input, dim))
+    count = plain(math.prod(input.shape[axis] for axis in _axes(input, dim)))
+    if not isinstance(count, int):  # no option can hold a free size as a number, so layers count the values
+        count = _reduce("sum", t, squares * 0 + 1, dim, keepdim)
+        return biased * count / (count - correction).clamp(min=0)
     return biased * (count / (count - correction) if count > correction else math.nan)
 
 

@@ -85,6 +85,8 @@ def group_norm(
 def layer_norm(
     t: Tracer, input: Value, normalized_shape: Value, weight: Value = None, bias: Value = None, eps: float = 1e-5
 ) -> Value:
+    if not isinstance(normalized_shape, list | tuple):
+        t.refuse("the function `layer_norm` takes a list as `normalized_shape`")
     return _norm(t, "layer_norm", input, {"weight": weight, "bias": bias}, normalized_shape=normalized_shape, eps=eps)
 
 

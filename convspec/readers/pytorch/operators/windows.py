@@ -11,11 +11,13 @@ from convspec.dims import at_least, at_most, maximum, scaled
 from convspec.readers.pytorch.operators.table import Value, listed, translates
 from convspec.readers.pytorch.sizes import plain, read_from
 from convspec.readers.unsupported import Unsupported
+from convspec.words import quoted, shortened
 
 if TYPE_CHECKING:
     from convspec.readers.pytorch.tracer import Tracer
 
 _CONVOLUTIONS = {torch.nn.Conv1d: 1, torch.nn.Conv2d: 2, torch.nn.Conv3d: 3}
+_PAD_MODES = ("constant", "reflect", "replicate", "circular")
 
 
 def _per_axis(**options: Any) -> dict[str, Any]:
@@ -44,6 +46,8 @@ def conv(
     groups: Value = 1,
     padding_mode: str = "zeros",
 ) -> Value:
+    if isinstance(padding, str) and padding not in ("same", "valid"):
+        t.refuse(f"PyTorch's padding words are `same` and `valid`, not `{shortened(padding)}`")
     return _batched(
         t,
         f"conv{n}d",
@@ -157,6 +161,8 @@ def adaptive_max_pool(n: int, t: Tracer, input: Value, output_size: Value, retur
 
 @translates("pad")
 def pad(t: Tracer, input: Value, pad: Value, mode: str = "constant", value: Value = None) -> Value:
+    if mode not in _PAD_MODES:
+        t.refuse(f"PyTorch's modes of padding are {quoted(_PAD_MODES)}, not `{shortened(mode)}`")
     amounts = plain(pad)
     if len(amounts) % 2 or len(amounts) > 2 * input.ndim:
         t.refuse(f"`pad` takes two amounts for each of at most {input.ndim} axes, but gets {len(amounts)}")
