@@ -64,6 +64,7 @@ def activations(x):
     names += ["hard_sigmoid", "hard_swish", "softplus", "softsign", "log_softmax", "exponential", "hard_tanh"]
     names += ["log_sigmoid", "linear", ops.gelu, ops.relu6]
     kinds = [layers.ReLU(), layers.ReLU(6), layers.ReLU(0.5, 0.1), layers.LeakyReLU(), layers.ELU(0.5)]
+    kinds += [layers.ReLU(threshold=0.2), layers.ReLU(0.5, 0.1, 0.2), ops.hard_tanh]
     kinds += [layers.PReLU(), layers.PReLU(shared_axes=[1, 2]), layers.Softmax(1), layers.Softmax((2, 3))]
     kinds += [ops.gelu, ops.leaky_relu, ops.hard_swish, ops.softmax, keras.activations.relu]
     kinds += [kind for name in names for kind in (layers.Activation(name), layers.Dense(4, activation=name))]

@@ -169,6 +169,19 @@ def test_an_unbiased_deviation_over_free_sizes():
         assert_same_values(spec, module, torch.randn(shape))
 
 
+def test_chunks_of_a_free_axis_need_a_length_that_gives_them_all():
+    def rotated(x):
+        a, b, c = x.chunk(3, 2)
+        return torch.cat([c, a, b], 2)
+
+    module = calling(rotated)
+    network = from_torch(module, "1x4xL")
+    found = convspec.sizes(network).sizes.values["L"]
+    assert [n for n in range(1, 30) if n in found] == [n for n in range(1, 30) if len(torch.ones(n).chunk(3)) == 3]
+    assert_same_values(convspec.loads(conversion(network, "spec").text), module, torch.randn(1, 4, 7))
+    assert convspec.check(from_torch(calling(lambda x: sum(x.chunk(2, 2))), "1x4xL")).status == "partial"
+
+
 def test_embedding():
     module = nn.Embedding(7, 3, padding_idx=0)
     x = torch.tensor([[0, 6, 2]])

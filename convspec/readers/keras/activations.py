@@ -16,7 +16,6 @@ _NAMED = {name: name for name in ACTIVATIONS} | {"swish": "silu", "hard_silu": "
 """Those that the `activation` option of convspec's own layers takes."""
 _COMPOSED = {
     "exponential": [link("math", op="exp")],
-    "hard_tanh": [clipping(-1, 1)],
     "log_sigmoid": [by_number("multiply", -1), link("softplus"), by_number("multiply", -1)],
     "approximate_gelu": [link("gelu", approximate="tanh")],
 }
@@ -24,6 +23,7 @@ _PLAIN_OPERATIONS = {
     **{f"ops.{kind}": kind.lower() for kind in ("Relu", "Relu6", "Selu", "Silu", "Mish", "Sigmoid", "Tanh")},
     **{f"ops.{kind}": kind.lower() for kind in ("Softplus", "Softsign")},
     "ops.HardSigmoid": "hard_sigmoid",
+    "ops.HardTanh": "hard_tanh",
     "ops.HardSilu": "hard_swish",
 }
 
@@ -78,8 +78,8 @@ def _not_negative(use: Use, name: str) -> Any:
 @translates("ReLU", "ops.ReLU")
 def _relu(use: Use) -> Tensor:
     slope, most = _not_negative(use, "negative_slope"), _not_negative(use, "max_value")
-    if use.config.get("threshold"):
-        raise Unsupported("with a `threshold`", use.x_shape)
+    if threshold := use.config.get("threshold"):
+        return use.add(use.x, link("relu", threshold=threshold, negative_slope=slope or None, max_value=most))
     if slope:
         return use.add(use.x, link("leaky_relu", slope=slope), *([] if most is None else [clipping(None, most)]))
     return use.add(use.x, link("relu") if most is None else clipping(0, most))
@@ -99,11 +99,6 @@ def _elu(use: Use) -> Tensor:
 @translates("ops.Gelu")
 def _gelu(use: Use) -> Tensor:
     return use.add(use.x, link("gelu", approximate="tanh" if use.config.get("approximate", True) else None))
-
-
-@translates("ops.HardTanh")
-def _hard_tanh(use: Use) -> Tensor:
-    return use.add(use.x, clipping(-1, 1))
 
 
 @translates("Softmax", "ops.Softmax", "ops.LogSoftmax")

@@ -173,9 +173,11 @@ def chunk(t: Tracer, input: Value, chunks: Value, dim: Value = 0) -> Value:
     if t.branches.always(divisible(length, count)):
         return _cut(t, input, dim, parts=count)
     sizes = pieces(length, step, count)
-    if not t.branches.always(at_least(sizes[-1], 1)):  # so short an axis gives fewer chunks
-        return split(t, input, fixed(step), dim)
-    return _cut(t, input, dim, sizes=sizes)
+    if t.branches.decide(at_least(sizes[-1], 1)):  # a shorter axis gives fewer chunks
+        return _cut(t, input, dim, sizes=sizes)
+    if t.branches.supposed:  # a trial only asks whether the module can do without one
+        return (input,) * (count - 1)
+    return split(t, input, fixed(step), dim)
 
 
 @translates("unbind", view=True)
