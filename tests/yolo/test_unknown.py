@@ -85,6 +85,18 @@ def test_an_unknown_row_does_not_shrink_the_claim():
     assert check(*PYRAMID, *deep).status == "partial"
 
 
+def test_a_backbone_that_takes_a_number_for_each_output():
+    def rows(skip):
+        neck = ("[-1, 1, SPPF, [64, 5]] # 5", UP, join(3), UP, f"{join(skip)} # 9")
+        return ("[-1, 1, thin_net, []] # 4", *neck, "[[9, 7, 5], 1, Detect, [nc]]")
+
+    assert '`"thin_net" = "takes 5 numbers"`' in errors(check(*rows(2)))[0].notes[0]
+    config = {"modules": {"thin_net": "takes 5 numbers"}}
+    report = check(*rows(2), config=config)
+    assert (report.status, rules(report)) == ("partial", [])
+    assert [found.layer for found in errors(check(*rows(3), config=config))] == ["9"]
+
+
 def test_torchvision_has_its_declared_channels():
     report = check("[-1, 1, TorchVision, [512, resnet18]]", "[-1, 1, Classify, [nc]]")
     assert report.status == "partial" and report.graph.layers[1].params == unit(512, 1280) + plain(1280, 3)

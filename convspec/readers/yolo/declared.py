@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -17,6 +18,7 @@ from convspec.readers.yolo.values import is_integer
 from convspec.words import did_you_mean, quoted, shortened
 
 KEEPS = "keeps its shape"
+_TAKES = re.compile(r"takes ([1-9]\d?) numbers")
 
 
 def chosen_repository(config: Mapping[str, Any]) -> Repository | None:
@@ -40,12 +42,21 @@ def _declared(name: str, value: object, home: Repository) -> Module:
     words = value.split() if isinstance(value, str) else []
     if " ".join(words).lower() == KEEPS:
         return _like(torch_nn.MODULES["nn.Identity"])
+    if takes := _TAKES.fullmatch(" ".join(words).lower()):
+        return Module(_backbone_level, given_channels=False, numbers=int(takes[1]))
     if len(words) != 2 or words[0].lower() != "like":
-        raise UsageError(f'{where} must be "{KEEPS}", "like MODULE" (such as "like Conv"), or a table that is a block')
+        forms = f'"{KEEPS}", "like MODULE" (such as "like Conv"), "takes N numbers"'
+        raise UsageError(f"{where} must be {forms}, or a table that is a block")
     known = {key: module for one in (*map(repository, reversed(NAMES)), home) for key, module in one.modules.items()}
     if words[1] not in known:
         raise UsageError(f"{where} is like `{shortened(words[1])}`, which has no rule{did_you_mean(words[1], known)}")
     return _like(known[words[1]])
+
+
+def _backbone_level(kit: Kit, x: Tensor, *_: Any) -> Tensor:
+    y = kit.unknown([x])
+    kit.declared = channels(y)
+    return y
 
 
 def _like(model: Module) -> Module:

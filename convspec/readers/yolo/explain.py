@@ -15,7 +15,7 @@ from convspec.readers.yolo.lower import lowered, row_of
 from convspec.readers.yolo.model import IMAGE, Row
 from convspec.readers.yolo.trials import Fix
 from convspec.readers.yolo.values import written
-from convspec.words import assignments, listed
+from convspec.words import assignments, listed, shortened
 
 if TYPE_CHECKING:
     from convspec.readers.yolo.network import Yolo
@@ -85,7 +85,13 @@ class Account:
         row = self._row
         level = next(filter(None, map(self._lowering.level, row.reads)), None) if self._joins else None
         self._kinds += [self._renumbered(), self._make.repointed(row, position, level)]
-        if row.number <= row.indices[position] and 0 < row.number < 3:
+        lacking = max(self._rows[-1].indices) - (len(self._rows) - 2)  # a head nearly always reads the row above it
+        if 0 < lacking < 5 and self._network.file.module(backbone := self._rows[0]) is None:
+            declaration = f'`"{shortened(backbone.module)}" = "takes {lacking + 1} numbers"`'
+            self._notes.append(
+                f"if your parser numbers each output of {backbone}, write {declaration} under `[tool.convspec.modules]`"
+            )
+        elif row.number <= row.indices[position] and 0 < row.number < 3:
             self._notes.append(
                 "`from` counts rows, not the outputs of a backbone: give each level a row, or pick it with `Index`"
             )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from convspec.diagnostics import fault
@@ -74,6 +74,7 @@ def read_file(source: Source, root: Table, scale: str | None, config: Mapping[st
     for name in {row.module for row in rows} - modules.keys():
         if found := declared.from_plugin(name):
             modules[name] = found
+    rows = _renumbered(rows, modules)
     for key in ("nc",) if home.is_package else ("nc", "anchors"):
         if key not in keys:
             raise fault("schema", f"the file needs the top-level key `{key}`", keys.span("backbone"), _HELP[key])
@@ -92,6 +93,15 @@ def read_file(source: Source, root: Table, scale: str | None, config: Mapping[st
         channels = keys.count("ch", 3)
     activation = _activation(keys, modules) if "activation" in home.keys else None
     return File(source, keys, rows, home, modules, scales, channels, names, activation)
+
+
+def _renumbered(rows: Sequence[Row], modules: Mapping[str, Module]) -> tuple[Row, ...]:
+    """A row that takes several numbers becomes a chain of as many."""
+    spread: list[Row] = []
+    for row in rows:
+        count = modules[row.module].numbers if row.module in modules else 1
+        spread += [row, *[row._replace(source=-1)] * (count - 1)]
+    return tuple(row._replace(number=number) for number, row in enumerate(spread))
 
 
 def _class_meant(name: str, modules: Mapping[str, Module]) -> str | None:

@@ -37,6 +37,8 @@ class Module(NamedTuple):
     """What the file's name must contain for the module to get the text that it reads."""
     opaque: bool = False
     """Whether only the channels of its output are known."""
+    numbers: int = 1
+    """How many row numbers it takes up. Some forks give a backbone one for each of its outputs."""
     own_signature: Signature | None = None
     """Its arguments, where they are not those of `build`."""
 
@@ -250,7 +252,7 @@ class Kit:
         self.ignored = places
         for place in places:
             message = f"{why}, so it ignores row {self.row.reads[place]}"
-            self.warn("unused-layer", message, f"from#{place}", "take it out, or give every group one more input")
+            self.warn("unused-layer", message, f"from#{place}", "take it out, unless another input is missing")
 
     def some(self, c: Size) -> Size:
         """`c`, which as a number of channels must not be 0."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
@@ -61,9 +62,10 @@ class NumberComment(NamedTuple):
 def number_comments(rows: Sequence[Row], source: Source) -> list[NumberComment]:
     """Comments such as `# 9` and `# 3-P3/8`, unless the file's numbers are plainly something else, such as sizes."""
     found = []
+    numbers = Counter(row.span for row in rows)  # a row that takes several may be marked with any of them
     for row in rows:
         line = row.span.end_line
-        if match := _NUMBER_COMMENT.match(source.line(line), row.span.end_column - 1):
+        if numbers[row.span] == 1 and (match := _NUMBER_COMMENT.match(source.line(line), row.span.end_column - 1)):
             found.append(
                 NumberComment(row.number, int(match[1]), Span(line, match.start(1) + 1, line, match.end(1) + 1))
             )
