@@ -253,6 +253,19 @@ CASES = {
         """,
         ODD_AND_EVEN,
     ),
+    "PyTorch's own spellings": (
+        """
+        framework: pytorch
+        input: [N, 5, H, W]
+        layers:
+          - {type: nn.ZeroPad2d, padding: [0, 1, 2, 0]}
+          - {name: a, type: chunk, chunks: 2, dim: 1}
+          - {name: b, type: chunk, chunks: 2, dim: 2, from: a.1}
+          - {name: both, type: cat, from: [b.1, b.1]}
+        outputs: [a.0, b.0, both]
+        """,
+        ODD_AND_EVEN,
+    ),
     "names that Keras gives its operations": (
         """
         input: [N, 4, H, W]

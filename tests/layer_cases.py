@@ -230,7 +230,8 @@ class _Draw:
         axis = self.maybe(self.axis())
         length = self.channels if axis in (None, len(self.shape)) else self.shape[axis]
         first = self.random.randint(1, max(length - 1, 1))
-        pieces = self.pick({"parts": self.divisor(length)}, {"sizes": [first, self.near(max(length - first, 1))]})
+        sizes = [first, self.near(max(length - first, 1))]
+        pieces = self.pick({"parts": self.divisor(length)}, {"sizes": sizes}, {"chunks": self.pick(2, 3, 4)})
         return {"axis": axis} | pieces
 
     def flatten(self):
@@ -247,6 +248,8 @@ class _Draw:
 
     def permute(self):
         axes = [0, *self.random.sample(range(1, len(self.shape)), len(self.shape) - 1)]
+        if axes[1:] and self.maybe(True, chance=0.3):
+            return {"dims": axes[1:]}
         return {"axes": self.pick(axes, axes, axes, axes[::-1], [axis - len(axes) for axis in axes], [0, *axes[:-1]])}
 
     def slice(self):

@@ -72,8 +72,10 @@ def name_of(cls):
 
 
 def spelling(alias):
-    name, implies, renames, _ = Alias(alias) if isinstance(alias, str) else alias
-    notes = [f"`{key}: {option_text(value)}`" for key, value in implies.items()]
+    name, implies, renames, _, under, _ = Alias(alias) if isinstance(alias, str) else alias
+    notes = [
+        f"`{key}: {option_text(value)}`" + (f" under `{under}`" if under else "") for key, value in implies.items()
+    ]
     notes += [f"`{written}` for `{meant}`" for written, meant in renames.items()]
     return f"`{name.format(n='N')}`" + (f" (with {', '.join(notes)})" if notes else "")
 
@@ -87,6 +89,9 @@ def section(cls):
         facts.append(f"Give exactly one of {quoted(cls.one_of, 'or')}.")
     if aliases := vars(cls).get("aliases"):
         facts.append(f"Also called {', '.join(map(spelling, aliases))}.")
+    if cls.only_as:
+        settings = (f"{key}: {str(value).lower()}" for key, value in cls.only_as.items())
+        facts.append(f"It accepts {quoted(list(settings))}, and no other value there.")
     yield from (f"### {name_of(cls)}", "", " ".join(facts), "")
     if cls.name == "activation":
         yield from (f"The names are {quoted(cls.declared['activation'].kind.choices)}.", "")

@@ -12,6 +12,7 @@ from tests.layer_cases import CLASSES, random_case
 from tests.specs import errors_of, shape_of, spec, words_of
 
 KERAS = "convspec: 1\nframework: keras\ninput: [2, 6, 4, 8]\n"
+PYTORCH = "convspec: 1\nframework: pytorch\ninput: [2, 8, 6, 4]\n"
 
 
 def batch_norm(options):
@@ -83,14 +84,47 @@ def test_a_relu_with_a_threshold_gives_kerass_values():
 @pytest.mark.parametrize(
     ("layer", "words"),
     [
+        ("{type: MaxPool2d}", "`kernel`"),
+        ("{type: ReflectionPad2d, padding: [1, 2]}", "one number or `[left, right, top, bottom]`"),
         ("{type: Hardtanh, min_val: 1}", "the lowest value, 1, must be below the highest, 1"),
         ("{type: Hardtanh, min_val: 6, max_val: 0}", "the lowest value, 6, must be below the highest, 0"),
         ("{type: Upsample, scale_factor: 2, align_corners: False}", "PyTorch refuses `align_corners` with `nearest`"),
     ],
 )
 def test_layers_that_pytorch_refuses(layer, words):
-    head = "convspec: 1\nframework: pytorch\ninput: [2, 8, 6, 4]\n"
-    assert words in words_of(errors_of(spec(layer, head=head))[0])
+    assert words in words_of(errors_of(spec(layer, head=PYTORCH))[0])
+
+
+@pytest.mark.parametrize(
+    ("layer", "shape"),
+    [
+        ("{type: nn.ZeroPad2d, padding: [1, 2]}", [2, 8, 6, 7]),
+        ("{type: nn.ReflectionPad2d, padding: [1, 2, 3, 4]}", [2, 8, 13, 7]),
+        ("{type: nn.ReflectionPad2d, padding: [[1, 2], [0, 1]]}", [2, 8, 9, 5]),
+        ("{type: cat, from: [input, input]}", [4, 8, 6, 4]),
+        ("{type: cat, from: [input, input], dim: 1}", [2, 16, 6, 4]),
+        ("{type: Concatenate, from: [input, input]}", [2, 16, 6, 4]),
+        ("{type: permute, dims: [0, 2, 3, 1]}", [2, 6, 4, 8]),
+        ("{type: BatchNorm2d, num_features: 8, track_running_stats: True}", [2, 8, 6, 4]),
+        ("{type: MaxPool2d, kernel_size: 2, return_indices: False}", [2, 8, 3, 2]),
+        ("{type: ConvTranspose2d, out_channels: 1, kernel_size: 2, padding_mode: zeros}", [2, 1, 7, 5]),
+        ("{type: Flatten, start_dim: 1, end_dim: -1}", [2, 192]),
+    ],
+)
+def test_layers_copied_from_pytorch_code(layer, shape):
+    assert shape_of(spec(layer, head=PYTORCH)) == shape
+
+
+@pytest.mark.parametrize(
+    ("layer", "words"),
+    [
+        ("{type: MaxPool2d, kernel_size: 2, return_indices: True}", "takes `return_indices` only as `false`"),
+        ("{type: Flatten, data_format: channels_last}", "takes `data_format` only as `channels_first`"),
+        ("{type: chunk, chunks: 4, dim: 2}", "PyTorch cuts 6 into fewer than 4 chunks"),
+    ],
+)
+def test_a_frameworks_meaning_that_is_not_followed_is_named(layer, words):
+    assert words in words_of(errors_of(spec(layer, head=PYTORCH))[0])
 
 
 def test_every_refusal_belongs_to_a_framework():

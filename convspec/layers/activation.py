@@ -455,6 +455,7 @@ class Softplus(_Standard):
     """`log(1 + exp(x))`."""
 
     name = "softplus"
+    only_as = {"beta": 1, "threshold": 20}
     in_pytorch = "F.softplus", "nn.Softplus"
     in_keras = "softplus"
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 from convspec.dialects import GENERIC, Dialect, Refusal
@@ -25,6 +25,10 @@ class Alias(NamedTuple):
     renames: Mapping[str, str] = {}
     ranks: tuple[int, ...] = ()
     """The numbers of spatial axes that the name stands for. A spatial layer's name with `{n}` stands for n."""
+    under: str | None = None
+    """The framework under which `implies` holds, for a name that another framework has too."""
+    adapts: Callable[[dict[str, Any], int], dict[str, Any]] | None = None
+    """From the options as the framework writes them, and n, to those that differ in the layer's own form."""
 
 
 class Layer:
@@ -39,6 +43,8 @@ class Layer:
     """Whether the input must have a batch axis, a channel axis and at least one more."""
     one_of: ClassVar[tuple[str, ...]] = ()
     """Options of which exactly one must be given."""
+    only_as: ClassVar[Mapping[str, object]] = {}
+    """The frameworks' options that it lacks, each with the value at which it makes no difference and is accepted."""
     on_trust: ClassVar[bool] = False
     """Whether the shape is only declared, so that the network counts as partly checked."""
     stands_in: ClassVar[bool] = False

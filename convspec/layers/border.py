@@ -2,14 +2,38 @@
 
 from __future__ import annotations
 
+from functools import partial
+from typing import Any
+
 from convspec.dims import Shape, Size, at_least, ceil_div
 from convspec.layers import sliding
 from convspec.layers.arrays import Array, Refused, Weights
 from convspec.layers.base import Alias, Layer
 from convspec.layers.needs import Needs
-from convspec.layers.options import Amounts, Integer, LayerName, Number, Pairs, PerAxis, option
+from convspec.layers.options import Amounts, Integer, LayerName, Number, OptionError, Pairs, PerAxis, option
 from convspec.layers.window import Window, split
 from convspec.layers.windowed import PADDING_MODES, check_mode, fit_mode
+
+
+def _is_flat(amounts: object) -> bool:
+    return isinstance(amounts, list) and not any(isinstance(amount, list) for amount in amounts)
+
+
+def _from_pytorch(options: dict[str, Any], rank: int, *, every_axis: bool = True) -> dict[str, Any]:
+    """PyTorch lists the amounts before and after each axis, from the last axis back."""
+    if not _is_flat(sides := options.get("padding", 0)):
+        return {}
+    if len(sides) not in range(2 * rank if every_axis else 2, 2 * rank + 1, 2):
+        names = ", ".join(("left, right", "top, bottom", "front, back")[:rank])
+        raise OptionError(f"under PyTorch's name for this layer, `padding` is one number or `[{names}]`", "padding")
+    pairs = [sides[start : start + 2] or 0 for start in range(0, 2 * rank, 2)]
+    return {"padding": pairs[::-1]}
+
+
+def _from_keras(key: str, options: dict[str, Any], rank: int) -> dict[str, Any]:
+    """On one axis, and only there, Keras takes a lone pair for the amounts before and after."""
+    amounts = options.get(key, 0)
+    return {key: [amounts]} if rank == 1 and _is_flat(amounts) and len(amounts) == 2 else {}
 
 
 class Pad(Layer):
@@ -17,10 +41,12 @@ class Pad(Layer):
 
     name = "pad"
     aliases = (
-        *("zero_padding{n}d", "zero_pad{n}d", "constant_pad{n}d"),
-        Alias("reflection_pad{n}d", {"mode": "reflect"}),
-        Alias("replication_pad{n}d", {"mode": "replicate"}),
-        Alias("circular_pad{n}d", {"mode": "circular"}),
+        Alias("zero_padding{n}d", adapts=partial(_from_keras, "padding")),
+        Alias("zero_pad{n}d", adapts=partial(_from_pytorch, every_axis=False)),
+        Alias("constant_pad{n}d", adapts=partial(_from_pytorch, every_axis=False)),
+        Alias("reflection_pad{n}d", {"mode": "reflect"}, adapts=_from_pytorch),
+        Alias("replication_pad{n}d", {"mode": "replicate"}, adapts=_from_pytorch),
+        Alias("circular_pad{n}d", {"mode": "circular"}, adapts=_from_pytorch),
     )
     spatial = True
     one_of = ("padding", "to_multiple_of")
@@ -56,7 +82,7 @@ class Crop(Layer):
     """Removes a border from the spatial axes."""
 
     name = "crop"
-    aliases = ("cropping{n}d",)
+    aliases = (Alias("cropping{n}d", adapts=partial(_from_keras, "cropping")),)
     spatial = True
     one_of = ("cropping", "like")
     cropping: Pairs = option(Amounts(), "What is removed around each spatial axis.", None)

@@ -192,6 +192,7 @@ class ConvTranspose(_Filtering):
 
     name = "conv_transpose{n}d"
     aliases = ("conv{n}d_transpose", "convolution{n}d_transpose", "deconv{n}d")
+    only_as = {"padding_mode": "zeros"}
     output_padding: tuple[Size, ...] | None = option(
         PerAxis(Integer(0)), "Positions given back after the crop. Unset and 0 differ in Keras.", None
     )

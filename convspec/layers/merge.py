@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, ClassVar
 
 from convspec import limits
 from convspec.dialects import Refusal
-from convspec.dims import Shape, Size, divisible, equal, fixed, simplest, total
+from convspec.dims import Shape, Size, at_least, ceil_div, divisible, equal, fixed, simplest, total
 from convspec.layers.arrays import Array, Refused, Weights, np
-from convspec.layers.base import Layer, axis_name
+from convspec.layers.base import Alias, Layer, axis_name
 from convspec.layers.needs import Needs
 from convspec.layers.options import Integer, ListOf, option
 from convspec.layers.window import Window
@@ -37,7 +37,7 @@ class Concat(_AlongAxis):
     """Joins its inputs along one axis. Every other axis must match."""
 
     name = "concat"
-    aliases = ("concatenate", "cat")
+    aliases = (Alias("concatenate", {"axis": -1}, under="keras"), Alias("cat", {"axis": 0}))
     arity = (1, None)
 
     def shape(self, need: Needs, *inputs: Shape) -> Shape:
@@ -65,10 +65,11 @@ class Split(_AlongAxis):
     """Cuts its input along one axis. The pieces are called `name.0`, `name.1` and so on."""
 
     name = "split"
-    aliases = ("chunk",)
-    one_of = ("sizes", "parts")
+    aliases = (Alias("chunk", {"axis": 0}),)
+    one_of = ("sizes", "parts", "chunks")
     sizes: tuple[Size, ...] = option(ListOf(Integer()), "The size of each piece.", None)
-    parts: Size = option(Integer(), "The number of equal pieces.", None, "chunks")
+    parts: Size = option(Integer(), "The number of equal pieces.", None)
+    chunks: Size = option(Integer(), "The number of pieces, of which the last may be smaller, as in PyTorch.", None)
 
     def shape(self, need: Needs, *inputs: Shape) -> list[Shape]:
         (x,) = inputs
@@ -81,15 +82,25 @@ class Split(_AlongAxis):
             fits = equal(declared, size)
             need(fits, "shape-mismatch", message, option="sizes", axis=axis, declared=declared, actual=size)
             return self.sizes
-        message, parts = "{size} does not divide into {parts} equal parts", self.parts
-        need(divisible(size, parts), "not-divisible", message, option="parts", axis=axis, size=size, parts=parts)
-        message = f"`parts` is above the limit of {limits.SPLIT_PIECES}"
-        need(fixed(parts) <= limits.SPLIT_PIECES, "limit-exceeded", message, option="parts")
-        return (size // parts,) * fixed(parts)
+        key, parts = ("parts", self.parts) if self.parts is not None else ("chunks", self.chunks)
+        if key == "parts":
+            each = last = size // parts
+            fits, message = divisible(size, parts), "{size} does not divide into {parts} equal parts"
+        else:
+            each = ceil_div(size, parts)
+            last = size - (parts - 1) * each
+            fits, message = at_least(last, 1), "PyTorch cuts {size} into fewer than {parts} chunks"
+        need(fits, "not-divisible", message, option=key, axis=axis, size=size, parts=parts)
+        message = f"`{key}` is above the limit of {limits.SPLIT_PIECES}"
+        need(fixed(parts) <= limits.SPLIT_PIECES, "limit-exceeded", message, option=key)
+        return (*[each] * (fixed(parts) - 1), last)
 
     def forward(self, weights: Weights, *inputs: Array) -> list[Array]:
         (x,) = inputs
         axis = self.along(x.ndim)
+        if self.chunks is not None:
+            longest = len(np.array_split(x, fixed(self.chunks), axis)[0].swapaxes(0, axis))
+            return np.split(x, longest * np.arange(1, fixed(self.chunks)), axis)
         if not self.sizes:
             return np.split(x, fixed(self.parts), axis)
         *cuts, end = np.cumsum([fixed(size) for size in self.sizes])
@@ -98,7 +109,7 @@ class Split(_AlongAxis):
         return np.split(x, cuts, axis)
 
     def write(self, step: Step) -> list[Value]:
-        return step.split(step.input, self.along(step.input.rank), evenly=not self.sizes)
+        return step.split(step.input, self.along(step.input.rank), evenly=self.parts is not None)
 
 
 class Elementwise(Layer):

@@ -84,6 +84,7 @@ class BatchNorm(_Norm, _PerChannel, Pointwise):
         Alias("batch_norm3d", ranks=(3,)),
         "batch_normalization",
     )
+    only_as = {"track_running_stats": True}
 
     def check(self, need: Needs) -> None:
         what, instead = "a negative `eps` in a batch norm", "use a small positive number"
@@ -118,6 +119,7 @@ class InstanceNorm(_Grouped):
 
     name = "instance_norm"
     aliases = ("instance_norm{n}d", "instance_normalization")
+    only_as = {"track_running_stats": False}
     spatial = True
     affine: bool = option(Flag(), "Whether a learned factor and offset follow: false in PyTorch.", None)
 

@@ -102,7 +102,8 @@ class MaxPool(_Pool):
     """The largest value in each window. Padding never wins."""
 
     name = "max_pool{n}d"
-    aliases = (Alias("max_pooling{n}d", {"kernel": 2}),)
+    aliases = (Alias("max_pooling{n}d", {"kernel": 2}), Alias("maxpool{n}d", {"kernel": 2}, under="keras"))
+    only_as = {"return_indices": False}
     dilation_refusal = Refusal.DILATED_MAX_POOL
 
     def check_windows(self, need: Needs, x: Shape, windows: tuple[Window, ...]) -> None:
@@ -126,6 +127,7 @@ class AvgPool(_Pool):
 
     name = "avg_pool{n}d"
     aliases = ("average_pooling{n}d", "average_pool{n}d")
+    only_as = {"divisor_override": None}
     dilation_refusal = Refusal.DILATED_AVG_POOL
     count_include_pad: bool = option(Flag(), "Whether padding counts towards the mean: true in PyTorch.", None)
 
@@ -207,6 +209,7 @@ class AdaptiveMaxPool(_Adaptive):
 
     name = "adaptive_max_pool{n}d"
     aliases = ("adaptive_max_pooling{n}d",)
+    only_as = {"return_indices": False}
 
     def shape(self, need: Needs, *inputs: Shape) -> Shape:
         output = super().shape(need, *inputs)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import redirect_stdout
 from functools import cache
 from typing import Any, NamedTuple
@@ -29,6 +29,8 @@ class LayerType(NamedTuple):
     renames: Mapping[str, str] = {}
     ranks: tuple[int, ...] = ()
     """The numbers of spatial axes that this spelling takes, if it says."""
+    under: str | None = None
+    adapts: Callable[[dict[str, Any], int], dict[str, Any]] | None = None
 
 
 class Registry:
@@ -54,9 +56,9 @@ class Registry:
             if (owner := self._spellings.get(_spelling(name))) and owner.cls is not cls:
                 raise ValueError(f"the name `{name}` is already taken by {owner.cls.__module__}.{owner.cls.__name__}")
         for name, found in spellings:
-            self._spellings.setdefault(_spelling(name), found)
+            self._spellings[_spelling(name)] = found
             if name == found.name:
-                self.types[name] = found
+                self.types.setdefault(name, found)
 
     def words(self) -> dict[str, str]:
         """Every word that some option takes."""
@@ -74,7 +76,7 @@ def _spellings_of(cls: type[Layer]) -> Iterator[tuple[str, LayerType]]:
         alias = Alias(entry) if isinstance(entry, str) else entry
         for n in (1, 2, 3) if ranked or "{n}" in alias.name else (0,):
             ranks = alias.ranks or ((n,) if n and cls.spatial else ())
-            found = LayerType(cls.name.format(n=n), cls, n if ranked else None, alias.implies, alias.renames, ranks)
+            found = LayerType(cls.name.format(n=n), cls, n if ranked else None, *alias._replace(ranks=ranks)[1:])
             yield alias.name.format(n=n), found
 
 

@@ -39,6 +39,7 @@ class Flatten(Layer):
 
     name = "flatten"
     axis: Size = option(_AXIS, "The first axis to merge.", 1, "start_dim")
+    only_as = {"end_dim": -1}
 
     def shape(self, need: Needs, *inputs: Shape) -> Shape:
         (x,) = inputs
@@ -129,15 +130,25 @@ class Permute(Layer):
 
     name = "permute"
     aliases = ("transpose",)
+    one_of = ("axes", "dims")
     axes: tuple[Size, ...] = option(
-        ListOf(_AXIS), "The input axis that each output axis takes, batch included.", aliases="dims perm"
+        ListOf(_AXIS), "The input axis that each output axis takes, batch included.", None, "perm"
     )
+    dims: tuple[Size, ...] | None = option(
+        ListOf(_AXIS), "The same, but it may leave out a batch axis that stays, as in Keras.", None
+    )
+
+    def prepare(self) -> None:
+        if self.dims:
+            as_in_keras = set(self.dims) == set(range(1, len(self.dims) + 1))
+            self.axes = (0, *self.dims) if as_in_keras else self.dims
 
     def shape(self, need: Needs, *inputs: Shape) -> Shape:
         (x,) = inputs
-        order = [self.axis_in(need, axis, len(x), "axes") for axis in self.axes]
-        message = "`axes` must name each axis of {x} once, with the batch as 0"
-        need(sorted(order) == list(range(len(x))), "shape-mismatch", message, option="axes", x=x)
+        key = "dims" if self.dims else "axes"
+        order = [self.axis_in(need, axis, len(x), key) for axis in self.axes]
+        message = f"`{key}` must name each axis of {{x}} once, with the batch as 0"
+        need(sorted(order) == list(range(len(x))), "shape-mismatch", message, option=key, x=x)
         return tuple(x[axis] for axis in order)
 
     def forward(self, weights: Weights, *inputs: Array) -> Array:

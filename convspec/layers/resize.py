@@ -28,6 +28,7 @@ class Upsample(Layer):
         Alias("upsampling_bilinear2d", {"mode": "bilinear", "align_corners": True}),
     )
     spatial = True
+    only_as = {"recompute_scale_factor": None}
     one_of = ("scale", "size", "like")
     scale: tuple[Size | float, ...] = option(
         PerAxis(Number(positive=True)), "The factor; the size is rounded down.", None, "scale_factor"
@@ -197,7 +198,7 @@ class PixelShuffle(_Shuffle):
     """Trades channels for resolution."""
 
     name = "pixel_shuffle"
-    aliases = ("depth_to_space",)
+    aliases = (Alias("depth_to_space", {"order": "dcr"}),)
 
     def shape(self, need: Needs, *inputs: Shape) -> Shape:
         (x,) = inputs
@@ -227,7 +228,7 @@ class PixelUnshuffle(_Shuffle):
     """Trades resolution for channels."""
 
     name = "pixel_unshuffle"
-    aliases = ("space_to_depth",)
+    aliases = (Alias("space_to_depth", {"order": "dcr"}),)
 
     def shape(self, need: Needs, *inputs: Shape) -> Shape:
         (x,) = inputs

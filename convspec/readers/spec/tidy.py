@@ -8,8 +8,9 @@ from functools import cache, partial
 from typing import Any, NamedTuple, TypeAlias
 
 from convspec.diagnostics import Span, fault
+from convspec.dialects import DIALECTS, GENERIC
 from convspec.document import Items, Node, Scalar, Table
-from convspec.layers.options import Flag, Kind, LayerName
+from convspec.layers.options import Flag, Kind, LayerName, OptionError
 from convspec.layers.registry import COMMON_KEYS, LayerType, registry
 from convspec.readers.spec.model import REQUIRED, VERSION, Entry, Parsed, Where, refuse
 from convspec.readers.spec.scalars import FLAG_WORDS, layer_names, value_of
@@ -76,6 +77,9 @@ class _Tidier:
         )
         self._blocks_by_lower = {name.lower(): name for name in self._params}
         self._forms: dict[tuple[str, bool], _Form] = {}
+        self._framework = _setting(root, "framework", _FRAMEWORKS)
+        channels_last = DIALECTS.get(self._framework or "", GENERIC).channels_last
+        self._layout = _setting(root, "layout", _LAYOUTS) or ("channels_last" if channels_last else "channels_first")
         fields: dict[str, Read] = {
             **dict.fromkeys(("name", "description", "$schema"), self._text),
             "outputs": self._names,
@@ -203,11 +207,30 @@ class _Tidier:
             unset = (param for param in self._params.get(name, ()) if (*where, param) in self.parsed.key_spans)
             data = dict.fromkeys(unset) | data if isinstance(data, dict) else data
         if kind is not None:
-            kept = {key: value for key, value in data.items() if key in readers or not key.endswith(_TRAINING_KEYS)}
-            data = {**kind.implies, **kept}
+            kept = {k: v for k, v in data.items() if k in readers or not self._is_idle(kind, k, v, (*where, k))}
+            data = self._in_own_form(kind, kept, where)
         if name:
             data["type"] = name
         return Entry(where, data, kind)
+
+    def _is_idle(self, kind: LayerType, key: str, value: Any, where: Where) -> bool:
+        """Whether a key that the layer lacks is a framework's, and makes no difference. It is an error if it would."""
+        only_as = {"data_format": self._layout, **kind.cls.only_as}
+        if (key := _spelling(key)) not in only_as:
+            return key.endswith(_TRAINING_KEYS)
+        if value is None or only_as[key] == (_spelling(value) if isinstance(value, str) else value):
+            return True
+        message = f"`{kind.name}` takes `{key}` only as `{str(only_as[key]).lower()}`"
+        hints = ["set `layout` for the whole network"] if key == "data_format" else []
+        raise fault("schema", message, self.parsed.span(where), *hints)
+
+    def _in_own_form(self, kind: LayerType, data: dict[str, Any], where: Where) -> dict[str, Any]:
+        """With what a framework's name for the layer says of its options."""
+        implied = kind.implies if kind.under in (None, self._framework) else {}
+        try:
+            return {**implied, **data, **(kind.adapts(data, kind.ranks[0]) if kind.adapts else {})}
+        except OptionError as error:
+            raise fault("schema", str(error), self.parsed.span((*where, error.option or "type"))) from None
 
     def _form(self, written: str, in_namesake: bool) -> _Form:
         # A block cannot use itself, so inside one called `dense` that name is free to mean the built-in.
@@ -242,6 +265,13 @@ def _field(node: Node, name: str) -> Node | None:
     if not isinstance(node, Table):
         return None
     return next((value for key, value in node.values.items() if key.lower() == name), None)
+
+
+def _setting(root: Table, name: str, synonyms: Mapping[str, str]) -> str | None:
+    """A top-level word, which the layers need though it may be written after them."""
+    node = _field(root, name)
+    word = _spelling(node.text) if isinstance(node, Scalar) and value_of(node) else None
+    return word and synonyms.get(word, word)
 
 
 def _params_of(block: Node) -> list[str]:

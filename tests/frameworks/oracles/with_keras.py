@@ -179,6 +179,7 @@ class _Layer(Entry):
         )
 
     def split(self, x):
+        only_if("chunks" not in self.options)
         axis, sizes = self.get("axis", self.channel_axis), self.get("sizes")
         require(not sizes or sum(sizes) == x.shape[axis])
         return list(ops.split(x, np.cumsum(sizes)[:-1].tolist() if sizes else self.get("parts"), axis))
@@ -194,7 +195,7 @@ class _Layer(Entry):
         return self.run(layers.Reshape(shape[1:]), x) if shape[0] == len(x) else ops.reshape(x, shape)
 
     def permute(self, x):
-        first, *others = self.get("axes")
+        first, *others = self.get("axes") or [0, *self.get("dims")]
         only_if(first == 0 and others)
         return self.run(layers.Permute(others), x)
 

@@ -178,6 +178,7 @@ class _Layer(Entry):
         return op("Concat", *arrays, axis=self.get("axis", self.channel_axis))
 
     def split(self, x):
+        only_if("chunks" not in self.options)
         axis, parts = self.get("axis", self.channel_axis), self.get("parts")
         if not parts:
             return op("Split", x, self.get("sizes"), outputs=len(self.get("sizes")), axis=axis)
@@ -193,7 +194,7 @@ class _Layer(Entry):
         return op("Reshape", x, [n or 0 for n in self.get("shape")])
 
     def permute(self, x):
-        only_if(min(self.get("axes")) >= 0)
+        only_if("axes" in self.options and min(self.get("axes")) >= 0)
         return op("Transpose", x, perm=self.get("axes"))
 
     def slice(self, x):

@@ -160,6 +160,9 @@ class _Layer(Entry):
 
     def split(self, x):
         axis = self.get("axis", min(self.rank + 1, 1))
+        if chunks := self.get("chunks"):
+            require(len(x.chunk(chunks, axis)) == chunks)
+            return x.chunk(chunks, axis)
         require(x.shape[axis] % self.get("parts", 1) == 0)
         return x.split(self.get("sizes"), axis) if self.get("sizes") else x.chunk(self.get("parts"), axis)
 
@@ -168,6 +171,7 @@ class _Layer(Entry):
         return x.reshape([x.shape[axis] if n is None else n for axis, n in enumerate(self.get("shape"))])
 
     def permute(self, x):
+        only_if("axes" in self.options)
         return x.permute(self.get("axes"))
 
     def slice(self, x):
