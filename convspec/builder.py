@@ -12,6 +12,7 @@ from convspec.dialects import Dialect
 from convspec.dims import Condition, NotFixed, Shape, Size, Undecided, at_least, equal, substitute, symbol
 from convspec.dims.expression import Evaluator, ExpressionError, Value
 from convspec.dims.intset import IntSet
+from convspec.dims.size import in_shape_rule
 from convspec.edits import UNEDITED, Edits, Insertion
 from convspec.graph import Block, Declared, Graph, Node, Origin, Requirement, Tensor
 from convspec.layers.base import Layer, axis_name
@@ -155,9 +156,11 @@ class Builder:
         need = Needs(self.graph.unknowns, past_merges=self._view.past_merges)
         if options is not None:
             with self.guard(path, origin):
+                outside = in_shape_rule.set(True)
                 try:
                     self._solve(node, kind, options, need)
                 finally:
+                    in_shape_rule.reset(outside)
                     for found in need.found:
                         self.require(found, path, origin, inputs)
         self.graph.nodes.append(node)

@@ -8,14 +8,29 @@ leaves this package. Every name stands for an integer from 0 up.
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property, cmp_to_key, lru_cache
+from numbers import Real
 from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 import sympy
 
 from convspec import limits
-from convspec.dims.size import NotFixed, Size, Undecided, evaluate, maximum, minimum, names_in, product, scaled, total
+from convspec.dims.condition import equal
+from convspec.dims.size import (
+    NotFixed,
+    Size,
+    Undecided,
+    evaluate,
+    in_shape_rule,
+    maximum,
+    minimum,
+    names_in,
+    product,
+    scaled,
+    total,
+)
 
 Expr: TypeAlias = Any  # SymPy ships no types
 memoized = lru_cache(maxsize=2**16)
@@ -40,7 +55,7 @@ class Term(NamedTuple):
 class Formula:
     """An integer that depends on names. Arithmetic gives back an `int` once they all cancel.
 
-    `==` compares formulas as written. Anything that needs the value raises `NotFixed`.
+    `==` compares formulas as written, except in a plugin's shape rule. Anything that needs the value raises `NotFixed`.
     """
 
     __slots__ = ("body", "constant")
@@ -138,7 +153,17 @@ class Formula:
         return other - self * (other // self)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Formula) and self.constant == other.constant and self.body == other.body
+        if isinstance(other, Formula) and self.constant == other.constant and self.body == other.body:
+            return True
+        # Caches, and users who compare shapes, ask whether two formulas are written alike. But in a plugin's rule
+        # `if size % 2 == 1` asks about the value, and False would prove the wrong branch for every size.
+        # Only the caller tells the two apart.
+        if in_shape_rule.get() and not sys._getframe(1).f_globals.get("__name__", "").startswith("convspec."):
+            if isinstance(other, int | Formula) and isinstance(answer := equal(self, other), bool):
+                return answer
+            if isinstance(other, Real | Formula):
+                raise NotFixed(self)
+        return False
 
     def __hash__(self) -> int:
         return hash((self.body, self.constant))
