@@ -201,3 +201,63 @@ def test_write_leaves_the_file_alone_unless_the_result_is_right(tmp_path, unknow
 def test_a_solution_just_outside_a_range_is_named():
     report = convspec.solve_unknowns(spec([conv(1, padding="p", expect=[1, 2, "H"])], unknowns={"p": {"max": 3}}))
     assert "it works with p=0" in report.diagnostics[0].help[0]
+
+
+def causal_pair(most, **options):
+    layers = [conv(3, padding=[["p", "q"]], expect=[1, 2, "H"], **options)]
+    return spec(layers, causal=True, unknowns={"p": {"min": 0, "max": most}, "q": {"min": 0, "max": 40}})
+
+
+@pytest.mark.parametrize("every", [False, True])
+def test_a_causal_network_is_padded_only_before(every):
+    assert convspec.solve_unknowns(causal_pair(3), every=every).solutions == ({"p": 2, "q": 0},)
+
+
+@pytest.mark.parametrize("network", [causal_pair(1), causal_pair(3, padding_mode="circular")])
+def test_shapes_that_fit_only_by_looking_ahead_are_no_solution(network):
+    report = convspec.solve_unknowns(network)
+    (found,) = report.diagnostics
+    assert (report.solutions, found.rule) == ((), "unsolvable")
+    assert found.notes[0].startswith("the shapes fit with p=1, q=1, but the network is not causal")
+
+
+def test_with_nothing_left_to_solve_a_false_causal_claim_is_still_an_error():
+    report = convspec.solve_unknowns(causal_pair(3).with_settings({"p": 1, "q": 1}))
+    assert (report.solutions, report.diagnostics[0].rule) == ((), "not-causal")
+
+
+def test_a_causal_claim_that_cannot_be_decided_leaves_the_unknowns_undecided():
+    layers = [conv(3, padding=[["p", 0]]), {"type": "opaque", "shape": [1, 2, "H"]}]
+    report = convspec.solve_unknowns(spec(layers, causal=True, unknowns={"p": {"max": 2}}))
+    assert (report.solutions, report.diagnostics[0].rule) == ((), "undecided")
+
+
+def test_causal_solutions_across_strides_are_those_that_check_accepts():
+    up = {"type": "conv_transpose1d", "filters": 2, "kernel": 4, "stride": 2, "padding": [["c", 0]]}
+    layers = [conv(3, stride=2, padding=[["a", 0]]), conv(2, padding=[["b", 0]]), up]
+    network = spec(layers, causal=True, unknowns={name: {"min": 0, "max": 4} for name in "abc"})
+    # In input positions the layers look ahead by 2 - a, 2*(1 - b) and c.
+    want = [(a, b, c) for a, b, c in itertools.product(range(5), repeat=3) if 2 - a + 2 * (1 - b) + c <= 0]
+    assert sorted(tuple(found.values()) for found in convspec.solve_unknowns(network, every=True).solutions) == want
+
+
+@pytest.mark.parametrize("residual", [False, True])
+def test_a_wavenet_with_an_unknown_pair_in_each_layer(residual):
+    layers, want = [], {}
+    for index in range(10):
+        want |= {f"p{index}": 2**index, f"q{index}": 0}
+        before = layers[-1]["name"] if layers else "input"
+        layers.append(conv(2, name=f"c{index}", dilation=2**index, padding=[[f"p{index}", f"q{index}"]]))
+        if residual:
+            layers.append({"name": f"sum{index}", "type": "add", "from": [before, f"c{index}"]})
+        else:
+            layers[-1]["expect"] = [1, 2, "H"]
+    network = spec(layers, causal=True, unknowns={name: {"min": 0, "max": 512} for name in want})
+    assert convspec.solve_unknowns(network).solutions == (want,)
+
+
+def test_padding_comes_first_even_where_it_is_zero_at_the_least_values():
+    # j is 11 - 2*k, so k=5 leaves the least j, but it is the first kernel that pads.
+    layers = [conv("k", padding="(k - 1)//4"), conv(1, filters="j", expect=[1, "11 - 2*k", "_"])]
+    network = spec(layers, unknowns={"k": {"max": 5}, "j": {"max": 9}})
+    assert convspec.solve_unknowns(network).solutions == ({"k": 4, "j": 3},)

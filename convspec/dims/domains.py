@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import lru_cache
 from itertools import islice
 from typing import TypeAlias
@@ -76,13 +76,27 @@ def capped(name: str, members: IntSet, ties: Collection[Open], ranges: Mapping[s
     def hopeless(start: int) -> bool:
         return any(within(tie, {**ranges, name: (start, math.inf)}) is False for tie in ties)
 
-    low, high = 0, limits.INTEGER
-    if not hopeless(high):
-        return members
-    while low < high:
-        middle = (low + high) // 2
-        low, high = (low, middle) if hopeless(middle) else (middle + 1, high)
-    return members & IntSet.between(0, low - 1)
+    high = members.max or limits.INTEGER
+    return members & IntSet.between(0, _edge(hopeless, high, -1) - 1) if hopeless(high) else members
+
+
+def raised(name: str, members: IntSet, ties: Collection[Open], ranges: Mapping[str, Interval]) -> IntSet:
+    """`capped`, from below."""
+    low = members.min
+
+    def hopeless(end: int) -> bool:
+        return any(within(tie, {**ranges, name: (low, end)}) is False for tie in ties)
+
+    beyond = (members.max or limits.INTEGER) + 1
+    return members & IntSet.between(_edge(hopeless, low, beyond) + 1) if hopeless(low) else members
+
+
+def _edge(test: Callable[[int], bool], passed: int, beyond: int) -> int:
+    """By bisection, a number that passes `test` and lies as far from `passed` towards `beyond` as can be found."""
+    while abs(beyond - passed) > 1:
+        middle = (passed + beyond) // 2
+        passed, beyond = (middle, beyond) if test(middle) else (passed, middle)
+    return passed
 
 
 def along_progressions(condition: Open, domains: Domains) -> Condition:

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping
-from itertools import product
+from itertools import pairwise, product, starmap
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -17,14 +17,14 @@ from convspec import limits
 from convspec.analysis.space import Space
 from convspec.analysis.verdict import counterexample
 from convspec.diagnostics import fault
-from convspec.dims import Condition, Undecided, all_of
-from convspec.dims.condition import Open, conjuncts, given
-from convspec.dims.domains import capped, hulls, within
+from convspec.dims import Condition, Undecided, all_of, equal
+from convspec.dims.condition import Comparison, Open, conjuncts, given
+from convspec.dims.domains import capped, hulls, raised, within
 from convspec.dims.intset import IntSet
 from convspec.dims.solver import clusters
 from convspec.solve.costs import Cost, Found, Price, joined
 
-_MOST_GROUPS = 200_000
+_MOST_TRIES = 500_000
 _FEW_VALUES = 200
 
 
@@ -49,6 +49,21 @@ class Branching:
         """The highest bound under which a group is known to have no solution."""
         self._every: dict[_Group, list[Found]] = {}
         self._settled: dict[Open, bool] = {}
+        self._tries = 0
+
+    def trimmed(self, conditions: Iterable[Condition], domains: Mapping[str, IntSet]) -> dict[str, IntSet]:
+        """`domains` without the ends that bounds rule out, so that a tie across many layers prunes from the start."""
+        ties = [part for part in _parts(all_of(conditions)) if not isinstance(part, bool)]
+        # Along a chain each equation repeats the one before it, and their difference is about one layer alone.
+        zeros = [tie.value for tie in ties if isinstance(tie, Comparison) and tie.relation == "zero" and tie.affirmed]
+        ties += [tie for tie in starmap(equal, pairwise(zeros)) if not isinstance(tie, bool)]
+        trimmed = dict(domains)
+        for trim in (capped, raised, capped):
+            ranges = self._claimed | hulls(trimmed)
+            for name, members in trimmed.items():
+                own = [tie for tie in ties if name in tie.names]
+                trimmed[name] = trim(name, members, own, ranges) or members  # the search finds that none is left
+        return trimmed
 
     def best(
         self, conditions: Iterable[Condition], domains: Mapping[str, IntSet], most: float = math.inf
@@ -75,8 +90,6 @@ class Branching:
 
     def _best_of(self, group: _Group, most: float) -> Found | None:
         if group not in self._best and most > self._more_than.get(group, -1):
-            if len(self._best) + len(self._more_than) > _MOST_GROUPS:
-                raise Undecided(f"the search needs more than {_MOST_GROUPS:,} steps")
             if (found := self._branch(group, most)) is None:
                 self._more_than[group] = most
             else:
@@ -94,6 +107,9 @@ class Branching:
             own = Found(self._prices[name](value), ((name, value),))
             if self._amount(own.cost) > most or (best and own.cost >= best.cost):
                 continue
+            self._tries += 1
+            if self._tries > _MOST_TRIES:
+                raise Undecided(f"the search needs more than {_MOST_TRIES:,} steps; narrow the ranges")
             if rest := self.best(group.given(name, value), others, most - self._amount(own.cost)):
                 found = joined([own, rest])
                 best = min(best or found, found)

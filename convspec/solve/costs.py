@@ -41,16 +41,21 @@ def _total(costs: Iterable[Cost]) -> Cost:
     return Cost(*map(sum, zip(*costs, strict=True)))
 
 
-def prices(graph: Graph) -> dict[str, Price]:
-    """The cost of each value of each unknown. Cropping and output padding count as padding."""
+def paddings(graph: Graph) -> list[tuple[Size, Size]]:
+    """The amounts before and after that depend on no free size. Cropping and output padding count as padding."""
     pairs: list[tuple[Size, Size]] = []
     for layer in (node.layer for node in graph.nodes if node.layer is not None):
         for key in layer.given.keys() & {"padding", "cropping"}:
             pairs += [pair for pair in layer.option(key) if isinstance(pair, tuple)]
         if "output_padding" in layer.given:
             pairs += [(0, extra) for extra in layer.option("output_padding")]
+    return [pair for pair in pairs if names_in(*pair) <= graph.unknowns.keys()]
+
+
+def prices(graph: Graph) -> dict[str, Price]:
+    """The cost of each value of each unknown."""
     least = {name: unknown.members.min for name, unknown in graph.unknowns.items()}
-    pairs = [pair for pair in pairs if names_in(*pair) <= least.keys()]
+    pairs = paddings(graph)
 
     def price(name: str, own: list[tuple[Size, Size]], value: int) -> Cost:
         costs = [] if own else [Cost(others=value - least[name])]

@@ -7,7 +7,7 @@ And unknowns that matter only through their sum, as the paddings along a chain d
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from convspec.analysis.space import Space
 from convspec.analysis.verdict import counterexample
@@ -18,7 +18,7 @@ from convspec.dims.solver import connected
 from convspec.graph import Graph
 from convspec.layers.options import sizes_in
 from convspec.solve.branching import Branching, works
-from convspec.solve.costs import Cost, Found, Price, joined, prices
+from convspec.solve.costs import Cost, Found, Price, joined, paddings, prices
 
 _FAR = 2**20 + 1  # no padding makes up for a wrong stride at such a size
 _MOST_VALUES_TO_SUM = 64
@@ -27,8 +27,9 @@ _MOST_VALUES_TO_SUM = 64
 class Search:
     """Its methods raise `Undecided` when a condition or the search is past its limits."""
 
-    def __init__(self, graph: Graph, ranges: Mapping[str, IntSet] = {}) -> None:
-        """`ranges` replace those that the spec gives its unknowns."""
+    def __init__(self, graph: Graph, ranges: Mapping[str, IntSet] = {}, urgent: Collection[Condition] = ()) -> None:
+        """`ranges` replace the unknowns' own. An `urgent` condition is seldom met by chance, so it never waits."""
+        self._urgent = urgent
         self._space = Space(graph)
         self._prices = prices(graph)
         self._unclaimed = {name: domain for name, domain in self._space.domains.items() if name not in graph.claims}
@@ -37,11 +38,7 @@ class Search:
         # In the layers' order, different choices for the first layers often leave the same question for the rest.
         used = [name for _, names in names_by_option(graph) for name in sorted(names & graph.unknowns.keys())]
         self._unknowns = {name: ranges.get(name, graph.unknowns[name].members) for name in (*used, *graph.unknowns)}
-        self._pads = any(
-            self._prices[name](value).padding
-            for name, members in self._unknowns.items()
-            for value in (members.min, members.min + 1)
-        )
+        self._pads = any(names_in(*pair) for pair in paddings(graph))
 
     def best(self, conditions: Iterable[Condition]) -> Found | None:
         whole = all_of(conditions)
@@ -60,9 +57,15 @@ class Search:
         whole = all_of(conditions)
         if self.best([whole]) is None:
             return []
-        sampled = self._sampled(() if isinstance(whole, bool) else conjuncts(whole))
+        stated = [whole, *self._sampled(() if isinstance(whole, bool) else conjuncts(whole))]
         branching = Branching(self._space, self._prices, pads=self._pads)
-        return sorted(branching.every([whole, *sampled], self._unknowns | self._unclaimed))
+        return sorted(branching.every(stated, branching.trimmed(stated, self._unknowns | self._unclaimed)))
+
+    def in_order(self, conditions: list[Condition]) -> Iterator[Found]:
+        """`every`, but the others are looked for only if the best will not do."""
+        if best := self.best(conditions):
+            yield best
+            yield from (found for found in self.every(conditions) if dict(found.values) != dict(best.values))
 
     def _sampled(self, stated: Iterable[Open]) -> list[Condition]:
         """The conditions to start from, at two claimed sizes: in numbers they prune far better."""
@@ -72,7 +75,7 @@ class Search:
     def _can_wait(self, condition: Open) -> bool:
         """Most "large enough" conditions hold by themselves. One on unclaimed sizes alone sets their range."""
         large_enough = isinstance(condition, Comparison) and condition.relation == "nonnegative"
-        return large_enough and not condition.names <= self._unclaimed.keys()
+        return large_enough and condition not in self._urgent and not condition.names <= self._unclaimed.keys()
 
     def _at(self, condition: Open, sizes: Mapping[str, int]) -> Condition:
         """A size with no claim may take another value for each claimed size, so a condition on one stays whole."""
@@ -104,7 +107,8 @@ class Search:
         domains |= {name: IntSet.of(table) for name, table in splits.items()}
         own_prices = {name: _price_of(splits[name]) if name in splits else self._prices[name] for name in domains}
         branching = Branching(self._space, own_prices, pads=self._pads)
-        found = branching.best([given(condition, zeros) for condition in conditions], domains | self._unclaimed)
+        of_sums = [given(condition, zeros) for condition in conditions]
+        found = branching.best(of_sums, branching.trimmed(of_sums, domains | self._unclaimed))
         if found is None:
             return None
         parts = (splits[name][value].values if name in splits else ((name, value),) for name, value in found.values)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from itertools import product
+from itertools import islice, product
 
 from convspec import checking
 from convspec.analysis.space import Space
@@ -12,9 +12,10 @@ from convspec.diagnostics import Diagnostic, NetworkError, has_errors
 from convspec.dims import Undecided
 from convspec.network import Network
 from convspec.report import Report
+from convspec.solve import causal
 from convspec.solve.costs import Found
 from convspec.solve.search import Search
-from convspec.solve.unsolvable import first_span, whatever_the_unknowns, why_not
+from convspec.solve.unsolvable import first_span, looks_ahead, whatever_the_unknowns, why_not
 from convspec.words import listed, quoted
 
 _MOST_STRUCTURES = 2_000
@@ -31,7 +32,8 @@ def solve(network: Network, *, every: bool = False) -> Report:
         message = f"could not solve for {quoted(graph.unknowns)}: {error}"
         return _unsolved(network, Diagnostic("undecided", message, first_span(graph)))
     if found is None:
-        report = checking.shapes(network)
+        refuted = network.causal and causal.objection(network)
+        report = checking.check(network) if refuted else checking.shapes(network)
         return report._replace(solutions=() if has_errors(report.diagnostics) else ({},))
     if not found:
         return _unsolvable(network)
@@ -54,9 +56,18 @@ def _confirmed(network: Network, solutions: tuple[dict[str, int], ...]) -> Repor
 def _unsolvable(network: Network) -> Report:
     report = checking.shapes(network)
     if not has_errors(report.diagnostics):
-        return _unsolved(network, why_not(network.graph))
+        return _unsolved(network, _only_by_looking_ahead(network) or why_not(network.graph))
     diagnostics = tuple(whatever_the_unknowns(found, network.graph) for found in report.diagnostics)
     return report._replace(diagnostics=diagnostics, solutions=(), unchecked=())
+
+
+def _only_by_looking_ahead(network: Network) -> Diagnostic | None:
+    """The reason, if it is `causal: true` that leaves no solution."""
+    try:
+        best = network.causal and min(_solutions(network.changed(causal=None), every=False), default=None)
+    except Undecided:  # that nothing works is certain, even if the blame is not
+        return None
+    return looks_ahead(network, dict(best.values)) if best else None
 
 
 def _unsolved(network: Network, diagnostic: Diagnostic) -> Report:
@@ -70,8 +81,13 @@ def _solutions(network: Network, every: bool) -> Iterator[Found]:
     if not structural:
         if not all(node.solved for node in graph.nodes) and not Space(graph).hopeless:
             raise Undecided(listed(graph.unchecked))
-        search, conditions = Search(graph), [requirement.condition for requirement in graph.requirements]
-        yield from search.every(conditions) if every else filter(None, [search.best(conditions)])
+        conditions = [requirement.condition for requirement in graph.requirements]
+        if network.causal:
+            yield from islice(causal.solutions(network, conditions), None if every else 1)
+        elif every:
+            yield from Search(graph).every(conditions)
+        elif best := Search(graph).best(conditions):
+            yield best
         return
     domains = [graph.unknowns[name].members for name in structural]
     if math.prod(domain.count() for domain in domains) > _MOST_STRUCTURES:

@@ -11,6 +11,8 @@ from convspec.dims import Condition, Undecided, evaluate, names_in
 from convspec.dims.condition import given
 from convspec.dims.intset import IntSet
 from convspec.graph import Graph, Requirement
+from convspec.network import Network
+from convspec.solve.causal import objection
 from convspec.solve.search import Search, names_by_option
 from convspec.words import assignments, listed, quoted
 
@@ -43,6 +45,20 @@ def why_not(graph: Graph) -> Diagnostic:
     except Undecided:  # that nothing works is certain, even if the blame is not
         found = None
     return found or Diagnostic("unsolvable", f"{_no_values(list(graph.unknowns))} the network work", first_span(graph))
+
+
+def looks_ahead(network: Network, best: Mapping[str, int]) -> Diagnostic:
+    """For a network that has solutions, such as `best`, only without its `causal: true`."""
+    names = list(network.graph.unknowns)
+    values = assignments({name: best[name] for name in names})
+    found = objection(network.with_settings(best))
+    return Diagnostic(
+        "unsolvable",
+        f"{_no_values(names)} the network work without looking ahead",
+        network.causal,
+        notes=(f"the shapes fit with {values}" + (f", but {found.message}" if found else ""),),
+        help=("give each window room to pad only before, as in `padding: [[p, 0]]`",),
+    )
 
 
 def _conflicting(graph: Graph) -> Diagnostic | None:
