@@ -13,6 +13,7 @@ from convspec.network import Network
 from convspec.readers.unsupported import require_supported
 from convspec.words import did_you_mean, listed, quoted
 from convspec.writers import TARGETS
+from convspec.writers.sharing import lost_in_code
 
 
 class Conversion(NamedTuple):
@@ -67,7 +68,8 @@ def conversion(network: Network, to: str) -> Conversion:
     _require_sound(network)
     remarks = tuple(network.graph.findings)
     if to != "spec":
-        return Conversion(network, importlib.import_module(f"convspec.writers.{to}").write(network), remarks)
+        text = importlib.import_module(f"convspec.writers.{to}").write(network)
+        return Conversion(network, text, remarks + lost_in_code(network.graph))
     from convspec.writers.spec import written
 
     text, paths, warnings = written(network)

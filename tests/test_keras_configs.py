@@ -267,3 +267,10 @@ def test_checking_imports_only_what_the_file_needs(tmp_path):
     ):
         done = subprocess.run([sys.executable, "-c", script, path], capture_output=True, text=True, check=True)
         assert not unwanted & set(done.stdout.split())
+
+
+def test_code_that_unties_shared_weights_says_so(tmp_path):
+    twice = layer("Dense", "d", [tensor("x")], [tensor("d")], units=4)
+    (tmp_path / "m.json").write_text(json.dumps(functional([None, 4], twice)))
+    status, printed = run("convert", tmp_path / "m.json", "--to", "pytorch")
+    assert status == 0 and "lost-in-conversion" in printed

@@ -372,6 +372,15 @@ def test_misaligned_merge():
     assert not findings("misaligned-merge", merge("same"), [1, 3, "H", 33], sizes={"H": {"step": 2}})
 
 
+def test_branches_that_are_apart_on_purpose():
+    phases = [{"name": f"p{start}", "type": "slice", "axis": 2, "start": start, "step": 2} for start in (0, 1)]
+    layers = [*({**phase, "from": "input"} for phase in phases), {"type": "concat", "from": ["p0", "p1"]}]
+    assert not findings("misaligned-merge", layers)
+    residual = spec([conv(3, padding="causal"), add("input", "prev")], [1, 1, 16])
+    assert [found.rule for found in convspec.check(residual).diagnostics] == ["misaligned-merge"]
+    assert not convspec.check(residual.changed(is_spec=False)).diagnostics  # a model cannot say `causal: true`
+
+
 def test_a_claim_on_one_of_two_tied_sizes_leaves_the_tie_undeclared():
     layers = [{"type": "permute", "axes": [0, 1, 3, 2]}, {"type": "concat", "from": ["input", "prev"]}]
     (found,) = findings("undeclared-size-limit", layers, [1, 3, "H", "W"], sizes={"H": {"min": 8}})

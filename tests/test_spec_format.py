@@ -217,6 +217,18 @@ def test_none_is_a_value_for_a_blocks_parameter():
     assert shape_of(spec("{type: b, s: none}", top=top)) == [1, 1, 32, 32]
 
 
+def test_none_in_a_condition_is_the_same_none():
+    top = "blocks: {b: {params: {k: 3}, layers: [{type: max_pool2d, kernel: k, when: k != none}]}}"
+    assert shape_of(spec("{type: b}", top=top)) == [1, 3, 10, 10]
+    assert shape_of(spec("{type: b, k: none}", top=top)) == [1, 3, 32, 32]
+
+
+def test_a_named_list_is_not_misread_as_pytorchs_amounts():
+    text = spec("{type: ZeroPad2d, padding: p}", top="constants: {p: 1}")
+    assert shape_of(text) == [1, 3, 34, 34]
+    assert [found.rule for found in errors_of(text.replace("p: 1", "p: [1, 2]"))] == ["schema"]
+
+
 def test_a_size_can_be_set_to_a_constant():
     text = spec("{type: relu}", head="convspec: 1\ninput: [1, H]\n", top="constants: {side: 4}")
     assert shape_of(text, H="2 * side") == [1, 8]

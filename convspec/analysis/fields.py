@@ -124,7 +124,7 @@ def _outermost(move: Window | Resample, output: int, depth: int) -> Sequence[Siz
 
 
 def _ends(numbers: range, count: int) -> Sequence[int]:
-    return numbers if len(numbers) <= 2 * count else [*numbers[:count], *numbers[-count:]]
+    return [*numbers[:count], *numbers[-count:]] if numbers[2 * count :] else numbers  # `len` can overflow
 
 
 def _joined(patterns: list[Pattern], effort: _Effort) -> Pattern:

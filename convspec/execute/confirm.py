@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from convspec.diagnostics import Diagnostic, NetworkError
 from convspec.dims import evaluate, fixed, shape_text
 from convspec.execute.run import check_memory, execute
 from convspec.execute.weights import RandomWeights
+from convspec.graph import Graph, Node, Tensor
 from convspec.network import Network
 from convspec.words import assignments
 
@@ -17,7 +18,7 @@ from convspec.words import assignments
 def confirm(network: Network, sizes: Mapping[str, int]) -> None:
     """Run at `sizes`, and raise `NetworkError` at the first shape that differs from its formula."""
     graph = network.with_settings(sizes).graph
-    formulas = {tensor.name: tensor.shape for node in network.graph.nodes for tensor in node.outputs}
+    formulas = {tensor.name: free.shape for tensor, free in _counterparts(graph, network.graph)}
     where = f" at {assignments(sizes)}" if sizes else ""
     if unsolved := next((node for node in graph.nodes if not node.solved), None):
         message = f"layer `{unsolved.path}` was solved for free sizes, but its rule refuses them{where}"
@@ -37,3 +38,21 @@ def confirm(network: Network, sizes: Mapping[str, int]) -> None:
             hint = "this is a fault in the layer's class, not in the network: please report it"
             found = Diagnostic("executor-disagrees", message, tensor.node.origin.span, layer=tensor.node.path)
             raise NetworkError(found._replace(help=(hint,), counterexample=sizes or None))
+
+
+def _counterparts(graph: Graph, free: Graph) -> Iterator[tuple[Tensor, Tensor]]:
+    """The same tensors at fixed sizes and at free ones.
+
+    An importer may need other layers for numbers than for formulas, as for a padding that comes to 0. The names after
+    such a layer shift, so from there on only the outputs are known to match.
+    """
+    for ours, theirs in zip(graph.nodes, free.nodes, strict=False):
+        if _wiring(ours) != _wiring(theirs):
+            break
+        yield from zip(ours.outputs, theirs.outputs, strict=True)
+    if not free.unchecked:
+        yield from zip(graph.outputs.values(), free.outputs.values(), strict=True)
+
+
+def _wiring(node: Node) -> tuple[str, list[str], list[str]]:
+    return node.type, [x.name for x in node.inputs], [y.name for y in node.outputs]

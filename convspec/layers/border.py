@@ -21,7 +21,10 @@ def _is_flat(amounts: object) -> bool:
 
 def _from_pytorch(options: dict[str, Any], rank: int, *, every_axis: bool = True) -> dict[str, Any]:
     """PyTorch lists the amounts before and after each axis, from the last axis back."""
-    if not _is_flat(sides := options.get("padding", 0)):
+    sides = options.get("padding", 0)
+    if isinstance(sides, str):  # held to one number, since a list with a name could not be put in order here
+        return {"padding": [[sides, sides]] * rank}
+    if not _is_flat(sides):
         return {}
     if len(sides) not in range(2 * rank if every_axis else 2, 2 * rank + 1, 2):
         names = ", ".join(("left, right", "top, bottom", "front, back")[:rank])

@@ -202,7 +202,7 @@ class Slice(Layer):
         count = ceil_div(stop - start, self.step) if self.step > 0 else ceil_div(start - stop, -self.step)
         message = "the slice takes nothing from a size of {size}"
         need(at_least(count, 1), "input-too-small", message, axis=axis, size=x[axis])
-        return (*x[:axis], count, *x[axis + 1 :])
+        return (*x[:axis], count if need.possible(at_least(count, 2)) else 1, *x[axis + 1 :])
 
     def windows(self, *inputs: Shape) -> tuple[Window, ...] | None:
         (x,) = inputs

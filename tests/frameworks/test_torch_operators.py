@@ -106,6 +106,8 @@ FUNCTIONS = [
     lambda x: x.clamp(min=0.1) + x.clamp_max(0.2) + x.clamp(-STORED / 4, STORED / 4),
     lambda x: x.float().to(x.device, x.dtype).detach().clone().data.softmax(-1),
     lambda x: F.dropout(x, 0.1, training=False),
+    lambda x: x[:, :, 5] + x.select(2, -2),
+    lambda x: F.pad(F.pad(x[..., ::2], (0, 1 - x.shape[3] % 2)), (1, 1)),  # at an odd width, one layer is another
 ]
 
 MODULES = [

@@ -14,7 +14,7 @@ from convspec.readers.spec.scalars import FLAG_WORDS
 @cache
 def words() -> dict[str, Any]:
     """What a name stands for when nothing declares it."""
-    return registry().words() | FLAG_WORDS
+    return registry().words() | FLAG_WORDS | {"none": None, "null": None}
 
 
 def free_sizes(parsed: Parsed) -> list[str]:

@@ -5,7 +5,8 @@ different places of the input, so the merge joins features that are shifted
 against each other. Many well-known networks do this and learn around it. It
 matters most for dense outputs, such as masks and keypoints. The `offset` column
 of `convspec shapes` has each layer's centre. The time axis of a `causal`
-network is left out.
+network is left out, as are a model's 1-D branches that end together, and
+strided slices.
 
 The convolution is centred on pixel 0, and the pool between 0 and 1:
 
@@ -35,6 +36,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from fractions import Fraction
 
+from convspec.analysis.causality import sights
 from convspec.analysis.flow import Flow
 from convspec.analysis.grids import Offset, grids
 from convspec.analysis.moves import Reads
@@ -42,6 +44,7 @@ from convspec.diagnostics import Label
 from convspec.dims import evaluate, unequal
 from convspec.graph import Tensor
 from convspec.layers.merge import Concat, Elementwise
+from convspec.layers.reshape import Slice
 from convspec.rules.context import Finding, Lint
 
 
@@ -54,12 +57,17 @@ def check(lint: Lint) -> Iterator[Finding]:
 
 def _along(lint: Lint, flow: Flow) -> Iterator[Finding]:
     placed = grids(flow, lint.runs)
+    # Only a spec can claim to be causal. In a model, take branches that end together for that.
+    may_be_causal = flow.name == "length" and not lint.network.is_spec
+    seen = sights(flow, lint.runs) if may_be_causal else {}
     for target, steps in flow.steps.items():
         if len(steps) < 2 or target not in placed:
             continue
         grid = placed[target]
         met = [step.source for step in steps if step.move is Reads.SAME and step.source in placed]
         for other in (tensor for tensor in met[1:] if placed[tensor].input is grid.input):
+            if (seen and seen[other].ahead == seen[met[0]].ahead) or _are_phases(met[0], other):
+                continue
             gap = placed[other].offset.minus(grid.offset)
             example = lint.runs.example(unequal(gap.numerator, 0))
             if example is not None and (sample := lint.runs.completed(example)) is not None:
@@ -72,6 +80,12 @@ def _along(lint: Lint, flow: Flow) -> Iterator[Finding]:
                 help = ["an even kernel, uneven padding or a crop moves a centre: `convspec shapes` lists the offsets"]
                 yield Finding(steps[0].node, message, "from", example, help=help, labels=list(_labels(centres)))
                 break
+
+
+def _are_phases(*tensors: Tensor) -> bool:
+    """Strided slices of one tensor, as in YOLO's Focus, are a pixel apart on purpose."""
+    layers = (tensor.node and tensor.node.layer for tensor in tensors)
+    return all(isinstance(layer, Slice) and layer.step != 1 for layer in layers)
 
 
 def _labels(centres: dict[Tensor, Fraction]) -> Iterator[Label]:

@@ -45,6 +45,8 @@ def check(lint: Lint) -> Iterator[Finding]:
     wanted_elsewhere = {node.origin.span for node in used} - {None}
     counted_already = set(used)
     for layer, end in _dead_ends(graph.layers, used, read):
+        if end.layer and end.layer.on_trust and not lint.network.is_spec:  # such as an RNN's state, which comes unasked
+            continue
         own = set(layer.nodes()) if isinstance(layer, Block) else {end}
         reaching = upstream(end.outputs, counted_already)
         counted_already |= reaching
