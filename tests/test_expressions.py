@@ -2,6 +2,7 @@ import random
 
 import pytest
 
+from convspec.dims import NotFixed, symbol
 from convspec.dims.expression import Evaluator, ExpressionError, names_used
 
 NAMES = {"a": 7, "b": -3, "in": 2, "µ": 5, "widths": [16, 32], "mode": "same"}
@@ -80,3 +81,9 @@ def test_floor_is_refused_with_what_to_write_instead(text, advice):
 
 def test_the_names_used_leave_out_functions_and_literals():
     assert sorted(names_used("max(a, in) if true else a + µ")) == ["a", "in", "µ"]
+
+
+@pytest.mark.parametrize("text", ["H == 4", "(H, W) == (4, 4)", "[[1, H]] != [[1, W]]"])
+def test_a_comparison_of_free_sizes_is_never_guessed(text):
+    with pytest.raises(NotFixed):
+        Evaluator(symbol, require=None)(text)

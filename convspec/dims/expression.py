@@ -156,7 +156,7 @@ class Evaluator:
             case ast.BoolOp(kind, parts):
                 return (all if isinstance(kind, ast.And) else any)(map(self._known, parts))
             case ast.Compare(left, relations, others):
-                sides = [self._known(side) for side in (left, *others)]
+                sides = [_in_numbers(self._value(side)) for side in (left, *others)]
                 return all(map(self._compare, relations, sides, sides[1:]))
             case ast.IfExp(test, body, otherwise):
                 return self._value(body if self._known(test) else otherwise)
@@ -190,7 +190,7 @@ class Evaluator:
 
     def _known(self, node: ast.expr) -> Value:
         value = self._value(node)
-        return value if value is None or isinstance(value, float | str | list) else fixed(value)
+        return value if isinstance(value, list) else _in_numbers(value)
 
     def _number(self, node: ast.expr) -> Value:
         value = self._value(node)
@@ -203,6 +203,13 @@ class Evaluator:
         if isinstance(value, float):
             raise ExpressionError(f"`{ast.unparse(node)}` is {value}, where a whole number is needed")
         return value
+
+
+def _in_numbers(value: Value) -> Value:
+    """`value`, which may hold no formula: `==` would compare those as written."""
+    if isinstance(value, list):
+        return [_in_numbers(item) for item in value]
+    return value if value is None or isinstance(value, float | str) else fixed(value)
 
 
 def _with_floats(operation: ast.operator, a: float, b: float) -> float:
