@@ -219,3 +219,8 @@ def test_a_size_set_to_a_mistyped_name_does_not_lose_its_claim():
     status, printed = run("check", Path(__file__).parents[1] / "examples/broken/false_claim.yaml", "--set", "H=h")
     assert status == 2
     assert "did you mean `H`?" in printed
+
+
+def test_an_expect_that_comes_to_zero_at_some_size():
+    (found,) = errors(spec([conv(1, padding=1, expect=[1, 2, "H // 2"])]))
+    assert found.rule == "shape-mismatch"

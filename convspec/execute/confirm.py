@@ -8,7 +8,8 @@ import numpy as np
 
 from convspec.diagnostics import Diagnostic, NetworkError
 from convspec.dims import evaluate, fixed, shape_text
-from convspec.execute.run import check_memory, execute
+from convspec.execute.footprint import check_footprint
+from convspec.execute.run import execute
 from convspec.execute.weights import RandomWeights
 from convspec.graph import Graph, Node, Tensor
 from convspec.network import Network
@@ -23,7 +24,7 @@ def confirm(network: Network, sizes: Mapping[str, int]) -> None:
     if unsolved := next((node for node in graph.nodes if not node.solved), None):
         message = f"layer `{unsolved.path}` was solved for free sizes, but its rule refuses them{where}"
         raise unsolved.fault("executor-disagrees", message)
-    check_memory(graph)
+    check_footprint(graph)
     # Only shapes are compared, and zeros are valid indices too.
     inputs = {
         name: np.zeros([fixed(size) for size in tensor.shape or ()], np.float32)

@@ -10,7 +10,8 @@ import numpy as np
 from convspec.analysis.space import Space
 from convspec.diagnostics import fault
 from convspec.dims import Shape, Undecided, all_of, equal, shape_text
-from convspec.execute.run import check_memory, execute
+from convspec.execute.footprint import check_footprint
+from convspec.execute.run import execute
 from convspec.execute.weights import GivenWeights, RandomWeights, real_array
 from convspec.graph import Graph
 from convspec.layers import Array
@@ -73,7 +74,7 @@ def outputs_of(
             message = f"convspec knows no values for layer `{node.path}` ({node.type}), so the network cannot run"
             raise node.fault("unsupported-layer", message)
     dtype = next(iter(arrays.values())).dtype
-    check_memory(graph, dtype.itemsize)
+    check_footprint(graph, dtype.itemsize)
     weights = network.stored_weights() if weights is None else weights
     source = RandomWeights(seed) if weights is None else GivenWeights(graph, weights, dtype)
     wanted = set(graph.outputs.values())

@@ -53,6 +53,8 @@ def cropping(trials: Mending, firsts: Iterable[Change]) -> Iterator[str]:
         if requirement is None or requirement.span != trials.failure.requirement.span or not requirement.origin.span:
             continue
         values, span = requirement.need.values, requirement.origin.span
+        if "wanted" not in values:  # the `expect` itself is at fault, as with a size that comes to 0
+            continue
         shape, wanted = values["shape"], values["wanted"]
         space = trials.network.dialect.spatial
         gaps = [0 if want == "_" else have - want for have, want in zip(shape[space], wanted[space], strict=False)]

@@ -12,7 +12,8 @@ from convspec.builder import Builder
 from convspec.diagnostics import NetworkError
 from convspec.dims import Condition, all_of, names_in
 from convspec.dims.condition import holds
-from convspec.execute.run import check_memory, execute
+from convspec.execute.footprint import check_footprint
+from convspec.execute.run import execute
 from convspec.execute.weights import RandomWeights
 from convspec.graph import Graph
 from convspec.layers.needs import Need
@@ -62,7 +63,7 @@ def confirmed_at(question: Question, solution: Solution) -> list[dict[str, int]]
 def _real_output(question: Question, axis: AxisValues) -> int | None:
     graph = _graph(question, [axis])
     try:
-        check_memory(graph)
+        check_footprint(graph)
         if axis.kernel * max(axis.input, axis.output) > _MOST_STEPS:
             return None
         *_, (_, output) = execute(graph, {"input": np.zeros((1, 1, axis.input), np.float32)}, RandomWeights())

@@ -103,12 +103,12 @@ def _specs(args: argparse.Namespace) -> int:
 
 def _write(network: Network, solution: Mapping[str, int]) -> None:
     """A solution found under `--set` is written only if it also serves the file as it stands."""
-    from convspec.checking import shapes
+    from convspec.checking import check
     from convspec.solve.write import write_solution
 
     if not Path(network.path).is_file():
         raise fault("unwritable", "the spec comes from a pipe, so there is no file to put the solution in")
-    if network.settings and shapes(network.changed(settings=solution)).status == "error":
+    if network.settings and check(network.changed(settings=solution)).status == "error":
         message = f"{assignments(solution)} works only under `--set`, so it was not written"
         raise fault("unwritable", message, None, "put those settings in the file, or leave them out")
     write_solution(Path(network.path), solution)
