@@ -8,8 +8,8 @@ from random import Random
 import convspec
 from convspec.dims import evaluate
 from convspec.dims.condition import holds
-from tests.branching_networks import grow, in_numpy
-from tests.layer_cases import FRAMEWORKS
+from tests.support.branching_networks import grow, in_numpy
+from tests.support.layer_cases import FRAMEWORKS
 
 _SWEEP = 16
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import convspec
-from tests.specs import shape_of, spec
+from tests.support.specs import shape_of, spec
 
 TEXT = spec(
     "{type: upsample, scale: zoom}",

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import convspec
-from tests.impulses import conv, dependence, random_layers
-from tests.networks import spec
+from tests.support.impulses import conv, dependence, random_layers
+from tests.support.networks import spec
 
 MODES = ("zeros", "zeros", "zeros", "reflect", "replicate", "circular")
 CAUSAL = conv(3, padding="causal", name="first")

@@ -17,8 +17,8 @@ from jsonschema import Draft4Validator
 from convspec import checking
 from convspec.cli import commands
 from convspec.graph import Graph
-from tests.commands import run
-from tests.specs import BROKEN, PARTIAL, SOUND, WARNED, YOLO, results, spec, write
+from tests.support.commands import run
+from tests.support.specs import BROKEN, PARTIAL, SOUND, WARNED, YOLO, results, spec, write
 
 SARIF = json.loads((Path(__file__).parent / "data" / "sarif-2.1.0.schema").read_text())
 CONVSPEC = [sys.executable, "-m", "convspec"]

@@ -10,8 +10,8 @@ import pytest
 
 import convspec
 from convspec.cli import commands
-from tests.commands import run
-from tests.specs import PARTIAL, SOUND, results, rules_in, spec, write
+from tests.support.commands import run
+from tests.support.specs import PARTIAL, SOUND, results, rules_in, spec, write
 
 FREE = SOUND.replace("32, 32", "H, W")
 FORMAT = """\

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from convspec.cli import main
-from tests.specs import YOLO
+from tests.support.specs import YOLO
 
 SPEC = "convspec: 1\ninput: [1, 3, H, 8]\nlayers:\n  - {name: conv, type: conv2d, filters: 2, kernel: 3}\n"
 

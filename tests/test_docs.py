@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import convspec
-from tests.commands import run
+from tests.support.commands import run
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from convspec.cli import main
-from tests.svg_geometry import Picture
+from tests.support.svg_geometry import Picture
 from tests.test_draw_network import YOLO
 
 ROOT = Path(__file__).parents[1]

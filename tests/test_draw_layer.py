@@ -7,7 +7,7 @@ import pytest
 
 import convspec
 from convspec.drawing import draw_layer
-from tests.svg_geometry import Picture
+from tests.support.svg_geometry import Picture
 
 
 def counts(**given):

@@ -14,7 +14,7 @@ import convspec
 from convspec import limits, readers
 from convspec.drawing import draw, notebook_table
 from convspec.render.pictures import canvas
-from tests.svg_geometry import SVG, Picture
+from tests.support.svg_geometry import SVG, Picture
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 HOSTILE = [

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import convspec
-from tests.commands import run
+from tests.support.commands import run
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 

@@ -12,8 +12,8 @@ import convspec
 from convspec.execute.run import execute
 from convspec.execute.weights import RandomWeights
 from convspec.layers import sliding
-from tests.branching_networks import grow
-from tests.layer_cases import FRAMEWORKS
+from tests.support.branching_networks import grow
+from tests.support.layer_cases import FRAMEWORKS
 
 
 def network(shape, *layers, **more):

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import convspec
-from tests.specs import write
+from tests.support.specs import write
 
 READER = '''\
 from convspec.network import Network

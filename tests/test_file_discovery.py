@@ -8,8 +8,8 @@ import pytest
 
 from convspec import document
 from convspec.project.files import discover
-from tests.commands import run
-from tests.specs import BROKEN, SOUND, YOLO, results, write
+from tests.support.commands import run
+from tests.support.specs import BROKEN, SOUND, YOLO, results, write
 
 
 @pytest.fixture(autouse=True)

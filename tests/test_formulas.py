@@ -10,7 +10,7 @@ from convspec import dims
 from convspec.dims import NotFixed, symbol
 from convspec.dims.bounds import bounds
 from convspec.dims.condition import given, holds
-from tests.random_formulas import random_condition, random_expression
+from tests.support.random_formulas import random_condition, random_expression
 
 H, W = symbol("H"), symbol("W")
 POINTS = list(itertools.product([0, 1, 2, 3, 5, 8, 13, 30, 97], [0, 1, 4, 7, 50]))

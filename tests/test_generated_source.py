@@ -14,9 +14,9 @@ from convspec.layers.activation import ReLU
 from convspec.layers.conv import DepthwiseConv
 from convspec.writers import keras, pytorch
 from convspec.writers.sharing import lost_in_code
-from tests.generated_cases import AWKWARD_SPECS, CASES, MARK, WRITABLE, Gain, case_text, code_of, network_of
-from tests.generated_networks import load
-from tests.layer_cases import CLASSES, random_case, random_entry, random_value
+from tests.support.generated_cases import AWKWARD_SPECS, CASES, MARK, WRITABLE, Gain, case_text, code_of, network_of
+from tests.support.generated_networks import load
+from tests.support.layer_cases import CLASSES, random_case, random_entry, random_value
 
 ROOT = Path(__file__).parents[1]
 each_writer = pytest.mark.parametrize("writer", [pytorch, keras], ids=["pytorch", "keras"])

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 from convspec.render.layer_data import graph_data
-from tests.commands import run
-from tests.impulses import conv, dependence, random_layers
-from tests.networks import spec
+from tests.support.commands import run
+from tests.support.impulses import conv, dependence, random_layers
+from tests.support.networks import spec
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 

@@ -3,9 +3,9 @@
 from random import Random
 
 from convspec.layers import pool
-from tests.branching_networks import grow
 from tests.hunt import hunt
-from tests.layer_cases import CLASSES, FRAMEWORKS, family_of
+from tests.support.branching_networks import grow
+from tests.support.layer_cases import CLASSES, FRAMEWORKS, family_of
 
 
 def test_verdicts_and_formulas_match_the_executor():

@@ -11,7 +11,7 @@ import pytest
 
 import convspec
 from convspec import limits
-from tests.specs import HEAD, errors_of, results, shape_of, spec, write
+from tests.support.specs import HEAD, errors_of, results, shape_of, spec, write
 
 RELU = "{type: relu}"
 ONE_LAYER = "{layers: [{type: relu}]}"

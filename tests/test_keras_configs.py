@@ -12,7 +12,7 @@ import pytest
 
 import convspec
 from convspec.diagnostics import NetworkError
-from tests.commands import run
+from tests.support.commands import run
 
 DIGITS = Path(__file__).parents[1] / "examples/models/digits.json"  # as Keras wrote it
 

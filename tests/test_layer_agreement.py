@@ -5,7 +5,7 @@ from random import Random
 import pytest
 
 from convspec.testing import check_layer
-from tests.layer_cases import CLASSES, FRAMEWORKS, family_of, options_of, random_case
+from tests.support.layer_cases import CLASSES, FRAMEWORKS, family_of, options_of, random_case
 
 
 def check(case, shapes, **more):

@@ -8,8 +8,8 @@ import pytest
 
 import convspec
 from convspec.dialects import DIALECTS, Refusal
-from tests.layer_cases import CLASSES, random_case
-from tests.specs import errors_of, shape_of, spec, words_of
+from tests.support.layer_cases import CLASSES, random_case
+from tests.support.specs import errors_of, shape_of, spec, words_of
 
 KERAS = "convspec: 1\nframework: keras\ninput: [2, 6, 4, 8]\n"
 PYTORCH = "convspec: 1\nframework: pytorch\ninput: [2, 8, 6, 4]\n"

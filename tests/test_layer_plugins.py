@@ -16,7 +16,7 @@ PLUGIN = ROOT / "examples" / "plugin"
 SPEC = PLUGIN / "antialiased.yaml"
 _MANY_COMMANDS = """
 import json, sys
-from tests.commands import run
+from tests.support.commands import run
 print(json.dumps({name: run(*words) for name, words in json.loads(sys.argv[1]).items()}))
 """
 

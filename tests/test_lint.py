@@ -15,9 +15,9 @@ from convspec.render.layer_data import graph_data
 from convspec.rules import catalog
 from convspec.rules.catalog import checks
 from convspec.words import listed
-from tests.commands import run
-from tests.impulses import conv, dependence, random_layer, random_layers
-from tests.networks import spec
+from tests.support.commands import run
+from tests.support.impulses import conv, dependence, random_layer, random_layers
+from tests.support.networks import spec
 
 ROOT = Path(__file__).parent.parent
 ZOO = (

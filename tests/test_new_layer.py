@@ -8,7 +8,7 @@ import yaml
 import convspec
 from convspec.layers.registry import registry
 from convspec.testing import check_layer
-from tests.generated_cases import documented_layer
+from tests.support.generated_cases import documented_layer
 
 SPEC = """
 convspec: 1

@@ -5,7 +5,7 @@ import pytest
 import convspec
 from convspec.layers import Layer
 from convspec.layers.registry import registry
-from tests.networks import spec
+from tests.support.networks import spec
 
 
 @pytest.fixture

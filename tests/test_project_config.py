@@ -3,8 +3,8 @@
 import pytest
 
 import convspec
-from tests.commands import run
-from tests.specs import BROKEN, PARTIAL, SOUND, WARNED, results, rules_in, write
+from tests.support.commands import run
+from tests.support.specs import BROKEN, PARTIAL, SOUND, WARNED, results, rules_in, write
 
 IGNORE = 'ignore = ["accidental-broadcast"]'
 

@@ -2,7 +2,7 @@ import os
 import subprocess
 import sys
 
-from tests.specs import BROKEN, PARTIAL, SOUND, WARNED, write
+from tests.support.specs import BROKEN, PARTIAL, SOUND, WARNED, write
 
 FILES = {
     "broken.yaml": BROKEN,

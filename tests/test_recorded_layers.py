@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.answers import difference
-from tests.arrays import weight_like
-from tests.layer_cases import Case, family_of
+from tests.support.answers import difference
+from tests.support.arrays import weight_like
+from tests.support.layer_cases import Case, family_of
 
 RECORDED = defaultdict(list)
 for line in (Path(__file__).parent / "data" / "layer_answers.jsonl").read_text().splitlines():

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 import convspec
-from tests.commands import run
-from tests.networks import conv, spec
-from tests.specs import BROKEN, PARTIAL, SOUND
+from tests.support.commands import run
+from tests.support.networks import conv, spec
+from tests.support.specs import BROKEN, PARTIAL, SOUND
 
 REPORTS = Path(__file__).parent / "reports"
 

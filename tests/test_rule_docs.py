@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from convspec.rules import catalog
-from tests.commands import run
+from tests.support.commands import run
 
 ROOT = Path(__file__).parent.parent
 EXAMPLES = [(rule.name, example) for rule in catalog.rules() for example in rule.examples]

@@ -9,7 +9,7 @@ import pytest
 from safetensors.numpy import load_file, save_file
 
 import convspec
-from tests.commands import run
+from tests.support.commands import run
 
 SPEC = """
 convspec: 1

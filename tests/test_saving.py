@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 from safetensors.numpy import save
 
-from tests.commands import run
-from tests.specs import SOUND, spec, write
+from tests.support.commands import run
+from tests.support.specs import SOUND, spec, write
 
 RUN = ["run", "net.yaml", "--input", "x.npy", "-o"]
 REPEATABLE = [

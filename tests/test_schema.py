@@ -9,8 +9,8 @@ from jsonschema import Draft202012Validator
 
 from convspec.layers.registry import builtin_registry
 from convspec.readers.spec.schema import schema_text
-from tests.commands import run
-from tests.specs import errors_of, spec
+from tests.support.commands import run
+from tests.support.specs import errors_of, spec
 
 ROOT = Path(__file__).parent.parent
 TEXT = (ROOT / "schemas" / "convspec.schema.json").read_text(encoding="utf-8")

@@ -8,8 +8,8 @@ import pytest
 import convspec
 from convspec.dims import evaluate
 from convspec.dims.intset import IntSet
-from tests.commands import run
-from tests.networks import conv, length_after, random_branching, spec
+from tests.support.commands import run
+from tests.support.networks import conv, length_after, random_branching, spec
 
 HALVE_AND_JOIN = [
     {"type": "max_pool1d", "kernel": 2},

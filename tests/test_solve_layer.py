@@ -8,7 +8,7 @@ import pytest
 import convspec
 from convspec.diagnostics import NetworkError, UsageError
 from convspec.dims.condition import holds
-from tests.commands import run
+from tests.support.commands import run
 
 
 def counted(layer, n, k, s, d, before, after, extra=0):

@@ -10,7 +10,7 @@ from convspec.dims.intset import POSITIVE, IntSet, Range
 from convspec.dims.ranges import as_ranges
 from convspec.dims.solver import Solver
 from convspec.dims.wording import describe
-from tests.random_formulas import random_condition, random_expression
+from tests.support.random_formulas import random_condition, random_expression
 
 H, W, D = symbol("H"), symbol("W"), symbol("D")
 FREE = {"H": POSITIVE, "W": POSITIVE, "D": POSITIVE}

@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 import convspec
-from tests.specs import HEAD, errors_of, graph_of, results, shape_of, spec, words_of
+from tests.support.specs import HEAD, errors_of, graph_of, results, shape_of, spec, words_of
 
 CLEAN = """\
 convspec: 1

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import convspec
-from tests.specs import errors_of, graph_of, shape_of, spec, words_of
+from tests.support.specs import errors_of, graph_of, shape_of, spec, words_of
 
 FREE = "convspec: 1\ninput: [N, 3, H, W]\n"
 RELU = "{type: relu}"

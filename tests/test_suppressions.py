@@ -1,7 +1,7 @@
 import pytest
 
 import convspec
-from tests.specs import BROKEN, PARTIAL, WARNED, YOLO, results, rules_in, spec
+from tests.support.specs import BROKEN, PARTIAL, WARNED, YOLO, results, rules_in, spec
 
 RULE = "accidental-broadcast"
 IGNORE = f"# convspec: ignore[{RULE}]"

@@ -7,8 +7,8 @@ import random
 import pytest
 
 import convspec
-from tests.commands import run
-from tests.networks import conv, length_after, random_branching, spec
+from tests.support.commands import run
+from tests.support.networks import conv, length_after, random_branching, spec
 
 TWENTY = {f"p{index}": {"min": 0, "max": 9} for index in range(20)}
 LARGE = {"H": {"min": 64, "multiple_of": 16}}

@@ -2,7 +2,7 @@
 
 import yaml
 
-from tests.layer_cases import Case
+from tests.support.layer_cases import Case
 
 # The input's shapes, channels first, and the layer.
 _CORNERS = yaml.safe_load("""

@@ -7,10 +7,10 @@ from collections import Counter
 from contextlib import suppress
 from random import Random
 
-from tests.answers import difference
-from tests.arrays import inputs_like
 from tests.frameworks.oracles import NoForm
-from tests.layer_cases import CLASSES, random_case
+from tests.support.answers import difference
+from tests.support.arrays import inputs_like
+from tests.support.layer_cases import CLASSES, random_case
 
 FRAMEWORKS = ("pytorch", "keras", "onnx")
 

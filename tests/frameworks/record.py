@@ -5,7 +5,7 @@ from itertools import islice
 
 from tests.frameworks.corners import corners
 from tests.frameworks.differential import FRAMEWORKS, answered, asked
-from tests.layer_cases import CLASSES
+from tests.support.layer_cases import CLASSES
 
 _MOST_VALUES = 24
 

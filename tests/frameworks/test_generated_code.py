@@ -11,7 +11,7 @@ from convspec.dialects import KERAS, PYTORCH
 from convspec.execute.weights import weight_shapes
 from convspec.writers.pytorch.attributes import DICT_ATTRIBUTES, MODULE_ATTRIBUTES
 from tests.frameworks.generated import WRITERS, assert_lint_clean, assert_same_values, built, zoo, zoo_samples
-from tests.generated_cases import (
+from tests.support.generated_cases import (
     AWKWARD_SPECS,
     CASES,
     ODD_AND_EVEN,
@@ -23,8 +23,8 @@ from tests.generated_cases import (
     documented_layer,
     network_of,
 )
-from tests.generated_networks import load, random_network, random_paths
-from tests.layer_cases import FRAMEWORKS, random_case
+from tests.support.generated_networks import load, random_network, random_paths
+from tests.support.layer_cases import FRAMEWORKS, random_case
 
 each_target = pytest.mark.parametrize("target", WRITERS)
 SMALL_ZOO = ["dcgan", "keras_mobilenet", "resnet18", "wavenet"]

@@ -8,7 +8,7 @@ from tests.frameworks.corners import corners
 from tests.frameworks.differential import FRAMEWORKS, answered, asked, problem
 from tests.frameworks.hunt_pytorch import in_pytorch
 from tests.hunt import hunt
-from tests.layer_cases import CLASSES, Case
+from tests.support.layer_cases import CLASSES, Case
 
 
 def assert_agreement(pairs, least):

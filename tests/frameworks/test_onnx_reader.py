@@ -17,7 +17,7 @@ from onnx.backend.test.case.node import collect_testcases
 import convspec
 from convspec.diagnostics import NetworkError
 from convspec.readers.onnx.lower import TRANSLATIONS
-from tests.commands import run
+from tests.support.commands import run
 
 LIGHT = sorted((Path(onnx.__file__).parent / "backend/test/data/light").glob("*.onnx"))
 WINDOWED = ("Conv", "ConvTranspose", "MaxPool", "AveragePool")

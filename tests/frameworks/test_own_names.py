@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import convspec
-from tests.generated_networks import load
+from tests.support.generated_networks import load
 
 PADS = [f"{kind}Pad{{}}d" for kind in ("Zero", "Reflection", "Replication", "Circular")]
 

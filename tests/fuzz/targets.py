@@ -15,7 +15,7 @@ from convspec.render.terminal import Style
 from convspec.report import Report
 from convspec.solve.write import with_solution
 from convspec.source import Source
-from tests import specs
+from tests.support import specs
 from tests.yolo import models, record
 
 ROOT = Path(__file__).parents[2]

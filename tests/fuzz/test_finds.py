@@ -3,7 +3,7 @@
 import pytest
 
 from tests.fuzz.targets import SEEDS, TARGETS
-from tests.specs import HEAD, errors_of, spec
+from tests.support.specs import HEAD, errors_of, spec
 
 
 @pytest.mark.parametrize(

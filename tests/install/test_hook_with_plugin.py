@@ -4,7 +4,7 @@ import json
 import sys
 
 from tests.install.repositories import ROOT, call, commit_everything, released
-from tests.specs import write
+from tests.support.specs import write
 
 PLUGIN = ROOT / "examples" / "plugin"
 

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from tests.install.repositories import ROOT, call, released
-from tests.specs import BROKEN, SOUND, WARNED, write
+from tests.support.specs import BROKEN, SOUND, WARNED, write
 
 UNRELATED = {
     ".github/workflows/ci.yml": "on: [push]\njobs:\n  test:\n    steps:\n      - run: convspec check ${{ env.DIR }}\n",

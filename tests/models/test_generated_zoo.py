@@ -3,7 +3,7 @@
 import pytest
 
 from tests.frameworks.generated import WRITERS, assert_same_values, zoo, zoo_samples
-from tests.generated_networks import load, random_network
+from tests.support.generated_networks import load, random_network
 
 each_target = pytest.mark.parametrize("target", WRITERS)
 

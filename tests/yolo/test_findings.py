@@ -5,7 +5,7 @@ import re
 import pytest
 
 import convspec
-from tests.commands import run
+from tests.support.commands import run
 from tests.yolo.models import DETECT, EXAMPLE, PYRAMID, UP, check, errors, join, networks, rules, text
 
 LINES = EXAMPLE.read_text().splitlines(keepends=True)

@@ -8,7 +8,7 @@ from convspec.layers import Layer
 from convspec.layers.options import Integer, option
 from convspec.layers.registry import builtin_registry
 from convspec.readers.yolo import declared
-from tests.commands import run
+from tests.support.commands import run
 from tests.yolo.models import DETECT, PYRAMID, UP, check, errors, join, networks, plain, rules, text, unit
 
 ODD = "[-1, 1, Odd, [64, 3, 2, anything at all]]"

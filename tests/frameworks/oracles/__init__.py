@@ -7,7 +7,7 @@ say, and anything else where the framework refuses. None of them imports convspe
 import re
 from typing import NamedTuple
 
-from tests.arrays import weight_like
+from tests.support.arrays import weight_like
 
 
 class NoForm(Exception):

@@ -10,7 +10,7 @@ from convspec.execute.run import REFUSALS
 from convspec.layers import Needs
 from convspec.layers.needs import NoShape
 from convspec.layers.options import OptionError
-from tests.layer_cases import CLASSES, MERGES, dialect_of, family_of, header, options_of, random_entry
+from tests.support.layer_cases import CLASSES, MERGES, dialect_of, family_of, header, options_of, random_entry
 
 _WINDOWS = ("conv", "conv", "max_pool", "avg_pool", "depthwise_conv", "separable_conv", "pixel_unshuffle")
 _WIDENING = ("upsample", "upsample", "conv_transpose", "conv_transpose", "pixel_shuffle", "pad")

@@ -3,7 +3,7 @@
 import json
 
 import convspec
-from tests.commands import run
+from tests.support.commands import run
 
 HEAD = "convspec: 1\ninput: [1, 3, 32, 32]\n"
 SOUND = HEAD + "layers:\n  - {type: conv2d, filters: 8, kernel: 3}\n"

@@ -5,7 +5,7 @@ import json
 import numpy as np
 
 import convspec
-from tests.arrays import inputs_like
+from tests.support.arrays import inputs_like
 
 
 def difference(spec, outputs, weights=None, params=None, tolerance=2e-4):

@@ -4,7 +4,7 @@ import numpy as np
 
 import convspec
 from convspec.execute.run import execute
-from tests.networks import spec
+from tests.support.networks import spec
 
 
 def dependence(layers, length):

@@ -6,7 +6,7 @@ from functools import cache
 
 import convspec
 from convspec.layers.activation import ACTIVATIONS
-from tests.layer_cases import FRAMEWORKS
+from tests.support.layer_cases import FRAMEWORKS
 
 LAYOUTS = ["channels_first", "channels_last"]
 MOST_VALUES = 20_000

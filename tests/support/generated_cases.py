@@ -10,8 +10,8 @@ from convspec.layers.activation import ACTIVATIONS
 from convspec.layers.options import Number, option
 from convspec.layers.registry import LayerType
 from convspec.network import Network
-from tests.generated_networks import load
-from tests.layer_cases import CLASSES
+from tests.support.generated_networks import load
+from tests.support.layer_cases import CLASSES
 
 ODD_AND_EVEN = [{"N": 2, "H": 9, "W": 12}, {"N": 3, "H": 10, "W": 7}]
 FIXED = [{}]
@@ -445,7 +445,7 @@ class ChannelSummary(Layer):
 
 def documented_layer():
     """The class in docs/plugins.md."""
-    page = (Path(__file__).parents[1] / "docs" / "plugins.md").read_text("utf-8")
+    page = (Path(__file__).parents[2] / "docs" / "plugins.md").read_text("utf-8")
     namespace = {"__name__": "my_package"}
     exec(re.search("```python\n(.*?)```", page, re.DOTALL)[1], namespace)
     return namespace["Decimate"]

@@ -1,0 +1,1 @@
+"""What several tests share: small specs, random networks, and witnesses that do not use the code under test."""
