@@ -138,7 +138,8 @@ class Builder:
         The layer that a `like` option names comes last in `inputs`, and the option is True. `options`
         is None if they could not be worked out; the node then has no shape.
         """
-        if insertion := self.edits.at(origin.span).before or self.edits.at(path).before:
+        insertion = self.edits.at(origin.span).before or self.edits.at(path).before
+        if insertion and max(insertion.reads) < len(inputs):  # a later copy of a repeated merge gets fewer
             inputs = self.insert(insertion, inputs, path, origin)
         return self._add(registry().types[type] if isinstance(type, str) else type, inputs, options, path, origin)
 

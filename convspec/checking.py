@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from convspec.analysis.broadcasts import needed_accidents
 from convspec.analysis.space import Space
-from convspec.analysis.verdict import Verdict, decide
+from convspec.analysis.verdict import Verdict, certain, decide
 from convspec.diagnostics import NetworkError, has_errors
 from convspec.explain import explain
 from convspec.network import Network
@@ -60,7 +60,7 @@ def confirmed(report: Report, network: Network, space: Space) -> Report:
     agreed = []
     try:
         for sample in samples(space):
-            if not report.unchecked or all(node.solved for node in network.with_settings(sample).graph.nodes):
+            if not report.unchecked or _works(network.with_settings(sample)):
                 confirm(network, sample)
                 agreed.append(sample)
     except NetworkError as error:
@@ -68,6 +68,11 @@ def confirmed(report: Report, network: Network, space: Space) -> Report:
             report = report.with_diagnostics(*error.diagnostics)
     unrun = () if agreed or has_errors(report.diagnostics) else ("no size was found at which to run it in NumPy",)
     return report._replace(confirmed_at=tuple(agreed), unchecked=report.unchecked + unrun)
+
+
+def _works(fixed: Network) -> bool:
+    """Sizes chosen for a network that is only partly worked out may fail in the rest of it."""
+    return all(node.solved for node in fixed.graph.nodes) and not certain(fixed)
 
 
 def failed(network: Network, error: NetworkError) -> Report:

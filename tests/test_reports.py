@@ -224,3 +224,24 @@ def test_a_size_set_to_a_mistyped_name_does_not_lose_its_claim():
 def test_an_expect_that_comes_to_zero_at_some_size():
     (found,) = errors(spec([conv(1, padding=1, expect=[1, 2, "H // 2"])]))
     assert found.rule == "shape-mismatch"
+
+
+def test_a_repeated_merge_is_offered_a_fix():
+    layers = [conv(3, name="short"), {"type": "concat", "from": ["input", "short"], "repeat": 2}]
+    (found,) = errors(spec(layers, [1, 2, 8]))
+    assert found.help[0] == "set `padding: 1` on `short`"
+
+
+def test_a_size_that_fails_past_an_undecided_layer_is_not_the_executors_fault():
+    layers = [{"type": "relu", "when": "H > 8"}, {"type": "dense", "units": 1, "in_features": 64}]
+    assert [found.rule for found in convspec.verify(spec(layers)).diagnostics] == ["undecided"]
+
+
+def test_fixes_are_sought_while_an_unknown_is_open():
+    layers = [
+        {"type": "conv2d", "filters": "u", "kernel": [5, 1]},
+        {"type": "multiply", "from": ["input", "prev"]},
+        {"type": "reshape", "shape": ["_", 4, 2]},
+    ]
+    network = spec(layers, ["N", 9, 128, 1], framework="keras", unknowns={"u": {"min": 0, "max": 4}})
+    assert [found.layer for found in errors(network)] == ["multiply_1"]

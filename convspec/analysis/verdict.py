@@ -190,7 +190,7 @@ def _first_to_conflict(network: Network, space: Space, stated: Stated) -> Failur
 def _just_above(space: Space, requirement: Requirement, passed: Condition) -> dict[str, int] | None:
     """Where no size gives a declared number, the size that comes nearest says more than the smallest."""
     values = requirement.need.values
-    if "declared" in values:
+    if "declared" in values and requirement.need.names <= space.domains.keys():
         with suppress(Undecided):
             return space.complete(all_of([passed, at_least(values["actual"], values["declared"])]), {})
     return None
