@@ -29,7 +29,7 @@ TITLES = {
     "reshape": "Rearranging",
     "dense": "Dense layers and stand-ins",
     "norm": "Normalisation",
-    "activation": "Activations",
+    **dict.fromkeys(("activation", "rectifiers", "curves", "softmax", "activated"), "Activations"),
     "arithmetic": "Arithmetic",
 }
 HEAD = """# Layers
@@ -106,10 +106,8 @@ def section(cls):
 
 
 def reference():
-    families = {
-        TITLES[module.rpartition(".")[2]]: list(classes)
-        for module, classes in groupby(builtin_layers(), lambda cls: cls.__module__)
-    }
+    by_title = groupby(builtin_layers(), lambda cls: TITLES[cls.__module__.rpartition(".")[2]])
+    families = {title: list(classes) for title, classes in by_title}
     lines = [HEAD, "| kind | types |", "| --- | --- |"]
     for title, classes in families.items():
         lines.append(f"| {title} | {', '.join(f'[`{name_of(cls)}`](#{name_of(cls).lower()})' for cls in classes)} |")

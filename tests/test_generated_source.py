@@ -10,8 +10,8 @@ import pytest
 
 import convspec
 from convspec.diagnostics import NetworkError
-from convspec.layers.activation import ReLU
 from convspec.layers.conv import DepthwiseConv
+from convspec.layers.rectifiers import ReLU
 from convspec.writers import keras, pytorch
 from convspec.writers.sharing import lost_in_code
 from tests.support.generated_cases import AWKWARD_SPECS, CASES, MARK, WRITABLE, Gain, case_text, code_of, network_of

@@ -12,7 +12,7 @@ from convspec.analysis.runs import Runs
 from convspec.dims import Shape, Size, fixed, product, total
 from convspec.graph import Node
 from convspec.layers import Layer, Window
-from convspec.layers.activation import Activation, LogSoftmax, named_activation
+from convspec.layers.activated import Activation, named_activation
 from convspec.layers.arithmetic import Arithmetic, Constant, Expand, Reduce
 from convspec.layers.base import Pointwise
 from convspec.layers.conv import Conv
@@ -22,6 +22,7 @@ from convspec.layers.norm import GroupNorm, InstanceNorm, LayerNorm
 from convspec.layers.pool import AdaptiveAvgPool, AdaptiveMaxPool, GlobalAvgPool, GlobalMaxPool
 from convspec.layers.reshape import Flatten, Permute, Reshape, Slice, Squeeze, Unsqueeze
 from convspec.layers.resize import Upsample
+from convspec.layers.softmax import LogSoftmax
 
 _FINEST_SCALE = 1000
 

@@ -18,7 +18,7 @@ from convspec.dims import (
     product,
 )
 from convspec.layers import sliding
-from convspec.layers.activation import Activated
+from convspec.layers.activated import Activated
 from convspec.layers.arrays import Array, Refused, Weights, np
 from convspec.layers.base import Channelled
 from convspec.layers.needs import Needs

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from convspec.dialects import Refusal
 from convspec.dims import Shape, Size, fixed, product
-from convspec.layers.activation import Activated
+from convspec.layers.activated import Activated
 from convspec.layers.arrays import Array, Refused, Weights, np
 from convspec.layers.base import Layer
 from convspec.layers.needs import Needs

@@ -9,14 +9,14 @@ from contextlib import redirect_stdout
 from functools import cache
 from typing import Any, NamedTuple
 
-from convspec.layers import activation, arithmetic, border, conv, dense, merge, norm, pool, reshape, resize
+from convspec.layers import activated, arithmetic, border, conv, dense, merge, norm, pool, reshape, resize
 from convspec.layers.base import Alias, Layer, types_in
 from convspec.layers.options import Kind
 
 ENTRY_POINT_GROUP = "convspec.layers"
 COMMON_KEYS = ("type", "name", "from", "expect", "repeat", "when")
 
-_FAMILIES = (conv, pool, border, resize, merge, reshape, dense, norm, activation, arithmetic)
+_FAMILIES = (conv, pool, border, resize, merge, reshape, dense, norm, *activated.FAMILIES, activated, arithmetic)
 _MODULE_PREFIX = re.compile(r"^((torch\.)?nn|((tf\.)?keras\.)?layers)\.")
 
 

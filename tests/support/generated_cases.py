@@ -6,7 +6,7 @@ from textwrap import dedent
 
 from convspec import NetworkError
 from convspec.layers import Layer, Pointwise, np
-from convspec.layers.activation import ACTIVATIONS
+from convspec.layers.activated import ACTIVATIONS
 from convspec.layers.options import Number, option
 from convspec.layers.registry import LayerType
 from convspec.network import Network

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from convspec.graph import Tensor
-from convspec.layers.activation import ACTIVATIONS
+from convspec.layers.activated import ACTIVATIONS
 from convspec.readers.importing.idioms import by_number, clipping, softmax_over
 from convspec.readers.importing.links import Link, link
 from convspec.readers.keras.use import Use, translates

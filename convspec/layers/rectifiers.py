@@ -1,0 +1,229 @@
+"""The activations that are made of straight pieces."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+from convspec.dialects import Refusal
+from convspec.dims import Shape, Size, any_of, equal
+from convspec.layers.activation import Nameable, Unary
+from convspec.layers.arrays import Array, Refused, Weights, np, real_axes
+from convspec.layers.base import Pointwise
+from convspec.layers.needs import Needs
+from convspec.layers.options import Integer, ListOf, Number, OptionError, option
+
+if TYPE_CHECKING:
+    from convspec.writers.code.step import Step
+    from convspec.writers.code.value import Value
+    from convspec.writers.keras.step import KerasStep
+    from convspec.writers.pytorch.step import TorchStep
+
+
+def _leaky(x: Array, slope: float | Array) -> Array:
+    return np.where(x > 0, x, slope * x)
+
+
+class _Clipping(Unary):
+    def bounds(self) -> tuple[float, float]:
+        raise NotImplementedError
+
+    def apply(self, x: Array) -> Array:
+        return x.clip(*self.bounds())
+
+    def forward_in_place(self, weights: Weights, *inputs: Array) -> Array:
+        (x,) = inputs
+        x.clip(*self.bounds(), out=x)
+        return x
+
+
+class ReLU(_Clipping, Nameable):
+    """`max(x, 0)`."""
+
+    name = "relu"
+    max_value: float | None = option(Number(), "The highest value, as in Keras.", None)
+    negative_slope: float = option(Number(), "The slope below the threshold, as in Keras.", 0)
+    threshold: float = option(Number(), "Values up to this give 0, or follow the slope, as in Keras.", 0)
+
+    def prepare(self) -> None:
+        for key in self.given:
+            if self.option(key) < 0:
+                raise OptionError(f"`{key}` must not be negative", key)
+
+    def bounds(self) -> tuple[float, float]:
+        return 0, math.inf if self.max_value is None else self.max_value
+
+    @property
+    def only_clips(self) -> bool:
+        return not self.negative_slope and not self.threshold
+
+    def apply(self, x: Array) -> Array:
+        y = super().apply(x)
+        return y if self.only_clips else np.where(x > self.threshold, y, self.negative_slope * (x - self.threshold))
+
+    def forward_in_place(self, weights: Weights, *inputs: Array) -> Array:
+        return super().forward_in_place(weights, *inputs) if self.only_clips else self.apply(inputs[0])
+
+    def write_pytorch(self, step: TorchStep) -> Value:
+        if self.threshold:
+            y = step.mapped(step.input, "F.threshold", float(self.threshold), 0.0)
+            if self.negative_slope:
+                below = step.clipped(step.combined("subtract", [step.input, self.threshold]), None, 0)
+                y = step.combined("add", [y, step.combined("multiply", [self.negative_slope, below])])
+        elif self.negative_slope:
+            y = step.activation("F.leaky_relu", "nn.LeakyReLU", negative_slope=float(self.negative_slope))
+        else:
+            y = step.activation("F.relu", "nn.ReLU")
+        return step.clipped(y, None, self.max_value)
+
+    def write_keras(self, step: KerasStep) -> Value:
+        if self.max_value is None and self.only_clips:
+            return step.activation("relu")
+        below = {"negative_slope": self.negative_slope or None, "threshold": self.threshold or None}
+        return step.apply(step.construct("layers.ReLU", max_value=self.max_value, **below), step.input)
+
+
+class ReLU6(_Clipping, Nameable):
+    """`min(max(x, 0), 6)`."""
+
+    name = "relu6"
+    in_pytorch = "F.relu6", "nn.ReLU6"
+    in_keras = "relu6"
+
+    def bounds(self) -> tuple[float, float]:
+        return 0, 6
+
+
+class Clip(_Clipping):
+    """Limits values to a range."""
+
+    name = "clip"
+    aliases = ("clamp",)
+    min: float | None = option(Number(), "The lowest value.", None, "min_val")
+    max: float | None = option(Number(), "The highest value.", None, "max_val")
+
+    def bounds(self) -> tuple[float, float]:
+        return -math.inf if self.min is None else self.min, math.inf if self.max is None else self.max
+
+    def write(self, step: Step) -> Value:
+        return step.clipped(step.input, self.min, self.max)
+
+
+class HardTanh(_Clipping, Nameable):
+    """Limits values to a range that is not empty, by default from -1 to 1."""
+
+    name = "hard_tanh"
+    min: float = option(Number(), "The lowest value.", -1, "min_val")
+    max: float = option(Number(), "The highest value.", 1, "max_val")
+
+    def prepare(self) -> None:
+        if self.min >= self.max:
+            key = "min" if "min" in self.given else "max"
+            raise OptionError(f"the lowest value, {self.min}, must be below the highest, {self.max}", key)
+
+    def bounds(self) -> tuple[float, float]:
+        return self.min, self.max
+
+    def write_pytorch(self, step: TorchStep) -> Value:
+        return step.activation("F.hardtanh", "nn.Hardtanh", min_val=float(self.min), max_val=float(self.max))
+
+    def write_keras(self, step: KerasStep) -> Value:
+        return step.activation("hard_tanh") if self.bounds() == (-1, 1) else step.clipped(step.input, *self.bounds())
+
+
+class LeakyReLU(Nameable):
+    """`x`, or `slope * x` below 0."""
+
+    name = "leaky_relu"
+    slope: float = option(Number(), "0.01; in Keras 0.3, or 0.2 as an `activation`.", None, "negative_slope alpha")
+
+    def prepare(self) -> None:
+        if self.slope is None:
+            self.slope = self.dialect.leaky_slope
+
+    def check(self, need: Needs) -> None:
+        what, instead = "a negative slope", "use a positive one, which keeps the values below 0 negative"
+        self.unless_refused(need, Refusal.NEGATIVE_SLOPE, self.slope >= 0, what, instead, "slope")
+
+    def apply(self, x: Array) -> Array:
+        return _leaky(x, self.slope)
+
+    def write_pytorch(self, step: TorchStep) -> Value:
+        return step.activation("F.leaky_relu", "nn.LeakyReLU", negative_slope=float(self.slope))
+
+    def write_keras(self, step: KerasStep) -> Value:
+        x = step.input
+        if self.slope == 0.2:
+            return step.activation("leaky_relu")
+        if self.slope >= 0:
+            return step.apply(step.construct("layers.LeakyReLU", {"slope": float(self.slope)}), x)
+        below = step.combined("multiply", [step.clipped(x, None, 0), self.slope - 1])  # the layer refuses such a slope
+        return step.combined("add", [x, below])
+
+
+class PReLU(Pointwise):
+    """A leaky ReLU with learned slopes: one in all, or in Keras one for each element of a sample."""
+
+    name = "prelu"
+    per_value = True
+    num_parameters: Size | None = option(Integer(), "1, or the number of channels for a slope each.", None)
+    shared_axes: tuple[Size, ...] | None = option(
+        ListOf(Integer()), "Axes along which the slope is shared, as in Keras.", None
+    )
+
+    @property
+    def per_element(self) -> bool:
+        return self.num_parameters is None and (self.dialect.prelu_per_element or self.shared_axes is not None)
+
+    def shape(self, need: Needs, *inputs: Shape) -> Shape:
+        (x,) = inputs
+        for axis in self.shared_axes or ():
+            self.axis_in(need, axis, len(x), "shared_axes")
+        if (count := self.num_parameters) is not None:
+            actual, message = self.channels(x) if len(x) > 1 else 1, "{declared} slopes do not fit {actual} channels"
+            fits = any_of([equal(count, 1), equal(count, actual)])
+            need(fits, "shape-mismatch", message, option="num_parameters", stops=False, declared=count, actual=actual)
+        return x
+
+    def weights(self, *inputs: Shape) -> dict[str, Shape]:
+        if self.per_element:
+            shared = self.shared_axes or ()
+            return {"weight": tuple(1 if axis in shared else n for axis, n in enumerate(inputs[0][1:], start=1))}
+        return {"weight": (1 if self.num_parameters is None else self.num_parameters,)}
+
+    def forward(self, weights: Weights, *inputs: Array) -> Array:
+        (x,), slope = inputs, weights["weight"]
+        real_axes(x, set(self.shared_axes or ()))
+        if x.ndim < 2:
+            if slope.size > 1:
+                raise Refused("there are no channels to give a slope each")
+            slope = slope.reshape(())
+        elif not self.per_element and not self.dialect.channels_last:
+            slope = slope.reshape(-1, *[1] * (x.ndim - 2))
+        return _leaky(x, np.broadcast_to(slope, x.shape))
+
+    def write_pytorch(self, step: TorchStep) -> Value:
+        x, slopes = step.input, self._fixed_slopes(step)
+        if self.per_element:
+            y = step.apply(step.construct("ElementwisePReLU", {"shape": slopes}), step.as_written(x))
+        else:
+            y = step.apply(step.construct("nn.PReLU", {"channels": slopes[0]}), x if slopes == (1,) else step.native(x))
+        step.keep("weight")
+        return y
+
+    def write_keras(self, step: KerasStep) -> Value:
+        x, slopes = step.input, self._fixed_slopes(step)
+        if x.rank < 2:
+            raise step.refuse("it needs a batch axis and at least one more")
+        if self.per_element:
+            x = step.as_written(x)
+        else:
+            x, slopes = step.native(x), (*[1] * (x.rank - 2), *slopes)
+        shared = tuple(axis for axis, n in enumerate(slopes, start=1) if n == 1)
+        x = step.known(x, [x.order[axis] for axis in range(1, x.rank) if axis not in shared], "the shape of its slopes")
+        y = step.apply(step.construct("layers.PReLU", shared_axes=shared or None), x)
+        step.keep("weight", shape=slopes)
+        return y
+
+    def _fixed_slopes(self, step: Step) -> tuple[int, ...]:
+        return step.each_fixed(self.weights(step.input.shape)["weight"], "the shape of its slopes")
