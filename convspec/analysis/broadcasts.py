@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from convspec.analysis.space import ACCIDENTAL, Space
+from convspec.analysis.space import Space, broadcast_cautions
 from convspec.dims import Undecided
 from convspec.graph import Graph, Node, Requirement, Tensor
 from convspec.layers.merge import Elementwise
@@ -21,11 +21,10 @@ class Accident(NamedTuple):
 
 def possible_accidents(graph: Graph) -> Iterator[Requirement]:
     """With free sizes: that two sizes are equal, where one might have shrunk. An input that is given as 1 has not."""
-    for caution in graph.cautions:
-        if caution.need.rule == ACCIDENTAL:
-            sizes = caution.need.values["a"], caution.need.values["b"]
-            if not all(isinstance(size, int) or str(size) in graph.sizes for size in sizes):
-                yield caution
+    for caution in broadcast_cautions(graph):
+        sizes = caution.need.values["a"], caution.need.values["b"]
+        if not all(isinstance(size, int) or str(size) in graph.sizes for size in sizes):
+            yield caution
 
 
 def needed_accidents(space: Space) -> frozenset[str | None]:

@@ -66,6 +66,11 @@ class Flows:
         """Of each input."""
         return spatial_axes(self.graph, self.windows, self.runs)
 
+    def time_axis(self, tensor: Tensor) -> int | None:
+        """What `causal` speaks of in an input: its first spatial axis, if that has more than one position."""
+        axes = self.spatial[tensor].axes
+        return axes[0] if axes and (tensor.shape or ())[axes[0]] != 1 else None
+
     @cached_property
     def each(self) -> list[Flow]:
         """One for the first spatial axis of all the inputs, one for the second, and so on."""

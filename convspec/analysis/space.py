@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from convspec.dims import Condition, all_of
 from convspec.dims.condition import Open, given
-from convspec.dims.intset import NOTHING, POSITIVE, IntSet
+from convspec.dims.intset import NOTHING, IntSet
 from convspec.graph import Graph, Requirement
 
 if TYPE_CHECKING:
@@ -17,13 +17,17 @@ if TYPE_CHECKING:
 ACCIDENTAL = "accidental-broadcast"
 
 
+def broadcast_cautions(graph: Graph) -> list[Requirement]:
+    """That two free sizes which may broadcast are equal."""
+    return [caution for caution in graph.cautions if caution.need.rule == ACCIDENTAL]
+
+
 class Space:
     """Each size ranges over what is claimed for it, or else over everything from 1."""
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
-        claims = graph.claims
-        self.domains = {name: claims[name].members if name in claims else POSITIVE for name in graph.sizes}
+        self.domains = graph.domains
 
     def within(self, domains: Mapping[str, IntSet]) -> Space:
         """The same graph, with some sizes held to fewer values."""
@@ -70,8 +74,7 @@ class Space:
     @cached_property
     def runs_as_meant(self) -> Condition:
         """`runs`, without the sizes that get through only by accidental broadcasting."""
-        cautions = (caution.condition for caution in self.graph.cautions if caution.need.rule == ACCIDENTAL)
-        return all_of([self.runs, *map(self.simplified, cautions)])
+        return all_of([self.runs, *(self.simplified(each.condition) for each in broadcast_cautions(self.graph))])
 
     def values(self, name: str, condition: Condition) -> IntSet:
         """The values of `name` at which `condition` can hold. Raises `Undecided`."""

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from convspec.analysis.broadcasts import accidents
 from convspec.analysis.runs import Runs
-from convspec.analysis.space import ACCIDENTAL, Space
+from convspec.analysis.space import Space, broadcast_cautions
 from convspec.analysis.trials import Effort, Trials, fault_of
 from convspec.analysis.verdict import Failure
 from convspec.dims import negated
@@ -56,6 +56,6 @@ class Mending(Trials):
 def _accidents(graph: Graph) -> set[str | None]:
     """The layers that broadcast by accident, at some size."""
     runs = Runs(Space(graph))
-    cautions = (caution for caution in graph.cautions if caution.need.rule == ACCIDENTAL)
+    cautions = broadcast_cautions(graph)
     sometimes = {caution.layer for caution in cautions if runs.example(negated(caution.condition)) is not None}
     return sometimes | {accident.node.path for accident in accidents(graph)}

@@ -56,9 +56,9 @@ def _never_ahead(graph: Graph) -> Iterator[Condition]:
     """Conditions without which the claim cannot be proved for every length."""
     with suppress(Undecided, NotFixed):
         flows = Flows(graph)
-        for tensor, (axes, _) in flows.spatial.items():
-            if axes and (tensor.shape or ())[axes[0]] != 1:
-                yield from _outputs_in_time(graph, flows.follow({tensor: axes[0]}), flows.runs)
+        for tensor in graph.inputs.values():
+            if (axis := flows.time_axis(tensor)) is not None:
+                yield from _outputs_in_time(graph, flows.follow({tensor: axis}), flows.runs)
 
 
 def _outputs_in_time(graph: Graph, flow: Flow, runs: Runs) -> Iterator[Condition]:

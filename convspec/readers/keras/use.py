@@ -60,7 +60,7 @@ class Use(Step):
             case "channels_first":
                 return 1
             case None:  # an operation writes this for Keras's own setting
-                return -1 if self.dialect.channels_last else 1
+                return self.dialect.channel_axis
         raise ValueError("`data_format` must be `channels_last` or `channels_first`")
 
     @property

@@ -82,7 +82,7 @@ def check(lint: Lint) -> Iterator[Finding]:
 def _without_time(lint: Lint) -> Iterator[Finding]:
     """An input with no time axis, such as a speaker's embedding, cannot leak. But it must really have none."""
     inputs = lint.graph.inputs
-    timeless = {name: tensor for name, tensor in inputs.items() if _time_axis(lint, tensor) is None}
+    timeless = {name: tensor for name, tensor in inputs.items() if lint.flows.time_axis(tensor) is None}
     for name, tensor in timeless.items():
         if node := lint.flows.spatial[tensor].lost_in:
             yield _undecided(lint, node, f"it regroups the axes of `{name}`, so it is not known which one is time")
@@ -93,12 +93,6 @@ def _without_time(lint: Lint) -> Iterator[Finding]:
             yield _undecided(lint, None, "no input has a spatial axis")
         elif set(sizes) != {1}:
             yield _undecided(lint, None, "it speaks of the first spatial axis, which has only one position")
-
-
-def _time_axis(lint: Lint, tensor: Tensor) -> int | None:
-    """The first spatial axis, if it has more than one position."""
-    axes = lint.flows.spatial[tensor].axes
-    return axes[0] if axes and (tensor.shape or ())[axes[0]] != 1 else None
 
 
 class _Time(NamedTuple):
@@ -114,7 +108,7 @@ def _time(lint: Lint | None, name: str) -> _Time | None:
     if lint is None or not lint.complete:
         return None
     tensor = lint.graph.inputs[name]
-    if (axis := _time_axis(lint, tensor)) is None:
+    if (axis := lint.flows.time_axis(tensor)) is None:
         return None
     flow = lint.flows.follow({tensor: axis})
     return _Time(name, flow, sights(flow, lint.runs), lint.graph.outputs)
