@@ -6,6 +6,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from convspec.analysis.report import Report
     from convspec.api import (
         check,
         load,
@@ -19,11 +20,10 @@ if TYPE_CHECKING:
         solve_unknowns,
         verify,
     )
-    from convspec.converting import convert, from_torch
+    from convspec.api.converting import convert, from_torch
+    from convspec.api.drawing import draw, draw_layer
     from convspec.diagnostics import ConvspecError, Diagnostic, NetworkError, UsageError
-    from convspec.drawing import draw, draw_layer
-    from convspec.network import Network
-    from convspec.report import Report
+    from convspec.graph.network import Network
 
 __version__ = "0.1.0"
 __all__ = [
@@ -50,7 +50,7 @@ __all__ = [
     "verify",
 ]
 
-_MODULES = ("diagnostics", "api", "converting", "drawing")
+_MODULES = ("diagnostics", "api", "api.converting", "api.drawing")
 
 
 def __getattr__(name: str) -> Any:

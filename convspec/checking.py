@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from convspec.analysis.broadcasts import needed_accidents
-from convspec.analysis.space import Space
+from convspec.analysis.domain import Space
+from convspec.analysis.report import Claim, Report, in_order
 from convspec.analysis.verdict import Verdict, certain, decide
 from convspec.diagnostics import NetworkError, has_errors
-from convspec.explain import explain
-from convspec.network import Network
-from convspec.report import Claim, Report, in_order
-from convspec.words import quoted
+from convspec.diagnostics.words import quoted
+from convspec.fixes import explain
+from convspec.graph.network import Network
 
 
 def check(network: Network) -> Report:

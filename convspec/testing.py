@@ -9,15 +9,15 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from convspec.builder import Builder
-from convspec.dialects import DIALECTS, GENERIC, Dialect
+from convspec.diagnostics.words import assignments
 from convspec.dims import Shape, evaluate, fixed, shape_text
 from convspec.dims.condition import holds
 from convspec.execute.run import REFUSALS
 from convspec.graph import Graph
+from convspec.graph.builder import Builder
 from convspec.layers import Layer
+from convspec.layers.dialects import DIALECTS, GENERIC, Dialect
 from convspec.layers.registry import LayerType
-from convspec.words import assignments
 
 __all__ = ["Tally", "check_layer"]
 

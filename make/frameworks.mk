@@ -11,7 +11,7 @@ FRAMEWORKS := $(TORCH) $(TENSORFLOW) "keras>=3.16" onnx onnxruntime timm h5py ru
 .PHONY: test-frameworks test-models
 
 test-frameworks test-models: test-%: $(FRAMEWORKS_BIN)/.installed
-	KERAS_BACKEND=tensorflow $(FRAMEWORKS_BIN)/python -m pytest -q tests/$*
+	KERAS_BACKEND=tensorflow $(FRAMEWORKS_BIN)/python -m pytest -q -m $*
 
 $(FRAMEWORKS_BIN)/.installed: pyproject.toml make/frameworks.mk
 	$(PYTHON) -m venv .venv-frameworks

@@ -1,5 +1,5 @@
 # Coverage-guided fuzzing of the parsers, as in `make fuzz FUZZ_TARGETS=spec FUZZ_SECONDS=60`.
-# A find stops the run and is saved in build/fuzz/; add it to tests/fuzz/test_finds.py.
+# A find stops the run and is saved in build/fuzz/; add it to tests/readers/test_finds.py.
 FUZZ_TARGETS ?= expressions spec yolo write
 FUZZ_SECONDS ?= 600
 
@@ -8,7 +8,7 @@ FUZZ_SECONDS ?= 600
 fuzz: $(addprefix fuzz-,$(FUZZ_TARGETS))
 
 fuzz-%: $(BIN)/.fuzz
-	$(BIN)/python -m tests.fuzz $* $(FUZZ_SECONDS)
+	$(BIN)/python -m tools.fuzz $* $(FUZZ_SECONDS)
 
 $(BIN)/.fuzz: $(BIN)/.installed
 	$(BIN)/pip install --quiet "atheris>=2.3"

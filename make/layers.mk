@@ -2,17 +2,17 @@
 
 # Random branching networks: convspec's verdict for every size against real runs, size by size.
 hunt: $(BIN)/.test $(FRAMEWORKS_BIN)/.installed
-	$(BIN)/python -m tests.hunt 10000
-	$(FRAMEWORKS_BIN)/python -m tests.frameworks.hunt_pytorch 500
+	$(BIN)/python -m tools.hunt 10000
+	$(FRAMEWORKS_BIN)/python -m tools.hunt_pytorch 500
 
 # Random single layers against each real framework.
 compare-layers: $(FRAMEWORKS_BIN)/.installed
-	$(FRAMEWORKS_BIN)/python -m tests.frameworks.differential pytorch
-	$(FRAMEWORKS_BIN)/python -m tests.frameworks.differential onnx
-	$(FRAMEWORKS_BIN)/python -m tests.frameworks.differential keras
+	$(FRAMEWORKS_BIN)/python -m tools.compare_layers pytorch
+	$(FRAMEWORKS_BIN)/python -m tools.compare_layers onnx
+	$(FRAMEWORKS_BIN)/python -m tools.compare_layers keras
 
 layer-answers: $(FRAMEWORKS_BIN)/.installed
-	$(FRAMEWORKS_BIN)/python -m tests.frameworks.record > tests/data/layer_answers.jsonl
+	$(FRAMEWORKS_BIN)/python -m tools.record_layers > tests/data/layer_answers.jsonl
 
 layer-reference: $(BIN)/.installed
-	$(BIN)/python -m tests.layer_reference > docs/layers.md
+	$(BIN)/python -m tools.layer_reference > docs/layers.md

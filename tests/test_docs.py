@@ -3,14 +3,13 @@
 import re
 import shlex
 import shutil
-from pathlib import Path
 
 import pytest
 
 import convspec
+from tests.support import ROOT
 from tests.support.commands import run
 
-ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 

@@ -1,14 +1,14 @@
 """The examples are what they say they are."""
 
 import json
-from pathlib import Path
 
 import pytest
 
 import convspec
+from tests.support import ROOT
 from tests.support.commands import run
 
-EXAMPLES = Path(__file__).parent.parent / "examples"
+EXAMPLES = ROOT / "examples"
 
 
 @pytest.mark.parametrize("path", sorted(EXAMPLES.glob("*.yaml")), ids=lambda path: path.name)

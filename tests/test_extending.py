@@ -12,7 +12,7 @@ import convspec
 from tests.support.specs import write
 
 READER = '''\
-from convspec.network import Network
+from convspec.graph.network import Network
 from convspec.readers.base import Reader
 
 

@@ -1,12 +1,11 @@
 """The networks in examples/ have their published parameter counts and shapes."""
 
-from pathlib import Path
-
 import pytest
 
 import convspec
+from tests.support import ROOT
 
-EXAMPLES = Path(__file__).parents[1] / "examples"
+EXAMPLES = ROOT / "examples"
 PARAMETERS = {
     "alexnet": 61_100_840,
     "vgg16": 138_357_544,
@@ -29,7 +28,7 @@ def test_parameter_counts(name, count):
 
 @pytest.mark.parametrize("name", [*PARAMETERS, "unet_2015", "dcgan", "wavenet", "unet_3d"])
 def test_each_is_sound_without_a_warning(name):
-    slow_to_run = name in ("alexnet", "vgg16", "unet_2015")  # tests/frameworks verifies these
+    slow_to_run = name in ("alexnet", "vgg16", "unet_2015")  # test_zoo_values.py verifies these
     report = (convspec.check if slow_to_run else convspec.verify)(load(name))
     assert report.ok and (slow_to_run or report.confirmed_at)
     assert [found.message for found in report.diagnostics if found.severity != "info"] == []

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from convspec.analysis.space import Space, broadcast_cautions
+from convspec.analysis.domain import Space, broadcast_cautions
 from convspec.dims import Undecided
 from convspec.graph import Graph, Node, Requirement, Tensor
 from convspec.layers.merge import Elementwise

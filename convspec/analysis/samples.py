@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from itertools import pairwise
 
-from convspec.analysis.space import Space
+from convspec.analysis.domain import Space
 from convspec.dims import Condition, Undecided, all_of, at_least, divisible, equal, symbol
 
 _SAMPLES = 3

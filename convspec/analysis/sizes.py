@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from convspec.analysis.space import Space
+from convspec.analysis.domain import Space
 from convspec.dims import Condition, Undecided, all_of
 from convspec.dims.condition import Open, conjuncts, holds
 from convspec.dims.intset import IntSet

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from convspec.analysis.space import Space
+from convspec.analysis.domain import Space
 from convspec.analysis.verdict import Failure, certain, decide
 from convspec.diagnostics import NetworkError
-from convspec.network import Network
+from convspec.graph.network import Network
 
 
 class Effort:

@@ -7,12 +7,12 @@ from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple, TypeAlias
 
-from convspec.analysis.space import Space, conflict
+from convspec.analysis.domain import Space, conflict
 from convspec.dims import Condition, Undecided, all_of, at_least, negated
 from convspec.dims.condition import Open, given
 from convspec.dims.intset import IntSet
 from convspec.graph import Requirement, upstream
-from convspec.network import Network
+from convspec.graph.network import Network
 
 Stated: TypeAlias = list[tuple[Open, Requirement]]
 

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from convspec import __version__
 from convspec.cli import commands
 from convspec.diagnostics import UsageError
-from convspec.words import did_you_mean, shortened
+from convspec.diagnostics.words import did_you_mean, shortened
 
 
 def main(argv: Sequence[str] | None = None) -> int:

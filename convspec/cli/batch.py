@@ -8,15 +8,15 @@ from collections.abc import Callable, Generator, Iterable
 from contextlib import closing
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from convspec.analysis.report import Report
 from convspec.cli.options import ONE_SETTING_EACH, settings_of
 from convspec.cli.printing import print_reports, style_of, warn_of_plugins
 from convspec.diagnostics import UsageError
 from convspec.project.settings import only_one
 from convspec.render.formats import Output, no_data
-from convspec.report import Report
 
 if TYPE_CHECKING:
-    from convspec.network import Network
+    from convspec.graph.network import Network
 
 Work: TypeAlias = Callable[["Network"], Report]
 Prepare: TypeAlias = Callable[["Network"], "Network"]

@@ -13,8 +13,8 @@ from convspec.render import formats
 from convspec.render.terminal import Style, remark
 
 if TYPE_CHECKING:
+    from convspec.analysis.report import Report
     from convspec.project.config import Config
-    from convspec.report import Report
 
 
 def style_of(args: argparse.Namespace, stream: TextIO | None = None) -> Style:

@@ -7,13 +7,13 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from convspec.diagnostics import Diagnostic, NetworkError
+from convspec.diagnostics.words import assignments
 from convspec.dims import evaluate, fixed, shape_text
 from convspec.execute.footprint import check_footprint
 from convspec.execute.run import execute
 from convspec.execute.weights import RandomWeights
 from convspec.graph import Graph, Node, Tensor
-from convspec.network import Network
-from convspec.words import assignments
+from convspec.graph.network import Network
 
 
 def confirm(network: Network, sizes: Mapping[str, int]) -> None:

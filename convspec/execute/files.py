@@ -9,8 +9,8 @@ import numpy as np
 
 from convspec import limits
 from convspec.diagnostics import NetworkError, UsageError, fault
+from convspec.diagnostics.words import shortened
 from convspec.layers import Array
-from convspec.words import shortened
 
 _SAFETENSORS_TYPES = {"BOOL": "?", "BF16": "<u2"} | {
     f"{kind}{8 * size}": f"<{kind.lower()}{size}" for kind in "FIU" for size in (1, 2, 4, 8)

@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from convspec.analysis.space import Space
+from convspec.analysis.domain import Space
 from convspec.diagnostics import fault
+from convspec.diagnostics.words import quoted
 from convspec.dims import Shape, Undecided, all_of, equal, shape_text
 from convspec.execute.footprint import check_footprint
 from convspec.execute.run import execute
 from convspec.execute.weights import GivenWeights, RandomWeights, real_array
 from convspec.graph import Graph
+from convspec.graph.network import Network
 from convspec.layers import Array
-from convspec.network import Network
-from convspec.words import quoted
 
 
 def as_inputs(graph: Graph, inputs: Any) -> dict[str, Array]:

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from convspec.diagnostics import Diagnostic, NetworkError, fault
+from convspec.diagnostics.words import did_you_mean, shortened
 from convspec.dims import fixed, shape_text
 from convspec.graph import Graph, Node
 from convspec.layers import Array, Weights
-from convspec.words import did_you_mean, shortened
 
 _IGNORED = "num_batches_tracked"
 _MOST_PROBLEMS = 20

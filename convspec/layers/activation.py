@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, ClassVar
 
-from convspec.dialects import Refusal
 from convspec.layers.arrays import Array, Weights
 from convspec.layers.base import Alias, Pointwise
+from convspec.layers.dialects import Refusal
 from convspec.layers.needs import Needs
 from convspec.layers.options import Number, option
 

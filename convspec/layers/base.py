@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
-from convspec.dialects import GENERIC, Dialect, Refusal
+from convspec.diagnostics.words import counted, quoted
 from convspec.dims import Condition, Shape, Size, at_least, fixed, product, total
 from convspec.layers.arrays import Array, Refused, Weights, np
+from convspec.layers.dialects import GENERIC, Dialect, Refusal
 from convspec.layers.needs import Needs
 from convspec.layers.options import REQUIRED, Integer, Option, OptionError, option, sizes_in
 from convspec.layers.window import Window
-from convspec.words import counted, quoted
 
 STATISTICS = ("running_mean", "running_var")
 AXIS_NAMES = {1: ("length",), 2: ("height", "width"), 3: ("depth", "height", "width")}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from convspec.dialects import Refusal
 from convspec.dims import (
     Shape,
     Size,
@@ -21,6 +20,7 @@ from convspec.layers import sliding
 from convspec.layers.activated import Activated
 from convspec.layers.arrays import Array, Refused, Weights, np
 from convspec.layers.base import Channelled
+from convspec.layers.dialects import Refusal
 from convspec.layers.needs import Needs
 from convspec.layers.options import Flag, Integer, OptionError, PerAxis, option
 from convspec.layers.window import Window, span_of, spread

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from convspec.dialects import Refusal
 from convspec.dims import Shape, Size, fixed, product
 from convspec.layers.activated import Activated
 from convspec.layers.arrays import Array, Refused, Weights, np
 from convspec.layers.base import Layer
+from convspec.layers.dialects import Refusal
 from convspec.layers.needs import Needs
 from convspec.layers.options import Flag, Integer, ListOf, OrNull, option
 from convspec.layers.reshape import filled_in

@@ -6,10 +6,10 @@ from functools import reduce
 from typing import TYPE_CHECKING, ClassVar
 
 from convspec import limits
-from convspec.dialects import Refusal
 from convspec.dims import Shape, Size, at_least, ceil_div, divisible, equal, fixed, simplest, total
 from convspec.layers.arrays import Array, Refused, Weights, np
 from convspec.layers.base import Alias, Layer, axis_name
+from convspec.layers.dialects import Refusal
 from convspec.layers.needs import Needs
 from convspec.layers.options import Integer, ListOf, option
 from convspec.layers.window import Window

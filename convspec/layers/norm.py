@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from convspec.dialects import Refusal
 from convspec.dims import Shape, Size, all_of, equal, fixed, product, unequal
 from convspec.layers.arrays import Array, Refused, Weights, np, real_axes
 from convspec.layers.base import STATISTICS, Alias, Channelled, Layer, Pointwise
+from convspec.layers.dialects import Refusal
 from convspec.layers.needs import Needs
 from convspec.layers.options import Flag, Integer, IntegerOr, ListOf, Number, OptionError, option
 from convspec.layers.window import Window

@@ -10,8 +10,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 from convspec.diagnostics import ConvspecError
+from convspec.diagnostics.words import counted, did_you_mean, quoted, shortened
 from convspec.dims import Size
-from convspec.words import counted, did_you_mean, quoted, shortened
 
 Schema: TypeAlias = dict[str, Any]
 Pairs: TypeAlias = tuple[tuple[Size, Size], ...]

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import ClassVar
 
-from convspec.dialects import Refusal
 from convspec.dims import Shape, Size, all_of, any_of, at_least, at_most, divisible, unequal
 from convspec.layers import sliding
 from convspec.layers.arrays import Array, Refused, Weights, np
 from convspec.layers.base import Alias, Layer
+from convspec.layers.dialects import Refusal
 from convspec.layers.needs import Needs
 from convspec.layers.options import Flag, Integer, OrNull, PerAxis, option
 from convspec.layers.window import Window, slide

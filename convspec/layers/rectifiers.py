@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
-from convspec.dialects import Refusal
 from convspec.dims import Shape, Size, any_of, equal
 from convspec.layers.activation import Nameable, Unary
 from convspec.layers.arrays import Array, Refused, Weights, np, real_axes
 from convspec.layers.base import Pointwise
+from convspec.layers.dialects import Refusal
 from convspec.layers.needs import Needs
 from convspec.layers.options import Integer, ListOf, Number, OptionError, option
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from convspec.dialects import Refusal
 from convspec.dims import (
     Shape,
     Size,
@@ -22,6 +21,7 @@ from convspec.dims import (
 )
 from convspec.layers.arrays import Array, Weights, np, real_axes
 from convspec.layers.base import Layer, Pointwise
+from convspec.layers.dialects import Refusal
 from convspec.layers.needs import Needs
 from convspec.layers.options import Integer, ListOf, OptionError, OrNull, option
 from convspec.layers.window import Window

@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from convspec.dialects import Refusal
 from convspec.dims import Shape, Size, divisible, product, scaled, unequal
 from convspec.layers.arrays import Array, Refused, Weights, np
 from convspec.layers.base import Alias, Layer, axis_name
 from convspec.layers.border import check_like
+from convspec.layers.dialects import Refusal
 from convspec.layers.needs import Needs
 from convspec.layers.options import Choice, Flag, Integer, LayerName, Number, OptionError, PerAxis, option
 from convspec.layers.sliding import shrinking_first

@@ -11,8 +11,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import product
 from typing import Any, NamedTuple
 
-from convspec.dialects import Dialect, Refusal
 from convspec.layers.arrays import Array, Refused, np
+from convspec.layers.dialects import Dialect, Refusal
 
 _NUMPY_MODES = {"reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 # A tile of windows should stay in the processor's cache, yet be wide enough to keep a matrix product busy.

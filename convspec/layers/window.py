@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from convspec.dialects import Dialect
 from convspec.dims import Size, ceil_div, evaluate, maximum, minimum
+from convspec.layers.dialects import Dialect
 
 SAME_WORDS = ("same", "same_upper", "same_lower")
 

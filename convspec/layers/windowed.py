@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from convspec.dialects import Refusal
 from convspec.dims import Condition, Shape, Size, all_of, at_least, at_most, equal, maximum
 from convspec.layers.base import Layer
+from convspec.layers.dialects import Refusal
 from convspec.layers.needs import Needs
 from convspec.layers.options import PADDING_WORDS, Amounts, Choice, Integer, Padding, PerAxis, option
 from convspec.layers.sliding import Axis

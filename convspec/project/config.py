@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from convspec.diagnostics import UsageError
-from convspec.words import did_you_mean, quoted, shortened
+from convspec.diagnostics.words import did_you_mean, quoted, shortened
 
 _READERS_KEYS = ("modules", "yolo-repository")  # checked by the reader that uses them
 _KEYS = ("select", "ignore", "exclude", "strict", *_READERS_KEYS)

@@ -6,13 +6,13 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from convspec import readers
+from convspec.analysis.report import Report
 from convspec.diagnostics import Diagnostic, NetworkError, UsageError
-from convspec.network import Network, Settings
+from convspec.graph.network import Network, Settings
 from convspec.project.faults import internal_fault
 from convspec.project.files import Found
 from convspec.project.selection import selected
 from convspec.project.settings import applied, require_known
-from convspec.report import Report
 
 
 class Job:

@@ -7,11 +7,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from convspec.analysis.report import Report, in_order
 from convspec.diagnostics import Diagnostic
 from convspec.graph import Block, Node, Origin
 from convspec.project.config import Config
 from convspec.project.suppressions import Suppression, suppressions_in
-from convspec.report import Report, in_order
 
 
 def selected(reports: Sequence[Report], config: Config, *, complete: bool = False) -> list[Report]:

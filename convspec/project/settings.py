@@ -6,12 +6,12 @@ from collections.abc import Mapping, Sequence, Set
 from typing import TYPE_CHECKING, TypeVar
 
 from convspec.diagnostics import UsageError
-from convspec.words import did_you_mean, quoted, shortened
-from convspec.writing import option_text
+from convspec.diagnostics.words import did_you_mean, quoted, shortened
+from convspec.layers.spelling import option_text
 
 if TYPE_CHECKING:
-    from convspec.network import Network, Settings
-    from convspec.report import Report
+    from convspec.analysis.report import Report
+    from convspec.graph.network import Network, Settings
 
 _MOST_LISTED = 12
 _LONGEST_INTEGER = 18  # digits; more are left to the expression parser, which has the limit

@@ -7,11 +7,11 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from convspec import document
 from convspec.diagnostics import Diagnostic, Span
-from convspec.document import Items, Table
+from convspec.diagnostics.source import Source
 from convspec.project.config import rule_problem
-from convspec.source import Source
+from convspec.readers.yaml import document
+from convspec.readers.yaml.document import Items, Table
 
 _LAYER_LISTS = ("layers", "backbone", "head")
 # Whatever looks like an attempt counts, so that a slip is reported. `# convspec: 1` and prose do not.

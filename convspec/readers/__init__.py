@@ -11,10 +11,10 @@ from typing import Any
 
 from convspec import limits
 from convspec.diagnostics import NetworkError, UsageError, fault
-from convspec.network import Network
+from convspec.diagnostics.source import Source
+from convspec.graph.network import Network
 from convspec.readers.base import readers
 from convspec.readers.detect import NotANetwork, network_root
-from convspec.source import Source
 
 __all__ = ["NotANetwork", "read", "read_text"]
 

@@ -8,9 +8,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from convspec.document import Table
-from convspec.network import Network
-from convspec.source import Source
+from convspec.diagnostics.source import Source
+from convspec.graph.network import Network
+from convspec.readers.yaml.document import Table
 
 
 class Reader:

@@ -5,11 +5,12 @@ from __future__ import annotations
 import json
 import re
 
-from convspec import document, limits
+from convspec import limits
 from convspec.diagnostics import NetworkError, Span, fault
-from convspec.document import Node, Table
+from convspec.diagnostics.source import Source
 from convspec.readers.base import Reader, readers
-from convspec.source import Source
+from convspec.readers.yaml import document
+from convspec.readers.yaml.document import Node, Table
 
 _LARGE = 2**16  # characters; above this, parsing a file only to skip it would be felt
 _KEY = r"""["']?(\w+)["']?[ \t]*:"""

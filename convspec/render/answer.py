@@ -5,17 +5,17 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
+from convspec.diagnostics.words import assignments
 from convspec.dims import Condition, Size, divisible, names_in
 from convspec.dims.condition import conjuncts
+from convspec.dims.describing import describe
 from convspec.dims.printing import grouped
-from convspec.dims.wording import describe
 from convspec.layers.base import AXIS_NAMES
 from convspec.layers.options import sizes_in
 from convspec.render.answer_data import quantities, values_of
 from convspec.render.spellings import spellings
 from convspec.render.terminal import columns
 from convspec.solve.question import Answer, AxisValues, Question, Solution
-from convspec.words import assignments
 
 _MOST_ROWS = 12
 _MOST_SAMPLES = 4

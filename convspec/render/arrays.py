@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
 from convspec.diagnostics import UsageError
-from convspec.saving import saving
+from convspec.project.saving import saving
 
 if TYPE_CHECKING:
     from convspec.layers import Array

@@ -7,11 +7,11 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
+from convspec.analysis.report import Report
 from convspec.diagnostics import Diagnostic
 from convspec.dims import Size
 from convspec.dims.intset import IntSet
 from convspec.dims.ranges import as_ranges
-from convspec.report import Report
 
 
 def json_text(document: object) -> str:

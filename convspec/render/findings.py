@@ -7,11 +7,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from convspec.analysis.report import Report
 from convspec.diagnostics import Diagnostic, Span
+from convspec.diagnostics.source import Source
+from convspec.diagnostics.words import listed
 from convspec.render.terminal import Style, display_width, harmless
-from convspec.report import Report
-from convspec.source import Source
-from convspec.words import listed
 
 FAULTS = {"unreadable", "internal-fault"}
 """The rules that say a file could not be checked, rather than that it is wrong."""

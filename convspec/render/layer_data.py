@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from convspec.analysis.fields import Field
-from convspec.analysis.measures import Cost, Measures
+from convspec.geometry.fields import Field
+from convspec.geometry.measures import Cost, Measures
 from convspec.graph import Block, Graph, Node
 from convspec.render.data import shape_data, size_data
 

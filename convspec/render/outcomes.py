@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
+from convspec.analysis.report import Report
 from convspec.diagnostics import Diagnostic
-from convspec.dims.wording import describe
+from convspec.diagnostics.words import assignments, counted, listed
+from convspec.dims.describing import describe
 from convspec.render.findings import at_scales
 from convspec.render.terminal import Style, harmless
-from convspec.report import Report
-from convspec.words import assignments, counted, listed
 
 _MOST_REASONS = 4
 

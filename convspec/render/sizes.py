@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
+from convspec.analysis.report import Report
+from convspec.diagnostics.words import listed
+from convspec.dims.describing import describe
 from convspec.dims.intset import POSITIVE
-from convspec.dims.wording import describe
 from convspec.render.data import ranges_data
 from convspec.render.outcomes import title
 from convspec.render.terminal import harmless
-from convspec.report import Report
-from convspec.words import listed
 
 if TYPE_CHECKING:
     from convspec.analysis.sizes import ValidSizes

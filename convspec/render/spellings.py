@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from convspec.dialects import KERAS, ONNX, PYTORCH, Dialect
 from convspec.dims import Condition, Undecided, all_of, any_of, unequal
 from convspec.dims.intset import POSITIVE
 from convspec.layers import Window
+from convspec.layers.dialects import KERAS, ONNX, PYTORCH, Dialect
 from convspec.layers.needs import Need
+from convspec.layers.spelling import option_text, shortest
 from convspec.solve.axis import window_of
 from convspec.solve.confirming import refusal
 from convspec.solve.question import Question, Solution
-from convspec.writing import option_text, shortest
 
 
 def spellings(question: Question, solution: Solution) -> list[tuple[str, str]]:

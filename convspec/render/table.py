@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from convspec.analysis.fields import Field
-from convspec.analysis.measures import Measures
+from convspec.diagnostics.words import counted
 from convspec.dims import fixed, names_in, shape_text, symbol
+from convspec.geometry.fields import Field
+from convspec.geometry.measures import Measures
 from convspec.graph import Block, Graph, Node, Tensor
 from convspec.layers import Window
 from convspec.layers.window import SAME_WORDS, slide
 from convspec.render.amounts import count_text, memory_text
-from convspec.words import counted
 
 _LONGEST_OFFSET = 14
 _MOST_CASES = 4

@@ -10,9 +10,9 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from convspec.analysis.space import Space
+    from convspec.analysis.domain import Space
     from convspec.diagnostics import Diagnostic
-    from convspec.network import Network
+    from convspec.graph.network import Network
 
 
 def lint(network: Network, space: Space) -> Iterator[Diagnostic]:

@@ -6,14 +6,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
-from convspec.analysis.flow import Flows
-from convspec.analysis.runs import Runs
-from convspec.analysis.space import Space
+from convspec.analysis.domain import Space
+from convspec.analysis.facts import Runs
 from convspec.diagnostics import Label, Severity, Span
 from convspec.dims import Shape
+from convspec.geometry.flow import Flows
 from convspec.graph import Block, Node
+from convspec.graph.network import Network
 from convspec.layers import Layer
-from convspec.network import Network
 
 if TYPE_CHECKING:
     from convspec.rules.tryouts import Tryouts

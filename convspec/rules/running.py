@@ -6,14 +6,14 @@ import importlib
 from collections.abc import Iterator
 from contextlib import suppress
 
-from convspec.analysis.space import Space
+from convspec.analysis.domain import Space
 from convspec.diagnostics import Diagnostic
+from convspec.diagnostics.words import counted, headline
 from convspec.dims import NotFixed, Undecided
 from convspec.graph import Origin
-from convspec.network import Network
+from convspec.graph.network import Network
 from convspec.rules import catalog
 from convspec.rules.context import Finding, Lint
-from convspec.words import counted, headline
 
 
 def diagnostics(network: Network, space: Space) -> Iterator[Diagnostic]:

@@ -9,12 +9,12 @@ from convspec.analysis.trials import Effort, Trials
 from convspec.analysis.verdict import decide
 from convspec.dims import Shape, all_of, negated
 from convspec.dims.intset import IntSet, Range
-from convspec.edits import Edit, Edits, Insertion
-from convspec.explain.change import set_options
+from convspec.fixes.change import set_options
 from convspec.graph import Node
-from convspec.network import Network
+from convspec.graph.edits import Edit, Edits, Insertion
+from convspec.graph.network import Network
+from convspec.layers.spelling import claim_text
 from convspec.rules.context import Lint
-from convspec.writing import claim_text
 
 _LAYERS_TO_SPEND = 30_000
 _MOST_TRIES = 60

@@ -14,7 +14,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from convspec import limits
-from convspec.analysis.space import Space
+from convspec.analysis.domain import Space
 from convspec.analysis.verdict import counterexample
 from convspec.diagnostics import fault
 from convspec.dims import Condition, Undecided, all_of, equal

@@ -12,14 +12,14 @@ from contextlib import suppress
 from fractions import Fraction
 from functools import reduce
 
-from convspec.analysis.causality import looks_ahead, sights
-from convspec.analysis.flow import Flow, Flows, Step
-from convspec.analysis.moves import Reads
-from convspec.analysis.runs import Runs
+from convspec.analysis.facts import Runs
 from convspec.dims import Condition, NotFixed, Size, Undecided, at_most, fixed, maximum, simplest
+from convspec.geometry.axis_map import Reads
+from convspec.geometry.causality import looks_ahead, sights
+from convspec.geometry.flow import Flow, Flows, Step
 from convspec.graph import Graph, Tensor
+from convspec.graph.network import Network
 from convspec.layers import Window
-from convspec.network import Network
 from convspec.rules.checks import not_causal
 from convspec.rules.context import Finding, Lint
 from convspec.solve.costs import Found

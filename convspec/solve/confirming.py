@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from convspec.builder import Builder
 from convspec.diagnostics import NetworkError
 from convspec.dims import Condition, all_of, names_in
 from convspec.dims.condition import holds
@@ -16,6 +15,7 @@ from convspec.execute.footprint import check_footprint
 from convspec.execute.run import execute
 from convspec.execute.weights import RandomWeights
 from convspec.graph import Graph
+from convspec.graph.builder import Builder
 from convspec.layers.needs import Need
 from convspec.layers.options import sizes_in
 from convspec.solve.question import LAYERS, AxisValues, Question, Solution

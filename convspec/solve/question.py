@@ -7,12 +7,12 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from convspec.diagnostics import UsageError, fault
-from convspec.dialects import DIALECTS, GENERIC, Dialect
+from convspec.diagnostics.words import did_you_mean, quoted, shortened
 from convspec.dims import Condition, NotFixed, Size, Undecided, names_in, substitute, symbol
 from convspec.dims.expression import Evaluator, ExpressionError, bounded
 from convspec.dims.intset import IntSet
+from convspec.layers.dialects import DIALECTS, GENERIC, Dialect
 from convspec.layers.options import PADDING_WORDS, sizes_in
-from convspec.words import did_you_mean, quoted, shortened
 
 QUANTITIES = ("padding", "output", "input", "kernel", "stride", "dilation", "output_padding")
 LAYERS = {"conv": "conv{n}d", "pool": "max_pool{n}d", "transposed": "conv_transpose{n}d"}

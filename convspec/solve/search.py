@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
-from convspec.analysis.space import Space
+from convspec.analysis.domain import Space
 from convspec.analysis.verdict import counterexample
 from convspec.dims import Condition, all_of, names_in, symbol
 from convspec.dims.condition import Comparison, Open, conjuncts, given

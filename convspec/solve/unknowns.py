@@ -7,16 +7,16 @@ from collections.abc import Iterator
 from itertools import islice, product
 
 from convspec import checking
-from convspec.analysis.space import Space
+from convspec.analysis.domain import Space
+from convspec.analysis.report import Report
 from convspec.diagnostics import Diagnostic, NetworkError, has_errors
+from convspec.diagnostics.words import listed, quoted
 from convspec.dims import Undecided
-from convspec.network import Network
-from convspec.report import Report
+from convspec.graph.network import Network
 from convspec.solve import causal
 from convspec.solve.costs import Found
 from convspec.solve.search import Search
 from convspec.solve.unsolvable import first_span, looks_ahead, whatever_the_unknowns, why_not
-from convspec.words import listed, quoted
 
 _MOST_STRUCTURES = 2_000
 

@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Mapping
 from itertools import combinations, islice
 
-from convspec.analysis.space import conflict
+from convspec.analysis.domain import conflict
 from convspec.diagnostics import Diagnostic, Label, Span
+from convspec.diagnostics.words import assignments, listed, quoted
 from convspec.dims import Condition, Undecided, evaluate, names_in
 from convspec.dims.condition import given
 from convspec.dims.intset import IntSet
 from convspec.graph import Graph, Requirement
-from convspec.network import Network
+from convspec.graph.network import Network
 from convspec.solve.causal import objection
 from convspec.solve.search import Search, names_by_option
-from convspec.words import assignments, listed, quoted
 
 _SIZES_TO_COMPARE = 24
 _WIDER_BY = 16

@@ -10,10 +10,10 @@ from typing import Any
 import yaml
 
 from convspec.diagnostics import NetworkError, UsageError, fault
+from convspec.diagnostics.source import LINE_BREAK, Source
+from convspec.project.saving import save
 from convspec.readers import read_text
 from convspec.readers.spec.network import Spec
-from convspec.saving import save
-from convspec.source import LINE_BREAK, Source
 
 _COMMENT = re.compile(r"(^|[ \t]+)#.*")
 _BYTE_ORDERS = {b"\xff\xfe": "utf-16-le", b"\xfe\xff": "utf-16-be"}

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from convspec.diagnostics import Diagnostic
+from convspec.diagnostics.words import counted, listed, shortened
 from convspec.graph import Graph
-from convspec.words import counted, listed, shortened
 
 _MOST_NAMED = 3
 

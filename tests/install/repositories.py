@@ -3,9 +3,9 @@
 import os
 import shutil
 import subprocess
-from pathlib import Path
 
-ROOT = Path(__file__).parents[2]
+from tests.support import ROOT
+
 # Nothing may lead back to the checkout, nor to a repository whose own hook runs these tests.
 _ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith(("GIT_", "PYTHONPATH"))} | {
     "GIT_CONFIG_GLOBAL": os.devnull,

@@ -1,15 +1,15 @@
 """Networks written to catch particular mistakes in generated code. Each has the sizes to run it at."""
 
 import re
-from pathlib import Path
 from textwrap import dedent
 
 from convspec import NetworkError
+from convspec.graph.network import Network
 from convspec.layers import Layer, Pointwise, np
 from convspec.layers.activated import ACTIVATIONS
 from convspec.layers.options import Number, option
 from convspec.layers.registry import LayerType
-from convspec.network import Network
+from tests.support import ROOT
 from tests.support.generated_networks import load
 from tests.support.layer_cases import CLASSES
 
@@ -445,7 +445,7 @@ class ChannelSummary(Layer):
 
 def documented_layer():
     """The class in docs/plugins.md."""
-    page = (Path(__file__).parents[2] / "docs" / "plugins.md").read_text("utf-8")
+    page = (ROOT / "docs" / "plugins.md").read_text("utf-8")
     namespace = {"__name__": "my_package"}
     exec(re.search("```python\n(.*?)```", page, re.DOTALL)[1], namespace)
     return namespace["Decimate"]

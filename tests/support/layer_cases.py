@@ -4,8 +4,8 @@ import math
 import re
 from typing import NamedTuple
 
-from convspec.dialects import DIALECTS, GENERIC
 from convspec.layers.activated import ACTIVATIONS
+from convspec.layers.dialects import DIALECTS, GENERIC
 from convspec.layers.options import REQUIRED, Amounts, Choice, Flag, Integer, ListOf, Number, OrNull, PerAxis
 from convspec.layers.registry import builtin_layers
 

@@ -9,13 +9,13 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from convspec.analysis.report import Report
 from convspec.cli import batch, options
 from convspec.cli.destinations import check_destination, saved_to
 from convspec.cli.printing import exit_code, print_file, print_findings, print_json, warn_of_plugins
 from convspec.diagnostics import NetworkError, UsageError
+from convspec.project.saving import save
 from convspec.render import arrays
-from convspec.report import Report
-from convspec.saving import save
 from convspec.writers import TARGETS
 
 if TYPE_CHECKING:
@@ -72,7 +72,7 @@ def run(args: argparse.Namespace) -> int:
 
 def _converted(args: argparse.Namespace) -> tuple[Report, str, dict[str, Array]]:
     """The report, the text and any weights to save. After an error there is only the report."""
-    from convspec.converting import conversion
+    from convspec.api.converting import conversion
 
     report = Report(args.source)
     try:
@@ -122,7 +122,7 @@ def _factory(args: argparse.Namespace) -> Factory | None:
 
 
 def _module(args: argparse.Namespace, factory: Factory) -> Report:
-    from convspec.converting import from_torch
+    from convspec.api.converting import from_torch
     from convspec.project.settings import settled
     from convspec.readers.pytorch.inputs import parsed
 

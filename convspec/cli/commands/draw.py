@@ -6,14 +6,14 @@ import argparse
 import sys
 from pathlib import Path
 
+from convspec.analysis.report import Report
 from convspec.cli import batch, options, question
 from convspec.cli.destinations import check_destination, saved_to
 from convspec.cli.printing import exit_code, print_file, print_findings, print_json
 from convspec.diagnostics import NetworkError, UsageError
+from convspec.diagnostics.words import listed
+from convspec.project.saving import save
 from convspec.render.terminal import remark
-from convspec.report import Report
-from convspec.saving import save
-from convspec.words import listed
 
 _BY_SUFFIX = {".svg": "svg", ".mmd": "mermaid"}
 
@@ -36,7 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from convspec.drawing import is_picture
+    from convspec.api.drawing import is_picture
 
     if Path(args.output or "").suffix.lower() in _BY_SUFFIX:
         raise UsageError(f"`--output` is a layer's output size; to save the picture, use `-o {args.output}`")
@@ -65,7 +65,7 @@ def _picture_format(args: argparse.Namespace) -> str | None:
 
 
 def _layer(args: argparse.Namespace, format: str) -> int:
-    from convspec.drawing import draw_layer
+    from convspec.api.drawing import draw_layer
 
     given, *more = question.questions(args)
     if more or args.expand or args.depth or args.set or args.scale:
@@ -84,7 +84,7 @@ def _layer(args: argparse.Namespace, format: str) -> int:
 
 
 def _network(args: argparse.Namespace, format: str) -> int:
-    from convspec.drawing import draw_report
+    from convspec.api.drawing import draw_report
     from convspec.project.config import config_for
     from convspec.render.data import report_data
     from convspec.render.pictures.mermaid import too_large_to_render

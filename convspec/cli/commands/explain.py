@@ -9,9 +9,9 @@ import textwrap
 from convspec.cli import options
 from convspec.cli.printing import print_json
 from convspec.diagnostics import UsageError
+from convspec.diagnostics.words import did_you_mean, shortened
 from convspec.rules import catalog
 from convspec.rules.catalog import Rule
-from convspec.words import did_you_mean, shortened
 
 _SEVERITIES = ("error", "warning", "info")
 _PREFACE = """\

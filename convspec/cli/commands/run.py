@@ -8,19 +8,19 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from convspec.analysis.report import Report
 from convspec.cli import batch, options
 from convspec.cli.destinations import check_destination, saved_to
 from convspec.cli.printing import print_reports, style_of
 from convspec.diagnostics import NetworkError, UsageError, fault
+from convspec.diagnostics.words import shortened
 from convspec.render import arrays
 from convspec.render.formats import Output
 from convspec.render.terminal import harmless
-from convspec.report import Report
-from convspec.words import shortened
 
 if TYPE_CHECKING:
+    from convspec.graph.network import Network
     from convspec.layers import Array
-    from convspec.network import Network
 
 _LABEL = "outputs of convspec run"
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import argparse
 from collections.abc import Iterator
 
+from convspec.analysis.report import Report
 from convspec.cli import batch, options
 from convspec.cli.printing import style_of
-from convspec.report import Report
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -9,15 +9,15 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from convspec.analysis.report import Report
 from convspec.cli import batch, options, question
 from convspec.cli.printing import print_json, style_of
 from convspec.diagnostics import UsageError, fault
-from convspec.report import Report
+from convspec.diagnostics.words import assignments, did_you_mean, listed
 from convspec.solve.question import QUANTITIES, ask
-from convspec.words import assignments, did_you_mean, listed
 
 if TYPE_CHECKING:
-    from convspec.network import Network
+    from convspec.graph.network import Network
 
 _QUANTITIES = tuple(name.replace("_", "-") for name in QUANTITIES)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from convspec.diagnostics import NetworkError, fault
-from convspec.words import shortened
+from convspec.diagnostics.words import shortened
 
 INVALID = "invalid-model"
 MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)

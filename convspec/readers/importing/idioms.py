@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from convspec.dialects import Dialect
 from convspec.dims import Size, maximum
+from convspec.layers.dialects import Dialect
 from convspec.readers.importing.links import Link, link
 from convspec.readers.importing.weights import Weight
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from convspec.builder import LETTERS, Builder
-from convspec.dialects import Dialect
 from convspec.graph import Tensor
+from convspec.graph.builder import LETTERS, Builder
 from convspec.layers.base import axis_name
+from convspec.layers.dialects import Dialect
 from convspec.readers.importing.names import Names, identifier
 
 

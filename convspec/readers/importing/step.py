@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Generic, NoReturn, Self, TypeVar
 
-from convspec.builder import Builder
+from convspec.diagnostics.words import counted
 from convspec.dims import Condition, Shape, Size, at_least
 from convspec.graph import Node, Origin, Tensor
+from convspec.graph.builder import Builder
 from convspec.layers.dense import Opaque
 from convspec.layers.needs import Need, NoShape
 from convspec.layers.registry import LayerType
@@ -15,9 +16,8 @@ from convspec.readers.importing.faults import INVALID, MALFORMED, problem
 from convspec.readers.importing.inputs import Input
 from convspec.readers.importing.links import Link
 from convspec.readers.importing.names import Names
+from convspec.readers.importing.unsupported import Unsupported, stand_in
 from convspec.readers.importing.weights import StoredWeights, require_fit
-from convspec.readers.unsupported import Unsupported, stand_in
-from convspec.words import counted
 
 S = TypeVar("S", bound="Step")
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
-from convspec.builder import Builder
 from convspec.dims import Shape, equal
 from convspec.graph import Node
+from convspec.graph.builder import Builder
 from convspec.layers import Array
 from convspec.layers.needs import Need
 

@@ -6,9 +6,9 @@ import re
 from pathlib import Path
 
 from convspec.diagnostics import fault
-from convspec.network import Network
+from convspec.diagnostics.source import Source
+from convspec.graph.network import Network
 from convspec.readers.base import Reader
-from convspec.source import Source
 
 _ZIP = b"PK\x03\x04"
 _FIRST_MEMBER = rb"metadata\.json|config\.json|model\.weights\.h5"

@@ -9,8 +9,8 @@ from convspec.graph import Tensor
 from convspec.layers.activated import ACTIVATIONS
 from convspec.readers.importing.idioms import by_number, clipping, softmax_over
 from convspec.readers.importing.links import Link, link
+from convspec.readers.importing.unsupported import Unsupported
 from convspec.readers.keras.use import Use, translates
-from convspec.readers.unsupported import Unsupported
 
 _NAMED = {name: name for name in ACTIVATIONS} | {"swish": "silu", "hard_silu": "hard_swish"}
 """Those that the `activation` option of convspec's own layers takes."""

@@ -11,9 +11,9 @@ from typing import Any
 
 from convspec import limits
 from convspec.diagnostics import NetworkError, fault
+from convspec.diagnostics.source import Source
 from convspec.layers import Array, np
 from convspec.readers.importing.faults import MALFORMED, invalid, problem
-from convspec.source import Source
 
 _CONFIG = "config.json"
 _WEIGHTS = "model.weights.h5"

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 from convspec import limits
 from convspec.diagnostics import fault
+from convspec.diagnostics.words import shortened
 from convspec.readers.detect import NotANetwork
 from convspec.readers.importing.faults import invalid
 from convspec.readers.importing.names import Names
 from convspec.readers.importing.ordering import in_running_order
 from convspec.readers.keras.values import Declared, Ref, declared_shape, decoded, leaves
-from convspec.words import shortened
 
 _MODELS = ("Sequential", "Functional", "Model")
 

@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator
 from functools import cache
 
+from convspec.diagnostics.words import shortened
 from convspec.readers.keras.config import Layer
-from convspec.words import shortened
 
 _OF_EVERY_LAYER = "name dtype trainable autocast activity_regularizer input_shape input_dim"
 _CONVOLUTION = "kernel_size strides padding data_format dilation_rate activation use_bias bias*"

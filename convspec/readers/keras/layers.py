@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from typing import Any
 
+from convspec.diagnostics.words import quoted
 from convspec.dims import fixed
 from convspec.graph import Tensor
 from convspec.readers.importing.idioms import by_number, with_channels_at
 from convspec.readers.importing.links import Link, link
+from convspec.readers.importing.unsupported import Unsupported
 from convspec.readers.keras.activations import activated, option_for
 from convspec.readers.keras.use import Use, only_tensors, translates
 from convspec.readers.keras.values import leaves
-from convspec.readers.unsupported import Unsupported
-from convspec.words import quoted
 
 _CONVOLUTIONS = {
     "Conv{n}D": "conv{n}d",

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from convspec.builder import Builder
 from convspec.diagnostics import Diagnostic, Span
+from convspec.diagnostics.words import quoted, shortened
 from convspec.dims import Shape, Size
 from convspec.graph import Origin, Tensor
+from convspec.graph.builder import Builder
 from convspec.readers.importing.faults import INVALID
 from convspec.readers.importing.inputs import Input
 from convspec.readers.importing.names import identifier
@@ -19,7 +20,6 @@ from convspec.readers.keras.config import Call, Model
 from convspec.readers.keras.keys import slips, unknown_keys
 from convspec.readers.keras.use import TRANSLATIONS, Use
 from convspec.readers.keras.values import Declared, Ref, declared_shape, leaves
-from convspec.words import quoted, shortened
 
 
 class Lowering(Importer):

@@ -8,10 +8,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from convspec.builder import Builder
 from convspec.diagnostics import NetworkError, Span, fault
-from convspec.dialects import KERAS
-from convspec.network import Network
+from convspec.diagnostics.source import Source
+from convspec.graph.builder import Builder
+from convspec.graph.network import Network
+from convspec.layers.dialects import KERAS
 from convspec.readers.importing.faults import INVALID, MALFORMED, invalid, problem
 from convspec.readers.importing.inputs import free_sizes, named_input
 from convspec.readers.importing.names import Names
@@ -19,7 +20,6 @@ from convspec.readers.keras.archive import Archive
 from convspec.readers.keras.config import Parser, is_model
 from convspec.readers.keras.lower import Lowering
 from convspec.readers.keras.places import places_of
-from convspec.source import Source
 
 _KERAS_MODULE = re.compile(r'"module"\s*:\s*"keras[".]')
 _OTHER_NETWORK = re.compile(r'"convspec"\s*:')

@@ -8,9 +8,9 @@ from typing import Any
 from convspec.graph import Tensor
 from convspec.readers.importing.idioms import by_number, clipping, indexing, moving, padding, spelled_out, swapping
 from convspec.readers.importing.links import link
+from convspec.readers.importing.unsupported import Unsupported
 from convspec.readers.keras.use import Use, only_tensors, translates, with_values
 from convspec.readers.keras.values import leaves
-from convspec.readers.unsupported import Unsupported
 
 _BINARY = {f"ops.{name}": name.lower() for name in ("Add", "Subtract", "Multiply", "Divide", "Power")}
 _BINARY |= {"ops.TrueDivide": "divide", "ops.Maximum": "maximum", "ops.Minimum": "minimum"}

@@ -7,7 +7,7 @@ from bisect import bisect_right
 from collections import Counter
 
 from convspec.diagnostics import Span
-from convspec.source import LINE_BREAK, Source
+from convspec.diagnostics.source import LINE_BREAK, Source
 
 _NAME = re.compile(r'"name"\s*:\s*("([^"\\\n]*)")')
 

@@ -11,10 +11,10 @@ from convspec.dims import fixed
 from convspec.graph import Tensor
 from convspec.layers import Array, np
 from convspec.readers.importing.links import Link, link
+from convspec.readers.importing.unsupported import Unsupported
 from convspec.readers.importing.weights import Weight
 from convspec.readers.keras.use import Use, translates, with_values
 from convspec.readers.keras.values import leaves, nested_shape
-from convspec.readers.unsupported import Unsupported
 
 _EPSILON = 1e-7  # the least deviation that Keras divides by
 _AUGMENTATIONS = (

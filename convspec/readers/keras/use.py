@@ -13,10 +13,10 @@ from convspec.layers import Array, np
 from convspec.readers.importing.idioms import by_number, by_stored, with_channels_at
 from convspec.readers.importing.links import Link
 from convspec.readers.importing.step import Step, Translations
+from convspec.readers.importing.unsupported import Unsupported
 from convspec.readers.importing.weights import Weight
 from convspec.readers.keras.config import Layer
 from convspec.readers.keras.values import leaves, nested_shape
-from convspec.readers.unsupported import Unsupported
 
 if TYPE_CHECKING:
     from convspec.readers.keras.lower import Lowering

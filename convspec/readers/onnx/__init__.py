@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from convspec.diagnostics import UsageError
-from convspec.network import Network
+from convspec.graph.network import Network
 from convspec.readers.base import Reader
 
 _START = rb'\x08[\x01-\x1f][\x12\x1a"(2:B]'  # its version is the first field, then comes one of the next

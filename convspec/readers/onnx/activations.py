@@ -8,10 +8,10 @@ from typing import Any
 from convspec.graph import Tensor
 from convspec.readers.importing.idioms import by_number, clipping, softmax_over
 from convspec.readers.importing.links import link
+from convspec.readers.importing.unsupported import Unsupported
 from convspec.readers.onnx.call import Call, Value, translates
 from convspec.readers.onnx.constants import Constant
 from convspec.readers.onnx.folding import folded
-from convspec.readers.unsupported import Unsupported
 
 _PLAIN = {
     "Relu": "relu",

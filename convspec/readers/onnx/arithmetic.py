@@ -10,10 +10,10 @@ from convspec.dims import fixed
 from convspec.graph import Tensor
 from convspec.readers.importing.idioms import by_number, by_stored
 from convspec.readers.importing.links import Link, link
+from convspec.readers.importing.unsupported import Unsupported
 from convspec.readers.onnx.call import Call, Value, translates
 from convspec.readers.onnx.constants import Constant
 from convspec.readers.onnx.folding import folded, reduced, wholes
-from convspec.readers.unsupported import Unsupported
 
 _BINARY = {
     "Add": "add",

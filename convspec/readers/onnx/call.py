@@ -9,9 +9,9 @@ from convspec.dims import Shape, Size, all_of, any_of, equal, fixed, shape_text
 from convspec.graph import Origin, Tensor
 from convspec.readers.importing.links import Link
 from convspec.readers.importing.step import Step, Translations
+from convspec.readers.importing.unsupported import Unsupported
 from convspec.readers.onnx.constants import Constant
 from convspec.readers.onnx.model import Operator
-from convspec.readers.unsupported import Unsupported
 
 if TYPE_CHECKING:
     from convspec.readers.onnx.lower import Lowering

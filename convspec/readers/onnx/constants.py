@@ -14,8 +14,8 @@ from convspec.diagnostics import fault
 from convspec.dims import shape_text
 from convspec.layers import Array
 from convspec.readers.importing.faults import MALFORMED, invalid, problem
+from convspec.readers.importing.unsupported import Unsupported
 from convspec.readers.importing.weights import Weight
-from convspec.readers.unsupported import Unsupported
 
 EAGER_VALUES = 64  # a value up to this size is worked out at once
 

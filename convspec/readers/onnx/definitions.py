@@ -8,8 +8,8 @@ from typing import Any
 
 import onnx
 
+from convspec.diagnostics.words import counted, shortened
 from convspec.readers.onnx.tensors import text
-from convspec.words import counted, shortened
 
 NEWEST_OPSET: int = onnx.defs.onnx_opset_version()
 

@@ -11,9 +11,9 @@ from convspec.dims import Size, ceil_div, equal, fixed, total
 from convspec.graph import Tensor
 from convspec.readers.importing.idioms import pieces, slicing
 from convspec.readers.importing.links import link
+from convspec.readers.importing.unsupported import Unsupported
 from convspec.readers.onnx.call import Call, Value, translates
 from convspec.readers.onnx.constants import EAGER_VALUES, Constant
-from convspec.readers.unsupported import Unsupported
 
 _FAR = 10**9  # exporters write this, or the largest integer, for "to the end"
 

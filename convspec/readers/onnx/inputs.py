@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from convspec.dialects import ONNX
+from convspec.diagnostics.words import shortened
+from convspec.layers.dialects import ONNX
 from convspec.readers.importing.faults import invalid
 from convspec.readers.importing.inputs import Input, named_input
 from convspec.readers.importing.names import Names
 from convspec.readers.onnx.constants import Constant
 from convspec.readers.onnx.model import Body, Declared, Operator, Readers
-from convspec.words import shortened
 
 _WITH_WEIGHTS = {
     *("Conv", "ConvTranspose", "Gemm", "PRelu"),

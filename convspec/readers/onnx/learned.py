@@ -7,10 +7,10 @@ import numpy as np
 from convspec.graph import Tensor
 from convspec.readers.importing.idioms import by_number, swapping
 from convspec.readers.importing.links import Link, link
+from convspec.readers.importing.unsupported import Unsupported
 from convspec.readers.onnx.arithmetic import with_constant
 from convspec.readers.onnx.call import Call, Value, translates
 from convspec.readers.onnx.constants import Constant
-from convspec.readers.unsupported import Unsupported
 
 
 def _dense(call: Call, weight: Constant, bias: Constant | None) -> Link:

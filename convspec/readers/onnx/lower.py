@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from typing import Any
 
-from convspec.builder import Builder
 from convspec.diagnostics import Diagnostic
 from convspec.dims import NotFixed, Shape, names_in, shape_text
 from convspec.graph import Tensor
+from convspec.graph.builder import Builder
 from convspec.readers.importing.inputs import free_sizes
 from convspec.readers.importing.links import Link, link
 from convspec.readers.importing.names import identifier
 from convspec.readers.importing.step import Importer
+from convspec.readers.importing.unsupported import Unsupported
 from convspec.readers.importing.weights import StoredWeights
 from convspec.readers.onnx import activations, arithmetic, indexing, learned, rearranging, sizes, spatial  # noqa: F401
 from convspec.readers.onnx.call import TRANSLATIONS, Call, Value, translates
@@ -20,7 +21,6 @@ from convspec.readers.onnx.definitions import NEWEST_OPSET
 from convspec.readers.onnx.folding import wholes
 from convspec.readers.onnx.model import Body, Model, Operator
 from convspec.readers.onnx.names import layer_names
-from convspec.readers.unsupported import Unsupported
 
 
 class Lowering(Importer):

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
-from convspec.builder import Builder
-from convspec.dialects import ONNX
-from convspec.network import Network
+from convspec.graph.builder import Builder
+from convspec.graph.network import Network
+from convspec.layers.dialects import ONNX
 from convspec.readers.importing.inputs import free_sizes
 from convspec.readers.onnx.lower import Lowering
 from convspec.readers.onnx.parsing import load

@@ -12,8 +12,9 @@ import onnx
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
 
 from convspec import limits
-from convspec.builder import too_many_layers
 from convspec.diagnostics import fault
+from convspec.diagnostics.words import shortened
+from convspec.graph.builder import too_many_layers
 from convspec.readers.importing.faults import MALFORMED, invalid, problem
 from convspec.readers.importing.names import Names, identifier
 from convspec.readers.importing.ordering import in_running_order
@@ -22,7 +23,6 @@ from convspec.readers.onnx.definitions import flaw_in
 from convspec.readers.onnx.inputs import inputs_and_weights
 from convspec.readers.onnx.model import Body, Declared, Model, Operator
 from convspec.readers.onnx.tensors import stored_constant, text
-from convspec.words import shortened
 
 _STANDARD = ("", "ai.onnx")
 _NAMELESS = ("", "?", "-1", "None")

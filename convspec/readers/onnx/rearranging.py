@@ -9,9 +9,9 @@ import numpy as np
 from convspec import limits
 from convspec.dims import Size, fixed, product
 from convspec.readers.importing.links import Link, link
+from convspec.readers.importing.unsupported import Unsupported
 from convspec.readers.onnx.call import Call, Value, translates
 from convspec.readers.onnx.constants import Constant
-from convspec.readers.unsupported import Unsupported
 
 
 @translates("Reshape")

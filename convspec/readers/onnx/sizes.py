@@ -13,10 +13,10 @@ from convspec.dims import (
 from convspec.graph import Tensor
 from convspec.readers.importing.idioms import by_number
 from convspec.readers.importing.links import link
+from convspec.readers.importing.unsupported import Unsupported
 from convspec.readers.onnx.call import Call, Value, translates
 from convspec.readers.onnx.constants import Constant
 from convspec.readers.onnx.folding import as_floats, folded, rounded, truncated, wholes
-from convspec.readers.unsupported import Unsupported
 
 
 def _constants(call: Call) -> list[Constant]:

@@ -10,10 +10,10 @@ from convspec.dims import Size, fixed, maximum, scaled
 from convspec.layers.window import span_of, split
 from convspec.readers.importing.idioms import padding, spare_axis, with_channels_at
 from convspec.readers.importing.links import Link, link
+from convspec.readers.importing.unsupported import Unsupported
 from convspec.readers.onnx.call import Call, Value, translates
 from convspec.readers.onnx.constants import Constant
 from convspec.readers.onnx.folding import whole
-from convspec.readers.unsupported import Unsupported
 
 _AUTO_PAD = {"NOTSET": None, "": None, "VALID": "valid", "SAME_UPPER": "same_upper", "SAME_LOWER": "same_lower"}
 _PAD_MODES = {"constant": "zeros", "reflect": "reflect", "edge": "replicate", "wrap": "circular"}

@@ -10,9 +10,9 @@ import numpy as np
 import onnx
 
 from convspec.diagnostics import fault
+from convspec.diagnostics.words import shortened
 from convspec.layers import Array
 from convspec.readers.onnx.constants import EAGER_VALUES, Constant
-from convspec.words import shortened
 
 
 def stored_constant(tensor: Any, folder: Path, *, learned: bool) -> Constant:

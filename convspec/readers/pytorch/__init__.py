@@ -11,7 +11,7 @@ import importlib.util
 from typing import Any
 
 from convspec.diagnostics import UsageError
-from convspec.network import Network
+from convspec.graph.network import Network
 
 
 def read_module(module: Any, input: Any, *, training: bool = False) -> Network:

@@ -14,9 +14,9 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from convspec.diagnostics import ConvspecError, UsageError, fault
+from convspec.diagnostics.words import did_you_mean
 from convspec.readers.pytorch import require_torch
 from convspec.readers.pytorch.faults import RULE, described
-from convspec.words import did_you_mean
 
 _NAME = r"[^\W\d]\w*(?:\.\w+)*"
 _REFERENCE = re.compile(rf"(.+\.py|{_NAME}):({_NAME})(?:\(\))?")

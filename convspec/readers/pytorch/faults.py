@@ -6,7 +6,7 @@ import importlib.util
 import traceback
 from pathlib import Path
 
-from convspec.words import shortened
+from convspec.diagnostics.words import shortened
 
 RULE = "model-error"
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from convspec import limits
 from convspec.diagnostics import UsageError
-from convspec.words import shortened
+from convspec.diagnostics.words import shortened
 
 _UNNAMED = ("none", "null", "_", "?", "-1")
 

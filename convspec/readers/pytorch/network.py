@@ -9,17 +9,17 @@ from typing import Any
 
 import torch
 
-from convspec.builder import Builder
 from convspec.diagnostics import UsageError, fault
-from convspec.dialects import PYTORCH
+from convspec.diagnostics.words import counted
 from convspec.graph import Tensor
-from convspec.network import Network
+from convspec.graph.builder import Builder
+from convspec.graph.network import Network
+from convspec.layers.dialects import PYTORCH
 from convspec.readers.importing.inputs import Input, free_sizes
 from convspec.readers.pytorch.faults import RULE, described
 from convspec.readers.pytorch.inputs import Given
 from convspec.readers.pytorch.state import Snapshot
 from convspec.readers.pytorch.tracer import Tracer
-from convspec.words import counted
 
 _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
 

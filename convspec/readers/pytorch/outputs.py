@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from convspec.diagnostics import Diagnostic
+from convspec.diagnostics.words import listed
 from convspec.graph import Graph
+from convspec.readers.importing.unsupported import stand_in
 from convspec.readers.pytorch.proxy import Traced
-from convspec.readers.unsupported import stand_in
-from convspec.words import listed
 
 if TYPE_CHECKING:
     from convspec.readers.pytorch.tracer import Tracer

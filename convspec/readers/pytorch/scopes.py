@@ -9,8 +9,8 @@ from functools import wraps
 from itertools import chain, count
 from typing import Any
 
-from convspec.builder import Builder
 from convspec.graph import Block, Tensor
+from convspec.graph.builder import Builder
 from convspec.readers.pytorch.proxy import traced_in
 
 

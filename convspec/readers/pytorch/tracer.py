@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import torch
 
-from convspec.builder import Builder
 from convspec.diagnostics import NetworkError
 from convspec.dims import Condition, NotFixed, Shape, Undecided, equal
 from convspec.graph import Node, Origin, Tensor
+from convspec.graph.builder import Builder
 from convspec.layers.needs import Need
 from convspec.readers.importing.links import Link
+from convspec.readers.importing.unsupported import Unsupported, stand_in
 from convspec.readers.importing.weights import require_fit
 from convspec.readers.pytorch import faults, layouts, outputs, witness
 from convspec.readers.pytorch.branches import Branches
@@ -24,7 +25,6 @@ from convspec.readers.pytorch.proxy import Traced, traced_in
 from convspec.readers.pytorch.scopes import Scopes
 from convspec.readers.pytorch.sizes import Free, plain
 from convspec.readers.pytorch.witness import Call
-from convspec.readers.unsupported import Unsupported, stand_in
 
 if TYPE_CHECKING:
     from convspec.readers.pytorch.network import TorchNetwork

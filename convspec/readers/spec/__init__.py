@@ -9,10 +9,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from convspec.document import Items, Node, Table
-from convspec.network import Network
+from convspec.diagnostics.source import Source
+from convspec.graph.network import Network
 from convspec.readers.base import Reader
-from convspec.source import Source
+from convspec.readers.yaml.document import Items, Node, Table
 
 
 class SpecReader(Reader):

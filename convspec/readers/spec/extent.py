@@ -7,9 +7,9 @@ from functools import partial
 from typing import Any, NoReturn
 
 from convspec import limits
-from convspec.builder import too_many_layers
 from convspec.dims import NotFixed, Undecided
 from convspec.dims.expression import ExpressionError, Value
+from convspec.graph.builder import too_many_layers
 from convspec.layers.needs import NoShape
 from convspec.readers.spec.model import REQUIRED, Entry, Parsed
 from convspec.readers.spec.scope import Scope

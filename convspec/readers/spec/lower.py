@@ -8,13 +8,13 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from convspec import limits
-from convspec.builder import Builder, too_many_layers
 from convspec.diagnostics import Span, fault
+from convspec.diagnostics.words import counted, did_you_mean, quoted, shortened
 from convspec.dims import Condition, Size, fixed
 from convspec.dims.expression import ExpressionError, Value
 from convspec.dims.intset import IntSet, Range
-from convspec.document import Scalar
 from convspec.graph import Origin, Tensor
+from convspec.graph.builder import Builder, too_many_layers
 from convspec.layers.needs import Need, NoShape
 from convspec.layers.options import Flag, Integer, Kind, LayerName, ListOf, OptionError, OrNull
 from convspec.readers.spec.extent import check_extent
@@ -22,7 +22,7 @@ from convspec.readers.spec.implicit import free_sizes, unnamed_sizes
 from convspec.readers.spec.model import REQUIRED, Entry, Parsed, Where, as_list
 from convspec.readers.spec.scalars import value_of
 from convspec.readers.spec.scope import Scope
-from convspec.words import counted, did_you_mean, quoted, shortened
+from convspec.readers.yaml.document import Scalar
 
 Tensors = tuple[Tensor, ...]
 

@@ -9,13 +9,13 @@ from typing import Any
 
 from convspec import limits
 from convspec.diagnostics import Diagnostic
+from convspec.diagnostics.words import did_you_mean, quoted, shortened
 from convspec.dims.expression import ExpressionError, names_used
 from convspec.layers.options import Choice, Flag, Kind, LayerName
 from convspec.layers.registry import COMMON_KEYS
 from convspec.readers.spec import nesting
 from convspec.readers.spec.implicit import free_sizes, unnamed_sizes, words
 from convspec.readers.spec.model import REQUIRED, Entry, Parsed, Where, texts_in
-from convspec.words import did_you_mean, quoted, shortened
 
 _MOST_SUGGESTED_FROM = 500
 _LITERALS = ("true", "false", "null", "none")

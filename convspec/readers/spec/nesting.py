@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from convspec import limits
 from convspec.diagnostics import Diagnostic
+from convspec.diagnostics.words import shortened
 from convspec.readers.spec.model import Parsed
-from convspec.words import shortened
 
 
 def problems(parsed: Parsed) -> Iterator[Diagnostic]:

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
-from convspec.builder import Builder
-from convspec.dialects import DIALECTS, GENERIC
-from convspec.document import Table
-from convspec.network import Network
+from convspec.diagnostics.source import Source
+from convspec.graph.builder import Builder
+from convspec.graph.network import Network
+from convspec.layers.dialects import DIALECTS, GENERIC
 from convspec.readers.spec import lower, names, tidy, validate
 from convspec.readers.spec.implicit import free_sizes, unnamed_sizes
 from convspec.readers.spec.model import Parsed, refuse
-from convspec.source import Source
+from convspec.readers.yaml.document import Table
 
 
 class Spec(Network):

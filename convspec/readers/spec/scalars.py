@@ -7,7 +7,7 @@ from typing import Any
 
 from convspec import limits
 from convspec.diagnostics import fault
-from convspec.document import Scalar
+from convspec.readers.yaml.document import Scalar
 
 FLAG_WORDS = {"true": True, "false": False, "yes": True, "no": False, "on": True, "off": False}
 

@@ -7,8 +7,8 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from convspec.dialects import DIALECTS
 from convspec.layers.base import Layer
+from convspec.layers.dialects import DIALECTS
 from convspec.layers.options import REQUIRED, Schema
 from convspec.layers.registry import COMMON_KEYS, Registry
 from convspec.readers.spec import model

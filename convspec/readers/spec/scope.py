@@ -7,11 +7,11 @@ from typing import Any, TypeAlias
 
 from convspec import limits
 from convspec.diagnostics import Span, fault
+from convspec.diagnostics.words import shortened
 from convspec.dims import Condition
 from convspec.dims.expression import Evaluator, ExpressionError, Value
 from convspec.readers.spec.implicit import words
 from convspec.readers.spec.model import LIST_DEPTH
-from convspec.words import shortened
 
 Require: TypeAlias = Callable[[Condition, str], None]
 

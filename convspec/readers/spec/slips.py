@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator
 
 from convspec.diagnostics import Diagnostic
-from convspec.document import Items, Node, Scalar, Table, walk
-from convspec.words import shortened
+from convspec.diagnostics.words import shortened
+from convspec.readers.yaml.document import Items, Node, Scalar, Table, walk
 
 _NO_SPACE = re.compile(r"(\w+):(\S.*)")
 

@@ -8,14 +8,14 @@ from functools import cache, partial
 from typing import Any, NamedTuple, TypeAlias
 
 from convspec.diagnostics import Span, fault
-from convspec.dialects import DIALECTS, GENERIC
-from convspec.document import Items, Node, Scalar, Table
+from convspec.diagnostics.words import shortened
+from convspec.layers.dialects import DIALECTS, GENERIC
 from convspec.layers.options import Flag, Kind, LayerName, OptionError
 from convspec.layers.registry import COMMON_KEYS, LayerType, registry
 from convspec.readers.spec.model import REQUIRED, VERSION, Entry, Parsed, Where, refuse
 from convspec.readers.spec.scalars import FLAG_WORDS, layer_names, value_of
 from convspec.readers.spec.slips import slips
-from convspec.words import shortened
+from convspec.readers.yaml.document import Items, Node, Scalar, Table
 
 Read: TypeAlias = Callable[[Node, Where], Any]
 

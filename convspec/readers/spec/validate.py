@@ -14,12 +14,12 @@ from typing import Any
 from jsonschema import Draft202012Validator
 
 from convspec.diagnostics import Diagnostic, Span
+from convspec.diagnostics.words import closest, did_you_mean, shortened
 from convspec.layers.options import Schema
 from convspec.layers.registry import registry
 from convspec.readers.spec import schema
 from convspec.readers.spec.model import MOST_PROBLEMS, Entry, Parsed
 from convspec.readers.spec.violations import violations
-from convspec.words import closest, did_you_mean, shortened
 
 _REMEMBERED = 10_000
 

@@ -10,9 +10,9 @@ from typing import Any
 from jsonschema import ValidationError
 
 from convspec.diagnostics import Diagnostic
+from convspec.diagnostics.words import closest, did_you_mean, listed, quoted, shortened
 from convspec.layers.registry import COMMON_KEYS
 from convspec.readers.spec.model import MOST_PROBLEMS, Entry, Parsed, Where
-from convspec.words import closest, did_you_mean, listed, quoted, shortened
 
 _TYPE_WORDS = {
     "integer": "an integer",

@@ -12,10 +12,10 @@ from typing import Any
 
 import yaml
 
-from convspec.document import Items, Node, Scalar, Table
-from convspec.network import Network
+from convspec.diagnostics.source import Source
+from convspec.graph.network import Network
 from convspec.readers.base import Reader
-from convspec.source import Source
+from convspec.readers.yaml.document import Items, Node, Scalar, Table
 
 
 class YoloReader(Reader):

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from convspec.diagnostics.words import counted, shortened
 from convspec.readers.yolo.arguments import ACTIVATION, NO_DEFAULT, TIMES, Parameter, Signature
 from convspec.readers.yolo.file import File
 from convspec.readers.yolo.kit import Kit, Module
 from convspec.readers.yolo.values import Code, written
-from convspec.words import counted, shortened
 
 _LARGE_SCALES = ("l", "x")
 _FOR_LARGE_A2C2F = [True, 1.2]

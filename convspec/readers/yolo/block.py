@@ -6,14 +6,14 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from convspec import document
 from convspec.diagnostics import NetworkError, UsageError
+from convspec.diagnostics.source import Source
 from convspec.graph import Origin, Tensor
 from convspec.readers.spec.lower import Lowering
 from convspec.readers.spec.model import REQUIRED, as_list
 from convspec.readers.spec.network import read_spec
+from convspec.readers.yaml import document
 from convspec.readers.yolo.kit import Kit
-from convspec.source import Source
 
 _NAME = "declared"
 

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from convspec.diagnostics import UsageError
+from convspec.diagnostics.words import did_you_mean, quoted, shortened
 from convspec.graph import Tensor
 from convspec.layers.options import REQUIRED
 from convspec.layers.registry import builtin_layers, registry
@@ -15,7 +16,6 @@ from convspec.readers.yolo.kit import Kit, Module, channels
 from convspec.readers.yolo.modules import routing, torch_nn
 from convspec.readers.yolo.repositories import NAMES, Repository, repository
 from convspec.readers.yolo.values import is_integer
-from convspec.words import did_you_mean, quoted, shortened
 
 KEEPS = "keeps its shape"
 _TAKES = re.compile(r"takes ([1-9]\d?) numbers")

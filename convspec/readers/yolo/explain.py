@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from convspec.diagnostics import Diagnostic, Label
+from convspec.diagnostics.words import assignments, listed, shortened
 from convspec.graph import Requirement
 from convspec.readers.yolo import wiring
 from convspec.readers.yolo.fixes import Candidates
@@ -15,7 +16,6 @@ from convspec.readers.yolo.lower import lowered, row_of
 from convspec.readers.yolo.model import IMAGE, Row
 from convspec.readers.yolo.trials import Fix
 from convspec.readers.yolo.values import written
-from convspec.words import assignments, listed, shortened
 
 if TYPE_CHECKING:
     from convspec.readers.yolo.network import Yolo

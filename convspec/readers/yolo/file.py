@@ -7,7 +7,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from convspec.diagnostics import fault
-from convspec.document import Table
+from convspec.diagnostics.source import Source
+from convspec.diagnostics.words import shortened
+from convspec.readers.yaml.document import Table
 from convspec.readers.yolo import declared, model
 from convspec.readers.yolo.arguments import Parameter
 from convspec.readers.yolo.kit import Module
@@ -15,8 +17,6 @@ from convspec.readers.yolo.model import Keys, Row, Scale
 from convspec.readers.yolo.modules.torch_nn import WITHOUT_A_RULE
 from convspec.readers.yolo.repositories import Repository, recognise
 from convspec.readers.yolo.values import is_integer, written
-from convspec.source import Source
-from convspec.words import shortened
 
 _ACTIVATION = re.compile(r"(?P<torch>(?:torch\.)?nn\.)?(?P<name>[A-Za-z]\w*)(?P<call>\(.*\))?")
 _HELP = {"nc": "it is the number of classes, as in `nc: 80`", "anchors": "a count will do, as in `anchors: 3`"}

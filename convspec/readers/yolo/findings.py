@@ -7,12 +7,12 @@ from itertools import groupby
 from typing import NamedTuple
 
 from convspec.diagnostics import Diagnostic, Span
+from convspec.diagnostics.words import did_you_mean, listed, quoted, shortened
 from convspec.readers.yolo import wiring
 from convspec.readers.yolo.declared import KEEPS
 from convspec.readers.yolo.file import File
 from convspec.readers.yolo.model import Row
 from convspec.readers.yolo.trials import Fix
-from convspec.words import did_you_mean, listed, quoted, shortened
 
 _NOT_LOOKED_UP = ("CBAM", "ChannelAttention", "SpatialAttention", "LightConv", "C3k", "Proto", "TransformerBlock")
 _MOST_NAMED = 6

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
 from typing import Any, NamedTuple
 
+from convspec.diagnostics.words import listed
 from convspec.readers.yolo import wiring
 from convspec.readers.yolo.arguments import NO_DEFAULT
 from convspec.readers.yolo.levels import Level
@@ -14,7 +15,6 @@ from convspec.readers.yolo.model import Row
 from convspec.readers.yolo.trials import Fix
 from convspec.readers.yolo.values import is_integer, is_number, written
 from convspec.readers.yolo.wiring import Renumbering
-from convspec.words import listed
 
 _MOST_TARGETS = 64
 _MOST_LISTED = 8

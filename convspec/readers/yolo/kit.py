@@ -6,10 +6,11 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, NoReturn
 
-from convspec.builder import Builder
 from convspec.diagnostics import Diagnostic
+from convspec.diagnostics.words import quoted
 from convspec.dims import Condition, Size, all_of, divisible, equal, names_in, symbol
 from convspec.graph import Origin, Tensor
+from convspec.graph.builder import Builder
 from convspec.layers.needs import Need, NoShape
 from convspec.layers.registry import LayerType
 from convspec.readers.yolo.arguments import Signature, signature_of
@@ -17,7 +18,6 @@ from convspec.readers.yolo.layers import CONV_NORM, STAND_IN
 from convspec.readers.yolo.levels import Level, Levels
 from convspec.readers.yolo.model import Row, Scale
 from convspec.readers.yolo.values import is_list, written
-from convspec.words import quoted
 
 
 class Module(NamedTuple):

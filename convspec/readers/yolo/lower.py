@@ -8,14 +8,15 @@ from pathlib import PurePath
 from typing import Any
 
 from convspec import limits
-from convspec.builder import Builder
 from convspec.diagnostics import UsageError, fault
-from convspec.dialects import PYTORCH
+from convspec.diagnostics.words import shortened
 from convspec.dims import Condition, NotFixed, Size, Undecided, equal, negated
 from convspec.dims.intset import IntSet
 from convspec.graph import Origin, Tensor
+from convspec.graph.builder import Builder
+from convspec.graph.network import Settings
+from convspec.layers.dialects import PYTORCH
 from convspec.layers.needs import NoShape
-from convspec.network import Settings
 from convspec.readers.yolo.arguments import Parameter
 from convspec.readers.yolo.binding import bind
 from convspec.readers.yolo.file import File
@@ -23,7 +24,6 @@ from convspec.readers.yolo.kit import Context, Kit, Module, Output, channels
 from convspec.readers.yolo.levels import Level, Levels
 from convspec.readers.yolo.model import IMAGE, Row, Scale
 from convspec.readers.yolo.values import is_integer
-from convspec.words import shortened
 
 SIZES = ("N", "H", "W")
 CONSTANTS = ("nc", "channels")

@@ -9,9 +9,9 @@ from pathlib import PurePath
 from typing import Any, NamedTuple
 
 from convspec.diagnostics import Diagnostic, NetworkError, Span, fault
-from convspec.document import Items, Node, Table
+from convspec.diagnostics.words import counted, quoted, shortened
+from convspec.readers.yaml.document import Items, Node, Table
 from convspec.readers.yolo.values import is_integer, is_list, is_number, value_of, written
-from convspec.words import counted, quoted, shortened
 
 IMAGE = -1
 """The place of the image, which comes before row 0."""

@@ -5,18 +5,18 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from convspec.builder import Builder
 from convspec.diagnostics import Diagnostic
-from convspec.dialects import PYTORCH
-from convspec.document import Table
+from convspec.diagnostics.source import Source
 from convspec.graph import Requirement
-from convspec.network import Network
+from convspec.graph.builder import Builder
+from convspec.graph.network import Network
+from convspec.layers.dialects import PYTORCH
+from convspec.readers.yaml.document import Table
 from convspec.readers.yolo import findings, first_run, wiring
 from convspec.readers.yolo.file import File, read_file
 from convspec.readers.yolo.lower import CONSTANTS, SIZES, Lowering, lowered
 from convspec.readers.yolo.model import Scale
 from convspec.readers.yolo.trials import Fix, Trials
-from convspec.source import Source
 
 
 class Yolo(Network):

@@ -7,14 +7,14 @@ from itertools import islice
 from typing import NamedTuple
 
 from convspec.diagnostics import NetworkError
+from convspec.diagnostics.words import listed
 from convspec.graph import Requirement
-from convspec.network import Settings
+from convspec.graph.network import Settings
 from convspec.readers.yolo import first_run
 from convspec.readers.yolo.file import File
 from convspec.readers.yolo.lower import lowered, row_of
 from convspec.readers.yolo.model import Scale
 from convspec.readers.yolo.wiring import Rows
-from convspec.words import listed
 
 _MOST_LAYERS = 40_000  # lowered in trials, for one file
 _MOST_FAILURES = 8

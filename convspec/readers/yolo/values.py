@@ -14,8 +14,8 @@ import yaml
 
 from convspec import limits
 from convspec.diagnostics import fault
-from convspec.document import Items, Node, Scalar
-from convspec.words import shortened
+from convspec.diagnostics.words import shortened
+from convspec.readers.yaml.document import Items, Node, Scalar
 
 _RESOLVER: Any = yaml.resolver.Resolver()
 _TYPED = tuple(f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null"))

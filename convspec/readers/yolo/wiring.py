@@ -9,8 +9,8 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from convspec.diagnostics import Span
+from convspec.diagnostics.source import Source
 from convspec.readers.yolo.model import Row
-from convspec.source import Source
 
 Rows = tuple[Row, ...]
 

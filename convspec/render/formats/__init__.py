@@ -10,9 +10,9 @@ import importlib
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
+from convspec.analysis.report import Report
 from convspec.folders import modules_in
 from convspec.render.terminal import Style
-from convspec.report import Report
 
 Files: TypeAlias = Iterable[Sequence[Report]]
 

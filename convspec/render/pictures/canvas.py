@@ -11,8 +11,8 @@ from html import escape
 from math import ceil
 from typing import NamedTuple
 
+from convspec.diagnostics.words import shortened
 from convspec.render.terminal import harmless
-from convspec.words import shortened
 
 MARGIN = 20
 LINE = 16

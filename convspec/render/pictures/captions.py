@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any, Literal
 
+from convspec.diagnostics.words import counted
 from convspec.graph import Block, Node
 from convspec.layers import Layer
+from convspec.layers.spelling import option_text, shortest
 from convspec.layers.windowed import Windowed
-from convspec.words import counted
-from convspec.writing import option_text, shortest
 
 Family = Literal["weights", "resizes", "merges", "keeps", "unknown", "terminal"]
 

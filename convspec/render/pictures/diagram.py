@@ -8,13 +8,13 @@ from pathlib import PurePath
 from typing import Literal, NamedTuple
 
 from convspec import limits
+from convspec.analysis.report import Report
 from convspec.diagnostics import Diagnostic, Span, fault
+from convspec.diagnostics.words import assignments, counted, shortened
 from convspec.dims import shape_text
 from convspec.graph import Block, Graph, Node, Tensor
-from convspec.network import Network
+from convspec.graph.network import Network
 from convspec.render.pictures.captions import Family, caption, family, kind
-from convspec.report import Report
-from convspec.words import assignments, counted, shortened
 
 _LONGEST_SHAPE = 160
 

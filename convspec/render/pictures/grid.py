@@ -8,6 +8,7 @@ from typing import Any
 
 from convspec import limits
 from convspec.diagnostics import fault
+from convspec.layers.spelling import option_text, shortest
 from convspec.render.answer_data import values_of
 from convspec.render.pictures import canvas as art
 from convspec.render.pictures.canvas import Canvas, Words, wrapped
@@ -16,7 +17,6 @@ from convspec.render.pictures.panels import Look, Outline, Panel, Pen, Sign, dra
 from convspec.render.pictures.strip import Cells, Strip, elided, strips_of
 from convspec.render.terminal import columns as aligned
 from convspec.solve.question import Question, Solution
-from convspec.writing import option_text, shortest
 
 _TITLES = {"conv": "Convolution", "pool": "Pooling", "transposed": "Transposed convolution"}
 _FILLINGS = {"zeros": "zeros", "reflect": "mirrored", "replicate": "the edge repeated", "circular": "wrapped around"}

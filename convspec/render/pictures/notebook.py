@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable
 from html import escape
 
+from convspec.analysis.report import Report
 from convspec.render.findings import diagnostic_text
 from convspec.render.outcomes import outcomes, solutions_text, title
 from convspec.render.sizes import sizes_text
 from convspec.render.table import Table, tables
 from convspec.render.terminal import Style, harmless
-from convspec.report import Report
 
 
 def report_html(report: Report) -> str:

@@ -5,10 +5,10 @@ from __future__ import annotations
 import textwrap
 from collections.abc import Iterator
 
+from convspec.diagnostics.words import counted, listed
 from convspec.layers.base import AXIS_NAMES
 from convspec.render.pictures.strip import Cells, Strip, strips_of
 from convspec.solve.question import Question, Solution
-from convspec.words import counted, listed
 
 _MARGIN = len("first window  ")
 _MOST_CELLS = 32

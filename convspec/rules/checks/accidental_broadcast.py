@@ -38,11 +38,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from convspec.analysis.broadcasts import Accident, accidents, possible_accidents
-from convspec.analysis.moves import operands
 from convspec.diagnostics import Label
 from convspec.dims import Shape, names_in, negated, shape_text, substitute
-from convspec.edits import Insertion
+from convspec.geometry.axis_map import operands
 from convspec.graph import Node, Tensor
+from convspec.graph.edits import Insertion
 from convspec.layers.base import axis_name
 from convspec.layers.merge import Elementwise, Multiply
 from convspec.layers.pool import AvgPool, MaxPool

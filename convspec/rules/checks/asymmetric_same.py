@@ -32,10 +32,10 @@ from collections.abc import Iterator
 
 from convspec.dims import all_of, any_of, at_least, fixed, unequal
 from convspec.layers import Window
+from convspec.layers.spelling import option_text
 from convspec.layers.window import slide
 from convspec.layers.windowed import Windowed
 from convspec.rules.context import Finding, Lint
-from convspec.writing import option_text
 
 
 def check(lint: Lint) -> Iterator[Finding]:

@@ -40,12 +40,12 @@ from collections.abc import Iterator
 from itertools import product
 from typing import Any
 
+from convspec.diagnostics.words import counted, listed
 from convspec.dims import at_least, fixed, names_in
 from convspec.graph import Node
 from convspec.layers import Window
 from convspec.layers.conv import ConvTranspose
 from convspec.rules.context import Finding, Lint
-from convspec.words import counted, listed
 
 _MOST_TO_LIST = 4
 
@@ -92,7 +92,7 @@ def _fixes(lint: Lint, node: Node, layer: ConvTranspose, windows: tuple[Window, 
 
 def _even_options(layer: ConvTranspose, windows: tuple[Window, ...]) -> Iterator[dict[str, Any]]:
     """Kernels that are multiples of their strides, with the padding that gives the same size."""
-    from convspec.explain.window_changes import symmetric_crops
+    from convspec.fixes.window_changes import symmetric_crops
 
     if names_in(*(amount for window in windows for amount in (window.before, window.after))):
         return

@@ -34,16 +34,16 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from convspec.analysis.flow import Flow, Step
-from convspec.analysis.moves import Reads, Resample
-from convspec.analysis.positions import with_taps
 from convspec.diagnostics import Label
+from convspec.diagnostics.words import listed
 from convspec.dims import fixed, names_in
+from convspec.geometry.axis_map import Reads, Resample
+from convspec.geometry.flow import Flow, Step
+from convspec.geometry.positions import with_taps
 from convspec.graph import Node, Tensor
 from convspec.layers import Window
 from convspec.layers.windowed import Windowed
 from convspec.rules.context import Finding, Lint
-from convspec.words import listed
 
 _WIDEST_FIELD = 2**20
 _MOST_NAMED = 6

@@ -30,8 +30,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from convspec.analysis.moves import operands
+from convspec.diagnostics.words import counted
 from convspec.dims import Shape, Size, shape_text
+from convspec.geometry.axis_map import operands
 from convspec.graph import Node, Tensor
 from convspec.layers.arithmetic import Arithmetic
 from convspec.layers.base import Pointwise
@@ -39,7 +40,6 @@ from convspec.layers.border import Pad
 from convspec.layers.conv import ConvTranspose
 from convspec.layers.windowed import Windowed
 from convspec.rules.context import Finding, Lint
-from convspec.words import counted
 
 _COLOURS = (1, 3, 4)
 _SMALLEST_PICTURE = 8

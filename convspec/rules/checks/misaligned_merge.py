@@ -36,12 +36,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from fractions import Fraction
 
-from convspec.analysis.causality import sights
-from convspec.analysis.flow import Flow
-from convspec.analysis.grids import Offset, grids
-from convspec.analysis.moves import Reads
 from convspec.diagnostics import Label
 from convspec.dims import evaluate, unequal
+from convspec.geometry.axis_map import Reads
+from convspec.geometry.causality import sights
+from convspec.geometry.flow import Flow
+from convspec.geometry.grids import Offset, grids
 from convspec.graph import Tensor
 from convspec.layers.merge import Concat, Elementwise
 from convspec.layers.reshape import Slice

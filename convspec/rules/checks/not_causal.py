@@ -45,16 +45,16 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from convspec.analysis.causality import Leak, Sight, dependence, leak, looks_ahead, sights, to_blame
-from convspec.analysis.flow import Flow, Step
-from convspec.analysis.moves import Reads
 from convspec.diagnostics import Label, Span
+from convspec.diagnostics.words import counted
 from convspec.dims import NotFixed, Size, Undecided, all_of, at_least, fixed, names_in
+from convspec.geometry.axis_map import Reads
+from convspec.geometry.causality import Leak, Sight, dependence, leak, looks_ahead, sights, to_blame
+from convspec.geometry.flow import Flow, Step
 from convspec.graph import Node, Tensor
 from convspec.layers import Window
 from convspec.layers.windowed import Windowed
 from convspec.rules.context import Finding, Lint
-from convspec.words import counted
 
 # Long enough to show a whole field, at both parities; then what a claim with a `max` may allow.
 _LENGTHS_TO_TRY = (64, 65, 2**10, 16, 3, 2, 2**15)

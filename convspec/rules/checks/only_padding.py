@@ -29,6 +29,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from convspec.diagnostics.words import listed
 from convspec.dims import Condition, Size, all_of, any_of, at_least, at_most, fixed, names_in
 from convspec.graph import Node
 from convspec.layers import Window
@@ -36,7 +37,6 @@ from convspec.layers.base import axis_name
 from convspec.layers.border import Pad
 from convspec.layers.windowed import Windowed
 from convspec.rules.context import Finding, Lint
-from convspec.words import listed
 
 
 def check(lint: Lint) -> Iterator[Finding]:

@@ -31,7 +31,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from convspec.analysis.space import ACCIDENTAL
+from convspec.analysis.domain import ACCIDENTAL
 from convspec.dims import negated
 from convspec.graph import Node
 from convspec.rules.context import Finding, Lint

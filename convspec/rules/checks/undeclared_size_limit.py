@@ -39,11 +39,11 @@ from itertools import combinations
 from typing import NamedTuple
 
 from convspec.analysis.verdict import certain, first_to_fail
+from convspec.diagnostics.words import assignments, listed
 from convspec.dims import Undecided, all_of, at_least, equal, names_in, negated, symbol
 from convspec.dims.intset import IntSet
 from convspec.graph import Block, Requirement
 from convspec.rules.context import Finding, Lint
-from convspec.words import assignments, listed
 
 _MOST_RANGES = 4
 _FEED = "feed it only those sizes; `--set NAME=VALUE` checks one of them"
@@ -81,7 +81,7 @@ class _Limit(NamedTuple):
 
     @property
     def text(self) -> str:
-        from convspec.dims.wording import describe
+        from convspec.dims.describing import describe
 
         values = describe(self.members).replace("any ", "a ")
         return f"{listed(self.names)} must {'each be' if len(self.names) > 1 else 'be'} {values}"

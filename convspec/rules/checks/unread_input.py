@@ -32,13 +32,13 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
-from convspec.analysis.grids import grids
-from convspec.analysis.unread import Unread, sizes_to_try, unread
+from convspec.diagnostics.words import counted, listed
 from convspec.dims import fixed, names_in, shape_text
 from convspec.dims.intset import IntSet, Range
+from convspec.geometry.grids import grids
+from convspec.geometry.unread import Unread, sizes_to_try, unread
 from convspec.graph import Node, upstream
 from convspec.rules.context import Finding, Lint
-from convspec.words import counted, listed
 
 _LINES = {"height": "row", "width": "column", "depth": "slice"}
 

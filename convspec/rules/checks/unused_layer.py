@@ -31,9 +31,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from convspec.diagnostics.words import counted
 from convspec.graph import Block, Node, upstream
 from convspec.rules.context import Finding, Lint
-from convspec.words import counted
 
 
 def check(lint: Lint) -> Iterator[Finding]:

@@ -8,9 +8,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from convspec.diagnostics import NetworkError
+from convspec.diagnostics.words import shortened
 from convspec.dims import Condition, Shape, Size, Undecided, names_in
 from convspec.graph import Node
-from convspec.words import shortened
 from convspec.writers.code import sizes
 from convspec.writers.code.syntax import Call, Code, Keyword, Setting, literal
 from convspec.writers.code.value import Order, Value

@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterator, Mapping
 from itertools import count
 from typing import Any, Generic, TypeAlias, TypeVar
 
-from convspec.analysis.space import Space
+from convspec.analysis.domain import Space
 from convspec.checking import shapes
 from convspec.diagnostics import NetworkError, fault
+from convspec.diagnostics.words import listed, quoted
 from convspec.dims import NotFixed, Shape, shape_text
 from convspec.graph import Node, Origin, Tensor
+from convspec.graph.network import Network
 from convspec.layers import Array, Layer
-from convspec.network import Network
-from convspec.words import listed, quoted
 from convspec.writers.code.definitions import Definitions
 from convspec.writers.code.emitter import Weight, how_to_fix
 from convspec.writers.code.step import Step

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Iterable
 
-from convspec.analysis.space import Space
+from convspec.analysis.domain import Space
 from convspec.dims import Size, Undecided, all_of, evaluate, names_in, substitute, symbol, unequal
 
 

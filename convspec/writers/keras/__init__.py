@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from convspec.graph.network import Network
 from convspec.layers import Array
-from convspec.network import Network
 from convspec.writers.code.definitions import Definitions
 from convspec.writers.code.program import Program
 from convspec.writers.keras import convolutions, norms, pooling, resizing

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from convspec.dialects import KERAS
 from convspec.layers import conv
+from convspec.layers.dialects import KERAS
 from convspec.layers.window import spread
 from convspec.writers.code.program import Translations
 from convspec.writers.code.syntax import Call, one_or_each, slice_text

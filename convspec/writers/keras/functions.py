@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from convspec.diagnostics import fault
-from convspec.words import shortened
+from convspec.diagnostics.words import shortened
 from convspec.writers.code.emitter import Statement
 from convspec.writers.code.names import Names, ascii_word, snake_case
 from convspec.writers.code.program import Program

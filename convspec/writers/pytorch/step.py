@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from convspec.dialects import Refusal
 from convspec.dims import Shape, at_least
+from convspec.layers.dialects import Refusal
 from convspec.writers.code.step import Amounts, Step
 from convspec.writers.code.syntax import (
     Call,

@@ -11,16 +11,16 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from convspec.diagnostics import Diagnostic, NetworkError
-from convspec.dialects import DIALECTS, GENERIC
 from convspec.dims.ranges import as_ranges
 from convspec.graph import Graph, Node
-from convspec.network import Network
+from convspec.graph.network import Network
+from convspec.layers.dialects import DIALECTS, GENERIC
+from convspec.layers.spelling import shortest
 from convspec.readers.spec.model import VERSION
 from convspec.readers.spec.network import Spec
 from convspec.writers.spec import comparing, entries, folding, respelling
 from convspec.writers.spec.substitutes import with_public_layers
 from convspec.writers.spec.text import spec_text
-from convspec.writing import shortest
 
 
 class Written(NamedTuple):

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 
 from convspec import readers
-from convspec.analysis.runs import Runs
-from convspec.analysis.space import Space
+from convspec.analysis.domain import Space
+from convspec.analysis.facts import Runs
 from convspec.diagnostics import Diagnostic, NetworkError
+from convspec.diagnostics.source import Source
 from convspec.dims import negated
 from convspec.graph import Graph, Node, Tensor
-from convspec.source import Source
 from convspec.writers.sharing import copies_in
 from convspec.writers.spec.entries import stated_options
 

@@ -10,7 +10,7 @@ from convspec.dims import Size
 from convspec.graph import Graph, Node
 from convspec.layers import Layer
 from convspec.layers.options import LayerName, OptionError
-from convspec.writing import shortest
+from convspec.layers.spelling import shortest
 
 RESERVED = ("input", "prev")
 

@@ -6,9 +6,9 @@ from typing import Any
 
 from convspec.dims.expression import ExpressionError, names_used
 from convspec.layers.options import OptionError
+from convspec.layers.spelling import shortest
 from convspec.readers.spec.model import Entry, texts_in
 from convspec.readers.spec.network import Spec
-from convspec.writing import shortest
 
 _ORDER = (
     *("$schema", "convspec", "name", "description", "framework", "layout", "causal", "constants", "unknowns"),

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from convspec.builder import Builder
 from convspec.diagnostics import Diagnostic
+from convspec.diagnostics.words import quoted
 from convspec.graph import Block, Graph, Node, Tensor
+from convspec.graph.builder import Builder
+from convspec.graph.network import Network
 from convspec.layers.registry import registry
-from convspec.network import Network
-from convspec.words import quoted
 
 
 def with_public_layers(network: Network) -> tuple[Graph, tuple[Diagnostic, ...]]:

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
+from convspec.readers.importing.unsupported import Unsupported
 from convspec.readers.pytorch.operators.table import Value, translates
 from convspec.readers.pytorch.sizes import plain
-from convspec.readers.unsupported import Unsupported
 
 if TYPE_CHECKING:
     from convspec.readers.pytorch.tracer import Tracer

@@ -10,10 +10,10 @@ import torch
 
 from convspec.dims import equal
 from convspec.readers.importing.idioms import ORDER_MATTERS
+from convspec.readers.importing.unsupported import Unsupported
 from convspec.readers.pytorch.operators.table import Value, listed, translates
 from convspec.readers.pytorch.proxy import Traced, Unfollowed
 from convspec.readers.pytorch.sizes import plain
-from convspec.readers.unsupported import Unsupported
 
 if TYPE_CHECKING:
     from convspec.readers.pytorch.tracer import Tracer

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from convspec.readers.importing.unsupported import Unsupported
 from convspec.readers.pytorch.operators.table import Value, translates
-from convspec.readers.unsupported import Unsupported
 
 if TYPE_CHECKING:
     from convspec.readers.pytorch.tracer import Tracer

@@ -9,9 +9,9 @@ import torch
 from convspec.dims import Size, all_of, any_of, at_least, ceil_div, divisible, equal, fixed
 from convspec.readers.importing.idioms import indexing, moving, pieces, spelled_out, swapping, taking
 from convspec.readers.importing.links import link
+from convspec.readers.importing.unsupported import Unsupported
 from convspec.readers.pytorch.operators.table import Value, listed, translates
 from convspec.readers.pytorch.sizes import plain
-from convspec.readers.unsupported import Unsupported
 
 if TYPE_CHECKING:
     from convspec.readers.pytorch.tracer import Tracer

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
+from convspec.diagnostics.words import quoted, shortened
 from convspec.dims import at_least, at_most, maximum, scaled
+from convspec.readers.importing.unsupported import Unsupported
 from convspec.readers.pytorch.operators.table import Value, listed, translates
 from convspec.readers.pytorch.sizes import plain, read_from
-from convspec.readers.unsupported import Unsupported
-from convspec.words import quoted, shortened
 
 if TYPE_CHECKING:
     from convspec.readers.pytorch.tracer import Tracer

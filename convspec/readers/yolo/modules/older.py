@@ -5,13 +5,13 @@ from fractions import Fraction
 from itertools import pairwise
 from typing import Any
 
+from convspec.diagnostics.words import counted
 from convspec.graph import Tensor
 from convspec.readers.yolo.arguments import Count, Free, Ratio, Width
 from convspec.readers.yolo.kit import Kit, Module, channels
 from convspec.readers.yolo.modules import blocks, convolutions, routing, torch_nn
 from convspec.readers.yolo.modules.heads import gathered
 from convspec.readers.yolo.values import is_integer, is_list, is_number
-from convspec.words import counted
 
 # Up to these, the 32-bit floats with which `MixConv2d` shares out its channels agree with exact arithmetic.
 _MOST_MIXED_KERNELS = 9

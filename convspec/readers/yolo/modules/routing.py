@@ -1,11 +1,11 @@
 """Modules that join rows, or that give or pick one of several pieces."""
 
+from convspec.diagnostics.words import counted, listed
 from convspec.dims import equal, total
 from convspec.graph import Tensor
 from convspec.readers.yolo.arguments import Count, Counts, Free, Integer, Integers, Kernel, Padding, Step
 from convspec.readers.yolo.kit import Kit, Module, Output, channels
 from convspec.readers.yolo.values import is_integer
-from convspec.words import counted, listed
 
 
 def concat(kit: Kit, xs: list[Tensor], axis: Integer = 1) -> Tensor:

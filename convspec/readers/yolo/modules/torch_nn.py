@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from convspec import limits
+from convspec.diagnostics.words import quoted
 from convspec.graph import Tensor
 from convspec.readers.yolo.arguments import (
     Border,
@@ -27,7 +28,6 @@ from convspec.readers.yolo.kit import Kit, Module, channels, pair, pair_or_word
 from convspec.readers.yolo.modules import pointwise
 from convspec.readers.yolo.modules.convolutions import transposed
 from convspec.readers.yolo.values import is_number, written
-from convspec.words import quoted
 
 _SMOOTH_MODES = ("bilinear", "bicubic")
 _MODES = ("nearest", "nearest-exact", "area", *_SMOOTH_MODES)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from itertools import product
 
+from convspec.diagnostics.words import counted
 from convspec.dims import ceil_div, maximum
 from convspec.graph import Tensor
 from convspec.readers.yolo.arguments import Count, Width
@@ -10,7 +11,6 @@ from convspec.readers.yolo.kit import Kit, Module, channels
 from convspec.readers.yolo.layers import BOX_BINS
 from convspec.readers.yolo.modules import blocks, convolutions, older, routing, yolov7
 from convspec.readers.yolo.modules.heads import Branch, box_tower, head, predictions, task_tower, tower
-from convspec.words import counted
 
 _BINS = 16
 

@@ -1,0 +1,68 @@
+"""What is true at every size at which a network runs, found within a fixed effort."""
+
+from __future__ import annotations
+
+from convspec.analysis.domain import Space
+from convspec.dims import Condition, Size, Undecided, all_of, equal, evaluate, names_in, negated
+
+_MOST_QUESTIONS = 300
+
+
+class Runs:
+    """Each question goes over all the network's requirements, so only so many different ones are answered."""
+
+    def __init__(self, space: Space) -> None:
+        self.space = space
+        self._answers: dict[Condition, dict[str, int] | Undecided | None] = {}
+        self._samples: dict[object, dict[str, int] | None] = {}
+
+    def example(self, condition: Condition) -> dict[str, int] | None:
+        """The smallest sizes, of those in `condition`, at which it holds. None if there are none that are known."""
+        answer = self._answer(condition)
+        return None if isinstance(answer, Undecided) else answer
+
+    def always(self, condition: Condition) -> bool:
+        """Whether `condition` is proved."""
+        return self._answer(negated(condition)) is None
+
+    def constant(self, size: Size) -> Size:
+        """`size` as a number if it has only one value, and otherwise as it is."""
+        if isinstance(size, int) or not self.sample or not size.names <= self.sample.keys():
+            return size
+        value = evaluate(size, self.sample)
+        return value if self.always(equal(size, value)) else size
+
+    def proportion(self, a: Size, b: Size) -> tuple[int, int] | None:
+        """Two numbers that are to each other as `a` is to `b`, whatever the sizes are."""
+        sample = (self.sample or {}) if names_in(a, b) else {}
+        if not names_in(a, b) <= sample.keys():
+            return None
+        x, y = evaluate(a, sample), evaluate(b, sample)
+        return (x, y) if self.always(equal(a * y, b * x)) else None
+
+    @property
+    def sample(self) -> dict[str, int] | None:
+        return self.completed({})
+
+    def completed(self, example: dict[str, int]) -> dict[str, int] | None:
+        """`example`, with the smallest values that work for the other sizes."""
+        key = tuple(example.items())
+        if key not in self._samples:
+            try:
+                self._samples[key] = self.space.complete(self.space.runs, example) if self.space.domains else {}
+            except Undecided:
+                self._samples[key] = None
+        return self._samples[key]
+
+    def _answer(self, condition: Condition) -> dict[str, int] | Undecided | None:
+        if isinstance(condition, bool):
+            return {} if condition else None
+        if condition not in self._answers:
+            if len(self._answers) >= _MOST_QUESTIONS or not condition.names <= self.space.domains.keys():
+                return Undecided()
+            try:
+                found = self.space.smallest(all_of([self.space.runs, condition]))
+                self._answers[condition] = found and {name: found[name] for name in found if name in condition.names}
+            except Undecided as error:
+                self._answers[condition] = error
+        return self._answers[condition]

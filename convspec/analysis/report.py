@@ -1,0 +1,80 @@
+"""What a command found out about one network."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+from convspec.diagnostics import Diagnostic, has_errors
+
+if TYPE_CHECKING:
+    from convspec.analysis.sizes import ValidSizes
+    from convspec.diagnostics.source import Source
+    from convspec.dims.intset import IntSet
+    from convspec.graph import Graph
+    from convspec.graph.network import Network
+
+Status = Literal["ok", "error", "partial", "skipped"]
+
+
+class Claim(NamedTuple):
+    size: str
+    members: IntSet
+    verdict: Literal["proved", "refuted", "undecided"]
+
+
+class Report(NamedTuple):
+    path: str
+    diagnostics: tuple[Diagnostic, ...] = ()
+    network: Network | None = None
+    """None if the file could not be read as a network."""
+    source: Source | None = None
+    skipped: bool = False
+    unchecked: tuple[str, ...] = ()
+    """What keeps the result from being complete, each as a clause."""
+    claims: tuple[Claim, ...] = ()
+    confirmed_at: tuple[Mapping[str, int], ...] = ()
+    """The sizes at which the executor agreed. One empty mapping stands for a network with fixed sizes."""
+    sizes: ValidSizes | None = None
+    solutions: tuple[Mapping[str, int], ...] | None = None
+
+    @property
+    def status(self) -> Status:
+        if self.skipped:
+            return "skipped"
+        return "error" if has_errors(self.diagnostics) else "partial" if self.unchecked else "ok"
+
+    @property
+    def ok(self) -> bool:
+        """Whether everything was checked and nothing is an error."""
+        return self.status == "ok"
+
+    def __bool__(self) -> bool:
+        """So that `assert convspec.check(network)` can fail."""
+        return self.ok
+
+    @property
+    def graph(self) -> Graph | None:
+        return self.network.graph if self.network else None
+
+    @property
+    def variant(self) -> str | None:
+        return self.network.variant if self.network else None
+
+    def with_diagnostics(self, *more: Diagnostic) -> Report:
+        return self._replace(diagnostics=in_order([*self.diagnostics, *more]))
+
+    def _repr_html_(self) -> str:
+        from convspec.api.drawing import notebook_table
+
+        return notebook_table(self)
+
+    def __repr__(self) -> str:
+        return f"<Report {self.path}: {self.status}, diagnostics={[found.rule for found in self.diagnostics]}>"
+
+
+def in_order(diagnostics: list[Diagnostic]) -> tuple[Diagnostic, ...]:
+    """Errors first, as they come, which is earliest layer first; then the rest by place."""
+    errors = [found for found in diagnostics if found.severity == "error"]
+    others = [found for found in diagnostics if found.severity != "error"]
+    return (*errors, *sorted(others, key=lambda found: (found.severity == "info", found.span or (), found.rule)))

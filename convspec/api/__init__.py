@@ -1,0 +1,114 @@
+"""The functions behind the commands."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from convspec import checking, readers
+from convspec.analysis.report import Report
+from convspec.diagnostics import NetworkError, fault
+from convspec.diagnostics.source import Source
+from convspec.diagnostics.words import quoted
+from convspec.graph.network import Network
+from convspec.project.config import DEFAULT, config_for
+from convspec.project.selection import selected
+from convspec.project.settings import only_one, settled
+from convspec.readers.importing.unsupported import require_supported
+
+if TYPE_CHECKING:
+    from convspec.layers import Array
+    from convspec.solve.question import Answer
+
+
+def load(
+    path: str | os.PathLike[str], *, settings: Mapping[str, object] | None = None, scale: str | None = None
+) -> Network:
+    """Read a network file. `settings` is what `--set` takes. Raises `NetworkError` if the file is malformed."""
+    return settled(only_one(readers.read(Path(path), scale, config_for(path).table)), settings or {})
+
+
+def loads(text: str, *, settings: Mapping[str, object] | None = None, scale: str | None = None) -> Network:
+    """Read a network from YAML or JSON text."""
+    return settled(only_one(readers.read_text(Source(text), scale)), settings or {})
+
+
+def check(network: Network) -> Report:
+    """Decide the shapes for every claimed size, and apply the lint rules."""
+    return _selected(checking.check(network), lints=True)
+
+
+def verify(network: Network) -> Report:
+    """`check`, then run the network in NumPy and compare every layer's real shape with the solved one."""
+    return _selected(checking.verify(network), lints=True)
+
+
+def shapes(network: Network) -> Report:
+    """Solve every layer's shape. `report.graph` holds them."""
+    return _selected(checking.shapes(network))
+
+
+def sizes(network: Network) -> Report:
+    """Work out exactly which input sizes work, whatever is claimed. `report.sizes` holds them."""
+    return _selected(checking.sizes(network))
+
+
+def _selected(report: Report, *, lints: bool = False) -> Report:
+    """Without the findings that `[tool.convspec]` or a comment silences."""
+    config = DEFAULT if report.path == Network.path else config_for(report.path)
+    return selected([report], config, complete=lints and report.variant is None)[0]
+
+
+def run(network: Network, inputs: Any, weights: Mapping[str, Any] | None = None, *, seed: int = 0) -> dict[str, Array]:
+    """The network's outputs by name, for an array or a mapping of input names to arrays.
+
+    With no `weights`, they are the file's own if it holds any, and otherwise seeded random numbers.
+    """
+    from convspec.execute.values import as_inputs, fitted, outputs_of
+
+    if network.shapes_only:
+        raise fault(
+            "unsupported-layer", "convspec knows this kind of file's shapes but not its values, so it cannot run"
+        )
+    network, inputs = network.fed(inputs)
+    require_supported(network.graph)
+    if network.graph.unknowns:
+        message = f"the network has open unknowns ({quoted(network.graph.unknowns)})"
+        raise fault("unsolvable", message, None, "run `convspec solve --write` first, or give them values with `--set`")
+    arrays = as_inputs(network.graph, inputs) if network.graph.inputs else {}
+    if arrays:
+        network = fitted(network, arrays)
+    if errors := [found for found in checking.shapes(network).diagnostics if found.severity == "error"]:
+        raise NetworkError(*errors)
+    return outputs_of(network, arrays, weights, seed)
+
+
+def solve_unknowns(network: Network, *, every: bool = False) -> Report:
+    """Find a spec's unknowns. `report.solutions` holds the best solution, or with `every` all, best first."""
+    from convspec.solve import unknowns
+
+    return _selected(unknowns.solve(network, every=every))
+
+
+def solve_layer(quantity: str, *, layer: str = "conv", framework: str | None = None, **given: Any) -> Answer:
+    """Solve one layer for `quantity`, given any of `input`, `kernel`, `stride`, `dilation`, `padding`,
+    `output` and `output_padding`. Each is an integer, a name, or one of these per axis."""
+    from convspec.solve.layer import answer
+    from convspec.solve.question import ask
+
+    return answer(ask(quantity, layer, framework, **given))
+
+
+def solve_padding(**given: Any) -> Answer:
+    """The padding that gives `output`, which is `same` by default. See `solve_layer`."""
+    return solve_layer("padding", **given)
+
+
+def schema() -> dict[str, Any]:
+    """The JSON Schema of a spec, plugins included."""
+    from convspec.layers.registry import registry
+    from convspec.readers.spec.schema import full_schema
+
+    return full_schema(registry())

@@ -1,0 +1,93 @@
+"""The functions behind `convert`."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from convspec.checking import check
+from convspec.diagnostics import Diagnostic, NetworkError, UsageError, fault
+from convspec.diagnostics.words import did_you_mean, listed, quoted
+from convspec.graph import Node
+from convspec.graph.network import Network
+from convspec.readers.importing.unsupported import require_supported
+from convspec.writers import TARGETS
+from convspec.writers.sharing import lost_in_code
+
+
+class Conversion(NamedTuple):
+    network: Network
+    text: str
+    warnings: tuple[Diagnostic, ...] = ()
+    paths: Mapping[Node, str] = {}
+    """The layers' paths in the text, if it is a spec."""
+
+    def weights(self) -> dict[str, Any]:
+        """The source's own weights, under the names that the written spec has for them."""
+        stored = self.network.stored_weights()
+        names = {
+            f"{path}.{name}": f"{node.path}.{name}"
+            for node, path in self.paths.items()
+            for name in (node.layer.weights(*node.input_shapes) if node.layer else ())
+        }
+        if stored is None and names:
+            raise fault("weights", "the source holds no weights to save", None, "leave `--weights` out")
+        stored = stored or {}
+        if missing := [old for old in names.values() if old not in stored]:
+            raise fault("weights", f"the source holds no values for the weight `{missing[0]}`")
+        return {new: stored[old] for new, old in names.items()}
+
+
+def from_torch(module: Any, input: Any, *, training: bool = False) -> Network:
+    """A `torch.nn.Module` as a network, as it is in eval mode. The module is left as it was.
+
+    `input` is a shape such as `(1, 3, "H", "W")` or `"1x3xHxW"`, or an example tensor. For several inputs it is a
+    list of these, or a mapping from the names that `forward` has for them. With `training`, the branches that only
+    training takes are read too; norms and dropout still act as at inference.
+    """
+    from convspec.readers.pytorch import read_module
+
+    return read_module(module, input, training=training)
+
+
+def convert(network: Network, to: str = "spec") -> str:
+    """The text of a spec, or of `pytorch` or `keras` code, that computes what `network` does.
+
+    Raises `NetworkError` if the network has an error, or anything in it would have to be left out.
+    """
+    return conversion(network, to).text
+
+
+def conversion(network: Network, to: str) -> Conversion:
+    if to not in TARGETS:
+        raise UsageError(f"a network converts to {quoted(TARGETS, 'or')}, not `{to}`{did_you_mean(to, TARGETS)}")
+    if network.shapes_only and to != "spec":
+        message = "convspec knows this kind of file's shapes but not its values, so it cannot write code for it"
+        raise fault("not-convertible", message, None, "`--to spec` keeps its shapes and parameter counts")
+    _require_sound(network)
+    remarks = tuple(network.graph.findings)
+    if to != "spec":
+        text = importlib.import_module(f"convspec.writers.{to}").write(network)
+        return Conversion(network, text, remarks + lost_in_code(network.graph))
+    from convspec.writers.spec import written
+
+    text, paths, warnings = written(network)
+    return Conversion(network, text, remarks + warnings, paths)
+
+
+def _require_sound(network: Network) -> None:
+    report = check(network)
+    if errors := [found for found in report.diagnostics if found.severity == "error"]:
+        raise NetworkError(*errors)
+    graph = network.graph
+    if graph.unknowns:
+        message = f"the network has open unknowns ({quoted(graph.unknowns)})"
+        raise fault("unsolvable", message, None, "run `convspec solve --write` first, or give them values with `--set`")
+    require_supported(graph)
+    solved = all(node.solved for node in graph.nodes) and graph.outputs
+    if not solved or any(tensor.shape is None for tensor in graph.outputs.values()):
+        reasons = [found._replace(severity="error") for found in graph.findings if found.severity == "warning"]
+        if reasons:
+            raise NetworkError(*reasons)
+        raise fault("not-convertible", listed(graph.unchecked))

@@ -1,0 +1,74 @@
+"""Findings and the places in a file that they point at. Rendering happens elsewhere."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+if TYPE_CHECKING:
+    from convspec.diagnostics.source import Source
+
+Severity = Literal["error", "warning", "info"]
+
+
+class Span(NamedTuple):
+    """A stretch of a file. Lines and columns count characters from 1; the end is exclusive."""
+
+    line: int
+    column: int
+    end_line: int
+    end_column: int
+
+
+class Label(NamedTuple):
+    span: Span
+    text: str
+
+
+class Diagnostic(NamedTuple):
+    rule: str
+    message: str
+    span: Span | None = None
+    severity: Severity = "error"
+    layer: str | None = None
+    labels: tuple[Label, ...] = ()
+    notes: tuple[str, ...] = ()
+    help: tuple[str, ...] = ()
+    counterexample: Mapping[str, int] | None = None
+    causes: tuple[str, ...] = ()
+    """Paths of the layers upstream that are to blame."""
+    also_in: tuple[str, ...] = ()
+    """Paths of the other uses of the same written layer that it holds for."""
+
+
+class ConvspecError(Exception):
+    """The base of every exception that convspec raises on purpose."""
+
+
+class UsageError(ConvspecError):
+    """A request that makes no sense whatever the files hold."""
+
+
+class NetworkError(ConvspecError):
+    """A network, or the data given for it, is at fault."""
+
+    source: Source | None = None
+    """The text that the diagnostics point into, if reading it is what failed."""
+
+    def __init__(self, *diagnostics: Diagnostic) -> None:
+        super().__init__("\n".join(map(_one_line, diagnostics)))
+        self.diagnostics = diagnostics
+
+
+def _one_line(diagnostic: Diagnostic) -> str:
+    span = diagnostic.span
+    place = f"line {span.line}, column {span.column}: " if span else ""
+    return "; ".join([place + diagnostic.message, *diagnostic.help])
+
+
+def fault(rule: str, message: str, span: Span | None = None, *help: str) -> NetworkError:
+    return NetworkError(Diagnostic(rule, message, span, help=help))
+
+
+def has_errors(diagnostics: Iterable[Diagnostic]) -> bool:
+    return any(diagnostic.severity == "error" for diagnostic in diagnostics)

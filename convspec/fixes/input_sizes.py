@@ -1,0 +1,147 @@
+"""The fix that changes no layer: another input size."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from convspec.analysis.sizes import ValidSizes, valid_sizes
+from convspec.diagnostics.words import listed, quoted
+from convspec.dims import Shape, names_in
+from convspec.dims.describing import describe
+from convspec.dims.ranges import as_ranges
+from convspec.fixes.mending import Advice, Mending
+from convspec.graph import Graph
+from convspec.graph.builder import LETTERS
+from convspec.graph.network import Network
+from convspec.layers.base import axis_name
+from convspec.layers.spelling import claim_text
+
+_LONGEST_FORMULA = 40
+_MOST_RANGES = 4
+
+
+def advise(trials: Mending) -> Advice:
+    if not trials.failure.example.keys().isdisjoint(trials.network.graph.claims):
+        return _narrower_claims(trials)
+    failure, unset = trials.failure.requirement, trials.network.with_sizes_unset()
+    loose = unset.freed()
+    if advice := _other_sizes(trials, loose):
+        return advice
+    if failure.need.option != "expect":
+        return Advice()
+    if advice := _other_sizes(trials, unset.freed(expects=True), ", with `expect` changed to match"):
+        return advice
+    expects = (each.need.values for each in loose.graph.requirements if each.span == failure.span)
+    shape = next((values["shape"] for values in expects if "wanted" in values), ())
+    return Advice(notes=_formula(_Names(loose.graph), shape, f"`{failure.layer}`'s"))
+
+
+def _other_sizes(trials: Mending, loose: Network, tail: str = "") -> Advice | None:
+    """`loose` is the network with its input's sizes free."""
+    written = loose.graph.freed | trials.network.graph.fixed
+    current = {name: value for name, value in written.items() if name in loose.graph.sizes}
+    for varied, groups in _variations(loose, current):
+        if nearest := _nearest(trials, varied, groups, current):
+            return _worded(nearest, _Names(loose.graph), tail)
+    return None
+
+
+def _narrower_claims(trials: Mending) -> Advice:
+    """For each size, the part of its claim that works; failing that, whatever does."""
+    valid = valid_sizes(trials.space(trials.network.unclaimed()))
+    claims = {name: claim.members for name, claim in trials.network.graph.claims.items()}
+    if valid.undecided or not all(map(valid.meant, claims)):
+        return Advice()
+    if valid.ties:
+        notes = [f"the sizes must satisfy {tie}" for tie in valid.ties]
+        return Advice(["claim only what works; `convspec sizes` lists it"], notes)
+    wrong = {name: members for name, members in claims.items() if members - valid.values[name]}
+    kept = {name: as_ranges(members & valid.meant(name) or valid.meant(name)) for name, members in wrong.items()}
+    written = quoted(f"{name}: {claim_text(spans[-_MOST_RANGES:])}" for name, spans in kept.items())
+    notes = [f"{name} can be {describe(valid.meant(name))}" for name in wrong]
+    return Advice([f"claim only what works, as in {written}"], notes) if wrong else Advice()
+
+
+def _variations(loose: Network, current: Mapping[str, int]) -> Iterator[tuple[Network, list[list[str]]]]:
+    """Networks in which some sizes vary. Sizes that are equal now, like a square's sides, stay equal."""
+    by_value: dict[int, list[str]] = {}
+    for name, value in current.items():
+        if name not in loose.graph.batch_sizes:
+            by_value.setdefault(value, []).append(name)
+    groups = list(by_value.values())
+    for varying in [*([group] for group in groups), *([groups] if len(groups) > 1 else [])]:
+        kept = {name: value for name, value in current.items() if not any(name in group for group in varying)}
+        yield loose.with_settings({**kept, **{name: group[0] for group in varying for name in group[1:]}}), varying
+
+
+class _Nearest(NamedTuple):
+    network: Network
+    valid: ValidSizes
+    choices: dict[tuple[str, ...], list[int]]
+    """For each group of equal sizes that must change, the working values on either side."""
+    is_endless: bool
+
+
+def _nearest(trials: Mending, varied: Network, groups: list[list[str]], current: Mapping[str, int]) -> _Nearest | None:
+    valid = valid_sizes(trials.space(varied))
+    leaders = [group[0] for group in groups]
+    if valid.undecided or not all(name in valid.values and valid.meant(name) for name in leaders):
+        return None
+    sides = {name: list(dict.fromkeys(n for n in valid.near(name, current[name]) if n is not None)) for name in leaders}
+    ends = [{name: near[index] for name, near in sides.items()} for index in (0, -1)]
+    choices = {tuple(group): sides[group[0]] for group in groups if sides[group[0]] != [current[group[0]]]}
+    if not choices or not all(trials.mends(varied.with_settings(end)) for end in ends):
+        return None
+    return _Nearest(varied, valid, choices, not any(valid.values[name].is_finite for name in leaders))
+
+
+class _Names:
+    """Words for the inputs' sizes. A freed size's letter is convspec's own, so it goes by its axis."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.dialect = graph.dialect
+        self._axes = {letter: word for word, letter in LETTERS.items()}
+        self._inputs: dict[str, list[str]] = {}
+        for input_name, tensor in graph.inputs.items():
+            for axis, size in enumerate(tensor.shape or ()):
+                if str(size) in graph.freed:
+                    self._axes[str(size)] = axis_name(axis, tensor.shape or (), graph.dialect)
+                    self._inputs.setdefault(str(size), []).append(input_name)
+        self._count = len(graph.inputs)
+
+    def axes(self, group: Sequence[str]) -> str:
+        return listed(dict.fromkeys(self._axes.get(name, name) for name in group))
+
+    def owners(self, group: Sequence[str]) -> str:
+        """Nothing, unless only some of the inputs have these sizes."""
+        inputs = dict.fromkeys(each for name in group for each in self._inputs.get(name, ()))
+        return f" of {quoted(inputs)}" if 0 < len(inputs) < self._count else ""
+
+    def __call__(self, group: Sequence[str]) -> str:
+        return self.axes(group) + self.owners(group)
+
+
+def _worded(nearest: _Nearest, names: _Names, tail: str) -> Advice:
+    parts = [f"{names(group)} {listed(values, 'or')}" for group, values in nearest.choices.items()]
+    notes = [f"the {names(group)} can be {_values(nearest.valid, group[0])}" for group in nearest.choices]
+    if nearest.is_endless:
+        notes += _formula(names, list(nearest.network.graph.outputs.values())[-1].shape or (), "the output's")
+    whose = "the" if any(map(names.owners, nearest.choices)) else "the input's"
+    return Advice([f"make {whose} {listed(parts)}{tail}"], notes)
+
+
+def _values(valid: ValidSizes, name: str) -> str:
+    accidental = valid.accidental[name]
+    others = f"; {describe(accidental)} would also run, but only by accidental broadcasting" if accidental else ""
+    return describe(valid.meant(name)) + others
+
+
+def _formula(names: _Names, shape: Shape, owner: str) -> list[str]:
+    """How the first size that changes on the way depends on the input, if that is short enough to help."""
+    for axis, size in enumerate(shape):
+        text, free = str(size), sorted(names_in(size))
+        if len(free) == 1 and text not in free and len(text) <= _LONGEST_FORMULA:
+            given = f"a {names(free)} equal to" if names.owners(free) else f"an input {names(free)} of"
+            return [f"for {given} {free[0]}, {owner} {axis_name(axis, shape, names.dialect)} is {text}"]
+    return []

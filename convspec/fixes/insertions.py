@@ -1,0 +1,70 @@
+"""Fixes that add a layer. Each is built by trial, so what comes out is already checked."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from convspec.analysis.verdict import Failure
+from convspec.diagnostics.words import quoted
+from convspec.dims import names_in
+from convspec.fixes.change import Change
+from convspec.fixes.mending import Mending
+from convspec.fixes.naming import tensor_name
+from convspec.graph.edits import Edit, Insertion, Place
+from convspec.layers.spelling import option_text, shortest
+from convspec.layers.window import split
+
+_MOST_INSERTIONS = 12
+
+
+def matching(trials: Mending) -> Iterator[str]:
+    """Make one input of a merge like the other, here and at each later merge that then fails."""
+    for kind, verb in (("upsample", "resize"), ("crop", "crop")):
+        if done := _match_everywhere(trials, kind):
+            (layer, source, target), *others = done
+            also = f", and likewise before {quoted(other for other, _, _ in others)}" if others else ""
+            yield f"before `{layer}`, {verb} `{source}` to the size of `{target}` with `{kind}` and `like:`{also}"
+
+
+def _match_everywhere(trials: Mending, kind: str) -> list[tuple[str | None, str, str]]:
+    edits: dict[Place, Edit] = {}
+    failures: list[Failure] | None = [trials.failure]
+    done = []
+    while failures and len(edits) < _MOST_INSERTIONS:
+        requirement, graph = failures[0].requirement, failures[0].network.graph
+        values, span = requirement.need.values, requirement.origin.span
+        if not requirement.operands or span is None or span in edits or names_in(gap := values["a"] - values["b"]):
+            return []
+        smaller, larger = requirement.operands if gap < 0 else requirement.operands[::-1]
+        index, like = (smaller, larger) if kind == "upsample" else (larger, smaller)
+        edits[span] = Edit(before=Insertion(kind, {"like": True}, (index, like)))
+        source, target = (tensor_name(graph, requirement.tensors[i]) for i in (index, like))
+        done.append((requirement.layer, source, target))
+        changed = trials.network.edited(edits)
+        failures = trials.remaining(changed)
+    return done if failures == [] and not trials.broadcasts_by_accident(changed) else []
+
+
+def cropping(trials: Mending, firsts: Iterable[Change]) -> Iterator[str]:
+    """Crop an output that is too large for its `expect`, after one of `firsts` or with no other change."""
+    for first in [Change(""), *firsts]:
+        left = trials.remaining(first.apply(trials.network))
+        requirement = left[0].requirement if left else None
+        if requirement is None or requirement.span != trials.failure.requirement.span or not requirement.origin.span:
+            continue
+        values, span = requirement.need.values, requirement.origin.span
+        if "wanted" not in values:  # the `expect` itself is at fault, as with a size that comes to 0
+            continue
+        shape, wanted = values["shape"], values["wanted"]
+        space = trials.network.dialect.spatial
+        gaps = [0 if want == "_" else have - want for have, want in zip(shape[space], wanted[space], strict=False)]
+        if names_in(*gaps) or not any(gaps) or min(gaps) < 0:
+            continue
+        amounts = shortest("cropping", tuple(split(gap) for gap in gaps))
+        edit = first.edits.get(span, Edit())._replace(after=Insertion("crop", {"cropping": amounts}))
+        if trials.mends(trials.network.edited({**first.edits, span: edit})):
+            layer = f"{{type: crop, cropping: {option_text(amounts)}}}"
+            moved = "`name` and `expect`" if "name" in requirement.origin.options else "`expect`"
+            crop = f"put `{layer}` after `{requirement.layer}`, moving its {moved} there"
+            yield f"{first.text}, and {crop}" if first.text else crop
+            return

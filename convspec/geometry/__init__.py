@@ -1,0 +1,1 @@
+"""What each axis of a tensor reads of the input: receptive fields, grids, causality and cost."""

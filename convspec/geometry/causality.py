@@ -1,0 +1,139 @@
+"""Whether any output depends on a later position of the input. Output t stands at the input's `t*stride`.
+
+A bound on how far each tensor sees ahead proves it for every size. A refutation follows single
+positions at one size, so that it is never an artefact of the bound.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from fractions import Fraction
+from itertools import chain, islice
+from typing import NamedTuple
+
+from convspec.analysis.facts import Runs
+from convspec.dims import Size, Undecided, fixed
+from convspec.geometry import positions
+from convspec.geometry.axis_map import Reads, Resample
+from convspec.geometry.flow import Flow, Step
+from convspec.geometry.grids import scale_of
+from convspec.graph import Tensor
+from convspec.layers import Window
+
+_MOST_PHASES = 256
+_STEPS_FOR_A_PROOF = 200_000
+_STEPS_FOR_A_SEARCH = 4_000
+_POSITIONS_IN_A_STEP = 2_000
+
+Distance = Fraction | float
+"""Exact, or infinite."""
+
+
+class Sight(NamedTuple):
+    """Position o depends on no input past `o*stride + ahead`."""
+
+    stride: Fraction = Fraction(1)
+    ahead: Distance = Fraction(0)
+    via: Step | None = None
+    """The step on the path that sees furthest."""
+    unsure: Step | None = None
+    """A step before this tensor whose reach is not known. The bound leaves it out."""
+
+    @property
+    def proves(self) -> bool:
+        """Positions are whole numbers, so less than one step of the finest grid ahead is none."""
+        return self.unsure is None and self.ahead < Fraction(1, self.stride.denominator)
+
+
+def sights(flow: Flow, runs: Runs) -> dict[Tensor, Sight]:
+    found = dict.fromkeys(flow.starts, Sight())
+    for target, steps in flow.steps.items():
+        each = [_after(found[step.source], step, flow, runs) for step in steps]
+        strides = {sight.stride for sight in each} - {0}
+        unsure = next((sight.unsure for sight in each if sight.unsure), steps[0] if len(strides) > 1 else None)
+        furthest = max(each, key=lambda sight: sight.ahead)
+        found[target] = Sight(max(strides, default=Fraction(0)), furthest.ahead, furthest.via, unsure)
+    return found
+
+
+def _after(sight: Sight, step: Step, flow: Flow, runs: Runs) -> Sight:
+    move = step.move
+    if move is Reads.SAME:
+        return sight._replace(via=step)
+    if move is Reads.UNKNOWN:
+        return sight._replace(via=step, unsure=sight.unsure or step)
+    if isinstance(move, Reads):
+        single = sight.stride == 0 or runs.constant(flow.size(step.source)) == 1
+        return Sight(Fraction(0), sight.ahead if single else math.inf, step, sight.unsure)
+    reach = looks_ahead(step, runs) * sight.stride if sight.stride else 0
+    return Sight(sight.stride * scale_of(move), sight.ahead + reach, step, sight.unsure)
+
+
+def looks_ahead(step: Step, runs: Runs) -> Distance:
+    """How many of its source's positions a step reads past the one that its output stands at."""
+    move = step.move
+    if isinstance(move, Resample):  # a place before the first position is moved to it
+        return max(Fraction(math.floor(move.high * move.ratio.denominator), move.ratio.denominator), Fraction(0))
+    if not isinstance(move, Window):
+        return Fraction(0)
+    before = runs.constant(move.before)
+    if move.transposed:
+        return _most(before) / fixed(move.stride)
+    reach, padding = _most(move.span - 1 - before), _most(before)
+    if padding <= 0 or step.fill == "zeros":
+        return reach
+    return max(reach, {"replicate": Fraction(0), "reflect": padding, "circular": math.inf}[step.fill])
+
+
+def _most(size: Size) -> Distance:
+    if isinstance(size, int):
+        return Fraction(size)
+    from convspec.dims.bounds import bounds
+
+    high = bounds(size)[1]
+    return high if high == math.inf else Fraction(high)
+
+
+def to_blame(found: dict[Tensor, Sight], output: Tensor) -> list[Step]:
+    """The steps that look ahead by more than anything before or after them takes back, earliest first."""
+    blamed = []
+    sight, least = found[output], found[output].ahead
+    while step := sight.via:
+        sight = found[step.source]
+        if max(sight.ahead, 0) < least:
+            blamed.append(step)
+        least = min(least, sight.ahead)
+    return blamed[::-1]
+
+
+class Leak(NamedTuple):
+    position: int
+    """Of the output."""
+    first: int
+    last: int
+    """The latest input that it depends on."""
+
+
+def leak(flow: Flow, output: Tensor, stride: Fraction, *, thorough: bool) -> Leak | None:
+    """At fixed sizes, an output that depends on a later input; None if there is surely none. Raises `Undecided`."""
+    count, steps = fixed(flow.size(output)), _STEPS_FOR_A_PROOF if thorough else _STEPS_FOR_A_SEARCH
+    tries = max(steps // (len(flow.steps) + positions.effort(flow) // _POSITIONS_IN_A_STEP + 1), 8)
+    for position in islice(_likeliest_first(count, min(tries // 2, _MOST_PHASES)), tries):
+        if (found := dependence(flow, output, position)) and found.last > position * stride:
+            return found
+    if count > tries or any(positions.is_unsure(step) for each in flow.steps.values() for step in each):
+        raise Undecided("no position that was tried depends on a later one")
+    return None
+
+
+def dependence(flow: Flow, output: Tensor, position: int) -> Leak | None:
+    (start,) = flow.starts
+    read = positions.needed(flow, {output: 1 << position}, surely=True).get(start, 0)
+    return Leak(position, positions.lowest(read), positions.highest(read)) if read else None
+
+
+def _likeliest_first(count: int, phases: int) -> Iterator[int]:
+    """The middle shows the whole field; the start shows what the padding does."""
+    middle = range(count // 2, min(count // 2 + phases, count))
+    return chain(middle, range(middle.start), range(middle.stop, count))

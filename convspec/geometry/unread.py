@@ -1,0 +1,131 @@
+"""The input positions that no output depends on, and the layer that leaves them out."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from convspec.dims import Condition, all_of, any_of, at_least, fixed, names_in
+from convspec.geometry import positions
+from convspec.geometry.axis_map import Move, Resample
+from convspec.geometry.flow import Flow, Flows
+from convspec.graph import Node, Tensor, upstream
+from convspec.layers import Window
+
+_MOST_SUSPECTS = 5
+_MOST_EXAMPLES = 3
+
+
+class LeftOut(NamedTuple):
+    """Some of the positions along one axis of a tensor."""
+
+    tensor: Tensor
+    bits: int
+    size: int
+
+    @property
+    def total(self) -> int:
+        return self.bits.bit_count()
+
+    @property
+    def ends(self) -> tuple[int, int]:
+        """How many in a row there are at the start, and at the end."""
+        kept = positions.everything(self.size) & ~self.bits
+        return (positions.lowest(kept), self.size - 1 - positions.highest(kept)) if kept else (0, self.size)
+
+    @property
+    def at_border(self) -> int:
+        return sum(self.ends)
+
+
+class Unread(NamedTuple):
+    flow: Flow
+    input: LeftOut
+    culprit: Node
+    dropped: LeftOut
+    """What the culprit leaves out of its own input, and no other layer reads."""
+
+    @property
+    def is_serious(self) -> bool:
+        return self.dropped.at_border > 1 or self.input.at_border < self.input.total
+
+
+def unread(flows: Flows) -> Iterator[Unread]:
+    """For each axis of each input. The sizes must be fixed. Raises `Undecided`."""
+    for flow in flows.each:
+        positions.effort(flow)
+        outputs = {tensor: _whole(flow, tensor) for tensor in flows.graph.outputs.values() if tensor in flow.axes}
+        needed = positions.needed(flow, outputs)
+        for start in (tensor for tensor in flow.starts if tensor in needed):
+            if not (missed := _left_out(flow, start, needed[start])).bits:
+                continue
+            drops = list(_drops(flow, needed, outputs))
+            widest = sorted(drops, key=lambda drop: -drop[1].at_border)
+            # Overlapping windows can make up for a drop, so the culprit must lead back to what is unread.
+            for node, dropped in [*widest[:_MOST_SUSPECTS], *drops[:_MOST_SUSPECTS]]:
+                if positions.needed(flow, {dropped.tensor: dropped.bits}).get(start, 0) & missed.bits:
+                    yield Unread(flow, missed, node, dropped)
+                    break
+
+
+def _drops(flow: Flow, needed: dict[Tensor, int], outputs: dict[Tensor, int]) -> Iterator[tuple[Node, LeftOut]]:
+    """What the layers would leave out of each tensor even if all their own outputs were needed."""
+    read = dict(outputs)
+    readers: dict[Tensor, Node] = {}
+    for target, steps in flow.steps.items():
+        for step in steps if target in needed else ():
+            # Resizing to fewer pixels skips some on purpose.
+            reads = -1 if isinstance(step.move, Resample) else positions.read_by(step, _whole(flow, target), flow)
+            read[step.source] = read.get(step.source, 0) | reads
+            readers.setdefault(step.source, step.node)
+    found = ((node, _left_out(flow, tensor, read[tensor])) for tensor, node in readers.items())
+    return ((node, dropped) for node, dropped in found if dropped.bits)
+
+
+def _whole(flow: Flow, tensor: Tensor) -> int:
+    return positions.everything(fixed(flow.size(tensor)))
+
+
+def _left_out(flow: Flow, tensor: Tensor, read: int) -> LeftOut:
+    return LeftOut(tensor, _whole(flow, tensor) & ~read, fixed(flow.size(tensor)))
+
+
+def sizes_to_try(flows: Flows) -> list[dict[str, int]]:
+    """Sizes at which some layer may leave something out, those at which it leaves out more first."""
+    readers = _windows_alone(flows)
+    found: list[dict[str, int]] = []
+    for count, most in ((2, _MOST_EXAMPLES), (1, 2 * _MOST_EXAMPLES)):
+        for windows in readers:
+            if len(found) >= most:
+                break
+            example = flows.runs.example(all_of(_may_drop(window, count) for window in windows))
+            if example is not None and example not in found:
+                found.append(example)
+    return found
+
+
+def _windows_alone(flows: Flows) -> list[tuple[Window, ...]]:
+    """For each axis of a tensor that only windows read, those windows."""
+    used = upstream(flows.graph.outputs.values())
+    moves: dict[tuple[int, Tensor], list[Move]] = {}
+    for index, flow in enumerate(flows.each):
+        for step in (step for steps in flow.steps.values() for step in steps if step.node in used):
+            moves.setdefault((index, step.source), []).append(step.move)
+    windows = {key: tuple(move for move in each if isinstance(move, Window)) for key, each in moves.items()}
+    return list(dict.fromkeys(each for key, each in windows.items() if len(each) == len(moves[key])))
+
+
+def _may_drop(window: Window, count: int) -> Condition:
+    """That a window leaves out `count` positions at the border, or may leave out any between."""
+    if names_in(window.kernel, window.dilation):
+        return False
+    kernel, stride, dilation = map(fixed, (window.kernel, window.stride, window.dilation))
+    # A dilation skips positions of a short axis. Some values of a free size always are that short.
+    if dilation > 1 and isinstance(window.size, int):
+        return True
+    if window.transposed:
+        return any_of(at_least(crop, window.span) for crop in (window.before, window.after))
+    gaps = stride > kernel or math.gcd(stride, dilation) > 1
+    at_the_end = at_least(window.slack + window.before, count)
+    return any_of([at_the_end, at_least(-window.before, 1), gaps and at_least(window.output, 2)])

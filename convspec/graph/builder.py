@@ -1,0 +1,344 @@
+"""Builds a graph layer by layer, solving each shape on the way, so that a reader can use it at once."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from convspec import limits
+from convspec.diagnostics import ConvspecError, Diagnostic, Severity, Span, UsageError, fault
+from convspec.diagnostics.words import counted, quoted
+from convspec.dims import Condition, NotFixed, Shape, Size, Undecided, at_least, equal, substitute, symbol
+from convspec.dims.expression import Evaluator, ExpressionError, Value
+from convspec.dims.intset import IntSet
+from convspec.dims.size import in_shape_rule
+from convspec.graph import Block, Declared, Graph, Node, Origin, Requirement, Tensor
+from convspec.graph.edits import UNEDITED, Edits, Insertion
+from convspec.layers.base import Layer, axis_name
+from convspec.layers.dialects import Dialect
+from convspec.layers.needs import Need, Needs, NoShape
+from convspec.layers.options import LayerName, OptionError
+from convspec.layers.registry import LayerType, registry
+
+LETTERS = {"length": "L", "depth": "D", "height": "H", "width": "W"}
+_NOWHERE = Origin()
+
+
+class View(NamedTuple):
+    """How much of what a file says is taken as given."""
+
+    claims: bool = True
+    free_inputs: bool = False
+    """Fixed spatial sizes of the inputs become free sizes."""
+    free_expects: bool = False
+    """An `expect` that repeats such a size follows it."""
+    past_merges: bool = False
+    """A merge whose sizes differ goes on with one of them, to find the faults that it would hide."""
+    strict_merges: frozenset[str | None] = frozenset()
+    """The paths of merges at which free sizes must be equal, and may not broadcast."""
+
+
+AS_WRITTEN = View()
+
+
+class Builder:
+    def __init__(
+        self, dialect: Dialect, settings: Mapping[str, int | str], view: View = AS_WRITTEN, edits: Edits = UNEDITED
+    ) -> None:
+        self.graph = Graph(dialect)
+        self.settings = settings
+        self.edits = edits
+        self.constants: Mapping[str, Callable[[], Value]] = {}
+        """What a setting may name besides sizes. The reader fills it in."""
+        self._view = view
+        self._siblings = self.graph.layers
+        self._stated: set[tuple[Condition, str]] = set()
+        self._entries = 0
+
+    # Names
+
+    def size(self, name: str, *, _via: tuple[str, ...] = ()) -> Size:
+        """The free size with this name, or what a setting puts in its place."""
+        setting = self.settings.get(name, name)
+        if isinstance(setting, int):
+            self.graph.fixed[name] = setting
+            return setting
+        if setting == name:
+            if name not in self.graph.sizes:
+                self.graph.sizes.append(name)
+            return symbol(name)
+        if name in _via:
+            raise UsageError(f"the settings of {quoted(_via)} depend on each other")
+
+        def lookup(other: str) -> Value:
+            return self.constants[other]() if other in self.constants else self.size(other, _via=(*_via, name))
+
+        try:
+            value = Evaluator(lookup, self._require_of_setting)(setting)
+        except (ExpressionError, NotFixed) as error:
+            raise UsageError(f"cannot set `{name}`: {error}") from None
+        if isinstance(value, float | bool | list):
+            raise UsageError(f"cannot set the size `{name}` to `{setting}`: it must be a whole number or another size")
+        found: Size = value
+        return found
+
+    def _require_of_setting(self, condition: Condition, message: str) -> None:
+        self.require(Need(condition, "not-divisible", message, {}))
+
+    def claim(self, name: str, members: IntSet, span: Span | None = None) -> None:
+        """Claim that the network works whenever `name` is one of `members`. A setting overrides the claim."""
+        if name in self.graph.sizes and self._view.claims:
+            self.graph.claims[name] = Declared(members, span)
+
+    def unknown(self, name: str, members: IntSet, span: Span | None = None) -> Size:
+        self.graph.unknowns[name] = Declared(members, span)
+        return symbol(name)
+
+    # Layers
+
+    def input(self, name: str, shape: Shape, span: Span | None = None, *, channels_last: bool | None = None) -> Tensor:
+        """`channels_last` is for an input whose layout is not the dialect's."""
+        if name in self.edits.input_shapes:
+            shape = tuple(substitute(size, self.graph.fixed) for size in self.edits.input_shapes[name])
+        if self._view.free_inputs:
+            layout = self.graph.dialect if channels_last is None else Dialect(channels_last=channels_last)
+            shape = tuple(self._freed(size, axis_name(axis, shape, layout)) for axis, size in enumerate(shape))
+        tensor = self.graph.inputs[name] = Tensor(name, shape)
+        self.graph.input_spans[name] = span
+        need = Needs()
+        try:
+            self._check_output(need, shape, ())
+        except NoShape:
+            tensor.shape = None
+        for found in need.found:
+            self.require(found, None, Origin(span), [tensor])
+        return tensor
+
+    def _freed(self, size: Size, axis: str) -> Size:
+        """A fixed spatial size becomes a free one. Inputs that agree on it share the name."""
+        name = LETTERS.get(axis)
+        if name is None or not isinstance(size, int):
+            return size
+        if self.graph.freed.get(name, size) != size or (name in self.graph.sizes and name not in self.graph.freed):
+            name = f"{name}{len(self.graph.inputs) + 1}"
+        self.graph.freed[name] = size
+        return self.size(name)
+
+    def add(
+        self,
+        type: str | LayerType,
+        inputs: Sequence[Tensor],
+        options: Mapping[str, Any] | None,
+        path: str,
+        origin: Origin = _NOWHERE,
+    ) -> tuple[Tensor, ...]:
+        """Add a layer and give its outputs.
+
+        The layer that a `like` option names comes last in `inputs`, and the option is True. `options`
+        is None if they could not be worked out; the node then has no shape.
+        """
+        insertion = self.edits.at(origin.span).before or self.edits.at(path).before
+        if insertion and max(insertion.reads) < len(inputs):  # a later copy of a repeated merge gets fewer
+            inputs = self.insert(insertion, inputs, path, origin)
+        return self._add(registry().types[type] if isinstance(type, str) else type, inputs, options, path, origin)
+
+    def insert(self, layer: Insertion, tensors: Sequence[Tensor], path: str, origin: Origin) -> tuple[Tensor, ...]:
+        """`tensors`, after one of them has gone through a layer that an edit puts beside the one at `path`."""
+        kind, inputs, replaced = registry().types[layer.type], [tensors[index] for index in layer.reads], layer.reads[0]
+        outputs = self._add(kind, inputs, layer.options, f"{path}.{layer.type}", origin)
+        return (*tensors[:replaced], *outputs, *tensors[replaced + 1 :])
+
+    def _add(
+        self, kind: LayerType, inputs: Sequence[Tensor], options: Mapping[str, Any] | None, path: str, origin: Origin
+    ) -> tuple[Tensor, ...]:
+        node = Node(len(self.graph.nodes), path, kind.name, tuple(inputs), origin)
+        self._count(origin)
+        need = Needs(self.graph.unknowns, past_merges=self._view.past_merges)
+        if options is not None:
+            with self.guard(path, origin):
+                outside = in_shape_rule.set(True)
+                try:
+                    self._solve(node, kind, options, need)
+                finally:
+                    in_shape_rule.reset(outside)
+                    for found in need.found:
+                        self.require(found, path, origin, inputs)
+        self.graph.nodes.append(node)
+        self._siblings.append(node)
+        return node.outputs
+
+    def _solve(self, node: Node, kind: LayerType, options: Mapping[str, Any], need: Needs) -> None:
+        shapes = node.input_shapes
+        blocked = len(shapes) < len(node.inputs)
+        _check_arity(kind, options, len(node.inputs))
+        if blocked and kind.rank is None:
+            return
+        if not blocked and (kind.cls.spatial or kind.ranks):
+            _check_rank(need, kind, shapes[0], self.graph.dialect)
+        layer = node.layer = kind.cls(self.graph.dialect, kind.rank or max(len(shapes[0]) - 2, 0), **options)
+        layer.check_minimums(need)
+        layer.check(need)
+        if blocked:
+            return
+        result = _run_rule(layer, need, shapes)
+        for shape in result if isinstance(result, list) else [result]:
+            self._check_output(need, shape, shapes[0])
+        if isinstance(result, list):
+            node.outputs = tuple(Tensor(f"{node.path}.{index}", shape, node) for index, shape in enumerate(result))
+        else:
+            node.outputs[0].shape = result
+        if layer.on_trust:
+            self.unchecked(f"the shape of `{node.path}` is taken on trust")
+
+    def _check_output(self, need: Needs, shape: Shape, known: Shape) -> None:
+        need(len(shape) <= limits.RANK, "limit-exceeded", f"a shape may have at most {limits.RANK} axes")
+        for axis, size in enumerate(shape):
+            if size not in known and size not in need.implied and (positive := at_least(size, 1)) is not True:
+                name = axis_name(axis, shape, self.graph.dialect)
+                need(positive, "input-too-small", "the {name} would be {size}", axis=axis, name=name, size=size)
+            if isinstance(size, int) and size > limits.INTEGER:
+                need(False, "limit-exceeded", f"a size grows past the limit of {limits.INTEGER:,}")
+
+    @contextmanager
+    def block(self, path: str, type: str, inputs: Sequence[Tensor], origin: Origin = _NOWHERE) -> Iterator[Block]:
+        """Group the layers added meanwhile. The caller sets the block's `outputs`."""
+        self._count(origin)
+        block, outer = Block(path, type, tuple(inputs), origin), self._siblings
+        outer.append(block)
+        self._siblings = block.children
+        try:
+            yield block
+        finally:
+            self._siblings = outer
+
+    def _count(self, origin: Origin) -> None:
+        self._entries += 1
+        if self._entries > limits.LAYERS:
+            raise too_many_layers(origin.span)
+
+    def output(self, name: str, tensor: Tensor) -> None:
+        self.graph.outputs[name] = tensor
+
+    # Requirements and findings
+
+    def require(
+        self, need: Need, path: str | None = None, origin: Origin = _NOWHERE, tensors: Sequence[Tensor] = ()
+    ) -> None:
+        if need.condition is True:
+            return
+        if path in self._view.strict_merges and "operands" in need.values:
+            need = need._replace(condition=equal(need.values["a"], need.values["b"]))
+        if need.condition is not False:  # the first layer to state a condition answers for it
+            key = need.condition, need.rule if need.severity != "error" else ""
+            if key in self._stated:
+                return
+            self._stated.add(key)
+        found = Requirement(need, path, origin, tuple(tensors), len(self.graph.nodes))
+        (self.graph.requirements if need.severity == "error" else self.graph.cautions).append(found)
+
+    def fail(
+        self,
+        rule: str,
+        message: str,
+        path: str | None,
+        origin: Origin,
+        option: str | None = None,
+        help: str | None = None,
+    ) -> Tensor:
+        """Record an error that holds at every size, and give a tensor without a shape."""
+        self.require(Need(False, rule, message, {}, option, help=help), path, origin)
+        return Tensor(path or "", None)
+
+    def expect(self, tensor: Tensor, wanted: Sequence[Size | None], path: str, origin: Origin) -> Tensor:
+        """Require a shape, with None for any size. Gives the tensor that later layers should read."""
+        if (shape := tensor.shape) is None or not self.edits.expects:
+            return tensor
+        if self._view.free_expects:
+            letters = (LETTERS.get(axis_name(axis, wanted, self.graph.dialect), "") for axis in range(len(wanted)))
+            wanted = [
+                self.size(name) if self.graph.freed.get(name, 0) == size else size
+                for name, size in zip(letters, wanted, strict=True)
+            ]
+        for need in _expectations(shape, wanted):
+            self.require(need, path, origin, [tensor])
+            if need.condition is False:
+                return Tensor(tensor.name, None, tensor.node)
+        return tensor
+
+    def note(self, diagnostic: Diagnostic) -> None:
+        self.graph.findings.append(diagnostic)
+
+    def unchecked(self, reason: str) -> None:
+        """Make the result partial."""
+        self.graph.unchecked.append(reason)
+
+    @contextmanager
+    def guard(self, path: str | None, origin: Origin, option: str | None = None) -> Iterator[None]:
+        """Turn whatever stops a layer from being worked out into a finding, and carry on after it."""
+        try:
+            yield
+        except NoShape:
+            pass
+        except OptionError as error:
+            self.fail("schema", str(error), path, origin, error.option or option, *error.help)
+        except ExpressionError as error:
+            self.fail(error.rule, str(error), path, origin, option)
+        except (NotFixed, Undecided) as error:
+            names = set(error.names if isinstance(error, NotFixed) else ())
+            self.graph.needs_values |= names
+            where = f"`{path}` and the layers after it" if path else "the network"
+            self.unchecked(f"{where} could not be worked out for free sizes")
+            if names.isdisjoint(self.graph.unknowns):
+                claimed = self.graph.claims.keys() & (names or self.graph.claims)
+                severity: Severity = "error" if claimed else "warning"
+                message, hint = f"cannot work out {where}: {error}", "fix the sizes with `--set NAME=VALUE`"
+                self.note(Diagnostic("undecided", message, origin.at(option), severity, path, help=(hint,)))
+
+
+def too_many_layers(span: Span | None) -> ConvspecError:
+    message = f"with blocks and repeats expanded, the network has more than the limit of {limits.LAYERS:,} layers"
+    return fault("limit-exceeded", message, span)
+
+
+def _expectations(shape: Shape, wanted: Sequence[Size | None]) -> Iterator[Need]:
+    message = "expected the shape {wanted}, but it is {shape}"
+    values = {"wanted": tuple("_" if size is None else size for size in wanted), "shape": shape}
+    if len(shape) != len(wanted):
+        hint = "shapes include the batch axis" if len(wanted) == len(shape) - 1 else None
+        yield Need(False, "shape-mismatch", message, values, "expect", help=hint)
+        return
+    for axis, (actual, declared) in enumerate(zip(shape, wanted, strict=True)):
+        if declared is not None:
+            sizes = {**values, "actual": actual, "declared": declared}
+            yield Need(equal(actual, declared), "shape-mismatch", message, sizes, "expect", axis)
+
+
+def _run_rule(layer: Layer, need: Needs, shapes: list[Shape]) -> Shape | list[Shape]:
+    result = layer.shape(need, *shapes)
+    if isinstance(result, list) and not all(isinstance(shape, tuple) for shape in result):
+        raise TypeError(f"the shape rule of `{layer.type}` must return a tuple, or a list of tuples")
+    return result
+
+
+def _check_arity(kind: LayerType, options: Mapping[str, Any], count: int) -> None:
+    fewest, most = kind.cls.arity
+    declared = kind.cls.declared
+    count -= sum(
+        value is not None and name in declared and isinstance(declared[name].kind, LayerName)
+        for name, value in options.items()
+    )
+    if count < fewest or (most is not None and count > most):
+        too_few = count < fewest and most != fewest
+        wanted = f"at least {counted(fewest, 'input')}" if too_few else counted(most or fewest, "input")
+        raise OptionError(f"`{kind.name}` takes {wanted}, but gets {count}", "from", "name its inputs in `from`")
+
+
+def _check_rank(need: Needs, kind: LayerType, shape: Shape, dialect: Dialect) -> None:
+    ranks = kind.ranks or ((kind.rank,) if kind.rank else ())
+    if len(shape) - 2 in ranks if ranks else len(shape) > 2:
+        return
+    axes = range(max(ranks, default=1) + 2)
+    names = ", ".join(axis_name(axis, axes, dialect) for axis in axes) + ("" if ranks else ", ...")
+    hint = "a shape includes the batch axis: put `1` or `N` first" if len(shape) == len(axes) - 1 else None
+    need(False, "shape-mismatch", f"`{kind.name}` takes [{names}], but gets {{shape}}", help=hint, shape=shape)

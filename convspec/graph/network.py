@@ -1,0 +1,111 @@
+"""A network that has been read, and that can be lowered to a graph under any settings."""
+
+from __future__ import annotations
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Set
+from functools import cached_property
+from typing import Any, Self, TypeAlias
+
+from convspec.diagnostics import Diagnostic, Span
+from convspec.diagnostics.source import Source
+from convspec.graph import Graph, Requirement
+from convspec.graph.builder import AS_WRITTEN, Builder, View
+from convspec.graph.edits import UNEDITED, Edit, Edits, Place
+from convspec.layers.dialects import GENERIC, Dialect
+
+Settings: TypeAlias = Mapping[str, int | str]
+
+
+class Network(ABC):
+    """What a reader gives. A subclass says how to lower it; every command works on the graph."""
+
+    path: str = "<string>"
+    source: Source | None = None
+    """The text that spans refer to, if the file is text."""
+    name: str | None = None
+    variant: str | None = None
+    """Which of the file's several networks this is, such as a YOLO scale."""
+    dialect: Dialect = GENERIC
+    causal: Span | None = None
+    """Where the network claims to be causal."""
+    is_spec: bool = False
+    """It is in convspec's own format, so a fix can change its layers' options, and help can speak of its keys."""
+    shapes_only: bool = False
+    """The graph has the right shapes but not the right values, so it can be neither run nor turned into code."""
+    folded: bool = False
+    """The insides of its blocks are the reader's own making, and mean little to the file's author."""
+    settings: Settings = {}
+    view: View = AS_WRITTEN
+    edits: Edits = UNEDITED
+
+    @abstractmethod
+    def lower(self, builder: Builder) -> None:
+        """Add the inputs, claims, layers and outputs."""
+
+    @abstractmethod
+    def names(self) -> set[str]:
+        """The names that a setting may give a value."""
+
+    def settable(self) -> Set[str]:
+        """`names`, and the sizes that this view frees."""
+        return self.names() | self.graph.freed.keys() if self.view.free_inputs else self.names()
+
+    def suits(self, rule: str) -> bool:
+        """False for a lint rule that makes no sense in this format, or that its reader reports in its own words."""
+        return True
+
+    def explain(self, failure: Requirement, example: Mapping[str, int]) -> Diagnostic | None:
+        """The reader's own account of a requirement of this graph that fails, in place of the general one.
+
+        `example` holds the sizes that were fixed to make it fail.
+        """
+        return None
+
+    def stored_weights(self) -> Mapping[str, Any] | None:
+        """The arrays that the file itself holds, by weight name."""
+        return None
+
+    def fed(self, inputs: Any) -> tuple[Self, Any]:
+        """A copy that holds those of a run's inputs that are really weights, and the other inputs."""
+        return self, inputs
+
+    @cached_property
+    def graph(self) -> Graph:
+        builder = self.builder()
+        self.lower(builder)
+        return builder.graph
+
+    def builder(self) -> Builder:
+        return Builder(self.dialect, self.settings, self.view, self.edits)
+
+    def with_settings(self, settings: Settings) -> Self:
+        """A copy with sizes fixed or replaced by others, or with constants overridden."""
+        return self.changed(settings={**self.settings, **settings}) if settings else self
+
+    def with_sizes_unset(self) -> Self:
+        """A copy in which the sizes that settings gave numbers are free again."""
+        kept = {name: value for name, value in self.settings.items() if name not in self.graph.fixed}
+        return self.changed(settings=kept) if self.graph.fixed else self
+
+    def unclaimed(self) -> Self:
+        return self.changed(view=self.view._replace(claims=False))
+
+    def freed(self, *, expects: bool = False) -> Self:
+        """A copy whose fixed spatial sizes are free. Its graph's `freed` has the numbers that they had."""
+        return self.changed(view=View(claims=False, free_inputs=True, free_expects=expects))
+
+    def edited(self, layers: Mapping[Place, Edit]) -> Self:
+        return self.changed(edits=Edits(layers))
+
+    def changed(self, **attributes: Any) -> Self:
+        other = copy.copy(self)
+        vars(other).pop("graph", None)
+        vars(other).update(attributes)
+        return other
+
+    def _repr_svg_(self) -> str | None:
+        from convspec.api.drawing import notebook_picture
+
+        return notebook_picture(self)

@@ -1,0 +1,272 @@
+"""Saved Keras models against Keras itself: shapes, parameter counts and values."""
+
+import inspect
+import json
+import zipfile
+
+import h5py
+import keras
+import numpy as np
+import pytest
+from keras import layers, ops
+
+import convspec
+from convspec.diagnostics import NetworkError
+from convspec.dims import evaluate
+from convspec.readers.keras.keys import is_slip, keys_of
+
+pytestmark = pytest.mark.frameworks
+
+FIRST = {"data_format": "channels_first"}
+
+
+def chain(*steps):
+    def build(x):
+        for step in steps:
+            x = step()(x)
+        return x
+
+    return build
+
+
+def shared(x):
+    conv, norm = layers.Conv2D(4, 3, padding="same", name="conv"), layers.BatchNormalization()
+    return conv(layers.Conv2D(4, 1, name="conv_2")(norm(conv(x)))) + norm(x)
+
+
+def nested(x):
+    inner = keras.Sequential([layers.Conv2D(4, 3, padding="same"), layers.BatchNormalization(scale=False)])
+    a, b = keras.Input((None, None, 4), name="b"), keras.Input((None, None, 4), name="a")
+    pair = keras.Model({"b": a, "a": b}, [inner(a) - b, layers.Conv2D(2, 1)(b)])
+    first, second = pair({"a": inner(x), "b": x})
+    return [layers.Concatenate()([first, second]), pair({"a": first, "b": x})[1]]
+
+
+def merges(x):
+    y, gate = layers.Conv2D(4, 1)(x), layers.GlobalAveragePooling2D()(x)
+    kinds = (layers.Add, layers.Subtract, layers.Multiply, layers.Average, layers.Maximum, layers.Minimum)
+    return layers.Concatenate(axis=1)([*(kind()([x, y]) for kind in kinds), layers.Multiply()([x, gate])])
+
+
+def operators(x):
+    y = (2 - x) * np.arange(4, dtype="float32") / (1 + ops.square(x)) - ops.mean(x, axis=(0, 1)) + -(ops.abs(x) ** 1.5)
+    return ops.maximum(ops.clip(y, -3, 2), ops.max(x, axis=-1, keepdims=True)) + 1 / ops.sqrt(ops.exp(x))
+
+
+def rearranging(x):
+    a, b, c = ops.split(x, [1, 3], axis=-1)
+    y = ops.stack([a, c, b[..., :1]], axis=1)[:, -1, None, 1:, ::-2]
+    y = ops.pad(ops.moveaxis(ops.squeeze(y, 1), 1, -1), [(0, 0), (1, 0), (0, 2), (1, 1)], constant_values=2.0)
+    y = ops.swapaxes(ops.expand_dims(y, 1), 1, 2)[:, :, 0]
+    return ops.matmul(y, ops.transpose(y, (0, 1, 3, 2)))
+
+
+def activations(x):
+    names = ["relu", "relu6", "leaky_relu", "elu", "selu", "gelu", "swish", "mish", "sigmoid", "tanh", "softmax"]
+    names += ["hard_sigmoid", "hard_swish", "softplus", "softsign", "log_softmax", "exponential", "hard_tanh"]
+    names += ["log_sigmoid", "linear", ops.gelu, ops.relu6]
+    kinds = [layers.ReLU(), layers.ReLU(6), layers.ReLU(0.5, 0.1), layers.LeakyReLU(), layers.ELU(0.5)]
+    kinds += [layers.ReLU(threshold=0.2), layers.ReLU(0.5, 0.1, 0.2), ops.hard_tanh]
+    kinds += [layers.PReLU(), layers.PReLU(shared_axes=[1, 2]), layers.Softmax(1), layers.Softmax((2, 3))]
+    kinds += [ops.gelu, ops.leaky_relu, ops.hard_swish, ops.softmax, keras.activations.relu]
+    kinds += [kind for name in names for kind in (layers.Activation(name), layers.Dense(4, activation=name))]
+    return [kind(x) for kind in kinds]
+
+
+IMAGE = (9, 10, 4)
+CASES = {
+    "convolutions": (
+        IMAGE,
+        chain(
+            lambda: layers.Conv2D(6, (4, 3), strides=2, padding="same", groups=2, activation="relu"),
+            lambda: layers.DepthwiseConv2D(2, depth_multiplier=2, padding="same", dilation_rate=2),
+            lambda: layers.SeparableConv2D(5, 2, depth_multiplier=2, use_bias=False),
+            lambda: layers.Conv2DTranspose(3, 3, strides=2, padding="same"),
+            lambda: layers.Conv2DTranspose(3, 2, strides=3, output_padding=1),
+        ),
+    ),
+    "pooling and borders": (
+        IMAGE,
+        chain(
+            lambda: layers.ZeroPadding2D(((0, 1), (2, 0))),
+            lambda: layers.AveragePooling2D(3, 2, "same"),
+            lambda: layers.UpSampling2D((2, 3), interpolation="bilinear"),
+            lambda: layers.Cropping2D((1, 2)),
+            lambda: layers.MaxPooling2D(),
+            lambda: layers.Resizing(7, 9, "nearest"),
+            lambda: layers.CenterCrop(4, 6),
+            lambda: layers.AdaptiveAveragePooling2D(3),
+            lambda: layers.GlobalMaxPooling2D(keepdims=True),
+        ),
+    ),
+    "sequences": (
+        (11, 3),
+        chain(
+            lambda: layers.Conv1D(4, 3, padding="causal", dilation_rate=2),
+            lambda: layers.ZeroPadding1D((1, 2)),
+            lambda: layers.Cropping1D((2, 0)),
+            lambda: layers.UpSampling1D(2),
+            lambda: layers.Conv1DTranspose(2, 3, strides=2),
+            lambda: layers.Permute((2, 1)),
+            lambda: layers.Reshape((-1, 2)),
+            layers.GlobalAveragePooling1D,
+            lambda: layers.RepeatVector(3),
+        ),
+    ),
+    "volumes": (
+        (4, 5, 6, 2),
+        chain(lambda: layers.Conv3D(3, 2), layers.UpSampling3D, lambda: layers.MaxPooling3D(3), layers.Flatten),
+    ),
+    "norms": (
+        IMAGE,
+        chain(
+            lambda: layers.Rescaling([1, 2, 3, 4], -1),
+            layers.Normalization,
+            lambda: layers.Normalization(axis=None),
+            lambda: layers.Normalization(axis=1, mean=list(range(9)), variance=[2] * 9, invert=True),
+            lambda: layers.BatchNormalization(center=False),
+            lambda: layers.BatchNormalization(axis=1, renorm=True),
+            lambda: layers.GroupNormalization(-1),
+            lambda: layers.LayerNormalization(axis=(1, 3), scale=False),
+            layers.RandomFlip,
+            lambda: layers.SpatialDropout2D(0.3),
+        ),
+    ),
+    "channels first": (
+        (4, 9, 10),
+        chain(
+            lambda: layers.ZeroPadding2D(1, **FIRST),
+            lambda: layers.Conv2D(5, 3, strides=2, activation="softmax", **FIRST),
+            lambda: layers.BatchNormalization(axis=1),
+            lambda: layers.UpSampling2D(**FIRST),
+            lambda: layers.MaxPooling2D(**FIRST),
+            lambda: lambda x: ops.concatenate([layers.Flatten(**FIRST)(x), layers.Flatten()(x)], 1),
+            lambda: layers.Dense(3),
+        ),
+    ),
+    "both formats": (
+        IMAGE,
+        chain(
+            lambda: layers.Conv2D(6, 3),
+            lambda: layers.Conv2D(3, 2, activation="softmax", **FIRST),
+            lambda: lambda x: [layers.Flatten(**FIRST)(x), layers.GlobalAveragePooling2D(**FIRST)(x)],
+        ),
+    ),
+    "image operations": (
+        (8, 6, 4),
+        lambda x: ops.image.resize(ops.space_to_depth(ops.max_pool(ops.depth_to_space(x, 2), 2), 2), (5, 7)),
+    ),
+    **{build.__name__: (IMAGE, build) for build in (shared, nested, merges, operators, rearranging, activations)},
+}
+
+
+def saved(model, folder):
+    """With weights that all differ, so that one in the wrong place shows."""
+    random = np.random.default_rng(0)
+    for weight in model.weights:
+        weight.assign(random.uniform(0.1 if len(weight.shape) < 2 else -0.5, 0.5, weight.shape).astype(weight.dtype))
+    for layer in model.layers:
+        if isinstance(layer, layers.Normalization):
+            layer.finalize_state()
+    model.save(folder / "model.keras")
+    return folder / "model.keras"
+
+
+def functional(shape, build):
+    x = keras.Input(shape)
+    return keras.Model(x, build(x))
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_values_and_parameters_are_kerass(name, tmp_path):
+    shape, build = CASES[name]
+    path = saved(model := functional(shape, build), tmp_path)
+    network = convspec.load(path)
+    assert convspec.verify(network).ok
+    assert network.graph.params == model.count_params()
+    x = np.random.default_rng(1).normal(size=(2, *shape)).astype("float32")
+    wanted = keras.tree.flatten(model(x, training=False))
+    for (output, y), expected in zip(convspec.run(network, x).items(), wanted, strict=True):
+        np.testing.assert_allclose(y, expected, rtol=1e-4, atol=1e-4, err_msg=output, strict=True)
+
+
+@pytest.mark.parametrize("name", ["ResNet50", "InceptionV3", "MobileNetV3Small"])
+def test_applications_have_kerass_shapes_and_parameters(name):
+    assert_same_layers(getattr(keras.applications, name)(weights=None))
+
+
+def assert_same_layers(model):
+    network = convspec.loads(model.to_json())
+    assert convspec.check(network).ok
+    assert network.graph.params == model.count_params()
+    shapes = {entry.path: entry.outputs[0].shape for entry in network.graph.layers}
+    sizes = dict.fromkeys(network.graph.sizes, 64)
+    for layer in model.layers[1:]:
+        solved = [evaluate(size, sizes) for size in shapes[layer.name]]
+        assert [n and size for n, size in zip(layer.output.shape, solved, strict=True)] == list(layer.output.shape)
+
+
+def test_get_config_reads_as_to_json_does():
+    for model in (keras.Sequential([keras.Input(IMAGE), layers.Conv2D(3, 2)]), functional(IMAGE, shared)):
+        graph = convspec.loads(json.dumps(model.get_config()), settings={"N": 1}).graph
+        assert [tensor.shape[1:] for tensor in graph.outputs.values()] == [model.output_shape[1:]]
+        assert graph.params == model.count_params()
+
+
+def test_sizes_are_those_that_the_weights_fit():
+    steps = chain(lambda: layers.Conv2D(2, 3, strides=2), layers.MaxPooling2D, layers.Flatten, lambda: layers.Dense(2))
+    model = functional((28, 28, 1), steps)
+    values = convspec.sizes(convspec.loads(model.to_json()).freed().with_settings({"W": 28})).sizes.values["H"]
+
+    def runs(height):
+        x = np.zeros((1, height, 28, 1), "float32")
+        try:
+            for layer in model.layers[1:]:
+                x = layer(x)
+        except ValueError:
+            return False
+        return True
+
+    assert [n for n in range(8, 40) if n in values] == [n for n in range(8, 40) if runs(n)] != []
+
+
+def test_code_in_a_model_is_named_and_never_run(tmp_path):
+    class Conv2D(layers.Layer):
+        def call(self, x):
+            return x[:, ::2]
+
+    steps = chain(Conv2D, lambda: layers.Lambda(lambda x: x * 2, name="double"), lambda: layers.Conv2D(2, 3))
+    model = functional(IMAGE, steps)
+    network = convspec.load(saved(model, tmp_path), settings={"N": 1})
+    report = convspec.verify(network)
+    assert report.status == "partial"
+    assert [found.layer for found in report.diagnostics] == sorted([model.layers[1].name, "double"])
+    assert [tensor.shape[1:] for tensor in network.graph.outputs.values()] == [model.output_shape[1:]]
+
+
+@pytest.mark.parametrize("fault", ["missing", "link", "oversized", "garbage"])
+def test_bad_weights_are_refused_and_never_replaced_by_random_ones(fault, tmp_path):
+    good = zipfile.ZipFile(saved(functional((3,), layers.Dense(2)), tmp_path))
+    weights = tmp_path / "model.weights.h5"
+    for copy in (weights, tmp_path / "other.h5"):
+        copy.write_bytes(good.read(weights.name))
+    with h5py.File(weights, "a") as file:
+        del file[name := "layers/dense/vars/0"]
+        if fault == "link":
+            file[name] = h5py.ExternalLink(tmp_path / "other.h5", name)
+        elif fault == "oversized":
+            file.create_dataset(name, (10**6, 10**6), "float32", chunks=(10, 10))
+    with zipfile.ZipFile(tmp_path / "bad.keras", "w") as bad:
+        bad.writestr("config.json", good.read("config.json"))
+        bad.writestr(weights.name, b"garbage" if fault == "garbage" else weights.read_bytes())
+    network = convspec.load(tmp_path / "bad.keras")
+    assert convspec.check(network).ok
+    with pytest.raises(NetworkError, match=name):
+        convspec.run(network, np.zeros((1, 3)))
+
+
+@pytest.mark.parametrize("kind", [kind for kind in dir(layers) if keys_of(kind)])
+def test_every_key_that_keras_takes_is_known_and_would_be_no_slip_if_it_were_new(kind):
+    taken = inspect.signature(getattr(layers, kind)).parameters.keys() - {"kwargs"}
+    assert taken <= keys_of(kind)
+    assert not [(key, other) for key in taken for other in keys_of(kind) - {key} if is_slip(key, other)]

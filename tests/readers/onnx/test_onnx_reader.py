@@ -1,0 +1,446 @@
+"""ONNX files against ONNX's own test data and onnxruntime."""
+
+import random
+import warnings
+from collections import OrderedDict
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+import torch
+import torchvision
+from onnx import numpy_helper
+from onnx.backend.test.case.node import collect_testcases
+
+import convspec
+from convspec.diagnostics import NetworkError
+from convspec.readers.onnx.lower import TRANSLATIONS
+from tests.support import ROOT
+from tests.support.commands import run
+
+pytestmark = pytest.mark.frameworks
+
+LIGHT = sorted((Path(onnx.__file__).parent / "backend/test/data/light").glob("*.onnx"))
+WINDOWED = ("Conv", "ConvTranspose", "MaxPool", "AveragePool")
+DOCS = (ROOT / "docs/models.md").read_text()
+onnxruntime.set_default_logger_severity(4)
+
+
+def values(*shape):
+    return np.random.default_rng(shape).normal(size=shape).astype("float32")
+
+
+@pytest.fixture
+def write(tmp_path):
+    """Saves a graph in ONNX's text syntax. Each further argument is the shape of a weight."""
+
+    def write(graph, opset=18, **weights):
+        model = onnx.parser.parse_model(f'<ir_version: 9, opset_import: ["": {opset}, "my": 1]> net {graph}')
+        model.graph.initializer.extend(numpy_helper.from_array(values(*shape), name) for name, shape in weights.items())
+        onnx.save(model, tmp_path / "net.onnx")
+        return tmp_path / "net.onnx"
+
+    return write
+
+
+def runtime(path, x):
+    session = onnxruntime.InferenceSession(path)
+    return session.run(None, {session.get_inputs()[0].name: x})
+
+
+def assert_as_runtime(path, *shapes):
+    network = convspec.load(path)
+    assert convspec.verify(network).ok
+    for x in (values(*shape) for shape in shapes):
+        wanted = runtime(path, x)
+        for y, expected in zip(convspec.run(network, x).values(), wanted, strict=True):
+            np.testing.assert_allclose(y, expected, atol=1e-4 * abs(expected).max(), strict=True)
+        declared = next(iter(network.graph.inputs.values())).shape
+        sizes = {str(size): n for size, n in zip(declared, x.shape, strict=True) if not isinstance(size, int)}
+        solved = [[convspec.dims.evaluate(n, sizes) for n in tensor.shape] for tensor in network.graph.outputs.values()]
+        assert solved == [list(y.shape) for y in wanted]
+
+
+# ONNX's own tests
+
+
+@pytest.mark.parametrize("path", LIGHT, ids=lambda path: path.stem)
+def test_shipped_networks_verify_and_convert(path, tmp_path):
+    assert len(LIGHT) == 9
+    expected = numpy_helper.to_array(onnx.load_tensor(path.with_name(f"{path.stem}_output_0.pb")))
+    assert run("convert", path, "--to", "spec", "-o", tmp_path / "net.yaml")[0] == 0
+    network, spec = convspec.load(path), convspec.load(tmp_path / "net.yaml")
+    assert convspec.verify(network).ok
+    assert convspec.check(spec).ok
+    for graph in (network.graph, spec.graph):
+        assert [tensor.shape for tensor in graph.outputs.values()] == [expected.shape]
+    assert spec.graph.params == network.graph.params
+
+
+@pytest.fixture(scope="module")
+def node_tests():
+    """Those of one supported operator on floats."""
+    with warnings.catch_warnings(action="ignore"):
+        cases = collect_testcases(None)
+    return [
+        (case.model, inputs, outputs)
+        for case in cases
+        for inputs, outputs in case.data_sets
+        if len(case.model.graph.node) == 1 and case.model.graph.node[0].op_type in TRANSLATIONS
+        if inputs and all(isinstance(array, np.ndarray | np.generic) for array in (*inputs, *outputs))
+        if inputs[0].dtype in (np.float32, np.uint8) and all(array.size for array in (inputs[0], *outputs))
+    ]
+
+
+def outcome(model, inputs, outputs, path):
+    """None if the values are the expected ones, or the form of the operator that is refused."""
+    onnx.save(model, path)
+    try:
+        found = convspec.run(convspec.load(path), inputs)
+    except NetworkError as error:
+        assert error.diagnostics[0].rule == "unsupported-operator", model.graph.name
+        return error.diagnostics[0].message.partition("does not support ")[2]
+    for y, expected in zip(found.values(), outputs, strict=True):
+        np.testing.assert_allclose(y, expected, rtol=1e-3, atol=1e-5, err_msg=model.graph.name)
+        assert y.shape == expected.shape
+    return None
+
+
+def test_node_tests_of_windows_give_their_values_or_a_listed_refusal(node_tests, tmp_path):
+    outcomes = [
+        outcome(
+            model, dict(zip((each.name for each in model.graph.input), inputs, strict=True)), outputs, tmp_path / "n"
+        )
+        for model, inputs, outputs in node_tests
+        if model.graph.node[0].op_type in WINDOWED
+    ]
+    assert outcomes.count(None) >= 50
+    assert [form for form in outcomes if form and form not in DOCS] == []
+
+
+def test_other_node_tests_give_their_values_or_a_refusal(node_tests, tmp_path):
+    outcomes = []
+    for original, inputs, outputs in node_tests:
+        if inputs[0].dtype == np.float32 and all(array.size for array in inputs):
+            model = onnx.ModelProto.FromString(original.SerializeToString())
+            pairs = zip(inputs[1:], model.graph.input[1:], strict=True)
+            model.graph.initializer.extend(numpy_helper.from_array(np.asarray(a), each.name) for a, each in pairs)
+            outcomes.append(outcome(model, inputs[0], outputs, tmp_path / "n"))
+    assert outcomes.count(None) >= 350
+
+
+# What exporters write
+
+
+class Idioms(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.down = torch.nn.Conv2d(3, 8, 3, stride=2)
+        self.act = torch.nn.PReLU(8)
+        self.norm = torch.nn.GroupNorm(2, 8)
+        self.token = torch.nn.Parameter(torch.randn(1, 1, 11))
+        self.mix = torch.nn.Linear(11, 4)
+
+    def forward(self, x):
+        functional = torch.nn.functional
+        y = self.norm(self.act(self.down(functional.pad(x, (0, x.shape[3] % 2, 1, 0), "reflect"))))
+        y = torch.cat([functional.interpolate(y, x.shape[2:], mode="bilinear"), x], 1)
+        y = functional.interpolate(y[:, :, 1 : y.shape[2] // 2], scale_factor=1.5)
+        tokens = torch.cat([self.token.expand(x.shape[0], -1, -1), y.flatten(2).transpose(1, 2)], 1)
+        return self.mix(tokens), y.view(y.size(0), -1), y.mean((2, 3), keepdim=True).squeeze(-1)
+
+
+def export(module, path, opset, free):
+    axes = {"x": {0: "batch", 2: "height", 3: "width"}} if free else None
+    with warnings.catch_warnings(action="ignore"):
+        example = (torch.zeros(2, 3, 64, 64),)
+        torch.onnx.export(
+            module.eval(), example, path, input_names=["x"], opset_version=opset, dynamic_axes=axes, dynamo=False
+        )
+    return path
+
+
+@pytest.mark.parametrize("opset", [11, 13, 17])
+def test_shape_arithmetic_holds_for_other_sizes(opset, tmp_path):
+    assert_as_runtime(export(Idioms(), tmp_path / "net.onnx", opset, free=True), (2, 3, 64, 64), (1, 3, 15, 21))
+
+
+@pytest.mark.parametrize(("name", "opset"), [("resnet18", 9), ("mobilenet_v3_small", 17)])
+def test_torchvision_exports_give_the_runtimes_values(name, opset, tmp_path):
+    path = export(torchvision.models.get_model(name), tmp_path / "net.onnx", opset, free=opset > 9)
+    assert_as_runtime(path, (2, 3, 64, 64), *[(1, 3, 45, 70)] * (opset > 9))
+
+
+def test_layers_are_named_after_pytorchs_modules(tmp_path):
+    module = torch.nn.Sequential(OrderedDict(stage=torch.nn.Sequential(torchvision.models.resnet.BasicBlock(3, 3))))
+    names = [node.path for node in convspec.load(export(module, tmp_path / "n.onnx", 13, free=False)).graph.nodes]
+    assert names == [f"stage_0_{name}" for name in ("conv1", "relu", "conv2", "Add", "relu_1")]
+
+
+OLD = {
+    "softmax over several axes": (9, "y = Softmax<axis=2>(x)"),
+    "attributes": (
+        9,
+        """a = Slice<starts=[1, -5], ends=[2147483647, -1], axes=[2, 3]>(x)
+        b = Pad<pads=[0, 1, 2, -1, 0, 0, 1, 3], value=1.5>(a)
+        c, d = Split<axis=1, split=[1, 3]>(b)
+        y = Clip<min=-0.5>(d)""",
+    ),
+    "upsample": (7, "y = Upsample<scales=[1.0, 1.0, 2.0, 1.5]>(x)"),
+    "linear upsample": (7, 'y = Upsample<mode="linear", scales=[1.0, 1.0, 2.0, 1.5]>(x)'),
+    "resize": (10, "s = Constant<value=float[4] {1, 1, 0.5, 3}>()  y = Resize(x, s)"),
+    "rounded float sizes": (
+        13,
+        """s = Shape(x)  f = Cast<to=1>(s)  k = Constant<value=float[4] {1, 1, 3, 2}>()  d = Div(f, k)  c = Ceil(d)
+        n = Cast<to=7>(c)  y = Resize<coordinate_transformation_mode="asymmetric", nearest_mode="floor">(x, , , n)""",
+    ),
+    "scalars": (13, "a = ReduceSum<keepdims=0>(x)  b = Transpose(a)  y = Squeeze(b)"),
+    "cropped constant": (
+        13,
+        """c = Constant<value=float[4, 1, 1] {1, 2, 3, 4}>()  p = Constant<value_ints=[-1, 0, 0, 0, 0, 0]>()
+        d = Pad(c, p)  y = Add(x, d)""",
+    ),
+    "a norm from before its time": (13, "s = Constant<value_floats=[2.0]>()  y = LayerNormalization(x, s)"),
+    "unsorted": (13, "y = Relu(a)  a = Neg(x)"),
+    "tile": (13, "r = Constant<value_ints=[1, 2, 1, 3]>()  y = Tile(x, r)"),
+}
+
+
+@pytest.mark.parametrize("name", OLD)
+def test_forms_that_node_tests_lack(name, write):
+    opset, nodes = OLD[name]
+    assert_as_runtime(write(f"(float[N, 3, H, W] x) => (float[] y) {{ {nodes} }}", opset), (2, 3, 8, 9), (1, 3, 7, 6))
+
+
+def test_a_product_and_its_bias_become_one_layer_whose_weights_count_once(write):
+    nodes = "a = MatMul(x, w)  b = Add(bias, a)  c = MatMul(b, w)  y = Add(c, bias)"
+    path = write(f"(float[2, 5, 4] x) => (float[] y) {{ {nodes} }}", w=(4, 4), bias=(4,))
+    graph = convspec.load(path).graph
+    assert ([node.type for node in graph.nodes], graph.params) == (["dense", "dense"], 20)
+    assert_as_runtime(path, (2, 5, 4))
+
+
+# Sizes
+
+
+def test_a_literal_reshape_bounds_the_freed_sizes(write):
+    nodes = "a = Conv<strides=[2, 2]>(x, w)  s = Constant<value_ints=[1, 2, 5, 5]>()  y = Reshape(a, s)"
+    path = write(f"(float[1, 3, 12, 12] x) => (float[] y) {{ {nodes} }}", w=(2, 3, 3, 3))
+    found = convspec.sizes(convspec.load(path).freed().with_settings({"W": 12})).sizes.values["H"]
+    assert [n for n in range(1, 100) if n in found] == [11, 12]  # (n - 3) // 2 + 1 == 5
+
+
+def test_a_channels_last_input_has_its_height_and_width_freed(write):
+    nodes = "a = Transpose<perm=[0, 3, 1, 2]>(x)  y = Conv(a, w)"
+    network = convspec.load(write(f"(float[1, 8, 9, 3] x) => (float[] y) {{ {nodes} }}", w=(2, 3, 3, 5)))
+    assert convspec.check(network).diagnostics == ()
+    assert {name: found.after(1) for name, found in convspec.sizes(network).sizes.values.items()} == {"H": 3, "W": 5}
+
+
+@pytest.mark.parametrize(
+    ("nodes", "weights"),
+    [
+        ("y = Conv(x, w)", {"w": (2, 4, 3, 3)}),
+        ("y = Conv(x, w, b)", {"w": (2, 3, 3, 3), "b": (3,)}),
+        ("y = Conv<kernel_shape=[2, 2]>(x, w)", {"w": (2, 3, 3, 3)}),
+        ("y = BatchNormalization(x, w, w, w, w)", {"w": (4,)}),
+        ("a = Flatten(x)  y = Gemm<transB=1>(a, w)", {"w": (10, 100)}),
+        ("y = Gemm(x, w)", {"w": (8, 2)}),
+        ("y = Mul(x, w)", {"w": (3,)}),
+        ("i = Constant<value_int=3>()  y = Gather<axis=1>(x, i)", {}),
+        ("i = Constant<value_int=-4>()  a = Gather(w, i)  y = Add(x, a)", {"w": (3, 3, 8, 8)}),
+        ("a = Flatten(x)  y = Gemm(a, w, c)", {"w": (192, 2), "c": (3, 2)}),
+        ("y = LayerNormalization(x, w)", {"w": (2, 1, 1, 8)}),
+        ("s = Constant<value_ints=[0, 1]>()  a = Constant<value_ints=[2, -2]>()  y = Slice(x, s, s, a)", {}),
+    ],
+)
+def test_what_the_runtime_refuses_is_an_error(nodes, weights, write):
+    path = write(f"(float[1, 3, 8, 8] x) => (float[] y) {{ {nodes} }}", **weights)
+    with pytest.raises(Exception, match="ONNXRuntimeError"):
+        runtime(path, values(1, 3, 8, 8))
+    assert [found.rule for found in convspec.check(convspec.load(path)).diagnostics] == ["shape-mismatch"]
+
+
+@pytest.mark.parametrize(
+    ("opset", "nodes", "words"),
+    [
+        (18, "y = Relu(x, x)", "2 inputs"),
+        (18, "y, z = Relu(x)", "2 outputs"),
+        (18, "y = Concat(x, x)", "`axis` is missing"),
+        (18, "y = ReduceMean<axes=[2]>(x)", "no attribute `axes`"),
+        (18, 'y = ReduceMean<keepdims="no">(x)', "must be of the type INT"),
+        (18, "y = Elu<alpha=1.0, alpha=2.0>(x)", "`alpha` twice"),
+        (13, "y = HardSwish(x)", "operator set 13 does not have it"),
+        (13, "s = Constant<value_floats=[1.0, 1.0, 2.0, 2.0]>()  y = Upsample(x, s)", "does not have it"),
+        (18, "y, z = Split<axis=2, num_outputs=4>(x)", "`num_outputs` of 2"),
+        (18, "y = MaxPool<kernel_shape=[2, 2], pads=[0, 0]>(x)", "needs 4"),
+        (18, "s = Constant<value=int64[1, 2] {3, 64}>()  y = Reshape(x, s)", "a list"),
+        (18, "s = Constant<value_int=-1>()  y = Reshape(x, s)", "a list"),
+        (18, "a = Constant<value_int=0>()  b = Constant<value_ints=[1]>()  y = Slice(x, a, b)", "a list"),
+        (9, "y = Flatten<axis=-1>(x)", "negative"),
+        (18, "m = Constant<value_floats=[0.0, 1.0]>()  y = Clip(x, m)", "one number"),
+        (18, "y = Transpose<perm=[0, 1, -1, 2]>(x)", "negative"),
+        (0, "y = Relu(x)", "count from 1"),
+    ],
+)
+def test_a_node_that_breaks_its_definition_is_an_error(opset, nodes, words, write):
+    path = write(f"(float[1, 3, 8, 8] x) => (float[] y) {{ {nodes} }}", opset)
+    with pytest.raises(Exception, match="ONNXRuntimeError"):
+        runtime(path, values(1, 3, 8, 8))
+    status, text = run("check", path)
+    assert (status, "invalid-model" in text, words in text) == (1, True, True), text
+
+
+def test_an_attribute_from_a_later_operator_set_is_named_and_no_error(write):
+    report = convspec.check(convspec.load(write("(float[1, 4] x) => (float[] y) { y = Relu<new=1>(x) }", 999)))
+    assert (report.status, [found.rule for found in report.diagnostics]) == ("partial", ["unsupported-operator"])
+
+
+@pytest.mark.parametrize("shape", ['"高", "宽"', '"a b", a_b', "?, N"])
+def test_sizes_with_different_labels_stay_different(shape, write):
+    assert_as_runtime(write(f"(float[{shape}] x) => (float[] y) {{ y = Transpose(x) }}"), (2, 3))
+
+
+@pytest.mark.parametrize("use", ["Identity(f)", "Mul(f, tenth)", "Div(tenth, f)", "Sqrt(f)", "Mul(x, f)"])
+def test_floats_made_of_fixed_and_free_sizes_are_no_error(write, use):
+    body = f"s = Shape(x) f = Cast<to=1>(s) y = {use}"
+    path = write(f"(float[2, 3, H, 4] x) => (float[] y) <float tenth = {{0.1}}> {{ {body} }}")
+    assert convspec.check(convspec.load(path)).status == "partial"
+    assert run("check", path, "--set", "H=5", "--strict")[0] == 0
+
+
+def test_a_fixed_size_taken_from_among_free_ones_as_a_float_is_a_number(write):
+    body = "s = Shape(x) f = Cast<to=1>(s) c = Gather(f, one) r = Sqrt(c) y = Div(x, r)"
+    assert_as_runtime(write(f"(float[N, 3, H, 4] x) => (float[] y) <int64 one = {{1}}> {{ {body} }}"), (2, 3, 5, 4))
+
+
+def test_a_quotient_that_floats_round_is_not_taken_for_a_fraction(write):
+    body = "s = Shape(x) f = Cast<to=1>(s) d = Div(f, k) m = Mul(d, k) n = Cast<to=7>(m) y = Resize(x, , , n)"
+    path = write(f"(float[1, 1, H] x) => (float[] y) <float[3] k = {{1, 1, 41}}> {{ {body} }}")
+    assert convspec.check(convspec.load(path)).status == "partial"
+    (y,) = runtime(path, values(1, 1, 2))
+    assert convspec.load(path, settings={"H": 2}).graph.outputs["y"].shape == y.shape == (1, 1, 1)
+
+
+def test_a_stale_output_shape_is_a_warning(write):
+    report = convspec.check(convspec.load(write("(float[1, 4] x) => (float[1, 5] y) { y = Relu(x) }")))
+    assert (report.status, [found.rule for found in report.diagnostics]) == ("ok", ["stale-shape"])
+
+
+# Unsupported operators
+
+
+@pytest.mark.parametrize(
+    ("declared", "kernel", "status"),
+    [("<float[N, 3, 4, 4] a>", 3, "partial"), ("<float[N, 3, 4, 4] a>", 5, "error"), ("", 5, "partial")],
+)
+def test_checking_goes_on_from_a_declared_shape(declared, kernel, status, write):
+    graph = f'(float[N, 3, 8, 8] x) => (float[] y) {declared} {{ ["/head/Odd"] a = my.Odd(x)  y = Conv(a, w) }}'
+    path = write(graph, w=(2, 3, kernel, kernel))
+    report = convspec.verify(convspec.load(path))
+    assert report.status == status
+    assert "(node `/head/Odd`): convspec does not support `my.Odd`" in report.diagnostics[-1].message
+    assert run("convert", path, "--to", "spec")[0] == 1
+    assert convspec.sizes(convspec.load(path)).status == "partial"
+
+
+def test_an_unsupported_operator_on_weights_is_named(write):
+    path = write("(float[1, 3, 8, 8] x) => (float[] y) { k = my.Decode(w)  y = Conv(x, k) }", w=(2, 3, 3, 3))
+    for command in ("check", "shapes", "sizes", "verify"):
+        status, text = run(command, path)
+        assert (status, "my.Decode" in text) == (0, True), text
+
+
+@pytest.mark.parametrize(("operator", "severity"), [("Relu", "warning"), ("my.Recurrent", "info")])
+def test_a_folded_batch_may_be_restored_after_an_unsupported_operator(write, operator, severity):
+    rows = "shape = Constant <value = int64[2] {-1, 4}> () rows = Reshape(x, shape)"
+    path = write(f"(float[1, 3, 4, 4] x) => (float[12, 4] y) {{ {rows} z = {operator}(rows) y = Relu(z) }}")
+    found = convspec.check(convspec.load(path)).diagnostics
+    assert [each.severity for each in found if each.rule == "batch-changed"] == [severity]
+
+
+def test_a_further_output_that_a_branch_reads_is_named(write):
+    pooled = "a () => (float[] z) { p, i = MaxPool<kernel_shape=[2]>(x)  z = Cast<to=1>(i) }"
+    choice = f"y = If(c)<then_branch={pooled}, else_branch=b () => (float[] r) {{ r = Relu(x) }}>"
+    report = convspec.check(convspec.load(write(f"(float[1, 1, 4] x) => (float[] y) <bool c = {{1}}> {{ {choice} }}")))
+    assert report.status == "partial"
+    assert "more than one output" in report.diagnostics[0].message
+
+
+def test_the_docs_list_every_operator():
+    assert [name for name in TRANSLATIONS if f"`{name}`" not in DOCS] == []
+
+
+# Weights
+
+
+@pytest.fixture
+def external(write, tmp_path):
+    model = onnx.load(write("(float[1, 3, 8, 8] x) => (float[] y) { y = Conv(x, w, b) }", w=(2, 3, 3, 3), b=(2,)))
+    (tmp_path / "model").mkdir()
+    onnx.save(model, tmp_path / "model/net.onnx", save_as_external_data=True, location="data", size_threshold=0)
+    return tmp_path / "model/net.onnx"
+
+
+def test_external_data_is_read(external):
+    assert_as_runtime(external, (1, 3, 8, 8))
+
+
+@pytest.mark.parametrize(
+    ("location", "words"),
+    [("gone", "missing"), ("short", "too short"), ("../data", "outside"), ("link", "outside"), (None, "outside")],
+)
+def test_checking_needs_no_data_and_running_stays_in_the_folder(location, words, external, tmp_path):
+    (external.parent / "data").rename(tmp_path / "data")
+    (external.parent / "link").symlink_to(tmp_path / "data")
+    (external.parent / "short").write_bytes(b"1234")
+    model = onnx.load(external, load_external_data=False)
+    for tensor in model.graph.initializer:
+        tensor.external_data[0].value = location or str(tmp_path / "data")
+    external.write_bytes(model.SerializeToString())
+    network = convspec.load(external)
+    assert convspec.verify(network).ok
+    with pytest.raises(NetworkError, match=words):
+        convspec.run(network, values(1, 3, 8, 8))
+
+
+def test_a_huge_constant_is_checked_but_never_made(write):
+    nodes = "s = Constant<value_ints=[4, 100000000000]>()  w = ConstantOfShape(s)  y = MatMul(x, w)"
+    network = convspec.load(write(f"(float[1, 4] x) => (float[] y) {{ {nodes} }}"))
+    assert convspec.check(network).ok
+    assert [found.rule for found in convspec.verify(network).diagnostics] == ["limit-exceeded"]
+
+
+def test_a_size_is_never_computed_from_a_huge_constant(write):
+    nodes = "r = Range(zero, many, one)  s = Gather(r, one)  y = Expand(x, s)"
+    numbers = "<int64 zero = {0}, int64 one = {1}, int64 many = {100000000}>"
+    report = convspec.check(convspec.load(write(f"(float[1, 4] x) => (float[] y) {numbers} {{ {nodes} }}")))
+    assert report.status == "partial"
+    assert "[100000000] among sizes" in report.diagnostics[0].message
+
+
+def test_a_weight_may_be_the_end_of_a_long_chain(write):
+    chain = "  ".join(f"w{n + 1} = Neg(w{n})" for n in range(1501))
+    path = write(f"(float[1, 10] x) => (float[1, 10] y) {{ {chain}  y = MatMul(x, w1501) }}", w0=(10, 10))
+    (y,) = convspec.run(convspec.load(path), values(1, 10)).values()
+    np.testing.assert_allclose(y, -values(1, 10) @ values(10, 10), rtol=1e-5)
+
+
+# Damaged files
+
+
+def test_a_damaged_file_gets_a_message(tmp_path):
+    path = export(Idioms(), tmp_path / "net.onnx", 13, free=False)
+    data, chance = path.read_bytes(), random.Random(0)
+    for length in range(0, len(data) - 1, len(data) // 40):
+        path.write_bytes(data[:length])
+        status, text = run("check", path)
+        assert (status, "invalid-model" in text) == (1, True), length
+    for _ in range(100):
+        damaged = bytearray(data)
+        damaged[chance.randrange(len(data))] = chance.choice([0, 1, 2, 7, 127, 255, chance.randrange(256)])
+        path.write_bytes(damaged)
+        status, text = run("check", path)
+        assert status in (0, 1), text

@@ -1,0 +1,88 @@
+"""The rules' documentation is complete, current, and true of its examples."""
+
+import ast
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+from convspec.rules import catalog
+from tests.support import ROOT
+from tests.support.commands import run
+
+EXAMPLES = [(rule.name, example) for rule in catalog.rules() for example in rule.examples]
+# Where the rule's name stands among the arguments of each call that makes a finding.
+MAKERS = {"Diagnostic": 0, "fault": 0, "fail": 0, "Need": 1, "need": 1, "prefer": 1}
+
+
+@pytest.mark.parametrize(("name", "example"), EXAMPLES, ids=[f"{n}-{'bad' if e.bad else 'good'}" for n, e in EXAMPLES])
+def test_example(name, example, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path(example.arguments[-1]).write_text(example.text, encoding="utf-8")
+    status, printed = run(*example.arguments, "--strict", "--format", "json")
+    found = {(d["rule"], d["severity"]) for result in json.loads(printed)["results"] for d in result["diagnostics"]}
+    if example.bad:
+        assert (name, catalog.rule(name).severity) in found
+    else:
+        assert status == 0
+        assert name not in dict(found)
+
+
+@pytest.mark.parametrize("rule", catalog.rules(), ids=catalog.names())
+def test_page_is_well_formed(rule):
+    assert rule.severity in ("error", "warning", "info")
+    assert rule.summary.endswith(".")
+    assert rule.text
+    assert not re.search(r"```\w+ ", rule.text)
+    if rule.name in catalog.checks():
+        assert {example.bad for example in rule.examples} == {True, False}
+
+
+def emitted_names():
+    for path in (ROOT / "convspec").rglob("*.py"):
+        for call in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(call, ast.Call):
+                place = MAKERS.get(getattr(call.func, "id", None) or getattr(call.func, "attr", ""))
+                given = [keyword.value for keyword in call.keywords if keyword.arg == "rule"]
+                for value in given + (call.args[place : place + 1] if place is not None else []):
+                    if isinstance(value, ast.Constant) and re.fullmatch("[a-z-]+", str(value.value)):
+                        yield value.value
+
+
+def test_every_rule_in_the_code_has_a_page():
+    emitted = {*emitted_names(), *catalog.checks()}
+    assert {"schema", "shape-mismatch", "runtime-disagrees", "weights"} <= emitted
+    assert emitted - set(catalog.names()) <= {"partial"}  # a status, which an annotation shows like a finding
+
+
+def test_manual_is_current():
+    assert run("explain", "--format", "markdown") == (0, (ROOT / "docs/rules.md").read_text(encoding="utf-8")), (
+        "run `make rules`"
+    )
+
+
+def test_explain_prints_the_manuals_text():
+    manual = run("explain", "--format", "markdown")[1]
+    listing = run("explain")[1]
+    for name in catalog.names():
+        assert f"## {run('explain', name)[1]}" in manual
+        assert re.search(f"^{name} ", listing, re.MULTILINE)
+
+
+def test_explain_as_json():
+    (entry,) = json.loads(run("explain", "gridding", "--format", "json")[1])["rules"]
+    assert (entry["name"], entry["severity"]) == ("gridding", "warning")
+    assert entry["text"] in run("explain", "gridding")[1]
+
+
+@pytest.mark.parametrize("typed", ["Unread_Input", "[unread-input]", "warning[unread-input]:"])
+def test_explain_takes_a_name_as_it_is_copied(typed):
+    assert run("explain", typed) == run("explain", "unread-input")
+
+
+@pytest.mark.parametrize(("typed", "hint"), [("checkerbord", "did you mean `checkerboard`"), ("../catalog", "lists")])
+def test_explain_refuses_an_unknown_rule(typed, hint):
+    status, printed = run("explain", typed)
+    assert status == 2
+    assert hint in printed
