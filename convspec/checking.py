@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from convspec.analysis.broadcasts import needed_accidents
-from convspec.analysis.domain import Space
 from convspec.analysis.report import Claim, Report, in_order
+from convspec.analysis.space import SizeSpace
 from convspec.analysis.verdict import Verdict, certain, decide
 from convspec.diagnostics import NetworkError, has_errors
 from convspec.diagnostics.words import quoted
@@ -51,7 +51,7 @@ def verify(network: Network) -> Report:
     return report if space is None or has_errors(report.diagnostics) else confirmed(report, network, space)
 
 
-def confirmed(report: Report, network: Network, space: Space) -> Report:
+def confirmed(report: Report, network: Network, space: SizeSpace) -> Report:
     from convspec.analysis.samples import samples
     from convspec.execute.confirm import confirm
 
@@ -79,12 +79,12 @@ def failed(network: Network, error: NetworkError) -> Report:
     return Report(network.path, error.diagnostics, source=network.source)
 
 
-def _checked(network: Network, *, with_lint: bool) -> tuple[Report, Space | None]:
+def _checked(network: Network, *, with_lint: bool) -> tuple[Report, SizeSpace | None]:
     try:
         graph = network.graph
     except NetworkError as error:
         return failed(network, error), None
-    space = Space(graph)
+    space = SizeSpace(graph)
     if with_lint and not network.view.strict_merges and (merges := needed_accidents(space)):
         # A residual with its padding forgotten runs at the one size that shrinks to 1, which nobody means.
         return _checked(network.changed(view=network.view._replace(strict_merges=merges)), with_lint=True)

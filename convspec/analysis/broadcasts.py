@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from convspec.analysis.domain import Space, broadcast_cautions
+from convspec.analysis.space import SizeSpace, broadcast_cautions
 from convspec.dims import Undecided
 from convspec.graph import Graph, Node, Requirement, Tensor
 from convspec.layers.merge import Elementwise
@@ -27,7 +27,7 @@ def possible_accidents(graph: Graph) -> Iterator[Requirement]:
             yield caution
 
 
-def needed_accidents(space: Space) -> frozenset[str | None]:
+def needed_accidents(space: SizeSpace) -> frozenset[str | None]:
     """The merges that may broadcast by accident, if no value of the unclaimed sizes works unless one does."""
     graph = space.graph
     cautions = [each for each in possible_accidents(graph) if each.need.names.isdisjoint(graph.claims)]

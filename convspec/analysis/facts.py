@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from convspec.analysis.domain import Space
+from convspec.analysis.space import SizeSpace
 from convspec.dims import Condition, Size, Undecided, all_of, equal, evaluate, names_in, negated
 
 _MOST_QUESTIONS = 300
 
 
-class Runs:
+class SizeFacts:
     """Each question goes over all the network's requirements, so only so many different ones are answered."""
 
-    def __init__(self, space: Space) -> None:
+    def __init__(self, space: SizeSpace) -> None:
         self.space = space
         self._answers: dict[Condition, dict[str, int] | Undecided | None] = {}
         self._samples: dict[object, dict[str, int] | None] = {}

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from itertools import pairwise
 
-from convspec.analysis.domain import Space
+from convspec.analysis.space import SizeSpace
 from convspec.dims import Condition, Undecided, all_of, at_least, divisible, equal, symbol
 
 _SAMPLES = 3
 
 
-def samples(space: Space) -> list[dict[str, int]]:
+def samples(space: SizeSpace) -> list[dict[str, int]]:
     """The smallest sizes that work, then larger ones that mix odd and even where they can."""
     if not space.domains:
         return [{}]
@@ -28,7 +28,7 @@ def samples(space: Space) -> list[dict[str, int]]:
     return found
 
 
-def _wishes(space: Space, earlier: list[dict[str, int]]) -> Iterator[Condition]:
+def _wishes(space: SizeSpace, earlier: list[dict[str, int]]) -> Iterator[Condition]:
     """What would make the next sample worth running, most important first."""
     batch = space.graph.batch_sizes
     others = [name for name in space.domains if name not in batch]
@@ -44,7 +44,7 @@ def _wishes(space: Space, earlier: list[dict[str, int]]) -> Iterator[Condition]:
         yield divisible(symbol(name) + last[name] + 1, 2)
 
 
-def _can_hold(space: Space, condition: Condition) -> bool:
+def _can_hold(space: SizeSpace, condition: Condition) -> bool:
     try:
         return space.satisfiable([condition])
     except Undecided:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from convspec.analysis.domain import Space
+from convspec.analysis.space import SizeSpace
 from convspec.dims import Condition, Undecided, all_of
 from convspec.dims.condition import Open, conjuncts, holds
 from convspec.dims.intset import IntSet
@@ -44,7 +44,7 @@ class ValidSizes(NamedTuple):
         return first(members.before, -1), first(members.after, 1)
 
 
-def valid_sizes(space: Space) -> ValidSizes:
+def valid_sizes(space: SizeSpace) -> ValidSizes:
     runs = _solve(space, space.runs)
     meant = runs if space.runs_as_meant == space.runs else _solve(space, space.runs_as_meant)
     accidental = {name: members - meant.values[name] for name, members in runs.values.items()}
@@ -58,7 +58,7 @@ class _Solved(NamedTuple):
     left_out: tuple[Open, ...] = ()
 
 
-def _solve(space: Space, condition: Condition) -> _Solved:
+def _solve(space: SizeSpace, condition: Condition) -> _Solved:
     """Each size's values under `condition`, or under as much of it as can be decided."""
 
     def values_under(part: Condition) -> dict[str, IntSet]:
@@ -79,7 +79,7 @@ def _solve(space: Space, condition: Condition) -> _Solved:
     return _Solved(values, kept, tuple(left_out))
 
 
-def _ties(space: Space, solved: _Solved) -> tuple[Open, ...]:
+def _ties(space: SizeSpace, solved: _Solved) -> tuple[Open, ...]:
     """The conditions on several sizes that do not follow from each size's own values."""
     if isinstance(solved.kept, bool) or not all(solved.values.values()):
         return ()

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from convspec.analysis.domain import Space
+from convspec.analysis.space import SizeSpace
 from convspec.analysis.verdict import Failure, certain, decide
 from convspec.diagnostics import NetworkError
 from convspec.graph.network import Network
@@ -28,7 +28,7 @@ class Effort:
 
 
 class Outcome(NamedTuple):
-    space: Space
+    space: SizeSpace
     failures: list[Failure]
     """Apart from those that are excused."""
 
@@ -45,7 +45,7 @@ class Trials:
         if not self.effort.spend():
             return None
         try:
-            space = Space(changed.graph)
+            space = SizeSpace(changed.graph)
             verdict = decide(changed, space)
         except NetworkError:
             return None
@@ -53,10 +53,10 @@ class Trials:
             return None
         return Outcome(space, self._unexcused(verdict.failures))
 
-    def space(self, changed: Network) -> Space:
+    def space(self, changed: Network) -> SizeSpace:
         """The sizes at which `changed` runs, once the excused failures are mended."""
-        space = Space(changed.graph)
-        space.hopeless = bool(self._unexcused(certain(changed)))
+        space = SizeSpace(changed.graph)
+        space.always_fails = bool(self._unexcused(certain(changed)))
         return space
 
     def _unexcused(self, failures: list[Failure]) -> list[Failure]:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple, TypeAlias
 
-from convspec.analysis.domain import Space, conflict
+from convspec.analysis.space import SizeSpace, conflict
 from convspec.dims import Condition, Undecided, all_of, at_least, negated
 from convspec.dims.condition import Open, given
 from convspec.dims.intset import IntSet
@@ -47,7 +47,7 @@ class Verdict(NamedTuple):
     unsettled: list[Unsettled]
 
 
-def decide(network: Network, space: Space) -> Verdict:
+def decide(network: Network, space: SizeSpace) -> Verdict:
     graph = network.graph
     failures = list(_in_numbers(network, certain(network)))
     unsettled: dict[str | None, Unsettled] = {}
@@ -84,7 +84,7 @@ def _cause(requirement: Requirement) -> tuple[object, ...]:
     return requirement.layer, requirement.need.rule, requirement.need.option
 
 
-def _refutations(network: Network, space: Space, stated: Stated) -> Iterator[Failure]:
+def _refutations(network: Network, space: SizeSpace, stated: Stated) -> Iterator[Failure]:
     """The smallest claimed sizes that fail; then the same for the branches that this failure does not touch."""
     for _ in range(_MOST_FAILURES):
         example = counterexample(space, all_of(condition for condition, _ in stated))
@@ -92,7 +92,7 @@ def _refutations(network: Network, space: Space, stated: Stated) -> Iterator[Fai
             return
         fixed = network.with_settings(example)
         still_free = any(not condition.names <= example.keys() for condition, _ in stated)
-        failures = decide(fixed, Space(fixed.graph)).failures if still_free else certain(fixed)
+        failures = decide(fixed, SizeSpace(fixed.graph)).failures if still_free else certain(fixed)
         layers = {requirement.layer for _, requirement in stated}
         first = first_to_fail(stated, example)
         if found := next((failure for failure in failures if failure.requirement.layer in layers), None):
@@ -115,7 +115,7 @@ def certain(network: Network) -> list[Failure]:
     ]
 
 
-def counterexample(space: Space, whole: Condition) -> dict[str, int] | None:
+def counterexample(space: SizeSpace, whole: Condition) -> dict[str, int] | None:
     """The smallest claimed sizes at which `whole` fails, whatever the sizes with no claim are."""
     if isinstance(whole, bool):
         return None
@@ -131,7 +131,7 @@ def counterexample(space: Space, whole: Condition) -> dict[str, int] | None:
     return _without_partner(space, whole, claimed) if claimed else None
 
 
-def _without_partner(space: Space, condition: Condition, claimed: list[str]) -> dict[str, int] | None:
+def _without_partner(space: SizeSpace, condition: Condition, claimed: list[str]) -> dict[str, int] | None:
     name, *others = claimed
     domain = space.domains[name]
     if not others:
@@ -159,7 +159,7 @@ def _unrelated(network: Network, stated: Stated, failed: Requirement) -> Stated:
     ]
 
 
-def _conflicts(network: Network, space: Space, stated: Stated) -> Iterator[Failure]:
+def _conflicts(network: Network, space: SizeSpace, stated: Stated) -> Iterator[Failure]:
     """For sizes with no claim, it is an error only if no value works."""
     if space.satisfiable(condition for condition, _ in stated):
         return
@@ -169,7 +169,7 @@ def _conflicts(network: Network, space: Space, stated: Stated) -> Iterator[Failu
         yield Failure(stated[-1][1], network, conflict=tuple(requirement for _, requirement in stated))
 
 
-def _first_to_conflict(network: Network, space: Space, stated: Stated) -> Failure:
+def _first_to_conflict(network: Network, space: SizeSpace, stated: Stated) -> Failure:
     """The failure at the smallest sizes that get as far as any do."""
     clashing = conflict(stated, space.satisfiable)
     # A merge that only tiny inputs get through is the fault, though it is a later layer that stops those.
@@ -187,7 +187,7 @@ def _first_to_conflict(network: Network, space: Space, stated: Stated) -> Failur
     return next(found, Failure(last, network))._replace(example=example, conflict=tuple(clashing))
 
 
-def _just_above(space: Space, requirement: Requirement, passed: Condition) -> dict[str, int] | None:
+def _just_above(space: SizeSpace, requirement: Requirement, passed: Condition) -> dict[str, int] | None:
     """Where no size gives a declared number, the size that comes nearest says more than the smallest."""
     values = requirement.need.values
     if "declared" in values and requirement.need.names <= space.domains.keys():
@@ -196,7 +196,7 @@ def _just_above(space: Space, requirement: Requirement, passed: Condition) -> di
     return None
 
 
-def _hardest(space: Space, stated: Stated) -> Requirement:
+def _hardest(space: SizeSpace, stated: Stated) -> Requirement:
     """The first requirement that is undecided even alone; else the first tie."""
     for condition, requirement in stated:
         try:

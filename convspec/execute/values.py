@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from convspec.analysis.domain import Space
+from convspec.analysis.space import SizeSpace
 from convspec.diagnostics import fault
 from convspec.diagnostics.words import quoted
 from convspec.dims import Shape, Undecided, all_of, equal, shape_text
@@ -42,7 +42,7 @@ def fitted(network: Network, arrays: Mapping[str, Array]) -> Network:
         declared, real = tensor.shape or (), arrays[name].shape
         conditions.append(len(declared) == len(real) and all_of(map(equal, declared, real)))
         try:
-            sizes = Space(graph).smallest(all_of(conditions))
+            sizes = SizeSpace(graph).smallest(all_of(conditions))
         except Undecided:
             sizes = None
         if sizes is None:

@@ -7,8 +7,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 from convspec.analysis.broadcasts import accidents
-from convspec.analysis.domain import Space, broadcast_cautions
-from convspec.analysis.facts import Runs
+from convspec.analysis.facts import SizeFacts
+from convspec.analysis.space import SizeSpace, broadcast_cautions
 from convspec.analysis.trials import Effort, Trials, fault_of
 from convspec.analysis.verdict import Failure
 from convspec.dims import negated
@@ -55,7 +55,7 @@ class Mending(Trials):
 
 def _accidents(graph: Graph) -> set[str | None]:
     """The layers that broadcast by accident, at some size."""
-    runs = Runs(Space(graph))
+    facts = SizeFacts(SizeSpace(graph))
     cautions = broadcast_cautions(graph)
-    sometimes = {caution.layer for caution in cautions if runs.example(negated(caution.condition)) is not None}
+    sometimes = {caution.layer for caution in cautions if facts.example(negated(caution.condition)) is not None}
     return sometimes | {accident.node.path for accident in accidents(graph)}

@@ -8,7 +8,7 @@ from enum import Enum, auto
 from fractions import Fraction
 from typing import NamedTuple, TypeAlias
 
-from convspec.analysis.facts import Runs
+from convspec.analysis.facts import SizeFacts
 from convspec.dims import Shape, Size, fixed, product, total
 from convspec.graph import Node
 from convspec.layers import Layer, Window
@@ -61,7 +61,9 @@ def operands(node: Node) -> range:
     return range(0 if isinstance(node.layer, Constant) else len(node.inputs) - bool(node.layer.given.get("like")))
 
 
-def passages(node: Node, operand: int, axis: int | None, piece: int, windows: Windows, runs: Runs) -> list[Passage]:
+def passages(
+    node: Node, operand: int, axis: int | None, piece: int, windows: Windows, facts: SizeFacts
+) -> list[Passage]:
     """How `axis` of one input reaches one of the outputs. It is None if an earlier layer removed it."""
     layer, x, y = node.layer, node.inputs[operand].shape, node.outputs[piece].shape
     assert layer is not None and x is not None and y is not None
@@ -69,7 +71,7 @@ def passages(node: Node, operand: int, axis: int | None, piece: int, windows: Wi
         return [_LOST]
     if axis is None:
         return [_GONE]
-    to, move = _by_kind(node, layer, operand, axis, piece) or _by_window(node, layer, x, y, axis, windows(node), runs)
+    to, move = _by_kind(node, layer, operand, axis, piece) or _by_window(node, layer, x, y, axis, windows(node), facts)
     mixed = to is not None and to in _normalised_axes(layer, len(y))
     return [(to, move), (to, Reads.ALL)] if mixed else [(to, move)]
 
@@ -112,7 +114,7 @@ def _by_kind(node: Node, layer: Layer, operand: int, axis: int, piece: int) -> P
 
 
 def _by_window(
-    node: Node, layer: Layer, x: Shape, y: Shape, axis: int, windows: tuple[Window, ...] | None, runs: Runs
+    node: Node, layer: Layer, x: Shape, y: Shape, axis: int, windows: tuple[Window, ...] | None, facts: SizeFacts
 ) -> Passage:
     index = _spatial_index(layer, x, axis)
     if len(x) != len(y):
@@ -122,9 +124,9 @@ def _by_window(
             return (0, Reads.SAME) if windows and type(layer).__module__.startswith("convspec.") else _LOST
         return _GONE if isinstance(layer, Conv) and layer.groups == 1 else _LOST
     if isinstance(layer, AdaptiveAvgPool | AdaptiveMaxPool):
-        return axis, Reads.ALL if y[axis] == 1 else _resampled(layer, index, x[axis], y[axis], runs)
+        return axis, Reads.ALL if y[axis] == 1 else _resampled(layer, index, x[axis], y[axis], facts)
     if isinstance(layer, Upsample) and not windows:
-        return axis, Reads.ALL if x[axis] == 1 else _resampled(layer, index, x[axis], y[axis], runs)
+        return axis, Reads.ALL if x[axis] == 1 else _resampled(layer, index, x[axis], y[axis], facts)
     if not windows or (len(node.inputs) > 1 and windows[index].size != x[axis]):
         return _LOST
     window = windows[index]
@@ -154,11 +156,11 @@ def _reduced(axes: set[int], axis: int, *, keepdims: bool) -> Passage:
     return axis if keepdims else axis - sum(each < axis for each in axes), Reads.SAME
 
 
-def _resampled(layer: Layer, index: int, size: Size, output: Size, runs: Runs) -> Move:
+def _resampled(layer: Layer, index: int, size: Size, output: Size, facts: SizeFacts) -> Move:
     scale = layer.scale[index] if isinstance(layer, Upsample) and layer.scale else None
     if isinstance(scale, float):
         ratio = 1 / Fraction(scale).limit_denominator(_FINEST_SCALE * math.ceil(1 / scale))
-    elif sizes := runs.proportion(size, output):
+    elif sizes := facts.proportion(size, output):
         ratio = Fraction(*sizes)
     else:
         return Reads.UNKNOWN

@@ -12,7 +12,7 @@ from fractions import Fraction
 from itertools import chain, islice
 from typing import NamedTuple
 
-from convspec.analysis.facts import Runs
+from convspec.analysis.facts import SizeFacts
 from convspec.dims import Size, Undecided, fixed
 from convspec.geometry import positions
 from convspec.geometry.axis_map import Reads, Resample
@@ -46,10 +46,10 @@ class Sight(NamedTuple):
         return self.unsure is None and self.ahead < Fraction(1, self.stride.denominator)
 
 
-def sights(flow: Flow, runs: Runs) -> dict[Tensor, Sight]:
+def sights(flow: Flow, facts: SizeFacts) -> dict[Tensor, Sight]:
     found = dict.fromkeys(flow.starts, Sight())
     for target, steps in flow.steps.items():
-        each = [_after(found[step.source], step, flow, runs) for step in steps]
+        each = [_after(found[step.source], step, flow, facts) for step in steps]
         strides = {sight.stride for sight in each} - {0}
         unsure = next((sight.unsure for sight in each if sight.unsure), steps[0] if len(strides) > 1 else None)
         furthest = max(each, key=lambda sight: sight.ahead)
@@ -57,27 +57,27 @@ def sights(flow: Flow, runs: Runs) -> dict[Tensor, Sight]:
     return found
 
 
-def _after(sight: Sight, step: Step, flow: Flow, runs: Runs) -> Sight:
+def _after(sight: Sight, step: Step, flow: Flow, facts: SizeFacts) -> Sight:
     move = step.move
     if move is Reads.SAME:
         return sight._replace(via=step)
     if move is Reads.UNKNOWN:
         return sight._replace(via=step, unsure=sight.unsure or step)
     if isinstance(move, Reads):
-        single = sight.stride == 0 or runs.constant(flow.size(step.source)) == 1
+        single = sight.stride == 0 or facts.constant(flow.size(step.source)) == 1
         return Sight(Fraction(0), sight.ahead if single else math.inf, step, sight.unsure)
-    reach = looks_ahead(step, runs) * sight.stride if sight.stride else 0
+    reach = looks_ahead(step, facts) * sight.stride if sight.stride else 0
     return Sight(sight.stride * scale_of(move), sight.ahead + reach, step, sight.unsure)
 
 
-def looks_ahead(step: Step, runs: Runs) -> Distance:
+def looks_ahead(step: Step, facts: SizeFacts) -> Distance:
     """How many of its source's positions a step reads past the one that its output stands at."""
     move = step.move
     if isinstance(move, Resample):  # a place before the first position is moved to it
         return max(Fraction(math.floor(move.high * move.ratio.denominator), move.ratio.denominator), Fraction(0))
     if not isinstance(move, Window):
         return Fraction(0)
-    before = runs.constant(move.before)
+    before = facts.constant(move.before)
     if move.transposed:
         return _most(before) / fixed(move.stride)
     reach, padding = _most(move.span - 1 - before), _most(before)

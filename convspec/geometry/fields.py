@@ -13,7 +13,7 @@ from functools import reduce
 from itertools import pairwise
 from typing import NamedTuple, TypeAlias
 
-from convspec.analysis.facts import Runs
+from convspec.analysis.facts import SizeFacts
 from convspec.dims import NotFixed, Size, Undecided, fixed, maximum, minimum
 from convspec.geometry.axis_map import Reads, Resample
 from convspec.geometry.flow import Flow, Step
@@ -58,9 +58,9 @@ class Field(NamedTuple):
     """A layer that brings in every position besides, such as global pooling or an instance norm."""
 
 
-def fields(flow: Flow, runs: Runs) -> dict[Tensor, Field]:
+def fields(flow: Flow, facts: SizeFacts) -> dict[Tensor, Field]:
     """The field of each tensor for which it can be told."""
-    placed, effort = grids(flow, runs), _Effort(len(flow.steps))
+    placed, effort = grids(flow, facts), _Effort(len(flow.steps))
     found = {tensor: Field(1, placed[tensor]) for tensor in flow.starts}
     patterns = dict.fromkeys(flow.starts, Pattern())
     for target, steps in flow.steps.items():
@@ -74,9 +74,9 @@ def fields(flow: Flow, runs: Runs) -> dict[Tensor, Field]:
         elif (grid := placed.get(target)) and all(step.source in placed for step in local):
             alike = [step for step in local if placed[step.source].input is grid.input]
             try:
-                pattern = _joined([_moved(patterns[step.source], step, runs, effort) for step in alike], effort)
+                pattern = _joined([_moved(patterns[step.source], step, facts, effort) for step in alike], effort)
                 same = pattern is patterns[alike[0].source]
-                size = found[alike[0].source].size if same else runs.constant(pattern.size)
+                size = found[alike[0].source].size if same else facts.constant(pattern.size)
             except (NotFixed, Undecided):
                 continue
             patterns[target], found[target] = pattern, Field(size, grid, widened_by)
@@ -93,12 +93,12 @@ class _Effort:
         self._left -= lookups
 
 
-def _moved(pattern: Pattern, step: Step, runs: Runs, effort: _Effort) -> Pattern:
+def _moved(pattern: Pattern, step: Step, facts: SizeFacts, effort: _Effort) -> Pattern:
     move, period = step.move, len(pattern.stretches)
     if isinstance(move, Reads):
         return pattern
     if isinstance(move, Window):
-        move = move._replace(before=runs.constant(move.before))
+        move = move._replace(before=facts.constant(move.before))
     ratio = Fraction(scale_of(move))
     # The fewest outputs that step over a whole number of the source's periods.
     count = (ratio / period).denominator

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
-from convspec.analysis.domain import Space
-from convspec.analysis.facts import Runs
+from convspec.analysis.facts import SizeFacts
+from convspec.analysis.space import SizeSpace
 from convspec.dims import Size
 from convspec.geometry.axis_map import Move, Reads, operands, passages
 from convspec.geometry.spatial import Spatial, spatial_axes
@@ -51,9 +51,9 @@ class Flow(NamedTuple):
 class Flows:
     """The flows of one graph."""
 
-    def __init__(self, graph: Graph, runs: Runs | None = None) -> None:
+    def __init__(self, graph: Graph, facts: SizeFacts | None = None) -> None:
         self.graph = graph
-        self.runs = runs or Runs(Space(graph))
+        self.facts = facts or SizeFacts(SizeSpace(graph))
         self._windows: dict[Node, tuple[Window, ...] | None] = {}
 
     def windows(self, node: Node) -> tuple[Window, ...] | None:
@@ -64,7 +64,7 @@ class Flows:
     @cached_property
     def spatial(self) -> dict[Tensor, Spatial]:
         """Of each input."""
-        return spatial_axes(self.graph, self.windows, self.runs)
+        return spatial_axes(self.graph, self.windows, self.facts)
 
     def time_axis(self, tensor: Tensor) -> int | None:
         """What `causal` speaks of in an input: its first spatial axis, if that has more than one position."""
@@ -90,7 +90,7 @@ class Flows:
                 found = [
                     (to, Step(node, node.inputs[index], move))
                     for index in reached
-                    for to, move in passages(node, index, axes[node.inputs[index]], piece, self.windows, self.runs)
+                    for to, move in passages(node, index, axes[node.inputs[index]], piece, self.windows, self.facts)
                 ]
                 axis = axes[target] = next((to for to, _ in found if to is not None), None)
                 # An axis that arrives in two places, as in a sum with a transpose, can be followed in only one.

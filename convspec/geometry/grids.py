@@ -7,7 +7,7 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from convspec import limits
-from convspec.analysis.facts import Runs
+from convspec.analysis.facts import SizeFacts
 from convspec.dims import Size, Undecided, fixed
 from convspec.geometry.axis_map import Reads, Resample
 from convspec.geometry.flow import Flow, Step
@@ -51,17 +51,17 @@ class Grid(NamedTuple):
     offset: Offset = Offset()
 
 
-def grids(flow: Flow, runs: Runs) -> dict[Tensor, Grid]:
+def grids(flow: Flow, facts: SizeFacts) -> dict[Tensor, Grid]:
     """The grid of each tensor that has one. Where branches meet, it is the first one's."""
     found = {tensor: Grid(tensor) for tensor in flow.starts}
     for target, steps in flow.steps.items():
-        met = [grid for step in steps if (grid := _moved(found.get(step.source), step, runs))]
+        met = [grid for step in steps if (grid := _moved(found.get(step.source), step, facts))]
         if met and all(grid.stride == met[0].stride or grid.input is not met[0].input for grid in met[1:]):
             found[target] = met[0]
     return found
 
 
-def _moved(grid: Grid | None, step: Step, runs: Runs) -> Grid | None:
+def _moved(grid: Grid | None, step: Step, facts: SizeFacts) -> Grid | None:
     move = step.move
     if grid is None or move is Reads.SAME:
         return grid
@@ -76,7 +76,7 @@ def _moved(grid: Grid | None, step: Step, runs: Runs) -> Grid | None:
             period = move.ratio.denominator
             shift = math.floor(move.low * period) + math.floor(move.high * period) - (period - 1)
             return Grid(grid.input, stride, grid.offset.plus(shift, grid.stride / (2 * period)))
-        doubled = move.span - 1 - 2 * runs.constant(move.before)
+        doubled = move.span - 1 - 2 * facts.constant(move.before)
         if doubled == 0:
             return Grid(grid.input, stride, grid.offset)
         return Grid(grid.input, stride, grid.offset.plus(doubled, -stride / 2 if move.transposed else grid.stride / 2))

@@ -41,7 +41,7 @@ class Measures:
         """The windows of a layer that has padding, with amounts that never vary as numbers."""
         if isinstance(layer, Block) or layer.layer is None or "padding" not in layer.layer.declared:
             return []
-        constant = self._flows.runs.constant
+        constant = self._flows.facts.constant
         return [
             w._replace(before=constant(w.before), after=constant(w.after)) for w in self._flows.windows(layer) or ()
         ]
@@ -65,7 +65,7 @@ class Measures:
     @cached_property
     def _fields(self) -> list[tuple[Flow, dict[Tensor, Field]]]:
         try:
-            return [(flow, fields(flow, self._flows.runs)) for flow in self._flows.each]
+            return [(flow, fields(flow, self._flows.facts)) for flow in self._flows.each]
         except Undecided:
             return []
 

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from convspec.analysis.facts import Runs
+from convspec.analysis.facts import SizeFacts
 from convspec.geometry.axis_map import Reads, Windows, operands, passages
 from convspec.graph import Graph, Node, Tensor
 from convspec.layers.border import Pad
@@ -23,17 +23,17 @@ class Spatial(NamedTuple):
     """A layer on the way that regroups the axes, so that a window may slide along one that is not in `axes`."""
 
 
-def spatial_axes(graph: Graph, windows: Windows, runs: Runs) -> dict[Tensor, Spatial]:
+def spatial_axes(graph: Graph, windows: Windows, facts: SizeFacts) -> dict[Tensor, Spatial]:
     """An input may be permuted or reshaped before its first window, or hold indices with no channel axis yet."""
     readers: dict[Tensor, list[tuple[Node, int]]] = {}
     for node in graph.nodes:
         for operand in operands(node) if node.solved else ():
             readers.setdefault(node.inputs[operand], []).append((node, operand))
-    return {tensor: _trace(tensor, graph.dialect.spatial, readers, windows, runs) for tensor in graph.inputs.values()}
+    return {tensor: _trace(tensor, graph.dialect.spatial, readers, windows, facts) for tensor in graph.inputs.values()}
 
 
 def _trace(
-    start: Tensor, layout: slice, readers: Mapping[Tensor, list[tuple[Node, int]]], windows: Windows, runs: Runs
+    start: Tensor, layout: slice, readers: Mapping[Tensor, list[tuple[Node, int]]], windows: Windows, facts: SizeFacts
 ) -> Spatial:
     axes = range(len(start.shape or ()))
     origins = {start: {axis: axis for axis in axes}}  # for each axis of a tensor, the input's axis that it is
@@ -53,7 +53,7 @@ def _trace(
             continue
         regroups = isinstance(layer, Reshape | Flatten) or (layer is not None and layer.on_trust)
         for piece, target in enumerate(node.outputs):
-            moves = {axis: passages(node, operand, axis, piece, windows, runs)[0] for axis in known}
+            moves = {axis: passages(node, operand, axis, piece, windows, facts)[0] for axis in known}
             if regroups and any(move is Reads.UNKNOWN for _, move in moves.values()):
                 lost_in = lost_in or node
             kept = {to: known[axis] for axis, (to, move) in moves.items() if to is not None and move is not Reads.ALL}

@@ -99,7 +99,7 @@ def sizes_to_try(flows: Flows) -> list[dict[str, int]]:
         for windows in readers:
             if len(found) >= most:
                 break
-            example = flows.runs.example(all_of(_may_drop(window, count) for window in windows))
+            example = flows.facts.example(all_of(_may_drop(window, count) for window in windows))
             if example is not None and example not in found:
                 found.append(example)
     return found

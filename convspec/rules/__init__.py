@@ -10,12 +10,12 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from convspec.analysis.domain import Space
+    from convspec.analysis.space import SizeSpace
     from convspec.diagnostics import Diagnostic
     from convspec.graph.network import Network
 
 
-def lint(network: Network, space: Space) -> Iterator[Diagnostic]:
+def lint(network: Network, space: SizeSpace) -> Iterator[Diagnostic]:
     from convspec.rules.running import diagnostics  # reading the catalog needs none of the checks
 
     return diagnostics(network, space)

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
-from convspec.analysis.domain import Space
-from convspec.analysis.facts import Runs
+from convspec.analysis.facts import SizeFacts
+from convspec.analysis.space import SizeSpace
 from convspec.diagnostics import Label, Severity, Span
 from convspec.dims import Shape
 from convspec.geometry.flow import Flows
@@ -41,12 +41,12 @@ class Finding(NamedTuple):
 
 
 class Lint:
-    def __init__(self, network: Network, space: Space | None = None) -> None:
+    def __init__(self, network: Network, space: SizeSpace | None = None) -> None:
         self.network = network
         self.graph = network.graph
-        self.space = space or Space(self.graph)
-        self.runs = Runs(self.space)
-        self.flows = Flows(self.graph, self.runs)
+        self.space = space or SizeSpace(self.graph)
+        self.facts = SizeFacts(self.space)
+        self.flows = Flows(self.graph, self.facts)
 
     def layers(self, kind: type[L]) -> Iterator[tuple[Node, L]]:
         """The layers of a kind, leaving out those at or after an error."""
@@ -74,7 +74,7 @@ class Lint:
         """The same network with every size fixed: as in `example`, or else as small as works."""
         if not self.graph.sizes:
             return self
-        sample = self.runs.completed(dict(example))
+        sample = self.facts.completed(dict(example))
         return None if sample is None else Lint(self.network.with_settings(sample))
 
     @cached_property

@@ -6,7 +6,7 @@ import importlib
 from collections.abc import Iterator
 from contextlib import suppress
 
-from convspec.analysis.domain import Space
+from convspec.analysis.space import SizeSpace
 from convspec.diagnostics import Diagnostic
 from convspec.diagnostics.words import counted, headline
 from convspec.dims import NotFixed, Undecided
@@ -16,7 +16,7 @@ from convspec.rules import catalog
 from convspec.rules.context import Finding, Lint
 
 
-def diagnostics(network: Network, space: Space) -> Iterator[Diagnostic]:
+def diagnostics(network: Network, space: SizeSpace) -> Iterator[Diagnostic]:
     lint = Lint(network, space)
     for name in filter(network.suits, catalog.checks()):
         check = importlib.import_module(f"{__package__}.checks.{catalog.checks()[name].stem}").check

@@ -14,7 +14,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from convspec import limits
-from convspec.analysis.domain import Space
+from convspec.analysis.space import SizeSpace
 from convspec.analysis.verdict import counterexample
 from convspec.diagnostics import fault
 from convspec.dims import Condition, Undecided, all_of, equal
@@ -38,7 +38,7 @@ class _Group(NamedTuple):
 
 
 class Branching:
-    def __init__(self, space: Space, prices: Mapping[str, Price], *, pads: bool) -> None:
+    def __init__(self, space: SizeSpace, prices: Mapping[str, Price], *, pads: bool) -> None:
         """`pads` says whether any unknown is a padding. If none is, the bound is on the others' values."""
         self._amount = attrgetter("padding" if pads else "others")
         self._space = space
@@ -184,7 +184,7 @@ class Branching:
         return self._settled[condition]
 
 
-def works(space: Space, condition: Condition) -> bool:
+def works(space: SizeSpace, condition: Condition) -> bool:
     """Whether `condition` holds at every claimed size, for some value of each size with no claim."""
     return space.satisfiable([condition]) and counterexample(space, condition) is None
 

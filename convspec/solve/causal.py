@@ -12,7 +12,7 @@ from contextlib import suppress
 from fractions import Fraction
 from functools import reduce
 
-from convspec.analysis.facts import Runs
+from convspec.analysis.facts import SizeFacts
 from convspec.dims import Condition, NotFixed, Size, Undecided, at_most, fixed, maximum, simplest
 from convspec.geometry.axis_map import Reads
 from convspec.geometry.causality import looks_ahead, sights
@@ -58,18 +58,18 @@ def _never_ahead(graph: Graph) -> Iterator[Condition]:
         flows = Flows(graph)
         for tensor in graph.inputs.values():
             if (axis := flows.time_axis(tensor)) is not None:
-                yield from _outputs_in_time(graph, flows.follow({tensor: axis}), flows.runs)
+                yield from _outputs_in_time(graph, flows.follow({tensor: axis}), flows.facts)
 
 
-def _outputs_in_time(graph: Graph, flow: Flow, runs: Runs) -> Iterator[Condition]:
+def _outputs_in_time(graph: Graph, flow: Flow, facts: SizeFacts) -> Iterator[Condition]:
     """`sights`, in formulas. A formula is a whole number, so it counts in the finest step of any grid."""
-    strides = {tensor: sight.stride for tensor, sight in sights(flow, runs).items() if not sight.unsure}
+    strides = {tensor: sight.stride for tensor, sight in sights(flow, facts).items() if not sight.unsure}
     unit = math.lcm(*(stride.denominator for stride in strides.values()))
     ahead: dict[Tensor, Size] = dict.fromkeys(flow.starts, 0)
     for target, steps in flow.steps.items():
         known = [step for step in steps if step.source in ahead and step.move is not Reads.ALL]
         if known and strides.get(target):
-            paths = [ahead[step.source] + _reach(step, strides[step.source] * unit, runs) for step in known]
+            paths = [ahead[step.source] + _reach(step, strides[step.source] * unit, facts) for step in known]
             # What the paths share stays outside the maximum, or each residual block would double the formula.
             shared = simplest(paths)
             ahead[target] = shared + reduce(maximum, (path - shared for path in paths))
@@ -78,11 +78,11 @@ def _outputs_in_time(graph: Graph, flow: Flow, runs: Runs) -> Iterator[Condition
             yield at_most(ahead[output], unit // strides[output].denominator - 1)
 
 
-def _reach(step: Step, stride: Fraction, runs: Runs) -> Size:
+def _reach(step: Step, stride: Fraction, facts: SizeFacts) -> Size:
     """`looks_ahead` times the source's stride, as if any padding were zeros."""
     window = step.move
     if not isinstance(window, Window):
-        return math.floor(looks_ahead(step, runs) * stride)
+        return math.floor(looks_ahead(step, facts) * stride)
     if window.transposed:
         return window.before * int(stride / fixed(window.stride))
     return (window.span - 1 - window.before) * int(stride)

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
-from convspec.analysis.domain import Space
+from convspec.analysis.space import SizeSpace
 from convspec.analysis.verdict import counterexample
 from convspec.dims import Condition, all_of, names_in, symbol
 from convspec.dims.condition import Comparison, Open, conjuncts, given
@@ -30,7 +30,7 @@ class Search:
     def __init__(self, graph: Graph, ranges: Mapping[str, IntSet] = {}, urgent: Collection[Condition] = ()) -> None:
         """`ranges` replace the unknowns' own. An `urgent` condition is seldom met by chance, so it never waits."""
         self._urgent = urgent
-        self._space = Space(graph)
+        self._space = SizeSpace(graph)
         self._prices = prices(graph)
         self._unclaimed = {name: domain for name, domain in self._space.domains.items() if name not in graph.claims}
         self._least = {name: claim.members.min for name, claim in graph.claims.items()}

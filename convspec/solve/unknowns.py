@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from itertools import islice, product
 
 from convspec import checking
-from convspec.analysis.domain import Space
 from convspec.analysis.report import Report
+from convspec.analysis.space import SizeSpace
 from convspec.diagnostics import Diagnostic, NetworkError, has_errors
 from convspec.diagnostics.words import listed, quoted
 from convspec.dims import Undecided
@@ -47,7 +47,7 @@ def _confirmed(network: Network, solutions: tuple[dict[str, int], ...]) -> Repor
     report = checking.shapes(solved)._replace(solutions=solutions)
     if has_errors(report.diagnostics):
         return report
-    confirmed = checking.confirmed(report, solved, Space(solved.graph))
+    confirmed = checking.confirmed(report, solved, SizeSpace(solved.graph))
     if any(found.rule == "limit-exceeded" for found in confirmed.diagnostics):
         return report._replace(unchecked=("it is too large to confirm in NumPy",))
     return confirmed
@@ -79,7 +79,7 @@ def _solutions(network: Network, every: bool) -> Iterator[Found]:
     graph = network.graph
     structural = [name for name in graph.unknowns if name in graph.needs_values]
     if not structural:
-        if not all(node.solved for node in graph.nodes) and not Space(graph).hopeless:
+        if not all(node.solved for node in graph.nodes) and not SizeSpace(graph).always_fails:
             raise Undecided(listed(graph.unchecked))
         conditions = [requirement.condition for requirement in graph.requirements]
         if network.causal:

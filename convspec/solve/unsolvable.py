@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from itertools import combinations, islice
 
-from convspec.analysis.domain import conflict
+from convspec.analysis.space import conflict
 from convspec.diagnostics import Diagnostic, Label, Span
 from convspec.diagnostics.words import assignments, listed, quoted
 from convspec.dims import Condition, Undecided, evaluate, names_in

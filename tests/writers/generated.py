@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 
 import convspec
-from convspec.analysis.domain import Space
+from convspec.analysis.space import SizeSpace
 from convspec.dims import all_of, at_least, equal, evaluate, symbol
 from convspec.execute.weights import random_weight, weight_shapes
 from convspec.writers import keras as keras_writer
@@ -110,7 +110,7 @@ def zoo_samples(network, least=33):
             pytorch_writer.write(free)
         except convspec.ConvspecError:  # a dense layer after a flatten
             return
-    space = Space(free.graph)
+    space = SizeSpace(free.graph)
     spatial = [name for name in free.graph.sizes if name != "N"]
     large = [space.runs_as_meant, *(at_least(symbol(name), least) for name in spatial)]
     samples = [

@@ -7,13 +7,13 @@ from typing import Any
 
 from convspec.dims import Size, maximum
 from convspec.layers.dialects import Dialect
-from convspec.readers.importing.links import Link, link
+from convspec.readers.importing.links import LayerSpec, link
 from convspec.readers.importing.weights import Weight
 
 ORDER_MATTERS = ("subtract", "divide", "power")
 
 
-def moving(rank: int, sources: Sequence[int], destinations: Sequence[int]) -> Link:
+def moving(rank: int, sources: Sequence[int], destinations: Sequence[int]) -> LayerSpec:
     """Move some axes, counted from 0, and keep the others in their order."""
     moved = dict(zip(destinations, sources, strict=True))
     if len(moved) != len(set(sources)) or len(moved) != len(sources):
@@ -22,13 +22,13 @@ def moving(rank: int, sources: Sequence[int], destinations: Sequence[int]) -> Li
     return link("permute", axes=[moved[axis] if axis in moved else next(rest) for axis in range(rank)])
 
 
-def swapping(rank: int, a: int, b: int) -> Link:
+def swapping(rank: int, a: int, b: int) -> LayerSpec:
     order = list(range(rank))
     order[a], order[b] = order[b], order[a]
     return link("permute", axes=order)
 
 
-def with_channels_at(axis: int, rank: int, dialect: Dialect, *links: Link) -> list[Link]:
+def with_channels_at(axis: int, rank: int, dialect: Dialect, *links: LayerSpec) -> list[LayerSpec]:
     """`links`, for a tensor whose channels are on `axis`, wherever the dialect expects them."""
     axis, home = axis % rank, rank - 1 if dialect.channels_last else 1
     if axis == home:
@@ -45,7 +45,7 @@ def spare_axis(kept: Sequence[bool], dialect: Dialect) -> int | None:
     return next((axis for axis in preferred if kept[axis]), None)
 
 
-def padding(pairs: Sequence[tuple[Size, Size]], dialect: Dialect, mode: str, value: float) -> list[Link]:
+def padding(pairs: Sequence[tuple[Size, Size]], dialect: Dialect, mode: str, value: float) -> list[LayerSpec]:
     """Pad any of the axes. A negative amount crops."""
     rank = len(pairs)
     channels = spare_axis([pair == (0, 0) for pair in pairs], dialect)
@@ -66,11 +66,11 @@ def padding(pairs: Sequence[tuple[Size, Size]], dialect: Dialect, mode: str, val
     return [link("unsqueeze", axes=new), *links, link("squeeze", axes=new)]
 
 
-def slicing(axis: int, cut: slice) -> Link:
+def slicing(axis: int, cut: slice) -> LayerSpec:
     return link("slice", axis=axis, start=cut.start, stop=cut.stop, step=cut.step)
 
 
-def taking(axis: int, position: Size) -> Link:
+def taking(axis: int, position: Size) -> LayerSpec:
     """One position of an axis, which stays."""
     return slicing(axis, slice(position, None if position == -1 else position + 1))
 
@@ -81,7 +81,7 @@ def spelled_out(key: Sequence[Any], rank: int) -> list[Any]:
     return [each for item in key for each in ([slice(None)] * skipped if item is ... else [item])]
 
 
-def indexing(key: Sequence[Any]) -> list[Link]:
+def indexing(key: Sequence[Any]) -> list[LayerSpec]:
     """Python's `x[key]`, for positions, slices and None."""
     links, dropped = [], []
     for axis, item in enumerate(item for item in key if item is not None):
@@ -106,23 +106,23 @@ def pieces(length: Size, size: Size, count: int) -> list[Size]:
     return [*[size] * (count - 1), length - size * (count - 1)]
 
 
-def softmax_over(type: str, first: int, shape: Sequence[Size]) -> list[Link]:
+def softmax_over(type: str, first: int, shape: Sequence[Size]) -> list[LayerSpec]:
     """A softmax over all the axes from `first` together."""
     if all(size == 1 for size in shape[first + 1 :]):
         return [link(type, axis=first)]
     return [link("flatten", axis=first), link(type, axis=-1), link("reshape", shape=[*[None] * first, *shape[first:]])]
 
 
-def clipping(low: float | None, high: float | None) -> Link:
+def clipping(low: float | None, high: float | None) -> LayerSpec:
     return link("relu6") if (low, high) == (0, 6) else link("clip", min=low, max=high)
 
 
-def by_number(op: str, value: float, *, reverse: bool = False) -> Link:
+def by_number(op: str, value: float, *, reverse: bool = False) -> LayerSpec:
     """`x op value`, or with `reverse`, `value op x`."""
     return link("arithmetic", op=op, value=value, reverse=(reverse and op in ORDER_MATTERS) or None)
 
 
-def by_stored(op: str, weight: Weight, *, learned: bool, reverse: bool = False) -> Link:
+def by_stored(op: str, weight: Weight, *, learned: bool, reverse: bool = False) -> LayerSpec:
     """`by_number`, for a tensor in the file."""
     options = {"op": op, "shape": weight.shape, "reverse": (reverse and op in ORDER_MATTERS) or None}
-    return Link("arithmetic", options | {"learned": None if learned else False}, {"weight": weight})
+    return LayerSpec("arithmetic", options | {"learned": None if learned else False}, {"weight": weight})

@@ -9,7 +9,7 @@ from convspec.graph import Tensor
 from convspec.readers.importing.weights import Weight
 
 
-class Link(NamedTuple):
+class LayerSpec(NamedTuple):
     """A layer to apply to the result so far."""
 
     type: str
@@ -23,5 +23,5 @@ class Link(NamedTuple):
     extra_params: int = 0
 
 
-def link(type: str, *others: Tensor, **options: Any) -> Link:
-    return Link(type, options, others=others)
+def link(type: str, *others: Tensor, **options: Any) -> LayerSpec:
+    return LayerSpec(type, options, others=others)

@@ -15,19 +15,19 @@ from convspec.dims.size import EXACT_DENOMINATOR
 class Ratio:
     """A formula over a positive number. It is no tuple, which NumPy would take for an axis."""
 
-    __slots__ = ("above", "below")
+    __slots__ = ("denominator", "numerator")
 
-    def __init__(self, above: Size, below: int = 1) -> None:
-        self.above = above
-        self.below = below
+    def __init__(self, numerator: Size, denominator: int = 1) -> None:
+        self.numerator = numerator
+        self.denominator = denominator
 
     def __repr__(self) -> str:
-        return str(self.above) if self.below == 1 else f"({self.above})/{self.below}"
+        return str(self.numerator) if self.denominator == 1 else f"({self.numerator})/{self.denominator}"
 
     @property
     def rounded_by(self) -> int:
         """The odd part of the denominator. Unless that is 1, a float only comes near this value."""
-        return self.below // (self.below & -self.below)
+        return self.denominator // (self.denominator & -self.denominator)
 
 
 Operand: TypeAlias = "Ratio | Size | float"
@@ -37,17 +37,17 @@ def times(first: Operand, second: Operand) -> Ratio:
     a, b = _as_ratios(first, second)
     if _cancels(a, b) or _cancels(b, a):  # in floats, `1 / 49 * 49` is less than 1
         raise not_fixed(a, b)
-    return Ratio(a.above * b.above, a.below * b.below)
+    return Ratio(a.numerator * b.numerator, a.denominator * b.denominator)
 
 
 def over(first: Operand, second: Operand) -> Ratio:
     a, b = _as_ratios(first, second)
-    if (a.above, a.below) == (b.above, b.below):
+    if (a.numerator, a.denominator) == (b.numerator, b.denominator):
         return Ratio(1)
-    if not isinstance(b.above, int) or b.above == 0:
+    if not isinstance(b.numerator, int) or b.numerator == 0:
         raise not_fixed(b, a)
-    sign = -1 if b.above < 0 else 1
-    return Ratio(sign * a.above * b.below, sign * b.above * a.below)
+    sign = -1 if b.numerator < 0 else 1
+    return Ratio(sign * a.numerator * b.denominator, sign * b.numerator * a.denominator)
 
 
 def aligned(first: Operand, second: Operand) -> tuple[Size, Size, int]:
@@ -55,13 +55,13 @@ def aligned(first: Operand, second: Operand) -> tuple[Size, Size, int]:
     a, b = _as_ratios(first, second)
     if math.gcd(a.rounded_by, b.rounded_by) > 1:  # two rounded thirds need not make a whole
         raise not_fixed(a, b)
-    return a.above * b.below, b.above * a.below, a.below * b.below
+    return a.numerator * b.denominator, b.numerator * a.denominator, a.denominator * b.denominator
 
 
 def _cancels(ratio: Ratio, factor: Ratio) -> bool:
     """Whether `factor` may make a whole number of a value that was rounded."""
-    if isinstance(factor.above, int):
-        return math.gcd(factor.above, ratio.rounded_by) > 1
+    if isinstance(factor.numerator, int):
+        return math.gcd(factor.numerator, ratio.rounded_by) > 1
     return ratio.rounded_by > 1
 
 
@@ -78,5 +78,5 @@ def _as_ratios(first: Operand, second: Operand) -> tuple[Ratio, Ratio]:
 
 def not_fixed(*operands: Operand) -> NotFixed:
     """The error that names the first formula among them."""
-    values = (each.above if isinstance(each, Ratio) else each for each in operands)
+    values = (each.numerator if isinstance(each, Ratio) else each for each in operands)
     return NotFixed(next(value for value in values if not isinstance(value, int | float)))

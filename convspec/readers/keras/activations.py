@@ -8,7 +8,7 @@ from typing import Any
 from convspec.graph import Tensor
 from convspec.layers.activated import ACTIVATIONS
 from convspec.readers.importing.idioms import by_number, clipping, softmax_over
-from convspec.readers.importing.links import Link, link
+from convspec.readers.importing.links import LayerSpec, link
 from convspec.readers.importing.unsupported import Unsupported
 from convspec.readers.keras.use import Use, translates
 
@@ -45,7 +45,7 @@ def option_for(use: Use) -> str | None:
     return _NAMED.get(_activation_name(use.config.get("activation")))
 
 
-def activated(use: Use, links: Sequence[Link], *, fused: bool = True) -> Tensor:
+def activated(use: Use, links: Sequence[LayerSpec], *, fused: bool = True) -> Tensor:
     """Apply `links`, then whatever `option_for` has not already put in them."""
     name = _activation_name(use.config.get("activation"))
     if name == "linear" or (fused and name in _NAMED):

@@ -8,7 +8,7 @@ from convspec.diagnostics.words import quoted
 from convspec.dims import fixed
 from convspec.graph import Tensor
 from convspec.readers.importing.idioms import by_number, with_channels_at
-from convspec.readers.importing.links import Link, link
+from convspec.readers.importing.links import LayerSpec, link
 from convspec.readers.importing.unsupported import Unsupported
 from convspec.readers.keras.activations import activated, option_for
 from convspec.readers.keras.use import Use, only_tensors, translates
@@ -89,7 +89,7 @@ def _pool(use: Use) -> Tensor:
     rank = len(use.x_shape) - 2 if use.operator.startswith("ops.") else use.rank
     kernel = config.get("pool_size", 2) if use.operator.startswith("Max") else config["pool_size"]
     options = {"kernel": kernel, "stride": config.get("strides"), "padding": _padding(use)}
-    return use.add(use.x, *use.laid_out(rank, Link(f"{_pooling(use)}_pool{rank}d", options)))
+    return use.add(use.x, *use.laid_out(rank, LayerSpec(f"{_pooling(use)}_pool{rank}d", options)))
 
 
 @translates("AdaptiveMaxPooling{n}D", "AdaptiveAveragePooling{n}D")
@@ -110,7 +110,7 @@ def _border(use: Use) -> Tensor:
     type, name = ("pad", "padding") if "Padding" in use.operator else ("crop", "cropping")
     given = use.config.get(name, 1) if type == "pad" else use.config[name]
     amounts = [given] if use.rank == 1 else given  # in 1-D, a pair is before and after
-    return use.add(use.x, *use.laid_out(use.rank, Link(type, {name: amounts})))
+    return use.add(use.x, *use.laid_out(use.rank, LayerSpec(type, {name: amounts})))
 
 
 @translates("Flatten")
@@ -163,13 +163,13 @@ def _identity(use: Use) -> Tensor:
     return use.add(use.x)
 
 
-def _norm(use: Use, type: str, *statistics: str, **options: Any) -> Link:
+def _norm(use: Use, type: str, *statistics: str, **options: Any) -> LayerSpec:
     scale, center = use.config.get("scale", True), use.config.get("center", True)
     options |= {"eps": use.setting("epsilon"), "scale": scale and None, "center": center and None}
     return use.learned(type, options, "weight" if scale else None, "bias" if center else None, *statistics)
 
 
-def _per_channel(use: Use, norm: Link) -> Tensor:
+def _per_channel(use: Use, norm: LayerSpec) -> Tensor:
     axis, rank = use.config.get("axis", -1), len(use.x_shape)
     use.require_as_built(axis)
     return use.add(use.x, *with_channels_at(axis, rank, use.dialect, norm))

@@ -10,10 +10,10 @@ from convspec.diagnostics.words import quoted, shortened
 from convspec.dims import Shape, Size
 from convspec.graph import Origin, Tensor
 from convspec.graph.builder import Builder
+from convspec.readers.importing.context import ImportContext
 from convspec.readers.importing.faults import INVALID
 from convspec.readers.importing.inputs import Input
 from convspec.readers.importing.names import identifier
-from convspec.readers.importing.step import Importer
 from convspec.readers.keras import activations, layers, operations, preprocessing  # noqa: F401
 from convspec.readers.keras.archive import Archive
 from convspec.readers.keras.config import Call, Model
@@ -22,7 +22,7 @@ from convspec.readers.keras.use import TRANSLATIONS, Use
 from convspec.readers.keras.values import Declared, Ref, declared_shape, leaves
 
 
-class Lowering(Importer):
+class Lowering(ImportContext):
     def __init__(
         self, builder: Builder, inputs: Sequence[Input], archive: Archive | None, places: Mapping[str, Span]
     ) -> None:

@@ -46,14 +46,14 @@ def _binary(use: Use) -> Tensor:
 
 def _with_rank(use: Use, x: Tensor, rank: int) -> Tensor:
     missing = list(range(rank - len(use.shape(x))))
-    return use.aside(x, link("unsqueeze", axes=missing)) if missing else x
+    return use.add_intermediate(x, link("unsqueeze", axes=missing)) if missing else x
 
 
 def _with_batch_of(use: Use, x: Tensor, other: Tensor) -> Tensor:
     shape, wanted = use.shape(x), use.shape(other)
     if shape[:1] != (1,) or wanted[0] == 1:
         return x
-    return use.aside(x, link("expand", shape=[wanted[0], *[1] * (len(shape) - 1)]))
+    return use.add_intermediate(x, link("expand", shape=[wanted[0], *[1] * (len(shape) - 1)]))
 
 
 @translates(*_UNARY)
@@ -94,7 +94,7 @@ def _matmul(use: Use) -> Tensor:
 def _join(use: Use) -> Tensor:
     tensors, axis = only_tensors(use.argument(0, "xs" if "xs" in use.kwargs else "x")), use.config.get("axis", 0)
     if use.operator == "ops.Stack":
-        tensors = [use.aside(x, link("unsqueeze", axes=[axis])) for x in tensors]
+        tensors = [use.add_intermediate(x, link("unsqueeze", axes=[axis])) for x in tensors]
     return use.add(tensors[0], link("concat", *tensors[1:], axis=axis))
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from convspec.dims import fixed
 from convspec.graph import Tensor
 from convspec.layers import Array, np
-from convspec.readers.importing.links import Link, link
+from convspec.readers.importing.links import LayerSpec, link
 from convspec.readers.importing.unsupported import Unsupported
 from convspec.readers.importing.weights import Weight
 from convspec.readers.keras.use import Use, translates, with_values
@@ -65,7 +65,7 @@ def _normalization(use: Use) -> Tensor:
     return use.add(use.x, *((deviation, mean) if config.get("invert") else (mean, deviation)))
 
 
-def _adapted(use: Use, op: str, index: int, shape: tuple[int, ...], change: Callable[[Array], Array]) -> Link:
+def _adapted(use: Use, op: str, index: int, shape: tuple[int, ...], change: Callable[[Array], Array]) -> LayerSpec:
     """Arithmetic with what `change` makes of one of the layer's variables."""
 
     def load(variable: Callable[[], Array]) -> Array:
@@ -74,7 +74,7 @@ def _adapted(use: Use, op: str, index: int, shape: tuple[int, ...], change: Call
 
     variable = use.variable(index)
     weights = {"weight": Weight(partial(load, variable) if variable else None)}
-    return Link("arithmetic", {"op": op, "shape": shape}, weights, source=(use.layer.store, index))
+    return LayerSpec("arithmetic", {"op": op, "shape": shape}, weights, source=(use.layer.store, index))
 
 
 @translates("UpSampling{n}D")

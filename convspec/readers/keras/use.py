@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 from convspec.dims import Shape, Size, equal
 from convspec.graph import Origin, Tensor
 from convspec.layers import Array, np
+from convspec.readers.importing.context import Step, Translations
 from convspec.readers.importing.idioms import by_number, by_stored, with_channels_at
-from convspec.readers.importing.links import Link
-from convspec.readers.importing.step import Step, Translations
+from convspec.readers.importing.links import LayerSpec
 from convspec.readers.importing.unsupported import Unsupported
 from convspec.readers.importing.weights import Weight
 from convspec.readers.keras.config import Layer
@@ -84,7 +84,7 @@ class Use(Step):
     def argument(self, index: int, name: str) -> Any:
         return self.args[index] if index < len(self.args) else self.kwargs.get(name)
 
-    def laid_out(self, rank: int, *links: Link) -> list[Link]:
+    def laid_out(self, rank: int, *links: LayerSpec) -> list[LayerSpec]:
         """Layers for `rank` spatial axes, in this layer's own `data_format`."""
         self.require_rank(self.x, rank + 2)
         return with_channels_at(self.channel_axis, rank + 2, self.dialect, *links)
@@ -111,13 +111,13 @@ class Use(Step):
         self.lowering.has_every_value &= archive is not None
         return partial(archive.variable, self.layer.store, index) if archive else None
 
-    def learned(self, type: str, options: Mapping[str, Any], *names: str | None) -> Link:
+    def learned(self, type: str, options: Mapping[str, Any], *names: str | None) -> LayerSpec:
         """A layer whose weights are this one's variables, in Keras's order. None is one that it lacks."""
         dtype = self.config.get("dtype")
         if self.config.get("lora_rank") or (isinstance(dtype, dict) and "Quantized" in dtype.get("class_name", "")):
             raise Unsupported("with LoRA or quantized weights")
         weights = {name: Weight(self.variable(index)) for index, name in enumerate(filter(None, names))}
-        return Link(type, options, weights, source=self.layer.store)
+        return LayerSpec(type, options, weights, source=self.layer.store)
 
 
 def only_tensors(value: Any) -> list[Tensor]:
@@ -126,7 +126,7 @@ def only_tensors(value: Any) -> list[Tensor]:
     return list(leaves(value))
 
 
-def with_values(op: str, values: Any, *, shape: tuple[int, ...] = (), reverse: bool = False) -> Link:
+def with_values(op: str, values: Any, *, shape: tuple[int, ...] = (), reverse: bool = False) -> LayerSpec:
     """Arithmetic with a number or nested lists from the config, which may be given another `shape`."""
     numbers = [float(number) for number in leaves(values)]
     shape = shape or nested_shape(values)

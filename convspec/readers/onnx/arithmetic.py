@@ -9,7 +9,7 @@ import numpy as np
 from convspec.dims import fixed
 from convspec.graph import Tensor
 from convspec.readers.importing.idioms import by_number, by_stored
-from convspec.readers.importing.links import Link, link
+from convspec.readers.importing.links import LayerSpec, link
 from convspec.readers.importing.unsupported import Unsupported
 from convspec.readers.onnx.call import Call, Value, translates
 from convspec.readers.onnx.constants import Constant
@@ -26,7 +26,7 @@ _BINARY = {
 }
 
 
-def with_constant(op: str, constant: Constant, rank: int, *, reverse: bool = False) -> Link:
+def with_constant(op: str, constant: Constant, rank: int, *, reverse: bool = False) -> LayerSpec:
     """Arithmetic between a tensor of `rank` axes and a constant."""
     if constant.size == 1 and len(constant.shape) <= rank and constant.is_loaded:
         (number,) = wholes(constant)
@@ -63,7 +63,7 @@ def _aligned(call: Call, value: Value, axis: int) -> Value:
     missing = len(call.x_shape) - call.axis(axis, len(call.x_shape)) - len(shape)
     if isinstance(value, Constant):
         return value.reshaped(*value.shape, *[1] * missing)
-    return call.aside(value, link("unsqueeze", axes=list(range(-missing, 0)))) if missing > 0 else value
+    return call.add_intermediate(value, link("unsqueeze", axes=list(range(-missing, 0)))) if missing > 0 else value
 
 
 @translates("Neg")

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from convspec.dims import Shape, Size, all_of, any_of, equal, fixed, shape_text
 from convspec.graph import Origin, Tensor
-from convspec.readers.importing.links import Link
-from convspec.readers.importing.step import Step, Translations
+from convspec.readers.importing.context import Step, Translations
+from convspec.readers.importing.links import LayerSpec
 from convspec.readers.importing.unsupported import Unsupported
 from convspec.readers.onnx.constants import Constant
 from convspec.readers.onnx.model import Operator
@@ -118,10 +118,10 @@ class Call(Step):
             raise Unsupported(f"with `{name}` {word}")
         return known[word]
 
-    def learned(self, type: str, options: dict[str, Any], **weights: Constant | None) -> Link:
+    def learned(self, type: str, options: dict[str, Any], **weights: Constant | None) -> LayerSpec:
         """A layer with weights. It shares them with an earlier layer that is the same in all else."""
         stored = {name: constant.weight() for name, constant in weights.items() if constant is not None}
         source = type, repr(options), tuple(value for value in self.values if isinstance(value, Constant))
         # Exporters also merge weights that are only equal, as those of untrained norms are.
         is_matrix = any(len(weight.shape or ()) > 1 for weight in stored.values())
-        return Link(type, options, stored, source=source if is_matrix else None)
+        return LayerSpec(type, options, stored, source=source if is_matrix else None)

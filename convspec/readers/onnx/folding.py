@@ -29,7 +29,7 @@ def whole(value: Any) -> Any:
     """A size, from a value that must be one."""
     if not isinstance(value, Ratio):
         return value
-    return value.above if value.below == 1 else fixed(value.above) / value.below
+    return value.numerator if value.denominator == 1 else fixed(value.numerator) / value.denominator
 
 
 def wholes(constant: Constant) -> list[Any]:
@@ -102,7 +102,7 @@ def _combined(type: str, a: Any, b: Any) -> Any:
 
 
 def _float(ratio: Ratio) -> Ratio | float:
-    return ratio.above / ratio.below if isinstance(ratio.above, int) else ratio
+    return ratio.numerator / ratio.denominator if isinstance(ratio.numerator, int) else ratio
 
 
 def _each(function: Callable[..., Any], *constants: Constant) -> Constant:
@@ -124,7 +124,7 @@ def rounded(constant: Constant, divide: Callable[[Size, Size], Size]) -> Constan
     def one(value: Any) -> Any:
         if isinstance(value, float):
             return divide(*value.as_integer_ratio())
-        return divide(value.above, value.below) if isinstance(value, Ratio) else value
+        return divide(value.numerator, value.denominator) if isinstance(value, Ratio) else value
 
     return _each(one, constant)
 

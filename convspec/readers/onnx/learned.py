@@ -6,14 +6,14 @@ import numpy as np
 
 from convspec.graph import Tensor
 from convspec.readers.importing.idioms import by_number, swapping
-from convspec.readers.importing.links import Link, link
+from convspec.readers.importing.links import LayerSpec, link
 from convspec.readers.importing.unsupported import Unsupported
 from convspec.readers.onnx.arithmetic import with_constant
 from convspec.readers.onnx.call import Call, Value, translates
 from convspec.readers.onnx.constants import Constant
 
 
-def _dense(call: Call, weight: Constant, bias: Constant | None) -> Link:
+def _dense(call: Call, weight: Constant, bias: Constant | None) -> LayerSpec:
     features, units = weight.shape
     options = {"units": units, "in_features": features, "bias": None if bias else False}
     return call.learned("dense", options, weight=weight, bias=bias)
@@ -42,15 +42,15 @@ def _gemm(call: Call) -> Value:
         links.append(_dense(call, weight, bias))
     else:
         call.require_rank(b, 2)
-        links += _product(call, call.aside(b, swapping(2, 0, 1)) if call.attributes.get("transB") else b)
+        links += _product(call, call.add_intermediate(b, swapping(2, 0, 1)) if call.attributes.get("transB") else b)
         links += [] if alpha == 1 else [by_number("multiply", alpha)]
     if c is None:
         return call.add(call.x, *links)
-    y = call.aside(call.x, *links)
+    y = call.add_intermediate(call.x, *links)
     call.require_within("C", call.shape_of(c), call.shape(y))
     if isinstance(c, Constant):
         return call.add(y, with_constant("add", _times(c, beta), min(rank, 2)))
-    return call.add(y, link("add", c if beta == 1 else call.aside(c, by_number("multiply", beta))))
+    return call.add(y, link("add", c if beta == 1 else call.add_intermediate(c, by_number("multiply", beta))))
 
 
 @translates("MatMul")
@@ -65,14 +65,14 @@ def _matmul(call: Call) -> Value:
     return call.add(call.x, _dense(call, b, None))
 
 
-def _product(call: Call, b: Tensor) -> list[Link]:
+def _product(call: Call, b: Tensor) -> list[LayerSpec]:
     """A vector is a matrix for the time being: a row on the left, and a column on the right."""
     before, added_axes = [], []
     if len(call.x_shape) == 1:
         before.append(link("unsqueeze", axes=[0]))
         added_axes.append(-2)
     if len(call.shape(b)) == 1:
-        b = call.aside(b, link("unsqueeze", axes=[-1]))
+        b = call.add_intermediate(b, link("unsqueeze", axes=[-1]))
         added_axes.append(-1)
     after = [link("squeeze", axes=added_axes)] if added_axes else []
     return [*before, link("matmul", b), *after]
@@ -138,7 +138,7 @@ def _layer_norm(call: Call) -> Value:
 def _response_norm(call: Call) -> Value:
     given = call.attributes
     options = {"size": given["size"], "alpha": given.get("alpha"), "beta": given.get("beta"), "k": given.get("bias")}
-    return call.add(call.x, Link("local_response_norm", options))
+    return call.add(call.x, LayerSpec("local_response_norm", options))
 
 
 @translates("PRelu")
@@ -153,4 +153,4 @@ def _prelu(call: Call) -> Value:
         if padded[0] == 1 and (shared := [axis for axis, size in enumerate(padded) if axis and size == 1]):
             return call.add(call.x, call.learned("prelu", {"shared_axes": shared}, weight=slope.reshaped(*padded[1:])))
     scaling = link("multiply", slope) if isinstance(slope, Tensor) else with_constant("multiply", slope, len(shape))
-    return call.add(call.x, link("relu"), link("add", call.aside(call.x, link("clip", max=0), scaling)))
+    return call.add(call.x, link("relu"), link("add", call.add_intermediate(call.x, link("clip", max=0), scaling)))

@@ -8,10 +8,10 @@ from convspec.diagnostics import Diagnostic
 from convspec.dims import NotFixed, Shape, names_in, shape_text
 from convspec.graph import Tensor
 from convspec.graph.builder import Builder
+from convspec.readers.importing.context import ImportContext
 from convspec.readers.importing.inputs import free_sizes
-from convspec.readers.importing.links import Link, link
+from convspec.readers.importing.links import LayerSpec, link
 from convspec.readers.importing.names import identifier
-from convspec.readers.importing.step import Importer
 from convspec.readers.importing.unsupported import Unsupported
 from convspec.readers.importing.weights import StoredWeights
 from convspec.readers.onnx import activations, arithmetic, indexing, learned, rearranging, sizes, spatial  # noqa: F401
@@ -23,7 +23,7 @@ from convspec.readers.onnx.model import Body, Model, Operator
 from convspec.readers.onnx.names import layer_names
 
 
-class Lowering(Importer):
+class Lowering(ImportContext):
     def __init__(self, builder: Builder, model: Model) -> None:
         super().__init__(builder, model.inputs)
         self.model = model
@@ -72,7 +72,7 @@ class Lowering(Importer):
 
     def tensor_of(self, constant: Constant, call: Call) -> Tensor:
         if constant not in self._given:
-            self._given[constant] = call.aside(self._anchor(call), *_giving(constant))
+            self._given[constant] = call.add_intermediate(self._anchor(call), *_giving(constant))
         return self._given[constant]
 
     def _anchor(self, call: Call) -> Tensor:
@@ -113,12 +113,12 @@ def _refuse_further_outputs(call: Call) -> Value:
     raise Unsupported("with more than one output")
 
 
-def _giving(constant: Constant) -> list[Link]:
+def _giving(constant: Constant) -> list[LayerSpec]:
     if constant.is_symbolic:
         raise NotFixed(next(size for size in wholes(constant) if not isinstance(size, int | float)))
     stored = constant.reshaped(*constant.shape or [1])
     options = {"shape": stored.shape, "learned": None if stored.learned else False}
-    giving = Link("constant", options, {"weight": stored.weight()})
+    giving = LayerSpec("constant", options, {"weight": stored.weight()})
     return [giving] if constant.shape else [giving, link("squeeze")]
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from convspec import limits
 from convspec.dims import Size, fixed, product
-from convspec.readers.importing.links import Link, link
+from convspec.readers.importing.links import LayerSpec, link
 from convspec.readers.importing.unsupported import Unsupported
 from convspec.readers.onnx.call import Call, Value, translates
 from convspec.readers.onnx.constants import Constant
@@ -28,7 +28,7 @@ def _reshape(call: Call) -> Value:
     return call.add(call.x, _reshaping([None if axis in kept or n == 0 else n for axis, n in enumerate(target)], shape))
 
 
-def _reshaping(target: list[Size | None], shape: tuple[Size, ...]) -> Link:
+def _reshaping(target: list[Size | None], shape: tuple[Size, ...]) -> LayerSpec:
     return link("flatten") if target == [None, -1] and len(shape) > 1 else link("reshape", shape=target)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from convspec.dims import Size, fixed, maximum, scaled
 from convspec.layers.window import span_of, split
 from convspec.readers.importing.idioms import padding, spare_axis, with_channels_at
-from convspec.readers.importing.links import Link, link
+from convspec.readers.importing.links import LayerSpec, link
 from convspec.readers.importing.unsupported import Unsupported
 from convspec.readers.onnx.call import Call, Value, translates
 from convspec.readers.onnx.constants import Constant
@@ -95,9 +95,9 @@ def _pool(call: Call) -> Value:
     options = _window(call, given["kernel_shape"])
     options["ceil_mode"] = given.get("ceil_mode") or None
     if call.operator == "MaxPool":
-        return call.add(call.x, Link(f"max_pool{len(options['kernel'])}d", options))
+        return call.add(call.x, LayerSpec(f"max_pool{len(options['kernel'])}d", options))
     options["count_include_pad"] = given.get("count_include_pad") or None
-    pool = Link(f"avg_pool{len(options['kernel'])}d", options)
+    pool = LayerSpec(f"avg_pool{len(options['kernel'])}d", options)
     if given.get("count_include_pad") and given.get("ceil_mode") and max(given.get("dilations", [1])) > 1:
         # ONNX's own test counts the taps that hang over the end, and onnxruntime does not.
         call.refuse_values("with `dilations`, `ceil_mode` and `count_include_pad` together", call.x, pool)
@@ -153,7 +153,7 @@ def _resize(call: Call) -> Value:
     if call.opset < 11 and any(scale < 1 and not (1 / scale).is_integer() for scale in target):
         raise Unsupported("with a scale below 1 that is not 1/n, before operator set 11", result)
     options = _interpolation(call, [(shape[axis], result[axis]) for axis in space], result)
-    resize = Link("upsample", {option: [target[axis] for axis in space], **options})
+    resize = LayerSpec("upsample", {option: [target[axis] for axis in space], **options})
     return call.add(call.x, *with_channels_at(channels, rank, call.dialect, resize))
 
 

@@ -51,9 +51,9 @@ class Free(torch.fx.Proxy):  # type: ignore[misc]
         """Even a whole float, such as `h * 2.0`, is no size to PyTorch."""
 
     def _made(self, ratio: Ratio, *, is_float: bool = False) -> Any:
-        if not isinstance(ratio.above, int):
+        if not isinstance(ratio.numerator, int):
             return Free(self.tracer, ratio, is_float=is_float)
-        return ratio.above / ratio.below if is_float else ratio.above
+        return ratio.numerator / ratio.denominator if is_float else ratio.numerator
 
     def _needs_value(self, *_: object) -> NoReturn:
         self.tracer.give_up(not_fixed(self.ratio))
@@ -109,16 +109,18 @@ class Free(torch.fx.Proxy):  # type: ignore[misc]
         return bool(self != 0)
 
     def __neg__(self) -> Any:
-        return self._made(Ratio(-self.ratio.above, self.ratio.below), is_float=self.is_float)
+        return self._made(Ratio(-self.ratio.numerator, self.ratio.denominator), is_float=self.is_float)
 
     def __abs__(self) -> Any:
-        return self._made(Ratio(maximum(self.ratio.above, -self.ratio.above), self.ratio.below), is_float=self.is_float)
+        return self._made(
+            Ratio(maximum(self.ratio.numerator, -self.ratio.numerator), self.ratio.denominator), is_float=self.is_float
+        )
 
     def __floor__(self) -> Any:
-        return self._made(Ratio(self.ratio.above // self.ratio.below))
+        return self._made(Ratio(self.ratio.numerator // self.ratio.denominator))
 
     def __ceil__(self) -> Any:
-        return self._made(Ratio(ceil_div(self.ratio.above, self.ratio.below)))
+        return self._made(Ratio(ceil_div(self.ratio.numerator, self.ratio.denominator)))
 
     def __divmod__(self, other: Any) -> tuple[Any, Any]:
         return self // other, self % other
@@ -126,7 +128,7 @@ class Free(torch.fx.Proxy):  # type: ignore[misc]
     __index__ = __int__ = __float__ = __round__ = __trunc__ = _needs_value
 
     def __hash__(self) -> int:
-        return hash((self.ratio.above, self.ratio.below))
+        return hash((self.ratio.numerator, self.ratio.denominator))
 
     def __repr__(self) -> str:
         return str(self.ratio)
@@ -171,7 +173,7 @@ def plain(value: Any) -> Any:
     if isinstance(value, Free):
         if value.is_float:
             raise not_fixed(value.ratio)
-        return value.ratio.above
+        return value.ratio.numerator
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
     if isinstance(value, slice):

@@ -15,7 +15,7 @@ from convspec.dims import Condition, NotFixed, Shape, Undecided, equal
 from convspec.graph import Node, Origin, Tensor
 from convspec.graph.builder import Builder
 from convspec.layers.needs import Need
-from convspec.readers.importing.links import Link
+from convspec.readers.importing.links import LayerSpec
 from convspec.readers.importing.unsupported import Unsupported, stand_in
 from convspec.readers.importing.weights import require_fit
 from convspec.readers.pytorch import faults, layouts, outputs, witness
@@ -229,7 +229,7 @@ class Tracer(torch.fx.proxy.TracerBase):  # type: ignore[misc]
         for key in keys:
             self._users.setdefault(key, node)
 
-    def chain(self, x: Any, *links: Link) -> Any:
+    def chain(self, x: Any, *links: LayerSpec) -> Any:
         """Add layers without weights, one after the other. With none, give another object for the same value."""
         y = self.alias(x)
         for link in links:

@@ -39,7 +39,7 @@ class Call(NamedTuple):
             if isinstance(value, Traced):
                 return value.strided.detach() if strided else empty(value, sizes)
             if isinstance(value, Free):
-                return evaluate(value.ratio.above, sizes) // value.ratio.below
+                return evaluate(value.ratio.numerator, sizes) // value.ratio.denominator
             if isinstance(value, slice):
                 return slice(blank(value.start), blank(value.stop), blank(value.step))
             if isinstance(value, list | tuple):
@@ -78,7 +78,7 @@ def result_of(call: Call, names: Sequence[str]) -> tuple[Any, list[Shape]] | Non
     """
     samples = [sample(names, index) for index in range(2 if names else 1)]
     known: list[Size] = [size for x in call.inputs for size in x.tensor.shape or ()]
-    known += [size.ratio.above for size in call.arguments(Free) if not size.is_float]
+    known += [size.ratio.numerator for size in call.arguments(Free) if not size.is_float]
     formulas = {tuple(evaluate(size, sizes) for sizes in samples): size for size in known}
     try:
         results = [call.without_data(sizes) for sizes in samples]

@@ -131,8 +131,8 @@ def _shrunk(lint: Lint, accident: Accident) -> Finding:
 def _shrunk_at_some_size(lint: Lint) -> Iterator[Finding]:
     for caution in possible_accidents(lint.graph):
         sizes = caution.need.values["a"], caution.need.values["b"]
-        example = lint.runs.example(negated(caution.condition))
-        if example is not None and (sample := lint.runs.completed(example)) is not None:
+        example = lint.facts.example(negated(caution.condition))
+        if example is not None and (sample := lint.facts.completed(example)) is not None:
             example = {name: value for name, value in sample.items() if name in names_in(*sizes)}
             a, b = (substitute(size, example) for size in sizes)
             message = f"the sizes {a} and {b} broadcast only because one of them shrank to 1"

@@ -42,9 +42,9 @@ def check(lint: Lint) -> Iterator[Finding]:
     for node, layer in lint.layers(Windowed):
         windows = (lint.flows.windows(node) or ()) if layer.pads_same else ()
         uneven = any_of(all_of([unequal(w.before, w.after), at_least(w.after, 0)]) for w in windows)
-        if example := lint.runs.example(uneven):  # a size that holds a whole window makes the better example
-            example = lint.runs.example(all_of([uneven, *(at_least(w.size, w.span) for w in windows)])) or example
-        if example is None or (sample := lint.runs.completed(example)) is None:
+        if example := lint.facts.example(uneven):  # a size that holds a whole window makes the better example
+            example = lint.facts.example(all_of([uneven, *(at_least(w.size, w.span) for w in windows)])) or example
+        if example is None or (sample := lint.facts.completed(example)) is None:
             continue
         at = [window.at(sample) for window in windows]
         window = next(window for window in at if window.before != window.after >= 0)

@@ -78,10 +78,10 @@ def _folds(lint: Lint) -> Iterator[_Fold]:
         x, y = source.shape, node.outputs[0].shape
         if not x or not y:  # a scalar has no batch
             continue
-        if fold and y[0] != x[0] and lint.runs.always(equal(y[0], batch)):
+        if fold and y[0] != x[0] and lint.facts.always(equal(y[0], batch)):
             undone[fold], fold = node, None
         elif not fold and isinstance(node.layer, Reshape | Flatten) and x[0] == batch:
-            example = lint.runs.example(unequal(y[0], batch))
+            example = lint.facts.example(unequal(y[0], batch))
             if example is not None:
                 found[node], fold = (batch, example), node
         batches.update(dict.fromkeys(node.outputs, batch))

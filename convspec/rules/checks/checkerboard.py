@@ -56,7 +56,7 @@ def check(lint: Lint) -> Iterator[Finding]:
         if names_in(*layer.kernel, *layer.stride, *layer.dilation):
             continue
         # A single input position has no neighbour to overlap with.
-        repeated = [w for w in windows if w.stride != 1 and lint.runs.example(at_least(w.size, 2)) is not None]
+        repeated = [w for w in windows if w.stride != 1 and lint.facts.example(at_least(w.size, 2)) is not None]
         if any(map(_uneven, repeated)):
             sums = sorted(math.prod(counts) for counts in product(*map(_taps, repeated)))
             shown = listed(sums if len(sums) <= _MOST_TO_LIST else sorted(set(sums)))

@@ -114,7 +114,7 @@ def _moved(lint: Lint, comb: _Comb | None, step: Step) -> _Comb | None:
     if move.transposed or comb.stride is None:
         return comb._replace(stride=None) if fixed(move.span) <= (stride if move.transposed else 1) else None
     # Padding that follows the size moves the whole field, and its holes with it.
-    before = lint.runs.constant(move.before)
+    before = lint.facts.constant(move.before)
     before = before if isinstance(before, int) else (fixed(move.span) - 1) // 2
     if comb.teeth.bit_length() + max(fixed(move.span), stride) * comb.stride > _WIDEST_FIELD:
         return None

@@ -56,10 +56,10 @@ def check(lint: Lint) -> Iterator[Finding]:
 
 
 def _along(lint: Lint, flow: Flow) -> Iterator[Finding]:
-    placed = grids(flow, lint.runs)
+    placed = grids(flow, lint.facts)
     # Only a spec can claim to be causal. In a model, take branches that end together for that.
     may_be_causal = flow.name == "length" and not lint.network.is_spec
-    seen = sights(flow, lint.runs) if may_be_causal else {}
+    seen = sights(flow, lint.facts) if may_be_causal else {}
     for target, steps in flow.steps.items():
         if len(steps) < 2 or target not in placed:
             continue
@@ -69,8 +69,8 @@ def _along(lint: Lint, flow: Flow) -> Iterator[Finding]:
             if (seen and seen[other].ahead == seen[met[0]].ahead) or _are_phases(met[0], other):
                 continue
             gap = placed[other].offset.minus(grid.offset)
-            example = lint.runs.example(unequal(gap.numerator, 0))
-            if example is not None and (sample := lint.runs.completed(example)) is not None:
+            example = lint.facts.example(unequal(gap.numerator, 0))
+            if example is not None and (sample := lint.facts.completed(example)) is not None:
                 distance = abs(_number(gap, sample))
                 message = (
                     f"`{met[0].name}` and `{other.name}` are centred {_decimal(distance)} input "

@@ -65,7 +65,7 @@ def check(lint: Lint) -> Iterator[Finding]:
     if lint.network.causal is None:
         return
     if not lint.complete:
-        if not lint.space.hopeless:
+        if not lint.space.always_fails:
             yield _undecided(lint, None, "some layers could not be worked out")
         return
     try:
@@ -111,7 +111,7 @@ def _time(lint: Lint | None, name: str) -> _Time | None:
     if (axis := lint.flows.time_axis(tensor)) is None:
         return None
     flow = lint.flows.follow({tensor: axis})
-    return _Time(name, flow, sights(flow, lint.runs), lint.graph.outputs)
+    return _Time(name, flow, sights(flow, lint.facts), lint.graph.outputs)
 
 
 def _unproved(lint: Lint, name: str) -> Iterator[Finding]:
@@ -159,10 +159,10 @@ def _examples(lint: Lint, time: _Time, output: str) -> list[dict[str, int]]:
         at_least(window.span - 1 - window.before, int(reach))
         for step in to_blame(time.sights, time.outputs[output])
         if isinstance(window := step.move, Window) and names_in(window.before) and not window.transposed
-        if (reach := looks_ahead(step, lint.runs)) < math.inf
+        if (reach := looks_ahead(step, lint.facts)) < math.inf
     ]
     wished = (all_of([at_least(length, _LENGTHS_TO_TRY[0]), wish]) for wish in [all_of(furthest), *furthest[:3]])
-    found = map(lint.runs.example, [*wished, *(at_least(length, least) for least in _LENGTHS_TO_TRY)])
+    found = map(lint.facts.example, [*wished, *(at_least(length, least) for least in _LENGTHS_TO_TRY)])
     return list({tuple(example.items()): example for example in found if example is not None}.values())
 
 
@@ -229,7 +229,7 @@ def _fixes(lint: Lint, name: str, output: str, blamed: list[Node], example: dict
     """Pad only before: first on the layers to blame, then on every layer that looks ahead."""
     time = _time(lint, name)
     assert time is not None
-    ahead = {step.node: window for step, window in time.flow.windows() if looks_ahead(step, lint.runs) > 0}
+    ahead = {step.node: window for step, window in time.flow.windows() if looks_ahead(step, lint.facts) > 0}
     for nodes in dict.fromkeys([tuple(node for node in blamed if node in ahead), tuple(ahead)]):
         groups: dict[str, tuple[dict[str, Any], list[Node]]] = {}
         for node in nodes:

@@ -45,8 +45,8 @@ def check(lint: Lint) -> Iterator[Finding]:
             continue
         pad = _pad_before(node)
         for index, window in enumerate(_with_pad(lint, node, pad)):
-            example = lint.runs.example(_misses(window))
-            if example is None or (sample := lint.runs.completed(example)) is None:
+            example = lint.facts.example(_misses(window))
+            if example is None or (sample := lint.facts.completed(example)) is None:
                 continue
             at = window.at(sample)
             name = axis_name(layer.space_axis(index), node.input_shapes[0], layer.dialect)

@@ -92,7 +92,7 @@ def _working(lint: Lint) -> dict[str, IntSet]:
     space, found = lint.space, {}
     limited = {name for condition, _ in space.open for name in condition.names} - lint.graph.claims.keys()
     for name in lint.graph.sizes:
-        if name in limited and not space.hopeless:
+        if name in limited and not space.always_fails:
             with suppress(Undecided):
                 found[name] = space.values(name, space.runs)
     return found

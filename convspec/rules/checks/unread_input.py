@@ -110,7 +110,7 @@ def _fixes(lint: Lint, node: Node, name: str, axes: list[Unread]) -> Iterator[st
 
 def _covered(lint: Lint, axis: Unread) -> Range:
     """The input cut down to what is read, and then grown by one window at a time."""
-    grid = grids(axis.flow, lint.runs).get(axis.culprit.outputs[0])
+    grid = grids(axis.flow, lint.facts).get(axis.culprit.outputs[0])
     return Range(axis.input.size - axis.input.ends[1], None, max(int(grid.stride), 1) if grid else 1)
 
 

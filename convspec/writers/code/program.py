@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from itertools import count
 from typing import Any, Generic, TypeAlias, TypeVar
 
-from convspec.analysis.domain import Space
+from convspec.analysis.space import SizeSpace
 from convspec.checking import shapes
 from convspec.diagnostics import NetworkError, fault
 from convspec.diagnostics.words import listed, quoted
@@ -30,7 +30,7 @@ class Program(Generic[S]):
         _require_sound(network)
         self.network = network
         self.graph = graph = network.graph
-        self.space = Space(graph)
+        self.space = SizeSpace(graph)
         self.definitions = definitions
         self.translations = translations
         self._kind = kind

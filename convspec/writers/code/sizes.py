@@ -5,11 +5,11 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Iterable
 
-from convspec.analysis.domain import Space
+from convspec.analysis.space import SizeSpace
 from convspec.dims import Size, Undecided, all_of, evaluate, names_in, substitute, symbol, unequal
 
 
-def only_value(size: Size, space: Space) -> int | None:
+def only_value(size: Size, space: SizeSpace) -> int | None:
     """The value of `size`, if it is the same at all sizes at which the network runs."""
     if isinstance(size, int):
         return size

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 
 from convspec import readers
-from convspec.analysis.domain import Space
-from convspec.analysis.facts import Runs
+from convspec.analysis.space import SizeSpace
 from convspec.diagnostics import Diagnostic, NetworkError
 from convspec.diagnostics.source import Source
 from convspec.dims import negated
@@ -78,7 +77,7 @@ def losses(source: Graph, graph: Graph) -> tuple[Diagnostic, ...]:
         messages.append(
             f"the source's count of parameters includes {extra:,} that no layer reads, and the spec's does not"
         )
-    stated, runs = {requirement.condition for requirement in graph.requirements}, Runs(Space(graph))
+    stated, runs = {requirement.condition for requirement in graph.requirements}, Runs(SizeSpace(graph))
     for condition in (requirement.condition for requirement in source.requirements):
         if condition not in stated and runs.example(negated(condition)) is not None:
             messages.append(f"the source also requires {condition}, which none of the spec's layers does")

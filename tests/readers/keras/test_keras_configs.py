@@ -263,7 +263,7 @@ def test_checking_imports_only_what_the_file_needs(tmp_path):
     script = "import convspec, sys; assert convspec.check(convspec.load(sys.argv[1])).ok; print(*sys.modules)"
     for path, unwanted in (
         (DIGITS, {"numpy", "keras", "h5py"}),
-        (tmp_path / "net.yaml", {"convspec.readers.importing.step", "convspec.readers.pytorch.inputs"}),
+        (tmp_path / "net.yaml", {"convspec.readers.importing.context", "convspec.readers.pytorch.inputs"}),
     ):
         done = subprocess.run([sys.executable, "-c", script, path], capture_output=True, text=True, check=True)
         assert not unwanted & set(done.stdout.split())

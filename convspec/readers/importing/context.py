@@ -14,7 +14,7 @@ from convspec.layers.needs import Need, NoShape
 from convspec.layers.registry import LayerType
 from convspec.readers.importing.faults import INVALID, MALFORMED, problem
 from convspec.readers.importing.inputs import Input
-from convspec.readers.importing.links import Link
+from convspec.readers.importing.links import LayerSpec
 from convspec.readers.importing.names import Names
 from convspec.readers.importing.unsupported import Unsupported, stand_in
 from convspec.readers.importing.weights import StoredWeights, require_fit
@@ -35,7 +35,7 @@ class Translations(dict[str, Callable[[S], Any]], Generic[S]):
         return registered
 
 
-class Importer:
+class ImportContext:
     """One lowering of a model file."""
 
     def __init__(self, builder: Builder, inputs: Sequence[Input]) -> None:
@@ -55,7 +55,9 @@ class Importer:
 class Step:
     """One operator on its way to becoming layers. The last of them takes its name."""
 
-    def __init__(self, importer: Importer, operator: str, path: str, inputs: Sequence[Tensor], origin: Origin) -> None:
+    def __init__(
+        self, importer: ImportContext, operator: str, path: str, inputs: Sequence[Tensor], origin: Origin
+    ) -> None:
         self.importer = importer
         self.builder = importer.builder
         self.dialect = importer.builder.graph.dialect
@@ -134,27 +136,27 @@ class Step:
         """A declared channel count, for a layer to check; None if that would say nothing."""
         return None if declared == actual else declared
 
-    def add(self, x: Tensor, *links: Link) -> Tensor:
+    def add(self, x: Tensor, *links: LayerSpec) -> Tensor:
         """Apply the layers that give the operator's result."""
         return self.add_all(x, *links)[0]
 
-    def add_all(self, x: Tensor, *links: Link) -> list[Tensor]:
+    def add_all(self, x: Tensor, *links: LayerSpec) -> list[Tensor]:
         """`add`, where the last layer has several outputs."""
-        *earlier, last = links or [Link("identity")]
-        return self._apply(self.aside(x, *earlier), last, self.path)
+        *earlier, last = links or [LayerSpec("identity")]
+        return self._apply(self.add_intermediate(x, *earlier), last, self.path)
 
-    def aside(self, x: Tensor, *links: Link) -> Tensor:
+    def add_intermediate(self, x: Tensor, *links: LayerSpec) -> Tensor:
         """Apply layers on the way to the result."""
         for each in links:
             x = self._apply(x, each, self.importer.names.claim(f"{self.path}_{each.type}"))[0]
         return x
 
-    def refuse_values(self, form: str, x: Tensor, *links: Link) -> NoReturn:
+    def refuse_values(self, form: str, x: Tensor, *links: LayerSpec) -> NoReturn:
         """For a form whose shape these layers give, but not its values."""
-        y = self.aside(x, *links)
+        y = self.add_intermediate(x, *links)
         raise Unsupported(form, self.shape(y), [y])
 
-    def _apply(self, x: Tensor, link: Link, path: str) -> list[Tensor]:
+    def _apply(self, x: Tensor, link: LayerSpec, path: str) -> list[Tensor]:
         outputs = self.builder.add(link.type, [x, *link.others], link.options, path, self.origin)
         node = self.builder.graph.nodes[-1]
         node.extra_params = link.extra_params

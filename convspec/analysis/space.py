@@ -22,16 +22,16 @@ def broadcast_cautions(graph: Graph) -> list[Requirement]:
     return [caution for caution in graph.cautions if caution.need.rule == ACCIDENTAL]
 
 
-class Space:
+class SizeSpace:
     """Each size ranges over what is claimed for it, or else over everything from 1."""
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
         self.domains = graph.domains
 
-    def within(self, domains: Mapping[str, IntSet]) -> Space:
+    def within(self, domains: Mapping[str, IntSet]) -> SizeSpace:
         """The same graph, with some sizes held to fewer values."""
-        other = Space(self.graph)
+        other = SizeSpace(self.graph)
         other.domains |= domains
         other.solver = self.solver
         return other
@@ -62,14 +62,14 @@ class Space:
         return found
 
     @cached_property
-    def hopeless(self) -> bool:
+    def always_fails(self) -> bool:
         """Whether some requirement fails whatever the sizes are."""
         return any(requirement.condition is False for requirement in self.graph.requirements)
 
     @cached_property
     def runs(self) -> Condition:
         """The condition under which the network runs."""
-        return not self.hopeless and all_of(condition for condition, _ in self.open)
+        return not self.always_fails and all_of(condition for condition, _ in self.open)
 
     @cached_property
     def runs_as_meant(self) -> Condition:
