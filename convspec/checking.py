@@ -7,7 +7,7 @@ from convspec.analysis.report import Claim, Report, in_order
 from convspec.analysis.space import SizeSpace
 from convspec.analysis.verdict import Verdict, certain, decide
 from convspec.diagnostics import NetworkError, has_errors
-from convspec.diagnostics.words import quoted
+from convspec.diagnostics.words import listed, quoted
 from convspec.fixes import explain
 from convspec.graph.network import Network
 
@@ -66,7 +66,11 @@ def confirmed(report: Report, network: Network, space: SizeSpace) -> Report:
     except NetworkError as error:
         if not agreed or error.diagnostics[0].rule != "limit-exceeded":  # a smaller sample has already run
             report = report.with_diagnostics(*error.diagnostics)
-    unrun = () if agreed or has_errors(report.diagnostics) else ("no size was found at which to run it in NumPy",)
+    unrun: tuple[str, ...] = (
+        () if agreed or has_errors(report.diagnostics) else ("no size was found at which to run it in NumPy",)
+    )
+    if missing := dict.fromkeys(node.shape_only for node in network.graph.nodes if node.shape_only):
+        unrun += (f"there is no NumPy forward pass for {listed(missing)}",)
     return report._replace(confirmed_at=tuple(agreed), unchecked=report.unchecked + unrun)
 
 
@@ -99,6 +103,10 @@ def _checked(network: Network, *, with_lint: bool) -> tuple[Report, SizeSpace | 
         from convspec.rules import lint
 
         diagnostics += lint(network, space)
+    if network.has_witness and not unchecked and not has_errors(diagnostics):
+        from convspec.analysis.samples import witnessed
+
+        unchecked += witnessed(network, space)
     claims = tuple(_claim(network, name, verdict, complete=not unchecked) for name in graph.claims)
     report = Report(network.path, in_order(diagnostics), network, network.source)
     return report._replace(unchecked=tuple(unchecked), claims=claims), space

@@ -22,7 +22,7 @@ class Accident(NamedTuple):
 def possible_accidents(graph: Graph) -> Iterator[Requirement]:
     """With free sizes: that two sizes are equal, where one might have shrunk. An input that is given as 1 has not."""
     for caution in broadcast_cautions(graph):
-        sizes = caution.need.values["a"], caution.need.values["b"]
+        sizes = caution.need.about.a, caution.need.about.b
         if not all(isinstance(size, int) or str(size) in graph.sizes for size in sizes):
             yield caution
 

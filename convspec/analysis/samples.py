@@ -7,6 +7,7 @@ from itertools import pairwise
 
 from convspec.analysis.space import SizeSpace
 from convspec.dims import Condition, Undecided, all_of, at_least, divisible, equal, symbol
+from convspec.graph.network import Network
 
 _SAMPLES = 3
 
@@ -26,6 +27,12 @@ def samples(space: SizeSpace) -> list[dict[str, int]]:
         if sample is not None and sample not in found:
             found.append(sample)
     return found
+
+
+def witnessed(network: Network, space: SizeSpace) -> list[str]:
+    """Hold the verdict against the framework's own model. A clause for where it disagrees, if it does."""
+    clause = network.disagreement(samples(space), [])
+    return [clause] if clause else []
 
 
 def _wishes(space: SizeSpace, earlier: list[dict[str, int]]) -> Iterator[Condition]:

@@ -10,11 +10,10 @@ from convspec.dims import Condition, all_of
 from convspec.dims.condition import Open, given
 from convspec.dims.intset import NOTHING, IntSet
 from convspec.graph import Graph, Requirement
+from convspec.layers.needs import ACCIDENTAL
 
 if TYPE_CHECKING:
     from convspec.dims.solver import Solver
-
-ACCIDENTAL = "accidental-broadcast"
 
 
 def broadcast_cautions(graph: Graph) -> list[Requirement]:

@@ -189,10 +189,10 @@ def _first_to_conflict(network: Network, space: SizeSpace, stated: Stated) -> Fa
 
 def _just_above(space: SizeSpace, requirement: Requirement, passed: Condition) -> dict[str, int] | None:
     """Where no size gives a declared number, the size that comes nearest says more than the smallest."""
-    values = requirement.need.values
-    if "declared" in values and requirement.need.names <= space.domains.keys():
+    mismatch = requirement.need.mismatch
+    if mismatch and requirement.need.names <= space.domains.keys():
         with suppress(Undecided):
-            return space.complete(all_of([passed, at_least(values["actual"], values["declared"])]), {})
+            return space.complete(all_of([passed, at_least(mismatch.actual, mismatch.declared)]), {})
     return None
 
 

@@ -18,11 +18,27 @@ class Span(NamedTuple):
     column: int
     end_line: int
     end_column: int
+    file: str = ""
+    """Empty for the file that is being checked. A Python model may be spread over several."""
 
 
 class Label(NamedTuple):
     span: Span
     text: str
+
+
+class TextEdit(NamedTuple):
+    """Replace `span` with `text`. An empty span inserts."""
+
+    span: Span
+    text: str
+
+
+class Fix(NamedTuple):
+    """A change that has been checked: in words, and as edits where the text of a file can say it."""
+
+    message: str
+    edits: tuple[TextEdit, ...] = ()
 
 
 class Diagnostic(NamedTuple):
@@ -39,6 +55,8 @@ class Diagnostic(NamedTuple):
     """Paths of the layers upstream that are to blame."""
     also_in: tuple[str, ...] = ()
     """Paths of the other uses of the same written layer that it holds for."""
+    fixes: tuple[Fix, ...] = ()
+    """Best first. Each one's message is also a line of `help`."""
 
 
 class ConvspecError(Exception):

@@ -9,7 +9,19 @@ from fractions import Fraction
 from typing import NamedTuple, TypeAlias
 
 from convspec import limits
-from convspec.dims.formula import Expr, FloatProduct, FloorDiv, Formula, Greater, Lesser, Operation, Term, memoized
+from convspec.dims.formula import (
+    Expr,
+    FloatProduct,
+    FloorDiv,
+    Formula,
+    Greater,
+    Isqrt,
+    Lesser,
+    Operation,
+    Term,
+    Where,
+    memoized,
+)
 from convspec.dims.size import Size
 
 Interval: TypeAlias = tuple[float, float]
@@ -74,7 +86,12 @@ def _sum_bounds(terms: Iterable[Term], ranges: Mapping[str, Interval]) -> Interv
 def _atom_bounds(atom: Expr, ranges: Mapping[str, Interval]) -> Interval:
     if not isinstance(atom, Operation):
         return ranges.get(atom.name, _ANY_NAME)
+    if isinstance(atom, Where):
+        lows, highs = zip(*(bounds(size, ranges) for size in atom.operands[2:]), strict=True)
+        return min(lows), max(highs)
     a, b = bounds(atom.operands[0], ranges)
+    if isinstance(atom, Isqrt):
+        return math.isqrt(int(max(a, 0))), b if b == math.inf else math.isqrt(int(max(b, 0)))
     if isinstance(atom, FloatProduct):  # it never falls as its size rises
         low = -math.inf if a < -limits.INTEGER else atom.at(int(min(a, limits.INTEGER)))
         return low, math.inf if b > limits.INTEGER else atom.at(int(max(b, -limits.INTEGER)))

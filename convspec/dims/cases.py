@@ -6,22 +6,24 @@ from typing import NamedTuple
 
 import sympy
 
-from convspec.dims.condition import Condition, all_of, at_least, at_most
-from convspec.dims.formula import FloorDiv, Greater, Lesser, from_expr, symbol, to_expr
+from convspec.dims.condition import Condition, all_of, at_least, at_most, negated
+from convspec.dims.formula import FloorDiv, Greater, Selection, Where, from_expr, symbol, to_expr
 from convspec.dims.size import Size, names_in
 
 
 class Case(NamedTuple):
-    """Wherever `when` holds, the operation equals `size`."""
+    """Wherever `when` holds, the operation equals `size`. Two cases may overlap."""
 
     when: Condition
     size: Size
 
 
-def extremum_cases(extremum: Greater | Lesser) -> list[Case]:
-    a, b = extremum.operands
-    if_a_leads, if_b_leads = (a, b) if isinstance(extremum, Greater) else (b, a)
-    return [Case(at_least(a, b), if_a_leads), Case(at_least(b, a + 1), if_b_leads)]
+def selection_cases(selection: Selection) -> list[Case]:
+    *_, a, b = selection.operands
+    if isinstance(selection, Where):
+        return [Case(selection.condition, a), Case(negated(selection.condition), b)]
+    if_a_leads, if_b_leads = (a, b) if isinstance(selection, Greater) else (b, a)
+    return [Case(at_least(a, b), if_a_leads), Case(at_least(b, a), if_b_leads)]
 
 
 def quotient_cases(floor: FloorDiv) -> list[Case]:

@@ -8,7 +8,7 @@ from bisect import bisect_left
 from convspec import limits
 from convspec.dims.bounds import bounds
 from convspec.dims.condition import Comparison, Condition, Relation, any_of, at_least, at_most, compare, equal
-from convspec.dims.formula import FloatProduct, FloorDiv, Formula, Operation, Term, from_terms, memoized
+from convspec.dims.formula import FloatProduct, FloorDiv, Formula, Isqrt, Operation, Term, from_terms, memoized
 from convspec.dims.printing import grouped
 from convspec.dims.products import as_product
 
@@ -43,6 +43,8 @@ def _first_to_reach(operation: Operation, target: int) -> int | None:
     """The least first operand at which `operation` is at least `target`; None unless it is known never to fall."""
     if isinstance(operation, FloorDiv) and isinstance(operation.divisor, int):
         return target * operation.divisor
+    if isinstance(operation, Isqrt) and target > 0:
+        return target * target
     if isinstance(operation, FloatProduct):
         sizes = range(-limits.INTEGER // 4, limits.INTEGER // 4)  # a range's length must fit a machine word
         index = bisect_left(sizes, target, key=operation.at)

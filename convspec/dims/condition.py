@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
 from convspec.dims.size import NotFixed, Size
@@ -134,6 +134,11 @@ def negated(condition: Condition) -> Condition:
 
 def conjuncts(condition: Open) -> tuple[Open, ...]:
     return condition.parts if isinstance(condition, Junction) and condition.every else (condition,)
+
+
+def comparisons_in(condition: Open) -> Iterator[Comparison]:
+    for part in condition.parts if isinstance(condition, Junction) else (condition,):
+        yield from comparisons_in(part) if isinstance(part, Junction) else (part,)
 
 
 def with_value(comparison: Comparison, value: Size) -> Condition:

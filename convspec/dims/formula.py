@@ -8,22 +8,19 @@ leaves this package. Every name stands for an integer from 0 up.
 from __future__ import annotations
 
 import math
-import sys
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property, cmp_to_key, lru_cache
-from numbers import Real
 from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 import sympy
 
 from convspec import limits
-from convspec.dims.condition import equal
+from convspec.dims.condition import Condition, Junction, compare
 from convspec.dims.size import (
     NotFixed,
     Size,
     Undecided,
     evaluate,
-    in_shape_rule,
     maximum,
     minimum,
     names_in,
@@ -55,7 +52,7 @@ class Term(NamedTuple):
 class Formula:
     """An integer that depends on names. Arithmetic gives back an `int` once they all cancel.
 
-    `==` compares formulas as written, except in a plugin's shape rule. Anything that needs the value raises `NotFixed`.
+    `==` compares formulas as written, as in SymPy. Anything that needs the value raises `NotFixed`.
     """
 
     __slots__ = ("body", "constant")
@@ -116,7 +113,11 @@ class Formula:
         return _replace(self.body, changes) + self.constant if changes else self
 
     def replace(self, operation: Operation, size: Size) -> Size:
-        return _replace(self.body, ((operation, size),)) + self.constant
+        return self.replaced({operation: size})
+
+    def replaced(self, atoms: Mapping[Expr, Size]) -> Size:
+        """With whole atoms replaced. Nothing is replaced inside those."""
+        return _replace(self.body, tuple(atoms.items())) + self.constant if atoms else self
 
     def __add__(self, other: Size) -> Size:
         if isinstance(other, int):
@@ -153,17 +154,7 @@ class Formula:
         return other - self * (other // self)
 
     def __eq__(self, other: object) -> bool:
-        if isinstance(other, Formula) and self.constant == other.constant and self.body == other.body:
-            return True
-        # Caches, and users who compare shapes, ask whether two formulas are written alike. But in a plugin's rule
-        # `if size % 2 == 1` asks about the value, and False would prove the wrong branch for every size.
-        # Only the caller tells the two apart.
-        if in_shape_rule.get() and not sys._getframe(1).f_globals.get("__name__", "").startswith("convspec."):
-            if isinstance(other, int | Formula) and isinstance(answer := equal(self, other), bool):
-                return answer
-            if isinstance(other, Real | Formula):
-                raise NotFixed(self)
-        return False
+        return isinstance(other, Formula) and self.constant == other.constant and self.body == other.body
 
     def __hash__(self) -> int:
         return hash((self.body, self.constant))
@@ -189,6 +180,11 @@ class Operation(sympy.Function):  # type: ignore[misc]
     def apply(*operands: Size) -> Size:
         """Build the operation again on other operands, simplifying as far as they allow."""
         raise NotImplementedError
+
+    @classmethod
+    def eval(cls, *args: Expr) -> Expr:
+        """SymPy calls this after `subs`."""
+        return to_expr(cls.apply(*map(int, args))) if all(arg.is_Integer for arg in args) else None
 
     @cached_property
     def operands(self) -> tuple[Size, ...]:
@@ -223,16 +219,49 @@ class FloorDiv(Operation):
         return self.operands[1]
 
 
-class Greater(Operation):
+class Selection(Operation):
+    """It equals one of its operands. `cases` says which, and when."""
+
+
+class Greater(Selection):
     @staticmethod
     def apply(*operands: Size) -> Size:
         return maximum(*operands)
 
 
-class Lesser(Operation):
+class Lesser(Selection):
     @staticmethod
     def apply(*operands: Size) -> Size:
         return minimum(*operands)
+
+
+class Where(Selection):
+    """One size if a comparison holds, and another if not: its value, its relation as a number, and the two sizes."""
+
+    ZERO, NONNEGATIVE = 0, -1  # any other number is a modulus
+
+    @staticmethod
+    def apply(*operands: Size) -> Size:
+        value, relation, if_so, if_not = operands
+        return where(Where._compared(value, int(relation)), if_so, if_not)
+
+    @staticmethod
+    def _compared(value: Size, relation: int) -> Condition:
+        if relation > 0:
+            return compare(value, "multiple", relation)
+        return compare(value, "zero" if relation == Where.ZERO else "nonnegative")
+
+    @property
+    def condition(self) -> Condition:
+        return self._compared(self.operands[0], int(self.operands[1]))
+
+
+class Isqrt(Operation):
+    """The whole part of a square root, which is 0 for a negative size."""
+
+    @staticmethod
+    def apply(*operands: Size) -> Size:
+        return isqrt(*operands)
 
 
 class FloatProduct(Operation):
@@ -289,6 +318,27 @@ def float_product(size: Formula, scale: float, bits: int) -> Formula:
     if scale < 0:
         raise Undecided(f"its scale, {scale}, is negative")
     return FloatProduct.of(size, *scale.as_integer_ratio(), bits)
+
+
+def where(condition: Condition, if_so: Size, if_not: Size) -> Size:
+    """A piecewise size."""
+    if isinstance(condition, bool) or if_so == if_not:
+        return if_not if condition is False else if_so
+    if isinstance(condition, Junction):
+        first, rest = condition.parts[0], where(condition.with_parts(condition.parts[1:]), if_so, if_not)
+        return where(first, rest, if_not) if condition.every else where(first, if_so, rest)
+    relation = {"zero": Where.ZERO, "nonnegative": Where.NONNEGATIVE}.get(condition.relation, condition.modulus)
+    return Where.of(condition.value, relation, *((if_so, if_not) if condition.affirmed else (if_not, if_so)))
+
+
+def isqrt(size: Size) -> Size:
+    if isinstance(size, int):
+        return math.isqrt(max(size, 0))
+    number, found = factors(size)
+    if number > 0 and math.isqrt(number) ** 2 == number and found[::2] == found[1::2]:
+        root = product(found[::2]) * math.isqrt(number)
+        return maximum(root, -root)
+    return Isqrt.of(size)
 
 
 def floor_div(dividend: Size, divisor: Size) -> Size:

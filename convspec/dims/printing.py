@@ -10,8 +10,10 @@ from convspec.dims.formula import (
     FloorDiv,
     Formula,
     Greater,
+    Isqrt,
     Operation,
     Term,
+    Where,
     factors,
     from_terms,
     memoized,
@@ -110,7 +112,11 @@ def _atom_text(atom: Expr, bare: bool) -> str:
         return str(atom.name)
     if isinstance(atom, FloatProduct):
         return f"floor({grouped(atom.size)}*{atom.scale})"
-    first, second = atom.operands
+    if isinstance(atom, Isqrt):
+        return f"isqrt({atom.operands[0]})"
+    *_, first, second = atom.operands
+    if isinstance(atom, Where):
+        return f"({first} if {atom.condition} else {second})"
     if isinstance(atom, FloorDiv):
         text = f"{grouped(first)}//{grouped(second)}"
         return text if bare else f"({text})"

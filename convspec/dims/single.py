@@ -14,21 +14,21 @@ from operator import and_, or_
 import sympy
 
 from convspec import limits
-from convspec.dims.cases import Case, extremum_cases, quotient_cases
+from convspec.dims.cases import Case, quotient_cases, selection_cases
 from convspec.dims.condition import Comparison, Condition, Junction, Open, all_of, at_least, given, holds, with_value
 from convspec.dims.domains import within
-from convspec.dims.formula import FloatProduct, FloorDiv, Greater, Lesser, Operation, memoized, symbol
+from convspec.dims.formula import FloatProduct, FloorDiv, Isqrt, Operation, Selection, memoized, symbol
 from convspec.dims.intset import EVERYTHING, NOTHING, POSITIVE, IntSet, check_period, least_prime
 from convspec.dims.size import Undecided
 
-ROUNDS_IN_FLOATS = "it depends on how a scale rounds in floating point"
 _MOST_TRIES = 5 * limits.ENUMERATION
 
 
 class SingleSolver:
     """Remembers its answers and counts its work, so use one for each network."""
 
-    def __init__(self) -> None:
+    def __init__(self, most_steps: int = limits.DECISION_STEPS) -> None:
+        self._most_steps = most_steps
         self._known: dict[Comparison, IntSet | str] = {}
         """Each answer, or why there is none."""
         self.restart()
@@ -51,8 +51,8 @@ class SingleSolver:
 
     def _step(self, count: float = 1) -> None:
         self._steps += int(count)
-        if self._steps > limits.DECISION_STEPS:
-            raise Undecided(f"deciding it takes more than {limits.DECISION_STEPS:,} steps")
+        if self._steps > self._most_steps:
+            raise Undecided(f"deciding it takes more than {self._most_steps:,} steps")
 
     def _try(self, count: float) -> None:
         """Count values that are about to be tried one by one, where reasoning has failed."""
@@ -94,11 +94,11 @@ class SingleSolver:
         if comparison.relation == "zero" and len(value.terms) == 1 and value.terms[0].operation is not None:
             # Both sides lose their rounding at once, however large its divisor is.
             return self._where(all_of([at_least(value, 0), at_least(0, value)]))
-        if any(isinstance(operation, FloatProduct) for operation in operations):
-            return self._with_floats(comparison, operations)
+        if any(isinstance(operation, FloatProduct | Isqrt) for operation in operations):
+            return self._without_period(comparison, operations)
         innermost = operations[0]
-        if isinstance(innermost, Greater | Lesser):
-            return self._by_cases(comparison, innermost, extremum_cases(innermost))
+        if isinstance(innermost, Selection):
+            return self._by_cases(comparison, innermost, selection_cases(innermost))
         assert isinstance(innermost, FloorDiv)
         if isinstance(innermost.divisor, int):
             return self._by_residue(comparison, check_period(innermost.divisor))
@@ -121,17 +121,22 @@ class SingleSolver:
         self._step(1 + left_out.count())
         return result | self._one_by_one(comparison, left_out)
 
-    def _with_floats(self, comparison: Comparison, operations: list[Operation]) -> IntSet:
-        """Rounding in floats has no period. But bounds may settle every large value, which leaves few to try."""
+    def _without_period(self, comparison: Comparison, operations: list[Operation]) -> IntSet:
+        """Floats and square roots round with no period. But bounds may settle every large value, leaving few to try."""
         (name,) = comparison.names
         for start in (2**power for power in range(limits.DECISION_STEPS.bit_length())):
             if isinstance(verdict := within(comparison, {name: (start, math.inf)}), bool):
                 small = IntSet.between(0, start - 1)
                 return self._one_by_one(comparison, small) | (~small if verdict else NOTHING)
         for operation in operations:
-            if isinstance(operation, Greater | Lesser):
-                return self._by_cases(comparison, operation, extremum_cases(operation))
-        raise Undecided(ROUNDS_IN_FLOATS)
+            if isinstance(operation, Selection):
+                return self._by_cases(comparison, operation, selection_cases(operation))
+        raise no_period(next(each for each in operations if isinstance(each, FloatProduct | Isqrt)))
+
+
+def no_period(operation: Operation) -> Undecided:
+    how = "a square root rounds" if isinstance(operation, Isqrt) else "a scale rounds in floating point"
+    return Undecided(f"it depends on how {how}")
 
 
 def _by_roots(comparison: Comparison) -> IntSet:

@@ -8,7 +8,6 @@ from __future__ import annotations
 import math
 import struct
 from collections.abc import Iterable, Mapping
-from contextvars import ContextVar
 from typing import TYPE_CHECKING, TypeAlias
 
 from convspec.diagnostics import ConvspecError
@@ -21,9 +20,6 @@ Shape: TypeAlias = "tuple[Size, ...]"
 
 # A float with a larger denominator than this is a rounded decimal, not a fraction that someone meant.
 EXACT_DENOMINATOR = 2**10
-
-in_shape_rule = ContextVar("in_shape_rule", default=False)
-"""Whether a layer is being worked out. `Formula.__eq__` says why that matters."""
 
 
 class Undecided(ConvspecError):

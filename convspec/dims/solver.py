@@ -7,33 +7,36 @@ the ties or makes them simpler, and every step is exact; where none applies the 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import reduce
 from itertools import islice
-from operator import or_
+from operator import and_, or_
 from typing import Literal, TypeVar
 
 import sympy
 
 from convspec import limits
 from convspec.dims.bounds import Interval, bounds
-from convspec.dims.cases import extremum_cases
+from convspec.dims.cases import selection_cases
 from convspec.dims.condition import (
     Comparison,
     Condition,
     Junction,
     Open,
     all_of,
+    comparisons_in,
     conjuncts,
     equal,
     given,
     holds,
+    negated,
     with_value,
 )
 from convspec.dims.domains import Domains, along_progressions, capped, hulls, membership, within
-from convspec.dims.formula import FloorDiv, Formula, Greater, Lesser, Operation, symbol
+from convspec.dims.formula import FloorDiv, Formula, Operation, Selection, symbol
 from convspec.dims.intset import NOTHING, IntSet, check_period, least_prime
 from convspec.dims.products import as_product
-from convspec.dims.single import ROUNDS_IN_FLOATS, SingleSolver
+from convspec.dims.single import SingleSolver, no_period
 from convspec.dims.size import Size, Undecided, names_in, product, substitute
 
 T = TypeVar("T")
@@ -42,11 +45,13 @@ _FEW_VALUES = 64  # trying this many one by one is quicker than reasoning about 
 _TRIES_PER_SUBSTITUTION = 100  # a tie is rebuilt for each value, which is slower than evaluating it
 _SEARCHED_ALONE = 5_000
 _SEARCHED_IN_A_TIE = 16
+_FEW_NAMES = 3  # reasoning about more at once takes exponential time
+_FIRST_VALUES = 3
 
 
 class Solver(SingleSolver):
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, most_steps: int = limits.DECISION_STEPS) -> None:
+        super().__init__(most_steps)
         self._projections: dict[object, IntSet] = {}
 
     def values(self, name: str, condition: Condition, domains: Domains) -> IntSet:
@@ -55,13 +60,20 @@ class Solver(SingleSolver):
         return self._project(name, condition, domains)
 
     def smallest(self, condition: Condition, domains: Domains) -> dict[str, int] | None:
-        """The first solution in the order of `domains`, for the names in `condition`; None if there is none."""
+        """The first solution in the order of `domains`, for the names in `condition`; None if there is none.
+
+        Where many names are tied, one among everyone's first few values is taken to be the first.
+        """
         if isinstance(condition, bool):
             return {} if condition else None
         found: dict[str, int] = {}
         for names, parts in connected(conjuncts(condition), lambda part: part.names):
             rest = all_of(parts)
-            for name in (name for name in domains if name in names):
+            own = {name: domains[name] for name in domains if name in names}
+            if early := _among_the_first(parts, own, 1 if len(own) <= _FEW_NAMES else _FIRST_VALUES):
+                found |= early
+                continue
+            for name in own:
                 value = self._least(name, rest, domains)
                 if value is None:
                     return None
@@ -143,8 +155,15 @@ class Solver(SingleSolver):
         return [] if condition and all(domains.values()) else None
 
     def _untie(self, name: str, ties: list[Open], domains: Domains) -> IntSet:
+        if self._has_easy_partners(name, ties, domains):
+            return domains[name]
         if (options := _alternatives(ties)) is not None:
-            return _union(self._project(name, option, domains) for option in options)
+            found = NOTHING
+            for option in options:
+                found |= self._project(name, option, domains)
+                if not domains[name] - found:
+                    break
+            return found
         comparisons = [tie for tie in ties if isinstance(tie, Comparison)]
         ranges = hulls(domains)
         domains = {other: capped(other, domain, ties, ranges) for other, domain in domains.items()}
@@ -163,6 +182,20 @@ class Solver(SingleSolver):
         self._try(count * _TRIES_PER_SUBSTITUTION)
         self._steps = 0
         return self._try_each(name, fewest, whole, domains)
+
+    def _has_easy_partners(self, name: str, ties: list[Open], domains: Domains) -> bool:
+        """Whether each value of `name` works with the other names at their least, or with all of them equal to it."""
+        left, others = domains[name], [other for other in domains if other != name]
+        choices: list[tuple[Mapping[str, Size], IntSet]] = [
+            ({other: domains[other].min for other in others}, left),
+            (dict.fromkeys(others, symbol(name)), reduce(and_, domains.values())),
+        ]
+        for partners, allowed in choices:
+            with suppress(Undecided):
+                left -= self.among(given(all_of(ties), partners), allowed & left)
+            if not left:
+                return True
+        return False
 
     def _try_each(self, name: str, other: str, whole: Condition, domains: Domains) -> IntSet:
         self._step(domains[other].count() / 2)
@@ -229,9 +262,48 @@ def _union(sets: Iterable[IntSet]) -> IntSet:
 def _alternatives(ties: Sequence[Open]) -> Iterator[Condition] | None:
     """Simpler conditions of which the ties are the union, if some tie has cases."""
     for tie in ties:
+        if (
+            isinstance(tie, Junction)
+            and (one := next((c for c in comparisons_in(tie) if len(c.names) == 1), None)) is not None
+        ):
+            # Cutting a domain in two settles the same comparison in every tie, so these cases do not multiply.
+            return (
+                all_of([side, *(_supposing(each, one, side is one) for each in ties)]) for side in (one, negated(one))
+            )
+    for tie in ties:
         if (options := _cases_of(tie)) is not None:
             others = [other for other in ties if other is not tie]
             return (all_of([option, *others]) for option in options)
+    return None
+
+
+def _supposing(condition: Open, comparison: Comparison, answer: bool) -> Condition:
+    if isinstance(condition, Junction):
+        return condition.with_parts(_supposing(part, comparison, answer) for part in condition.parts)
+    return answer if condition == comparison else condition
+
+
+def _among_the_first(conditions: Sequence[Open], domains: Domains, count: int) -> dict[str, int] | None:
+    """A solution in which each name has one of its first `count` values, if a short search finds one."""
+    names = list(domains)
+    position = {name: index for index, name in enumerate(names)}
+    due: list[list[Open]] = [[] for _ in names]
+    for condition in conditions:
+        due[max(position[name] for name in condition.names)].append(condition)
+    values: dict[str, int] = {}
+    choices = [islice(domains[names[0]], count)]
+    for _ in range(_FEW_VALUES * len(names)):
+        depth = len(choices) - 1
+        if (value := next(choices[-1], None)) is None:
+            choices.pop()
+            if not choices:
+                break
+            continue
+        values[names[depth]] = value
+        if all(holds(condition, values) for condition in due[depth]):
+            if depth + 1 == len(names):
+                return values
+            choices.append(islice(domains[names[depth + 1]], count))
     return None
 
 
@@ -247,8 +319,8 @@ def _cases_of(tie: Open) -> Iterable[Condition] | None:
         rest = product([number, *others])
         return (all_of([equal(first, divisor), equal(rest, target // divisor)]) for divisor in divisors)
     for operation in value.operations():
-        if isinstance(operation, Greater | Lesser):
-            cases = extremum_cases(operation)
+        if isinstance(operation, Selection):
+            cases = selection_cases(operation)
             return (all_of([when, with_value(tie, value.replace(operation, size))]) for when, size in cases)
     return None
 
@@ -270,7 +342,7 @@ def _split(ties: list[Comparison]) -> tuple[str, int] | None:
 
 def _constant_divisor(operation: Operation) -> int:
     if not isinstance(operation, FloorDiv):
-        raise Undecided(ROUNDS_IN_FLOATS)
+        raise no_period(operation)
     if isinstance(operation.divisor, Formula):
         raise Undecided(f"it divides by `{operation.divisor}`, which is not fixed")
     return check_period(operation.divisor)

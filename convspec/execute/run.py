@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 import numpy as np
 
 from convspec.diagnostics import fault
+from convspec.dims import fixed
 from convspec.execute.footprint import SMALLER, last_uses
 from convspec.graph import Graph, Node, Tensor
 from convspec.layers import Array, Refused, Weights
@@ -33,8 +34,7 @@ def execute(
     for node in graph.nodes:
         arrays = [live[tensor] for tensor in node.inputs]
         given = weights(node, arrays)
-        first, *others = node.inputs
-        spare = first in own and last_use[first] is node and first not in others
+        spare = any(first in own and last_use[first] is node for first in set(node.inputs[:1]) - set(node.inputs[1:]))
         results = forward(node, given, arrays, in_place=spare)
         if in_place:
             if _overlap(results, [*arrays[spare:], *given.values()]):
@@ -62,13 +62,15 @@ def _is_plain(array: Array) -> bool:
 
 def forward(node: Node, weights: Weights, arrays: list[Array], *, in_place: bool = False) -> list[Array]:
     assert node.layer is not None
+    if node.shape_only:  # zeros, so that the layers after it can still be confirmed
+        return [np.zeros([fixed(size) for size in tensor.shape or ()], np.float32) for tensor in node.outputs]
     try:
         with np.errstate(all="ignore"):
             result = (node.layer.forward_in_place if in_place else node.layer.forward)(weights, *arrays)
         results = result if isinstance(result, list) else [result]
         if len(results) != len(node.outputs):
             raise Refused(f"it gives {len(results)} outputs, not {len(node.outputs)}")
-        if any(array.size == 0 for array in results):
+        if any(array.size == 0 and 0 not in (y.shape or ()) for array, y in zip(results, node.outputs, strict=True)):
             raise Refused("its output is empty")
     except REFUSALS as error:
         raise node.fault("executor-disagrees", f"layer `{node.path}` does not run in NumPy: {error}") from None

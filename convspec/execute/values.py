@@ -70,7 +70,7 @@ def outputs_of(
     """Run a sound network whose sizes are fixed."""
     graph = network.graph
     for node in graph.nodes:
-        if node.layer is None or node.layer.on_trust or node.layer.stands_in or not node.solved:
+        if node.layer is None or node.layer.on_trust or node.layer.stands_in or node.shape_only or not node.solved:
             message = f"convspec knows no values for layer `{node.path}` ({node.type}), so the network cannot run"
             raise node.fault("unsupported-layer", message)
     dtype = next(iter(arrays.values())).dtype

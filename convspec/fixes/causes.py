@@ -11,6 +11,7 @@ from convspec.fixes.naming import tensor_name
 from convspec.fixes.steps import Branch, Step, branches, sources
 from convspec.graph import Graph, Node, Requirement, Tensor
 from convspec.layers.base import axis_name
+from convspec.layers.needs import Divisor
 from convspec.layers.windowed import Windowed
 
 _MOST_LABELS = 4
@@ -35,10 +36,11 @@ def cause_of(requirement: Requirement, graph: Graph) -> Cause:
         return Cause(notes=tuple(f"`{tensor_name(graph, t)}` is {shape_text(t.shape or ())}" for t in tensors))
     axis, notes = need.axis, []
     if need.option == "in_features" and (flatten := _flatten_before(tensors[0])):
-        tensors, axis = flatten.inputs, _suspect_axis(flatten, need.values["declared"], graph)
-        notes.append(_flattening(flatten, need.values["actual"]))
+        tensors, axis = flatten.inputs, _suspect_axis(flatten, need.about.declared, graph)
+        notes.append(_flattening(flatten, need.about.actual))
     shape = tensors[0].shape or ()
-    if axis is None and need.option in ("groups", "in_channels", "factor") and need.values.get("noun") != "filters":
+    of_output = isinstance(need.about, Divisor) and need.about.of_output
+    if axis is None and need.option in ("groups", "in_channels", "factor") and not of_output:
         axis = len(shape) - 1 if graph.dialect.channels_last else 1
     if axis is None or axis >= len(shape):
         return Cause()
@@ -114,7 +116,7 @@ def _traces(graph: Graph, name: str, found: list[Branch], axis: int) -> Iterator
 
 def _parities(step: Step, requirement: Requirement) -> Iterator[str]:
     """Where equal amounts on both sides cannot work, so that trying other numbers is no use."""
-    window, values = step.window, requirement.need.values
+    window, merge = step.window, requirement.need.about
     if window is None or window.before != window.after:
         return
     if isinstance(step.node.layer, Windowed) and isinstance(excess := window.span - window.stride, int):
@@ -122,6 +124,6 @@ def _parities(step: Step, requirement: Requirement) -> Iterator[str]:
             yield f"kernel minus stride is odd ({excess}), so symmetric padding alone is always off by one"
         elif excess % 2 and window.stride == 1:
             yield "with an even kernel, no symmetric padding keeps the size"
-    elif step.node.type == "crop" and requirement.operands and (values["a"] - values["b"]) % 2 == 1:
-        other = values["b"] if values["a"] == step.after else values["a"]
+    elif step.node.type == "crop" and requirement.operands and (merge.a - merge.b) % 2 == 1:
+        other = merge.b if merge.a == step.after else merge.a
         yield f"{step.before} and {other} differ by an odd number, so no symmetric crop makes them match"

@@ -12,6 +12,7 @@ from convspec.fixes.causes import Cause
 from convspec.fixes.change import Change, set_options
 from convspec.graph import Node
 from convspec.graph.network import Network
+from convspec.layers.needs import DeclaredSize, Divisor, Merge
 from convspec.layers.reshape import Reshape
 
 _CHECKED_OPTIONS = ("in_features", "in_channels", "normalized_shape", "num_parameters")
@@ -21,15 +22,15 @@ _MOST_LISTED = 8
 
 def count_changes(failure: Failure, node: Node | None, cause: Cause) -> Iterator[Change]:
     need, graph = failure.requirement.need, failure.network.graph
-    if node is not None and need.option in _CHECKED_OPTIONS and "actual" in need.values:
+    if node is not None and need.option in _CHECKED_OPTIONS and need.mismatch:
         only = f", which fits {assignments(failure.example)}" if failure.conflict and failure.example else ""
-        yield set_options(graph, [node], {need.option: need.values["actual"]}, only)
-    if node is not None and need.rule == "not-divisible" and need.option in ("groups", "factor"):
+        yield set_options(graph, [node], {need.option: need.mismatch.actual}, only)
+    if node is not None and isinstance(need.about, Divisor) and need.option in ("groups", "factor"):
         yield from _divisible(failure, node, cause)
-    if node is not None and node.type == "reshape" and "target" in need.values:
+    if node is not None and node.type == "reshape" and isinstance(need.about, DeclaredSize | Divisor):
         yield from _reshapes(failure.network, node)
     if cause.axis == "channels" and need.rule == "shape-mismatch":
-        wanted = [need.values[key] for key in ("a", "b", "declared") if key in need.values]
+        wanted = need.about[:2] if isinstance(need.about, Merge) else [need.mismatch.declared] if need.mismatch else []
         for source in cause.blamed:
             for count in wanted:
                 yield from _channels(failure.network, source, count)
@@ -40,15 +41,15 @@ def count_changes(failure: Failure, node: Node | None, cause: Cause) -> Iterator
 
 
 def _divisible(failure: Failure, node: Node, cause: Cause) -> Iterator[Change]:
-    values = failure.requirement.need.values
-    count, divisor = values.get("count"), values.get("groups", values.get("block"))
+    need = failure.requirement.need
+    count, divisor, of_output = need.about
     if not isinstance(count, int) or not isinstance(divisor, int) or node.layer is None:
         return
-    for source in [node] if values.get("noun") == "filters" else cause.blamed:
+    for source in [node] if of_output else cause.blamed:
         for multiple in filter(None, (count - count % divisor, count + -count % divisor)):
             yield from _channels(failure.network, source, multiple)
     counts = node.layer.channels(node.input_shapes[0]), node.layer.given.get("filters", count)
-    if "groups" in values and not names_in(*counts):
+    if need.option == "groups" and not names_in(*counts):
         common = math.gcd(*counts)
         divisors = [d for d in range(1, min(common, _LARGEST_GROUP_COUNT) + 1) if common % d == 0]
         shown = ", ".join(map(str, divisors[:_MOST_LISTED])) + (", ..." if len(divisors) > _MOST_LISTED else "")

@@ -13,6 +13,7 @@ from convspec.fixes.count_changes import count_changes
 from convspec.fixes.later import has_own_cause
 from convspec.fixes.mending import Advice, Mending
 from convspec.fixes.window_changes import instead_of_same, window_changes
+from convspec.layers.needs import ExpectedShape
 
 _MOST_EDITS = 4
 
@@ -50,7 +51,7 @@ def _edits(trials: Mending, cause: Cause) -> Iterator[str]:
         yield from partial[:1]
     if trials.failure.requirement.operands and cause.axis not in ("batch", "channels"):
         yield from insertions.matching(trials)
-    elif need.option == "expect" and "shape" in need.values and not offered:
+    elif isinstance(need.about, ExpectedShape) and not offered:
         suspects = [step.node for step in cause.steps if step.remark and not step.rounds]
         yield from insertions.cropping(trials, window_changes(graph, suspects))
 

@@ -15,6 +15,7 @@ from convspec.graph import Graph
 from convspec.graph.builder import LETTERS
 from convspec.graph.network import Network
 from convspec.layers.base import axis_name
+from convspec.layers.needs import ExpectedShape
 from convspec.layers.spelling import claim_text
 
 _LONGEST_FORMULA = 40
@@ -32,8 +33,8 @@ def advise(trials: Mending) -> Advice:
         return Advice()
     if advice := _other_sizes(trials, unset.freed(expects=True), ", with `expect` changed to match"):
         return advice
-    expects = (each.need.values for each in loose.graph.requirements if each.span == failure.span)
-    shape = next((values["shape"] for values in expects if "wanted" in values), ())
+    expects = (each.need.about for each in loose.graph.requirements if each.span == failure.span)
+    shape = next((about.shape for about in expects if isinstance(about, ExpectedShape)), ())
     return Advice(notes=_formula(_Names(loose.graph), shape, f"`{failure.layer}`'s"))
 
 

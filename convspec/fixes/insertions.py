@@ -11,6 +11,7 @@ from convspec.fixes.change import Change
 from convspec.fixes.mending import Mending
 from convspec.fixes.naming import tensor_name
 from convspec.graph.edits import Edit, Insertion, Place
+from convspec.layers.needs import ExpectedShape
 from convspec.layers.spelling import option_text, shortest
 from convspec.layers.window import split
 
@@ -32,8 +33,8 @@ def _match_everywhere(trials: Mending, kind: str) -> list[tuple[str | None, str,
     done = []
     while failures and len(edits) < _MOST_INSERTIONS:
         requirement, graph = failures[0].requirement, failures[0].network.graph
-        values, span = requirement.need.values, requirement.origin.span
-        if not requirement.operands or span is None or span in edits or names_in(gap := values["a"] - values["b"]):
+        merge, span = requirement.need.about, requirement.origin.span
+        if not requirement.operands or span is None or span in edits or names_in(gap := merge.a - merge.b):
             return []
         smaller, larger = requirement.operands if gap < 0 else requirement.operands[::-1]
         index, like = (smaller, larger) if kind == "upsample" else (larger, smaller)
@@ -52,12 +53,14 @@ def cropping(trials: Mending, firsts: Iterable[Change]) -> Iterator[str]:
         requirement = left[0].requirement if left else None
         if requirement is None or requirement.span != trials.failure.requirement.span or not requirement.origin.span:
             continue
-        values, span = requirement.need.values, requirement.origin.span
-        if "wanted" not in values:  # the `expect` itself is at fault, as with a size that comes to 0
+        about, span = requirement.need.about, requirement.origin.span
+        if not isinstance(about, ExpectedShape):  # the `expect` itself is at fault, as with a size that comes to 0
             continue
-        shape, wanted = values["shape"], values["wanted"]
+        shape, wanted = about
         space = trials.network.dialect.spatial
-        gaps = [0 if want == "_" else have - want for have, want in zip(shape[space], wanted[space], strict=False)]
+        gaps = [
+            0 if isinstance(want, str) else have - want for have, want in zip(shape[space], wanted[space], strict=False)
+        ]
         if names_in(*gaps) or not any(gaps) or min(gaps) < 0:
             continue
         amounts = shortest("cropping", tuple(split(gap) for gap in gaps))

@@ -10,7 +10,7 @@ from convspec.dims import Condition, Shape, Size, names_in, total
 from convspec.dims.intset import POSITIVE, IntSet
 from convspec.layers import Layer
 from convspec.layers.dialects import Dialect
-from convspec.layers.needs import Need
+from convspec.layers.needs import Merge, Need
 
 
 class Origin(NamedTuple):
@@ -19,7 +19,7 @@ class Origin(NamedTuple):
     span: Span | None = None
     options: Mapping[str, Span] = {}
     used_at: tuple[Span, ...] = ()
-    """The uses of the blocks around it, innermost first."""
+    """The uses of the blocks around it, or in Python the calls that lead to it, innermost first."""
     spellings: Mapping[str, str] = {}
     """The options that the file calls by another name, such as `out_channels` for `filters`."""
 
@@ -32,20 +32,33 @@ class Origin(NamedTuple):
 
 
 class Tensor:
-    __slots__ = ("name", "node", "shape")
+    __slots__ = ("dtype", "name", "node", "shape")
 
-    def __init__(self, name: str, shape: Shape | None, node: Node | None = None) -> None:
+    def __init__(self, name: str, shape: Shape | None, node: Node | None = None, dtype: str | None = None) -> None:
         self.name = name
         self.shape = shape
         """None after a failure, so that the layers downstream stay quiet."""
         self.node = node
         """None for an input of the network."""
+        self.dtype = dtype
+        """The element type under NumPy's name for it, such as `float32`; None in a format that has none."""
 
 
 class Node:
     """One use of a layer. `layer` is None if it could not be built; `outputs` have no shape if it did not run."""
 
-    __slots__ = ("extra_params", "index", "inputs", "layer", "origin", "outputs", "path", "shares", "type")
+    __slots__ = (
+        "extra_params",
+        "index",
+        "inputs",
+        "layer",
+        "origin",
+        "outputs",
+        "path",
+        "shape_only",
+        "shares",
+        "type",
+    )
 
     def __init__(self, index: int, path: str, type: str, inputs: tuple[Tensor, ...], origin: Origin) -> None:
         self.index = index
@@ -58,6 +71,8 @@ class Node:
         """The earlier use whose weights this one reuses, so that they count once."""
         self.extra_params: int | None = 0
         """Variables that the framework counts, though no forward pass reads them; None if that is not known."""
+        self.shape_only: str | None = None
+        """What has a shape rule and no forward pass here, such as "`roll`". It is checked in full, but cannot run."""
         self.outputs: tuple[Tensor, ...] = (Tensor(path, None, self),)
 
     def fault(self, rule: str, message: str, *help: str) -> NetworkError:
@@ -128,8 +143,8 @@ class Requirement(NamedTuple):
 
     @property
     def operands(self) -> tuple[int, ...]:
-        """For a merge, the two inputs whose sizes it compares. Those are `a` and `b` among its values."""
-        return tuple(self.need.values.get("operands", ()))
+        """For a merge, the two inputs whose sizes it compares."""
+        return self.need.about.operands if isinstance(self.need.about, Merge) else ()
 
 
 class Declared(NamedTuple):

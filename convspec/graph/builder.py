@@ -2,24 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from convspec import limits
 from convspec.diagnostics import ConvspecError, Diagnostic, Severity, Span, UsageError, fault
 from convspec.diagnostics.words import counted, quoted
-from convspec.dims import Condition, NotFixed, Shape, Size, Undecided, at_least, equal, substitute, symbol
+from convspec.dims import Condition, NotFixed, Shape, Size, Undecided, at_least, equal, names_in, substitute, symbol
 from convspec.dims.expression import Evaluator, ExpressionError, Value
 from convspec.dims.intset import IntSet
-from convspec.dims.size import in_shape_rule
 from convspec.graph import Block, Declared, Graph, Node, Origin, Requirement, Tensor
 from convspec.graph.edits import UNEDITED, Edits, Insertion
-from convspec.layers.base import Layer, axis_name
+from convspec.layers.base import axis_name
 from convspec.layers.dialects import Dialect
-from convspec.layers.needs import Need, Needs, NoShape
-from convspec.layers.options import LayerName, OptionError
+from convspec.layers.needs import ExpectedShape, Merge, Need, Needs, NoShape
+from convspec.layers.options import LayerName, OptionError, sizes_in
+from convspec.layers.plugin_rule import plugin_shapes
 from convspec.layers.registry import LayerType, registry
+from convspec.layers.shape_only import ShapeOnly, ShapeOnlyPointwise
+
+if TYPE_CHECKING:
+    from convspec.dims.assumptions import Assumptions
 
 LETTERS = {"length": "L", "depth": "D", "height": "H", "width": "W"}
 _NOWHERE = Origin()
@@ -44,13 +49,22 @@ AS_WRITTEN = View()
 
 class Builder:
     def __init__(
-        self, dialect: Dialect, settings: Mapping[str, int | str], view: View = AS_WRITTEN, edits: Edits = UNEDITED
+        self,
+        dialect: Dialect,
+        settings: Mapping[str, int | str],
+        view: View = AS_WRITTEN,
+        edits: Edits = UNEDITED,
+        *,
+        allows_empty: bool = False,
     ) -> None:
         self.graph = Graph(dialect)
         self.settings = settings
         self.edits = edits
         self.constants: Mapping[str, Callable[[], Value]] = {}
         """What a setting may name besides sizes. The reader fills it in."""
+        self.assumed: Assumptions | None = None
+        """A reader that sets this has each size simplified by what the layers before it require."""
+        self._allows_empty = allows_empty
         self._view = view
         self._siblings = self.graph.layers
         self._stated: set[tuple[Condition, str]] = set()
@@ -97,18 +111,26 @@ class Builder:
 
     # Layers
 
-    def input(self, name: str, shape: Shape, span: Span | None = None, *, channels_last: bool | None = None) -> Tensor:
+    def input(
+        self,
+        name: str,
+        shape: Shape,
+        span: Span | None = None,
+        *,
+        channels_last: bool | None = None,
+        dtype: str | None = None,
+    ) -> Tensor:
         """`channels_last` is for an input whose layout is not the dialect's."""
         if name in self.edits.input_shapes:
             shape = tuple(substitute(size, self.graph.fixed) for size in self.edits.input_shapes[name])
         if self._view.free_inputs:
             layout = self.graph.dialect if channels_last is None else Dialect(channels_last=channels_last)
             shape = tuple(self._freed(size, axis_name(axis, shape, layout)) for axis, size in enumerate(shape))
-        tensor = self.graph.inputs[name] = Tensor(name, shape)
+        tensor = self.graph.inputs[name] = Tensor(name, shape, dtype=dtype)
         self.graph.input_spans[name] = span
         need = Needs()
         try:
-            self._check_output(need, shape, ())
+            self._check_sizes(need, shape, (), range(0 if self._allows_empty else len(shape)))
         except NoShape:
             tensor.shape = None
         for found in need.found:
@@ -149,21 +171,42 @@ class Builder:
         outputs = self._add(kind, inputs, layer.options, f"{path}.{layer.type}", origin)
         return (*tensors[:replaced], *outputs, *tensors[replaced + 1 :])
 
+    def add_shape_only(
+        self,
+        operator: str,
+        inputs: Sequence[Tensor],
+        shapes: Sequence[Shape],
+        path: str,
+        origin: Origin = _NOWHERE,
+        *,
+        pointwise: bool = False,
+    ) -> tuple[Tensor, ...]:
+        """Add an operator whose shapes the reader has worked out, once it has stated what the operator requires."""
+        kind = LayerType(operator, ShapeOnlyPointwise if pointwise else ShapeOnly)
+        return self._add(kind, inputs, {"shapes": tuple(shapes)}, path, origin)
+
+    def needs(self) -> Needs:
+        """What a shape rule states its requirements to."""
+        past_merges, empty = self._view.past_merges, self._allows_empty
+        return Needs(self.graph.unknowns, past_merges=past_merges, allows_empty=empty, assumed=self.assumed)
+
     def _add(
         self, kind: LayerType, inputs: Sequence[Tensor], options: Mapping[str, Any] | None, path: str, origin: Origin
     ) -> tuple[Tensor, ...]:
         node = Node(len(self.graph.nodes), path, kind.name, tuple(inputs), origin)
         self._count(origin)
-        need = Needs(self.graph.unknowns, past_merges=self._view.past_merges)
+        need = self.needs()
         if options is not None:
             with self.guard(path, origin):
-                outside = in_shape_rule.set(True)
                 try:
                     self._solve(node, kind, options, need)
                 finally:
-                    in_shape_rule.reset(outside)
                     for found in need.found:
                         self.require(found, path, origin, inputs)
+        for tensor in node.outputs:
+            tensor.dtype = inputs[0].dtype if inputs else None
+            if self.assumed is not None and tensor.shape:
+                tensor.shape = tuple(map(self.assumed.simplified, tensor.shape))
         self.graph.nodes.append(node)
         self._siblings.append(node)
         return node.outputs
@@ -174,16 +217,26 @@ class Builder:
         _check_arity(kind, options, len(node.inputs))
         if blocked and kind.rank is None:
             return
+        first = shapes[0] if shapes else ()
         if not blocked and (kind.cls.spatial or kind.ranks):
-            _check_rank(need, kind, shapes[0], self.graph.dialect)
-        layer = node.layer = kind.cls(self.graph.dialect, kind.rank or max(len(shapes[0]) - 2, 0), **options)
+            _check_rank(need, kind, first, self.graph.dialect)
+        make = partial(kind.cls, self.graph.dialect, kind.rank or max(len(first) - 2, 0))
+        layer = node.layer = make(**options)
+        node.shape_only = None if layer.has_forward else f"`{kind.name}`"
         layer.check_minimums(need)
-        layer.check(need)
+        is_guarded = kind.is_plugin and not blocked and names_in(*sizes_in((*shapes, *options.values())))
+        if not is_guarded:
+            layer.check(need)
         if blocked:
             return
-        result = _run_rule(layer, need, shapes)
+        if self._allows_empty:
+            self._check_sizes(need, first, (), layer.nonempty_axes(len(first)))
+        result = plugin_shapes(make, options, need, shapes) if is_guarded else layer.shape(need, *shapes)
+        if isinstance(result, list) and not all(isinstance(shape, tuple) for shape in result):
+            raise TypeError(f"the shape rule of `{layer.type}` must return a tuple, or a list of tuples")
         for shape in result if isinstance(result, list) else [result]:
-            self._check_output(need, shape, shapes[0])
+            positive = layer.nonempty_axes(len(shape)) if self._allows_empty else range(len(shape))
+            self._check_sizes(need, shape, first, positive)
         if isinstance(result, list):
             node.outputs = tuple(Tensor(f"{node.path}.{index}", shape, node) for index, shape in enumerate(result))
         else:
@@ -191,12 +244,14 @@ class Builder:
         if layer.on_trust:
             self.unchecked(f"the shape of `{node.path}` is taken on trust")
 
-    def _check_output(self, need: Needs, shape: Shape, known: Shape) -> None:
+    def _check_sizes(self, need: Needs, shape: Shape, known: Shape, positive: Container[int]) -> None:
+        """No size is negative, and none on the axes in `positive` is 0. Those in `known` have been checked."""
         need(len(shape) <= limits.RANK, "limit-exceeded", f"a shape may have at most {limits.RANK} axes")
         for axis, size in enumerate(shape):
-            if size not in known and size not in need.implied and (positive := at_least(size, 1)) is not True:
+            unchecked = size not in known and size not in need.implied
+            if unchecked and (enough := at_least(size, int(axis in positive))) is not True:
                 name = axis_name(axis, shape, self.graph.dialect)
-                need(positive, "input-too-small", "the {name} would be {size}", axis=axis, name=name, size=size)
+                need(enough, "input-too-small", "the {name} would be {size}", axis=axis, name=name, size=size)
             if isinstance(size, int) and size > limits.INTEGER:
                 need(False, "limit-exceeded", f"a size grows past the limit of {limits.INTEGER:,}")
 
@@ -227,15 +282,26 @@ class Builder:
     ) -> None:
         if need.condition is True:
             return
-        if path in self._view.strict_merges and "operands" in need.values:
-            need = need._replace(condition=equal(need.values["a"], need.values["b"]))
+        if path in self._view.strict_merges and isinstance(need.about, Merge) and need.about.operands:
+            need = need._replace(condition=equal(need.about.a, need.about.b))
+        if self.assumed is not None:
+            reduced = self.assumed.reduced(need.condition)
+            if reduced is True:
+                return
+            if need.severity == "error":
+                self.assumed = self.assumed.given(reduced)
+            # One that contradicts an earlier one stays as it is, so that the finding can name both.
+            need = need if reduced is False else need._replace(condition=reduced)
+        self.record(Requirement(need, path, origin, tuple(tensors), len(self.graph.nodes)))
+
+    def record(self, requirement: Requirement) -> None:
+        need = requirement.need
         if need.condition is not False:  # the first layer to state a condition answers for it
             key = need.condition, need.rule if need.severity != "error" else ""
             if key in self._stated:
                 return
             self._stated.add(key)
-        found = Requirement(need, path, origin, tuple(tensors), len(self.graph.nodes))
-        (self.graph.requirements if need.severity == "error" else self.graph.cautions).append(found)
+        (self.graph.requirements if need.severity == "error" else self.graph.cautions).append(requirement)
 
     def fail(
         self,
@@ -263,7 +329,7 @@ class Builder:
         for need in _expectations(shape, wanted):
             self.require(need, path, origin, [tensor])
             if need.condition is False:
-                return Tensor(tensor.name, None, tensor.node)
+                return Tensor(tensor.name, None, tensor.node, tensor.dtype)
         return tensor
 
     def note(self, diagnostic: Diagnostic) -> None:
@@ -303,22 +369,14 @@ def too_many_layers(span: Span | None) -> ConvspecError:
 
 def _expectations(shape: Shape, wanted: Sequence[Size | None]) -> Iterator[Need]:
     message = "expected the shape {wanted}, but it is {shape}"
-    values = {"wanted": tuple("_" if size is None else size for size in wanted), "shape": shape}
+    about = ExpectedShape(shape, tuple("_" if size is None else size for size in wanted))
     if len(shape) != len(wanted):
         hint = "shapes include the batch axis" if len(wanted) == len(shape) - 1 else None
-        yield Need(False, "shape-mismatch", message, values, "expect", help=hint)
+        yield Need(False, "shape-mismatch", message, {}, "expect", help=hint, about=about)
         return
     for axis, (actual, declared) in enumerate(zip(shape, wanted, strict=True)):
         if declared is not None:
-            sizes = {**values, "actual": actual, "declared": declared}
-            yield Need(equal(actual, declared), "shape-mismatch", message, sizes, "expect", axis)
-
-
-def _run_rule(layer: Layer, need: Needs, shapes: list[Shape]) -> Shape | list[Shape]:
-    result = layer.shape(need, *shapes)
-    if isinstance(result, list) and not all(isinstance(shape, tuple) for shape in result):
-        raise TypeError(f"the shape rule of `{layer.type}` must return a tuple, or a list of tuples")
-    return result
+            yield Need(equal(actual, declared), "shape-mismatch", message, {}, "expect", axis, about=about)
 
 
 def _check_arity(kind: LayerType, options: Mapping[str, Any], count: int) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Set
+from collections.abc import Mapping, Sequence, Set
 from functools import cached_property
 from typing import Any, Self, TypeAlias
 
@@ -34,6 +34,10 @@ class Network(ABC):
     """It is in convspec's own format, so a fix can change its layers' options, and help can speak of its keys."""
     shapes_only: bool = False
     """The graph has the right shapes but not the right values, so it can be neither run nor turned into code."""
+    allows_empty: bool = False
+    """Its framework lets a tensor have an axis of size 0."""
+    has_witness: bool = False
+    """Whether `disagreement` has a real model to ask."""
     folded: bool = False
     """The insides of its blocks are the reader's own making, and mean little to the file's author."""
     settings: Settings = {}
@@ -63,6 +67,10 @@ class Network(ABC):
         """
         return None
 
+    def disagreement(self, works: Sequence[Mapping[str, int]], fails: Sequence[Mapping[str, int]]) -> str | None:
+        """Run the framework's own model at sizes that are said to work and to fail. A clause, if it does otherwise."""
+        return None
+
     def stored_weights(self) -> Mapping[str, Any] | None:
         """The arrays that the file itself holds, by weight name."""
         return None
@@ -78,7 +86,7 @@ class Network(ABC):
         return builder.graph
 
     def builder(self) -> Builder:
-        return Builder(self.dialect, self.settings, self.view, self.edits)
+        return Builder(self.dialect, self.settings, self.view, self.edits, allows_empty=self.allows_empty)
 
     def with_settings(self, settings: Settings) -> Self:
         """A copy with sizes fixed or replaced by others, or with constants overridden."""

@@ -7,9 +7,10 @@ from typing import Any, ClassVar, NamedTuple
 
 from convspec.diagnostics.words import counted, quoted
 from convspec.dims import Condition, Shape, Size, at_least, fixed, product, total
+from convspec.dims.guarded import guarded
 from convspec.layers.arrays import Array, Refused, Weights, np
 from convspec.layers.dialects import GENERIC, Dialect, Refusal
-from convspec.layers.needs import Needs
+from convspec.layers.needs import Needs, WindowFit
 from convspec.layers.options import REQUIRED, Integer, Option, OptionError, option, sizes_in
 from convspec.layers.window import Window
 
@@ -72,7 +73,9 @@ class Layer:
             if value is REQUIRED:
                 raise OptionError(f"`{self.type}` needs `{name}`")
             try:
-                setattr(self, declared.attribute, None if value is None else declared.kind.convert(value, rank))
+                setattr(
+                    self, declared.attribute, None if value is None else guarded(declared.kind.convert(value, rank))
+                )
             except OptionError as error:
                 raise OptionError(f"`{name}` {error}", name) from None
         self.prepare()
@@ -80,6 +83,11 @@ class Layer:
     @property
     def type(self) -> str:
         return self.name.format(n=self.rank)
+
+    @property
+    def has_forward(self) -> bool:
+        """A shape rule alone is a complete layer. Only `run` and `verify` need a forward pass."""
+        return type(self).forward is not Layer.forward
 
     def option(self, name: str) -> Any:
         """An option's value by its name in a spec, with defaults filled in and one entry per axis."""
@@ -96,6 +104,10 @@ class Layer:
     def shape(self, need: Needs, *inputs: Shape) -> Shape | list[Shape]:
         """State what the inputs must satisfy, and give the output's shape (a list, for several outputs)."""
         raise NotImplementedError
+
+    def nonempty_axes(self, rank: int) -> range:
+        """Where the framework allows empty tensors: the axes of the input and the output that still cannot be 0."""
+        return range(1, rank) if self.spatial else range(0)
 
     def weights(self, *inputs: Shape) -> dict[str, Shape]:
         return {}
@@ -178,7 +190,7 @@ class Layer:
         if fits is not True:
             axis = self.space_axis(index)
             name = axis_name(axis, x, self.dialect)
-            need(fits, "input-too-small", message, axis=axis, name=name, size=x[axis], **values)
+            need(fits, "input-too-small", message, axis=axis, about=WindowFit(x[axis]), name=name, **values)
 
     def unless_refused(
         self, need: Needs, refusal: Refusal, condition: Condition, what: str, instead: str, option: str, **values: Any

@@ -40,7 +40,7 @@ class _Filtering(Activated, Channelled, Windowed):
     def check_channels(self, need: Needs, x: Shape, filters: Size) -> None:
         self.check_in_channels(need, x)
         need.in_groups(self.channels(x), "input channels", self.groups)
-        need.in_groups(filters, "filters", self.groups)
+        need.in_groups(filters, "filters", self.groups, of_output=True)
 
     def kernel_shape(self, first: Size, second: Size) -> Shape:
         """A weight's shape, from its two channel counts in PyTorch's order."""

@@ -10,7 +10,7 @@ from convspec.dims import Shape, Size, at_least, ceil_div, divisible, equal, fix
 from convspec.layers.arrays import Array, Refused, Weights, np
 from convspec.layers.base import Alias, Layer, axis_name
 from convspec.layers.dialects import Refusal
-from convspec.layers.needs import Needs
+from convspec.layers.needs import DeclaredSize, Needs
 from convspec.layers.options import Integer, ListOf, option
 from convspec.layers.window import Window
 
@@ -80,7 +80,7 @@ class Split(_AlongAxis):
         if self.sizes:
             message, declared = "`sizes` add up to {declared}, but the axis has {actual}", total(self.sizes)
             fits = equal(declared, size)
-            need(fits, "shape-mismatch", message, option="sizes", axis=axis, declared=declared, actual=size)
+            need(fits, "shape-mismatch", message, option="sizes", axis=axis, about=DeclaredSize(size, declared))
             return self.sizes
         key, parts = ("parts", self.parts) if self.parts is not None else ("chunks", self.chunks)
         if key == "parts":

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Collection, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from convspec.diagnostics import Severity
 from convspec.dims import (
     Condition,
+    Shape,
     Size,
     all_of,
     any_of,
@@ -19,22 +20,70 @@ from convspec.dims import (
     simplest,
     unequal,
 )
+from convspec.dims.guarded import for_plugins
 from convspec.layers.options import sizes_in
+
+if TYPE_CHECKING:
+    from convspec.dims.assumptions import Assumptions
+
+ACCIDENTAL = "accidental-broadcast"
+
+
+class Merge(NamedTuple):
+    """Two sizes must be equal, or must broadcast."""
+
+    a: Size
+    b: Size
+    operands: tuple[int, ...] = ()
+    """Which two of the layer's inputs have them; none if one is a stored tensor's."""
+
+
+class DeclaredSize(NamedTuple):
+    """An option only describes a size, as `in_features` does, so it must be right."""
+
+    actual: Any
+    declared: Any
+    """Each is a size, or a shape for an option that describes several."""
+
+
+class ExpectedShape(NamedTuple):
+    """An `expect` must hold. `wanted` has `_` for any size."""
+
+    shape: Shape
+    wanted: tuple[Size | str, ...]
+
+
+class Divisor(NamedTuple):
+    """`count` must be a multiple of `divisor`."""
+
+    count: Size  # type: ignore[assignment]
+    divisor: Size
+    of_output: bool = False
+    """Whether the count is the layer's own number of filters, and not its input's channels."""
+
+
+class WindowFit(NamedTuple):
+    """A spatial axis must be long enough for a window or a border."""
+
+    size: Size
 
 
 class Need(NamedTuple):
-    """A condition, and what to say when it fails. `{name}` in the texts is filled from `values`."""
+    """A condition, and what to say when it fails. `{name}` in the texts is a field of `about`, or in `values`."""
 
     condition: Condition
     rule: str
     template: str
     values: Mapping[str, Any]
+    """For the wording alone. Whatever looks for a cause or a fix reads `about`."""
     option: str | None = None
     """The option at fault."""
     axis: int | None = None
     """The axis of the first input at fault."""
     help: str | None = None
     severity: Severity = "error"
+    about: Any = None
+    """What kind of requirement it is, as a named tuple: one of those above, or a reader's own."""
 
     @property
     def message(self) -> str:
@@ -43,11 +92,22 @@ class Need(NamedTuple):
     @property
     def names(self) -> frozenset[str]:
         """The names in the sizes that it speaks of, even when the condition is plainly false."""
-        return names_in(*sizes_in(tuple(self.values.values())))
+        return names_in(*sizes_in(tuple(self._fields_in_texts().values())))
+
+    @property
+    def mismatch(self) -> DeclaredSize | None:
+        """The real size and the stated one, if an option or an `expect` states one."""
+        if isinstance(self.about, ExpectedShape) and self.axis is not None:
+            return DeclaredSize(self.about.shape[self.axis], self.about.wanted[self.axis])
+        return self.about if isinstance(self.about, DeclaredSize) else None
 
     def fill(self, template: str) -> str:
-        shown = {name: shape_text(value) if isinstance(value, tuple) else value for name, value in self.values.items()}
+        fields = self._fields_in_texts().items()
+        shown = {name: shape_text(value) if isinstance(value, tuple) else value for name, value in fields}
         return template.format_map(shown) if shown else template
+
+    def _fields_in_texts(self) -> Mapping[str, Any]:
+        return self.values if self.about is None else {**self.about._asdict(), **self.values}
 
 
 class NoShape(Exception):
@@ -57,14 +117,25 @@ class NoShape(Exception):
 class Needs:
     """Collects requirements. A rule calls it, and may then go on as if the condition held."""
 
-    def __init__(self, unknowns: Collection[str] = (), *, past_merges: bool = False) -> None:
+    def __init__(
+        self,
+        unknowns: Collection[str] = (),
+        *,
+        past_merges: bool = False,
+        allows_empty: bool = False,
+        assumed: Assumptions | None = None,
+    ) -> None:
         self.found: list[Need] = []
         self.implied: list[Size] = []
         """Sizes of the output that are positive whenever the rule's requirements hold."""
+        self.allows_empty = allows_empty
+        """Whether a size may be 0, as in a PyTorch or ONNX model. In a spec none may."""
         self._unknowns = unknowns
         self._past_merges = past_merges
-        """Whether a merge goes on past sizes that differ. Its requirements are those that name their `operands`."""
+        """Whether a merge of two inputs goes on past sizes that differ."""
+        self._assumed = assumed
 
+    @for_plugins
     def __call__(
         self,
         condition: Condition,
@@ -75,29 +146,36 @@ class Needs:
         axis: int | None = None,
         help: str | None = None,
         stops: bool = True,
+        about: Any = None,
         **values: Any,
     ) -> None:
         """Require `condition`. Pass `stops=False` if the output's shape is clear even when it fails."""
         if condition is not True:
-            self.found.append(Need(condition, rule, message, values, option, axis, help))
-            if condition is False and stops and not (self._past_merges and "operands" in values):
+            self.found.append(Need(condition, rule, message, values, option, axis, help, about=about))
+            goes_on = self._past_merges and isinstance(about, Merge) and about.operands
+            if condition is False and stops and not goes_on:
                 raise NoShape
 
+    @for_plugins
     def as_declared(self, option: str, declared: Size, actual: Size, found: str, **more: Any) -> None:
         """Require that an option which only describes a size is right. `found` says what `{actual}` is."""
-        message = f"`{option}` is {{declared}}, but {found}"
-        matches = equal(actual, declared)
-        self(matches, "shape-mismatch", message, option=option, declared=declared, actual=actual, **more)
+        message, about = f"`{option}` is {{declared}}, but {found}", DeclaredSize(actual, declared)
+        self(equal(actual, declared), "shape-mismatch", message, option=option, about=about, **more)
 
-    def same_size(self, a: Size, b: Size, message: str, *, axis: int, **values: Any) -> None:
+    @for_plugins
+    def same_size(
+        self, a: Size, b: Size, message: str, *, axis: int, operands: Sequence[int] = (), **values: Any
+    ) -> None:
         """Require that two inputs agree on an axis. `message` may use `{a}` and `{b}`."""
-        self(equal(a, b), "shape-mismatch", message, option="from", axis=axis, a=a, b=b, **values)
+        about = Merge(a, b, tuple(operands))
+        self(self.equal(a, b), "shape-mismatch", message, option="from", axis=axis, about=about, **values)
 
-    def in_groups(self, count: Size, noun: str, groups: Size) -> None:
-        message = "{count} {noun} do not divide into {groups} groups"
-        sizes: dict[str, Any] = {"count": count, "noun": noun, "groups": groups}
-        self(divisible(count, groups), "not-divisible", message, option="groups", stops=False, **sizes)
+    @for_plugins
+    def in_groups(self, count: Size, noun: str, groups: Size, *, of_output: bool = False) -> None:
+        message, about = f"{{count}} {noun} do not divide into {{divisor}} groups", Divisor(count, groups, of_output)
+        self(divisible(count, groups), "not-divisible", message, option="groups", stops=False, about=about)
 
+    @for_plugins
     def prefer(
         self, condition: Condition, rule: str, message: str, *, option: str | None = None, **values: Any
     ) -> None:
@@ -107,31 +185,48 @@ class Needs:
 
     def prefer_same(self, a: Size, b: Size, option: str) -> None:
         """Warn if two sizes broadcast without being equal."""
-        message = "{a} and {b} broadcast only because one of them shrank to 1"
-        self.prefer(equal(a, b), "accidental-broadcast", message, option=option, a=a, b=b)
+        if (same := self.equal(a, b)) is not True:
+            message = "{a} and {b} broadcast only because one of them shrank to 1"
+            self.found.append(Need(same, ACCIDENTAL, message, {}, option, severity="warning", about=Merge(a, b)))
+
+    @for_plugins
+    def equal(self, a: Size, b: Size) -> Condition:
+        """`dims.equal`, made as simple as what is assumed allows."""
+        return equal(a, b) if self._assumed is None else self._assumed.equal(a, b)
 
     def possible(self, condition: Condition) -> bool:
-        """False only if `condition` fails whenever its one free size is positive."""
+        """False only if `condition` fails at every size, or at every size that is still assumed to work."""
         if isinstance(condition, bool):
             return condition
+        if self._assumed is not None:
+            return self._assumed.possible(condition)
         from convspec.dims.single import possible
 
         return not condition.names.isdisjoint(self._unknowns) or possible(condition)
 
-    def broadcast(self, a: Size, b: Size, message: str, *, axis: int, **values: Any) -> Size:
+    @for_plugins
+    def broadcast(
+        self, a: Size, b: Size, message: str, *, axis: int, operands: Sequence[int] = (), **values: Any
+    ) -> Size:
         """Require that two sizes broadcast, and give the result. `message` may use `{a}` and `{b}`."""
         if b in (a, 1):
             return a
         if a == 1:
             return b
         if self._unknowns:  # they are never solved by way of an accidental broadcast
-            self.same_size(a, b, message, axis=axis, **values)
+            self.same_size(a, b, message, axis=axis, operands=operands, **values)
             return simplest((a, b))
-        fits = any_of([equal(a, b), equal(a, 1), equal(b, 1)])
-        self(fits, "shape-mismatch", message, option="from", axis=axis, a=a, b=b, **values)
+        fits, about = any_of([self.equal(a, b), equal(a, 1), equal(b, 1)]), Merge(a, b, tuple(operands))
+        self(fits, "shape-mismatch", message, option="from", axis=axis, about=about, **values)
         self.prefer_same(a, b, "from")
         whole = [size for size, other in ((a, b), (b, a)) if not self._may_stretch(size, other)]
-        return simplest(whole) if whole else maximum(a, b)
+        if whole:
+            return simplest(whole)
+        if self.allows_empty and self.possible(any_of([equal(a, 0), equal(b, 0)])):  # 1 stretches to 0 too
+            from convspec.dims.formula import where
+
+            return where(equal(a, 1), b, a)
+        return maximum(a, b)
 
     def _may_stretch(self, size: Size, other: Size) -> bool:
-        return self.possible(all_of([equal(size, 1), unequal(other, 1), unequal(other, 0)]))
+        return self.possible(all_of([equal(size, 1), unequal(other, 1), self.allows_empty or unequal(other, 0)]))

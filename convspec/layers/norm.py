@@ -8,7 +8,7 @@ from convspec.dims import Shape, Size, all_of, equal, fixed, product, unequal
 from convspec.layers.arrays import Array, Refused, Weights, np, real_axes
 from convspec.layers.base import STATISTICS, Alias, Channelled, Layer, Pointwise
 from convspec.layers.dialects import Refusal
-from convspec.layers.needs import Needs
+from convspec.layers.needs import DeclaredSize, Needs
 from convspec.layers.options import Flag, Integer, IntegerOr, ListOf, Number, OptionError, option
 from convspec.layers.window import Window
 
@@ -215,7 +215,7 @@ class LayerNorm(_Norm):
             actual = tuple(x[axis] for axis in axes)
             matches = len(actual) == len(declared) and all_of(map(equal, actual, declared))
             key, message = "normalized_shape", "`normalized_shape` is {declared}, but those axes are {actual}"
-            need(matches, "shape-mismatch", message, option=key, stops=False, declared=declared, actual=actual)
+            need(matches, "shape-mismatch", message, option=key, stops=False, about=DeclaredSize(actual, declared))
         return x
 
     def weights(self, *inputs: Shape) -> dict[str, Shape]:

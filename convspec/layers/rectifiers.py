@@ -10,7 +10,7 @@ from convspec.layers.activation import Nameable, Unary
 from convspec.layers.arrays import Array, Refused, Weights, np, real_axes
 from convspec.layers.base import Pointwise
 from convspec.layers.dialects import Refusal
-from convspec.layers.needs import Needs
+from convspec.layers.needs import DeclaredSize, Needs
 from convspec.layers.options import Integer, ListOf, Number, OptionError, option
 
 if TYPE_CHECKING:
@@ -182,7 +182,9 @@ class PReLU(Pointwise):
         if (count := self.num_parameters) is not None:
             actual, message = self.channels(x) if len(x) > 1 else 1, "{declared} slopes do not fit {actual} channels"
             fits = any_of([equal(count, 1), equal(count, actual)])
-            need(fits, "shape-mismatch", message, option="num_parameters", stops=False, declared=count, actual=actual)
+            need(
+                fits, "shape-mismatch", message, option="num_parameters", stops=False, about=DeclaredSize(actual, count)
+            )
         return x
 
     def weights(self, *inputs: Shape) -> dict[str, Shape]:

@@ -31,6 +31,7 @@ class LayerType(NamedTuple):
     """The numbers of spatial axes that this spelling takes, if it says."""
     under: str | None = None
     adapts: Callable[[dict[str, Any], int], dict[str, Any]] | None = None
+    is_plugin: bool = False
 
 
 class Registry:
@@ -44,14 +45,14 @@ class Registry:
         """The type with this name, in any letter case or under a framework's name for it."""
         return self.types.get(name) or self._spellings.get(_spelling(name))
 
-    def register(self, cls: type[Layer]) -> None:
+    def register(self, cls: type[Layer], *, is_plugin: bool = True) -> None:
         if not (isinstance(cls, type) and issubclass(cls, Layer) and isinstance(getattr(cls, "name", None), str)):
             raise TypeError("it is not a subclass of convspec.layers.Layer with a `name`")
         if reserved := [key for key in COMMON_KEYS if key in cls.declared]:
             raise ValueError(f"every layer already has the key `{reserved[0]}`")
         if odd := [key for key, option in cls.declared.items() if not isinstance(option.kind, Kind)]:
             raise TypeError(f"the option `{odd[0]}` needs a kind from convspec.layers.options, such as `Integer()`")
-        spellings = list(_spellings_of(cls))
+        spellings = [(name, found._replace(is_plugin=is_plugin)) for name, found in _spellings_of(cls)]
         for name, _ in spellings:
             if (owner := self._spellings.get(_spelling(name))) and owner.cls is not cls:
                 raise ValueError(f"the name `{name}` is already taken by {owner.cls.__module__}.{owner.cls.__name__}")
@@ -88,7 +89,7 @@ def builtin_layers() -> tuple[type[Layer], ...]:
 def builtin_registry() -> Registry:
     found = Registry()
     for cls in builtin_layers():
-        found.register(cls)
+        found.register(cls, is_plugin=False)
     return found
 
 

@@ -22,7 +22,7 @@ from convspec.dims import (
 from convspec.layers.arrays import Array, Weights, np, real_axes
 from convspec.layers.base import Layer, Pointwise
 from convspec.layers.dialects import Refusal
-from convspec.layers.needs import Needs
+from convspec.layers.needs import DeclaredSize, Divisor, Needs
 from convspec.layers.options import Integer, ListOf, OptionError, OrNull, option
 from convspec.layers.window import Window
 
@@ -94,7 +94,10 @@ class Reshape(Layer):
             self.target = (None, *self.target_shape)
         elif self.dialect.reshape_zero_copies:
             self.target = tuple(None if size == 0 else size for size in self.target)
-        if self.target.count(-1) > 1 or any(isinstance(size, int) and (size < -1 or size == 0) for size in self.target):
+
+    def check(self, need: Needs) -> None:
+        numbers = [size for size in self.target if isinstance(size, int)]
+        if numbers.count(-1) > 1 or any(size < -1 or (size == 0 and not need.allows_empty) for size in numbers):
             raise OptionError(f"`{self.key}` must hold positive sizes and at most one -1", self.key)
 
     def shape(self, need: Needs, *inputs: Shape) -> Shape:
@@ -104,10 +107,10 @@ class Reshape(Layer):
         context: dict[str, Any] = {"option": self.key, "x": x, "target": target}
         if -1 not in target:
             message = "cannot reshape {x} ({actual} values) to {target} ({declared} values)"
-            need(equal(count, known), "shape-mismatch", message, actual=count, declared=known, **context)
+            need(need.equal(count, known), "shape-mismatch", message, about=DeclaredSize(count, known), **context)
             return target
-        message = "cannot reshape {x} to {target}: {count} values do not divide by {known}"
-        need(divisible(count, known), "not-divisible", message, count=count, known=known, **context)
+        message = "cannot reshape {x} to {target}: {count} values do not divide by {divisor}"
+        need(divisible(count, known), "not-divisible", message, about=Divisor(count, known), **context)
         need.implied.append(count // known)
         return tuple(count // known if size == -1 else size for size in target)
 
@@ -200,6 +203,8 @@ class Slice(Layer):
         axis = self.axis_in(need, self.along(len(x)), len(x))
         start, stop = self._ends(need, x[axis])
         count = ceil_div(stop - start, self.step) if self.step > 0 else ceil_div(start - stop, -self.step)
+        if need.allows_empty and need.possible(at_most(count, 0)):
+            return (*x[:axis], maximum(count, 0), *x[axis + 1 :])
         message = "the slice takes nothing from a size of {size}"
         need(at_least(count, 1), "input-too-small", message, axis=axis, size=x[axis])
         return (*x[:axis], count if need.possible(at_least(count, 2)) else 1, *x[axis + 1 :])

@@ -10,7 +10,7 @@ from convspec.layers.arrays import Array, Refused, Weights, np
 from convspec.layers.base import Alias, Layer, axis_name
 from convspec.layers.border import check_like
 from convspec.layers.dialects import Refusal
-from convspec.layers.needs import Needs
+from convspec.layers.needs import Divisor, Needs
 from convspec.layers.options import Choice, Flag, Integer, LayerName, Number, OptionError, PerAxis, option
 from convspec.layers.sliding import shrinking_first
 from convspec.layers.window import Window
@@ -205,10 +205,10 @@ class PixelShuffle(_Shuffle):
         channel_axis, space = self.axes(len(x))
         block = product([self.factor] * len(space))
         message, count = (
-            "{count} channels do not divide by {block}, the pixels that each position becomes",
+            "{count} channels do not divide by {divisor}, the pixels that each position becomes",
             x[channel_axis],
         )
-        need(divisible(count, block), "not-divisible", message, option="factor", count=count, block=block)
+        need(divisible(count, block), "not-divisible", message, option="factor", about=Divisor(count, block))
         return _with_sizes(x, {channel_axis: count // block} | {axis: x[axis] * self.factor for axis in space})
 
     def windows(self, *inputs: Shape) -> tuple[Window, ...] | None:

@@ -54,7 +54,8 @@ def _confirmation(report: Report) -> str:
     if not report.confirmed_at or not report.graph:
         return ""
     layers = [node.layer for node in report.graph.nodes if node.layer]
-    other = "other " if any(layer.on_trust for layer in layers) else ""
+    passed_over = any(layer.on_trust for layer in layers) or any(node.shape_only for node in report.graph.nodes)
+    other = "other " if passed_over else ""
     but = " but the stand-ins" if any(layer.stands_in for layer in layers) else ""
     return f"NumPy confirms the shape of every {other}layer{but}{_where_confirmed(report)}"
 

@@ -1,11 +1,19 @@
-"""A plugin's shape rule that compares a free size with `==` gets no proof of one branch."""
+"""A plugin's shape rule that asks for the value of a free size gets no proof of one branch."""
 
 import pytest
 
 import convspec
+from convspec.dims import maximum
 from convspec.layers import Layer
 from convspec.layers.registry import registry
 from tests.support.networks import spec
+
+
+def swallowing(x):
+    try:
+        return x[-1] > 1000
+    except Exception:
+        return False
 
 
 @pytest.fixture
@@ -38,6 +46,13 @@ def branching(monkeypatch):
         lambda x: x[-1] in (3, 5),
         lambda x: x[1:] == (2, 3),
         lambda x: x[-1] == 3.0,
+        lambda x: x[-1] in {1000, 3000},
+        lambda x: {1000: True}.get(x[-1]),
+        lambda x: isinstance(x[-1], int) and x[-1] > 1000,
+        lambda x: maximum(x[-1], 3) in {1000},
+        lambda x: type(x[-1]) is int,
+        lambda x: str(x[-1]).isdigit(),
+        swallowing,
     ],
 )
 def test_an_answer_that_depends_on_the_sizes_leaves_the_network_partial(branching, test):
@@ -51,7 +66,6 @@ def test_an_answer_that_depends_on_the_sizes_leaves_the_network_partial(branchin
         lambda x: x[-1] == x[-1] + 1,
         lambda x: 2 * x[-1] == 1,
         lambda x: x[-1] in ("same", None),
-        lambda x: {x[-1]: False}[x[-1] + 0],
     ],
 )
 def test_an_answer_that_is_the_same_at_every_size_is_given(branching, test):

@@ -36,9 +36,9 @@ class Translations(dict[str, Callable[[S], Any]], Generic[S]):
 
 
 class ImportContext:
-    """One lowering of a model file."""
+    """One lowering of a model: its layers' names, their weights, and which of those are shared."""
 
-    def __init__(self, builder: Builder, inputs: Sequence[Input]) -> None:
+    def __init__(self, builder: Builder, inputs: Sequence[Input] = ()) -> None:
         self.builder = builder
         self.weights = StoredWeights()
         self.names = Names(["input", "prev", *(given.name for given in inputs)])
@@ -50,6 +50,18 @@ class ImportContext:
     def as_declared(self) -> bool:
         """Whether the inputs still have the sizes for which the file declares its other shapes."""
         return not self.builder.graph.freed
+
+    def add(self, spec: LayerSpec, inputs: Sequence[Tensor], path: str, origin: Origin) -> tuple[Tensor, ...]:
+        """Add a layer with its weights, which must fit it, and which count once however often they are used."""
+        outputs = self.builder.add(spec.type, [*inputs, *spec.others], spec.options, path, origin)
+        node = self.builder.graph.nodes[-1]
+        node.extra_params = spec.extra_params
+        if node.solved:
+            first = node if spec.source is None else self.first_uses.setdefault(spec.source, node)
+            node.shares = None if first is node else first
+            require_fit(self.builder, node, {name: weight.shape for name, weight in spec.weights.items()})
+            self.weights.add(path, spec.weights)
+        return outputs
 
 
 class Step:
@@ -112,8 +124,10 @@ class Step:
             raise NoShape
         return tensor.shape
 
-    def require(self, condition: Condition, message: str, *, axis: int | None = None, **values: Any) -> None:
-        need = Need(condition, "shape-mismatch", message, values, axis=axis)
+    def require(
+        self, condition: Condition, message: str, *, axis: int | None = None, about: Any = None, **values: Any
+    ) -> None:
+        need = Need(condition, "shape-mismatch", message, values, axis=axis, about=about)
         self.builder.require(need, self.path, self.origin, self.tensors)
         if condition is False:
             raise NoShape
@@ -156,13 +170,5 @@ class Step:
         y = self.add_intermediate(x, *links)
         raise Unsupported(form, self.shape(y), [y])
 
-    def _apply(self, x: Tensor, link: LayerSpec, path: str) -> list[Tensor]:
-        outputs = self.builder.add(link.type, [x, *link.others], link.options, path, self.origin)
-        node = self.builder.graph.nodes[-1]
-        node.extra_params = link.extra_params
-        if node.solved:
-            first = node if link.source is None else self.importer.first_uses.setdefault(link.source, node)
-            node.shares = None if first is node else first
-            require_fit(self.builder, node, {name: weight.shape for name, weight in link.weights.items()})
-            self.importer.weights.add(path, link.weights)
-        return list(outputs)
+    def _apply(self, x: Tensor, spec: LayerSpec, path: str) -> list[Tensor]:
+        return list(self.importer.add(spec, [x], path, self.origin))

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 
 from convspec.diagnostics import ConvspecError, Diagnostic, NetworkError
 from convspec.dims import Shape, Size
-from convspec.graph import Graph, Origin, Tensor
+from convspec.graph import Graph, Node, Origin, Tensor
 from convspec.graph.builder import Builder
+from convspec.layers.shape_only import ShapeOnly
 
 RULE = "unsupported-operator"
 _NOWHERE = Origin()
@@ -67,3 +68,15 @@ def require_supported(graph: Graph) -> None:
     """Raise `NetworkError`, naming each unsupported operator, if the graph has any: for work that needs them all."""
     if found := [finding for finding in graph.findings if finding.rule == RULE]:
         raise NetworkError(*(finding._replace(severity="error", notes=()) for finding in found))
+    first_uses: dict[str, Node] = {}
+    for node in graph.nodes:
+        # A plugin's layer with no forward pass is left to the caller, since a spec or code can still name it.
+        if node.shape_only and node.layer and (node.layer.has_forward or isinstance(node.layer, ShapeOnly)):
+            first_uses.setdefault(node.shape_only, node)
+    if first_uses:
+        raise NetworkError(*(_without_values(node) for node in first_uses.values()))
+
+
+def _without_values(node: Node) -> Diagnostic:
+    message = f"layer `{node.path}`: convspec knows the shape of {node.shape_only}, but not its values"
+    return Diagnostic(RULE, message, node.origin.span, layer=node.path)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from convspec.dims import Shape, Size, equal
 from convspec.graph import Origin, Tensor
 from convspec.layers import Array, np
+from convspec.layers.needs import DeclaredSize
 from convspec.readers.importing.context import Step, Translations
 from convspec.readers.importing.idioms import by_number, by_stored, with_channels_at
 from convspec.readers.importing.links import LayerSpec
@@ -103,7 +104,7 @@ class Use(Step):
         for axis in (self.axis(axis, len(shape)) for axis in axes):
             if (built := self.built_size(axis - len(shape))) is not None:
                 message = f"its weights are for a size of {{declared}} on axis {axis}, but it gets {{actual}}"
-                self.require(equal(shape[axis], built), message, axis=axis, declared=built, actual=shape[axis])
+                self.require(equal(shape[axis], built), message, axis=axis, about=DeclaredSize(shape[axis], built))
 
     def variable(self, index: int) -> Callable[[], Array] | None:
         """What reads one of this layer's variables; None if there is only a config."""

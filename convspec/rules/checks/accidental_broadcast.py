@@ -130,7 +130,7 @@ def _shrunk(lint: Lint, accident: Accident) -> Finding:
 
 def _shrunk_at_some_size(lint: Lint) -> Iterator[Finding]:
     for caution in possible_accidents(lint.graph):
-        sizes = caution.need.values["a"], caution.need.values["b"]
+        sizes = caution.need.about.a, caution.need.about.b
         example = lint.facts.example(negated(caution.condition))
         if example is not None and (sample := lint.facts.completed(example)) is not None:
             example = {name: value for name, value in sample.items() if name in names_in(*sizes)}

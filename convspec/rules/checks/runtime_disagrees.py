@@ -31,9 +31,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from convspec.analysis.space import ACCIDENTAL
 from convspec.dims import negated
 from convspec.graph import Node
+from convspec.layers.needs import ACCIDENTAL
 from convspec.rules.context import Finding, Lint
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 
 from convspec import readers
+from convspec.analysis.facts import SizeFacts
 from convspec.analysis.space import SizeSpace
 from convspec.diagnostics import Diagnostic, NetworkError
 from convspec.diagnostics.source import Source
@@ -77,8 +78,8 @@ def losses(source: Graph, graph: Graph) -> tuple[Diagnostic, ...]:
         messages.append(
             f"the source's count of parameters includes {extra:,} that no layer reads, and the spec's does not"
         )
-    stated, runs = {requirement.condition for requirement in graph.requirements}, Runs(SizeSpace(graph))
+    stated, facts = {requirement.condition for requirement in graph.requirements}, SizeFacts(SizeSpace(graph))
     for condition in (requirement.condition for requirement in source.requirements):
-        if condition not in stated and runs.example(negated(condition)) is not None:
+        if condition not in stated and facts.example(negated(condition)) is not None:
             messages.append(f"the source also requires {condition}, which none of the spec's layers does")
     return tuple(Diagnostic("lost-in-conversion", message, severity="warning") for message in messages)
