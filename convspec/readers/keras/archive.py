@@ -76,7 +76,7 @@ def _h5py() -> Any:
         import h5py
     except ImportError:
         message = "reading the weights of a .keras file needs the `h5py` package"
-        raise fault("weights", message, None, "pip install 'convspec[keras]'") from None
+        raise fault("weights", message, None, "pip install h5py") from None
     return h5py
 
 

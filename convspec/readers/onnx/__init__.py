@@ -21,7 +21,7 @@ class OnnxReader(Reader):
 
     def read_binary(self, path: Path, head: bytes) -> Network:
         if find_spec("onnx") is None:
-            raise UsageError("reading an ONNX file needs the `onnx` package: pip install 'convspec[onnx]'")
+            raise UsageError("reading an ONNX file needs the `onnx` package: pip install onnx")
         from convspec.readers.onnx.network import OnnxNetwork
 
         return OnnxNetwork(path)

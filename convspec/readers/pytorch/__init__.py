@@ -26,4 +26,4 @@ def read_module(module: Any, input: Any, *, training: bool = False) -> Network:
 
 def require_torch() -> None:
     if importlib.util.find_spec("torch") is None:
-        raise UsageError("reading a PyTorch module needs PyTorch: pip install 'convspec[torch]'")
+        raise UsageError("reading a PyTorch module needs PyTorch: pip install torch")

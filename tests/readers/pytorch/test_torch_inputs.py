@@ -40,7 +40,7 @@ def test_what_is_no_shape(given):
 @pytest.mark.parametrize(
     ("arguments", "reason"),
     [
-        ("net:Net --input 1x3", "pip install 'convspec[torch]'"),
+        ("net:Net --input 1x3", "pip install torch"),
         ("net:Net", "--input 1x3xHxW"),
         ("net.py --input 1x3", "net.py:Net"),
         ("net --input 1x3", "net:Net"),
