@@ -88,7 +88,7 @@ def _checked(kit: Kit, file: File, signature: Signature, parameter: Parameter, v
         return value
     if name == "c2" and value == kit.context.names.get("no"):  # the older parsers take it for a head's outputs
         return int(value)
-    return kit.some(kit.context.scale.channels(value))
+    return kit.positive_channels(kit.context.scale.channels(value))
 
 
 def _advice(file: File, text: str) -> str | None:

@@ -72,7 +72,7 @@ def _like(model: Module) -> Module:
         if joins_on_an_axis and not (is_integer(axis := arguments["axis"], -3) and axis <= 3):
             arguments = {}
         y = model.build(kit, x, **arguments)
-        return kit.held(y, None) if isinstance(y, Tensor) else y
+        return kit.extra_params(y, None) if isinstance(y, Tensor) else y
 
     return model._replace(build=build, own_signature=signature._replace(parameters=parameters, open=True))
 

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from convspec.readers.yolo.network import Yolo
 
 
-class Account:
+class YoloExplainer:
     """Gathers what there is to say about one failure."""
 
     def __init__(self, network: Yolo, failure: Requirement, example: Mapping[str, int]) -> None:

@@ -9,7 +9,7 @@ from convspec.graph import Requirement
 from convspec.layers.needs import Need
 from convspec.readers.yolo.kit import size
 from convspec.readers.yolo.layers import CONV_NORM
-from convspec.readers.yolo.lower import Lowering, lowered, row_of
+from convspec.readers.yolo.lower import LoweredModel, lowered, row_of
 from convspec.readers.yolo.model import Row
 
 _SIZE = 256
@@ -17,7 +17,7 @@ _RUN = f"the trial run at {_SIZE}×{_SIZE}"
 _AUXILIARY_LEVELS = 4
 
 
-def check(lowering: Lowering) -> None:
+def check(lowering: LoweredModel) -> None:
     """Add what would fail in that run to the graph's requirements."""
     head = lowering.file.module(lowering.file.rows[-1])
     if head and head.sets_stride:
@@ -28,7 +28,7 @@ def check(lowering: Lowering) -> None:
             _check_auxiliary_levels(lowering)
 
 
-def _check_joins(lowering: Lowering) -> None:
+def _check_joins(lowering: LoweredModel) -> None:
     """Maps of different strides can meet at a size that a setting has fixed."""
     file = lowering.file
     if lowering.builder.graph.fixed.keys().isdisjoint({"H", "W"}):
@@ -40,7 +40,7 @@ def _check_joins(lowering: Lowering) -> None:
         _fail(lowering, file.rows[number], need)
 
 
-def _check_strides(lowering: Lowering) -> None:
+def _check_strides(lowering: LoweredModel) -> None:
     """Every multiple of a stride such as 48 can work, though 256 does not."""
     rows = lowering.file.rows
     odd = next(((row, s) for row in rows for s in lowering.strides([row.number]) if _SIZE % s), None)
@@ -50,7 +50,7 @@ def _check_strides(lowering: Lowering) -> None:
         _fail(lowering, rows[number], Need(False, "shape-mismatch", message, {"odd_stride": culprit.number}, "from"))
 
 
-def _check_batch_norms(lowering: Lowering) -> None:
+def _check_batch_norms(lowering: LoweredModel) -> None:
     """The older repositories make that run in training mode, where a batch norm needs more than one value."""
     rows = lowering.file.rows
     levels = [lowering.level(row.number) for row in rows[:-1] if row.number in lowering.outputs]
@@ -64,7 +64,7 @@ def _check_batch_norms(lowering: Lowering) -> None:
             return
 
 
-def _check_auxiliary_levels(lowering: Lowering) -> None:
+def _check_auxiliary_levels(lowering: LoweredModel) -> None:
     file, row = lowering.file, lowering.file.rows[-1]
     undeclared = file.module(row) is file.repository.modules.get("IAuxDetect")
     if undeclared and len(lowering.head_reads) != 2 * _AUXILIARY_LEVELS:
@@ -73,11 +73,11 @@ def _check_auxiliary_levels(lowering: Lowering) -> None:
         _fail(lowering, row, Need(False, "unsupported-by-framework", message, {}, "from", help=help))
 
 
-def _run(lowering: Lowering) -> Lowering:
+def _run(lowering: LoweredModel) -> LoweredModel:
     return lowered(lowering.file, lowering.scale, {**lowering.builder.settings, "H": _SIZE, "W": _SIZE})
 
 
-def _fail(lowering: Lowering, row: Row, need: Need) -> None:
+def _fail(lowering: LoweredModel, row: Row, need: Need) -> None:
     """Unless the row has failed already."""
     graph = lowering.builder.graph
     block = graph.layers[row.number]

@@ -10,7 +10,7 @@ from convspec.diagnostics.words import listed
 from convspec.readers.yolo import wiring
 from convspec.readers.yolo.arguments import NO_DEFAULT
 from convspec.readers.yolo.levels import Level
-from convspec.readers.yolo.lower import Lowering
+from convspec.readers.yolo.lower import LoweredModel
 from convspec.readers.yolo.model import Row
 from convspec.readers.yolo.trials import Fix
 from convspec.readers.yolo.values import is_integer, is_number, written
@@ -32,7 +32,7 @@ def _as_text(row: Row) -> str:
 class Candidates:
     """Each public method gives the fixes of one kind, lazily."""
 
-    def __init__(self, lowering: Lowering) -> None:
+    def __init__(self, lowering: LoweredModel) -> None:
         self._lowering = lowering
         self._file = lowering.file
         self._rows = lowering.file.rows

@@ -118,18 +118,16 @@ class Kit:
         self._added += 1
         return f"{self.row.number}.{name}_{self._added - 1}"
 
-    def unit(self, x: Tensor, c: Size, k: Any = 1, s: Any = 1, p: Any = None, g: Size = 1, d: int = 1) -> Tensor:
+    def conv_bn(self, x: Tensor, c: Size, k: Any = 1, s: Any = 1, p: Any = None, g: Size = 1, d: int = 1) -> Tensor:
         """A convolution and batch norm. With no `p`, an odd kernel keeps the size."""
         return self._convolution(CONV_NORM, x, c, k, s, p, g, d)
 
-    def plain(
-        self, x: Tensor, c: Size, k: Any = 1, s: Any = 1, p: Any = None, g: Size = 1, bias: bool = True
-    ) -> Tensor:
+    def conv(self, x: Tensor, c: Size, k: Any = 1, s: Any = 1, p: Any = None, g: Size = 1, bias: bool = True) -> Tensor:
         """A convolution alone. With a kernel of 1 it is a linear layer on the channels."""
         return self._convolution("conv2d", x, c, k, s, p, g, 1, bias=bias)
 
     def depthwise(self, x: Tensor, k: Any, s: Any = 1) -> Tensor:
-        return self.unit(x, channels(x), k, s, g=channels(x))
+        return self.conv_bn(x, channels(x), k, s, g=channels(x))
 
     def _convolution(
         self, kind: str | LayerType, x: Tensor, c: Size, k: Any, s: Any, p: Any, g: Size, d: int, **more: Any
@@ -137,9 +135,9 @@ class Kit:
         if p is None:
             p = [(d * (length - 1) + 1) // 2 for length in pair(k)]
         options = {"kernel": pair(k), "stride": pair(s), "padding": pair_or_word(p), "groups": g, "dilation": d}
-        return self.layer(kind, x, filters=self.some(c), **options, **more)
+        return self.layer(kind, x, filters=self.positive_channels(c), **options, **more)
 
-    def pool(self, x: Tensor, k: int, s: int = 1, p: int | None = None) -> Tensor:
+    def max_pool(self, x: Tensor, k: int, s: int = 1, p: int | None = None) -> Tensor:
         return self.layer("max_pool2d", x, kernel=k, stride=s, padding=k // 2 if p is None else p)
 
     def chain(self, x: Tensor, count: int, step: Callable[[Tensor], Tensor]) -> list[Tensor]:
@@ -149,14 +147,14 @@ class Kit:
             found.append(step(found[-1]))
         return found
 
-    def held(self, x: Tensor, count: Size | None, filters: Size | None = None) -> Tensor:
+    def extra_params(self, x: Tensor, count: Size | None, filters: Size | None = None) -> Tensor:
         """`x`, with parameters that the image does not pass through; None for a number that is not known."""
         return self.layer(STAND_IN, x, count=count, filters=filters)
 
     def common_groups(self, x: Tensor, c: int) -> tuple[Tensor, int]:
         """The most groups that divide both channel counts, and `x`, marked if that leaves a count unknown."""
         have = channels(x)
-        return (x, math.gcd(have, c)) if isinstance(have, int) else (self.held(x, None), 1)
+        return (x, math.gcd(have, c)) if isinstance(have, int) else (self.extra_params(x, None), 1)
 
     # Joins
 
@@ -254,7 +252,7 @@ class Kit:
             message = f"{why}, so it ignores row {self.row.reads[place]}"
             self.warn("unused-layer", message, f"from#{place}", "take it out, unless another input is missing")
 
-    def some(self, c: Size) -> Size:
+    def positive_channels(self, c: Size) -> Size:
         """`c`, which as a number of channels must not be 0."""
         if isinstance(c, int) and c < 1:
             self.refuse("schema", "its arguments leave a layer inside it with no channels", "args")

@@ -33,7 +33,7 @@ _NOT_IN_YOLOE = ("Classify", "Depth", "OBB", "OBB26", "Pose", "Pose26", "Semanti
 _SHORT_NAMES = {"kernel": "k", "stride": "s", "padding": "p", "groups": "g", "dilation": "d", "scale": "scale_factor"}
 
 
-class Lowering:
+class LoweredModel:
     """Making one does the work. It then answers for each row's output and stride."""
 
     def __init__(self, file: File, scale: Scale, builder: Builder) -> None:
@@ -150,7 +150,7 @@ class Lowering:
                 raise
             result = kit.unknown(xs)  # its rule needs a number that an unknown module holds back
         if self._owes_slope and isinstance(result, Tensor) and "act" in arguments:
-            result, self._owes_slope = kit.held(result, 1), False  # all rows share the one activation
+            result, self._owes_slope = kit.extra_params(result, 1), False  # all rows share the one activation
         return self._output(kit, result, arguments.get("c2"))
 
     def _check_form(self, kit: Kit, module: Module) -> None:
@@ -249,9 +249,9 @@ class Lowering:
         return max([_LEAST_STRIDE, *strides])
 
 
-def lowered(file: File, scale: Scale, settings: Settings) -> Lowering:
+def lowered(file: File, scale: Scale, settings: Settings) -> LoweredModel:
     """A copy on a graph of its own."""
-    return Lowering(file, scale, Builder(PYTORCH, settings))
+    return LoweredModel(file, scale, Builder(PYTORCH, settings))
 
 
 def row_of(path: str | None) -> int:

@@ -14,7 +14,7 @@ from convspec.layers.dialects import PYTORCH
 from convspec.readers.yaml.document import Table
 from convspec.readers.yolo import findings, first_run, wiring
 from convspec.readers.yolo.file import File, read_file
-from convspec.readers.yolo.lower import CONSTANTS, SIZES, Lowering, lowered
+from convspec.readers.yolo.lower import CONSTANTS, SIZES, LoweredModel, lowered
 from convspec.readers.yolo.model import Scale
 from convspec.readers.yolo.trials import Fix, Trials
 
@@ -25,7 +25,7 @@ class Yolo(Network):
     dialect = PYTORCH
     shapes_only = True
     folded = True
-    lowering: Lowering
+    lowering: LoweredModel
 
     def __init__(self, file: File, scale: Scale, trials: Trials, warnings: list[Diagnostic]) -> None:
         self.source = file.source
@@ -37,7 +37,7 @@ class Yolo(Network):
         self._warnings = warnings
 
     def lower(self, builder: Builder) -> None:
-        self.lowering = Lowering(self.file, self.scale, builder)
+        self.lowering = LoweredModel(self.file, self.scale, builder)
         first_run.check(self.lowering)
         for warning in self._warnings:
             builder.note(warning)
@@ -50,9 +50,9 @@ class Yolo(Network):
         return rule == "accidental-broadcast"
 
     def explain(self, failure: Requirement, example: Mapping[str, int]) -> Diagnostic | None:
-        from convspec.readers.yolo.explain import Account
+        from convspec.readers.yolo.explain import YoloExplainer
 
-        return None if failure.layer is None else Account(self, failure, example).diagnostic()
+        return None if failure.layer is None else YoloExplainer(self, failure, example).diagnostic()
 
 
 def read_yolo(source: Source, root: Table, scale: str | None, config: Mapping[str, Any]) -> list[Network]:

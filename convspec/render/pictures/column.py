@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from convspec.render.pictures import canvas as art
 from convspec.render.pictures.canvas import LINE, Canvas, Words, wrapped
-from convspec.render.pictures.diagram import Box, Diagram, Frame, Load, shared_depth
+from convspec.render.pictures.diagram import Box, Diagram, EdgeTensor, Frame, shared_depth
 from convspec.render.pictures.lanes import Skip, skips_of
 
 _TINTS = {
@@ -56,7 +56,7 @@ class _Column:
     def __init__(self, diagram: Diagram) -> None:
         self.diagram, self.boxes = diagram, diagram.boxes
         self.canvas = Canvas(diagram.title, f"A diagram of the network: {diagram.summary}")
-        self.down = {edge.target: edge.loads for edge in diagram.edges if edge.target == edge.source + 1}
+        self.down = {edge.target: edge.tensors for edge in diagram.edges if edge.target == edge.source + 1}
         self.skips = skips_of(diagram.edges)
         self.ports: list[list[_Port]] = [[] for _ in self.boxes]
         self._assign_ports()
@@ -67,7 +67,7 @@ class _Column:
         self.inset = _INSET * max((len(box.frames) for box in self.boxes), default=0)
         widths = [_NARROWEST, *(_width(line) + 2 * _PAD for lines in self.lines for line in lines)]
         labels = [_frame_label(frame) for box in self.boxes for frame in box.frames]
-        labels += [[Words(line)] for loads in self.down.values() for line in _load_lines(loads)]
+        labels += [[Words(line)] for tensors in self.down.values() for line in _tensor_lines(tensors)]
         self.width = max(*widths, *(_width(line) + _TRUNK + 2 * _PAD for line in labels), 0)
         self.right = self.inset + self.width
         gutter = max((art.text_width(line) for at in self.ports for port in at for line in port.label), default=0)
@@ -77,7 +77,7 @@ class _Column:
         """Arrivals lie above departures, each in the order in which they do not cross."""
         for skip in sorted(self.skips, key=lambda skip: skip.lane):
             name = self.boxes[skip.source].name
-            texts = (f"from {_tail(part or name, _LONGEST_NAME)} {shape}" for part, shape in skip.loads or [("", "")])
+            texts = (f"from {_tail(part or name, _LONGEST_NAME)} {shape}" for part, shape in skip.tensors or [("", "")])
             label = [line for text in texts for line in _wrapped_shape(text)]
             for target in skip.targets:
                 self.ports[target].append(_Port(skip, label))
@@ -102,7 +102,7 @@ class _Column:
         above, box = self.boxes[index - 1 : index + 1]
         plain = not (above.marks or box.marks or above.folded or box.folded) and above.family != "terminal"
         alone = all(port.skip.source != index - 1 for port in self.ports[index - 1])
-        whole = [load.part for load in self.down.get(index, ())] == [""]
+        whole = [tensor.part for tensor in self.down.get(index, ())] == [""]
         return plain and alone and whole and box.family == "keeps" and above.frames == box.frames
 
     def _between(self, index: int, top: float, tops: list[float]) -> float:
@@ -111,7 +111,7 @@ class _Column:
         kept = shared_depth(self.boxes[index - 1].frames, frames)
         x = self.inset + _TRUNK
         y = self._close_frames(tops, kept, top) + 7
-        for line in _load_lines(self.down.get(index, ())):
+        for line in _tensor_lines(self.down.get(index, ())):
             self.canvas.text(x + _PAD, y + LINE / 2, Words(line), kind="shape")
             y += LINE
         y = max(y + 8, top + 22)
@@ -200,8 +200,8 @@ def _frame_label(frame: Frame) -> Line:
     return [Words(_tail(frame.name, _CHARACTERS), bold=True), Words(_tail(frame.caption, _CHARACTERS))]
 
 
-def _load_lines(loads: Sequence[Load]) -> list[str]:
-    return [line for load in loads for line in _wrapped_shape(str(load))]
+def _tensor_lines(tensors: Sequence[EdgeTensor]) -> list[str]:
+    return [line for tensor in tensors for line in _wrapped_shape(str(tensor))]
 
 
 def _wrapped_shape(text: str) -> list[str]:

@@ -48,7 +48,7 @@ class Box(NamedTuple):
         return "failing" if any(mark.fails for mark in self.marks) else "cause"
 
 
-class Load(NamedTuple):
+class EdgeTensor(NamedTuple):
     """A tensor on an edge."""
 
     part: str
@@ -62,7 +62,7 @@ class Load(NamedTuple):
 class Edge(NamedTuple):
     source: int
     target: int
-    loads: tuple[Load, ...]
+    tensors: tuple[EdgeTensor, ...]
     """None are known after a failure."""
 
 
@@ -134,13 +134,13 @@ class _Wiring:
         if index == limits.PICTURE_BOXES:
             message = f"the picture would have more than the limit of {limits.PICTURE_BOXES:,} boxes"
             raise fault("limit-exceeded", message, None, "group layers into blocks, and leave out `--expand`")
-        carried: dict[int, dict[Load, None]] = {}
+        carried: dict[int, dict[EdgeTensor, None]] = {}
         for tensor in read:
             if (source := self._source(tensor)) is not None:
-                loads = carried.setdefault(source, {})
+                tensors = carried.setdefault(source, {})
                 if shape := _shape(tensor):
-                    loads[Load("" if self._gives[source] == [tensor.name] else tensor.name, shape)] = None
-        self.edges += [Edge(source, index, tuple(loads)) for source, loads in carried.items()]
+                    tensors[EdgeTensor("" if self._gives[source] == [tensor.name] else tensor.name, shape)] = None
+        self.edges += [Edge(source, index, tuple(tensors)) for source, tensors in carried.items()]
         self._gives.append([tensor.name for tensor in gives])
         self.boxes.append(box)
         return index

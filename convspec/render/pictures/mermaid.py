@@ -59,8 +59,8 @@ def _body(diagram: Diagram) -> Iterator[str]:
     yield from ("  " * depth + "end" for depth in reversed(range(len(frames))))
     if diagram.errors:
         yield f"errors[{_label(*diagram.errors)}]:::failing"
-    for source, target, loads in diagram.edges:
-        label = f"|{_label(*map(str, loads))}|" if loads else ""
+    for source, target, tensors in diagram.edges:
+        label = f"|{_label(*map(str, tensors))}|" if tensors else ""
         yield f"n{source} -->{label} n{target}"
     if diagram.errors or any(box.marks for box in diagram.boxes):
         yield from (f"classDef {name} {style}" for name, style in _STYLES.items())

@@ -12,7 +12,7 @@ from convspec.diagnostics.words import shortened
 from convspec.dims import Condition, Shape, Size, Undecided, names_in
 from convspec.graph import Node
 from convspec.writers.code import sizes
-from convspec.writers.code.syntax import Call, Code, Keyword, Setting, literal
+from convspec.writers.code.syntax import CallCode, Code, Keyword, Setting, literal
 from convspec.writers.code.value import Order, Value
 
 if TYPE_CHECKING:
@@ -96,7 +96,7 @@ class Emitter(ABC):
         """Put a class or function at the top of the file, once."""
         self.program.definitions.add(source)
 
-    def construct(self, kind: str, arguments: Mapping[str, object] = {}, /, **options: object) -> Call:
+    def construct(self, kind: str, arguments: Mapping[str, object] = {}, /, **options: object) -> CallCode:
         """A layer's constructor. `arguments` are passed by position; their names are for a block's parameters."""
         defaults = next((found for pattern, found in self.defaults.items() if re.fullmatch(pattern, kind)), {})
         positional = (Setting(name, literal(value)) for name, value in arguments.items())
@@ -105,10 +105,10 @@ class Emitter(ABC):
             for name, value in options.items()
             if value is not None or defaults.get(name, 0) is None
         )
-        return Call(kind, (*positional, *keywords))
+        return CallCode(kind, (*positional, *keywords))
 
     @abstractmethod
-    def apply(self, layer: Call, x: Value, shape: Shape | None = None) -> Value:
+    def apply(self, layer: CallCode, x: Value, shape: Shape | None = None) -> Value:
         """Build `layer` under the node's name, and call it on `x`."""
 
     @abstractmethod

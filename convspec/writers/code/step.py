@@ -14,7 +14,7 @@ from convspec.layers import Layer
 from convspec.layers.activated import Activated, named_activation
 from convspec.layers.registry import builtin_layers
 from convspec.writers.code.emitter import Emitter
-from convspec.writers.code.syntax import Call, Code, call, literal, slice_text, subscript
+from convspec.writers.code.syntax import CallCode, Code, call, literal, slice_text, subscript
 from convspec.writers.code.value import Order, Value
 
 Amounts: TypeAlias = Sequence[tuple[int | str, int | str]]
@@ -137,7 +137,9 @@ class Step(Emitter):
     # Spatial axes and channels, of a native `x`
 
     @abstractmethod
-    def padded(self, x: Value, amounts: Amounts | Call, shape: Shape, mode: str = "zeros", value: float = 0) -> Value:
+    def padded(
+        self, x: Value, amounts: Amounts | CallCode, shape: Shape, mode: str = "zeros", value: float = 0
+    ) -> Value:
         """`amounts` may be a call of the helper `same_padding`."""
 
     @abstractmethod

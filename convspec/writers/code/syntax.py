@@ -26,7 +26,7 @@ class Keyword(NamedTuple):
     value: Code
 
 
-class Call(NamedTuple):
+class CallCode(NamedTuple):
     """With no callee, a tuple, list or dict."""
 
     callee: Code
@@ -34,7 +34,7 @@ class Call(NamedTuple):
     brackets: str = "()"
 
 
-Code: TypeAlias = str | Setting | Keyword | Call
+Code: TypeAlias = str | Setting | Keyword | CallCode
 
 
 def literal(value: object) -> str:
@@ -50,17 +50,17 @@ def literal(value: object) -> str:
     raise TypeError(f"cannot write {value!r} as a literal")
 
 
-def call(callee: Code, /, *arguments: object, **keywords: object) -> Call:
+def call(callee: Code, /, *arguments: object, **keywords: object) -> CallCode:
     """Text is taken as code, so quote words with `literal`. Keywords that are None are left out."""
     named = (Keyword(f"{key}=", as_code(value)) for key, value in keywords.items() if value is not None)
-    return Call(callee, (*map(as_code, arguments), *named))
+    return CallCode(callee, (*map(as_code, arguments), *named))
 
 
-def tupled(items: Iterable[object]) -> Call:
+def tupled(items: Iterable[object]) -> CallCode:
     return call("", *items)
 
 
-def bracketed(items: Iterable[object]) -> Call:
+def bracketed(items: Iterable[object]) -> CallCode:
     return tupled(items)._replace(brackets="[]")
 
 
@@ -93,7 +93,7 @@ def slice_text(start: object = None, stop: object = None, step: object = 1) -> s
 
 
 def leaves(code: Code) -> Iterator[str | Setting]:
-    if isinstance(code, Call):
+    if isinstance(code, CallCode):
         for part in (code.callee, *code.arguments):
             yield from leaves(part)
     elif isinstance(code, Keyword):
@@ -103,8 +103,10 @@ def leaves(code: Code) -> Iterator[str | Setting]:
 
 
 def rewritten(code: Code, change: Callable[[str | Setting], Code]) -> Code:
-    if isinstance(code, Call):
-        return Call(rewritten(code.callee, change), tuple(rewritten(a, change) for a in code.arguments), code.brackets)
+    if isinstance(code, CallCode):
+        return CallCode(
+            rewritten(code.callee, change), tuple(rewritten(a, change) for a in code.arguments), code.brackets
+        )
     return Keyword(code.key, rewritten(code.value, change)) if isinstance(code, Keyword) else change(code)
 
 
@@ -124,7 +126,7 @@ def filled(code: Code, names: Mapping[str, str]) -> Code:
 
 
 def flat(code: Code) -> str:
-    if isinstance(code, Call):
+    if isinstance(code, CallCode):
         arguments = _shown(code)
         comma = "," if len(arguments) == 1 and not code.callee and code.brackets == "()" else ""
         return f"{flat(code.callee)}{code.brackets[0]}{', '.join(map(flat, arguments))}{comma}{code.brackets[1]}"
@@ -133,7 +135,7 @@ def flat(code: Code) -> str:
     return code if isinstance(code, str) else code.text
 
 
-def _shown(code: Call) -> list[Code]:
+def _shown(code: CallCode) -> list[Code]:
     return [argument for argument in code.arguments if not _is_default(argument)]
 
 
@@ -160,7 +162,7 @@ def _broken(code: Code, indent: str, before: str, after: str) -> list[str]:
         return [line]
     if isinstance(code, Keyword):
         return _broken(code.value, indent, before + code.key, after)
-    if isinstance(code.callee, Call):
+    if isinstance(code.callee, CallCode):
         return _built_and_called(code.callee, code, indent, before, after)
     callee, arguments, inner = flat(code.callee), _shown(code), indent + INDENT
     opening = f"{indent}{before}{callee}{code.brackets[0]}"
@@ -176,7 +178,7 @@ def _broken(code: Code, indent: str, before: str, after: str) -> list[str]:
     return [opening, *body, f"{indent}{code.brackets[1]}{after}"]
 
 
-def _built_and_called(built: Call, code: Call, indent: str, before: str, after: str) -> list[str]:
+def _built_and_called(built: CallCode, code: CallCode, indent: str, before: str, after: str) -> list[str]:
     """A layer that is built and then called breaks where it is built, if the call then fits on the last line."""
     rest, inner = flat(code._replace(callee="_"))[1:] + after, indent + INDENT
     opening = f"{indent}{before}{flat(built)}("

@@ -6,7 +6,7 @@ from convspec.layers import conv
 from convspec.layers.dialects import KERAS
 from convspec.layers.window import spread
 from convspec.writers.code.program import Translations
-from convspec.writers.code.syntax import Call, one_or_each, slice_text
+from convspec.writers.code.syntax import CallCode, one_or_each, slice_text
 from convspec.writers.code.value import Order, Value
 from convspec.writers.code.windows import (
     Convolution,
@@ -131,7 +131,7 @@ def transposed(step: KerasStep, layer: conv.ConvTranspose) -> Value:
 
 def _own_transposed(
     step: KerasStep, layer: conv.ConvTranspose, geometry: Geometry, padding: str, extra: Order | None
-) -> Call:
+) -> CallCode:
     return step.construct(
         f"layers.Conv{layer.rank}DTranspose",
         {"filters": step.fixed(layer.filters, "`filters`"), "kernel_size": one_or_each(geometry.kernel)},

@@ -13,7 +13,7 @@ from convspec.writers.code.names import Names, ascii_word, snake_case
 from convspec.writers.code.program import Program
 from convspec.writers.code.scopes import Line, Path, Scope, docstring, named, path_of, rendered, scoped, tensors_in
 from convspec.writers.code.syntax import (
-    Call,
+    CallCode,
     Code,
     Keyword,
     bracketed,
@@ -36,7 +36,7 @@ class Functions:
         self._program = program
         self._names = program.definitions.names
         self._names.reserve([BUILD])
-        self._calls: dict[Scope[KerasStep], Call] = {}
+        self._calls: dict[Scope[KerasStep], CallCode] = {}
         self._counts_on_batch = _counts_on_batch(program)
         steps = _needed(program)
         self.layer_names, self._input_names = _layer_names(program, steps)
@@ -86,7 +86,7 @@ class Functions:
         lines = rendered([*inputs, *body.lines, Line("return ", model)], 1)
         return "\n".join([f"def {BUILD}():", *docstring(program.description(), 1), *lines])
 
-    def _input(self, name: str) -> Call:
+    def _input(self, name: str) -> CallCode:
         graph, sizes = self._program.graph, self._program.inputs[name].real_shape
         if not sizes:
             message = f"cannot write the input `{shortened(name)}` in Keras: it is a scalar, and needs a batch axis"

@@ -14,7 +14,7 @@ from convspec.writers.code.program import Program
 from convspec.writers.code.scopes import tensors_in
 from convspec.writers.code.step import Amounts, Step
 from convspec.writers.code.syntax import (
-    Call,
+    CallCode,
     Code,
     Keyword,
     Setting,
@@ -70,17 +70,17 @@ class KerasStep(Step):
         self.labels: list[Label] = []
         self._holder = ""
 
-    def apply(self, layer: Call, x: Value, shape: Shape | None = None, suffix: str = "") -> Value:
+    def apply(self, layer: CallCode, x: Value, shape: Shape | None = None, suffix: str = "") -> Value:
         return self.called(layer, [x.code], x, shape, suffix)
 
     def called(
-        self, layer: Call, arguments: Sequence[Code], like: Value, shape: Shape | None = None, suffix: str = ""
+        self, layer: CallCode, arguments: Sequence[Code], like: Value, shape: Shape | None = None, suffix: str = ""
     ) -> Value:
         y = self._labelled(layer, arguments, like.with_shape(shape), suffix or self.trailing)
         self._holder = self.labels[-1].placeholder
         return y
 
-    def _labelled(self, layer: Call, arguments: Sequence[Code], result: Value, suffix: str) -> Value:
+    def _labelled(self, layer: CallCode, arguments: Sequence[Code], result: Value, suffix: str) -> Value:
         label = Label(self.program.placeholder("n"), suffix)
         self.labels.append(label)
         named = layer._replace(arguments=(*layer.arguments, Keyword("name=", label.placeholder)))
@@ -102,7 +102,7 @@ class KerasStep(Step):
 
     def _in_a_layer(self, code: Code, result: Value) -> Value:
         tensors = list(dict.fromkeys(tensors_in(code)))
-        function = flat(code.callee).rpartition(".")[2] if isinstance(code, Call) else "slice"
+        function = flat(code.callee).rpartition(".")[2] if isinstance(code, CallCode) else "slice"
         source = layer_class(code, {tensor: self.program.shapes[tensor] for tensor in tensors}, result.real_shape)
         name = self.program.definitions.once(camel_case(function), source)
         return self._labelled(call(name), tensors, result, "" if function in self.node.type else function)
@@ -198,13 +198,15 @@ class KerasStep(Step):
         vaguest = tuple(next((size for size in each if not isinstance(size, int)), each[0]) for each in sizes)
         return self._stated(y._replace(shape=vaguest), y.shape)._replace(shape=y.shape)
 
-    def padded(self, x: Value, amounts: Amounts | Call, shape: Shape, mode: str = "zeros", value: float = 0) -> Value:
-        if not isinstance(amounts, Call):
+    def padded(
+        self, x: Value, amounts: Amounts | CallCode, shape: Shape, mode: str = "zeros", value: float = 0
+    ) -> Value:
+        if not isinstance(amounts, CallCode):
             numbers = all(isinstance(side, int) for pair in amounts for side in pair)
             if numbers and mode == "zeros" and value == 0 and x.rank <= 5:
                 layer = self.construct(f"layers.ZeroPadding{x.rank - 2}D", {"padding": _as_keras_pairs(amounts)})
                 return self.apply(layer, x, shape, "" if self.node.type == "pad" else "pad")
-        sides = amounts if isinstance(amounts, Call) else setting("pad", [(0, 0), *amounts, (0, 0)])
+        sides = amounts if isinstance(amounts, CallCode) else setting("pad", [(0, 0), *amounts, (0, 0)])
         if mode in ("replicate", "circular"):
             return self.emit(call("pad_by_copying", x.code, sides, literal(mode)), x, shape)
         options = {"constant_values": float(value) or None} if mode == "zeros" else {"mode": literal(mode)}

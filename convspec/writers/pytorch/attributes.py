@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias
 
 from convspec.writers.code.names import Names, ascii_word, identifier, is_attribute
 from convspec.writers.code.scopes import Line, Path
-from convspec.writers.code.syntax import Call, Code, Keyword, bracketed, call, literal
+from convspec.writers.code.syntax import CallCode, Code, Keyword, bracketed, call, literal
 
 MODULE_ATTRIBUTES = frozenset(
     """T_destination add_module apply bfloat16 buffers call_super_init children compile cpu cuda double dump_patches
@@ -33,7 +33,7 @@ _DEEPEST = 4
 class Module(NamedTuple):
     key: Path
     placeholder: str
-    constructor: Call
+    constructor: CallCode
     has_weights: bool
 
 
@@ -91,7 +91,7 @@ class Attributes:
                 items = [declared(inner, f"{code}[{name}]") for name, inner in entry.items()]
                 return call("nn.Sequential", *items) if code in chains else call("nn.ModuleList", bracketed(items))
             pairs = (Keyword(f"{literal(n)}: ", declared(inner, f"{code}[{literal(n)}]")) for n, inner in entry.items())
-            return call("nn.ModuleDict", Call("", tuple(pairs), "{}"))
+            return call("nn.ModuleDict", CallCode("", tuple(pairs), "{}"))
 
         return (Line(f"self.{name} = ", declared(entry, f"self.{name}")) for name, entry in self._tree.items())
 

@@ -9,7 +9,7 @@ from convspec.writers.code.emitter import Statement
 from convspec.writers.code.names import camel_case
 from convspec.writers.code.program import Program
 from convspec.writers.code.scopes import Path, Scope, docstring, named, rendered, scoped, tensors_in
-from convspec.writers.code.syntax import Call, call, filled, laid_out
+from convspec.writers.code.syntax import CallCode, call, filled, laid_out
 from convspec.writers.code.variants import Draft, variants
 from convspec.writers.pytorch.attributes import Attributes, Module
 from convspec.writers.pytorch.step import TorchStep
@@ -21,7 +21,7 @@ class Classes:
     def __init__(self, program: Program[TorchStep]) -> None:
         self._program = program
         self._names = program.definitions.names
-        self._constructors: dict[Scope[TorchStep], Call] = {}
+        self._constructors: dict[Scope[TorchStep], CallCode] = {}
         self._placeholders: dict[Scope[TorchStep], str] = {}
         self._keys: dict[str, tuple[Scope[TorchStep], str]] = {}
         root = scoped(program, [step for step in program.steps if step.statements])
@@ -64,7 +64,9 @@ def _chained(
     """Call a list of modules as one `nn.Sequential`, where each only feeds the next."""
     reads = Counter(name for _, statement in statements for name in tensors_in(statement.code)) + Counter(outputs)
     slots: list[_Keyed | None] = list(statements)
-    spans = {str(each.code.callee): (i, i + 1) for i, (_, each) in enumerate(statements) if isinstance(each.code, Call)}
+    spans = {
+        str(each.code.callee): (i, i + 1) for i, (_, each) in enumerate(statements) if isinstance(each.code, CallCode)
+    }
     chains = set()
     for code, items in lists.items():
         if not all(item in spans for item in items):

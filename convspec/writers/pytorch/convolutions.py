@@ -6,7 +6,7 @@ from convspec.dims import any_of, at_most
 from convspec.layers import conv
 from convspec.writers.code.borders import cropped
 from convspec.writers.code.program import Translations
-from convspec.writers.code.syntax import Call, call, one_or_each
+from convspec.writers.code.syntax import CallCode, call, one_or_each
 from convspec.writers.code.value import Order, Value
 from convspec.writers.code.windows import (
     Convolution,
@@ -26,7 +26,7 @@ def _channels_first(layer: Convolution) -> Order | None:
 
 def _convolution(
     step: TorchStep, layer: conv.Conv | conv.DepthwiseConv, filters: int, groups: int, bias: bool
-) -> tuple[Call, Value]:
+) -> tuple[CallCode, Value]:
     """The module, and its input with any padding that the module cannot do itself."""
     x, geometry, mode = step.native(step.input), geometry_of(step, layer), layer.padding_mode
     padding = geometry.even_padding

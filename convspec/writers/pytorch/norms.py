@@ -5,14 +5,14 @@ from __future__ import annotations
 from convspec.dims import equal, product
 from convspec.layers import norm
 from convspec.writers.code.program import Translations
-from convspec.writers.code.syntax import Call, call, literal
+from convspec.writers.code.syntax import CallCode, call, literal
 from convspec.writers.code.value import Value
 from convspec.writers.pytorch.step import TorchStep
 
 _Norm = norm.BatchNorm | norm.InstanceNorm | norm.GroupNorm | norm.LayerNorm
 
 
-def _normalised(step: TorchStep, layer: _Norm, module: Call, x: Value) -> Value:
+def _normalised(step: TorchStep, layer: _Norm, module: CallCode, x: Value) -> Value:
     if layer.scale != layer.center:
         module = call("without", literal("bias" if layer.scale else "weight"), module)
     y = step.apply(module, x)

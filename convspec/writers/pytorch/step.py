@@ -8,7 +8,7 @@ from convspec.dims import Shape, at_least
 from convspec.layers.dialects import Refusal
 from convspec.writers.code.step import Amounts, Step
 from convspec.writers.code.syntax import (
-    Call,
+    CallCode,
     Code,
     bracketed,
     call,
@@ -46,16 +46,16 @@ class TorchStep(Step):
         "Stored": {"learned": True},
     }
     functions = {"min": "min", "max": "max", "floor": "int"}
-    module: tuple[str, Call] | None = None
+    module: tuple[str, CallCode] | None = None
     """The placeholder and the constructor of the node's module."""
 
-    def declare(self, layer: Call) -> str:
+    def declare(self, layer: CallCode) -> str:
         if self.module and self.module[1] != layer:
             raise TypeError("a layer can have only one module; wrap several in a class of your own")
         self.module = self.module or (self.program.placeholder("m"), layer)
         return self.module[0]
 
-    def apply(self, layer: Call, x: Value, shape: Shape | None = None) -> Value:
+    def apply(self, layer: CallCode, x: Value, shape: Shape | None = None) -> Value:
         return self.emit(call(self.declare(layer), x.code), x, shape)
 
     def holder(self) -> str:
@@ -80,7 +80,7 @@ class TorchStep(Step):
     def _nest_module_call(self, x: Value) -> None:
         """Make one statement of the last two, if the first only calls the node's module to give `x`."""
         first, last = self.statements[-2:]
-        if isinstance(first.code, Call) and first.code.callee == self.holder():
+        if isinstance(first.code, CallCode) and first.code.callee == self.holder():
             nested = rewritten(last.code, lambda leaf: first.code if leaf == x.code else leaf)
             self.statements[-2:] = [last._replace(code=nested)]
 
@@ -150,8 +150,12 @@ class TorchStep(Step):
             return False
         return any(self.can(at_least(new, 2 * old + 1)) for old, new in zip(x.shape, shape, strict=True))
 
-    def padded(self, x: Value, amounts: Amounts | Call, shape: Shape, mode: str = "zeros", value: float = 0) -> Value:
-        sides = amounts if isinstance(amounts, Call) else setting("pad", [n for pair in amounts[::-1] for n in pair])
+    def padded(
+        self, x: Value, amounts: Amounts | CallCode, shape: Shape, mode: str = "zeros", value: float = 0
+    ) -> Value:
+        sides = (
+            amounts if isinstance(amounts, CallCode) else setting("pad", [n for pair in amounts[::-1] for n in pair])
+        )
         if mode == "zeros":
             return self.emit(call("F.pad", x.code, sides, value=value or None), x, shape)
         if mode == "circular" and (x.rank > 5 or self._wraps_twice(x, shape)):

@@ -27,19 +27,19 @@ def _positional(kit: Kit, x: Tensor) -> Tensor:
     c = fixed(channels(x))
     heads = max(c // 64, 1)
     _need_heads(kit, c, heads, "c2")
-    key = kit.some(c // heads // 2)
-    values = kit.layer(ATTENTION, kit.unit(x, c + 2 * key * heads), heads=heads, filters=c)
-    x = kit.add(x, kit.unit(kit.depthwise(values, 3), c))
-    return kit.add(x, kit.unit(kit.unit(x, 2 * c), c))
+    key = kit.positive_channels(c // heads // 2)
+    values = kit.layer(ATTENTION, kit.conv_bn(x, c + 2 * key * heads), heads=heads, filters=c)
+    x = kit.add(x, kit.conv_bn(kit.depthwise(values, 3), c))
+    return kit.add(x, kit.conv_bn(kit.conv_bn(x, 2 * c), c))
 
 
 def _multi_head(kit: Kit, x: Tensor, heads: int) -> Tensor:
     c = channels(x)
-    return kit.plain(kit.layer(ATTENTION, kit.plain(x, 3 * c), heads=heads, filters=c), c)
+    return kit.conv(kit.layer(ATTENTION, kit.conv(x, 3 * c), heads=heads, filters=c), c)
 
 
 def _layer_norm(kit: Kit, x: Tensor) -> Tensor:
-    return kit.held(x, 2 * channels(x))
+    return kit.extra_params(x, 2 * channels(x))
 
 
 def psa(kit: Kit, x: Tensor, c2: Width, e: Ratio = 0.5) -> Tensor:
@@ -91,9 +91,9 @@ def a2c2f(
     n: int,
 ) -> Tensor:
     def by_area(y: Tensor) -> Tensor:
-        values = kit.layer(ATTENTION, kit.unit(y, 3 * c), heads=c // 32, filters=c, areas=max(int(area), 1))
-        y = kit.add(y, kit.unit(kit.depthwise(values, 7), c))
-        return kit.add(y, kit.unit(kit.unit(y, int(c * mlp_ratio)), c))
+        values = kit.layer(ATTENTION, kit.conv_bn(y, 3 * c), heads=c // 32, filters=c, areas=max(int(area), 1))
+        y = kit.add(y, kit.conv_bn(kit.depthwise(values, 7), c))
+        return kit.add(y, kit.conv_bn(kit.conv_bn(y, int(c * mlp_ratio)), c))
 
     c = int(c2 * e)
     kit.need_multiple(c, 32, "its hidden channels, `c2` times `e`,")
@@ -103,25 +103,25 @@ def a2c2f(
     elif n:
         kit.need(is_integer(g, 1), "schema", f"`g` must be a whole number from 1, not `{written(g)}`", "g")
     inner = (lambda y: by_area(by_area(y))) if a2 else blocks.c3k(kit, shortcut, g)
-    y = kit.unit(kit.concat(*kit.chain(kit.unit(x, c), n, inner)), c2)
+    y = kit.conv_bn(kit.concat(*kit.chain(kit.conv_bn(x, c), n, inner)), c2)
     if not (a2 and residual):
         return y
     kit.need_channels(x, c2, "with `residual`, which scales l and x switch on, it adds its input to its output")
-    return kit.add(x, kit.held(y, c2))
+    return kit.add(x, kit.extra_params(y, c2))
 
 
 def c3tr(
     kit: Kit, x: Tensor, c2: Width, shortcut: Free = True, g: SpareGroups = 1, e: Ratio = 0.5, *, n: int
 ) -> Tensor:
     def encoder(y: Tensor) -> Tensor:
-        y = kit.add(y, _multi_head(kit, kit.held(y, 3 * c * c), 4))
-        return kit.add(y, kit.plain(kit.plain(y, c, bias=False), c, bias=False))
+        y = kit.add(y, _multi_head(kit, kit.extra_params(y, 3 * c * c), 4))
+        return kit.add(y, kit.conv(kit.conv(y, c, bias=False), c, bias=False))
 
     c = int(c2 * e)
     blocks.need_groups(kit, c, g, n)
     if n:
         _need_heads(kit, c, 4, "c2")
-    return blocks.fork(kit, x, c2, c, 1, lambda y: kit.chain(kit.add(y, kit.plain(y, c)), n, encoder)[-1])
+    return blocks.fork(kit, x, c2, c, 1, lambda y: kit.chain(kit.add(y, kit.conv(y, c)), n, encoder)[-1])
 
 
 def aifi(
@@ -137,7 +137,7 @@ def aifi(
     _need_heads(kit, channels(x), heads, "heads")
     kit.need_multiple(channels(x), 4, "the channels that come in", "from")
     x = _layer_norm(kit, kit.add(x, _multi_head(kit, x, heads)))
-    return _layer_norm(kit, kit.add(x, kit.plain(kit.plain(x, cm), channels(x))))
+    return _layer_norm(kit, kit.add(x, kit.conv(kit.conv(x, cm), channels(x))))
 
 
 def need_text_width(kit: Kit, width: int, option: str) -> None:
@@ -164,7 +164,7 @@ def c2f_attn(
     need_text_width(kit, gc, "gc")
 
     def guided(y: Tensor) -> Tensor:
-        return kit.held(kit.unit(y, c, 3), linear_count(gc, c) + heads)
+        return kit.extra_params(kit.conv_bn(y, c, 3), linear_count(gc, c) + heads)
 
     return blocks.split(kit, x, c2, e, n, blocks.keeping(kit, shortcut, g), guided)
 
@@ -174,9 +174,9 @@ def image_pooling_attn(
 ) -> None:
     _need_heads(kit, ec, nh, "nh")
     need_text_width(kit, ct, "ct")
-    patches = [kit.layer("adaptive_max_pool2d", kit.plain(x, ec), size=k) for x in xs]
+    patches = [kit.layer("adaptive_max_pool2d", kit.conv(x, ec), size=k) for x in xs]
     count = 2 * ct + linear_count(ct, ec) + 2 * (2 * ec + linear_count(ec, ec)) + linear_count(ec, ct) + bool(scale)
-    kit.held(kit.layer("concat", *patches, axis=2), count)
+    kit.extra_params(kit.layer("concat", *patches, axis=2), count)
 
 
 MODULES = {

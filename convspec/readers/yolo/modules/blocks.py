@@ -17,7 +17,7 @@ Inner = Callable[[Tensor], Tensor]
 def bottleneck(
     kit: Kit, x: Tensor, c2: Width, shortcut: Free = True, g: Count = 1, k: Kernels = (3, 3), e: Ratio = 0.5
 ) -> Tensor:
-    y = kit.unit(kit.unit(x, int(c2 * e), k[0]), c2, k[1], g=g)
+    y = kit.conv_bn(kit.conv_bn(x, int(c2 * e), k[0]), c2, k[1], g=g)
     return kit.add(x, y) if shortcut and channels(x) == c2 else y
 
 
@@ -31,27 +31,27 @@ def ghost_bottleneck(kit: Kit, x: Tensor, c2: Width, k: Free = 3, s: Free = 1) -
     y = ghost_conv(kit, x, c2 // 2)
     if s == 2:  # otherwise `k` is not used
         kit.need(KERNEL.accepts(k), "schema", f"`k` must be {KERNEL.wanted}, not `{written(k)}`", "k")
-        return kit.add(ghost_conv(kit, kit.depthwise(y, k, 2), c2), kit.unit(kit.depthwise(x, k, 2), c2))
+        return kit.add(ghost_conv(kit, kit.depthwise(y, k, 2), c2), kit.conv_bn(kit.depthwise(x, k, 2), c2))
     kit.need_channels(x, c2, "unless its stride is 2 it adds its input to its output")
     return kit.add(x, ghost_conv(kit, y, c2))
 
 
 def split(kit: Kit, x: Tensor, c2: int, e: float, n: int, inner: Inner, last: Inner | None = None) -> Tensor:
     """Halve the channels, run `inner` on one half `n` times, and join every step's result."""
-    kept, first = kit.layers("split", kit.unit(x, 2 * int(c2 * e)), parts=2)
+    kept, first = kit.layers("split", kit.conv_bn(x, 2 * int(c2 * e)), parts=2)
     steps = kit.chain(first, n, inner)
-    return kit.unit(kit.concat(kept, *steps, *([last(steps[-1])] if last else [])), c2)
+    return kit.conv_bn(kit.concat(kept, *steps, *([last(steps[-1])] if last else [])), c2)
 
 
 def split_once(kit: Kit, x: Tensor, c2: int, e: float, n: int, inner: Inner) -> Tensor:
     """As `split`, but only the last step's result is joined."""
-    kept, first = kit.layers("split", kit.unit(x, 2 * int(c2 * e)), parts=2)
-    return kit.unit(kit.concat(kept, kit.chain(first, n, inner)[-1]), c2)
+    kept, first = kit.layers("split", kit.conv_bn(x, 2 * int(c2 * e)), parts=2)
+    return kit.conv_bn(kit.concat(kept, kit.chain(first, n, inner)[-1]), c2)
 
 
 def fork(kit: Kit, x: Tensor, c2: Size, hidden: Size, n: int, inner: Inner) -> Tensor:
     """Two convolutions of the input, one of which goes through `inner` `n` times."""
-    return kit.unit(kit.concat(kit.chain(kit.unit(x, hidden), n, inner)[-1], kit.unit(x, hidden)), c2)
+    return kit.conv_bn(kit.concat(kit.chain(kit.conv_bn(x, hidden), n, inner)[-1], kit.conv_bn(x, hidden)), c2)
 
 
 def need_groups(kit: Kit, c: int, g: int, n: int = 1) -> None:
@@ -64,7 +64,7 @@ def c3k(kit: Kit, shortcut: object, g: int) -> Inner:
 
 
 def c1(kit: Kit, x: Tensor, c2: Width, *, n: int) -> Tensor:
-    steps = kit.chain(kit.unit(x, c2), n, lambda y: kit.unit(y, c2, 3))
+    steps = kit.chain(kit.conv_bn(x, c2), n, lambda y: kit.conv_bn(y, c2, 3))
     return kit.add(steps[0], steps[-1])
 
 
@@ -99,14 +99,14 @@ def bottleneck_csp(
 
 
 def csp(kit: Kit, x: Tensor, c2: int, c: int, n: int, inner: Inner) -> Tensor:
-    deep = kit.plain(kit.chain(kit.unit(x, c), n, inner)[-1], c, bias=False)
-    return kit.unit(kit.layer("batch_norm", kit.concat(deep, kit.plain(x, c, bias=False))), c2)
+    deep = kit.conv(kit.chain(kit.conv_bn(x, c), n, inner)[-1], c, bias=False)
+    return kit.conv_bn(kit.layer("batch_norm", kit.concat(deep, kit.conv(x, c, bias=False))), c2)
 
 
 def rep_c3(kit: Kit, x: Tensor, c2: Width, e: Ratio = 1.0, *, n: int) -> Tensor:
     c = int(c2 * e)
-    y = kit.add(kit.chain(kit.unit(x, c), n, partial(rep, kit, c=c))[-1], kit.unit(x, c))
-    return y if c == c2 else kit.unit(y, c2)
+    y = kit.add(kit.chain(kit.conv_bn(x, c), n, partial(rep, kit, c=c))[-1], kit.conv_bn(x, c))
+    return y if c == c2 else kit.conv_bn(y, c2)
 
 
 def c2f_cib(
@@ -121,9 +121,9 @@ def c2f_cib(
     n: int,
 ) -> Tensor:
     def inverted(y: Tensor) -> Tensor:
-        wide = kit.unit(kit.depthwise(y, 3), 2 * channels(y))
+        wide = kit.conv_bn(kit.depthwise(y, 3), 2 * channels(y))
         mixed = kit.add(kit.depthwise(wide, 7), kit.depthwise(wide, 3)) if lk else kit.depthwise(wide, 3)
-        z = kit.depthwise(kit.unit(mixed, channels(y)), 3)
+        z = kit.depthwise(kit.conv_bn(mixed, channels(y)), 3)
         return kit.add(y, z) if shortcut else z
 
     need_groups(kit, int(c2 * e), g, n)
@@ -131,19 +131,19 @@ def c2f_cib(
 
 
 def _elan(kit: Kit, x: Tensor, c2: int, c3: int, inner: Inner) -> Tensor:
-    kept, first = kit.layers("split", kit.unit(x, c3), sizes=[c3 - c3 // 2, kit.some(c3 // 2)])
-    return kit.unit(kit.concat(kept, *kit.chain(first, 2, inner)), c2)
+    kept, first = kit.layers("split", kit.conv_bn(x, c3), sizes=[c3 - c3 // 2, kit.positive_channels(c3 // 2)])
+    return kit.conv_bn(kit.concat(kept, *kit.chain(first, 2, inner)), c2)
 
 
 def rep_ncspelan4(kit: Kit, x: Tensor, c2: Width, c3: Count, c4: Count, n: Times = 1) -> Tensor:
     def inner(y: Tensor) -> Tensor:
-        return kit.add(y, kit.unit(rep(kit, y, c4 // 2), c4 // 2, 3))
+        return kit.add(y, kit.conv_bn(rep(kit, y, c4 // 2), c4 // 2, 3))
 
-    return _elan(kit, x, c2, c3, lambda y: kit.unit(fork(kit, y, c4, c4 // 2, n, inner), c4, 3))
+    return _elan(kit, x, c2, c3, lambda y: kit.conv_bn(fork(kit, y, c4, c4 // 2, n, inner), c4, 3))
 
 
 def elan1(kit: Kit, x: Tensor, c2: Width, c3: Count, c4: Count) -> Tensor:
-    return _elan(kit, x, c2, c3, lambda y: kit.unit(y, c4, 3))
+    return _elan(kit, x, c2, c3, lambda y: kit.conv_bn(y, c4, 3))
 
 
 def hg_block(
@@ -164,8 +164,8 @@ def hg_block(
     kit.need(k > 0, "schema", "the kernel is 0", "repeats")
     if n:
         kit.need_odd(k)
-    steps = kit.chain(x, n, lambda y: kit.depthwise(kit.unit(y, cm), k) if lightconv else kit.unit(y, cm, k))
-    y = kit.unit(kit.unit(kit.concat(*steps), c2 // 2), c2)
+    steps = kit.chain(x, n, lambda y: kit.depthwise(kit.conv_bn(y, cm), k) if lightconv else kit.conv_bn(y, cm, k))
+    y = kit.conv_bn(kit.conv_bn(kit.concat(*steps), c2 // 2), c2)
     return kit.add(x, y) if shortcut and channels(x) == c2 else y
 
 
@@ -173,13 +173,15 @@ def resnet_layer(
     kit: Kit, x: Tensor, c1: Count, c: Count, s: Free, is_first: Free, n: Times = 1, e: Count = 4
 ) -> Tensor:
     def block(y: Tensor, stride: int = 1) -> Tensor:
-        deep = kit.unit(kit.unit(kit.unit(y, c), c, 3, stride), e * c)
-        return kit.add(deep, y if stride == 1 and (c1 if y is x else e * c) == e * c else kit.unit(y, e * c, 1, stride))
+        deep = kit.conv_bn(kit.conv_bn(kit.conv_bn(y, c), c, 3, stride), e * c)
+        return kit.add(
+            deep, y if stride == 1 and (c1 if y is x else e * c) == e * c else kit.conv_bn(y, e * c, 1, stride)
+        )
 
     kit.need_written(x, c1, "c1")
     kit.declared = c if is_first else 4 * c
     if is_first:
-        return kit.pool(kit.unit(x, c, 7, 2), 3, 2)
+        return kit.max_pool(kit.conv_bn(x, c, 7, 2), 3, 2)
     kit.need(is_integer(s, 1), "schema", "`s` must be a whole number from 1", "s")
     return kit.chain(block(x, s), n - 1, block)[-1]
 

@@ -2,7 +2,7 @@
 
 from convspec.dims import Size, equal
 from convspec.graph import Tensor
-from convspec.readers.yolo.arguments import Act, Border, Count, Counts, Free, Kernel, Padding, Step, Times, Width
+from convspec.readers.yolo.arguments import Act, Border, Count, Counts, Free, Kernel, Padding, Pair, Times, Width
 from convspec.readers.yolo.kit import Kit, Module, channels, pair
 
 
@@ -11,92 +11,92 @@ def conv(
     x: Tensor,
     c2: Width,
     k: Kernel = 1,
-    s: Step = 1,
+    s: Pair = 1,
     p: Padding = None,
     g: Count = 1,
     d: Count = 1,
     act: Act = True,
 ) -> Tensor:
-    return kit.unit(x, c2, k, s, p, g, d)
+    return kit.conv_bn(x, c2, k, s, p, g, d)
 
 
-def dw_conv(kit: Kit, x: Tensor, c2: Width, k: Kernel = 1, s: Step = 1, d: Count = 1, act: Act = True) -> Tensor:
+def dw_conv(kit: Kit, x: Tensor, c2: Width, k: Kernel = 1, s: Pair = 1, d: Count = 1, act: Act = True) -> Tensor:
     x, groups = kit.common_groups(x, c2)
-    return kit.unit(x, c2, k, s, None, groups, d)
+    return kit.conv_bn(x, c2, k, s, None, groups, d)
 
 
-def ghost_conv(kit: Kit, x: Tensor, c2: Width, k: Kernel = 1, s: Step = 1, g: Count = 1, act: Act = True) -> Tensor:
-    half = kit.unit(x, c2 // 2, k, s, g=g)
+def ghost_conv(kit: Kit, x: Tensor, c2: Width, k: Kernel = 1, s: Pair = 1, g: Count = 1, act: Act = True) -> Tensor:
+    half = kit.conv_bn(x, c2 // 2, k, s, g=g)
     return kit.concat(half, kit.depthwise(half, 5))
 
 
 def focus(
-    kit: Kit, x: Tensor, c2: Width, k: Kernel = 1, s: Step = 1, p: Padding = None, g: Count = 1, act: Act = True
+    kit: Kit, x: Tensor, c2: Width, k: Kernel = 1, s: Pair = 1, p: Padding = None, g: Count = 1, act: Act = True
 ) -> Tensor:
-    return kit.unit(kit.layer("pixel_unshuffle", x, factor=2), c2, k, s, p, g)
+    return kit.conv_bn(kit.layer("pixel_unshuffle", x, factor=2), c2, k, s, p, g)
 
 
-def transposed(kit: Kit, x: Tensor, c: Size, k: Kernel, s: Step, p: Border = 0, **options: object) -> Tensor:
+def transposed(kit: Kit, x: Tensor, c: Size, k: Kernel, s: Pair, p: Border = 0, **options: object) -> Tensor:
     shape = {"kernel": pair(k), "stride": pair(s), "padding": pair(p)}
-    return kit.layer("conv_transpose2d", x, filters=kit.some(c), **shape, **options)
+    return kit.layer("conv_transpose2d", x, filters=kit.positive_channels(c), **shape, **options)
 
 
 def conv_transpose(
-    kit: Kit, x: Tensor, c2: Width, k: Kernel = 2, s: Step = 2, p: Border = 0, bn: Free = True, act: Act = True
+    kit: Kit, x: Tensor, c2: Width, k: Kernel = 2, s: Pair = 2, p: Border = 0, bn: Free = True, act: Act = True
 ) -> Tensor:
     y = transposed(kit, x, c2, k, s, p, bias=not bn)
     return kit.layer("batch_norm", y) if bn else y
 
 
 def dw_conv_transpose(
-    kit: Kit, x: Tensor, c2: Width, k: Kernel = 1, s: Step = 1, p: Border = 0, output_padding: Border = 0
+    kit: Kit, x: Tensor, c2: Width, k: Kernel = 1, s: Pair = 1, p: Border = 0, output_padding: Border = 0
 ) -> Tensor:
     x, groups = kit.common_groups(x, c2)
     return transposed(kit, x, c2, k, s, p, output_padding=pair(output_padding), groups=groups)
 
 
-def sc_down(kit: Kit, x: Tensor, c2: Width, k: Kernel, s: Step) -> Tensor:
-    return kit.depthwise(kit.unit(x, c2), k, s)
+def sc_down(kit: Kit, x: Tensor, c2: Width, k: Kernel, s: Pair) -> Tensor:
+    return kit.depthwise(kit.conv_bn(x, c2), k, s)
 
 
 def a_conv(kit: Kit, x: Tensor, c2: Width) -> Tensor:
-    return kit.unit(kit.layer("avg_pool2d", x, kernel=2, stride=1), c2, 3, 2)
+    return kit.conv_bn(kit.layer("avg_pool2d", x, kernel=2, stride=1), c2, 3, 2)
 
 
 def a_down(kit: Kit, x: Tensor, c2: Width) -> Tensor:
     kit.need_multiple(channels(x), 2, "the channels that come in", "from")
     first, second = kit.layers("split", kit.layer("avg_pool2d", x, kernel=2, stride=1), parts=2)
-    return kit.concat(kit.unit(first, c2 // 2, 3, 2), kit.unit(kit.pool(second, 3, 2), c2 // 2))
+    return kit.concat(kit.conv_bn(first, c2 // 2, 3, 2), kit.conv_bn(kit.max_pool(second, 3, 2), c2 // 2))
 
 
 def pyramid(kit: Kit, x: Tensor, kernels: Counts) -> Tensor:
     for k in kernels:
         kit.need_odd(k)
-    return kit.concat(x, *(kit.pool(x, k) for k in kernels))
+    return kit.concat(x, *(kit.max_pool(x, k) for k in kernels))
 
 
 def _cascade(kit: Kit, x: Tensor, k: int, count: int) -> Tensor:
     if count:
         kit.need_odd(k)
-    return kit.concat(*kit.chain(x, count, lambda y: kit.pool(y, k)))
+    return kit.concat(*kit.chain(x, count, lambda y: kit.max_pool(y, k)))
 
 
 def spp(kit: Kit, x: Tensor, c2: Width, k: Counts = (5, 9, 13)) -> Tensor:
-    return kit.unit(pyramid(kit, kit.unit(x, channels(x) // 2), k), c2)
+    return kit.conv_bn(pyramid(kit, kit.conv_bn(x, channels(x) // 2), k), c2)
 
 
 def sppf(kit: Kit, x: Tensor, c2: Width, k: Count = 5, n: Times = 3, shortcut: Free = False) -> Tensor:
-    y = kit.unit(_cascade(kit, kit.unit(x, channels(x) // 2), k, n), c2)
+    y = kit.conv_bn(_cascade(kit, kit.conv_bn(x, channels(x) // 2), k, n), c2)
     return kit.add(x, y) if shortcut and channels(x) == c2 else y
 
 
 def sppelan(kit: Kit, x: Tensor, c2: Width, c3: Count, k: Count = 5) -> Tensor:
-    return kit.unit(_cascade(kit, kit.unit(x, c3), k, 3), c2)
+    return kit.conv_bn(_cascade(kit, kit.conv_bn(x, c3), k, 3), c2)
 
 
-def rep(kit: Kit, x: Tensor, c: Size, s: Step = 1, g: int = 1, *, norm: bool = False) -> Tensor:
+def rep(kit: Kit, x: Tensor, c: Size, s: Pair = 1, g: int = 1, *, norm: bool = False) -> Tensor:
     """A 3x3 and a 1x1 convolution side by side, and perhaps a batch norm of the input itself."""
-    branches = [kit.unit(x, c, 3, s, g=g), kit.unit(x, c, 1, s, g=g)]
+    branches = [kit.conv_bn(x, c, 3, s, g=g), kit.conv_bn(x, c, 1, s, g=g)]
     if norm and s == 1 and equal(channels(x), c) is True:
         branches.append(kit.layer("batch_norm", x))
     return kit.add(*branches)
@@ -108,7 +108,7 @@ def rep_conv(
     c1: Count,
     out: Count,
     k: Free = 3,
-    s: Step = 1,
+    s: Pair = 1,
     p: Free = 1,
     g: Count = 1,
     d: Free = 1,
@@ -127,14 +127,14 @@ def conv2(
     c1: Count,
     out: Count,
     k: Kernel = 3,
-    s: Step = 1,
+    s: Pair = 1,
     p: Padding = None,
     g: Count = 1,
     d: Count = 1,
     act: Act = True,
 ) -> Tensor:
     kit.need_written(x, c1, "c1")
-    return kit.add(kit.unit(x, out, k, s, p, g, d), kit.plain(x, out, 1, s, p, g, bias=False))
+    return kit.add(kit.conv_bn(x, out, k, s, p, g, d), kit.conv(x, out, 1, s, p, g, bias=False))
 
 
 def rep_vgg_dw(kit: Kit, x: Tensor, c1: Count) -> Tensor:
@@ -146,9 +146,9 @@ def hg_stem(kit: Kit, x: Tensor, cm: Count, c2: Count) -> Tensor:
     def padded(y: Tensor) -> Tensor:
         return kit.layer("pad", y, padding=[[0, 1], [0, 1]])
 
-    y = padded(kit.unit(x, cm, 3, 2))
-    side = kit.unit(padded(kit.unit(y, cm // 2, 2, p=0)), cm, 2, p=0)
-    return kit.unit(kit.unit(kit.concat(kit.pool(y, 2, 1, 0), side), cm, 3, 2), c2)
+    y = padded(kit.conv_bn(x, cm, 3, 2))
+    side = kit.conv_bn(padded(kit.conv_bn(y, cm // 2, 2, p=0)), cm, 2, p=0)
+    return kit.conv_bn(kit.conv_bn(kit.concat(kit.max_pool(y, 2, 1, 0), side), cm, 3, 2), c2)
 
 
 MODULES = {

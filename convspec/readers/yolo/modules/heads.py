@@ -6,7 +6,7 @@ from typing import Any
 
 from convspec.dims import Size, at_most, divisible, maximum, total
 from convspec.graph import Tensor
-from convspec.readers.yolo.arguments import Amount, Count, Free, Kernel, Keypoints, Padding, Step, Width
+from convspec.readers.yolo.arguments import Amount, Count, Free, Kernel, Keypoints, Padding, Pair, Width
 from convspec.readers.yolo.kit import Kit, Module, channels
 from convspec.readers.yolo.layers import BOX_BINS, DECODER
 from convspec.readers.yolo.modules.attention import linear_count, need_text_width
@@ -21,7 +21,7 @@ _KEYPOINT_FLOW = 53_784  # the parameters of a part of Pose26 that only its loss
 
 def tower(kit: Kit, hidden: Size, out: Size) -> Branch:
     """The usual branch of a head: two 3x3 units, then a convolution to the values that it predicts."""
-    return lambda x: kit.plain(kit.unit(kit.unit(x, hidden, 3), hidden, 3), out)
+    return lambda x: kit.conv(kit.conv_bn(kit.conv_bn(x, hidden, 3), hidden, 3), out)
 
 
 def task_tower(kit: Kit, xs: list[Tensor], out: int) -> Branch:
@@ -30,9 +30,9 @@ def task_tower(kit: Kit, xs: list[Tensor], out: int) -> Branch:
 
 def _light_tower(kit: Kit, hidden: Size, out: Size) -> Branch:
     def step(x: Tensor) -> Tensor:
-        return kit.unit(kit.depthwise(x, 3), hidden)
+        return kit.conv_bn(kit.depthwise(x, 3), hidden)
 
-    return lambda x: kit.plain(step(step(x)), out)
+    return lambda x: kit.conv(step(step(x)), out)
 
 
 def gathered(kit: Kit, maps: Sequence[Tensor]) -> Tensor:
@@ -76,17 +76,17 @@ def v10_detect(kit: Kit, xs: list[Tensor], nc: Count) -> Tensor:
 
 
 def _masks(kit: Kit, x: Tensor, nm: int, npr: int) -> None:
-    kit.outputs["masks"] = kit.unit(kit.unit(transposed(kit, kit.unit(x, npr, 3), npr, 2, 2), npr, 3), nm)
+    kit.outputs["masks"] = kit.conv_bn(kit.conv_bn(transposed(kit, kit.conv_bn(x, npr, 3), npr, 2, 2), npr, 3), nm)
 
 
 def _fused_masks(kit: Kit, xs: list[Tensor], nc: int, nm: int, npr: int) -> None:
     fused = xs[0]
     for power, x in enumerate(xs[1:], start=1):
-        larger = kit.layer("upsample", kit.unit(x, channels(xs[0])), scale=2**power)
+        larger = kit.layer("upsample", kit.conv_bn(x, channels(xs[0])), scale=2**power)
         kit.same_size(xs[0], larger, "each input must have half the size of the one before it")
         fused = kit.add(fused, larger)
     tower(kit, npr, nc)(fused)  # a semantic map, for training
-    _masks(kit, kit.unit(fused, npr, 3), nm, npr)
+    _masks(kit, kit.conv_bn(fused, npr, 3), nm, npr)
 
 
 def segment(kit: Kit, xs: list[Tensor], nc: Count, nm: Count, npr: Width) -> Tensor:
@@ -119,16 +119,16 @@ def pose26(kit: Kit, xs: list[Tensor], nc: Count, kpt_shape: Keypoints) -> Tenso
     hidden = maximum(channels(xs[0]) // 4, values + spreads)
 
     def keypoints(x: Tensor) -> Tensor:
-        features = kit.unit(kit.unit(x, hidden, 3), hidden, 3)
-        kit.plain(features, spreads)  # for training
-        return kit.plain(features, values)
+        features = kit.conv_bn(kit.conv_bn(x, hidden, 3), hidden, 3)
+        kit.conv(features, spreads)  # for training
+        return kit.conv(features, values)
 
-    return kit.held(_boxes(kit, xs, _class_tower(kit, xs, nc, nc), keypoints), _KEYPOINT_FLOW)
+    return kit.extra_params(_boxes(kit, xs, _class_tower(kit, xs, nc, nc), keypoints), _KEYPOINT_FLOW)
 
 
 def _against_text(kit: Kit, embedding: Branch, embed: int, with_bn: object, entries: int) -> Branch:
     need_text_width(kit, embed, "embed")
-    return lambda x: kit.held(kit.layer("batch_norm", embedding(x)) if with_bn else embedding(x), 2, entries)
+    return lambda x: kit.extra_params(kit.layer("batch_norm", embedding(x)) if with_bn else embedding(x), 2, entries)
 
 
 def world_detect(kit: Kit, xs: list[Tensor], nc: Count, embed: Count, with_bn: Free) -> Tensor:
@@ -157,7 +157,7 @@ def _prompted(kit: Kit, xs: list[Tensor], nc: int, embed: int, with_bn: object, 
     visual = total(unit(channels(x), h, 3) + unit(h, h, 3) + unit(channels(x), h) for x in xs)
     visual += linear_count(3 * h, embed) + linear_count(9 * 3 * h, 16) + linear_count(9, 16)
     visual += unit(32, 16, 3) + linear_count(9 * 16, 16)
-    return kit.held(_boxes(kit, xs, scores, *branches), text + visual)
+    return kit.extra_params(_boxes(kit, xs, scores, *branches), text + visual)
 
 
 def yoloe_detect(kit: Kit, xs: list[Tensor], nc: Count, embed: Count, with_bn: Free) -> Tensor:
@@ -202,26 +202,26 @@ def rtdetr_decoder(
     queries = nc * hd + linear_count(4, 2 * hd) + linear_count(2 * hd, hd) + square + 2 * hd
     queries += nq * hd if learnt_init_query else 0
     answers = linear_count(hd, nc) + 2 * square + linear_count(hd, 4)
-    positions = gathered(kit, [kit.unit(x, hd) for x in xs])
+    positions = gathered(kit, [kit.conv_bn(x, hd) for x in xs])
     return kit.layer(DECODER, positions, queries=nq, classes=nc, count=ndl * layer + queries + (ndl + 1) * answers)
 
 
 def semantic_segment(kit: Kit, xs: list[Tensor], nc: Count) -> Tensor:
-    main, *_ = [kit.plain(kit.unit(x, channels(xs[0]), 3), nc) for x in xs[:2]]  # the second serves training
+    main, *_ = [kit.conv(kit.conv_bn(x, channels(xs[0]), 3), nc) for x in xs[:2]]  # the second serves training
     return main
 
 
 def depth(kit: Kit, xs: list[Tensor], m: Count, *_: Any) -> Tensor:
-    *finer, y = [kit.unit(x, m) for x in xs]
+    *finer, y = [kit.conv_bn(x, m) for x in xs]
     for x in reversed(finer):
         larger = kit.layer("upsample", y, scale=2)
         kit.same_size(x, larger, "each input must have half the size of the one before it")
-        y = kit.unit(kit.unit(kit.add(x, larger), m, 3), m, 3)
-    return kit.plain(kit.unit(transposed(kit, kit.unit(y, m // 2, 3), m // 2, 2, 2), m // 4, 3), 1)
+        y = kit.conv_bn(kit.conv_bn(kit.add(x, larger), m, 3), m, 3)
+    return kit.conv(kit.conv_bn(transposed(kit, kit.conv_bn(y, m // 2, 3), m // 2, 2, 2), m // 4, 3), 1)
 
 
-def classify(kit: Kit, x: Tensor, nc: Count, k: Kernel = 1, s: Step = 1, p: Padding = None, g: Count = 1) -> Tensor:
-    return kit.layer("dense", kit.layer("global_avg_pool", kit.unit(x, 1280, k, s, p, g)), units=nc)
+def classify(kit: Kit, x: Tensor, nc: Count, k: Kernel = 1, s: Pair = 1, p: Padding = None, g: Count = 1) -> Tensor:
+    return kit.layer("dense", kit.layer("global_avg_pool", kit.conv_bn(x, 1280, k, s, p, g)), units=nc)
 
 
 head = partial(Module, many=True, head=True, sets_stride=True)

@@ -39,12 +39,12 @@ def sppf(kit: Kit, x: Tensor, c2: Width, k: Count = 5) -> Tensor:
 def cross_conv(
     kit: Kit, x: Tensor, c2: Width, k: Count = 3, s: Count = 1, g: Count = 1, e: Ratio = 1.0, shortcut: Free = False
 ) -> Tensor:
-    y = kit.unit(kit.unit(x, int(c2 * e), (1, k), (1, s)), c2, (k, 1), (s, 1), g=g)
+    y = kit.conv_bn(kit.conv_bn(x, int(c2 * e), (1, k), (1, s)), c2, (k, 1), (s, 1), g=g)
     return kit.add(x, y) if shortcut and channels(x) == c2 else y
 
 
 def masks(kit: Kit, x: Tensor, nm: int, npr: int) -> None:
-    kit.outputs["masks"] = kit.unit(kit.unit(kit.layer("upsample", kit.unit(x, npr, 3), scale=2), npr, 3), nm)
+    kit.outputs["masks"] = kit.conv_bn(kit.conv_bn(kit.layer("upsample", kit.conv_bn(x, npr, 3), scale=2), npr, 3), nm)
 
 
 # Mixed kernels
@@ -114,7 +114,7 @@ def by_anchor(kit: Kit, maps: Sequence[Tensor], anchors: int) -> Tensor:
 
 def detect(kit: Kit, xs: list[Tensor], nc: Count, anchors: Free) -> Tensor:
     count = anchors_per_level(kit, anchors, len(xs))
-    return by_anchor(kit, [kit.plain(x, count * (nc + 5)) for x in xs], count)
+    return by_anchor(kit, [kit.conv(x, count * (nc + 5)) for x in xs], count)
 
 
 MODULES = {

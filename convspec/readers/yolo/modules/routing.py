@@ -3,7 +3,7 @@
 from convspec.diagnostics.words import counted, listed
 from convspec.dims import equal, total
 from convspec.graph import Tensor
-from convspec.readers.yolo.arguments import Count, Counts, Free, Integer, Integers, Kernel, Padding, Step
+from convspec.readers.yolo.arguments import Count, Counts, Free, Integer, Integers, Kernel, Padding, Pair
 from convspec.readers.yolo.kit import Kit, Module, Output, channels
 from convspec.readers.yolo.values import is_integer
 
@@ -14,9 +14,9 @@ def concat(kit: Kit, xs: list[Tensor], axis: Integer = 1) -> Tensor:
 
 
 def cb_linear(
-    kit: Kit, x: Tensor, sizes: Counts, k: Kernel = 1, s: Step = 1, p: Padding = None, g: Count = 1
+    kit: Kit, x: Tensor, sizes: Counts, k: Kernel = 1, s: Pair = 1, p: Padding = None, g: Count = 1
 ) -> list[Tensor]:
-    return kit.layers("split", kit.plain(x, sum(sizes), k, s, p, g), sizes=sizes)
+    return kit.layers("split", kit.conv(x, sum(sizes), k, s, p, g), sizes=sizes)
 
 
 def _piece(kit: Kit, position: int, index: int, option: str) -> Tensor:

@@ -17,11 +17,11 @@ from convspec.readers.yolo.arguments import (
     Kernel,
     NotNegative,
     Padding,
+    Pair,
+    PairOrNone,
     Ratio,
     RatioOrNone,
     Sides,
-    Step,
-    StepOrNone,
     Width,
 )
 from convspec.readers.yolo.kit import Kit, Module, channels, pair, pair_or_word
@@ -36,7 +36,7 @@ _MODES = ("nearest", "nearest-exact", "area", *_SMOOTH_MODES)
 def upsample(
     kit: Kit,
     x: Tensor,
-    size: StepOrNone = None,
+    size: PairOrNone = None,
     scale_factor: Free = None,
     mode: Free = "nearest",
     align_corners: Free = None,
@@ -56,7 +56,7 @@ def upsample(
     return kit.layer("upsample", x, scale=[float(factor) for factor in factors])
 
 
-def upsampling(kit: Kit, x: Tensor, size: StepOrNone = None, scale_factor: Free = None) -> Tensor:
+def upsampling(kit: Kit, x: Tensor, size: PairOrNone = None, scale_factor: Free = None) -> Tensor:
     return upsample(kit, x, size, scale_factor)
 
 
@@ -69,9 +69,9 @@ def scaled_conv2d(
     x: Tensor,
     c2: Width,
     kernel_size: Kernel,
-    stride: Step = 1,
+    stride: Pair = 1,
     padding: Padding = 0,
-    dilation: Step = 1,
+    dilation: Pair = 1,
     groups: Count = 1,
     bias: Free = True,
     padding_mode: Free = "zeros",
@@ -96,12 +96,12 @@ def scaled_conv_transpose2d(
     x: Tensor,
     c2: Width,
     kernel_size: Kernel,
-    stride: Step = 1,
+    stride: Pair = 1,
     padding: Border = 0,
     output_padding: Border = 0,
     groups: Count = 1,
     bias: Free = True,
-    dilation: Step = 1,
+    dilation: Pair = 1,
     padding_mode: Free = "zeros",
 ) -> Tensor:
     kit.need(padding_mode == "zeros", "schema", "`padding_mode` must be `zeros`", "padding_mode")
@@ -130,10 +130,10 @@ def _pool(kit: Kit, kind: str, x: Tensor, kernel: Any, stride: Any, padding: Any
 def max_pool2d(
     kit: Kit,
     x: Tensor,
-    kernel_size: Step,
-    stride: StepOrNone = None,
+    kernel_size: Pair,
+    stride: PairOrNone = None,
     padding: Border = 0,
-    dilation: Step = 1,
+    dilation: Pair = 1,
     return_indices: Free = False,
     ceil_mode: Flag = False,
 ) -> Tensor | list[Tensor]:
@@ -144,8 +144,8 @@ def max_pool2d(
 def avg_pool2d(
     kit: Kit,
     x: Tensor,
-    kernel_size: Step,
-    stride: StepOrNone = None,
+    kernel_size: Pair,
+    stride: PairOrNone = None,
     padding: Border = 0,
     ceil_mode: Flag = False,
     count_include_pad: Flag = True,
@@ -235,8 +235,8 @@ def linear(kit: Kit, x: Tensor, in_features: Count, out_features: Count, bias: F
 
 def squeeze_excitation(kit: Kit, x: Tensor, input_channels: Count, squeeze_channels: Count) -> Tensor:
     kit.need_written(x, input_channels, "input_channels")
-    squeezed = kit.plain(kit.layer("global_avg_pool", x, keepdims=True), squeeze_channels)
-    return kit.layer("multiply", x, kit.plain(squeezed, channels(x)))
+    squeezed = kit.conv(kit.layer("global_avg_pool", x, keepdims=True), squeeze_channels)
+    return kit.layer("multiply", x, kit.conv(squeezed, channels(x)))
 
 
 def conv_norm_activation(
@@ -245,13 +245,13 @@ def conv_norm_activation(
     in_channels: Count,
     out_channels: Count,
     kernel_size: Kernel = 3,
-    stride: Step = 1,
+    stride: Pair = 1,
     padding: Padding = None,
     groups: Count = 1,
 ) -> Tensor:
     kit.need_written(x, in_channels, "in_channels")
     padding = [(k - 1) // 2 for k in pair(kernel_size)] if padding is None else padding
-    return kit.unit(x, out_channels, kernel_size, stride, padding, groups)
+    return kit.conv_bn(x, out_channels, kernel_size, stride, padding, groups)
 
 
 def frozen_batch_norm(kit: Kit, x: Tensor, num_features: Count, eps: NotNegative = 1e-5) -> Tensor:

@@ -1,7 +1,7 @@
 """The modules of the YOLOv5 repository."""
 
 from convspec.graph import Tensor
-from convspec.readers.yolo.arguments import Count, Counts, Free, Integer, Ratio, Step, Width
+from convspec.readers.yolo.arguments import Count, Counts, Free, Integer, Pair, Ratio, Width
 from convspec.readers.yolo.kit import Kit, Module
 from convspec.readers.yolo.modules import attention, blocks, convolutions, older
 from convspec.readers.yolo.modules.heads import head
@@ -29,10 +29,10 @@ def c3spp(
     return blocks.fork(kit, x, c2, c, 1, lambda y: convolutions.spp(kit, y, c, k))
 
 
-def mix_conv(kit: Kit, x: Tensor, c2: Width, k: Counts = (1, 3), s: Step = 1, equal_ch: Free = True) -> Tensor:
+def mix_conv(kit: Kit, x: Tensor, c2: Width, k: Counts = (1, 3), s: Pair = 1, equal_ch: Free = True) -> Tensor:
     def branch(c: int, kernel: int) -> Tensor:
         y, groups = kit.common_groups(x, c)
-        return kit.plain(y, c, kernel, s, g=groups, bias=False)
+        return kit.conv(y, c, kernel, s, g=groups, bias=False)
 
     return older.mixed(kit, x, c2, k, equal_ch, branch)
 
@@ -40,7 +40,7 @@ def mix_conv(kit: Kit, x: Tensor, c2: Width, k: Counts = (1, 3), s: Step = 1, eq
 def segment(kit: Kit, xs: list[Tensor], nc: Count, anchors: Free, nm: Count, npr: Width) -> Tensor:
     older.masks(kit, xs[0], nm, npr)
     count = older.anchors_per_level(kit, anchors, len(xs))
-    return older.by_anchor(kit, [kit.plain(x, count * (nc + 5 + nm)) for x in xs], count)
+    return older.by_anchor(kit, [kit.conv(x, count * (nc + 5 + nm)) for x in xs], count)
 
 
 MODULES = older.MODULES | {

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from convspec.graph import Tensor
-from convspec.readers.yolo.arguments import Act, Count, Counts, Free, Kernel, Padding, Ratio, Step, Width
+from convspec.readers.yolo.arguments import Act, Count, Counts, Free, Kernel, Padding, Pair, Ratio, Width
 from convspec.readers.yolo.kit import Kit, Module, channels
 from convspec.readers.yolo.modules import blocks, convolutions, older, torch_nn
 from convspec.readers.yolo.modules.heads import head
@@ -14,12 +14,12 @@ from convspec.readers.yolo.values import is_integer
 
 
 def conv(
-    kit: Kit, x: Tensor, c2: Width, k: Kernel = 1, s: Step = 1, p: Padding = None, g: Count = 1, act: Act = True
+    kit: Kit, x: Tensor, c2: Width, k: Kernel = 1, s: Pair = 1, p: Padding = None, g: Count = 1, act: Act = True
 ) -> Tensor:
-    return kit.unit(x, c2, k, s, p, g)
+    return kit.conv_bn(x, c2, k, s, p, g)
 
 
-def dw_conv(kit: Kit, x: Tensor, c2: Width, k: Kernel = 1, s: Step = 1, act: Act = True) -> Tensor:
+def dw_conv(kit: Kit, x: Tensor, c2: Width, k: Kernel = 1, s: Pair = 1, act: Act = True) -> Tensor:
     return convolutions.dw_conv(kit, x, c2, k, s)
 
 
@@ -28,18 +28,18 @@ def rep_conv(
     x: Tensor,
     c2: Width,
     k: Free = 3,
-    s: Step = 1,
+    s: Pair = 1,
     p: Free = None,
     g: Count = 1,
     act: Act = True,
     deploy: Free = False,
 ) -> Tensor:
     kit.need(k == 3 and p in (None, 1), "schema", "`k` must be 3 and `p` None or 1", "k" if k != 3 else "p")
-    return kit.plain(x, c2, 3, s, g=g) if deploy else convolutions.rep(kit, x, c2, s, g, norm=True)
+    return kit.conv(x, c2, 3, s, g=g) if deploy else convolutions.rep(kit, x, c2, s, g, norm=True)
 
 
-def mix_conv(kit: Kit, x: Tensor, c2: Width, k: Counts = (1, 3), s: Step = 1, equal_ch: Free = True) -> Tensor:
-    y = older.mixed(kit, x, c2, k, equal_ch, lambda c, kernel: kit.plain(x, c, kernel, s, bias=False))
+def mix_conv(kit: Kit, x: Tensor, c2: Width, k: Counts = (1, 3), s: Pair = 1, equal_ch: Free = True) -> Tensor:
+    y = older.mixed(kit, x, c2, k, equal_ch, lambda c, kernel: kit.conv(x, c, kernel, s, bias=False))
     if channels(x) != 1:  # one channel would broadcast
         kit.need_channels(x, c2, "it adds its input to its output")
     return kit.add(x, y)
@@ -49,11 +49,11 @@ def mix_conv(kit: Kit, x: Tensor, c2: Width, k: Counts = (1, 3), s: Step = 1, eq
 
 
 def mp(kit: Kit, x: Tensor, k: Count = 2) -> Tensor:
-    return kit.pool(x, k, k, 0)
+    return kit.max_pool(x, k, k, 0)
 
 
 def sp(kit: Kit, x: Tensor, k: Count = 3, s: Count = 1) -> Tensor:
-    return kit.pool(x, k, s)
+    return kit.max_pool(x, k, s)
 
 
 def re_org(kit: Kit, x: Tensor) -> Tensor:
@@ -68,12 +68,12 @@ def shortcut(kit: Kit, xs: list[Tensor], dimension: Free = 0) -> Tensor:
 def stem(
     kit: Kit, x: Tensor, c2: Width, k: Free = 1, s: Free = 1, p: Free = None, g: Free = 1, act: Free = True
 ) -> Tensor:
-    y = kit.unit(x, c2 // 2, 3, 2)
-    return kit.unit(kit.concat(kit.unit(kit.unit(y, c2 // 2), c2 // 2, 3, 2), mp(kit, y)), c2)
+    y = kit.conv_bn(x, c2 // 2, 3, 2)
+    return kit.conv_bn(kit.concat(kit.conv_bn(kit.conv_bn(y, c2 // 2), c2 // 2, 3, 2), mp(kit, y)), c2)
 
 
 def down_c(kit: Kit, x: Tensor, c2: Width, k: Count = 2, *, n: int) -> Tensor:
-    return kit.concat(kit.unit(kit.unit(x, channels(x)), c2 // 2, 3, k), kit.unit(mp(kit, x, k), c2 // 2))
+    return kit.concat(kit.conv_bn(kit.conv_bn(x, channels(x)), c2 // 2, 3, k), kit.conv_bn(mp(kit, x, k), c2 // 2))
 
 
 def sppcspc(
@@ -88,7 +88,7 @@ def sppcspc(
     n: int,
 ) -> Tensor:
     def pooled(y: Tensor) -> Tensor:
-        return kit.unit(kit.unit(convolutions.pyramid(kit, kit.unit(kit.unit(y, c, 3), c), k), c), c, 3)
+        return kit.conv_bn(kit.conv_bn(convolutions.pyramid(kit, kit.conv_bn(kit.conv_bn(y, c, 3), c), k), c), c, 3)
 
     kit.need(len(k) == 3, "shape-mismatch", f"it is built for 3 kernels, but `k` has {len(k)}", "k")
     c = int(2 * c2 * e)
@@ -106,7 +106,7 @@ def _bottleneck(kit: Kit, x: Tensor, c: int, shortcut: object, g: int) -> Tensor
 def _res(kit: Kit, x: Tensor, c: int, shortcut: object, g: int, e: float = 0.5) -> Tensor:
     blocks.need_groups(kit, c, g)
     blocks.need_groups(kit, c // 2, g)
-    y = kit.unit(kit.unit(kit.unit(x, int(c * e)), int(c * e), 3, g=g), c)
+    y = kit.conv_bn(kit.conv_bn(kit.conv_bn(x, int(c * e)), int(c * e), 3, g=g), c)
     return kit.add(x, y) if shortcut else y
 
 
@@ -117,10 +117,10 @@ def _csp(inner: Callable[[Kit, Tensor, int, object, int], Tensor], form: str, gr
         kit: Kit, x: Tensor, c2: Width, shortcut: Free = adds, g: Count = groups, e: Ratio = 0.5, *, n: int
     ) -> Tensor:
         c = c2 if form == "B" else int(c2 * e)
-        first = kit.unit(x, c)
+        first = kit.conv_bn(x, c)
         deep = kit.chain(first, n, lambda y: inner(kit, y, c, shortcut, g))[-1]
-        side = kit.unit(first if form == "B" else x, c)
-        return kit.unit(kit.concat(kit.unit(deep, c) if form == "C" else deep, side), c2)
+        side = kit.conv_bn(first if form == "B" else x, c)
+        return kit.conv_bn(kit.concat(kit.conv_bn(deep, c) if form == "C" else deep, side), c2)
 
     return Module(build)
 
@@ -131,7 +131,7 @@ def _csp(inner: Callable[[Kit, Tensor, int, object, int], Tensor], form: str, gr
 def _implicit(kit: Kit, xs: Sequence[Tensor], anchors: int, nc: int) -> Tensor:
     """Each convolution has a learned offset before it, and a learned factor after it."""
     c = anchors * (nc + 5)
-    return older.by_anchor(kit, [kit.held(kit.plain(x, c), channels(x) + c) for x in xs], anchors)
+    return older.by_anchor(kit, [kit.extra_params(kit.conv(x, c), channels(x) + c) for x in xs], anchors)
 
 
 def i_detect(kit: Kit, xs: list[Tensor], nc: Count, anchors: Free) -> Tensor:
@@ -147,7 +147,7 @@ def i_aux_detect(kit: Kit, xs: list[Tensor], nc: Count, anchors: Free) -> Tensor
     for lead, auxiliary in zip(leads, auxiliaries, strict=False):
         kit.same_size(lead, auxiliary, "the second half of its inputs must have the sizes of the first half")
     for auxiliary in auxiliaries:
-        kit.plain(auxiliary, count * (nc + 5))  # for training
+        kit.conv(auxiliary, count * (nc + 5))  # for training
     return _implicit(kit, leads, count, nc)
 
 

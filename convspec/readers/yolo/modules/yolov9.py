@@ -25,7 +25,7 @@ def sppelan(kit: Kit, x: Tensor, c2: Width, c3: Count) -> Tensor:
 
 def _grouped_box(kit: Kit, xs: list[Tensor]) -> Branch:
     hidden = ceil_div(maximum(channels(xs[0]) // 4, 4 * _BINS), 4) * 4
-    return lambda x: kit.plain(kit.unit(kit.unit(x, hidden, 3), hidden, 3, g=4), 4 * _BINS, g=4)
+    return lambda x: kit.conv(kit.conv_bn(kit.conv_bn(x, hidden, 3), hidden, 3, g=4), 4 * _BINS, g=4)
 
 
 def _branches(kit: Kit, xs: list[Tensor], nc: int, *, grouped: bool) -> list[Branch]:
@@ -79,14 +79,14 @@ def _d_segment(count: int) -> Module:
     def build(kit: Kit, xs: list[Tensor], nc: Count, nm: Count, npr: Width) -> Tensor:
         groups = _groups(kit, xs[:-count], nc, count, grouped=True, then=f", then {counted(count, 'map')} for masks")
         for x in xs[-count:]:
-            kit.outputs["masks"] = kit.unit(x, nm)
+            kit.outputs["masks"] = kit.conv_bn(x, nm)
         return [_boxes(kit, maps, nc, task_tower(kit, maps, nm), grouped=True) for maps in groups][-1]
 
     return head(build)
 
 
 def panoptic(kit: Kit, xs: list[Tensor], nc: Count, sem_nc: Count, nm: Width, npr: Count) -> Tensor:
-    semantic = kit.plain(kit.unit(xs[0], channels(xs[0]) // 4, 3), sem_nc + nc)
+    semantic = kit.conv(kit.conv_bn(xs[0], channels(xs[0]) // 4, 3), sem_nc + nc)
     kit.outputs["semantic"] = kit.layer("upsample", semantic, scale=2)
     return segment(kit, xs, nc, nm, npr)
 
