@@ -1,4 +1,4 @@
-"""Turns one operator of an ONNX or Keras file into layers."""
+"""What every reader of models keeps while it adds layers, and one operator of a model file as it is read."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from convspec.readers.importing.names import Names
 from convspec.readers.importing.unsupported import Unsupported, stand_in
 from convspec.readers.importing.weights import StoredWeights, require_fit
 
-S = TypeVar("S", bound="Step")
+S = TypeVar("S", bound="OperatorCall")
 
 
 class Translations(dict[str, Callable[[S], Any]], Generic[S]):
@@ -36,7 +36,7 @@ class Translations(dict[str, Callable[[S], Any]], Generic[S]):
 
 
 class ImportContext:
-    """One lowering of a model: its layers' names, their weights, and which of those are shared."""
+    """The state of one import of a model: its layers' names, their weights, and which of those are shared."""
 
     def __init__(self, builder: Builder, inputs: Sequence[Input] = ()) -> None:
         self.builder = builder
@@ -64,8 +64,8 @@ class ImportContext:
         return outputs
 
 
-class Step:
-    """One operator on its way to becoming layers. The last of them takes its name."""
+class OperatorCall:
+    """One call of a framework's operator. It becomes one or more layers, of which the last takes its name."""
 
     def __init__(
         self, importer: ImportContext, operator: str, path: str, inputs: Sequence[Tensor], origin: Origin
@@ -164,6 +164,14 @@ class Step:
         for each in links:
             x = self._apply(x, each, self.importer.names.claim(f"{self.path}_{each.type}"))[0]
         return x
+
+    def add_shape_only(self, *shapes: Shape, form: str = "", pointwise: bool = False) -> list[Tensor]:
+        """Give outputs of these shapes, with no forward pass. `form` says which form of the operator lacks one."""
+        outputs = self.builder.add_shape_only(
+            self.operator, self.tensors, shapes, self.path, self.origin, pointwise=pointwise
+        )
+        self.builder.graph.nodes[-1].shape_only = f"`{self.operator}` {form}".rstrip()
+        return list(outputs)
 
     def refuse_values(self, form: str, x: Tensor, *links: LayerSpec) -> NoReturn:
         """For a form whose shape these layers give, but not its values."""

@@ -1,9 +1,15 @@
-"""How a malformed model file is reported."""
+"""Reports a malformed model file, and sorts one whose operators are out of order."""
 
 from __future__ import annotations
 
+import graphlib
+from collections.abc import Callable, Collection, Mapping
+from typing import TypeVar
+
 from convspec.diagnostics import NetworkError, fault
 from convspec.diagnostics.words import shortened
+
+Key = TypeVar("Key")
 
 INVALID = "invalid-model"
 MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
@@ -17,3 +23,14 @@ def invalid(message: str, *help: str) -> NetworkError:
 def problem(error: Exception) -> str:
     """One of `MALFORMED`, as a clause."""
     return f"{error} is missing" if isinstance(error, KeyError) else shortened(str(error), 200)
+
+
+def in_running_order(reads: Mapping[Key, Collection[Key]], described: Callable[[Key], str]) -> list[Key]:
+    """A topological order, given what each operator reads. It is the file's own, if that is one."""
+    position = {key: index for index, key in enumerate(reads)}
+    if all(position[other] < position[key] for key, others in reads.items() for other in others):
+        return list(reads)
+    try:
+        return list(graphlib.TopologicalSorter(reads).static_order())
+    except graphlib.CycleError as error:
+        raise invalid(f"{described(error.args[1][0])} depends on its own output") from None

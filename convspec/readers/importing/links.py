@@ -1,4 +1,4 @@
-"""A layer that is described, and not yet added. A framework's operator becomes a chain of them."""
+"""Describes a layer before it is added. A framework's operator becomes a chain of such layers."""
 
 from __future__ import annotations
 

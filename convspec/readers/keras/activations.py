@@ -10,7 +10,7 @@ from convspec.layers.activated import ACTIVATIONS
 from convspec.readers.importing.idioms import by_number, clipping, softmax_over
 from convspec.readers.importing.links import LayerSpec, link
 from convspec.readers.importing.unsupported import Unsupported
-from convspec.readers.keras.use import Use, translates
+from convspec.readers.keras.call import LayerCall, translates
 
 _NAMED = {name: name for name in ACTIVATIONS} | {"swish": "silu", "hard_silu": "hard_swish"}
 """Those that the `activation` option of convspec's own layers takes."""
@@ -40,84 +40,84 @@ def _activation_name(value: Any) -> str:
     return "approximate_gelu" if name == "gelu" and "ops" in module else name
 
 
-def option_for(use: Use) -> str | None:
+def option_for(call: LayerCall) -> str | None:
     """The `activation` option of a convolution or dense layer, if that can express it."""
-    return _NAMED.get(_activation_name(use.config.get("activation")))
+    return _NAMED.get(_activation_name(call.config.get("activation")))
 
 
-def activated(use: Use, links: Sequence[LayerSpec], *, fused: bool = True) -> Tensor:
+def activated(call: LayerCall, links: Sequence[LayerSpec], *, fused: bool = True) -> Tensor:
     """Apply `links`, then whatever `option_for` has not already put in them."""
-    name = _activation_name(use.config.get("activation"))
+    name = _activation_name(call.config.get("activation"))
     if name == "linear" or (fused and name in _NAMED):
-        return use.add(use.x, *links)
+        return call.add(call.x, *links)
     if name == "leaky_relu":
-        return use.add(use.x, *links, link(name, slope=use.dialect.leaky_slope_as_activation))
+        return call.add(call.x, *links, link(name, slope=call.dialect.leaky_slope_as_activation))
     if name not in _NAMED and name not in _COMPOSED:
-        use.refuse_values(f"with the activation `{name}`", use.x, *links)
-    return use.add(use.x, *links, *(_COMPOSED.get(name) or [link(_NAMED[name])]))
+        call.refuse_values(f"with the activation `{name}`", call.x, *links)
+    return call.add(call.x, *links, *(_COMPOSED.get(name) or [link(_NAMED[name])]))
 
 
 @translates("Activation")
-def _activation(use: Use) -> Tensor:
-    return activated(use, [], fused=False)
+def _activation(call: LayerCall) -> Tensor:
+    return activated(call, [], fused=False)
 
 
 @translates(*_PLAIN_OPERATIONS)
-def _plain(use: Use) -> Tensor:
-    return use.add(use.x, link(_PLAIN_OPERATIONS[use.operator]))
+def _plain(call: LayerCall) -> Tensor:
+    return call.add(call.x, link(_PLAIN_OPERATIONS[call.operator]))
 
 
-def _not_negative(use: Use, name: str) -> Any:
+def _not_negative(call: LayerCall, name: str) -> Any:
     """The layers refuse a negative value, which the operations take."""
-    value = use.config.get(name)
-    if value and value < 0 and not use.operator.startswith("ops."):
+    value = call.config.get(name)
+    if value and value < 0 and not call.operator.startswith("ops."):
         raise ValueError(f"`{name}` must not be negative")
     return value
 
 
 @translates("ReLU", "ops.ReLU")
-def _relu(use: Use) -> Tensor:
-    slope, most = _not_negative(use, "negative_slope"), _not_negative(use, "max_value")
-    if threshold := use.config.get("threshold"):
-        return use.add(use.x, link("relu", threshold=threshold, negative_slope=slope or None, max_value=most))
+def _relu(call: LayerCall) -> Tensor:
+    slope, most = _not_negative(call, "negative_slope"), _not_negative(call, "max_value")
+    if threshold := call.config.get("threshold"):
+        return call.add(call.x, link("relu", threshold=threshold, negative_slope=slope or None, max_value=most))
     if slope:
-        return use.add(use.x, link("leaky_relu", slope=slope), *([] if most is None else [clipping(None, most)]))
-    return use.add(use.x, link("relu") if most is None else clipping(0, most))
+        return call.add(call.x, link("leaky_relu", slope=slope), *([] if most is None else [clipping(None, most)]))
+    return call.add(call.x, link("relu") if most is None else clipping(0, most))
 
 
 @translates("LeakyReLU", "ops.LeakyRelu")
-def _leaky_relu(use: Use) -> Tensor:
-    slope = _not_negative(use, "alpha" if "alpha" in use.config else "negative_slope")
-    return use.add(use.x, link("leaky_relu", slope=slope))
+def _leaky_relu(call: LayerCall) -> Tensor:
+    slope = _not_negative(call, "alpha" if "alpha" in call.config else "negative_slope")
+    return call.add(call.x, link("leaky_relu", slope=slope))
 
 
 @translates("ELU", "ops.Elu")
-def _elu(use: Use) -> Tensor:
-    return use.add(use.x, link("elu", alpha=use.config.get("alpha")))
+def _elu(call: LayerCall) -> Tensor:
+    return call.add(call.x, link("elu", alpha=call.config.get("alpha")))
 
 
 @translates("ops.Gelu")
-def _gelu(use: Use) -> Tensor:
-    return use.add(use.x, link("gelu", approximate="tanh" if use.config.get("approximate", True) else None))
+def _gelu(call: LayerCall) -> Tensor:
+    return call.add(call.x, link("gelu", approximate="tanh" if call.config.get("approximate", True) else None))
 
 
 @translates("Softmax", "ops.Softmax", "ops.LogSoftmax")
-def _softmax(use: Use) -> Tensor:
-    type, rank = "log_softmax" if "Log" in use.operator else "softmax", len(use.x_shape)
-    given = use.config.get("axis", -1)
+def _softmax(call: LayerCall) -> Tensor:
+    type, rank = "log_softmax" if "Log" in call.operator else "softmax", len(call.x_shape)
+    given = call.config.get("axis", -1)
     if isinstance(given, int):
-        return use.add(use.x, link(type, axis=given))
-    axes = sorted({use.axis(axis, rank) for axis in (range(rank) if given is None else given)})
+        return call.add(call.x, link(type, axis=given))
+    axes = sorted({call.axis(axis, rank) for axis in (range(rank) if given is None else given)})
     if len(axes) == 1:
-        return use.add(use.x, link(type, axis=axes[0]))
+        return call.add(call.x, link(type, axis=axes[0]))
     if axes != list(range(axes[0], rank)):
-        raise Unsupported("over several axes that are not the last ones", use.x_shape)
-    return use.add(use.x, *softmax_over(type, axes[0], use.x_shape))
+        raise Unsupported("over several axes that are not the last ones", call.x_shape)
+    return call.add(call.x, *softmax_over(type, axes[0], call.x_shape))
 
 
 @translates("PReLU")
-def _prelu(use: Use) -> Tensor:
-    shared = use.config.get("shared_axes") or []
+def _prelu(call: LayerCall) -> Tensor:
+    shared = call.config.get("shared_axes") or []
     shared = shared if isinstance(shared, list) else [shared]
-    use.require_as_built(*(axis for axis in range(1, len(use.x_shape)) if axis not in shared))
-    return use.add(use.x, use.learned("prelu", {"shared_axes": shared or None}, "weight"))
+    call.require_as_built(*(axis for axis in range(1, len(call.x_shape)) if axis not in shared))
+    return call.add(call.x, call.learned("prelu", {"shared_axes": shared or None}, "weight"))

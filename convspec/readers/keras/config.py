@@ -11,9 +11,8 @@ from convspec import limits
 from convspec.diagnostics import fault
 from convspec.diagnostics.words import shortened
 from convspec.readers.detect import NotANetwork
-from convspec.readers.importing.faults import invalid
+from convspec.readers.importing.faults import in_running_order, invalid
 from convspec.readers.importing.names import Names
-from convspec.readers.importing.ordering import in_running_order
 from convspec.readers.keras.values import Declared, Ref, declared_shape, decoded, leaves
 
 _MODELS = ("Sequential", "Functional", "Model")
@@ -37,7 +36,9 @@ class Layer(NamedTuple):
         return tuple(shape)
 
 
-class Call(NamedTuple):
+class InboundNode(NamedTuple):
+    """One call of a layer. A shared layer has several, numbered from 0."""
+
     layer: Layer
     number: int
     args: list[Any]
@@ -49,7 +50,7 @@ class Model(NamedTuple):
     inputs: list[Layer]
     input_keys: list[str]
     """What a dict of inputs calls each."""
-    calls: list[Call]
+    calls: list[InboundNode]
     outputs: dict[str, Ref]
     declared: Mapping[Ref, Declared]
     """Every tensor that is read, with its shape if the config has it."""
@@ -153,7 +154,7 @@ def _sequential(name: str, layers: list[Layer], built: Any) -> Model:
     uses = Counter([first.name])
     last, calls, declared = Ref(first.name, 0, 0), [], {}
     for layer in layers:
-        calls.append(Call(layer, uses[layer.name], [last], {}))
+        calls.append(InboundNode(layer, uses[layer.name], [last], {}))
         declared[last] = declared_shape(layer.built)
         last = Ref(layer.name, uses[layer.name], 0)
         uses[layer.name] += 1
@@ -170,7 +171,7 @@ def _functional(name: str, config: Mapping[str, Any], layers: list[Layer]) -> Mo
     for layer, entry in zip(layers, config["layers"], strict=True):
         for number, node in enumerate(entry.get("inbound_nodes", ())):
             args, kwargs = (decoded(part, declared) for part in (node["args"], node.get("kwargs", {})))
-            calls[layer.name, number] = Call(layer, number, list(args), dict(kwargs))
+            calls[layer.name, number] = InboundNode(layer, number, list(args), dict(kwargs))
     inputs, names = list(_ends(decoded(config["input_layers"]), by_name)), Names()
     outputs = {names.claim(key): ref for key, ref in _ends(decoded(config["output_layers"]), by_name)}
     declared = dict.fromkeys(outputs.values(), ()) | declared
@@ -204,7 +205,7 @@ def _ends(value: Any, layers: Mapping[str, Layer], key: str = "") -> Iterator[tu
             yield from _ends(item, layers, key)
 
 
-def _in_order(calls: Mapping[tuple[str, int], Call]) -> list[Call]:
+def _in_order(calls: Mapping[tuple[str, int], InboundNode]) -> list[InboundNode]:
     """The config's own order, unless a layer that is called twice needs a later layer in between."""
     reads = {
         key: [ref[:2] for ref in leaves([call.args, call.kwargs]) if isinstance(ref, Ref) and ref[:2] in calls]

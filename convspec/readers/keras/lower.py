@@ -16,13 +16,13 @@ from convspec.readers.importing.inputs import Input
 from convspec.readers.importing.names import identifier
 from convspec.readers.keras import activations, layers, operations, preprocessing  # noqa: F401
 from convspec.readers.keras.archive import Archive
-from convspec.readers.keras.config import Call, Model
+from convspec.readers.keras.call import TRANSLATIONS, LayerCall
+from convspec.readers.keras.config import InboundNode, Model
 from convspec.readers.keras.keys import slips, unknown_keys
-from convspec.readers.keras.use import TRANSLATIONS, Use
 from convspec.readers.keras.values import Declared, Ref, declared_shape, leaves
 
 
-class Lowering(ImportContext):
+class KerasImporter(ImportContext):
     def __init__(
         self, builder: Builder, inputs: Sequence[Input], archive: Archive | None, places: Mapping[str, Span]
     ) -> None:
@@ -55,71 +55,72 @@ class Lowering(ImportContext):
             return [resolved(item) for item in value] if isinstance(value, list) else value
 
         # A layer's first call keeps its name, so those are named before the later ones.
-        first_calls_first = sorted(model.calls, key=lambda call: call.number > 0)
-        paths = {_key(call): self.names.claim(prefix + identifier(call.layer.name)) for call in first_calls_first}
-        for call in model.calls:
-            key, origin = _key(call), Origin(self._places.get(call.layer.name))
-            kwargs = resolved(call.kwargs)
+        first_calls_first = sorted(model.calls, key=lambda node: node.number > 0)
+        paths = {_key(node): self.names.claim(prefix + identifier(node.layer.name)) for node in first_calls_first}
+        for node in model.calls:
+            key, origin = _key(node), Origin(self._places.get(node.layer.name))
+            kwargs = resolved(node.kwargs)
             if kwargs.get("training") is None:
                 kwargs["training"] = training
-            use = Use(self, call.layer, paths[key], resolved(call.args), kwargs, origin)
-            if call.layer.model:
-                results[key] = self._nested(use, call.layer.model)
+            call = LayerCall(self, node.layer, paths[key], resolved(node.args), kwargs, origin)
+            if node.layer.model:
+                results[key] = self._nested(call, node.layer.model)
             else:
                 declared = [model.declared.get(Ref(*key, index), ()) for index in range(output_counts.get(key, 1))]
-                results[key] = self._translate(use, declared)
+                results[key] = self._translate(call, declared)
         return [resolved(ref) for ref in model.outputs.values()]
 
-    def _translate(self, use: Use, declared: list[Declared]) -> Sequence[Tensor]:
-        if not declared[0] and use.operator == "Lambda" and (shape := declared_shape(use.config.get("output_shape"))):
+    def _translate(self, call: LayerCall, declared: list[Declared]) -> Sequence[Tensor]:
+        if not declared[0] and call.operator == "Lambda" and (shape := declared_shape(call.config.get("output_shape"))):
             declared = [(None, *shape)]
-        shapes = [_known(shape, use) for shape in declared]
-        translate = TRANSLATIONS.get(use.operator)
-        if any(slips(use.layer)):
+        shapes = [_known(shape, call) for shape in declared]
+        translate = TRANSLATIONS.get(call.operator)
+        if any(slips(call.layer)):
             translate = _refuse_slip
         else:
-            self._note_unknown_keys(use)
-        return use.attempt(translate, shapes, params=None, node=use.layer.name)
+            self._note_unknown_keys(call)
+        return call.attempt(translate, shapes, params=None, node=call.layer.name)
 
-    def _note_unknown_keys(self, use: Use) -> None:
+    def _note_unknown_keys(self, call: LayerCall) -> None:
         """One that is null or false is taken for a later Keras's feature, switched off."""
-        if keys := quoted(shortened(key) for key in unknown_keys(use.layer) if use.config[key]):
-            message = f"layer `{use.path}`: convspec knows no {keys} in a `{use.operator}`"
+        if keys := quoted(shortened(key) for key in unknown_keys(call.layer) if call.config[key]):
+            message = f"layer `{call.path}`: convspec knows no {keys} in a `{call.operator}`"
             note = "Keras refuses a key that its own version lacks"
-            self.builder.note(Diagnostic(INVALID, message, use.origin.span, "warning", use.path, notes=(note,)))
-            self.builder.unchecked(f"`{use.path}` is read without {keys}")
+            self.builder.note(Diagnostic(INVALID, message, call.origin.span, "warning", call.path, notes=(note,)))
+            self.builder.unchecked(f"`{call.path}` is read without {keys}")
 
-    def _nested(self, use: Use, model: Model) -> Sequence[Tensor]:
-        given = use.argument(0, "inputs")
+    def _nested(self, call: LayerCall, model: Model) -> Sequence[Tensor]:
+        given = call.argument(0, "inputs")
         if isinstance(given, dict) and given.keys() >= set(model.input_keys):
             given = [given[key] for key in model.input_keys]
         inputs = [tensor for tensor in leaves(given) if isinstance(tensor, Tensor)]
         if len(inputs) != len(model.inputs):
             message = f"the model takes {len(model.inputs)} inputs, but gets {len(inputs)}"
-            return [self.builder.fail(INVALID, message, use.path, use.origin)]
-        with self.builder.block(use.path, use.operator.lower(), inputs, use.origin) as block:
+            return [self.builder.fail(INVALID, message, call.path, call.origin)]
+        with self.builder.block(call.path, call.operator.lower(), inputs, call.origin) as block:
             # Keras holds a nested Functional model to its own input shape. Freeing the sizes lifts that too.
-            if self.as_declared and use.operator != "Sequential":
+            if self.as_declared and call.operator != "Sequential":
                 pairs = zip(inputs, model.inputs, strict=True)
                 inputs = [
-                    self.builder.expect(x, (None, *layer.input_shape()[1:]), use.path, use.origin) for x, layer in pairs
+                    self.builder.expect(x, (None, *layer.input_shape()[1:]), call.path, call.origin)
+                    for x, layer in pairs
                 ]
-            block.outputs = tuple(self._walk(model, inputs, f"{use.path}.", use.kwargs["training"]))
+            block.outputs = tuple(self._walk(model, inputs, f"{call.path}.", call.kwargs["training"]))
         return block.outputs
 
 
-def _refuse_slip(use: Use) -> Tensor:
-    raise ValueError(next(slips(use.layer)))
+def _refuse_slip(call: LayerCall) -> Tensor:
+    raise ValueError(next(slips(call.layer)))
 
 
-def _key(call: Call) -> tuple[str, int]:
-    return call.layer.name, call.number
+def _key(node: InboundNode) -> tuple[str, int]:
+    return node.layer.name, node.number
 
 
-def _known(declared: Declared, use: Use) -> Shape | None:
+def _known(declared: Declared, call: LayerCall) -> Shape | None:
     """A declared shape, if all that it leaves open is the batch."""
     shape: list[Size | None] = list(declared)
-    if shape and shape[0] is None and use.tensors and use.tensors[0].shape:
-        shape[0] = use.tensors[0].shape[0]
+    if shape and shape[0] is None and call.tensors and call.tensors[0].shape:
+        shape[0] = call.tensors[0].shape[0]
     known = tuple(size for size in shape if size is not None)
     return known if known and len(known) == len(shape) else None

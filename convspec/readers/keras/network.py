@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import json
 import re
+from bisect import bisect_right
+from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from convspec.diagnostics import NetworkError, Span, fault
-from convspec.diagnostics.source import Source
+from convspec.diagnostics.source import LINE_BREAK, Source
 from convspec.graph.builder import Builder
 from convspec.graph.network import Network
 from convspec.layers.dialects import KERAS
@@ -18,11 +20,11 @@ from convspec.readers.importing.inputs import free_sizes, named_input
 from convspec.readers.importing.names import Names
 from convspec.readers.keras.archive import Archive
 from convspec.readers.keras.config import Parser, is_model
-from convspec.readers.keras.lower import Lowering
-from convspec.readers.keras.places import places_of
+from convspec.readers.keras.lower import KerasImporter
 
 _KERAS_MODULE = re.compile(r'"module"\s*:\s*"keras[".]')
 _OTHER_NETWORK = re.compile(r'"convspec"\s*:')
+_NAME = re.compile(r'"name"\s*:\s*("([^"\\\n]*)")')
 
 
 def read_archive(path: Path) -> Network:
@@ -75,19 +77,31 @@ class KerasNetwork(Network):
         except MALFORMED as error:
             raise invalid(f"the model's config is malformed: {problem(error)}") from None
         self.name = self._model.name
-        self._places = places_of(parser.layer_names, source) if source else {}
+        self._places = _name_spans(parser.layer_names, source) if source else {}
 
     def lower(self, builder: Builder) -> None:
         self._lowered(builder)
 
-    def _lowered(self, builder: Builder) -> Lowering:
-        lowering = Lowering(builder, self._inputs, self._archive, self._places)
-        lowering.run(self._model)
-        return lowering
+    def _lowered(self, builder: Builder) -> KerasImporter:
+        importer = KerasImporter(builder, self._inputs, self._archive, self._places)
+        importer.run(self._model)
+        return importer
 
     def names(self) -> set[str]:
         return free_sizes(self._inputs)
 
     def stored_weights(self) -> Mapping[str, Any] | None:
-        lowering = self._lowered(self.builder())
-        return lowering.weights if lowering.weights and (self._archive or lowering.has_every_value) else None
+        importer = self._lowered(self.builder())
+        return importer.weights if importer.weights and (self._archive or importer.has_every_value) else None
+
+
+def _name_spans(layer_names: Counter[str], source: Source) -> dict[str, Span]:
+    """The first `"name": ...` of each layer whose name no other layer has."""
+    starts = [0, *(found.end() for found in LINE_BREAK.finditer(source.text))]
+    places: dict[str, Span] = {}
+    for found in _NAME.finditer(source.text):
+        if layer_names[found[2]] == 1:
+            line = bisect_right(starts, found.start(1))
+            column = found.start(1) - starts[line - 1] + 1
+            places.setdefault(found[2], Span(line, column, line, column + len(found[1])))
+    return places

@@ -11,7 +11,7 @@ from convspec.graph import Tensor
 from convspec.readers.importing.idioms import by_number, by_stored
 from convspec.readers.importing.links import LayerSpec, link
 from convspec.readers.importing.unsupported import Unsupported
-from convspec.readers.onnx.call import Call, Value, translates
+from convspec.readers.onnx.call import NodeCall, Value, translates
 from convspec.readers.onnx.constants import Constant
 from convspec.readers.onnx.folding import folded, reduced, wholes
 
@@ -38,7 +38,7 @@ def with_constant(op: str, constant: Constant, rank: int, *, reverse: bool = Fal
 
 
 @translates(*_BINARY, "Sum", "Mean")
-def _elementwise(call: Call) -> Value:
+def _elementwise(call: NodeCall) -> Value:
     type = call.operator if call.operator in _BINARY else "Add"
     op, values = _BINARY[type], call.every_value()
     if call.attributes.get("broadcast") and "axis" in call.attributes:  # before operator set 7
@@ -58,7 +58,7 @@ def _elementwise(call: Call) -> Value:
     return call.add(x, *links)
 
 
-def _aligned(call: Call, value: Value, axis: int) -> Value:
+def _aligned(call: NodeCall, value: Value, axis: int) -> Value:
     shape = call.shape_of(value)
     missing = len(call.x_shape) - call.axis(axis, len(call.x_shape)) - len(shape)
     if isinstance(value, Constant):
@@ -67,21 +67,21 @@ def _aligned(call: Call, value: Value, axis: int) -> Value:
 
 
 @translates("Neg")
-def _negative(call: Call) -> Value:
+def _negative(call: NodeCall) -> Value:
     if isinstance(x := call.value(), Constant):
         return folded("Mul", x, Constant.of(np.int8(-1)))
     return call.add(x, by_number("multiply", -1))
 
 
 @translates("Reciprocal")
-def _reciprocal(call: Call) -> Value:
+def _reciprocal(call: NodeCall) -> Value:
     if isinstance(x := call.value(), Constant):
         return folded("Div", Constant.of(np.float32(1)), x)
     return call.add(x, by_number("divide", 1, reverse=True))
 
 
 @translates("Abs", "Sqrt", "Exp", "Log", "Erf", "Sin", "Cos")
-def _function(call: Call) -> Value:
+def _function(call: NodeCall) -> Value:
     x, name = call.value(), call.operator.lower()
     if isinstance(x, Constant) and not x.is_symbolic and name != "erf":
         return x.mapped(getattr(np, name))
@@ -89,14 +89,14 @@ def _function(call: Call) -> Value:
 
 
 @translates("Identity")
-def _identity(call: Call) -> Value:
+def _identity(call: NodeCall) -> Value:
     # PyTorch stores equal weights once, and copies them with this. They are still separate parameters.
     x = call.value()
     return x.mapped(lambda array: array) if isinstance(x, Constant) else call.add(x)
 
 
 @translates("ReduceMean", "ReduceSum", "ReduceMax", "ReduceMin", "ReduceProd", "ReduceL2", "ReduceSumSquare")
-def _reduce(call: Call) -> Value:
+def _reduce(call: NodeCall) -> Value:
     x, op, rank = call.value(), call.operator.removeprefix("Reduce").lower(), len(call.x_shape)
     axes = call.axes(1, rank) or []
     if not axes and not call.attributes.get("noop_with_empty_axes"):

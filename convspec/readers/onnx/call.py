@@ -7,30 +7,31 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from convspec.dims import Shape, Size, all_of, any_of, equal, fixed, shape_text
 from convspec.graph import Origin, Tensor
-from convspec.readers.importing.context import Step, Translations
+from convspec.readers.importing.context import OperatorCall, Translations
 from convspec.readers.importing.links import LayerSpec
 from convspec.readers.importing.unsupported import Unsupported
 from convspec.readers.onnx.constants import Constant
 from convspec.readers.onnx.model import Operator
 
 if TYPE_CHECKING:
-    from convspec.readers.onnx.lower import Lowering
+    from convspec.readers.onnx.lower import OnnxImporter
 
 Value: TypeAlias = Tensor | Constant
 
-TRANSLATIONS: Translations[Call] = Translations()
+TRANSLATIONS: Translations[NodeCall] = Translations()
 translates = TRANSLATIONS.register
 
 
-class Call(Step):
-    def __init__(self, lowering: Lowering, node: Operator, path: str) -> None:
-        self.lowering = lowering
+class NodeCall(OperatorCall):
+    importer: OnnxImporter
+
+    def __init__(self, importer: OnnxImporter, node: Operator, path: str) -> None:
         self.node = node
-        self.opset = lowering.model.opset
+        self.opset = importer.model.opset
         self.attributes = node.attributes
-        self.values = [lowering.values[name] if name else None for name in node.inputs]
-        read = (lowering.values[name] for name in node.reads)
-        super().__init__(lowering, node.type, path, [value for value in read if isinstance(value, Tensor)], Origin())
+        self.values = [importer.values[name] if name else None for name in node.inputs]
+        read = (importer.values[name] for name in node.reads)
+        super().__init__(importer, node.type, path, [value for value in read if isinstance(value, Tensor)], Origin())
 
     def optional(self, index: int) -> Value | None:
         return self.values[index] if index < len(self.values) else None
@@ -57,7 +58,7 @@ class Call(Step):
 
     def tensor(self, value: Value) -> Tensor:
         """`value` as a layer's input, which for a constant takes a layer that gives it."""
-        return value if isinstance(value, Tensor) else self.lowering.tensor_of(value, self)
+        return value if isinstance(value, Tensor) else self.importer.tensor_of(value, self)
 
     def optional_constant(self, index: int, what: str) -> Constant | None:
         return None if self.optional(index) is None else self.constant(index, what)

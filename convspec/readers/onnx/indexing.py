@@ -12,7 +12,7 @@ from convspec.graph import Tensor
 from convspec.readers.importing.idioms import pieces, slicing
 from convspec.readers.importing.links import link
 from convspec.readers.importing.unsupported import Unsupported
-from convspec.readers.onnx.call import Call, Value, translates
+from convspec.readers.onnx.call import NodeCall, Value, translates
 from convspec.readers.onnx.constants import EAGER_VALUES, Constant
 
 _FAR = 10**9  # exporters write this, or the largest integer, for "to the end"
@@ -24,7 +24,7 @@ def _sliced(x: Constant, cuts: dict[int, slice]) -> Constant:
 
 
 @translates("Slice")
-def _slice(call: Call) -> Value:
+def _slice(call: NodeCall) -> Value:
     call.require_lists()
     x, starts, ends = call.value(), call.needed(1, "starts"), call.needed(2, "ends")
     axes = call.axes(3, len(call.x_shape)) or [call.axis(axis, len(call.x_shape)) for axis in range(len(starts))]
@@ -45,7 +45,7 @@ def _cut(start: Size, stop: Size, step: Size) -> slice:
 
 
 @translates("Split")
-def _split(call: Call) -> Any:
+def _split(call: NodeCall) -> Any:
     x, count = call.value(), len(call.node.outputs)
     axis = call.axis(call.attributes.get("axis", 0), len(call.x_shape))
     length, sizes = call.x_shape[axis], call.sizes(1, "split")
@@ -63,7 +63,7 @@ def _split(call: Call) -> Any:
 
 
 @translates("Gather")
-def _gather(call: Call) -> Value:
+def _gather(call: NodeCall) -> Value:
     x, indices = call.value(), call.value(1)
     axis = call.axis(call.attributes.get("axis", 0), len(call.x_shape))
     if isinstance(indices, Tensor):

@@ -9,11 +9,11 @@ from convspec.readers.importing.idioms import by_number, swapping
 from convspec.readers.importing.links import LayerSpec, link
 from convspec.readers.importing.unsupported import Unsupported
 from convspec.readers.onnx.arithmetic import with_constant
-from convspec.readers.onnx.call import Call, Value, translates
+from convspec.readers.onnx.call import NodeCall, Value, translates
 from convspec.readers.onnx.constants import Constant
 
 
-def _dense(call: Call, weight: Constant, bias: Constant | None) -> LayerSpec:
+def _dense(call: NodeCall, weight: Constant, bias: Constant | None) -> LayerSpec:
     features, units = weight.shape
     options = {"units": units, "in_features": features, "bias": None if bias else False}
     return call.learned("dense", options, weight=weight, bias=bias)
@@ -24,7 +24,7 @@ def _times(constant: Constant, factor: float) -> Constant:
 
 
 @translates("Gemm")
-def _gemm(call: Call) -> Value:
+def _gemm(call: NodeCall) -> Value:
     alpha, beta = call.attributes.get("alpha", 1), call.attributes.get("beta", 1)
     b, c = call.value(1), call.optional(2) if beta else None
     rank = len(call.x_shape)
@@ -54,18 +54,18 @@ def _gemm(call: Call) -> Value:
 
 
 @translates("MatMul")
-def _matmul(call: Call) -> Value:
+def _matmul(call: NodeCall) -> Value:
     b = call.value(1)
     if not isinstance(b, Constant) or len(b.shape) != 2:
         return call.add(call.x, *_product(call, call.tensor(b)))
     if added := _added_bias(call, b.shape[1]):
         total, bias = added
-        y = call.lowering.merged[total] = call.add(call.x, _dense(call, b, bias))
+        y = call.importer.merged[total] = call.add(call.x, _dense(call, b, bias))
         return y
     return call.add(call.x, _dense(call, b, None))
 
 
-def _product(call: Call, b: Tensor) -> list[LayerSpec]:
+def _product(call: NodeCall, b: Tensor) -> list[LayerSpec]:
     """A vector is a matrix for the time being: a row on the left, and a column on the right."""
     before, added_axes = [], []
     if len(call.x_shape) == 1:
@@ -78,23 +78,23 @@ def _product(call: Call, b: Tensor) -> list[LayerSpec]:
     return [*before, link("matmul", b), *after]
 
 
-def _added_bias(call: Call, units: int) -> tuple[str, Constant] | None:
+def _added_bias(call: NodeCall, units: int) -> tuple[str, Constant] | None:
     """If the product goes only to an `Add` of a bias: the name of that sum, and the bias."""
-    model, product = call.lowering.model, call.node.outputs[0]
+    model, product = call.importer.model, call.node.outputs[0]
     readers = model.readers.get(product, ())
     if product in model.body.outputs or [each.type for each in readers] != ["Add"]:
         return None
     (add,) = readers
     if add.flaw or add.attributes:
         return None
-    bias = call.lowering.values.get(add.inputs[1 - add.inputs.index(product)])
+    bias = call.importer.values.get(add.inputs[1 - add.inputs.index(product)])
     if isinstance(bias, Constant) and bias.shape == (units,) and not bias.is_symbolic:
         return add.outputs[0], bias
     return None
 
 
 @translates("BatchNormalization")
-def _batch_norm(call: Call) -> Value:
+def _batch_norm(call: NodeCall) -> Value:
     if call.attributes.get("training_mode"):
         raise Unsupported("in training mode", call.x_shape)
     if call.attributes.get("spatial", 1) != 1 and len(call.shape_of(call.value(1))) > 1:
@@ -105,7 +105,7 @@ def _batch_norm(call: Call) -> Value:
 
 
 @translates("InstanceNormalization", "GroupNormalization")
-def _grouped_norm(call: Call) -> Value:
+def _grouped_norm(call: NodeCall) -> Value:
     weights = {"weight": call.constant(1, "scale"), "bias": call.constant(2, "bias")}
     options = {"eps": call.attributes.get("epsilon")}
     if call.operator == "InstanceNormalization":
@@ -118,7 +118,7 @@ def _grouped_norm(call: Call) -> Value:
 
 
 @translates("LayerNormalization")
-def _layer_norm(call: Call) -> Value:
+def _layer_norm(call: NodeCall) -> Value:
     rank = len(call.x_shape)
     count = rank - call.axis(call.attributes.get("axis", -1), rank)
     scale, bias = call.constant(1, "Scale"), call.optional_constant(2, "B")
@@ -135,14 +135,14 @@ def _layer_norm(call: Call) -> Value:
 
 
 @translates("LRN")
-def _response_norm(call: Call) -> Value:
+def _response_norm(call: NodeCall) -> Value:
     given = call.attributes
     options = {"size": given["size"], "alpha": given.get("alpha"), "beta": given.get("beta"), "k": given.get("bias")}
     return call.add(call.x, LayerSpec("local_response_norm", options))
 
 
 @translates("PRelu")
-def _prelu(call: Call) -> Value:
+def _prelu(call: NodeCall) -> Value:
     slope, shape = call.value(1), call.x_shape
     if isinstance(slope, Constant) and len(slope.shape) <= len(shape):
         padded = (1,) * (len(shape) - len(slope.shape)) + slope.shape

@@ -15,7 +15,7 @@ from convspec.readers.importing.names import identifier
 from convspec.readers.importing.unsupported import Unsupported
 from convspec.readers.importing.weights import StoredWeights
 from convspec.readers.onnx import activations, arithmetic, indexing, learned, rearranging, sizes, spatial  # noqa: F401
-from convspec.readers.onnx.call import TRANSLATIONS, Call, Value, translates
+from convspec.readers.onnx.call import TRANSLATIONS, NodeCall, Value, translates
 from convspec.readers.onnx.constants import Constant
 from convspec.readers.onnx.definitions import NEWEST_OPSET
 from convspec.readers.onnx.folding import wholes
@@ -23,7 +23,7 @@ from convspec.readers.onnx.model import Body, Model, Operator
 from convspec.readers.onnx.names import layer_names
 
 
-class Lowering(ImportContext):
+class OnnxImporter(ImportContext):
     def __init__(self, builder: Builder, model: Model) -> None:
         super().__init__(builder, model.inputs)
         self.model = model
@@ -54,7 +54,7 @@ class Lowering(ImportContext):
         return [self.values[name] for name in body.outputs]
 
     def _translate(self, operator: Operator, path: str, read: set[str]) -> None:
-        call = Call(self, operator, path)
+        call = NodeCall(self, operator, path)
         # An output that nothing reads, such as a dropout's mask, needs no layer.
         last = max((index for index, name in enumerate(operator.outputs) if name in read), default=0)
         wanted = operator.outputs[: last + 1]
@@ -70,17 +70,17 @@ class Lowering(ImportContext):
         for index, name in enumerate(operator.outputs):
             self.values[name] = results[index] if index < len(results) else Tensor(path, None)
 
-    def tensor_of(self, constant: Constant, call: Call) -> Tensor:
+    def tensor_of(self, constant: Constant, call: NodeCall) -> Tensor:
         if constant not in self._given:
             self._given[constant] = call.add_intermediate(self._anchor(call), *_giving(constant))
         return self._given[constant]
 
-    def _anchor(self, call: Call) -> Tensor:
+    def _anchor(self, call: NodeCall) -> Tensor:
         """A `constant` layer needs an input, though it does not read it."""
         return next(iter([*call.tensors, *self.builder.graph.inputs.values()]))
 
     def _constant_output(self, name: str) -> Tensor:
-        call = Call(self, Operator("Constant", name, (name,), (), {}, ()), self.names.claim(identifier(name)))
+        call = NodeCall(self, Operator("Constant", name, (name,), (), {}, ()), self.names.claim(identifier(name)))
         found: Tensor = call.attempt(lambda _: call.add(self._anchor(call), *_giving(call.constant(0, name))))[0]
         return found
 
@@ -103,13 +103,13 @@ class Lowering(ImportContext):
             self.builder.note(Diagnostic("stale-shape", message, None, "warning", layer))
 
 
-def _refuse_flaw(call: Call) -> Value:
+def _refuse_flaw(call: NodeCall) -> Value:
     if call.opset > NEWEST_OPSET:  # the operator may have changed since
         raise Unsupported(f"as operator set {call.opset} has it")
     raise ValueError(call.node.flaw)
 
 
-def _refuse_further_outputs(call: Call) -> Value:
+def _refuse_further_outputs(call: NodeCall) -> Value:
     raise Unsupported("with more than one output")
 
 
@@ -123,9 +123,9 @@ def _giving(constant: Constant) -> list[LayerSpec]:
 
 
 @translates("If")
-def _branch(call: Call) -> Any:
+def _branch(call: NodeCall) -> Any:
     """Exporters write one where the rank depends on a size."""
     branch = call.attributes["then_branch" if call.constant(0, "cond").items()[0] else "else_branch"]
     if len(branch.outputs) != len(call.node.outputs):
         raise ValueError("it has another number of outputs than its branch")
-    return call.lowering.walk(branch)
+    return call.importer.walk(branch)

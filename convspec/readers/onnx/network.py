@@ -10,7 +10,7 @@ from convspec.graph.builder import Builder
 from convspec.graph.network import Network
 from convspec.layers.dialects import ONNX
 from convspec.readers.importing.inputs import free_sizes
-from convspec.readers.onnx.lower import Lowering
+from convspec.readers.onnx.lower import OnnxImporter
 from convspec.readers.onnx.parsing import load
 
 
@@ -23,7 +23,7 @@ class OnnxNetwork(Network):
         self._model = load(path)
 
     def lower(self, builder: Builder) -> None:
-        Lowering(builder, self._model).run()
+        OnnxImporter(builder, self._model).run()
 
     def names(self) -> set[str]:
         return free_sizes(self._model.inputs)
@@ -34,7 +34,7 @@ class OnnxNetwork(Network):
         return rule != "unused-layer"  # a tensor may be there only for its shape
 
     def stored_weights(self) -> Mapping[str, Any] | None:
-        return Lowering(self.builder(), self._model).run() or None
+        return OnnxImporter(self.builder(), self._model).run() or None
 
     def fed(self, inputs: Any) -> tuple[Self, Any]:
         """ONNX lets a run give any weight that the graph lists among its inputs."""

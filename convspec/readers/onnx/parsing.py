@@ -15,9 +15,8 @@ from convspec import limits
 from convspec.diagnostics import fault
 from convspec.diagnostics.words import shortened
 from convspec.graph.builder import too_many_layers
-from convspec.readers.importing.faults import MALFORMED, invalid, problem
+from convspec.readers.importing.faults import MALFORMED, in_running_order, invalid, problem
 from convspec.readers.importing.names import Names, identifier
-from convspec.readers.importing.ordering import in_running_order
 from convspec.readers.onnx.constants import written
 from convspec.readers.onnx.definitions import flaw_in
 from convspec.readers.onnx.inputs import inputs_and_weights

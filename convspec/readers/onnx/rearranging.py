@@ -10,12 +10,12 @@ from convspec import limits
 from convspec.dims import Size, fixed, product
 from convspec.readers.importing.links import LayerSpec, link
 from convspec.readers.importing.unsupported import Unsupported
-from convspec.readers.onnx.call import Call, Value, translates
+from convspec.readers.onnx.call import NodeCall, Value, translates
 from convspec.readers.onnx.constants import Constant
 
 
 @translates("Reshape")
-def _reshape(call: Call) -> Value:
+def _reshape(call: NodeCall) -> Value:
     x, shape, target = call.value(), call.x_shape, call.needed(1, "shape")
     call.require_lists()
     if call.attributes.get("allowzero") and 0 in target:
@@ -33,7 +33,7 @@ def _reshaping(target: list[Size | None], shape: tuple[Size, ...]) -> LayerSpec:
 
 
 @translates("Flatten")
-def _flatten(call: Call) -> Value:
+def _flatten(call: NodeCall) -> Value:
     x, shape, axis = call.value(), call.x_shape, call.attributes.get("axis", 1)
     if axis < 0 and call.opset < 11:
         raise ValueError("`axis` cannot be negative before operator set 11")
@@ -46,7 +46,7 @@ def _flatten(call: Call) -> Value:
 
 
 @translates("Transpose")
-def _transpose(call: Call) -> Value:
+def _transpose(call: NodeCall) -> Value:
     x, order = call.value(), call.attributes.get("perm") or list(reversed(range(len(call.x_shape))))
     if isinstance(x, Constant):
         return Constant.rearranged(lambda array: array.transpose(order), x)
@@ -56,7 +56,7 @@ def _transpose(call: Call) -> Value:
 
 
 @translates("Squeeze")
-def _squeeze(call: Call) -> Value:
+def _squeeze(call: NodeCall) -> Value:
     x, axes = call.value(), call.axes(1, len(call.x_shape))
     if isinstance(x, Constant):
         return Constant.rearranged(lambda array: array.squeeze(tuple(axes) if axes else None), x)
@@ -64,7 +64,7 @@ def _squeeze(call: Call) -> Value:
 
 
 @translates("Unsqueeze")
-def _unsqueeze(call: Call) -> Value:
+def _unsqueeze(call: NodeCall) -> Value:
     x, axes = call.value(), call.needed(1, "axes")
     if isinstance(x, Constant):
         return Constant.rearranged(lambda array: np.expand_dims(array, axes), x)
@@ -72,7 +72,7 @@ def _unsqueeze(call: Call) -> Value:
 
 
 @translates("Concat")
-def _concat(call: Call) -> Value:
+def _concat(call: NodeCall) -> Value:
     values, axis = call.every_value(), call.attributes.get("axis", 1)
     if not call.tensors:
         constants = (value for value in values if isinstance(value, Constant))
@@ -82,7 +82,7 @@ def _concat(call: Call) -> Value:
 
 
 @translates("Expand")
-def _expand(call: Call) -> Value:
+def _expand(call: NodeCall) -> Value:
     x, target = call.value(), call.needed(1, "shape")
     # A learned tensor stays as it is stored, so that its parameters count once.
     if isinstance(x, Constant) and all(isinstance(n, int) for n in target) and (x.size == 1 or not x.learned):
@@ -94,7 +94,7 @@ def _expand(call: Call) -> Value:
 
 
 @translates("Tile")
-def _tile(call: Call) -> Value:
+def _tile(call: NodeCall) -> Value:
     x, shape, repeats = call.value(), call.x_shape, call.needed(1, "repeats")
     pairs = list(zip(shape, repeats, strict=True))
     if isinstance(x, Constant) and all(isinstance(count, int) for count in repeats):

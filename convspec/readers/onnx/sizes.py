@@ -14,19 +14,19 @@ from convspec.graph import Tensor
 from convspec.readers.importing.idioms import by_number
 from convspec.readers.importing.links import link
 from convspec.readers.importing.unsupported import Unsupported
-from convspec.readers.onnx.call import Call, Value, translates
+from convspec.readers.onnx.call import NodeCall, Value, translates
 from convspec.readers.onnx.constants import Constant
 from convspec.readers.onnx.folding import as_floats, folded, rounded, truncated, wholes
 
 
-def _constants(call: Call) -> list[Constant]:
+def _constants(call: NodeCall) -> list[Constant]:
     if call.tensors:
         raise Unsupported
     return [call.constant(index, "input") for index in range(len(call.values))]
 
 
 @translates("Mod", "Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "And", "Or")
-def _only_on_constants(call: Call) -> Value:
+def _only_on_constants(call: NodeCall) -> Value:
     a, b = _constants(call)
     if call.attributes.get("fmod"):
         return folded("Sub", a, folded("Mul", b, rounded(folded("Div", a, b), truncated)))
@@ -34,18 +34,18 @@ def _only_on_constants(call: Call) -> Value:
 
 
 @translates("Not")
-def _not(call: Call) -> Value:
+def _not(call: NodeCall) -> Value:
     return _constants(call)[0].mapped(np.logical_not)
 
 
 @translates("Where")
-def _where(call: Call) -> Value:
+def _where(call: NodeCall) -> Value:
     condition, a, b = _constants(call)
     return Constant.derived(np.broadcast_shapes(condition.shape, a.shape, b.shape), np.where, condition, a, b)
 
 
 @translates("Floor", "Ceil")
-def _round(call: Call) -> Value:
+def _round(call: NodeCall) -> Value:
     down, x = call.operator == "Floor", call.value()
     if isinstance(x, Tensor):
         negate = [] if down else [by_number("multiply", -1)]
@@ -61,7 +61,7 @@ _BOOL_TYPES = (9, "BOOL")
 
 
 @translates("Cast")
-def _cast(call: Call) -> Value:
+def _cast(call: NodeCall) -> Value:
     x, to = call.value(), call.attributes["to"]
     if to in _FLOAT_TYPES:  # the executor has one precision for the whole network
         return call.add(x) if isinstance(x, Tensor) else as_floats(x)
@@ -73,7 +73,7 @@ def _cast(call: Call) -> Value:
 
 
 @translates("CastLike")
-def _cast_like(call: Call) -> Value:
+def _cast_like(call: NodeCall) -> Value:
     x, like = call.value(), call.value(1)
     if isinstance(like, Constant) and like.is_loaded and like.array.dtype.kind != "f":
         raise Unsupported("to a type that is not a float", call.x_shape)
@@ -81,7 +81,7 @@ def _cast_like(call: Call) -> Value:
 
 
 @translates("Constant")
-def _constant(call: Call) -> Value:
+def _constant(call: NodeCall) -> Value:
     ((name, value),) = call.attributes.items()
     if isinstance(value, Constant):
         return value
@@ -91,7 +91,7 @@ def _constant(call: Call) -> Value:
 
 
 @translates("ConstantOfShape")
-def _filled(call: Call) -> Value:
+def _filled(call: NodeCall) -> Value:
     given, shape = call.constant(0, "shape"), tuple(call.needed(0, "shape"))
     fill = call.attributes.get("value", Constant.of(np.float32(0))).reshaped()
     if given.is_symbolic:
@@ -102,17 +102,17 @@ def _filled(call: Call) -> Value:
 
 
 @translates("Shape")
-def _shape(call: Call) -> Value:
+def _shape(call: NodeCall) -> Value:
     return Constant.of(np.array(call.x_shape[call.attributes.get("start") : call.attributes.get("end")], object))
 
 
 @translates("Size")
-def _size(call: Call) -> Value:
+def _size(call: NodeCall) -> Value:
     return Constant.of(product(call.x_shape))
 
 
 @translates("Range")
-def _range(call: Call) -> Value:
+def _range(call: NodeCall) -> Value:
     bounds = _constants(call)
     start, limit, step = (wholes(each)[0] for each in bounds)
     count = max(-int((start - limit) // step), 0)

@@ -11,7 +11,7 @@ from convspec.layers.window import span_of, split
 from convspec.readers.importing.idioms import padding, spare_axis, with_channels_at
 from convspec.readers.importing.links import LayerSpec, link
 from convspec.readers.importing.unsupported import Unsupported
-from convspec.readers.onnx.call import Call, Value, translates
+from convspec.readers.onnx.call import NodeCall, Value, translates
 from convspec.readers.onnx.constants import Constant
 from convspec.readers.onnx.folding import whole
 
@@ -34,7 +34,7 @@ def _pairs(pads: list[Any], count: int) -> list[tuple[Any, Any]]:
     return list(zip(pads[:count], pads[count:], strict=True))
 
 
-def _window(call: Call, kernel: Any) -> dict[str, Any]:
+def _window(call: NodeCall, kernel: Any) -> dict[str, Any]:
     given, rank = call.attributes, len(kernel)
     if rank not in _LINEAR:
         raise Unsupported(f"with a kernel of {rank} axes")
@@ -45,7 +45,7 @@ def _window(call: Call, kernel: Any) -> dict[str, Any]:
     return {"kernel": kernel, "stride": given.get("strides"), "padding": pads, "dilation": given.get("dilations")}
 
 
-def _filters(call: Call) -> tuple[Constant, Constant | None, dict[str, Any]]:
+def _filters(call: NodeCall) -> tuple[Constant, Constant | None, dict[str, Any]]:
     weight, bias = call.constant(1, "W"), call.optional_constant(2, "B")
     options = _window(call, call.attributes.get("kernel_shape") or weight.shape[2:])
     call.require_rank(call.x, len(options["kernel"]) + 2)
@@ -53,7 +53,7 @@ def _filters(call: Call) -> tuple[Constant, Constant | None, dict[str, Any]]:
 
 
 @translates("Conv")
-def _conv(call: Call) -> Value:
+def _conv(call: NodeCall) -> Value:
     weight, bias, options = _filters(call)
     filters, channels = weight.shape[:2]
     options |= {"filters": filters, "in_channels": call.checked(channels * options["groups"], call.x_shape[1])}
@@ -61,7 +61,7 @@ def _conv(call: Call) -> Value:
 
 
 @translates("ConvTranspose")
-def _conv_transpose(call: Call) -> Value:
+def _conv_transpose(call: NodeCall) -> Value:
     weight, bias, options = _filters(call)
     rank = len(call.x_shape) - 2
     channels, filters = weight.shape[:2]
@@ -75,7 +75,7 @@ def _conv_transpose(call: Call) -> Value:
     return call.add(call.x, call.learned(f"conv_transpose{rank}d", options, weight=weight, bias=bias))
 
 
-def _cropping_to(call: Call, target: list[int], options: dict[str, Any]) -> dict[str, Any]:
+def _cropping_to(call: NodeCall, target: list[int], options: dict[str, Any]) -> dict[str, Any]:
     """The `padding` and `output_padding` that give an `output_shape`. A short result is filled out at its end."""
     rank = len(call.x_shape) - 2
     strides, dilations = (options[name] or [1] * rank for name in ("stride", "dilation"))
@@ -90,7 +90,7 @@ def _cropping_to(call: Call, target: list[int], options: dict[str, Any]) -> dict
 
 
 @translates("MaxPool", "AveragePool")
-def _pool(call: Call) -> Value:
+def _pool(call: NodeCall) -> Value:
     given = call.attributes
     options = _window(call, given["kernel_shape"])
     options["ceil_mode"] = given.get("ceil_mode") or None
@@ -105,19 +105,19 @@ def _pool(call: Call) -> Value:
 
 
 @translates("GlobalAveragePool", "GlobalMaxPool")
-def _global_pool(call: Call) -> Value:
+def _global_pool(call: NodeCall) -> Value:
     return call.add(call.x, link("global_max_pool" if "Max" in call.operator else "global_avg_pool", keepdims=True))
 
 
 @translates("DepthToSpace", "SpaceToDepth")
-def _shuffle(call: Call) -> Value:
+def _shuffle(call: NodeCall) -> Value:
     type = "pixel_shuffle" if call.operator == "DepthToSpace" else "pixel_unshuffle"
     order = call.choice("mode", "DCR", {"DCR": None, "CRD": "crd"})
     return call.add(call.x, link(type, factor=call.attributes["blocksize"], order=order))
 
 
 @translates("Pad")
-def _pad(call: Call) -> Value:
+def _pad(call: NodeCall) -> Value:
     x, rank = call.value(), len(call.x_shape)
     axes = call.axes(3, rank) or range(rank)
     given = dict(zip(axes, _pairs(call.attributes.get("paddings") or call.needed(1, "pads"), len(axes)), strict=True))
@@ -131,7 +131,7 @@ def _pad(call: Call) -> Value:
 
 
 @translates("Resize", "Upsample")
-def _resize(call: Call) -> Value:
+def _resize(call: NodeCall) -> Value:
     shape, rank = call.x_shape, len(call.x_shape)
     option, entries = _target(call)
     axes = call.distinct_axes(call.attributes.get("axes", range(rank)), rank)
@@ -157,7 +157,7 @@ def _resize(call: Call) -> Value:
     return call.add(call.x, *with_channels_at(channels, rank, call.dialect, resize))
 
 
-def _target(call: Call) -> tuple[str, list[Any]]:
+def _target(call: NodeCall) -> tuple[str, list[Any]]:
     if "height_scale" in call.attributes:
         return "scale", [1, 1, call.attributes["height_scale"], call.attributes["width_scale"]]
     if sizes := call.sizes(3, "sizes"):
@@ -166,7 +166,7 @@ def _target(call: Call) -> tuple[str, list[Any]]:
     return "scale", [int(scale) if float(scale).is_integer() else scale for scale in scales]
 
 
-def _interpolation(call: Call, lengths: list[tuple[Size, Size]], result: tuple[Size, ...]) -> dict[str, Any]:
+def _interpolation(call: NodeCall, lengths: list[tuple[Size, Size]], result: tuple[Size, ...]) -> dict[str, Any]:
     """The options that give the same values. `lengths` holds each axis before and after."""
     given, old = call.attributes, call.operator == "Upsample" or call.opset < 11
     mode = given.get("mode", "nearest")

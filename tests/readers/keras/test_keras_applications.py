@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import convspec
-from tests.readers.keras.test_keras_reader import assert_same_layers
+from tests.readers.keras.comparing import assert_same_layers
 
 pytestmark = pytest.mark.models
 

@@ -248,13 +248,13 @@ def test_other_json_is_not_taken_for_a_model(tmp_path):
     assert (status, {result["status"] for result in json.loads(text)["results"]}) == (0, {"skipped"})
 
 
-def test_a_missing_package_is_named_with_its_extra(tmp_path, monkeypatch):
+def test_a_missing_package_is_named(tmp_path, monkeypatch):
     for package in ("onnx", "h5py"):
         monkeypatch.setitem(sys.modules, package, None)
     (tmp_path / "model.bin").write_bytes(b"\x08\x08\x12\x07pytorch")
     assert "pip install onnx" in run("check", tmp_path / "model.bin")[1]
     network = convspec.load(archive(tmp_path / "a.keras", DIGITS.read_text()))
-    with pytest.raises(NetworkError, match=r"convspec\[keras\]"):
+    with pytest.raises(NetworkError, match="pip install h5py"):
         convspec.run(network, [[[[0.0]] * 28] * 28])
 
 

@@ -12,8 +12,8 @@ from keras import layers, ops
 
 import convspec
 from convspec.diagnostics import NetworkError
-from convspec.dims import evaluate
 from convspec.readers.keras.keys import is_slip, keys_of
+from tests.readers.keras.comparing import assert_same_layers
 
 pytestmark = pytest.mark.frameworks
 
@@ -193,17 +193,6 @@ def test_values_and_parameters_are_kerass(name, tmp_path):
 @pytest.mark.parametrize("name", ["ResNet50", "InceptionV3", "MobileNetV3Small"])
 def test_applications_have_kerass_shapes_and_parameters(name):
     assert_same_layers(getattr(keras.applications, name)(weights=None))
-
-
-def assert_same_layers(model):
-    network = convspec.loads(model.to_json())
-    assert convspec.check(network).ok
-    assert network.graph.params == model.count_params()
-    shapes = {entry.path: entry.outputs[0].shape for entry in network.graph.layers}
-    sizes = dict.fromkeys(network.graph.sizes, 64)
-    for layer in model.layers[1:]:
-        solved = [evaluate(size, sizes) for size in shapes[layer.name]]
-        assert [n and size for n, size in zip(layer.output.shape, solved, strict=True)] == list(layer.output.shape)
 
 
 def test_get_config_reads_as_to_json_does():

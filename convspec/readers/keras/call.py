@@ -11,7 +11,7 @@ from convspec.dims import Shape, Size, equal
 from convspec.graph import Origin, Tensor
 from convspec.layers import Array, np
 from convspec.layers.needs import DeclaredSize
-from convspec.readers.importing.context import Step, Translations
+from convspec.readers.importing.context import OperatorCall, Translations
 from convspec.readers.importing.idioms import by_number, by_stored, with_channels_at
 from convspec.readers.importing.links import LayerSpec
 from convspec.readers.importing.unsupported import Unsupported
@@ -20,19 +20,26 @@ from convspec.readers.keras.config import Layer
 from convspec.readers.keras.values import leaves, nested_shape
 
 if TYPE_CHECKING:
-    from convspec.readers.keras.lower import Lowering
+    from convspec.readers.keras.lower import KerasImporter
 
-TRANSLATIONS: Translations[Use] = Translations()
+TRANSLATIONS: Translations[LayerCall] = Translations()
 translates = TRANSLATIONS.register
 
 
-class Use(Step):
+class LayerCall(OperatorCall):
+    importer: KerasImporter
+
     def __init__(
-        self, lowering: Lowering, layer: Layer, path: str, args: list[Any], kwargs: Mapping[str, Any], origin: Origin
+        self,
+        importer: KerasImporter,
+        layer: Layer,
+        path: str,
+        args: list[Any],
+        kwargs: Mapping[str, Any],
+        origin: Origin,
     ) -> None:
         tensors = [value for value in leaves([args, kwargs]) if isinstance(value, Tensor)]
-        super().__init__(lowering, layer.kind, path, tensors, origin)
-        self.lowering = lowering
+        super().__init__(importer, layer.kind, path, tensors, origin)
         self.layer = layer
         self.config = layer.config
         self.args = args
@@ -108,8 +115,8 @@ class Use(Step):
 
     def variable(self, index: int) -> Callable[[], Array] | None:
         """What reads one of this layer's variables; None if there is only a config."""
-        archive = self.lowering.archive
-        self.lowering.has_every_value &= archive is not None
+        archive = self.importer.archive
+        self.importer.has_every_value &= archive is not None
         return partial(archive.variable, self.layer.store, index) if archive else None
 
     def learned(self, type: str, options: Mapping[str, Any], *names: str | None) -> LayerSpec:
