@@ -1,7 +1,6 @@
 """Prints docs/layers.md from the layers' own declarations: `make layer-reference`."""
 
 import inspect
-from itertools import groupby
 
 from convspec.diagnostics.words import quoted
 from convspec.layers import Alias
@@ -17,21 +16,9 @@ from convspec.layers.options import (
     OrNull,
     PerAxis,
 )
-from convspec.layers.registry import builtin_layers
+from convspec.layers.registry import FAMILIES
 from convspec.layers.spelling import option_text
 
-TITLES = {
-    "conv": "Convolutions",
-    "pool": "Pooling",
-    "border": "Borders",
-    "resize": "Resizing",
-    "merge": "Merging and splitting",
-    "reshape": "Rearranging",
-    "dense": "Dense layers and stand-ins",
-    "norm": "Normalisation",
-    **dict.fromkeys(("activation", "rectifiers", "curves", "softmax", "activated"), "Activations"),
-    "arithmetic": "Arithmetic",
-}
 HEAD = """# Layers
 
 <!-- Generated from the classes in convspec/layers by `make layer-reference`. -->
@@ -106,13 +93,11 @@ def section(cls):
 
 
 def reference():
-    by_title = groupby(builtin_layers(), lambda cls: TITLES[cls.__module__.rpartition(".")[2]])
-    families = {title: list(classes) for title, classes in by_title}
     lines = [HEAD, "| kind | types |", "| --- | --- |"]
-    for title, classes in families.items():
+    for title, classes in FAMILIES.items():
         lines.append(f"| {title} | {', '.join(f'[`{name_of(cls)}`](#{name_of(cls).lower()})' for cls in classes)} |")
     lines.append("")
-    for title, classes in families.items():
+    for title, classes in FAMILIES.items():
         lines += [f"## {title}", "", *(line for cls in classes for line in section(cls))]
     return "\n".join(lines)
 

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from enum import Enum, auto
 from fractions import Fraction
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 from convspec.analysis.facts import SizeFacts
 from convspec.dims import Shape, Size, fixed, product, total
 from convspec.graph import Node
 from convspec.layers import Layer, Window
-from convspec.layers.activated import Activation, named_activation
+from convspec.layers.activations import Activation, LogSoftmax, named_activation
 from convspec.layers.arithmetic import Arithmetic, Constant, Expand, Reduce
+from convspec.layers.axes import Move, Reads, Resample
 from convspec.layers.base import Pointwise
 from convspec.layers.conv import Conv
 from convspec.layers.dense import Dense, Embedding
@@ -22,31 +22,10 @@ from convspec.layers.norm import GroupNorm, InstanceNorm, LayerNorm
 from convspec.layers.pool import AdaptiveAvgPool, AdaptiveMaxPool, GlobalAvgPool, GlobalMaxPool
 from convspec.layers.reshape import Flatten, Permute, Reshape, Slice, Squeeze, Unsqueeze
 from convspec.layers.resize import Upsample
-from convspec.layers.softmax import LogSoftmax
 
 _FINEST_SCALE = 1000
 
 
-class Reads(Enum):
-    SAME = auto()
-    """Each output reads the position that it is at."""
-    ALL = auto()
-    """Each output reads every position, of which there may be only one."""
-    UNKNOWN = auto()
-
-
-class Resample(NamedTuple):
-    """Output o reads from `floor(o*ratio + low)` to `floor(o*ratio + high)`."""
-
-    ratio: Fraction
-    low: Fraction
-    high: Fraction
-
-    def reads(self, output: int) -> range:
-        return range(math.floor(output * self.ratio + self.low), math.floor(output * self.ratio + self.high) + 1)
-
-
-Move: TypeAlias = Reads | Window | Resample
 Passage: TypeAlias = tuple[int | None, Move]
 """The output's axis, unless it has none for this one, and what is read on the way."""
 Windows: TypeAlias = Callable[[Node], tuple[Window, ...] | None]

@@ -15,11 +15,11 @@ from typing import NamedTuple
 from convspec.analysis.facts import SizeFacts
 from convspec.dims import Size, Undecided, fixed
 from convspec.geometry import positions
-from convspec.geometry.axis_map import Reads, Resample
 from convspec.geometry.flow import Flow, Step
 from convspec.geometry.grids import scale_of
 from convspec.graph import Tensor
 from convspec.layers import Window
+from convspec.layers.axes import Reads, Resample
 
 _MOST_PHASES = 256
 _STEPS_FOR_A_PROOF = 200_000

@@ -15,11 +15,11 @@ from typing import NamedTuple, TypeAlias
 
 from convspec.analysis.facts import SizeFacts
 from convspec.dims import NotFixed, Size, Undecided, fixed, maximum, minimum
-from convspec.geometry.axis_map import Reads, Resample
 from convspec.geometry.flow import Flow, Step
 from convspec.geometry.grids import Grid, grids, lays_end_to_end, scale_of
 from convspec.graph import Node, Tensor
 from convspec.layers import Window
+from convspec.layers.axes import Reads, Resample
 
 _MOST_LOOKUPS = 200_000
 _LOOKUPS_FOR_EACH_LAYER = 20

@@ -9,10 +9,11 @@ from typing import NamedTuple
 from convspec.analysis.facts import SizeFacts
 from convspec.analysis.space import SizeSpace
 from convspec.dims import Size
-from convspec.geometry.axis_map import Move, Reads, operands, passages
+from convspec.geometry.axis_map import operands, passages
 from convspec.geometry.spatial import Spatial, spatial_axes
 from convspec.graph import Graph, Node, Tensor
 from convspec.layers import Window
+from convspec.layers.axes import Move, Reads
 from convspec.layers.base import axis_name
 from convspec.layers.border import Pad
 from convspec.layers.dialects import GENERIC

@@ -9,10 +9,10 @@ from typing import NamedTuple
 from convspec import limits
 from convspec.analysis.facts import SizeFacts
 from convspec.dims import Size, Undecided, fixed
-from convspec.geometry.axis_map import Reads, Resample
 from convspec.geometry.flow import Flow, Step
 from convspec.graph import Tensor
 from convspec.layers import Window
+from convspec.layers.axes import Reads, Resample
 from convspec.layers.merge import Concat
 
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 
 from convspec.dims import Undecided, fixed
-from convspec.geometry.axis_map import Reads, Resample
 from convspec.geometry.flow import Flow, Step
 from convspec.graph import Tensor
 from convspec.layers import Window
+from convspec.layers.axes import Reads, Resample
 
 _LONGEST_AXIS = 2**22
 _MOST_POSITIONS = 2**27

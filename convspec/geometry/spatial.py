@@ -7,8 +7,9 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from convspec.analysis.facts import SizeFacts
-from convspec.geometry.axis_map import Reads, Windows, operands, passages
+from convspec.geometry.axis_map import Windows, operands, passages
 from convspec.graph import Graph, Node, Tensor
+from convspec.layers.axes import Reads
 from convspec.layers.border import Pad
 from convspec.layers.dense import Embedding
 from convspec.layers.reshape import Flatten, Reshape

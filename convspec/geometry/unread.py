@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from convspec.dims import Condition, all_of, any_of, at_least, fixed, names_in
 from convspec.geometry import positions
-from convspec.geometry.axis_map import Move, Resample
 from convspec.geometry.flow import Flow, Flows
 from convspec.graph import Node, Tensor, upstream
 from convspec.layers import Window
+from convspec.layers.axes import Move, Resample
 
 _MOST_SUSPECTS = 5
 _MOST_EXAMPLES = 3

@@ -2,20 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from convspec.dims import Shape, Size, any_of, equal, fixed, product
-from convspec.layers.arrays import Array, Refused, Weights, np
-from convspec.layers.base import Layer, Pointwise
-from convspec.layers.curves import erf
+from convspec.layers.arrays import Array, Refused, Weights, erf, np
+from convspec.layers.base import Layer, Pointwise, Step, Value
 from convspec.layers.merge import Elementwise
 from convspec.layers.needs import Needs
 from convspec.layers.options import Choice, Flag, Integer, ListOf, Number, OrNull, option
 from convspec.layers.window import Window
-
-if TYPE_CHECKING:
-    from convspec.writers.code.step import Step
-    from convspec.writers.code.value import Value
 
 
 class Divide(Elementwise):

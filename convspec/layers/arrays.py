@@ -26,7 +26,7 @@ else:
 Array: TypeAlias = "np.ndarray[Any, Any]"
 Weights: TypeAlias = Mapping[str, Array]
 
-__all__ = ["Array", "Refused", "Weights", "np", "real_axes"]
+__all__ = ["Array", "Refused", "Weights", "erf", "np", "real_axes"]
 
 
 class Refused(ConvspecError):
@@ -39,3 +39,10 @@ def real_axes(x: Array, axes: Iterable[Any]) -> tuple[int, ...]:
     if len(set(found)) < len(found):
         raise Refused("an axis is named twice")
     return found
+
+
+def erf(x: Array) -> Array:
+    """NumPy has none. Abramowitz and Stegun, 7.1.26: the error is below 1.5e-7."""
+    t = 1 / (1 + 0.3275911 * np.abs(x))
+    series = t * (0.254829592 + t * (-0.284496736 + t * (1.421413741 + t * (-1.453152027 + t * 1.061405429))))
+    return np.asarray(np.sign(x) * (1 - series * np.exp(-x * x)))

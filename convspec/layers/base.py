@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 from convspec.diagnostics.words import counted, quoted
 from convspec.dims import Condition, Shape, Size, at_least, fixed, product, total
@@ -13,6 +13,11 @@ from convspec.layers.dialects import GENERIC, Dialect, Refusal
 from convspec.layers.needs import Needs, WindowFit
 from convspec.layers.options import REQUIRED, Integer, Option, OptionError, option, sizes_in
 from convspec.layers.window import Window
+
+Step: TypeAlias = Any
+"""What a `write` method is handed: it emits one layer's code. See docs/generated-code.md."""
+Value: TypeAlias = Any
+"""A tensor in generated code."""
 
 STATISTICS = ("running_mean", "running_var")
 AXIS_NAMES = {1: ("length",), 2: ("height", "width"), 3: ("depth", "height", "width")}
@@ -243,9 +248,3 @@ def axis_name(axis: int, shape: Sequence[object], dialect: Dialect) -> str:
     spatial = AXIS_NAMES.get(len(shape) - 2, ())
     names = ("batch", *spatial, "channels") if dialect.channels_last else ("batch", "channels", *spatial)
     return names[axis] if spatial or axis == 0 else f"axis {axis}"
-
-
-def types_in(module: Mapping[str, Any]) -> list[type[Layer]]:
-    """The layers with a `name` that a module defines, given its globals."""
-    layers = (cls for cls in module.values() if isinstance(cls, type) and issubclass(cls, Layer))
-    return [cls for cls in layers if "name" in vars(cls) and cls.__module__ == module["__name__"]]

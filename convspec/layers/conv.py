@@ -17,7 +17,7 @@ from convspec.dims import (
     product,
 )
 from convspec.layers import sliding
-from convspec.layers.activated import Activated
+from convspec.layers.activations import Activated
 from convspec.layers.arrays import Array, Refused, Weights, np
 from convspec.layers.base import Channelled
 from convspec.layers.dialects import Refusal

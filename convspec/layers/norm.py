@@ -1,12 +1,13 @@
-"""Normalisation, as at inference time."""
+"""Normalisation and dropout, as at inference time."""
 
 from __future__ import annotations
 
 from typing import Any
 
 from convspec.dims import Shape, Size, all_of, equal, fixed, product, unequal
+from convspec.layers.activations import Unary
 from convspec.layers.arrays import Array, Refused, Weights, np, real_axes
-from convspec.layers.base import STATISTICS, Alias, Channelled, Layer, Pointwise
+from convspec.layers.base import STATISTICS, Alias, Channelled, Layer, Pointwise, Step, Value
 from convspec.layers.dialects import Refusal
 from convspec.layers.needs import DeclaredSize, Needs
 from convspec.layers.options import Flag, Integer, IntegerOr, ListOf, Number, OptionError, option
@@ -268,3 +269,32 @@ class LocalResponseNorm(Pointwise):
         mean = np.lib.stride_tricks.sliding_window_view(squares, before + 1 + after, axis=-1).sum(-1) / size
         y: Array = x / (self.k + self.alpha * mean) ** self.beta
         return np.moveaxis(y, -1, self.channel_axis)
+
+
+class Dropout(Unary):
+    """Passes its input on, as at inference time."""
+
+    name = "dropout"
+    aliases = (
+        *(Alias("dropout1d", ranks=(0, 1)), "dropout2d", "dropout3d"),
+        *(Alias(f"spatial_dropout{n}d", ranks=(n,)) for n in (1, 2, 3)),
+    )
+    rate: float = option(Number(), "The share of values dropped in training.", 0.5, "p")
+
+    def check(self, need: Needs) -> None:
+        what, instead = f"a dropout rate of {self.rate}", "use a share from 0 to below 1"
+        self.unless_refused(need, Refusal.DROPOUT_OUTSIDE_0_TO_1, 0 <= self.rate <= 1, what, instead, "rate")
+        self.unless_refused(need, Refusal.DROPOUT_OF_EVERYTHING, self.rate != 1, what, instead, "rate")
+
+    def apply(self, x: Array) -> Array:
+        return x
+
+    def write_pytorch(self, step: Step) -> Value:
+        if not 0 <= self.rate <= 1:
+            raise step.refuse("its `rate` must be from 0 to 1")
+        return step.apply(step.construct("nn.Dropout", {"p": self.rate}), step.input)
+
+    def write_keras(self, step: Step) -> Value:
+        if not 0 <= self.rate < 1:
+            raise step.refuse("its `rate` must be from 0 to below 1")
+        return step.apply(step.construct("layers.Dropout", {"rate": float(self.rate)}), step.input)

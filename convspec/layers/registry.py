@@ -9,14 +9,39 @@ from contextlib import redirect_stdout
 from functools import cache
 from typing import Any, NamedTuple
 
-from convspec.layers import activated, arithmetic, border, conv, dense, merge, norm, pool, reshape, resize
-from convspec.layers.base import Alias, Layer, types_in
+from convspec.layers import activations, arithmetic, border, conv, dense, merge, norm, pool, reshape, resize
+from convspec.layers.base import Alias, Layer
 from convspec.layers.options import Kind
 
 ENTRY_POINT_GROUP = "convspec.layers"
 COMMON_KEYS = ("type", "name", "from", "expect", "repeat", "when")
 
-_FAMILIES = (conv, pool, border, resize, merge, reshape, dense, norm, *activated.FAMILIES, activated, arithmetic)
+FAMILIES: dict[str, tuple[type[Layer], ...]] = {
+    "Convolutions": (conv.Conv, conv.DepthwiseConv, conv.SeparableConv, conv.ConvTranspose),
+    "Pooling": (
+        *(pool.MaxPool, pool.AvgPool, pool.AdaptiveAvgPool, pool.AdaptiveMaxPool),
+        *(pool.GlobalAvgPool, pool.GlobalMaxPool),
+    ),
+    "Borders": (border.Pad, border.Crop),
+    "Resizing": (resize.Upsample, resize.PixelShuffle, resize.PixelUnshuffle),
+    "Merging and splitting": (merge.Concat, merge.Split, merge.Add, merge.Subtract, merge.Multiply),
+    "Rearranging": (
+        *(reshape.Flatten, reshape.Reshape, reshape.Permute, reshape.Slice),
+        *(reshape.Squeeze, reshape.Unsqueeze, reshape.ChannelShuffle),
+    ),
+    "Dense layers and stand-ins": (dense.Dense, dense.Embedding, dense.Opaque),
+    "Normalisation and dropout": (
+        *(norm.Scale, norm.BatchNorm, norm.InstanceNorm, norm.GroupNorm),
+        *(norm.LayerNorm, norm.LocalResponseNorm, norm.Dropout),
+    ),
+    "Activations": (*activations.ACTIVATIONS.values(), activations.Clip, activations.PReLU, activations.Activation),
+    "Arithmetic": (
+        *(arithmetic.Divide, arithmetic.Maximum, arithmetic.Minimum, arithmetic.Arithmetic, arithmetic.Constant),
+        *(arithmetic.Expand, arithmetic.Math, arithmetic.Reduce, arithmetic.MatMul),
+    ),
+}
+"""The built-in layers, as the layer reference lists them."""
+
 _MODULE_PREFIX = re.compile(r"^((torch\.)?nn|((tf\.)?keras\.)?layers)\.")
 
 
@@ -83,7 +108,7 @@ def _spellings_of(cls: type[Layer]) -> Iterator[tuple[str, LayerType]]:
 
 @cache
 def builtin_layers() -> tuple[type[Layer], ...]:
-    return tuple(cls for module in _FAMILIES for cls in types_in(vars(module)))
+    return tuple(cls for family in FAMILIES.values() for cls in family)
 
 
 def builtin_registry() -> Registry:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from convspec.dims import (
     Shape,
@@ -20,16 +20,11 @@ from convspec.dims import (
     unequal,
 )
 from convspec.layers.arrays import Array, Weights, np, real_axes
-from convspec.layers.base import Layer, Pointwise
+from convspec.layers.base import Layer, Pointwise, Step, Value
 from convspec.layers.dialects import Refusal
 from convspec.layers.needs import DeclaredSize, Divisor, Needs
 from convspec.layers.options import Integer, ListOf, OptionError, OrNull, option
 from convspec.layers.window import Window
-
-if TYPE_CHECKING:
-    from convspec.writers.code.step import Step
-    from convspec.writers.code.value import Value
-
 
 _AXIS = Integer(None)
 

@@ -14,12 +14,12 @@ from functools import reduce
 
 from convspec.analysis.facts import SizeFacts
 from convspec.dims import Condition, NotFixed, Size, Undecided, at_most, fixed, maximum, simplest
-from convspec.geometry.axis_map import Reads
 from convspec.geometry.causality import looks_ahead, sights
 from convspec.geometry.flow import Flow, Flows, Step
 from convspec.graph import Graph, Tensor
 from convspec.graph.network import Network
 from convspec.layers import Window
+from convspec.layers.axes import Reads
 from convspec.rules.checks import not_causal
 from convspec.rules.context import Finding, Lint
 from convspec.solve.costs import Found

@@ -9,8 +9,8 @@ import pytest
 
 import convspec
 from convspec.diagnostics import NetworkError
+from convspec.layers.activations import ReLU
 from convspec.layers.conv import DepthwiseConv
-from convspec.layers.rectifiers import ReLU
 from convspec.writers import keras, pytorch
 from convspec.writers.sharing import lost_in_code
 from tests.support import ROOT

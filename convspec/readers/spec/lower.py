@@ -18,8 +18,7 @@ from convspec.graph.builder import Builder, too_many_layers
 from convspec.layers.needs import Need, NoShape
 from convspec.layers.options import Flag, Integer, Kind, LayerName, ListOf, OptionError, OrNull
 from convspec.readers.spec.extent import check_extent
-from convspec.readers.spec.implicit import free_sizes, unnamed_sizes
-from convspec.readers.spec.model import REQUIRED, Entry, Parsed, Where, as_list
+from convspec.readers.spec.model import REQUIRED, Entry, Parsed, Where, as_list, free_sizes, unnamed_sizes
 from convspec.readers.spec.scalars import value_of
 from convspec.readers.spec.scope import Scope
 from convspec.readers.yaml.document import Scalar

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from functools import cache
 from itertools import islice
 from typing import Any, NamedTuple, TypeAlias
 
 from convspec.diagnostics import Diagnostic, NetworkError, Span
+from convspec.dims.expression import ExpressionError, names_used
 from convspec.layers.options import Kind
-from convspec.layers.registry import COMMON_KEYS, LayerType
+from convspec.layers.registry import COMMON_KEYS, LayerType, registry
+from convspec.readers.spec.scalars import FLAG_WORDS
 
 Where: TypeAlias = tuple[str | int, ...]
 """The keys and indices that lead to a value."""
@@ -96,3 +99,32 @@ def texts_in(value: Any, where: Where) -> Iterator[tuple[str, Where]]:
     elif isinstance(value, list | dict):
         for key, item in enumerate(value) if isinstance(value, list) else value.items():
             yield from texts_in(item, (*where, key))
+
+
+@cache
+def words() -> dict[str, Any]:
+    """What a name stands for when nothing declares it."""
+    return registry().words() | FLAG_WORDS | {"none": None, "null": None}
+
+
+def free_sizes(parsed: Parsed) -> list[str]:
+    texts = (text for _, where, shape in parsed.inputs() for text, _ in texts_in(shape, where))
+    declared = parsed.declared_names | {"_"}
+    return [name for name in dict.fromkeys(name for text in texts for name in _names_in(text)) if name not in declared]
+
+
+def unnamed_sizes(parsed: Parsed) -> dict[tuple[str, int], str]:
+    """A name for each `null` in an input: the input's name and the axis."""
+    return {
+        (name, axis): f"{name if name.isidentifier() else f'input{number}'}_{axis}"
+        for number, (name, _, shape) in enumerate(parsed.inputs())
+        for axis, size in enumerate(shape if isinstance(shape, list) else ())
+        if size in (None, "_")
+    }
+
+
+def _names_in(text: str) -> list[str]:
+    try:
+        return [text] if text.isidentifier() else names_used(text)
+    except ExpressionError:
+        return []

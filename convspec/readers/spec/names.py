@@ -13,9 +13,7 @@ from convspec.diagnostics.words import did_you_mean, quoted, shortened
 from convspec.dims.expression import ExpressionError, names_used
 from convspec.layers.options import Choice, Flag, Kind, LayerName
 from convspec.layers.registry import COMMON_KEYS
-from convspec.readers.spec import nesting
-from convspec.readers.spec.implicit import free_sizes, unnamed_sizes, words
-from convspec.readers.spec.model import REQUIRED, Entry, Parsed, Where, texts_in
+from convspec.readers.spec.model import REQUIRED, Entry, Parsed, Where, free_sizes, texts_in, unnamed_sizes, words
 
 _MOST_SUGGESTED_FROM = 500
 _LITERALS = ("true", "false", "null", "none")
@@ -35,7 +33,7 @@ def problems(parsed: Parsed) -> Iterator[Diagnostic]:
         defaults = {param: value for param, value in params.items() if value != REQUIRED}
         yield from _expressions(parsed, defaults, ("blocks", name, "params"), scope, ("channels",))
         yield from _layer_list(parsed, name, inputs, scope)
-    yield from nesting.problems(parsed)
+    yield from _block_nesting(parsed)
 
 
 def _declarations(parsed: Parsed, everywhere: Collection[str]) -> Iterator[Diagnostic]:
@@ -151,3 +149,29 @@ def _references(entry: Entry) -> Iterator[tuple[str, Where]]:
     for key, value in entry.options.items():
         if isinstance(entry.kind_of(key), LayerName):
             yield value, (*entry.where, key)
+
+
+def _block_nesting(parsed: Parsed) -> Iterator[Diagnostic]:
+    """No block may use itself, and blocks nest only so deep. Gives the first fault, if any."""
+    heights: dict[str, int] = {}
+
+    def visit(block: str, around: list[str]) -> Diagnostic | None:
+        heights[block] = 1
+        for entry in (entry for entry in parsed.entries[block] if entry.kind is None):
+            span = parsed.span((*entry.where, "type"))
+            if entry.type in around:
+                route = " -> ".join([*around[around.index(entry.type) :], entry.type])
+                message = f"the block `{shortened(entry.type)}` uses itself ({shortened(route)}), so it never ends"
+                return Diagnostic("limit-exceeded", message, span)
+            if len(around) + heights.get(entry.type, 1) > limits.BLOCK_DEPTH:
+                message = f"blocks are nested deeper than the limit of {limits.BLOCK_DEPTH}"
+                return Diagnostic("limit-exceeded", message, span)
+            if entry.type not in heights and (found := visit(entry.type, [*around, entry.type])):
+                return found
+            heights[block] = max(heights[block], heights[entry.type] + 1)
+        return None
+
+    for block in parsed.blocks:
+        if block not in heights and (found := visit(block, [block])):
+            yield found
+            return

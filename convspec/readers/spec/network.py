@@ -9,8 +9,7 @@ from convspec.graph.builder import Builder
 from convspec.graph.network import Network
 from convspec.layers.dialects import DIALECTS, GENERIC
 from convspec.readers.spec import lower, names, tidy, validate
-from convspec.readers.spec.implicit import free_sizes, unnamed_sizes
-from convspec.readers.spec.model import Parsed, refuse
+from convspec.readers.spec.model import Parsed, free_sizes, refuse, unnamed_sizes
 from convspec.readers.yaml.document import Table
 
 

@@ -10,8 +10,7 @@ from convspec.diagnostics import Span, fault
 from convspec.diagnostics.words import shortened
 from convspec.dims import Condition
 from convspec.dims.expression import Evaluator, ExpressionError, Value
-from convspec.readers.spec.implicit import words
-from convspec.readers.spec.model import LIST_DEPTH
+from convspec.readers.spec.model import LIST_DEPTH, words
 
 Require: TypeAlias = Callable[[Condition, str], None]
 

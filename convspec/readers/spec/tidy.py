@@ -13,8 +13,7 @@ from convspec.layers.dialects import DIALECTS, GENERIC
 from convspec.layers.options import Flag, Kind, LayerName, OptionError
 from convspec.layers.registry import COMMON_KEYS, LayerType, registry
 from convspec.readers.spec.model import REQUIRED, VERSION, Entry, Parsed, Where, refuse
-from convspec.readers.spec.scalars import FLAG_WORDS, layer_names, value_of
-from convspec.readers.spec.slips import slips
+from convspec.readers.spec.scalars import FLAG_WORDS, layer_names, slips, value_of
 from convspec.readers.yaml.document import Items, Node, Scalar, Table
 
 Read: TypeAlias = Callable[[Node, Where], Any]

@@ -37,11 +37,11 @@ from typing import NamedTuple
 from convspec.diagnostics import Label
 from convspec.diagnostics.words import listed
 from convspec.dims import fixed, names_in
-from convspec.geometry.axis_map import Reads, Resample
 from convspec.geometry.flow import Flow, Step
 from convspec.geometry.positions import with_taps
 from convspec.graph import Node, Tensor
 from convspec.layers import Window
+from convspec.layers.axes import Reads, Resample
 from convspec.layers.windowed import Windowed
 from convspec.rules.context import Finding, Lint
 

@@ -38,11 +38,11 @@ from fractions import Fraction
 
 from convspec.diagnostics import Label
 from convspec.dims import evaluate, unequal
-from convspec.geometry.axis_map import Reads
 from convspec.geometry.causality import sights
 from convspec.geometry.flow import Flow
 from convspec.geometry.grids import Offset, grids
 from convspec.graph import Tensor
+from convspec.layers.axes import Reads
 from convspec.layers.merge import Concat, Elementwise
 from convspec.layers.reshape import Slice
 from convspec.rules.context import Finding, Lint

@@ -48,11 +48,11 @@ from typing import Any, NamedTuple
 from convspec.diagnostics import Label, Span
 from convspec.diagnostics.words import counted
 from convspec.dims import NotFixed, Size, Undecided, all_of, at_least, fixed, names_in
-from convspec.geometry.axis_map import Reads
 from convspec.geometry.causality import Leak, Sight, dependence, leak, looks_ahead, sights, to_blame
 from convspec.geometry.flow import Flow, Step
 from convspec.graph import Node, Tensor
 from convspec.layers import Window
+from convspec.layers.axes import Reads
 from convspec.layers.windowed import Windowed
 from convspec.rules.context import Finding, Lint
 

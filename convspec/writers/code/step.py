@@ -11,7 +11,7 @@ from typing import Any, ClassVar, TypeAlias
 
 from convspec.dims import Shape, Size, fixed
 from convspec.layers import Layer
-from convspec.layers.activated import Activated, named_activation
+from convspec.layers.activations import Activated, named_activation
 from convspec.layers.registry import builtin_layers
 from convspec.writers.code.emitter import Emitter
 from convspec.writers.code.syntax import CallCode, Code, call, literal, slice_text, subscript
