@@ -168,6 +168,11 @@ class Graph:
         """The top level, with blocks' layers nested."""
         self.sizes: list[str] = []
         """The free sizes, in order of appearance."""
+        self.value_sizes: dict[str, str] = {}
+        """Sizes that depend on an input's values, as after `NonZero`, each with the layer that gives it.
+
+        They are in shapes and requirements, but have no domain: nothing lists them, sets them or solves for them.
+        """
         self.fixed: dict[str, int] = {}
         """The sizes that a setting gave a number."""
         self.freed: dict[str, int] = {}

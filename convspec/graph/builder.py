@@ -11,8 +11,9 @@ from convspec import limits
 from convspec.diagnostics import ConvspecError, Diagnostic, Severity, Span, UsageError, fault
 from convspec.diagnostics.words import counted, quoted
 from convspec.dims import Condition, NotFixed, Shape, Size, Undecided, at_least, equal, names_in, substitute, symbol
+from convspec.dims.condition import all_of, any_of, negated
 from convspec.dims.expression import Evaluator, ExpressionError, Value
-from convspec.dims.intset import IntSet
+from convspec.dims.intset import EVERYTHING, IntSet
 from convspec.graph import Block, Declared, Graph, Node, Origin, Requirement, Tensor
 from convspec.graph.edits import UNEDITED, Edits, Insertion
 from convspec.layers.base import axis_name
@@ -69,6 +70,7 @@ class Builder:
         self._siblings = self.graph.layers
         self._stated: set[tuple[Condition, str]] = set()
         self._entries = 0
+        self._supposed: Condition = True
 
     # Names
 
@@ -108,6 +110,16 @@ class Builder:
     def unknown(self, name: str, members: IntSet, span: Span | None = None) -> Size:
         self.graph.unknowns[name] = Declared(members, span)
         return symbol(name)
+
+    def value_size(self, name: str, path: str) -> Size:
+        """A size from 0 up that depends on the values that reach the layer at `path`. `name` must be a new one."""
+        self.graph.value_sizes[name] = path
+        self.assumed = self.assumed and self._with_value_sizes(self.assumed)
+        return symbol(name)
+
+    def _with_value_sizes(self, assumed: Assumptions) -> Assumptions:
+        new = {name: EVERYTHING for name in self.graph.value_sizes if name not in assumed.domains}
+        return type(assumed)({**assumed.domains, **new}, assumed.ties) if new else assumed
 
     # Layers
 
@@ -294,8 +306,28 @@ class Builder:
             need = need if reduced is False else need._replace(condition=reduced)
         self.record(Requirement(need, path, origin, tuple(tensors), len(self.graph.nodes)))
 
+    @contextmanager
+    def supposing(self, condition: Condition) -> Iterator[None]:
+        """For a branch: what is required meanwhile is required only where `condition` holds."""
+        outer, before, start = self._supposed, self.assumed, len(self.graph.requirements)
+        self._supposed = all_of([outer, condition])
+        self.assumed = before and before.given(condition)
+        try:
+            yield
+        finally:
+            self._supposed = outer
+            if before is not None:
+                self.assumed = self._with_value_sizes(before)
+                for requirement in self.graph.requirements[start:]:
+                    self.assumed = self.assumed.given(requirement.condition)
+
     def record(self, requirement: Requirement) -> None:
         need = requirement.need
+        if self._supposed is not True:
+            need = need._replace(condition=any_of([negated(self._supposed), need.condition]))
+            requirement = requirement._replace(need=need)
+            if need.condition is True:
+                return
         if need.condition is not False:  # the first layer to state a condition answers for it
             key = need.condition, need.rule if need.severity != "error" else ""
             if key in self._stated:
