@@ -66,6 +66,10 @@ def read_yolo(source: Source, root: Table, scale: str | None, config: Mapping[st
         *findings.unused_rows(file, lambda: _putting_rows_to_use(file, trials)),
         *findings.stale_comments(file),
     ]
+    if any(file.module(row) is None for row in file.rows):
+        from convspec.readers.yolo import hidden_indices
+
+        warnings += hidden_indices.warnings(file, trials)
     return [Yolo(file, one, trials, warnings) for one in file.scales]
 
 

@@ -58,6 +58,22 @@ def test_what_can_be_checked_still_is(after, row):
     assert [found.layer for found in errors(check(*PYRAMID, ODD, *after, DETECT))] == [str(row)]
 
 
+@pytest.mark.parametrize("name", ["Odd", "GroupGate"])
+def test_an_unknown_module_does_not_hide_a_wrong_index(name):
+    def findings(skip):
+        return check(*PYRAMID, f"[-1, 1, {name}, [64]]", UP, join(skip), DETECT).diagnostics[1:]
+
+    (found,) = findings(0)
+    assert (found.severity, found.layer, found.help[0]) == ("warning", "5", "read `[-1, 1]`")
+    assert f"unless `{name}` changes the size, row 0 has stride 8, where stride 16 is needed" in found.message
+    assert not findings(1)
+
+
+@pytest.mark.parametrize("rows", [["DySample, []", "Conv, [64]"], ["Odd, [64, 2]", "Conv, [64]"], ["Odd, []"]])
+def test_a_module_that_looks_as_if_it_resizes_is_believed(rows):
+    assert rules(check(*PYRAMID, *(f"[-1, 1, {row}]" for row in rows), join(1), DETECT)) == ["unknown-module"]
+
+
 def test_a_stride_that_is_not_the_images_says_where_it_counts_from():
     (found,) = errors(check(*PYRAMID, ODD, "[-1, 1, Conv, [64, 3, 2]]", join(3), DETECT))
     assert "row 4 (stride 2 from row 3) meets row 3 (stride 1 from row 3)" in found.message

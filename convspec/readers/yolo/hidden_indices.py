@@ -1,0 +1,65 @@
+"""Finds a wrong index that an unknown module would hide.
+
+An unknown module may resize its map, so a `Concat` after it fits any index. Most such modules keep the size, though.
+If the file fails on that assumption, and other indices would mend it, the indices are probably wrong.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from itertools import chain
+
+from convspec.diagnostics import Diagnostic
+from convspec.diagnostics.words import quoted, shortened
+from convspec.dims import symbol
+from convspec.graph import Tensor
+from convspec.readers.yolo import wiring
+from convspec.readers.yolo.file import File
+from convspec.readers.yolo.fixes import Candidates
+from convspec.readers.yolo.kit import Kit, Module
+from convspec.readers.yolo.lower import lowered
+from convspec.readers.yolo.model import Row
+from convspec.readers.yolo.trials import Trials
+
+_RESIZES = re.compile(r"down|(?<!gro)up|sampl|pool(?!ing|former)|stem|embed|merg|focus|spd|depth$|carafe", re.I)
+_KEEPS_SIZE = "keeps its size"
+
+
+def warnings(file: File, trials: Trials) -> Iterator[Diagnostic]:
+    """At most one, for the first join that fails on the assumption. `trials` are those of the file as it is."""
+    assumed = {row.number for row in file.rows if _likely_keeps_size(file, row)}
+    if not assumed:
+        return
+    rows = (row._replace(module=_KEEPS_SIZE, repeats=1, args=[]) if row.number in assumed else row for row in file.rows)
+    modules = {**file.modules, _KEEPS_SIZE: Module(_same_size, given_channels=False, opaque=True)}
+    copy = file._replace(rows=tuple(rows), modules=modules)
+    model = lowered(copy, file.scales[0], {})
+    for row in filter(copy.joins, copy.rows):
+        levels = [model.level(number) for number in row.reads]
+        wanted = levels[row.indices.index(-1) if -1 in row.indices else 0]
+        for place, level in enumerate(levels):
+            if level and wanted and level.base == wanted.base and level != wanted:
+                make = Candidates(model)
+                candidates = chain(make.renumbered(lambda one: one.moved > 1), make.repointed(row, place, wanted))
+                fix = Trials(copy).first_that_mends(candidates)
+                if fix and trials.mends(file.rows, {}):  # otherwise an error already speaks of the indices
+                    above = sorted(assumed & wiring.upstream(file.rows, row.number))
+                    names = quoted(dict.fromkeys(shortened(file.rows[number].module) for number in above), "or")
+                    clash = f"row {row.reads[place]} has {level.short}, where {wanted.short} is needed"
+                    message = f"{row}: unless {names} changes the size, {clash}"
+                    span, help = row.spans[f"from#{place}"], (fix.text, "or declare the module that resizes")
+                    yield Diagnostic("unknown-module", message, span, "warning", str(row.number), help=help)
+                return
+
+
+def _likely_keeps_size(file: File, row: Row) -> bool:
+    """An unknown module with one input, of which nothing suggests a stride: its name, a 2, or a join right after it."""
+    unknown = file.module(row) is None and not isinstance(row.source, list) and row.number > 0
+    before_join = any(map(file.joins, file.rows[row.number + 1 : row.number + 2]))
+    return unknown and not before_join and not _RESIZES.search(row.module) and 2 not in row.args
+
+
+def _same_size(kit: Kit, x: Tensor) -> Tensor:
+    kit.declared = symbol(f"c{kit.row.number}")
+    return kit.extra_params(x, None, kit.declared)
