@@ -53,8 +53,7 @@ def _keypoints(value: Any) -> bool:
 
 ANYTHING = Kind("anything", lambda _: True)
 ACTIVATION = Kind("an activation", lambda _: True)
-KERNEL = Kind("a whole number from 1, or a pair", lambda v: v is True or _pair(v, 1))
-TIMES = Kind(f"a whole number from 0 to {_MOST_TIMES}", lambda v: isinstance(v, int) and 0 <= v <= _MOST_TIMES)
+TIMES = Kind(f"a whole number up to {_MOST_TIMES}", lambda v: isinstance(v, int) and v <= _MOST_TIMES)
 WIDTH = Kind("a number of channels above 0", lambda v: is_number(v) and v > 0, scaled=True)
 
 Free = Annotated[Any, ANYTHING]
@@ -67,22 +66,34 @@ Count = Annotated[int, Kind("a whole number from 1", lambda v: is_integer(v, 1))
 Integer = Annotated[int, Kind("a whole number", is_integer)]
 Amount = Annotated[int, Kind("a whole number from 0", lambda v: is_integer(v, 0))]
 Times = Annotated[int, TIMES]
-SpareGroups = Annotated[int, Kind("a whole number from 1", lambda v: v is True or is_integer(v, 1))]
-"""Those of convolutions that are built but never run, which is when PyTorch would refuse `True`."""
+"""A count for `range`, to which a negative one means none."""
+CountOrTrue = Annotated[int, Kind("a whole number from 1", lambda v: v is True or is_integer(v, 1))]
+"""`True` counts as 1 in Python's own arithmetic, and in a convolution that is built but never run."""
 Ratio = Annotated[float, Kind("a number", is_number)]
 RatioOrNone = Annotated[Any, Kind("None or a number", lambda v: v is None or is_number(v))]
 NotNegative = Annotated[float, Kind("a number from 0", lambda v: is_number(v) and v >= 0)]
 Chance = Annotated[float, Kind("a number from 0 to 1", lambda v: is_number(v) and 0 <= v <= 1)]
 Counts = Annotated[Any, Kind("a list of whole numbers from 1", lambda v: _list_of(v, 1))]
 Integers = Annotated[Any, Kind("a list of whole numbers", _list_of)]
-Kernel = Annotated[Any, KERNEL]
+Kernel = Annotated[Any, Kind("a whole number from 1, or a pair", lambda v: v is True or _pair(v, 1))]
 Kernels = Annotated[Any, Kind("a list of two kernels", _two_kernels)]
 Pair = Annotated[Any, Kind("a whole number from 1, or a pair", lambda v: _pair_or_single(v, 1))]
 PairOrNone = Annotated[Any, Kind("None, a whole number from 1, or a pair", lambda v: v is None or _pair(v, 1))]
+PoolStride = Annotated[
+    Any, Kind("None, a whole number from 1, or a pair", lambda v: v is None or _pair_or_single(v, 1))
+]
+Divisor = Annotated[
+    Any, Kind("None, or a whole number other than 0", lambda v: v is None or (is_integer(v) and v != 0))
+]
 Border = Annotated[Any, Kind("a whole number from 0, or a pair", lambda v: _pair_or_single(v, 0))]
 Padding = Annotated[Any, Kind("None, a whole number from 0, or a pair", _padding)]
 Sides = Annotated[Any, Kind("a whole number, or `[left, right, top, bottom]`", _sides)]
 Keypoints = Annotated[Any, Kind("`[points, values]`, with 2 or 3 values", _keypoints)]
+
+
+def kind_of(annotation: Any) -> Kind:
+    kind: Kind = annotation.__metadata__[0]
+    return kind
 
 
 class Parameter(NamedTuple):
@@ -120,7 +131,7 @@ def signature_of(build: Callable[..., Any]) -> Signature:
     kinds = {one.kind for one in found}
     positional = (one for one in found if one.kind is one.POSITIONAL_OR_KEYWORD)
     return Signature(
-        tuple(Parameter(one.name, one.annotation.__metadata__[0], one.default) for one in positional),
+        tuple(Parameter(one.name, kind_of(one.annotation), one.default) for one in positional),
         open=inspect.Parameter.VAR_POSITIONAL in kinds,
         counted=inspect.Parameter.KEYWORD_ONLY in kinds,
     )

@@ -35,7 +35,7 @@ class Definition:
         self.inputs = len(as_list(block.get("inputs", "input")))
 
     def lower(self, kit: Kit, inputs: Sequence[Tensor], arguments: Mapping[str, Any]) -> Tensor:
-        lowering = _InRow(self._parsed, kit.context.builder)
+        lowering = _InRow(self._parsed, kit.context.importer.builder)
         return kit.adding(lambda: lowering.use(kit, inputs, arguments))[0]
 
 

@@ -14,11 +14,13 @@ from convspec.readers.yolo import declared, model
 from convspec.readers.yolo.arguments import Parameter
 from convspec.readers.yolo.kit import Module
 from convspec.readers.yolo.model import Keys, Row, Scale
+from convspec.readers.yolo.modules import pointwise
 from convspec.readers.yolo.modules.torch_nn import WITHOUT_A_RULE
 from convspec.readers.yolo.repositories import Repository, recognise
 from convspec.readers.yolo.values import is_integer, written
 
 _ACTIVATION = re.compile(r"(?P<torch>(?:torch\.)?nn\.)?(?P<name>[A-Za-z]\w*)(?P<call>\(.*\))?")
+_ONE_SLOPE = re.compile(r"nn\.PReLU\(\s*((num_parameters\s*=\s*)?1\s*(,.*)?|init\s*=[^,]*)?\)")
 _HELP = {"nc": "it is the number of classes, as in `nc: 80`", "anchors": "a count will do, as in `anchors: 3`"}
 
 
@@ -125,7 +127,9 @@ def _activation(keys: Keys, modules: Mapping[str, Module]) -> str | None:
         return found["name"]
     exists = name in modules or name in WITHOUT_A_RULE
     if found["call"] and exists:
-        return name
+        # A class that may change the shape, or that has weights for some number of channels, is left unknown.
+        suits_any_map = name in pointwise.MODULES or _ONE_SLOPE.fullmatch(name + found["call"])
+        return name if suits_any_map or name not in modules else name + found["call"]
     example = (name if exists else _class_meant(name, modules) or "nn.SiLU") + (found["call"] or "()")
     message = f"`activation` is evaluated as Python, where `{written(value)}` gives no activation"
     help = f"call a class of `torch.nn`, as in `{shortened(example)}`"

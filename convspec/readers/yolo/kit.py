@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn, cast
 
 from convspec.diagnostics import Diagnostic
 from convspec.diagnostics.words import quoted
 from convspec.dims import Condition, Size, all_of, divisible, equal, names_in, symbol
 from convspec.graph import Origin, Tensor
-from convspec.graph.builder import Builder
 from convspec.layers.needs import Need, NoShape
 from convspec.layers.registry import LayerType
-from convspec.readers.yolo.arguments import Signature, signature_of
+from convspec.readers.importing.context import ImportContext
+from convspec.readers.importing.links import LayerSpec
+from convspec.readers.yolo.arguments import Signature, kind_of, signature_of
 from convspec.readers.yolo.layers import CONV_NORM, STAND_IN
 from convspec.readers.yolo.levels import Level, Levels
 from convspec.readers.yolo.model import Row, Scale
@@ -64,7 +65,7 @@ class Output(NamedTuple):
 class Context(NamedTuple):
     """What is the same for every row of one network."""
 
-    builder: Builder
+    importer: ImportContext
     levels: Levels
     scale: Scale
     names: Mapping[str, Any]
@@ -87,14 +88,15 @@ class Kit:
         """The places in `from` that a head never reads."""
         self.outputs: dict[str, Tensor] = {}
         """A head's further outputs."""
-        self._builder = context.builder
+        self._builder = context.importer.builder
         self._added = 0
 
     # Layers
 
     def layers(self, kind: str | LayerType, *inputs: Tensor, **options: Any) -> list[Tensor]:
         path = self.path(kind if isinstance(kind, str) else kind.name)
-        return self.adding(lambda: self._builder.add(kind, inputs, options, path, self.origin))
+        spec = LayerSpec(cast(str, kind), options)  # the builder also takes a type that is not registered
+        return self.adding(lambda: self.context.importer.add(spec, inputs, path, self.origin))
 
     def adding(self, add: Callable[[], Sequence[Tensor]]) -> list[Tensor]:
         """The outputs of `add`, which puts layers in the graph. Follows their strides, or leaves if one failed."""
@@ -146,6 +148,13 @@ class Kit:
         for _ in range(count):
             found.append(step(found[-1]))
         return found
+
+    def every_step(
+        self, x: Tensor, count: int, step: Callable[[Tensor], Tensor], option: str = "repeats"
+    ) -> list[Tensor]:
+        """`chain`, where all results are joined: the next layer is built for `count`, so it must be from 0."""
+        self.need(count >= 0, "schema", f"`{option}` must be a whole number from 0", option)
+        return self.chain(x, count, step)
 
     def extra_params(self, x: Tensor, count: Size | None, filters: Size | None = None) -> Tensor:
         """`x`, with parameters that the image does not pass through; None for a number that is not known."""
@@ -264,6 +273,11 @@ class Kit:
     def need_one_of(self, option: str, value: object, choices: Sequence[str]) -> None:
         message = f"`{option}` must be {quoted(choices, 'or')}, not `{written(value)}`"
         self.need(value in choices, "schema", message, option)
+
+    def need_type(self, option: str, value: object, annotation: object) -> None:
+        """Check an argument that the module only sometimes uses, against one of the annotations in `arguments`."""
+        kind = kind_of(annotation)
+        self.need(kind.accepts(value), "schema", f"`{option}` must be {kind.wanted}, not `{written(value)}`", option)
 
     def need_odd(self, k: int) -> None:
         self.need(k % 2 == 1, "shape-mismatch", f"a kernel of {k} does not keep the size, so `k` must be odd", "k")

@@ -17,18 +17,20 @@ from convspec.graph.builder import Builder
 from convspec.graph.network import Settings
 from convspec.layers.dialects import PYTORCH
 from convspec.layers.needs import NoShape
+from convspec.readers.importing.context import ImportContext
 from convspec.readers.yolo.arguments import Parameter
 from convspec.readers.yolo.binding import bind
 from convspec.readers.yolo.file import File
 from convspec.readers.yolo.kit import Context, Kit, Module, Output, channels
 from convspec.readers.yolo.levels import Level, Levels
 from convspec.readers.yolo.model import IMAGE, Row, Scale
-from convspec.readers.yolo.values import is_integer
 
 SIZES = ("N", "H", "W")
 CONSTANTS = ("nc", "channels")
 
 _LEAST_STRIDE = 32
+_FAMILIES = ("-world", "yoloe")
+"""The words in a file's name by which ultralytics picks the model's class. The first that it finds wins."""
 _NOT_IN_YOLOE = ("Classify", "Depth", "OBB", "OBB26", "Pose", "Pose26", "SemanticSegment")
 _SHORT_NAMES = {"kernel": "k", "stride": "s", "padding": "p", "groups": "g", "dilation": "d", "scale": "scale_factor"}
 
@@ -43,7 +45,7 @@ class LoweredModel:
         self.levels = Levels()
         self.outputs: dict[int, Output] = {}
         """By row number. A row that failed, or that reads one that did, has none."""
-        self._context = Context(builder, self.levels, scale, self._names(scale), file.rows)
+        self._context = Context(ImportContext(builder), self.levels, scale, self._names(scale), file.rows)
         self.head_reads: Sequence[int | None] = ()
         """The rows that the last one reads, less any that it ignores."""
         self._repeated = 0.0
@@ -160,12 +162,13 @@ class LoweredModel:
             help = f"write `{meant}`" if len(row.indices) == 1 else "join several rows with a `Concat` first"
             kit.refuse("schema", f"`from` must be {'a list' if module.many else 'one row, not a list'}", "from", help)
         path = self.file.source.path
-        stem = PurePath(path).stem
-        if "yoloe" in stem and self.file.repository.is_package and row.module in _NOT_IN_YOLOE:
+        family = next((word for word in _FAMILIES if word in PurePath(path).stem), None)
+        if family == "yoloe" and self.file.repository.is_package and row.module in _NOT_IN_YOLOE:
             message = "`yoloe` in the file's name makes it a YOLOE model, which can only detect and segment"
             kit.refuse("unsupported-by-framework", message, "module", "rename the file")
-        if module.file_name and module.file_name not in stem and not path.startswith("<"):
+        if module.file_name not in (None, family) and not path.startswith("<"):
             message = f"it reads text, which a model gets only if the file's name contains `{module.file_name}`"
+            message += " and not `-world`" if family == "-world" else ""
             kit.refuse("unsupported-by-framework", message, "module", "rename the file")
 
     def _repeats(self, kit: Kit, module: Module) -> int:
@@ -175,7 +178,9 @@ class LoweredModel:
             message = f"with {kit.row}, the repeats add up to more than the limit of {limits.YOLO_REPEATS:,}"
             raise fault("limit-exceeded", message, kit.row.spans["repeats"])
         if module.signature.counted:
-            kit.need(is_integer(repeats, 0), "schema", "`repeats` must be a whole number from 0", "repeats")
+            kit.need(isinstance(repeats, int), "schema", "`repeats` must be a whole number", "repeats")
+            if repeats < 0:
+                kit.warn("misread-argument", "negative repeats leave it with no inner blocks", "repeats")
         elif module.many:
             message = "it takes a list, so it cannot be stacked: the second copy would get one map"
             kit.need(repeats <= 1, "schema", message, "repeats", stacked=True)

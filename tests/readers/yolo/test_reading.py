@@ -204,3 +204,16 @@ def test_an_activation_that_only_a_patched_parser_has():
     assert (report.status, rules(report)) == ("partial", ["unknown-module"])
     assert "`nn.Mish()`" in report.diagnostics[0].help[0]
     assert check(*PYRAMID, DETECT, top="activation: Mish()", config={"modules": {"Mish": "keeps its shape"}}).ok
+
+
+@pytest.mark.parametrize(
+    ("activation", "status"),
+    [
+        ("nn.PReLU(1, 0.1)", "ok"),
+        ("nn.PReLU(init=0.1)", "ok"),
+        ("nn.PReLU(16)", "partial"),
+        ("nn.MaxPool2d(2)", "partial"),
+    ],
+)
+def test_an_activation_that_may_not_suit_every_map_is_not_passed(activation, status):
+    assert check(*PYRAMID, DETECT, top=f"activation: {activation}").status == status

@@ -5,7 +5,7 @@ from functools import partial
 
 from convspec.dims import Size, divisible, fixed
 from convspec.graph import Tensor
-from convspec.readers.yolo.arguments import Count, Free, Ratio, SpareGroups, Width
+from convspec.readers.yolo.arguments import Chance, Count, CountOrTrue, Free, Ratio, Width
 from convspec.readers.yolo.kit import Kit, Module, channels
 from convspec.readers.yolo.layers import ATTENTION
 from convspec.readers.yolo.modules import blocks
@@ -83,7 +83,7 @@ def a2c2f(
     a2: Free = True,
     area: Free = 1,
     residual: Free = False,
-    mlp_ratio: Ratio = 2.0,
+    mlp_ratio: Free = 2.0,
     e: Ratio = 0.5,
     g: Free = 1,
     shortcut: Free = True,
@@ -97,13 +97,14 @@ def a2c2f(
 
     c = int(c2 * e)
     kit.need_multiple(c, 32, "its hidden channels, `c2` times `e`,")
-    if a2 and n:
+    if a2 and n > 0:
+        kit.need_type("mlp_ratio", mlp_ratio, Ratio)
         sound = is_integer(area) or (isinstance(area, int | float) and -math.inf < area <= 1)
         kit.need(sound, "schema", f"`area` must be a whole number, not `{written(area)}`", "area")
-    elif n:
-        kit.need(is_integer(g, 1), "schema", f"`g` must be a whole number from 1, not `{written(g)}`", "g")
+    elif n > 0:
+        kit.need_type("g", g, Count)
     inner = (lambda y: by_area(by_area(y))) if a2 else blocks.c3k(kit, shortcut, g)
-    y = kit.conv_bn(kit.concat(*kit.chain(kit.conv_bn(x, c), n, inner)), c2)
+    y = kit.conv_bn(kit.concat(*kit.every_step(kit.conv_bn(x, c), n, inner)), c2)
     if not (a2 and residual):
         return y
     kit.need_channels(x, c2, "with `residual`, which scales l and x switch on, it adds its input to its output")
@@ -111,7 +112,7 @@ def a2c2f(
 
 
 def c3tr(
-    kit: Kit, x: Tensor, c2: Width, shortcut: Free = True, g: SpareGroups = 1, e: Ratio = 0.5, *, n: int
+    kit: Kit, x: Tensor, c2: Width, shortcut: Free = True, g: CountOrTrue = 1, e: Ratio = 0.5, *, n: int
 ) -> Tensor:
     def encoder(y: Tensor) -> Tensor:
         y = kit.add(y, _multi_head(kit, kit.extra_params(y, 3 * c * c), 4))
@@ -119,7 +120,7 @@ def c3tr(
 
     c = int(c2 * e)
     blocks.need_groups(kit, c, g, n)
-    if n:
+    if n > 0:
         _need_heads(kit, c, 4, "c2")
     return blocks.fork(kit, x, c2, c, 1, lambda y: kit.chain(kit.add(y, kit.conv(y, c)), n, encoder)[-1])
 
@@ -128,15 +129,15 @@ def aifi(
     kit: Kit,
     x: Tensor,
     cm: Count = 2048,
-    heads: Count = 8,
-    dropout: Ratio = 0,
+    heads: CountOrTrue = 8,
+    dropout: Chance = 0,
     act: Free = None,
     normalize_before: Free = False,
 ) -> Tensor:
     kit.need(act is None, "schema", "`act` must be None: no other value in a file can be called", "act")
     _need_heads(kit, channels(x), heads, "heads")
     kit.need_multiple(channels(x), 4, "the channels that come in", "from")
-    x = _layer_norm(kit, kit.add(x, _multi_head(kit, x, heads)))
+    x = _layer_norm(kit, kit.add(x, _multi_head(kit, x, int(heads))))
     return _layer_norm(kit, kit.add(x, kit.conv(kit.conv(x, cm), channels(x))))
 
 

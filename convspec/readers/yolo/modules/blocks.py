@@ -6,10 +6,9 @@ from typing import Any
 
 from convspec.dims import Size, divisible, fixed
 from convspec.graph import Tensor
-from convspec.readers.yolo.arguments import KERNEL, Act, Count, Free, Kernels, Ratio, SpareGroups, Times, Width
-from convspec.readers.yolo.kit import Kit, Module, channels
+from convspec.readers.yolo.arguments import Act, Count, CountOrTrue, Free, Kernel, Kernels, Pair, Ratio, Times, Width
+from convspec.readers.yolo.kit import Kit, Module, channels, pair
 from convspec.readers.yolo.modules.convolutions import ghost_conv, rep
-from convspec.readers.yolo.values import is_integer, written
 
 Inner = Callable[[Tensor], Tensor]
 
@@ -30,7 +29,8 @@ def ghost_bottleneck(kit: Kit, x: Tensor, c2: Width, k: Free = 3, s: Free = 1) -
     kit.need_multiple(c2, 4, "the channels of a ghost bottleneck")
     y = ghost_conv(kit, x, c2 // 2)
     if s == 2:  # otherwise `k` is not used
-        kit.need(KERNEL.accepts(k), "schema", f"`k` must be {KERNEL.wanted}, not `{written(k)}`", "k")
+        kit.need_type("k", k, Kernel)
+        kit.need_type("s", s, Count)
         return kit.add(ghost_conv(kit, kit.depthwise(y, k, 2), c2), kit.conv_bn(kit.depthwise(x, k, 2), c2))
     kit.need_channels(x, c2, "unless its stride is 2 it adds its input to its output")
     return kit.add(x, ghost_conv(kit, y, c2))
@@ -39,7 +39,7 @@ def ghost_bottleneck(kit: Kit, x: Tensor, c2: Width, k: Free = 3, s: Free = 1) -
 def split(kit: Kit, x: Tensor, c2: int, e: float, n: int, inner: Inner, last: Inner | None = None) -> Tensor:
     """Halve the channels, run `inner` on one half `n` times, and join every step's result."""
     kept, first = kit.layers("split", kit.conv_bn(x, 2 * int(c2 * e)), parts=2)
-    steps = kit.chain(first, n, inner)
+    steps = kit.every_step(first, n, inner)
     return kit.conv_bn(kit.concat(kept, *steps, *([last(steps[-1])] if last else [])), c2)
 
 
@@ -85,7 +85,7 @@ def c3x(kit: Kit, x: Tensor, c2: Width, shortcut: Free = True, g: Count = 1, e: 
 
 
 def c3_ghost(
-    kit: Kit, x: Tensor, c2: Width, shortcut: Free = True, g: SpareGroups = 1, e: Ratio = 0.5, *, n: int
+    kit: Kit, x: Tensor, c2: Width, shortcut: Free = True, g: CountOrTrue = 1, e: Ratio = 0.5, *, n: int
 ) -> Tensor:
     c = int(c2 * e)
     need_groups(kit, c, g, n)
@@ -115,7 +115,7 @@ def c2f_cib(
     c2: Width,
     shortcut: Free = False,
     lk: Free = False,
-    g: SpareGroups = 1,
+    g: CountOrTrue = 1,
     e: Ratio = 0.5,
     *,
     n: int,
@@ -151,7 +151,7 @@ def hg_block(
     x: Tensor,
     cm: Count,
     c2: Count,
-    k: Count = 3,
+    k: Kernel = 3,
     lightconv: Free = False,
     shortcut: Free = False,
     act: Act = True,
@@ -161,17 +161,15 @@ def hg_block(
     if len(kit.row.args) == 2:  # the repeats go in the slot after `k`, or else in its own
         k, n = n, 6
         kit.warn("misread-argument", "without `k`, the repeats become the kernel", "args", "write `k`, such as 3")
-    kit.need(k > 0, "schema", "the kernel is 0", "repeats")
-    if n:
-        kit.need_odd(k)
-    steps = kit.chain(x, n, lambda y: kit.depthwise(kit.conv_bn(y, cm), k) if lightconv else kit.conv_bn(y, cm, k))
+        kit.need(k > 0, "schema", f"the kernel is {k}", "repeats")
+    for length in pair(k) if n > 0 else ():
+        kit.need_odd(length)
+    steps = kit.every_step(x, n, lambda y: kit.depthwise(kit.conv_bn(y, cm), k) if lightconv else kit.conv_bn(y, cm, k))
     y = kit.conv_bn(kit.conv_bn(kit.concat(*steps), c2 // 2), c2)
     return kit.add(x, y) if shortcut and channels(x) == c2 else y
 
 
-def resnet_layer(
-    kit: Kit, x: Tensor, c1: Count, c: Count, s: Free, is_first: Free, n: Times = 1, e: Count = 4
-) -> Tensor:
+def resnet_layer(kit: Kit, x: Tensor, c1: Count, c: Count, s: Free, is_first: Free, n: Free = 1, e: Free = 4) -> Tensor:
     def block(y: Tensor, stride: int = 1) -> Tensor:
         deep = kit.conv_bn(kit.conv_bn(kit.conv_bn(y, c), c, 3, stride), e * c)
         return kit.add(
@@ -182,7 +180,8 @@ def resnet_layer(
     kit.declared = c if is_first else 4 * c
     if is_first:
         return kit.max_pool(kit.conv_bn(x, c, 7, 2), 3, 2)
-    kit.need(is_integer(s, 1), "schema", "`s` must be a whole number from 1", "s")
+    for name, value, annotation in (("s", s, Pair), ("n", n, Times), ("e", e, CountOrTrue)):
+        kit.need_type(name, value, annotation)
     return kit.chain(block(x, s), n - 1, block)[-1]
 
 

@@ -76,9 +76,9 @@ def pyramid(kit: Kit, x: Tensor, kernels: Counts) -> Tensor:
 
 
 def _cascade(kit: Kit, x: Tensor, k: int, count: int) -> Tensor:
-    if count:
+    if count > 0:
         kit.need_odd(k)
-    return kit.concat(*kit.chain(x, count, lambda y: kit.max_pool(y, k)))
+    return kit.concat(*kit.every_step(x, count, lambda y: kit.max_pool(y, k), "n"))
 
 
 def spp(kit: Kit, x: Tensor, c2: Width, k: Counts = (5, 9, 13)) -> Tensor:

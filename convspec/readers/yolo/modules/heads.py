@@ -134,7 +134,9 @@ def _against_text(kit: Kit, embedding: Branch, embed: int, with_bn: object, entr
 def world_detect(kit: Kit, xs: list[Tensor], nc: Count, embed: Count, with_bn: Free) -> Tensor:
     message = f"`nc` must be {_TEXT_ENTRIES}, the number of text entries that the model is first built with"
     help = "keep it; training and `set_classes` replace it"
-    kit.need(nc == _TEXT_ENTRIES or "nc" in kit.context.builder.settings, "shape-mismatch", message, "nc", help)
+    kit.need(
+        nc == _TEXT_ENTRIES or "nc" in kit.context.importer.builder.settings, "shape-mismatch", message, "nc", help
+    )
     scores = _against_text(kit, tower(kit, _class_width(xs, nc), embed), embed, with_bn, nc)
     if kit.context.names["end2end"]:  # the copy is made before the class branch is replaced
         predictions(kit, xs, [box_tower(kit, xs, kit.context.names["reg_max"]), _class_tower(kit, xs, nc, nc)])

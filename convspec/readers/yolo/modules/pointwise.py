@@ -1,25 +1,26 @@
 """The activations and dropouts of `torch.nn` and `torchvision.ops`. Only their arguments can be wrong."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 from convspec.graph import Tensor
-from convspec.readers.yolo.arguments import Chance, Count, Free, Ratio
+from convspec.readers.yolo.arguments import (
+    NO_DEFAULT,
+    Chance,
+    Count,
+    Free,
+    NotNegative,
+    Parameter,
+    Ratio,
+    Signature,
+    kind_of,
+)
 from convspec.readers.yolo.kit import Kit, Module
 from convspec.readers.yolo.values import is_integer, written
 
 
-def identity(kit: Kit, x: Tensor, *_: Any) -> Tensor:
+def identity(kit: Kit, x: Tensor, *_: Any, **__: Any) -> Tensor:
     return kit.layer("identity", x)
-
-
-def dropout(kit: Kit, x: Tensor, p: Chance = 0.5, inplace: Free = False) -> Tensor:
-    return identity(kit, x)
-
-
-def drop_block(kit: Kit, x: Tensor, p: Chance, block_size: Count, inplace: Free = False, eps: Free = 1e-6) -> Tensor:
-    return identity(kit, x)
 
 
 def stochastic_depth(kit: Kit, x: Tensor, p: Chance, mode: Free) -> Tensor:
@@ -39,32 +40,8 @@ def softmax(kit: Kit, x: Tensor, dim: Free = None) -> Tensor:
     return identity(kit, x)
 
 
-def no_arguments(kit: Kit, x: Tensor) -> Tensor:
-    return identity(kit, x)
-
-
-def in_place(kit: Kit, x: Tensor, inplace: Free = False) -> Tensor:
-    return identity(kit, x)
-
-
-def elu(kit: Kit, x: Tensor, alpha: Ratio = 1.0, inplace: Free = False) -> Tensor:
-    return identity(kit, x)
-
-
 def celu(kit: Kit, x: Tensor, alpha: Ratio = 1.0, inplace: Free = False) -> Tensor:
     kit.need(alpha != 0, "schema", "`alpha` must not be 0", "alpha")
-    return identity(kit, x)
-
-
-def shrink(kit: Kit, x: Tensor, lambd: Ratio = 0.5) -> Tensor:
-    return identity(kit, x)
-
-
-def leaky_relu(kit: Kit, x: Tensor, negative_slope: Ratio = 0.01, inplace: Free = False) -> Tensor:
-    return identity(kit, x)
-
-
-def softplus(kit: Kit, x: Tensor, beta: Ratio = 1.0, threshold: Ratio = 20.0) -> Tensor:
     return identity(kit, x)
 
 
@@ -78,26 +55,36 @@ def rrelu(kit: Kit, x: Tensor, lower: Ratio = 1 / 8, upper: Ratio = 1 / 3, inpla
     return identity(kit, x)
 
 
-def _each(build: Callable[..., Tensor], names: str) -> dict[str, Module]:
-    return {f"nn.{name}": _own(build) for name in names.split()}
+def _checking(build: Callable[..., Tensor]) -> Module:
+    return Module(build, given_channels=False)
 
 
-_own = partial(Module, given_channels=False)
+def taking(**arguments: tuple[object, object]) -> Module:
+    """A class whose arguments need only have the right types. Each is given as its annotation and its default."""
+    parameters = tuple(Parameter(name, kind_of(kind), default) for name, (kind, default) in arguments.items())
+    return Module(identity, given_channels=False, own_signature=Signature(parameters))
 
-MODULES = {
-    **_each(no_arguments, "LogSigmoid Sigmoid Softmax2d Softsign Tanh Tanhshrink"),
-    **_each(in_place, "Hardsigmoid Hardswish Mish ReLU ReLU6 SELU SiLU"),
-    **_each(shrink, "Hardshrink Softshrink"),
-    **_each(softmax, "LogSoftmax Softmax Softmin"),
-    **_each(dropout, "Dropout Dropout2d AlphaDropout FeatureAlphaDropout"),
-    "nn.ELU": _own(elu),
-    "nn.CELU": _own(celu),
-    "nn.LeakyReLU": _own(leaky_relu),
-    "nn.Hardtanh": _own(hardtanh),
-    "nn.RReLU": _own(rrelu),
-    "nn.Softplus": _own(softplus),
-    "nn.GELU": _own(gelu),
-    "nn.Identity": _own(identity),
-    "torchvision.ops.DropBlock2d": _own(drop_block),
-    "torchvision.ops.StochasticDepth": _own(stochastic_depth),
+
+_INPLACE = Free, False
+_IN_TORCH_NN = {
+    "LogSigmoid Sigmoid Softmax2d Softsign Tanh Tanhshrink": taking(),
+    "Hardsigmoid Hardswish Mish ReLU ReLU6 SELU SiLU": taking(inplace=_INPLACE),
+    "Hardshrink": taking(lambd=(Ratio, 0.5)),
+    "Softshrink": taking(lambd=(NotNegative, 0.5)),
+    "Dropout Dropout2d AlphaDropout FeatureAlphaDropout": taking(p=(Chance, 0.5), inplace=_INPLACE),
+    "ELU": taking(alpha=(Ratio, 1.0), inplace=_INPLACE),
+    "LeakyReLU": taking(negative_slope=(Ratio, 0.01), inplace=_INPLACE),
+    "Softplus": taking(beta=(Ratio, 1.0), threshold=(Ratio, 20.0)),
+    "LogSoftmax Softmax Softmin": _checking(softmax),
+    "CELU": _checking(celu),
+    "Hardtanh": _checking(hardtanh),
+    "RReLU": _checking(rrelu),
+    "GELU": _checking(gelu),
+    "Identity": _checking(identity),
+}
+MODULES = {f"nn.{name}": module for names, module in _IN_TORCH_NN.items() for name in names.split()} | {
+    "torchvision.ops.DropBlock2d": taking(
+        p=(Chance, NO_DEFAULT), block_size=(Count, NO_DEFAULT), inplace=_INPLACE, eps=(Free, 1e-6)
+    ),
+    "torchvision.ops.StochasticDepth": _checking(stochastic_depth),
 }

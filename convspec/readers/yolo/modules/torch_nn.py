@@ -5,11 +5,15 @@ from functools import partial
 from typing import Any
 
 from convspec import limits
-from convspec.diagnostics.words import quoted
+from convspec.diagnostics.words import counted, quoted
+from convspec.dims import at_least
 from convspec.graph import Tensor
+from convspec.layers.dialects import PYTORCH
+from convspec.readers.importing import idioms
 from convspec.readers.yolo.arguments import (
     Border,
     Count,
+    Divisor,
     Flag,
     Free,
     Integer,
@@ -19,6 +23,7 @@ from convspec.readers.yolo.arguments import (
     Padding,
     Pair,
     PairOrNone,
+    PoolStride,
     Ratio,
     RatioOrNone,
     Sides,
@@ -76,6 +81,7 @@ def scaled_conv2d(
     bias: Free = True,
     padding_mode: Free = "zeros",
 ) -> Tensor:
+    kit.need_one_of("padding_mode", padding_mode, ("zeros", "reflect", "replicate", "circular"))
     kit.need(padding is not None, "schema", "`padding` cannot be None", "padding")
     return kit.layer(
         "conv2d",
@@ -131,7 +137,7 @@ def max_pool2d(
     kit: Kit,
     x: Tensor,
     kernel_size: Pair,
-    stride: PairOrNone = None,
+    stride: PoolStride = None,
     padding: Border = 0,
     dilation: Pair = 1,
     return_indices: Free = False,
@@ -145,11 +151,11 @@ def avg_pool2d(
     kit: Kit,
     x: Tensor,
     kernel_size: Pair,
-    stride: PairOrNone = None,
+    stride: PoolStride = None,
     padding: Border = 0,
     ceil_mode: Flag = False,
     count_include_pad: Flag = True,
-    divisor_override: RatioOrNone = None,
+    divisor_override: Divisor = None,
 ) -> Tensor:
     return _pool(kit, "avg_pool2d", x, kernel_size, stride, padding, ceil_mode=ceil_mode)
 
@@ -163,12 +169,22 @@ def _adaptive(kind: str) -> Callable[..., Tensor]:
 
 def _padder(mode: str) -> Callable[..., Tensor]:
     def build(kit: Kit, x: Tensor, padding: Sides) -> Tensor:
-        left, right, top, bottom = [padding] * 4 if isinstance(padding, int) else [*padding, 0, 0][:4]
-        sides = (top, bottom), (left, right)
-        x = kit.layer("pad", x, padding=[[max(amount, 0) for amount in side] for side in sides], mode=mode)
-        if min(left, right, top, bottom) >= 0:
-            return x
-        return kit.layer("crop", x, cropping=[[max(-amount, 0) for amount in side] for side in sides])
+        sides = [padding] * 4 if isinstance(padding, int) else padding
+        pairs = list(zip(sides[::2], sides[1::2], strict=True))[::-1]  # `F.pad` lists the last axis first
+        rank = len(x.shape or ())
+        kept = rank - len(pairs)
+        message = f"it cannot pad {counted(len(pairs), 'axis', 'axes')} of a shape that has {rank}"
+        kit.need(kept >= 0 if mode == "zeros" else kept in (1, 2), "shape-mismatch", message, "padding")
+        if mode in ("zeros", "circular"):  # these crop first, though perhaps to nothing
+            for length, amounts in zip((x.shape or ())[kept:], pairs, strict=True):
+                cut = -sum(min(amount, 0) for amount in amounts)
+                kit.need(at_least(length, cut), "input-too-small", f"it crops {cut} from a size of {length}", "padding")
+        y = x
+        for clamp in (max, min):  # pad and then crop, so that no map in between is empty
+            stage = [(clamp(before, 0), clamp(after, 0)) for before, after in pairs]
+            for spec in idioms.padding([(0, 0)] * kept + stage, PYTORCH, mode, 0):
+                y = kit.layer(spec.type, y, **spec.options)
+        return kit.layer("identity", x) if y is x else y
 
     return build
 
@@ -194,8 +210,10 @@ def prelu(kit: Kit, x: Tensor, num_parameters: Count = 1, init: Ratio = 0.25) ->
 
 
 def group_norm(
-    kit: Kit, x: Tensor, num_groups: Count, num_channels: Count, eps: NotNegative = 1e-5, affine: Free = True
+    kit: Kit, x: Tensor, num_groups: Count, num_channels: Free, eps: Ratio = 1e-5, affine: Free = True
 ) -> Tensor:
+    kit.need_type("num_channels", num_channels, Count if affine else Ratio)
+    kit.need_multiple(int(num_channels), num_groups, "`num_channels`", "num_channels")
     if affine:
         kit.need_written(x, num_channels, "num_channels")
     return kit.layer("group_norm", x, groups=num_groups, affine=bool(affine))
@@ -205,22 +223,26 @@ def _norm(kind: str, *, learns: bool, most_axes: int = limits.RANK) -> Callable[
     def build(
         kit: Kit,
         x: Tensor,
-        num_features: Count,
-        eps: NotNegative = 1e-5,
+        num_features: Free,
+        eps: Ratio = 1e-5,
         momentum: RatioOrNone = 0.1,
         affine: Free = learns,
         track_running_stats: Free = learns,
     ) -> Tensor:
         axes = len(x.shape or ())
         kit.need(axes <= most_axes, "shape-mismatch", f"it takes at most {most_axes} axes, but gets {axes}", "module")
+        if kind == "batch_norm":
+            kit.need_type("eps", eps, NotNegative)
         if affine or track_running_stats:
+            kit.need_type("num_features", num_features, Count)
             kit.need_written(x, num_features, "num_features")
         return kit.layer(kind, x, affine=bool(affine))
 
     return build
 
 
-def layer_norm(kit: Kit, x: Tensor, normalized_shape: Free, eps: NotNegative = 1e-5, affine: Free = True) -> Tensor:
+def layer_norm(kit: Kit, x: Tensor, normalized_shape: Free, eps: Ratio = 1e-5, affine: Free = True) -> Tensor:
+    kit.need(normalized_shape is not None, "schema", "`normalized_shape` cannot be None", "normalized_shape")
     return kit.layer("layer_norm", x, normalized_shape=normalized_shape, affine=bool(affine))
 
 
@@ -254,7 +276,7 @@ def conv_norm_activation(
     return kit.conv_bn(x, out_channels, kernel_size, stride, padding, groups)
 
 
-def frozen_batch_norm(kit: Kit, x: Tensor, num_features: Count, eps: NotNegative = 1e-5) -> Tensor:
+def frozen_batch_norm(kit: Kit, x: Tensor, num_features: Count, eps: Ratio = 1e-5) -> Tensor:
     kit.need_written(x, num_features, "num_features")
     return kit.layer("batch_norm", x, affine=False)
 

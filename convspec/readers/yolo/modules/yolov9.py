@@ -9,14 +9,10 @@ from convspec.graph import Tensor
 from convspec.readers.yolo.arguments import Count, Width
 from convspec.readers.yolo.kit import Kit, Module, channels
 from convspec.readers.yolo.layers import BOX_BINS
-from convspec.readers.yolo.modules import blocks, convolutions, older, routing, yolov7
+from convspec.readers.yolo.modules import blocks, convolutions, older, pointwise, routing, yolov7
 from convspec.readers.yolo.modules.heads import Branch, box_tower, head, predictions, task_tower, tower
 
 _BINS = 16
-
-
-def silence(kit: Kit, x: Tensor) -> Tensor:
-    return kit.layer("identity", x)
 
 
 def sppelan(kit: Kit, x: Tensor, c2: Width, c3: Count) -> Tensor:
@@ -94,7 +90,7 @@ def panoptic(kit: Kit, xs: list[Tensor], nc: Count, sem_nc: Count, nm: Width, np
 MODULES = {
     **older.MODULES,
     **yolov7.ALSO_IN_YOLOV9,
-    "Silence": Module(silence, given_channels=False),
+    "Silence": pointwise.taking(),
     "Conv": Module(convolutions.conv),
     "DWConv": Module(convolutions.dw_conv),
     "ConvTranspose": Module(convolutions.conv_transpose),
