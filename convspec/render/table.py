@@ -1,8 +1,11 @@
-"""The layer tables of `convspec shapes`, as rows of plain text."""
+"""The layer tables of `convspec shapes`: rows of plain text, and lines that fit a terminal."""
 
 from __future__ import annotations
 
+import textwrap
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import zip_longest
 from typing import NamedTuple
 
 from convspec.diagnostics.words import counted
@@ -13,9 +16,12 @@ from convspec.graph import Block, Graph, Node, Tensor
 from convspec.layers import Window
 from convspec.layers.window import SAME_WORDS, slide
 from convspec.render.amounts import count_text, memory_text
+from convspec.render.terminal import columns, harmless
 
 _LONGEST_OFFSET = 14
 _MOST_CASES = 4
+_NARROWEST = 12
+_PRECIOUS = 10  # how much worse it is to wrap a name or a number than a shape
 
 
 class Table(NamedTuple):
@@ -153,3 +159,40 @@ def _axis_cells(field: Field | None) -> tuple[str, str, str]:
     offset = str(field.grid.offset)
     varies = not isinstance(field.grid.offset.numerator, int) and len(offset) > _LONGEST_OFFSET
     return f"{field.size}{'*' if field.widened_by else ''}", str(field.grid.stride), "varies" if varies else offset
+
+
+# Fitting a terminal
+
+
+def table_lines(table: Table, width: int) -> list[str]:
+    """Cells wrap where the table would be wider than `width`."""
+    cells = [[harmless(cell) for cell in row] for row in (table.header, *table.rows)]
+    widths = _fitted([sorted(map(len, column)) for column in zip(*cells, strict=True)], width, (0, 1, *table.right))
+    wrapped = [line for row in cells for line in zip_longest(*map(_wrapped, row, widths), fillvalue="")]
+    notes = [line for note in table.notes for line in textwrap.wrap(harmless(note), width, subsequent_indent="  ")]
+    return [*columns(wrapped, table.right), *notes]
+
+
+def _fitted(lengths: list[list[int]], width: int, precious: Sequence[int]) -> list[int]:
+    """Take a character at a time from the column where that wraps the fewest cells. `lengths` are sorted."""
+    room = width - 2 * (len(lengths) - 1)
+    widths = [max(min(column[-1], room), 1) for column in lengths]
+
+    def harm(index: int) -> float:
+        wrapping = len(lengths[index]) - bisect_left(lengths[index], widths[index])
+        return wrapping * (_PRECIOUS if index in precious else 1) / widths[index] ** 2
+
+    while sum(widths) > room and (wide := [index for index, each in enumerate(widths) if each > _NARROWEST]):
+        widths[min(wide, key=harm)] -= 1
+    return widths
+
+
+def _wrapped(cell: str, width: int) -> list[str]:
+    """Break where a size or a name stays whole, if there is such a place."""
+    lines = []
+    while len(cell) > width:
+        cuts = (cell.rfind(mark, 2, width + mark.endswith(" ")) + 1 for mark in (", ", ") + ", " ", ".", "*"))
+        cut = next(filter(None, cuts), max(width, 2))
+        lines.append(cell[:cut].rstrip())
+        cell = " " + cell[cut:].lstrip()
+    return [*lines, cell]

@@ -9,7 +9,7 @@ import pytest
 import convspec
 from convspec.execute.weights import weight_shapes
 from convspec.layers.dialects import KERAS, PYTORCH
-from convspec.writers.pytorch.attributes import DICT_ATTRIBUTES, MODULE_ATTRIBUTES
+from convspec.writers.pytorch.classes import DICT_ATTRIBUTES, MODULE_ATTRIBUTES
 from tests.support.generated_cases import (
     AWKWARD_SPECS,
     CASES,

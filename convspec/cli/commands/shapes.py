@@ -19,10 +19,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from convspec.checking import shapes
-    from convspec.render.fitting import table_lines
     from convspec.render.layer_data import graph_data
     from convspec.render.outcomes import outcomes, title
-    from convspec.render.table import tables
+    from convspec.render.table import table_lines, tables
 
     style = style_of(args)
 

@@ -8,12 +8,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from convspec.render.pictures import canvas as art
 from convspec.render.pictures.canvas import LINE, Canvas, Words, wrapped
-from convspec.render.pictures.diagram import Box, Diagram, EdgeTensor, Frame, shared_depth
-from convspec.render.pictures.lanes import Skip, skips_of
+from convspec.render.pictures.diagram import Box, Diagram, Edge, EdgeTensor, Frame, shared_depth
 
 _TINTS = {
     "weights": art.BLUE,
@@ -33,8 +33,33 @@ _INSET = 7  # from a frame to the next one in
 _LANE = 14
 _TURN = 7
 _LONGEST_NAME = 32
-
 Line = list[Words]
+
+
+@dataclass(frozen=True, eq=False)
+class Skip:
+    """The edges that take the same tensors from one box to boxes further down, and so share a line."""
+
+    source: int
+    tensors: tuple[EdgeTensor, ...]
+    targets: list[int]
+    lane: int
+
+
+def skips_of(edges: Sequence[Edge]) -> list[Skip]:
+    """`edges` are ordered by their target."""
+    shared: dict[tuple[int, tuple[EdgeTensor, ...]], list[int]] = {}
+    for edge in edges:
+        if edge.target > edge.source + 1:
+            shared.setdefault((edge.source, edge.tensors), []).append(edge.target)
+    skips = []
+    busy_until: list[int] = []
+    # Whichever ends first gets the inner lane, so skips that nest, as a U-Net's do, never cross.
+    for (source, tensors), targets in sorted(shared.items(), key=lambda item: (item[1][-1], -item[0][0])):
+        lane = next((lane for lane, last in enumerate(busy_until) if last <= source), len(busy_until))
+        busy_until[lane : lane + 1] = [targets[-1]]
+        skips.append(Skip(source, tensors, targets, lane))
+    return skips
 
 
 class _Port(NamedTuple):

@@ -1,17 +1,18 @@
-"""What a `Step` records: one layer's statements and weights, with its sizes as numbers or as code."""
+"""Records one layer's statements and weights. A size is written as a number, or read from a tensor at run time."""
 
 from __future__ import annotations
 
+import ast
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
+from convspec.analysis.space import SizeSpace
 from convspec.diagnostics import NetworkError
 from convspec.diagnostics.words import shortened
-from convspec.dims import Condition, Shape, Size, Undecided, names_in
+from convspec.dims import Condition, Shape, Size, Undecided, all_of, evaluate, names_in, substitute, symbol, unequal
 from convspec.graph import Node
-from convspec.writers.code import sizes
 from convspec.writers.code.syntax import CallCode, Code, Keyword, Setting, literal
 from convspec.writers.code.value import Order, Value
 
@@ -147,7 +148,7 @@ class Emitter(ABC):
 
     def fixed(self, size: Size, what: str) -> int:
         """`size` as a number, for what cannot change once the model is built."""
-        value = sizes.only_value(size, self.program.space)
+        value = _only_value(size, self.program.space)
         if value is None:
             hint = how_to_fix(names_in(size))
             raise self.refuse(f"{what} would be `{shortened(str(size))}`, but must be known when it is built", hint)
@@ -157,7 +158,7 @@ class Emitter(ABC):
         return tuple(self.fixed(size, what) for size in values)
 
     def is_always(self, size: Size, value: int) -> bool:
-        return sizes.only_value(size, self.program.space) == value
+        return _only_value(size, self.program.space) == value
 
     def can(self, condition: Condition) -> bool:
         """Whether `condition` may hold at a size at which the network runs."""
@@ -174,7 +175,7 @@ class Emitter(ABC):
         axes = [(n, self.length(x, axis)) for x in values for axis, n in enumerate(x.real_shape)]
         if same := [text for n, text in axes if n == size]:
             return same[0]
-        return sizes.expression(size, axes, self._function) or self.fixed(size, "a size that no input reveals")
+        return _size_code(size, axes, self._function) or self.fixed(size, "a size that no input reveals")
 
     def _function(self, name: str) -> str:
         if name not in self.functions:
@@ -188,3 +189,39 @@ class Emitter(ABC):
 
 def how_to_fix(names: Iterable[str]) -> str:
     return f"give the size with `{' '.join(f'--set {name}=VALUE' for name in sorted(names))}`"
+
+
+def _only_value(size: Size, space: SizeSpace) -> int | None:
+    """The value of `size`, if it is the same at all sizes at which the network runs."""
+    if isinstance(size, int):
+        return size
+    try:
+        example = space.complete(space.runs, {})
+        if example is None:
+            return None
+        value = evaluate(size, example)
+        return value if space.smallest(all_of([space.runs, unequal(size, value)])) is None else None
+    except Undecided:
+        return None
+
+
+def _size_code(size: Size, axes: Iterable[tuple[Size, str]], function: Callable[[str], str]) -> str | None:
+    """`size` as code, from code for some axes and for `min`, `max` and `floor`. None if the axes do not settle it."""
+    solved: dict[str, Size] = {}
+    code: dict[str, str] = {}
+    for length, text in axes:
+        if len(names := names_in(length)) != 1 or not names <= names_in(size) - solved.keys():
+            continue
+        (name,) = names
+        offset = evaluate(length, {name: 0})
+        factor = evaluate(length, {name: 1}) - offset
+        if factor > 0 and length == symbol(name) * factor + offset:
+            stand_in = f"axis{len(code)}_"
+            solved[name], code[stand_in] = (symbol(stand_in) - offset) // factor, text
+    if solved.keys() != names_in(size):
+        return None
+    tree = ast.parse(str(substitute(size, solved)), mode="eval")
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Name):
+            node.id = code.get(node.id) or function(node.id)
+    return ast.unparse(tree)

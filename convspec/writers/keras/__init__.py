@@ -9,11 +9,10 @@ from convspec.graph.network import Network
 from convspec.layers import Array
 from convspec.writers.code.definitions import Definitions
 from convspec.writers.code.program import Program
-from convspec.writers.keras import convolutions, norms, pooling, resizing
 from convspec.writers.keras.functions import Functions
 from convspec.writers.keras.step import KerasStep
+from convspec.writers.keras.translations import TRANSLATIONS
 
-TRANSLATIONS = {**convolutions.TRANSLATIONS, **pooling.TRANSLATIONS, **resizing.TRANSLATIONS, **norms.TRANSLATIONS}
 _IMPORTS = (("keras", "import keras"), ("layers", "from keras import layers"), ("ops", "from keras import ops"))
 
 

@@ -1,13 +1,14 @@
-"""A step's operations in Keras."""
+"""The operations with which a layer writes its Keras code."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+import zlib
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import accumulate
 from typing import Any, NamedTuple
 
-from convspec.dims import Shape
+from convspec.dims import Shape, Size
 from convspec.graph import Node
 from convspec.writers.code.names import camel_case
 from convspec.writers.code.program import Program
@@ -20,15 +21,17 @@ from convspec.writers.code.syntax import (
     Setting,
     bracketed,
     call,
+    filled,
     flat,
+    laid_out,
     leaves,
     literal,
     one_or_each,
     rewritten,
     setting,
+    tupled,
 )
 from convspec.writers.code.value import Order, Value, written
-from convspec.writers.keras.wrapping import layer_class
 
 POOLS = {"avg": "AveragePooling", "max": "MaxPooling"}
 _MERGES = ("add", "subtract", "multiply", "maximum", "minimum")
@@ -103,7 +106,7 @@ class KerasStep(Step):
     def _in_a_layer(self, code: Code, result: Value) -> Value:
         tensors = list(dict.fromkeys(tensors_in(code)))
         function = flat(code.callee).rpartition(".")[2] if isinstance(code, CallCode) else "slice"
-        source = layer_class(code, {tensor: self.program.shapes[tensor] for tensor in tensors}, result.real_shape)
+        source = _layer_class(code, {tensor: self.program.shapes[tensor] for tensor in tensors}, result.real_shape)
         name = self.program.definitions.once(camel_case(function), source)
         return self._labelled(call(name), tensors, result, "" if function in self.node.type else function)
 
@@ -237,3 +240,27 @@ def _as_keras_pairs(pairs: Sequence[tuple[object, object]]) -> object:
     if len({side for pair in pairs for side in pair}) == 1:
         return pairs[0][0]
     return tuple(pairs) if len(pairs) > 1 else pairs[0]
+
+
+def _layer_class(code: Code, inputs: Mapping[str, Shape], output: Shape) -> str:
+    """The source of a class called `$name`. `inputs` has the real shape of each tensor that `code` reads."""
+    names = ["x", "other", *(f"other{number}" for number in range(2, len(inputs)))][: len(inputs)]
+    shape_names = ["input_shape"] if len(inputs) == 1 else [f"{name}_shape" for name in names]
+
+    def size(axis: int, wanted: Size) -> object:
+        for name, shape in zip(shape_names, inputs.values(), strict=True):
+            if shape[axis : axis + 1] == (wanted,):
+                return f"{name}[{axis}]"
+        return wanted if isinstance(wanted, int) else None
+
+    lines = [
+        *laid_out(call("call", "self", *names), 1, "def ", ":"),
+        *laid_out(filled(code, dict(zip(inputs, names, strict=True))), 2, "return "),
+        "",
+        *laid_out(call("compute_output_shape", "self", *shape_names), 1, "def ", ":"),
+        *laid_out(tupled(size(axis, wanted) for axis, wanted in enumerate(output)), 2, "return "),
+    ]
+    body = "\n".join(lines)
+    # Keras's registry is global, and another generated file may have another class of this name.
+    package = f"convspec_{zlib.crc32(body.encode()):08x}"
+    return f'@keras.saving.register_keras_serializable("{package}")\nclass $name(layers.Layer):\n{body}'

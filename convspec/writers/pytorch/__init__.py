@@ -9,11 +9,10 @@ from convspec.graph.network import Network
 from convspec.layers import Array
 from convspec.writers.code.definitions import Definitions
 from convspec.writers.code.program import Program
-from convspec.writers.pytorch import convolutions, norms, pooling, resizing
 from convspec.writers.pytorch.classes import Classes
 from convspec.writers.pytorch.step import TorchStep
+from convspec.writers.pytorch.translations import TRANSLATIONS
 
-TRANSLATIONS = {**convolutions.TRANSLATIONS, **pooling.TRANSLATIONS, **resizing.TRANSLATIONS, **norms.TRANSLATIONS}
 _IMPORTS = (("torch", "import torch"), ("F", "import torch.nn.functional as F"), ("nn", "from torch import nn"))
 
 

@@ -1,4 +1,4 @@
-"""What both targets need to know of a convolution's or a pool's windows, and pooling spelled out."""
+"""Padding, cropping, windows and resizing, spelled out for where a framework's own layers cannot express them."""
 
 from __future__ import annotations
 
@@ -6,21 +6,75 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from convspec.dims import Size, any_of, at_least, ceil_div, fixed
-from convspec.layers import Layer, conv, pool
+from convspec.dims import Shape, Size, any_of, at_least, ceil_div, fixed
+from convspec.dims.size import EXACT_DENOMINATOR
+from convspec.layers import Layer, border, conv, pool, resize
 from convspec.layers.window import Window, slide, span_of
 from convspec.layers.windowed import Windowed
-from convspec.writers.code.borders import Pairs, are_fixed, are_numbers, bordered, grown
 from convspec.writers.code.step import Step
-from convspec.writers.code.syntax import call
+from convspec.writers.code.syntax import call, literal, slice_text
 from convspec.writers.code.value import Order, Value
 
+Pairs = Sequence[tuple[Size, Size]]
 Convolution = conv.Conv | conv.DepthwiseConv | conv.ConvTranspose
 Pool = pool.MaxPool | pool.AvgPool
 Crops = Sequence[tuple[int, int]]
-
 _LOWEST_FLOAT = -3.4028234663852886e38
 REDUCTIONS = {"avg": "mean", "max": "max"}
+
+
+# Padding and cropping
+
+
+def are_numbers(*sizes: Size) -> bool:
+    return all(isinstance(size, int) for size in sizes)
+
+
+def are_fixed(pairs: Pairs) -> bool:
+    return all(are_numbers(*pair) for pair in pairs)
+
+
+def grown(step: Step, x: Value, pairs: Pairs) -> Shape:
+    """The shape of a native `x` with this much more around its spatial axes."""
+    added = {x.order[axis]: before + after for axis, (before, after) in zip(step.space_axes(x), pairs, strict=True)}
+    return tuple(size + added.get(axis, 0) for axis, size in enumerate(x.shape))
+
+
+def bordered(step: Step, x: Value, pairs: Pairs, mode: str = "zeros", value: float = 0) -> Value:
+    amounts = [(step.size(before, x), step.size(after, x)) for before, after in pairs]
+    return step.padded(x, amounts, grown(step, x, pairs), mode, value) if any(map(any, amounts)) else x
+
+
+def pad(step: Step, layer: border.Pad) -> Value:
+    x = step.native(step.input)
+    pairs = [(window.before, window.after) for window in layer.windows(x.shape)]
+    if layer.padding or are_fixed(pairs):
+        return bordered(step, x, pairs, layer.mode, layer.value)
+    multiples = zip(step.space_axes(x), step.each_fixed(layer.to_multiple_of, "`to_multiple_of`"), strict=True)
+    amounts = [(0, f"-{step.length(x, axis)} % {multiple}") for axis, multiple in multiples]
+    return step.padded(x, amounts, step.shape, layer.mode, layer.value)
+
+
+def cropped(step: Step, x: Value, pairs: Pairs) -> Value:
+    picks = {}
+    for axis, (before, after) in zip(step.space_axes(x), pairs, strict=True):
+        stop = -after if isinstance(after, int) else step.size(x.real_shape[axis] - after, x)
+        picks[axis] = slice_text(step.size(before, x) or None, stop or None)
+    return step.picked(x, picks, grown(step, x, [(-before, -after) for before, after in pairs]))
+
+
+def crop_amounts(step: Step, layer: border.Crop) -> Pairs:
+    return [(-window.before, -window.after) for window in layer.windows(*step.node.input_shapes)]
+
+
+def crop(step: Step, layer: border.Crop) -> Value:
+    x, pairs = step.native(step.input), crop_amounts(step, layer)
+    if layer.like and not are_fixed(pairs):
+        return step.emit(call("crop_like", x.code, step.native(step.inputs[1]).code), x, step.shape)
+    return cropped(step, x, pairs)
+
+
+# Convolutions and pooling
 
 
 def kind_of(layer: Layer) -> str:
@@ -166,3 +220,69 @@ def _padded_and_pooled(step: Step, x: Value, geometry: Geometry, kind: str, fill
         return step.pooled(x, kind, geometry.kernel, geometry.stride).with_shape(step.shape)
     code = call(f"dilated_{kind}_pool", x.code, geometry.kernel, geometry.stride, geometry.dilation)
     return step.emit(code, x, step.shape)
+
+
+# Resizing
+
+
+def output_space(step: Step, layer: resize.Upsample, x: Value) -> list[int | str]:
+    """The sizes that a native `x` is resized to, as numbers or as code."""
+    space = layer.space(step.shape)
+    if layer.like and not are_numbers(*space):
+        like = step.inputs[1]
+        return [step.length(like, like.axis(layer.space_axis(index))) for index in range(layer.rank)]
+    if not layer.scale:
+        return [step.size(size, x) for size in space]
+    found: list[int | str] = []
+    for axis, size, scale in zip(step.space_axes(x), space, layer.scale, strict=True):
+        length = step.length(x, axis)
+        if isinstance(size, int) or not isinstance(scale, int | float):
+            found.append(step.size(size, x))
+        elif scale.as_integer_ratio()[1] <= EXACT_DENOMINATOR:
+            times, over = scale.as_integer_ratio()
+            found.append(length + (f" * {times}" if times > 1 else "") + (f" // {over}" if over > 1 else ""))
+        else:
+            found.append(f"scaled({length}, {literal(scale)}, {layer.dialect.scale_bits})")
+    return found
+
+
+def resampled(step: Step, layer: resize.Upsample) -> Value:
+    """Any `upsample`, by gathering along each axis in turn."""
+    x, options = step.native(step.input), dict[str, object]()
+    if layer.fractional:
+        options["scale"] = [scale if isinstance(scale, float) else None for scale in layer.scale]
+    if layer.align_corners or not layer.half_pixel:
+        options["grid"] = literal("corners" if layer.align_corners else "origin")
+    if layer.fractional and layer.dialect.resizes_kept_axes:
+        options["copies"] = literal("all")
+    code = call("resample", x.code, output_space(step, layer, x), literal(_rule(layer)), **options)
+    return step.emit(code, x, step.shape)
+
+
+def _rule(layer: resize.Upsample) -> str:
+    """How the helper `resample` is to pick or blend pixels."""
+    if layer.mode != "nearest":
+        return "linear"
+    if layer.align_corners:
+        return "round"
+    has_shortcut = layer.fractional and layer.rank == 2 and layer.dialect.scale_bits == 64
+    return "pytorch" if layer.nearest == "floor" and has_shortcut else layer.nearest
+
+
+def shuffle_by_reshaping(step: Step, layer: resize.PixelShuffle | resize.PixelUnshuffle) -> Value:
+    """A pixel shuffle or its inverse, in any number of dimensions."""
+    inverse = isinstance(layer, resize.PixelUnshuffle)
+    rank = step.input.rank
+    channel_axis, space = layer.axes(rank)
+    order = (*(axis for axis in range(rank) if axis != channel_axis and axis not in space), channel_axis, *space)
+    x, result = step.arranged(step.input, order), Value("", step.shape, order)
+    fine, coarse = (x, result) if inverse else (result, x)
+    lead = rank - len(space) - 1
+    rest, channels, offsets = fine.real_shape[:lead], fine.shape[channel_axis], [layer.factor] * len(space)
+    grouped: list[Size] = [channels, *offsets] if layer.order == "crd" else [*offsets, channels]
+    parts = (*rest, *grouped, *(coarse.shape[axis] for axis in space))
+    axes = (*range(lead), *(axis + lead - 1 for axis in layer.fine_order()[1:]))
+    if inverse:
+        parts, axes = tuple(parts[axis] for axis in axes), tuple(map(axes.index, range(len(axes))))
+    x = step.arranged(step.viewed(x, parts), axes)
+    return result._replace(code=step.viewed(x, result.real_shape).code)
