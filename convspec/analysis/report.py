@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from convspec.diagnostics import Diagnostic, has_errors
@@ -37,6 +37,8 @@ class Report(NamedTuple):
     """The sizes at which the executor agreed. One empty mapping stands for a network with fixed sizes."""
     sizes: ValidSizes | None = None
     solutions: tuple[Mapping[str, int], ...] | None = None
+    to_html: Callable[[Report], str] | None = None
+    """Renders it for a notebook."""
 
     @property
     def status(self) -> Status:
@@ -64,10 +66,8 @@ class Report(NamedTuple):
     def with_diagnostics(self, *more: Diagnostic) -> Report:
         return self._replace(diagnostics=in_order([*self.diagnostics, *more]))
 
-    def _repr_html_(self) -> str:
-        from convspec.api.drawing import notebook_table
-
-        return notebook_table(self)
+    def _repr_html_(self) -> str | None:
+        return self.to_html(self) if self.to_html else None
 
     def __repr__(self) -> str:
         return f"<Report {self.path}: {self.status}, diagnostics={[found.rule for found in self.diagnostics]}>"

@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 from convspec import checking, readers
 from convspec.analysis.report import Report
-from convspec.diagnostics import NetworkError, fault
+from convspec.api.notebook import with_picture, with_table
+from convspec.diagnostics import NetworkError, UsageError, fault
 from convspec.diagnostics.source import Source
 from convspec.diagnostics.words import quoted
 from convspec.graph.network import Network
 from convspec.project.config import DEFAULT, config_for
 from convspec.project.selection import selected
-from convspec.project.settings import only_one, settled
+from convspec.project.settings import NO_SCALES, only_one, settled
 from convspec.readers.importing.unsupported import require_supported
 
 if TYPE_CHECKING:
@@ -27,12 +28,19 @@ def load(
     path: str | os.PathLike[str], *, settings: Mapping[str, object] | None = None, scale: str | None = None
 ) -> Network:
     """Read a network file. `settings` is what `--set` takes. Raises `NetworkError` if the file is malformed."""
-    return settled(only_one(readers.read(Path(path), scale, config_for(path).table)), settings or {})
+    return _chosen(readers.read(Path(path), scale, config_for(path).table), settings, scale)
 
 
 def loads(text: str, *, settings: Mapping[str, object] | None = None, scale: str | None = None) -> Network:
     """Read a network from YAML or JSON text."""
-    return settled(only_one(readers.read_text(Source(text), scale)), settings or {})
+    return _chosen(readers.read_text(Source(text), scale), settings, scale)
+
+
+def _chosen(networks: list[Network], settings: Mapping[str, object] | None, scale: str | None) -> Network:
+    network = only_one(networks)
+    if scale is not None and not readers.applied_scale(network):
+        raise UsageError(NO_SCALES)
+    return with_picture(settled(network, settings or {}))
 
 
 def check(network: Network) -> Report:
@@ -58,7 +66,7 @@ def sizes(network: Network) -> Report:
 def _selected(report: Report, *, lints: bool = False) -> Report:
     """Without the findings that `[tool.convspec]` or a comment silences."""
     config = DEFAULT if report.path == Network.path else config_for(report.path)
-    return selected([report], config, complete=lints and report.variant is None)[0]
+    return with_table(selected([report], config, complete=lints and report.variant is None)[0])
 
 
 def run(network: Network, inputs: Any, weights: Mapping[str, Any] | None = None, *, seed: int = 0) -> dict[str, Array]:
@@ -68,6 +76,8 @@ def run(network: Network, inputs: Any, weights: Mapping[str, Any] | None = None,
     """
     from convspec.execute.values import as_inputs, fitted, outputs_of
 
+    if seed < 0:
+        raise UsageError(f"the seed must be at least 0, not {seed}")
     if network.shapes_only:
         raise fault(
             "unsupported-layer", "convspec knows this kind of file's shapes but not its values, so it cannot run"

@@ -6,6 +6,7 @@ import importlib
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from convspec.api.notebook import with_picture
 from convspec.checking import check
 from convspec.diagnostics import Diagnostic, NetworkError, UsageError, fault
 from convspec.diagnostics.words import did_you_mean, listed, quoted
@@ -48,7 +49,7 @@ def from_torch(module: Any, input: Any, *, training: bool = False) -> Network:
     """
     from convspec.readers.pytorch import read_module
 
-    return read_module(module, input, training=training)
+    return with_picture(read_module(module, input, training=training))
 
 
 def convert(network: Network, to: str = "spec") -> str:

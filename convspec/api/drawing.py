@@ -1,4 +1,4 @@
-"""The functions behind `convspec draw`, and what a notebook shows."""
+"""The functions behind `convspec draw`."""
 
 from __future__ import annotations
 
@@ -36,6 +36,8 @@ def draw_report(report: Report, format: str, *, expand: bool, depth: int) -> str
     writers = {"svg": column_svg, "mermaid": mermaid}
     if format not in writers:
         raise UsageError(f"a network is drawn as {quoted(writers, 'or')}, not as `{format}`")
+    if depth < 0:
+        raise UsageError(f"the depth counts levels of blocks from 0, so it cannot be {depth}")
     if report.network is None:
         raise NetworkError(*report.diagnostics)
     return writers[format](diagram_of(report.network, report, None if expand else depth))
@@ -96,17 +98,3 @@ def is_picture(path: Path) -> bool:
     with path.open(encoding="utf-8", errors="replace") as file:
         start = file.read(_OPENING)
     return is_own_svg(start) or is_own_mermaid(start)
-
-
-def notebook_picture(network: Network) -> str | None:
-    """None, which has the notebook fall back on text, if the network cannot be drawn."""
-    try:
-        return draw(network)
-    except NetworkError:
-        return None
-
-
-def notebook_table(report: Report) -> str:
-    from convspec.render.pictures.notebook import report_html
-
-    return report_html(report)

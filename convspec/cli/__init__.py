@@ -4,45 +4,66 @@ from __future__ import annotations
 
 import argparse
 import atexit
+import errno
 import gc
 import io
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import TextIO
 
 from convspec import __version__
 from convspec.cli import commands
 from convspec.diagnostics import UsageError
 from convspec.diagnostics.words import did_you_mean, shortened
 
+_CANNOT_WRITE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EBADF, errno.EIO, errno.EAGAIN)
+
 
 def main(argv: Sequence[str] | None = None) -> int:
     gc.set_threshold(100_000)  # graphs are many small objects that live to the end, so sweeping them is wasted
     atexit.register(gc.freeze)  # nor need they be swept as the process ends
+    # A closed stream is None. Output must then fail, as it does on a file that is open only for reading.
+    sys.stdout = sys.stdout or os.fdopen(os.open(os.devnull, os.O_RDONLY), "w")
+    sys.stderr = sys.stderr or os.fdopen(os.open(os.devnull, os.O_WRONLY), "w")
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     try:
-        status = _run(*(sys.argv[1:] if argv is None else argv))
-        sys.stdout.flush()
+        try:
+            return _run(*(sys.argv[1:] if argv is None else argv))
+        finally:
+            sys.stdout.flush()
     except UsageError as error:
         return _refuse(str(error))
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains as it exits
+        _discard(sys.stdout)
         return 141
     except Exception as error:
-        from convspec.project.faults import internal_fault
+        if isinstance(error, OSError) and error.errno in _CANNOT_WRITE and error.filename is None:
+            _discard(sys.stdout)
+            return _refuse(f"cannot write the output: {error.strerror}")
+        from convspec.project.job import unexpected
 
-        return _refuse(internal_fault(error))
-    return status
+        return _refuse(unexpected(error).message)
+
+
+def _discard(stream: TextIO) -> None:
+    """Drop what could not be written, or Python tries again as it exits, and complains."""
+    with suppress(OSError):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def _refuse(message: str) -> int:
     from convspec.render.terminal import remark
 
-    remark(message)
+    try:
+        remark(message)
+    except OSError:
+        _discard(sys.stderr)
     return 2
 
 
@@ -56,7 +77,19 @@ def _run(name: str = "--help", *words: str) -> int:
     command = commands.load(name)
     parser = argparse.ArgumentParser(f"convspec {name}", description=commands.summary(name))
     command.add_arguments(parser)
-    return int(command.run(parser.parse_intermixed_args(words)))
+    return int(command.run(parser.parse_intermixed_args(list(_with_plain_paths(words)))))
+
+
+def _with_plain_paths(words: Sequence[str]) -> Iterator[str]:
+    """A file may be named like an option, and pre-commit puts no `--` before the names."""
+    options_ended = False
+    for word in words:
+        if word == "--" and not options_ended:
+            options_ended = True
+        elif word.startswith("-") and (options_ended or ("." in word and os.path.lexists(word))):
+            yield f"./{word}"
+        else:
+            yield word
 
 
 def _overview() -> argparse.ArgumentParser:

@@ -70,8 +70,8 @@ def _each_file(
     if args.set and any("=" in path and not os.path.lexists(path) for path in paths):
         raise UsageError(ONE_SETTING_EACH)
     warn_of_plugins()
-    job = Job(work, settings_of(args), args.scale, lints=lints, prepare=prepare)
+    job = Job(work, settings_of(args), args.scale, lints=lints, for_hook=args.skip_other, prepare=prepare)
     files = discover(paths or ["."], skip_other=args.skip_other)
-    job.check_settings(files, for_hook=args.skip_other)
+    job.check_options(files)
     with Progress(files) as each:
         yield from map(job.reports, each)

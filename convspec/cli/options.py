@@ -5,12 +5,15 @@ from __future__ import annotations
 import argparse
 import re
 from collections.abc import Sequence
+from typing import Any
 
 from convspec.diagnostics import UsageError
+from convspec.diagnostics.words import quoted
 from convspec.project.settings import as_setting
 
 ONE_SETTING_EACH = "give each name a `--set` of its own, as in `--set H=224 --set W=224`"
 
+_OF_A_LAYER = ("kernel", "stride", "dilation", "padding", "output", "output_padding", "layer", "framework")
 _ANOTHER_SETTING = re.compile(r"[,;\s]\w+\s*=(?!=)")
 
 
@@ -53,3 +56,35 @@ def settings_of(args: argparse.Namespace) -> dict[str, int | str]:
             raise UsageError(ONE_SETTING_EACH)
         settings[name] = as_setting(value)
     return settings
+
+
+def add_for_layer(parser: argparse.ArgumentParser, values: str) -> None:
+    """`values` says what the command takes as a value."""
+    add = parser.add_argument_group("one layer", values).add_argument
+    add("--input", action="append", default=[], metavar="VALUE", help="the input's size")
+    add("--kernel", metavar="VALUE", help="the kernel's size")
+    add("--stride", metavar="VALUE", help="default: 1, or a pool's own")
+    add("--dilation", metavar="VALUE", help="default: 1")
+    add("--padding", metavar="VALUE", help="a number, a word such as `same`, or `[[before, after]]`; default: 0")
+    add("--output", metavar="VALUE", help="the output's size, or `same`")
+    add("--output-padding", metavar="VALUE", help="of a transposed convolution")
+    add("--layer", type=str.lower, choices=("conv", "pool", "transposed"), help="default: conv")
+    add("--framework", type=str.lower, choices=("pytorch", "keras", "onnx"), help="apply its defaults and refusals")
+
+
+def describes_a_layer(args: argparse.Namespace) -> bool:
+    return any(layer_keywords(args))
+
+
+def layer_keywords(args: argparse.Namespace) -> list[dict[str, Any]]:
+    """The keywords of `solve_layer`, once for each `--input`."""
+    given = {name: value for name in _OF_A_LAYER if (value := getattr(args, name)) is not None}
+    return [given | {"input": size} for size in args.input] or [given]
+
+
+def refuse(args: argparse.Namespace, subject: str, *names: str) -> None:
+    """An option that would do nothing is a slip, and passing over it would look like obeying it."""
+    given = [name for name in names if getattr(args, name) not in (None, []) and getattr(args, name) is not False]
+    given += ["no_strict"] * ("strict" in names and args.strict is False)
+    if given:
+        raise UsageError(f"{subject} takes no {quoted(('--' + name.replace('_', '-') for name in given), 'or')}")

@@ -9,13 +9,14 @@ import numpy as np
 from convspec.diagnostics import Diagnostic, NetworkError
 from convspec.diagnostics.words import assignments
 from convspec.dims import evaluate, fixed, shape_text
-from convspec.execute.footprint import check_footprint
+from convspec.execute.footprint import check_footprint, enough_memory
 from convspec.execute.run import execute
 from convspec.execute.weights import RandomWeights
 from convspec.graph import Graph, Node, Tensor
 from convspec.graph.network import Network
 
 
+@enough_memory()
 def confirm(network: Network, sizes: Mapping[str, int]) -> None:
     """Run at `sizes`, and raise `NetworkError` at the first shape that differs from its formula."""
     graph = network.with_settings(sizes).graph
@@ -30,7 +31,7 @@ def confirm(network: Network, sizes: Mapping[str, int]) -> None:
         name: np.zeros([fixed(size) for size in tensor.shape or ()], np.float32)
         for name, tensor in graph.inputs.items()
     }
-    for tensor, array in execute(graph, inputs, RandomWeights()):
+    for tensor, array in execute(graph, inputs, RandomWeights(), shapes_only=True):
         solved = tuple(evaluate(size, sizes) for size in formulas.get(tensor.name) or tensor.shape or ())
         if tensor.node is not None and not array.shape == solved == tensor.shape:
             rule = solved if solved != array.shape else tensor.shape or ()

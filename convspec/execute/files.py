@@ -26,6 +26,8 @@ def load_arrays(path: Path, rule: str) -> dict[str, Array] | Array:
             return _safetensors(path, file, rule) if path.suffix.lower() == ".safetensors" else _numpy(path, file, rule)
     except NetworkError:
         raise
+    except MemoryError:
+        raise fault("limit-exceeded", f"there is not enough memory for the arrays in {path}") from None
     except Exception as error:  # each library has many ways to say that a file is damaged
         if isinstance(error, OSError) and error.filename:
             raise UsageError(f"cannot read {path}: {error.strerror}") from None

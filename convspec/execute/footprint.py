@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from convspec import limits
 from convspec.diagnostics import fault
@@ -13,7 +15,7 @@ from convspec.layers import Window
 # A step is one value that a window reads. A matrix product does many multiply-adds in that time.
 _MACS_PER_STEP = 50
 _STEPS_PER_SCATTER = 10_000
-SMALLER = "use a smaller input; `check` runs nothing, and takes any size"
+_SMALLER = "use a smaller input; `check` runs nothing, and takes any size"
 
 
 def check_footprint(graph: Graph, itemsize: int = 4) -> None:
@@ -26,13 +28,23 @@ def check_footprint(graph: Graph, itemsize: int = 4) -> None:
         if (needed := (live + _values_made(node, windows)) * itemsize) > limits.EXECUTOR_BYTES:
             limit = f"the limit of {limits.EXECUTOR_BYTES // 2**30} GiB"
             message = f"running `{node.path}` needs about {needed // 2**30 + 1:,} GiB of memory, above {limit}"
-            raise fault("limit-exceeded", message, node.origin.span, SMALLER)
+            raise fault("limit-exceeded", message, node.origin.span, _SMALLER)
         if (steps := _steps(node, windows)) > limits.EXECUTOR_STEPS:
             limit = f"the limit of {limits.EXECUTOR_STEPS:,} for a layer"
             message = f"running `{node.path}` takes about {steps:,} steps, above {limit}"
-            raise fault("limit-exceeded", message, node.origin.span, SMALLER)
+            raise fault("limit-exceeded", message, node.origin.span, _SMALLER)
         live += sum(_count(tensor) for tensor in node.outputs if tensor in last_use)
         live -= sum(_count(tensor) for tensor in set(node.inputs) if last_use[tensor] is node)
+
+
+@contextmanager
+def enough_memory(node: Node | None = None) -> Iterator[None]:
+    """A machine may have less than the limit."""
+    try:
+        yield
+    except MemoryError:
+        what, span = (f"`{node.path}`", node.origin.span) if node else ("the network", None)
+        raise fault("limit-exceeded", f"running {what} ran out of memory", span, _SMALLER) from None
 
 
 def _values_made(node: Node, windows: tuple[Window, ...]) -> int:

@@ -11,7 +11,7 @@ from convspec.analysis.space import SizeSpace
 from convspec.diagnostics import fault
 from convspec.diagnostics.words import quoted
 from convspec.dims import Shape, Undecided, all_of, equal, shape_text
-from convspec.execute.footprint import check_footprint
+from convspec.execute.footprint import check_footprint, enough_memory
 from convspec.execute.run import execute
 from convspec.execute.weights import GivenWeights, RandomWeights, real_array
 from convspec.graph import Graph
@@ -19,8 +19,9 @@ from convspec.graph.network import Network
 from convspec.layers import Array
 
 
+@enough_memory()
 def as_inputs(graph: Graph, inputs: Any) -> dict[str, Array]:
-    """Arrays by input name, as float32 unless one is float64 already."""
+    """Arrays by input name, as float32 unless one needs float64."""
     given = dict(inputs) if isinstance(inputs, Mapping) else {"input": inputs}
     if len(graph.inputs) == 1 and given.keys() == {"input"}:
         given = dict.fromkeys(graph.inputs, given["input"])
@@ -29,9 +30,14 @@ def as_inputs(graph: Graph, inputs: Any) -> dict[str, Array]:
             "input", f"the network's inputs are {quoted(graph.inputs)}, but it was given {quoted(given) or 'none'}"
         )
     arrays = {name: real_array(value, f"the input `{name}`", "input") for name, value in given.items()}
-    double = any(array.dtype.type is np.float64 for array in arrays.values())
+    double = any(map(_needs_float64, arrays.values()))
     dtype = np.float64 if double else np.float32
     return {name: array.astype(dtype, copy=False) for name, array in arrays.items()}
+
+
+def _needs_float64(array: Array) -> bool:
+    """Past 2**24, float32 would round an index to its neighbour."""
+    return array.dtype.type is np.float64 or (array.dtype.kind in "iu" and int(array.max(initial=0)) > 2**24)
 
 
 def fitted(network: Network, arrays: Mapping[str, Array]) -> Network:
@@ -64,6 +70,7 @@ def _how_to_fit(declared: Shape, real: tuple[int, ...]) -> list[str]:
     return []
 
 
+@enough_memory()
 def outputs_of(
     network: Network, arrays: Mapping[str, Array], weights: Mapping[str, Any] | None, seed: int
 ) -> dict[str, Array]:

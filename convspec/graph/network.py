@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Callable, Mapping, Sequence, Set
 from functools import cached_property
 from typing import Any, Self, TypeAlias
 
@@ -43,6 +43,8 @@ class Network(ABC):
     settings: Settings = {}
     view: View = AS_WRITTEN
     edits: Edits = UNEDITED
+    to_svg: Callable[[Network], str | None] | None = None
+    """Draws it for a notebook."""
 
     @abstractmethod
     def lower(self, builder: Builder) -> None:
@@ -114,6 +116,4 @@ class Network(ABC):
         return other
 
     def _repr_svg_(self) -> str | None:
-        from convspec.api.drawing import notebook_picture
-
-        return notebook_picture(self)
+        return self.to_svg(self) if self.to_svg else None

@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from convspec.project.config import Config, Configs, absolute
-from convspec.project.patterns import Patterns, ignored_above, ignored_in, left_out
+
+if TYPE_CHECKING:
+    from pathspec import PathSpec
 
 SUFFIXES = (".yaml", ".yml", ".json")
 
-_NEVER_ENTERED = {
+_ENVIRONMENTS = {
     *(".git", ".hg", ".svn", ".ipynb_checkpoints", "__pycache__", "node_modules"),
     *(".eggs", ".nox", ".tox", ".venv", "site-packages", "venv"),
 }
@@ -47,43 +52,113 @@ def is_excluded(path: Path, config: Config) -> bool:
     return bool(_exclusions(config).verdict(absolute(path)))
 
 
-def _exclusions(config: Config) -> Patterns:
-    return Patterns(config.root or Path(), config.exclude)
+class _Patterns(NamedTuple):
+    """Lines as in .gitignore, and the directory that they start from."""
+
+    base: Path
+    lines: tuple[str, ...]
+
+    def verdict(self, path: Path, *, directory: bool = False) -> bool | None:
+        """True to leave `path` out, False to keep it, None if no pattern matches."""
+        if not self.lines or path == self.base or not path.is_relative_to(self.base):
+            return None
+        relative = path.relative_to(self.base).as_posix()
+        return _compiled(self.lines).check_file(f"{relative}/" if directory else relative).include
+
+
+@cache
+def _compiled(lines: tuple[str, ...]) -> PathSpec:  # type: ignore[type-arg]
+    from pathspec import GitIgnoreSpec
+
+    def is_valid(line: str) -> bool:
+        try:
+            GitIgnoreSpec.from_lines([line])
+        except (ValueError, re.error):
+            return False  # git lets such a pattern match nothing
+        return True
+
+    return GitIgnoreSpec.from_lines(filter(is_valid, lines))
+
+
+def _exclusions(config: Config) -> _Patterns:
+    return _Patterns(config.root or Path(), config.exclude)
+
+
+class _Repository(NamedTuple):
+    """What git says about the absolute paths below a directory."""
+
+    tracked: frozenset[Path]
+    """With the directories that lead to them."""
+    ignored: frozenset[Path]
+
+
+def _ask_git(directory: Path) -> _Repository:
+    """Where git is missing or will not answer, any file may be tracked, so none is ignored."""
+    import subprocess
+
+    # Inside a hook these name the repository relative to its root.
+    unset = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
+    environment = {name: value for name, value in os.environ.items() if name not in unset}
+
+    def names(*words: str) -> list[str]:
+        command = ["git", "-c", "core.fsmonitor=", *words]  # a repository's settings must not start a program
+        try:
+            listing = subprocess.run(command, cwd=directory, env=environment, capture_output=True).stdout
+        except OSError:
+            return []
+        return [name for name in os.fsdecode(listing).split("\0") if name]
+
+    files = [Path(name) for name in names("ls-files", "-z") if name.lower().endswith(SUFFIXES)]
+    tracked = frozenset(directory / path for file in files for path in (file, *file.parents))
+    # Whoever names an ignored directory wants to see inside it.
+    if not os.path.lexists(directory / ".git") and names("check-ignore", "--no-index", str(directory.resolve())):
+        return _Repository(tracked, frozenset())
+    ignored = names("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+    return _Repository(tracked, frozenset(directory / name for name in ignored))
 
 
 def _walk(root: Path, configs: Configs) -> Iterator[Found]:
     top = absolute(root)
-
-    def in_force(patterns: Iterable[Patterns]) -> list[Patterns]:
-        # Whoever names an ignored directory wants to see inside it.
-        return [each for each in patterns if each.lines and not each.verdict(top, directory=True)]
-
-    pending = [(root, in_force(ignored_above(top)))]
+    in_repository = any(os.path.lexists(folder / ".git") for folder in top.parents)
+    # Outside a repository, as in an unpacked archive, there are only the .gitignore files, nearest first.
+    pending: list[tuple[Path, _Repository | None, list[_Patterns]]] = [(root, None, [])]
     while pending:
-        folder, ignores = pending.pop()
+        folder, git, ignores = pending.pop()
         place = absolute(folder)
-        config = configs.of_directory(place)
+        is_untracked = folder != root and not (git and place in git.tracked)
+        if is_untracked and folder.name in _ENVIRONMENTS:
+            continue
         try:
-            entries = list(os.scandir(folder))
+            entries = {entry.name: entry for entry in os.scandir(folder)}
         except OSError:
-            yield Found(folder, config, may_be_other=False)  # reading it will say what is wrong
+            yield Found(folder, configs.of_directory(place), may_be_other=False)  # reading it will say what is wrong
             continue
-        if folder != root and any(entry.name in _MARKS for entry in entries):
+        if is_untracked and not _MARKS.isdisjoint(entries):
             continue
-        ignores = in_force([ignored_in(place)]) + ignores
-        excludes = in_force([_exclusions(config)])
-        for entry in filter(_may_lead_to_a_network, entries):
-            directory = entry.is_dir(follow_symlinks=False)
-            if any(left_out(place / entry.name, patterns, directory=directory) for patterns in (ignores, excludes)):
+        if ".git" in entries or (folder == root and in_repository):
+            git, ignores = _ask_git(place), []
+        elif git is None and ".gitignore" in entries:
+            ignores = [_gitignore(place), *ignores]
+        config = configs.of_directory(place)
+        excludes = _exclusions(config)
+        named_anyway = excludes.verdict(top, directory=True)
+        for name, entry in entries.items():
+            directory, path = entry.is_dir(follow_symlinks=False), place / name
+            # A pipe would block, and a link may dangle, loop or lead to a directory.
+            if not directory and not (name.lower().endswith(SUFFIXES) and os.path.isfile(entry)):  # noqa: PTH113
+                continue
+            verdicts = (patterns.verdict(path, directory=directory) for patterns in ignores)
+            ignored = path in git.ignored if git else next((each for each in verdicts if each is not None), False)
+            if ignored or (not named_anyway and excludes.verdict(path, directory=directory)):
                 continue
             if directory:
-                pending.append((folder / entry.name, ignores))
+                pending.append((folder / name, git, ignores))
             else:
-                yield Found(folder / entry.name, config, may_be_other=True)
+                yield Found(folder / name, config, may_be_other=True)
 
 
-def _may_lead_to_a_network(entry: os.DirEntry[str]) -> bool:
-    """Not a pipe, which would block, nor a link that dangles, loops or leads to a directory."""
-    if entry.is_dir(follow_symlinks=False):
-        return entry.name not in _NEVER_ENTERED
-    return entry.name.lower().endswith(SUFFIXES) and os.path.isfile(entry)  # noqa: PTH113
+def _gitignore(directory: Path) -> _Patterns:
+    with suppress(OSError):  # at worst more files are checked
+        if (file := directory / ".gitignore").is_file():
+            return _Patterns(directory, tuple(file.read_text("utf-8-sig", "replace").splitlines()))
+    return _Patterns(directory, ())

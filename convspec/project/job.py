@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
+import os
+import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from convspec import readers
+from convspec import __version__, readers
 from convspec.analysis.report import Report
 from convspec.diagnostics import Diagnostic, NetworkError, UsageError
 from convspec.graph.network import Network, Settings
-from convspec.project.faults import internal_fault
 from convspec.project.files import Found
 from convspec.project.selection import selected
-from convspec.project.settings import applied, require_known
+from convspec.project.settings import NO_SCALES, applied, require_known
 
 
 class Job:
-    """`lints` says that `work` applies every rule. `prepare` changes each network before the settings apply to it."""
+    """`lints` says that `work` applies every rule. `prepare` changes each network before the settings apply to it.
+
+    A hook has the same options whatever a commit touches, so `for_hook` lets them name what no file has.
+    """
 
     def __init__(
         self,
@@ -25,11 +29,13 @@ class Job:
         scale: str | None = None,
         *,
         lints: bool = False,
+        for_hook: bool = False,
         prepare: Callable[[Network], Network] | None = None,
     ) -> None:
         self._work = work
         self._settings = settings or {}
         self._scale = scale
+        self._for_hook = for_hook
         self._complete = lints and scale is None
         self._prepare = prepare or (lambda network: network)
         self._read_ahead: dict[Path, list[Network] | Report] = {}
@@ -45,15 +51,14 @@ class Job:
         read = self._read(file)
         return isinstance(read, Report) and read.skipped
 
-    def check_settings(self, files: Sequence[Found], *, for_hook: bool) -> None:
-        """A name that no network has is a slip, unless a file that might have it cannot be read.
-
-        A hook has the same arguments on a commit that touches no network, which is no slip either.
-        """
+    def check_options(self, files: Sequence[Found]) -> None:
+        """A name or a scale that no network has is a slip, unless a file that might have it cannot be read."""
+        if self._for_hook:
+            return
         known: set[str] = set()
-        any_network = False
+        scaled = self._scale is None
         for file in files:
-            if self._settings.keys() <= known:
+            if scaled and self._settings.keys() <= known:
                 return
             read = self._read(file)
             if not self._read_ahead or not file.path.is_file():  # the first, for speed; a pipe, of necessity
@@ -66,9 +71,10 @@ class Job:
                 known.update(*(self._prepare(network).settable() for network in read))
             except Exception:  # the same will happen when the file is worked on, and be reported then
                 return
-            any_network = True
-        if any_network or not for_hook:
-            require_known(self._settings, known)
+            scaled = scaled or any(map(readers.applied_scale, read))
+        require_known(self._settings, known)
+        if not scaled:
+            raise UsageError(NO_SCALES)
 
     def _read(self, file: Found) -> list[Network] | Report:
         """The file's networks, or the report on why there are none."""
@@ -90,7 +96,7 @@ class Job:
         try:
             network = self._prepare(network)
             own = {name: value for name, value in self._settings.items() if name in network.settable()}
-            return self._work(applied(network, own))
+            return self._work(applied(network, own, skip_unknown=self._for_hook))
         except UsageError:
             raise
         except NetworkError as error:
@@ -100,4 +106,14 @@ class Job:
 
 
 def _crashed(path: str, error: Exception) -> Report:
-    return Report(path, (Diagnostic("internal-fault", internal_fault(error)),))
+    return Report(path, (unexpected(error),))
+
+
+def unexpected(error: Exception) -> Diagnostic:
+    """Short of memory running out, convspec itself or a plugin is at fault."""
+    if isinstance(error, MemoryError):
+        return Diagnostic("limit-exceeded", "there is not enough memory for this")
+    if os.environ.get("CONVSPEC_TRACEBACK"):
+        raise error
+    what = f"{type(error).__name__}: {error} (convspec {__version__}, Python {sys.version.split()[0]})"
+    return Diagnostic("internal-fault", f"internal fault: {what}; please report it, with CONVSPEC_TRACEBACK=1 set")

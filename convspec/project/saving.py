@@ -6,7 +6,7 @@ import errno
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -20,7 +20,7 @@ def save(path: Path, data: bytes) -> None:
 
 @contextmanager
 def saving(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` once it is complete. A link stays a link, and permissions are kept."""
+    """A file that replaces `path` once it is complete, with the same owner and mode. A link stays a link."""
     try:
         is_stream = path.exists() and not path.is_file()  # a pipe or a device, which must stay what it is
         with path.open("wb") if is_stream else _replacing(Path(os.path.realpath(path))) as file:
@@ -37,6 +37,7 @@ def _replacing(target: Path) -> Iterator[BinaryIO]:
     try:
         with scratch.open("xb") as file:
             if target.exists():
+                _copy_owner(target, file)
                 shutil.copymode(target, scratch)
             yield file
             file.flush()
@@ -44,3 +45,12 @@ def _replacing(target: Path) -> Iterator[BinaryIO]:
         scratch.replace(target)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def _copy_owner(target: Path, file: BinaryIO) -> None:
+    """Only root may give a file away, but anyone may choose among their own groups."""
+    if hasattr(os, "fchown"):  # not on Windows
+        old = target.stat()
+        for user, group in ((-1, old.st_gid), (old.st_uid, -1)):
+            with suppress(OSError):
+                os.fchown(file.fileno(), user, group)

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from convspec.analysis.report import Report
     from convspec.graph.network import Network, Settings
 
+NO_SCALES = "`--scale` chooses among the scales of a YOLO file, and no network here has any"
+
 _MOST_LISTED = 12
 _LONGEST_INTEGER = 18  # digits; more are left to the expression parser, which has the limit
 _OfScale = TypeVar("_OfScale", "Network", "Report")
@@ -34,14 +36,17 @@ def settled(network: Network, settings: Mapping[str, object]) -> Network:
     return applied(network, {name: as_setting(value) for name, value in settings.items()})
 
 
-def applied(network: Network, settings: Settings) -> Network:
-    """A size set to a mistyped name would only be renamed, and lose its claim."""
+def applied(network: Network, settings: Settings, *, skip_unknown: bool = False) -> Network:
+    """A size set to a mistyped name would only be renamed, and lose its claim. That is refused, or else skipped."""
+    kept = dict(settings)
     for name, value in settings.items():
         is_name = isinstance(value, str) and value.isidentifier()
         if is_name and value not in (known := network.settable()) and name in network.graph.sizes:
-            message = f"cannot set `{name}` to `{shortened(str(value))}`: there is no size or constant of that name"
-            raise UsageError(message + did_you_mean(str(value), known))
-    return network.with_settings(settings)
+            if not skip_unknown:
+                message = f"cannot set `{name}` to `{shortened(str(value))}`: there is no size or constant of that name"
+                raise UsageError(message + did_you_mean(str(value), known))
+            del kept[name]
+    return network.with_settings(kept)
 
 
 def as_setting(value: object) -> int | str:

@@ -16,7 +16,7 @@ from convspec.graph.network import Network
 from convspec.readers.base import readers
 from convspec.readers.detect import NotANetwork, network_root
 
-__all__ = ["NotANetwork", "read", "read_text"]
+__all__ = ["NotANetwork", "applied_scale", "read", "read_text"]
 
 _HEAD_BYTES = 64
 _LFS_POINTER = b"version https://git-lfs"
@@ -34,6 +34,11 @@ def read(path: Path, scale: str | None = None, config: Mapping[str, Any] | None 
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
     return read_text(Source.decode(data, str(path)), scale, config)
+
+
+def applied_scale(network: Network) -> bool:
+    """False if `network` has no scales, so that asking for one did nothing."""
+    return any(reader.applied_scale(network) for reader in readers())
 
 
 def _read_binary(path: Path, head: bytes) -> Network | None:

@@ -32,10 +32,13 @@ class Reader:
 
     # YAML, which is parsed once for all readers
 
-    keys: tuple[set[str], ...] = ()
-    """A file with all the top-level keys of one of these sets may be this reader's, even if it does not parse."""
-    mark: str | None = None
-    """A pattern that shows the same anywhere in a text whose top level cannot be told, such as one line of JSON."""
+    def may_own(self, text: str) -> bool:
+        """False only if `owns_yaml` is sure to be, so that most other files are never parsed."""
+        return False
+
+    def owns_unparsed(self, text: str, top: Mapping[str, str]) -> bool:
+        """`owns_yaml` for a text that is broken or large. `top` maps each top-level key to the word after it."""
+        return False
 
     def cleaned(self, source: Source) -> Source:
         """The text as the format's own loader would take it."""
@@ -46,6 +49,10 @@ class Reader:
 
     def read_yaml(self, source: Source, root: Table, scale: str | None, config: Mapping[str, Any]) -> list[Network]:
         raise NotImplementedError
+
+    def applied_scale(self, network: Network) -> bool:
+        """Whether `network`, which may be another reader's, was read at the scale that was asked for."""
+        return False
 
     # Other text
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-import json
 import re
+from collections.abc import Iterator
+from contextlib import suppress
 
 from convspec import limits
 from convspec.diagnostics import NetworkError, Span, fault
@@ -13,9 +14,11 @@ from convspec.readers.yaml import document
 from convspec.readers.yaml.document import Node, Table
 
 _LARGE = 2**16  # characters; above this, parsing a file only to skip it would be felt
-_KEY = r"""["']?(\w+)["']?[ \t]*:"""
+_KEY = r"""["']?(\w++)["']?[ \t]*+:(?=[ \t]*+["']?([\w.]*))"""  # and the word after it
 _FIRST_ENTRY = re.compile(rf"^([ \t]*+)(?:(- )|{_KEY})", re.MULTILINE)
-_AFTER_BRACE = re.compile(rf"\s*+\{{\s*+{_KEY}")
+_OPENS_WITH_BRACE = re.compile(r"(?:\s|(?:#|//).*+)*+(?=\{)")
+_FLOW_TOKEN = re.compile(rf'\{{|\}}|(?<!\w){_KEY}|"(?:[^"\\\n]|\\.)*+"')
+_PLACEHOLDER = re.compile(r"\{%|\{\{[^{}:]*\}\}")  # of Jinja and of Go's templates
 
 
 class NotANetwork(NetworkError):
@@ -34,7 +37,8 @@ class NotANetwork(NetworkError):
 
 def network_root(source: Source) -> tuple[Reader, Table]:
     """A network's reader and its top level. A broken one raises a `NetworkError` that is not `NotANetwork`."""
-    if not _may_be_a_network(source.text):
+    text = source.text
+    if not any(reader.may_own(text) for reader in readers()) or (len(text) > _LARGE and not _reads_like_one(text)):
         raise _not_a_network(source)
     try:
         roots = document.parse(source)
@@ -55,49 +59,39 @@ def _networks(roots: list[Node]) -> list[tuple[Reader, Table]]:
     return [(reader, root) for root in tables for reader in readers() if reader.owns_yaml(root)]
 
 
-def _may_be_a_network(text: str) -> bool:
-    """False only where that is sure without parsing the YAML."""
-    lower = text.lower()
-    if not _suggest_a_network(lower):
-        return False
-    if len(text) <= _LARGE or _suggest_a_network(_line_keys(text)):
-        return True
-    if len(text) > limits.FILE_BYTES or not text.lstrip().startswith(("{", "[")):
-        return _is_marked(lower)
-    try:
-        data = json.loads(text)
-    except (ValueError, RecursionError):
-        return True
-    return isinstance(data, dict) and _suggest_a_network({key.lower() for key in data})
-
-
 def _is_a_broken_network(source: Source, error: NetworkError) -> bool:
-    if error.diagnostics[0].rule != "limit-exceeded":
-        try:
+    cause = error.diagnostics[0]
+    if cause.rule != "limit-exceeded":
+        if cause.span and _PLACEHOLDER.search(source.line(cause.span.line).partition("#")[0]):
+            return False  # a template, which is no YAML until it is filled in
+        with suppress(NetworkError):
             return bool(_networks(document.parse(source, any_tag=True)))
-        except NetworkError:
-            pass
-    return _suggest_a_network(_line_keys(source.text)) or _is_marked(source.text.lower())
+    return _reads_like_one(source.text)
 
 
-def _is_marked(text: str) -> bool:
-    return any(reader.mark and re.search(reader.mark, text) for reader in readers())
+def _reads_like_one(text: str) -> bool:
+    text = text[: limits.FILE_BYTES].replace("\r", "\n")
+    top = {key.lower(): word for key, word in (*_line_keys(text), *_flow_keys(text))}
+    return any(reader.owns_unparsed(text, top) for reader in readers())
 
 
-def _line_keys(text: str) -> set[str]:
+def _line_keys(text: str) -> list[tuple[str, str]]:
     """The keys that start a line, at the margin or as far in as the file's first key."""
-    text = text.replace("\r", "\n")
     first = _FIRST_ENTRY.search(text)
     indent = first[1] if first and not first[2] else ""
-    keys = re.findall(f"^(?:[ \t]{{{len(indent)}}})?{_KEY}", text, re.MULTILINE)
-    if opening := _AFTER_BRACE.match(text):
-        keys.append(opening[1])
-    return {key.lower() for key in keys}
+    return re.findall(f"^(?:[ \t]{{{len(indent)}}})?{_KEY}", text, re.MULTILINE)
 
 
-def _suggest_a_network(found: str | set[str]) -> bool:
-    """`found` is a file's keys, or its whole text."""
-    return any(all(key in found for key in keys) for reader in readers() for keys in reader.keys)
+def _flow_keys(text: str) -> Iterator[tuple[str, str]]:
+    """The keys inside the outermost braces, if the text starts with one, as JSON does."""
+    if opening := _OPENS_WITH_BRACE.match(text):
+        depth = 0
+        for token in _FLOW_TOKEN.finditer(text, opening.end()):
+            depth += (token[0] == "{") - (token[0] == "}")
+            if depth == 0:
+                return
+            if depth == 1 and token[1]:
+                yield token[1], token[2]
 
 
 def _not_a_network(source: Source) -> NotANetwork:

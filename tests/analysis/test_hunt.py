@@ -12,7 +12,7 @@ def test_verdicts_and_formulas_match_the_executor():
     tally, wrong = hunt(range(40))
     assert wrong == []
     assert min(tally["ran"], tally["refused"]) > 150
-    assert tally["undecided"] < tally["networks"] / 5
+    assert tally["undecided"] <= 1
 
 
 def test_the_networks_use_every_layer():

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import convspec
@@ -78,6 +79,16 @@ def test_a_commands_help_is_its_docstring(name, capsys):
         ("convert net.yaml --to spec --set h=8", "did you mean `H`?"),
         ("solve paddng", "did you mean `padding`?"),
         ("draw net.yaml --output net.svg", "use `-o net.svg`"),
+        ("check net.yaml --scale n", "no network here has any"),
+        ("convert net.yaml --to spec --scale n", "no network here has any"),
+        ("convert net.yaml --to spec --force", "takes no `--force`"),
+        ("run net.yaml --input x.npy --force", "takes no `--force`"),
+        ("draw net.yaml --force", "takes no `--force`"),
+        ("draw net.yaml --depth -1", "cannot be -1"),
+        ("draw --input 5 --kernel 3 --depth 0", "takes no `--depth`"),
+        ("draw --input 5 --kernel 3 --no-strict", "takes no `--no-strict`"),
+        ("sizes net.yaml --near 0", "must be a size"),
+        ("solve padding --kernel 3 --all --scale n", "takes no `--all` or `--scale`"),
         ("run . --input x.npy", "one network file"),
     ],
 )
@@ -96,9 +107,11 @@ def test_a_setting_may_hold_commas_and_comparisons():
     assert "[1, 1, 30, 28]" in run("shapes", "net.yaml", "--set", "k=[3, 5 if 1==1 else 7]")[1]
 
 
-def test_a_hook_with_a_setting_passes_a_commit_that_has_no_network():
+def test_a_hook_may_set_what_a_commits_files_lack():
     assert run("check", "--skip-other", "--set", "H=8", "other.yaml") == (0, "")
-    assert run("check", "--skip-other", "--set", "h=8", "other.yaml", "net.yaml")[0] == 2
+    for option in ("--set=D=8", "--set=H=D", "--scale=n"):
+        assert run("check", "--skip-other", option, "other.yaml", "net.yaml") == (0, "")
+    assert run("check", "--skip-other", "--set=D=8", "--set=H=2", "net.yaml")[0] == 1
     Path("net.yaml").unlink()
     assert run("check", "--set", "H=8")[0] == 2
 
@@ -142,3 +155,38 @@ def test_sizes_rules_out_every_size_only_for_an_error_in_the_shapes(layer, verdi
 def test_solve_offers_no_spelling_that_its_framework_would_refuse():
     printed = run("solve", "padding", "--kernel", "3", "--stride", "2", "--dilation", "2", "--input", "9")[1]
     assert "PyTorch  padding=2" in printed and "Keras    none: Keras refuses" in printed
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+@pytest.mark.parametrize("line", ["check net.yaml >/dev/full", "schema >/dev/full", "--help >&-", "check net.yaml >&-"])
+def test_output_that_cannot_be_written_is_said_plainly(line):
+    environment = {**os.environ, "PYTHONPATH": str(Path(convspec.__file__).parents[1]), "PYTHONUNBUFFERED": ""}
+    command = ["sh", "-c", f'"$0" -m convspec {line}', sys.executable]
+    done = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert (done.returncode, len(done.stderr.splitlines())) == (2, 1)
+    assert done.stderr.startswith("convspec: cannot write the output: ")
+
+
+@pytest.mark.parametrize("where", ["numpy.zeros", "convspec.execute.weights.random_weight", "convspec.checking.decide"])
+def test_too_little_memory_is_no_internal_fault(where, monkeypatch):
+    def exhausted(*_):
+        raise MemoryError
+
+    monkeypatch.setattr(where, exhausted)
+    status, (result,) = results("verify", "net.yaml")
+    assert (status, rules_in(result)) == (1, ["limit-exceeded"])
+
+
+def test_an_index_past_an_embedding_is_the_inputs_fault():
+    lookup = "{type: embedding, num_embeddings: 4, embedding_dim: 2}"
+    write(Path(), {"net.yaml": spec(lookup), "computed.yaml": spec("{type: sigmoid}", lookup)})
+    np.save("x.npy", np.full((1, 3, 32, 32), 4))
+    status, (result,) = results("run", "net.yaml", "--input", "x.npy")
+    assert (status, rules_in(result)) == (1, ["input"])
+    assert "from 0 to 3" in result["diagnostics"][0]["message"]
+    assert results("verify", "computed.yaml")[1][0]["confirmed"]
+
+
+def test_a_large_integer_input_is_not_rounded():
+    network = convspec.loads(spec("{name: y, type: relu}", head="convspec: 1\ninput: [1, 1]\n"))
+    assert int(convspec.run(network, np.array([[2**24 + 1]]))["y"][0, 0]) == 2**24 + 1

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from convspec.cli import main
-from tests.render.test_draw_network import YOLO
 from tests.support import ROOT
+from tests.support.specs import YOLO_WITH_NECK
 from tests.support.svg_geometry import Picture
 
 UNET = str(ROOT / "examples" / "unet.yaml")
@@ -54,7 +54,7 @@ def test_json_holds_the_findings_and_the_picture(capsys):
 
 
 def test_of_several_scales_the_first_is_drawn_and_named(capsys):
-    Path("net.yaml").write_text(YOLO % "nn.Upsample, [None, 2, nearest]")
+    Path("net.yaml").write_text(YOLO_WITH_NECK % "nn.Upsample, [None, 2, nearest]")
     assert main(["draw", "net.yaml", "-o", "a.svg"]) == 0
     assert "drawing scale n" in capsys.readouterr().err
     assert "scale n" in Path("a.svg").read_text()

@@ -46,6 +46,10 @@ def test_the_hook_blocks_a_broken_network_and_nothing_else(source):
     assert (blocked.returncode, "error[input-too-small]" in blocked.stdout) == (1, True)
     assert call(repository, "git", "show", "HEAD:net.yaml").stdout == SOUND
 
+    dashed = commit({"net.yaml": SOUND, "-net.yaml": BROKEN})
+    assert (dashed.returncode, "-net.yaml:4:" in dashed.stdout) == (1, True)
+    assert commit({"-net.yaml": SOUND}).returncode == 0
+
     warned = commit({"net.yaml": WARNED})
     assert (warned.returncode, "warning[accidental-broadcast]" in warned.stdout) == (0, True)
 

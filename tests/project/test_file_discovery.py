@@ -5,6 +5,7 @@ import os
 import subprocess
 
 import pytest
+import yaml
 
 from convspec.project.files import discover
 from convspec.readers.yaml import document
@@ -38,7 +39,33 @@ def test_a_walk_ignores_what_git_ignores(tmp_path):
         assert sorted(found(start)) == sorted(subprocess.check_output(command, text=True).split("\0")[:-1])
 
 
-def test_an_ignored_path_that_is_named_is_checked(tmp_path):
+def test_a_tracked_file_is_never_ignored(tmp_path):
+    tracked = ["a.yaml", "build/deep/b.yaml", "venv/c.yaml"]
+    write(tmp_path, {".gitignore": "*.yaml\nbuild/", **dict.fromkeys([*tracked, "build/d.yaml", "e.yaml"], "")})
+    subprocess.run(["git", "init", "-q"], check=True)
+    subprocess.run(["git", "add", "-f", *tracked], check=True)
+    assert found(".") == tracked
+    assert found("venv") == ["venv/c.yaml"]
+
+
+def test_a_repository_inside_another_answers_for_itself(tmp_path):
+    write(tmp_path, {".gitignore": "a.yaml", "in/.gitignore": "b.yaml", "in/a.yaml": "", "in/b.yaml": ""})
+    for folder in (".", "in"):
+        subprocess.run(["git", "init", "-q", folder], check=True)
+    assert found(".") == ["in/a.yaml"]
+
+
+def test_without_git_nothing_in_a_repository_is_ignored(tmp_path, monkeypatch):
+    write(tmp_path, {".gitignore": "*.yaml", "a.yaml": ""})
+    subprocess.run(["git", "init", "-q"], check=True)
+    monkeypatch.setenv("PATH", "")
+    assert found(".") == ["a.yaml"]
+
+
+@pytest.mark.parametrize("in_repository", [False, True])
+def test_an_ignored_path_that_is_named_is_checked(tmp_path, in_repository):
+    if in_repository:
+        subprocess.run(["git", "init", "-q"], check=True)
     write(tmp_path, {".gitignore": "build/", "build/deep/net.yaml": ""})
     assert found(".") == []
     assert found("build") == found("build/deep") == found("build/deep/net.yaml") == ["build/deep/net.yaml"]
@@ -72,6 +99,18 @@ OTHER = {
     "detector": "backbone: {type: resnet}\nhead: {type: fpn}\n",
     "half-yolo": "backbone: [[1, 2]]\nhead: linear\n",
     "commented-json": '{\n  // tasks\n  "scripts": {\n    "convspec": "convspec check"\n  }\n}\n',
+    "ci-job": "stages: [test]\nconvspec:\n  stage: test\n  script: [convspec check]\n",
+    "ci-job-with-a-tag": "convspec:\n  script: !reference [.setup, script]\n",
+    "script": '{"lint": "ruff check", "convspec": "convspec check"}',
+    "versions": "convspec: 0.1.0\nruff: 0.6.0\n",
+    "map-style": '{"version": 8, "inputs": ["a.osm"], "layers": [{"id": "bg", "type": "background"}]}',
+    "broken-map-style": '{"inputs": ["a.osm"], "layers": [{"id": "bg", "type": "background"},',
+    "detector-template": "{% set a = 1 %}\nbackbone:\n  name: {{ backbone }}\nhead:\n  name: {{ head }}\n",
+    "yolo-template": YOLO.replace("nc: 2", "nc: {{ classes }}"),
+    "scores": "backbone: [[0.1, 0.2], [0.3, 0.4]]\nhead: [[1, 2, 3, 4]]\n",
+    "data-set": "nc: 2\nnames: [head, backbone]\n",
+    "many-results": json.dumps({"backbone": "r50", "head": "fpn", "losses": [0] * 100_001}, indent=1),
+    "results-that-quote-a-spec": json.dumps({"log": "x" * 99_999, "spec": {"convspec": 1, "layers": []}})[:-1],
     "list": "- convspec: 1\n",
     "empty": "",
     "binary": b"\x89PNG\r\n\x1a\n\0\0layers",
@@ -92,6 +131,18 @@ NETWORKS = {
     "braces-after-a-comment": "# A net\n{convspec: 1, input: [1, 3, layers: []}",
     "second-document": f"a: 1\n---\n{SOUND}",
     "yolo-syntax": YOLO + "  - [-1, 1, Conv\n",
+    "yolo-misspelt-head": YOLO.replace("head:", "heads:"),
+    "yolo-misspelt-backbone": YOLO.replace("backbone:", "backbne:"),
+    "yolo-capitals": YOLO.replace("backbone:", "Backbone:").replace("head:", "Head:"),
+    "yolo-no-head": YOLO.partition("head:")[0],
+    "yolo-no-backbone": "nc: 2\nhead:" + YOLO.partition("head:")[2],
+    "yolo-no-headings": YOLO.replace("backbone:\n", "").replace("head:\n", ""),
+    "yolo-indented-head": YOLO.replace("head:", "  head:"),
+    "yolo-head-as-a-word": YOLO.partition("head:")[0] + "head: Detect\n",
+    "yolo-dumped": yaml.dump(yaml.safe_load(YOLO.replace("head:", "haed:"))),
+    "doubled-braces": SOUND + "  - {{type: relu}}\n",
+    "later-version": SOUND.replace("convspec: 1", "convspec: 2"),
+    "all-indented": "convspec:\n  input: [1, 2]\n  layers: [{type: relu}]\n",
     "yolo-twice": f"{YOLO}---\n{YOLO}",
 }
 
@@ -139,3 +190,17 @@ def test_a_named_file_without_a_networks_keys_gets_its_own_cause(tmp_path, text,
     write(tmp_path, {"x.yaml": text})
     assert [found["rule"] for found in results("check", "x.yaml")[1][0]["diagnostics"]] == [rule]
     assert results("check")[1][0]["status"] == "skipped"
+
+
+def test_a_misspelt_section_is_pointed_at(tmp_path):
+    write(tmp_path, {"x.yaml": NETWORKS["yolo-misspelt-head"]})
+    (error,) = results("check")[1][0]["diagnostics"]
+    assert (error["line"], error["message"]) == (8, "the file needs the top-level key `head`")
+
+
+@pytest.mark.parametrize("name", ["-net.yaml", "--set=H.yaml", "-h.yaml", "-nets/a.yaml"])
+def test_a_file_name_may_start_with_a_dash(tmp_path, name):
+    write(tmp_path, {name: BROKEN})
+    for words in (["--skip-other", "--strict", name], ["--", name]):
+        status, printed = run("check", *words)
+        assert (status, printed.startswith(f"{name}:4")) == (1, True)

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import save
 
+from convspec.project import saving
 from tests.support.commands import run
 from tests.support.specs import SOUND, spec, write
 
@@ -129,3 +130,14 @@ def test_an_output_that_safetensors_cannot_name_is_refused():
     write(Path(), {"net.yaml": spec("{name: __metadata__, type: relu}")})
     before = contents()
     assert (run(*RUN, "out.safetensors")[0], contents()) == (2, before)
+
+
+def test_a_replaced_file_keeps_its_owner_and_group(tmp_path):
+    path = tmp_path / "net.yaml"
+    path.write_text("old")
+    try:
+        os.chown(path, 1234, 5678)
+    except OSError:
+        pytest.skip("only root may give a file away")
+    saving.save(path, b"new")
+    assert (path.read_text(), path.stat().st_uid, path.stat().st_gid) == ("new", 1234, 5678)

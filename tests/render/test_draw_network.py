@@ -11,9 +11,10 @@ import pytest
 
 import convspec
 from convspec import limits, readers
-from convspec.api.drawing import draw, notebook_table
+from convspec.api.drawing import draw
 from convspec.render.pictures import canvas
 from tests.support import ROOT
+from tests.support.specs import YOLO_WITH_NECK
 from tests.support.svg_geometry import SVG, Picture
 
 EXAMPLES = ROOT / "examples"
@@ -127,36 +128,21 @@ def test_a_failure_is_marked_in_words_with_its_cause(expand, failing, cause):
     assert marked == [(cause, "cause"), (failing, "failing")]
 
 
-YOLO = """
-nc: 3
-scales: {n: [0.5, 0.25, 512], s: [0.5, 0.5, 512]}
-backbone:
-  - [-1, 1, Conv, [64, 3, 2]]
-  - [-1, 1, Conv, [128, 3, 2]]
-  - [-1, 2, C2f, [128, True]]
-  - [-1, 1, Conv, [256, 3, 2]]
-head:
-  - [-1, 1, %s]
-  - [[-1, 2], 1, Concat, [1]]
-  - [[5, 3], 1, Detect, [nc]]
-"""
-
-
 def test_a_yolo_file_is_drawn_by_its_rows():
-    picture = Picture(draw(convspec.loads(YOLO % "nn.Upsample, [None, 2, nearest]", scale="n")))
+    picture = Picture(draw(convspec.loads(YOLO_WITH_NECK % "nn.Upsample, [None, 2, nearest]", scale="n")))
     assert picture.faults() == []
     assert named_connections(picture) == {*pairwise(["input", *"0123456", "output"]), ("2", "5"), ("3", "6")}
     assert picture.words("layer")[1] == "0 Conv · 3×3, stride 2, padding 1"
 
 
 def test_a_yolo_row_that_is_to_blame_is_marked():
-    picture = Picture(draw(convspec.loads(YOLO % "nn.Upsample, [None, 8, nearest]", scale="s")))
+    picture = Picture(draw(convspec.loads(YOLO_WITH_NECK % "nn.Upsample, [None, 8, nearest]", scale="s")))
     assert [words.split()[0] for words in picture.words("failing") + picture.words("cause")] == ["5", "4"]
     assert "cause: row 4" in picture.words("cause")[0]
 
 
 def test_an_unknown_module_is_not_drawn_as_keeping_its_shape():
-    boxes = Picture(draw(convspec.loads(YOLO % "Homemade, [2]", scale="n"))).boxes
+    boxes = Picture(draw(convspec.loads(YOLO_WITH_NECK % "Homemade, [2]", scale="n"))).boxes
     assert all(above.bottom < below.top for above, below in pairwise(boxes))
 
 
@@ -206,7 +192,7 @@ def test_names_stay_text(name):
     assert decoded.replace("\u2060", "") == shown
     assert not re.search(r"\$\$|fa:fa-|\\n", decoded)  # Mermaid 11 acts on these after decoding
 
-    table = ElementTree.fromstring(notebook_table(convspec.check(network)).replace("\ufffe", "\ufffd"))
+    table = ElementTree.fromstring(convspec.check(network)._repr_html_().replace("\ufffe", "\ufffd"))
     assert table.find("table/tbody")[1][0].text == shown
 
 
@@ -254,4 +240,4 @@ def test_a_notebook_shows_the_picture_and_the_table():
     assert rows["mask"][1:3] == ["conv2d", "[N, 2, 32, 32]"]
     assert rows["mask"][4] == str(64 * 2 + 2)
     broken = convspec.check(unet(H=100))
-    assert broken.diagnostics[0].message in html.unescape(notebook_table(broken))
+    assert broken.diagnostics[0].message in html.unescape(broken._repr_html_())

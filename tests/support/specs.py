@@ -28,6 +28,20 @@ backbone:
 head:
   - [[1], 1, Detect, [nc]]
 """
+# Its first head row is left to fill in.
+YOLO_WITH_NECK = """
+nc: 3
+scales: {n: [0.5, 0.25, 512], s: [0.5, 0.5, 512]}
+backbone:
+  - [-1, 1, Conv, [64, 3, 2]]
+  - [-1, 1, Conv, [128, 3, 2]]
+  - [-1, 2, C2f, [128, True]]
+  - [-1, 1, Conv, [256, 3, 2]]
+head:
+  - [-1, 1, %s]
+  - [[-1, 2], 1, Concat, [1]]
+  - [[5, 3], 1, Detect, [nc]]
+"""
 
 
 def spec(*layers, top="", head=HEAD):

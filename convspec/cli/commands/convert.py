@@ -53,6 +53,8 @@ def run(args: argparse.Namespace) -> int:
     from convspec.project.config import config_for
     from convspec.project.selection import selected
 
+    if not args.output and not args.weights:
+        options.refuse(args, "without `-o` nothing is saved, so it", "force")
     _check_weights(args)
     _check_destinations(args, Path(args.source))
     config = config_for(args.source)
@@ -126,6 +128,7 @@ def _module(args: argparse.Namespace, factory: Factory) -> Report:
     from convspec.project.settings import settled
     from convspec.readers.pytorch.inputs import parsed
 
+    options.refuse(args, "a PyTorch module", "scale")
     if not args.input:
         raise UsageError("a PyTorch module needs the shape of its input, such as `--input 1x3xHxW`")
     inputs, settings = list(map(parsed, args.input)), options.settings_of(args)

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from convspec.analysis.report import Report
-from convspec.cli import batch, options, question
+from convspec.cli import batch, options
 from convspec.cli.destinations import check_destination, saved_to
 from convspec.cli.printing import exit_code, print_file, print_findings, print_json
 from convspec.diagnostics import NetworkError, UsageError
@@ -27,9 +27,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--force", action="store_true", help="overwrite a file that is not one of convspec's pictures")
     opening = parser.add_mutually_exclusive_group()
     opening.add_argument("--expand", action="store_true", help="open all the network's blocks")
-    opening.add_argument("--depth", type=int, default=0, metavar="N", help="open N levels of blocks")
+    opening.add_argument("--depth", type=int, metavar="N", help="open N levels of blocks")
     add("--padding-mode", metavar="MODE", help="for one layer: zeros (default), reflect, replicate or circular")
-    question.add_options(
+    options.add_for_layer(
         parser, "A value is an integer, or one per axis (6x8). With --output, the padding is solved for."
     )
     options.add_for_network(parser, ("text", "json", *_BY_SUFFIX.values()))
@@ -42,12 +42,14 @@ def run(args: argparse.Namespace) -> int:
         raise UsageError(f"`--output` is a layer's output size; to save the picture, use `-o {args.output}`")
     if any(Path(path).suffix.lower() in _BY_SUFFIX for path in args.paths):
         raise UsageError("to save the picture, put `-o` before its name")
-    one_layer = question.is_asked(args) or args.padding_mode is not None
+    one_layer = options.describes_a_layer(args) or args.padding_mode is not None
     if one_layer == bool(args.paths):
         raise UsageError("give either a network's file, or one layer as in `--input 6x6 --kernel 3 --padding 1`")
     format = _picture_format(args) or ("text" if one_layer else "mermaid")
     if args.file:
         check_destination(args.file, map(Path, args.paths), force=args.force, is_own=is_picture)
+    else:
+        options.refuse(args, "without `-o` nothing is saved, so it", "force")
     return _layer(args, format) if one_layer else _network(args, format)
 
 
@@ -67,14 +69,15 @@ def _picture_format(args: argparse.Namespace) -> str | None:
 def _layer(args: argparse.Namespace, format: str) -> int:
     from convspec.api.drawing import draw_layer
 
-    given, *more = question.questions(args)
-    if more or args.expand or args.depth or args.set or args.scale:
-        raise UsageError(
-            "a picture of one layer takes one `--input`, and no `--expand`, `--depth`, `--set` or `--scale`"
-        )
+    given, *more = options.layer_keywords(args)
+    if more:
+        raise UsageError("a picture of one layer takes one `--input`")
+    options.refuse(args, "a picture of one layer", "expand", "depth", "set", "scale", "strict", "show_info")
     picture = None
     try:
-        picture = draw_layer(format=format, padding_mode=args.padding_mode or "zeros", **given)
+        picture = draw_layer(
+            format=format, padding_mode="zeros" if args.padding_mode is None else args.padding_mode, **given
+        )
         _deliver(args, picture)
     except NetworkError as error:
         remark(f"cannot draw this layer: {error}")
@@ -92,7 +95,7 @@ def _network(args: argparse.Namespace, format: str) -> int:
     report, picture = _checked(args), None
     if report.network:
         try:
-            picture = draw_report(report, format, expand=args.expand, depth=args.depth)
+            picture = draw_report(report, format, expand=args.expand, depth=args.depth or 0)
             _deliver(args, picture)
         except NetworkError as error:
             report = report.with_diagnostics(*error.diagnostics)

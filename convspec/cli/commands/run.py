@@ -72,6 +72,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if args.output:
         _check_output(args)
+    else:
+        options.refuse(args, "without `-o` nothing is saved, so it", "force")
     report = batch.one_network(args, args.path)
     result = _Result()
     if network := report.network:
@@ -115,8 +117,11 @@ def _inputs(files: list[tuple[str, Path]]) -> dict[str, Array]:
     for name, path in files:
         loaded = load_arrays(path, "input")
         named = loaded if isinstance(loaded, dict) else {name: loaded}
-        if list(named) == ["arr_0"]:  # what `np.savez` calls an array that it was given no name for
-            named = {name: named["arr_0"]}
+        # `np.savez` calls an array that it was given no name for `arr_0`.
+        if len(named) == 1 and (name != "input" or "arr_0" in named):
+            named = dict.fromkeys([name], *named.values())
+        elif name != "input":
+            raise UsageError(f"{path} holds {len(named)} arrays, so it cannot be the one input `{shortened(name)}`")
         if twice := sorted(inputs.keys() & named.keys()):
             raise UsageError(f"two files give `{shortened(twice[0])}`; name each input once: `--input NAME=FILE`")
         inputs |= named
@@ -134,5 +139,7 @@ def _summary(array: Array) -> str:
     from convspec.dims import shape_text
     from convspec.layers import np
 
+    if not array.size:
+        return shape_text(array.shape)
     with np.errstate(all="ignore"):
         return f"{shape_text(array.shape)}, min {array.min():.6g}, mean {array.mean():.6g}, max {array.max():.6g}"

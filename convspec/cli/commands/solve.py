@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from convspec.analysis.report import Report
-from convspec.cli import batch, options, question
+from convspec.cli import batch, options
 from convspec.cli.printing import print_json, style_of
 from convspec.diagnostics import UsageError, fault
 from convspec.diagnostics.words import assignments, did_you_mean, listed
@@ -33,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--all", action="store_true", help="list every solution of a spec, not only the best")
     parser.add_argument("--write", action="store_true", help="put the best solution into the spec's file")
-    question.add_options(
+    options.add_for_layer(
         parser,
         "A value is an integer, one per axis (224x225), a name (f) or an expression (2*n). "
         "By default the input is n and the output `same`. --input may be repeated.",
@@ -45,11 +45,13 @@ def run(args: argparse.Namespace) -> int:
     first = args.paths[0]
     quantity = first.lower().replace("_", "-")
     if quantity in _QUANTITIES:
-        if len(args.paths) > 1 or args.write or args.set:
-            raise UsageError(f"`solve {quantity}` is about one layer, so it takes no path, `--write` or `--set`")
+        subject = f"`solve {quantity}` is about one layer, so it"
+        if len(args.paths) > 1:
+            raise UsageError(f"{subject} takes no path")
+        options.refuse(args, subject, "all", "write", "set", "scale", "strict", "show_info", "skip_other")
         return _one_layer(quantity, args)
     hint = did_you_mean(first, _QUANTITIES)
-    if question.is_asked(args):
+    if options.describes_a_layer(args):
         raise UsageError(f"options for one layer need a quantity to solve for: {listed(_QUANTITIES, 'or')}{hint}")
     if hint and quantity.replace("-", "").isalpha() and not os.path.lexists(first):
         raise UsageError(f"`{first}` is neither a quantity nor a file{hint}")
@@ -62,7 +64,7 @@ def _one_layer(quantity: str, args: argparse.Namespace) -> int:
     from convspec.render.pictures.sketch import sketch
     from convspec.solve.layer import answer
 
-    answers = [answer(ask(quantity, **given)) for given in question.questions(args)]
+    answers = [answer(ask(quantity, **given)) for given in options.layer_keywords(args)]
     if args.format == "json":
         print_json(answers_data(answers))
     else:

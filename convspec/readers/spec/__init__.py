@@ -6,25 +6,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from convspec.diagnostics.source import Source
 from convspec.graph.network import Network
 from convspec.readers.base import Reader
-from convspec.readers.yaml.document import Items, Node, Table
+from convspec.readers.yaml.document import Scalar, Table, walk
 
 
 class SpecReader(Reader):
-    keys = ({"convspec"}, {"layers", "input"}, {"layers", "inputs"})
-    mark = r"""[{,]\s*+["']?convspec["']?\s*+:\s*+["']?\d"""
+    def may_own(self, text: str) -> bool:
+        text = text.lower()
+        return "convspec" in text or ("layers" in text and "input" in text)
 
     def owns_yaml(self, root: Table) -> bool:
-        # `convspec:1` without its space is still a spec's first line.
-        values = {key.lower().partition(":")[0]: value for key, value in root.values.items()}
-        layers = values.get("layers")
-        typed = isinstance(layers, Items) and any(map(_has_type, layers.items))
-        return "convspec" in values or (typed and ("input" in values or "inputs" in values))
+        top = {}
+        for key, value in root.values.items():
+            name, _, unspaced = key.lower().partition(":")  # `convspec:1` is still a spec's first line
+            top[name] = unspaced or (value.text if isinstance(value, Scalar) else "")
+        entries = (entry for node in walk(root) if isinstance(node, Table) for entry in node.values.items())
+        types = (value.text for key, value in entries if key.lower() == "type" and isinstance(value, Scalar))
+        nested = root.values.get("convspec")  # the whole spec, indented by mistake
+        return _is_spec(top, types) or (isinstance(nested, Table) and "layers" in nested.values)
+
+    def owns_unparsed(self, text: str, top: Mapping[str, str]) -> bool:
+        types = re.finditer(r"""\btype["']?\s*+:\s*+["']?([\w.]+)""", text, re.IGNORECASE)
+        just_begun = len(top) == 1 and re.search(r"^convspec:[ \t]*+[^\s#]", text, re.MULTILINE)
+        return bool(just_begun) or _is_spec(top, (match[1] for match in types))
 
     def read_yaml(self, source: Source, root: Table, scale: str | None, config: Mapping[str, Any]) -> list[Network]:
         from convspec.readers.spec.network import read_spec
@@ -32,8 +42,17 @@ class SpecReader(Reader):
         return [read_spec(source, root)]
 
 
-def _has_type(node: Node) -> bool:
-    return isinstance(node, Table) and any(key.lower() == "type" for key in node.values)
+def _is_spec(top: Mapping[str, str], types: Iterable[str]) -> bool:
+    """One key proves nothing: a CI job may be named `convspec`, and a map style has `layers` with a `type`."""
+    version = top.get("convspec")
+    sections = top.keys() & {"input", "inputs", "layers"}
+    if version and (re.fullmatch("[1-9]", version) or (version[0].isdigit() and sections)):
+        return True
+    if "layers" not in sections or (version is None and len(sections) == 1):
+        return False
+    from convspec.layers.registry import registry
+
+    return (version is not None and len(sections) > 1) or any(map(registry().find, types))
 
 
 READER = SpecReader()

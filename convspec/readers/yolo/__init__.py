@@ -12,14 +12,25 @@ from typing import Any
 
 import yaml
 
+from convspec.diagnostics import NetworkError, fault
 from convspec.diagnostics.source import Source
+from convspec.diagnostics.words import shortened
 from convspec.graph.network import Network
 from convspec.readers.base import Reader
 from convspec.readers.yaml.document import Items, Node, Scalar, Table
 
+_SECTIONS = ("backbone", "head")
+# `[from, repeats, module, [`, with any quotes and line breaks.
+_ROW = re.compile(r"""[\d\]]\s*+,\s*+\d++\s*+,\s*+["']?[A-Za-z][\w.]*+["']?\s*+,\s*+\[""")
+_DUMPED_ROW = re.compile(r"- - -1\s++- \d++\s++- [A-Za-z]")  # as `yaml.dump` writes one
+
 
 class YoloReader(Reader):
-    keys = ({"backbone", "head"},)
+    def may_own(self, text: str) -> bool:
+        return all(key in text for key in _SECTIONS) or _mentions_a_row(text)
+
+    def owns_unparsed(self, text: str, top: Mapping[str, str]) -> bool:
+        return not top.keys().isdisjoint((*_SECTIONS, "nc")) and _mentions_a_row(text)
 
     def cleaned(self, source: Source) -> Source:
         """Ultralytics loads a file with stray control characters by dropping them."""
@@ -28,23 +39,49 @@ class YoloReader(Reader):
         return source
 
     def owns_yaml(self, root: Table) -> bool:
-        """One of the two lists may be empty, and rows may be broken."""
-        parts = [root.values.get(key) for key in ("backbone", "head")]
-        filled = [part for part in parts if not _is_empty(part)]
-        return bool(filled) and all(map(_has_rows, filled))
+        """Under both sections' names the rows may be broken. If a name is misspelt or missing, one must be whole."""
+        if all(key in root.values for key in _SECTIONS):
+            return any(_is_row(row, whole=False) for key in _SECTIONS for row in _items(root.values[key]))
+        has_key = any(key.lower() in (*_SECTIONS, "nc") for key in root.values)
+        return has_key and any(_is_row(row, whole=True) for part in root.values.values() for row in _items(part))
 
     def read_yaml(self, source: Source, root: Table, scale: str | None, config: Mapping[str, Any]) -> list[Network]:
         from convspec.readers.yolo.network import read_yolo
 
+        for key in _SECTIONS:
+            if key not in root.values:
+                raise _missing_section(key, root)
         return read_yolo(source, root, scale, config)
 
+    def applied_scale(self, network: Network) -> bool:
+        from convspec.readers.yolo.network import Yolo
 
-def _is_empty(node: Node | None) -> bool:
-    return (isinstance(node, Items) and not node.items) or (isinstance(node, Scalar) and not node.text)
+        return isinstance(network, Yolo) and network.scale.name is not None
 
 
-def _has_rows(node: Node | None) -> bool:
-    return isinstance(node, Items) and any(isinstance(row, Items) for row in node.items)
+def _mentions_a_row(text: str) -> bool:
+    return bool(_ROW.search(text) or _DUMPED_ROW.search(text))
+
+
+def _items(node: Node) -> list[Node]:
+    return node.items if isinstance(node, Items) else []
+
+
+def _is_row(node: Node, *, whole: bool) -> bool:
+    """`[from, repeats, module, args]`, with a letter for each item: a number, a word or a list."""
+    kinds = "".join(
+        "l" if not isinstance(item, Scalar) else "w" if item.text[:1].isalpha() else "n" for item in _items(node)
+    )
+    return bool(re.fullmatch("[nl]nwl" if whole else "[nl].?w.{0,5}|[nw]..l", kinds))
+
+
+def _missing_section(key: str, root: Table) -> NetworkError:
+    message = f"the file needs the top-level key `{key}`"
+    for name, part in root.values.items():
+        if name not in _SECTIONS and any(_is_row(row, whole=True) for row in _items(part)):
+            hint = f"the rows under `{shortened(name)}` are never read; are they the `{key}`?"
+            return fault("schema", message, root.keys[name].span, hint)
+    return fault("schema", message, next(iter(root.keys.values())).span, f"with no rows it is `{key}: []`")
 
 
 READER = YoloReader()
