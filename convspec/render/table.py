@@ -21,7 +21,7 @@ from convspec.render.terminal import columns, harmless
 _LONGEST_OFFSET = 14
 _MOST_CASES = 4
 _NARROWEST = 12
-_PRECIOUS = 10  # how much worse it is to wrap a name or a number than a shape
+_WRAP_PENALTY = 10  # how much worse it is to wrap a name or a number than a shape
 
 
 class Table(NamedTuple):
@@ -61,7 +61,7 @@ def _shapes(measures: Measures, shown: list[Node | Block]) -> Table:
     rows: list[tuple[str, ...]] = [(name, "input", _shape(tensor), "", "") for name, tensor in graph.inputs.items()]
     spelt_out = set()
     for layer in shown:
-        word, windows = _word(layer), measures.padding(layer)
+        word, windows = _padding_word(layer), measures.padding(layer)
         if word in SAME_WORDS and _varies(windows):
             padding = f"{word}, see below"
         else:
@@ -77,7 +77,7 @@ def _shape(tensor: Tensor) -> str:
     return "?" if tensor.shape is None else shape_text(tensor.shape)
 
 
-def _word(layer: Node | Block) -> str:
+def _padding_word(layer: Node | Block) -> str:
     """Its padding, if that is written as a word."""
     written = layer.layer.given.get("padding") if isinstance(layer, Node) and layer.layer and layer.solved else None
     return written if isinstance(written, str) else ""
@@ -103,8 +103,10 @@ def _padding_notes(measures: Measures, nodes: Iterable[Node]) -> list[str]:
     """What each word resolves to in the layers whose rows do not say."""
     users: dict[str, list[Node]] = {}
     for node in nodes:
-        if (word := _word(node)) not in ("", "valid") and (windows := measures.padding(node)):
-            amounts = _per_axis([_cases(window, word) for window in windows], "; then " if _varies(windows) else " ")
+        if (word := _padding_word(node)) not in ("", "valid") and (windows := measures.padding(node)):
+            amounts = _per_axis(
+                [_padding_by_remainder(window, word) for window in windows], "; then " if _varies(windows) else " "
+            )
             users.setdefault(f"`{word}` is {amounts}", []).append(node)
     return [
         f"{text}: `{first.path}`" + (f" and {counted(len(others), 'other layer')}" if others else "")
@@ -112,7 +114,7 @@ def _padding_notes(measures: Measures, nodes: Iterable[Node]) -> list[str]:
     ]
 
 
-def _cases(window: Window, word: str) -> str:
+def _padding_by_remainder(window: Window, word: str) -> str:
     """What `word` pads one axis by, for each remainder of its size if that matters."""
     if not _varies([window]) or window.transposed or names_in(window.kernel, window.stride, window.dilation):
         return _pairs([window])
@@ -173,14 +175,14 @@ def table_lines(table: Table, width: int) -> list[str]:
     return [*columns(wrapped, table.right), *notes]
 
 
-def _fitted(lengths: list[list[int]], width: int, precious: Sequence[int]) -> list[int]:
+def _fitted(lengths: list[list[int]], width: int, unbreakable: Sequence[int]) -> list[int]:
     """Take a character at a time from the column where that wraps the fewest cells. `lengths` are sorted."""
     room = width - 2 * (len(lengths) - 1)
     widths = [max(min(column[-1], room), 1) for column in lengths]
 
     def harm(index: int) -> float:
         wrapping = len(lengths[index]) - bisect_left(lengths[index], widths[index])
-        return wrapping * (_PRECIOUS if index in precious else 1) / widths[index] ** 2
+        return wrapping * (_WRAP_PENALTY if index in unbreakable else 1) / widths[index] ** 2
 
     while sum(widths) > room and (wide := [index for index, each in enumerate(widths) if each > _NARROWEST]):
         widths[min(wide, key=harm)] -= 1

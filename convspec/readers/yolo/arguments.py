@@ -1,4 +1,8 @@
-"""A module's arguments are its function's parameters. Their annotations say what each may be."""
+"""The arguments that a row's `args` may hold.
+
+Each function in `modules` lists its module's arguments as its own parameters. The annotations here, such as `Count`
+and `Kernel`, say which values the real module accepts.
+"""
 
 import inspect
 import math
@@ -56,7 +60,7 @@ ACTIVATION = Kind("an activation", lambda _: True)
 TIMES = Kind(f"a whole number up to {_MOST_TIMES}", lambda v: isinstance(v, int) and v <= _MOST_TIMES)
 WIDTH = Kind("a number of channels above 0", lambda v: is_number(v) and v > 0, scaled=True)
 
-Free = Annotated[Any, ANYTHING]
+Anything = Annotated[Any, ANYTHING]
 """A flag, which Python reads by its truth, or something with no bearing on shapes."""
 Flag = Annotated[bool, Kind("`True` or `False`", lambda v: isinstance(v, bool))]
 """One that goes on to PyTorch's own code, which takes nothing else."""
@@ -69,10 +73,10 @@ Times = Annotated[int, TIMES]
 """A count for `range`, to which a negative one means none."""
 CountOrTrue = Annotated[int, Kind("a whole number from 1", lambda v: v is True or is_integer(v, 1))]
 """`True` counts as 1 in Python's own arithmetic, and in a convolution that is built but never run."""
-Ratio = Annotated[float, Kind("a number", is_number)]
-RatioOrNone = Annotated[Any, Kind("None or a number", lambda v: v is None or is_number(v))]
+Number = Annotated[float, Kind("a number", is_number)]
+NumberOrNone = Annotated[Any, Kind("None or a number", lambda v: v is None or is_number(v))]
 NotNegative = Annotated[float, Kind("a number from 0", lambda v: is_number(v) and v >= 0)]
-Chance = Annotated[float, Kind("a number from 0 to 1", lambda v: is_number(v) and 0 <= v <= 1)]
+Probability = Annotated[float, Kind("a number from 0 to 1", lambda v: is_number(v) and 0 <= v <= 1)]
 Counts = Annotated[Any, Kind("a list of whole numbers from 1", lambda v: _list_of(v, 1))]
 Integers = Annotated[Any, Kind("a list of whole numbers", _list_of)]
 Kernel = Annotated[Any, Kind("a whole number from 1, or a pair", lambda v: v is True or _pair(v, 1))]
@@ -85,7 +89,7 @@ PoolStride = Annotated[
 Divisor = Annotated[
     Any, Kind("None, or a whole number other than 0", lambda v: v is None or (is_integer(v) and v != 0))
 ]
-Border = Annotated[Any, Kind("a whole number from 0, or a pair", lambda v: _pair_or_single(v, 0))]
+PadAmount = Annotated[Any, Kind("a whole number from 0, or a pair", lambda v: _pair_or_single(v, 0))]
 Padding = Annotated[Any, Kind("None, a whole number from 0, or a pair", _padding)]
 Sides = Annotated[Any, Kind("a whole number, or `[left, right, top, bottom]`", _sides)]
 Keypoints = Annotated[Any, Kind("`[points, values]`, with 2 or 3 values", _keypoints)]

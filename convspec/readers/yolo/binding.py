@@ -20,7 +20,7 @@ def bind(kit: Kit, file: File, module: Module) -> dict[str, Any]:
     row, signature = kit.row, module.signature
     values = [_converted(kit, file, position, value) for position, value in enumerate(row.args)]
     if row.module == "A2C2f" and kit.context.scale.name in _LARGE_SCALES and not module.own_signature:
-        _warn_of_landing(kit, signature)
+        _warn_of_appended_arguments(kit, signature)
         values += _FOR_LARGE_A2C2F
     if not signature.takes(len(values)):
         _refuse_count(kit, file, module, len(values))
@@ -52,7 +52,7 @@ def _converted(kit: Kit, file: File, position: int, value: Any) -> Any:
         kit.refuse("schema", message, f"args#{position}", help)
 
 
-def _warn_of_landing(kit: Kit, signature: Signature) -> None:
+def _warn_of_appended_arguments(kit: Kit, signature: Signature) -> None:
     count = len(kit.row.args)
     if count != 3 and len(landed := signature.parameters[count : count + 2]) == 2:
         message = f"scales l and x append `True, 1.2`, which land on `{landed[0].name}` and `{landed[1].name}`"

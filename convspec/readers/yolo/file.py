@@ -53,7 +53,7 @@ class File(NamedTuple):
         return module is not None and module.joins
 
     def misnamed(self, row: Row) -> str | None:
-        """Why a name with no rule is a slip, and not a module that a patched parser could know."""
+        """Why a name with no rule is a typo, and not a module that a patched parser could know."""
         name = row.module
         if name.startswith("torch.nn.") and self.repository.is_package:
             return f"`torch` cannot be named here; write `{shortened(name.removeprefix('torch.'))}`"
@@ -107,7 +107,7 @@ def _renumbered(rows: Sequence[Row], modules: Mapping[str, Module]) -> tuple[Row
 
 
 def _class_meant(name: str, modules: Mapping[str, Module]) -> str | None:
-    """The class of `torch.nn` that a name is a slip for."""
+    """The class of `torch.nn` that a name is a typo for."""
     if not name.startswith("nn.") or name in WITHOUT_A_RULE:
         return None
     import difflib

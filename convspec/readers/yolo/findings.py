@@ -41,7 +41,7 @@ def unknown_modules(file: File) -> Iterator[Diagnostic]:
         if name in file.modules:
             what, notes = "only the channels of its output are known", []
         else:
-            hint = did_you_mean(name, (known for known in file.modules if _is_slip(name, known)))
+            hint = did_you_mean(name, (known for known in file.modules if _is_typo(name, known)))
             what, notes = f"its output is unknown{hint}", _why_unknown(file, name)
         first = rows[0]
         message = f"there is no rule for `{shortened(name)}` ({_rows([row.number for row in rows])}), so {what}"
@@ -80,7 +80,7 @@ def _likely_declaration(file: File, row: Row) -> str:
     return "like Conv" if "conv" in row.module.lower() else KEEPS
 
 
-def _is_slip(name: str, known: str) -> bool:
+def _is_typo(name: str, known: str) -> bool:
     """Forks name their modules after the usual ones, so only the same letters in another case or order count."""
     return len(name) == len(known) and sorted(name.lower()) == sorted(known.lower())
 
@@ -92,7 +92,7 @@ def ignored_keys(file: File) -> Iterator[Diagnostic]:
         yield _warning("ignored-key", message, keys.span(again.text))
     patched = any(row.module not in home.modules for row in file.rows)  # such a parser may read any key
     for count, key in enumerate(keys.root.values):
-        ignored = _looks_as_if_it_counts(file, key)
+        ignored = _misleading_key(file, key)
         if not ignored and key not in home.keys and key != "channels" and not patched:
             hint = did_you_mean(key, home.keys) if count < _MOST_KEYS_TO_SPELL else ""
             ignored = _Ignored(f"{home.title} does not read it{hint}")
@@ -106,7 +106,7 @@ class _Ignored(NamedTuple):
     help: tuple[str, ...] = ()
 
 
-def _looks_as_if_it_counts(file: File, key: str) -> _Ignored | None:
+def _misleading_key(file: File, key: str) -> _Ignored | None:
     """A key that does count in another repository, release or kind of model."""
     if not file.repository.is_package:
         return _Ignored(f"{file.repository.title} reads `ch`") if key == "channels" else None

@@ -1,4 +1,8 @@
-"""What a module is written with: built-in layers under short names, and ways to state what it needs."""
+"""The toolkit with which the functions in `modules` add a row's layers and state its requirements.
+
+"The parser" is a repository's `parse_model`. It builds each row for the channel count that it has *declared* for the
+row's input, without running anything, so the declared count can differ from the real one.
+"""
 
 from __future__ import annotations
 
@@ -22,6 +26,8 @@ from convspec.readers.yolo.values import is_list, written
 
 
 class Module(NamedTuple):
+    """The rule for one module name, and how the parser treats that module."""
+
     build: Callable[..., Tensor | list[Tensor] | None]
     """Takes a kit, the input or inputs, and the arguments. Gives a map, several pieces, or nothing."""
     given_channels: bool = True
@@ -74,7 +80,7 @@ class Context(NamedTuple):
 
 
 class Kit:
-    """Adds one row's layers. The first failure leaves the module, by `NoShape`."""
+    """Adds one row's layers. The first failure is recorded, and then raises `NoShape` out of the module's function."""
 
     def __init__(self, context: Context, row: Row, origin: Origin, inputs: Sequence[Output]) -> None:
         self.context = context
@@ -113,7 +119,7 @@ class Kit:
         return self.layers(kind, *inputs, **options)[0]
 
     def unsolved(self, name: str, inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
-        """A layer with no shape, which keeps the graph in one piece."""
+        """Add a placeholder with no shape, so that a failed or unknown row is still wired into the graph."""
         return self._builder.add(STAND_IN._replace(name=name), inputs, None, self.path(name), self.origin)
 
     def path(self, name: str) -> str:
@@ -161,7 +167,7 @@ class Kit:
         return self.layer(STAND_IN, x, count=count, filters=filters)
 
     def common_groups(self, x: Tensor, c: int) -> tuple[Tensor, int]:
-        """The most groups that divide both channel counts, and `x`, marked if that leaves a count unknown."""
+        """`x`, and the greatest common divisor of its channels and `c`. If that is unknown, so are the parameters."""
         have = channels(x)
         return (x, math.gcd(have, c)) if isinstance(have, int) else (self.extra_params(x, None), 1)
 
@@ -262,7 +268,7 @@ class Kit:
             self.warn("unused-layer", message, f"from#{place}", "take it out, unless another input is missing")
 
     def positive_channels(self, c: Size) -> Size:
-        """`c`, which as a number of channels must not be 0."""
+        """`c`, once it is checked to be at least 1."""
         if isinstance(c, int) and c < 1:
             self.refuse("schema", "its arguments leave a layer inside it with no channels", "args")
         return c

@@ -11,6 +11,8 @@ _ONE = Fraction(1)
 
 
 class Level(NamedTuple):
+    """A feature pyramid level: how many input pixels one position of a map stands for."""
+
     stride: Fraction = _ONE
     base: int | None = None
     """The row of unknown size that the stride counts from; None for the image."""
@@ -25,6 +27,8 @@ class Level(NamedTuple):
 
 
 class Levels:
+    """The level of every tensor. A join *ties* an unknown module's output to the level of what it meets."""
+
     def __init__(self) -> None:
         self.found: dict[Tensor, Level | None] = {}
         """As first worked out. `of` applies the ties too."""

@@ -36,7 +36,7 @@ _SHORT_NAMES = {"kernel": "k", "stride": "s", "padding": "p", "groups": "g", "di
 
 
 class LoweredModel:
-    """Making one does the work. It then answers for each row's output and stride."""
+    """One scale's rows, added to a graph when this is made, with each row's output and stride."""
 
     def __init__(self, file: File, scale: Scale, builder: Builder) -> None:
         self.file = file
@@ -49,7 +49,7 @@ class LoweredModel:
         self.head_reads: Sequence[int | None] = ()
         """The rows that the last one reads, less any that it ignores."""
         self._repeated = 0.0
-        self._owes_slope = file.activation == "nn.PReLU"
+        self._prelu_uncounted = file.activation == "nn.PReLU"
         self._run()
         if file.activation_is_unknown:
             builder.unchecked("its activation has no rule")
@@ -100,7 +100,7 @@ class LoweredModel:
         with builder.block(str(row.number), row.module, inputs, kit.origin) as block:
             with builder.guard(block.path, kit.origin):
                 self._check_indices(kit)
-                self.outputs[row.number] = self._known(kit, module) if module else self._unknown(kit)
+                self.outputs[row.number] = self._known_module(kit, module) if module else self._unknown_module(kit)
             if (output := self.outputs.get(row.number)) is None:
                 block.outputs = kit.unsolved("unsolved", inputs)
             elif output.tensors:
@@ -125,7 +125,7 @@ class LoweredModel:
             message = f"row {number} only updates the text, and gives no map to read"
             kit.need(bool(source.tensors), "schema", message, f"from#{position}", index=position)
 
-    def _unknown(self, kit: Kit) -> Output:
+    def _unknown_module(self, kit: Kit) -> Output:
         if problem := self.file.misnamed(kit.row):
             kit.refuse("unknown-name", problem, "module")
         self._need_inputs(kit)
@@ -134,7 +134,7 @@ class LoweredModel:
 
     # A module with a rule
 
-    def _known(self, kit: Kit, module: Module) -> Output:
+    def _known_module(self, kit: Kit, module: Module) -> Output:
         self._check_form(kit, module)
         arguments = bind(kit, self.file, module)
         repeats = self._repeats(kit, module)
@@ -146,13 +146,13 @@ class LoweredModel:
         try:
             result = module.build(kit, xs if module.many else xs[0], **arguments)
             for _ in range(repeats - 1):
-                result = module.build(kit, self._for_next_copy(kit, module, result), **arguments)
+                result = module.build(kit, self._input_of_next_repeat(kit, module, result), **arguments)
         except NotFixed as error:
             if error.names <= {*self.builder.graph.sizes}:
                 raise
             result = kit.unknown(xs)  # its rule needs a number that an unknown module holds back
-        if self._owes_slope and isinstance(result, Tensor) and "act" in arguments:
-            result, self._owes_slope = kit.extra_params(result, 1), False  # all rows share the one activation
+        if self._prelu_uncounted and isinstance(result, Tensor) and "act" in arguments:
+            result, self._prelu_uncounted = kit.extra_params(result, 1), False  # all rows share the one activation
         return self._output(kit, result, arguments.get("c2"))
 
     def _check_form(self, kit: Kit, module: Module) -> None:
@@ -202,7 +202,7 @@ class LoweredModel:
                 )
                 kit.need(equal(real, source.declared), "shape-mismatch", message, option, parted_at=culprit.number)
 
-    def _for_next_copy(self, kit: Kit, module: Module, y: Tensor | list[Tensor] | None) -> Tensor:
+    def _input_of_next_repeat(self, kit: Kit, module: Module, y: Tensor | list[Tensor] | None) -> Tensor:
         if not isinstance(y, Tensor) or module.reads_pieces:
             message = "it cannot be stacked: the second copy could not read the first"
             kit.refuse("schema", message, "repeats", stacked=True)

@@ -80,7 +80,7 @@ def wrapped(text: str, characters: int) -> list[str]:
     return textwrap.wrap(printable(shortened(text, _LONGEST_TEXT)), characters, break_on_hyphens=False)
 
 
-class Words(NamedTuple):
+class TextRun(NamedTuple):
     """A run of text in one style."""
 
     text: str
@@ -102,15 +102,15 @@ class Canvas:
         self._colours = {PAPER: None}
         self.width = self.height = 0.0
 
-    def heading(self, title: str, lines: Sequence[Words]) -> float:
+    def heading(self, title: str, lines: Sequence[TextRun]) -> float:
         """Draw a title and the lines under it, and give the place where the rest can start."""
         y = 0
-        for words in [*(Words(line, INK, 17, bold=True) for line in wrapped(title, 60)), *lines]:
+        for words in [*(TextRun(line, INK, 17, bold=True) for line in wrapped(title, 60)), *lines]:
             self.text(0, y + words.size / 2 + 2, words)
             y += words.size + 7
         return y + 14
 
-    def text(self, x: float, middle: float, words: Words, *, centred: bool = False, kind: str | None = None) -> None:
+    def text(self, x: float, middle: float, words: TextRun, *, centred: bool = False, kind: str | None = None) -> None:
         self._cover(x + words.width / (2 if centred else 1), middle + words.size / 2)
         self._add(
             "text",

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from convspec.render.pictures import canvas as art
-from convspec.render.pictures.canvas import LINE, Canvas, Words, wrapped
+from convspec.render.pictures.canvas import LINE, Canvas, TextRun, wrapped
 from convspec.render.pictures.diagram import Box, Diagram, Edge, EdgeTensor, Frame, shared_depth
 
 _TINTS = {
@@ -33,11 +33,11 @@ _INSET = 7  # from a frame to the next one in
 _LANE = 14
 _TURN = 7
 _LONGEST_NAME = 32
-Line = list[Words]
+Line = list[TextRun]
 
 
 @dataclass(frozen=True, eq=False)
-class Skip:
+class SkipConnection:
     """The edges that take the same tensors from one box to boxes further down, and so share a line."""
 
     source: int
@@ -46,8 +46,8 @@ class Skip:
     lane: int
 
 
-def skips_of(edges: Sequence[Edge]) -> list[Skip]:
-    """`edges` are ordered by their target."""
+def _skip_connections(edges: Sequence[Edge]) -> list[SkipConnection]:
+    """Give a lane beside the column to each edge that does not join neighbours. `edges` are ordered by target."""
     shared: dict[tuple[int, tuple[EdgeTensor, ...]], list[int]] = {}
     for edge in edges:
         if edge.target > edge.source + 1:
@@ -58,14 +58,14 @@ def skips_of(edges: Sequence[Edge]) -> list[Skip]:
     for (source, tensors), targets in sorted(shared.items(), key=lambda item: (item[1][-1], -item[0][0])):
         lane = next((lane for lane, last in enumerate(busy_until) if last <= source), len(busy_until))
         busy_until[lane : lane + 1] = [targets[-1]]
-        skips.append(Skip(source, tensors, targets, lane))
+        skips.append(SkipConnection(source, tensors, targets, lane))
     return skips
 
 
 class _Port(NamedTuple):
     """Where a skip meets a box. Its label lies above the line."""
 
-    skip: Skip
+    skip: SkipConnection
     label: list[str]
 
     @property
@@ -82,17 +82,17 @@ class _Column:
         self.diagram, self.boxes = diagram, diagram.boxes
         self.canvas = Canvas(diagram.title, f"A diagram of the network: {diagram.summary}")
         self.down = {edge.target: edge.tensors for edge in diagram.edges if edge.target == edge.source + 1}
-        self.skips = skips_of(diagram.edges)
+        self.skips = _skip_connections(diagram.edges)
         self.ports: list[list[_Port]] = [[] for _ in self.boxes]
         self._assign_ports()
         self.lines = [list(_lines(box)) for box in self.boxes]
-        self.turns: dict[tuple[int, Skip], float] = {}
+        self.turns: dict[tuple[int, SkipConnection], float] = {}
         """The height at which a skip meets a box, by the box and the skip."""
 
         self.inset = _INSET * max((len(box.frames) for box in self.boxes), default=0)
         widths = [_NARROWEST, *(_width(line) + 2 * _PAD for lines in self.lines for line in lines)]
         labels = [_frame_label(frame) for box in self.boxes for frame in box.frames]
-        labels += [[Words(line)] for tensors in self.down.values() for line in _tensor_lines(tensors)]
+        labels += [[TextRun(line)] for tensors in self.down.values() for line in _tensor_lines(tensors)]
         self.width = max(*widths, *(_width(line) + _TRUNK + 2 * _PAD for line in labels), 0)
         self.right = self.inset + self.width
         gutter = max((art.text_width(line) for at in self.ports for port in at for line in port.label), default=0)
@@ -110,8 +110,8 @@ class _Column:
             self.ports[skip.source].append(_Port(skip, []))
 
     def draw(self) -> str:
-        errors = [Words(line, art.RED.line) for text in self.diagram.errors for line in wrapped(text, 80)]
-        y = self.canvas.heading(self.diagram.title, [*map(Words, wrapped(self.diagram.summary, 80)), *errors])
+        errors = [TextRun(line, art.RED.line) for text in self.diagram.errors for line in wrapped(text, 80)]
+        y = self.canvas.heading(self.diagram.title, [*map(TextRun, wrapped(self.diagram.summary, 80)), *errors])
         tops: list[float] = []
         for index, box in enumerate(self.boxes):
             if index and not self._follows_closely(index):
@@ -137,7 +137,7 @@ class _Column:
         x = self.inset + _TRUNK
         y = self._close_frames(tops, kept, top) + 7
         for line in _tensor_lines(self.down.get(index, ())):
-            self.canvas.text(x + _PAD, y + LINE / 2, Words(line), kind="shape")
+            self.canvas.text(x + _PAD, y + LINE / 2, TextRun(line), kind="shape")
             y += LINE
         y = max(y + 8, top + 22)
         for frame in frames[kept:]:
@@ -187,11 +187,11 @@ class _Column:
         ports, y = self.ports[index], top
         for port in ports:
             for row, text in enumerate(port.label):
-                self.canvas.text(self.right + self.inset + _PAD, y + LINE * (row + 0.5), Words(text), kind="shape")
+                self.canvas.text(self.right + self.inset + _PAD, y + LINE * (row + 0.5), TextRun(text), kind="shape")
             y += port.height
             self.turns[index, port.skip] = y - 2 if port.label or len(ports) > 1 else top + height / 2
 
-    def _skip(self, skip: Skip) -> None:
+    def _skip(self, skip: SkipConnection) -> None:
         x, start = self.first_lane + _LANE * skip.lane, self.turns[skip.source, skip]
         points = [(self.right, start), (x, start)]
         for target in skip.targets:
@@ -210,19 +210,19 @@ class _Column:
 
 
 def _lines(box: Box) -> Iterator[Line]:
-    names = [[Words(line, art.INK, 12, bold=True)] for line in wrapped(box.name, 2 * _CHARACTERS)] or [[]]
-    captions = [[Words(line)] for line in wrapped(box.caption, _CHARACTERS)]
+    names = [[TextRun(line, art.INK, 12, bold=True)] for line in wrapped(box.name, 2 * _CHARACTERS)] or [[]]
+    captions = [[TextRun(line)] for line in wrapped(box.caption, _CHARACTERS)]
     if len(captions) == 1 and len(box.name) + len(box.caption) <= _CHARACTERS:
         yield names[0] + captions[0]
     else:
         yield from names + captions
     for mark in box.marks:
         colour = (art.RED if mark.fails else art.AMBER).line
-        yield from ([Words(line, colour)] for line in wrapped(mark.text, _CHARACTERS))
+        yield from ([TextRun(line, colour)] for line in wrapped(mark.text, _CHARACTERS))
 
 
 def _frame_label(frame: Frame) -> Line:
-    return [Words(_tail(frame.name, _CHARACTERS), bold=True), Words(_tail(frame.caption, _CHARACTERS))]
+    return [TextRun(_tail(frame.name, _CHARACTERS), bold=True), TextRun(_tail(frame.caption, _CHARACTERS))]
 
 
 def _tensor_lines(tensors: Sequence[EdgeTensor]) -> list[str]:

@@ -20,13 +20,13 @@ _LONGEST_SHAPE = 160
 
 
 class Frame(NamedTuple):
-    """An opened block."""
+    """The outline around the layers of an expanded block."""
 
     name: str
     caption: str
 
 
-class Mark(NamedTuple):
+class ErrorMark(NamedTuple):
     fails: bool
     """Whether this is the layer that fails, rather than a cause."""
     text: str
@@ -38,7 +38,7 @@ class Box(NamedTuple):
     family: Family
     frames: tuple[Frame, ...] = ()
     """Outermost first."""
-    marks: tuple[Mark, ...] = ()
+    marks: tuple[ErrorMark, ...] = ()
     folded: bool = False
 
     @property
@@ -63,27 +63,27 @@ class Edge(NamedTuple):
     source: int
     target: int
     tensors: tuple[EdgeTensor, ...]
-    """None are known after a failure."""
+    """Empty after a failure, when no shape is known."""
 
 
 class Diagram(NamedTuple):
     title: str
     summary: str
     errors: tuple[str, ...]
-    """Those that belong to no box."""
+    """The errors that belong to no box."""
     boxes: list[Box]
     edges: list[Edge]
 
 
 def diagram_of(network: Network, report: Report, depth: int | None) -> Diagram:
     """`depth` is how many levels of blocks are opened, or None for all."""
-    wiring = _Wiring(network.graph, depth)
+    builder = _DiagramBuilder(network.graph, depth)
     unplaced = []
     for found in report.diagnostics:
-        if found.severity == "error" and not wiring.mark(found):
+        if found.severity == "error" and not builder.mark(found):
             unplaced.append(_headline(found))
     title = network.name or (PurePath(network.path).stem if network.path != Network.path else "network")
-    return Diagram(title, _summary(network, report), tuple(unplaced), wiring.boxes, wiring.edges)
+    return Diagram(title, _summary(network, report), tuple(unplaced), builder.boxes, builder.edges)
 
 
 def shared_depth(frames: Sequence[Frame], others: Sequence[Frame]) -> int:
@@ -91,7 +91,7 @@ def shared_depth(frames: Sequence[Frame], others: Sequence[Frame]) -> int:
     return sum(frame == other for frame, other in zip(frames, others, strict=False))
 
 
-class _Wiring:
+class _DiagramBuilder:
     """Makes the boxes and edges of a graph, and remembers which box holds what."""
 
     def __init__(self, graph: Graph, depth: int | None) -> None:
@@ -110,7 +110,7 @@ class _Wiring:
         self._add_outputs()
 
     def _add_outputs(self) -> None:
-        """Those that one box makes share a terminal, which names them unless that says nothing new."""
+        """Add the network's outputs. Those from one box share an end box, which names them unless that repeats."""
         made_by: dict[int | None, dict[str, Tensor]] = {}
         for name, tensor in self._graph.outputs.items():
             made_by.setdefault(self._source(tensor), {})[name] = tensor
@@ -162,10 +162,10 @@ class _Wiring:
         for path in found.causes:
             places, named = _places(self._graph.layers, path), re.compile(rf"[` ]{re.escape(path)}[`: ]")
             labels = (label.text for label in found.labels if label.span in places and named.search(label.text))
-            self._put(path, Mark(False, f"cause: {next(labels, f'`{path}`')}"))
-        return self._put(found.layer or "", Mark(True, _headline(found)))
+            self._put(path, ErrorMark(False, f"cause: {next(labels, f'`{path}`')}"))
+        return self._put(found.layer or "", ErrorMark(True, _headline(found)))
 
-    def _put(self, path: str, mark: Mark) -> bool:
+    def _put(self, path: str, mark: ErrorMark) -> bool:
         index = self._at(path)
         if index is not None and mark not in (box := self.boxes[index]).marks:
             self.boxes[index] = box._replace(marks=(*box.marks, mark))

@@ -16,11 +16,11 @@ from convspec.graph.network import Network
 from convspec.layers import Array, Layer
 from convspec.writers.code.definitions import Definitions
 from convspec.writers.code.emitter import Weight, how_to_fix
-from convspec.writers.code.step import Step
+from convspec.writers.code.step import CodeStep
 from convspec.writers.code.value import Order, Value
 from convspec.writers.sharing import copies_in
 
-S = TypeVar("S", bound=Step, covariant=True)
+S = TypeVar("S", bound=CodeStep, covariant=True)
 Translations: TypeAlias = Mapping[type[Layer], Callable[[Any, Any], Value]]
 """The code, from a step and a layer, of the built-in types whose own class would be no place for it."""
 
@@ -97,7 +97,7 @@ class Program(Generic[S]):
         self.steps.append(step)
         return step.native(self.values[tensor])
 
-    def carried(self, weights: Mapping[str, Any] | None) -> Iterator[tuple[Weight, Array]]:
+    def converted_weights(self, weights: Mapping[str, Any] | None) -> Iterator[tuple[Weight, Array]]:
         """Each weight as the target holds it."""
         import numpy as np
 

@@ -16,14 +16,14 @@ from convspec.readers.spec.network import Spec
 from convspec.writers.code.emitter import Statement
 from convspec.writers.code.names import Names, identifier
 from convspec.writers.code.program import Program
-from convspec.writers.code.step import Step
+from convspec.writers.code.step import CodeStep
 from convspec.writers.code.syntax import INDENT, WIDTH, Code, filled, laid_out, placeholders, tupled
 
 Path: TypeAlias = tuple[str, ...]
-S = TypeVar("S", bound=Step)
+S = TypeVar("S", bound=CodeStep)
 
 
-def path_of(step: Step) -> Path:
+def path_of(step: CodeStep) -> Path:
     return tuple(step.node.path.split(".", 2 * limits.BLOCK_DEPTH))
 
 

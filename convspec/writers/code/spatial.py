@@ -11,7 +11,7 @@ from convspec.dims.size import EXACT_DENOMINATOR
 from convspec.layers import Layer, border, conv, pool, resize
 from convspec.layers.window import Window, slide, span_of
 from convspec.layers.windowed import Windowed
-from convspec.writers.code.step import Step
+from convspec.writers.code.step import CodeStep
 from convspec.writers.code.syntax import call, literal, slice_text
 from convspec.writers.code.value import Order, Value
 
@@ -34,40 +34,40 @@ def are_fixed(pairs: Pairs) -> bool:
     return all(are_numbers(*pair) for pair in pairs)
 
 
-def grown(step: Step, x: Value, pairs: Pairs) -> Shape:
+def padded_shape(step: CodeStep, x: Value, pairs: Pairs) -> Shape:
     """The shape of a native `x` with this much more around its spatial axes."""
     added = {x.order[axis]: before + after for axis, (before, after) in zip(step.space_axes(x), pairs, strict=True)}
     return tuple(size + added.get(axis, 0) for axis, size in enumerate(x.shape))
 
 
-def bordered(step: Step, x: Value, pairs: Pairs, mode: str = "zeros", value: float = 0) -> Value:
+def explicit_pad(step: CodeStep, x: Value, pairs: Pairs, mode: str = "zeros", value: float = 0) -> Value:
     amounts = [(step.size(before, x), step.size(after, x)) for before, after in pairs]
-    return step.padded(x, amounts, grown(step, x, pairs), mode, value) if any(map(any, amounts)) else x
+    return step.padded(x, amounts, padded_shape(step, x, pairs), mode, value) if any(map(any, amounts)) else x
 
 
-def pad(step: Step, layer: border.Pad) -> Value:
+def pad(step: CodeStep, layer: border.Pad) -> Value:
     x = step.native(step.input)
     pairs = [(window.before, window.after) for window in layer.windows(x.shape)]
     if layer.padding or are_fixed(pairs):
-        return bordered(step, x, pairs, layer.mode, layer.value)
+        return explicit_pad(step, x, pairs, layer.mode, layer.value)
     multiples = zip(step.space_axes(x), step.each_fixed(layer.to_multiple_of, "`to_multiple_of`"), strict=True)
     amounts = [(0, f"-{step.length(x, axis)} % {multiple}") for axis, multiple in multiples]
     return step.padded(x, amounts, step.shape, layer.mode, layer.value)
 
 
-def cropped(step: Step, x: Value, pairs: Pairs) -> Value:
+def cropped(step: CodeStep, x: Value, pairs: Pairs) -> Value:
     picks = {}
     for axis, (before, after) in zip(step.space_axes(x), pairs, strict=True):
         stop = -after if isinstance(after, int) else step.size(x.real_shape[axis] - after, x)
         picks[axis] = slice_text(step.size(before, x) or None, stop or None)
-    return step.picked(x, picks, grown(step, x, [(-before, -after) for before, after in pairs]))
+    return step.picked(x, picks, padded_shape(step, x, [(-before, -after) for before, after in pairs]))
 
 
-def crop_amounts(step: Step, layer: border.Crop) -> Pairs:
+def crop_amounts(step: CodeStep, layer: border.Crop) -> Pairs:
     return [(-window.before, -window.after) for window in layer.windows(*step.node.input_shapes)]
 
 
-def crop(step: Step, layer: border.Crop) -> Value:
+def crop(step: CodeStep, layer: border.Crop) -> Value:
     x, pairs = step.native(step.input), crop_amounts(step, layer)
     if layer.like and not are_fixed(pairs):
         return step.emit(call("crop_like", x.code, step.native(step.inputs[1]).code), x, step.shape)
@@ -82,7 +82,7 @@ def kind_of(layer: Layer) -> str:
     return "avg" if isinstance(layer, pool.AvgPool | pool.AdaptiveAvgPool | pool.GlobalAvgPool) else "max"
 
 
-class Geometry(NamedTuple):
+class WindowGeometry(NamedTuple):
     """A layer's windows, with what must be known when it is built as numbers."""
 
     kernel: Order
@@ -128,46 +128,48 @@ class Geometry(NamedTuple):
         return "same" if meant and self.pairs == [(w.before, w.after) for w in same] else None
 
 
-def geometry_of(step: Step, layer: Windowed) -> Geometry:
+def geometry_of(step: CodeStep, layer: Windowed) -> WindowGeometry:
     kernel, stride, dilation = (step.each_fixed(layer.option(n), f"`{n}`") for n in ("kernel", "stride", "dilation"))
     word = str(layer.padding) if layer.pads_same else None
-    return Geometry(kernel, stride, dilation, layer.windows(step.input.shape), word)
+    return WindowGeometry(kernel, stride, dilation, layer.windows(step.input.shape), word)
 
 
-def padded_for(step: Step, x: Value, geometry: Geometry, mode: str = "zeros", value: float = 0) -> Value:
+def with_window_padding(
+    step: CodeStep, x: Value, geometry: WindowGeometry, mode: str = "zeros", value: float = 0
+) -> Value:
     """`x` with the padding of a layer's windows."""
     if not geometry.word or are_fixed(geometry.pairs):
-        return bordered(step, x, geometry.pairs, mode, value)
+        return explicit_pad(step, x, geometry.pairs, mode, value)
     odd_first = geometry.word == "same_lower"
     amounts = call("same_padding", x.code, geometry.spans, geometry.stride, odd_first=odd_first or None)
-    return step.padded(x, amounts, grown(step, x, geometry.pairs), mode, value)
+    return step.padded(x, amounts, padded_shape(step, x, geometry.pairs), mode, value)
 
 
-def channels_in(step: Step, layer: Convolution) -> int:
+def channels_in(step: CodeStep, layer: Convolution) -> int:
     return step.fixed(layer.channels(step.input.shape), "the number of input channels")
 
 
-def transposed_crops(step: Step, geometry: Geometry) -> Crops:
+def transposed_crops(step: CodeStep, geometry: WindowGeometry) -> Crops:
     """What a transposed convolution cuts off its full result. A negative amount adds zeros, before the bias."""
     return [(step.fixed(before, "its padding"), step.fixed(after, "its padding")) for before, after in geometry.pairs]
 
 
-def with_room(step: Step, x: Value, crops: Crops, stride: Order) -> tuple[Value, Crops]:
-    """Zeros after the input make the full result long enough that every crop is a real one."""
+def padded_before_crop(step: CodeStep, x: Value, crops: Crops, stride: Order) -> tuple[Value, Crops]:
+    """Pad the end of a transposed convolution's input with zeros, so that none of its crops is negative."""
     extra = [max(fixed(ceil_div(-after, s)), 0) for (_, after), s in zip(crops, stride, strict=True)]
     longer = [(before, after + n * s) for (before, after), n, s in zip(crops, extra, stride, strict=True)]
-    return bordered(step, x, [(0, n) for n in extra]), longer
+    return explicit_pad(step, x, [(0, n) for n in extra]), longer
 
 
-def covers_everything(step: Step, layer: Pool) -> bool:
+def is_global(step: CodeStep, layer: Pool) -> bool:
     """Whether the kernel is the whole of an input whose size is free."""
     windows = layer.windows(step.input.shape)
     whole = all(w.kernel == w.size and w.dilation == 1 and w.before == w.after == 0 for w in windows)
     return whole and not are_numbers(*layer.kernel)
 
 
-def overhangs(layer: Pool, geometry: Geometry) -> list[Size]:
-    """The further padding after each axis with which rounding down gives the windows of `ceil_mode`."""
+def ceil_mode_padding(layer: Pool, geometry: WindowGeometry) -> list[Size]:
+    """The extra padding at the end of each axis that makes a pool without `ceil_mode` act like one with it."""
     if not layer.ceil_mode or geometry.word:
         return [0] * layer.rank
     found: list[Size] = []
@@ -181,16 +183,16 @@ def overhangs(layer: Pool, geometry: Geometry) -> list[Size]:
     return found
 
 
-def may_see_only_padding(step: Step, geometry: Geometry) -> bool:
+def may_see_only_padding(step: CodeStep, geometry: WindowGeometry) -> bool:
     if geometry.dilated:
         return not geometry.unpadded
     sides = ((side, kernel) for pair, kernel in zip(geometry.pairs, geometry.kernel, strict=True) for side in pair)
     return not geometry.word and step.can(any_of(at_least(side, kernel) for side, kernel in sides))
 
 
-def pool_by_padding(step: Step, layer: Pool, geometry: Geometry) -> Value:
+def pool_by_padding(step: CodeStep, layer: Pool, geometry: WindowGeometry) -> Value:
     """Any pool, as an explicit pad and then a pool with no padding."""
-    x, extra = step.native(step.input), overhangs(layer, geometry)
+    x, extra = step.native(step.input), ceil_mode_padding(layer, geometry)
     longer = tuple(w._replace(after=w.after + n) for w, n in zip(geometry.windows, extra, strict=True))
     whole = geometry._replace(windows=longer)
     if isinstance(layer, pool.MaxPool):
@@ -200,12 +202,12 @@ def pool_by_padding(step: Step, layer: Pool, geometry: Geometry) -> Value:
     if whole.unpadded or (layer.count_include_pad and not any(uncounted)):
         return _padded_and_pooled(step, x, whole, "avg")
     if layer.count_include_pad:  # the padding counts, so it becomes part of the input; the overhang does not
-        x = bordered(step, x, [(a, b - n) for (a, b), n in zip(whole.pairs, uncounted, strict=True)])
+        x = explicit_pad(step, x, [(a, b - n) for (a, b), n in zip(whole.pairs, uncounted, strict=True)])
         whole = whole._replace(windows=tuple(Window(0, 0, after=n) for n in uncounted))
     return _mean_without_padding(step, x, whole)
 
 
-def _mean_without_padding(step: Step, x: Value, geometry: Geometry) -> Value:
+def _mean_without_padding(step: CodeStep, x: Value, geometry: WindowGeometry) -> Value:
     """The mean over the whole window, divided by the share of it that is inside `x`."""
     share = _padded_and_pooled(step, step.emit(step.function("ones_like", x.code), x), geometry, "avg")
     if may_see_only_padding(step, geometry):
@@ -214,8 +216,8 @@ def _mean_without_padding(step: Step, x: Value, geometry: Geometry) -> Value:
     return step.combined("divide", [_padded_and_pooled(step, x, geometry, "avg"), share])
 
 
-def _padded_and_pooled(step: Step, x: Value, geometry: Geometry, kind: str, fill: float = 0) -> Value:
-    x = padded_for(step, x, geometry, value=fill)
+def _padded_and_pooled(step: CodeStep, x: Value, geometry: WindowGeometry, kind: str, fill: float = 0) -> Value:
+    x = with_window_padding(step, x, geometry, value=fill)
     if not geometry.dilated:
         return step.pooled(x, kind, geometry.kernel, geometry.stride).with_shape(step.shape)
     code = call(f"dilated_{kind}_pool", x.code, geometry.kernel, geometry.stride, geometry.dilation)
@@ -225,7 +227,7 @@ def _padded_and_pooled(step: Step, x: Value, geometry: Geometry, kind: str, fill
 # Resizing
 
 
-def output_space(step: Step, layer: resize.Upsample, x: Value) -> list[int | str]:
+def output_space(step: CodeStep, layer: resize.Upsample, x: Value) -> list[int | str]:
     """The sizes that a native `x` is resized to, as numbers or as code."""
     space = layer.space(step.shape)
     if layer.like and not are_numbers(*space):
@@ -246,7 +248,7 @@ def output_space(step: Step, layer: resize.Upsample, x: Value) -> list[int | str
     return found
 
 
-def resampled(step: Step, layer: resize.Upsample) -> Value:
+def resampled(step: CodeStep, layer: resize.Upsample) -> Value:
     """Any `upsample`, by gathering along each axis in turn."""
     x, options = step.native(step.input), dict[str, object]()
     if layer.fractional:
@@ -269,7 +271,7 @@ def _rule(layer: resize.Upsample) -> str:
     return "pytorch" if layer.nearest == "floor" and has_shortcut else layer.nearest
 
 
-def shuffle_by_reshaping(step: Step, layer: resize.PixelShuffle | resize.PixelUnshuffle) -> Value:
+def shuffle_by_reshaping(step: CodeStep, layer: resize.PixelShuffle | resize.PixelUnshuffle) -> Value:
     """A pixel shuffle or its inverse, in any number of dimensions."""
     inverse = isinstance(layer, resize.PixelUnshuffle)
     rank = step.input.rank

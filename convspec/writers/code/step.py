@@ -1,6 +1,8 @@
 """One layer's translation: the `step` that a layer's `write` is given.
 
-Its operations work in either target. They take the spec's axes, wherever those really are.
+Its operations work in either target. Axes are transposed only when a layer needs it, so a generated tensor's axes,
+its *real* axes, may be in another order than the spec's. The operations take the spec's axes and find the real ones.
+A tensor is *native* when it has the target's layout: channels first in PyTorch, and last in Keras.
 """
 
 from __future__ import annotations
@@ -21,7 +23,7 @@ Amounts: TypeAlias = Sequence[tuple[int | str, int | str]]
 """Before and after each spatial axis, as numbers or as code."""
 
 
-class Step(Emitter):
+class CodeStep(Emitter):
     hook: ClassVar[str]
     """The method with which a layer writes itself for this target alone."""
     trailing = ""
@@ -41,7 +43,7 @@ class Step(Emitter):
         raise self.refuse("convspec has no code for this type", hint)
 
     def activated(self, layer: Activated, y: Value) -> Value:
-        """The last of a layer's code: its `activation`, for which `y` becomes the input."""
+        """Apply the layer's `activation` option, if it has one, to its result `y`."""
         if layer.activation:
             self.inputs, self.trailing = [y], layer.activation
             y = self.translated(named_activation(layer.activation, layer))
@@ -104,12 +106,12 @@ class Step(Emitter):
         self.counts_on_batch |= 0 not in places
         native = self.program.native_order(rank)
         fits = tuple(places.index(axis) for axis in native if axis in places) == x.order
-        return self._spread(x, places, native if fits else tuple(range(rank)))
+        return self._with_new_axes(x, places, native if fits else tuple(range(rank)))
 
     def aligned(self, x: Value, like: Value, from_batch: bool = False) -> Value:
         """`x` with the rank and axis order of `like`. New axes of size 1 come first, or just after the batch."""
         kept = 1 if from_batch and x.rank else 0
-        return self._spread(x, [*range(kept), *range(like.rank - x.rank + kept, like.rank)], like.order)
+        return self._with_new_axes(x, [*range(kept), *range(like.rank - x.rank + kept, like.rank)], like.order)
 
     def expanded(self, x: Value, shape: Shape) -> Value:
         """`x` broadcast to `shape`."""
@@ -177,8 +179,8 @@ class Step(Emitter):
         longer = [axis for axis in x.order if x.shape[axis] != 1]
         return x if longer == sorted(longer) and x.order[:1] == (0,) else self.as_written(x)
 
-    def _spread(self, x: Value, places: Sequence[int], order: Order) -> Value:
-        """`x` with axes of size 1 around its own, which go to `places`, and with all of them in `order`."""
+    def _with_new_axes(self, x: Value, places: Sequence[int], order: Order) -> Value:
+        """Unsqueeze `x` so that its axes land at `places`, and transpose the result's real axes into `order`."""
         x = self.arranged(x, tuple(places.index(axis) for axis in order if axis in places))
         shape = tuple(x.shape[places.index(axis)] if axis in places else 1 for axis in range(len(order)))
         new = tuple(index for index, axis in enumerate(order) if axis not in places)
@@ -194,13 +196,13 @@ class Step(Emitter):
         return [plain.get(axis) or self.size(size, x) for axis, size in enumerate(shape)]
 
 
-def _method_of(layer: Layer, hook: str) -> Callable[[Step], Any] | None:
+def _method_of(layer: Layer, hook: str) -> Callable[[CodeStep], Any] | None:
     """The nearest `hook` or `write`. A built-in type's is not inherited, since a subclass computes something else."""
     for cls in type(layer).__mro__:
         if cls is not type(layer) and cls in builtin_layers():
             break
         if name := next((name for name in (hook, "write") if name in vars(cls)), None):
-            method: Callable[[Step], Any] = getattr(layer, name)
+            method: Callable[[CodeStep], Any] = getattr(layer, name)
             return method
     return None
 

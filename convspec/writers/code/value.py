@@ -11,13 +11,13 @@ Order: TypeAlias = tuple[int, ...]
 
 
 class Value(NamedTuple):
-    """Axes are moved only when a layer needs them elsewhere, so the real order may be any."""
+    """A tensor's variable and shape. Axes are transposed only when a layer needs it, so their order may be any."""
 
     code: str
     shape: Shape
     """In the spec's order."""
     order: Order
-    """The spec's axis that each of its real axes holds."""
+    """For each axis of the generated tensor, which of the spec's axes it is."""
 
     @property
     def rank(self) -> int:
@@ -32,22 +32,22 @@ class Value(NamedTuple):
         return self.order.index(axis % self.rank)
 
     def renumbered(self, axes: Sequence[int]) -> Value:
-        """The same tensor, taken for a permutation of itself in which the spec's `axes` come in this order."""
+        """The result of `permute(axes)`, with no code to run: only the spec's numbering of the axes changes."""
         return Value(self.code, tuple(self.shape[axis] for axis in axes), tuple(map(axes.index, self.order)))
 
     def with_shape(self, shape: Shape | None) -> Value:
-        """What a result of this shape is like, if one is given. At another rank its axes are in the spec's order."""
+        """A template for a result of this shape, if one is given. At another rank its axes are in the spec's order."""
         if shape is None:
             return self
         return self._replace(shape=shape) if len(shape) == self.rank else written(shape)
 
     def without(self, axes: Collection[int]) -> Value:
-        """What a result is like when the spec's `axes` are gone."""
+        """A template for the result of squeezing or reducing the spec's `axes`."""
         kept = [axis for axis in range(self.rank) if axis not in axes]
         order = tuple(kept.index(axis) for axis in self.order if axis in kept)
         return Value("", tuple(self.shape[axis] for axis in kept), order)
 
 
 def written(shape: Shape) -> Value:
-    """What a result is like when its axes are in the spec's order."""
+    """A template for a result whose axes are in the spec's order."""
     return Value("", shape, tuple(range(len(shape))))

@@ -8,29 +8,29 @@ from typing import Generic, NamedTuple, TypeVar
 
 from convspec.writers.code.names import Names, identifier
 from convspec.writers.code.scopes import Body, Line, Scope
-from convspec.writers.code.step import Step
-from convspec.writers.code.syntax import Code, Keyword, Setting, leaves, rewritten
+from convspec.writers.code.step import CodeStep
+from convspec.writers.code.syntax import Code, Keyword, LiteralArgument, leaves, rewritten
 
-S = TypeVar("S", bound=Step)
+S = TypeVar("S", bound=CodeStep)
 _MOST_BY_POSITION = 2
 
 
-class Draft(NamedTuple):
-    """One use of a block, written out."""
+class BlockCode(NamedTuple):
+    """The code for one use of a block, before it is merged with others."""
 
     body: Body
     declarations: tuple[Line, ...] = ()
     attributes: Container[str] | None = None
     """For a class, the attributes that are taken. Its body can see a parameter only through a new one."""
 
-    def settings(self) -> list[Setting]:
+    def settings(self) -> list[LiteralArgument]:
         lines = (*self.declarations, *self.body.lines)
-        return [leaf for line in lines for leaf in leaves(line.code) if isinstance(leaf, Setting)]
+        return [leaf for line in lines for leaf in leaves(line.code) if isinstance(leaf, LiteralArgument)]
 
-    def with_settings(self, change: Callable[[Setting], Code]) -> Draft:
+    def with_settings(self, change: Callable[[LiteralArgument], Code]) -> BlockCode:
         def changed(lines: Sequence[Line]) -> tuple[Line, ...]:
             return tuple(
-                Line(before, rewritten(code, lambda leaf: change(leaf) if isinstance(leaf, Setting) else leaf))
+                Line(before, rewritten(code, lambda leaf: change(leaf) if isinstance(leaf, LiteralArgument) else leaf))
                 for before, code in lines
             )
 
@@ -38,31 +38,34 @@ class Draft(NamedTuple):
         return self._replace(declarations=declarations, body=self.body._replace(lines=changed(self.body.lines)))
 
     def outline(self) -> Hashable:
+        """The code without its literal arguments. Uses with equal outlines can share a definition."""
         blank = self.with_settings(lambda setting: setting._replace(text=""))
         return blank.declarations, blank.body.parameters, blank.body.lines
 
 
-class Variant(NamedTuple, Generic[S]):
+class SharedDefinition(NamedTuple, Generic[S]):
+    """One class or function for several uses of a block, with the arguments that each use passes."""
+
     type: str
-    draft: Draft
+    draft: BlockCode
     parameters: list[str]
     arguments: dict[Scope[S], list[Code]]
 
 
-def variants(root: Scope[S], draft: Callable[[Scope[S]], Draft]) -> Iterator[Variant[S]]:
+def variants(root: Scope[S], draft: Callable[[Scope[S]], BlockCode]) -> Iterator[SharedDefinition[S]]:
     """Innermost first. A scope is drafted only after the variants of those inside it have been handed out."""
     levels = defaultdict(list)
     for scope in root.scopes():
         levels[scope.height].append(scope)
     for height in range(1, root.height):
-        alike: dict[Hashable, dict[Scope[S], Draft]] = defaultdict(dict)
+        alike: dict[Hashable, dict[Scope[S], BlockCode]] = defaultdict(dict)
         for scope in levels[height]:
             drafted = draft(scope)
             alike[scope.type, drafted.outline()][scope] = drafted
         yield from map(_merged, alike.values())
 
 
-def _merged(drafts: dict[Scope[S], Draft]) -> Variant[S]:
+def _merged(drafts: dict[Scope[S], BlockCode]) -> SharedDefinition[S]:
     scope, first = next(iter(drafts.items()))
     columns = [tuple(s.text for s in column) for column in zip(*(d.settings() for d in drafts.values()), strict=True)]
     names = Names(first.body.names, first.attributes or ())
@@ -83,7 +86,11 @@ def _merged(drafts: dict[Scope[S], Draft]) -> Variant[S]:
         replacements.append(name)
 
     def argument(position: int, name: str, text: str) -> Code:
-        return Setting(name, text) if position < _MOST_BY_POSITION else Keyword(f"{name}=", Setting(name, text))
+        return (
+            LiteralArgument(name, text)
+            if position < _MOST_BY_POSITION
+            else Keyword(f"{name}=", LiteralArgument(name, text))
+        )
 
     arguments = {
         use: [argument(position, name, column[row]) for position, (name, column) in enumerate(parameters.values())]
@@ -92,4 +99,4 @@ def _merged(drafts: dict[Scope[S], Draft]) -> Variant[S]:
     pending = iter(replacements)
     merged = first.with_settings(lambda _: next(pending))
     merged = merged._replace(declarations=(*stored.values(), *merged.declarations))
-    return Variant(scope.type, merged, [name for name, _ in parameters.values()], arguments)
+    return SharedDefinition(scope.type, merged, [name for name, _ in parameters.values()], arguments)

@@ -24,14 +24,14 @@ from convspec.writers.code.syntax import (
     literal,
     placeholders,
 )
-from convspec.writers.code.variants import Draft, variants
+from convspec.writers.code.variants import BlockCode, variants
 from convspec.writers.keras.step import KerasStep
 
 BUILD = "build_model"
 _LOCALS = ("name",)
 
 
-class Functions:
+class BlockFunctions:
     def __init__(self, program: Program[KerasStep]) -> None:
         self._program = program
         self._names = program.definitions.names
@@ -71,8 +71,8 @@ class Functions:
                 found += [(key, each._replace(code=filled(each.code, labels))) for each in member.statements]
         return found
 
-    def _draft(self, scope: Scope[KerasStep]) -> Draft:
-        return Draft(named(scope, self._statements(scope), self._names, _LOCALS).returning())
+    def _draft(self, scope: Scope[KerasStep]) -> BlockCode:
+        return BlockCode(named(scope, self._statements(scope), self._names, _LOCALS).returning())
 
     def _build(self, root: Scope[KerasStep]) -> str:
         program = self._program
@@ -129,7 +129,7 @@ def _needed(program: Program[KerasStep]) -> list[KerasStep]:
     return [step for step in program.steps if step.statements]
 
 
-class _Automatic:
+class _OperationNames:
     """The names that Keras may give to the operations in a file. No layer may have one of them."""
 
     def __init__(self, steps: Sequence[KerasStep]) -> None:
@@ -142,7 +142,7 @@ class _Automatic:
 
 def _layer_names(program: Program[KerasStep], steps: Sequence[KerasStep]) -> tuple[dict[str, str], dict[str, str]]:
     """A name for each layer and each input. Layers with weights choose first, and added ones last."""
-    automatic, names = _Automatic(steps), Names()
+    automatic, names = _OperationNames(steps), Names()
 
     def take(wanted: str) -> str:
         return names.take(f"{wanted}_layer" if wanted in automatic else wanted)

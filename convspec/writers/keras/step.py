@@ -13,12 +13,13 @@ from convspec.graph import Node
 from convspec.writers.code.names import camel_case
 from convspec.writers.code.program import Program
 from convspec.writers.code.scopes import tensors_in
-from convspec.writers.code.step import Amounts, Step
+from convspec.writers.code.step import Amounts, CodeStep
 from convspec.writers.code.syntax import (
     CallCode,
     Code,
     Keyword,
-    Setting,
+    LiteralArgument,
+    block_argument,
     bracketed,
     call,
     filled,
@@ -28,7 +29,6 @@ from convspec.writers.code.syntax import (
     literal,
     one_or_each,
     rewritten,
-    setting,
     tupled,
 )
 from convspec.writers.code.value import Order, Value, written
@@ -38,7 +38,7 @@ _MERGES = ("add", "subtract", "multiply", "maximum", "minimum")
 _CALLED = re.compile(r"(?<![\w.])([a-z_]+)\(")
 
 
-class Label(NamedTuple):
+class NamePlaceholder(NamedTuple):
     """A generated layer's name, until all names are known."""
 
     placeholder: str
@@ -46,7 +46,7 @@ class Label(NamedTuple):
     """Empty for the layer that stands for the node itself."""
 
 
-class KerasStep(Step):
+class KerasStep(CodeStep):
     title = "Keras"
     hook = "write_keras"
     channels_last = True
@@ -70,7 +70,7 @@ class KerasStep(Step):
 
     def __init__(self, program: Program[Any], node: Node, inputs: Sequence[Value]) -> None:
         super().__init__(program, node, inputs)
-        self.labels: list[Label] = []
+        self.labels: list[NamePlaceholder] = []
         self._holder = ""
 
     def apply(self, layer: CallCode, x: Value, shape: Shape | None = None, suffix: str = "") -> Value:
@@ -84,7 +84,7 @@ class KerasStep(Step):
         return y
 
     def _labelled(self, layer: CallCode, arguments: Sequence[Code], result: Value, suffix: str) -> Value:
-        label = Label(self.program.placeholder("n"), suffix)
+        label = NamePlaceholder(self.program.placeholder("n"), suffix)
         self.labels.append(label)
         named = layer._replace(arguments=(*layer.arguments, Keyword("name=", label.placeholder)))
         return super().emit(call(named, *arguments), result)
@@ -119,7 +119,7 @@ class KerasStep(Step):
 
     def _set_activation(self, word: str) -> bool:
         """Have the layer that was applied last do it, if that was built with `activation=None`."""
-        last, unset = self.statements[-1], Setting("activation", "None", "None")
+        last, unset = self.statements[-1], LiteralArgument("activation", "None", "None")
         if unset not in leaves(last.code):
             return False
         code = rewritten(last.code, lambda leaf: unset._replace(text=literal(word)) if leaf == unset else leaf)
@@ -174,7 +174,7 @@ class KerasStep(Step):
         sizes = [shape[axis] for shape in self.shapes]
         cuts = list(accumulate(sizes[:-1]))
         if cuts and x.axis(axis) != 0 and all(isinstance(size, int) for size in (x.shape[axis], *sizes)):
-            where = len(sizes) if evenly else setting("cuts", cuts)
+            where = len(sizes) if evenly else block_argument("cuts", cuts)
             return self.emit_pieces(call("ops.split", x.code, where, axis=x.axis(axis)), x)
         parts = map(slice, [None, *cuts], [*cuts, None])
         pieces = [self.sliced(x, axis, part, shape) for part, shape in zip(parts, self.shapes, strict=True)]
@@ -209,7 +209,7 @@ class KerasStep(Step):
             if numbers and mode == "zeros" and value == 0 and x.rank <= 5:
                 layer = self.construct(f"layers.ZeroPadding{x.rank - 2}D", {"padding": _as_keras_pairs(amounts)})
                 return self.apply(layer, x, shape, "" if self.node.type == "pad" else "pad")
-        sides = amounts if isinstance(amounts, CallCode) else setting("pad", [(0, 0), *amounts, (0, 0)])
+        sides = amounts if isinstance(amounts, CallCode) else block_argument("pad", [(0, 0), *amounts, (0, 0)])
         if mode in ("replicate", "circular"):
             return self.emit(call("pad_by_copying", x.code, sides, literal(mode)), x, shape)
         options = {"constant_values": float(value) or None} if mode == "zeros" else {"mode": literal(mode)}

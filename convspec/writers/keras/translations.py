@@ -14,22 +14,22 @@ from convspec.writers.code.spatial import (
     REDUCTIONS,
     Convolution,
     Crops,
-    Geometry,
     Pool,
+    WindowGeometry,
     are_fixed,
     are_numbers,
+    ceil_mode_padding,
     channels_in,
-    covers_everything,
     geometry_of,
+    is_global,
     kind_of,
     output_space,
-    overhangs,
-    padded_for,
+    padded_before_crop,
     pool_by_padding,
     resampled,
     shuffle_by_reshaping,
     transposed_crops,
-    with_room,
+    with_window_padding,
 )
 from convspec.writers.code.syntax import CallCode, call, literal, one_or_each, slice_text
 from convspec.writers.code.value import Order, Value
@@ -51,7 +51,7 @@ def _input(step: KerasStep, layer: Convolution) -> Value:
 
 
 def _padded(
-    step: KerasStep, layer: conv.Conv | conv.DepthwiseConv, geometry: Geometry, keeps_stride: bool
+    step: KerasStep, layer: conv.Conv | conv.DepthwiseConv, geometry: WindowGeometry, keeps_stride: bool
 ) -> tuple[Value, str]:
     """The input with any padding that the layer cannot do, and the word for the rest."""
     x, word = _input(step, layer), geometry.keras_padding
@@ -59,7 +59,7 @@ def _padded(
         return x, word
     if isinstance(layer, conv.Conv) and layer.rank == 1 and (layer.padding, layer.padding_mode) == ("causal", "zeros"):
         return x, "causal"
-    return padded_for(step, x, geometry, layer.padding_mode), "valid"
+    return with_window_padding(step, x, geometry, layer.padding_mode), "valid"
 
 
 def _convolved(
@@ -133,14 +133,14 @@ def transposed(step: KerasStep, layer: conv.ConvTranspose) -> Value:
     crops = transposed_crops(step, geometry)
     filters, groups = step.fixed(layer.filters, "`filters`"), step.fixed(layer.groups, "`groups`")
     if groups > 1 or (geometry.strided and geometry.dilated):  # Keras's own layer refuses these
-        x, crops = with_room(step, x, crops, geometry.stride)
+        x, crops = padded_before_crop(step, x, crops, geometry.stride)
         options = {"kernel_size": geometry.kernel, "strides": geometry.stride, "dilation_rate": geometry.dilation}
         built = step.construct("ConvTranspose", {"filters": filters}, **options, groups=groups, use_bias=layer.bias)
     elif word := _transposed_word(geometry):
         built, crops = _own_transposed(step, layer, geometry, word, None), []
     else:
         if any(-after >= stride for (_, after), stride in zip(crops, geometry.stride, strict=True)):
-            x, crops = with_room(step, x, crops, geometry.stride)
+            x, crops = padded_before_crop(step, x, crops, geometry.stride)
         built = _own_transposed(step, layer, geometry, "valid", _output_padding(geometry, crops))
         crops = [(before, max(after, 0)) for before, after in crops]
     y = step.apply(built, x, step.shape)
@@ -150,7 +150,7 @@ def transposed(step: KerasStep, layer: conv.ConvTranspose) -> Value:
 
 
 def _own_transposed(
-    step: KerasStep, layer: conv.ConvTranspose, geometry: Geometry, padding: str, extra: Order | None
+    step: KerasStep, layer: conv.ConvTranspose, geometry: WindowGeometry, padding: str, extra: Order | None
 ) -> CallCode:
     return step.construct(
         f"layers.Conv{layer.rank}DTranspose",
@@ -164,14 +164,14 @@ def _own_transposed(
     )
 
 
-def _output_padding(geometry: Geometry, crops: Crops) -> Order | None:
+def _output_padding(geometry: WindowGeometry, crops: Crops) -> Order | None:
     """The zeros that negative crops add. Given None, Keras fills a short kernel out to its stride."""
     extra = tuple(max(-after, 0) for _, after in crops)
     filled = tuple(max(stride - span, 0) for stride, span in zip(geometry.stride, geometry.spans, strict=True))
     return None if extra == filled else extra
 
 
-def _transposed_word(geometry: Geometry) -> str | None:
+def _transposed_word(geometry: WindowGeometry) -> str | None:
     for word in ("same", "valid") if geometry.word else ("valid", "same"):
         windows = (spread(w.size, w.kernel, w.stride, w.dilation, word, None, KERAS) for w in geometry.windows)
         if geometry.pairs == [(w.before, w.after) for w in windows]:
@@ -197,13 +197,13 @@ def global_pooling(step: KerasStep, layer: pool.GlobalAvgPool | pool.GlobalMaxPo
 
 def pooling(step: KerasStep, layer: Pool) -> Value:
     kind = kind_of(layer)
-    if covers_everything(step, layer):
+    if is_global(step, layer):
         return _globally(step, kind, keepdims=True)
     geometry = geometry_of(step, layer)
     counts_padding = isinstance(layer, pool.AvgPool) and layer.count_include_pad and not geometry.unpadded
     # Without oneDNN, TensorFlow's 3-D `same` pooling starts inside the input when the stride leaves gaps.
     gaps = layer.rank == 3 and any(map(operator.gt, geometry.stride, geometry.kernel))
-    plain = not geometry.dilated and set(overhangs(layer, geometry)) == {0}
+    plain = not geometry.dilated and set(ceil_mode_padding(layer, geometry)) == {0}
     if plain and geometry.keras_padding == "same" and not counts_padding and not gaps:
         return step.pooled(step.native(step.input), kind, geometry.kernel, geometry.stride, "same")
     return pool_by_padding(step, layer, geometry)

@@ -15,7 +15,7 @@ from convspec.writers.code.names import Names, ascii_word, camel_case, identifie
 from convspec.writers.code.program import Program
 from convspec.writers.code.scopes import Line, Path, Scope, docstring, named, rendered, scoped, tensors_in
 from convspec.writers.code.syntax import CallCode, Code, Keyword, bracketed, call, filled, laid_out, literal
-from convspec.writers.code.variants import Draft, variants
+from convspec.writers.code.variants import BlockCode, variants
 from convspec.writers.pytorch.step import TorchStep
 
 _Keyed = tuple[Path, Statement]
@@ -39,7 +39,7 @@ DICT_ATTRIBUTES = MODULE_ATTRIBUTES | {"clear", "items", "keys", "pop", "update"
 _DEEPEST = 4
 
 
-class Classes:
+class ModuleClasses:
     def __init__(self, program: Program[TorchStep]) -> None:
         self._program = program
         self._names = program.definitions.names
@@ -60,16 +60,16 @@ class Classes:
         scope, key = self._keys[placeholder]
         return f"{self.key(self._placeholders[scope])}.{key}" if scope.path else key
 
-    def _draft(self, scope: Scope[TorchStep]) -> Draft:
-        modules: list[Module] = []
+    def _draft(self, scope: Scope[TorchStep]) -> BlockCode:
+        modules: list[Submodule] = []
         statements: list[_Keyed] = []
         for key, member in scope.members:
             if isinstance(member, Scope):
                 placeholder = self._placeholders[member] = self._program.placeholder("m")
-                modules.append(Module(key, placeholder, self._constructors[member], True))
+                modules.append(Submodule(key, placeholder, self._constructors[member], True))
                 statements.append((key, Statement(tuple(member.outputs), call(placeholder, *member.inputs))))
             else:
-                modules += [Module(key, *member.module, bool(member.weights))] if member.module else []
+                modules += [Submodule(key, *member.module, bool(member.weights))] if member.module else []
                 statements += [(key, statement) for statement in member.statements]
         attributes = Attributes(modules)
         self._keys |= {placeholder: (scope, place.key) for placeholder, place in attributes.places.items()}
@@ -77,7 +77,7 @@ class Classes:
         places = {placeholder: place.code for placeholder, place in attributes.places.items()}
         statements = [(key, each._replace(code=filled(each.code, places))) for key, each in statements]
         body = named(scope, statements, self._names).returning()
-        return Draft(body, tuple(attributes.declarations(chains)), attributes.taken)
+        return BlockCode(body, tuple(attributes.declarations(chains)), attributes.taken)
 
 
 def _chained(
@@ -106,7 +106,7 @@ def _chained(
     return [keyed for keyed in slots if keyed], chains
 
 
-def _class(name: str, draft: Draft, parameters: Sequence[str], about: Sequence[str] = ()) -> str:
+def _class(name: str, draft: BlockCode, parameters: Sequence[str], about: Sequence[str] = ()) -> str:
     lines = [f"class {name}(nn.Module):", *about, *([""] if about else [])]
     if draft.declarations:
         lines += laid_out(call("__init__", "self", *parameters), 1, "def ", ":")
@@ -115,25 +115,25 @@ def _class(name: str, draft: Draft, parameters: Sequence[str], about: Sequence[s
     return "\n".join([*lines, *rendered(draft.body.lines, 2)])
 
 
-class Module(NamedTuple):
+class Submodule(NamedTuple):
     key: Path
     placeholder: str
     constructor: CallCode
     has_weights: bool
 
 
-_Tree: TypeAlias = "dict[str, Module | _Tree]"
+_Tree: TypeAlias = "dict[str, Submodule | _Tree]"
 
 
-class Place(NamedTuple):
+class ModuleLocation(NamedTuple):
     code: str
     key: str
     """Its part of a `state_dict` key."""
 
 
 class Attributes:
-    def __init__(self, modules: Sequence[Module]) -> None:
-        self.places: dict[str, Place] = {}
+    def __init__(self, modules: Sequence[Submodule]) -> None:
+        self.places: dict[str, ModuleLocation] = {}
         self.lists: dict[str, list[str]] = {}
         """The code for each `nn.ModuleList`, innermost first, and what its items are called by."""
         self._positions = {module.placeholder: index for index, module in enumerate(modules)}
@@ -145,8 +145,8 @@ class Attributes:
         self._tree = self._settled(tree, "self", "")
         self.taken = Names(MODULE_ATTRIBUTES, self._tree)
 
-    def _first(self, entry: Module | _Tree) -> int:
-        if isinstance(entry, Module):
+    def _first(self, entry: Submodule | _Tree) -> int:
+        if isinstance(entry, Submodule):
             return self._positions[entry.placeholder]
         return min(map(self._first, entry.values()))
 
@@ -158,19 +158,21 @@ class Attributes:
         settled: _Tree = {}
         for name, entry in zip(_allowed_names(entries, top), entries.values(), strict=True):
             inner = f"self.{name}" if top else f"{code}[{name if numbered else literal(name)}]"
-            if isinstance(entry, Module):
-                settled[name], self.places[entry.placeholder] = entry, Place(inner, key + name)
+            if isinstance(entry, Submodule):
+                settled[name], self.places[entry.placeholder] = entry, ModuleLocation(inner, key + name)
             else:
                 settled[name] = self._settled(entry, inner, f"{key}{name}.")
         if numbered:
-            self.lists[code] = [e.placeholder if isinstance(e, Module) else f"{code}[{n}]" for n, e in settled.items()]
+            self.lists[code] = [
+                e.placeholder if isinstance(e, Submodule) else f"{code}[{n}]" for n, e in settled.items()
+            ]
         return settled
 
     def declarations(self, chains: set[str]) -> Iterator[Line]:
         """`chains` are those of `lists` that are called as a whole."""
 
-        def declared(entry: Module | _Tree, code: str) -> Code:
-            if isinstance(entry, Module):
+        def declared(entry: Submodule | _Tree, code: str) -> Code:
+            if isinstance(entry, Submodule):
                 return entry.constructor
             if _is_list(list(entry)):
                 items = [declared(inner, f"{code}[{name}]") for name, inner in entry.items()]
@@ -194,13 +196,13 @@ def _is_list(names: list[str]) -> bool:
     return names == [str(index) for index in range(len(names))]
 
 
-def _insert(tree: _Tree, module: Module) -> bool:
+def _insert(tree: _Tree, module: Submodule) -> bool:
     *outer, name = module.key
     if len(outer) > _DEEPEST:
         return False
     for part in outer:
         inner = tree.setdefault(part, {})
-        if isinstance(inner, Module):
+        if isinstance(inner, Submodule):
             return False
         tree = inner
     return tree.setdefault(name, module) is module

@@ -6,16 +6,16 @@ from collections.abc import Sequence
 
 from convspec.dims import Shape, at_least
 from convspec.layers.dialects import Refusal
-from convspec.writers.code.step import Amounts, Step
+from convspec.writers.code.step import Amounts, CodeStep
 from convspec.writers.code.syntax import (
     CallCode,
     Code,
+    block_argument,
     bracketed,
     call,
     literal,
     one_or_each,
     rewritten,
-    setting,
     subscript,
 )
 from convspec.writers.code.value import Order, Value, written
@@ -24,7 +24,7 @@ _OPERATORS = {"add": " + ", "subtract": " - ", "multiply": " * ", "divide": " / 
 _METHODS = {"squeeze": "squeeze", "mean": "mean", "sum": "sum", "max": "amax", "min": "amin", "broadcast_to": "expand"}
 
 
-class TorchStep(Step):
+class TorchStep(CodeStep):
     title = "PyTorch"
     hook = "write_pytorch"
     channels_last = False
@@ -126,7 +126,7 @@ class TorchStep(Step):
             return [x]
         if evenly:
             return self.emit_pieces(call(f"{x.code}.chunk", len(self.shapes), dim=x.axis(axis)), x)
-        sizes = setting("sizes", [self.size(shape[axis], x) for shape in self.shapes])
+        sizes = block_argument("sizes", [self.size(shape[axis], x) for shape in self.shapes])
         return self.emit_pieces(call(f"{x.code}.split", sizes, dim=x.axis(axis)), x)
 
     def clipped(self, x: Value, low: float | None, high: float | None) -> Value:
@@ -154,7 +154,9 @@ class TorchStep(Step):
         self, x: Value, amounts: Amounts | CallCode, shape: Shape, mode: str = "zeros", value: float = 0
     ) -> Value:
         sides = (
-            amounts if isinstance(amounts, CallCode) else setting("pad", [n for pair in amounts[::-1] for n in pair])
+            amounts
+            if isinstance(amounts, CallCode)
+            else block_argument("pad", [n for pair in amounts[::-1] for n in pair])
         )
         if mode == "zeros":
             return self.emit(call("F.pad", x.code, sides, value=value or None), x, shape)
@@ -169,7 +171,7 @@ class TorchStep(Step):
         return self.apply(self.construct(f"nn.{kind.title()}Pool{len(kernel)}d", arguments), x)
 
     def shuffled(self, x: Value, groups: int) -> Value:
-        return self.emit(call("F.channel_shuffle", x.code, setting("groups", groups)), x)
+        return self.emit(call("F.channel_shuffle", x.code, block_argument("groups", groups)), x)
 
     def stored(self, shape: tuple[int, ...], learned: bool) -> Value:
         module = self.declare(self.construct("Stored", {"shape": shape}, learned=learned))

@@ -11,18 +11,18 @@ from convspec.writers.code.spatial import (
     Convolution,
     Pool,
     channels_in,
-    covers_everything,
     cropped,
     geometry_of,
+    is_global,
     kind_of,
     may_see_only_padding,
     output_space,
-    padded_for,
+    padded_before_crop,
     pool_by_padding,
     resampled,
     shuffle_by_reshaping,
     transposed_crops,
-    with_room,
+    with_window_padding,
 )
 from convspec.writers.code.syntax import CallCode, call, literal, one_or_each
 from convspec.writers.code.value import Order, Value
@@ -47,7 +47,7 @@ def _convolution(
     padding = geometry.even_padding
     wraps_twice = mode == "circular" and step.can(any_of(at_most(w.size, w.before - 1) for w in geometry.windows))
     if padding is None or wraps_twice:
-        x, padding, mode = padded_for(step, x, geometry, mode), (0,), "zeros"
+        x, padding, mode = with_window_padding(step, x, geometry, mode), (0,), "zeros"
     channels = {"in_channels": channels_in(step, layer), "out_channels": filters}
     module = step.construct(
         f"nn.Conv{layer.rank}d",
@@ -91,7 +91,7 @@ def transposed(step: TorchStep, layer: conv.ConvTranspose) -> Value:
     crops = transposed_crops(step, geometry)
     limits = list(map(max, geometry.stride, geometry.dilation))
     if any(-after >= limit for (_, after), limit in zip(crops, limits, strict=True)):
-        x, crops = with_room(step, x, crops, geometry.stride)
+        x, crops = padded_before_crop(step, x, crops, geometry.stride)
     # The module cuts `padding` off both ends and gives `output_padding` back. Slicing does the rest.
     padding = [a if 0 <= a - b < limit else max(min(a, b), 0) for (a, b), limit in zip(crops, limits, strict=True)]
     extra = [max(p - after, 0) for p, (_, after) in zip(padding, crops, strict=True)]
@@ -118,7 +118,7 @@ def transposed(step: TorchStep, layer: conv.ConvTranspose) -> Value:
 
 def pooling(step: TorchStep, layer: Pool) -> Value:
     kind = kind_of(layer)
-    if covers_everything(step, layer):
+    if is_global(step, layer):
         space = [layer.space_axis(index) for index in range(layer.rank)]
         return step.reduced(step.input, REDUCTIONS[kind], space, keepdims=True)
     geometry = geometry_of(step, layer)

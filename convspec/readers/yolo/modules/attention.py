@@ -5,7 +5,7 @@ from functools import partial
 
 from convspec.dims import Size, divisible, fixed
 from convspec.graph import Tensor
-from convspec.readers.yolo.arguments import Chance, Count, CountOrTrue, Free, Ratio, Width
+from convspec.readers.yolo.arguments import Anything, Count, CountOrTrue, Number, Probability, Width
 from convspec.readers.yolo.kit import Kit, Module, channels
 from convspec.readers.yolo.layers import ATTENTION
 from convspec.readers.yolo.modules import blocks
@@ -22,8 +22,8 @@ def _need_heads(kit: Kit, c: Size, heads: int, option: str) -> None:
     kit.need(divisible(c, heads), "not-divisible", f"{c} channels do not divide into {heads} attention heads", option)
 
 
-def _positional(kit: Kit, x: Tensor) -> Tensor:
-    """Attention with a head for every 64 channels, then a feed-forward part."""
+def _psa_block(kit: Kit, x: Tensor) -> Tensor:
+    """Position-sensitive attention with a head for every 64 channels, then a feed-forward network."""
     c = fixed(channels(x))
     heads = max(c // 64, 1)
     _need_heads(kit, c, heads, "c2")
@@ -42,51 +42,51 @@ def _layer_norm(kit: Kit, x: Tensor) -> Tensor:
     return kit.extra_params(x, 2 * channels(x))
 
 
-def psa(kit: Kit, x: Tensor, c2: Width, e: Ratio = 0.5) -> Tensor:
+def psa(kit: Kit, x: Tensor, c2: Width, e: Number = 0.5) -> Tensor:
     return c2psa(kit, x, c2, e, n=1)
 
 
-def c2psa(kit: Kit, x: Tensor, c2: Width, e: Ratio = 0.5, *, n: int) -> Tensor:
+def c2psa(kit: Kit, x: Tensor, c2: Width, e: Number = 0.5, *, n: int) -> Tensor:
     kit.need_channels(x, c2, "it attends over its own input")
-    return blocks.split_once(kit, x, c2, e, n, partial(_positional, kit))
+    return blocks.c2_block(kit, x, c2, e, n, partial(_psa_block, kit))
 
 
-def c2f_psa(kit: Kit, x: Tensor, c2: Width, e: Ratio = 0.5, *, n: int) -> Tensor:
+def c2f_psa(kit: Kit, x: Tensor, c2: Width, e: Number = 0.5, *, n: int) -> Tensor:
     kit.need_channels(x, c2, "it attends over its own input")
-    return blocks.split(kit, x, c2, e, n, partial(_positional, kit))
+    return blocks.c2f_block(kit, x, c2, e, n, partial(_psa_block, kit))
 
 
 def c3k2(
     kit: Kit,
     x: Tensor,
     c2: Width,
-    c3k: Free = False,
-    e: Ratio = 0.5,
-    attn: Free = False,
+    c3k: Anything = False,
+    e: Number = 0.5,
+    attn: Anything = False,
     g: Count = 1,
-    shortcut: Free = True,
+    shortcut: Anything = True,
     *,
     n: int,
 ) -> Tensor:
     blocks.need_groups(kit, int(c2 * e), g, n)
-    narrow = blocks.keeping(kit, shortcut, g, e=0.5)
+    narrow = blocks.same_width_bottleneck(kit, shortcut, g, e=0.5)
     if attn:
-        return blocks.split(kit, x, c2, e, n, lambda y: _positional(kit, narrow(y)))
+        return blocks.c2f_block(kit, x, c2, e, n, lambda y: _psa_block(kit, narrow(y)))
     deep = c3k or kit.context.scale.name in ("m", "l", "x")
-    return blocks.split(kit, x, c2, e, n, blocks.c3k(kit, shortcut, g) if deep else narrow)
+    return blocks.c2f_block(kit, x, c2, e, n, blocks.c3k(kit, shortcut, g) if deep else narrow)
 
 
 def a2c2f(
     kit: Kit,
     x: Tensor,
     c2: Width,
-    a2: Free = True,
-    area: Free = 1,
-    residual: Free = False,
-    mlp_ratio: Free = 2.0,
-    e: Ratio = 0.5,
-    g: Free = 1,
-    shortcut: Free = True,
+    a2: Anything = True,
+    area: Anything = 1,
+    residual: Anything = False,
+    mlp_ratio: Anything = 2.0,
+    e: Number = 0.5,
+    g: Anything = 1,
+    shortcut: Anything = True,
     *,
     n: int,
 ) -> Tensor:
@@ -98,7 +98,7 @@ def a2c2f(
     c = int(c2 * e)
     kit.need_multiple(c, 32, "its hidden channels, `c2` times `e`,")
     if a2 and n > 0:
-        kit.need_type("mlp_ratio", mlp_ratio, Ratio)
+        kit.need_type("mlp_ratio", mlp_ratio, Number)
         sound = is_integer(area) or (isinstance(area, int | float) and -math.inf < area <= 1)
         kit.need(sound, "schema", f"`area` must be a whole number, not `{written(area)}`", "area")
     elif n > 0:
@@ -112,7 +112,7 @@ def a2c2f(
 
 
 def c3tr(
-    kit: Kit, x: Tensor, c2: Width, shortcut: Free = True, g: CountOrTrue = 1, e: Ratio = 0.5, *, n: int
+    kit: Kit, x: Tensor, c2: Width, shortcut: Anything = True, g: CountOrTrue = 1, e: Number = 0.5, *, n: int
 ) -> Tensor:
     def encoder(y: Tensor) -> Tensor:
         y = kit.add(y, _multi_head(kit, kit.extra_params(y, 3 * c * c), 4))
@@ -122,7 +122,7 @@ def c3tr(
     blocks.need_groups(kit, c, g, n)
     if n > 0:
         _need_heads(kit, c, 4, "c2")
-    return blocks.fork(kit, x, c2, c, 1, lambda y: kit.chain(kit.add(y, kit.conv(y, c)), n, encoder)[-1])
+    return blocks.c3_block(kit, x, c2, c, 1, lambda y: kit.chain(kit.add(y, kit.conv(y, c)), n, encoder)[-1])
 
 
 def aifi(
@@ -130,9 +130,9 @@ def aifi(
     x: Tensor,
     cm: Count = 2048,
     heads: CountOrTrue = 8,
-    dropout: Chance = 0,
-    act: Free = None,
-    normalize_before: Free = False,
+    dropout: Probability = 0,
+    act: Anything = None,
+    normalize_before: Anything = False,
 ) -> Tensor:
     kit.need(act is None, "schema", "`act` must be None: no other value in a file can be called", "act")
     _need_heads(kit, channels(x), heads, "heads")
@@ -149,12 +149,12 @@ def c2f_attn(
     kit: Kit,
     x: Tensor,
     c2: Width,
-    ec: Ratio,
+    ec: Number,
     nh: Count,
     gc: Count = TEXT_WIDTH,
-    shortcut: Free = False,
+    shortcut: Anything = False,
     g: Count = 1,
-    e: Ratio = 0.5,
+    e: Number = 0.5,
     *,
     n: int,
 ) -> Tensor:
@@ -167,11 +167,11 @@ def c2f_attn(
     def guided(y: Tensor) -> Tensor:
         return kit.extra_params(kit.conv_bn(y, c, 3), linear_count(gc, c) + heads)
 
-    return blocks.split(kit, x, c2, e, n, blocks.keeping(kit, shortcut, g), guided)
+    return blocks.c2f_block(kit, x, c2, e, n, blocks.same_width_bottleneck(kit, shortcut, g), guided)
 
 
 def image_pooling_attn(
-    kit: Kit, xs: list[Tensor], ec: Count, ct: Count = TEXT_WIDTH, nh: Count = 8, k: Count = 3, scale: Free = False
+    kit: Kit, xs: list[Tensor], ec: Count, ct: Count = TEXT_WIDTH, nh: Count = 8, k: Count = 3, scale: Anything = False
 ) -> None:
     _need_heads(kit, ec, nh, "nh")
     need_text_width(kit, ct, "ct")

@@ -1,4 +1,4 @@
-"""Bottlenecks, and the blocks that split or fork their channels around a run of them."""
+"""Bottlenecks, and the cross-stage blocks built around a run of them: C2, C2f, C3, ELAN and their kin."""
 
 from collections.abc import Callable
 from functools import partial
@@ -6,26 +6,36 @@ from typing import Any
 
 from convspec.dims import Size, divisible, fixed
 from convspec.graph import Tensor
-from convspec.readers.yolo.arguments import Act, Count, CountOrTrue, Free, Kernel, Kernels, Pair, Ratio, Times, Width
+from convspec.readers.yolo.arguments import (
+    Act,
+    Anything,
+    Count,
+    CountOrTrue,
+    Kernel,
+    Kernels,
+    Number,
+    Pair,
+    Times,
+    Width,
+)
 from convspec.readers.yolo.kit import Kit, Module, channels, pair
-from convspec.readers.yolo.modules.convolutions import ghost_conv, rep
+from convspec.readers.yolo.modules.convolutions import ghost_conv, rep_branches
 
 Inner = Callable[[Tensor], Tensor]
 
 
 def bottleneck(
-    kit: Kit, x: Tensor, c2: Width, shortcut: Free = True, g: Count = 1, k: Kernels = (3, 3), e: Ratio = 0.5
+    kit: Kit, x: Tensor, c2: Width, shortcut: Anything = True, g: Count = 1, k: Kernels = (3, 3), e: Number = 0.5
 ) -> Tensor:
     y = kit.conv_bn(kit.conv_bn(x, int(c2 * e), k[0]), c2, k[1], g=g)
     return kit.add(x, y) if shortcut and channels(x) == c2 else y
 
 
-def keeping(kit: Kit, shortcut: object, g: int, k: Any = (3, 3), e: float = 1.0) -> Inner:
-    """A bottleneck that keeps its channels."""
+def same_width_bottleneck(kit: Kit, shortcut: object, g: int, k: Any = (3, 3), e: float = 1.0) -> Inner:
     return lambda x: bottleneck(kit, x, fixed(channels(x)), shortcut, g, k, e)
 
 
-def ghost_bottleneck(kit: Kit, x: Tensor, c2: Width, k: Free = 3, s: Free = 1) -> Tensor:
+def ghost_bottleneck(kit: Kit, x: Tensor, c2: Width, k: Anything = 3, s: Anything = 1) -> Tensor:
     kit.need_multiple(c2, 4, "the channels of a ghost bottleneck")
     y = ghost_conv(kit, x, c2 // 2)
     if s == 2:  # otherwise `k` is not used
@@ -36,21 +46,21 @@ def ghost_bottleneck(kit: Kit, x: Tensor, c2: Width, k: Free = 3, s: Free = 1) -
     return kit.add(x, ghost_conv(kit, y, c2))
 
 
-def split(kit: Kit, x: Tensor, c2: int, e: float, n: int, inner: Inner, last: Inner | None = None) -> Tensor:
+def c2f_block(kit: Kit, x: Tensor, c2: int, e: float, n: int, inner: Inner, last: Inner | None = None) -> Tensor:
     """Halve the channels, run `inner` on one half `n` times, and join every step's result."""
     kept, first = kit.layers("split", kit.conv_bn(x, 2 * int(c2 * e)), parts=2)
     steps = kit.every_step(first, n, inner)
     return kit.conv_bn(kit.concat(kept, *steps, *([last(steps[-1])] if last else [])), c2)
 
 
-def split_once(kit: Kit, x: Tensor, c2: int, e: float, n: int, inner: Inner) -> Tensor:
-    """As `split`, but only the last step's result is joined."""
+def c2_block(kit: Kit, x: Tensor, c2: int, e: float, n: int, inner: Inner) -> Tensor:
+    """As `c2f_block`, but only the last step's result is joined."""
     kept, first = kit.layers("split", kit.conv_bn(x, 2 * int(c2 * e)), parts=2)
     return kit.conv_bn(kit.concat(kept, kit.chain(first, n, inner)[-1]), c2)
 
 
-def fork(kit: Kit, x: Tensor, c2: Size, hidden: Size, n: int, inner: Inner) -> Tensor:
-    """Two convolutions of the input, one of which goes through `inner` `n` times."""
+def c3_block(kit: Kit, x: Tensor, c2: Size, hidden: Size, n: int, inner: Inner) -> Tensor:
+    """Two 1x1 convolutions of the input, of which one goes through `inner` `n` times, joined and mixed."""
     return kit.conv_bn(kit.concat(kit.chain(kit.conv_bn(x, hidden), n, inner)[-1], kit.conv_bn(x, hidden)), c2)
 
 
@@ -60,7 +70,7 @@ def need_groups(kit: Kit, c: int, g: int, n: int = 1) -> None:
 
 
 def c3k(kit: Kit, shortcut: object, g: int) -> Inner:
-    return lambda x: fork(kit, x, channels(x), channels(x) // 2, 2, keeping(kit, shortcut, g))
+    return lambda x: c3_block(kit, x, channels(x), channels(x) // 2, 2, same_width_bottleneck(kit, shortcut, g))
 
 
 def c1(kit: Kit, x: Tensor, c2: Width, *, n: int) -> Tensor:
@@ -68,44 +78,44 @@ def c1(kit: Kit, x: Tensor, c2: Width, *, n: int) -> Tensor:
     return kit.add(steps[0], steps[-1])
 
 
-def c2_(kit: Kit, x: Tensor, c2: Width, shortcut: Free = True, g: Count = 1, e: Ratio = 0.5, *, n: int) -> Tensor:
-    return split_once(kit, x, c2, e, n, keeping(kit, shortcut, g))
+def c2_(kit: Kit, x: Tensor, c2: Width, shortcut: Anything = True, g: Count = 1, e: Number = 0.5, *, n: int) -> Tensor:
+    return c2_block(kit, x, c2, e, n, same_width_bottleneck(kit, shortcut, g))
 
 
-def c2f(kit: Kit, x: Tensor, c2: Width, shortcut: Free = False, g: Count = 1, e: Ratio = 0.5, *, n: int) -> Tensor:
-    return split(kit, x, c2, e, n, keeping(kit, shortcut, g))
+def c2f(kit: Kit, x: Tensor, c2: Width, shortcut: Anything = False, g: Count = 1, e: Number = 0.5, *, n: int) -> Tensor:
+    return c2f_block(kit, x, c2, e, n, same_width_bottleneck(kit, shortcut, g))
 
 
-def c3(kit: Kit, x: Tensor, c2: Width, shortcut: Free = True, g: Count = 1, e: Ratio = 0.5, *, n: int) -> Tensor:
-    return fork(kit, x, c2, int(c2 * e), n, keeping(kit, shortcut, g, (1, 3)))
+def c3(kit: Kit, x: Tensor, c2: Width, shortcut: Anything = True, g: Count = 1, e: Number = 0.5, *, n: int) -> Tensor:
+    return c3_block(kit, x, c2, int(c2 * e), n, same_width_bottleneck(kit, shortcut, g, (1, 3)))
 
 
-def c3x(kit: Kit, x: Tensor, c2: Width, shortcut: Free = True, g: Count = 1, e: Ratio = 0.5, *, n: int) -> Tensor:
-    return fork(kit, x, c2, int(c2 * e), n, keeping(kit, shortcut, g, ((1, 3), (3, 1))))
+def c3x(kit: Kit, x: Tensor, c2: Width, shortcut: Anything = True, g: Count = 1, e: Number = 0.5, *, n: int) -> Tensor:
+    return c3_block(kit, x, c2, int(c2 * e), n, same_width_bottleneck(kit, shortcut, g, ((1, 3), (3, 1))))
 
 
 def c3_ghost(
-    kit: Kit, x: Tensor, c2: Width, shortcut: Free = True, g: CountOrTrue = 1, e: Ratio = 0.5, *, n: int
+    kit: Kit, x: Tensor, c2: Width, shortcut: Anything = True, g: CountOrTrue = 1, e: Number = 0.5, *, n: int
 ) -> Tensor:
     c = int(c2 * e)
     need_groups(kit, c, g, n)
-    return fork(kit, x, c2, c, n, partial(ghost_bottleneck, kit, c2=c))
+    return c3_block(kit, x, c2, c, n, partial(ghost_bottleneck, kit, c2=c))
 
 
 def bottleneck_csp(
-    kit: Kit, x: Tensor, c2: Width, shortcut: Free = True, g: Count = 1, e: Ratio = 0.5, *, n: int
+    kit: Kit, x: Tensor, c2: Width, shortcut: Anything = True, g: Count = 1, e: Number = 0.5, *, n: int
 ) -> Tensor:
-    return csp(kit, x, c2, int(c2 * e), n, keeping(kit, shortcut, g))
+    return csp_block(kit, x, c2, int(c2 * e), n, same_width_bottleneck(kit, shortcut, g))
 
 
-def csp(kit: Kit, x: Tensor, c2: int, c: int, n: int, inner: Inner) -> Tensor:
+def csp_block(kit: Kit, x: Tensor, c2: int, c: int, n: int, inner: Inner) -> Tensor:
     deep = kit.conv(kit.chain(kit.conv_bn(x, c), n, inner)[-1], c, bias=False)
     return kit.conv_bn(kit.layer("batch_norm", kit.concat(deep, kit.conv(x, c, bias=False))), c2)
 
 
-def rep_c3(kit: Kit, x: Tensor, c2: Width, e: Ratio = 1.0, *, n: int) -> Tensor:
+def rep_c3(kit: Kit, x: Tensor, c2: Width, e: Number = 1.0, *, n: int) -> Tensor:
     c = int(c2 * e)
-    y = kit.add(kit.chain(kit.conv_bn(x, c), n, partial(rep, kit, c=c))[-1], kit.conv_bn(x, c))
+    y = kit.add(kit.chain(kit.conv_bn(x, c), n, partial(rep_branches, kit, c=c))[-1], kit.conv_bn(x, c))
     return y if c == c2 else kit.conv_bn(y, c2)
 
 
@@ -113,10 +123,10 @@ def c2f_cib(
     kit: Kit,
     x: Tensor,
     c2: Width,
-    shortcut: Free = False,
-    lk: Free = False,
+    shortcut: Anything = False,
+    lk: Anything = False,
     g: CountOrTrue = 1,
-    e: Ratio = 0.5,
+    e: Number = 0.5,
     *,
     n: int,
 ) -> Tensor:
@@ -127,7 +137,7 @@ def c2f_cib(
         return kit.add(y, z) if shortcut else z
 
     need_groups(kit, int(c2 * e), g, n)
-    return split(kit, x, c2, e, n, inverted)
+    return c2f_block(kit, x, c2, e, n, inverted)
 
 
 def _elan(kit: Kit, x: Tensor, c2: int, c3: int, inner: Inner) -> Tensor:
@@ -137,9 +147,9 @@ def _elan(kit: Kit, x: Tensor, c2: int, c3: int, inner: Inner) -> Tensor:
 
 def rep_ncspelan4(kit: Kit, x: Tensor, c2: Width, c3: Count, c4: Count, n: Times = 1) -> Tensor:
     def inner(y: Tensor) -> Tensor:
-        return kit.add(y, kit.conv_bn(rep(kit, y, c4 // 2), c4 // 2, 3))
+        return kit.add(y, kit.conv_bn(rep_branches(kit, y, c4 // 2), c4 // 2, 3))
 
-    return _elan(kit, x, c2, c3, lambda y: kit.conv_bn(fork(kit, y, c4, c4 // 2, n, inner), c4, 3))
+    return _elan(kit, x, c2, c3, lambda y: kit.conv_bn(c3_block(kit, y, c4, c4 // 2, n, inner), c4, 3))
 
 
 def elan1(kit: Kit, x: Tensor, c2: Width, c3: Count, c4: Count) -> Tensor:
@@ -152,8 +162,8 @@ def hg_block(
     cm: Count,
     c2: Count,
     k: Kernel = 3,
-    lightconv: Free = False,
-    shortcut: Free = False,
+    lightconv: Anything = False,
+    shortcut: Anything = False,
     act: Act = True,
     *,
     n: int,
@@ -169,7 +179,9 @@ def hg_block(
     return kit.add(x, y) if shortcut and channels(x) == c2 else y
 
 
-def resnet_layer(kit: Kit, x: Tensor, c1: Count, c: Count, s: Free, is_first: Free, n: Free = 1, e: Free = 4) -> Tensor:
+def resnet_layer(
+    kit: Kit, x: Tensor, c1: Count, c: Count, s: Anything, is_first: Anything, n: Anything = 1, e: Anything = 4
+) -> Tensor:
     def block(y: Tensor, stride: int = 1) -> Tensor:
         deep = kit.conv_bn(kit.conv_bn(kit.conv_bn(y, c), c, 3, stride), e * c)
         return kit.add(

@@ -2,7 +2,7 @@
 
 from convspec.dims import Size, equal
 from convspec.graph import Tensor
-from convspec.readers.yolo.arguments import Act, Border, Count, Counts, Free, Kernel, Padding, Pair, Times, Width
+from convspec.readers.yolo.arguments import Act, Anything, Count, Counts, Kernel, PadAmount, Padding, Pair, Times, Width
 from convspec.readers.yolo.kit import Kit, Module, channels, pair
 
 
@@ -36,20 +36,20 @@ def focus(
     return kit.conv_bn(kit.layer("pixel_unshuffle", x, factor=2), c2, k, s, p, g)
 
 
-def transposed(kit: Kit, x: Tensor, c: Size, k: Kernel, s: Pair, p: Border = 0, **options: object) -> Tensor:
+def transposed(kit: Kit, x: Tensor, c: Size, k: Kernel, s: Pair, p: PadAmount = 0, **options: object) -> Tensor:
     shape = {"kernel": pair(k), "stride": pair(s), "padding": pair(p)}
     return kit.layer("conv_transpose2d", x, filters=kit.positive_channels(c), **shape, **options)
 
 
 def conv_transpose(
-    kit: Kit, x: Tensor, c2: Width, k: Kernel = 2, s: Pair = 2, p: Border = 0, bn: Free = True, act: Act = True
+    kit: Kit, x: Tensor, c2: Width, k: Kernel = 2, s: Pair = 2, p: PadAmount = 0, bn: Anything = True, act: Act = True
 ) -> Tensor:
     y = transposed(kit, x, c2, k, s, p, bias=not bn)
     return kit.layer("batch_norm", y) if bn else y
 
 
 def dw_conv_transpose(
-    kit: Kit, x: Tensor, c2: Width, k: Kernel = 1, s: Pair = 1, p: Border = 0, output_padding: Border = 0
+    kit: Kit, x: Tensor, c2: Width, k: Kernel = 1, s: Pair = 1, p: PadAmount = 0, output_padding: PadAmount = 0
 ) -> Tensor:
     x, groups = kit.common_groups(x, c2)
     return transposed(kit, x, c2, k, s, p, output_padding=pair(output_padding), groups=groups)
@@ -69,32 +69,32 @@ def a_down(kit: Kit, x: Tensor, c2: Width) -> Tensor:
     return kit.concat(kit.conv_bn(first, c2 // 2, 3, 2), kit.conv_bn(kit.max_pool(second, 3, 2), c2 // 2))
 
 
-def pyramid(kit: Kit, x: Tensor, kernels: Counts) -> Tensor:
+def pooling_pyramid(kit: Kit, x: Tensor, kernels: Counts) -> Tensor:
     for k in kernels:
         kit.need_odd(k)
     return kit.concat(x, *(kit.max_pool(x, k) for k in kernels))
 
 
-def _cascade(kit: Kit, x: Tensor, k: int, count: int) -> Tensor:
+def _chained_pools(kit: Kit, x: Tensor, k: int, count: int) -> Tensor:
     if count > 0:
         kit.need_odd(k)
     return kit.concat(*kit.every_step(x, count, lambda y: kit.max_pool(y, k), "n"))
 
 
 def spp(kit: Kit, x: Tensor, c2: Width, k: Counts = (5, 9, 13)) -> Tensor:
-    return kit.conv_bn(pyramid(kit, kit.conv_bn(x, channels(x) // 2), k), c2)
+    return kit.conv_bn(pooling_pyramid(kit, kit.conv_bn(x, channels(x) // 2), k), c2)
 
 
-def sppf(kit: Kit, x: Tensor, c2: Width, k: Count = 5, n: Times = 3, shortcut: Free = False) -> Tensor:
-    y = kit.conv_bn(_cascade(kit, kit.conv_bn(x, channels(x) // 2), k, n), c2)
+def sppf(kit: Kit, x: Tensor, c2: Width, k: Count = 5, n: Times = 3, shortcut: Anything = False) -> Tensor:
+    y = kit.conv_bn(_chained_pools(kit, kit.conv_bn(x, channels(x) // 2), k, n), c2)
     return kit.add(x, y) if shortcut and channels(x) == c2 else y
 
 
 def sppelan(kit: Kit, x: Tensor, c2: Width, c3: Count, k: Count = 5) -> Tensor:
-    return kit.conv_bn(_cascade(kit, kit.conv_bn(x, c3), k, 3), c2)
+    return kit.conv_bn(_chained_pools(kit, kit.conv_bn(x, c3), k, 3), c2)
 
 
-def rep(kit: Kit, x: Tensor, c: Size, s: Pair = 1, g: int = 1, *, norm: bool = False) -> Tensor:
+def rep_branches(kit: Kit, x: Tensor, c: Size, s: Pair = 1, g: int = 1, *, norm: bool = False) -> Tensor:
     """A 3x3 and a 1x1 convolution side by side, and perhaps a batch norm of the input itself."""
     branches = [kit.conv_bn(x, c, 3, s, g=g), kit.conv_bn(x, c, 1, s, g=g)]
     if norm and s == 1 and equal(channels(x), c) is True:
@@ -107,18 +107,18 @@ def rep_conv(
     x: Tensor,
     c1: Count,
     out: Count,
-    k: Free = 3,
+    k: Anything = 3,
     s: Pair = 1,
-    p: Free = 1,
+    p: Anything = 1,
     g: Count = 1,
-    d: Free = 1,
+    d: Anything = 1,
     act: Act = True,
-    bn: Free = False,
-    deploy: Free = False,
+    bn: Anything = False,
+    deploy: Anything = False,
 ) -> Tensor:
     kit.need_written(x, c1, "c1")
     kit.need(k == 3 and p == 1, "schema", "`k` must be 3 and `p` must be 1", "k" if k != 3 else "p")
-    return rep(kit, x, out, s, g, norm=bool(bn))
+    return rep_branches(kit, x, out, s, g, norm=bool(bn))
 
 
 def conv2(

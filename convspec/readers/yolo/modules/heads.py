@@ -6,7 +6,7 @@ from typing import Any
 
 from convspec.dims import Size, at_most, divisible, maximum, total
 from convspec.graph import Tensor
-from convspec.readers.yolo.arguments import Amount, Count, Free, Kernel, Keypoints, Padding, Pair, Width
+from convspec.readers.yolo.arguments import Amount, Anything, Count, Kernel, Keypoints, Padding, Pair, Width
 from convspec.readers.yolo.kit import Kit, Module, channels
 from convspec.readers.yolo.layers import BOX_BINS, DECODER
 from convspec.readers.yolo.modules.attention import linear_count, need_text_width
@@ -14,13 +14,13 @@ from convspec.readers.yolo.modules.convolutions import transposed
 
 Branch = Callable[[Tensor], Tensor]
 
-_LIGHTENS = ("C3k2", "A2C2f", "C2fCIB")  # after any of these, class branches are the light ones
+_NON_LEGACY_BLOCKS = ("C3k2", "A2C2f", "C2fCIB")  # after any of these, class branches are the light ones
 _TEXT_ENTRIES = 80
 _KEYPOINT_FLOW = 53_784  # the parameters of a part of Pose26 that only its loss uses
 
 
 def tower(kit: Kit, hidden: Size, out: Size) -> Branch:
-    """The usual branch of a head: two 3x3 units, then a convolution to the values that it predicts."""
+    """The usual branch of a head: two 3x3 `Conv`s, then a 1x1 convolution to the values that it predicts."""
     return lambda x: kit.conv(kit.conv_bn(kit.conv_bn(x, hidden, 3), hidden, 3), out)
 
 
@@ -35,13 +35,13 @@ def _light_tower(kit: Kit, hidden: Size, out: Size) -> Branch:
     return lambda x: kit.conv(step(step(x)), out)
 
 
-def gathered(kit: Kit, maps: Sequence[Tensor]) -> Tensor:
+def flatten_levels(kit: Kit, maps: Sequence[Tensor]) -> Tensor:
     """Every position of every map, along one axis."""
     return kit.layer("concat", *(kit.layer("flatten", x, axis=2) for x in maps), axis=2)
 
 
 def predictions(kit: Kit, xs: Sequence[Tensor], branches: Sequence[Branch]) -> Tensor:
-    return gathered(kit, [kit.concat(*(branch(x) for branch in branches)) for x in xs])
+    return flatten_levels(kit, [kit.concat(*(branch(x) for branch in branches)) for x in xs])
 
 
 def _class_width(xs: list[Tensor], nc: int) -> Size:
@@ -49,7 +49,7 @@ def _class_width(xs: list[Tensor], nc: int) -> Size:
 
 
 def _class_tower(kit: Kit, xs: list[Tensor], nc: int, out: int) -> Branch:
-    light = any(row.module in _LIGHTENS for row in kit.context.rows[: kit.row.number])
+    light = any(row.module in _NON_LEGACY_BLOCKS for row in kit.context.rows[: kit.row.number])
     return (_light_tower if light else tower)(kit, _class_width(xs, nc), out)
 
 
@@ -126,24 +126,24 @@ def pose26(kit: Kit, xs: list[Tensor], nc: Count, kpt_shape: Keypoints) -> Tenso
     return kit.extra_params(_boxes(kit, xs, _class_tower(kit, xs, nc, nc), keypoints), _KEYPOINT_FLOW)
 
 
-def _against_text(kit: Kit, embedding: Branch, embed: int, with_bn: object, entries: int) -> Branch:
+def _text_similarity(kit: Kit, embedding: Branch, embed: int, with_bn: object, entries: int) -> Branch:
     need_text_width(kit, embed, "embed")
     return lambda x: kit.extra_params(kit.layer("batch_norm", embedding(x)) if with_bn else embedding(x), 2, entries)
 
 
-def world_detect(kit: Kit, xs: list[Tensor], nc: Count, embed: Count, with_bn: Free) -> Tensor:
+def world_detect(kit: Kit, xs: list[Tensor], nc: Count, embed: Count, with_bn: Anything) -> Tensor:
     message = f"`nc` must be {_TEXT_ENTRIES}, the number of text entries that the model is first built with"
     help = "keep it; training and `set_classes` replace it"
     kit.need(
         nc == _TEXT_ENTRIES or "nc" in kit.context.importer.builder.settings, "shape-mismatch", message, "nc", help
     )
-    scores = _against_text(kit, tower(kit, _class_width(xs, nc), embed), embed, with_bn, nc)
+    scores = _text_similarity(kit, tower(kit, _class_width(xs, nc), embed), embed, with_bn, nc)
     if kit.context.names["end2end"]:  # the copy is made before the class branch is replaced
         predictions(kit, xs, [box_tower(kit, xs, kit.context.names["reg_max"]), _class_tower(kit, xs, nc, nc)])
     return _boxes(kit, xs, scores, end2end=False)
 
 
-def _prompted(kit: Kit, xs: list[Tensor], nc: int, embed: int, with_bn: object, *branches: Branch) -> Tensor:
+def _yoloe_head(kit: Kit, xs: list[Tensor], nc: int, embed: int, with_bn: object, *branches: Branch) -> Tensor:
     """A YOLOE head. The encoders of its text and visual prompts are only counted."""
 
     def unit(inputs: Size, outputs: Size, k: int = 1) -> Size:
@@ -154,7 +154,7 @@ def _prompted(kit: Kit, xs: list[Tensor], nc: int, embed: int, with_bn: object, 
     kit.need(bool(with_bn), "schema", "`with_bn` must be true", "with_bn")
     message = f"its first input makes its class branch {h} channels wide, which is more than `embed`"
     kit.need(at_most(h, embed), "shape-mismatch", message, "embed")
-    scores = _against_text(kit, _class_tower(kit, xs, nc, embed), embed, with_bn, _TEXT_ENTRIES)
+    scores = _text_similarity(kit, _class_tower(kit, xs, nc, embed), embed, with_bn, _TEXT_ENTRIES)
     text = linear_count(embed, 4 * embed) + linear_count(2 * embed, embed)
     visual = total(unit(channels(x), h, 3) + unit(h, h, 3) + unit(channels(x), h) for x in xs)
     visual += linear_count(3 * h, embed) + linear_count(9 * 3 * h, 16) + linear_count(9, 16)
@@ -162,20 +162,22 @@ def _prompted(kit: Kit, xs: list[Tensor], nc: int, embed: int, with_bn: object, 
     return kit.extra_params(_boxes(kit, xs, scores, *branches), text + visual)
 
 
-def yoloe_detect(kit: Kit, xs: list[Tensor], nc: Count, embed: Count, with_bn: Free) -> Tensor:
-    return _prompted(kit, xs, nc, embed, with_bn)
+def yoloe_detect(kit: Kit, xs: list[Tensor], nc: Count, embed: Count, with_bn: Anything) -> Tensor:
+    return _yoloe_head(kit, xs, nc, embed, with_bn)
 
 
-def yoloe_segment(kit: Kit, xs: list[Tensor], nc: Count, nm: Count, npr: Width, embed: Count, with_bn: Free) -> Tensor:
+def yoloe_segment(
+    kit: Kit, xs: list[Tensor], nc: Count, nm: Count, npr: Width, embed: Count, with_bn: Anything
+) -> Tensor:
     _masks(kit, xs[0], nm, npr)
-    return _prompted(kit, xs, nc, embed, with_bn, task_tower(kit, xs, nm))
+    return _yoloe_head(kit, xs, nc, embed, with_bn, task_tower(kit, xs, nm))
 
 
 def yoloe_segment26(
-    kit: Kit, xs: list[Tensor], nc: Count, nm: Count, npr: Width, embed: Count, with_bn: Free
+    kit: Kit, xs: list[Tensor], nc: Count, nm: Count, npr: Width, embed: Count, with_bn: Anything
 ) -> Tensor:
     _fused_masks(kit, xs, nc, nm, npr)
-    return _prompted(kit, xs, nc, embed, with_bn, task_tower(kit, xs, nm))
+    return _yoloe_head(kit, xs, nc, embed, with_bn, task_tower(kit, xs, nm))
 
 
 def rtdetr_decoder(
@@ -188,13 +190,13 @@ def rtdetr_decoder(
     nh: Count = 8,
     ndl: Count = 6,
     d_ffn: Count = 1024,
-    dropout: Free = 0.0,
-    act: Free = None,
-    eval_idx: Free = -1,
+    dropout: Anything = 0.0,
+    act: Anything = None,
+    eval_idx: Anything = -1,
     nd: Amount = 100,
-    label_noise_ratio: Free = 0.5,
-    box_noise_scale: Free = 1.0,
-    learnt_init_query: Free = False,
+    label_noise_ratio: Anything = 0.5,
+    box_noise_scale: Anything = 1.0,
+    learnt_init_query: Anything = False,
 ) -> Tensor:
     message = "an RT-DETR model cannot give its decoder the row -1"
     kit.need(-1 not in kit.row.indices, "schema", message, "from", f"write the row's number, {kit.row.number - 1}")
@@ -204,7 +206,7 @@ def rtdetr_decoder(
     queries = nc * hd + linear_count(4, 2 * hd) + linear_count(2 * hd, hd) + square + 2 * hd
     queries += nq * hd if learnt_init_query else 0
     answers = linear_count(hd, nc) + 2 * square + linear_count(hd, 4)
-    positions = gathered(kit, [kit.conv_bn(x, hd) for x in xs])
+    positions = flatten_levels(kit, [kit.conv_bn(x, hd) for x in xs])
     return kit.layer(DECODER, positions, queries=nq, classes=nc, count=ndl * layer + queries + (ndl + 1) * answers)
 
 

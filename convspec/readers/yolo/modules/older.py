@@ -7,10 +7,10 @@ from typing import Any
 
 from convspec.diagnostics.words import counted
 from convspec.graph import Tensor
-from convspec.readers.yolo.arguments import Count, Free, Ratio, Width
+from convspec.readers.yolo.arguments import Anything, Count, Number, Width
 from convspec.readers.yolo.kit import Kit, Module, channels
 from convspec.readers.yolo.modules import blocks, convolutions, routing, torch_nn
-from convspec.readers.yolo.modules.heads import gathered
+from convspec.readers.yolo.modules.heads import flatten_levels
 from convspec.readers.yolo.values import is_integer, is_list, is_number
 
 # Up to these, the 32-bit floats with which `MixConv2d` shares out its channels agree with exact arithmetic.
@@ -28,7 +28,7 @@ def expand(kit: Kit, x: Tensor, gain: Count) -> Tensor:
     return kit.layer("pixel_shuffle", x, factor=gain)
 
 
-def bottleneck(kit: Kit, x: Tensor, c2: Width, shortcut: Free = True, g: Count = 1, e: Ratio = 0.5) -> Tensor:
+def bottleneck(kit: Kit, x: Tensor, c2: Width, shortcut: Anything = True, g: Count = 1, e: Number = 0.5) -> Tensor:
     return blocks.bottleneck(kit, x, c2, shortcut, g, (1, 3), e)
 
 
@@ -37,7 +37,14 @@ def sppf(kit: Kit, x: Tensor, c2: Width, k: Count = 5) -> Tensor:
 
 
 def cross_conv(
-    kit: Kit, x: Tensor, c2: Width, k: Count = 3, s: Count = 1, g: Count = 1, e: Ratio = 1.0, shortcut: Free = False
+    kit: Kit,
+    x: Tensor,
+    c2: Width,
+    k: Count = 3,
+    s: Count = 1,
+    g: Count = 1,
+    e: Number = 1.0,
+    shortcut: Anything = False,
 ) -> Tensor:
     y = kit.conv_bn(kit.conv_bn(x, int(c2 * e), (1, k), (1, s)), c2, (k, 1), (s, 1), g=g)
     return kit.add(x, y) if shortcut and channels(x) == c2 else y
@@ -50,7 +57,7 @@ def masks(kit: Kit, x: Tensor, nm: int, npr: int) -> None:
 # Mixed kernels
 
 
-def mixed(
+def mixed_kernels(
     kit: Kit, x: Tensor, c2: int, kernels: Sequence[int], equal_ch: object, branch: Callable[[int, int], Tensor]
 ) -> Tensor:
     """One convolution for each kernel, side by side. `branch` makes one from its channels and its kernel."""
@@ -104,7 +111,7 @@ def anchors_per_level(kit: Kit, anchors: Any, inputs: int, groups: int = 1) -> i
 
 def by_anchor(kit: Kit, maps: Sequence[Tensor], anchors: int) -> Tensor:
     """From maps with the values of every anchor in their channels, to `[N, anchors * positions, values]`."""
-    every = gathered(kit, maps)
+    every = flatten_levels(kit, maps)
     batch, both, places = every.shape or ()
     values = both // anchors
     parted = kit.layer("reshape", every, shape=[batch, anchors, values, places])
@@ -112,7 +119,7 @@ def by_anchor(kit: Kit, maps: Sequence[Tensor], anchors: int) -> Tensor:
     return kit.layer("reshape", values_last, shape=[batch, anchors * places, values])
 
 
-def detect(kit: Kit, xs: list[Tensor], nc: Count, anchors: Free) -> Tensor:
+def detect(kit: Kit, xs: list[Tensor], nc: Count, anchors: Anything) -> Tensor:
     count = anchors_per_level(kit, anchors, len(xs))
     return by_anchor(kit, [kit.conv(x, count * (nc + 5)) for x in xs], count)
 

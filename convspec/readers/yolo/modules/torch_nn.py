@@ -11,21 +11,21 @@ from convspec.graph import Tensor
 from convspec.layers.dialects import PYTORCH
 from convspec.readers.importing import idioms
 from convspec.readers.yolo.arguments import (
-    Border,
+    Anything,
     Count,
     Divisor,
     Flag,
-    Free,
     Integer,
     Integers,
     Kernel,
     NotNegative,
+    Number,
+    NumberOrNone,
+    PadAmount,
     Padding,
     Pair,
     PairOrNone,
     PoolStride,
-    Ratio,
-    RatioOrNone,
     Sides,
     Width,
 )
@@ -42,10 +42,10 @@ def upsample(
     kit: Kit,
     x: Tensor,
     size: PairOrNone = None,
-    scale_factor: Free = None,
-    mode: Free = "nearest",
-    align_corners: Free = None,
-    recompute_scale_factor: Free = None,
+    scale_factor: Anything = None,
+    mode: Anything = "nearest",
+    align_corners: Anything = None,
+    recompute_scale_factor: Anything = None,
 ) -> Tensor:
     message = "exactly one of `size` and `scale_factor` must be None"
     help = "to double the size, write `[None, 2, nearest]`"
@@ -61,7 +61,7 @@ def upsample(
     return kit.layer("upsample", x, scale=[float(factor) for factor in factors])
 
 
-def upsampling(kit: Kit, x: Tensor, size: PairOrNone = None, scale_factor: Free = None) -> Tensor:
+def upsampling(kit: Kit, x: Tensor, size: PairOrNone = None, scale_factor: Anything = None) -> Tensor:
     return upsample(kit, x, size, scale_factor)
 
 
@@ -78,8 +78,8 @@ def scaled_conv2d(
     padding: Padding = 0,
     dilation: Pair = 1,
     groups: Count = 1,
-    bias: Free = True,
-    padding_mode: Free = "zeros",
+    bias: Anything = True,
+    padding_mode: Anything = "zeros",
 ) -> Tensor:
     kit.need_one_of("padding_mode", padding_mode, ("zeros", "reflect", "replicate", "circular"))
     kit.need(padding is not None, "schema", "`padding` cannot be None", "padding")
@@ -103,12 +103,12 @@ def scaled_conv_transpose2d(
     c2: Width,
     kernel_size: Kernel,
     stride: Pair = 1,
-    padding: Border = 0,
-    output_padding: Border = 0,
+    padding: PadAmount = 0,
+    output_padding: PadAmount = 0,
     groups: Count = 1,
-    bias: Free = True,
+    bias: Anything = True,
     dilation: Pair = 1,
-    padding_mode: Free = "zeros",
+    padding_mode: Anything = "zeros",
 ) -> Tensor:
     kit.need(padding_mode == "zeros", "schema", "`padding_mode` must be `zeros`", "padding_mode")
     options = {"output_padding": pair(output_padding), "groups": groups, "bias": bool(bias), "dilation": pair(dilation)}
@@ -138,9 +138,9 @@ def max_pool2d(
     x: Tensor,
     kernel_size: Pair,
     stride: PoolStride = None,
-    padding: Border = 0,
+    padding: PadAmount = 0,
     dilation: Pair = 1,
-    return_indices: Free = False,
+    return_indices: Anything = False,
     ceil_mode: Flag = False,
 ) -> Tensor | list[Tensor]:
     y = _pool(kit, "max_pool2d", x, kernel_size, stride, padding, dilation=pair(dilation), ceil_mode=ceil_mode)
@@ -152,7 +152,7 @@ def avg_pool2d(
     x: Tensor,
     kernel_size: Pair,
     stride: PoolStride = None,
-    padding: Border = 0,
+    padding: PadAmount = 0,
     ceil_mode: Flag = False,
     count_include_pad: Flag = True,
     divisor_override: Divisor = None,
@@ -161,7 +161,7 @@ def avg_pool2d(
 
 
 def _adaptive(kind: str) -> Callable[..., Tensor]:
-    def build(kit: Kit, x: Tensor, output_size: Free) -> Tensor:
+    def build(kit: Kit, x: Tensor, output_size: Anything) -> Tensor:
         return kit.layer(kind, x, size=output_size)
 
     return build
@@ -189,7 +189,7 @@ def _padder(mode: str) -> Callable[..., Tensor]:
     return build
 
 
-def constant_pad2d(kit: Kit, x: Tensor, padding: Sides, value: Ratio) -> Tensor:
+def constant_pad2d(kit: Kit, x: Tensor, padding: Sides, value: Number) -> Tensor:
     return _padder("zeros")(kit, x, padding)
 
 
@@ -205,14 +205,14 @@ def channel_shuffle(kit: Kit, x: Tensor, groups: Count) -> Tensor:
     return kit.layer("channel_shuffle", x, groups=groups)
 
 
-def prelu(kit: Kit, x: Tensor, num_parameters: Count = 1, init: Ratio = 0.25) -> Tensor:
+def prelu(kit: Kit, x: Tensor, num_parameters: Count = 1, init: Number = 0.25) -> Tensor:
     return kit.layer("prelu", x, num_parameters=num_parameters)
 
 
 def group_norm(
-    kit: Kit, x: Tensor, num_groups: Count, num_channels: Free, eps: Ratio = 1e-5, affine: Free = True
+    kit: Kit, x: Tensor, num_groups: Count, num_channels: Anything, eps: Number = 1e-5, affine: Anything = True
 ) -> Tensor:
-    kit.need_type("num_channels", num_channels, Count if affine else Ratio)
+    kit.need_type("num_channels", num_channels, Count if affine else Number)
     kit.need_multiple(int(num_channels), num_groups, "`num_channels`", "num_channels")
     if affine:
         kit.need_written(x, num_channels, "num_channels")
@@ -223,11 +223,11 @@ def _norm(kind: str, *, learns: bool, most_axes: int = limits.RANK) -> Callable[
     def build(
         kit: Kit,
         x: Tensor,
-        num_features: Free,
-        eps: Ratio = 1e-5,
-        momentum: RatioOrNone = 0.1,
-        affine: Free = learns,
-        track_running_stats: Free = learns,
+        num_features: Anything,
+        eps: Number = 1e-5,
+        momentum: NumberOrNone = 0.1,
+        affine: Anything = learns,
+        track_running_stats: Anything = learns,
     ) -> Tensor:
         axes = len(x.shape or ())
         kit.need(axes <= most_axes, "shape-mismatch", f"it takes at most {most_axes} axes, but gets {axes}", "module")
@@ -241,7 +241,7 @@ def _norm(kind: str, *, learns: bool, most_axes: int = limits.RANK) -> Callable[
     return build
 
 
-def layer_norm(kit: Kit, x: Tensor, normalized_shape: Free, eps: Ratio = 1e-5, affine: Free = True) -> Tensor:
+def layer_norm(kit: Kit, x: Tensor, normalized_shape: Anything, eps: Number = 1e-5, affine: Anything = True) -> Tensor:
     kit.need(normalized_shape is not None, "schema", "`normalized_shape` cannot be None", "normalized_shape")
     return kit.layer("layer_norm", x, normalized_shape=normalized_shape, affine=bool(affine))
 
@@ -251,7 +251,7 @@ def flatten(kit: Kit, x: Tensor, start_dim: Integer = 1, end_dim: Integer = -1) 
     return kit.layer("flatten", x, axis=start_dim) if to_the_end else kit.unknown([x])
 
 
-def linear(kit: Kit, x: Tensor, in_features: Count, out_features: Count, bias: Free = True) -> Tensor:
+def linear(kit: Kit, x: Tensor, in_features: Count, out_features: Count, bias: Anything = True) -> Tensor:
     return kit.layer("dense", x, units=out_features, in_features=in_features, bias=bool(bias))
 
 
@@ -276,7 +276,7 @@ def conv_norm_activation(
     return kit.conv_bn(x, out_channels, kernel_size, stride, padding, groups)
 
 
-def frozen_batch_norm(kit: Kit, x: Tensor, num_features: Count, eps: Ratio = 1e-5) -> Tensor:
+def frozen_batch_norm(kit: Kit, x: Tensor, num_features: Count, eps: Number = 1e-5) -> Tensor:
     kit.need_written(x, num_features, "num_features")
     return kit.layer("batch_norm", x, affine=False)
 
@@ -331,4 +331,4 @@ WITHOUT_A_RULE = frozenset(
     [f"nn.{name}{rank}d" for name in _IN_EACH_RANK.split() for rank in (1, 2, 3)]
     + [f"nn.{name}" for name in _OTHERS.split()]
 )
-"""Real classes whose names are close to those above, and so are not slips of the keyboard."""
+"""Real classes whose names are close to those above, and so are not typos."""

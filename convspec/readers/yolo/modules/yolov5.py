@@ -1,16 +1,16 @@
 """The modules of the YOLOv5 repository."""
 
 from convspec.graph import Tensor
-from convspec.readers.yolo.arguments import Count, Counts, Free, Integer, Pair, Ratio, Width
+from convspec.readers.yolo.arguments import Anything, Count, Counts, Integer, Number, Pair, Width
 from convspec.readers.yolo.kit import Kit, Module
 from convspec.readers.yolo.modules import attention, blocks, convolutions, older
 from convspec.readers.yolo.modules.heads import head
 
 
 def bottleneck_csp(
-    kit: Kit, x: Tensor, c2: Width, shortcut: Free = True, g: Count = 1, e: Ratio = 0.5, *, n: int
+    kit: Kit, x: Tensor, c2: Width, shortcut: Anything = True, g: Count = 1, e: Number = 0.5, *, n: int
 ) -> Tensor:
-    return blocks.csp(kit, x, c2, int(c2 * e), n, blocks.keeping(kit, shortcut, g, (1, 3)))
+    return blocks.csp_block(kit, x, c2, int(c2 * e), n, blocks.same_width_bottleneck(kit, shortcut, g, (1, 3)))
 
 
 def c3spp(
@@ -19,25 +19,25 @@ def c3spp(
     c2: Width,
     k: Counts = (5, 9, 13),
     n: Integer = 1,
-    shortcut: Free = True,
+    shortcut: Anything = True,
     g: Count = 1,
-    e: Ratio = 0.5,
+    e: Number = 0.5,
 ) -> Tensor:
     """Unlike the other C3 blocks it is stacked: the parser does not give it the repeats."""
     c = int(c2 * e)
     blocks.need_groups(kit, c, g, n)
-    return blocks.fork(kit, x, c2, c, 1, lambda y: convolutions.spp(kit, y, c, k))
+    return blocks.c3_block(kit, x, c2, c, 1, lambda y: convolutions.spp(kit, y, c, k))
 
 
-def mix_conv(kit: Kit, x: Tensor, c2: Width, k: Counts = (1, 3), s: Pair = 1, equal_ch: Free = True) -> Tensor:
+def mix_conv(kit: Kit, x: Tensor, c2: Width, k: Counts = (1, 3), s: Pair = 1, equal_ch: Anything = True) -> Tensor:
     def branch(c: int, kernel: int) -> Tensor:
         y, groups = kit.common_groups(x, c)
         return kit.conv(y, c, kernel, s, g=groups, bias=False)
 
-    return older.mixed(kit, x, c2, k, equal_ch, branch)
+    return older.mixed_kernels(kit, x, c2, k, equal_ch, branch)
 
 
-def segment(kit: Kit, xs: list[Tensor], nc: Count, anchors: Free, nm: Count, npr: Width) -> Tensor:
+def segment(kit: Kit, xs: list[Tensor], nc: Count, anchors: Anything, nm: Count, npr: Width) -> Tensor:
     older.masks(kit, xs[0], nm, npr)
     count = older.anchors_per_level(kit, anchors, len(xs))
     return older.by_anchor(kit, [kit.conv(x, count * (nc + 5 + nm)) for x in xs], count)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from convspec.graph import Tensor
-from convspec.readers.yolo.arguments import Act, Count, Counts, Free, Kernel, Padding, Pair, Ratio, Width
+from convspec.readers.yolo.arguments import Act, Anything, Count, Counts, Kernel, Number, Padding, Pair, Width
 from convspec.readers.yolo.kit import Kit, Module, channels
 from convspec.readers.yolo.modules import blocks, convolutions, older, torch_nn
 from convspec.readers.yolo.modules.heads import head
@@ -27,19 +27,19 @@ def rep_conv(
     kit: Kit,
     x: Tensor,
     c2: Width,
-    k: Free = 3,
+    k: Anything = 3,
     s: Pair = 1,
-    p: Free = None,
+    p: Anything = None,
     g: Count = 1,
     act: Act = True,
-    deploy: Free = False,
+    deploy: Anything = False,
 ) -> Tensor:
     kit.need(k == 3 and p in (None, 1), "schema", "`k` must be 3 and `p` None or 1", "k" if k != 3 else "p")
-    return kit.conv(x, c2, 3, s, g=g) if deploy else convolutions.rep(kit, x, c2, s, g, norm=True)
+    return kit.conv(x, c2, 3, s, g=g) if deploy else convolutions.rep_branches(kit, x, c2, s, g, norm=True)
 
 
-def mix_conv(kit: Kit, x: Tensor, c2: Width, k: Counts = (1, 3), s: Pair = 1, equal_ch: Free = True) -> Tensor:
-    y = older.mixed(kit, x, c2, k, equal_ch, lambda c, kernel: kit.conv(x, c, kernel, s, bias=False))
+def mix_conv(kit: Kit, x: Tensor, c2: Width, k: Counts = (1, 3), s: Pair = 1, equal_ch: Anything = True) -> Tensor:
+    y = older.mixed_kernels(kit, x, c2, k, equal_ch, lambda c, kernel: kit.conv(x, c, kernel, s, bias=False))
     if channels(x) != 1:  # one channel would broadcast
         kit.need_channels(x, c2, "it adds its input to its output")
     return kit.add(x, y)
@@ -60,13 +60,20 @@ def re_org(kit: Kit, x: Tensor) -> Tensor:
     return older.contract(kit, x, 2)
 
 
-def shortcut(kit: Kit, xs: list[Tensor], dimension: Free = 0) -> Tensor:
+def shortcut(kit: Kit, xs: list[Tensor], dimension: Anything = 0) -> Tensor:
     kit.need(len(xs) > 1, "schema", "it adds two inputs, but gets one", "from")
     return kit.add(*xs[:2])
 
 
 def stem(
-    kit: Kit, x: Tensor, c2: Width, k: Free = 1, s: Free = 1, p: Free = None, g: Free = 1, act: Free = True
+    kit: Kit,
+    x: Tensor,
+    c2: Width,
+    k: Anything = 1,
+    s: Anything = 1,
+    p: Anything = None,
+    g: Anything = 1,
+    act: Anything = True,
 ) -> Tensor:
     y = kit.conv_bn(x, c2 // 2, 3, 2)
     return kit.conv_bn(kit.concat(kit.conv_bn(kit.conv_bn(y, c2 // 2), c2 // 2, 3, 2), mp(kit, y)), c2)
@@ -80,19 +87,21 @@ def sppcspc(
     kit: Kit,
     x: Tensor,
     c2: Width,
-    shortcut: Free = False,
-    g: Free = 1,
-    e: Ratio = 0.5,
+    shortcut: Anything = False,
+    g: Anything = 1,
+    e: Number = 0.5,
     k: Counts = (5, 9, 13),
     *,
     n: int,
 ) -> Tensor:
     def pooled(y: Tensor) -> Tensor:
-        return kit.conv_bn(kit.conv_bn(convolutions.pyramid(kit, kit.conv_bn(kit.conv_bn(y, c, 3), c), k), c), c, 3)
+        return kit.conv_bn(
+            kit.conv_bn(convolutions.pooling_pyramid(kit, kit.conv_bn(kit.conv_bn(y, c, 3), c), k), c), c, 3
+        )
 
     kit.need(len(k) == 3, "shape-mismatch", f"it is built for 3 kernels, but `k` has {len(k)}", "k")
     c = int(2 * c2 * e)
-    return blocks.fork(kit, x, c2, c, 1, pooled)
+    return blocks.c3_block(kit, x, c2, c, 1, pooled)
 
 
 # Cross-stage blocks: three kinds of inner block, each in the forms A, B and C. A kind first builds the inner blocks
@@ -114,7 +123,7 @@ def _csp(inner: Callable[[Kit, Tensor, int, object, int], Tensor], form: str, gr
     adds = form != "B" or inner is not _bottleneck
 
     def build(
-        kit: Kit, x: Tensor, c2: Width, shortcut: Free = adds, g: Count = groups, e: Ratio = 0.5, *, n: int
+        kit: Kit, x: Tensor, c2: Width, shortcut: Anything = adds, g: Count = groups, e: Number = 0.5, *, n: int
     ) -> Tensor:
         c = c2 if form == "B" else int(c2 * e)
         first = kit.conv_bn(x, c)
@@ -128,17 +137,17 @@ def _csp(inner: Callable[[Kit, Tensor, int, object, int], Tensor], form: str, gr
 # Heads
 
 
-def _implicit(kit: Kit, xs: Sequence[Tensor], anchors: int, nc: int) -> Tensor:
+def _implicit_detect(kit: Kit, xs: Sequence[Tensor], anchors: int, nc: int) -> Tensor:
     """Each convolution has a learned offset before it, and a learned factor after it."""
     c = anchors * (nc + 5)
     return older.by_anchor(kit, [kit.extra_params(kit.conv(x, c), channels(x) + c) for x in xs], anchors)
 
 
-def i_detect(kit: Kit, xs: list[Tensor], nc: Count, anchors: Free) -> Tensor:
-    return _implicit(kit, xs, older.anchors_per_level(kit, anchors, len(xs)), nc)
+def i_detect(kit: Kit, xs: list[Tensor], nc: Count, anchors: Anything) -> Tensor:
+    return _implicit_detect(kit, xs, older.anchors_per_level(kit, anchors, len(xs)), nc)
 
 
-def i_aux_detect(kit: Kit, xs: list[Tensor], nc: Count, anchors: Free) -> Tensor:
+def i_aux_detect(kit: Kit, xs: list[Tensor], nc: Count, anchors: Anything) -> Tensor:
     message = "a count of anchors makes a level of every input, which leaves no auxiliary ones"
     kit.need(not is_integer(anchors), "schema", message, "anchors", "list the widths and heights for each level")
     count = older.anchors_per_level(kit, anchors, len(xs), groups=2)
@@ -148,7 +157,7 @@ def i_aux_detect(kit: Kit, xs: list[Tensor], nc: Count, anchors: Free) -> Tensor
         kit.same_size(lead, auxiliary, "the second half of its inputs must have the sizes of the first half")
     for auxiliary in auxiliaries:
         kit.conv(auxiliary, count * (nc + 5))  # for training
-    return _implicit(kit, leads, count, nc)
+    return _implicit_detect(kit, leads, count, nc)
 
 
 ALSO_IN_YOLOV9 = {
