@@ -9,13 +9,12 @@ from typing import NamedTuple
 from convspec.analysis.facts import SizeFacts
 from convspec.analysis.space import SizeSpace
 from convspec.dims import Size
-from convspec.geometry.axis_map import operands, passages
+from convspec.geometry.axis_map import axis_maps, operands
 from convspec.geometry.spatial import Spatial, spatial_axes
 from convspec.graph import Graph, Node, Tensor
 from convspec.layers import Window
 from convspec.layers.axes import Move, Reads
 from convspec.layers.base import axis_name
-from convspec.layers.border import Pad
 from convspec.layers.dialects import GENERIC
 
 
@@ -27,8 +26,7 @@ class Step(NamedTuple):
     @property
     def fill(self) -> str:
         """What a window's padding holds: `zeros`, or the way in which it copies the input."""
-        layer = self.node.layer
-        return layer.mode if isinstance(layer, Pad) else getattr(layer, "padding_mode", "zeros")
+        return self.node.layer.fill if self.node.layer else "zeros"
 
 
 class Flow(NamedTuple):
@@ -91,7 +89,7 @@ class Flows:
                 found = [
                     (to, Step(node, node.inputs[index], move))
                     for index in reached
-                    for to, move in passages(node, index, axes[node.inputs[index]], piece, self.windows, self.facts)
+                    for to, move in axis_maps(node, index, axes[node.inputs[index]], piece, self.windows, self.facts)
                 ]
                 axis = axes[target] = next((to for to, _ in found if to is not None), None)
                 # An axis that arrives in two places, as in a sum with a transpose, can be followed in only one.

@@ -9,11 +9,11 @@ from typing import NamedTuple
 from convspec import limits
 from convspec.analysis.facts import SizeFacts
 from convspec.dims import Size, Undecided, fixed
+from convspec.geometry.axis_map import operands
 from convspec.geometry.flow import Flow, Step
 from convspec.graph import Tensor
 from convspec.layers import Window
 from convspec.layers.axes import Reads, Resample
-from convspec.layers.merge import Concat
 
 
 class Offset(NamedTuple):
@@ -93,4 +93,6 @@ def scale_of(move: Window | Resample) -> Fraction | int:
 
 def lays_end_to_end(step: Step) -> bool:
     """After a concatenation along the axis, a position no longer tells the place on the input."""
-    return isinstance(step.node.layer, Concat) and isinstance(step.move, Window) and len(step.node.inputs) > 1
+    move = step.move
+    placed = isinstance(move, Window) and move.kernel == 1 == move.stride and move.size != move.output
+    return placed and len(operands(step.node)) > 1

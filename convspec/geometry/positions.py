@@ -53,9 +53,7 @@ def needed(flow: Flow, wanted: Mapping[Tensor, int], *, surely: bool = False) ->
 
 def is_unsure(step: Step) -> bool:
     """Whether `read_by` may give more than is read."""
-    return step.move is Reads.UNKNOWN or (
-        isinstance(step.move, Resample) and getattr(step.node.layer, "align_corners", False)
-    )
+    return step.move is Reads.UNKNOWN or (isinstance(step.move, Resample) and not step.move.exact)
 
 
 def read_by(step: Step, outputs: int, flow: Flow) -> int:

@@ -7,13 +7,9 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from convspec.analysis.facts import SizeFacts
-from convspec.geometry.axis_map import Windows, operands, passages
+from convspec.geometry.axis_map import Windows, axis_maps, operands
 from convspec.graph import Graph, Node, Tensor
 from convspec.layers.axes import Reads
-from convspec.layers.border import Pad
-from convspec.layers.dense import Embedding
-from convspec.layers.reshape import Flatten, Reshape
-from convspec.layers.windowed import Windowed
 
 _MOST_LAYERS = 500  # between one input and its first window
 
@@ -43,18 +39,20 @@ def _trace(
         if not pending:
             return Spatial(axes[layout], lost_in)
         node, operand = pending.popleft()
-        source, layer = node.inputs[operand], node.layer
+        source, role = node.inputs[operand], node.layer and node.layer.role
         known = origins[source]
-        if isinstance(layer, Embedding):
+        if role == "looks_up":
             return Spatial(axes[1:])
-        if isinstance(layer, Windowed | Pad):
+        if role == "slides":
             slid = [known[axis] for axis in range(len(source.shape or ()))[layout] if axis in known]
             if slid:  # fewer than the layout has means that one was folded away, as a video's frames can be
                 return Spatial(axes[layout] if set(slid) < set(axes[layout]) else slid, lost_in)
             continue
-        regroups = isinstance(layer, Reshape | Flatten) or (layer is not None and layer.on_trust)
+        # A layer that says nothing of its axes, such as one with only a shape rule, may regroup them too.
+        silent = node.layer is not None and not node.layer.has_forward and windows(node) is None
+        regroups = role == "regroups" or silent
         for piece, target in enumerate(node.outputs):
-            moves = {axis: passages(node, operand, axis, piece, windows, facts)[0] for axis in known}
+            moves = {axis: axis_maps(node, operand, axis, piece, windows, facts)[0] for axis in known}
             if regroups and any(move is Reads.UNKNOWN for _, move in moves.values()):
                 lost_in = lost_in or node
             kept = {to: known[axis] for axis, (to, move) in moves.items() if to is not None and move is not Reads.ALL}

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 
 from convspec.dims import Shape, Size, any_of, equal, fixed
 from convspec.layers.arrays import Array, Refused, Weights, erf, np, real_axes
+from convspec.layers.axes import AxisMap, Edge
 from convspec.layers.base import Layer, Pointwise, Step, Value
 from convspec.layers.dialects import Refusal
 from convspec.layers.needs import DeclaredSize, Needs
@@ -71,13 +72,7 @@ _PLAIN = (
     _plain("silu", "`x * sigmoid(x)`.", "SiLU", lambda x: x * _sigmoid(x), aliases=("swish",)),
     _plain("mish", "`x * tanh(softplus(x))`.", "Mish", lambda x: x * np.tanh(_softplus(x))),
     _plain("sigmoid", "`1 / (1 + exp(-x))`.", "Sigmoid", _sigmoid),
-    _plain(
-        "hard_swish",
-        "`x * relu6(x + 3) / 6`.",
-        "Hardswish",
-        lambda x: x * np.clip(x + 3, 0, 6) / 6,
-        aliases=("hard_silu",),
-    ),
+    _plain("hard_swish", "`x * relu6(x + 3) / 6`.", "Hardswish", _hard_swish, aliases=("hard_silu",)),
     _plain("tanh", "The hyperbolic tangent.", "Tanh", lambda x: np.tanh(x)),
     _plain("softplus", "`log(1 + exp(x))`.", "Softplus", _softplus, only_as={"beta": 1, "threshold": 20}),
     _plain("softsign", "`x / (1 + |x|)`.", "Softsign", lambda x: x / (1 + np.abs(x))),
@@ -406,6 +401,12 @@ class LogSoftmax(Unary):
         rank = len(inputs[0])
         return super().windows(*inputs) if self.along(rank) % rank in (0, self.channel_axis % rank) else None
 
+    def axis_map(self, axis: int, edge: Edge) -> AxisMap:
+        return AxisMap(axis)
+
+    def normalised_axes(self, rank: int) -> tuple[int, ...]:
+        return (self.along(rank) % rank,)
+
     def apply(self, x: Array) -> Array:
         (axis,) = real_axes(x, [self.along(x.ndim)])
         shifted = x - x.max(axis, keepdims=True)
@@ -466,6 +467,12 @@ class Activation(Unary):
     def windows(self, *inputs: Shape) -> tuple[Window, ...] | None:
         return named_activation(self.activation, self).windows(*inputs)
 
+    def axis_map(self, axis: int, edge: Edge) -> AxisMap:
+        return AxisMap(axis)
+
+    def normalised_axes(self, rank: int) -> tuple[int, ...]:
+        return named_activation(self.activation, self).normalised_axes(rank)
+
     def apply(self, x: Array) -> Array:
         return named_activation(self.activation, self).apply(x)
 
@@ -477,6 +484,9 @@ class Activated(Layer):
     """A layer with an `activation` option."""
 
     activation: str | None = option(_ACTIVATION, "An activation to apply to the result.", None)
+
+    def normalised_axes(self, rank: int) -> tuple[int, ...]:
+        return named_activation(self.activation, self).normalised_axes(rank) if self.activation else ()
 
     def activate(self, x: Array) -> Array:
         """It may overwrite `x`."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from convspec.dims import Shape, Size, any_of, equal, fixed, product
 from convspec.layers.arrays import Array, Refused, Weights, erf, np
+from convspec.layers.axes import AxisMap, Edge
 from convspec.layers.base import Layer, Pointwise, Step, Value
 from convspec.layers.merge import Elementwise
 from convspec.layers.needs import Needs
@@ -66,6 +67,9 @@ class Arithmetic(_Stored):
         grows = len(stored) > len(x) or any(n == 1 != m for n, m in zip(x[::-1], stored[::-1], strict=False))
         return None if grows else self.unmoved(x)
 
+    def axis_map(self, axis: int, edge: Edge) -> AxisMap:
+        return edge.broadcast(axis)
+
     def forward(self, weights: Weights, *inputs: Array) -> Array:
         (x,) = inputs
         other = weights["weight"] if self.stored else np.asarray(self.value, x.dtype)
@@ -83,6 +87,9 @@ class Constant(_Stored):
 
     def shape(self, need: Needs, *inputs: Shape) -> Shape:
         return self.stored
+
+    def operands(self, count: int) -> range:
+        return range(0)
 
     def forward(self, weights: Weights, *inputs: Array) -> Array:
         return weights["weight"]
@@ -104,6 +111,9 @@ class Expand(Layer):
     def shape(self, need: Needs, *inputs: Shape) -> Shape:
         target = tuple(1 if size is None else size for size in self.target)
         return _broadcast(need, inputs[0], target, "cannot expand {x} to {other}", "shape")
+
+    def axis_map(self, axis: int, edge: Edge) -> AxisMap:
+        return edge.broadcast(axis)
 
     def forward(self, weights: Weights, *inputs: Array) -> Array:
         target = [1 if size is None else fixed(size) for size in self.target]
@@ -144,6 +154,9 @@ class Reduce(Layer):
         (x,) = inputs
         over_channels = {fixed(axis) % len(x) for axis in self.axes} == {self.channel_axis % len(x)}
         return self.unmoved(x) if over_channels and self.keepdims else None
+
+    def axis_map(self, axis: int, edge: Edge) -> AxisMap:
+        return edge.reduced(axis, {fixed(each) % len(edge.x) for each in self.axes})
 
     def forward(self, weights: Weights, *inputs: Array) -> Array:
         return np.asarray(getattr(np, self.op)(inputs[0], tuple(map(fixed, self.axes)), keepdims=self.keepdims))

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple, TypeAlias
+from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
 
 from convspec.diagnostics.words import counted, quoted
 from convspec.dims import Condition, Shape, Size, at_least, fixed, product, total
 from convspec.dims.guarded import guarded
 from convspec.layers.arrays import Array, Refused, Weights, np
+from convspec.layers.axes import UNKNOWN, AxisMap, Edge, Reads
 from convspec.layers.dialects import GENERIC, Dialect, Refusal
 from convspec.layers.needs import Needs, WindowFit
 from convspec.layers.options import REQUIRED, Integer, Option, OptionError, option, sizes_in
@@ -55,6 +56,11 @@ class Layer:
     """Whether the shape is only declared, so that the network counts as partly checked."""
     stands_in: ClassVar[bool] = False
     """Whether the forward pass gives only the right shape, so that the network can be verified but not run."""
+    per_sample: ClassVar[bool] = False
+    """Whether it keeps the samples of a batch apart."""
+    role: ClassVar[Literal["slides", "regroups", "looks_up"] | None] = None
+    """What it shows about which axes of the network's input are spatial: a window slides along them, a reshape
+    may hide them, and an embedding's input has no channel axis."""
     declared: ClassVar[dict[str, Option]] = {}
     """The options, by their names in a spec."""
 
@@ -118,7 +124,7 @@ class Layer:
         return {}
 
     def forward(self, weights: Weights, *inputs: Array) -> Array | list[Array]:
-        """Compute the output from real arrays. It must not use `shape` or its formulas: it is their witness."""
+        """Compute the output from real arrays. It must not use `shape` or its formulas: `verify` compares the two."""
         raise NotImplementedError
 
     def forward_in_place(self, weights: Weights, *inputs: Array) -> Array | list[Array]:
@@ -128,6 +134,34 @@ class Layer:
     def windows(self, *inputs: Shape) -> tuple[Window, ...] | None:
         """Which positions each output reads, per spatial axis; None if no sliding window says so."""
         return None
+
+    def axis_map(self, axis: int, edge: Edge) -> AxisMap:
+        """What becomes of an input's axis. By default `windows` tells for a spatial axis, and the rest is unknown."""
+        index = self.spatial_index(axis, len(edge.x))
+        if len(edge.x) != len(edge.y):
+            return UNKNOWN
+        if index is None:
+            return AxisMap(0) if axis == 0 and self.per_sample else UNKNOWN
+        if not edge.windows or (len(edge.inputs) > 1 and edge.windows[index].size != edge.x[axis]):
+            return UNKNOWN
+        window = edge.windows[index]
+        if not isinstance(window.stride, int):
+            return AxisMap(axis, Reads.UNKNOWN)
+        still = window.kernel == 1 == window.stride and window.before == 0 and window.size == window.output
+        return AxisMap(axis, Reads.SAME if still else window)
+
+    def normalised_axes(self, rank: int) -> tuple[int, ...]:
+        """The output's axes along which each value also depends on all the others, as in a softmax."""
+        return ()
+
+    def operands(self, count: int) -> range:
+        """Which of its inputs have their values read. The one that `like` names lends only its size."""
+        return range(count - bool(self.given.get("like")))
+
+    @property
+    def fill(self) -> str:
+        """What its windows' padding holds: `zeros`, or the way in which it copies the input."""
+        return str(getattr(self, "padding_mode", "zeros"))
 
     def macs(self, output: Shape, *inputs: Shape) -> Size | None:
         """Multiply-adds, without biases; None if they are not known."""
@@ -165,6 +199,11 @@ class Layer:
 
     def space_axis(self, index: int) -> int:
         return index + (1 if self.dialect.channels_last else 2)
+
+    def spatial_index(self, axis: int, rank: int) -> int | None:
+        """Which of the spatial axes `axis` is, if any."""
+        index = axis - self.space_axis(0)
+        return index if 0 <= index < rank - 2 else None
 
     def shaped(self, batch: Size, channels: Size, space: Iterable[Size]) -> Shape:
         return (batch, *space, channels) if self.dialect.channels_last else (batch, channels, *space)
@@ -241,6 +280,11 @@ class Pointwise(Layer):
 
     def windows(self, *inputs: Shape) -> tuple[Window, ...] | None:
         return self.unmoved(inputs[0])
+
+    def axis_map(self, axis: int, edge: Edge) -> AxisMap:
+        if edge.operand >= max(self.arity[0], 1):  # an optional input need not line up with the first
+            return UNKNOWN
+        return AxisMap(axis) if self.per_value and len(edge.x) == len(edge.y) else super().axis_map(axis, edge)
 
 
 def axis_name(axis: int, shape: Sequence[object], dialect: Dialect) -> str:

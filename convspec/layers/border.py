@@ -51,7 +51,8 @@ class Pad(Layer):
         Alias("replication_pad{n}d", {"mode": "replicate"}, adapts=_from_pytorch),
         Alias("circular_pad{n}d", {"mode": "circular"}, adapts=_from_pytorch),
     )
-    spatial = True
+    spatial = per_sample = True
+    role = "slides"
     one_of = ("padding", "to_multiple_of")
     padding: Pairs = option(Amounts(), "What is added around each spatial axis.", None)
     to_multiple_of: tuple[Size, ...] = option(
@@ -74,6 +75,10 @@ class Pad(Layer):
         fit_mode(self, need, x, windows, self.mode)
         return self.shaped(x[0], self.channels(x), (window.output for window in windows))
 
+    @property
+    def fill(self) -> str:
+        return self.mode
+
     def forward(self, weights: Weights, *inputs: Array) -> Array:
         x = self.to_channels_first(inputs[0])
         pairs = self.padding or [(0, -n % m) for n, m in zip(x.shape[2:], self.to_multiple_of, strict=True)]
@@ -86,7 +91,7 @@ class Crop(Layer):
 
     name = "crop"
     aliases = (Alias("cropping{n}d", adapts=partial(_from_keras, "cropping")),)
-    spatial = True
+    spatial = per_sample = True
     one_of = ("cropping", "like")
     cropping: Pairs = option(Amounts(), "What is removed around each spatial axis.", None)
     like: bool = option(LayerName(), "Crop to this layer's size, centred, with the offset rounded down.", None)

@@ -19,6 +19,7 @@ from convspec.dims import (
 from convspec.layers import sliding
 from convspec.layers.activations import Activated
 from convspec.layers.arrays import Array, Refused, Weights, np
+from convspec.layers.axes import REDUCED, AxisMap, Edge
 from convspec.layers.base import Channelled
 from convspec.layers.dialects import Refusal
 from convspec.layers.needs import Needs
@@ -112,6 +113,10 @@ class Conv(_Forward):
 
     def macs(self, output: Shape, *inputs: Shape) -> Size:
         return product((*output, *self.kernel, self.channels(inputs[0]) // self.groups))
+
+    def axis_map(self, axis: int, edge: Edge) -> AxisMap:
+        mixes_channels = axis == self.channel_axis % len(edge.x) and self.groups == 1
+        return REDUCED if mixes_channels else super().axis_map(axis, edge)
 
     def forward(self, weights: Weights, *inputs: Array) -> Array:
         y = self.convolve(inputs[0], self.in_torch_order(weights["weight"]), fixed(self.groups))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from convspec.dims import Shape, Size, fixed, product
 from convspec.layers.activations import Activated
 from convspec.layers.arrays import Array, Refused, Weights, np
+from convspec.layers.axes import REDUCED, AxisMap, Edge
 from convspec.layers.base import Layer, Step, Value
 from convspec.layers.dialects import Refusal
 from convspec.layers.needs import Needs
@@ -44,6 +45,9 @@ class Dense(Activated):
     def windows(self, *inputs: Shape) -> tuple[Window, ...] | None:
         return self.unmoved(inputs[0]) if self.dialect.channels_last else None
 
+    def axis_map(self, axis: int, edge: Edge) -> AxisMap:
+        return REDUCED if axis == len(edge.x) - 1 else AxisMap(axis)
+
     def forward(self, weights: Weights, *inputs: Array) -> Array:
         y = inputs[0] @ (weights["weight"] if self.dialect.dense_inputs_first else weights["weight"].T)
         return self.activate(y + weights["bias"] if self.bias else y)
@@ -78,6 +82,7 @@ class Embedding(Layer):
     """Looks up a learned vector for each index, along a new last axis."""
 
     name = "embedding"
+    role = "looks_up"
     num_embeddings: Size = option(
         Integer(), "The number of different indices.", aliases="input_dim vocabulary vocab_size"
     )
@@ -88,6 +93,9 @@ class Embedding(Layer):
 
     def weights(self, *inputs: Shape) -> dict[str, Shape]:
         return {"weight": (self.num_embeddings, self.embedding_dim)}
+
+    def axis_map(self, axis: int, edge: Edge) -> AxisMap:
+        return AxisMap(axis)
 
     def forward(self, weights: Weights, *inputs: Array) -> Array:
         indices = inputs[0].astype(np.intp)
@@ -115,6 +123,7 @@ class Opaque(Layer):
     name = "opaque"
     arity = (1, None)
     on_trust = True
+    role = "regroups"
     declared_shape: tuple[Size | None, ...] | None = option(
         ListOf(OrNull(Integer())),
         "The output's shape; `_` keeps the size at that position. The default is the input's.",

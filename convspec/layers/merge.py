@@ -8,6 +8,7 @@ from typing import ClassVar
 from convspec import limits
 from convspec.dims import Shape, Size, at_least, ceil_div, divisible, equal, fixed, simplest, total
 from convspec.layers.arrays import Array, Refused, Weights, np
+from convspec.layers.axes import AxisMap, Edge
 from convspec.layers.base import Alias, Layer, Step, Value, axis_name
 from convspec.layers.dialects import Refusal
 from convspec.layers.needs import DeclaredSize, Needs
@@ -50,6 +51,13 @@ class Concat(_AlongAxis):
         columns = enumerate(zip(*inputs, strict=True))
         return tuple(total(sizes) if axis == joined else simplest(sizes) for axis, sizes in columns)
 
+    def axis_map(self, axis: int, edge: Edge) -> AxisMap:
+        x, y = edge.x, edge.y
+        if axis != self.along(len(x)) % len(x):
+            return AxisMap(axis)
+        before = total(shape[axis] for shape in edge.inputs[: edge.operand])
+        return AxisMap(axis, Window(x[axis], y[axis], before=before, after=y[axis] - x[axis] - before))
+
     def forward(self, weights: Weights, *inputs: Array) -> Array:
         return np.concatenate(inputs, self.along(inputs[0].ndim))
 
@@ -90,6 +98,13 @@ class Split(_AlongAxis):
         message = f"`{key}` is above the limit of {limits.SPLIT_PIECES}"
         need(fixed(parts) <= limits.SPLIT_PIECES, "limit-exceeded", message, option=key)
         return (*[each] * (fixed(parts) - 1), last)
+
+    def axis_map(self, axis: int, edge: Edge) -> AxisMap:
+        x, y = edge.x, edge.y
+        if axis != self.along(len(x)) % len(x):
+            return AxisMap(axis)
+        start = total(shape[axis] for shape in edge.outputs[: edge.piece])
+        return AxisMap(axis, Window(x[axis], y[axis], before=-start, after=start + y[axis] - x[axis]))
 
     def forward(self, weights: Weights, *inputs: Array) -> list[Array]:
         (x,) = inputs
@@ -139,6 +154,9 @@ class Elementwise(Layer):
 
     def windows(self, *inputs: Shape) -> tuple[Window, ...] | None:
         return self.unmoved(max(inputs, key=len))
+
+    def axis_map(self, axis: int, edge: Edge) -> AxisMap:
+        return edge.broadcast(axis, 0 if axis == 0 and self.dialect.broadcast_from_batch else None)
 
     def forward(self, weights: Weights, *inputs: Array) -> Array:
         rank = max(x.ndim for x in inputs)

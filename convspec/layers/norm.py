@@ -7,6 +7,7 @@ from typing import Any
 from convspec.dims import Shape, Size, all_of, equal, fixed, product, unequal
 from convspec.layers.activations import Unary
 from convspec.layers.arrays import Array, Refused, Weights, np, real_axes
+from convspec.layers.axes import UNKNOWN, AxisMap, Edge
 from convspec.layers.base import STATISTICS, Alias, Channelled, Layer, Pointwise, Step, Value
 from convspec.layers.dialects import Refusal
 from convspec.layers.needs import DeclaredSize, Needs
@@ -107,6 +108,9 @@ class _Grouped(_Norm, _PerChannel):
         what, instead = f"an `eps` of {self.eps} in `{self.type}`", "use a small positive number"
         self.unless_refused(need, Refusal.GROUP_NORM_WITHOUT_EPS, self.eps > 0, what, instead, "eps")
 
+    def normalised_axes(self, rank: int) -> tuple[int, ...]:
+        return tuple(map(self.space_axis, range(rank - 2)))
+
     def normalise(self, weights: Weights, x: Array, groups: int) -> Array:
         self.refuse_other_channels(x)
         x = self.to_channels_first(x)
@@ -135,6 +139,9 @@ class InstanceNorm(_Grouped):
             positions = product(self.space(inputs[0]))
             need(unequal(positions, 1), "input-too-small", message, axis=self.space_axis(0), x=inputs[0])
         return super().shape(need, *inputs)
+
+    def axis_map(self, axis: int, edge: Edge) -> AxisMap:
+        return AxisMap(axis)
 
     def forward(self, weights: Weights, *inputs: Array) -> Array:
         (x,) = inputs
@@ -177,6 +184,9 @@ class GroupNorm(_Grouped):
             message = "PyTorch refuses to normalise a single value for each group, as in {x}"
             need(unequal(product(x), self.groups_for(x)), "input-too-small", message, x=x)
         return x
+
+    def axis_map(self, axis: int, edge: Edge) -> AxisMap:
+        return UNKNOWN if axis == self.channel_axis % len(edge.x) else AxisMap(axis)
 
     def forward(self, weights: Weights, *inputs: Array) -> Array:
         (x,) = inputs
@@ -227,6 +237,12 @@ class LayerNorm(_Norm):
         (x,) = inputs
         return self.unmoved(x) if self.sorted_axes(len(x)) == (self.channel_axis % len(x),) else None
 
+    def axis_map(self, axis: int, edge: Edge) -> AxisMap:
+        return AxisMap(axis)
+
+    def normalised_axes(self, rank: int) -> tuple[int, ...]:
+        return self.sorted_axes(rank)
+
     def forward(self, weights: Weights, *inputs: Array) -> Array:
         (x,) = inputs
         axes = tuple(sorted(real_axes(x, self.axes)))
@@ -245,7 +261,7 @@ class LocalResponseNorm(Pointwise):
 
     name = "local_response_norm"
     aliases = ("lrn",)
-    spatial = True
+    spatial = per_sample = True
     size: Size = option(Integer(), "The number of channels in a neighbourhood.")
     alpha: float = option(Number(), "The factor on the mean square.", 1e-4)
     beta: float = option(Number(), "The exponent.", 0.75)

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from fractions import Fraction
 from typing import ClassVar
 
 from convspec.dims import Shape, Size, all_of, any_of, at_least, at_most, divisible, unequal
 from convspec.layers import sliding
 from convspec.layers.arrays import Array, Refused, Weights, np
+from convspec.layers.axes import AxisMap, Edge, Reads, Resample
 from convspec.layers.base import Alias, Layer
 from convspec.layers.dialects import Refusal
 from convspec.layers.needs import Needs
@@ -162,7 +164,7 @@ class AvgPool(_Pool):
 
 
 class _Adaptive(Layer):
-    spatial = True
+    spatial = per_sample = True
     size: tuple[Size | None, ...] = option(
         PerAxis(OrNull(Integer())), "The output's size; `_` keeps an axis.", aliases="output_size"
     )
@@ -179,6 +181,15 @@ class _Adaptive(Layer):
     def reduce(self, x: Array, inside: Array) -> Array:
         """Reduce the last axis of `x`, over the entries that `inside` marks."""
         raise NotImplementedError
+
+    def axis_map(self, axis: int, edge: Edge) -> AxisMap:
+        if self.spatial_index(axis, len(edge.x)) is None:
+            return super().axis_map(axis, edge)
+        if edge.y[axis] == 1:
+            return AxisMap(axis, Reads.ALL)
+        if (ratio := edge.ratio(axis)) is None:
+            return AxisMap(axis, Reads.UNKNOWN)
+        return AxisMap(axis, Reads.SAME if ratio == 1 else Resample.between(ratio, Fraction(0), ratio - 1))
 
     def forward(self, weights: Weights, *inputs: Array) -> Array:
         x = self.to_channels_first(inputs[0])
@@ -240,6 +251,9 @@ class _Global(Layer):
     @property
     def pooled_axes(self) -> tuple[int, ...]:
         return tuple(map(self.space_axis, range(self.rank)))
+
+    def axis_map(self, axis: int, edge: Edge) -> AxisMap:
+        return edge.reduced(axis, self.pooled_axes)
 
 
 class GlobalAvgPool(_Global):

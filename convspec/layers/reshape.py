@@ -20,6 +20,7 @@ from convspec.dims import (
     unequal,
 )
 from convspec.layers.arrays import Array, Weights, np, real_axes
+from convspec.layers.axes import REDUCED, UNKNOWN, AxisMap, Edge
 from convspec.layers.base import Layer, Pointwise, Step, Value
 from convspec.layers.dialects import Refusal
 from convspec.layers.needs import DeclaredSize, Divisor, Needs
@@ -29,10 +30,24 @@ from convspec.layers.window import Window
 _AXIS = Integer(None)
 
 
-class Flatten(Layer):
+class _Reshaping(Layer):
+    """Keeps the values in their order."""
+
+    def axis_map(self, axis: int, edge: Edge) -> AxisMap:
+        """An axis survives if one of the same size has as many values before it."""
+        x, y = edge.x, edge.y
+        if x[axis] == 1 and (len(x) != len(y) or y[axis] != 1):
+            return REDUCED
+        before = product(x[:axis])
+        kept = [to for to, size in enumerate(y) if size == x[axis] and product(y[:to]) == before]
+        return AxisMap(axis if axis in kept else kept[0]) if kept else UNKNOWN
+
+
+class Flatten(_Reshaping):
     """Merges every axis after the batch into one."""
 
     name = "flatten"
+    role = "regroups"
     axis: Size = option(_AXIS, "The first axis to merge.", 1, "start_dim")
     only_as = {"end_dim": -1}
 
@@ -63,10 +78,11 @@ class Flatten(Layer):
         return step.flattened(step.input.renumbered(self.reading_order(step.input.rank)), step.shape)
 
 
-class Reshape(Layer):
+class Reshape(_Reshaping):
     """Gives the same values a new shape."""
 
     name = "reshape"
+    role = "regroups"
     aliases = ("view",)
     one_of = ("shape", "target_shape")
     target: tuple[Size | None, ...] = option(
@@ -149,6 +165,9 @@ class Permute(Layer):
         need(sorted(order) == list(range(len(x))), "shape-mismatch", message, option=key, x=x)
         return tuple(x[axis] for axis in order)
 
+    def axis_map(self, axis: int, edge: Edge) -> AxisMap:
+        return AxisMap([fixed(each) % len(edge.x) for each in self.axes].index(axis))
+
     def forward(self, weights: Weights, *inputs: Array) -> Array:
         return inputs[0].transpose([fixed(axis) for axis in self.axes])
 
@@ -216,6 +235,10 @@ class Slice(Layer):
             found[index] = Window(n, ceil_div(stop - start, self.step), stride=self.step, before=-start, after=stop - n)
         return tuple(found)
 
+    def axis_map(self, axis: int, edge: Edge) -> AxisMap:
+        rank = len(edge.x)
+        return super().axis_map(axis, edge) if axis == self.along(rank) % rank else AxisMap(axis)
+
     def forward(self, weights: Weights, *inputs: Array) -> Array:
         axis = self.along(inputs[0].ndim)
         x, start = np.moveaxis(inputs[0], axis, 0), self.start
@@ -232,7 +255,7 @@ class Slice(Layer):
         return step.sliced(x, axis, slice(start, self.stop, stride), step.shape)
 
 
-class Squeeze(Layer):
+class Squeeze(_Reshaping):
     """Removes axes of size 1."""
 
     name = "squeeze"
@@ -267,7 +290,7 @@ class Squeeze(Layer):
         return step.squeezed(x, axes)
 
 
-class Unsqueeze(Layer):
+class Unsqueeze(_Reshaping):
     """Inserts axes of size 1."""
 
     name = "unsqueeze"
@@ -291,7 +314,7 @@ class ChannelShuffle(Pointwise):
     """Interleaves the channels of several groups."""
 
     name = "channel_shuffle"
-    spatial = True
+    spatial = per_sample = True
     groups: Size = option(Integer(), "The number of groups.")
 
     def shape(self, need: Needs, *inputs: Shape) -> Shape:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import math
+from fractions import Fraction
 from typing import Any
 
 from convspec.dims import Shape, Size, divisible, product, scaled, unequal
 from convspec.layers.arrays import Array, Refused, Weights, np
+from convspec.layers.axes import AxisMap, Edge, Reads, Resample
 from convspec.layers.base import Alias, Layer, axis_name
 from convspec.layers.border import check_like
 from convspec.layers.dialects import Refusal
@@ -16,6 +18,7 @@ from convspec.layers.sliding import shrinking_first
 from convspec.layers.window import Window
 
 LINEAR_MODES = {1: "linear", 2: "bilinear", 3: "trilinear"}
+_FINEST_SCALE = 1000
 
 
 class Upsample(Layer):
@@ -27,7 +30,7 @@ class Upsample(Layer):
         Alias("up_sampling{n}d", {"scale": 2}, {"size": "scale"}),
         Alias("upsampling_bilinear2d", {"mode": "bilinear", "align_corners": True}),
     )
-    spatial = True
+    spatial = per_sample = True
     only_as = {"recompute_scale_factor": None}
     one_of = ("scale", "size", "like")
     scale: tuple[Size | float, ...] = option(
@@ -99,6 +102,31 @@ class Upsample(Layer):
             found.append(Window(n, n * scale, before + scale + after, scale, 1, before, after, transposed=True))
         return tuple(found)
 
+    def axis_map(self, axis: int, edge: Edge) -> AxisMap:
+        index = self.spatial_index(axis, len(edge.x))
+        if index is None or edge.windows:
+            return super().axis_map(axis, edge)
+        if edge.x[axis] == 1:
+            return AxisMap(axis, Reads.ALL)
+        if self.scale and isinstance(scale := self.scale[index], float):
+            ratio: Fraction | None = 1 / Fraction(scale).limit_denominator(_FINEST_SCALE * math.ceil(1 / scale))
+        else:
+            ratio = edge.ratio(axis)
+        if ratio is None:
+            return AxisMap(axis, Reads.UNKNOWN)
+        return AxisMap(axis, Reads.SAME if ratio == 1 else self._resample(ratio))
+
+    def _resample(self, ratio: Fraction) -> Resample:
+        zero, centre = Fraction(0), (ratio - 1) / 2
+        if self.align_corners:  # the place drifts from one end of the axis to the other; this covers all of it
+            return Resample.between(ratio, min(ratio - 1, zero), max(ratio - 1, zero), exact=False)
+        if self.mode != "nearest":
+            place = centre if self.half_pixel else zero
+            return Resample.between(ratio, place, place)
+        ties_down = Resample.between(ratio, zero, centre - Fraction(1, 2)).high
+        place = {"floor": zero, "centre": ratio / 2, "round": ties_down}[self.nearest]
+        return Resample(ratio, place, place)
+
     def forward(self, weights: Weights, *inputs: Array) -> Array:
         x = self.to_channels_first(inputs[0])
         scales: list[Any] = list(self.scale or [None] * self.rank)
@@ -151,7 +179,7 @@ def _blend(x: Array, axis: int, positions: Array) -> Array:
 
 
 class _Shuffle(Layer):
-    spatial = True
+    spatial = per_sample = True
     factor: Size = option(
         Integer(), "The factor on each spatial axis.", aliases="upscale_factor downscale_factor block_size blocksize"
     )

@@ -17,7 +17,8 @@ PADDING_MODES = Choice("zeros", "reflect", "replicate", "circular", constant="ze
 
 
 class Windowed(Layer):
-    spatial = True
+    spatial = per_sample = True
+    role = "slides"
     kernel: tuple[Size, ...] = option(
         PerAxis(Integer()), "The window's size.", aliases="kernel_size kernel_shape pool_size"
     )
