@@ -16,6 +16,7 @@ ONNX_BYTES = 2**31  # protobuf's own limit
 ONNX_LIST = 10_000  # values in a tensor that is read as sizes or axes
 KERAS_COMPRESSION = 100  # Keras stores weights as they are, and real ones hardly compress
 SOLUTIONS = 100_000
+LAYER_SOLUTIONS = 1_000  # listed for a question about one layer
 PICTURE_BOXES = 10_000
 PICTURE_CELLS = 128  # drawn on one axis of a layer's grid, after its middle is left out
 

@@ -87,7 +87,7 @@ def _table(answers: Sequence[Answer]) -> Iterator[str]:
     names = quantities(answers[0].question)
     most = _MOST_ROWS if len(answers) == 1 else 1
     rows = [
-        [*(_cell(solution.axes, name, solution.when) for name in names), _when(solution)]
+        [*(_cell(solution.axes, name, solution.when) for name in names), _aside(solution)]
         for answer in answers
         for solution in answer.solutions[:most]
     ]
@@ -95,6 +95,10 @@ def _table(answers: Sequence[Answer]) -> Iterator[str]:
         yield from columns([[*map(_label, names), ""], *rows])
     if len(answers) == 1 and len(answers[0].solutions) > most:
         yield "..."
+
+
+def _aside(solution: Solution) -> str:
+    return "; ".join(filter(None, [_when(solution), solution.remark]))
 
 
 def _label(name: str) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from convspec.dims import Condition, Undecided, all_of, any_of, unequal
 from convspec.dims.intset import POSITIVE
+from convspec.dims.solver import Solver
 from convspec.layers import Window
 from convspec.layers.dialects import KERAS, ONNX, PYTORCH, Dialect
 from convspec.layers.needs import Need
@@ -105,8 +106,6 @@ def _agrees(window: Window, goal: Window, when: Condition) -> bool:
     condition = all_of([differs, when])
     if isinstance(condition, bool):
         return not condition
-    from convspec.dims.solver import Solver
-
     try:
         return Solver().smallest(condition, dict.fromkeys(condition.names, POSITIVE)) is None
     except Undecided:

@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import NamedTuple
 
-from convspec.dims import Condition, Size, at_least, substitute, symbol
+from convspec.dims import Condition, Size, Undecided, all_of, at_least, negated, substitute, symbol
 from convspec.dims.bounds import bounds
-from convspec.dims.intset import IntSet
+from convspec.dims.condition import conjuncts, given
+from convspec.dims.domains import Domains, hulls, membership, within
+from convspec.dims.intset import EVERYTHING, IntSet
+from convspec.dims.solver import Solver
 from convspec.layers.window import Window, slide, spread
 from convspec.solve.question import AxisValues, Question
 
 MOST_CASES = 16
 """An answer in names is split into no more cases than this."""
+_STEPS_TO_SIMPLIFY = 200
 
 
 class Case(NamedTuple):
@@ -24,7 +29,7 @@ class AxisAnswer(NamedTuple):
     cases: list[Case]
     range: IntSet | None = None
     """For a question in numbers, every value of the quantity."""
-    note: str = ""
+    notes: tuple[str, ...] = ()
 
 
 def window_of(question: Question, axis: AxisValues) -> Window:
@@ -54,3 +59,43 @@ def never_negative(axis: AxisValues, size: Size) -> bool:
 def not_negative(axis: AxisValues, size: Size) -> Condition:
     """The condition that `size` is at least 0, left out where it goes without saying."""
     return never_negative(axis, size) or at_least(size, 0)
+
+
+def simplified(when: Condition, domains: Domains) -> Condition:
+    """The same condition without the parts that go without saying, or False if it is found impossible."""
+    when = within(when, hulls(domains))
+    if isinstance(when, bool):
+        return when
+    parts: list[Condition] = []  # those on one name come first, since they keep a divisor in the others from 0
+    narrowed = dict(domains)
+    for name in sorted(when.names):
+        own = [part for part in conjuncts(when) if part.names == {name}]
+        narrowed[name] = members = Solver().among(all_of(own), domains[name])
+        if not members:
+            return False
+        if domains[name] - members:
+            parts += own if len(own) == 1 and members.count() > 1 else [membership(symbol(name), members)]
+    ties: list[Condition] = [part for part in conjuncts(when) if len(part.names) > 1]
+    if (rest := given(all_of(ties), pinned(all_of(parts)))) != all_of(ties):
+        return simplified(all_of([*parts, rest]), domains)
+    ties = [within(part, hulls(narrowed)) for part in ties]
+    if impossible(all_of(ties), narrowed):
+        return False
+    for index in reversed(range(len(ties))):
+        if impossible(all_of([*ties[:index], *ties[index + 1 :], negated(ties[index])]), narrowed):
+            del ties[index]
+    return all_of([*parts, *ties])
+
+
+def pinned(when: Condition) -> dict[str, int]:
+    """The names that a simplified condition fixes, as `k == 1` does."""
+    parts = () if isinstance(when, bool) else conjuncts(when)
+    own = ((name, Solver().among(part, EVERYTHING)) for part in parts if len(part.names) == 1 for name in part.names)
+    return {name: members.min for name, members in own if members.count() == 1}
+
+
+def impossible(condition: Condition, domains: Domains) -> bool:
+    """False where that is not quick to prove, which only leaves a condition longer."""
+    with suppress(Undecided):
+        return Solver(_STEPS_TO_SIMPLIFY).smallest(condition, domains) is None
+    return False

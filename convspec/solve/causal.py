@@ -13,7 +13,7 @@ from fractions import Fraction
 from functools import reduce
 
 from convspec.analysis.facts import SizeFacts
-from convspec.dims import Condition, NotFixed, Size, Undecided, at_most, fixed, maximum, simplest
+from convspec.dims import Condition, NotFixed, Size, Undecided, at_most, fixed, maximum, names_in, simplest
 from convspec.geometry.causality import looks_ahead, sights
 from convspec.geometry.flow import Flow, Flows, Step
 from convspec.graph import Graph, Tensor
@@ -31,11 +31,28 @@ _MOST_TO_CHECK = 2_000
 
 def solutions(network: Network, conditions: list[Condition]) -> Iterator[Found]:
     """The solutions of `conditions` for which `check` proves `causal: true`, best first."""
-    # A few are all checked, since a short input of fixed length can be causal though its windows look ahead.
-    choices = math.prod(unknown.members.count() for unknown in network.graph.unknowns.values())
-    in_time = list(_never_ahead(network.graph)) if choices > _FEW_CHOICES else []
+    graph = network.graph
+    # A short input can be causal though its windows look ahead, which only checking each solution shows.
+    # That is slow, so among many choices it is the last resort.
+    if math.prod(unknown.members.count() for unknown in graph.unknowns.values()) > _FEW_CHOICES:
+        steered = _proved(network, conditions, list(_never_ahead(graph)))
+        if best := next(steered, None):
+            yield best
+            yield from steered
+        if best or not _is_bounded(graph):
+            return
+    yield from _proved(network, conditions, [])
+
+
+def _is_bounded(graph: Graph) -> bool:
+    """Whether no input can be arbitrarily long."""
+    lengths = names_in(*(size for tensor in graph.inputs.values() for size in tensor.shape or ())) - graph.batch_sizes
+    return all(name in graph.claims and graph.claims[name].members.is_finite for name in lengths)
+
+
+def _proved(network: Network, conditions: list[Condition], in_time: list[Condition]) -> Iterator[Found]:
     doubt, any_proved = None, False
-    for count, found in enumerate(Search(network.graph, urgent=in_time).in_order([*conditions, *in_time])):
+    for count, found in enumerate(Search(network.graph, eager=in_time).in_order([*conditions, *in_time])):
         if count == _MOST_TO_CHECK:
             raise Undecided(f"more than {_MOST_TO_CHECK:,} solutions must be checked for `causal: true` one by one")
         if (against := objection(network.with_settings(dict(found.values)))) is None:

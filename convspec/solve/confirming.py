@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from convspec.diagnostics import NetworkError
-from convspec.dims import Condition, all_of, names_in
+from convspec.dims import Condition, names_in
 from convspec.dims.condition import holds
 from convspec.execute.footprint import check_footprint
 from convspec.execute.run import execute
@@ -21,7 +21,7 @@ from convspec.layers.options import sizes_in
 from convspec.solve.question import LAYERS, AxisValues, Question, Solution
 
 _SAMPLES_PER_SOLUTION = 3
-_TRIES_PER_SOLUTION = 200
+_TRIES_PER_SOLUTION = 400
 _MOST_STEPS = 10**9  # past this an answer is left unconfirmed
 
 
@@ -32,27 +32,29 @@ def refusal(question: Question, axes: Sequence[AxisValues], **options: Any) -> N
     )
 
 
-def accepted(question: Question, axes: Sequence[AxisValues]) -> Condition:
-    """What the names in a solution must satisfy for the framework to run it."""
+def framework_needs(question: Question, axes: Sequence[AxisValues]) -> list[Condition]:
+    """What must hold for the framework to run the layer."""
     needs = (requirement.need for requirement in _graph(question, axes).requirements)
-    return all_of(need.condition for need in needs if need.rule == "unsupported-by-framework")
+    return [need.condition for need in needs if need.rule == "unsupported-by-framework"]
 
 
 def confirmed_at(question: Question, solution: Solution) -> list[dict[str, int]]:
     """The values of the names at which the executor gave the wanted output; none if it ever did not."""
-    names = sorted(frozenset().union(*(axis.names for axis in question.axes)))
+    names = {name: members.min for name, members in question.domains.items()}
     lengths = names_in(*(size for axis in question.axes for size in sizes_in((axis.input, axis.output))))
     rng = random.Random(0)
     agreed: list[dict[str, int]] = []
     for attempt in range(_TRIES_PER_SOLUTION if names else 1):
         # Small values first; a condition that they miss gets ever longer inputs.
         most = 6 + attempt // 20
-        sample = {name: rng.randint(1, most + 2 * attempt if name in lengths else most) for name in names}
-        axes = [axis.given(sample) for axis in solution.axes]
-        if sample in agreed or not holds(solution.when, sample) or refusal(question, axes):
+        sample = {name: rng.randint(low, most + 2 * attempt * (name in lengths)) for name, low in names.items()}
+        if attempt >= _TRIES_PER_SOLUTION // 2:  # a case may hold only at a name's least value
+            sample = {name: rng.choice([low, low + 1, sample[name] // 8 + low]) for name, low in names.items()}
+        if sample in agreed or not holds(solution.when, sample):
             continue
+        axes = [axis.given(sample) for axis in solution.axes]
         # Axes do not affect each other, so each runs alone and a large image costs only its edges.
-        if not all(_real_output(question, axis) == axis.output for axis in axes):
+        if refusal(question, axes) or not all(_real_output(question, axis) == axis.output for axis in axes):
             return []
         agreed.append(sample)
         if len(agreed) == _SAMPLES_PER_SOLUTION:
@@ -85,3 +87,7 @@ def _graph(question: Question, axes: Sequence[AxisValues], **more: Any) -> Graph
     x = builder.input("input", (1, 1, *(axis.input for axis in axes)))
     builder.add(LAYERS[question.layer].format(n=len(axes)), [x], options | more, "layer")
     return builder.graph
+
+
+def reason(unmet: Need) -> str:
+    return unmet.message + (f": {unmet.fill(unmet.help)}" if unmet.help else "")

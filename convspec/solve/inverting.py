@@ -1,141 +1,237 @@
-"""Solves one axis of one layer for the quantity that a question asks for."""
+"""Solves one axis of one layer for the quantity that a question asks for.
+
+The quantity becomes a name, x. Giving the wanted output, in a way that the framework runs, is a condition on it.
+In numbers the solver gives the exact set. In names the condition is taken apart into ranges of x.
+"""
 
 from __future__ import annotations
 
-from itertools import islice
+from collections.abc import Callable
+from functools import partial, reduce
+from itertools import islice, product
+from typing import NamedTuple
 
+from convspec import limits
 from convspec.diagnostics import UsageError
 from convspec.dims import (
     Condition,
     Size,
+    Undecided,
     all_of,
+    any_of,
     at_least,
+    at_most,
     ceil_div,
     divisible,
     equal,
     maximum,
+    minimum,
     names_in,
     substitute,
     symbol,
 )
-from convspec.dims.intset import IntSet
+from convspec.dims.cases import selection_cases
+from convspec.dims.condition import Comparison, Junction, with_value
+from convspec.dims.formula import FloorDiv, Selection
+from convspec.dims.intset import EVERYTHING, IntSet
 from convspec.dims.solver import Solver
-from convspec.solve.axis import MOST_CASES, AxisAnswer, Case, margins, never_negative, not_negative, window_of
+from convspec.solve.axis import (
+    MOST_CASES,
+    AxisAnswer,
+    Case,
+    impossible,
+    margins,
+    never_negative,
+    pinned,
+    simplified,
+    window_of,
+)
+from convspec.solve.confirming import framework_needs, reason, refusal
 from convspec.solve.padding import least_padding
 from convspec.solve.question import AxisValues, Question
 
 _X = "unknown quantity"  # no name that a user can type
-_MOST_LISTED = 1_000
 _ENDLESS_LISTED = 5
+_PADDINGS_TRIED = 100
 
 
-def solve_axis(question: Question, axis: AxisValues) -> AxisAnswer:
+class _Range(NamedTuple):
+    """Wherever `when` holds, every x that is at least all of `lows` and at most all of `highs`."""
+
+    lows: tuple[Size, ...] = ()
+    highs: tuple[Size, ...] = ()
+    when: Condition = True
+
+
+def solve_axis(question: Question, index: int) -> AxisAnswer:
+    axis = question.axes[index]
     if question.quantity == "output":
         output = window_of(question, axis).output
-        return AxisAnswer([Case(axis._replace(output=output), True if names_in(output) else output > 0)])
+        # A window fits as often as it does at stride 1, or not at all, and that has no rounding.
+        places = output if question.transposed else window_of(question, axis._replace(stride=1)).output
+        return AxisAnswer([Case(axis._replace(output=output), at_least(places, 1))])
     same = axis.output == "same"
     if same:
         output = axis.input * axis.stride if question.transposed else ceil_div(axis.input, axis.stride)
         axis = axis._replace(output=output)
     if question.quantity == "padding":
         return least_padding(question, axis, same=same)
-    if axis.padding is None:
-        return _kernel_and_padding(question, axis)
-    found = _invert(question, axis)
-    return found._replace(cases=[*found.cases, *_with_nothing_to_space(question, axis)])
+    inverse = _Inverse(question, axis, question.axes[:index] + question.axes[index + 1 :])
+    return _kernel_and_padding(inverse) if axis.padding is None else inverse.answer()
 
 
-def _with_nothing_to_space(question: Question, axis: AxisValues) -> list[Case]:
-    """A stride spaces windows and a dilation taps. With only one of them, the formula's divisor is 0."""
-    count = {"stride": "input" if question.transposed else "output", "dilation": "kernel"}.get(question.quantity)
-    if count is None or isinstance(getattr(axis, count), int):
-        return []
-    cases = _invert(question, axis._replace(**{count: 1})).cases[:1]
-    when = equal(getattr(axis, count), 1)
-    return [Case(case.values, all_of([when, case.when]), f"or any larger {question.quantity}") for case in cases]
+class _Inverse(NamedTuple):
+    question: Question
+    axis: AxisValues
+    others: tuple[AxisValues, ...]
+    """The other axes matter to a framework: Keras refuses a stride on one with a dilation on another."""
+
+    @property
+    def least(self) -> int:
+        return 0 if self.question.quantity == "output_padding" else 1
+
+    @property
+    def domains(self) -> dict[str, IntSet]:
+        return self.axis.domains | self.question.domains
+
+    def having(self, value: Size) -> AxisValues:
+        return self.axis._replace(**{self.question.quantity: value})
+
+    def padded(self, amount: Size) -> _Inverse:
+        return self._replace(axis=self.axis._replace(padding=(amount, amount)))
+
+    def answer(self) -> AxisAnswer:
+        fits, runs = self._conditions()
+        if all(isinstance(each, bool) or each.names == {_X} for each in (fits, runs)):
+            return self._in_numbers(fits, runs)
+        cases, notes, quantity = [], [], self.question.quantity.replace("_", " ")
+        for low, high, when in self.ranges():
+            if high is None:
+                cases.append(Case(self.having(low), when, f"or any larger {quantity}"))
+            elif isinstance(width := high - low, int) and width < MOST_CASES:
+                cases += [Case(self.having(low + step), when) for step in range(width + 1)]
+            else:
+                cases += [Case(self.having(low), when, "the least"), Case(self.having(high), when, "the most")]
+                notes.append(f"every {quantity} from {low} to {high} gives this output{_clause(when)}")
+        return AxisAnswer(cases, notes=tuple(notes))
+
+    def ranges(self) -> list[tuple[Size, Size | None, Condition]]:
+        """The least x, the most if there is one, and when they apply."""
+        found: list[tuple[Size, Size | None, Condition]] = []
+        for lows, highs, when in _ranges(self.axis, all_of(self._conditions())):
+            lows = (*lows, self.least)
+            not_empty = (at_most(low, high) for low in lows for high in highs)
+            if (when := simplified(all_of([when, *not_empty]), self.domains)) is False:
+                continue
+            lows, highs = (tuple(substitute(end, pinned(when)) for end in ends) for ends in (lows, highs))
+            if exact := [low for low in lows if low in highs]:
+                found.append((exact[0], exact[0], when))
+            else:
+                high = reduce(partial(self._tighter, minimum, when), highs) if highs else None
+                found.append((reduce(partial(self._tighter, maximum, when), lows), high, when))
+        return list(dict.fromkeys(found))
+
+    def _conditions(self) -> tuple[Condition, Condition]:
+        """That x gives the output, and what the framework asks of x."""
+        x = self.having(symbol(_X))
+        short, spare = margins(self.question, x)
+        fits = equal(short, 0) if short == -spare else all_of([at_least(short, 0), at_least(spare, 0)])
+        needs = framework_needs(self.question, self._layer(x))
+        return fits, all_of(need for need in needs if not isinstance(need, bool) and _X in need.names)
+
+    def _layer(self, axis: AxisValues) -> list[AxisValues]:
+        """`axis`, and the others at the value that asks least of it."""
+        least = {self.question.quantity: self.least}
+        return [axis, *(other._replace(padding=other.padding or axis.padding, **least) for other in self.others)]
+
+    def _in_numbers(self, fits: Condition, runs: Condition) -> AxisAnswer:
+        fitting = Solver().among(fits, IntSet.between(self.least))
+        found = Solver().among(runs, fitting)
+        # One more than is shown, so that the cut is noticed.
+        listed = islice(found, limits.LAYER_SOLUTIONS + 1 if found.is_finite else _ENDLESS_LISTED)
+        best_is_refused = bool(fitting) and fitting.min not in found
+        unmet = refusal(self.question, [self.having(fitting.min)]) if best_is_refused else None
+        return AxisAnswer([Case(self.having(value)) for value in listed], found, (reason(unmet),) if unmet else ())
+
+    def _tighter(self, pick: Callable[[Size, Size], Size], when: Condition, a: Size, b: Size) -> Size:
+        """`pick(a, b)`, which is just one of them if `when` settles their order."""
+        for lesser, greater in ((a, b), (b, a)):
+            if impossible(all_of([when, at_least(lesser, greater + 1)]), self.domains):
+                return greater if pick is maximum else lesser
+        return pick(a, b)
 
 
-def _invert(question: Question, axis: AxisValues) -> AxisAnswer:
-    quantity = question.quantity
+def _ranges(axis: AxisValues, condition: Condition) -> list[_Range]:
+    """Ranges of x that together are exactly where `condition` holds."""
+    if isinstance(condition, bool) or _X not in condition.names:
+        return [] if condition is False else [_Range(when=condition)]
+    if isinstance(condition, Junction):
+        parts = [_ranges(axis, part) for part in condition.parts]
+        if not condition.every:
+            return [found for part in parts for found in part]
+        return [
+            _Range(sum(lows, ()), sum(highs, ()), all_of(whens))
+            for lows, highs, whens in (zip(*chosen, strict=True) for chosen in product(*parts))
+        ]
+    value = condition.value
+    for operation in value.operations():
+        if isinstance(operation, Selection) and _X in names_in(*operation.operands):
+            cases = selection_cases(operation)
+            split = (all_of([when, with_value(condition, value.replace(operation, size))]) for when, size in cases)
+            return _ranges(axis, any_of(split))
+        if condition.relation == "nonnegative" and isinstance(operation, FloorDiv) and not names_in(operation.divisor):
+            # a//d + rest >= 0 is a + rest*d >= 0, as where a pool may pad by half its kernel.
+            rest = value - operation.of(*operation.operands)
+            if _X not in names_in(rest):
+                return _ranges(axis, at_least(operation.dividend + rest * operation.divisor, 0))
+    if condition.relation == "zero" and not condition.affirmed:
+        return _ranges(axis, any_of([at_least(value, 1), at_most(value, -1)]))
+    return _linear_ranges(axis, condition)
 
-    def having(value: Size) -> AxisValues:
-        return axis._replace(**{quantity: value})
 
-    least = 0 if quantity == "output_padding" else 1
-    both = margins(question, having(symbol(_X)))
-    if names_in(*both) <= {_X}:
-        found = Solver().among(all_of(at_least(margin, 0) for margin in both), IntSet.between(least))
-        listed = islice(found, _MOST_LISTED if found.is_finite else _ENDLESS_LISTED)
-        return AxisAnswer([Case(having(value)) for value in listed], found)
-    low, high, when = _between(axis, both, least)
-    if question.transposed or low == high:
-        return AxisAnswer([Case(having(low), when)])
-    first = Case(having(low), when, "the least")
-    if high is None:
-        return AxisAnswer([first], note=f"every {quantity} from {low} up gives this output")
-    if isinstance(width := high - low, int) and width < MOST_CASES:
-        return AxisAnswer([Case(having(low + step), when) for step in range(width + 1)])
-    note = f"every {quantity} from {low} to {high} gives this output"
-    return AxisAnswer([first, Case(having(high), when, "the most")], note=note)
-
-
-def _between(axis: AxisValues, both: tuple[Size, Size], least: int) -> tuple[Size, Size | None, Condition]:
-    """The ends of the range in which both margins are at least 0, and when that range is not empty."""
-    lows, highs, conditions = [], [], []
-    for slope, rest in map(_as_line, both):
-        if slope == 0:
-            conditions.append(at_least(rest, 0))
-        elif never_negative(axis, slope):
-            lows.append(ceil_div(-rest, slope))
-            conditions.append(not_negative(axis, slope - 1))
-        elif never_negative(axis, -slope):
-            highs.append(rest // -slope)
-            conditions.append(not_negative(axis, -slope - 1))
+def _linear_ranges(axis: AxisValues, comparison: Comparison) -> list[_Range]:
+    """For `slope*x + rest` compared with 0. A slope in names may be 0, as a dilation's is for a kernel of 1."""
+    rest = substitute(comparison.value, {_X: 0})
+    slope = substitute(comparison.value, {_X: 1}) - rest
+    if comparison.relation == "multiple" or comparison.value != rest + slope * symbol(_X):
+        raise UsageError("with these options that quantity has no closed form, so give numbers in place of names")
+    found = []
+    for sign in (1, -1):
+        if never_negative(axis, -sign * slope):
+            continue
+        step, target = sign * slope, -sign * rest
+        when = at_least(step, 1)
+        if comparison.relation == "zero":
+            found.append(_Range((target // step,), (target // step,), all_of([when, divisible(target, step)])))
+        elif sign > 0:
+            found.append(_Range(lows=(ceil_div(target, step),), when=when))
         else:
-            raise UsageError("this has no closed form in those names, so give numbers in their place")
-    low = lows[0] if lows else least
-    high = highs[0] if highs else None
-    if high is not None and lows and not never_negative(axis, high - low):
-        if both[0] == -both[1]:  # one equation, which has one solution or none
-            slope, rest = _as_line(both[0])
-            conditions.append(divisible(rest, slope))
-            low = high
-        else:
-            conditions.append(at_least(high, low))
-    if not never_negative(axis, low - least):
-        if high is None or low == high:
-            conditions.append(at_least(low, least))
-        else:
-            low = maximum(low, least)
-            conditions.append(not_negative(axis, high - least))
-    return low, high, all_of(conditions)
+            found.append(_Range(highs=(target // step,), when=when))
+    if not any(never_negative(axis, sign * slope - 1) for sign in (1, -1)):
+        found.append(_Range(when=all_of([equal(slope, 0), with_value(comparison, rest)])))
+    return found
 
 
-def _as_line(margin: Size) -> tuple[Size, Size]:
-    """The slope and the rest of `slope*x + rest`, where x is the quantity."""
-    rest = substitute(margin, {_X: 0})
-    slope = substitute(margin, {_X: 1}) - rest
-    if margin != rest + slope * symbol(_X):
-        raise UsageError(
-            "with these options the output is not linear in that quantity, so give numbers in place of names"
-        )
-    return slope, rest
-
-
-def _kernel_and_padding(question: Question, axis: AxisValues) -> AxisAnswer:
-    """With no padding given, each even padding has its kernel."""
-    least = least_padding(question, axis._replace(kernel=1), same=False).cases[:1]
-    first = after if least and isinstance(after := least[0].values.padding[1], int) else 0
-    # With a dilation or a stride, not every padding has a kernel.
-    per_padding = (_invert(question, axis._replace(padding=(p, p))).cases for p in range(first, first + _MOST_LISTED))
-    cases = [case for found in islice(filter(None, per_padding), _ENDLESS_LISTED) for case in found]
-    name = "p" if "p" not in axis.names else "padding"
+def _kernel_and_padding(inverse: _Inverse) -> AxisAnswer:
+    """With no padding given: the first few even paddings that have a kernel, and the rule for all of them."""
+    name = "p"
+    while name in inverse.question.domains:
+        name += "p"
+    notes = []
     try:
-        general = _invert(question, axis._replace(padding=(symbol(name),) * 2)).cases if cases else []
-    except UsageError:
-        general = []
-    if not general:
-        return AxisAnswer(cases)
-    ends = dict.fromkeys(str(case.values.kernel) for case in (general[0], general[-1]))
-    when = "" if general[0].when is True else f", when {general[0].when}"
-    return AxisAnswer(cases, note=f"in general, padding {name} goes with kernel {' to '.join(ends)}{when}")
+        general = inverse.padded(symbol(name)).ranges()
+        for low, high, when in general:
+            kernels = low if low == high else f"{low} or larger" if high is None else f"{low} to {high}"
+            notes.append(f"in general, padding {name} goes with kernel {kernels}{_clause(when)}")
+        domains = inverse.question.domains | {name: EVERYTHING}
+        paddings = Solver().values(name, any_of(when for *_, when in general), domains)
+    except (UsageError, Undecided):
+        paddings = IntSet.between(0, _PADDINGS_TRIED)
+        notes = notes or [f"there is no general rule, and paddings past {_PADDINGS_TRIED} were not tried"]
+    per_padding = (inverse.padded(amount).answer().cases for amount in islice(paddings, _PADDINGS_TRIED + 1))
+    cases = [case for found in islice(filter(None, per_padding), _ENDLESS_LISTED) for case in found]
+    return AxisAnswer(cases, notes=tuple(notes))
+
+
+def _clause(when: Condition) -> str:
+    return "" if when is True else f", when {when}"

@@ -5,22 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from itertools import islice, product
 
+from convspec import limits
 from convspec.diagnostics import UsageError
-from convspec.dims import Condition, Undecided, all_of, maximum, names_in, symbol
-from convspec.dims.condition import conjuncts
-from convspec.dims.domains import membership
-from convspec.dims.intset import EVERYTHING, POSITIVE
-from convspec.dims.solver import Solver
-from convspec.layers.needs import Need
-from convspec.layers.options import sizes_in
+from convspec.dims import Undecided, all_of, maximum
+from convspec.layers.base import AXIS_NAMES
 from convspec.layers.window import SAME_WORDS, span_of
-from convspec.solve.axis import Case, window_of
-from convspec.solve.confirming import accepted, confirmed_at, refusal
+from convspec.solve.axis import Case, simplified, window_of
+from convspec.solve.confirming import confirmed_at, framework_needs, reason, refusal
 from convspec.solve.inverting import solve_axis
 from convspec.solve.padding import SYMMETRIC
 from convspec.solve.question import Answer, AxisValues, Question, Solution
-
-_MOST_SOLUTIONS = 1_000
 
 
 def answer(question: Question) -> Answer:
@@ -31,18 +25,29 @@ def answer(question: Question) -> Answer:
 
 
 def _unconfirmed(question: Question) -> Answer:
-    per_axis = [solve_axis(question, axis) for axis in question.axes]
-    notes = [found.note for found in per_axis if found.note]
+    per_axis = [solve_axis(question, index) for index in range(len(question.axes))]
+    notes = [note for found in per_axis for note in found.notes]
     solutions: list[Solution] = []
     any_refused = False
-    for axes, when, remark in _combined(question, [found.cases for found in per_axis]):
-        if (unmet := refusal(question, axes)) is None:
-            amounts = tuple(_in_numbers(question, axis) for axis in axes)
-            solutions.append(Solution(amounts, all_of([when, accepted(question, axes)]), remark))
+    combinations = _combinations(question, [found.cases for found in per_axis])
+    for cases in islice(combinations, limits.LAYER_SOLUTIONS):
+        axes, remarks = [case.values for case in cases], [case.remark for case in cases if case.remark]
+        if SYMMETRIC in remarks and len(set(remarks)) > 1:
+            continue  # symmetric on one axis only, which helps no one
+        when = all_of([question.assumes, *(case.when for case in cases)])
+        if when is False:
             continue
-        if not any_refused and not solutions:  # say why the best is missing
-            notes.append(_reason(unmet))
-        any_refused = True
+        if unmet := refusal(question, axes):
+            if not any_refused and not solutions:  # say why the best is missing
+                notes.append(reason(unmet))
+            any_refused = True
+        elif (when := simplified(all_of([when, *framework_needs(question, axes)]), question.domains)) is not False:
+            amounts = tuple(_in_numbers(question, axis) for axis in axes)
+            solutions.append(Solution(amounts, when, _remark(cases)))
+    if next(combinations, None):
+        notes.append(f"only the first {limits.LAYER_SOLUTIONS:,} combinations are listed")
+    if _in_step(question) and question.quantity != "padding" and len(solutions) > 1:
+        notes.append("the axes are alike, and each may also take a different one of these")
     if not solutions and not notes:
         notes.append(_why_none(question))
     ranges = tuple(found.range for found in per_axis if found.range is not None)
@@ -57,34 +62,23 @@ def _with_confirmation(found: Answer) -> Answer:
     return found._replace(confirmed=bool(per_solution) and all(per_solution), confirmed_at=tuple(distinct.values()))
 
 
-def _combined(question: Question, per_axis: list[list[Case]]) -> Iterator[Solution]:
-    """Every choice of one case for each axis. Axes that are alike take the same case, where cases are many."""
-    combinations: Iterator[Sequence[Case]] = product(*per_axis)
-    if len(set(question.axes)) == 1 and (question.axes[0].names or question.quantity == "kernel"):
-        combinations = ([case] * len(per_axis) for case in per_axis[0])
-    for cases in islice(combinations, _MOST_SOLUTIONS):
-        remarks = [case.remark for case in cases if case.remark]
-        if SYMMETRIC in remarks and len(set(remarks)) > 1:
-            continue  # symmetric on one axis only, which helps no one
-        if (when := _tidied(question, all_of(case.when for case in cases))) is not False:
-            yield Solution(tuple(case.values for case in cases), when, remarks[0] if remarks else "")
+def _in_step(question: Question) -> bool:
+    """Axes that are alike take the same case, where cases are many."""
+    first, *others = question.axes
+    return set(others) == {first} and bool(first.names or question.quantity == "kernel")
 
 
-def _tidied(question: Question, when: Condition) -> Condition:
-    """With several conditions on one name merged, so that an impossible case drops out."""
-    if isinstance(when, bool):
-        return when
-    amounts = names_in(*sizes_in(tuple((axis.padding, axis.output_padding) for axis in question.axes)))
-    parts: list[Condition] = [part for part in conjuncts(when) if len(part.names) > 1]
-    for name in sorted(when.names):
-        own = [part for part in conjuncts(when) if part.names == {name}]
-        domain = EVERYTHING if name in amounts else POSITIVE
-        members = Solver().among(all_of(own), domain)
-        if len(own) <= 1 and members.count() > 1:
-            parts += own
-        elif domain - members:
-            parts.append(membership(symbol(name), members))
-    return all_of(parts)
+def _combinations(question: Question, per_axis: list[list[Case]]) -> Iterator[Sequence[Case]]:
+    return ([case] * len(per_axis) for case in per_axis[0]) if _in_step(question) else product(*per_axis)
+
+
+def _remark(cases: Sequence[Case]) -> str:
+    """Where the axes differ, one's "or any larger" must not be taken for all."""
+    remarks = {case.remark for case in cases}
+    if len(remarks) == 1 or SYMMETRIC in remarks:
+        return max(remarks)
+    named = zip(AXIS_NAMES[len(cases)], cases, strict=True)
+    return "; ".join(f"{axis}: {case.remark}" for axis, case in named if case.remark)
 
 
 def _in_numbers(question: Question, axis: AxisValues) -> AxisValues:
@@ -109,8 +103,4 @@ def _why_none(question: Question) -> str:
     if question.quantity != "output":
         return f"no {question.quantity.replace('_', ' ')} gives this output"
     unmet = refusal(question, question.axes)
-    return _reason(unmet) if unmet else "the output would be empty"
-
-
-def _reason(unmet: Need) -> str:
-    return unmet.message + (f": {unmet.fill(unmet.help)}" if unmet.help else "")
+    return reason(unmet) if unmet else "the output would be empty"

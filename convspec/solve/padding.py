@@ -37,7 +37,7 @@ def least_padding(question: Question, axis: AxisValues, *, same: bool) -> AxisAn
     if isinstance(short, int) and isinstance(spare, int):
         totals = IntSet.between(max(-short, 0), spare)
         if not totals:
-            return AxisAnswer([], totals, f"even with no padding the output is {window_of(question, bare).output}")
+            return AxisAnswer([], totals, (f"even with no padding the output is {window_of(question, bare).output}",))
         cases = list(_shared(axis, totals.min, True))
         if totals.min % 2 and totals.min + 1 in totals:
             cases.append(Case(axis._replace(padding=((totals.min + 1) // 2,) * 2), True, SYMMETRIC))

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 from convspec.diagnostics import UsageError, fault
 from convspec.diagnostics.words import did_you_mean, quoted, shortened
-from convspec.dims import Condition, NotFixed, Size, Undecided, names_in, substitute, symbol
+from convspec.dims import Condition, NotFixed, Size, Undecided, all_of, at_least, names_in, substitute, symbol
 from convspec.dims.expression import Evaluator, ExpressionError, bounded
-from convspec.dims.intset import IntSet
+from convspec.dims.intset import EVERYTHING, POSITIVE, IntSet
 from convspec.layers.dialects import DIALECTS, GENERIC, Dialect
 from convspec.layers.options import PADDING_WORDS, sizes_in
 
@@ -38,6 +38,12 @@ class AxisValues(NamedTuple):
     def names(self) -> frozenset[str]:
         return names_in(*sizes_in(tuple(self)))
 
+    @property
+    def domains(self) -> dict[str, IntSet]:
+        """A name is at least 1, unless it stands only for amounts of padding."""
+        positive = self._replace(padding=None, output_padding=None).names
+        return {name: POSITIVE if name in positive else EVERYTHING for name in sorted(self.names)}
+
     def given(self, values: Mapping[str, Size]) -> AxisValues:
         def replaced(value: Any) -> Any:
             if isinstance(value, tuple):
@@ -52,10 +58,20 @@ class Question(NamedTuple):
     axes: tuple[AxisValues, ...]
     layer: str = "conv"
     dialect: Dialect = GENERIC
+    assumes: Condition = True
+    """What the given expressions need in order to be valid: `n/2 - 1` needs an even n from 4."""
 
     @property
     def transposed(self) -> bool:
         return self.layer == "transposed"
+
+    @property
+    def domains(self) -> dict[str, IntSet]:
+        """The values that each name can take."""
+        found: dict[str, IntSet] = {}
+        for axis in self.axes:
+            found |= {name: members & found.get(name, EVERYTHING) for name, members in axis.domains.items()}
+        return dict(sorted(found.items()))
 
 
 class Solution(NamedTuple):
@@ -92,7 +108,8 @@ def ask(quantity: str, layer: str = "conv", framework: str | None = None, **give
     for name in given:
         if name not in QUANTITIES:
             raise UsageError(f"a layer has no quantity `{name}`{did_you_mean(name, QUANTITIES)}")
-    values = {name: _per_axis(name, value) for name, value in given.items() if value is not None}
+    needs: list[Condition] = []
+    values = {name: _per_axis(name, value, needs) for name, value in given.items() if value is not None}
     if quantity == "output_padding" and layer == "conv":
         layer = "transposed"
     _check_given(quantity, layer, values)
@@ -101,7 +118,8 @@ def ask(quantity: str, layer: str = "conv", framework: str | None = None, **give
         raise UsageError(f"give one value for all axes, or one for each of at most {_MOST_AXES} axes")
     dialect = DIALECTS[framework] if framework else GENERIC
     axes = (AxisValues(**{name: value[index % len(value)] for name, value in values.items()}) for index in range(rank))
-    return Question(quantity, tuple(_with_defaults(axis, quantity, layer, dialect) for axis in axes), layer, dialect)
+    filled = tuple(_with_defaults(axis, quantity, layer, dialect) for axis in axes)
+    return Question(quantity, filled, layer, dialect, all_of(needs))
 
 
 def _check_choice(what: str, value: str, choices: Collection[str]) -> None:
@@ -139,30 +157,32 @@ def _flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-def _per_axis(name: str, value: Any) -> list[Any]:
+def _per_axis(name: str, value: Any, needs: list[Condition]) -> list[Any]:
+    """Adds to `needs` what an expression asks of its names."""
     if isinstance(value, str):
         word = value.strip().lower().replace("-", "_")
         if (name == "padding" and word in PADDING_WORDS) or (name == "output" and word == "same"):
             return [word]
         if word in PADDING_WORDS:
             raise UsageError(f"`{word}` is a padding: give it as `--padding {word}`, and `{_flag(name)}` as a size")
-        value = [_evaluate(name, part) for part in _BETWEEN_AXES.split(value.strip())]
+        value = [_evaluate(name, part, needs) for part in _BETWEEN_AXES.split(value.strip())]
         value = value[0] if len(value) == 1 else value
     entries = value if isinstance(value, Sequence) else [value]
     if not entries:
         raise UsageError(f"`{_flag(name)}` has no value")
     if name != "padding":
-        return [_size(name, entry, 0 if name == "output_padding" else 1) for entry in entries]
+        return [_size(name, entry, 0 if name == "output_padding" else 1, needs) for entry in entries]
     pairs = [entry if isinstance(entry, list | tuple) else (entry, entry) for entry in entries]
     if any(len(pair) != 2 for pair in pairs):
         raise UsageError("uneven padding is a pair for each axis, as in `--padding '[[0, 1]]'`")
-    return [tuple(_size(name, amount, 0) for amount in pair) for pair in pairs]
+    return [tuple(_size(name, amount, 0, needs) for amount in pair) for pair in pairs]
 
 
-def _evaluate(name: str, text: str) -> Any:
+def _evaluate(name: str, text: str, needs: list[Condition]) -> Any:
     def require(condition: Condition, message: str) -> None:
         if condition is False:
             raise ExpressionError(message)
+        needs.append(condition)
 
     try:
         return Evaluator(symbol, require)(text)
@@ -170,9 +190,10 @@ def _evaluate(name: str, text: str) -> Any:
         raise UsageError(f"`{_flag(name)}`: {error}") from None
 
 
-def _size(name: str, value: Any, least: int) -> Size:
-    value = _evaluate(name, value) if isinstance(value, str) else value
+def _size(name: str, value: Any, least: int, needs: list[Condition]) -> Size:
+    value = _evaluate(name, value, needs) if isinstance(value, str) else value
     if hasattr(value, "names"):
+        needs.append(at_least(value, least))
         return value  # type: ignore[no-any-return]
     try:
         number = bounded(value.__index__()) if not isinstance(value, bool) else None

@@ -20,21 +20,21 @@ from convspec.layers.options import sizes_in
 from convspec.solve.branching import Branching, works
 from convspec.solve.costs import Cost, Found, Price, joined, paddings, prices
 
-_FAR = 2**20 + 1  # no padding makes up for a wrong stride at such a size
+_LARGE = 2**20 + 1  # no padding makes up for a wrong stride at such a size
 _MOST_VALUES_TO_SUM = 64
 
 
 class Search:
     """Its methods raise `Undecided` when a condition or the search is past its limits."""
 
-    def __init__(self, graph: Graph, ranges: Mapping[str, IntSet] = {}, urgent: Collection[Condition] = ()) -> None:
-        """`ranges` replace the unknowns' own. An `urgent` condition is seldom met by chance, so it never waits."""
-        self._urgent = urgent
+    def __init__(self, graph: Graph, ranges: Mapping[str, IntSet] = {}, eager: Collection[Condition] = ()) -> None:
+        """`ranges` replace the unknowns' own. `eager` conditions apply from the start, since few values meet them."""
+        self._eager = eager
         self._space = SizeSpace(graph)
         self._prices = prices(graph)
         self._unclaimed = {name: domain for name, domain in self._space.domains.items() if name not in graph.claims}
         self._least = {name: claim.members.min for name, claim in graph.claims.items()}
-        self._far = {name: claim.members.before(_FAR) or self._least[name] for name, claim in graph.claims.items()}
+        self._large = {name: claim.members.before(_LARGE) or self._least[name] for name, claim in graph.claims.items()}
         # In the layers' order, different choices for the first layers often leave the same question for the rest.
         used = [name for _, names in names_by_option(graph) for name in sorted(names & graph.unknowns.keys())]
         self._unknowns = {name: ranges.get(name, graph.unknowns[name].members) for name in (*used, *graph.unknowns)}
@@ -69,13 +69,16 @@ class Search:
 
     def _sampled(self, stated: Iterable[Open]) -> list[Condition]:
         """The conditions to start from, at two claimed sizes: in numbers they prune far better."""
-        first = (part for part in stated if not self._can_wait(part))
-        return [self._at(part, sizes) for part in first for sizes in (self._least, self._far)]
+        first = (part for part in stated if not self._is_lazy(part))
+        return [self._at(part, sizes) for part in first for sizes in (self._least, self._large)]
 
-    def _can_wait(self, condition: Open) -> bool:
-        """Most "large enough" conditions hold by themselves. One on unclaimed sizes alone sets their range."""
+    def _is_lazy(self, condition: Open) -> bool:
+        """Whether to leave `condition` out until a solution breaks it.
+
+        Most lower bounds hold by themselves. But one on unclaimed sizes alone sets their range.
+        """
         large_enough = isinstance(condition, Comparison) and condition.relation == "nonnegative"
-        return large_enough and condition not in self._urgent and not condition.names <= self._unclaimed.keys()
+        return large_enough and condition not in self._eager and not condition.names <= self._unclaimed.keys()
 
     def _at(self, condition: Open, sizes: Mapping[str, int]) -> Condition:
         """A size with no claim may take another value for each claimed size, so a condition on one stays whole."""
@@ -137,8 +140,8 @@ class Search:
             longer: dict[int, Found] = {}
             for value in self._unknowns[name]:
                 own = Found(self._prices[name](value), ((name, value),))
-                for total, so_far in table.items():
-                    found = joined([so_far, own])
+                for total, so_large in table.items():
+                    found = joined([so_large, own])
                     longer[total + value] = min(longer.get(total + value, found), found)
             table = longer
         return table

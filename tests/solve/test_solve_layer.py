@@ -2,6 +2,7 @@
 
 import json
 import random
+from collections import Counter
 
 import pytest
 
@@ -9,6 +10,7 @@ import convspec
 from convspec.diagnostics import NetworkError, UsageError
 from convspec.dims.condition import holds
 from tests.support.commands import run
+from tests.support.layer_questions import disagreement
 
 
 def counted(layer, n, k, s, d, before, after, extra=0):
@@ -183,3 +185,30 @@ def test_a_name_shared_by_two_axes_gives_no_impossible_case():
 def test_the_zeros_that_keras_adds_count_as_output_padding():
     answer = convspec.solve_layer("output", layer="transposed", framework="keras", input=5, kernel=1, stride=2)
     assert (answer.best["output"], answer.best["output_padding"]) == ([10], [1])
+
+
+def test_an_answer_in_names_offers_exactly_what_the_answers_in_numbers_do():
+    tally = Counter()
+    assert [found for seed in range(120) if (found := disagreement(seed, tally))] == []
+    assert min(tally["solved"], tally["unsolvable"]) > 150
+    assert tally["no closed form"] < 6
+
+
+@pytest.mark.parametrize(
+    ("words", "said"),
+    [
+        ("output --input 5 --kernel k --stride 3 --dilation 3", "when k <= 2: "),
+        ("output --input n/2 --kernel 1", "n % 2 == 0"),
+        ("input --kernel 1 --stride 1001 --output 1", "only the first 1,000"),
+        ("input --kernel 3x3 --stride 2 --output o", "each may also take a different one"),
+    ],
+)
+def test_an_answer_says_where_it_stops(words, said):
+    assert said in run("solve", *words.split())[1]
+
+
+def test_a_stride_is_found_above_those_that_the_framework_refuses():
+    question = {"layer": "transposed", "framework": "onnx", "input": 1, "kernel": 1, "output_padding": 8, "output": 1}
+    assert convspec.solve_layer("stride", padding=4, **question).best["stride"] == [9]
+    (solution,) = convspec.solve_layer("stride", padding="p", **question).solutions
+    assert (solution.axes[0].stride, str(solution.when)) == (9, "p == 4")

@@ -261,3 +261,13 @@ def test_padding_comes_first_even_where_it_is_zero_at_the_least_values():
     layers = [conv("k", padding="(k - 1)//4"), conv(1, filters="j", expect=[1, "11 - 2*k", "_"])]
     network = spec(layers, unknowns={"k": {"max": 5}, "j": {"max": 9}})
     assert convspec.solve_unknowns(network).solutions == ({"k": 4, "j": 3},)
+
+
+def test_a_short_input_is_causal_however_wide_the_ranges_are():
+    """With one step of input there is no future to see."""
+    for most in (4, 100):
+        network = convspec.loads(
+            f"convspec: 1\ncausal: true\nunknowns: {{p: {{min: 0, max: {most}}}}}\ninput: [1, 1, 1]\n"
+            "layers: [{type: conv1d, filters: 1, kernel: 3, padding: [[0, p]], expect: [1, 1, 1]}]"
+        )
+        assert convspec.solve_unknowns(network).solutions == ({"p": 2},)
