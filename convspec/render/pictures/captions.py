@@ -24,6 +24,8 @@ def family(layer: Node | Block) -> Family:
         return "merges"
     if any(node.layer and {"filters", "units", "embedding_dim"} & node.layer.declared.keys() for node in nodes):
         return "weights"
+    if any(node.shape_only and node.extra_params for node in nodes):
+        return "weights"
     if layer.outputs[0].shape is None or any(node.layer and node.layer.on_trust for node in nodes):
         return "unknown"
     return "keeps" if [x.shape for x in layer.inputs] == [y.shape for y in layer.outputs] else "resizes"

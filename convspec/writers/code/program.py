@@ -14,6 +14,7 @@ from convspec.dims import NotFixed, Shape, shape_text
 from convspec.graph import Node, Origin, Tensor
 from convspec.graph.network import Network
 from convspec.layers import Array, Layer
+from convspec.readers.importing.unsupported import require_supported
 from convspec.writers.code.definitions import Definitions
 from convspec.writers.code.emitter import Weight, how_to_fix
 from convspec.writers.code.step import CodeStep
@@ -122,6 +123,7 @@ class Program(Generic[S]):
 def _require_sound(network: Network) -> None:
     if errors := [found for found in shapes(network).diagnostics if found.severity == "error"]:
         raise NetworkError(*errors)
+    require_supported(network.graph)
     if unknowns := network.graph.unknowns:
         raise fault(
             "unsolvable", f"the network has open unknowns ({quoted(unknowns)})", None, "run `convspec solve` first"

@@ -191,7 +191,8 @@ class CodeStep(Emitter):
         plain: dict[int, int | str] = {axis: size for axis, size in enumerate(shape) if isinstance(size, int)}
         if shape[:1] == x.real_shape[:1]:
             plain[0] = self.length(x, 0)
-        if open_axes := [axis for axis in range(len(shape)) if axis not in plain]:
+        open_axes = [axis for axis in range(len(shape)) if axis not in plain]
+        if open_axes and 0 not in shape:  # in an empty tensor, -1 could be any size
             plain[max(open_axes, key=lambda axis: (shape[axis] not in x.shape, len(str(shape[axis]))))] = -1
         return [plain.get(axis) or self.size(size, x) for axis, size in enumerate(shape)]
 

@@ -152,8 +152,9 @@ class KerasStep(CodeStep):
         return call("ops.transpose", code, axes)
 
     def viewed(self, x: Value, shape: Shape) -> Value:
-        batch, *rest = sizes = self._view_sizes(x, shape)
-        if batch == self.length(x, 0) and all(isinstance(size, int) for size in rest):
+        sizes = self._view_sizes(x, shape)
+        rest = sizes[1:]
+        if sizes[:1] == [self.length(x, 0)] and all(isinstance(size, int) for size in rest):
             return self.called(self.construct("layers.Reshape", {"shape": tuple(rest)}), [x.code], written(shape))
         return self.emit(call("ops.reshape", x.code, sizes), written(shape))
 

@@ -101,7 +101,8 @@ class TorchStep(CodeStep):
         return call(f"{code}.permute", *axes)
 
     def viewed(self, x: Value, shape: Shape) -> Value:
-        return self.emit(call(f"{x.code}.reshape", *self._view_sizes(x, shape)), written(shape))
+        sizes = self._view_sizes(x, shape)
+        return self.emit(call(f"{x.code}.reshape", *(sizes or ["()"])), written(shape))
 
     def flattened(self, x: Value, shape: Shape) -> Value:
         if x.rank < len(shape):

@@ -16,6 +16,7 @@ from convspec.graph import Graph, Node
 from convspec.graph.network import Network
 from convspec.layers.dialects import DIALECTS, GENERIC
 from convspec.layers.spelling import shortest
+from convspec.readers.importing.unsupported import require_supported
 from convspec.readers.spec.model import VERSION
 from convspec.readers.spec.network import Spec
 from convspec.writers.spec import comparing, entries, folding, respelling
@@ -36,6 +37,7 @@ def write(network: Network) -> str:
 
 
 def written(network: Network) -> Written:
+    require_supported(network.graph)
     graph, warnings = with_public_layers(network)
 
     def confirmed(data: Mapping[str, Any], paths: Mapping[Node, str]) -> Written:

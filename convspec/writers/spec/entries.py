@@ -45,7 +45,7 @@ def listing(graph: Graph) -> Listing:
     names = {tensor: name for name, tensor in graph.inputs.items()}
     entries = []
     for node, path in paths.items():
-        layer, shape = node.layer, node.input_shapes[0]
+        layer, shape = node.layer, next(iter(node.input_shapes), ())
         assert layer is not None
         names.update(zip(node.outputs, _pieces(node, path), strict=True))
         like = tuple(key for key in layer.given if isinstance(layer.declared[key].kind, LayerName))
@@ -87,16 +87,16 @@ def unused(name: str, taken: Container[str]) -> str:
 
 def stated_options(node: Node) -> dict[str, Any]:
     """The fewest of the given options that make the same layer."""
-    layer, rank = node.layer, len(node.input_shapes[0])
+    layer, shape = node.layer, next(iter(node.input_shapes), ())
     assert layer is not None
-    kept, meaning = dict(layer.given), _meaning(layer, rank)
+    kept, meaning = dict(layer.given), _meaning(layer, len(shape))
     # Channels follow from the layers before. `in_features` stays: it is what ties a classifier to its input's size.
-    if isinstance(layer.channels(node.input_shapes[0]), int):
+    if isinstance(layer.channels(shape), int):
         kept.pop("in_channels", None)
     for key in reversed(list(kept)):
         rest = {other: value for other, value in kept.items() if other != key}
         try:
-            if _meaning(type(layer)(layer.dialect, layer.rank, **rest), rank) == meaning:
+            if _meaning(type(layer)(layer.dialect, layer.rank, **rest), len(shape)) == meaning:
                 kept = rest
         except OptionError:
             continue
@@ -134,7 +134,7 @@ def as_layers(entries: Sequence[Entry], prefix: str, inputs: Mapping[str, str]) 
         layer: dict[str, Any] = {} if name == f"{entry.type}_{index}" else {"name": name}
         layer["type"] = entry.type
         if reads != ["prev"]:
-            layer["from"] = reads if len(reads) > 1 else reads[0]
+            layer["from"] = reads[0] if len(reads) == 1 else reads
         layers.append(layer | like | dict(entry.options))
         previous = entry.gives
         if previous is not None:
