@@ -1,7 +1,8 @@
 """The arguments that a row's `args` may hold.
 
 Each function in `modules` lists its module's arguments as its own parameters. The annotations here, such as `Count`
-and `Kernel`, say which values the real module accepts.
+and `Kernel`, say which values the real module accepts. `Any` is for a flag that Python reads by its truth, or for
+something with no bearing on shapes.
 """
 
 import inspect
@@ -60,10 +61,8 @@ ACTIVATION = Kind("an activation", lambda _: True)
 TIMES = Kind(f"a whole number up to {_MOST_TIMES}", lambda v: isinstance(v, int) and v <= _MOST_TIMES)
 WIDTH = Kind("a number of channels above 0", lambda v: is_number(v) and v > 0, scaled=True)
 
-Anything = Annotated[Any, ANYTHING]
-"""A flag, which Python reads by its truth, or something with no bearing on shapes."""
 Flag = Annotated[bool, Kind("`True` or `False`", lambda v: isinstance(v, bool))]
-"""One that goes on to PyTorch's own code, which takes nothing else."""
+"""A flag that goes on to PyTorch's own code, which takes nothing else."""
 Act = Annotated[Any, ACTIVATION]
 Width = Annotated[int, WIDTH]
 Count = Annotated[int, Kind("a whole number from 1", lambda v: is_integer(v, 1))]
@@ -96,7 +95,7 @@ Keypoints = Annotated[Any, Kind("`[points, values]`, with 2 or 3 values", _keypo
 
 
 def kind_of(annotation: Any) -> Kind:
-    kind: Kind = annotation.__metadata__[0]
+    kind: Kind = ANYTHING if annotation is Any else annotation.__metadata__[0]
     return kind
 
 

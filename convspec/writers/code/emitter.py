@@ -13,7 +13,7 @@ from convspec.diagnostics import NetworkError
 from convspec.diagnostics.words import shortened
 from convspec.dims import Condition, Shape, Size, Undecided, all_of, evaluate, names_in, substitute, symbol, unequal
 from convspec.graph import Node
-from convspec.writers.code.syntax import CallCode, Code, Keyword, LiteralArgument, literal
+from convspec.writers.code.syntax import CallCode, Code, Constant, Keyword, literal
 from convspec.writers.code.value import Order, Value
 
 if TYPE_CHECKING:
@@ -100,11 +100,9 @@ class Emitter(ABC):
     def construct(self, kind: str, arguments: Mapping[str, object] = {}, /, **options: object) -> CallCode:
         """A layer's constructor. `arguments` are passed by position; their names are for a block's parameters."""
         defaults = next((found for pattern, found in self.defaults.items() if re.fullmatch(pattern, kind)), {})
-        positional = (LiteralArgument(name, literal(value)) for name, value in arguments.items())
+        positional = (Constant(name, literal(value)) for name, value in arguments.items())
         keywords = (
-            Keyword(
-                f"{name}=", LiteralArgument(name, literal(value), literal(defaults[name]) if name in defaults else None)
-            )
+            Keyword(f"{name}=", Constant(name, literal(value), literal(defaults[name]) if name in defaults else None))
             for name, value in options.items()
             if value is not None or defaults.get(name, 0) is None
         )

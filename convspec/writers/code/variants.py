@@ -9,7 +9,7 @@ from typing import Generic, NamedTuple, TypeVar
 from convspec.writers.code.names import Names, identifier
 from convspec.writers.code.scopes import Body, Line, Scope
 from convspec.writers.code.step import CodeStep
-from convspec.writers.code.syntax import Code, Keyword, LiteralArgument, leaves, rewritten
+from convspec.writers.code.syntax import Code, Constant, Keyword, leaves, rewritten
 
 S = TypeVar("S", bound=CodeStep)
 _MOST_BY_POSITION = 2
@@ -23,14 +23,14 @@ class BlockCode(NamedTuple):
     attributes: Container[str] | None = None
     """For a class, the attributes that are taken. Its body can see a parameter only through a new one."""
 
-    def settings(self) -> list[LiteralArgument]:
+    def settings(self) -> list[Constant]:
         lines = (*self.declarations, *self.body.lines)
-        return [leaf for line in lines for leaf in leaves(line.code) if isinstance(leaf, LiteralArgument)]
+        return [leaf for line in lines for leaf in leaves(line.code) if isinstance(leaf, Constant)]
 
-    def with_settings(self, change: Callable[[LiteralArgument], Code]) -> BlockCode:
+    def with_settings(self, change: Callable[[Constant], Code]) -> BlockCode:
         def changed(lines: Sequence[Line]) -> tuple[Line, ...]:
             return tuple(
-                Line(before, rewritten(code, lambda leaf: change(leaf) if isinstance(leaf, LiteralArgument) else leaf))
+                Line(before, rewritten(code, lambda leaf: change(leaf) if isinstance(leaf, Constant) else leaf))
                 for before, code in lines
             )
 
@@ -86,11 +86,7 @@ def _merged(drafts: dict[Scope[S], BlockCode]) -> SharedDefinition[S]:
         replacements.append(name)
 
     def argument(position: int, name: str, text: str) -> Code:
-        return (
-            LiteralArgument(name, text)
-            if position < _MOST_BY_POSITION
-            else Keyword(f"{name}=", LiteralArgument(name, text))
-        )
+        return Constant(name, text) if position < _MOST_BY_POSITION else Keyword(f"{name}=", Constant(name, text))
 
     arguments = {
         use: [argument(position, name, column[row]) for position, (name, column) in enumerate(parameters.values())]

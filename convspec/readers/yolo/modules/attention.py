@@ -2,10 +2,11 @@
 
 import math
 from functools import partial
+from typing import Any
 
 from convspec.dims import Size, divisible, fixed
 from convspec.graph import Tensor
-from convspec.readers.yolo.arguments import Anything, Count, CountOrTrue, Number, Probability, Width
+from convspec.readers.yolo.arguments import Count, CountOrTrue, Number, Probability, Width
 from convspec.readers.yolo.kit import Kit, Module, channels
 from convspec.readers.yolo.layers import ATTENTION
 from convspec.readers.yolo.modules import blocks
@@ -60,11 +61,11 @@ def c3k2(
     kit: Kit,
     x: Tensor,
     c2: Width,
-    c3k: Anything = False,
+    c3k: Any = False,
     e: Number = 0.5,
-    attn: Anything = False,
+    attn: Any = False,
     g: Count = 1,
-    shortcut: Anything = True,
+    shortcut: Any = True,
     *,
     n: int,
 ) -> Tensor:
@@ -80,13 +81,13 @@ def a2c2f(
     kit: Kit,
     x: Tensor,
     c2: Width,
-    a2: Anything = True,
-    area: Anything = 1,
-    residual: Anything = False,
-    mlp_ratio: Anything = 2.0,
+    a2: Any = True,
+    area: Any = 1,
+    residual: Any = False,
+    mlp_ratio: Any = 2.0,
     e: Number = 0.5,
-    g: Anything = 1,
-    shortcut: Anything = True,
+    g: Any = 1,
+    shortcut: Any = True,
     *,
     n: int,
 ) -> Tensor:
@@ -112,7 +113,7 @@ def a2c2f(
 
 
 def c3tr(
-    kit: Kit, x: Tensor, c2: Width, shortcut: Anything = True, g: CountOrTrue = 1, e: Number = 0.5, *, n: int
+    kit: Kit, x: Tensor, c2: Width, shortcut: Any = True, g: CountOrTrue = 1, e: Number = 0.5, *, n: int
 ) -> Tensor:
     def encoder(y: Tensor) -> Tensor:
         y = kit.add(y, _multi_head(kit, kit.extra_params(y, 3 * c * c), 4))
@@ -131,8 +132,8 @@ def aifi(
     cm: Count = 2048,
     heads: CountOrTrue = 8,
     dropout: Probability = 0,
-    act: Anything = None,
-    normalize_before: Anything = False,
+    act: Any = None,
+    normalize_before: Any = False,
 ) -> Tensor:
     kit.need(act is None, "schema", "`act` must be None: no other value in a file can be called", "act")
     _need_heads(kit, channels(x), heads, "heads")
@@ -152,7 +153,7 @@ def c2f_attn(
     ec: Number,
     nh: Count,
     gc: Count = TEXT_WIDTH,
-    shortcut: Anything = False,
+    shortcut: Any = False,
     g: Count = 1,
     e: Number = 0.5,
     *,
@@ -171,7 +172,7 @@ def c2f_attn(
 
 
 def image_pooling_attn(
-    kit: Kit, xs: list[Tensor], ec: Count, ct: Count = TEXT_WIDTH, nh: Count = 8, k: Count = 3, scale: Anything = False
+    kit: Kit, xs: list[Tensor], ec: Count, ct: Count = TEXT_WIDTH, nh: Count = 8, k: Count = 3, scale: Any = False
 ) -> None:
     _need_heads(kit, ec, nh, "nh")
     need_text_width(kit, ct, "ct")

@@ -6,18 +6,7 @@ from typing import Any
 
 from convspec.dims import Size, divisible, fixed
 from convspec.graph import Tensor
-from convspec.readers.yolo.arguments import (
-    Act,
-    Anything,
-    Count,
-    CountOrTrue,
-    Kernel,
-    Kernels,
-    Number,
-    Pair,
-    Times,
-    Width,
-)
+from convspec.readers.yolo.arguments import Act, Count, CountOrTrue, Kernel, Kernels, Number, Pair, Times, Width
 from convspec.readers.yolo.kit import Kit, Module, channels, pair
 from convspec.readers.yolo.modules.convolutions import ghost_conv, rep_branches
 
@@ -25,7 +14,7 @@ Inner = Callable[[Tensor], Tensor]
 
 
 def bottleneck(
-    kit: Kit, x: Tensor, c2: Width, shortcut: Anything = True, g: Count = 1, k: Kernels = (3, 3), e: Number = 0.5
+    kit: Kit, x: Tensor, c2: Width, shortcut: Any = True, g: Count = 1, k: Kernels = (3, 3), e: Number = 0.5
 ) -> Tensor:
     y = kit.conv_bn(kit.conv_bn(x, int(c2 * e), k[0]), c2, k[1], g=g)
     return kit.add(x, y) if shortcut and channels(x) == c2 else y
@@ -35,7 +24,7 @@ def same_width_bottleneck(kit: Kit, shortcut: object, g: int, k: Any = (3, 3), e
     return lambda x: bottleneck(kit, x, fixed(channels(x)), shortcut, g, k, e)
 
 
-def ghost_bottleneck(kit: Kit, x: Tensor, c2: Width, k: Anything = 3, s: Anything = 1) -> Tensor:
+def ghost_bottleneck(kit: Kit, x: Tensor, c2: Width, k: Any = 3, s: Any = 1) -> Tensor:
     kit.need_multiple(c2, 4, "the channels of a ghost bottleneck")
     y = ghost_conv(kit, x, c2 // 2)
     if s == 2:  # otherwise `k` is not used
@@ -78,24 +67,24 @@ def c1(kit: Kit, x: Tensor, c2: Width, *, n: int) -> Tensor:
     return kit.add(steps[0], steps[-1])
 
 
-def c2_(kit: Kit, x: Tensor, c2: Width, shortcut: Anything = True, g: Count = 1, e: Number = 0.5, *, n: int) -> Tensor:
+def c2_(kit: Kit, x: Tensor, c2: Width, shortcut: Any = True, g: Count = 1, e: Number = 0.5, *, n: int) -> Tensor:
     return c2_block(kit, x, c2, e, n, same_width_bottleneck(kit, shortcut, g))
 
 
-def c2f(kit: Kit, x: Tensor, c2: Width, shortcut: Anything = False, g: Count = 1, e: Number = 0.5, *, n: int) -> Tensor:
+def c2f(kit: Kit, x: Tensor, c2: Width, shortcut: Any = False, g: Count = 1, e: Number = 0.5, *, n: int) -> Tensor:
     return c2f_block(kit, x, c2, e, n, same_width_bottleneck(kit, shortcut, g))
 
 
-def c3(kit: Kit, x: Tensor, c2: Width, shortcut: Anything = True, g: Count = 1, e: Number = 0.5, *, n: int) -> Tensor:
+def c3(kit: Kit, x: Tensor, c2: Width, shortcut: Any = True, g: Count = 1, e: Number = 0.5, *, n: int) -> Tensor:
     return c3_block(kit, x, c2, int(c2 * e), n, same_width_bottleneck(kit, shortcut, g, (1, 3)))
 
 
-def c3x(kit: Kit, x: Tensor, c2: Width, shortcut: Anything = True, g: Count = 1, e: Number = 0.5, *, n: int) -> Tensor:
+def c3x(kit: Kit, x: Tensor, c2: Width, shortcut: Any = True, g: Count = 1, e: Number = 0.5, *, n: int) -> Tensor:
     return c3_block(kit, x, c2, int(c2 * e), n, same_width_bottleneck(kit, shortcut, g, ((1, 3), (3, 1))))
 
 
 def c3_ghost(
-    kit: Kit, x: Tensor, c2: Width, shortcut: Anything = True, g: CountOrTrue = 1, e: Number = 0.5, *, n: int
+    kit: Kit, x: Tensor, c2: Width, shortcut: Any = True, g: CountOrTrue = 1, e: Number = 0.5, *, n: int
 ) -> Tensor:
     c = int(c2 * e)
     need_groups(kit, c, g, n)
@@ -103,7 +92,7 @@ def c3_ghost(
 
 
 def bottleneck_csp(
-    kit: Kit, x: Tensor, c2: Width, shortcut: Anything = True, g: Count = 1, e: Number = 0.5, *, n: int
+    kit: Kit, x: Tensor, c2: Width, shortcut: Any = True, g: Count = 1, e: Number = 0.5, *, n: int
 ) -> Tensor:
     return csp_block(kit, x, c2, int(c2 * e), n, same_width_bottleneck(kit, shortcut, g))
 
@@ -123,8 +112,8 @@ def c2f_cib(
     kit: Kit,
     x: Tensor,
     c2: Width,
-    shortcut: Anything = False,
-    lk: Anything = False,
+    shortcut: Any = False,
+    lk: Any = False,
     g: CountOrTrue = 1,
     e: Number = 0.5,
     *,
@@ -162,8 +151,8 @@ def hg_block(
     cm: Count,
     c2: Count,
     k: Kernel = 3,
-    lightconv: Anything = False,
-    shortcut: Anything = False,
+    lightconv: Any = False,
+    shortcut: Any = False,
     act: Act = True,
     *,
     n: int,
@@ -179,9 +168,7 @@ def hg_block(
     return kit.add(x, y) if shortcut and channels(x) == c2 else y
 
 
-def resnet_layer(
-    kit: Kit, x: Tensor, c1: Count, c: Count, s: Anything, is_first: Anything, n: Anything = 1, e: Anything = 4
-) -> Tensor:
+def resnet_layer(kit: Kit, x: Tensor, c1: Count, c: Count, s: Any, is_first: Any, n: Any = 1, e: Any = 4) -> Tensor:
     def block(y: Tensor, stride: int = 1) -> Tensor:
         deep = kit.conv_bn(kit.conv_bn(kit.conv_bn(y, c), c, 3, stride), e * c)
         return kit.add(

@@ -1,8 +1,10 @@
 """Modules that are a convolution or little more, and those that pool or change the size."""
 
+from typing import Any
+
 from convspec.dims import Size, equal
 from convspec.graph import Tensor
-from convspec.readers.yolo.arguments import Act, Anything, Count, Counts, Kernel, PadAmount, Padding, Pair, Times, Width
+from convspec.readers.yolo.arguments import Act, Count, Counts, Kernel, PadAmount, Padding, Pair, Times, Width
 from convspec.readers.yolo.kit import Kit, Module, channels, pair
 
 
@@ -42,7 +44,7 @@ def transposed(kit: Kit, x: Tensor, c: Size, k: Kernel, s: Pair, p: PadAmount = 
 
 
 def conv_transpose(
-    kit: Kit, x: Tensor, c2: Width, k: Kernel = 2, s: Pair = 2, p: PadAmount = 0, bn: Anything = True, act: Act = True
+    kit: Kit, x: Tensor, c2: Width, k: Kernel = 2, s: Pair = 2, p: PadAmount = 0, bn: Any = True, act: Act = True
 ) -> Tensor:
     y = transposed(kit, x, c2, k, s, p, bias=not bn)
     return kit.layer("batch_norm", y) if bn else y
@@ -85,7 +87,7 @@ def spp(kit: Kit, x: Tensor, c2: Width, k: Counts = (5, 9, 13)) -> Tensor:
     return kit.conv_bn(pooling_pyramid(kit, kit.conv_bn(x, channels(x) // 2), k), c2)
 
 
-def sppf(kit: Kit, x: Tensor, c2: Width, k: Count = 5, n: Times = 3, shortcut: Anything = False) -> Tensor:
+def sppf(kit: Kit, x: Tensor, c2: Width, k: Count = 5, n: Times = 3, shortcut: Any = False) -> Tensor:
     y = kit.conv_bn(_chained_pools(kit, kit.conv_bn(x, channels(x) // 2), k, n), c2)
     return kit.add(x, y) if shortcut and channels(x) == c2 else y
 
@@ -107,14 +109,14 @@ def rep_conv(
     x: Tensor,
     c1: Count,
     out: Count,
-    k: Anything = 3,
+    k: Any = 3,
     s: Pair = 1,
-    p: Anything = 1,
+    p: Any = 1,
     g: Count = 1,
-    d: Anything = 1,
+    d: Any = 1,
     act: Act = True,
-    bn: Anything = False,
-    deploy: Anything = False,
+    bn: Any = False,
+    deploy: Any = False,
 ) -> Tensor:
     kit.need_written(x, c1, "c1")
     kit.need(k == 3 and p == 1, "schema", "`k` must be 3 and `p` must be 1", "k" if k != 3 else "p")

@@ -6,7 +6,7 @@ from typing import Any
 
 from convspec.dims import Size, at_most, divisible, maximum, total
 from convspec.graph import Tensor
-from convspec.readers.yolo.arguments import Amount, Anything, Count, Kernel, Keypoints, Padding, Pair, Width
+from convspec.readers.yolo.arguments import Amount, Count, Kernel, Keypoints, Padding, Pair, Width
 from convspec.readers.yolo.kit import Kit, Module, channels
 from convspec.readers.yolo.layers import BOX_BINS, DECODER
 from convspec.readers.yolo.modules.attention import linear_count, need_text_width
@@ -131,7 +131,7 @@ def _text_similarity(kit: Kit, embedding: Branch, embed: int, with_bn: object, e
     return lambda x: kit.extra_params(kit.layer("batch_norm", embedding(x)) if with_bn else embedding(x), 2, entries)
 
 
-def world_detect(kit: Kit, xs: list[Tensor], nc: Count, embed: Count, with_bn: Anything) -> Tensor:
+def world_detect(kit: Kit, xs: list[Tensor], nc: Count, embed: Count, with_bn: Any) -> Tensor:
     message = f"`nc` must be {_TEXT_ENTRIES}, the number of text entries that the model is first built with"
     help = "keep it; training and `set_classes` replace it"
     kit.need(
@@ -162,20 +162,16 @@ def _yoloe_head(kit: Kit, xs: list[Tensor], nc: int, embed: int, with_bn: object
     return kit.extra_params(_boxes(kit, xs, scores, *branches), text + visual)
 
 
-def yoloe_detect(kit: Kit, xs: list[Tensor], nc: Count, embed: Count, with_bn: Anything) -> Tensor:
+def yoloe_detect(kit: Kit, xs: list[Tensor], nc: Count, embed: Count, with_bn: Any) -> Tensor:
     return _yoloe_head(kit, xs, nc, embed, with_bn)
 
 
-def yoloe_segment(
-    kit: Kit, xs: list[Tensor], nc: Count, nm: Count, npr: Width, embed: Count, with_bn: Anything
-) -> Tensor:
+def yoloe_segment(kit: Kit, xs: list[Tensor], nc: Count, nm: Count, npr: Width, embed: Count, with_bn: Any) -> Tensor:
     _masks(kit, xs[0], nm, npr)
     return _yoloe_head(kit, xs, nc, embed, with_bn, task_tower(kit, xs, nm))
 
 
-def yoloe_segment26(
-    kit: Kit, xs: list[Tensor], nc: Count, nm: Count, npr: Width, embed: Count, with_bn: Anything
-) -> Tensor:
+def yoloe_segment26(kit: Kit, xs: list[Tensor], nc: Count, nm: Count, npr: Width, embed: Count, with_bn: Any) -> Tensor:
     _fused_masks(kit, xs, nc, nm, npr)
     return _yoloe_head(kit, xs, nc, embed, with_bn, task_tower(kit, xs, nm))
 
@@ -190,13 +186,13 @@ def rtdetr_decoder(
     nh: Count = 8,
     ndl: Count = 6,
     d_ffn: Count = 1024,
-    dropout: Anything = 0.0,
-    act: Anything = None,
-    eval_idx: Anything = -1,
+    dropout: Any = 0.0,
+    act: Any = None,
+    eval_idx: Any = -1,
     nd: Amount = 100,
-    label_noise_ratio: Anything = 0.5,
-    box_noise_scale: Anything = 1.0,
-    learnt_init_query: Anything = False,
+    label_noise_ratio: Any = 0.5,
+    box_noise_scale: Any = 1.0,
+    learnt_init_query: Any = False,
 ) -> Tensor:
     message = "an RT-DETR model cannot give its decoder the row -1"
     kit.need(-1 not in kit.row.indices, "schema", message, "from", f"write the row's number, {kit.row.number - 1}")

@@ -7,7 +7,7 @@ from typing import Any
 
 from convspec.diagnostics.words import counted
 from convspec.graph import Tensor
-from convspec.readers.yolo.arguments import Anything, Count, Number, Width
+from convspec.readers.yolo.arguments import Count, Number, Width
 from convspec.readers.yolo.kit import Kit, Module, channels
 from convspec.readers.yolo.modules import blocks, convolutions, routing, torch_nn
 from convspec.readers.yolo.modules.heads import flatten_levels
@@ -28,7 +28,7 @@ def expand(kit: Kit, x: Tensor, gain: Count) -> Tensor:
     return kit.layer("pixel_shuffle", x, factor=gain)
 
 
-def bottleneck(kit: Kit, x: Tensor, c2: Width, shortcut: Anything = True, g: Count = 1, e: Number = 0.5) -> Tensor:
+def bottleneck(kit: Kit, x: Tensor, c2: Width, shortcut: Any = True, g: Count = 1, e: Number = 0.5) -> Tensor:
     return blocks.bottleneck(kit, x, c2, shortcut, g, (1, 3), e)
 
 
@@ -37,14 +37,7 @@ def sppf(kit: Kit, x: Tensor, c2: Width, k: Count = 5) -> Tensor:
 
 
 def cross_conv(
-    kit: Kit,
-    x: Tensor,
-    c2: Width,
-    k: Count = 3,
-    s: Count = 1,
-    g: Count = 1,
-    e: Number = 1.0,
-    shortcut: Anything = False,
+    kit: Kit, x: Tensor, c2: Width, k: Count = 3, s: Count = 1, g: Count = 1, e: Number = 1.0, shortcut: Any = False
 ) -> Tensor:
     y = kit.conv_bn(kit.conv_bn(x, int(c2 * e), (1, k), (1, s)), c2, (k, 1), (s, 1), g=g)
     return kit.add(x, y) if shortcut and channels(x) == c2 else y
@@ -119,7 +112,7 @@ def by_anchor(kit: Kit, maps: Sequence[Tensor], anchors: int) -> Tensor:
     return kit.layer("reshape", values_last, shape=[batch, anchors * places, values])
 
 
-def detect(kit: Kit, xs: list[Tensor], nc: Count, anchors: Anything) -> Tensor:
+def detect(kit: Kit, xs: list[Tensor], nc: Count, anchors: Any) -> Tensor:
     count = anchors_per_level(kit, anchors, len(xs))
     return by_anchor(kit, [kit.conv(x, count * (nc + 5)) for x in xs], count)
 

@@ -6,7 +6,6 @@ from typing import Any
 from convspec.graph import Tensor
 from convspec.readers.yolo.arguments import (
     NO_DEFAULT,
-    Anything,
     Count,
     NotNegative,
     Number,
@@ -23,34 +22,34 @@ def identity(kit: Kit, x: Tensor, *_: Any, **__: Any) -> Tensor:
     return kit.layer("identity", x)
 
 
-def stochastic_depth(kit: Kit, x: Tensor, p: Probability, mode: Anything) -> Tensor:
+def stochastic_depth(kit: Kit, x: Tensor, p: Probability, mode: Any) -> Tensor:
     kit.need_one_of("mode", mode, ("batch", "row"))
     return identity(kit, x)
 
 
-def gelu(kit: Kit, x: Tensor, approximate: Anything = "none") -> Tensor:
+def gelu(kit: Kit, x: Tensor, approximate: Any = "none") -> Tensor:
     kit.need_one_of("approximate", approximate, ("none", "tanh"))
     return identity(kit, x)
 
 
-def softmax(kit: Kit, x: Tensor, dim: Anything = None) -> Tensor:
+def softmax(kit: Kit, x: Tensor, dim: Any = None) -> Tensor:
     rank = len(x.shape or ())
     message = f"`dim` must be None or an axis from {-rank} to {rank - 1}, not `{written(dim)}`"
     kit.need(dim is None or (is_integer(dim, -rank) and dim < rank), "schema", message, "dim")
     return identity(kit, x)
 
 
-def celu(kit: Kit, x: Tensor, alpha: Number = 1.0, inplace: Anything = False) -> Tensor:
+def celu(kit: Kit, x: Tensor, alpha: Number = 1.0, inplace: Any = False) -> Tensor:
     kit.need(alpha != 0, "schema", "`alpha` must not be 0", "alpha")
     return identity(kit, x)
 
 
-def hardtanh(kit: Kit, x: Tensor, min_val: Number = -1.0, max_val: Number = 1.0, inplace: Anything = False) -> Tensor:
+def hardtanh(kit: Kit, x: Tensor, min_val: Number = -1.0, max_val: Number = 1.0, inplace: Any = False) -> Tensor:
     kit.need(min_val < max_val, "schema", f"`min_val` must be below `max_val`, which is {max_val}", "min_val")
     return identity(kit, x)
 
 
-def rrelu(kit: Kit, x: Tensor, lower: Number = 1 / 8, upper: Number = 1 / 3, inplace: Anything = False) -> Tensor:
+def rrelu(kit: Kit, x: Tensor, lower: Number = 1 / 8, upper: Number = 1 / 3, inplace: Any = False) -> Tensor:
     kit.need(lower <= upper, "schema", f"`lower` must not be above `upper`, which is {upper:g}", "lower")
     return identity(kit, x)
 
@@ -65,7 +64,7 @@ def taking(**arguments: tuple[object, object]) -> Module:
     return Module(identity, given_channels=False, own_signature=Signature(parameters))
 
 
-_INPLACE = Anything, False
+_INPLACE = Any, False
 _IN_TORCH_NN = {
     "LogSigmoid Sigmoid Softmax2d Softsign Tanh Tanhshrink": taking(),
     "Hardsigmoid Hardswish Mish ReLU ReLU6 SELU SiLU": taking(inplace=_INPLACE),
@@ -84,7 +83,7 @@ _IN_TORCH_NN = {
 }
 MODULES = {f"nn.{name}": module for names, module in _IN_TORCH_NN.items() for name in names.split()} | {
     "torchvision.ops.DropBlock2d": taking(
-        p=(Probability, NO_DEFAULT), block_size=(Count, NO_DEFAULT), inplace=_INPLACE, eps=(Anything, 1e-6)
+        p=(Probability, NO_DEFAULT), block_size=(Count, NO_DEFAULT), inplace=_INPLACE, eps=(Any, 1e-6)
     ),
     "torchvision.ops.StochasticDepth": _checking(stochastic_depth),
 }

@@ -1,9 +1,11 @@
 """Modules that join rows, or that give or pick one of several pieces."""
 
+from typing import Any
+
 from convspec.diagnostics.words import counted, listed
 from convspec.dims import equal, total
 from convspec.graph import Tensor
-from convspec.readers.yolo.arguments import Anything, Count, Counts, Integer, Integers, Kernel, Padding, Pair
+from convspec.readers.yolo.arguments import Count, Counts, Integer, Integers, Kernel, Padding, Pair
 from convspec.readers.yolo.kit import Kit, Module, Output, channels
 from convspec.readers.yolo.values import is_integer
 
@@ -57,7 +59,7 @@ def _need_declared(kit: Kit, count: object, source: Output | None = None) -> int
     return count
 
 
-def index(kit: Kit, x: Tensor, channels: Anything = None, index: Integer = 0) -> Tensor:
+def index(kit: Kit, x: Tensor, channels: Any = None, index: Integer = 0) -> Tensor:
     (source,) = kit.inputs
     count = _need_declared(kit, channels, source)
     return kit.unknown([x], count) if source.unknown else kit.layer("identity", _piece(kit, 0, index, "index"))
@@ -66,12 +68,12 @@ def index(kit: Kit, x: Tensor, channels: Anything = None, index: Integer = 0) ->
 def torch_vision(
     kit: Kit,
     x: Tensor,
-    channels: Anything,
-    model: Anything,
-    weights: Anything = "DEFAULT",
-    unwrap: Anything = True,
+    channels: Any,
+    model: Any,
+    weights: Any = "DEFAULT",
+    unwrap: Any = True,
     truncate: Integer = 2,
-    split: Anything = False,
+    split: Any = False,
 ) -> Tensor | list[Tensor]:
     y = kit.unknown([x], _need_declared(kit, channels))
     return [y] if split and unwrap else y

@@ -11,7 +11,6 @@ from convspec.graph import Tensor
 from convspec.layers.dialects import PYTORCH
 from convspec.readers.importing import idioms
 from convspec.readers.yolo.arguments import (
-    Anything,
     Count,
     Divisor,
     Flag,
@@ -42,10 +41,10 @@ def upsample(
     kit: Kit,
     x: Tensor,
     size: PairOrNone = None,
-    scale_factor: Anything = None,
-    mode: Anything = "nearest",
-    align_corners: Anything = None,
-    recompute_scale_factor: Anything = None,
+    scale_factor: Any = None,
+    mode: Any = "nearest",
+    align_corners: Any = None,
+    recompute_scale_factor: Any = None,
 ) -> Tensor:
     message = "exactly one of `size` and `scale_factor` must be None"
     help = "to double the size, write `[None, 2, nearest]`"
@@ -61,7 +60,7 @@ def upsample(
     return kit.layer("upsample", x, scale=[float(factor) for factor in factors])
 
 
-def upsampling(kit: Kit, x: Tensor, size: PairOrNone = None, scale_factor: Anything = None) -> Tensor:
+def upsampling(kit: Kit, x: Tensor, size: PairOrNone = None, scale_factor: Any = None) -> Tensor:
     return upsample(kit, x, size, scale_factor)
 
 
@@ -78,8 +77,8 @@ def scaled_conv2d(
     padding: Padding = 0,
     dilation: Pair = 1,
     groups: Count = 1,
-    bias: Anything = True,
-    padding_mode: Anything = "zeros",
+    bias: Any = True,
+    padding_mode: Any = "zeros",
 ) -> Tensor:
     kit.need_one_of("padding_mode", padding_mode, ("zeros", "reflect", "replicate", "circular"))
     kit.need(padding is not None, "schema", "`padding` cannot be None", "padding")
@@ -106,9 +105,9 @@ def scaled_conv_transpose2d(
     padding: PadAmount = 0,
     output_padding: PadAmount = 0,
     groups: Count = 1,
-    bias: Anything = True,
+    bias: Any = True,
     dilation: Pair = 1,
-    padding_mode: Anything = "zeros",
+    padding_mode: Any = "zeros",
 ) -> Tensor:
     kit.need(padding_mode == "zeros", "schema", "`padding_mode` must be `zeros`", "padding_mode")
     options = {"output_padding": pair(output_padding), "groups": groups, "bias": bool(bias), "dilation": pair(dilation)}
@@ -140,7 +139,7 @@ def max_pool2d(
     stride: PoolStride = None,
     padding: PadAmount = 0,
     dilation: Pair = 1,
-    return_indices: Anything = False,
+    return_indices: Any = False,
     ceil_mode: Flag = False,
 ) -> Tensor | list[Tensor]:
     y = _pool(kit, "max_pool2d", x, kernel_size, stride, padding, dilation=pair(dilation), ceil_mode=ceil_mode)
@@ -161,7 +160,7 @@ def avg_pool2d(
 
 
 def _adaptive(kind: str) -> Callable[..., Tensor]:
-    def build(kit: Kit, x: Tensor, output_size: Anything) -> Tensor:
+    def build(kit: Kit, x: Tensor, output_size: Any) -> Tensor:
         return kit.layer(kind, x, size=output_size)
 
     return build
@@ -210,7 +209,7 @@ def prelu(kit: Kit, x: Tensor, num_parameters: Count = 1, init: Number = 0.25) -
 
 
 def group_norm(
-    kit: Kit, x: Tensor, num_groups: Count, num_channels: Anything, eps: Number = 1e-5, affine: Anything = True
+    kit: Kit, x: Tensor, num_groups: Count, num_channels: Any, eps: Number = 1e-5, affine: Any = True
 ) -> Tensor:
     kit.need_type("num_channels", num_channels, Count if affine else Number)
     kit.need_multiple(int(num_channels), num_groups, "`num_channels`", "num_channels")
@@ -223,11 +222,11 @@ def _norm(kind: str, *, learns: bool, most_axes: int = limits.RANK) -> Callable[
     def build(
         kit: Kit,
         x: Tensor,
-        num_features: Anything,
+        num_features: Any,
         eps: Number = 1e-5,
         momentum: NumberOrNone = 0.1,
-        affine: Anything = learns,
-        track_running_stats: Anything = learns,
+        affine: Any = learns,
+        track_running_stats: Any = learns,
     ) -> Tensor:
         axes = len(x.shape or ())
         kit.need(axes <= most_axes, "shape-mismatch", f"it takes at most {most_axes} axes, but gets {axes}", "module")
@@ -241,7 +240,7 @@ def _norm(kind: str, *, learns: bool, most_axes: int = limits.RANK) -> Callable[
     return build
 
 
-def layer_norm(kit: Kit, x: Tensor, normalized_shape: Anything, eps: Number = 1e-5, affine: Anything = True) -> Tensor:
+def layer_norm(kit: Kit, x: Tensor, normalized_shape: Any, eps: Number = 1e-5, affine: Any = True) -> Tensor:
     kit.need(normalized_shape is not None, "schema", "`normalized_shape` cannot be None", "normalized_shape")
     return kit.layer("layer_norm", x, normalized_shape=normalized_shape, affine=bool(affine))
 
@@ -251,7 +250,7 @@ def flatten(kit: Kit, x: Tensor, start_dim: Integer = 1, end_dim: Integer = -1) 
     return kit.layer("flatten", x, axis=start_dim) if to_the_end else kit.unknown([x])
 
 
-def linear(kit: Kit, x: Tensor, in_features: Count, out_features: Count, bias: Anything = True) -> Tensor:
+def linear(kit: Kit, x: Tensor, in_features: Count, out_features: Count, bias: Any = True) -> Tensor:
     return kit.layer("dense", x, units=out_features, in_features=in_features, bias=bool(bias))
 
 

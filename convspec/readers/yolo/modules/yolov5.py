@@ -1,14 +1,16 @@
 """The modules of the YOLOv5 repository."""
 
+from typing import Any
+
 from convspec.graph import Tensor
-from convspec.readers.yolo.arguments import Anything, Count, Counts, Integer, Number, Pair, Width
+from convspec.readers.yolo.arguments import Count, Counts, Integer, Number, Pair, Width
 from convspec.readers.yolo.kit import Kit, Module
 from convspec.readers.yolo.modules import attention, blocks, convolutions, older
 from convspec.readers.yolo.modules.heads import head
 
 
 def bottleneck_csp(
-    kit: Kit, x: Tensor, c2: Width, shortcut: Anything = True, g: Count = 1, e: Number = 0.5, *, n: int
+    kit: Kit, x: Tensor, c2: Width, shortcut: Any = True, g: Count = 1, e: Number = 0.5, *, n: int
 ) -> Tensor:
     return blocks.csp_block(kit, x, c2, int(c2 * e), n, blocks.same_width_bottleneck(kit, shortcut, g, (1, 3)))
 
@@ -19,7 +21,7 @@ def c3spp(
     c2: Width,
     k: Counts = (5, 9, 13),
     n: Integer = 1,
-    shortcut: Anything = True,
+    shortcut: Any = True,
     g: Count = 1,
     e: Number = 0.5,
 ) -> Tensor:
@@ -29,7 +31,7 @@ def c3spp(
     return blocks.c3_block(kit, x, c2, c, 1, lambda y: convolutions.spp(kit, y, c, k))
 
 
-def mix_conv(kit: Kit, x: Tensor, c2: Width, k: Counts = (1, 3), s: Pair = 1, equal_ch: Anything = True) -> Tensor:
+def mix_conv(kit: Kit, x: Tensor, c2: Width, k: Counts = (1, 3), s: Pair = 1, equal_ch: Any = True) -> Tensor:
     def branch(c: int, kernel: int) -> Tensor:
         y, groups = kit.common_groups(x, c)
         return kit.conv(y, c, kernel, s, g=groups, bias=False)
@@ -37,7 +39,7 @@ def mix_conv(kit: Kit, x: Tensor, c2: Width, k: Counts = (1, 3), s: Pair = 1, eq
     return older.mixed_kernels(kit, x, c2, k, equal_ch, branch)
 
 
-def segment(kit: Kit, xs: list[Tensor], nc: Count, anchors: Anything, nm: Count, npr: Width) -> Tensor:
+def segment(kit: Kit, xs: list[Tensor], nc: Count, anchors: Any, nm: Count, npr: Width) -> Tensor:
     older.masks(kit, xs[0], nm, npr)
     count = older.anchors_per_level(kit, anchors, len(xs))
     return older.by_anchor(kit, [kit.conv(x, count * (nc + 5 + nm)) for x in xs], count)

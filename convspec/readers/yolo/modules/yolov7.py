@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 from convspec.graph import Tensor
-from convspec.readers.yolo.arguments import Act, Anything, Count, Counts, Kernel, Number, Padding, Pair, Width
+from convspec.readers.yolo.arguments import Act, Count, Counts, Kernel, Number, Padding, Pair, Width
 from convspec.readers.yolo.kit import Kit, Module, channels
 from convspec.readers.yolo.modules import blocks, convolutions, older, torch_nn
 from convspec.readers.yolo.modules.heads import head
@@ -27,18 +28,18 @@ def rep_conv(
     kit: Kit,
     x: Tensor,
     c2: Width,
-    k: Anything = 3,
+    k: Any = 3,
     s: Pair = 1,
-    p: Anything = None,
+    p: Any = None,
     g: Count = 1,
     act: Act = True,
-    deploy: Anything = False,
+    deploy: Any = False,
 ) -> Tensor:
     kit.need(k == 3 and p in (None, 1), "schema", "`k` must be 3 and `p` None or 1", "k" if k != 3 else "p")
     return kit.conv(x, c2, 3, s, g=g) if deploy else convolutions.rep_branches(kit, x, c2, s, g, norm=True)
 
 
-def mix_conv(kit: Kit, x: Tensor, c2: Width, k: Counts = (1, 3), s: Pair = 1, equal_ch: Anything = True) -> Tensor:
+def mix_conv(kit: Kit, x: Tensor, c2: Width, k: Counts = (1, 3), s: Pair = 1, equal_ch: Any = True) -> Tensor:
     y = older.mixed_kernels(kit, x, c2, k, equal_ch, lambda c, kernel: kit.conv(x, c, kernel, s, bias=False))
     if channels(x) != 1:  # one channel would broadcast
         kit.need_channels(x, c2, "it adds its input to its output")
@@ -60,21 +61,12 @@ def re_org(kit: Kit, x: Tensor) -> Tensor:
     return older.contract(kit, x, 2)
 
 
-def shortcut(kit: Kit, xs: list[Tensor], dimension: Anything = 0) -> Tensor:
+def shortcut(kit: Kit, xs: list[Tensor], dimension: Any = 0) -> Tensor:
     kit.need(len(xs) > 1, "schema", "it adds two inputs, but gets one", "from")
     return kit.add(*xs[:2])
 
 
-def stem(
-    kit: Kit,
-    x: Tensor,
-    c2: Width,
-    k: Anything = 1,
-    s: Anything = 1,
-    p: Anything = None,
-    g: Anything = 1,
-    act: Anything = True,
-) -> Tensor:
+def stem(kit: Kit, x: Tensor, c2: Width, k: Any = 1, s: Any = 1, p: Any = None, g: Any = 1, act: Any = True) -> Tensor:
     y = kit.conv_bn(x, c2 // 2, 3, 2)
     return kit.conv_bn(kit.concat(kit.conv_bn(kit.conv_bn(y, c2 // 2), c2 // 2, 3, 2), mp(kit, y)), c2)
 
@@ -87,8 +79,8 @@ def sppcspc(
     kit: Kit,
     x: Tensor,
     c2: Width,
-    shortcut: Anything = False,
-    g: Anything = 1,
+    shortcut: Any = False,
+    g: Any = 1,
     e: Number = 0.5,
     k: Counts = (5, 9, 13),
     *,
@@ -123,7 +115,7 @@ def _csp(inner: Callable[[Kit, Tensor, int, object, int], Tensor], form: str, gr
     adds = form != "B" or inner is not _bottleneck
 
     def build(
-        kit: Kit, x: Tensor, c2: Width, shortcut: Anything = adds, g: Count = groups, e: Number = 0.5, *, n: int
+        kit: Kit, x: Tensor, c2: Width, shortcut: Any = adds, g: Count = groups, e: Number = 0.5, *, n: int
     ) -> Tensor:
         c = c2 if form == "B" else int(c2 * e)
         first = kit.conv_bn(x, c)
@@ -143,11 +135,11 @@ def _implicit_detect(kit: Kit, xs: Sequence[Tensor], anchors: int, nc: int) -> T
     return older.by_anchor(kit, [kit.extra_params(kit.conv(x, c), channels(x) + c) for x in xs], anchors)
 
 
-def i_detect(kit: Kit, xs: list[Tensor], nc: Count, anchors: Anything) -> Tensor:
+def i_detect(kit: Kit, xs: list[Tensor], nc: Count, anchors: Any) -> Tensor:
     return _implicit_detect(kit, xs, older.anchors_per_level(kit, anchors, len(xs)), nc)
 
 
-def i_aux_detect(kit: Kit, xs: list[Tensor], nc: Count, anchors: Anything) -> Tensor:
+def i_aux_detect(kit: Kit, xs: list[Tensor], nc: Count, anchors: Any) -> Tensor:
     message = "a count of anchors makes a level of every input, which leaves no auxiliary ones"
     kit.need(not is_integer(anchors), "schema", message, "anchors", "list the widths and heights for each level")
     count = older.anchors_per_level(kit, anchors, len(xs), groups=2)
