@@ -226,7 +226,18 @@ class Needs:
             from convspec.dims.formula import where
 
             return where(equal(a, 1), b, a)
-        return maximum(a, b)
+        return _running_maximum(a, b)
 
     def _may_stretch(self, size: Size, other: Size) -> bool:
         return self.possible(all_of([equal(size, 1), unequal(other, 1), self.allows_empty or unequal(other, 0)]))
+
+
+def _running_maximum(so_far: Size, size: Size) -> Size:
+    """`maximum`, kept as a balanced tree, so that broadcasting n inputs nests only log n deep."""
+    from convspec.dims.formula import Greater
+
+    if not isinstance(so_far, int) and isinstance(so_far.expr, Greater) and len(so_far.names) > 2:
+        few, many = sorted(so_far.expr.operands, key=lambda side: len(names_in(side)))
+        if len(names_in(few)) < len(names_in(many)):
+            return maximum(many, _running_maximum(few, size))
+    return maximum(so_far, size)
