@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from typing import Literal
+
 from convspec.analysis.broadcasts import needed_accidents
 from convspec.analysis.report import Claim, Report, in_order
 from convspec.analysis.space import SizeSpace
-from convspec.analysis.verdict import Verdict, certain, decide
+from convspec.analysis.verdict import certain, decide
+from convspec.analysis.weights import WithWeights
 from convspec.diagnostics import NetworkError, has_errors
+from convspec.diagnostics.budget import Budget
 from convspec.diagnostics.words import listed, quoted
 from convspec.fixes import explain
 from convspec.graph.network import Network
@@ -39,10 +43,15 @@ def sizes(network: Network) -> Report:
 
 
 def for_sizes(network: Network) -> Network:
-    """Without its claims, and with its height and width freed if nothing but the batch is free or set."""
+    """Without its claims, and with its height and width freed if nothing but the batch is free or set.
+
+    Its weights then keep the shapes that they have at the size in the file.
+    """
     network = network.unclaimed() if network.view.claims else network
     graph = network.with_sizes_unset().graph
-    return network if set(graph.sizes) - graph.batch_sizes else network.freed()
+    if set(graph.sizes) - graph.batch_sizes:
+        return network
+    return WithWeights(network.freed(), graph) if network.is_spec else network.freed()
 
 
 def verify(network: Network) -> Report:
@@ -93,27 +102,25 @@ def _checked(network: Network, *, with_lint: bool) -> tuple[Report, SizeSpace | 
         # A residual with its padding forgotten runs at the one size that shrinks to 1, which nobody means.
         return _checked(network.changed(view=network.view._replace(strict_merges=merges)), with_lint=True)
     verdict = decide(network, space)
-    diagnostics = [*explain(network, verdict), *graph.findings]
+    budget = Budget()
+    found = explain(network, space, verdict, budget)
+    diagnostics = [*found, *graph.findings]
     unchecked = list(graph.unchecked)
-    if verdict.unsettled:
+    if any(each.rule == "undecided" for each in found):
         unchecked.append("a condition on its sizes is undecided")
     if graph.unknowns:
         unchecked.append(f"it has open unknowns ({quoted(graph.unknowns)}): run `convspec solve`")
     elif with_lint:
         from convspec.rules import lint
 
-        diagnostics += lint(network, space)
+        diagnostics += lint(network, space, budget)
     if network.has_witness and not unchecked and not has_errors(diagnostics):
         from convspec.analysis.samples import witnessed
 
         unchecked += witnessed(network, space)
-    claims = tuple(_claim(network, name, verdict, complete=not unchecked) for name in graph.claims)
+    # The claim is that the whole network works.
+    refuted = has_errors(each for each in found if each.rule != "undecided")
+    result: Literal["proved", "refuted", "undecided"] = "refuted" if refuted else "undecided" if unchecked else "proved"
+    claims = tuple(Claim(name, claim.members, result) for name, claim in graph.claims.items())
     report = Report(network.path, in_order(diagnostics), network, network.source)
     return report._replace(unchecked=tuple(unchecked), claims=claims), space
-
-
-def _claim(network: Network, name: str, verdict: Verdict, *, complete: bool) -> Claim:
-    members = network.graph.claims[name].members
-    if verdict.failures:  # the claim is that the whole network works
-        return Claim(name, members, "refuted")
-    return Claim(name, members, "proved" if complete else "undecided")

@@ -20,9 +20,19 @@ LAYER_SOLUTIONS = 1_000  # listed for a question about one layer
 PICTURE_BOXES = 10_000
 PICTURE_CELLS = 128  # drawn on one axis of a layer's grid, after its middle is left out
 
+ERRORS = 100  # reported for one network
+
+# The searches for fixes. A finding says so if they run out.
+FIX_LAYERS = 40_000  # built in changed copies, for one network or all the scales of a YOLO file
+FIX_LEAST_LAYERS = 200  # that a copy of a spec or a model counts as
+FIX_FREE_SIZE_FACTOR = 10  # how many times each of its layers counts, where more than the batch is free
+FIX_CANDIDATES = 10  # of one kind, for one finding
+
 # Past these a question about free sizes ends as undecided.
 FORMULA_DEPTH = 40
 FORMULA_TERMS = 2_000
 PERIOD = 2**24
 DECISION_STEPS = 30_000
 ENUMERATION = 1_000_000
+TIED_CLAIM_VALUES = 256
+LINT_QUESTIONS = 300

@@ -1,15 +1,18 @@
-"""Broadcasts that work only because a window shrank an axis to 1."""
+"""Broadcasts that always work, and those that work only because a window shrank an axis to 1."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 from typing import NamedTuple
 
 from convspec.analysis.space import SizeSpace, broadcast_cautions
-from convspec.dims import Undecided
+from convspec.dims import Size, Undecided, any_of, equal, names_in
 from convspec.graph import Graph, Node, Requirement, Tensor
+from convspec.layers import Window
 from convspec.layers.merge import Elementwise
+from convspec.layers.needs import Merge
 
 
 class Accident(NamedTuple):
@@ -19,12 +22,45 @@ class Accident(NamedTuple):
     shrunk_by: Node
 
 
+def always_broadcasts(requirement: Requirement, space: SizeSpace) -> bool:
+    """Whether it only broadcasts input sizes that are each 1 or one shared value. Case by case, n take 2**n steps."""
+    merge = requirement.need.about
+    if not isinstance(merge, Merge) or not (_is_largest_input(merge.a) and _is_largest_input(merge.b)):
+        return False
+    domains = {space.domains[name] for name in names_in(merge.a, merge.b)}
+    values = {value for domain in domains for value in islice(domain, 3)}
+    broadcast = any_of([equal(merge.a, merge.b), equal(merge.a, 1), equal(merge.b, 1)])
+    return len(values - {1}) <= 1 and requirement.condition == broadcast
+
+
+def _is_largest_input(size: Size) -> bool:
+    """Whether it is a free size, or the largest of several."""
+    from convspec.dims.formula import Greater
+
+    if isinstance(size, int):
+        return False
+    expr = size.expr
+    return all(map(_is_largest_input, expr.operands)) if isinstance(expr, Greater) else bool(expr.is_Symbol)
+
+
 def possible_accidents(graph: Graph) -> Iterator[Requirement]:
-    """With free sizes: that two sizes are equal, where one might have shrunk. An input that is given as 1 has not."""
-    for caution in broadcast_cautions(graph):
+    """With free sizes: that two sizes are equal, where a window may have shrunk one. An input given as 1 has not."""
+    cautions = broadcast_cautions(graph)
+    shrunk = _shrunk_names(graph) if cautions else frozenset()
+    for caution in cautions:
         sizes = caution.need.about.a, caution.need.about.b
-        if not all(isinstance(size, int) or str(size) in graph.sizes for size in sizes):
+        if any(not shrunk.isdisjoint(names_in(size)) and str(size) not in graph.sizes for size in sizes):
             yield caution
+
+
+def _shrunk_names(graph: Graph) -> frozenset[str]:
+    """The free sizes in whatever a sliding window may have made shorter."""
+    windows = (node.layer.windows(*node.input_shapes) for node in graph.nodes if node.layer and node.solved)
+    return names_in(*(window.output for each in windows for window in each or () if _may_shrink(window)))
+
+
+def _may_shrink(window: Window) -> bool:
+    return window.output not in (window.size, window.size * window.stride)
 
 
 def needed_accidents(space: SizeSpace) -> frozenset[str | None]:
@@ -51,7 +87,7 @@ def accidents(graph: Graph) -> Iterator[Accident]:
 
 def _shrunk_by(tensor: Tensor, axis: int) -> Node | None:
     """The sliding window that made this axis 1. Global pooling, a reshape or one filter mean it."""
-    while (node := tensor.node) is not None and node.layer is not None:
+    while (node := tensor.node) is not None and node.layer is not None and node.inputs:
         source = node.inputs[0]
         windows = node.layer.windows(*node.input_shapes)
         if not windows and source.shape == tensor.shape:  # a norm, say

@@ -1,11 +1,10 @@
-"""What is true at every size at which a network runs, found within a fixed effort."""
+"""What is true at every size at which a network runs."""
 
 from __future__ import annotations
 
+from convspec import limits
 from convspec.analysis.space import SizeSpace
 from convspec.dims import Condition, Size, Undecided, all_of, equal, evaluate, names_in, negated
-
-_MOST_QUESTIONS = 300
 
 
 class SizeFacts:
@@ -13,12 +12,15 @@ class SizeFacts:
 
     def __init__(self, space: SizeSpace) -> None:
         self.space = space
+        self.undecided = 0
+        """How often a question has gone unanswered."""
         self._answers: dict[Condition, dict[str, int] | Undecided | None] = {}
         self._samples: dict[object, dict[str, int] | None] = {}
 
     def example(self, condition: Condition) -> dict[str, int] | None:
         """The smallest sizes, of those in `condition`, at which it holds. None if there are none that are known."""
         answer = self._answer(condition)
+        self.undecided += isinstance(answer, Undecided)
         return None if isinstance(answer, Undecided) else answer
 
     def always(self, condition: Condition) -> bool:
@@ -51,14 +53,15 @@ class SizeFacts:
             try:
                 self._samples[key] = self.space.complete(self.space.runs, example) if self.space.domains else {}
             except Undecided:
-                self._samples[key] = None
+                self.undecided += 1
+                return None
         return self._samples[key]
 
     def _answer(self, condition: Condition) -> dict[str, int] | Undecided | None:
         if isinstance(condition, bool):
             return {} if condition else None
         if condition not in self._answers:
-            if len(self._answers) >= _MOST_QUESTIONS or not condition.names <= self.space.domains.keys():
+            if len(self._answers) >= limits.LINT_QUESTIONS or not condition.names <= self.space.domains.keys():
                 return Undecided()
             try:
                 found = self.space.smallest(all_of([self.space.runs, condition]))

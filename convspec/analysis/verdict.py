@@ -7,6 +7,8 @@ from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple, TypeAlias
 
+from convspec import limits
+from convspec.analysis.broadcasts import always_broadcasts
 from convspec.analysis.space import SizeSpace, conflict
 from convspec.dims import Condition, Undecided, all_of, at_least, negated
 from convspec.dims.condition import Open, given
@@ -18,8 +20,6 @@ Stated: TypeAlias = list[tuple[Open, Requirement]]
 
 SIZE_RULES = ("shape-mismatch", "input-too-small", "not-divisible")
 
-_MOST_CLAIMED_TO_TRY = 256
-_MOST_FAILURES = 20
 _USUAL_SIZE = 256
 
 
@@ -86,7 +86,8 @@ def _cause(requirement: Requirement) -> tuple[object, ...]:
 
 def _refutations(network: Network, space: SizeSpace, stated: Stated) -> Iterator[Failure]:
     """The smallest claimed sizes that fail; then the same for the branches that this failure does not touch."""
-    for _ in range(_MOST_FAILURES):
+    stated = [each for each in stated if not always_broadcasts(each[1], space)]
+    for _ in range(limits.ERRORS):
         example = counterexample(space, all_of(condition for condition, _ in stated))
         if example is None:
             return
@@ -137,10 +138,10 @@ def _without_partner(space: SizeSpace, condition: Condition, claimed: list[str])
     if not others:
         lacking = (domain - space.values(name, condition)).after(0)
         return None if lacking is None else {name: lacking}
-    for value in islice(domain, _MOST_CLAIMED_TO_TRY):
+    for value in islice(domain, limits.TIED_CLAIM_VALUES):
         if (rest := _without_partner(space, given(condition, {name: value}), others)) is not None:
             return {name: value} | rest
-    if domain.count() > _MOST_CLAIMED_TO_TRY:
+    if domain.count() > limits.TIED_CLAIM_VALUES:
         raise Undecided("it ties several claimed sizes to one that has no claim")
     return None
 

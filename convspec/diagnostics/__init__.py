@@ -21,6 +21,24 @@ class Span(NamedTuple):
     file: str = ""
     """Empty for the file that is being checked. A Python model may be spread over several."""
 
+    @property
+    def start(self) -> Span:
+        """The empty span before it."""
+        return self._replace(end_line=self.line, end_column=self.column)
+
+    @property
+    def end(self) -> Span:
+        """The empty span after it."""
+        return self._replace(line=self.end_line, column=self.end_column)
+
+    def to(self, last: Span) -> Span:
+        """From its start to the end of `last`."""
+        return self._replace(end_line=last.end_line, end_column=last.end_column)
+
+
+def file_of(span: Span | None, checked: str) -> str:
+    return (span and span.file) or checked
+
 
 class Label(NamedTuple):
     span: Span
@@ -57,6 +75,12 @@ class Diagnostic(NamedTuple):
     """Paths of the other uses of the same written layer that it holds for."""
     fixes: tuple[Fix, ...] = ()
     """Best first. Each one's message is also a line of `help`."""
+
+    def with_help(self, advice: Iterable[Fix | str]) -> Diagnostic:
+        """With checked fixes and plain hints, in the order in which to show them."""
+        every = list(advice)
+        lines = tuple(each if isinstance(each, str) else each.message for each in every)
+        return self._replace(help=lines, fixes=tuple(each for each in every if isinstance(each, Fix)))
 
 
 class ConvspecError(Exception):

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Iterable
 from functools import cached_property
 
 from convspec import limits
-from convspec.diagnostics import Span, fault
+from convspec.diagnostics import Span, TextEdit, fault
 
 LINE_BREAK = re.compile("\r\n|[\r\n\x85\u2028\u2029]")  # the breaks that YAML counts
 
@@ -32,6 +33,30 @@ class Source:
     def span_at(self, offset: int) -> Span:
         *earlier, last = LINE_BREAK.split(self.text[:offset])
         return Span(len(earlier) + 1, len(last) + 1, len(earlier) + 1, len(last) + 2)
+
+    @cached_property
+    def _line_starts(self) -> list[int]:
+        return [0, *(match.end() for match in LINE_BREAK.finditer(self.text))]
+
+    @property
+    def newline(self) -> str:
+        return "\r\n" if "\r\n" in self.text else "\n"
+
+    def offsets(self, span: Span) -> tuple[int, int]:
+        start, end = (self._line_starts[min(line, len(self.lines)) - 1] for line in (span.line, span.end_line))
+        return start + span.column - 1, end + span.end_column - 1
+
+    def at(self, span: Span) -> str:
+        return self.text[slice(*self.offsets(span))]
+
+    def edited(self, edits: Iterable[TextEdit]) -> Source:
+        """With edits that do not overlap."""
+        pieces, done = [], 0
+        for edit in sorted(edits, key=lambda edit: edit.span):
+            start, end = self.offsets(edit.span)
+            pieces += [self.text[done:start], edit.text]
+            done = end
+        return Source("".join(pieces) + self.text[done:], self.path)
 
     def check_size(self) -> None:
         if len(self.text) > limits.FILE_BYTES:

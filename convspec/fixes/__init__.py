@@ -2,18 +2,26 @@
 
 from __future__ import annotations
 
+from convspec.analysis.space import SizeSpace
 from convspec.analysis.verdict import Unsettled, Verdict
+from convspec.analysis.weights import WithWeights
 from convspec.diagnostics import Diagnostic
+from convspec.diagnostics.budget import Budget
 from convspec.graph.network import Network
 
 
-def explain(network: Network, verdict: Verdict) -> list[Diagnostic]:
-    unsettled = list(map(_undecided, verdict.unsettled))
-    if not verdict.failures:
-        return unsettled
-    from convspec.fixes.errors import errors  # a sound network needs none of this package
+def explain(network: Network, space: SizeSpace, verdict: Verdict, budget: Budget) -> list[Diagnostic]:
+    """A sound network with fixed sizes imports none of this package."""
+    found: list[Diagnostic] = []
+    if verdict.failures:
+        from convspec.fixes.errors import errors
 
-    return errors(network, verdict.failures) + unsettled
+        found += errors(network, verdict.failures, budget)
+    if space.domains and not isinstance(network, WithWeights):
+        from convspec.fixes.weights import weight_findings
+
+        found += weight_findings(network, space, verdict, budget)
+    return [*found, *map(_undecided, verdict.unsettled)]
 
 
 def _undecided(unsettled: Unsettled) -> Diagnostic:

@@ -1,21 +1,97 @@
-"""Follows a wrong size upstream to the layers that made it wrong."""
+"""Follows a wrong size upstream to the layers that made it wrong, and tells which failures share a cause."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from fractions import Fraction
+from itertools import pairwise
 from typing import NamedTuple
 
+from convspec import limits
+from convspec.analysis.verdict import SIZE_RULES, Failure, certain, one_per_cause
 from convspec.diagnostics import Label
 from convspec.dims import Size, divisible, product, shape_text
-from convspec.fixes.naming import tensor_name
-from convspec.fixes.steps import Branch, Step, branches, sources
-from convspec.graph import Graph, Node, Requirement, Tensor
+from convspec.graph import Block, Graph, Node, Requirement, Tensor, upstream
+from convspec.graph.network import Network
+from convspec.layers import Window
 from convspec.layers.base import axis_name
 from convspec.layers.needs import Divisor
 from convspec.layers.windowed import Windowed
 
 _MOST_LABELS = 4
 _MOST_STEPS = 10
+
+
+class Step(NamedTuple):
+    """What one layer does to one axis."""
+
+    node: Node
+    before: Size
+    after: Size
+    window: Window | None
+
+    @property
+    def exact(self) -> Fraction | None:
+        """The size that the stride alone would give."""
+        if self.window is None or not isinstance(self.before, int) or not isinstance(stride := self.window.stride, int):
+            return None
+        return Fraction(self.before * stride) if self.window.transposed else Fraction(self.before, stride)
+
+    @property
+    def rounds(self) -> bool:
+        return self.exact is not None and self.exact.denominator != 1
+
+    @property
+    def remark(self) -> str | None:
+        """What the layer does beyond scaling by its stride, if anything."""
+        before, exact, after = self.before, self.exact, self.after
+        if exact is None or self.window is None or not isinstance(after, int):
+            return f"turns {before} into {after}" if before != after else None
+        stride, transposed = self.window.stride, self.window.transposed
+        if exact == after:
+            return None
+        if self.rounds and abs(after - exact) < 1:
+            return f"rounds {before} / {stride} {'down' if after < exact else 'up'} to {after}"
+        if stride == 1:
+            return f"{'adds' if after > exact else 'takes off'} {abs(after - exact)}: {before} becomes {after}"
+        return f"gives {after}, where {before} {'*' if transposed else '/'} {stride} is {round(float(exact), 2):.15g}"
+
+
+class Branch(NamedTuple):
+    start: Tensor
+    steps: tuple[Step, ...]
+    """Latest first."""
+
+
+def branches(tensors: tuple[Tensor, ...], axis: int) -> list[Branch]:
+    """Where each tensor's size on `axis` comes from: since the two parted, or else since the input."""
+    chains = [sources(tensor, axis) for tensor in tensors]
+    if len(chains) == 2:
+        second = set(chains[1])
+        if fork := next((tensor for tensor in chains[0] if tensor in second), None):
+            chains = [chain[: chain.index(fork) + 1] for chain in chains]
+    return [Branch(chain[-1], tuple(_step(new, old, axis) for new, old in pairwise(chain))) for chain in chains]
+
+
+def sources(tensor: Tensor, axis: int) -> list[Tensor]:
+    """`tensor` and the tensors that its size on `axis` comes from, latest first."""
+    found = [tensor]
+    while (node := tensor.node) is not None and (shape := tensor.shape) is not None:
+        inputs = [source for source in node.inputs if source.shape and (axis == 0 or len(source.shape) == len(shape))]
+        if not inputs or not 0 <= axis < len(shape):
+            break
+        same = [source for source in inputs if (source.shape or ())[axis] == shape[axis]]
+        tensor = min(same, key=lambda source: source.node.index if source.node else -1) if same else inputs[0]
+        found.append(tensor)
+    return found
+
+
+def _step(new: Tensor, old: Tensor, axis: int) -> Step:
+    node = new.node
+    assert node is not None and node.layer is not None and new.shape is not None and old.shape is not None
+    windows = (node.layer.windows(*node.input_shapes) if old is node.inputs[0] else None) or ()
+    index = axis - node.layer.space_axis(0)
+    return Step(node, old.shape[axis], new.shape[axis], windows[index] if 0 <= index < len(windows) else None)
 
 
 class Cause(NamedTuple):
@@ -42,7 +118,7 @@ def cause_of(requirement: Requirement, graph: Graph) -> Cause:
     of_output = isinstance(need.about, Divisor) and need.about.of_output
     if axis is None and need.option in ("groups", "in_channels", "factor") and not of_output:
         axis = len(shape) - 1 if graph.dialect.channels_last else 1
-    if axis is None or axis >= len(shape):
+    if axis is None or not 0 <= axis < len(shape):
         return Cause()
 
     name, found = axis_name(axis, shape, graph.dialect), branches(tensors, axis)
@@ -78,7 +154,7 @@ def _of_channels(found: list[Branch], steps: tuple[Step, ...]) -> Cause:
 def _flatten_before(tensor: Tensor) -> Node | None:
     first = sources(tensor, len(tensor.shape or ()) - 1)[-1]
     flattens = first.node is not None and first.node.type in ("flatten", "reshape") and first.shape == tensor.shape
-    return first.node if flattens else None
+    return first.node if flattens and first.node and len(first.node.inputs) == 1 else None
 
 
 def _suspect_axis(flatten: Node, declared: Size, graph: Graph) -> int:
@@ -127,3 +203,56 @@ def _parities(step: Step, requirement: Requirement) -> Iterator[str]:
     elif step.node.type == "crop" and requirement.operands and (merge.a - merge.b) % 2 == 1:
         other = merge.b if merge.a == step.after else merge.a
         yield f"{step.before} and {other} differ by an odd number, so no symmetric crop makes them match"
+
+
+def tensor_name(graph: Graph, tensor: Tensor) -> str:
+    """The outermost block whose output it is, such as `enc4` for `enc4.convs.conv.1`."""
+    layers: Sequence[Node | Block] = graph.layers
+    while block := next((b for b in layers if isinstance(b, Block) and tensor.name.startswith(f"{b.path}.")), None):
+        if block.outputs == (tensor,):
+            return block.path
+        layers = block.children
+    return tensor.name
+
+
+def without_consequences(failures: Sequence[Failure]) -> list[Failure]:
+    """With free sizes, layers have formulas even past one that no size gets through, and fail for its reason."""
+    impassable = [failure for failure in failures if failure.conflict]
+    return [later for later in failures if not any(_follows_from(later, earlier) for earlier in impassable)]
+
+
+def _follows_from(later: Failure, earlier: Failure) -> bool:
+    requirement = later.requirement
+    if requirement.need.rule not in SIZE_RULES or requirement.position <= earlier.requirement.position:
+        return False
+    follows = any(node.path == earlier.requirement.layer for node in upstream(requirement.tensors))
+    return follows and not has_own_cause(later, earlier)
+
+
+def hidden_failures(network: Network, failures: Sequence[Failure]) -> list[Failure]:
+    """Faults that a failed merge keeps from being reached, but that it did not cause."""
+    merges = [failure for failure in failures if failure.requirement.operands]
+    if not merges or any(failure.network is not network for failure in merges):
+        return []
+    known = {(failure.requirement.layer, failure.requirement.need.rule) for failure in failures}
+    found: list[Failure] = []
+    past_merges = network.changed(view=network.view._replace(past_merges=True))
+    for later in one_per_cause(certain(past_merges))[: limits.ERRORS]:
+        position = later.requirement.position
+        earlier = [failure for failure in (*merges, *found) if failure.requirement.position < position]
+        is_new = (later.requirement.layer, later.requirement.need.rule) not in known
+        if is_new and all(has_own_cause(later, failure) for failure in earlier):
+            found.append(later)
+    return found
+
+
+def has_own_cause(later: Failure, earlier: Failure) -> bool:
+    """Whether `later` would fail however `earlier` were mended."""
+    if later.requirement.need.rule not in SIZE_RULES:
+        return later.requirement.need.rule == "unsupported-by-framework"
+    cause, first = (cause_of(failure.requirement, failure.network.graph) for failure in (later, earlier))
+    after = bool(cause.blamed) and all(node.index > earlier.requirement.position for node in cause.blamed)
+    if cause.axis == "channels":
+        return after or first.axis not in ("channels", "")
+    # Two branches that part after the fault, and differ without any rounding, differ at every size.
+    return after and bool(later.requirement.operands) and not any(step.rounds for step in cause.steps)

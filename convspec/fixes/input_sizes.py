@@ -6,11 +6,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from convspec.analysis.sizes import ValidSizes, valid_sizes
+from convspec.analysis.verdict import Failure
 from convspec.diagnostics.words import listed, quoted
 from convspec.dims import Shape, names_in
 from convspec.dims.describing import describe
 from convspec.dims.ranges import as_ranges
-from convspec.fixes.mending import Advice, Mending
+from convspec.fixes.checker import Advice, FixChecker
 from convspec.graph import Graph
 from convspec.graph.builder import LETTERS
 from convspec.graph.network import Network
@@ -22,46 +23,52 @@ _LONGEST_FORMULA = 40
 _MOST_RANGES = 4
 
 
-def advise(trials: Mending) -> Advice:
-    if not trials.failure.example.keys().isdisjoint(trials.network.graph.claims):
-        return _narrower_claims(trials)
-    failure, unset = trials.failure.requirement, trials.network.with_sizes_unset()
+def advise(checker: FixChecker, failure: Failure) -> Advice:
+    if not failure.example.keys().isdisjoint(checker.network.graph.claims):
+        return _narrower_claims(checker)
+    requirement, unset = failure.requirement, checker.network.with_sizes_unset()
     loose = unset.freed()
-    if advice := _other_sizes(trials, loose):
+    if advice := _other_sizes(checker, loose):
         return advice
-    if failure.need.option != "expect":
+    if requirement.need.option != "expect":
         return Advice()
-    if advice := _other_sizes(trials, unset.freed(expects=True), ", with `expect` changed to match"):
+    if advice := _other_sizes(checker, unset.freed(expects=True), ", with `expect` changed to match"):
         return advice
-    expects = (each.need.about for each in loose.graph.requirements if each.span == failure.span)
+    expects = (each.need.about for each in loose.graph.requirements if each.span == requirement.span)
     shape = next((about.shape for about in expects if isinstance(about, ExpectedShape)), ())
-    return Advice(notes=_formula(_Names(loose.graph), shape, f"`{failure.layer}`'s"))
+    return Advice(notes=_formula(_Names(loose.graph), shape, f"`{requirement.layer}`'s"))
 
 
-def _other_sizes(trials: Mending, loose: Network, tail: str = "") -> Advice | None:
+def _other_sizes(checker: FixChecker, loose: Network, tail: str = "") -> Advice | None:
     """`loose` is the network with its input's sizes free."""
-    written = loose.graph.freed | trials.network.graph.fixed
+    written = loose.graph.freed | checker.network.graph.fixed
     current = {name: value for name, value in written.items() if name in loose.graph.sizes}
     for varied, groups in _variations(loose, current):
-        if nearest := _nearest(trials, varied, groups, current):
-            return _worded(nearest, _Names(loose.graph), tail)
+        if nearest := _nearest(checker, varied, groups, current):
+            return _worded(checker, nearest, _Names(loose.graph), tail)
     return None
 
 
-def _narrower_claims(trials: Mending) -> Advice:
+def _narrower_claims(checker: FixChecker) -> Advice:
     """For each size, the part of its claim that works; failing that, whatever does."""
-    valid = valid_sizes(trials.space(trials.network.unclaimed()))
-    claims = {name: claim.members for name, claim in trials.network.graph.claims.items()}
+    if not checker.can_afford_a_copy():
+        return Advice()
+    valid = valid_sizes(checker.space(checker.network.unclaimed()))
+    claims = {name: claim.members for name, claim in checker.network.graph.claims.items()}
     if valid.undecided or not all(map(valid.meant, claims)):
         return Advice()
     if valid.ties:
         notes = [f"the sizes must satisfy {tie}" for tie in valid.ties]
         return Advice(["claim only what works; `convspec sizes` lists it"], notes)
     wrong = {name: members for name, members in claims.items() if members - valid.values[name]}
-    kept = {name: as_ranges(members & valid.meant(name) or valid.meant(name)) for name, members in wrong.items()}
-    written = quoted(f"{name}: {claim_text(spans[-_MOST_RANGES:])}" for name, spans in kept.items())
+    kept = {
+        name: as_ranges(members & valid.meant(name) or valid.meant(name))[-_MOST_RANGES:]
+        for name, members in wrong.items()
+    }
+    written = quoted(f"{name}: {claim_text(spans)}" for name, spans in kept.items())
     notes = [f"{name} can be {describe(valid.meant(name))}" for name in wrong]
-    return Advice([f"claim only what works, as in {written}"], notes) if wrong else Advice()
+    message = f"claim only what works, as in {written}"
+    return Advice([checker.fix(message, checker.network, kept)], notes) if wrong else Advice()
 
 
 def _variations(loose: Network, current: Mapping[str, int]) -> Iterator[tuple[Network, list[list[str]]]]:
@@ -82,19 +89,27 @@ class _Nearest(NamedTuple):
     choices: dict[tuple[str, ...], list[int]]
     """For each group of equal sizes that must change, the working values on either side."""
     is_endless: bool
+    closest: Network
+    """At the choice that changes the sizes least, which the edits make."""
 
 
-def _nearest(trials: Mending, varied: Network, groups: list[list[str]], current: Mapping[str, int]) -> _Nearest | None:
-    valid = valid_sizes(trials.space(varied))
+def _nearest(
+    checker: FixChecker, varied: Network, groups: list[list[str]], current: Mapping[str, int]
+) -> _Nearest | None:
+    if not checker.can_afford_a_copy():
+        return None
+    valid = valid_sizes(checker.space(varied))
     leaders = [group[0] for group in groups]
     if valid.undecided or not all(name in valid.values and valid.meant(name) for name in leaders):
         return None
     sides = {name: list(dict.fromkeys(n for n in valid.near(name, current[name]) if n is not None)) for name in leaders}
     ends = [{name: near[index] for name, near in sides.items()} for index in (0, -1)]
     choices = {tuple(group): sides[group[0]] for group in groups if sides[group[0]] != [current[group[0]]]}
-    if not choices or not all(trials.mends(varied.with_settings(end)) for end in ends):
+    if not choices or not all(checker.mends(varied.with_settings(end)) for end in ends):
         return None
-    return _Nearest(varied, valid, choices, not any(valid.values[name].is_finite for name in leaders))
+    closest = min(reversed(ends), key=lambda end: sum(abs(end[name] - current[name]) for name in end))
+    is_endless = not any(valid.values[name].is_finite for name in leaders)
+    return _Nearest(varied, valid, choices, is_endless, varied.with_settings(closest))
 
 
 class _Names:
@@ -123,13 +138,13 @@ class _Names:
         return self.axes(group) + self.owners(group)
 
 
-def _worded(nearest: _Nearest, names: _Names, tail: str) -> Advice:
+def _worded(checker: FixChecker, nearest: _Nearest, names: _Names, tail: str) -> Advice:
     parts = [f"{names(group)} {listed(values, 'or')}" for group, values in nearest.choices.items()]
     notes = [f"the {names(group)} can be {_values(nearest.valid, group[0])}" for group in nearest.choices]
     if nearest.is_endless:
         notes += _formula(names, list(nearest.network.graph.outputs.values())[-1].shape or (), "the output's")
     whose = "the" if any(map(names.owners, nearest.choices)) else "the input's"
-    return Advice([f"make {whose} {listed(parts)}{tail}"], notes)
+    return Advice([checker.fix(f"make {whose} {listed(parts)}{tail}", nearest.closest)], notes)
 
 
 def _values(valid: ValidSizes, name: str) -> str:

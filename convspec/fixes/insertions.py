@@ -1,63 +1,65 @@
-"""Fixes that add a layer. Each is built by trial, so what comes out is already checked."""
+"""Fixes that add a layer. Each is worked out on changed copies, so it is already checked."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
 from convspec.analysis.verdict import Failure
+from convspec.diagnostics import Fix
 from convspec.diagnostics.words import quoted
 from convspec.dims import names_in
-from convspec.fixes.change import Change
-from convspec.fixes.mending import Mending
-from convspec.fixes.naming import tensor_name
+from convspec.fixes.causes import tensor_name
+from convspec.fixes.changes import Change
+from convspec.fixes.checker import FixChecker
 from convspec.graph.edits import Edit, Insertion, Place
 from convspec.layers.needs import ExpectedShape
 from convspec.layers.spelling import option_text, shortest
 from convspec.layers.window import split
 
-_MOST_INSERTIONS = 12
 
-
-def matching(trials: Mending) -> Iterator[str]:
+def matching(checker: FixChecker, failure: Failure) -> Iterator[Fix]:
     """Make one input of a merge like the other, here and at each later merge that then fails."""
     for kind, verb in (("upsample", "resize"), ("crop", "crop")):
-        if done := _match_everywhere(trials, kind):
-            (layer, source, target), *others = done
-            also = f", and likewise before {quoted(other for other, _, _ in others)}" if others else ""
-            yield f"before `{layer}`, {verb} `{source}` to the size of `{target}` with `{kind}` and `like:`{also}"
+        if fix := _match_everywhere(checker, failure, kind, verb):
+            yield fix
 
 
-def _match_everywhere(trials: Mending, kind: str) -> list[tuple[str | None, str, str]]:
+def _match_everywhere(checker: FixChecker, failure: Failure, kind: str, verb: str) -> Fix | None:
     edits: dict[Place, Edit] = {}
-    failures: list[Failure] | None = [trials.failure]
+    failures: list[Failure] | None = [failure]
     done = []
-    while failures and len(edits) < _MOST_INSERTIONS:
+    while failures:
         requirement, graph = failures[0].requirement, failures[0].network.graph
         merge, span = requirement.need.about, requirement.origin.span
         if not requirement.operands or span is None or span in edits or names_in(gap := merge.a - merge.b):
-            return []
+            return None
         smaller, larger = requirement.operands if gap < 0 else requirement.operands[::-1]
         index, like = (smaller, larger) if kind == "upsample" else (larger, smaller)
         edits[span] = Edit(before=Insertion(kind, {"like": True}, (index, like)))
         source, target = (tensor_name(graph, requirement.tensors[i]) for i in (index, like))
         done.append((requirement.layer, source, target))
-        changed = trials.network.edited(edits)
-        failures = trials.remaining(changed)
-    return done if failures == [] and not trials.broadcasts_by_accident(changed) else []
+        changed = checker.network.edited(edits)
+        failures = checker.remaining(changed)
+    if failures is None or checker.broadcasts_by_accident(changed):
+        return None
+    (layer, source, target), *others = done
+    also = f", and likewise before {quoted(other for other, _, _ in others)}" if others else ""
+    message = f"before `{layer}`, {verb} `{source}` to the size of `{target}` with `{kind}` and `like:`{also}"
+    return checker.fix(message, changed)
 
 
-def cropping(trials: Mending, firsts: Iterable[Change]) -> Iterator[str]:
+def cropping(checker: FixChecker, failure: Failure, firsts: Iterable[Change]) -> Iterator[Fix]:
     """Crop an output that is too large for its `expect`, after one of `firsts` or with no other change."""
     for first in [Change(""), *firsts]:
-        left = trials.remaining(first.apply(trials.network))
+        left = checker.remaining(first.apply(checker.network))
         requirement = left[0].requirement if left else None
-        if requirement is None or requirement.span != trials.failure.requirement.span or not requirement.origin.span:
+        if requirement is None or requirement.span != failure.requirement.span or not requirement.origin.span:
             continue
         about, span = requirement.need.about, requirement.origin.span
         if not isinstance(about, ExpectedShape):  # the `expect` itself is at fault, as with a size that comes to 0
             continue
         shape, wanted = about
-        space = trials.network.dialect.spatial
+        space = checker.network.dialect.spatial
         gaps = [
             0 if isinstance(want, str) else have - want for have, want in zip(shape[space], wanted[space], strict=False)
         ]
@@ -65,9 +67,9 @@ def cropping(trials: Mending, firsts: Iterable[Change]) -> Iterator[str]:
             continue
         amounts = shortest("cropping", tuple(split(gap) for gap in gaps))
         edit = first.edits.get(span, Edit())._replace(after=Insertion("crop", {"cropping": amounts}))
-        if trials.mends(trials.network.edited({**first.edits, span: edit})):
+        if checker.mends(changed := checker.network.edited({**first.edits, span: edit})):
             layer = f"{{type: crop, cropping: {option_text(amounts)}}}"
             moved = "`name` and `expect`" if "name" in requirement.origin.options else "`expect`"
             crop = f"put `{layer}` after `{requirement.layer}`, moving its {moved} there"
-            yield f"{first.text}, and {crop}" if first.text else crop
+            yield checker.fix(f"{first.text}, and {crop}" if first.text else crop, changed)
             return

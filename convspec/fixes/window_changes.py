@@ -5,15 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from convspec import limits
 from convspec.dims import fixed, names_in
-from convspec.fixes.change import Change, set_options
+from convspec.fixes.changes import Change, set_options
 from convspec.graph import Graph, Node
 from convspec.layers.options import sizes_in
 from convspec.layers.window import slide, span_of, split
 from convspec.layers.windowed import Windowed
-
-_MOST_SUSPECTS = 8
-_MOST_EXTRAS = 4
 
 
 def window_changes(graph: Graph, suspects: Sequence[Node]) -> Iterator[Change]:
@@ -24,7 +22,7 @@ def window_changes(graph: Graph, suspects: Sequence[Node]) -> Iterator[Change]:
             distinct.setdefault(node.origin.span, (node, layer))
     tried = []
     for alone in (False, True):
-        for node, layer in list(distinct.values())[:_MOST_SUSPECTS]:
+        for node, layer in list(distinct.values())[: limits.FIX_CANDIDATES]:
             group = [node] if alone else [other for other in graph.nodes if _geometry(other) == _geometry(node)]
             for options in _exact_options(layer):
                 if (change := set_options(graph, group, options)).edits not in tried:
@@ -87,7 +85,7 @@ def _exact_transposed(layer: Windowed) -> Iterator[dict[str, Any]]:
         yield {"padding": halves}
     if set(extras) == {1} and set(layer.dilation) == {1}:
         yield {"kernel": tuple(span + 1 for span in _spans(layer)), "padding": halves} | _no_output_padding(layer)
-    yield from ({"output_padding": extra} for extra in range(min(*map(fixed, layer.stride), _MOST_EXTRAS)))
+    yield from ({"output_padding": extra} for extra in range(min(*map(fixed, layer.stride), limits.FIX_CANDIDATES)))
 
 
 def _exact_forward(layer: Windowed) -> Iterator[dict[str, Any]]:

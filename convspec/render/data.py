@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from convspec.analysis.report import Report
-from convspec.diagnostics import Diagnostic
+from convspec.diagnostics import Diagnostic, file_of
 from convspec.dims import Size
 from convspec.dims.intset import IntSet
 from convspec.dims.ranges import as_ranges
@@ -35,27 +35,36 @@ def report_data(report: Report) -> dict[str, Any]:
         "path": report.path,
         "variant": report.variant,
         "status": report.status,
-        "diagnostics": [diagnostic_data(found) for found in report.diagnostics],
+        "diagnostics": [diagnostic_data(found, report.path) for found in report.diagnostics],
         "unchecked": list(report.unchecked),
         "claims": {claim.size: claim.verdict for claim in report.claims},
     }
 
 
-def diagnostic_data(found: Diagnostic) -> dict[str, Any]:
+def diagnostic_data(found: Diagnostic, path: str) -> dict[str, Any]:
     return {
         "rule": found.rule,
         "severity": found.severity,
         "message": found.message,
         "help": "\n".join(found.help) or None,
+        "file": file_of(found.span, path),
         "line": found.span.line if found.span else None,
         "column": found.span.column if found.span else None,
         "layer": found.layer,
         "counterexample": dict(found.counterexample) if found.counterexample else None,
         "notes": list(found.notes),
         "labels": [
-            {"line": label.span.line, "column": label.span.column, "message": label.text} for label in found.labels
+            {"file": file_of(span, path), "line": span.line, "column": span.column, "message": text}
+            for span, text in found.labels
         ],
         "causes": list(found.causes),
+        "fixes": [
+            {
+                "message": fix.message,
+                "edits": [span._asdict() | {"file": file_of(span, path), "text": text} for span, text in fix.edits],
+            }
+            for fix in found.fixes
+        ],
     }
 
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from convspec.analysis.report import Report
-from convspec.diagnostics import Diagnostic, Span
+from convspec.diagnostics import Diagnostic, Span, file_of
 from convspec.diagnostics.source import Source
 from convspec.diagnostics.words import listed
 from convspec.render.terminal import Style, display_width, harmless
@@ -58,12 +59,17 @@ def at_scales(scales: Sequence[str | None]) -> str:
 
 
 def place(path: str, span: Span | None) -> str:
-    return harmless(path) + (f":{span.line}:{span.column}" if span else "")
+    return harmless(file_of(span, path)) + (f":{span.line}:{span.column}" if span else "")
 
 
-def message_lines(diagnostic: Diagnostic) -> list[str]:
+def message_lines(diagnostic: Diagnostic, path: str) -> list[str]:
     """A diagnostic for a tool that shows the source itself."""
-    labels = [f"line {label.span.line}: {label.text}" for label in dict.fromkeys(diagnostic.labels) if label.text]
+    here = file_of(diagnostic.span, path)
+    labels = [
+        f"line {span.line}{'' if file_of(span, path) == here else f' of {file_of(span, path)}'}: {text}"
+        for span, text in dict.fromkeys(diagnostic.labels)
+        if text
+    ]
     rest = [*(f"note: {text}" for text in diagnostic.notes), *(f"help: {text}" for text in diagnostic.help)]
     return [_plain(text) for text in (diagnostic.message, *labels, *rest)]
 
@@ -75,14 +81,31 @@ def diagnostic_text(diagnostic: Diagnostic, path: str, source: Source | None, st
     marks = [_Mark(span, primary=True)] if span else []
     marks += [_Mark(label.span, label.text) for label in dict.fromkeys(diagnostic.labels)]
     gutter = len(str(max((mark.span.line for mark in marks), default=0)))
-    if source is not None and marks and source.text.strip():
-        lines += _snippet(marks, source, gutter, severity, style)
+    by_file: dict[str, list[_Mark]] = {}
+    for mark in marks:
+        by_file.setdefault(file_of(mark.span, path), []).append(mark)
+    for file, own in by_file.items():
+        shown = source if file == path and (source or not own[0].span.file) else _source_of(file)
+        if shown is not None and shown.text.strip():
+            if file != file_of(span, path):
+                lines.append(f"{' ' * gutter} {style.paint('frame', '-->')} {place(path, own[0].span)}")
+            lines += _snippet(own, shown, gutter, severity, style)
+        else:
+            places = (f"{place(path, mark.span)}: {_plain(mark.text)}" for mark in own if mark.text and mark.span.file)
+            lines += [f"{' ' * gutter} {style.paint('frame', '-->')} {text}" for text in places]
     for word, texts in (("note", diagnostic.notes), ("help", diagnostic.help)):
         lines += [
             f"{' ' * gutter} {style.paint('frame', '=')} {style.paint('strong', word)}: {_plain(text)}"
             for text in texts
         ]
     return "\n".join(lines)
+
+
+def _source_of(file: str) -> Source | None:
+    try:
+        return Source.decode(Path(file).read_bytes(), file)
+    except OSError:
+        return None
 
 
 def _plain(text: str) -> str:

@@ -12,10 +12,11 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from convspec.analysis.space import SizeSpace
     from convspec.diagnostics import Diagnostic
+    from convspec.diagnostics.budget import Budget
     from convspec.graph.network import Network
 
 
-def lint(network: Network, space: SizeSpace) -> Iterator[Diagnostic]:
+def lint(network: Network, space: SizeSpace, budget: Budget) -> Iterator[Diagnostic]:
     from convspec.rules.running import diagnostics  # reading the catalog needs none of the checks
 
-    return diagnostics(network, space)
+    return diagnostics(network, space, budget)

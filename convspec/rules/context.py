@@ -4,21 +4,28 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from convspec.analysis.facts import SizeFacts
 from convspec.analysis.space import SizeSpace
-from convspec.diagnostics import Label, Severity, Span
+from convspec.analysis.verdict import decide
+from convspec.diagnostics import Fix, Label, Severity, Span
+from convspec.diagnostics.budget import Budget
 from convspec.dims import Shape
+from convspec.dims.intset import Range
 from convspec.geometry.flow import Flows
 from convspec.graph import Block, Node
+from convspec.graph.edits import Edit, Edits, Insertion
 from convspec.graph.network import Network
 from convspec.layers import Layer
+from convspec.layers.spelling import claim_text
 
 if TYPE_CHECKING:
-    from convspec.rules.tryouts import Tryouts
+    from convspec.fixes.checker import FixChecker
 
 L = TypeVar("L", bound=Layer)
+
+_MOST_CHANGES_IN_A_SENTENCE = 4
 
 
 class Finding(NamedTuple):
@@ -28,7 +35,7 @@ class Finding(NamedTuple):
     option: str | None = None
     example: Mapping[str, int] | None = None
     notes: Sequence[str] = ()
-    help: Iterable[str] = ()
+    help: Iterable[Fix | str] = ()
     """Give a generator: fixes are then tried only for the findings that are shown."""
     labels: Sequence[Label] = ()
     causes: Sequence[Node] = ()
@@ -40,9 +47,26 @@ class Finding(NamedTuple):
     """In place of the check's name."""
 
 
+class Tried(NamedTuple):
+    text: str
+    """The change, in words."""
+    lint: Lint
+
+
 class Lint:
-    def __init__(self, network: Network, space: SizeSpace | None = None) -> None:
+    """One network, as the rules see it."""
+
+    def __init__(
+        self,
+        network: Network,
+        space: SizeSpace | None = None,
+        budget: Budget | None = None,
+        claims: Mapping[str, Sequence[Range]] = {},
+    ) -> None:
         self.network = network
+        self.claims = claims
+        """Those that `space` is held to, and that the file does not make."""
+        self._budget = budget or Budget()
         self.graph = network.graph
         self.space = space or SizeSpace(self.graph)
         self.facts = SizeFacts(self.space)
@@ -77,8 +101,48 @@ class Lint:
         sample = self.facts.completed(dict(example))
         return None if sample is None else Lint(self.network.with_settings(sample))
 
-    @cached_property
-    def tryouts(self) -> Tryouts:
-        from convspec.rules.tryouts import Tryouts
+    # Changes that a rule may suggest. Each gives the changed copy, for the rule to look at again.
 
-        return Tryouts(self)
+    @cached_property
+    def _checker(self) -> FixChecker:
+        from convspec.fixes.checker import FixChecker  # a network with no findings needs none
+
+        return FixChecker(self.network, decide(self.network, self.space).failures, self._budget)
+
+    def passed(self, changed: Network) -> Lint | None:
+        """`changed`, if it has no error that the network did not have."""
+        outcome = self._checker.outcome(changed)
+        return Lint(changed, outcome.space) if outcome and not outcome.failures else None
+
+    def fix(self, message: str, changed: Lint) -> Fix:
+        return self._checker.fix(message, changed.network, changed.claims)
+
+    def with_options(self, nodes: Sequence[Node], options: Mapping[str, Any]) -> Tried | None:
+        return self.with_each([(nodes, options)])
+
+    def with_each(self, groups: Sequence[tuple[Sequence[Node], Mapping[str, Any]]]) -> Tried | None:
+        from convspec.fixes.changes import set_options
+
+        if not self.network.is_spec or len(groups) > _MOST_CHANGES_IN_A_SENTENCE:
+            return None
+        changes = [set_options(self.graph, nodes, options) for nodes, options in groups]
+        edits = {place: edit for change in changes for place, edit in change.edits.items()}
+        # Layers that are written in one place cannot be given different options.
+        if not edits or len(edits) < sum(len(change.edits) for change in changes):
+            return None
+        lint = self.passed(self.network.edited(edits))
+        return Tried(", and ".join(change.text for change in changes), lint) if lint else None
+
+    def with_claims(self, claims: Mapping[str, Sequence[Range]]) -> Tried | None:
+        """The network held to some claims, if they are then proved."""
+        if not self.network.is_spec or (space := self._checker.under_claims(claims)) is None:
+            return None
+        text = ", ".join(f"{name}: {claim_text(ranges)}" for name, ranges in claims.items())
+        return Tried(f"`sizes: {{{text}}}`", Lint(self.network, space, claims=claims))
+
+    def with_inputs(self, shapes: Mapping[str, Shape], *, expects: bool = True) -> Lint | None:
+        return self.passed(self.network.changed(edits=Edits(input_shapes=shapes, expects=expects)))
+
+    def with_layer_before(self, node: Node, layer: Insertion) -> Lint | None:
+        place = node.origin.span if self.network.is_spec and node.origin.span else node.path
+        return self.passed(self.network.edited({place: Edit(before=layer)}))

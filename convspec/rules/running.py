@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import importlib
 from collections.abc import Iterator
-from contextlib import suppress
 
 from convspec.analysis.space import SizeSpace
-from convspec.diagnostics import Diagnostic
-from convspec.diagnostics.words import counted, headline
+from convspec.diagnostics import Diagnostic, Fix
+from convspec.diagnostics.budget import Budget
+from convspec.diagnostics.words import counted, headline, quoted
 from convspec.dims import NotFixed, Undecided
 from convspec.graph import Origin
 from convspec.graph.network import Network
@@ -16,16 +16,25 @@ from convspec.rules import catalog
 from convspec.rules.context import Finding, Lint
 
 
-def diagnostics(network: Network, space: SizeSpace) -> Iterator[Diagnostic]:
-    lint = Lint(network, space)
+def diagnostics(network: Network, space: SizeSpace, budget: Budget) -> Iterator[Diagnostic]:
+    lint = Lint(network, space, budget)
+    unfinished = []
     for name in filter(network.suits, catalog.checks()):
         check = importlib.import_module(f"{__package__}.checks.{catalog.checks()[name].stem}").check
         causes: dict[object, list[Finding]] = {}
-        with suppress(Undecided, NotFixed):  # a rule that cannot tell has nothing to say
+        unanswered = lint.facts.undecided
+        try:
             for found in check(lint):
                 causes.setdefault((found.rule, _place(found)), []).append(found)
+        except (Undecided, NotFixed):
+            lint.facts.undecided += 1
+        if lint.facts.undecided > unanswered:
+            unfinished.append(name)
         for alike in causes.values():
-            yield _diagnostic(alike[0].rule or name, alike)
+            yield _diagnostic(alike[0].rule or name, alike, budget)
+    if unfinished:
+        message = f"{quoted(unfinished)} could not decide everything for these sizes, and may have missed a finding"
+        yield Diagnostic("undecided", message, severity="info", help=("check one size with `--set NAME=VALUE`",))
 
 
 def _place(found: Finding) -> object:
@@ -35,14 +44,16 @@ def _place(found: Finding) -> object:
     return found.layer.origin.span or found.layer.path
 
 
-def _diagnostic(rule: str, alike: list[Finding]) -> Diagnostic:
+def _diagnostic(rule: str, alike: list[Finding], budget: Budget) -> Diagnostic:
     found = min(alike, key=lambda found: found.severity == "info")
     layer, origin = (found.layer.path, found.layer.origin) if found.layer else (None, Origin())
     others = tuple(dict.fromkeys(each.layer.path for each in alike if each.layer and each.layer is not found.layer))
     notes = [*found.notes, f"likewise in {counted(len(others), 'other use')} of this layer"] if others else found.notes
-    help: list[str] = []
-    with suppress(Undecided, NotFixed):
+    help: list[Fix | str] = []
+    try:
         help += found.help
+    except (Undecided, NotFixed):
+        notes = [*notes, "the search for fixes stopped at a condition that could not be decided"]
     return Diagnostic(
         rule,
         headline(layer, found.message, found.example),
@@ -50,9 +61,8 @@ def _diagnostic(rule: str, alike: list[Finding]) -> Diagnostic:
         found.severity or catalog.rule(rule).severity,
         layer,
         (*found.labels, *origin.use_labels),
-        tuple(notes),
-        tuple(help),
-        found.example or None,
-        tuple(node.path for node in found.causes),
+        (*notes, *budget.take_notes()),
+        counterexample=found.example or None,
+        causes=tuple(node.path for node in found.causes),
         also_in=others,
-    )
+    ).with_help(help)

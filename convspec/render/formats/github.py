@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from convspec.diagnostics import Diagnostic
+from convspec.diagnostics import Diagnostic, file_of
 from convspec.render.findings import distinct, message_lines, place
 from convspec.render.formats import Files, Output
 from convspec.render.outcomes import Tally, partly_checked
@@ -28,7 +28,7 @@ def render(files: Files, output: Output) -> str:
 
 
 def _annotation(found: Diagnostic, path: str) -> str:
-    properties: dict[str, object] = {"file": _in_workspace(path)}
+    properties: dict[str, object] = {"file": _in_workspace(file_of(found.span, path))}
     if span := found.span:
         properties |= {"line": span.line, "endLine": span.end_line}
         if span.line == span.end_line:  # GitHub takes columns only within one line
@@ -36,7 +36,7 @@ def _annotation(found: Diagnostic, path: str) -> str:
     properties["title"] = f"convspec ({found.rule})"
     fields = ",".join(f"{key}={harmless(str(value).translate(_IN_PROPERTY))}" for key, value in properties.items())
     # The job's log shows only the message, so it repeats the place.
-    message = f"{place(path, found.span)}: " + "\n".join(message_lines(found))
+    message = f"{place(path, found.span)}: " + "\n".join(message_lines(found, path))
     return f"::{_COMMANDS[found.severity]} {fields}::{message.translate(_IN_MESSAGE)}"
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import quote
 
 from convspec import __version__
-from convspec.diagnostics import Diagnostic, Span
+from convspec.diagnostics import Diagnostic, Fix, Span, file_of
 from convspec.render.data import json_text
 from convspec.render.findings import FAULTS, distinct, message_lines
 from convspec.render.formats import Files, Output
@@ -58,12 +58,13 @@ def _result(found: Diagnostic, path: str) -> dict[str, Any]:
     return {
         "ruleId": found.rule,
         "level": _LEVELS[found.severity],
-        "message": _message("\n".join(message_lines(found._replace(labels=())))),
+        "message": _message("\n".join(message_lines(found._replace(labels=()), path))),
         "locations": [_location(path, found.span) | layer],
         "relatedLocations": [
             {"id": number, **_location(path, label.span), "message": _message(label.text)}
             for number, label in enumerate(dict.fromkeys(found.labels))
         ],
+        "fixes": [_fix(fix, path) for fix in found.fixes if fix.edits],  # SARIF has no fix without a change
     }
 
 
@@ -72,8 +73,27 @@ def _message(text: str) -> dict[str, str]:
     return {"text": text.replace("{", "{{").replace("}", "}}").replace("](", "\\](")}
 
 
+def _fix(fix: Fix, path: str) -> dict[str, Any]:
+    changes: dict[str, list[object]] = {}
+    for span, text in fix.edits:
+        replacement = {"deletedRegion": _region(span), "insertedContent": {"text": text}}
+        changes.setdefault(file_of(span, path), []).append(replacement)
+    return {
+        "description": _message(fix.message),
+        "artifactChanges": [
+            {"artifactLocation": _artifact(file), "replacements": own} for file, own in changes.items()
+        ],
+    }
+
+
 def _location(path: str, span: Span | None) -> dict[str, Any]:
+    return {"physicalLocation": {"artifactLocation": _artifact(file_of(span, path)), "region": _region(span)}}
+
+
+def _artifact(path: str) -> dict[str, str]:
     file = Path(path)
-    uri = file.as_uri() if file.is_absolute() else quote(os.fsencode(file.as_posix()))
-    region = dict(zip(("startLine", "startColumn", "endLine", "endColumn"), span or (1,), strict=False))
-    return {"physicalLocation": {"artifactLocation": {"uri": uri}, "region": region}}
+    return {"uri": file.as_uri() if file.is_absolute() else quote(os.fsencode(file.as_posix()))}
+
+
+def _region(span: Span | None) -> dict[str, object]:
+    return dict(zip(("startLine", "startColumn", "endLine", "endColumn"), span or (1,), strict=False))

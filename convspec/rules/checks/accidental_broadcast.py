@@ -38,7 +38,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from convspec.analysis.broadcasts import Accident, accidents, possible_accidents
-from convspec.diagnostics import Label
+from convspec.diagnostics import Fix, Label
 from convspec.dims import Shape, names_in, negated, shape_text, substitute
 from convspec.geometry.axis_map import operands
 from convspec.graph import Node, Tensor
@@ -87,7 +87,7 @@ def _from_inputs(lint: Lint) -> set[Tensor]:
     return found
 
 
-def _new_axes(lint: Lint, node: Node, short: Tensor, longest: Shape) -> Iterator[str]:
+def _new_axes(lint: Lint, node: Node, short: Tensor, longest: Shape) -> Iterator[Fix | str]:
     """Put the missing axes where the result then has the longer operand's shape."""
     shape, last = short.shape or (), lint.graph.dialect.channels_last
     missing = len(longest) - len(shape)
@@ -98,11 +98,12 @@ def _new_axes(lint: Lint, node: Node, short: Tensor, longest: Shape) -> Iterator
         grown = (*shape[:start], *[1] * missing, *shape[start:])
         fits = all(size in (1, other) for size, other in zip(grown, longest, strict=True))
         unsqueeze = Insertion("unsqueeze", {"axes": axes}, (node.inputs.index(short),))
-        if fits and lint.tryouts.with_layer_before(node, unsqueeze):
+        if fits and (changed := lint.with_layer_before(node, unsqueeze)):
             what = "a channel axis" if axes == [channel] else "the axes that it lacks"
             source = "" if node.origin.used_at else f"from: {short.name}, "  # a block knows it by another name
             layer = f"{{type: unsqueeze, {source}axes: {axes}}}"
-            yield f"give `{short.name}` {what} first, with `{layer}`, which makes it {shape_text(grown)}"
+            message = f"give `{short.name}` {what} first, with `{layer}`, which makes it {shape_text(grown)}"
+            yield lint.fix(message, changed)
             return
     yield "give both the same axes first, with `unsqueeze` or `reshape`"
 

@@ -33,6 +33,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from convspec.diagnostics import Fix
 from convspec.dims import Size, equal, shape_text, substitute, unequal
 from convspec.graph import Node, Tensor
 from convspec.layers.arithmetic import Constant
@@ -89,15 +90,15 @@ def _folds(lint: Lint) -> Iterator[_Fold]:
     return (_Fold(node, batch, example, undone.get(node)) for node, (batch, example) in found.items())
 
 
-def _fixes(lint: Lint, node: Node, batch: Size) -> Iterator[str]:
+def _fixes(lint: Lint, node: Node, batch: Size) -> Iterator[Fix | str]:
     layer = node.layer
     options: dict[str, object]
     if isinstance(layer, Reshape) and len(layer.target) > 1 and -1 not in layer.target[2:]:
         options = {"shape": (batch if isinstance(batch, int) else "_", -1, *layer.target[2:])}
     else:
         options = {} if isinstance(layer, Reshape) else {"axis": 1}
-    tried = lint.tryouts.with_options([node], options) if options else None
+    tried = lint.with_options([node], options) if options else None
     if tried and (shape := tried.lint.shape_of(node)) and shape[0] == batch:
-        yield f"{tried.text}, which keeps the batch and gives {shape_text(shape)}"
+        yield lint.fix(f"{tried.text}, which keeps the batch and gives {shape_text(shape)}", tried.lint)
     else:
         yield "keep the batch as the first size, and let -1 stand for another axis"

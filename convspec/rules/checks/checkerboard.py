@@ -40,6 +40,7 @@ from collections.abc import Iterator
 from itertools import product
 from typing import Any
 
+from convspec.diagnostics import Fix
 from convspec.diagnostics.words import counted, listed
 from convspec.dims import at_least, fixed, names_in
 from convspec.graph import Node
@@ -76,16 +77,17 @@ def _taps(window: Window) -> list[int]:
     return sorted({kernel // reached, -(-kernel // reached), *([0] if reached < stride else [])})
 
 
-def _fixes(lint: Lint, node: Node, layer: ConvTranspose, windows: tuple[Window, ...]) -> Iterator[str]:
+def _fixes(lint: Lint, node: Node, layer: ConvTranspose, windows: tuple[Window, ...]) -> Iterator[Fix | str]:
     for options in _even_options(layer, windows):
-        if tried := lint.tryouts.with_options([node], options):
+        if tried := lint.with_options([node], options):
             text, changed = tried
             evened = changed.flows.windows(changed.named(node.path) or node) or ()
             if changed.shape_of(node) == node.outputs[0].shape and not any(map(_uneven, evened)):
                 taps = math.prod(_taps(window)[0] for window in evened)
                 size = "x".join(str(window.output) for window in evened)
                 kept = "the size" if names_in(*(window.output for window in evened)) else size
-                yield f"{text}, which keeps {kept} with {counted(taps, 'tap')} at every interior position"
+                message = f"{text}, which keeps {kept} with {counted(taps, 'tap')} at every interior position"
+                yield lint.fix(message, changed)
                 break
     yield "`upsample` followed by a plain convolution has no overlap to be uneven"
 

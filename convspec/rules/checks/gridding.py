@@ -34,7 +34,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from convspec.diagnostics import Label
+from convspec.diagnostics import Fix, Label
 from convspec.diagnostics.words import listed
 from convspec.dims import fixed, names_in
 from convspec.geometry.flow import Flow, Step
@@ -147,13 +147,13 @@ def _settled(comb: _Comb) -> _Comb:
     return comb._replace(dilated=(), beneath=run[-_MOST_NAMED:])
 
 
-def _fixes(lint: Lint, nodes: list[Node]) -> Iterator[str]:
+def _fixes(lint: Lint, nodes: list[Node]) -> Iterator[Fix | str]:
     first, layer = nodes[0], nodes[0].layer
     assert isinstance(layer, Windowed)
     if all(node.origin.span != first.origin.span for node in nodes[1:2]):
         padded = not isinstance(layer.padding, str) and any(amount != 0 for pair in layer.padding for amount in pair)
         options: dict[str, object] = {"dilation": 1}
         options |= {"padding": tuple(k // 2 for k in layer.kernel)} if padded else {}
-        if (tried := lint.tryouts.with_options([first], options)) and not any(_gridded(tried.lint)):
-            yield tried.text
+        if (tried := lint.with_options([first], options)) and not any(_gridded(tried.lint)):
+            yield lint.fix(*tried)
     yield "start from a dilation of 1, and let each be at most the field so far, as in 1, 2, 4"

@@ -4,7 +4,8 @@ Shapes are channels first, except under `framework: keras` or
 `layout: channels_last`. The rule looks for 1, 3 or 4 where the other layout has
 its channels, beside sizes that could be a picture's. Such an input may even
 run, as many channels of a very thin image. If that is what you mean, say so
-with `in_channels` on the first convolution.
+with `in_channels` on the first convolution. One frame of several channels is
+not reported.
 
 This is read as 224 channels of 224x3:
 
@@ -30,8 +31,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from convspec.diagnostics import Fix
 from convspec.diagnostics.words import counted
-from convspec.dims import Shape, Size, shape_text
+from convspec.dims import Shape, Size, at_least, shape_text
 from convspec.geometry.axis_map import operands
 from convspec.graph import Node, Tensor
 from convspec.layers.arithmetic import Arithmetic
@@ -43,6 +45,8 @@ from convspec.rules.context import Finding, Lint
 
 _COLOURS = (1, 3, 4)
 _SMALLEST_PICTURE = 8
+_FEW_CHANNELS = 64
+_MOST_CHANNELS = 4096
 
 
 def check(lint: Lint) -> Iterator[Finding]:
@@ -85,18 +89,28 @@ def _looks_swapped(layer: Windowed, colours: Size, sides: list[Size]) -> bool:
     kernel = layer.kernel[0 if layer.dialect.channels_last else -1]
     overhangs = isinstance(kernel, int) and isinstance(colours, int) and kernel > colours
     if len(sides) == 1:  # many channels of a short sequence are common enough
-        return overhangs
+        return overhangs and not (colours == 1 and _is_one_frame(layer, sides[0]))
+    if colours == 1 == kernel and set(layer.kernel) != {1}:  # a kernel shaped for one frame
+        return False
     square = len({side for side in sides if isinstance(side, int)}) <= 1
     return overhangs or colours == 3 or (square and (colours == 1 or kernel != 1))
 
 
-def _fixes(lint: Lint, name: str, shape: Shape, other: str) -> Iterator[str]:
+def _is_one_frame(layer: Windowed, channels: Size) -> bool:
+    """Whether there are too few channels for a signal, or the padding lets the window fit one frame."""
+    if isinstance(channels, int) and not _FEW_CHANNELS < channels <= _MOST_CHANNELS:
+        return channels <= _FEW_CHANNELS
+    (window,) = layer.windows(layer.shaped(1, channels, [1])) or ()
+    return at_least(window.before + 1 + window.after, window.span) is not False
+
+
+def _fixes(lint: Lint, name: str, shape: Shape, other: str) -> Iterator[Fix | str]:
     network, last = lint.network, lint.graph.dialect.channels_last
     moved = (shape[0], *shape[2:], shape[1]) if last else (shape[0], shape[-1], *shape[1:-1])
-    found = []
-    if (changed := lint.tryouts.with_inputs({name: moved})) and changed.complete:
-        found.append(f"write the input as {shape_text(moved)}")
+    found: list[Fix | str] = []
+    if (changed := lint.with_inputs({name: moved})) and changed.complete:
+        found.append(lint.fix(f"write the input as {shape_text(moved)}", changed))
     flipped = network.changed(dialect=network.dialect._replace(channels_last=not last))
-    if lint.network.is_spec and (changed := lint.tryouts.passed(flipped)) and changed.complete:
-        found.append(f"set `layout: {other}` at the top of the file")
+    if lint.network.is_spec and (changed := lint.passed(flipped)) and changed.complete:
+        found.append(lint.fix(f"set `layout: {other}` at the top of the file", changed))
     yield from found or [f"the channels come {'last' if last else 'right after the batch'} in this network's shapes"]

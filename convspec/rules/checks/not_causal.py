@@ -45,7 +45,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from convspec.diagnostics import Label, Span
+from convspec.diagnostics import Fix, Label, Span
 from convspec.diagnostics.words import counted
 from convspec.dims import NotFixed, Size, Undecided, all_of, at_least, fixed, names_in
 from convspec.geometry.causality import Leak, Sight, dependence, leak, looks_ahead, sights, to_blame
@@ -225,7 +225,7 @@ def _what(step: Step) -> str:
     return f"`{step.node.path}` lets a position reach outputs that stand before it"
 
 
-def _fixes(lint: Lint, name: str, output: str, blamed: list[Node], example: dict[str, int]) -> Iterator[str]:
+def _fixes(lint: Lint, name: str, output: str, blamed: list[Node], example: dict[str, int]) -> Iterator[Fix | str]:
     """Pad only before: first on the layers to blame, then on every layer that looks ahead."""
     time = _time(lint, name)
     assert time is not None
@@ -236,11 +236,11 @@ def _fixes(lint: Lint, name: str, output: str, blamed: list[Node], example: dict
             if isinstance(node.layer, Windowed):
                 options = _causal_options(node.layer, lint.flows.windows(node) or ())
                 groups.setdefault(repr(options), (options, []))[1].append(node)
-        if not (tried := groups and lint.tryouts.with_each([(nodes, options) for options, nodes in groups.values()])):
+        if not (tried := groups and lint.with_each([(nodes, options) for options, nodes in groups.values()])):
             continue
         text, changed = tried
         if (there := _time(changed, name)) and there.sights[there.outputs[output]].proves:
-            yield text + _then(changed, name, output, example)
+            yield lint.fix(text + _then(changed, name, output, example), changed)
             return
     yield "pad only before each window, upsample with `nearest`, and keep global pools, norms and softmax off time"
 

@@ -4,7 +4,7 @@ A window that lies wholly in the padding gives the same value for every input:
 the bias, or minus infinity in a max pool. The rule counts a `pad` layer right
 before the window, a dilation that steps over a whole fixed size, and
 `output_padding` past the last window. Padding that copies the input is not
-reported.
+reported, nor are outputs that a later layer crops away.
 
 The padding of a 3x3 kernel, left on a 1x1:
 
@@ -29,14 +29,18 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from convspec.diagnostics import Fix
 from convspec.diagnostics.words import listed
-from convspec.dims import Condition, Size, all_of, any_of, at_least, at_most, fixed, names_in
+from convspec.dims import Condition, Size, Undecided, all_of, any_of, at_least, at_most, fixed, names_in
+from convspec.geometry import positions
 from convspec.graph import Node
 from convspec.layers import Window
 from convspec.layers.base import axis_name
 from convspec.layers.border import Pad
 from convspec.layers.windowed import Windowed
 from convspec.rules.context import Finding, Lint
+
+_LONG = 256
 
 
 def check(lint: Lint) -> Iterator[Finding]:
@@ -45,7 +49,7 @@ def check(lint: Lint) -> Iterator[Finding]:
             continue
         pad = _pad_before(node)
         for index, window in enumerate(_with_pad(lint, node, pad)):
-            example = lint.facts.example(_misses(window))
+            example = _example(lint, node, index, window)
             if example is None or (sample := lint.facts.completed(example)) is None:
                 continue
             at = window.at(sample)
@@ -60,6 +64,44 @@ def check(lint: Lint) -> Iterator[Finding]:
                 option = "padding" if "padding" in layer.given else None
                 yield Finding(node, message, option, example, notes, _fixes(lint, node, layer, at, pad))
             break
+
+
+def _example(lint: Lint, node: Node, index: int, window: Window) -> dict[str, int] | None:
+    """Sizes at which an output that sees only padding is not cropped away: the smallest, or else some of any length."""
+    misses = _misses(window)
+    for least in (0, _LONG, _LONG + 1):
+        example = lint.facts.example(all_of([misses, at_least(window.size, least)]))
+        if example is None or _is_read(lint, node, index, window, example):
+            return example
+    return None
+
+
+def _is_read(lint: Lint, node: Node, index: int, window: Window, example: dict[str, int]) -> bool:
+    """Whether an output of the network may depend on one of those that see only padding."""
+    at, sample = lint.at(example), lint.facts.completed(example)
+    there = at and at.complete and at.named(node.path)
+    if not at or not there or not there.layer or sample is None:
+        return True
+    tensor, axis = there.outputs[0], there.layer.space_axis(index)
+    flow = next((flow for flow in at.flows.each if flow.axes.get(tensor) == axis), None)
+    if flow is None:
+        return True
+    try:
+        positions.effort(flow)
+        ends = (end for end in at.graph.outputs.values() if end in flow.axes)
+        needed = positions.needed(flow, {end: positions.everything(fixed(flow.size(end))) for end in ends})
+    except Undecided:
+        return True
+    size, count, kernel, stride, dilation, before, after = map(fixed, window.at(sample).sizes)
+
+    def sees_only_padding(output: int) -> bool:
+        if window.transposed:
+            return output >= count + after
+        start = output * stride - before
+        first_tap = max(-(start // dilation), 0)  # the first at or past position 0
+        return first_tap >= kernel or start + first_tap * dilation >= size
+
+    return tensor not in needed or any(map(sees_only_padding, positions.members(needed[tensor])))
 
 
 def _pad_before(node: Node) -> Node | None:
@@ -110,12 +152,12 @@ def _end(end: str, count: int) -> str:
     return f"the {end}" if count == 1 else f"the {end} {count}"
 
 
-def _fixes(lint: Lint, node: Node, layer: Windowed, window: Window, pad: Node | None) -> Iterator[str]:
+def _fixes(lint: Lint, node: Node, layer: Windowed, window: Window, pad: Node | None) -> Iterator[Fix | str]:
     if _which(window) == "some":
         yield f"a dilation of {window.dilation} steps over the whole size of {window.size}: lower it"
         return
     spans: list[Size] = [each.span for each in lint.flows.windows(node) or ()]
-    if not pad and (tried := lint.tryouts.with_options([node], {"padding": tuple((span - 1) // 2 for span in spans)})):
-        yield tried.text
+    if not pad and (tried := lint.with_options([node], {"padding": tuple((span - 1) // 2 for span in spans)})):
+        yield lint.fix(*tried)
     else:
         yield f"for a window of {window.span}, pad each side by at most {window.span - 1}"

@@ -31,6 +31,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from convspec.diagnostics import Fix
 from convspec.dims import negated
 from convspec.graph import Node
 from convspec.layers.needs import ACCIDENTAL
@@ -49,12 +50,12 @@ def check(lint: Lint) -> Iterator[Finding]:
             )
 
 
-def _numbers(lint: Lint, node: Node) -> Iterator[str]:
+def _numbers(lint: Lint, node: Node) -> Iterator[Fix | str]:
     windows = lint.flows.windows(node) or ()
     pairs = tuple((lint.facts.constant(window.before), lint.facts.constant(window.after)) for window in windows)
     usable = all(isinstance(amount, int) and amount >= 0 for pair in pairs for amount in pair)
-    tried = lint.tryouts.with_options([node], {"padding": pairs}) if usable else None
+    tried = lint.with_options([node], {"padding": pairs}) if usable else None
     if tried and tried.lint.shape_of(node) == node.outputs[0].shape:
-        yield f"{tried.text}, which is what the specification means here"
+        yield lint.fix(f"{tried.text}, which is what the specification means here", tried.lint)
     else:
         yield "give the padding as numbers, on which both agree"

@@ -34,11 +34,11 @@ layers:
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from itertools import combinations
 from typing import NamedTuple
 
 from convspec.analysis.verdict import certain, first_to_fail
+from convspec.diagnostics import Fix
 from convspec.diagnostics.words import assignments, listed
 from convspec.dims import Undecided, all_of, at_least, equal, names_in, negated, symbol
 from convspec.dims.intset import IntSet
@@ -93,8 +93,10 @@ def _working(lint: Lint) -> dict[str, IntSet]:
     limited = {name for condition, _ in space.open for name in condition.names} - lint.graph.claims.keys()
     for name in lint.graph.sizes:
         if name in limited and not space.always_fails:
-            with suppress(Undecided):
+            try:
                 found[name] = space.values(name, space.runs)
+            except Undecided:
+                lint.facts.undecided += 1
     return found
 
 
@@ -122,7 +124,7 @@ def _ties(lint: Lint, working: dict[str, IntSet]) -> Iterator[Finding]:
 
 
 def _finding(
-    lint: Lint, requirement: Requirement, message: str, example: dict[str, int], help: Iterable[str]
+    lint: Lint, requirement: Requirement, message: str, example: dict[str, int], help: Iterable[Fix | str]
 ) -> Finding:
     node = lint.named(requirement.layer)
     failures = certain(lint.network.with_settings(example))
@@ -134,14 +136,14 @@ def _block_of(lint: Lint, requirement: Requirement) -> Block | None:
     return next((b for b in lint.graph.layers if isinstance(b, Block) and b.path == requirement.layer), None)
 
 
-def _claims(lint: Lint, names: Sequence[str]) -> Iterator[str]:
+def _claims(lint: Lint, names: Sequence[str]) -> Iterator[Fix | str]:
     """A claim of what works without accidents, if it is then proved."""
     from convspec.dims.ranges import as_ranges
 
     space = lint.space
     ranges = {name: as_ranges(space.values(name, space.runs_as_meant))[-_MOST_RANGES:] for name in names}
-    if tried := lint.tryouts.with_claims(ranges):
-        yield f"declare it, and `check` will prove it: {tried.text}"
+    if tried := lint.with_claims(ranges):
+        yield lint.fix(f"declare it, and `check` will prove it: {tried.text}", tried.lint)
     elif lint.network.is_spec:
         yield "claim the sizes that you use under `sizes`; `convspec sizes` lists those that work"
     else:

@@ -32,6 +32,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
+from convspec.diagnostics import Fix
 from convspec.diagnostics.words import counted, listed
 from convspec.dims import fixed, names_in, shape_text
 from convspec.dims.intset import IntSet, Range
@@ -98,13 +99,13 @@ def _lines(axis: Unread) -> str:
     return f"the {listed(ends)} {noun}{'s' if missed.total > 1 else ''}"
 
 
-def _fixes(lint: Lint, node: Node, name: str, axes: list[Unread]) -> Iterator[str]:
+def _fixes(lint: Lint, node: Node, name: str, axes: list[Unread]) -> Iterator[Fix | str]:
     covered = {each.flow.starts[each.input.tensor]: _covered(lint, each) for each in axes}
     free = names_in(*(lint.graph.inputs[name].shape or ())[1:])
     found = list(_claim(lint, name, covered) if free else _other_sizes(lint, node, name, covered))
     if node.layer and "ceil_mode" in node.layer.declared:
-        tried = lint.tryouts.with_options([node], {"ceil_mode": True})
-        found += [tried.text] if tried and _reads_enough(tried.lint) else []
+        tried = lint.with_options([node], {"ceil_mode": True})
+        found += [lint.fix(*tried)] if tried and _reads_enough(tried.lint) else []
     yield from found or ["make the windows cover the whole input, or suppress this if it is meant"]
 
 
@@ -114,21 +115,22 @@ def _covered(lint: Lint, axis: Unread) -> Range:
     return Range(axis.input.size - axis.input.ends[1], None, max(int(grid.stride), 1) if grid else 1)
 
 
-def _other_sizes(lint: Lint, node: Node, name: str, covered: dict[int, Range]) -> Iterator[str]:
+def _other_sizes(lint: Lint, node: Node, name: str, covered: dict[int, Range]) -> Iterator[Fix | str]:
     shape, found = lint.graph.inputs[name].shape or (), []
     for more in (0, 1):
         sizes = tuple(covered[i].min + more * covered[i].step if i in covered else n for i, n in enumerate(shape))
         for expects in (True, False) if sizes != shape else ():
-            changed = lint.tryouts.with_inputs({name: sizes}, expects=expects)
+            changed = lint.with_inputs({name: sizes}, expects=expects)
             if changed and changed.complete and _reads_enough(changed):
                 tail = "" if expects else ", with `expect` changed"
-                found.append(f"{shape_text(sizes)} (`{node.path}` gives {shape_text(changed.shape_of(node))}{tail})")
+                gives = f"`{node.path}` gives {shape_text(changed.shape_of(node))}{tail}"
+                found.append((f"{shape_text(sizes)} ({gives})", changed))
                 break
     if found:
-        yield f"make the input {', or '.join(found)}"
+        yield lint.fix(f"make the input {', or '.join(text for text, _ in found)}", found[-1][1])
 
 
-def _claim(lint: Lint, name: str, covered: dict[int, Range]) -> Iterator[str]:
+def _claim(lint: Lint, name: str, covered: dict[int, Range]) -> Iterator[Fix | str]:
     """The example shows one axis; the others most likely need the same."""
     from convspec.dims.ranges import as_ranges
 
@@ -137,8 +139,8 @@ def _claim(lint: Lint, name: str, covered: dict[int, Range]) -> Iterator[str]:
     first = next(iter(covered.values()))
     kept = {size: IntSet.covering([covered.get(axis, first)]) for axis, size in sizes.items() if size in domains}
     claims = {size: as_ranges(members & domains[size]) for size, members in kept.items()}
-    if (tried := lint.tryouts.with_claims(claims)) and _reads_enough(tried.lint):
-        yield f"claim only the sizes that the windows cover: {tried.text}"
+    if (tried := lint.with_claims(claims)) and _reads_enough(tried.lint):
+        yield lint.fix(f"claim only the sizes that the windows cover: {tried.text}", tried.lint)
 
 
 def _reads_enough(lint: Lint) -> bool:

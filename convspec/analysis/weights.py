@@ -1,0 +1,105 @@
+"""A weight has one shape, so it cannot follow the size of the input."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Set
+from typing import NamedTuple
+
+from convspec.analysis.space import SizeSpace
+from convspec.dims import Shape, Size, Undecided, all_of, equal, evaluate, names_in, substitute, unequal
+from convspec.dims.condition import given
+from convspec.graph import Graph, Node, Requirement
+from convspec.graph.builder import Builder
+from convspec.graph.network import Network
+from convspec.layers.needs import Need
+
+
+class Weight(NamedTuple):
+    node: Node
+    name: str
+    shape: Shape
+
+    def shape_at(self, sizes: Mapping[str, int]) -> Shape:
+        return tuple(substitute(size, sizes) for size in self.shape)
+
+
+class VaryingWeight(NamedTuple):
+    weight: Weight
+    first: Mapping[str, int]
+    second: Mapping[str, int] | None
+    """Sizes that run, like `first`, but give it another shape. None if it is undecided whether there are any."""
+    claimed: bool
+    """Whether a claim is what admits both shapes."""
+
+
+def weights_of(graph: Graph) -> Iterator[Weight]:
+    for node in graph.nodes:
+        if node.layer is not None and node.solved:
+            yield from (Weight(node, *each) for each in node.layer.weights(*node.input_shapes).items())
+
+
+def varying_weights(space: SizeSpace, channels: Set[str]) -> list[VaryingWeight]:
+    """The first weight to follow each formula. The sizes in `channels` are chosen when the network is built."""
+    found: dict[object, VaryingWeight] = {}
+    seen: set[Size] = set()
+    for weight in weights_of(space.graph):
+        for size in weight.shape:
+            names = names_in(size)
+            if names - channels and names <= space.domains.keys() and size not in seen:
+                seen.add(size)
+                place = weight.node.origin.span or weight.node.path
+                varying = _varying(space, weight, size, channels)
+                if varying and (place not in found or varying.claimed > found[place].claimed):
+                    found[place] = varying
+    return list(found.values())
+
+
+def _varying(space: SizeSpace, weight: Weight, size: Size, channels: Set[str]) -> VaryingWeight | None:
+    from convspec.dims.solver import clusters
+
+    own = names_in(size)
+    # A size with no claim may be held to one that has, as by a concat.
+    linked = next(names for names in clusters([own, *(each.names for each, _ in space.open)]) if names >= own)
+    claimed = (linked & space.graph.claims.keys()) - channels
+    runs = not space.always_fails and all_of(each for each, _ in space.open if each.names <= linked)
+    try:
+        if (first := space.complete(runs, {})) is None:  # that nothing runs is an error of its own
+            return None
+        value, built = evaluate(size, first), {name: first[name] for name in channels}
+        differs = all_of([runs, unequal(size, value)])
+        if (second := space.complete(differs, built)) is None:
+            return None
+        unclaimed = {name: first[name] for name in first if name not in claimed}
+        by_claim = space.complete(differs, unclaimed) if claimed else None
+        for name in sorted(claimed - own) if by_claim is None else ():
+            keeps_shape = space.values(name, given(all_of([runs, equal(size, value)]), built))
+            if (other := (space.values(name, given(runs, built)) - keeps_shape).after(0)) is not None:
+                by_claim = space.complete(differs, built | {name: other})
+                break
+    except Undecided:
+        return VaryingWeight(weight, {}, None, bool(claimed))
+    second = by_claim or second
+    shown = [name for name in first if name in names_in(*weight.shape) or first[name] != second[name]]
+    return VaryingWeight(weight, {n: first[n] for n in shown}, {n: second[n] for n in shown}, by_claim is not None)
+
+
+class WithWeights(Network):
+    """A spec whose weights keep the shapes that they have in another graph of it, as a model's own do."""
+
+    def __init__(self, spec: Network, built: Graph) -> None:
+        vars(self).update({name: getattr(spec, name) for name in Network.__annotations__})
+        self._spec = spec
+        self._shapes = {(weight.node.path, weight.name): weight.shape for weight in weights_of(built)}
+
+    def names(self) -> set[str]:
+        return self._spec.names()
+
+    def lower(self, builder: Builder) -> None:
+        self._spec.lower(builder)
+        message = "its `{name}` is {built} at the input size in the file, but would have to be {shape}"
+        for node, name, shape in weights_of(builder.graph):
+            built = self._shapes.get((node.path, name), shape)
+            same = len(shape) == len(built) and all_of(map(equal, shape, built))
+            if same is not True:
+                need = Need(same, "varying-weight", message, {"name": name, "built": built, "shape": shape})
+                builder.record(Requirement(need, node.path, node.origin, node.inputs, node.index))
