@@ -27,6 +27,7 @@ FIX_LAYERS = 40_000  # built in changed copies, for one network or all the scale
 FIX_LEAST_LAYERS = 200  # that a copy of a spec or a model counts as
 FIX_FREE_SIZE_FACTOR = 10  # how many times each of its layers counts, where more than the batch is free
 FIX_CANDIDATES = 10  # of one kind, for one finding
+FIX_ROWS = 64  # the nearest rows of a YOLO file that a wrong index is taken to have meant
 
 # Past these a question about free sizes ends as undecided.
 FORMULA_DEPTH = 40

@@ -12,10 +12,10 @@ import yaml
 from convspec.diagnostics import NetworkError, Span, TextEdit
 from convspec.dims.intset import IntSet, Range
 from convspec.graph import Graph
-from convspec.graph.edits import Edit, Insertion
+from convspec.graph.edits import Edit, Edits, Insertion
 from convspec.graph.network import Network
 from convspec.layers.spelling import claim_text, option_text
-from convspec.readers.spec.model import Entry, Where, as_list
+from convspec.readers.spec.model import Entry, Where, as_list, texts_in
 from convspec.readers.spec.network import Spec, read_spec
 from convspec.readers.yaml.document import Table, parse
 
@@ -86,9 +86,7 @@ class _Editor:
         if changed.view.free_expects or not changed.edits.expects:
             self._update_expects(changed.graph)
         for entries in self._parsed.entries.values():
-            for index, entry in enumerate(entries):
-                if edit := changed.edits.layers.get(self._parsed.spans[entry.where]):
-                    self._change_layer(entry, edit, entries[index - 1].name if index else "input")
+            self._change_layers(entries, changed.edits)
 
     def claim(self, claims: Mapping[str, Sequence[Range]]) -> None:
         values = {name: yaml.safe_load(claim_text(ranges)) for name, ranges in claims.items()}
@@ -124,6 +122,21 @@ class _Editor:
                 pairs = zip(written, shape, strict=True)
                 items = [new if isinstance(old, int) and isinstance(new, int) else old for old, new in pairs]
                 self._set_items((*entry.where, "expect"), written, items)
+
+    def _change_layers(self, entries: Sequence[Entry], changes: Edits) -> None:
+        edits = [changes.at(self._parsed.spans[entry.where]) for entry in entries]
+        texts = texts_in([self._parsed.data.get("outputs"), *(entry.data for entry in entries)], ())
+        named = {text.partition(".")[0] for text, _ in texts}
+        has_moved = False
+        for index, (entry, edit) in enumerate(zip(entries, edits, strict=True)):
+            self._change_layer(entry, edit, entries[index - 1].name if index else "input")
+            has_moved |= edit.before is not None
+            following = edits[index + 1].before if index + 1 < len(edits) else None
+            is_read = entry.name in named or (following and _keeps_prev(entries[index + 1], following))
+            # A default name holds the layer's position, so one that is referred to is written out.
+            if has_moved and is_read and "name" not in entry.data:
+                self._set((*entry.where, "name"), entry.name)
+            has_moved |= edit.after is not None
 
     def _change_layer(self, entry: Entry, edit: Edit, previous: str) -> None:
         options = dict(edit.options)
@@ -244,6 +257,12 @@ class _Editor:
     def _line_end(self, line: int) -> Span:
         column = len(self.source.line(line)) + 1
         return Span(line, column, line, column)
+
+
+def _keeps_prev(entry: Entry, insertion: Insertion) -> bool:
+    """Whether a layer reads `prev` beside the tensor that a new layer before it replaces."""
+    sources = enumerate(as_list(entry.data.get("from", "prev")))
+    return any(name == "prev" and index != insertion.reads[0] for index, name in sources)
 
 
 def _layer(insertion: Insertion, sources: Sequence[str]) -> dict[str, Any]:

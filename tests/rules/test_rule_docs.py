@@ -13,7 +13,7 @@ from tests.support.commands import run
 
 EXAMPLES = [(rule.name, example) for rule in catalog.rules() for example in rule.examples]
 # Where the rule's name stands among the arguments of each call that makes a finding.
-MAKERS = {"Diagnostic": 0, "fault": 0, "fail": 0, "Need": 1, "need": 1, "prefer": 1}
+MAKERS = {"Diagnostic": 0, "fault": 0, "fail": 0, "Need": 1, "need": 1, "prefer": 1, "_warning": 0, "warn": 0}
 
 
 @pytest.mark.parametrize(("name", "example"), EXAMPLES, ids=[f"{n}-{'bad' if e.bad else 'good'}" for n, e in EXAMPLES])
@@ -40,19 +40,34 @@ def test_page_is_well_formed(rule):
 
 
 def emitted_names():
-    for path in (ROOT / "convspec").rglob("*.py"):
-        for call in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-            if isinstance(call, ast.Call):
-                place = MAKERS.get(getattr(call.func, "id", None) or getattr(call.func, "attr", ""))
-                given = [keyword.value for keyword in call.keywords if keyword.arg == "rule"]
-                for value in given + (call.args[place : place + 1] if place is not None else []):
-                    if isinstance(value, ast.Constant) and re.fullmatch("[a-z-]+", str(value.value)):
-                        yield value.value
+    """With those that pass through a constant, or a choice between two."""
+    trees = [ast.parse(path.read_text(encoding="utf-8")) for path in (ROOT / "convspec").rglob("*.py")]
+    constants = {}
+    for statement in (statement for tree in trees for statement in tree.body):
+        if isinstance(statement, ast.Assign | ast.AnnAssign) and isinstance(statement.value, ast.Constant):
+            for target in getattr(statement, "targets", None) or [statement.target]:
+                constants.setdefault(name_of(target), []).append(statement.value.value)
+
+    def values(node):
+        if isinstance(node, ast.IfExp):
+            return values(node.body) + values(node.orelse)
+        return [node.value] if isinstance(node, ast.Constant) else constants.get(name_of(node), [])
+
+    for call in (node for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Call)):
+        place = MAKERS.get(name_of(call.func))
+        given = [keyword.value for keyword in call.keywords if keyword.arg == "rule"]
+        for node in given + (call.args[place : place + 1] if place is not None else []):
+            yield from (value for value in values(node) if re.fullmatch("[a-z-]+", str(value)))
+
+
+def name_of(node):
+    return getattr(node, "id", None) or getattr(node, "attr", "")
 
 
 def test_every_rule_in_the_code_has_a_page():
-    emitted = {*emitted_names(), *catalog.checks()}
-    assert {"schema", "shape-mismatch", "runtime-disagrees", "weights"} <= emitted
+    emitted = set(emitted_names())
+    assert set(catalog.names()) - set(catalog.checks()) <= emitted  # no page is left over, and the search misses none
+    assert "accidental-broadcast" in emitted  # only ever through a constant
     assert emitted - set(catalog.names()) <= {"partial"}  # a status, which an annotation shows like a finding
 
 

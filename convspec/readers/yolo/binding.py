@@ -9,6 +9,7 @@ from convspec.diagnostics.words import counted, shortened
 from convspec.readers.yolo.arguments import ACTIVATION, NO_DEFAULT, TIMES, Parameter, Signature
 from convspec.readers.yolo.file import File
 from convspec.readers.yolo.kit import Kit, Module
+from convspec.readers.yolo.requirements import NoExtraArguments
 from convspec.readers.yolo.values import Code, written
 
 _LARGE_SCALES = ("l", "x")
@@ -70,7 +71,8 @@ def _refuse_count(kit: Kit, file: File, module: Module, count: int) -> None:
     if file.repository.is_package and "anchors" in row.args:
         help = "only YOLOv5 and YOLOv7 have anchors; a file for them has the top-level key `anchors`"
     message = f"in {file.repository.title} it takes {wanted}, `{signature}`, but gets {count}"
-    kit.refuse("schema", message, f"args#{most}" if len(row.args) > most else "args", help, surplus=count > most)
+    option = f"args#{most}" if len(row.args) > most else "args"
+    kit.refuse("schema", message, option, help, NoExtraArguments() if count > most else None)
 
 
 def _checked(kit: Kit, file: File, signature: Signature, parameter: Parameter, value: Any) -> Any:

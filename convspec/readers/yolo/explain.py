@@ -1,10 +1,11 @@
-"""A failure in YOLO's terms: rows, modules and strides, with the fixes that passed their trial."""
+"""A failure in YOLO's terms: rows, modules and strides, with its checked fixes."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
+from convspec import diagnostics
 from convspec.diagnostics import Diagnostic, Label
 from convspec.diagnostics.words import assignments, listed, shortened
 from convspec.graph import Requirement
@@ -14,6 +15,16 @@ from convspec.readers.yolo.kit import channels, size
 from convspec.readers.yolo.levels import Level
 from convspec.readers.yolo.lower import lowered, row_of
 from convspec.readers.yolo.model import IMAGE, Row
+from convspec.readers.yolo.requirements import (
+    DeclaredChannels,
+    FirstRunStride,
+    KeptChannels,
+    NoExtraArguments,
+    ReadableIndex,
+    Repeatable,
+    SameSize,
+    WrittenChannels,
+)
 from convspec.readers.yolo.trials import Fix
 from convspec.readers.yolo.values import written
 
@@ -44,30 +55,30 @@ class YoloExplainer:
 
     def diagnostic(self) -> Diagnostic:
         need = self._failure.need
-        if need.values.get("sizes") or (need.axis or 0) > 1 or need.option == "area":
+        if isinstance(need.about, SameSize) or (need.axis or 0) > 1 or need.option == "area":
             self._about_sizes()
-        elif "index" in need.values:
-            self._about_an_index(need.values["index"])
+        elif isinstance(need.about, ReadableIndex):
+            self._about_an_index(need.about.position)
         else:
             self._about_arguments()
         network = self._network
         fixes = network.trials.offer(self._kinds, self._failure, network.scale, self._settings)
-        help = [*self._other_image_size(), *(fix.text for fix in fixes)]
-        if need.help and (not help or need.values.get("surplus")):
+        help = [*self._other_image_size(), *map(network.trials.with_edits, fixes)]
+        if need.help and (not help or isinstance(need.about, NoExtraArguments)):
             help.append(need.fill(need.help))
         causes = self._causes or [fix.cause for fix in fixes[:1] if fix.cause not in (None, self._row.number)]
         when = f" when {assignments(self._example)}" if self._depends_on_size and self._example else ""
+        notes = [*self._notes, *(fix.note for fix in fixes[:1] if fix.note), *network.trials.budget.take_notes()]
         return Diagnostic(
             need.rule,
             f"{self._row}: {self._message}{when}",
             self._span,
             layer=str(self._row.number),
             labels=tuple(self._labels),
-            notes=(*self._notes, *(fix.note for fix in fixes[:1] if fix.note)),
-            help=tuple(help),
+            notes=tuple(notes),
             counterexample=dict(self._example) or None,
             causes=tuple(map(str, causes)),
-        )
+        ).with_help(help)
 
     def _blame(self, row: Row, text: str) -> None:
         self._causes.append(row.number)
@@ -200,7 +211,7 @@ class YoloExplainer:
                     padded.append((row, f"row {number} turns {old} into {new}, not {float(exact):g}"))
         return padded + rounded[::-1]
 
-    def _other_image_size(self) -> list[str]:
+    def _other_image_size(self) -> list[diagnostics.Fix | str]:
         """Where the rows are sound and the image's size is what does not suit them."""
         if not self._depends_on_size:
             return []
@@ -211,16 +222,17 @@ class YoloExplainer:
         for multiple in dict.fromkeys((stride, deepest, 2 * deepest)):
             if self._network.trials.works_at_multiples(multiple, self._network.scale, rest):
                 help = f"use an image whose height and width are multiples of {multiple}"
-                return [help + (f"; training rounds them only to multiples of {stride}" if multiple > stride else "")]
+                caveat = f"; training rounds them only to multiples of {stride}" if multiple > stride else ""
+                return [diagnostics.Fix(help + caveat)]
         return []
 
     # Arguments and channels
 
     def _about_arguments(self) -> None:
         row, make, need = self._row, self._make, self._failure.need
-        values, kinds = need.values, self._kinds
-        if "parted_at" in values:
-            culprit = self._rows[values["parted_at"]]
+        about, kinds = need.about, self._kinds
+        if isinstance(about, DeclaredChannels):
+            culprit = self._rows[about.row]
             output = self._lowering.outputs[culprit.number]
             self._blame(culprit, f"the parser takes this row to give {output.declared} channels")
             kinds.append(make.as_conv(culprit))
@@ -228,21 +240,21 @@ class YoloExplainer:
                 kinds.append(make.changed(culprit, ["axis"], lambda _: [1]))
             elif culprit.module == "Index" and isinstance(real := channels(output.tensors[0]), int):
                 kinds.append(make.changed(culprit, ["channels"], lambda _: [real]))
-        elif "odd_stride" in values:
-            culprit = self._rows[values["odd_stride"]]
+        elif isinstance(about, FirstRunStride):
+            culprit = self._rows[about.row]
             self._blame(culprit, f"row {culprit.number}: {self._lowering.level(culprit.number)}")
             kinds.append(make.changed(culprit, ["s", "stride"], lambda _: [2, 1]))
-        elif "stacked" in values:
+        elif isinstance(about, Repeatable):
             kinds.append(make.unstacked(row))
-        elif "have" in values:
+        elif isinstance(about, WrittenChannels):
             if self._network.scale.width != 1:
                 self._notes.append(
                     f"the rows above are scaled by the width, but the arguments of `{row.module}` are not"
                 )
-            kinds += [make.with_channels(row, need.option or "", values["have"]), make.as_conv(row)]
-        elif "keeps_channels" in values:
+            kinds += [make.with_channels(row, need.option or "", about.actual), make.as_conv(row)]
+        elif isinstance(about, KeptChannels):
             kinds += [make.keeping_channels(row), make.as_c3_ghost(row), make.after_a_conv(row)]
-        elif values.get("surplus"):
+        elif isinstance(about, NoExtraArguments):
             kinds += [make.without_input_channels(row), make.shortened(row)]
         else:
             self._about_values()

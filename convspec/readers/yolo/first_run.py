@@ -11,6 +11,7 @@ from convspec.readers.yolo.kit import size
 from convspec.readers.yolo.layers import CONV_NORM
 from convspec.readers.yolo.lower import LoweredModel, lowered, row_of
 from convspec.readers.yolo.model import Row
+from convspec.readers.yolo.requirements import FirstRunStride, SameSize
 
 _SIZE = 256
 _RUN = f"the trial run at {_SIZE}×{_SIZE}"
@@ -36,7 +37,7 @@ def _check_joins(lowering: LoweredModel) -> None:
     joins = filter(file.joins, file.rows)
     odd = [row.number for row in joins if row.number in lowering.outputs and len({*map(lowering.level, row.reads)}) > 1]
     if odd and (number := _run(lowering).first_failing_row()) in odd:
-        need = Need(False, "shape-mismatch", f"its inputs differ in {_RUN}", {"sizes": True}, "from")
+        need = Need(False, "shape-mismatch", f"its inputs differ in {_RUN}", {}, "from", about=SameSize())
         _fail(lowering, file.rows[number], need)
 
 
@@ -47,7 +48,8 @@ def _check_strides(lowering: LoweredModel) -> None:
     if odd and lowering.first_failing_row() is None and (number := _run(lowering).first_failing_row()):
         culprit, stride = odd
         message = f"it fails in {_RUN}, which is no multiple of the stride {stride} of row {culprit.number}"
-        _fail(lowering, rows[number], Need(False, "shape-mismatch", message, {"odd_stride": culprit.number}, "from"))
+        need = Need(False, "shape-mismatch", message, {}, "from", about=FirstRunStride(culprit.number))
+        _fail(lowering, rows[number], need)
 
 
 def _check_batch_norms(lowering: LoweredModel) -> None:

@@ -6,7 +6,9 @@ from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
 from typing import Any, NamedTuple
 
+from convspec import limits
 from convspec.diagnostics.words import listed
+from convspec.dims import Size
 from convspec.readers.yolo import wiring
 from convspec.readers.yolo.arguments import NO_DEFAULT
 from convspec.readers.yolo.levels import Level
@@ -16,7 +18,6 @@ from convspec.readers.yolo.trials import Fix
 from convspec.readers.yolo.values import is_integer, is_number, written
 from convspec.readers.yolo.wiring import Renumbering
 
-_MOST_TARGETS = 64
 _MOST_LISTED = 8
 
 
@@ -96,7 +97,7 @@ class Candidates:
             return len(wiring.dead(rows)), index >= 0 and not self._ends_a_stage(number), abs(number - near)
 
         nearest = sorted(filter(suits, range(row.number)), key=lambda number: abs(number - near))
-        return sorted(nearest[:_MOST_TARGETS], key=oddness)
+        return sorted(nearest[: limits.FIX_ROWS], key=oddness)
 
     def repointed(self, row: Row, position: int, level: Level | None) -> Iterator[Fix]:
         """Change one index, without leaving more rows unused."""
@@ -210,7 +211,7 @@ class Candidates:
             why = "the input channels are supplied, so leave them out"
             yield self._rewrite(row._replace(args=row.args[1:]), why)._replace(alone=True)
 
-    def with_channels(self, row: Row, option: str, have: int) -> Iterator[Fix]:
+    def with_channels(self, row: Row, option: str, have: Size) -> Iterator[Fix]:
         """Write the channels that really come in, and the same for the output if the two were equal."""
         if found := self._argument(row, option):
             position, old = found

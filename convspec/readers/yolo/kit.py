@@ -22,6 +22,7 @@ from convspec.readers.yolo.arguments import Signature, kind_of, signature_of
 from convspec.readers.yolo.layers import CONV_NORM, STAND_IN
 from convspec.readers.yolo.levels import Level, Levels
 from convspec.readers.yolo.model import Row, Scale
+from convspec.readers.yolo.requirements import About, KeptChannels, SameSize, WrittenChannels
 from convspec.readers.yolo.values import is_list, written
 
 
@@ -190,7 +191,7 @@ class Kit:
         agree = all_of(map(equal, size(a), size(b)))
         if self._is_unknown(*size(a), *size(b)) and not self.context.levels.tie(a, b, self.row.number):
             agree = False
-        self.need(agree, "shape-mismatch", message, "from", sizes=True)
+        self.need(agree, "shape-mismatch", message, "from", about=SameSize())
 
     def _comparable(self, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
         """Where sizes are unknown, compare strides instead, and go on with the size that is best known."""
@@ -232,29 +233,20 @@ class Kit:
         message: str,
         option: str | None = None,
         help: str | None = None,
-        **values: Any,
+        about: About | None = None,
     ) -> None:
-        """Require `condition`. `option` is an argument's name, or a key of the row's `spans`.
-
-        `values` tell `explain` which fixes to try:
-        - `sizes`: the sizes of maps clash;
-        - `index`: this place in `from` is wrong;
-        - `parted_at`: the declared channels have been wrong since this row;
-        - `have`: the input channels are written out, and should be these;
-        - `keeps_channels`: `c2` must equal the input's channels;
-        - `odd_stride`: the stride of this row does not suit the trial run;
-        - `stacked`: the repeats are at fault;
-        - `surplus`: there are too many arguments.
-        """
+        """Require `condition`. `option` is an argument's name, or a key of the row's `spans`."""
         if condition is not True:
-            need = Need(condition, rule, "{message}", {"message": message, **values}, option, help=help)
+            need = Need(condition, rule, "{message}", {"message": message}, option, help=help, about=about)
             tensors = [x for source in self.inputs for x in source.tensors]
             self._builder.require(need, str(self.row.number), self.origin, tensors)
             if condition is False:
                 raise NoShape
 
-    def refuse(self, rule: str, message: str, option: str | None, help: str | None = None, **values: Any) -> NoReturn:
-        self.need(False, rule, message, option, help, **values)
+    def refuse(
+        self, rule: str, message: str, option: str | None, help: str | None = None, about: About | None = None
+    ) -> NoReturn:
+        self.need(False, rule, message, option, help, about)
         raise AssertionError
 
     def warn(self, rule: str, message: str, option: str, *help: str) -> None:
@@ -290,13 +282,13 @@ class Kit:
 
     def need_channels(self, x: Tensor, c2: int, why: str) -> None:
         message = f"{why}, so it must keep its channels, but {channels(x)} go in and {c2} come out"
-        self.need(equal(channels(x), c2), "shape-mismatch", message, "c2", keeps_channels=True)
+        self.need(equal(channels(x), c2), "shape-mismatch", message, "c2", about=KeptChannels())
 
     def need_written(self, x: Tensor, count: int, option: str) -> None:
         """For input channels that are written out in `args`."""
         have = channels(x)
         message = f"`{option}` says that {count} channels come in, but {have} do"
-        self.need(equal(have, count), "shape-mismatch", message, option, have=have)
+        self.need(equal(have, count), "shape-mismatch", message, option, about=WrittenChannels(have))
 
 
 def channels(x: Tensor) -> Size:

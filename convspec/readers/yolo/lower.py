@@ -24,6 +24,7 @@ from convspec.readers.yolo.file import File
 from convspec.readers.yolo.kit import Context, Kit, Module, Output, channels
 from convspec.readers.yolo.levels import Level, Levels
 from convspec.readers.yolo.model import IMAGE, Row, Scale
+from convspec.readers.yolo.requirements import DeclaredChannels, ReadableIndex, Repeatable
 
 SIZES = ("N", "H", "W")
 CONSTANTS = ("nc", "channels")
@@ -116,14 +117,14 @@ class LoweredModel:
         for position, (index, target) in enumerate(zip(row.indices, row.reads, strict=True)):
             if target is None:
                 message = _out_of_reach(row, index, len(self.file.rows))
-                kit.refuse("unknown-name", message, f"from#{position}", index=position)
+                kit.refuse("unknown-name", message, f"from#{position}", about=ReadableIndex(position))
 
     def _need_inputs(self, kit: Kit) -> None:
         if len(kit.inputs) < len(kit.row.reads):
             raise NoShape
         for position, (number, source) in enumerate(zip(kit.row.reads, kit.inputs, strict=True)):
             message = f"row {number} only updates the text, and gives no map to read"
-            kit.need(bool(source.tensors), "schema", message, f"from#{position}", index=position)
+            kit.need(bool(source.tensors), "schema", message, f"from#{position}", about=ReadableIndex(position))
 
     def _unknown_module(self, kit: Kit) -> Output:
         if problem := self.file.misnamed(kit.row):
@@ -183,7 +184,7 @@ class LoweredModel:
                 kit.warn("misread-argument", "negative repeats leave it with no inner blocks", "repeats")
         elif module.many:
             message = "it takes a list, so it cannot be stacked: the second copy would get one map"
-            kit.need(repeats <= 1, "schema", message, "repeats", stacked=True)
+            kit.need(repeats <= 1, "schema", message, "repeats", about=Repeatable())
         return int(repeats)
 
     def _check_inputs(self, kit: Kit, module: Module) -> None:
@@ -191,7 +192,9 @@ class LoweredModel:
             option = f"from#{position}"
             above = self.file.module(self.file.rows[number]) if number is not None and number != IMAGE else None
             if above and above.head and above.many:
-                kit.refuse("schema", f"row {number} is a head, and gives no map to read", option, index=position)
+                kit.refuse(
+                    "schema", f"row {number} is a head, and gives no map to read", option, about=ReadableIndex(position)
+                )
             if source.pieces and not module.reads_pieces:
                 kit.refuse("schema", f"row {number} gives several pieces, not one map", option, "pick one with `Index`")
             if module.given_channels and source.parted_at is not None:
@@ -200,16 +203,22 @@ class LoweredModel:
                     f"it is built for {source.declared} channels but gets {real}, "
                     f"because the parser does not know how many {culprit} gives"
                 )
-                kit.need(equal(real, source.declared), "shape-mismatch", message, option, parted_at=culprit.number)
+                kit.need(
+                    equal(real, source.declared),
+                    "shape-mismatch",
+                    message,
+                    option,
+                    about=DeclaredChannels(culprit.number),
+                )
 
     def _input_of_next_repeat(self, kit: Kit, module: Module, y: Tensor | list[Tensor] | None) -> Tensor:
         if not isinstance(y, Tensor) or module.reads_pieces:
             message = "it cannot be stacked: the second copy could not read the first"
-            kit.refuse("schema", message, "repeats", stacked=True)
+            kit.refuse("schema", message, "repeats", about=Repeatable())
         if module.given_channels:
             declared, real = kit.inputs[0].declared, channels(y)
             message = f"repeats stack copies that are all built for {declared} channels, but the second gets {real}"
-            kit.need(equal(real, declared), "shape-mismatch", message, "repeats", stacked=True)
+            kit.need(equal(real, declared), "shape-mismatch", message, "repeats", about=Repeatable())
         return y
 
     def _output(self, kit: Kit, result: Tensor | list[Tensor] | None, c2: Size | None) -> Output:

@@ -6,7 +6,9 @@ from collections.abc import Iterable, Sequence, Set
 from itertools import islice
 from typing import NamedTuple
 
+from convspec import diagnostics, limits
 from convspec.diagnostics import NetworkError
+from convspec.diagnostics.budget import Budget
 from convspec.diagnostics.words import listed
 from convspec.graph import Requirement
 from convspec.graph.network import Settings
@@ -14,15 +16,15 @@ from convspec.readers.yolo import first_run
 from convspec.readers.yolo.file import File
 from convspec.readers.yolo.lower import lowered, row_of
 from convspec.readers.yolo.model import Scale
+from convspec.readers.yolo.row_edits import text_edits
 from convspec.readers.yolo.wiring import Rows
 
-_MOST_LAYERS = 40_000  # lowered in trials, for one file
-_MOST_FAILURES = 8
-_MOST_PER_KIND = 10
 _MOST_FIXES = 2
 
 
 class Fix(NamedTuple):
+    """Other rows for a file, which may or may not mend it."""
+
     text: str
     rows: Rows
     cause: int | None = None
@@ -41,11 +43,13 @@ class _Search(NamedTuple):
 
 
 class Trials:
-    """All the scales of a file share one, and with it the results and a fixed effort."""
+    """All the scales of a file share one, and with it the results and the budget."""
 
     def __init__(self, file: File) -> None:
         self._file = file
-        self._spent = 0
+        self.budget = Budget()
+        self._cost = len(file.rows)
+        """The layers in the last copy, which the next is taken to have too."""
         self._stops: dict[object, int | None] = {}
         self._searches: dict[object, _Search] = {}
 
@@ -54,14 +58,14 @@ class Trials:
     ) -> list[Fix]:
         """The first fix of each kind that mends the whole file; failing that, one that gets past the failing row."""
         key = failure.span, failure.need.rule, failure.need.option
-        if key not in self._searches and len(self._searches) >= _MOST_FAILURES:
+        if key not in self._searches and not self.budget.spend(self._cost):  # making candidates takes time too
             return []
         earlier = self._searches.get(key, _Search())  # another scale may have failed in the same way
         whole: list[Fix] = []
         passing: list[Fix] = []
         tried = set(earlier.set_aside)
         for kind in [[fix] for fix in earlier.whole] or kinds:
-            for fix in islice(kind, _MOST_PER_KIND):
+            for fix in islice(kind, limits.FIX_CANDIDATES):
                 if fix.text in earlier.set_aside:
                     continue
                 tried.add(fix.text)
@@ -76,10 +80,14 @@ class Trials:
             if len(whole) == _MOST_FIXES or (whole and whole[0].alone):
                 break
         self._searches[key] = _Search(whole, tried - {fix.text for fix in whole or passing[:1]})
-        return whole or [self._qualified(fix, scale, settings) for fix in passing[:1]]
+        qualified = [] if whole else [self._qualified(fix, scale, settings) for fix in passing[:1]]
+        return whole or ([] if self.budget.cut_short else qualified)  # a copy that was refused seems to fail
+
+    def with_edits(self, fix: Fix) -> diagnostics.Fix:
+        return diagnostics.Fix(fix.text, text_edits(self._file, fix.rows))
 
     def first_that_mends(self, kind: Iterable[Fix]) -> Fix | None:
-        return next((fix for fix in islice(kind, _MOST_PER_KIND) if self.mends(fix.rows, {})), None)
+        return next((fix for fix in islice(kind, limits.FIX_CANDIDATES) if self.mends(fix.rows, {})), None)
 
     def mends(self, rows: Rows, settings: Settings) -> bool:
         return all(self._stop(rows, scale, settings) is None for scale in self._file.scales)
@@ -105,12 +113,12 @@ class Trials:
         written = repr([(row.source, row.repeats, row.module, row.args) for row in rows])
         key = written, scale, tuple(settings.items())
         if key not in self._stops:
-            if self._spent > _MOST_LAYERS:
+            if not self.budget.spend(self._cost):
                 return 0
             try:
                 lowering = lowered(self._file._replace(rows=rows), scale, settings)
                 first_run.check(lowering)
-                self._spent += len(lowering.builder.graph.nodes)
+                self._cost = len(lowering.builder.graph.nodes)
                 self._stops[key] = lowering.first_failing_row()
             except NetworkError:
                 self._stops[key] = 0
