@@ -119,15 +119,21 @@ def fault_of(failure: Failure) -> object:
 
 
 def varying(network: Network, space: SizeSpace) -> list[VaryingWeight]:
-    """The weights that follow the batch or a spatial size. Any other free size is a channel count."""
+    """The weights that follow the batch or a spatial size."""
     graph = space.graph
     if not graph.sizes or not any(names_in(*weight.shape) for weight in weights_of(graph)):
         return []
+    channels = channel_sizes(graph)
+    # What a model does not learn, such as a grid, it may well compute for each input.
+    return [each for each in varying_weights(space, channels) if network.is_spec or each.weight.node.params != 0]
+
+
+def channel_sizes(graph: Graph) -> set[str]:
+    """The free sizes that are neither a batch nor on a spatial axis."""
     channels = set(graph.sizes) - graph.batch_sizes
     for tensor, spatial in Flows(graph).spatial.items():
         channels -= names_in(*((tensor.shape or ())[axis] for axis in spatial.axes))
-    # What a model does not learn, such as a grid, it may well compute for each input.
-    return [each for each in varying_weights(space, channels) if network.is_spec or each.weight.node.params != 0]
+    return channels
 
 
 def _varying_layers(network: Network, space: SizeSpace) -> set[str]:

@@ -45,6 +45,23 @@ def test_one_frame_is_no_layout_swap(shape, layer, warns):
     assert ("layout-swap" in rules(spec([layer], shape))) == warns
 
 
+@pytest.mark.parametrize(
+    ("ending", "leaks"),
+    [
+        ([{"name": "s", "type": "split", "parts": 2}, {"type": "relu", "from": "s.0"}], False),
+        ([{"name": "s", "type": "split", "parts": 2}, {"type": "relu", "from": "s.1"}], True),
+        ([{"type": "relu"}, {"type": "slice", "stop": 2}], False),
+        ([{"type": "relu"}, {"type": "slice", "stop": 3, "step": 2}], True),
+        ([{"type": "softmax", "axis": 1}, {"type": "slice", "stop": 2}], True),
+        ([conv(1) | {"filters": 4}, {"type": "slice", "stop": 2}], True),
+    ],
+)
+def test_a_branch_that_looks_ahead_matters_only_if_its_channels_are_kept(ending, leaks):
+    layers = [conv(3, padding="same") | {"filters": 2}, {"type": "concat", "from": ["input", "prev"]}, *ending]
+    report = convspec.check(spec(layers, [1, 2, "T"], causal=True))
+    assert [found.rule for found in report.diagnostics if found.severity == "error"] == ["not-causal"] * leaks
+
+
 def test_a_rule_that_cannot_decide_says_so(monkeypatch):
     network = spec([conv(2, stride=2, padding="same")], [1, 2, "L"])
     assert "asymmetric-same" in rules(network)

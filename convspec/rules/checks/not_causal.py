@@ -9,7 +9,8 @@ These look ahead: padding after a window or none at all, `reflect` and
 `circular` padding, a pool that is not padded before, a transposed convolution
 that is cropped at its start, linear upsampling, and global pooling, a norm or a
 softmax over time. An output that has lost its time axis stands at position 0.
-Channels are not told apart: what reaches one is taken to reach all.
+A branch does not count if its channels are concatenated and then split off
+again. A layer with weights across channels is taken to mix them all.
 
 The claim is proved for every size, or refuted by an output and the later input
 that it reads. Where neither can be done, as after an `opaque` layer or a
@@ -45,6 +46,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from convspec.analysis.channels import unread_operands
 from convspec.diagnostics import Fix, Label, Span
 from convspec.diagnostics.words import counted
 from convspec.dims import NotFixed, Size, Undecided, all_of, at_least, fixed, names_in
@@ -110,7 +112,9 @@ def _time(lint: Lint | None, name: str) -> _Time | None:
     tensor = lint.graph.inputs[name]
     if (axis := lint.flows.time_axis(tensor)) is None:
         return None
-    flow = lint.flows.follow({tensor: axis})
+    flow, unread = lint.flows.follow({tensor: axis}), unread_operands(lint.graph)
+    read = {to: [s for s in steps if (s.node, s.source) not in unread] or steps for to, steps in flow.steps.items()}
+    flow = flow._replace(steps=read)
     return _Time(name, flow, sights(flow, lint.facts), lint.graph.outputs)
 
 

@@ -182,7 +182,7 @@ def test_a_malformed_claim_is_refused(claim):
 
 
 def test_an_exact_division_of_a_free_size_is_a_requirement():
-    text = spec("{type: dense, units: H / 4}", head=FREE, top="sizes: {H: {multiple_of: 2}}")
+    text = spec("{type: upsample, size: H / 4}", head=FREE, top="sizes: {H: {multiple_of: 2}}")
     assert [(found.rule, found.counterexample["H"]) for found in errors_of(text)] == [("not-divisible", 2)]
     assert not errors_of(text.replace("of: 2", "of: 8"))
 
