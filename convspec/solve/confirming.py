@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import random
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from convspec.diagnostics import NetworkError
-from convspec.dims import Condition, names_in
+from convspec.dims import Condition, Undecided, names_in
 from convspec.dims.condition import holds
+from convspec.dims.solver import Solver
 from convspec.execute.footprint import check_footprint
 from convspec.execute.run import execute
 from convspec.execute.weights import RandomWeights
@@ -21,7 +23,8 @@ from convspec.layers.options import sizes_in
 from convspec.solve.question import LAYERS, AxisValues, Question, Solution
 
 _SAMPLES_PER_SOLUTION = 3
-_TRIES_PER_SOLUTION = 400
+_TRIES_PER_SOLUTION = 200
+_STEPS_PER_SAMPLE = 500
 _MOST_STEPS = 10**9  # past this an answer is left unconfirmed
 
 
@@ -40,19 +43,13 @@ def framework_needs(question: Question, axes: Sequence[AxisValues]) -> list[Cond
 
 def confirmed_at(question: Question, solution: Solution) -> list[dict[str, int]]:
     """The values of the names at which the executor gave the wanted output; none if it ever did not."""
-    names = {name: members.min for name, members in question.domains.items()}
-    lengths = names_in(*(size for axis in question.axes for size in sizes_in((axis.input, axis.output))))
-    rng = random.Random(0)
     agreed: list[dict[str, int]] = []
-    for attempt in range(_TRIES_PER_SOLUTION if names else 1):
-        # Small values first; a condition that they miss gets ever longer inputs.
-        most = 6 + attempt // 20
-        sample = {name: rng.randint(low, most + 2 * attempt * (name in lengths)) for name, low in names.items()}
-        if attempt >= _TRIES_PER_SOLUTION // 2:  # a case may hold only at a name's least value
-            sample = {name: rng.choice([low, low + 1, sample[name] // 8 + low]) for name, low in names.items()}
-        if sample in agreed or not holds(solution.when, sample):
+    for sample in _samples(question, solution.when):
+        if sample in agreed:
             continue
         axes = [axis.given(sample) for axis in solution.axes]
+        if isinstance(question.axes[0].padding, str) and not _takes_amounts(question, axes):
+            axes = [_as_asked(question, *pair, sample) for pair in zip(axes, question.axes, strict=True)]
         # Axes do not affect each other, so each runs alone and a large image costs only its edges.
         if refusal(question, axes) or not all(_real_output(question, axis) == axis.output for axis in axes):
             return []
@@ -60,6 +57,31 @@ def confirmed_at(question: Question, solution: Solution) -> list[dict[str, int]]
         if len(agreed) == _SAMPLES_PER_SOLUTION:
             break
     return agreed
+
+
+def _samples(question: Question, when: Condition) -> Iterator[dict[str, int]]:
+    """Values of the names at which `when` holds: random ones, small first, and then the solver's."""
+    least = {name: members.min for name, members in question.domains.items()}
+    lengths = names_in(*(size for axis in question.axes for size in sizes_in((axis.input, axis.output))))
+    rng = random.Random(0)
+    for attempt in range(_TRIES_PER_SOLUTION if least else 0):
+        most = 6 + attempt // 20
+        sample = {name: rng.randint(low, most + 2 * attempt * (name in lengths)) for name, low in least.items()}
+        if holds(when, sample):
+            yield sample
+    with suppress(Undecided):
+        if (smallest := Solver(_STEPS_PER_SAMPLE).smallest(when, question.domains)) is not None:
+            yield least | smallest
+
+
+def _takes_amounts(question: Question, axes: Sequence[AxisValues]) -> bool:
+    """A padding word may come to amounts that the layer would refuse as numbers."""
+    return min(amount for axis in axes for amount in axis.padding) >= 0 and not refusal(question, axes)
+
+
+def _as_asked(question: Question, axis: AxisValues, asked: AxisValues, sample: dict[str, int]) -> AxisValues:
+    extra = axis if question.quantity == "output_padding" else asked.given(sample)
+    return axis._replace(padding=asked.padding, output_padding=extra.output_padding)
 
 
 def _real_output(question: Question, axis: AxisValues) -> int | None:

@@ -10,7 +10,7 @@ from convspec.diagnostics import UsageError
 from convspec.dims import Undecided, all_of, maximum
 from convspec.layers.base import AXIS_NAMES
 from convspec.layers.window import SAME_WORDS, span_of
-from convspec.solve.axis import Case, simplified, window_of
+from convspec.solve.axis import Case, never_negative, simplified, window_of
 from convspec.solve.confirming import confirmed_at, framework_needs, reason, refusal
 from convspec.solve.inverting import solve_axis
 from convspec.solve.padding import SYMMETRIC
@@ -94,8 +94,9 @@ def _in_numbers(question: Question, axis: AxisValues) -> AxisValues:
     if not question.transposed:
         return axis._replace(padding=(window.before, window.after))
     after = window.after if axis.output_padding is None else window.after + axis.output_padding
-    if isinstance(after, int) and after < 0:
-        return axis._replace(padding=(window.before, 0), output_padding=-window.after)
+    if question.quantity != "output_padding" and not never_negative(axis, after):  # a negative crop adds positions
+        after = maximum(after, 0)
+        axis = axis._replace(output_padding=after - window.after)
     return axis._replace(padding=(window.before, after))
 
 

@@ -187,6 +187,15 @@ def test_an_index_past_an_embedding_is_the_inputs_fault():
     assert results("verify", "computed.yaml")[1][0]["confirmed"]
 
 
+def test_a_name_before_a_file_of_arrays_is_not_passed_over():
+    head = "convspec: 1\ninputs: {a: [1, 2], b: [1, 2]}\n"
+    write(Path(), {"net.yaml": spec("{name: y, type: add, from: [a, b]}", head=head)})
+    np.savez("one.npz", image=np.ones((1, 2)))
+    np.savez("two.npz", a=np.ones((1, 2)), b=np.ones((1, 2)))
+    assert "mean 2" in run("run", "net.yaml", "--input", "a=one.npz", "--input", "b=one.npz")[1]
+    assert run("run", "net.yaml", "--input", "a=two.npz")[0] == 2
+
+
 def test_a_large_integer_input_is_not_rounded():
     network = convspec.loads(spec("{name: y, type: relu}", head="convspec: 1\ninput: [1, 1]\n"))
     assert int(convspec.run(network, np.array([[2**24 + 1]]))["y"][0, 0]) == 2**24 + 1

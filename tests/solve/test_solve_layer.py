@@ -191,7 +191,7 @@ def test_an_answer_in_names_offers_exactly_what_the_answers_in_numbers_do():
     tally = Counter()
     assert [found for seed in range(120) if (found := disagreement(seed, tally))] == []
     assert min(tally["solved"], tally["unsolvable"]) > 150
-    assert tally["no closed form"] < 6
+    assert tally["no closed form"] + tally["unconfirmed"] < 4
 
 
 @pytest.mark.parametrize(
