@@ -33,7 +33,8 @@ class Stack(Network):
 
 
 class StackReader(Reader):
-    keys = ({"kernels"},)
+    def may_own(self, text):
+        return "kernels" in text
 
     def owns_yaml(self, root):
         return "kernels" in root.values
