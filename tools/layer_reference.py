@@ -68,7 +68,7 @@ def spelling(alias):
 
 
 def section(cls):
-    facts = [inspect.cleandoc(cls.__doc__)]
+    facts = [" ".join(inspect.cleandoc(cls.__doc__).split())]
     fewest, most = cls.arity
     if most != 1:
         facts.append(f"It takes {fewest}{'' if most == fewest else ' or more'} inputs.")

@@ -47,6 +47,7 @@ _SYNTAX = (
 _KEYWORDS = ("if", "else", "and", "or", "not", "True", "False")
 _NAME = re.compile(r"(?<![\w.])[^\W\d]\w*")
 _LEADING_ZEROS = re.compile(r"(?<![\w.])0+(?=\d)")
+_DECIMAL_COMMA = re.compile(r"[-+]?[0-9]+,[0-9]+([eE][-+]?[0-9]+)?")
 _OTHER_BASE = re.compile(r"(?<![\w.])0[xXoObB]\w")
 
 
@@ -54,6 +55,16 @@ class ExpressionError(ConvspecError):
     def __init__(self, message: str, rule: str = "schema") -> None:
         super().__init__(message)
         self.rule = rule
+
+
+class CommaPair(list[Value]):
+    """`1,5`: a list of two, or 1.5 with a decimal comma. What it is used for tells which, if anything does."""
+
+    text = ""
+
+    @property
+    def decimal(self) -> Value:
+        return bounded(float(self.text.replace(",", ".")))
 
 
 @lru_cache(maxsize=2**14)
@@ -128,14 +139,28 @@ def names_used(text: str) -> list[str]:
 
 
 class Evaluator:
-    """Evaluates expressions. `require` hears what must hold for a division to make sense."""
+    """Evaluates expressions. `require` hears what must hold for a division to make sense.
 
-    def __init__(self, lookup: Callable[[str], Value], require: Callable[[Condition, str], None]) -> None:
+    `wanted` is what the result is for, if that is known. Where it is a float, `/` gives fractions. Elsewhere only
+    `3/4` or `1/x` does, and any other division must be exact, as it must be on a free size.
+    """
+
+    def __init__(
+        self, lookup: Callable[[str], Value], require: Callable[[Condition, str], None], wanted: type | None = int
+    ) -> None:
+        self._wanted = wanted
         self._lookup = lookup
         self._require = require
 
     def __call__(self, text: str) -> Value:
-        return self._value(parse(text))
+        tree = parse(text)
+        if _DECIMAL_COMMA.fullmatch(text):
+            pair = CommaPair(self._value(tree))
+            pair.text = text
+            return pair
+        if self._wanted is int and isinstance(tree, ast.BinOp):
+            return bounded(self._binary(tree, whole=True))
+        return self._value(tree)
 
     def _value(self, node: ast.expr) -> Value:
         match node:
@@ -164,7 +189,7 @@ class Evaluator:
                 return reduce(_FUNCTIONS[name], map(self._integer, arguments))
         raise AssertionError(node)
 
-    def _binary(self, node: ast.BinOp) -> Value:
+    def _binary(self, node: ast.BinOp, *, whole: bool = False) -> Value:
         if isinstance(node.op, ast.Pow):
             return _power(self._integer(node.left), fixed(self._integer(node.right)))
         a, b = self._number(node.left), self._number(node.right)
@@ -173,6 +198,9 @@ class Evaluator:
         if isinstance(a, float) or isinstance(b, float):
             return _with_floats(node.op, *(x if isinstance(x, float) else fixed(x) for x in (a, b)))
         if isinstance(node.op, ast.Div):
+            literal = isinstance(node.left, ast.Constant) and (a == 1 or isinstance(node.right, ast.Constant))
+            if isinstance(a, int) and isinstance(b, int) and not whole and (literal or self._wanted is float):
+                return _with_floats(node.op, a, b)
             self._require(divisible(a, b), f"`{ast.unparse(node)}` is not exact: {b} does not divide {a}")
         elif isinstance(node.op, ast.FloorDiv | ast.Mod):
             self._require(unequal(b, 0), f"`{ast.unparse(node)}` divides by zero")
@@ -194,6 +222,8 @@ class Evaluator:
 
     def _number(self, node: ast.expr) -> Value:
         value = self._value(node)
+        if isinstance(value, CommaPair):
+            return value.decimal
         if value is None or isinstance(value, str | list | bool):
             raise ExpressionError(f"`{ast.unparse(node)}` is {shortened(str(value))}, where a number is needed")
         return value
@@ -216,7 +246,11 @@ def _with_floats(operation: ast.operator, a: float, b: float) -> float:
     """A width multiplier such as `64 * 0.5` gives an integer wherever the result is whole."""
     from fractions import Fraction
 
-    x, y = Fraction(str(a)), Fraction(str(b))
+    def exact(number: float) -> Fraction:
+        simple = Fraction(number).limit_denominator()  # so that a third times 3 is 1
+        return simple if float(simple) == number else Fraction(str(number))
+
+    x, y = exact(a), exact(b)
     result = x / y if isinstance(operation, ast.Div) else _ARITHMETIC[type(operation)](x, y)
     bounded(int(result))
     return int(result) if result.denominator == 1 else float(result)

@@ -31,7 +31,7 @@ Distance = Fraction | float
 
 
 class Sight(NamedTuple):
-    """Position o depends on no input past `o*stride + ahead`."""
+    """A bound on a tensor's lookahead: position o depends on no input past `o*stride + ahead`."""
 
     stride: Fraction = Fraction(1)
     ahead: Distance = Fraction(0)

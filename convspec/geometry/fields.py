@@ -60,7 +60,7 @@ class Field(NamedTuple):
 
 def fields(flow: Flow, facts: SizeFacts) -> dict[Tensor, Field]:
     """The field of each tensor for which it can be told."""
-    placed, effort = grids(flow, facts), _Effort(len(flow.steps))
+    placed, budget = grids(flow, facts), _Budget(len(flow.steps))
     found = {tensor: Field(1, placed[tensor]) for tensor in flow.starts}
     patterns = dict.fromkeys(flow.starts, Pattern())
     for target, steps in flow.steps.items():
@@ -74,7 +74,7 @@ def fields(flow: Flow, facts: SizeFacts) -> dict[Tensor, Field]:
         elif (grid := placed.get(target)) and all(step.source in placed for step in local):
             alike = [step for step in local if placed[step.source].input is grid.input]
             try:
-                pattern = _joined([_moved(patterns[step.source], step, facts, effort) for step in alike], effort)
+                pattern = _joined([_moved(patterns[step.source], step, facts, budget) for step in alike], budget)
                 same = pattern is patterns[alike[0].source]
                 size = found[alike[0].source].size if same else facts.constant(pattern.size)
             except (NotFixed, Undecided):
@@ -83,7 +83,7 @@ def fields(flow: Flow, facts: SizeFacts) -> dict[Tensor, Field]:
     return found
 
 
-class _Effort:
+class _Budget:
     def __init__(self, layers: int) -> None:
         self._left = _MOST_LOOKUPS + layers * _LOOKUPS_FOR_EACH_LAYER
 
@@ -93,7 +93,7 @@ class _Effort:
         self._left -= lookups
 
 
-def _moved(pattern: Pattern, step: Step, facts: SizeFacts, effort: _Effort) -> Pattern:
+def _moved(pattern: Pattern, step: Step, facts: SizeFacts, budget: _Budget) -> Pattern:
     move, period = step.move, len(pattern.stretches)
     if isinstance(move, Reads):
         return pattern
@@ -103,7 +103,7 @@ def _moved(pattern: Pattern, step: Step, facts: SizeFacts, effort: _Effort) -> P
     # The fewest outputs that step over a whole number of the source's periods.
     count = (ratio / period).denominator
     depth = 1 if period == 1 or pattern.is_ordered else period
-    effort.spend(count * (len(_outermost(move, 0, depth)) + 1))
+    budget.spend(count * (len(_outermost(move, 0, depth)) + 1))
     stretches = (_hull(map(pattern.at, _outermost(move, output, depth))) for output in range(count))
     return Pattern(tuple(stretches), int(count * ratio / period) * pattern.advance)
 
@@ -127,12 +127,12 @@ def _ends(numbers: range, count: int) -> Sequence[int]:
     return [*numbers[:count], *numbers[-count:]] if numbers[2 * count :] else numbers  # `len` can overflow
 
 
-def _joined(patterns: list[Pattern], effort: _Effort) -> Pattern:
+def _joined(patterns: list[Pattern], budget: _Budget) -> Pattern:
     first = patterns[0]
     if all(pattern == first for pattern in patterns):
         return first
     count = math.lcm(*(len(pattern.stretches) for pattern in patterns))
-    effort.spend(count * len(patterns))
+    budget.spend(count * len(patterns))
     stretches = (_hull(pattern.at(position) for pattern in patterns) for position in range(count))
     return Pattern(tuple(stretches), first.advance * count // len(first.stretches))
 

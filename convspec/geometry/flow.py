@@ -19,6 +19,8 @@ from convspec.layers.dialects import GENERIC
 
 
 class Step(NamedTuple):
+    """One layer on an axis's way, with the positions of `source` that each output reads."""
+
     node: Node
     source: Tensor
     move: Move
@@ -30,6 +32,8 @@ class Step(NamedTuple):
 
 
 class Flow(NamedTuple):
+    """One spatial axis of the inputs, followed through every layer that depends on it."""
+
     name: str
     """`height`, `length` and so on."""
     starts: Mapping[Tensor, int]

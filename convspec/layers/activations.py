@@ -383,7 +383,10 @@ class LogSoftmax(Unary):
     name = "log_softmax"
     per_value = False
     axis: Size | None = option(
-        _OneAxis(None), "The axis. In PyTorch 1, or 0 at ranks 1 and 3; otherwise the last.", None, "dim"
+        _OneAxis(None),
+        "The axis: the channels, but 0 at rank 3 in PyTorch, and the last in Keras and ONNX.",
+        None,
+        "dim",
     )
 
     def along(self, rank: int) -> int:
@@ -391,7 +394,9 @@ class LogSoftmax(Unary):
             return fixed(self.axis)
         if self.dialect.softmax_last or self.dialect.channels_last:
             return -1
-        return 0 if rank in (1, 3) else 1
+        if rank == 3 and self.dialect.name == "pytorch":  # `nn.Softmax()` takes three axes for one unbatched image
+            return 0
+        return self.axis_or_channels(None, rank)
 
     def shape(self, need: Needs, *inputs: Shape) -> Shape:
         self.axis_in(need, self.along(len(inputs[0])), len(inputs[0]))
@@ -494,5 +499,10 @@ class Activated(Layer):
 
 
 def named_activation(name: str, owner: Layer) -> Unary:
-    settings = {"slope": owner.dialect.leaky_slope_as_activation} if name == LeakyReLU.name else {}
-    return ACTIVATIONS[name](owner.dialect, owner.rank, **settings)
+    """Naming an activation is Keras's way. Its softmax takes the last axis, which in its layout is the channels."""
+    cls, dialect = ACTIVATIONS[name], owner.dialect
+    settings: dict[str, Any] = {"slope": dialect.leaky_slope_as_activation} if cls is LeakyReLU else {}
+    if issubclass(cls, LogSoftmax) and not dialect.softmax_last:
+        on_last_axis = owner.rank == 0 or (isinstance(owner, Activated) and not owner.spatial)  # as `dense` works
+        settings["axis"] = -1 if on_last_axis else owner.channel_axis
+    return cls(dialect, owner.rank, **settings)

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from convspec.dims import Shape, Size, any_of, equal, fixed, product
-from convspec.layers.arrays import Array, Refused, Weights, erf, np
+from convspec.layers.arrays import Array, Weights, erf, np
 from convspec.layers.axes import AxisMap, Edge
 from convspec.layers.base import Layer, Pointwise, Step, Value
 from convspec.layers.merge import Elementwise
 from convspec.layers.needs import Needs
-from convspec.layers.options import Choice, Flag, Integer, ListOf, Number, OrNull, option
+from convspec.layers.options import Choice, Flag, Integer, IntegerOr, ListOf, Number, OrNull, option
 from convspec.layers.window import Window
 
 
@@ -105,18 +105,18 @@ class Expand(Layer):
     name = "expand"
     aliases = ("broadcast_to",)
     target: tuple[Size | None, ...] = option(
-        ListOf(OrNull(Integer())), "The shape to broadcast with; `_` or 1 keeps a size.", key="shape"
+        ListOf(OrNull(IntegerOr(-1))), "The shape to broadcast with; `_`, -1 or 1 keeps a size.", key="shape"
     )
 
     def shape(self, need: Needs, *inputs: Shape) -> Shape:
-        target = tuple(1 if size is None else size for size in self.target)
+        target = tuple(1 if size is None or size == -1 else size for size in self.target)
         return _broadcast(need, inputs[0], target, "cannot expand {x} to {other}", "shape")
 
     def axis_map(self, axis: int, edge: Edge) -> AxisMap:
         return edge.broadcast(axis)
 
     def forward(self, weights: Weights, *inputs: Array) -> Array:
-        target = [1 if size is None else fixed(size) for size in self.target]
+        target = [1 if size is None or size == -1 else fixed(size) for size in self.target]
         return np.broadcast_to(inputs[0], np.broadcast_shapes(inputs[0].shape, target)).copy()
 
     def write(self, step: Step) -> Value:
@@ -166,7 +166,10 @@ class Reduce(Layer):
 
 
 class MatMul(Layer):
-    """Multiplies the matrices in the last two axes of its two inputs. The other axes broadcast."""
+    """Multiplies the matrices in the last two axes of its two inputs. The other axes broadcast.
+
+    A vector counts as one row on the left, or one column on the right, which the output then lacks.
+    """
 
     name = "matmul"
     aliases = ("bmm",)
@@ -175,17 +178,16 @@ class MatMul(Layer):
     def shape(self, need: Needs, *inputs: Shape) -> Shape:
         a, b = inputs
         message = "cannot multiply {a} by {b}: "
-        need(min(len(a), len(b)) > 1, "shape-mismatch", message + "each needs two axes", option="from", a=a, b=b)
-        message += "{columns} columns meet {rows} rows"
-        need(equal(a[-1], b[-2]), "shape-mismatch", message, option="from", a=a, b=b, columns=a[-1], rows=b[-2])
-        return (*_broadcast(need, a[:-2], b[:-2], "the leading axes {x} and {other} differ", "from"), a[-2], b[-1])
+        need(bool(a and b), "shape-mismatch", message + "each needs an axis", option="from", a=a, b=b)
+        message, rows = message + "{columns} columns meet {rows} rows", b[-2:][0]
+        need(equal(a[-1], rows), "shape-mismatch", message, option="from", a=a, b=b, columns=a[-1], rows=rows)
+        leading = _broadcast(need, a[:-2], b[:-2], "the leading axes {x} and {other} differ", "from")
+        return (*leading, *a[-2:-1], *b[1:][-1:])
 
     def macs(self, output: Shape, *inputs: Shape) -> Size:
         return product(output) * inputs[0][-1]
 
     def forward(self, weights: Weights, *inputs: Array) -> Array:
-        if min(x.ndim for x in inputs) < 2:
-            raise Refused("each input needs two axes")
         return np.asarray(inputs[0] @ inputs[1])
 
     def write(self, step: Step) -> Value:

@@ -35,7 +35,8 @@ class Alias(NamedTuple):
     under: str | None = None
     """The framework under which `implies` holds, for a name that another framework has too."""
     adapts: Callable[[dict[str, Any], int], dict[str, Any]] | None = None
-    """From the options as the framework writes them, and n, to those that differ in the layer's own form."""
+    """From the options as the framework writes them, and n, to those that differ in the layer's own form.
+    None removes one."""
 
 
 class Layer:

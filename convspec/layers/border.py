@@ -44,7 +44,7 @@ class Pad(Layer):
 
     name = "pad"
     aliases = (
-        Alias("zero_padding{n}d", adapts=partial(_from_keras, "padding")),
+        Alias("zero_padding{n}d", {"padding": 1}, adapts=partial(_from_keras, "padding")),
         Alias("zero_pad{n}d", adapts=partial(_from_pytorch, every_axis=False)),
         Alias("constant_pad{n}d", adapts=partial(_from_pytorch, every_axis=False)),
         Alias("reflection_pad{n}d", {"mode": "reflect"}, adapts=_from_pytorch),
@@ -90,7 +90,10 @@ class Crop(Layer):
     """Removes a border from the spatial axes."""
 
     name = "crop"
-    aliases = (Alias("cropping{n}d", adapts=partial(_from_keras, "cropping")),)
+    aliases = tuple(
+        Alias(f"cropping{n}d", {"cropping": default}, ranks=(n,), adapts=partial(_from_keras, "cropping"))
+        for n, default in ((1, 1), (2, 0), (3, 1))
+    )
     spatial = per_sample = True
     one_of = ("cropping", "like")
     cropping: Pairs = option(Amounts(), "What is removed around each spatial axis.", None)

@@ -44,6 +44,8 @@ class Refusal(Enum):
     SHUFFLE_BY_ONE = auto()
     NEGATIVE_STEP = auto()
     FLATTEN_OF_VECTOR = auto()
+    PERMUTE_WITHOUT_BATCH = auto()
+    PERMUTE_WITH_BATCH = auto()
     DENSE_OF_VECTOR = auto()
     BATCH_BROADCAST = auto()
     NORM_OF_ONE_VALUE = auto()
@@ -145,6 +147,7 @@ PYTORCH = Dialect(
             Refusal.ASYMMETRIC_GRID,
             Refusal.NEGATIVE_STEP,
             Refusal.FLATTEN_OF_VECTOR,
+            Refusal.PERMUTE_WITHOUT_BATCH,
             Refusal.NORM_OF_ONE_VALUE,
             Refusal.NEGATIVE_BATCH_NORM_EPS,
             Refusal.GROUP_FOR_EACH_CHANNEL,
@@ -191,6 +194,7 @@ KERAS = Dialect(
             Refusal.ASYMMETRIC_GRID,
             Refusal.SHUFFLE_OUTSIDE_2D,
             Refusal.SHUFFLE_BY_ONE,
+            Refusal.PERMUTE_WITH_BATCH,
             Refusal.DENSE_OF_VECTOR,
             Refusal.BATCH_BROADCAST,
             Refusal.GROUP_NORM_WITHOUT_EPS,

@@ -34,7 +34,10 @@ class Concat(_AlongAxis):
     """Joins its inputs along one axis. Every other axis must match."""
 
     name = "concat"
-    aliases = (Alias("concatenate", {"axis": -1}, under="keras"), Alias("cat", {"axis": 0}))
+    aliases = (
+        *(Alias(name, {"axis": -1}, under="keras") for name in ("concatenate", "Concatenate")),
+        Alias("cat", {"axis": 0}),
+    )
     arity = (1, None)
 
     def shape(self, need: Needs, *inputs: Shape) -> Shape:

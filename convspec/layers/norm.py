@@ -19,12 +19,14 @@ class _Norm(Layer):
     eps: float = option(Number(), "Added to the variance: 1e-5, or 1e-3 in Keras.", None, "epsilon")
     affine: bool = option(Flag(), "Whether a learned factor and offset follow.", True, "elementwise_affine")
     scale: bool = option(Flag(), "Whether there is a learned factor. The default is `affine`.", None)
-    center: bool = option(Flag(), "Whether there is a learned offset. The default is `affine`.", None, "bias centre")
+    center: bool = option(Flag(), "Whether there is a learned offset. The default is `affine`.", None, "centre")
+    bias: bool = option(Flag(), "False leaves the offset out, as in PyTorch.", True)
 
     def prepare(self) -> None:
         if self.eps is None:
             self.eps = self.dialect.eps
         self.scale, self.center = (self.affine if flag is None else flag for flag in (self.scale, self.center))
+        self.center = self.center and self.bias
         self.affine = self.scale or self.center
 
     def learned(self) -> list[str]:
@@ -84,7 +86,7 @@ class BatchNorm(_Norm, _PerChannel, Pointwise):
         Alias("batch_norm1d", ranks=(0, 1)),
         Alias("batch_norm2d", ranks=(2,)),
         Alias("batch_norm3d", ranks=(3,)),
-        "batch_normalization",
+        Alias("batch_normalization", {"axis": -1}, under="keras"),
     )
     only_as = {"track_running_stats": True}
 
@@ -123,7 +125,7 @@ class InstanceNorm(_Grouped):
     """Normalises each channel of each sample over its spatial axes."""
 
     name = "instance_norm"
-    aliases = ("instance_norm{n}d", "instance_normalization")
+    aliases = ("instance_norm{n}d", Alias("instance_normalization", {"affine": True}))
     only_as = {"track_running_stats": False}
     spatial = True
     affine: bool = option(Flag(), "Whether a learned factor and offset follow: false in PyTorch.", None)
@@ -154,7 +156,7 @@ class GroupNorm(_Grouped):
     """Normalises each group of channels of each sample."""
 
     name = "group_norm"
-    aliases = ("group_normalization",)
+    aliases = (Alias("group_normalization", {"axis": -1}, under="keras"),)
     groups: Size = option(
         IntegerOr(-1),
         "The number of groups. Required, except in Keras, where it is 32, and -1 is one for each channel.",

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, TypeAlias
 from convspec.diagnostics import ConvspecError
 from convspec.diagnostics.words import counted, did_you_mean, quoted, shortened
 from convspec.dims import Size
+from convspec.dims.expression import CommaPair
 
 Schema: TypeAlias = dict[str, Any]
 Pairs: TypeAlias = tuple[tuple[Size, Size], ...]
@@ -36,6 +37,8 @@ class Kind:
     words: Mapping[str, str] = {}
     """Every accepted word, and the one that it stands for."""
     minimum: int | None = None
+    number: type = int
+    """The type of the numbers in it."""
 
     def schema(self) -> Schema:
         return {}
@@ -84,6 +87,8 @@ class IntegerOr(Integer):
 
 
 class Number(Kind):
+    number = float
+
     def __init__(self, positive: bool = False) -> None:
         self.positive = positive
         self.summary = "a number above 0" if positive else "a number"
@@ -92,6 +97,8 @@ class Number(Kind):
         return {"type": ["number", "string"]} | ({"exclusiveMinimum": 0} if self.positive else {})
 
     def convert(self, value: Any, rank: int) -> Any:
+        if isinstance(value, CommaPair):
+            value = value.decimal
         if type(value) not in (int, float) and _is_size(value):  # only a scale may be a formula
             return value if self.positive else int(value)
         if type(value) not in (int, float) or (self.positive and not value > 0):
@@ -132,7 +139,7 @@ class ListOf(Kind):
 
     def __init__(self, item: Kind) -> None:
         self.item = item
-        self.minimum = item.minimum
+        self.minimum, self.number = item.minimum, item.number
         self.words = item.words
         self.summary = f"a list whose items are each {item.summary}"
 
@@ -155,6 +162,13 @@ class PerAxis(ListOf):
         self.summary = f"{item.summary}, or a list with one for each spatial axis"
 
     def convert(self, value: Any, rank: int) -> Any:
+        if isinstance(value, CommaPair) and self.number is float:
+            if rank != 2 or value[0] == 0:
+                value = value.decimal
+            elif value[0] != value[1]:
+                raise OptionError(
+                    f"is `{value.text}`, which could be `{value.decimal}` or `{value}`: write one of those"
+                )
         if not isinstance(value, list | tuple):
             return (self.item.convert(value, rank),) * rank
         if len(value) != rank:
@@ -167,7 +181,7 @@ class OrNull(Kind):
 
     def __init__(self, item: Kind) -> None:
         self.item = item
-        self.minimum = item.minimum
+        self.minimum, self.number = item.minimum, item.number
         self.words = {"_": "_"}
         self.summary = f"{item.summary} or `_`"
 

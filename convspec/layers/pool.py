@@ -260,7 +260,11 @@ class GlobalAvgPool(_Global):
     """The mean of each channel."""
 
     name = "global_avg_pool"
-    aliases = ("global_average_pooling{n}d", "global_avg_pool{n}d", "global_average_pool")
+    aliases = (
+        "global_average_pooling{n}d",
+        "global_avg_pool{n}d",
+        Alias("global_average_pool", {"keepdims": True}, under="onnx"),
+    )
 
     def forward(self, weights: Weights, *inputs: Array) -> Array:
         return np.asarray(inputs[0].mean(self.pooled_axes, keepdims=self.keepdims))
@@ -270,7 +274,11 @@ class GlobalMaxPool(_Global):
     """The largest value of each channel."""
 
     name = "global_max_pool"
-    aliases = ("global_max_pooling{n}d", "global_max_pool{n}d")
+    aliases = (
+        "global_max_pooling{n}d",
+        "global_max_pool{n}d",
+        Alias("GlobalMaxPool", {"keepdims": True}, under="onnx"),
+    )
 
     def forward(self, weights: Weights, *inputs: Array) -> Array:
         return np.asarray(inputs[0].max(self.pooled_axes, keepdims=self.keepdims))

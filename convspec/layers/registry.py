@@ -57,6 +57,8 @@ class LayerType(NamedTuple):
     under: str | None = None
     adapts: Callable[[dict[str, Any], int], dict[str, Any]] | None = None
     is_plugin: bool = False
+    spelling: str = ""
+    """The name or alias that found it."""
 
 
 class Registry:
@@ -64,11 +66,13 @@ class Registry:
         self.types: dict[str, LayerType] = {}
         self.problems: list[str] = []
         """What went wrong with plugins, each as a sentence."""
+        self._exact: dict[str, LayerType] = {}
         self._spellings: dict[str, LayerType] = {}
+        """Without case and underscores. Of two names that differ only so, the later one stands here."""
 
     def find(self, name: str) -> LayerType | None:
         """The type with this name, in any letter case or under a framework's name for it."""
-        return self.types.get(name) or self._spellings.get(_spelling(name))
+        return self._exact.get(name) or self._spellings.get(_spelling(name))
 
     def register(self, cls: type[Layer], *, is_plugin: bool = True) -> None:
         if not (isinstance(cls, type) and issubclass(cls, Layer) and isinstance(getattr(cls, "name", None), str)):
@@ -77,12 +81,13 @@ class Registry:
             raise ValueError(f"every layer already has the key `{reserved[0]}`")
         if odd := [key for key, option in cls.declared.items() if not isinstance(option.kind, Kind)]:
             raise TypeError(f"the option `{odd[0]}` needs a kind from convspec.layers.options, such as `Integer()`")
-        spellings = [(name, found._replace(is_plugin=is_plugin)) for name, found in _spellings_of(cls)]
+        spellings = [(name, found._replace(is_plugin=is_plugin, spelling=name)) for name, found in _spellings_of(cls)]
         for name, _ in spellings:
             if (owner := self._spellings.get(_spelling(name))) and owner.cls is not cls:
                 raise ValueError(f"the name `{name}` is already taken by {owner.cls.__module__}.{owner.cls.__name__}")
         for name, found in spellings:
             self._spellings[_spelling(name)] = found
+            self._exact.setdefault(name, found)
             if name == found.name:
                 self.types.setdefault(name, found)
 

@@ -21,10 +21,10 @@ from convspec.dims import (
 )
 from convspec.layers.arrays import Array, Weights, np, real_axes
 from convspec.layers.axes import REDUCED, UNKNOWN, AxisMap, Edge
-from convspec.layers.base import Layer, Pointwise, Step, Value
+from convspec.layers.base import Alias, Layer, Pointwise, Step, Value
 from convspec.layers.dialects import Refusal
 from convspec.layers.needs import DeclaredSize, Divisor, Needs
-from convspec.layers.options import Integer, ListOf, OptionError, OrNull, option
+from convspec.layers.options import Flag, Integer, ListOf, OptionError, OrNull, option
 from convspec.layers.window import Window
 
 _AXIS = Integer(None)
@@ -47,6 +47,7 @@ class Flatten(_Reshaping):
     """Merges every axis after the batch into one."""
 
     name = "flatten"
+    aliases = ("Flatten",)
     role = "regroups"
     axis: Size = option(_AXIS, "The first axis to merge.", 1, "start_dim")
     only_as = {"end_dim": -1}
@@ -139,11 +140,21 @@ def filled_in(need: Needs, sizes: tuple[Size | None, ...], x: Shape) -> Shape:
     return tuple(x[axis] if size is None else size for axis, size in enumerate(sizes))
 
 
+def _from_transpose(options: dict[str, Any], rank: int) -> dict[str, Any]:
+    """NumPy's `axes` and ONNX's `perm` list every axis, but PyTorch's `transpose` swaps two."""
+    pair = [options.get(key) for key in ("dim0", "dim1")]
+    if pair == [None, None]:
+        return {"swap": True} if "dims" in options else {}
+    if None in pair or "dims" in options:
+        raise OptionError("`transpose` takes both `dim0` and `dim1`, or else `dims`")
+    return {"dims": pair, "swap": True, "dim0": None, "dim1": None}
+
+
 class Permute(Layer):
     """Reorders the axes."""
 
     name = "permute"
-    aliases = ("transpose",)
+    aliases = (Alias("transpose", adapts=_from_transpose),)
     one_of = ("axes", "dims")
     axes: tuple[Size, ...] = option(
         ListOf(_AXIS), "The input axis that each output axis takes, batch included.", None, "perm"
@@ -151,28 +162,48 @@ class Permute(Layer):
     dims: tuple[Size, ...] | None = option(
         ListOf(_AXIS), "The same, but it may leave out a batch axis that stays, as in Keras.", None
     )
+    swap: bool = option(Flag(), "Whether two `dims` are a pair of axes to swap, as in PyTorch's `transpose`.", False)
 
     def prepare(self) -> None:
-        if self.dims:
+        self._pair = self.dims if self.swap and self.dims and len(self.dims) == 2 else ()
+        if self.dims and not self._pair:
             as_in_keras = set(self.dims) == set(range(1, len(self.dims) + 1))
             self.axes = (0, *self.dims) if as_in_keras else self.dims
+
+    def check(self, need: Needs) -> None:
+        if self.dims and not self.swap:
+            has_batch = self.axes == self.dims
+            what, instead = "`dims` without the batch axis", "put 0 first, or use `transpose` to swap two axes"
+            self.unless_refused(need, Refusal.PERMUTE_WITHOUT_BATCH, has_batch, what, instead, "dims")
+            what, instead = "`dims` that are not the axes from 1 up", "leave the batch out, or write `axes`"
+            self.unless_refused(need, Refusal.PERMUTE_WITH_BATCH, not has_batch, what, instead, "dims")
+
+    def order(self, rank: int) -> list[int]:
+        if not self._pair:
+            return [fixed(axis) % rank for axis in self.axes]
+        a, b = (fixed(axis) % rank for axis in self._pair)
+        return [{a: b, b: a}.get(axis, axis) for axis in range(rank)]
 
     def shape(self, need: Needs, *inputs: Shape) -> Shape:
         (x,) = inputs
         key = "dims" if self.dims else "axes"
-        order = [self.axis_in(need, axis, len(x), key) for axis in self.axes]
+        for axis in self._pair or self.axes:
+            self.axis_in(need, axis, len(x), key)
+        order = self.order(len(x))
         message = f"`{key}` must name each axis of {{x}} once, with the batch as 0"
-        need(sorted(order) == list(range(len(x))), "shape-mismatch", message, option=key, x=x)
+        hint = f"to swap two axes, write `type: transpose, dims: {order}`" if len(order) == 2 else None
+        need(sorted(order) == list(range(len(x))), "shape-mismatch", message, option=key, help=hint, x=x)
         return tuple(x[axis] for axis in order)
 
     def axis_map(self, axis: int, edge: Edge) -> AxisMap:
-        return AxisMap([fixed(each) % len(edge.x) for each in self.axes].index(axis))
+        return AxisMap(self.order(len(edge.x)).index(axis))
 
     def forward(self, weights: Weights, *inputs: Array) -> Array:
-        return inputs[0].transpose([fixed(axis) for axis in self.axes])
+        (x,) = inputs
+        return x.swapaxes(*map(fixed, self._pair)) if self._pair else x.transpose([fixed(axis) for axis in self.axes])
 
     def write(self, step: Step) -> Value:
-        return step.permuted(step.input, self.axes)
+        return step.permuted(step.input, self.order(step.input.rank))
 
 
 class Slice(Layer):

@@ -31,7 +31,7 @@ class Upsample(Layer):
         Alias("upsampling_bilinear2d", {"mode": "bilinear", "align_corners": True}),
     )
     spatial = per_sample = True
-    only_as = {"recompute_scale_factor": None}
+    only_as = {"recompute_scale_factor": False, "antialias": False}
     one_of = ("scale", "size", "like")
     scale: tuple[Size | float, ...] = option(
         PerAxis(Number(positive=True)), "The factor; the size is rounded down.", None, "scale_factor"

@@ -1,7 +1,8 @@
 """The reader of convspec's own format.
 
 `tidy` turns YAML as people type it into clean data, `validate` holds that against the JSON Schema,
-`names` checks every reference, and `lower` expands it into a graph.
+`names` checks every reference, and `lower` expands it into a graph. `refusals` adds what a framework
+refuses under its own name for a layer, such as `view`.
 """
 
 from __future__ import annotations

@@ -19,8 +19,10 @@ from convspec.layers.needs import Need, NoShape
 from convspec.layers.options import Flag, Integer, Kind, LayerName, ListOf, OptionError, OrNull
 from convspec.readers.spec.extent import check_extent
 from convspec.readers.spec.model import REQUIRED, Entry, Parsed, Where, as_list, free_sizes, unnamed_sizes
+from convspec.readers.spec.refusals import refusals
 from convspec.readers.spec.scalars import value_of
 from convspec.readers.spec.scope import Scope
+from convspec.readers.spec.strides import Strides
 from convspec.readers.yaml.document import Scalar
 
 Tensors = tuple[Tensor, ...]
@@ -48,6 +50,7 @@ class Lowering:
         self._by_path: dict[str, Tensors] = {}
         self._origins: dict[Where, Origin] = {}
         self._missing = 0
+        self._strides = Strides(builder.graph)
 
     def run(self) -> None:
         builder, parsed = self._builder, self._parsed
@@ -219,10 +222,14 @@ class Lowering:
                 inputs, options[key] = (*inputs, self._one(value, frame, path, origin, key)), True
                 continue
             with self._builder.guard(path, origin, key):
-                options[key] = self._evaluate(value, scope, path, origin, key)
+                options[key] = self._evaluate(value, scope, path, origin, key, entry.kind_of(key))
         known = options if len(options) == len(written) else None
         if entry.kind is not None:
-            return self._builder.add(entry.kind, inputs, known, path, origin)
+            outputs = self._builder.add(entry.kind, inputs, known, path, origin)
+            if (node := outputs[0].node) and node.solved:
+                for need in refusals(entry.kind.spelling, node, self._strides):
+                    self._builder.require(need, path, origin, node.inputs)
+            return outputs
         with self._builder.block(path, entry.type, inputs, origin) as block:
             if known is not None:
                 block.outputs = self._block(entry.type, known, inputs, path, origin)
@@ -286,18 +293,26 @@ class Lowering:
             self._origins[where] = Origin(parsed.spans[where], spans, spellings=parsed.spellings.get(where, {}))
         return self._origins[where]._replace(used_at=frame.used_at) if frame.used_at else self._origins[where]
 
-    def _evaluate(self, value: Any, scope: Scope, path: str | None, origin: Origin, key: str | None = None) -> Value:
+    def _evaluate(
+        self,
+        value: Any,
+        scope: Scope,
+        path: str | None,
+        origin: Origin,
+        key: str | None = None,
+        kind: Kind | None = None,
+    ) -> Value:
         def require(condition: Condition, message: str) -> None:
             self._builder.require(Need(condition, "not-divisible", message, {}, key), path, origin)
             if condition is False:
                 raise NoShape
 
-        return scope.evaluate(value, require)
+        return scope.evaluate(value, require, kind.number if kind else None)
 
     def _convert(self, kind: Kind, key: str, value: Any, scope: Scope, path: str | None, origin: Origin) -> Any:
         with self._builder.guard(path, origin, key):
             try:
-                return kind.convert(self._evaluate(value, scope, path, origin, key), 0)
+                return kind.convert(self._evaluate(value, scope, path, origin, key, kind), 0)
             except OptionError as error:
                 raise OptionError(f"`{key}` {error}", key) from None
         raise NoShape

@@ -1,4 +1,4 @@
-"""A spec as clean JSON data, with the place in the file of every key and value."""
+"""A spec as clean JSON data, with the place of every key and value, and the names that it uses undeclared."""
 
 from __future__ import annotations
 

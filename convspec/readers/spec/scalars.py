@@ -1,9 +1,10 @@
-"""What a YAML scalar means in a spec. YAML 1.1's own rules would make `no` false and `010` eight."""
+"""What a scalar means in a spec, and typos in one. YAML 1.1's own rules would make `no` false and `010` eight."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 from convspec import limits
@@ -16,7 +17,10 @@ FLAG_WORDS = {"true": True, "false": False, "yes": True, "no": False, "on": True
 _NULLS = ("null", "none", "~")
 _INTEGER = re.compile(r"[-+]?[0-9]+(_[0-9]+)*")
 _FLOAT = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
-_THOUSANDS = re.compile(r"[0-9]{1,2}(,[0-9]{3})+")  # `1,024`, but not `224,224`
+_THOUSANDS = re.compile(r"[1-9][0-9]?(,[0-9]{3})+|[1-9][0-9]{2},0[0-9]{2}(,[0-9]{3})*")  # but not `224,224`
+_THOUSANDS_POINT = re.compile(r"[1-9][0-9]{0,2}(\.[0-9]{3})+")
+_TIMES = re.compile(r"([0-9]{1,9}) ?\* ?([0-9]{1,9})")
+_AFTER_COMMA = re.compile(r"[0-9]+([eE][-+]?[0-9]+)?")
 _BY = re.compile(r"\s*[x×]\s*")
 _NUMBERS_BY = re.compile(r"[0-9]+(\s*[xX×]\s*[0-9]+)+")
 _SHAPE_BY = re.compile(r"([0-9]+|[A-Z]+|None|_)(\s*[x×]\s*([0-9]+|[A-Z]+|None|_))+")
@@ -26,7 +30,23 @@ _NO_SPACE = re.compile(r"(\w+):(\S.*)")
 
 def value_of(scalar: Scalar, *, shape: bool = False) -> Any:
     """A number, a flag, None, a list for `(3, 3)` or `3x3`, or else the text."""
-    return _value(scalar.text.strip(), scalar, shape, 0)
+    return _value(scalar.text.strip().replace("\N{MINUS SIGN}", "-"), scalar, shape, 0)
+
+
+def check_integer(scalar: Scalar, *, is_window: bool) -> None:
+    """Refuse what would be read as one integer, though it was likely meant as another, or as a height and a width."""
+    text = scalar.text.strip()
+    if len(text) <= limits.EXPRESSION_CHARACTERS and _THOUSANDS_POINT.fullmatch(text):
+        message = f"the point in `{shortened(text)}` could mark thousands or decimals"
+        raise fault(
+            "schema", message, scalar.span, f"write a whole number, such as `{shortened(text.replace('.', ''))}`"
+        )
+    if is_window and (match := _TIMES.fullmatch(text)):
+        a, b = int(match[1]), int(match[2])
+        if (a == b or 1 in (a, b)) and a * b > 1:
+            raise fault(
+                "schema", f"`{text}` could be {a} by {b}, or {a * b}", scalar.span, f"write `{a}x{b}` or `{a * b}`"
+            )
 
 
 def layer_names(scalar: Scalar) -> str | list[str]:
@@ -49,7 +69,7 @@ def _value(text: str, scalar: Scalar, shape: bool, depth: int) -> Any:
             raise fault("limit-exceeded", f"this number is above the limit of {limits.INTEGER:,}", scalar.span)
         return int(number) if number == int(number) else number
     if _THOUSANDS.fullmatch(text):
-        hint = f"write `{text.replace(',', '')}`, or a list in square brackets"
+        hint = f"write `{text.replace(',', '')}`, a decimal with a point, or a list in square brackets"
         raise fault("schema", f"`{text}` could be one number or a list", scalar.span, hint)
     if _NUMBERS_BY.fullmatch(text):
         return [_value(part, scalar, False, depth + 1) for part in _BY.split(lower)]
@@ -75,7 +95,7 @@ def _split(text: str) -> list[str] | None:
     return [*parts, text[start:]]
 
 
-def slips(root: Node) -> Iterator[Diagnostic]:
+def typos(root: Node) -> Iterator[Diagnostic]:
     """Typing slips that are valid YAML but cannot mean what was typed."""
     for node in walk(root):
         if isinstance(node, Scalar):
@@ -85,6 +105,18 @@ def slips(root: Node) -> Iterator[Diagnostic]:
             yield _cut_at_comma(cut)
         elif isinstance(node, Table):
             yield from _bad_keys(node)
+        elif node.flow:
+            yield from _cut_thousands(node)
+
+
+def _cut_thousands(node: Items) -> Iterator[Diagnostic]:
+    for a, b in pairwise(node.items):
+        if not (isinstance(a, Scalar) and isinstance(b, Scalar) and b.text.startswith("0")):
+            continue
+        touching = (a.span.end_line, a.span.end_column + 1) == (b.span.line, b.span.column)
+        if touching and _THOUSANDS.fullmatch(text := f"{a.text},{b.text}"):
+            message = f"inside brackets YAML ends a value at a comma, so `{shortened(text)}` is two numbers"
+            yield Diagnostic("yaml-syntax", message, a.span, help=(f"write `{shortened(a.text + b.text)}`",))
 
 
 def _is_cut_at_comma(node: Node) -> bool:
@@ -107,12 +139,15 @@ def _bad_keys(table: Table) -> Iterator[Diagnostic]:
         first = table.keys[key.text].span.line
         message = f"duplicate key `{shortened(key.text)}`; it is already set on line {first}"
         yield Diagnostic("yaml-syntax", message, key.span)
-    for name, value in table.values.items():
+    for before, (name, value) in zip([None, *table.values.values()], table.values.items(), strict=False):
         if not isinstance(value, Scalar) or value.text:
             continue
-        if table.flow and name.isdecimal():
+        if table.flow and _AFTER_COMMA.fullmatch(name):
             message = f"inside braces YAML ends a value at a comma, so `{shortened(name)}` is left on its own"
-            hint = "write a list in square brackets, as in `[3, 3]`, and a large number without commas"
+            whole = shortened(before.text) if isinstance(before, Scalar) and _INTEGER.fullmatch(before.text) else "1"
+            last = shortened(name)
+            hint = f"write a list in square brackets, as in `[{whole}, {last}]`, a decimal as `{whole}.{last}`, "
+            hint += "and a large number without commas"
             yield Diagnostic("yaml-syntax", message, table.keys[name].span, help=(hint,))
         elif match := _NO_SPACE.fullmatch(name):
             message = f"`{shortened(name)}` needs a space after the colon, or YAML reads it all as one key"

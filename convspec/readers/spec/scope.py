@@ -49,24 +49,24 @@ class Scope:
         self.budget.spend(1)
         self._pending[name] = compute
 
-    def evaluate(self, value: Any, require: Require) -> Value:
-        """`value` with every expression in it worked out."""
+    def evaluate(self, value: Any, require: Require, wanted: type | None = None) -> Value:
+        """`value` with every expression in it worked out. `wanted` is int or float, if it is known which."""
         try:
-            result = self._evaluate(value, require)
+            result = self._evaluate(value, require, wanted)
         except RecursionError:  # each expression is shallow enough, but not all that name one another
             raise _too_deep() from None
         self._measure(result)
         return result
 
-    def _evaluate(self, value: Any, require: Require) -> Value:
+    def _evaluate(self, value: Any, require: Require, wanted: type | None) -> Value:
         if isinstance(value, list):
-            return [self._evaluate(item, require) for item in value]
+            return [self._evaluate(item, require, wanted) for item in value]
         if not isinstance(value, str):
             return value
         if value.isidentifier():
             return self.lookup(value)
         self.budget.spend(len(value) // 2)
-        return Evaluator(self.lookup, require)(value)
+        return Evaluator(self.lookup, require, wanted)(value)
 
     def _measure(self, value: Value, depth: int = 0) -> None:
         """Lists that name other lists could otherwise double in size with each name."""

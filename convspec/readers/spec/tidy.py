@@ -10,10 +10,10 @@ from typing import Any, NamedTuple, TypeAlias
 from convspec.diagnostics import Span, fault
 from convspec.diagnostics.words import shortened
 from convspec.layers.dialects import DIALECTS, GENERIC
-from convspec.layers.options import Flag, Kind, LayerName, OptionError
+from convspec.layers.options import Flag, Kind, LayerName, OptionError, PerAxis
 from convspec.layers.registry import COMMON_KEYS, LayerType, registry
 from convspec.readers.spec.model import REQUIRED, VERSION, Entry, Parsed, Where, refuse
-from convspec.readers.spec.scalars import FLAG_WORDS, layer_names, slips, value_of
+from convspec.readers.spec.scalars import FLAG_WORDS, check_integer, layer_names, typos, value_of
 from convspec.readers.yaml.document import Items, Node, Scalar, Table
 
 Read: TypeAlias = Callable[[Node, Where], Any]
@@ -21,20 +21,21 @@ Read: TypeAlias = Callable[[Node, Where], Any]
 _FRAMEWORKS = {"torch": "pytorch", "tensorflow": "keras", "tf": "keras"}
 _DASHED = re.compile(r"([0-9]{1,18}) ?(-|:|\.\.\.?|to) ?([0-9]{1,18})")
 _LAYOUTS = {"nchw": "channels_first", "nhwc": "channels_last"}
-# The frameworks' options that matter only in training.
-_TRAINING_KEYS = ("inplace", "momentum", "trainable", "seed", "_initializer", "_regularizer", "_constraint")
+# The frameworks' options that matter only in training, or only for where the weights are kept.
+_TRAINING_KEYS = ("inplace", "momentum", "trainable", "seed", "init", "padding_idx", "noise_shape", "device")
+_TRAINING_SUFFIXES = ("_momentum", "_initializer", "_regularizer", "_constraint")
 
 
 def tidy(root: Table) -> Parsed:
     _check_version(root)
-    refuse(slips(root))
+    refuse(typos(root))
     return _Tidier(root).parsed
 
 
 def _check_version(root: Table) -> None:
     written = _field(root, "convspec")
     if written is None:
-        refuse(slips(root))
+        refuse(typos(root))
         start = Span(root.span.line, root.span.column, root.span.line, root.span.column + 1)
         hint = f"add the line `convspec: {VERSION}`"
         raise fault("schema", "this looks like a spec, but it has no `convspec` key", start, hint)
@@ -128,6 +129,8 @@ class _Tidier:
             return FLAG_WORDS.get(word, word == "1")
         if word in kind.words and (word == "none" or "-" in node.text):
             return word
+        if kind.minimum is not None:
+            check_integer(node, is_window=isinstance(kind, PerAxis) and where[-1] in ("kernel", "size"))
         return value_of(node, shape=where[-1] == "shape")
 
     def _named(self, read: Read, node: Node, where: Where) -> Any:
@@ -206,17 +209,17 @@ class _Tidier:
             unset = (param for param in self._params.get(name, ()) if (*where, param) in self.parsed.key_spans)
             data = dict.fromkeys(unset) | data if isinstance(data, dict) else data
         if kind is not None:
-            kept = {k: v for k, v in data.items() if k in readers or not self._is_idle(kind, k, v, (*where, k))}
+            kept = {k: v for k, v in data.items() if k in readers or not self._has_no_effect(kind, k, v, (*where, k))}
             data = self._in_own_form(kind, kept, where)
         if name:
             data["type"] = name
         return Entry(where, data, kind)
 
-    def _is_idle(self, kind: LayerType, key: str, value: Any, where: Where) -> bool:
+    def _has_no_effect(self, kind: LayerType, key: str, value: Any, where: Where) -> bool:
         """Whether a key that the layer lacks is a framework's, and makes no difference. It is an error if it would."""
         only_as = {"data_format": self._layout, **kind.cls.only_as}
         if (key := _spelling(key)) not in only_as:
-            return key.endswith(_TRAINING_KEYS)
+            return key in _TRAINING_KEYS or key.endswith(_TRAINING_SUFFIXES)
         if value is None or only_as[key] == (_spelling(value) if isinstance(value, str) else value):
             return True
         message = f"`{kind.name}` takes `{key}` only as `{str(only_as[key]).lower()}`"
@@ -226,10 +229,14 @@ class _Tidier:
     def _in_own_form(self, kind: LayerType, data: dict[str, Any], where: Where) -> dict[str, Any]:
         """With what a framework's name for the layer says of its options."""
         implied = kind.implies if kind.under in (None, self._framework) else {}
+        if not data.keys().isdisjoint(kind.cls.one_of):
+            implied = {key: value for key, value in implied.items() if key not in kind.cls.one_of}
         try:
-            return {**implied, **data, **(kind.adapts(data, kind.ranks[0]) if kind.adapts else {})}
+            changes = kind.adapts(data, kind.ranks[0] if kind.ranks else 0) if kind.adapts else {}
         except OptionError as error:
             raise fault("schema", str(error), self.parsed.span((*where, error.option or "type"))) from None
+        merged = {**implied, **data, **changes}
+        return {key: value for key, value in merged.items() if value is not None or key not in changes}
 
     def _form(self, written: str, in_namesake: bool) -> _Form:
         # A block cannot use itself, so inside one called `dense` that name is free to mean the built-in.

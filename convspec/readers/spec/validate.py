@@ -143,7 +143,7 @@ class _Violation:
         owner = self._key or (entry and entry.type)
         self._owner = f"`{shortened(owner)}`" if owner else "the spec"
 
-    def _strangers(self) -> Iterator[str]:
+    def _extra_keys(self) -> Iterator[str]:
         known = self._error.schema["properties"]
         return islice((name for name in self._error.instance if name not in known), MOST_PROBLEMS)
 
@@ -151,7 +151,7 @@ class _Violation:
         known = self._error.schema["properties"]
         own = [name for name in known if self._entry is None or name not in COMMON_KEYS]
         takes = f"{self._owner} takes {quoted(own)}" if own else f"{self._owner} has no options"
-        for name in self._strangers():
+        for name in self._extra_keys():
             hint = did_you_mean(name, known)
             span = self._parsed.key_spans.get((*self._where, name), self._span)
             yield Diagnostic("schema", f"unknown key `{shortened(name)}`{hint}", span, help=() if hint else (takes,))
@@ -159,7 +159,7 @@ class _Violation:
     def missing_keys(self) -> Iterator[Diagnostic]:
         """A misspelt key is one fault, not also a missing key."""
         error = self._error
-        misspelt = {closest(name, error.schema["properties"]) for name in self._strangers()}
+        misspelt = {closest(name, error.schema["properties"]) for name in self._extra_keys()}
         if error.validator == "oneOf":
             choices = [case["required"][0] for case in error.validator_value]
             if misspelt.isdisjoint(choices):
