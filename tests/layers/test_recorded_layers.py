@@ -39,6 +39,7 @@ def test_with_no_framework_the_numbers_are_pytorchs():
             (family.startswith("pixel_") and len(shape) != 4)
             or (family == "squeeze" and any(shape[axis] != 1 for axis in case.entry.get("axes", ())))
             or (family == "avg_pool" and "same" in str(case.entry.get("padding")))
+            or (case.entry["type"].endswith("softmax") and len(shape) == 3 and "axis" not in case.entry)
         )
 
     cases = [(case, answer) for case, answer in RECORDED["pytorch"] if answer and not departs_on_purpose(case)]

@@ -161,7 +161,7 @@ def test_a_block_that_fails_before_its_first_layer_stays_wired():
 
 
 def test_an_error_outside_every_layer_is_shown_under_the_title():
-    network = spec([{"type": "relu"}], constants={"c": "5 / 2"})
+    network = spec([{"type": "relu"}], constants={"c": "5 / 0"})
     assert any(text.text.startswith("error[") for text in Picture(draw(network)).texts)
     assert ":::failing" in draw(network, "mermaid")
 

@@ -252,5 +252,4 @@ class _Layer(Entry):
         return y
 
     def matmul(self, a, b):
-        only_if(min(a.ndim, b.ndim) > 1)
         return op("MatMul", a, b)

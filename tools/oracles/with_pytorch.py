@@ -64,7 +64,9 @@ class _Layer(Entry):
         return self.run(_module(self.family)(**self.only(**_OPTIONS.get(self.family, {}))), x)
 
     def activation(self, x):
-        return _module(self.get("activation"))()(x)
+        name = self.get("activation")
+        features = {"dim": -1 if self.family == "dense" or x.ndim < 2 else 1} if name.endswith("softmax") else {}
+        return _module(name)(**features)(x)
 
     def padded(self, x, pairs, mode="zeros", value=None):
         amounts = [amount for pair in reversed(pairs) for amount in pair]
@@ -224,5 +226,4 @@ class _Layer(Entry):
         return x.clamp(**self.given("min", "max"))
 
     def matmul(self, a, b):
-        only_if(min(a.ndim, b.ndim) > 1)
         return a @ b
