@@ -8,7 +8,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from convspec.analysis.space import SizeSpace, broadcast_cautions
-from convspec.dims import Size, Undecided, any_of, equal, names_in
+from convspec.dims import NotFixed, Size, Undecided, any_of, equal, names_in
 from convspec.graph import Graph, Node, Requirement, Tensor
 from convspec.layers import Window
 from convspec.layers.merge import Elementwise
@@ -55,8 +55,14 @@ def possible_accidents(graph: Graph) -> Iterator[Requirement]:
 
 def _shrunk_names(graph: Graph) -> frozenset[str]:
     """The free sizes in whatever a sliding window may have made shorter."""
-    windows = (node.layer.windows(*node.input_shapes) for node in graph.nodes if node.layer and node.solved)
-    return names_in(*(window.output for each in windows for window in each or () if _may_shrink(window)))
+    found: set[str] = set()
+    for node in graph.nodes:
+        try:
+            windows = node.layer.windows(*node.input_shapes) if node.layer and node.solved else None
+            found |= names_in(*(window.output for window in windows or () if _may_shrink(window)))
+        except (NotFixed, Undecided):
+            found |= names_in(*node.outputs[0].shape or ())
+    return frozenset(found)
 
 
 def _may_shrink(window: Window) -> bool:

@@ -6,18 +6,35 @@ from collections.abc import Iterator, Mapping, Set
 from typing import NamedTuple
 
 from convspec.analysis.space import SizeSpace
-from convspec.dims import Shape, Size, Undecided, all_of, equal, evaluate, names_in, substitute, unequal
+from convspec.dims import (
+    NotFixed,
+    Shape,
+    Size,
+    Undecided,
+    all_of,
+    equal,
+    evaluate,
+    names_in,
+    substitute,
+    symbol,
+    unequal,
+)
 from convspec.dims.condition import given
+from convspec.dims.guarded import guarded, guarding, unguarded
 from convspec.graph import Graph, Node, Requirement
 from convspec.graph.builder import Builder
 from convspec.graph.network import Network
+from convspec.layers import Layer
 from convspec.layers.needs import Need
+from convspec.layers.registry import registry
 
 
 class Weight(NamedTuple):
     node: Node
     name: str
     shape: Shape
+    is_known: bool = True
+    """If not, `shape` holds the free sizes whose values a plugin asked for."""
 
     def shape_at(self, sizes: Mapping[str, int]) -> Shape:
         return tuple(substitute(size, sizes) for size in self.shape)
@@ -35,18 +52,31 @@ class VaryingWeight(NamedTuple):
 def weights_of(graph: Graph) -> Iterator[Weight]:
     for node in graph.nodes:
         if node.layer is not None and node.solved:
-            yield from (Weight(node, *each) for each in node.layer.weights(*node.input_shapes).items())
+            try:
+                yield from (Weight(node, *each) for each in _shapes(node.layer, node).items())
+            except NotFixed as error:
+                yield Weight(node, "weights", tuple(map(symbol, sorted(error.names))), is_known=False)
+
+
+def _shapes(layer: Layer, node: Node) -> dict[str, Shape]:
+    """A plugin must not take one branch for every size here, any more than in its shape rule."""
+    kind = registry().types.get(node.type)
+    if kind is None or not kind.is_plugin or not any(names_in(*shape) for shape in node.input_shapes):
+        return layer.weights(*node.input_shapes)
+    with guarding():
+        shapes: dict[str, Shape] = unguarded(layer.weights(*guarded(node.input_shapes)))
+    return shapes
 
 
 def varying_weights(space: SizeSpace, channels: Set[str]) -> list[VaryingWeight]:
     """The first weight to follow each formula. The sizes in `channels` are chosen when the network is built."""
     found: dict[object, VaryingWeight] = {}
-    seen: set[Size] = set()
+    seen: set[tuple[Size, bool]] = set()
     for weight in weights_of(space.graph):
         for size in weight.shape:
             names = names_in(size)
-            if names - channels and names <= space.domains.keys() and size not in seen:
-                seen.add(size)
+            if names - channels and names <= space.domains.keys() and (size, weight.is_known) not in seen:
+                seen.add((size, weight.is_known))
                 place = weight.node.origin.span or weight.node.path
                 varying = _varying(space, weight, size, channels)
                 if varying and (place not in found or varying.claimed > found[place].claimed):
@@ -61,6 +91,8 @@ def _varying(space: SizeSpace, weight: Weight, size: Size, channels: Set[str]) -
     # A size with no claim may be held to one that has, as by a concat.
     linked = next(names for names in clusters([own, *(each.names for each, _ in space.open)]) if names >= own)
     claimed = (linked & space.graph.claims.keys()) - channels
+    if not weight.is_known:
+        return VaryingWeight(weight, {}, None, bool(claimed))
     runs = not space.always_fails and all_of(each for each, _ in space.open if each.names <= linked)
     try:
         if (first := space.complete(runs, {})) is None:  # that nothing runs is an error of its own
@@ -97,7 +129,10 @@ class WithWeights(Network):
     def lower(self, builder: Builder) -> None:
         self._spec.lower(builder)
         message = "its `{name}` is {built} at the input size in the file, but would have to be {shape}"
-        for node, name, shape in weights_of(builder.graph):
+        for node, name, shape, is_known in weights_of(builder.graph):
+            if not is_known:
+                builder.unchecked(f"the weights of `{node.path}` could not be worked out for free sizes")
+                continue
             built = self._shapes.get((node.path, name), shape)
             same = len(shape) == len(built) and all_of(map(equal, shape, built))
             if same is not True:

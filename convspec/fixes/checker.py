@@ -11,7 +11,7 @@ from convspec.analysis.broadcasts import accidents, possible_accidents
 from convspec.analysis.facts import SizeFacts
 from convspec.analysis.space import SizeSpace
 from convspec.analysis.verdict import Failure, certain, decide
-from convspec.analysis.weights import VaryingWeight, varying_weights, weights_of
+from convspec.analysis.weights import VaryingWeight, Weight, varying_weights, weights_of
 from convspec.diagnostics import Fix, NetworkError
 from convspec.diagnostics.budget import Budget
 from convspec.dims import all_of, names_in, negated
@@ -125,7 +125,11 @@ def varying(network: Network, space: SizeSpace) -> list[VaryingWeight]:
         return []
     channels = channel_sizes(graph)
     # What a model does not learn, such as a grid, it may well compute for each input.
-    return [each for each in varying_weights(space, channels) if network.is_spec or each.weight.node.params != 0]
+    return [each for each in varying_weights(space, channels) if network.is_spec or _is_learned(each.weight)]
+
+
+def _is_learned(weight: Weight) -> bool:
+    return not weight.is_known or weight.node.params != 0
 
 
 def channel_sizes(graph: Graph) -> set[str]:

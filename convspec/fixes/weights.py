@@ -22,10 +22,10 @@ from convspec.graph.network import Network
 def weight_findings(network: Network, space: SizeSpace, verdict: Verdict, budget: Budget) -> Iterator[Diagnostic]:
     checker = FixChecker(network, verdict.failures, budget)
     for each in varying(network, space):
-        (node, name, shape), first, second = each.weight, each.first, each.second
+        (node, name, shape, _), first, second = each.weight, each.first, each.second
         severity: Severity = "error" if each.claimed else "warning"
         if second is None:
-            message = f"could neither prove nor refute that its `{name}`, {shape_text(shape)}, has one shape"
+            message = f"could neither prove nor refute that the shape of its `{name}` is the same at every size"
             found = Diagnostic("undecided", headline(node.path, message), node.origin.span, severity, node.path)
             yield found.with_help(["fix the sizes with `--set NAME=VALUE`"])
             continue

@@ -3,6 +3,8 @@
 import pytest
 
 import convspec
+from convspec.layers import Layer
+from convspec.layers.registry import registry
 from tests.support.specs import spec
 
 CLASSIFIER = ("{type: conv2d, filters: 8, kernel: 3}", "{type: flatten}", "{type: dense, units: 10}")
@@ -101,3 +103,31 @@ def test_a_broken_spec_has_no_weights_to_hold():
     layers = ["{type: max_pool1d, kernel: 2}", "{type: upsample, scale: 2}", "{type: concat, from: [input, prev]}"]
     (error,) = convspec.shapes(network("[1, 2, 33]", [*layers, *CLASSIFIER[1:]])).diagnostics
     assert error.help[0] == "make the input's length 32 or 34"
+
+
+@pytest.mark.parametrize(
+    ("length", "expected"),
+    [
+        (lambda x: x[1], []),
+        (lambda x: x[2] // 2, [("varying-weight", "error")]),
+        (lambda x: 2 if x[2] > 100 else 1, [("undecided", "error")]),
+        (lambda x: 2 if x[2] in {100} else 1, [("undecided", "error")]),
+    ],
+)
+def test_a_plugins_weights(length, expected, monkeypatch):
+    for table in ("types", "_spellings"):
+        monkeypatch.setattr(registry(), table, dict(getattr(registry(), table)))
+
+    class Gain(Layer):
+        """Holds one vector."""
+
+        name = "gain"
+
+        def shape(self, need, x):
+            return x
+
+        def weights(self, x):
+            return {"gain": (length(x),)}
+
+    registry().register(Gain)
+    assert found(convspec.check(network("[N, C, L]", ["{type: gain}"], "sizes: {L: {min: 2}}"))) == expected
