@@ -81,7 +81,7 @@ class FixChecker:
     def under_claims(self, claims: Mapping[str, Sequence[Range]]) -> SizeSpace | None:
         """The network's sizes held to `claims`, if those would be proved. Raises `Undecided`."""
         members = {name: IntSet.covering(ranges) for name, ranges in claims.items()}
-        if not members or not all(members.values()) or not self.can_afford_a_copy():
+        if self.network.graph.unchecked or not members or not all(members.values()) or not self.can_afford_a_copy():
             return None
         space = SizeSpace(self.network.graph).within(members)
         about = all_of(condition for condition, _ in space.open if not condition.names.isdisjoint(members))
