@@ -1,5 +1,7 @@
 """A weight has one shape. The expected shapes are worked by hand."""
 
+import copy
+
 import pytest
 
 import convspec
@@ -115,8 +117,8 @@ def test_a_broken_spec_has_no_weights_to_hold():
     ],
 )
 def test_a_plugins_weights(length, expected, monkeypatch):
-    for table in ("types", "_spellings"):
-        monkeypatch.setattr(registry(), table, dict(getattr(registry(), table)))
+    for name, table in list(vars(registry()).items()):
+        monkeypatch.setattr(registry(), name, copy.copy(table))
 
     class Gain(Layer):
         """Holds one vector."""
