@@ -14,7 +14,7 @@ from convspec.readers.onnx.constants import Constant
 from convspec.readers.onnx.model import Operator
 
 if TYPE_CHECKING:
-    from convspec.readers.onnx.lower import OnnxImporter
+    from convspec.readers.onnx.importer import OnnxImporter
 
 Value: TypeAlias = Tensor | Constant
 

@@ -10,7 +10,7 @@ from convspec.graph.builder import Builder
 from convspec.graph.network import Network
 from convspec.layers.dialects import ONNX
 from convspec.readers.importing.inputs import free_sizes
-from convspec.readers.onnx.lower import OnnxImporter
+from convspec.readers.onnx.importer import OnnxImporter
 from convspec.readers.onnx.parsing import load
 
 

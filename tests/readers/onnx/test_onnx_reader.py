@@ -16,7 +16,7 @@ from onnx.backend.test.case.node import collect_testcases
 
 import convspec
 from convspec.diagnostics import NetworkError
-from convspec.readers.onnx.lower import TRANSLATIONS
+from convspec.readers.onnx.importer import TRANSLATIONS
 from tests.support import ROOT
 from tests.support.commands import run
 

@@ -8,9 +8,9 @@ from convspec.graph import Tensor
 from convspec.readers.importing.idioms import by_number, swapping
 from convspec.readers.importing.links import LayerSpec, link
 from convspec.readers.importing.unsupported import Unsupported
-from convspec.readers.onnx.arithmetic import with_constant
 from convspec.readers.onnx.call import NodeCall, Value, translates
 from convspec.readers.onnx.constants import Constant
+from convspec.readers.onnx.operators.arithmetic import with_constant
 
 
 def _dense(call: NodeCall, weight: Constant, bias: Constant | None) -> LayerSpec:

@@ -14,13 +14,21 @@ from convspec.readers.importing.links import LayerSpec, link
 from convspec.readers.importing.names import identifier
 from convspec.readers.importing.unsupported import Unsupported
 from convspec.readers.importing.weights import StoredWeights
-from convspec.readers.onnx import activations, arithmetic, indexing, learned, rearranging, sizes, spatial  # noqa: F401
 from convspec.readers.onnx.call import TRANSLATIONS, NodeCall, Value, translates
 from convspec.readers.onnx.constants import Constant
 from convspec.readers.onnx.definitions import NEWEST_OPSET
 from convspec.readers.onnx.folding import wholes
 from convspec.readers.onnx.model import Body, Model, Operator
 from convspec.readers.onnx.names import layer_names
+from convspec.readers.onnx.operators import (  # noqa: F401
+    activations,
+    arithmetic,
+    generators,
+    indexing,
+    products,
+    rearranging,
+    windows,
+)
 
 
 class OnnxImporter(ImportContext):

@@ -1,0 +1,1 @@
+"""The rule of each ONNX operator, by family."""
