@@ -14,6 +14,7 @@ SPLIT_PIECES = 4_096
 YOLO_REPEATS = 2_000  # added up over the rows
 ONNX_BYTES = 2**31  # protobuf's own limit
 ONNX_LIST = 10_000  # values in a tensor that is read as sizes or axes
+ONNX_INDICES = 2**22  # values in a constant whose indices are held to their axis
 KERAS_COMPRESSION = 100  # Keras stores weights as they are, and real ones hardly compress
 SOLUTIONS = 100_000
 LAYER_SOLUTIONS = 1_000  # listed for a question about one layer

@@ -51,9 +51,13 @@ class ImportContext:
         """Whether the inputs still have the sizes for which the file declares its other shapes."""
         return not self.builder.graph.freed
 
+    def layer_type(self, name: str) -> str | LayerType:
+        """A reader may put a variant in a built-in layer's place."""
+        return name
+
     def add(self, spec: LayerSpec, inputs: Sequence[Tensor], path: str, origin: Origin) -> tuple[Tensor, ...]:
         """Add a layer with its weights, which must fit it, and which count once however often they are used."""
-        outputs = self.builder.add(spec.type, [*inputs, *spec.others], spec.options, path, origin)
+        outputs = self.builder.add(self.layer_type(spec.type), [*inputs, *spec.others], spec.options, path, origin)
         node = self.builder.graph.nodes[-1]
         node.extra_params = spec.extra_params
         if node.solved:

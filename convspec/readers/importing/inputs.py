@@ -17,10 +17,11 @@ class Input(NamedTuple):
     shape: tuple[int | str, ...]
     """A string is a free size."""
     channels_last: bool = False
+    dtype: str | None = None
 
     def add_to(self, builder: Builder) -> Tensor:
         sizes = tuple(builder.size(size) if isinstance(size, str) else size for size in self.shape)
-        return builder.input(self.name, sizes, channels_last=self.channels_last)
+        return builder.input(self.name, sizes, channels_last=self.channels_last, dtype=self.dtype)
 
 
 def named_input(

@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 from typing import TypeAlias
 
-from convspec.dims import NotFixed, Size
+from convspec.dims import NotFixed, Size, names_in
 from convspec.dims.size import EXACT_DENOMINATOR
 
 
@@ -23,6 +23,10 @@ class Ratio:
 
     def __repr__(self) -> str:
         return str(self.numerator) if self.denominator == 1 else f"({self.numerator})/{self.denominator}"
+
+    @property
+    def names(self) -> frozenset[str]:
+        return names_in(self.numerator)
 
     @property
     def rounded_by(self) -> int:

@@ -1,40 +1,77 @@
-"""One ONNX node with its arguments, and the table of functions that translate nodes."""
+"""One ONNX node with its arguments, and the table of the rules that turn nodes into layers."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, TypeAlias
+import copy
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias
 
-from convspec.dims import Shape, Size, all_of, any_of, equal, fixed, shape_text
+from convspec.diagnostics import Diagnostic
+from convspec.diagnostics.words import listed
+from convspec.dims import Condition, Shape, Size, all_of, any_of, equal, fixed, shape_text, simplest
 from convspec.graph import Origin, Tensor
+from convspec.layers.base import axis_name
+from convspec.layers.needs import Merge, Needs
+from convspec.layers.registry import registry
 from convspec.readers.importing.context import OperatorCall, Translations
 from convspec.readers.importing.links import LayerSpec
 from convspec.readers.importing.unsupported import Unsupported
 from convspec.readers.onnx.constants import Constant
+from convspec.readers.onnx.definitions import evaluated
+from convspec.readers.onnx.folding import wholes
 from convspec.readers.onnx.model import Operator
 
 if TYPE_CHECKING:
     from convspec.readers.onnx.importer import OnnxImporter
 
 Value: TypeAlias = Tensor | Constant
+"""A `Constant` has a fixed shape, and values that do not depend on an input's."""
+
+
+class TensorSequence(NamedTuple):
+    """An ONNX sequence of a known length, or an optional that holds nothing."""
+
+    items: tuple[Value, ...] = ()
+    is_absent: bool = False
+
+
+Held: TypeAlias = Value | TensorSequence
 
 TRANSLATIONS: Translations[NodeCall] = Translations()
 translates = TRANSLATIONS.register
+_RANDOM = ("RandomNormal", "RandomUniform", "RandomNormalLike", "RandomUniformLike", "Bernoulli", "Multinomial")
 
 
 class NodeCall(OperatorCall):
+    """What a rule is given. It states the node's requirements, and gives its outputs by `add` or by `result`."""
+
     importer: OnnxImporter
 
-    def __init__(self, importer: OnnxImporter, node: Operator, path: str) -> None:
+    def __init__(self, importer: OnnxImporter, node: Operator, path: str, wanted: int = 1) -> None:
         self.node = node
-        self.opset = importer.model.opset
+        self.opset = node.opset
         self.attributes = node.attributes
-        self.values = [importer.values[name] if name else None for name in node.inputs]
-        read = (importer.values[name] for name in node.reads)
-        super().__init__(importer, node.type, path, [value for value in read if isinstance(value, Tensor)], Origin())
+        self.values: list[Held | None] = [importer.values[name] if name else None for name in node.inputs]
+        self.wanted = wanted
+        """The number of outputs up to the last that is read."""
+        self.types: list[str | None] = [None] * len(node.outputs)
+        """The outputs' element types, where they are known."""
+        read = _tensors_in(importer.values[name] for name in node.reads)
+        super().__init__(importer, node.type, path, read, Origin())
+
+    def on(self, values: Sequence[Held | None], operator: str = "") -> Self:
+        """The same node on other inputs, for another operator's rule."""
+        other = copy.copy(self)
+        other.values, other.tensors, other.operator = list(values), _tensors_in(values), operator or self.operator
+        return other
+
+    # Inputs
 
     def optional(self, index: int) -> Value | None:
-        return self.values[index] if index < len(self.values) else None
+        value = self.values[index] if index < len(self.values) else None
+        if isinstance(value, TensorSequence):
+            raise ValueError(f"its input {index + 1} must be a tensor")
+        return value
 
     def value(self, index: int = 0) -> Value:
         if (value := self.optional(index)) is None:
@@ -46,6 +83,27 @@ class NodeCall(OperatorCall):
 
     def shape_of(self, value: Value) -> Shape:
         return self.shape(value) if isinstance(value, Tensor) else value.shape
+
+    def shape_at(self, index: int, *ranks: int) -> Shape:
+        """An input's shape, which must have one of `ranks`, if any are given."""
+        shape = self.shape_of(self.value(index))
+        if ranks and len(shape) not in ranks:
+            wanted = f"{listed(dict.fromkeys(ranks), 'or')} {'axis' if ranks == (1,) else 'axes'}"
+            self.require(False, f"its {self.input_name(index)} is {{shape}}, but needs {wanted}", shape=shape)
+        return shape
+
+    def at_least_rank(self, rank: int, index: int = 0) -> Shape:
+        """An input's shape, which must have at least `rank` axes."""
+        shape = self.shape_at(index)
+        if len(shape) < rank:
+            self.require(
+                False, f"its {self.input_name(index)} is {{shape}}, but needs at least {rank} axes", shape=shape
+            )
+        return shape
+
+    def input_name(self, index: int) -> str:
+        formal = self.node.schema.inputs if self.node.schema and self.operator == self.node.type else ()
+        return f"`{formal[index].name}`" if index < len(formal) else f"input {index + 1}"
 
     @property
     def x(self) -> Tensor:
@@ -60,44 +118,31 @@ class NodeCall(OperatorCall):
         """`value` as a layer's input, which for a constant takes a layer that gives it."""
         return value if isinstance(value, Tensor) else self.importer.tensor_of(value, self)
 
-    def optional_constant(self, index: int, what: str) -> Constant | None:
-        return None if self.optional(index) is None else self.constant(index, what)
+    def stored(self, index: int) -> Constant | None:
+        """An input that can be a layer's weight or option: it is there, and holds plain numbers."""
+        value = self.optional(index)
+        return value if isinstance(value, Constant) and not value.is_symbolic and value.size else None
 
-    def constant(self, index: int, what: str) -> Constant:
-        if isinstance(value := self.value(index), Tensor):
-            raise Unsupported(f"with `{what}` computed at run time")
-        return value
+    def is_computed(self, *indices: int) -> bool:
+        """Whether any of these inputs is there, but is not `stored`."""
+        return any(self.optional(index) is not None and self.stored(index) is None for index in indices)
 
     def sizes(self, index: int, name: str) -> list[Any] | None:
         """A list that older operator sets have as an attribute, and newer ones as an input."""
         if name in self.attributes:
-            value = self.attributes[name]
-            return value if isinstance(value, list) else [value]
-        if self.optional(index) is None:
+            given = self.attributes[name]
+            return given if isinstance(given, list) else [given]
+        if (value := self.optional(index)) is None:
             return None
-        constant = self.constant(index, name)
-        if len(constant.shape) > 1:
-            raise ValueError(f"`{name}` must be a number or a list, but has the shape {shape_text(constant.shape)}")
-        return constant.items()
+        if len(shape := self.shape_of(value)) > 1:
+            raise ValueError(f"`{name}` must be a number or a list, but has the shape {shape_text(shape)}")
+        constant = value if isinstance(value, Constant) else self.importer.value_sizes.read(value, name)
+        return [each if isinstance(each, float) else self.simplified(each) for each in wholes(constant)]
 
     def needed(self, index: int, name: str) -> list[Any]:
         """`sizes`, for a list that cannot be left out."""
         if (found := self.sizes(index, name)) is None:
             raise KeyError(name)
-        return found
-
-    def require_lists(self) -> None:
-        """For an operator whose inputs after the first are lists, and that takes no bare number for a list of one."""
-        if any(value is not None and not self.shape_of(value) for value in self.values[1:]):
-            raise ValueError("it gets a number where it takes a list")
-
-    def axes(self, index: int, rank: int) -> list[int] | None:
-        axes = self.sizes(index, "axes")
-        return self.distinct_axes(axes, rank) if axes else None
-
-    def distinct_axes(self, axes: Iterable[Size], rank: int) -> list[int]:
-        found = [self.axis(fixed(axis), rank) for axis in axes]
-        self.require(len(set(found)) == len(found), "`axes` names an axis twice")
         return found
 
     def number(self, index: int, name: str) -> Any:
@@ -107,17 +152,110 @@ class NodeCall(OperatorCall):
             raise ValueError(f"`{name}` must be one number")
         return first
 
-    def require_within(self, name: str, shape: Shape, target: Shape) -> None:
-        """Require that an operand broadcasts to `target`, without making that any larger."""
-        pairs = zip(reversed(shape), reversed(target), strict=False)
-        fits = len(shape) <= len(target) and all_of(any_of([equal(a, b), equal(a, 1)]) for a, b in pairs)
-        self.require(fits, f"its `{name}` is {{shape}}, which does not fit {{target}}", shape=shape, target=target)
+    def axes(self, index: int, rank: int) -> list[int]:
+        """The axes that `axes` names, each once and counted from 0."""
+        return list(dict.fromkeys(self.axis(fixed(axis), rank) for axis in self.sizes(index, "axes") or ()))
+
+    def distinct_axes(self, axes: Iterable[Size], rank: int) -> list[int]:
+        found = [self.axis(fixed(axis), rank) for axis in axes]
+        self.require(len(set(found)) == len(found), "`axes` names an axis twice")
+        return found
+
+    def own_axis(self, default: int) -> int:
+        """The first input's axis that the attribute `axis` names."""
+        return self.axis(self.attributes.get("axis", default), len(self.x_shape))
 
     def choice(self, name: str, default: str, known: dict[str, Any]) -> Any:
         """What an attribute's word stands for."""
         if (word := self.attributes.get(name, default)) not in known:
             raise Unsupported(f"with `{name}` {word}")
         return known[word]
+
+    # What earlier layers imply
+
+    def possible(self, condition: Condition) -> bool:
+        return self.builder.needs().possible(condition)
+
+    def simplified(self, size: Size) -> Size:
+        return self.builder.assumed.simplified(size) if self.builder.assumed else size
+
+    @property
+    def is_from_sizes(self) -> bool:
+        """Whether sizes and constants alone settle its outputs' values."""
+        captured = (self.importer.values[name] for name in self.node.captures)
+        return self.operator not in _RANDOM and all(map(self.importer.is_from_sizes, (*self.values, *captured)))
+
+    def leave_unchecked(self, clause: str) -> None:
+        """Make the result partial, for something that fixed sizes would settle."""
+        if clause not in self.builder.graph.unchecked:
+            hint = "fix the sizes with `--set NAME=VALUE`"
+            self.builder.unchecked(clause)
+            self.builder.note(Diagnostic("undecided", clause, None, "warning", self.path, help=(hint,)))
+
+    # Requirements
+
+    def require_lists(self) -> None:
+        """For an operator whose inputs after the first are lists, and that takes no bare number for a list of one."""
+        if any(self.optional(index) and not self.shape_at(index) for index in range(1, len(self.values))):
+            raise ValueError("it gets a number where it takes a list")
+
+    def same(self, a: Size, b: Size, what: str) -> Size:
+        """Require that two sizes are equal. `what` names them in the plural."""
+        self.require(self.builder.needs().equal(a, b), f"its {what} differ: {{a}} and {{b}}", about=Merge(a, b))
+        return simplest((a, b))
+
+    def require_shape(self, index: int, *wanted: Size | None) -> None:
+        """Require an input's shape, if it is there. None stands for any size."""
+        if self.optional(index) is None:
+            return
+        shape, need = self.shape_at(index), self.builder.needs()
+        message = f"its {self.input_name(index)} is {{shape}}, but must be {{wanted}}"
+        shown = tuple("_" if size is None else size for size in wanted)
+        self.require(len(shape) == len(wanted), message, shape=shape, wanted=shown)
+        for a, b in zip(shape, wanted, strict=True):
+            if b is not None:
+                self.require(need.equal(a, b), message, about=Merge(a, b), shape=shape, wanted=shown)
+
+    def require_within(self, index: int, target: Shape) -> None:
+        """Require that an input, if it is there, broadcasts to `target` without making that any larger."""
+        if self.optional(index) is None:
+            return
+        shape = self.shape_at(index)
+        pairs = zip(reversed(shape), reversed(target), strict=False)
+        fits = len(shape) <= len(target) and all_of(any_of([equal(a, b), equal(a, 1)]) for a, b in pairs)
+        message = f"its {self.input_name(index)} is {{shape}}, which does not fit {{target}}"
+        self.require(fits, message, shape=shape, target=target)
+
+    def broadcast(self, *shapes: Shape) -> Shape:
+        """Require that shapes broadcast, and give the result."""
+        rank, need = max(map(len, shapes)), self.builder.needs()
+        result, *others = (list((1,) * (rank - len(shape)) + shape) for shape in shapes)
+        try:
+            for other in others:
+                for axis, (a, b) in enumerate(zip(result, other, strict=True)):
+                    name = axis_name(axis, other, self.dialect)
+                    message = "cannot broadcast {name} {a} with {name} {b}"
+                    result[axis] = need.broadcast(a, b, message, axis=axis, name=name)
+        finally:
+            self._state(need)
+        return tuple(result)
+
+    def shape_after(self, spec: LayerSpec, *shapes: Shape) -> Shape:
+        """What a layer would require of these shapes and make of them. No layer is added."""
+        layer = registry().types[spec.type].cls(self.dialect, max(len(shapes[0]) - 2, 0), **spec.options)
+        need = self.builder.needs()
+        try:
+            layer.check(need)
+            return tuple(layer.shape(need, *shapes))  # type: ignore[arg-type]  # none of these gives a list
+        finally:
+            self._state(need)
+
+    def _state(self, need: Needs) -> None:
+        for found in need.found:
+            about = found.about._replace(operands=()) if isinstance(found.about, Merge) else found.about
+            self.builder.require(found._replace(about=about), self.path, self.origin, self.tensors)
+
+    # Outputs
 
     def learned(self, type: str, options: dict[str, Any], **weights: Constant | None) -> LayerSpec:
         """A layer with weights. It shares them with an earlier layer that is the same in all else."""
@@ -126,3 +264,68 @@ class NodeCall(OperatorCall):
         # Exporters also merge weights that are only equal, as those of untrained norms are.
         is_matrix = any(len(weight.shape or ()) > 1 for weight in stored.values())
         return LayerSpec(type, options, stored, source=source if is_matrix else None)
+
+    def result(self, *shapes: Shape, form: str = "", pointwise: bool = False) -> list[Value]:
+        """The outputs of an operator that has only a shape rule. Those of constants are constants.
+
+        `pointwise` says that each position of the output comes from the same position of the first input.
+        """
+        shapes = shapes[: self.wanted]
+        if self._is_constant and all(isinstance(size, int) and size >= 0 for shape in shapes for size in shape):
+            return [self._folded(index, tuple(map(fixed, shape))) for index, shape in enumerate(shapes)]
+        pointwise = pointwise and isinstance(self.values[0], Tensor) and shapes == (self.x_shape,)
+        self.tensors = self.tensors or [self.importer.anchor]
+        outputs = self.add_shape_only(*shapes, form=form, pointwise=pointwise)
+        self.builder.graph.nodes[-1].extra_params = self.importer.new_parameters(self)
+        return [*outputs]
+
+    def like_input(self, form: str = "") -> list[Value]:
+        """`result`, for an operator that works position by position."""
+        return self.result(self.x_shape, form=form, pointwise=True)
+
+    @property
+    def _is_constant(self) -> bool:
+        plain = all(value is None or (isinstance(value, Constant) and not value.is_symbolic) for value in self.values)
+        is_standard = self.node.schema is not None and self.operator == self.node.type
+        return plain and is_standard and not self.tensors and self.operator not in _RANDOM
+
+    def _folded(self, index: int, shape: tuple[int, ...]) -> Constant:
+        node, sources = self.node, [value for value in self.values if isinstance(value, Constant)]
+        position, dtypes = sum(map(bool, node.outputs[:index])), [source.dtype for source in sources]
+        return Constant.deferred(shape, lambda *arrays: evaluated(node, arrays, dtypes)[position], *sources)
+
+    def without_values(self, y: Tensor, form: str = "") -> Tensor:
+        """For an output whose layers have this operator's shape, windows and parameters, but not its values."""
+        if y.node is not None:
+            y.node.shape_only = f"`{self.node.type}` {form}".rstrip()
+        return y
+
+    def beside(self, inputs: Sequence[Value], *shapes: Shape, role: str) -> list[Tensor]:
+        """Further tensors of this operator, with shapes alone, in a layer named after its `role`."""
+        tensors = _tensors_in(inputs) or [self.importer.anchor]
+        path = self.importer.names.claim(f"{self.path}_{role}")
+        return list(self.builder.add_shape_only(self.node.type, tensors, shapes, path))
+
+    def with_more(self, y: Value, *shapes: Shape) -> list[Value]:
+        """The first output, and those of the others that are read."""
+        return [y, *self.beside([y], *shapes[: self.wanted - 1], role="more")] if self.wanted > 1 else [y]
+
+    def value_size(self, noun: str = "count") -> Size:
+        """A new name for a size that depends on values."""
+        if self.is_from_sizes:
+            self.leave_unchecked(f"no formula gives a size of `{self.path}`, though no input's values bear on it")
+        return self.importer.value_sizes.new(self.path, noun)
+
+
+def _tensors_in(values: Iterable[Held | None]) -> list[Tensor]:
+    every = (each for value in values for each in (value.items if isinstance(value, TensorSequence) else [value]))
+    return [value for value in every if isinstance(value, Tensor)]
+
+
+def replaced(shape: Shape, axis: int, *sizes: Size) -> Shape:
+    """`shape` with any number of sizes in place of one axis, which is counted from 0."""
+    return (*shape[:axis], *sizes, *shape[axis + 1 :])
+
+
+def is_integer(value: Value) -> bool:
+    return "int" in (value.dtype or "")

@@ -33,6 +33,10 @@ class Constant:
         self.size = math.prod(shape)
         self.learned = learned
         """Whether it comes from the model's initializers, and so counts as parameters."""
+        self.dtype: str | None = None
+        """ONNX's element type. The array may have a wider one."""
+        self.is_in_file = make is not None
+        """False if its values are left out, or are external data."""
         self.largest = shape
         """The largest shape on the way to its array."""
         self._make = make
@@ -43,27 +47,33 @@ class Constant:
     def of(cls, values: Any, *, learned: bool = False) -> Constant:
         array = np.asarray(values)
         if array.dtype == object and all(isinstance(item, int | float) for item in array.flat):
-            array = array.astype(np.int64 if all(isinstance(item, int) for item in array.flat) else np.float32)
+            array = array.astype(np.float32 if any(isinstance(item, float) for item in array.flat) else np.int64)
         constant = cls(array.shape, lambda: array, learned=learned)
         constant.array = array
         return constant
 
     @classmethod
     def derived(cls, shape: tuple[int, ...], function: Callable[..., Any], *sources: Constant) -> Constant:
-        """What `function` makes of the sources' arrays."""
+        """What `function` makes of the sources' arrays. Formulas and small values are worked out at once."""
+        constant = cls.deferred(shape, function, *sources)
+        if any(source.is_symbolic for source in sources):
+            check_short(constant.largest)
+        elif constant.size > EAGER_VALUES or not all(source.is_loaded for source in sources):
+            return constant
+        return cls.of(constant.array, learned=constant.learned)
+
+    @classmethod
+    def deferred(cls, shape: tuple[int, ...], function: Callable[..., Any], *sources: Constant) -> Constant:
+        """`derived`, where nothing is worked out until it is needed."""
 
         def make() -> Any:
             with np.errstate(all="ignore"):
                 return function(*(source.array for source in sources))
 
-        learned = any(source.learned for source in sources)
-        if any(source.is_symbolic for source in sources):  # formulas are worked out at once, to be told from numbers
-            check_short(shape, *(source.largest for source in sources))
-            return cls.of(make(), learned=learned)
-        if math.prod(shape) <= EAGER_VALUES and all(source.is_loaded for source in sources):
-            return cls.of(make(), learned=learned)
-        constant = cls(shape, make if all(source.has_values for source in sources) else None, learned=learned)
+        has_values = all(source.has_values for source in sources)
+        constant = cls(shape, make if has_values else None, learned=any(source.learned for source in sources))
         constant.largest = max([shape, *(source.largest for source in sources)], key=math.prod)
+        constant.is_in_file = all(source.is_in_file for source in sources)
         constant._sources = sources
         return constant
 
@@ -91,6 +101,18 @@ class Constant:
     @property
     def is_symbolic(self) -> bool:
         return self.is_loaded and self.array.dtype == object
+
+    @property
+    def is_readable(self) -> bool:
+        """Whether checking may look at its values, which it does for indices."""
+        return self.is_in_file and math.prod(self.largest) <= limits.ONNX_INDICES
+
+    @property
+    def names(self) -> frozenset[str]:
+        """Those of the sizes among its values."""
+        return frozenset().union(
+            *(getattr(item, "names", ()) for item in (self.array.flat if self.is_symbolic else ()))
+        )
 
     @cached_property
     def array(self) -> Array:
@@ -122,6 +144,8 @@ class Constant:
             try:
                 array = self.array
                 return array if array.dtype.kind == "f" else array.astype(np.float32)
+            except Unsupported as error:
+                raise fault("weights", f"convspec cannot compute a weight {error}") from None
             except MALFORMED as error:
                 raise invalid(f"a weight of shape {shape_text(self.shape)} is corrupt: {problem(error)}") from None
 

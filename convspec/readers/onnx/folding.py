@@ -1,4 +1,8 @@
-"""Arithmetic on constants. It is done on formulas too, so that Shape-Gather-Concat-Reshape holds for every size."""
+"""Arithmetic on constants. It is done on formulas too, so that Shape-Gather-Concat-Reshape holds for every size.
+
+A constant that is computed from free sizes holds Python objects: a formula for an integer, a `Ratio` or an `Inexact`
+for a float, and a `Truth` for a boolean. Arithmetic that these cannot follow exactly raises `NotFixed`.
+"""
 
 from __future__ import annotations
 
@@ -9,24 +13,54 @@ from typing import Any
 
 import numpy as np
 
+from convspec import limits
 from convspec.dims import (
     Condition,
     Size,
+    all_of,
+    any_of,
     at_least,
     at_most,
+    divisible,
     equal,
     fixed,
     maximum,
     minimum,
+    names_in,
     negated,
+    product,
+    scaled,
+    unequal,
 )
+from convspec.dims.formula import isqrt, where
+from convspec.dims.size import EXACT_DENOMINATOR
 from convspec.layers import Array, Needs
-from convspec.readers.importing.ratios import Ratio, aligned, over, times
+from convspec.readers.importing.ratios import Ratio, aligned, not_fixed, over, times
 from convspec.readers.onnx.constants import Constant, check_short
 
 
+class Truth:
+    """A boolean that depends on free sizes. It is no tuple, which NumPy would take for an axis."""
+
+    def __init__(self, condition: Condition) -> None:
+        self.condition = condition
+        self.names = frozenset() if isinstance(condition, bool) else condition.names
+
+
+class Inexact:
+    """A float, not below 0, of which only the whole part is known: a root, or a size times 0.1."""
+
+    def __init__(self, floor: Size) -> None:
+        self.floor = floor
+        self.names = names_in(floor)
+
+
 def whole(value: Any) -> Any:
-    """A size, from a value that must be one."""
+    """A size or a plain number, from a value that must be one."""
+    if isinstance(value, Truth):
+        return where(value.condition, 1, 0)
+    if isinstance(value, Inexact):
+        raise not_fixed(value.floor)
     if not isinstance(value, Ratio):
         return value
     return value.numerator if value.denominator == 1 else fixed(value.numerator) / value.denominator
@@ -36,47 +70,40 @@ def wholes(constant: Constant) -> list[Any]:
     return [whole(item) for item in constant.items()]
 
 
-def _decided(condition: Condition, size: Size) -> bool:
-    """The one answer that a test of `size` has. If it has both, the size must be fixed first."""
-    if not Needs().possible(condition):
-        return False
-    if Needs().possible(negated(condition)):
-        fixed(size)
-    return True
+def condition_of(value: Any) -> Condition:
+    """That a value is true, or is not 0."""
+    if isinstance(value, Truth):
+        return value.condition
+    return bool(value) if isinstance(value, int | float) else unequal(whole(value), 0)
 
 
-def truncated(dividend: Size, divisor: Size) -> Size:
+def truth(condition: Condition, need: Needs) -> Truth | bool:
+    return need.possible(condition) and (Truth(condition) if need.possible(negated(condition)) else True)
+
+
+def truncated(dividend: Size, divisor: Size, need: Needs) -> Size:
     """ONNX divides integers towards zero."""
-    if _decided(at_most(divisor, -1), divisor):
-        dividend, divisor = -dividend, -divisor
-    if not Needs().possible(at_most(dividend, -1)):
+    if need.possible(at_most(divisor, -1)):
+        return -truncated(dividend, -fixed(divisor), need)
+    if not need.possible(at_most(dividend, -1)):
         return dividend // divisor
     return maximum(dividend, 0) // divisor - maximum(-dividend, 0) // divisor
 
 
-_ON_SIZES: dict[str, Callable[[Size, Size], Any]] = {
-    "Add": operator.add,
-    "Sub": operator.sub,
-    "Mul": operator.mul,
-    "Div": truncated,
-    "Mod": operator.mod,
-    "Max": maximum,
-    "Min": minimum,
-    "Equal": lambda a, b: _decided(equal(a, b), a - b),
-    "Less": lambda a, b: _decided(at_most(a, b - 1), a - b),
-    "LessOrEqual": lambda a, b: _decided(at_most(a, b), a - b),
-    "Greater": lambda a, b: _decided(at_least(a, b + 1), a - b),
-    "GreaterOrEqual": lambda a, b: _decided(at_least(a, b), a - b),
-}
-_ON_ARRAYS: dict[str, Callable[[Array, Array], Any]] = {
+def _divide(a: Array, b: Array) -> Any:
+    return a / b if a.dtype.kind == "f" else (a - np.fmod(a, b)) // b
+
+
+ON_ARRAYS: dict[str, Callable[[Array, Array], Any]] = {
     "Add": np.add,
     "Sub": np.subtract,
     "Mul": np.multiply,
-    "Div": lambda a, b: a / b if a.dtype.kind == "f" else (a - np.fmod(a, b)) // b,
+    "Div": _divide,
     "Mod": np.mod,
+    "Fmod": np.fmod,
     "Max": np.maximum,
     "Min": np.minimum,
-    "Pow": lambda a, b: np.power(a, b).astype(a.dtype),
+    "Pow": lambda a, b: np.power(a, b.astype(np.float32) if (b < 0).any() else b).astype(a.dtype),
     "Equal": np.equal,
     "Less": np.less,
     "LessOrEqual": np.less_equal,
@@ -84,61 +111,139 @@ _ON_ARRAYS: dict[str, Callable[[Array, Array], Any]] = {
     "GreaterOrEqual": np.greater_equal,
     "And": np.logical_and,
     "Or": np.logical_or,
+    "Xor": np.logical_xor,
+}
+_ON_SIZES: dict[str, Callable[[Size, Size], Size]] = {
+    "Add": operator.add,
+    "Sub": operator.sub,
+    "Mul": operator.mul,
+    "Mod": operator.mod,
+    "Max": maximum,
+    "Min": minimum,
+}
+_COMPARISONS: dict[str, Callable[[Size, Size], Condition]] = {
+    "Equal": equal,
+    "Less": lambda a, b: at_most(a, b - 1),
+    "LessOrEqual": at_most,
+    "Greater": lambda a, b: at_least(a, b + 1),
+    "GreaterOrEqual": at_least,
+}
+_LOGIC: dict[str, Callable[[Condition, Condition], Condition]] = {
+    "And": lambda p, q: all_of([p, q]),
+    "Or": lambda p, q: any_of([p, q]),
+    "Xor": lambda p, q: any_of([all_of([p, negated(q)]), all_of([q, negated(p)])]),
 }
 
 
-def _combined(type: str, a: Any, b: Any) -> Any:
-    """One operator on two values, either of which may be a formula."""
-    if type not in _ON_SIZES or all(isinstance(each, int | float) for each in (a, b)):
-        numbers = (each if isinstance(each, float) else fixed(whole(each)) for each in (a, b))
-        return _ON_ARRAYS[type](*map(np.asarray, numbers)).item()
-    if not isinstance(a, float | Ratio) and not isinstance(b, float | Ratio):
-        return _ON_SIZES[type](a, b)
-    if type in ("Mul", "Div"):
-        return _float(times(a, b) if type == "Mul" else over(a, b))
-    first, second, below = aligned(a, b)
-    result = _ON_SIZES[type](first, second)
-    return result if isinstance(result, bool) else _float(Ratio(result, below))
+def combined(type: str, a: Any, b: Any, need: Needs) -> Any:
+    """One operator on two values, either of which may depend on free sizes."""
+    if isinstance(a, int | float) and isinstance(b, int | float):
+        return ON_ARRAYS[type](np.asarray(a), np.asarray(b)).item()
+    if type in _LOGIC:
+        return truth(_LOGIC[type](condition_of(a), condition_of(b)), need)
+    a, b = (whole(each) if isinstance(each, Truth | Inexact) else each for each in (a, b))
+    if type == "Pow":
+        return _power(a, b, need)
+    is_float = isinstance(a, float | Ratio) or isinstance(b, float | Ratio)
+    if is_float and type in ("Mul", "Div"):
+        return _float_product(a, b, need) if type == "Mul" else _float_quotient(a, b)
+    first, second, denominator = aligned(a, b) if is_float else (a, b, 1)
+    if type in _COMPARISONS:
+        return truth(_COMPARISONS[type](first, second), need)
+    if type in ("Div", "Fmod"):
+        quotient = truncated(first, second, need)
+        result = quotient if type == "Div" else first - second * quotient
+    else:
+        result = _ON_SIZES[type](first, second)
+    return _float(Ratio(result, denominator)) if is_float else result
+
+
+def _float_product(a: Any, b: Any, need: Needs) -> Any:
+    for size, scale in ((a, b), (b, a)):
+        is_rounded = isinstance(scale, float) and 0 < scale < np.inf and not (scale * EXACT_DENOMINATOR).is_integer()
+        if is_rounded and not need.possible(at_most(whole(size), -1)):
+            return Inexact(scaled(whole(size), scale, 32 if float(np.float32(scale)) == scale else 64))
+    return _float(times(a, b))
+
+
+def _float_quotient(a: Any, b: Any) -> Any:
+    if isinstance(a, Ratio) and isinstance(b, Ratio) and a.denominator == b.denominator == 1:
+        quotient = a.numerator // b.numerator
+        if isinstance(quotient, int) and quotient * b.numerator == a.numerator:  # as in `2*H / H`
+            return float(quotient)
+    return _float(over(a, b))
+
+
+def _power(base: Any, exponent: Any, need: Needs) -> Any:
+    exponent = whole(exponent)
+    if exponent == 0.5 and not need.possible(at_most(whole(base), -1)):
+        root = isqrt(whole(base))
+        if not isinstance(base, Ratio):
+            return root
+        return _float(Ratio(root)) if root * root == base.numerator else Inexact(root)
+    if exponent not in range(limits.FORMULA_DEPTH):
+        raise not_fixed(base, exponent)
+    power = product([whole(base)] * int(exponent))
+    return _float(Ratio(power)) if isinstance(base, Ratio) else power
 
 
 def _float(ratio: Ratio) -> Ratio | float:
     return ratio.numerator / ratio.denominator if isinstance(ratio.numerator, int) else ratio
 
 
-def _each(function: Callable[..., Any], *constants: Constant) -> Constant:
+def each(function: Callable[..., Any], *constants: Constant) -> Constant:
     """`function` on each value of constants that hold formulas."""
-    check_short(np.broadcast_shapes(*(constant.shape for constant in constants)), *(each.largest for each in constants))
+    check_short(np.broadcast_shapes(*(one.shape for one in constants)), *(one.largest for one in constants))
     arrays = [constant.array.astype(object) for constant in constants]
     return Constant.of(np.frompyfunc(function, len(arrays), 1)(*arrays))
 
 
-def folded(type: str, a: Constant, b: Constant) -> Constant:
+def folded(type: str, a: Constant, b: Constant, need: Needs) -> Constant:
     if a.is_symbolic or b.is_symbolic:
-        return _each(lambda x, y: _combined(type, x, y), a, b)
-    return Constant.derived(np.broadcast_shapes(a.shape, b.shape), _ON_ARRAYS[type], a, b)
+        return each(lambda x, y: combined(type, x, y, need), a, b)
+    return Constant.derived(np.broadcast_shapes(a.shape, b.shape), ON_ARRAYS[type], a, b)
 
 
-def rounded(constant: Constant, divide: Callable[[Size, Size], Size]) -> Constant:
-    """Whole numbers, rounded as `divide` rounds."""
-
-    def one(value: Any) -> Any:
-        if isinstance(value, float):
-            return divide(*value.as_integer_ratio())
-        return divide(value.numerator, value.denominator) if isinstance(value, Ratio) else value
-
-    return _each(one, constant)
-
-
-def as_floats(constant: Constant) -> Constant:
-    if not constant.is_symbolic:
-        return constant.mapped(lambda array: array.astype(np.float32, copy=False))
-    return _each(lambda value: value if isinstance(value, float | Ratio) else _float(Ratio(value)), constant)
+def chosen(test: Any, a: Any, b: Any) -> Any:
+    """`Where`, on single values."""
+    if isinstance(condition := condition_of(test), bool):
+        return a if condition else b
+    if isinstance(a, bool | Truth):
+        return Truth(any_of([all_of([condition, condition_of(a)]), all_of([negated(condition), condition_of(b)])]))
+    if not isinstance(a, float | Ratio | Inexact):
+        return where(condition, a, b)
+    if isinstance(a, float) and isinstance(b, float) and not (a.is_integer() and b.is_integer()):
+        raise not_fixed(whole(test))
+    first, second, denominator = aligned(*(whole(one) if isinstance(one, Inexact) else one for one in (a, b)))
+    return _float(Ratio(where(condition, first, second), denominator))
 
 
-def reduced(type: str, x: Constant, axes: tuple[int, ...], keepdims: bool) -> Constant:
-    """One of the Reduce operators, on a constant."""
-    shape = tuple(1 if axis in axes else n for axis, n in enumerate(x.shape) if keepdims or axis not in axes)
-    if x.is_symbolic and len(axes) == len(x.shape) and type != "mean":
-        binary = {"prod": "Mul", "sum": "Add", "max": "Max", "min": "Min"}[type]
-        return Constant.of(reduce(lambda a, b: _combined(binary, a, b), x.items())).reshaped(*shape)
-    return Constant.derived(shape, lambda array: getattr(np, type)(array, axes, keepdims=keepdims), x)
+def rounded(value: Any, how: str, need: Needs) -> Size:
+    """A whole number, by `Floor`, by `Ceil`, or else towards zero."""
+    if isinstance(value, Inexact) and how != "Ceil":
+        return value.floor
+    if not isinstance(value, float | Ratio):
+        return whole(value)  # type: ignore[no-any-return]
+    top, bottom = value.as_integer_ratio() if isinstance(value, float) else (value.numerator, value.denominator)
+    if how in ("Floor", "Ceil"):
+        return (top if how == "Floor" else top + bottom - 1) // bottom
+    return truncated(top, bottom, need)
+
+
+def nearest(value: Any) -> Size:
+    """The nearest whole number, and of two the even one."""
+    if not isinstance(value, Ratio):
+        return round(value) if isinstance(value, float) else whole(value)
+    doubled, unit = 2 * value.numerator + value.denominator, 2 * value.denominator
+    return doubled // unit - where(divisible(doubled + unit, 2 * unit), 1, 0)
+
+
+def as_float(value: Any) -> Any:
+    return value if isinstance(value, float | Ratio | Inexact) else _float(Ratio(whole(value)))
+
+
+def reduced(type: str, x: Constant, axes: tuple[int, ...], keepdims: bool, need: Needs) -> Constant:
+    """A product, a sum, a maximum or a minimum over axes of a constant that holds formulas."""
+    function = np.frompyfunc(lambda a, b: combined(type, a, b, need), 2, 1)
+    array = reduce(lambda values, axis: function.reduce(values, axis, keepdims=True), axes, x.array)
+    return Constant.of(array if keepdims else array.squeeze(axes))

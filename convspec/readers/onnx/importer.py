@@ -2,138 +2,262 @@
 
 from __future__ import annotations
 
+from collections import ChainMap
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from typing import Any
 
+from convspec import limits
 from convspec.diagnostics import Diagnostic
 from convspec.dims import NotFixed, Shape, names_in, shape_text
-from convspec.graph import Tensor
-from convspec.graph.builder import Builder
+from convspec.dims.assumptions import Assumptions
+from convspec.graph import Origin, Tensor
+from convspec.graph.builder import Builder, too_many_layers
+from convspec.layers.needs import NoShape
+from convspec.layers.registry import LayerType
 from convspec.readers.importing.context import ImportContext
 from convspec.readers.importing.inputs import free_sizes
 from convspec.readers.importing.links import LayerSpec, link
 from convspec.readers.importing.names import identifier
+from convspec.readers.importing.unsupported import RULE as UNSUPPORTED
 from convspec.readers.importing.unsupported import Unsupported
-from convspec.readers.importing.weights import StoredWeights
-from convspec.readers.onnx.call import TRANSLATIONS, NodeCall, Value, translates
+from convspec.readers.onnx import operators  # noqa: F401  # it fills in the table
+from convspec.readers.onnx.baked import note_baked_sizes
+from convspec.readers.onnx.call import TRANSLATIONS, Held, NodeCall, TensorSequence, Value
 from convspec.readers.onnx.constants import Constant
-from convspec.readers.onnx.definitions import NEWEST_OPSET
-from convspec.readers.onnx.folding import wholes
+from convspec.readers.onnx.definitions import NEWEST_OPSET, WrongType, expanded, has_function, output_types
+from convspec.readers.onnx.indices import Indices
 from convspec.readers.onnx.model import Body, Model, Operator
-from convspec.readers.onnx.names import layer_names
-from convspec.readers.onnx.operators import (  # noqa: F401
-    activations,
-    arithmetic,
-    generators,
-    indexing,
-    products,
-    rearranging,
-    windows,
-)
+from convspec.readers.onnx.parsing import body_of
+from convspec.readers.onnx.runtime_layers import as_built_in, as_the_runtime_has_it
+from convspec.readers.onnx.value_sizes import ValueSizes
+
+_MOST_TRIALS = 4  # each takes two more walks of the whole model
 
 
 class OnnxImporter(ImportContext):
-    def __init__(self, builder: Builder, model: Model) -> None:
+    def __init__(self, model: Model, new_builder: Callable[[], Builder], builder: Builder) -> None:
         super().__init__(builder, model.inputs)
+        for name in model.unshaped:
+            builder.input(name, (), dtype=model.types.get(name)).shape = None
+        builder.assumed = Assumptions(builder.graph.domains)
         self.model = model
-        self.values: dict[str, Value] = dict(builder.graph.inputs)
-        self.merged: dict[str, Tensor] = {}
-        """The outputs of nodes that have become a part of an earlier node's layer."""
-        self._free = free_sizes(model.inputs)
+        self.allows_empty = builder.needs().allows_empty
+        self.body = model.body
+        """The graph or subgraph that is being walked."""
+        self.values: ChainMap[str, Held] = ChainMap({**builder.graph.inputs})
+        self.anchor = next(iter(builder.graph.inputs.values()))
+        """A layer needs an input, so one that reads none has this."""
+        self.makers: dict[Tensor, NodeCall] = {}
+        self.from_sizes: set[Tensor] = set()
+        """The tensors whose values depend on sizes and constants alone, such as a `Range`."""
+        self.batchless: set[Tensor] = set()
+        """The tensors that have no axis of an input's: those from sizes, and those from scalars and constants."""
+        self.pinned: set[str] = set()
+        """The free sizes that a constant pins."""
+        self.value_sizes = ValueSizes(self)
+        self.indices = Indices(self)
+        self.forced_branches: dict[str, bool] = {}
+        """The branch that each of these `If`s must take."""
+        self._new_builder = new_builder
+        self._is_trial = False
+        self._owners: list[NodeCall] = []  # of each node
         self._given: dict[Constant, Tensor] = {}
+        self._counted: set[Constant] = set()
+        self._steps = 0
 
-    def run(self) -> StoredWeights:
-        body = self.model.body
-        for name, value in zip(body.outputs, self.walk(body), strict=True):
-            if isinstance(value, Constant):
-                value = self._constant_output(name)
-            self.builder.output(name, value)
-            self._compare(name, value)
-        return self.weights
-
-    def walk(self, body: Body) -> list[Value]:
-        self.values |= body.constants
-        read = {*body.readers, *body.outputs}
-        paths = [self.names.claim(name) for name in layer_names(body.operators)]
-        for operator, path in zip(body.operators, paths, strict=True):
-            if operator.outputs and operator.outputs[0] in self.merged:
-                self.values[operator.outputs[0]] = self.merged[operator.outputs[0]]
+    def run(self) -> None:
+        for name in self.model.unshaped:
+            clause = f"the input `{name}` is not a tensor with a declared rank"
+            note = "the layers that read it are not checked"
+            self.builder.note(Diagnostic(UNSUPPORTED, clause, None, "warning", notes=(note,)))
+            self.builder.unchecked(clause)
+        for name, value in zip(self.body.outputs, self.walk(self.body), strict=True):
+            if isinstance(value, TensorSequence):
+                for index, item in enumerate(value.items):
+                    self._output(f"{name}.{index}", item)
             else:
-                self._translate(operator, path, read)
-        return [self.values[name] for name in body.outputs]
+                self._output(name, value)
+        if not self._is_trial:
+            self.value_sizes.settle()
+            self.pinned = note_baked_sizes(self.builder, self._owners)
 
-    def _translate(self, operator: Operator, path: str, read: set[str]) -> None:
-        call = NodeCall(self, operator, path)
+    def walk(self, body: Body, inputs: Mapping[str, Held] = {}, prefix: str = "") -> list[Held]:
+        """Add a graph's layers, and give its outputs. A subgraph sees the values around it."""
+        outer = self.body, self.values
+        self.body, self.values = body, self.values.new_child({**body.constants, **inputs})
+        self._steps += 1 + len(body.operators)
+        if self._steps > limits.LAYERS:
+            raise too_many_layers(None)
+        try:
+            paths = [self.names.claim(prefix + operator.layer_name) for operator in body.operators]
+            for operator, path in zip(body.operators, paths, strict=True):
+                # One whose output is there already has become a part of an earlier node's layer.
+                if not operator.outputs or operator.outputs[0] not in self.values.maps[0]:
+                    self._translate(operator, path)
+            return [self.values[name] for name in body.outputs]
+        finally:
+            self.body, self.values = outer
+
+    def _translate(self, operator: Operator, path: str) -> None:
         # An output that nothing reads, such as a dropout's mask, needs no layer.
-        last = max((index for index, name in enumerate(operator.outputs) if name in read), default=0)
-        wanted = operator.outputs[: last + 1]
-        translate = TRANSLATIONS.get(operator.type)
-        if translate and operator.flaw:
-            translate = _refuse_flaw
-        elif translate and last and operator.type not in ("Split", "If"):
-            translate = _refuse_further_outputs
-        stored = (value for value in call.values if isinstance(value, Constant) and value.learned)
-        params = sum(constant.size for constant in stored if len(constant.shape) > 1 or not constant.is_loaded)
-        declared = [self._declared(name) for name in wanted] or [None]
-        results = call.attempt(translate, declared, params=params, node=operator.name)
+        read = (i for i, name in enumerate(operator.outputs) if name in self.body.readers or name in self.body.outputs)
+        call = NodeCall(self, operator, path, wanted=max(read, default=0) + 1)
+        if operator.type in TRANSLATIONS or has_function(operator):
+            declared: list[Shape | None] = [None] * call.wanted
+            results = call.attempt(self._apply_rule, declared, params=None, node=operator.name)
+        else:
+            declared = [self._trusted_shape(name) for name in operator.outputs[: call.wanted]] or [None]
+            results = call.attempt(None, declared, params=self.new_parameters(call), node=operator.name)
+        self._owners += [call] * (len(self.builder.graph.nodes) - len(self._owners))
         for index, name in enumerate(operator.outputs):
-            self.values[name] = results[index] if index < len(results) else Tensor(path, None)
+            result = results[index] if index < len(results) else Tensor(path, None)
+            if isinstance(result, Tensor) and result.node and result.node.layer and result.node.layer.on_trust:
+                result.dtype = self.model.types.get(name)
+            if name:
+                self.values[name] = result
+
+    def _apply_rule(self, call: NodeCall) -> list[Held]:
+        """Hold a node to its definition, apply its rule, and note what is known of its outputs."""
+        node = call.node
+        if node.flaw:
+            if call.opset > NEWEST_OPSET:  # the operator may have changed since
+                raise Unsupported(f"as operator set {call.opset} has it")
+            raise ValueError(node.flaw)
+        try:
+            types = [value.dtype if isinstance(value, Tensor | Constant) else None for value in call.values]
+            call.types = output_types(node, types) if node.schema else types[:1] * len(node.outputs)
+            found = TRANSLATIONS.get(node.type, _by_function)(call)
+            results: list[Held] = found if isinstance(found, list) else [found]
+            for name, result, dtype in zip(node.outputs, results, call.types, strict=False):
+                if not isinstance(result, TensorSequence):
+                    self._note_output(call, name, result, dtype)
+        except WrongType as error:
+            self.builder.fail("type-mismatch", str(error), call.path, call.origin, help="add a `Cast`")
+            raise NoShape from None
+        except NotFixed as error:
+            if error.names.isdisjoint(self.builder.graph.value_sizes):
+                raise
+            raise Unsupported("with an argument that depends on an input's values") from None
+        return results
+
+    def _note_output(self, call: NodeCall, name: str, value: Value, dtype: str | None) -> None:
+        value.dtype = dtype or value.dtype
+        declared = self.model.types.get(name) if self.body is self.model.body else None
+        if dtype and declared and dtype != declared:
+            raise WrongType(f"it gives {dtype}, but the file declares `{name}` as {declared}")
+        if isinstance(value, Tensor) and value not in self.makers and value not in call.tensors and value.node:
+            self.makers[value] = call
+            if value.shape == () or self.batchless.issuperset(x for x in call.values if isinstance(x, Tensor)):
+                self.batchless.add(value)
+            if call.is_from_sizes:
+                self.from_sizes.add(value)
+
+    def is_from_sizes(self, value: Held | None) -> bool:
+        """Whether values are settled by the input's sizes and by constants that checking may read."""
+        if isinstance(value, Constant):
+            return value.is_readable and value.names.isdisjoint(self.builder.graph.value_sizes)
+        return value is None or (isinstance(value, Tensor) and value in self.from_sizes)
+
+    # For the rules
+
+    def layer_type(self, name: str) -> str | LayerType:
+        return as_the_runtime_has_it(name) if self.allows_empty else name
+
+    def add(self, spec: LayerSpec, inputs: Sequence[Tensor], path: str, origin: Origin) -> tuple[Tensor, ...]:
+        outputs = super().add(spec, inputs, path, origin)
+        as_built_in(self.builder.graph.nodes[-1])
+        return outputs
 
     def tensor_of(self, constant: Constant, call: NodeCall) -> Tensor:
         if constant not in self._given:
-            self._given[constant] = call.add_intermediate(self._anchor(call), *_giving(constant))
+            if constant.is_symbolic or not constant.size:
+                (tensor,) = call.beside(call.tensors[:1], constant.shape, role="constant")
+            else:
+                tensor = call.add_intermediate(next(iter(call.tensors), self.anchor), *_giving(constant))
+            tensor.dtype, self._given[constant] = constant.dtype, tensor
         return self._given[constant]
 
-    def _anchor(self, call: NodeCall) -> Tensor:
-        """A `constant` layer needs an input, though it does not read it."""
-        return next(iter([*call.tensors, *self.builder.graph.inputs.values()]))
+    def new_parameters(self, call: NodeCall) -> int:
+        """The number of values in a node's weights, without those that an earlier node has counted."""
+        stored = (value for value in call.values if isinstance(value, Constant) and value.learned)
+        weights = {each for each in stored if len(each.shape) > 1 or not each.is_loaded} - self._counted
+        self._counted |= weights
+        return sum(constant.size for constant in weights)
 
-    def _constant_output(self, name: str) -> Tensor:
-        call = NodeCall(self, Operator("Constant", name, (name,), (), {}, ()), self.names.claim(identifier(name)))
-        found: Tensor = call.attempt(lambda _: call.add(self._anchor(call), *_giving(call.constant(0, name))))[0]
-        return found
+    def only_working_branch(self, path: str) -> bool | None:
+        """The branch of an `If` that must be taken, if the model fails at every size after the other."""
+        if self._is_trial or len(self.forced_branches) >= _MOST_TRIALS:
+            return None
+        working = []
+        for branch in (True, False):
+            trial = OnnxImporter(self.model, self._new_builder, builder := self._new_builder())
+            trial.forced_branches, trial._is_trial = {**self.forced_branches, path: branch}, True
+            trial.run()
+            fails = any(each.condition is False for each in builder.graph.requirements)
+            working += [] if fails or (builder.assumed and builder.assumed.impossible) else [branch]
+        if len(working) == 1:
+            return self.forced_branches.setdefault(path, working[0])
+        return None
 
-    def _declared(self, name: str) -> Shape | None:
-        shape = self.model.declared.get(name)
-        if shape is None or not all(isinstance(size, int) or size in self._free for size in shape):
+    # What the file declares
+
+    def _output(self, name: str, value: Value) -> None:
+        if isinstance(value, Constant):
+            constant = value
+            call = NodeCall(self, Operator("Constant", name, (), (name,)), self.names.claim(identifier(name)))
+            if constant.is_symbolic or not constant.size:
+                (value,) = self.builder.add_shape_only("Constant", [self.anchor], [constant.shape], call.path)
+            else:
+                value = call.attempt(lambda _: call.add(self.anchor, *_giving(constant)))[0]
+            value.dtype = constant.dtype
+        assert isinstance(value, Tensor)
+        self.builder.output(name, value)
+        if self._is_stale(name, value) and not self.builder.settings and self.as_declared:
+            shown = shape_text("_" if size is None else size for size in self.model.shapes[name])
+            message = f"the file declares the output `{name}` as {shown}, but it is {shape_text(value.shape or ())}"
+            self.builder.note(
+                Diagnostic("stale-shape", message, None, "warning", value.node.path if value.node else None)
+            )
+
+    def _is_stale(self, name: str, tensor: Tensor) -> bool:
+        """Whether a tensor's declared shape cannot be its real one. Runtimes go by the real one."""
+        declared, shape = self.model.shapes.get(name), tensor.shape
+        if not declared or shape is None:
+            return False
+        pairs = zip(declared, shape, strict=False)
+        return len(declared) != len(shape) or any(isinstance(a, int) and not names_in(b) and a != b for a, b in pairs)
+
+    def _trusted_shape(self, name: str) -> Shape | None:
+        """The declared shape of an unknown operator's output, unless it may be left over from other input sizes.
+
+        So it must be written in all the input's free sizes, and every shape so far must be as it is declared.
+        """
+        shape = self.model.shapes.get(name)
+        if shape is None or {size for size in shape if not isinstance(size, int)} != free_sizes(self.model.inputs):
+            return None
+        if any(isinstance(value, Tensor) and self._is_stale(each, value) for each, value in self.values.items()):
             return None
         return tuple(self.builder.size(size) if isinstance(size, str) else size or 0 for size in shape)
 
-    def _compare(self, name: str, tensor: Tensor) -> None:
-        """Warn if an output's declared shape cannot be its real one. Runtimes go by the real one."""
-        declared, shape = self.model.declared.get(name), tensor.shape
-        if not declared or shape is None or self.builder.settings or not self.as_declared:
-            return
-        pairs = zip(declared, shape, strict=False)
-        if len(declared) != len(shape) or any(isinstance(a, int) and not names_in(b) and a != b for a, b in pairs):
-            shown = shape_text("_" if size is None else size for size in declared)
-            message = f"the file declares the output `{name}` as {shown}, but it is {shape_text(shape)}"
-            layer = tensor.node.path if tensor.node else None
-            self.builder.note(Diagnostic("stale-shape", message, None, "warning", layer))
 
-
-def _refuse_flaw(call: NodeCall) -> Value:
-    if call.opset > NEWEST_OPSET:  # the operator may have changed since
-        raise Unsupported(f"as operator set {call.opset} has it")
-    raise ValueError(call.node.flaw)
-
-
-def _refuse_further_outputs(call: NodeCall) -> Value:
-    raise Unsupported("with more than one output")
+def _by_function(call: NodeCall) -> Any:
+    """An operator that has no rule here becomes a block of the operators by which ONNX defines it."""
+    inputs = [
+        (value.dtype, call.shape_of(value)) if isinstance(value, Tensor | Constant) else (None, None)
+        for value in call.values
+    ]
+    body = body_of(expanded(call.node, inputs))
+    # One of constants is folded, and so has no layers for a block to hold.
+    with call.builder.block(call.path, call.operator, call.tensors) if call.tensors else nullcontext() as block:
+        given = dict(zip(body.outputs, call.importer.walk(body, prefix=f"{call.path}."), strict=True))
+    if block and (tensors := tuple(value for value in given.values() if isinstance(value, Tensor))):
+        block.outputs = tensors
+    return [given.get(name, Tensor(call.path, None)) for name in call.node.outputs]
 
 
 def _giving(constant: Constant) -> list[LayerSpec]:
-    if constant.is_symbolic:
-        raise NotFixed(next(size for size in wholes(constant) if not isinstance(size, int | float)))
     stored = constant.reshaped(*constant.shape or [1])
     options = {"shape": stored.shape, "learned": None if stored.learned else False}
     giving = LayerSpec("constant", options, {"weight": stored.weight()})
     return [giving] if constant.shape else [giving, link("squeeze")]
-
-
-@translates("If")
-def _branch(call: NodeCall) -> Any:
-    """Exporters write one where the rank depends on a size."""
-    branch = call.attributes["then_branch" if call.constant(0, "cond").items()[0] else "else_branch"]
-    if len(branch.outputs) != len(call.node.outputs):
-        raise ValueError("it has another number of outputs than its branch")
-    return call.importer.walk(branch)

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from convspec.diagnostics.words import shortened
 from convspec.layers.dialects import ONNX
-from convspec.readers.importing.faults import invalid
 from convspec.readers.importing.inputs import Input, named_input
 from convspec.readers.importing.names import Names
 from convspec.readers.onnx.constants import Constant
@@ -17,29 +15,29 @@ _WITH_WEIGHTS = {
     *("BatchNormalization", "InstanceNormalization", "LayerNormalization", "GroupNormalization"),
 }
 _KEEPS_LAYOUT = {"Add", "Sub", "Mul", "Div", "Cast", "Identity", "Pad", "Clip", "Concat", "Slice", "Gather"}
+_KEEPS_LAYOUT |= {"QuantizeLinear", "DequantizeLinear"}
 
 
 def inputs_and_weights(
-    body: Body, declared: Mapping[str, Declared], readers: Readers
+    body: Body, declared: Mapping[str, Declared], types: Mapping[str, str]
 ) -> tuple[list[Input], dict[str, Constant]]:
-    """Of the inputs that have no initializer: the real ones, and the weights whose values the file leaves out."""
-    shapes, weights = {}, {}
-    for name in (name for name in body.inputs if name not in body.constants):
-        if name not in declared:
-            raise invalid(f"the input `{shortened(name)}` is not a tensor with a declared shape")
+    """Of the inputs with a shape and no initializer: the real ones, and the weights whose values are left out."""
+    shapes, weights, readers = {}, {}, body.readers
+    given = [name for name in body.inputs if name not in body.constants and name in declared]
+    has_others = not all(_is_weight(name, readers.get(name, ())) for name in given)
+    for name in given:
         numbers = tuple(size for size in declared[name] if isinstance(size, int))
-        if numbers == declared[name] and _is_weight(name, readers.get(name, ())):
+        if has_others and numbers == declared[name] and _is_weight(name, readers.get(name, ())):
             weights[name] = Constant(numbers, None, learned=True)
+            weights[name].dtype = types.get(name)
         else:
             shapes[name] = declared[name]
-    if not shapes:
-        raise invalid("the model has no inputs")
-    names = Names(["N", *(size for shape in shapes.values() for size in shape if isinstance(size, str))])
-    batch = names.claim("N") if any("N" in shape[1:] for shape in shapes.values()) else "N"
+    names = Names(size for shape in shapes.values() for size in shape if isinstance(size, str))
     inputs = []
     for name, shape in shapes.items():
         dialect = ONNX._replace(channels_last=_is_channels_last(name, len(shape), readers))
-        inputs.append(named_input(name, shape, dialect, names, batch))
+        batch = names.claim("N") if shape[:1] == (None,) else ""  # unnamed axes are independent of each other
+        inputs.append(named_input(name, shape, dialect, names, batch)._replace(dtype=types.get(name)))
     return inputs, weights
 
 

@@ -14,17 +14,24 @@ Declared: TypeAlias = tuple[int | str | None, ...]
 
 
 class Operator(NamedTuple):
+    """One node of the file."""
+
     type: str
     """With its domain, unless that is the standard one."""
     name: str
     inputs: tuple[str, ...]
     """An empty name is an optional input that is left out."""
     outputs: tuple[str, ...]
-    attributes: Mapping[str, Any]
-    captures: tuple[str, ...]
+    attributes: Mapping[str, Any] = {}
+    captures: tuple[str, ...] = ()
     """What its subgraphs read from outside themselves."""
+    opset: int = 0
+    proto: Any = None
+    schema: Any = None
+    """ONNX's definition of its type, if there is one."""
     flaw: str = ""
-    """How it departs from ONNX's definition of its type, if it does."""
+    """How it departs from that definition, if it does."""
+    layer_name: str = ""
 
     @property
     def reads(self) -> list[str]:
@@ -36,20 +43,13 @@ Readers: TypeAlias = Mapping[str, Sequence[Operator]]
 
 
 class Body(NamedTuple):
-    """A graph or a subgraph."""
+    """A graph, a subgraph or the body of a function."""
 
     operators: list[Operator]
     constants: Mapping[str, Constant]
     inputs: list[str]
     outputs: list[str]
-
-    @property
-    def readers(self) -> Readers:
-        found: dict[str, list[Operator]] = {}
-        for operator in self.operators:
-            for name in operator.reads:
-                found.setdefault(name, []).append(operator)
-        return found
+    readers: Readers
 
     @property
     def captures(self) -> list[str]:
@@ -58,18 +58,21 @@ class Body(NamedTuple):
 
 
 class Model(NamedTuple):
-    opset: int
     body: Body
     inputs: list[Input]
+    unshaped: list[str]
+    """The inputs that are no tensors, or have no declared rank."""
     overridable: frozenset[str]
     """The constants that the graph also lists as inputs."""
-    declared: Mapping[str, Declared]
-    """The shapes that the file gives its tensors."""
-    readers: Readers
+    shapes: Mapping[str, Declared]
+    """The shapes that the file declares for its tensors."""
+    types: Mapping[str, str]
+    """The element types that it declares."""
 
     def with_values(self, arrays: Mapping[str, Any]) -> Model:
         given = {name: Constant.of(array, learned=True) for name, array in arrays.items()}
         for name, constant in given.items():
+            constant.dtype = self.body.constants[name].dtype
             if constant.shape != (shape := self.body.constants[name].shape):
                 message = f"the input `{name}` is {shape_text(constant.shape)}, which does not fit {shape_text(shape)}"
                 raise fault("input", message)

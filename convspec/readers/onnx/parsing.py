@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import io
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
+import onnx.inliner
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
 
 from convspec import limits
@@ -18,10 +20,11 @@ from convspec.graph.builder import too_many_layers
 from convspec.readers.importing.faults import MALFORMED, in_running_order, invalid, problem
 from convspec.readers.importing.names import Names, identifier
 from convspec.readers.onnx.constants import written
-from convspec.readers.onnx.definitions import flaw_in
+from convspec.readers.onnx.definitions import flaw_in, schema_of
 from convspec.readers.onnx.inputs import inputs_and_weights
 from convspec.readers.onnx.model import Body, Declared, Model, Operator
-from convspec.readers.onnx.tensors import stored_constant, text
+from convspec.readers.onnx.names import layer_names
+from convspec.readers.onnx.tensors import dtype_name, sparse_constant, stored_constant, text
 
 _STANDARD = ("", "ai.onnx")
 _NAMELESS = ("", "?", "-1", "None")
@@ -31,30 +34,100 @@ def load(path: Path) -> Model:
     if path.stat().st_size >= limits.ONNX_BYTES:
         hint = "save its weights as external data"
         raise fault("limit-exceeded", "the file is larger than the limit of 2 GiB that ONNX has", None, hint)
+    data = path.read_bytes()
     try:
-        proto = onnx.load_model_from_string(path.read_bytes())
+        proto = onnx.load_model_from_string(data)
     except (DecodeError, UnicodeError):
+        if missing := _missing_bytes(data):
+            message = f"the file is cut short: it has {len(data):,} bytes, and lacks at least {missing:,} more"
+            raise invalid(message, "download or copy it again") from None
         raise invalid("the file is not an ONNX model, or is corrupt or cut short") from None
-    opsets = [entry.version for entry in proto.opset_import if entry.domain in _STANDARD]
     if not proto.graph.output or not (proto.opset_import or proto.ir_version < 3):
         lacks = "operator set" if proto.graph.output else "graph with outputs"
-        raise invalid(f"the file is not a whole ONNX model: it has no {lacks}")
-    if (opset := max(opsets, default=1)) < 1:
+        raise invalid(f"the file is not a whole ONNX model, and may be cut short: it has no {lacks}")
+    if (opset := _opset(proto)) < 1:
         raise invalid(f"the model is for operator set {opset}, and they count from 1")
     try:
-        return _model(proto.graph, opset, path.parent.absolute())
+        return _model(_inlined(proto) if proto.functions else proto, path.parent.absolute())
     except MALFORMED as error:
         raise invalid(f"the ONNX model is malformed: {problem(error)}") from None
 
 
-def _model(graph: Any, opset: int, folder: Path) -> Model:
-    body = _body(graph, opset, folder)
+def _missing_bytes(data: bytes) -> int:
+    """How far the last of the model's fields runs past the end of the file."""
+    stream = io.BytesIO(data)
+
+    def varint() -> int:
+        value = 0
+        for shift in range(0, 70, 7):
+            byte = ord(stream.read(1) or b"\0")
+            value |= (byte & 0x7F) << shift
+            if byte < 0x80:
+                break
+        return value
+
+    for _ in range(limits.LAYERS):
+        wire_type, value = varint() & 7, varint()  # a model's own fields are numbers (0), or have a length (2)
+        if stream.tell() >= len(data) or wire_type not in (0, 2) or (wire_type and value >= limits.ONNX_BYTES):
+            break
+        if wire_type and stream.seek(value, io.SEEK_CUR) > len(data):
+            return stream.tell() - len(data)
+    return 0
+
+
+def _opset(proto: Any) -> int:
+    return max((entry.version for entry in proto.opset_import if entry.domain in _STANDARD), default=1)
+
+
+def _inlined(proto: Any) -> Any:
+    """With the calls of the model's own functions replaced by their nodes, once that is known to end."""
+
+    def calls(nodes: Iterable[Any]) -> Iterator[tuple[str, str]]:
+        for node in nodes:
+            yield node.domain, node.op_type
+            for attribute in node.attribute:
+                yield from calls(attribute.g.node)
+
+    bodies: dict[tuple[str, str], list[tuple[str, str]]] = {}
+    for function in proto.functions:
+        bodies.setdefault((function.domain, function.name), []).extend(calls(function.node))
+    reads = {key: bodies.keys() & body for key, body in bodies.items()}
+    counts: dict[tuple[str, str], int] = {}
+    depths: dict[tuple[str, str], int] = {}
+    for key in in_running_order(reads, lambda key: f"the function `{shortened(key[1])}`"):
+        counts[key] = sum(1 + counts.get(call, 0) for call in bodies[key])
+        depths[key] = 1 + max((depths[call] for call in reads[key]), default=0)
+        if depths[key] > limits.BLOCK_DEPTH:
+            raise fault("limit-exceeded", f"its functions are nested deeper than the limit of {limits.BLOCK_DEPTH}")
+    if sum(counts.get(call, 1) for call in calls(proto.graph.node)) > limits.LAYERS:
+        raise too_many_layers(None)
+    # onnxruntime reads a function's nodes by the model's own operator sets, whichever the function names.
+    versions = {entry.domain: entry.version for entry in proto.opset_import}
+    for entry in (entry for function in proto.functions for entry in function.opset_import):
+        entry.version = versions.get(entry.domain, entry.version)
+    try:
+        return onnx.inliner.inline_local_functions(proto)
+    except (RuntimeError, onnx.checker.ValidationError) as error:
+        raise ValueError(f"its functions cannot be expanded: {error}") from None
+
+
+def _model(proto: Any, folder: Path) -> Model:
+    graph, body = proto.graph, body_of(proto, folder)
     for name in body.captures:
         raise invalid(f"the model reads `{shortened(name)}`, which is no input, initializer or output of a node")
-    declared, readers = _declared_shapes(graph), body.readers
-    inputs, weights = inputs_and_weights(body, declared, readers)
+    infos = (*graph.value_info, *graph.output, *graph.input)
+    types = {text(info.name): dtype for info in infos if (dtype := dtype_name(info.type.tensor_type.elem_type))}
+    shapes = _declared_shapes(graph)
+    inputs, weights = inputs_and_weights(body, shapes, types)
+    unshaped = [name for name in body.inputs if name not in shapes and name not in body.constants]
+    if not inputs and not unshaped:
+        raise invalid("the model has no inputs")
     body = body._replace(constants={**body.constants, **weights})
-    return Model(opset, body, inputs, frozenset(body.constants).intersection(body.inputs), declared, readers)
+    return Model(body, inputs, unshaped, frozenset(body.constants).intersection(body.inputs), shapes, types)
+
+
+def body_of(proto: Any, folder: Path = Path()) -> Body:
+    return _body(proto.graph, _opset(proto), folder)
 
 
 def _declared_shapes(graph: Any) -> dict[str, Declared]:
@@ -84,12 +157,21 @@ def _size_names(labels: Iterable[str]) -> dict[str, str]:
 def _body(graph: Any, opset: int, folder: Path) -> Body:
     if len(graph.node) > limits.LAYERS:
         raise too_many_layers(None)
-    if graph.sparse_initializer:
-        raise invalid("the model has sparse initializers, which convspec does not read")
     constants = {text(tensor.name): stored_constant(tensor, folder, learned=True) for tensor in graph.initializer}
-    operators = [_operator(node, opset, folder) for node in graph.node]
+    for tensor in graph.sparse_initializer:
+        constants[text(tensor.values.name)] = sparse_constant(tensor, folder, learned=True)
     inputs, outputs = ([text(info.name) for info in infos] for infos in (graph.input, graph.output))
-    return Body(_in_order(operators, {*constants, *inputs}), constants, inputs, outputs)
+    nodes = _in_order([_operator(node, opset, folder) for node in graph.node], {*constants, *inputs})
+    operators: list[Operator] = []
+    readers: dict[str, list[Operator]] = {}
+    for node, layer_name in zip(nodes, layer_names(nodes), strict=True):
+        if node.type == "Constant" and not node.flaw and list(node.attributes) == ["value"]:  # up to half of a model
+            constants[node.outputs[0]] = node.attributes["value"]
+            continue
+        operators.append(node._replace(layer_name=layer_name))
+        for name in node.reads:
+            readers.setdefault(name, []).append(node)
+    return Body(operators, constants, inputs, outputs, readers)
 
 
 def _in_order(operators: list[Operator], given: Iterable[str]) -> list[Operator]:
@@ -109,6 +191,8 @@ def _operator(node: Any, opset: int, folder: Path) -> Operator:
             return [plain(item) for item in value]
         if isinstance(value, onnx.TensorProto):
             return stored_constant(value, folder, learned=False)
+        if isinstance(value, onnx.SparseTensorProto):
+            return sparse_constant(value, folder, learned=False)
         if isinstance(value, onnx.GraphProto):
             return _body(value, opset, folder)
         if isinstance(value, float):
@@ -120,5 +204,5 @@ def _operator(node: Any, opset: int, folder: Path) -> Operator:
     inputs, outputs = (tuple(map(text, names)) for names in (node.input, node.output))
     standard = node.domain in _STANDARD
     type = text(node.op_type) if standard else f"{text(node.domain)}.{text(node.op_type)}"
-    flaw = flaw_in(node, opset) if standard else ""
-    return Operator(type, text(node.name), inputs, outputs, attributes, captures, flaw)
+    schema, flaw = (schema_of(type, opset), flaw_in(node, opset)) if standard else (None, "")
+    return Operator(type, text(node.name), inputs, outputs, attributes, captures, opset, node, schema, flaw)

@@ -15,6 +15,35 @@ from convspec.layers import Array
 from convspec.readers.onnx.constants import EAGER_VALUES, Constant
 
 
+def dtype_name(code: int) -> str | None:
+    """An element type under NumPy's name, or else ONNX's own."""
+    if code == onnx.TensorProto.UNDEFINED or code not in onnx.TensorProto.DataType.values():
+        return None
+    name: str = onnx.TensorProto.DataType.Name(code).lower()
+    return {"float": "float32", "double": "float64"}.get(name, name)
+
+
+TYPE_CODES: dict[str | None, int] = {dtype_name(code): code for code in onnx.TensorProto.DataType.values()}
+
+
+def cast(array: Array, dtype: str) -> Array:
+    """With the values that `dtype` can hold. One that NumPy lacks, such as bfloat16, is kept as float32."""
+    result = array.astype(onnx.helper.tensor_dtype_to_np_dtype(TYPE_CODES[dtype]))
+    return result if result.dtype.kind in "biuf" else result.astype(np.float32)
+
+
+def sparse_constant(tensor: Any, folder: Path, *, learned: bool) -> Constant:
+    def dense(values: Array, indices: Array) -> Array:
+        array = np.zeros(tensor.dims, values.dtype)
+        array.flat[indices if indices.ndim == 1 else np.ravel_multi_index(tuple(indices.T), array.shape)] = values
+        return array
+
+    values, indices = (stored_constant(part, folder, learned=learned) for part in (tensor.values, tensor.indices))
+    constant = Constant.derived(tuple(tensor.dims), dense, values, indices)
+    constant.dtype = values.dtype
+    return constant
+
+
 def stored_constant(tensor: Any, folder: Path, *, learned: bool) -> Constant:
     external = tensor.data_location == onnx.TensorProto.EXTERNAL
 
@@ -22,11 +51,13 @@ def stored_constant(tensor: Any, folder: Path, *, learned: bool) -> Constant:
         if tensor.data_type not in onnx.helper.get_all_tensor_dtypes() or tensor.data_type == onnx.TensorProto.STRING:
             raise ValueError(f"the tensor `{shortened(text(tensor.name))}` does not hold numbers")
         array: Array = onnx.numpy_helper.to_array(_with_data(tensor, folder) if external else tensor)
-        return array if array.dtype.kind in "biuf" else array.astype(np.float32)  # such as bfloat16
+        return array if array.dtype.kind in "biufc" else array.astype(np.float32)  # such as bfloat16
 
     constant = Constant(tuple(tensor.dims), make, learned=learned)
     eager = constant.size <= EAGER_VALUES and not external and tensor.data_type != onnx.TensorProto.STRING
-    return Constant.of(make(), learned=learned) if eager else constant
+    constant = Constant.of(make(), learned=learned) if eager else constant
+    constant.dtype, constant.is_in_file = dtype_name(tensor.data_type), not external
+    return constant
 
 
 def _with_data(tensor: Any, folder: Path) -> Any:

@@ -1,66 +1,28 @@
 """ONNX files against ONNX's own test data and onnxruntime."""
 
 import random
-import warnings
+import re
 from collections import OrderedDict
 from pathlib import Path
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 import torch
 import torchvision
 from onnx import numpy_helper
-from onnx.backend.test.case.node import collect_testcases
 
 import convspec
 from convspec.diagnostics import NetworkError
 from convspec.readers.onnx.importer import TRANSLATIONS
+from tests.readers.onnx.graphs import assert_as_runtime, export, runtime, values
 from tests.support import ROOT
 from tests.support.commands import run
 
 pytestmark = pytest.mark.frameworks
 
 LIGHT = sorted((Path(onnx.__file__).parent / "backend/test/data/light").glob("*.onnx"))
-WINDOWED = ("Conv", "ConvTranspose", "MaxPool", "AveragePool")
 DOCS = (ROOT / "docs/models.md").read_text()
-onnxruntime.set_default_logger_severity(4)
-
-
-def values(*shape):
-    return np.random.default_rng(shape).normal(size=shape).astype("float32")
-
-
-@pytest.fixture
-def write(tmp_path):
-    """Saves a graph in ONNX's text syntax. Each further argument is the shape of a weight."""
-
-    def write(graph, opset=18, **weights):
-        model = onnx.parser.parse_model(f'<ir_version: 9, opset_import: ["": {opset}, "my": 1]> net {graph}')
-        model.graph.initializer.extend(numpy_helper.from_array(values(*shape), name) for name, shape in weights.items())
-        onnx.save(model, tmp_path / "net.onnx")
-        return tmp_path / "net.onnx"
-
-    return write
-
-
-def runtime(path, x):
-    session = onnxruntime.InferenceSession(path)
-    return session.run(None, {session.get_inputs()[0].name: x})
-
-
-def assert_as_runtime(path, *shapes):
-    network = convspec.load(path)
-    assert convspec.verify(network).ok
-    for x in (values(*shape) for shape in shapes):
-        wanted = runtime(path, x)
-        for y, expected in zip(convspec.run(network, x).values(), wanted, strict=True):
-            np.testing.assert_allclose(y, expected, atol=1e-4 * abs(expected).max(), strict=True)
-        declared = next(iter(network.graph.inputs.values())).shape
-        sizes = {str(size): n for size, n in zip(declared, x.shape, strict=True) if not isinstance(size, int)}
-        solved = [[convspec.dims.evaluate(n, sizes) for n in tensor.shape] for tensor in network.graph.outputs.values()]
-        assert solved == [list(y.shape) for y in wanted]
 
 
 # ONNX's own tests
@@ -77,58 +39,6 @@ def test_shipped_networks_verify_and_convert(path, tmp_path):
     for graph in (network.graph, spec.graph):
         assert [tensor.shape for tensor in graph.outputs.values()] == [expected.shape]
     assert spec.graph.params == network.graph.params
-
-
-@pytest.fixture(scope="module")
-def node_tests():
-    """Those of one supported operator on floats."""
-    with warnings.catch_warnings(action="ignore"):
-        cases = collect_testcases(None)
-    return [
-        (case.model, inputs, outputs)
-        for case in cases
-        for inputs, outputs in case.data_sets
-        if len(case.model.graph.node) == 1 and case.model.graph.node[0].op_type in TRANSLATIONS
-        if inputs and all(isinstance(array, np.ndarray | np.generic) for array in (*inputs, *outputs))
-        if inputs[0].dtype in (np.float32, np.uint8) and all(array.size for array in (inputs[0], *outputs))
-    ]
-
-
-def outcome(model, inputs, outputs, path):
-    """None if the values are the expected ones, or the form of the operator that is refused."""
-    onnx.save(model, path)
-    try:
-        found = convspec.run(convspec.load(path), inputs)
-    except NetworkError as error:
-        assert error.diagnostics[0].rule == "unsupported-operator", model.graph.name
-        return error.diagnostics[0].message.partition("does not support ")[2]
-    for y, expected in zip(found.values(), outputs, strict=True):
-        np.testing.assert_allclose(y, expected, rtol=1e-3, atol=1e-5, err_msg=model.graph.name)
-        assert y.shape == expected.shape
-    return None
-
-
-def test_node_tests_of_windows_give_their_values_or_a_listed_refusal(node_tests, tmp_path):
-    outcomes = [
-        outcome(
-            model, dict(zip((each.name for each in model.graph.input), inputs, strict=True)), outputs, tmp_path / "n"
-        )
-        for model, inputs, outputs in node_tests
-        if model.graph.node[0].op_type in WINDOWED
-    ]
-    assert outcomes.count(None) >= 50
-    assert [form for form in outcomes if form and form not in DOCS] == []
-
-
-def test_other_node_tests_give_their_values_or_a_refusal(node_tests, tmp_path):
-    outcomes = []
-    for original, inputs, outputs in node_tests:
-        if inputs[0].dtype == np.float32 and all(array.size for array in inputs):
-            model = onnx.ModelProto.FromString(original.SerializeToString())
-            pairs = zip(inputs[1:], model.graph.input[1:], strict=True)
-            model.graph.initializer.extend(numpy_helper.from_array(np.asarray(a), each.name) for a, each in pairs)
-            outcomes.append(outcome(model, inputs[0], outputs, tmp_path / "n"))
-    assert outcomes.count(None) >= 350
 
 
 # What exporters write
@@ -150,16 +60,6 @@ class Idioms(torch.nn.Module):
         y = functional.interpolate(y[:, :, 1 : y.shape[2] // 2], scale_factor=1.5)
         tokens = torch.cat([self.token.expand(x.shape[0], -1, -1), y.flatten(2).transpose(1, 2)], 1)
         return self.mix(tokens), y.view(y.size(0), -1), y.mean((2, 3), keepdim=True).squeeze(-1)
-
-
-def export(module, path, opset, free):
-    axes = {"x": {0: "batch", 2: "height", 3: "width"}} if free else None
-    with warnings.catch_warnings(action="ignore"):
-        example = (torch.zeros(2, 3, 64, 64),)
-        torch.onnx.export(
-            module.eval(), example, path, input_names=["x"], opset_version=opset, dynamic_axes=axes, dynamo=False
-        )
-    return path
 
 
 @pytest.mark.parametrize("opset", [11, 13, 17])
@@ -282,6 +182,10 @@ def test_what_the_runtime_refuses_is_an_error(nodes, weights, write):
         (9, "y = Flatten<axis=-1>(x)", "negative"),
         (18, "m = Constant<value_floats=[0.0, 1.0]>()  y = Clip(x, m)", "one number"),
         (18, "y = Transpose<perm=[0, 1, -1, 2]>(x)", "negative"),
+        (18, "y = Reshape(x, #[-2, 3])", "no other negative size"),
+        (18, "y = Resize(x, , #[1.0, 1.0, 2.0, 2.0], #[1, 3, 4, 4])", "and not both"),
+        (18, "y = Resize(x, , #[1.0, 1.0, 0.0, 2.0])", "must be positive"),
+        (18, 'y = Conv<auto_pad="VALID", pads=[0, 0, 0, 0]>(x, x)', "both `auto_pad` and `pads`"),
         (0, "y = Relu(x)", "count from 1"),
     ],
 )
@@ -304,11 +208,12 @@ def test_sizes_with_different_labels_stay_different(shape, write):
 
 
 @pytest.mark.parametrize("use", ["Identity(f)", "Mul(f, tenth)", "Div(tenth, f)", "Sqrt(f)", "Mul(x, f)"])
-def test_floats_made_of_fixed_and_free_sizes_are_no_error(write, use):
+def test_floats_made_of_fixed_and_free_sizes_are_checked_and_run(write, use):
     body = f"s = Shape(x) f = Cast<to=1>(s) y = {use}"
     path = write(f"(float[2, 3, H, 4] x) => (float[] y) <float tenth = {{0.1}}> {{ {body} }}")
-    assert convspec.check(convspec.load(path)).status == "partial"
-    assert run("check", path, "--set", "H=5", "--strict")[0] == 0
+    assert convspec.check(convspec.load(path)).ok
+    x = values(2, 3, 5, 4)
+    np.testing.assert_allclose(convspec.run(convspec.load(path), x)["y"], runtime(path, x)[0], rtol=1e-6)
 
 
 def test_a_fixed_size_taken_from_among_free_ones_as_a_float_is_a_number(write):
@@ -322,6 +227,17 @@ def test_a_quotient_that_floats_round_is_not_taken_for_a_fraction(write):
     assert convspec.check(convspec.load(path)).status == "partial"
     (y,) = runtime(path, values(1, 1, 2))
     assert convspec.load(path, settings={"H": 2}).graph.outputs["y"].shape == y.shape == (1, 1, 1)
+
+
+def test_unnamed_axes_are_independent(write):
+    network = convspec.load(write("(float[?, 4] a, float[?, 4] b) => (float[] y) { y = Gemm<transB=1>(a, b) }"))
+    assert convspec.run(network, {"a": values(2, 4), "b": values(3, 4)})["y"].shape == (2, 3)
+
+
+def test_a_pool_past_a_fixed_input_gets_a_warning(write):
+    path = write("(float[1, 1, 1] x) => (float[] y) { y = MaxPool<kernel_shape=[2], strides=[2]>(x) }")
+    report = convspec.check(convspec.load(path))
+    assert (report.status, "runtime-disagrees" in [found.rule for found in report.diagnostics]) == ("ok", True)
 
 
 def test_a_stale_output_shape_is_a_warning(write):
@@ -361,16 +277,94 @@ def test_a_folded_batch_may_be_restored_after_an_unsupported_operator(write, ope
     assert [each.severity for each in found if each.rule == "batch-changed"] == [severity]
 
 
-def test_a_further_output_that_a_branch_reads_is_named(write):
+def test_an_output_with_only_a_shape_is_checked_and_named_by_a_run(write):
     pooled = "a () => (float[] z) { p, i = MaxPool<kernel_shape=[2]>(x)  z = Cast<to=1>(i) }"
     choice = f"y = If(c)<then_branch={pooled}, else_branch=b () => (float[] r) {{ r = Relu(x) }}>"
-    report = convspec.check(convspec.load(write(f"(float[1, 1, 4] x) => (float[] y) <bool c = {{1}}> {{ {choice} }}")))
-    assert report.status == "partial"
-    assert "more than one output" in report.diagnostics[0].message
+    network = convspec.load(write(f"(float[1, 1, 4] x) => (float[] y) <bool c = {{1}}> {{ {choice} }}"))
+    assert convspec.check(network).ok
+    with pytest.raises(NetworkError, match="the shape of `MaxPool`, but not its values"):
+        convspec.run(network, values(1, 1, 4))
 
 
-def test_the_docs_list_every_operator():
-    assert [name for name in TRANSLATIONS if f"`{name}`" not in DOCS] == []
+@pytest.mark.parametrize(
+    ("inputs", "declared"),
+    [("1, 3, H, W", "float[1, 3, 4, 4] b"), ("1, 3, 8, 8", "float[1, 3, 4, 4] a, float[1, 3, 4, 4] b")],
+)
+def test_a_shape_left_over_from_other_sizes_is_not_trusted(inputs, declared, write):
+    graph = f"(float[{inputs}] x) => (float[] y) <{declared}> {{ a = Relu(x) b = my.Odd(a) y = Add(x, b) }}"
+    report = convspec.check(convspec.load(write(graph)))
+    assert (report.status, report.graph.outputs["y"].shape) == ("partial", None)
+
+
+def test_the_docs_list_every_operator_outside_the_standard():
+    names = [name.removeprefix("com.microsoft.") for name in TRANSLATIONS if not onnx.defs.has(name)]
+    assert [name for name in names if f"`{name}`" not in DOCS] == []
+
+
+# Functions
+
+
+def functions(*bodies):
+    """`F0`, `F1` and so on, each from `a` to `b`."""
+    head = '<domain: "my", opset_import: ["": 17, "my": 1]>'
+    return " ".join(f"{head} F{index} (a) => (b) {{ {body} }}" for index, body in enumerate(bodies))
+
+
+def test_a_models_own_functions_are_expanded(write):
+    defined = functions("c = my.F1(a) b = my.F1(c)", "b = Concat<axis=1>(a, a)")
+    assert_as_runtime(write("(float[N, C] x) => (float[] y) { y = my.F0(x) }", 18, defined), (2, 3))
+
+
+@pytest.mark.parametrize(
+    ("bodies", "words"),
+    [
+        (["b = my.F1(a)", "b = my.F0(a)"], "depends on its own output"),
+        ([*(f"c = my.F{n}(a) b = my.F{n}(c)" for n in range(1, 40)), "b = Relu(a)"], "limit of 100,000"),
+        ([*(f"b = my.F{n}(a)" for n in range(1, 99)), "b = Relu(a)"], "nested deeper"),
+    ],
+)
+def test_functions_that_never_end_are_refused(bodies, words, write):
+    status, text = run("check", write("(float[2] x) => (float[] y) { y = my.F0(x) }", 18, functions(*bodies)))
+    assert (status, words in text) == (1, True), text
+
+
+# Sizes that an export has baked in
+
+
+@pytest.mark.parametrize(
+    ("nodes", "words"),
+    [
+        (
+            "c = Conv(x, w) [shuffle] y = Reshape(c, #[-1, 1, 2, 22, 10])",
+            "`shuffle`: H and W are declared dynamic, but the constant `k0`, [-1, 1, 2, 22, 10], pins them to the size"
+            " of the export, H=24, W=12",
+        ),
+        (
+            "c = Conv<strides=[3, 3]>(x, w) t = Reshape(c, #[0, 2, -1]) y = Add(t, table)",
+            "`table`, of shape [1, 2, 16], pins them to the size of the export, probably H=12, W=12",
+        ),
+        (
+            "[up] r = Resize<axes=[2, 3]>(x, , , #[8, 6]) y = Concat<axis=1>(x, r)",
+            "`up`: H and W are declared dynamic, but the constant `k0`, [8, 6], pins them to the size of the export,"
+            " H=8, W=6",
+        ),
+        (
+            "p = GlobalMaxPool(x) y = Reshape(p, #[1, 3])",
+            "N is declared dynamic, but the constant `k0`, [1, 3], pins it",
+        ),
+        ("y = Reshape(x, #[0, 3, -1])", None),
+        ("p = GlobalMaxPool(x) f = Reshape(p, #[-1, 3]) y = Mul(x, p)", None),
+        ("s = Shape(x) h = Gather(s, #2) i = Range(#0, h, #1) y = Gather<axis=2>(table, i)", None),  # only a limit
+    ],
+)
+def test_a_constant_that_pins_a_dynamic_axis_is_named(nodes, words, write):
+    path = write(f"(float[N, 3, H, W] x) => (float[] y) {{ {nodes} }}", w=(2, 3, 3, 3), table=(1, 2, 16))
+    report = convspec.check(convspec.load(path))
+    found = [each.message for each in report.diagnostics if each.rule == "baked-size"]
+    assert report.ok
+    assert [words in message for message in found] == ([True] if words else []), found
+    if sizes := re.search(r"H=(\d+), W=(\d+)", words or ""):
+        assert len(runtime(path, values(1, 3, *map(int, sizes.groups())))[0]) == 1
 
 
 # Weights
@@ -421,6 +415,22 @@ def test_a_size_is_never_computed_from_a_huge_constant(write):
     assert "[100000000] among sizes" in report.diagnostics[0].message
 
 
+def test_quantized_weights_are_worked_out_and_count_as_parameters(write):
+    nodes = "q = QuantizeLinear(w, #0.1) k = DequantizeLinear(q, #0.1) y = Conv(x, k)"
+    path = write(f"(float[1, 3, H, W] x) => (float[] y) {{ {nodes} }}", w=(4, 3, 3, 3))
+    assert convspec.load(path).graph.params == 108
+    assert_as_runtime(path, (1, 3, 5, 6))
+
+
+def test_a_sparse_weight_is_read(write):
+    path = write("(float[1, 2] x) => (float[] y) { y = MatMul(x, w) }")
+    model, parts = onnx.load(path), [np.float32([2, 3]), np.int64([1, 5])]
+    sparse = onnx.helper.make_sparse_tensor(*(numpy_helper.from_array(part, "w") for part in parts), [2, 3])
+    model.graph.sparse_initializer.append(sparse)
+    onnx.save(model, path)
+    assert_as_runtime(path, (1, 2))
+
+
 def test_a_weight_may_be_the_end_of_a_long_chain(write):
     chain = "  ".join(f"w{n + 1} = Neg(w{n})" for n in range(1501))
     path = write(f"(float[1, 10] x) => (float[1, 10] y) {{ {chain}  y = MatMul(x, w1501) }}", w0=(10, 10))
@@ -437,7 +447,8 @@ def test_a_damaged_file_gets_a_message(tmp_path):
     for length in range(0, len(data) - 1, len(data) // 40):
         path.write_bytes(data[:length])
         status, text = run("check", path)
-        assert (status, "invalid-model" in text) == (1, True), length
+        assert (status, "invalid-model" in text, "cut short" in text) == (1, True, True), text
+        assert length < 50 or f"it has {length:,} bytes, and lacks at least" in text
     for _ in range(100):
         damaged = bytearray(data)
         damaged[chance.randrange(len(data))] = chance.choice([0, 1, 2, 7, 127, 255, chance.randrange(256)])

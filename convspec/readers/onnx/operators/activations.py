@@ -5,16 +5,17 @@ from __future__ import annotations
 import math
 from typing import Any
 
+import numpy as np
+
 from convspec.graph import Tensor
 from convspec.readers.importing.idioms import by_number, clipping, softmax_over
 from convspec.readers.importing.links import link
-from convspec.readers.importing.unsupported import Unsupported
 from convspec.readers.onnx.call import NodeCall, Value, translates
 from convspec.readers.onnx.constants import Constant
 from convspec.readers.onnx.folding import folded
+from convspec.readers.onnx.operators.arithmetic import on_constants, with_constant
 
 _PLAIN = {
-    "Relu": "relu",
     "Sigmoid": "sigmoid",
     "Tanh": "tanh",
     "Softplus": "softplus",
@@ -27,10 +28,13 @@ _LARGEST_FLOAT = 3.4e38  # what exporters write for "no bound"
 
 
 @translates("Dropout")
-def _dropout(call: NodeCall) -> Value:
-    if call.number(2, "training_mode"):
-        raise Unsupported("in training mode", call.x_shape)
-    return call.add(call.x, link("dropout", rate=call.number(1, "ratio")))
+def _dropout(call: NodeCall) -> Any:
+    for index in (1, 2):
+        call.require_shape(index)
+    y = call.add(call.x, link("dropout", rate=None if call.is_computed(1) else call.number(1, "ratio")))
+    if call.is_computed(2) or call.number(2, "training_mode"):
+        call.without_values(y, "in training mode")
+    return call.with_more(y, call.x_shape)
 
 
 @translates(*_PLAIN)
@@ -77,17 +81,23 @@ def _hard_sigmoid(call: NodeCall) -> Value:
 
 
 @translates("Clip")
-def _clip(call: NodeCall) -> Value:
+def _clip(call: NodeCall) -> Any:
     def bound(index: int, name: str) -> Any:
         number = call.number(index, name)
         return None if isinstance(number, float) and abs(number) > _LARGEST_FLOAT else number
 
-    x, low, high = call.value(), bound(1, "min"), bound(2, "max")
-    if isinstance(x, Tensor):
-        return call.add(x, clipping(low, high))
-    for type, number in (("Max", low), ("Min", high)):
-        x = x if number is None else folded(type, x, Constant.of(number))
-    return x
+    def fold(x: Constant, *_: object) -> Constant:
+        for type, index, name in (("Max", 1, "min"), ("Min", 2, "max")):
+            limit = call.optional(index) or (name in call.attributes and Constant.of(np.float32(call.attributes[name])))
+            x = folded(type, x, limit.reshaped(), call.builder.needs()) if isinstance(limit, Constant) else x
+        return x
+
+    for index, name in ((1, "min"), (2, "max")):
+        if call.optional(index) and call.shape_at(index) not in ((), (1,)):
+            raise ValueError(f"`{name}` must be one number")
+    if not isinstance(x := call.value(), Tensor) or call.is_computed(1, 2):
+        return on_constants(call, fold) or call.like_input("with bounds computed at run time")
+    return call.add(x, clipping(bound(1, "min"), bound(2, "max")))
 
 
 @translates("Softmax", "LogSoftmax")
@@ -97,3 +107,18 @@ def _softmax(call: NodeCall) -> Value:
         return call.add(call.x, link(type, axis=call.attributes.get("axis")))
     first = call.axis(call.attributes.get("axis", 1), len(call.x_shape))
     return call.add(call.x, *softmax_over(type, first, call.x_shape))
+
+
+@translates("PRelu")
+def _prelu(call: NodeCall) -> Any:
+    slope, shape = call.stored(1) or call.tensor(call.value(1)), call.x_shape
+    if isinstance(slope, Constant) and len(slope.shape) <= len(shape):
+        padded = (1,) * (len(shape) - len(slope.shape)) + slope.shape
+        per_channel = padded[1:2] == (slope.size,) or (call.opset < 7 and len(slope.shape) == 1)
+        if slope.size == 1 or per_channel:
+            options = {"num_parameters": slope.size if slope.size > 1 else None}
+            return call.add(call.x, call.learned("prelu", options, weight=slope.reshaped(slope.size)))
+        if padded[0] == 1 and (shared := [axis for axis, size in enumerate(padded) if axis and size == 1]):
+            return call.add(call.x, call.learned("prelu", {"shared_axes": shared}, weight=slope.reshaped(*padded[1:])))
+    scaling = link("multiply", slope) if isinstance(slope, Tensor) else with_constant("multiply", slope, len(shape))
+    return call.add(call.x, link("relu"), link("add", call.add_intermediate(call.x, link("clip", max=0), scaling)))

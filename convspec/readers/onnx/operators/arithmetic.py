@@ -1,21 +1,26 @@
-"""ONNX's arithmetic and reductions."""
+"""ONNX's element-wise operators, and casts."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from contextlib import suppress
 from functools import partial, reduce
+from typing import Any
 
 import numpy as np
 
-from convspec.dims import fixed
+from convspec.dims import NotFixed, negated, unequal
 from convspec.graph import Tensor
 from convspec.readers.importing.idioms import by_number, by_stored
 from convspec.readers.importing.links import LayerSpec, link
 from convspec.readers.importing.unsupported import Unsupported
-from convspec.readers.onnx.call import NodeCall, Value, translates
-from convspec.readers.onnx.constants import Constant
-from convspec.readers.onnx.folding import folded, reduced, wholes
+from convspec.readers.onnx import folding
+from convspec.readers.onnx.call import NodeCall, Value, is_integer, translates
+from convspec.readers.onnx.constants import EAGER_VALUES, Constant
+from convspec.readers.onnx.folding import condition_of, each, folded, wholes
+from convspec.readers.onnx.tensors import cast
 
-_BINARY = {
+_LAYERS = {
     "Add": "add",
     "Sub": "subtract",
     "Mul": "multiply",
@@ -24,38 +29,65 @@ _BINARY = {
     "Max": "maximum",
     "Min": "minimum",
 }
+_WITHOUT_LAYERS = (
+    *("Mod", "Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "And", "Or", "Xor"),
+    *("BitShift", "BitwiseAnd", "BitwiseOr", "BitwiseXor", "StringConcat"),
+)
+_KEEP_THEIR_SHAPE = (
+    *("Acos", "Acosh", "Asin", "Asinh", "Atan", "Atanh", "Cosh", "Sinh", "Tan", "Expm1", "Log1p", "Sign"),
+    *("IsInf", "IsNaN", "BitwiseNot", "BitCast", "RegexFullMatch", "Celu", "Shrink", "ThresholdedRelu"),
+    *("Bernoulli", "RandomNormalLike", "RandomUniformLike"),
+)
+_HOLD_EVERY_SIZE = ("int32", "int64", "uint32", "uint64", "float32", "float64")
 
 
 def with_constant(op: str, constant: Constant, rank: int, *, reverse: bool = False) -> LayerSpec:
-    """Arithmetic between a tensor of `rank` axes and a constant."""
+    """Arithmetic between a tensor of `rank` axes and a constant of plain numbers."""
     if constant.size == 1 and len(constant.shape) <= rank and constant.is_loaded:
-        (number,) = wholes(constant)
-        return by_number(op, number if isinstance(number, float) else int(fixed(number)), reverse=reverse)
-    if constant.is_symbolic:
-        raise Unsupported("of a tensor and a list of free sizes")
+        (number,) = constant.items()
+        return by_number(op, number if isinstance(number, float) else int(number), reverse=reverse)
     weight = constant.reshaped(*constant.shape or [1]).weight()
     return by_stored(op, weight, learned=constant.learned, reverse=reverse)
 
 
-@translates(*_BINARY, "Sum", "Mean")
-def _elementwise(call: NodeCall) -> Value:
-    type = call.operator if call.operator in _BINARY else "Add"
-    op, values = _BINARY[type], call.every_value()
+def on_constants(call: NodeCall, fold: Callable[..., Constant]) -> Constant | None:
+    """What `fold` makes of the inputs, if they are constants and formulas can follow it."""
+    with suppress(NotFixed, Unsupported):
+        return None if call.tensors else fold(*call.values)
+    return None
+
+
+@translates(*_LAYERS, "Sum", "Mean", *_WITHOUT_LAYERS)
+def _elementwise(call: NodeCall) -> Any:
+    type = "Add" if call.operator in ("Sum", "Mean") else "Fmod" if call.attributes.get("fmod") else call.operator
+    values, need = call.every_value(), call.builder.needs()
     if call.attributes.get("broadcast") and "axis" in call.attributes:  # before operator set 7
-        values[1] = _aligned(call, values[1], call.attributes["axis"])
-    constants = [value for value in values if isinstance(value, Constant)]
+        call.values[1] = values[1] = _aligned(call, values[1], call.attributes["axis"])
+    divisor = values[-1]
+    if type in ("Div", "Mod", "Fmod") and isinstance(divisor, Constant) and divisor.is_loaded and is_integer(divisor):
+        for size in wholes(divisor) if divisor.size <= EAGER_VALUES else ():
+            call.require(unequal(size, 0), "it divides by {size}, which must not be 0", size=size)
     if not call.tensors:
-        result = reduce(partial(folded, type), constants)
-        return result.mapped(lambda array: array / len(values)) if call.operator == "Mean" else result
-    x, *others = (value for value in values if isinstance(value, Tensor))
-    if others and op == "power":
-        raise Unsupported("with an exponent computed at run time")
-    rank = max(len(call.shape(tensor)) for tensor in (x, *others))
-    links = [link(op, *others)] if others else []
+        call.broadcast(*map(call.shape_of, values))
+    is_folded = type in folding.ON_ARRAYS and call.operator != "Mean"
+    if is_folded and (constant := on_constants(call, lambda *given: reduce(partial(folded, type, need=need), given))):
+        return constant
+    tensors = [value for value in values if isinstance(value, Tensor)]
+    constants = [value for value in values if isinstance(value, Constant)]
+    has_layers = type in _LAYERS and tensors and all(one.size and not one.is_symbolic for one in constants)
+    if not has_layers or (type == "Pow" and len(tensors) > 1):
+        form = "of values computed at run time" if type in _LAYERS else ""
+        return call.result(call.broadcast(*map(call.shape_of, values)), form=form, pointwise=len(tensors) == 1)
+    op, rank = _LAYERS[type], max(len(call.shape(tensor)) for tensor in tensors)
+    for index, x in enumerate(tensors):  # so that it is not taken for a batch that has landed on another axis
+        if x in call.importer.batchless and 0 < len(call.shape(x)) < rank:
+            tensors[index] = call.add_intermediate(x, link("unsqueeze", axes=list(range(rank - len(call.shape(x))))))
+    links = [link(op, *tensors[1:])] if tensors[1:] else []
     links += (with_constant(op, constant, rank, reverse=constant is values[0]) for constant in constants)
     if call.operator == "Mean":
         links.append(by_number("divide", len(values)))
-    return call.add(x, *links)
+    y = call.add(tensors[0], *links)
+    return call.without_values(y, "of integers") if type == "Div" and is_integer(values[0]) else y
 
 
 def _aligned(call: NodeCall, value: Value, axis: int) -> Value:
@@ -66,51 +98,107 @@ def _aligned(call: NodeCall, value: Value, axis: int) -> Value:
     return call.add_intermediate(value, link("unsqueeze", axes=list(range(-missing, 0)))) if missing > 0 else value
 
 
+@translates("Where")
+def _where(call: NodeCall) -> Any:
+    shape = call.broadcast(*map(call.shape_of, call.every_value()))
+
+    def fold(*constants: Constant) -> Constant:
+        if any(constant.is_symbolic for constant in constants):
+            return each(folding.chosen, *constants)
+        return Constant.derived(tuple(map(int, shape)), np.where, *constants)
+
+    return on_constants(call, fold) or call.result(shape)
+
+
+@translates(*_KEEP_THEIR_SHAPE)
+def _keeps_its_shape(call: NodeCall) -> Any:
+    return call.like_input()
+
+
+def _unary(call: NodeCall, on_arrays: Any, on_formulas: Callable[[Any], Any] | None, *links: LayerSpec) -> Any:
+    """An operator on each value: of a constant's array, of a constant's formulas, or of a tensor by these layers."""
+    x = call.value()
+    if isinstance(x, Tensor):
+        return call.add(x, *links) if links else call.like_input()
+    if not x.is_symbolic and on_arrays:
+        return x.mapped(on_arrays)
+    folded = on_formulas and x.is_symbolic and on_constants(call, lambda *_: each(on_formulas, x))
+    return folded or call.like_input("of sizes")
+
+
 @translates("Neg")
-def _negative(call: NodeCall) -> Value:
-    if isinstance(x := call.value(), Constant):
-        return folded("Mul", x, Constant.of(np.int8(-1)))
-    return call.add(x, by_number("multiply", -1))
+def _negative(call: NodeCall) -> Any:
+    need = call.builder.needs()
+    return _unary(call, np.negative, lambda a: folding.combined("Mul", a, -1, need), by_number("multiply", -1))
+
+
+@translates("Relu")
+def _relu(call: NodeCall) -> Any:
+    need = call.builder.needs()
+    return _unary(call, lambda array: np.maximum(array, 0), lambda a: folding.combined("Max", a, 0, need), link("relu"))
 
 
 @translates("Reciprocal")
-def _reciprocal(call: NodeCall) -> Value:
-    if isinstance(x := call.value(), Constant):
-        return folded("Div", Constant.of(np.float32(1)), x)
-    return call.add(x, by_number("divide", 1, reverse=True))
+def _reciprocal(call: NodeCall) -> Any:
+    return _unary(call, np.reciprocal, None, by_number("divide", 1, reverse=True))
 
 
 @translates("Abs", "Sqrt", "Exp", "Log", "Erf", "Sin", "Cos")
-def _function(call: NodeCall) -> Value:
-    x, name = call.value(), call.operator.lower()
-    if isinstance(x, Constant) and not x.is_symbolic and name != "erf":
-        return x.mapped(getattr(np, name))
-    return call.add(call.x, link("math", op=name))
+def _function(call: NodeCall) -> Any:
+    name, need = call.operator.lower(), call.builder.needs()
+    on_formulas = {
+        "abs": lambda a: folding.combined("Max", a, folding.combined("Mul", a, -1, need), need),
+        "sqrt": lambda a: folding.combined("Pow", a, 0.5, need),
+    }
+    if name == "erf" and call.stored(0):
+        return call.add(call.x, link("math", op=name))
+    return _unary(call, getattr(np, name, None), on_formulas.get(name), link("math", op=name))
+
+
+@translates("Not")
+def _not(call: NodeCall) -> Any:
+    return _unary(call, np.logical_not, lambda a: folding.truth(negated(condition_of(a)), call.builder.needs()))
+
+
+@translates("Floor", "Ceil")
+def _floor(call: NodeCall) -> Any:
+    negate = [by_number("multiply", -1)] if call.operator == "Ceil" else []
+
+    def on_formulas(value: Any) -> Any:
+        return folding.as_float(folding.rounded(value, call.operator, call.builder.needs()))
+
+    return _unary(call, getattr(np, call.operator.lower()), on_formulas, *negate, link("math", op="floor"), *negate)
+
+
+@translates("Round")
+def _round(call: NodeCall) -> Any:
+    return _unary(call, np.round, lambda value: folding.as_float(folding.nearest(value)))
 
 
 @translates("Identity")
-def _identity(call: NodeCall) -> Value:
+def _identity(call: NodeCall) -> Any:
     # PyTorch stores equal weights once, and copies them with this. They are still separate parameters.
-    x = call.value()
-    return x.mapped(lambda array: array) if isinstance(x, Constant) else call.add(x)
+    x = call.values[0]
+    return x.mapped(lambda array: array) if isinstance(x, Constant) else call.add(x) if isinstance(x, Tensor) else x
 
 
-@translates("ReduceMean", "ReduceSum", "ReduceMax", "ReduceMin", "ReduceProd", "ReduceL2", "ReduceSumSquare")
-def _reduce(call: NodeCall) -> Value:
-    x, op, rank = call.value(), call.operator.removeprefix("Reduce").lower(), len(call.x_shape)
-    axes = call.axes(1, rank) or []
-    if not axes and not call.attributes.get("noop_with_empty_axes"):
-        axes = list(range(rank))
-    keepdims, squares = call.attributes.get("keepdims", 1) == 1, op in ("l2", "sumsquare")
-    if isinstance(x, Constant) and not squares:
-        return reduced(op, x, tuple(axes), keepdims)
-    if op == "prod":
-        raise Unsupported
-    links = [by_number("power", 2)] if squares else []
-    if op == "mean" and rank > 2 and sorted(axes) == list(range(2, rank)):
-        links.append(link("global_avg_pool", keepdims=keepdims or None))
-    elif axes:
-        links.append(link("reduce", op="sum" if squares else op, axes=axes, keepdims=keepdims or None))
-    if op == "l2":
-        links.append(link("math", op="sqrt"))
-    return call.add(call.x, *links)
+@translates("Cast", "CastLike")
+def _cast(call: NodeCall) -> Any:
+    x, to, need = call.value(), call.types[0], call.builder.needs()
+    if to is None or "string" in (to, x.dtype):
+        return call.like_input()
+    if isinstance(x, Constant):
+        call = call.on([x])  # `CastLike` reads only the type of its second input
+
+        def on_formulas(value: Any) -> Any:
+            if to == "bool":
+                return folding.truth(condition_of(value), need)
+            if to not in _HOLD_EVERY_SIZE:
+                raise Unsupported
+            return folding.as_float(value) if "float" in to else folding.rounded(value, "Cast", need)
+
+        return _unary(call, lambda array: cast(array, to), on_formulas)
+    # The executor has one float type for the whole network, which holds the values of booleans and integers too.
+    is_float = to in ("float32", "float64", "float16", "bfloat16")
+    keeps_values = is_float or x.dtype in (to, "bool") or (is_integer(x) and to == "int64")
+    return call.add(x) if keeps_values else call.like_input(f"to {to}")

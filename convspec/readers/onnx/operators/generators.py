@@ -1,119 +1,120 @@
-"""ONNX operators that make constants, or that convspec reads only on constants and shapes."""
+"""ONNX operators that make a tensor from sizes, or sizes from a tensor."""
 
 from __future__ import annotations
 
-import operator
+from typing import Any
 
 import numpy as np
 
-from convspec.dims import (
-    ceil_div,
-    product,
-)
+from convspec.dims import at_least, ceil_div, fixed, maximum, product, unequal
 from convspec.graph import Tensor
-from convspec.readers.importing.idioms import by_number
 from convspec.readers.importing.links import link
-from convspec.readers.importing.unsupported import Unsupported
-from convspec.readers.onnx.call import NodeCall, Value, translates
+from convspec.readers.importing.ratios import aligned
+from convspec.readers.onnx.call import NodeCall, is_integer, replaced, translates
 from convspec.readers.onnx.constants import Constant
-from convspec.readers.onnx.folding import as_floats, folded, rounded, truncated, wholes
-
-
-def _constants(call: NodeCall) -> list[Constant]:
-    if call.tensors:
-        raise Unsupported
-    return [call.constant(index, "input") for index in range(len(call.values))]
-
-
-@translates("Mod", "Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "And", "Or")
-def _only_on_constants(call: NodeCall) -> Value:
-    a, b = _constants(call)
-    if call.attributes.get("fmod"):
-        return folded("Sub", a, folded("Mul", b, rounded(folded("Div", a, b), truncated)))
-    return folded(call.operator, a, b)
-
-
-@translates("Not")
-def _not(call: NodeCall) -> Value:
-    return _constants(call)[0].mapped(np.logical_not)
-
-
-@translates("Where")
-def _where(call: NodeCall) -> Value:
-    condition, a, b = _constants(call)
-    return Constant.derived(np.broadcast_shapes(condition.shape, a.shape, b.shape), np.where, condition, a, b)
-
-
-@translates("Floor", "Ceil")
-def _round(call: NodeCall) -> Value:
-    down, x = call.operator == "Floor", call.value()
-    if isinstance(x, Tensor):
-        negate = [] if down else [by_number("multiply", -1)]
-        return call.add(x, *negate, link("math", op="floor"), *negate)
-    if x.is_symbolic:
-        return as_floats(rounded(x, operator.floordiv if down else ceil_div))
-    return x.mapped(np.floor if down else np.ceil)
-
-
-_FLOAT_TYPES = (1, 10, 11, 16, "FLOAT", "FLOAT16", "DOUBLE")  # names before operator set 6, then numbers
-_INTEGER_TYPES = (6, 7, "INT32", "INT64")
-_BOOL_TYPES = (9, "BOOL")
-
-
-@translates("Cast")
-def _cast(call: NodeCall) -> Value:
-    x, to = call.value(), call.attributes["to"]
-    if to in _FLOAT_TYPES:  # the executor has one precision for the whole network
-        return call.add(x) if isinstance(x, Tensor) else as_floats(x)
-    if isinstance(x, Constant) and to in _INTEGER_TYPES:
-        return rounded(x, truncated) if x.is_symbolic else x.mapped(lambda array: array.astype(np.int64))
-    if isinstance(x, Constant) and to in _BOOL_TYPES:
-        return x.mapped(lambda array: array.astype(bool))
-    raise Unsupported("to a type that is not a float", call.x_shape)
-
-
-@translates("CastLike")
-def _cast_like(call: NodeCall) -> Value:
-    x, like = call.value(), call.value(1)
-    if isinstance(like, Constant) and like.is_loaded and like.array.dtype.kind != "f":
-        raise Unsupported("to a type that is not a float", call.x_shape)
-    return call.add(x) if isinstance(x, Tensor) else as_floats(x)
 
 
 @translates("Constant")
-def _constant(call: NodeCall) -> Value:
+def _constant(call: NodeCall) -> Any:
     ((name, value),) = call.attributes.items()
     if isinstance(value, Constant):
         return value
-    if name not in ("value_int", "value_ints", "value_float", "value_floats"):
-        raise Unsupported(f"with `{name}`")
+    if "string" in name:
+        return Constant(np.shape(value), None)
     return Constant.of(np.array(value, np.int64 if "int" in name else np.float32))
 
 
 @translates("ConstantOfShape")
-def _filled(call: NodeCall) -> Value:
-    given, shape = call.constant(0, "shape"), tuple(call.needed(0, "shape"))
+def _filled(call: NodeCall) -> Any:
+    call.shape_at(0, 1)
+    given, shape = call.value(), tuple(call.needed(0, "shape"))
     fill = call.attributes.get("value", Constant.of(np.float32(0))).reshaped()
-    if given.is_symbolic:
+    if not all(isinstance(size, int) and size >= 0 for size in shape):
+        if any(isinstance(size, int) and size <= 0 for size in shape):
+            return call.result(shape)
         return call.add(call.tensor(fill.reshaped(1)), link("expand", shape=shape))
     filled = Constant.derived(shape, lambda value: np.broadcast_to(value, shape), fill)
-    filled.learned = given.learned  # which is how ONNX's own test models leave out their weights
+    filled.learned = isinstance(given, Constant) and given.learned  # as ONNX's own test models leave out their weights
     return filled
 
 
 @translates("Shape")
-def _shape(call: NodeCall) -> Value:
-    return Constant.of(np.array(call.x_shape[call.attributes.get("start") : call.attributes.get("end")], object))
+def _shape(call: NodeCall) -> Any:
+    sizes = call.x_shape[call.attributes.get("start") : call.attributes.get("end")]
+    return Constant.of(np.array([*map(call.simplified, sizes)], object))
 
 
 @translates("Size")
-def _size(call: NodeCall) -> Value:
-    return Constant.of(product(call.x_shape))
+def _size(call: NodeCall) -> Any:
+    return Constant.of(np.array(product(call.x_shape), object))
 
 
 @translates("Range")
-def _range(call: NodeCall) -> Value:
-    bounds = _constants(call)
-    start, limit, step = (wholes(each)[0] for each in bounds)
-    count = max(-int((start - limit) // step), 0)
-    return Constant.derived((count,), lambda a, _, d: (a + d * np.arange(count)).astype(a.dtype), *bounds)
+def _range(call: NodeCall) -> Any:
+    for index in range(3):
+        call.require_shape(index, *[1] * len(call.shape_at(index, 0, 1)))
+    if call.tensors and not is_integer(call.value()):
+        return call.result((call.value_size(),))
+    bounds = [call.stored(index) for index in range(3)]
+    if constants := [*filter(None, bounds)] if all(bounds) else []:
+        start, limit, step = (each.array.item() for each in constants)
+        call.require(step != 0, "its `delta` is 0")
+        length = max(-int((start - limit) // step if isinstance(step, int) else np.floor((start - limit) / step)), 0)
+        return Constant.derived((length,), lambda a, _, d: (a + d * np.arange(length)).astype(a.dtype), *constants)
+    start, limit, step = (call.number(index, name) for index, name in enumerate(("start", "limit", "delta")))
+    call.require(step != 0 and (isinstance(step, float) or unequal(step, 0)), "its `delta` is 0")
+    end, begin, denominator = aligned(limit, start)
+    span, stride, _ = aligned(end - begin, step * denominator)
+    if call.possible(at_least(0, stride)):
+        span, stride = -span, -fixed(stride)
+    return call.result((call.simplified(maximum(ceil_div(span, stride), 0)),))
+
+
+@translates("RandomNormal", "RandomUniform")
+def _random(call: NodeCall) -> Any:
+    return call.result(tuple(call.attributes["shape"]))
+
+
+@translates("Multinomial")
+def _multinomial(call: NodeCall) -> Any:
+    return call.result((call.shape_at(0, 2)[0], call.attributes.get("sample_size", 1)))
+
+
+@translates("EyeLike")
+def _eye(call: NodeCall) -> Any:
+    return call.result(call.shape_at(0, 2))
+
+
+@translates("OneHot")
+def _one_hot(call: NodeCall) -> Any:
+    depth = call.value(1)
+    size = call.value_size() if isinstance(depth, Tensor) and not is_integer(depth) else call.number(1, "depth")
+    size = int(size) if isinstance(size, float) else size
+    call.require(at_least(size, 1), "its `depth` is {size}, but must be positive", size=size)
+    call.require_shape(2, 2)
+    axis = call.axis(call.attributes.get("axis", -1), len(call.x_shape) + 1)
+    return call.result((*call.x_shape[:axis], size, *call.x_shape[axis:]))
+
+
+@translates("TfIdfVectorizer")
+def _ngrams(call: NodeCall) -> Any:
+    shape = call.shape_at(0, 1, 2)
+    return call.result(replaced(shape, len(shape) - 1, max(call.attributes["ngram_indexes"]) + 1))
+
+
+@translates("StringNormalizer")
+def _without_stopwords(call: NodeCall) -> Any:
+    *rows, length = call.shape_at(0, 1, 2)
+    return call.result((*rows, call.value_size() if call.attributes.get("stopwords") else length))
+
+
+@translates("StringSplit")
+def _words(call: NodeCall) -> Any:
+    return call.result((*call.x_shape, 0 if 0 in call.x_shape else call.value_size()), call.x_shape)
+
+
+@translates("ImageDecoder")
+def _decoded(call: NodeCall) -> Any:
+    call.shape_at(0, 1)
+    channels = 1 if call.attributes.get("pixel_format") == "Grayscale" else 3
+    return call.result((call.value_size("height"), call.value_size("width"), channels))

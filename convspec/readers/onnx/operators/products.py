@@ -1,16 +1,21 @@
-"""ONNX's matrix products, norms and other operators with weights, apart from convolutions."""
+"""ONNX's matrix products."""
 
 from __future__ import annotations
 
+import re
+from typing import Any
+
 import numpy as np
 
+from convspec.dims import Shape
 from convspec.graph import Tensor
 from convspec.readers.importing.idioms import by_number, swapping
 from convspec.readers.importing.links import LayerSpec, link
-from convspec.readers.importing.unsupported import Unsupported
 from convspec.readers.onnx.call import NodeCall, Value, translates
 from convspec.readers.onnx.constants import Constant
 from convspec.readers.onnx.operators.arithmetic import with_constant
+
+_TERM = r"[a-zA-Z]*\.?[a-zA-Z]*"
 
 
 def _dense(call: NodeCall, weight: Constant, bias: Constant | None) -> LayerSpec:
@@ -26,7 +31,10 @@ def _times(constant: Constant, factor: float) -> Constant:
 @translates("Gemm")
 def _gemm(call: NodeCall) -> Value:
     alpha, beta = call.attributes.get("alpha", 1), call.attributes.get("beta", 1)
-    b, c = call.value(1), call.optional(2) if beta else None
+    call.shape_at(1, 2)
+    b, c = (call.stored(index) or ((given := call.optional(index)) and call.tensor(given)) for index in (1, 2))
+    assert b is not None
+    c = c if beta else None
     rank = len(call.x_shape)
     if call.opset < 7 and rank > 2:  # as Caffe2 wrote it, to flatten by itself
         links = [link("flatten")]
@@ -41,28 +49,35 @@ def _gemm(call: NodeCall) -> Value:
             bias, c = _times(c.reshaped(c.size), beta), None
         links.append(_dense(call, weight, bias))
     else:
-        call.require_rank(b, 2)
         links += _product(call, call.add_intermediate(b, swapping(2, 0, 1)) if call.attributes.get("transB") else b)
         links += [] if alpha == 1 else [by_number("multiply", alpha)]
     if c is None:
         return call.add(call.x, *links)
     y = call.add_intermediate(call.x, *links)
-    call.require_within("C", call.shape_of(c), call.shape(y))
+    call.require_within(2, call.shape(y))
     if isinstance(c, Constant):
         return call.add(y, with_constant("add", _times(c, beta), min(rank, 2)))
     return call.add(y, link("add", c if beta == 1 else call.add_intermediate(c, by_number("multiply", beta))))
 
 
 @translates("MatMul")
-def _matmul(call: NodeCall) -> Value:
-    b = call.value(1)
-    if not isinstance(b, Constant) or len(b.shape) != 2:
-        return call.add(call.x, *_product(call, call.tensor(b)))
-    if added := _added_bias(call, b.shape[1]):
-        total, bias = added
-        y = call.importer.merged[total] = call.add(call.x, _dense(call, b, bias))
-        return y
-    return call.add(call.x, _dense(call, b, None))
+def _matmul(call: NodeCall) -> Any:
+    b = call.stored(1)
+    if not call.tensors:
+        return call.result(product_shape(call, call.x_shape, call.shape_at(1)))
+    if b is None or len(b.shape) != 2:
+        return call.add(call.x, *_product(call, call.tensor(call.value(1))))
+    total, bias = _added_bias(call, b)
+    y = call.add(call.x, _dense(call, b, bias))
+    if total:
+        call.importer.values[total] = y
+    return y
+
+
+def product_shape(call: NodeCall, a: Shape, b: Shape) -> Shape:
+    """As `numpy.matmul` has it."""
+    shape = call.shape_after(link("matmul"), (1, *a) if len(a) == 1 else a, (*b, 1) if len(b) == 1 else b)
+    return (*shape[:-2], *a[-2:-1], *b[1:][-1:])
 
 
 def _product(call: NodeCall, b: Tensor) -> list[LayerSpec]:
@@ -78,79 +93,46 @@ def _product(call: NodeCall, b: Tensor) -> list[LayerSpec]:
     return [*before, link("matmul", b), *after]
 
 
-def _added_bias(call: NodeCall, units: int) -> tuple[str, Constant] | None:
+def _added_bias(call: NodeCall, weight: Constant) -> tuple[str, Constant | None]:
     """If the product goes only to an `Add` of a bias: the name of that sum, and the bias."""
-    model, product = call.importer.model, call.node.outputs[0]
-    readers = model.readers.get(product, ())
-    if product in model.body.outputs or [each.type for each in readers] != ["Add"]:
-        return None
-    (add,) = readers
-    if add.flaw or add.attributes:
-        return None
-    bias = call.importer.values.get(add.inputs[1 - add.inputs.index(product)])
-    if isinstance(bias, Constant) and bias.shape == (units,) and not bias.is_symbolic:
-        return add.outputs[0], bias
-    return None
+    body, product = call.importer.body, call.node.outputs[0]
+    readers = body.readers.get(product, ())
+    if call.node.type == "MatMul" and product not in body.outputs and [each.type for each in readers] == ["Add"]:
+        (add,) = readers
+        bias = (
+            None if add.flaw or add.attributes else call.importer.values.get(add.inputs[1 - add.inputs.index(product)])
+        )
+        fits = isinstance(bias, Constant) and bias.shape == weight.shape[1:] and bias.dtype == weight.dtype
+        if isinstance(bias, Constant) and fits and not bias.is_symbolic:
+            return add.outputs[0], bias
+    return "", None
 
 
-@translates("BatchNormalization")
-def _batch_norm(call: NodeCall) -> Value:
-    if call.attributes.get("training_mode"):
-        raise Unsupported("in training mode", call.x_shape)
-    if call.attributes.get("spatial", 1) != 1 and len(call.shape_of(call.value(1))) > 1:
-        raise Unsupported("with `spatial` 0", call.x_shape)
-    names = ("weight", "bias", "running_mean", "running_var")
-    weights = {name: call.constant(index, name) for index, name in enumerate(names, start=1)}
-    return call.add(call.x, call.learned("batch_norm", {"eps": call.attributes.get("epsilon")}, **weights))
+@translates("Einsum")
+def _einsum(call: NodeCall) -> Any:
+    left, arrow, right = call.attributes["equation"].replace(" ", "").replace("...", ".").partition("->")
+    terms = left.split(",")
+    letters = [letter for letter in left if letter.isalpha()]
+    if len(terms) != len(call.values) or not all(re.fullmatch(_TERM, term) for term in (*terms, right)):
+        raise ValueError("its `equation` must have one term of letters for each input")
+    if not arrow:
+        right = "." + "".join(sorted(letter for letter in letters if letters.count(letter) == 1))
+    if len(set(right)) < len(right) or not set(right) <= {*letters, "."}:
+        raise ValueError("each letter of its `equation`'s output must be there once, and be an input's")
+    sizes: dict[str, Shape] = {".": ()}
+    for index, term in enumerate(terms):
+        shape = call.at_least_rank(len(term) - 1, index) if "." in term else call.shape_at(index, len(term))
+        own: dict[str, Shape] = {}
+        for letter in term:
+            count = len(call.shape_at(index)) - len(term) + 1 if letter == "." else 1
+            part, shape = shape[:count], shape[count:]
+            own[letter] = (call.same(own[letter][0], part[0], "diagonal's sides"),) if letter in own else part
+        sizes |= {letter: call.broadcast(sizes.get(letter, ()), part) for letter, part in own.items()}
+    return call.result(tuple(size for letter in right for size in sizes[letter]))
 
 
-@translates("InstanceNormalization", "GroupNormalization")
-def _grouped_norm(call: NodeCall) -> Value:
-    weights = {"weight": call.constant(1, "scale"), "bias": call.constant(2, "bias")}
-    options = {"eps": call.attributes.get("epsilon")}
-    if call.operator == "InstanceNormalization":
-        return call.add(call.x, call.learned("instance_norm", options, **weights))
-    groups = options["groups"] = call.attributes["num_groups"]
-    if call.opset < 21:  # it had one factor for each group
-        width = max(int(call.x_shape[1] // groups), 1)
-        weights = {name: Constant.rearranged(lambda a: a.repeat(width), each) for name, each in weights.items()}
-    return call.add(call.x, call.learned("group_norm", options, **weights))
-
-
-@translates("LayerNormalization")
-def _layer_norm(call: NodeCall) -> Value:
-    rank = len(call.x_shape)
-    count = rank - call.axis(call.attributes.get("axis", -1), rank)
-    scale, bias = call.constant(1, "Scale"), call.optional_constant(2, "B")
-    options = {"eps": call.attributes.get("epsilon"), "axes": list(range(-count, 0)) if count > 1 else None}
-    if all(len(each.shape) == count and 1 not in each.shape for each in (scale, bias or scale)):
-        options["center"] = None if bias else False
-        return call.add(call.x, call.learned("layer_norm", options, weight=scale, bias=bias))
-    call.require_within("Scale", scale.shape, call.x_shape)
-    after = [with_constant("multiply", scale, rank)]
-    if bias:
-        call.require_within("B", bias.shape, call.x_shape)
-        after.append(with_constant("add", bias, rank))
-    return call.add(call.x, link("layer_norm", affine=False, **options), *after)
-
-
-@translates("LRN")
-def _response_norm(call: NodeCall) -> Value:
-    given = call.attributes
-    options = {"size": given["size"], "alpha": given.get("alpha"), "beta": given.get("beta"), "k": given.get("bias")}
-    return call.add(call.x, LayerSpec("local_response_norm", options))
-
-
-@translates("PRelu")
-def _prelu(call: NodeCall) -> Value:
-    slope, shape = call.value(1), call.x_shape
-    if isinstance(slope, Constant) and len(slope.shape) <= len(shape):
-        padded = (1,) * (len(shape) - len(slope.shape)) + slope.shape
-        per_channel = padded[1:2] == (slope.size,) or (call.opset < 7 and len(slope.shape) == 1)
-        if slope.size == 1 or per_channel:
-            options = {"num_parameters": slope.size if slope.size > 1 else None}
-            return call.add(call.x, call.learned("prelu", options, weight=slope.reshaped(slope.size)))
-        if padded[0] == 1 and (shared := [axis for axis, size in enumerate(padded) if axis and size == 1]):
-            return call.add(call.x, call.learned("prelu", {"shared_axes": shared}, weight=slope.reshaped(*padded[1:])))
-    scaling = link("multiply", slope) if isinstance(slope, Tensor) else with_constant("multiply", slope, len(shape))
-    return call.add(call.x, link("relu"), link("add", call.add_intermediate(call.x, link("clip", max=0), scaling)))
+@translates("Det", "com.microsoft.Inverse")
+def _of_square_matrices(call: NodeCall) -> Any:
+    *batch, rows, columns = call.at_least_rank(2)
+    side = call.same(rows, columns, "numbers of rows and columns")
+    return call.result((*batch,) if call.operator == "Det" else (*batch, side, side))

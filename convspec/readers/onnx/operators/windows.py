@@ -1,33 +1,20 @@
-"""ONNX's convolutions, pooling, padding and resizing."""
+"""ONNX's convolutions and pooling."""
 
 from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
-from convspec.dims import Size, fixed, maximum, scaled
+from convspec.dims import Shape, at_least, divisible, maximum, product
+from convspec.layers.needs import Divisor
 from convspec.layers.window import span_of, split
-from convspec.readers.importing.idioms import padding, spare_axis, with_channels_at
 from convspec.readers.importing.links import LayerSpec, link
-from convspec.readers.importing.unsupported import Unsupported
 from convspec.readers.onnx.call import NodeCall, Value, translates
-from convspec.readers.onnx.constants import Constant
-from convspec.readers.onnx.folding import whole
 
 _AUTO_PAD = {"NOTSET": None, "": None, "VALID": "valid", "SAME_UPPER": "same_upper", "SAME_LOWER": "same_lower"}
-_PAD_MODES = {"constant": "zeros", "reflect": "reflect", "edge": "replicate", "wrap": "circular"}
-_LINEAR = {1: "linear", 2: "bilinear", 3: "trilinear"}
-_NEAREST = {
-    ("asymmetric", "floor"): "floor",
-    ("half_pixel", "round_prefer_floor"): "round",
-    ("half_pixel", "round_prefer_ceil"): "centre",
-    ("tf_half_pixel_for_nn", "floor"): "centre",
-    ("align_corners", "round_prefer_floor"): "round",
-}
+_MOST_AXES = 3  # of the layers that can run
 
 
-def _pairs(pads: list[Any], count: int) -> list[tuple[Any, Any]]:
+def pad_pairs(pads: list[Any], count: int) -> list[tuple[Any, Any]]:
     """ONNX lists all the amounts before, then all those after."""
     if len(pads) != 2 * count:
         raise ValueError(f"`pads` has {len(pads)} entries, but needs {2 * count}")
@@ -35,44 +22,54 @@ def _pairs(pads: list[Any], count: int) -> list[tuple[Any, Any]]:
 
 
 def _window(call: NodeCall, kernel: Any) -> dict[str, Any]:
-    given, rank = call.attributes, len(kernel)
-    if rank not in _LINEAR:
-        raise Unsupported(f"with a kernel of {rank} axes")
+    given = call.attributes
     pads = call.choice("auto_pad", "NOTSET", _AUTO_PAD)
     if pads is None and "pads" in given:
-        pairs = _pairs(given["pads"], rank)
+        pairs = pad_pairs(given["pads"], len(kernel))
         pads = pairs if any(given["pads"]) else None
     return {"kernel": kernel, "stride": given.get("strides"), "padding": pads, "dilation": given.get("dilations")}
 
 
-def _filters(call: NodeCall) -> tuple[Constant, Constant | None, dict[str, Any]]:
-    weight, bias = call.constant(1, "W"), call.optional_constant(2, "B")
-    options = _window(call, call.attributes.get("kernel_shape") or weight.shape[2:])
-    call.require_rank(call.x, len(options["kernel"]) + 2)
-    return weight, bias, options | {"groups": call.attributes.get("group", 1), "bias": None if bias else False}
+def _type(name: str, options: dict[str, Any]) -> str:
+    return f"{name}{min(len(options['kernel']), _MOST_AXES)}d"
 
 
-@translates("Conv")
-def _conv(call: NodeCall) -> Value:
-    weight, bias, options = _filters(call)
-    filters, channels = weight.shape[:2]
-    options |= {"filters": filters, "in_channels": call.checked(channels * options["groups"], call.x_shape[1])}
-    return call.add(call.x, call.learned(f"conv{len(call.x_shape) - 2}d", options, weight=weight, bias=bias))
+@translates("Conv", "ConvTranspose")
+def _conv(call: NodeCall) -> Any:
+    name, options = _filters(call)
+    if len(options["kernel"]) > _MOST_AXES or call.is_computed(1, 2):
+        return call.result(_shape_after(call, name, options, bias=2), form="with weights computed at run time")
+    return call.add(call.x, call.learned(_type(name, options), options, weight=call.stored(1), bias=call.stored(2)))
 
 
-@translates("ConvTranspose")
-def _conv_transpose(call: NodeCall) -> Value:
-    weight, bias, options = _filters(call)
-    rank = len(call.x_shape) - 2
-    channels, filters = weight.shape[:2]
+def _filters(call: NodeCall) -> tuple[str, dict[str, Any]]:
+    """The layer and its options, for a node whose weight is its second input."""
+    given, (first, second, *kernel) = call.attributes, call.at_least_rank(3, 1)
+    if "pads" in given and given.get("auto_pad", "NOTSET") not in ("", "NOTSET"):
+        raise ValueError("it has both `auto_pad` and `pads`")
+    options, groups = _window(call, given.get("kernel_shape") or kernel), given.get("group", 1)
+    rank = len(options["kernel"])
+    call.require_rank(call.x, rank + 2)
+    options |= {"groups": groups, "bias": None if call.optional(2) else False}
+    if call.operator != "ConvTranspose":
+        return "conv", options | {"filters": first, "in_channels": call.checked(second * groups, call.x_shape[1])}
     options |= {
-        "filters": filters * options["groups"],
-        "in_channels": call.checked(channels, call.x_shape[1]),
-        "output_padding": call.attributes.get("output_padding"),
+        "filters": second * groups,
+        "in_channels": call.checked(first, call.x_shape[1]),
+        "output_padding": given.get("output_padding"),
     }
-    if target := call.attributes.get("output_shape"):
+    if target := given.get("output_shape"):
+        if len(target) not in (rank, rank + 2):
+            raise ValueError(f"`output_shape` has {len(target)} entries, but needs {rank}")
         options |= _cropping_to(call, target[-rank:], options)
-    return call.add(call.x, call.learned(f"conv_transpose{rank}d", options, weight=weight, bias=bias))
+    return "conv_transpose", options
+
+
+def _shape_after(call: NodeCall, name: str, options: dict[str, Any], *, bias: int) -> Shape:
+    """For a convolution whose weights are not constants. `bias` is that input's place."""
+    call.require_shape(1, None, None, *options["kernel"])
+    call.require_shape(bias, options["filters"])
+    return call.shape_after(LayerSpec(_type(name, options), options), call.x_shape)
 
 
 def _cropping_to(call: NodeCall, target: list[int], options: dict[str, Any]) -> dict[str, Any]:
@@ -89,104 +86,71 @@ def _cropping_to(call: NodeCall, target: list[int], options: dict[str, Any]) -> 
     }
 
 
-@translates("MaxPool", "AveragePool")
-def _pool(call: NodeCall) -> Value:
+@translates("DeformConv")
+def _deformable(call: NodeCall) -> Any:
+    name, options = _filters(call)
+    batch, _, *space = shape = _shape_after(call, name, options, bias=3)
+    groups = call.attributes.get("offset_group", 1)
+    about = Divisor(call.x_shape[1], groups)
+    call.require(divisible(*about[:2]), "{count} channels do not divide into {divisor} offset groups", about=about)
+    taps = groups * product(options["kernel"])
+    call.require_shape(2, batch, taps * len(space), *space)
+    call.require_shape(4, batch, taps, *space)
+    return call.result(shape)
+
+
+@translates("MaxPool", "AveragePool", "LpPool")
+def _pool(call: NodeCall) -> Any:
     given = call.attributes
-    options = _window(call, given["kernel_shape"])
-    options["ceil_mode"] = given.get("ceil_mode") or None
-    if call.operator == "MaxPool":
-        return call.add(call.x, LayerSpec(f"max_pool{len(options['kernel'])}d", options))
-    options["count_include_pad"] = given.get("count_include_pad") or None
-    pool = LayerSpec(f"avg_pool{len(options['kernel'])}d", options)
-    if given.get("count_include_pad") and given.get("ceil_mode") and max(given.get("dilations", [1])) > 1:
+    options: dict[str, Any] = _window(call, given["kernel_shape"]) | {"ceil_mode": bool(given.get("ceil_mode")) or None}
+    if call.operator == "AveragePool":
+        options["count_include_pad"] = bool(given.get("count_include_pad")) or None
+    layer = LayerSpec(_type("max_pool" if call.operator == "MaxPool" else "avg_pool", options), options)
+    if len(options["kernel"]) > _MOST_AXES:
+        call.require_rank(call.x, len(options["kernel"]) + 2)
+        return call.result(*[call.shape_after(layer, call.x_shape)] * 2, form=f"on more than {_MOST_AXES} axes")
+    y = call.add(call.x, layer)
+    if call.operator == "LpPool":
+        call.without_values(y)
+    elif given.get("count_include_pad") and given.get("ceil_mode") and max(given.get("dilations", [1])) > 1:
         # ONNX's own test counts the taps that hang over the end, and onnxruntime does not.
-        call.refuse_values("with `dilations`, `ceil_mode` and `count_include_pad` together", call.x, pool)
-    return call.add(call.x, pool)
+        call.without_values(y, "with `dilations`, `ceil_mode` and `count_include_pad` together")
+    return call.with_more(y, call.shape(y)) if y.shape else y
 
 
-@translates("GlobalAveragePool", "GlobalMaxPool")
+@translates("GlobalAveragePool", "GlobalMaxPool", "GlobalLpPool")
 def _global_pool(call: NodeCall) -> Value:
-    return call.add(call.x, link("global_max_pool" if "Max" in call.operator else "global_avg_pool", keepdims=True))
+    y = call.add(call.x, link("global_max_pool" if "Max" in call.operator else "global_avg_pool", keepdims=True))
+    return call.without_values(y) if call.operator == "GlobalLpPool" else y
 
 
-@translates("DepthToSpace", "SpaceToDepth")
-def _shuffle(call: NodeCall) -> Value:
-    type = "pixel_shuffle" if call.operator == "DepthToSpace" else "pixel_unshuffle"
-    order = call.choice("mode", "DCR", {"DCR": None, "CRD": "crd"})
-    return call.add(call.x, link(type, factor=call.attributes["blocksize"], order=order))
+@translates("MaxUnpool")
+def _unpool(call: NodeCall) -> Any:
+    kernel = call.attributes["kernel_shape"]
+    shape = call.shape_at(0, len(kernel) + 2)
+    call.require_shape(1, *shape)
+    call.require_shape(2, len(shape))
+    options = _window(call, kernel) | {"filters": shape[1]}
+    least = call.shape_after(LayerSpec(_type("conv_transpose", options), options), shape)
+    target = tuple(call.sizes(2, "output_shape") or least)
+    message = "its `output_shape` is {target}, smaller than the {least} that its windows cover"
+    for a, b in zip(target[:2], shape, strict=False):
+        call.same(a, b, "input's and output's batch or channels")
+    call.require(at_least(product(target), product(least)), message, target=target, least=least)
+    return call.result(target)
 
 
-@translates("Pad")
-def _pad(call: NodeCall) -> Value:
-    x, rank = call.value(), len(call.x_shape)
-    axes = call.axes(3, rank) or range(rank)
-    given = dict(zip(axes, _pairs(call.attributes.get("paddings") or call.needed(1, "pads"), len(axes)), strict=True))
-    pairs = [given.get(axis, (0, 0)) for axis in range(rank)]
-    mode, value = call.choice("mode", "constant", _PAD_MODES), call.number(2, "value") or 0
-    crops = any(isinstance(amount, int) and amount < 0 for pair in pairs for amount in pair)
-    if isinstance(x, Constant) and mode == "zeros" and not crops:
-        shape = tuple(fixed(n + before + after) for n, (before, after) in zip(x.shape, pairs, strict=True))
-        return Constant.derived(shape, lambda array: np.pad(array, pairs, constant_values=value), x)
-    return call.add(call.x, *padding(pairs, call.dialect, mode, value))
-
-
-@translates("Resize", "Upsample")
-def _resize(call: NodeCall) -> Value:
-    shape, rank = call.x_shape, len(call.x_shape)
-    option, entries = _target(call)
-    axes = call.distinct_axes(call.attributes.get("axes", range(rank)), rank)
-    if len(entries) != len(axes):
-        raise ValueError(f"it has {len(entries)} {option}s for {len(axes)} axes")
-    given = dict(zip(axes, entries, strict=True))
-    same = shape if option == "size" else (1,) * rank
-    target = [given.get(axis, same[axis]) for axis in range(rank)]
-    if call.attributes.get("keep_aspect_ratio_policy", "stretch") != "stretch":
-        raise Unsupported("with `keep_aspect_ratio_policy`")
-    if call.attributes.get("coordinate_transformation_mode") == "tf_crop_and_resize":
-        raise Unsupported("with `coordinate_transformation_mode` tf_crop_and_resize")
-    result = tuple(target if option == "size" else map(scaled, shape, target, [call.dialect.scale_bits] * rank))
-    channels = spare_axis([a == b for a, b in zip(target, same, strict=True)], call.dialect)
-    if channels is None:
-        raise Unsupported("of the batch or the channels", result)
-    space = [axis for axis in range(1, rank) if axis != channels]
-    # Before operator set 11, onnxruntime rounds a source position up when it shrinks an axis.
-    if call.opset < 11 and any(scale < 1 and not (1 / scale).is_integer() for scale in target):
-        raise Unsupported("with a scale below 1 that is not 1/n, before operator set 11", result)
-    options = _interpolation(call, [(shape[axis], result[axis]) for axis in space], result)
-    resize = LayerSpec("upsample", {option: [target[axis] for axis in space], **options})
-    return call.add(call.x, *with_channels_at(channels, rank, call.dialect, resize))
-
-
-def _target(call: NodeCall) -> tuple[str, list[Any]]:
-    if "height_scale" in call.attributes:
-        return "scale", [1, 1, call.attributes["height_scale"], call.attributes["width_scale"]]
-    if sizes := call.sizes(3, "sizes"):
-        return "size", sizes
-    scales = [whole(scale) for scale in call.needed(1 if len(call.values) < 3 else 2, "scales")]
-    return "scale", [int(scale) if float(scale).is_integer() else scale for scale in scales]
-
-
-def _interpolation(call: NodeCall, lengths: list[tuple[Size, Size]], result: tuple[Size, ...]) -> dict[str, Any]:
-    """The options that give the same values. `lengths` holds each axis before and after."""
-    given, old = call.attributes, call.operator == "Upsample" or call.opset < 11
-    mode = given.get("mode", "nearest")
-    grid = given.get("coordinate_transformation_mode", "asymmetric" if old else "half_pixel")
-    rounding = given.get("nearest_mode", "floor" if old else "round_prefer_floor")
-    if grid == "pytorch_half_pixel" and all(after != 1 or before == 1 for before, after in lengths):
-        grid = "half_pixel"  # they differ only where an axis shrinks to 1
-    if (grid, rounding) == ("asymmetric", "round_prefer_floor") and all(b in (a, 2 * a) for a, b in lengths):
-        rounding = "floor"
-    corners = {"align_corners": grid == "align_corners" or None}
-    if given.get("antialias"):
-        form = "`antialias`"
-    elif mode == "nearest":
-        if (grid, rounding) in _NEAREST:
-            return {"nearest": _NEAREST[grid, rounding], **corners}
-        form = f"`nearest_mode` {rounding} on {grid} coordinates"
-    elif mode in ("linear", "bilinear") and len(lengths) in _LINEAR:
-        if grid in ("half_pixel", "align_corners", "asymmetric"):
-            return {"mode": _LINEAR[len(lengths)], "half_pixel": False if grid == "asymmetric" else None, **corners}
-        form = f"`mode` linear on {grid} coordinates"
-    else:
-        form = f"`mode` {mode}"
-    raise Unsupported(f"with {form}", result)
+@translates("Col2Im")
+def _folded_blocks(call: NodeCall) -> Any:
+    (batch, rows, count), image, block = (
+        call.shape_at(0, 3),
+        call.needed(1, "image_shape"),
+        call.needed(2, "block_shape"),
+    )
+    call.require_shape(2, len(image))
+    options = _window(call, block) | {"filters": 1}
+    positions = call.shape_after(LayerSpec(_type("conv", options), options), (1, 1, *image))
+    call.same(count, product(positions), "numbers of blocks")
+    about = Divisor(rows, product(block))
+    call.require(divisible(*about[:2]), "{count} rows do not divide into blocks of {divisor}", about=about)
+    return call.result((batch, rows // about.divisor, *image))

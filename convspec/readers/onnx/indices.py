@@ -1,0 +1,173 @@
+"""Checks that indices lie within their axis, where they come from constants and sizes and not from an input's values.
+
+That is how a table of 512 positions limits a sequence's length: its indices are a `Range` up to that length.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import reduce
+from operator import add, floordiv, mul, sub
+from typing import TYPE_CHECKING, NamedTuple
+
+from convspec import limits
+from convspec.dims import NotFixed, Size, all_of, any_of, at_least, at_most, equal, maximum, minimum, negated
+from convspec.graph import Tensor
+from convspec.readers.importing.unsupported import Unsupported
+from convspec.readers.onnx.call import NodeCall, Value, is_integer
+from convspec.readers.onnx.constants import Constant
+from convspec.readers.onnx.folding import wholes
+
+if TYPE_CHECKING:
+    from convspec.readers.onnx.importer import OnnxImporter
+
+_SAME_ROWS = ("Identity", "Cast", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Expand", "Floor", "Ceil", "Round")
+_SAME_VALUES = (*_SAME_ROWS, "Transpose", "Tile")
+_SOME_VALUES = ("Slice", "Split", "Gather", "GatherND", "GatherElements", "ReduceMax", "ReduceMin")
+
+
+class Bounds(NamedTuple):
+    """No value of a tensor is outside these. None is no bound."""
+
+    low: Size | None = None
+    high: Size | None = None
+    exact: bool = False
+    """Whether both are among its values, unless it is empty."""
+
+
+class Indices:
+    def __init__(self, importer: OnnxImporter) -> None:
+        self._importer = importer
+        self.known: dict[tuple[Value, int | None], Bounds] = {}
+        """For a whole tensor, or for one position on its last axis."""
+
+    def require_inside(self, call: NodeCall, indices: Value, size: Size, column: int | None = None) -> None:
+        """Require that `indices`, or those in one `column` of the last axis, fit an axis of `size`."""
+        if not self._importer.is_from_sizes(indices) or 0 in call.shape_of(indices):
+            return
+        low, high, exact = self._bounds(indices, column, 0)
+        if low is not None and high is not None:
+            fits = all_of([at_least(low, -size), at_most(high, size - 1)])
+            if exact:
+                empty = (equal(each, 0) for each in call.shape_of(indices))
+                taken = "position {high}" if low == high else "positions from {low} to {high}"
+                message = f"it takes {taken}, but the axis has {{size}}"
+                call.require(any_of([fits, *empty]), message, low=low, high=high, size=size)
+            if exact or not call.possible(negated(fits)):
+                return
+        call.leave_unchecked(f"the indices of `{call.path}` could not be shown to lie within their axis")
+
+    def are_all_positive(self, call: NodeCall, value: Value) -> bool:
+        low = self._bounds(value, None, 0).low if self._importer.is_from_sizes(value) else None
+        return low is not None and not call.possible(at_most(low, 0))
+
+    def _bounds(self, value: Value, column: int | None, depth: int) -> Bounds:
+        if (value.shape or ())[-1:] == (1,):
+            column = None
+        if (value, column) not in self.known:
+            found = Bounds()
+            with suppress(NotFixed, Unsupported):
+                if isinstance(value, Constant):
+                    found = _of_constant(value, column)
+                elif value in self._importer.makers and depth < limits.NESTING:
+                    found = self._of_output(value, column, depth + 1)
+            self.known[value, column] = found
+        return self.known[value, column]
+
+    def _of_output(self, y: Tensor, column: int | None, depth: int) -> Bounds:
+        call = self._importer.makers[y]
+        operator, shape = call.operator, call.shape(y)
+
+        def of(index: int, at: int | None = None) -> Bounds:
+            return self._bounds(call.value(index), at, depth)
+
+        if column is not None:
+            if operator in _SAME_ROWS and call.x_shape[-1:] == shape[-1:]:
+                return _after_cast(of(0, column), y)
+            if operator == "Concat" and call.own_axis(0) == len(shape) - 1:
+                for index in range(len(call.values)):
+                    if column < (width := int(call.shape_at(index)[-1])):
+                        return of(index, column)
+                    column -= width
+            return self._bounds(y, None, depth)._replace(exact=False)
+        if operator in _SAME_VALUES:
+            return _after_cast(of(0), y)
+        if operator in _SOME_VALUES:
+            return of(0)._replace(exact=False)
+        if operator == "Range":
+            start, step = call.number(0, "start"), call.number(2, "delta")
+            if not isinstance(start, float) and isinstance(step, int):
+                last = start + step * (shape[0] - 1)
+                return Bounds(start, last, True) if step > 0 else Bounds(last, start, True)
+            return Bounds()
+        if operator == "NonZero" and len(call.x_shape) == 1:
+            return Bounds(0, call.x_shape[0] - 1, exact=shape[1:] == call.x_shape)
+        if operator == "ConstantOfShape":
+            return _of_constant(call.attributes.get("value", Constant.of(0)), None)
+        if operator == "Concat":
+            return _union([of(index) for index in range(len(call.values))])
+        if operator in ("Where", "ScatterND", "ScatterElements") and call.attributes.get("reduction", "none") == "none":
+            return _union([of(1 if operator == "Where" else 0), of(2)])
+        if operator == "Clip":
+            low, high = (of(index) if call.optional(index) else None for index in (1, 2))
+            raised = _arithmetic(call, "Max", of(0), low) if low else of(0)._replace(exact=False)
+            return _arithmetic(call, "Min", raised, high) if high else raised
+        if operator == "Neg":
+            return _arithmetic(call, "Sub", Bounds(0, 0, True), of(0))
+        return _arithmetic(call, operator, of(0), of(1)) if len(call.values) == 2 else Bounds()
+
+
+def _of_constant(constant: Constant, column: int | None) -> Bounds:
+    if not constant.size or not constant.is_readable:
+        return Bounds()
+    if column is not None:
+        constant = Constant.rearranged(lambda array: array[..., column], constant)
+    values = wholes(constant) if constant.is_symbolic else [constant.array.min().item(), constant.array.max().item()]
+    if any(isinstance(each, float) and not math.isfinite(each) for each in values):
+        return Bounds()
+    low = reduce(minimum, (math.floor(each) if isinstance(each, float) else each for each in values))
+    high = reduce(maximum, (math.ceil(each) if isinstance(each, float) else each for each in values))
+    return Bounds(low, high, exact=not any(isinstance(each, float) for each in values))
+
+
+def _after_cast(bounds: Bounds, y: Tensor) -> Bounds:
+    return Bounds(0, 1) if y.dtype == "bool" else bounds
+
+
+def _both(function: Callable[[Size, Size], Size], a: Size | None, b: Size | None) -> Size | None:
+    return None if a is None or b is None else function(a, b)
+
+
+def _either(function: Callable[[Size, Size], Size], a: Size | None, b: Size | None) -> Size | None:
+    return b if a is None else a if b is None else function(a, b)
+
+
+def _union(parts: Sequence[Bounds]) -> Bounds:
+    return reduce(lambda a, b: Bounds(_both(minimum, a.low, b.low), _both(maximum, a.high, b.high)), parts)
+
+
+def _arithmetic(call: NodeCall, operator: str, a: Bounds, b: Bounds) -> Bounds:
+    """Interval arithmetic. Bounds stay exact where one operand is a single number."""
+
+    def from_(least: int, size: Size | None) -> bool:
+        return size is not None and not call.possible(at_most(size, least - 1))
+
+    exact = a.exact and b.exact and (a.low == a.high or b.low == b.high)
+    if operator == "Sub":
+        operator, b = "Add", Bounds(_both(sub, 0, b.high), _both(sub, 0, b.low))
+    match operator:
+        case "Add":
+            return Bounds(_both(add, a.low, b.low), _both(add, a.high, b.high), exact)
+        case "Max":
+            return Bounds(_either(maximum, a.low, b.low), _both(maximum, a.high, b.high), exact)
+        case "Min":
+            return Bounds(_both(minimum, a.low, b.low), _either(minimum, a.high, b.high), exact)
+        case "Mul" if from_(0, a.low) and from_(0, b.low):
+            return Bounds(_both(mul, a.low, b.low), _both(mul, a.high, b.high), exact)
+        case "Div" if from_(0, a.low) and from_(1, b.low) and is_integer(call.value()):
+            return Bounds(_both(floordiv, a.low, b.high), _both(floordiv, a.high, b.low), exact)
+        case "Mod" if from_(1, b.low) and b.high is not None and is_integer(call.value()):
+            return Bounds(0 if from_(0, a.low) or not call.attributes.get("fmod") else 1 - b.high, b.high - 1)
+    return Bounds()

@@ -1,0 +1,178 @@
+"""The fused operators that onnxruntime's optimizers write, in the domain `com.microsoft`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from convspec.dims import Shape, Size, any_of, at_most, equal, maximum, total
+from convspec.readers.importing.links import link
+from convspec.readers.onnx.call import TRANSLATIONS, NodeCall, translates
+from convspec.readers.onnx.operators.attention import Heads, attended, heads_of, per_head
+from convspec.readers.onnx.operators.products import product_shape
+from convspec.readers.onnx.operators.quantized import MS, with_the_shape_of
+
+
+@translates(MS + "Gelu")
+def _gelu(call: NodeCall) -> Any:
+    return call.add(call.x, link("gelu"))
+
+
+@translates(MS + "FastGelu", MS + "BiasGelu", MS + "QuickGelu", MS + "BiasAdd")
+def _with_bias(call: NodeCall) -> Any:
+    call.require_shape(1, *call.x_shape[-1:])
+    call.require_shape(2, *call.x_shape)
+    return call.like_input()
+
+
+@translates(MS + "BiasSplitGelu")
+def _gated(call: NodeCall) -> Any:
+    *rows, width = call.shape_at(0, 3)
+    call.require_shape(1, width)
+    call.require(equal(width % 2, 0), "it halves an odd width of {width}", width=width)
+    return call.result((*rows, width // 2))
+
+
+@translates(MS + "GridSample", MS + "Trilu", MS + "GatherND")
+def _as_the_standard_has_it(call: NodeCall) -> Any:
+    return TRANSLATIONS[call.operator.removeprefix(MS)](call)
+
+
+@translates(MS + "FusedConv", MS + "FusedGemm")
+def _activated(call: NodeCall) -> Any:
+    y = with_the_shape_of(call, call.operator.removeprefix(MS + "Fused"), 0, 1, 2)
+    call.require_shape(3, *call.shape(y))  # what is added before the activation
+    return y
+
+
+@translates(MS + "FusedMatMul")
+def _transposed_product(call: NodeCall) -> Any:
+    def operand(index: int, letter: str) -> Shape:
+        shape = call.shape_at(index)
+        if call.attributes.get(f"transBatch{letter}"):
+            shape = (*shape[1:-1], shape[0], shape[-1])
+        return (*shape[:-2], *shape[:-3:-1]) if call.attributes.get(f"trans{letter}") else shape
+
+    return call.result(product_shape(call, operand(0, "A"), operand(1, "B")))
+
+
+@translates(MS + "SkipLayerNormalization", MS + "SkipSimplifiedLayerNormalization")
+def _skip_norm(call: NodeCall) -> Any:
+    *rows, width = shape = call.shape_at(0, 2, 3)
+    call.require_shape(1, *[None] * (len(call.shape_at(1, 2, len(shape))) - 2), *shape[-2:])
+    call.require_within(1, shape)
+    for index in (2, 3, 4):
+        call.require_shape(index, width)
+    call.types[1:3] = ["float32"] * len(call.types[1:3])
+    return call.result(shape, (*rows, 1), (*rows, 1), shape)
+
+
+@translates(MS + "GroupNorm")
+def _group_norm(call: NodeCall) -> Any:
+    channels = call.shape_at(0, 4)[-1 if call.attributes.get("channels_last", 1) else 1]
+    call.shape_after(link("group_norm", groups=call.attributes["groups"]), (1, channels, 1))
+    for index in (1, 2):
+        call.require_shape(index, channels)
+    return call.result(call.x_shape)
+
+
+@translates(MS + "EmbedLayerNormalization")
+def _embedded(call: NodeCall) -> Any:
+    (batch, length), width = call.shape_at(0, 2), call.shape_at(2, 2)[1]
+    wanted = {1: (batch, length), 3: (None, width), 4: (None, width), 5: (width,), 6: (width,), 7: (batch, length)}
+    for index, shape in wanted.items():
+        call.require_shape(index, *shape)
+    if call.optional(8):
+        call.require_within(8, (batch, length))
+        call.importer.indices.require_inside(call, call.value(8), call.shape_at(3)[0])
+    else:
+        _require_positions(call, length, call.shape_at(3)[0])
+    call.types = [call.value(2).dtype, "int32", call.value(2).dtype]
+    return call.result((batch, length, width), (batch,), (batch, length, width))
+
+
+def _require_positions(call: NodeCall, length: Size, most: Size) -> None:
+    message = "the sequence has {length} positions, but its table has only {most}"
+    call.require(at_most(length, most), message, length=length, most=most)
+
+
+@translates(MS + "RotaryEmbedding")
+def _rotary(call: NodeCall) -> Any:
+    shape, cache = call.shape_at(0, 3, 4), call.shape_at(2, 2)
+    call.require_shape(3, *cache)
+    if call.shape_at(1) not in ((), (1,)):
+        call.require_shape(1, shape[0], shape[-2])
+    _require_positions(call, shape[-2], cache[0])
+    return call.result(shape)
+
+
+@translates(MS + "Attention", MS + "QAttention")
+def _self_attention(call: NodeCall) -> Any:
+    """It has the weights of its query, key and value side by side, and its past keys and values in one tensor."""
+    (batch, length, features), heads = call.shape_at(0, 3), call.attributes["num_heads"]
+    mask, past = (3, 4) if call.operator == MS + "Attention" else (5, 8)
+    widths = call.attributes.get("qkv_hidden_sizes") or [call.shape_at(1, 2)[1] // 3] * 3
+    call.require_shape(1, features, total(widths))
+    call.require_shape(2, total(widths))
+    size = per_head(call, widths[2], heads)
+    call.require_shape(past, 2, batch, heads, None, size)
+    earlier = call.shape_at(past)[3] if call.optional(past) else 0
+    if call.attributes.get("past_present_share_buffer"):
+        return call.result((batch, length, widths[2]), call.shape_at(past))
+    _require_mask(call, mask, batch, length, earlier + length)
+    if past == 4:
+        call.require_within(5, (batch, heads, length, earlier + length))
+    else:
+        call.types = [call.value(2).dtype] * 2
+    return call.result((batch, length, widths[2]), (2, batch, heads, earlier + length, size))
+
+
+def _require_mask(call: NodeCall, index: int, batch: Size, queries: Size, keys: Size) -> None:
+    """A mask is each sample's length or its ends, or has a value for each key, or for each pair."""
+    match call.shape_at(index, 1, 2, 3, 4) if call.optional(index) else None:
+        case (size,):
+            fits = any_of(equal(size, wanted) for wanted in (batch, 2 * batch, 3 * batch + 2))
+            call.require(fits, "its mask has {size} entries for a batch of {batch}", size=size, batch=batch)
+        case (_, _):
+            call.require_within(index, (batch, keys))
+        case (_, _, _):
+            call.require_shape(index, batch, queries, keys)
+
+
+@translates(MS + "MultiHeadAttention")
+def _multi_head(call: NodeCall) -> Any:
+    query, key, value = (_packed_heads(call, index) for index in range(3))
+    keys, values, scores = attended(call, query, key, value, past=6)
+    call.require_shape(3, query.count * (2 * query.size + value.size))
+    if call.optional(8):  # the past is a buffer that has room for the new positions
+        keys, values = call.shape_at(6), call.shape_at(7)
+    else:
+        _require_mask(call, 4, query.batch, query.length, scores[3])
+        call.require_within(5, scores)
+    return call.result((query.batch, query.length, query.count * value.size), keys, values, scores)
+
+
+def _packed_heads(call: NodeCall, index: int) -> Heads:
+    """An input that is left out is packed into the one before it, which then has five axes."""
+    given = max(place for place in range(index + 1) if call.optional(place))
+    if given == index and len(call.shape_at(index)) != 5:
+        return heads_of(call, index, "num_heads")
+    call.require_shape(given, None, None, call.attributes["num_heads"], 3 - given, None)
+    batch, length, count, _, size = call.shape_at(given)
+    return Heads(batch, count, length, size)
+
+
+@translates(MS + "GroupQueryAttention")
+def _group_query(call: NodeCall) -> Any:
+    (batch, length, width), given = call.shape_at(0, 3), call.attributes
+    heads, shared = given["num_heads"], given["kv_num_heads"]
+    per_head(call, heads, shared, "query heads")
+    size = per_head(call, width, heads if call.optional(1) else heads + 2 * shared)
+    for index in (1, 2):
+        call.require_shape(index, batch, length, shared * size)
+        call.require_shape(index + 2, batch, shared, None, size)
+    present = call.number(6, "total_sequence_length")
+    if past := call.optional(3):
+        present = maximum(present, call.same(call.shape_at(3)[2], call.shape_at(4)[2], "past lengths"))
+        call.types[1:3] = [past.dtype] * len(call.types[1:3])
+    cache = (batch, shared, present, size)
+    return call.result((batch, length, heads * size), cache, cache, (batch, heads, length, present))

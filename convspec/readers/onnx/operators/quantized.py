@@ -1,0 +1,124 @@
+"""Quantized operators, ONNX's and onnxruntime's. Most have the layers of a float operator, without its values."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from convspec.dims import ceil_div
+from convspec.graph import Tensor
+from convspec.readers.importing.idioms import moving
+from convspec.readers.onnx.call import TRANSLATIONS, NodeCall, replaced, translates
+
+MS = "com.microsoft."
+
+
+class _Quantized(NamedTuple):
+    """A float operator with scales and zero points among its inputs. The numbers are places of inputs."""
+
+    operator: str
+    operands: tuple[int, ...]
+    per_channel: tuple[int, ...] = ()
+    """Those that may have a value for each output channel. Any other has one value."""
+    typed_as: int | None = None
+    """The one whose element type the output has, outside the standard."""
+
+
+_QUANTIZED = {
+    "ConvInteger": _Quantized("Conv", (0, 1), (3,)),
+    "QLinearConv": _Quantized("Conv", (0, 3, 8), (4, 5)),
+    "MatMulInteger": _Quantized("MatMul", (0, 1), (3,)),
+    "QLinearMatMul": _Quantized("MatMul", (0, 3), (4, 5)),
+    MS + "QLinearConv": _Quantized("Conv", (0, 3, 8), (4, 5), 7),
+    MS + "QGemm": _Quantized("Gemm", (0, 3, 6), (4, 5), 8),
+    MS + "MatMulIntegerToFloat": _Quantized("MatMul", (0, 1), (2, 3, 5, 6), 2),
+    MS + "DynamicQuantizeMatMul": _Quantized("MatMul", (0, 1), (2, 3, 4), 0),
+    MS + "QLinearAdd": _Quantized("Add", (0, 3), (), 0),
+    MS + "QLinearMul": _Quantized("Mul", (0, 3), (), 0),
+    MS + "QLinearWhere": _Quantized("Where", (0, 1, 4), (), 1),
+    **{
+        f"{MS}QLinear{name}": _Quantized(name, (0,), (), 0)
+        for name in ("Sigmoid", "LeakyRelu", "Softmax", "AveragePool", "GlobalAveragePool")
+    },
+}
+
+
+def with_the_shape_of(call: NodeCall, operator: str, *places: int) -> Tensor:
+    """Apply another operator's rule to some of the inputs."""
+    x, rank = call.tensor(call.value(places[0])), len(call.shape_at(places[0]))
+    if channels_last := call.attributes.get("channels_last"):
+        x = call.add_intermediate(x, moving(rank, [rank - 1], [1]))
+    other = call.on([x, *map(call.optional, places[1:])], operator)
+    if channels_last:
+        other.path = call.importer.names.claim(f"{call.path}_{operator}")
+    found = TRANSLATIONS[operator](other)
+    y = found[0] if isinstance(found, list) else found
+    return call.without_values(call.add(y, moving(rank, [1], [rank - 1])) if channels_last else y)
+
+
+@translates(*_QUANTIZED)
+def _as_floats(call: NodeCall) -> Any:
+    operator, operands, per_channel, typed_as = _QUANTIZED[call.operator]
+    if typed_as is not None:
+        call.types[0] = like.dtype if (like := call.optional(typed_as)) else "float32"
+    y = with_the_shape_of(call, operator, *operands)
+    for index in (index for index in range(len(call.values)) if index not in operands):
+        if index not in per_channel or operator == "Conv":
+            call.require_within(index, call.shape_at(operands[1])[:1] if index in per_channel else (1,))
+        else:
+            call.require_within(index, call.shape(y))
+    return y
+
+
+@translates(MS + "QLinearConcat")
+def _concat(call: NodeCall) -> Any:
+    call.types[0] = call.value(1).dtype
+    return with_the_shape_of(call, "Concat", *range(2, len(call.values), 3))
+
+
+@translates("QuantizeLinear", "DequantizeLinear", MS + "QuantizeLinear", MS + "DequantizeLinear")
+def _linear(call: NodeCall) -> Any:
+    """There is one scale for the tensor, one for each position on an axis, or one for each block of them."""
+    shape, scale = call.x_shape, call.shape_at(1)
+    if call.operator.startswith(MS):
+        like = call.optional(1 if "Dequantize" in call.operator else 2)
+        call.types[0] = like.dtype if like else "uint8"
+    if block := call.attributes.get("block_size"):
+        axis = call.own_axis(1)
+        call.require_shape(1, *replaced(shape, axis, ceil_div(shape[axis], block)))
+    elif scale not in ((), (1,)):
+        call.require_shape(1, shape[call.own_axis(1)])
+    if scale in ((), (1,)):
+        call.require_within(2, (1,))
+    else:
+        call.require_shape(2, *scale)
+    return call.like_input()
+
+
+@translates("DynamicQuantizeLinear")
+def _dynamic(call: NodeCall) -> Any:
+    y = call.without_values(call.add(call.x))
+    return call.with_more(y, (), ())
+
+
+@translates("DequantizePacked")
+def _unpacked(call: NodeCall) -> Any:
+    call.shape_at(0, 1)
+    return call.result(tuple(call.attributes["shape"]))
+
+
+@translates(MS + "MatMulNBits", MS + "MatMulBnb4")
+def _packed_product(call: NodeCall) -> Any:
+    *rows, features = call.at_least_rank(1)
+    call.same(features, call.attributes["K"], "input's and weight's features")
+    call.require_shape(5, call.attributes["N"])
+    return call.result((*rows, call.attributes["N"]))
+
+
+@translates(MS + "GatherBlockQuantized")
+def _packed_gather(call: NodeCall) -> Any:
+    *rows, last = call.at_least_rank(1)
+    per_item = 8 // call.attributes.get("bits", 4) if call.value().dtype == "uint8" else 1
+    shape, axis = (*rows, last * per_item), call.axis(call.attributes.get("gather_axis", 0), len(rows) + 1)
+    call.importer.indices.require_inside(call, call.value(1), shape[axis])
+    call.types[0] = call.value(2).dtype
+    return call.result(replaced(shape, axis, *call.shape_at(1)))

@@ -1,0 +1,111 @@
+"""Layers at the sizes where onnxruntime runs them and a spec does not: empty tensors, and windows past the input."""
+
+from __future__ import annotations
+
+from convspec.dims import Shape, Size, at_least, maximum
+from convspec.dims.formula import Formula, Greater
+from convspec.graph import Node
+from convspec.layers import arithmetic, border, merge, pool, resize
+from convspec.layers.needs import Needs
+from convspec.layers.registry import LayerType, registry
+from convspec.layers.shape_only import ShapeOnly
+from convspec.layers.window import Window
+
+
+class _Pool(pool._Pool):
+    """onnxruntime rounds the number of windows towards zero, so an input a little short of one window gets one."""
+
+    @property
+    def _rounds_down(self) -> bool:
+        return not self.ceil_mode and not self.pads_same
+
+    def windows(self, *inputs: Shape) -> tuple[Window, ...]:
+        found = super().windows(*inputs)
+        if not self._rounds_down:
+            return found
+        return tuple(window if window.stride == 1 else window._replace(output=_count(window)) for window in found)
+
+    def fitted(self, need: Needs, x: Shape) -> tuple[Window, ...]:
+        for index, window in enumerate(super().windows(x) if self._rounds_down else ()):
+            padded = window.size + window.before + window.after
+            message = "the {name} is {size}, too small for a window of {span}"
+            self.needs_room(
+                need, x, index, at_least(padded + window.stride - 1, window.span), message, span=window.span
+            )
+            if isinstance(padded, int):
+                message = (
+                    "the window of {span} is larger than the input, which onnxruntime runs and ONNX does not allow"
+                )
+                need.prefer(at_least(padded, window.span), "runtime-disagrees", message, span=window.span)
+        return self.windows(x)
+
+
+def _count(window: Window) -> Size:
+    """The number of windows, and at least 1. After another pool, it is `max(H//4, 1)` and not a nested maximum."""
+    size = window.size
+    if isinstance(size, Formula) and len(size.terms) == 1 and size.terms[0].coefficient == 1:
+        inner = size.terms[0].operation
+        if isinstance(inner, Greater) and isinstance(window.output, Formula):
+            a, b = (window.output.replace(inner, operand) for operand in inner.operands)
+            return maximum(a, maximum(b, 1))
+    return maximum(window.output, 1)
+
+
+class MaxPool(_Pool, pool.MaxPool):
+    pass
+
+
+class AvgPool(_Pool, pool.AvgPool):
+    pass
+
+
+class Upsample(resize.Upsample):
+    def nonempty_axes(self, rank: int) -> range:
+        return range(0 if self.scale else rank)
+
+
+class Pad(border.Pad):
+    def nonempty_axes(self, rank: int) -> range:
+        return range(0) if self.mode == "zeros" else super().nonempty_axes(rank)
+
+
+class Crop(border.Crop):
+    def nonempty_axes(self, rank: int) -> range:
+        return range(0)
+
+    def shape(self, need: Needs, *inputs: Shape) -> Shape:
+        (x,) = inputs
+        return self.shaped(x[0], self.channels(x), (window.output for window in self.windows(x)))
+
+
+class Expand(arithmetic.Expand):
+    def check_minimums(self, need: Needs) -> None:
+        """A size may be 0, and the builder rules out a negative one."""
+
+
+class Split(merge.Split):
+    def check_minimums(self, need: Needs) -> None:
+        """As for `Expand`."""
+
+
+_VARIANTS = (MaxPool, AvgPool, Upsample, Pad, Crop, Expand, Split)
+
+
+def as_the_runtime_has_it(name: str) -> LayerType:
+    kind = registry().types[name]
+    return kind._replace(cls=next((cls for cls in _VARIANTS if kind.cls in cls.__bases__), kind.cls))
+
+
+def as_built_in(node: Node) -> None:
+    """Give a solved node the built-in layer again, which is what runs and converts, and note where it cannot run."""
+    if node.layer is None or not node.solved:
+        return
+    if isinstance(node.layer, _VARIANTS):
+        node.layer = registry().types[node.type].cls(node.layer.dialect, node.layer.rank, **node.layer.given)
+    inputs, outputs = node.input_shapes, tuple(y.shape or () for y in node.outputs)
+    if any(0 in shape for shape in {"slice": inputs, "concat": outputs}.get(node.type, (*inputs, *outputs))):
+        node.shape_only = f"`{node.type}` of an empty tensor"
+        if not node.layer.weights(*inputs):  # it has no windows to speak of either
+            node.layer = ShapeOnly(node.layer.dialect, 0, outputs)
+    elif isinstance(node.layer, pool._Pool) and any(window.output == 0 for window in node.layer.windows(*inputs)):
+        node.shape_only = f"`{node.type}` of an input that is smaller than its window"
