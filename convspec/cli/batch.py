@@ -17,19 +17,22 @@ from convspec.render.formats import Output, no_data
 
 if TYPE_CHECKING:
     from convspec.graph.network import Network
+    from convspec.project.files import Found
+    from convspec.project.job import Job
 
 Work: TypeAlias = Callable[["Network"], Report]
 Prepare: TypeAlias = Callable[["Network"], "Network"]
+Visit: TypeAlias = Callable[["Job", "Found"], list[Report]]
 Data: TypeAlias = Callable[[Report], dict[str, Any]]
 
 
-def judge(args: argparse.Namespace, work: Work, data: Data = no_data) -> int:
+def judge(args: argparse.Namespace, work: Work, data: Data = no_data, visit: Visit | None = None) -> int:
     """The whole of a command that applies every rule, and says whether networks are sound."""
     from convspec.render.outcomes import outcomes
 
     style = style_of(args)
     output = Output(style, data, lambda reports: outcomes(reports, style), summary=True, quiet=args.skip_other)
-    with closing(_each_file(args, args.paths, work, lints=True)) as files:
+    with closing(each_file(args, args.paths, work, lints=True, visit=visit)) as files:
         return print_reports(args, files, output)
 
 
@@ -42,7 +45,7 @@ def describe(
 ) -> int:
     """The whole of a command that has something to say about each network, as `data` for JSON or as `text`."""
     output = Output(style_of(args), data, lambda reports: (line for report in reports for line in text(report)))
-    with closing(_each_file(args, args.paths, work, prepare=prepare)) as files:
+    with closing(each_file(args, args.paths, work, prepare=prepare)) as files:
         return print_reports(args, files, output)
 
 
@@ -55,14 +58,23 @@ def one_file(args: argparse.Namespace, path: str, work: Work) -> list[Report]:
     """For a command that takes a single file: a report on each of its networks."""
     if os.path.isdir(path):  # noqa: PTH112 (Path.is_dir can raise)
         raise UsageError("give one network file, not a directory")
-    (reports,) = _each_file(args, [path], work)
+    (reports,) = each_file(args, [path], work)
     return reports
 
 
-def _each_file(
-    args: argparse.Namespace, paths: list[str], work: Work, *, lints: bool = False, prepare: Prepare | None = None
+def each_file(
+    args: argparse.Namespace,
+    paths: list[str],
+    work: Work,
+    *,
+    lints: bool = False,
+    prepare: Prepare | None = None,
+    visit: Visit | None = None,
 ) -> Generator[list[Report], None, None]:
-    """Each file's reports, made as they are asked for. Closing it clears the progress bar."""
+    """Each file's reports, made as they are asked for. Closing it clears the progress bar.
+
+    `visit` takes the place of `Job.reports`, as when files are to be fixed first.
+    """
     from convspec.cli.progress import Progress
     from convspec.project.files import discover
     from convspec.project.job import Job
@@ -74,4 +86,4 @@ def _each_file(
     files = discover(paths or ["."], skip_other=args.skip_other)
     job.check_options(files)
     with Progress(files) as each:
-        yield from map(job.reports, each)
+        yield from ((visit or Job.reports)(job, file) for file in each)

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from convspec import __version__, readers
 from convspec.analysis.report import Report
 from convspec.diagnostics import Diagnostic, NetworkError, UsageError
+from convspec.diagnostics.source import Source
 from convspec.graph.network import Network, Settings
 from convspec.project.files import Found
 from convspec.project.selection import selected
@@ -40,9 +41,13 @@ class Job:
         self._prepare = prepare or (lambda network: network)
         self._read_ahead: dict[Path, list[Network] | Report] = {}
 
-    def reports(self, file: Found) -> list[Report]:
-        """One for each network in the file, less what is silenced."""
-        read = self._read_ahead.pop(file.path) if file.path in self._read_ahead else self._read(file)
+    def reports(self, file: Found, unsaved: Mapping[Path, str] = {}) -> list[Report]:
+        """One for each network in the file, less what is silenced.
+
+        `unsaved` has texts to read in place of what files hold, by their resolved paths.
+        """
+        ahead = self._read_ahead.pop(file.path, None)
+        read = self._read(file, unsaved) if ahead is None or (unsaved and file.path.is_file()) else ahead
         if isinstance(read, Report):
             return [read]
         return selected([self._apply(network) for network in read], file.config, complete=self._complete)
@@ -76,10 +81,12 @@ class Job:
         if not scaled:
             raise UsageError(NO_SCALES)
 
-    def _read(self, file: Found) -> list[Network] | Report:
+    def _read(self, file: Found, unsaved: Mapping[Path, str] = {}) -> list[Network] | Report:
         """The file's networks, or the report on why there are none."""
         path = str(file.path)
         try:
+            if unsaved and (text := unsaved.get(Path(os.path.realpath(path)))) is not None:
+                return readers.read_text(Source(text, path), self._scale, file.config.table)
             return readers.read(file.path, self._scale, file.config.table)
         except readers.NotANetwork as other:
             if file.may_be_other:
