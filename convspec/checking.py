@@ -67,10 +67,13 @@ def confirmed(report: Report, network: Network, space: SizeSpace) -> Report:
     if network.graph.unknowns:
         return report
     agreed = []
+    missing: dict[str, None] = {}
     try:
-        for sample in samples(space):
-            if not report.unchecked or _works(network.with_settings(sample)):
-                confirm(network, sample)
+        for sample in samples(space, may_be_empty=network.allows_empty):
+            fixed = network.with_settings(sample)
+            if not report.unchecked or _works(fixed):
+                confirm(network, fixed, sample)
+                missing |= dict.fromkeys(node.shape_only for node in fixed.graph.nodes if node.shape_only)
                 agreed.append(sample)
     except NetworkError as error:
         if not agreed or error.diagnostics[0].rule != "limit-exceeded":  # a smaller sample has already run
@@ -78,7 +81,7 @@ def confirmed(report: Report, network: Network, space: SizeSpace) -> Report:
     unrun: tuple[str, ...] = (
         () if agreed or has_errors(report.diagnostics) else ("no size was found at which to run it in NumPy",)
     )
-    if missing := dict.fromkeys(node.shape_only for node in network.graph.nodes if node.shape_only):
+    if missing:
         unrun += (f"there is no NumPy forward pass for {listed(missing)}",)
     return report._replace(confirmed_at=tuple(agreed), unchecked=report.unchecked + unrun)
 
@@ -92,6 +95,20 @@ def failed(network: Network, error: NetworkError) -> Report:
     return Report(network.path, error.diagnostics, source=network.source)
 
 
+def _overruled(network: Network, space: SizeSpace) -> Report | None:
+    """If the framework's own model does not do as the graph says, nothing that the graph says can stand."""
+    from convspec.analysis.samples import for_the_witness
+
+    found = network.disagreement(*for_the_witness(space, is_complete=not network.graph.unchecked))
+    if found is None:
+        return None
+    is_error = found.severity == "error"
+    claims = tuple(Claim(name, claim.members, "undecided") for name, claim in network.graph.claims.items())
+    unchecked = () if is_error else ("the real model does not do as convspec worked out",)
+    found = found._replace(severity="error") if claims else found
+    return Report(network.path, (found,), network, network.source, unchecked=unchecked, claims=claims)
+
+
 def _checked(network: Network, *, with_lint: bool) -> tuple[Report, SizeSpace | None]:
     try:
         graph = network.graph
@@ -101,6 +118,8 @@ def _checked(network: Network, *, with_lint: bool) -> tuple[Report, SizeSpace | 
     if with_lint and not network.view.strict_merges and (merges := needed_accidents(space)):
         # A residual with its padding forgotten runs at the one size that shrinks to 1, which nobody means.
         return _checked(network.changed(view=network.view._replace(strict_merges=merges)), with_lint=True)
+    if network.has_witness and not network.view.strict_merges and (report := _overruled(network, space)) is not None:
+        return report, None
     verdict = decide(network, space)
     budget = Budget()
     found = explain(network, space, verdict, budget)
@@ -114,10 +133,6 @@ def _checked(network: Network, *, with_lint: bool) -> tuple[Report, SizeSpace | 
         from convspec.rules import lint
 
         diagnostics += lint(network, space, budget)
-    if network.has_witness and not unchecked and not has_errors(diagnostics):
-        from convspec.analysis.samples import witnessed
-
-        unchecked += witnessed(network, space)
     # The claim is that the whole network works.
     refuted = has_errors(each for each in found if each.rule != "undecided")
     result: Literal["proved", "refuted", "undecided"] = "refuted" if refuted else "undecided" if unchecked else "proved"

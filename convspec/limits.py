@@ -20,6 +20,11 @@ SOLUTIONS = 100_000
 LAYER_SOLUTIONS = 1_000  # listed for a question about one layer
 PICTURE_BOXES = 10_000
 PICTURE_CELLS = 128  # drawn on one axis of a layer's grid, after its middle is left out
+TRACE_SECONDS = 20  # reading one PyTorch model
+DECISION_SECONDS = 5  # deciding its sizes
+TRACE_PATHS = 512  # through one call of a module
+TRACE_DECISIONS = 100  # on one such path
+WITNESS_STEPS = 3 * 10**10  # multiply-adds in the real runs that confirm a verdict; past it they run without data
 
 ERRORS = 100  # reported for one network
 

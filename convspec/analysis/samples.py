@@ -3,20 +3,37 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from functools import reduce
 from itertools import pairwise
+from operator import and_
 
 from convspec.analysis.space import SizeSpace
-from convspec.dims import Condition, Undecided, all_of, at_least, divisible, equal, symbol
-from convspec.graph.network import Network
+from convspec.dims import Condition, Undecided, all_of, at_least, divisible, equal, negated, symbol
+from convspec.dims.condition import given
+from convspec.dims.intset import IntSet
+from convspec.layers.needs import ExpectedShape
+
+Sample = dict[str, int]
 
 _SAMPLES = 3
+_FAILURES = 12
+_MANY_SIZES = 12
 
 
-def samples(space: SizeSpace) -> list[dict[str, int]]:
+def samples(space: SizeSpace, *, may_be_empty: bool = False) -> list[dict[str, int]]:
     """The smallest sizes that work, then larger ones that mix odd and even where they can."""
+    if space.graph.value_sizes:  # no array can be made of such a size
+        return []
     if not space.domains:
         return [{}]
     base = space.runs_as_meant if _can_hold(space, space.runs_as_meant) else space.runs
+    if may_be_empty:  # an empty tensor confirms little
+        sizes = {size for node in space.graph.nodes for y in node.outputs for size in y.shape or ()}
+        filled = all_of([base, *(at_least(size, 1) for size in sorted(sizes, key=str))])
+        base = filled if _can_hold(space, filled) else base
+    if len(space.domains) > _MANY_SIZES:
+        return _all_at_once(space, base)
     found: list[dict[str, int]] = []
     for _ in range(_SAMPLES if _can_hold(space, base) else 0):
         condition = base
@@ -29,10 +46,46 @@ def samples(space: SizeSpace) -> list[dict[str, int]]:
     return found
 
 
-def witnessed(network: Network, space: SizeSpace) -> list[str]:
-    """Hold the verdict against the framework's own model. A clause for where it disagrees, if it does."""
-    clause = network.disagreement(samples(space), [])
-    return [clause] if clause else []
+def _all_at_once(space: SizeSpace, base: Condition) -> list[dict[str, int]]:
+    """One question for each sample, not several for each size: every size grows to its next value, if it has one."""
+    found: list[dict[str, int]] = []
+    with suppress(Undecided):
+        while len(found) < _SAMPLES and (sample := space.complete(base, {})) and sample not in found:
+            found.append(sample)
+            larger = {name: members & IntSet.between(sample[name] + 1) for name, members in space.domains.items()}
+            space = space.within({name: members or space.domains[name] for name, members in larger.items()})
+    return found
+
+
+def for_the_witness(space: SizeSpace, *, is_complete: bool) -> tuple[list[Sample], list[Sample]]:
+    """Sizes that are said to work, and for each requirement, sizes at which it is the first that fails."""
+    graph = space.graph
+    # A fault that the framework would let pass is no reason for it to raise.
+    errors = [each for each in graph.requirements if not isinstance(each.need.about, ExpectedShape)]
+    conditions = [each.condition for each in errors]
+    fails = (_first(space, all_of([*conditions[:n], negated(each)])) for n, each in enumerate(conditions[:_FAILURES]))
+    works: list[Sample | None] = []
+    if not space.domains or is_complete:
+        works.append(least := _first(space, space.runs_as_meant) or _first(space, space.runs))
+        if least and space.domains:  # no map is 1 by 1 there, where any order in memory would do
+            larger = (
+                at_least(symbol(name), 2 * size + 1 - (name in graph.batch_sizes)) for name, size in least.items()
+            )
+            works.append(_first(space, all_of([space.runs, *larger])))
+    return [sample for sample in works if sample is not None], [sample for sample in fails if sample is not None]
+
+
+def _first(space: SizeSpace, condition: Condition) -> Sample | None:
+    """The least sizes that meet a condition, with height and width alike if they can be."""
+    spatial = [name for name in space.domains if name not in space.graph.batch_sizes]
+    if len(spatial) > 1 and (shared := reduce(and_, (space.domains[name] for name in spatial))):
+        with suppress(Undecided):
+            square = given(condition, dict.fromkeys(spatial[1:], symbol(spatial[0])))
+            if sample := space.within({spatial[0]: shared}).complete(square, {}):
+                return sample | dict.fromkeys(spatial, sample[spatial[0]])
+    with suppress(Undecided):
+        return space.complete(condition, {})
+    return None
 
 
 def _wishes(space: SizeSpace, earlier: list[dict[str, int]]) -> Iterator[Condition]:

@@ -39,7 +39,7 @@ class SizeSpace:
     def solver(self) -> Solver:
         from convspec.dims.solver import Solver
 
-        return Solver()
+        return Solver(seconds=self.graph.seconds)
 
     def simplified(self, condition: Condition) -> Condition:
         """`condition` without the parts that the sizes' ranges settle at a glance."""

@@ -40,16 +40,16 @@ class Conversion(NamedTuple):
         return {new: stored[old] for new, old in names.items()}
 
 
-def from_torch(module: Any, input: Any, *, training: bool = False) -> Network:
+def from_torch(module: Any, input: Any, *, sizes: Mapping[str, Any] | None = None, training: bool = False) -> Network:
     """A `torch.nn.Module` as a network, as it is in eval mode. The module is left as it was.
 
     `input` is a shape such as `(1, 3, "H", "W")` or `"1x3xHxW"`, or an example tensor. For several inputs it is a
-    list of these, or a mapping from the names that `forward` has for them. With `training`, the branches that only
-    training takes are read too; norms and dropout still act as at inference.
+    list of these, or a mapping from the names that `forward` has for them. `sizes` holds claims, as a spec's
+    does. With `training` it is read in training mode, though `run` and `convert` keep norms and dropout at inference.
     """
     from convspec.readers.pytorch import read_module
 
-    return with_picture(read_module(module, input, training=training))
+    return with_picture(read_module(module, input, sizes=sizes, training=training))
 
 
 def convert(network: Network, to: str = "spec") -> str:
@@ -66,6 +66,7 @@ def conversion(network: Network, to: str) -> Conversion:
     if network.shapes_only and to != "spec":
         message = "convspec knows this kind of file's shapes but not its values, so it cannot write code for it"
         raise fault("not-convertible", message, None, "`--to spec` keeps its shapes and parameter counts")
+    network = network.for_values()
     _require_sound(network)
     remarks = tuple(network.graph.findings)
     if to != "spec":

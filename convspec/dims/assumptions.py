@@ -23,12 +23,13 @@ from convspec.dims.condition import (
     at_least,
     comparisons_in,
     conjuncts,
+    divisible,
     equal,
     negated,
     with_value,
 )
 from convspec.dims.domains import hulls, within
-from convspec.dims.formula import Expr, FloorDiv, Formula, Operation, Selection
+from convspec.dims.formula import Expr, FloorDiv, Formula, Operation, Selection, Term, from_terms
 from convspec.dims.intset import IntSet
 from convspec.dims.products import separated
 from convspec.dims.size import Size, Undecided, evaluate
@@ -148,12 +149,15 @@ class Assumptions:
         pairs, rest = [], Fraction(left.number, right.number)
         for name, f in left.parts.items():
             g = right.parts[name]
-            if not self.always(all_of([at_least(f, 1), at_least(g, 1)])) or not (ratio := _usual_ratio(f, g)):
+            if not (ratio := _usual_ratio(f, g)) or ratio < 0:
                 return whole
             pairs.append((f * ratio.denominator, g * ratio.numerator))
             rest *= ratio
-        # Two products of positive factors, where one's are never the smaller, are equal only if all the factors are.
-        one_sided = any(all(self.always(at_least(*pair[::way])) for pair in pairs) for way in (1, -1))
+        # Where one product's factors are positive and never the smaller, the two are equal only if all the factors are.
+        ways = ([pair[::way] for pair in pairs] for way in (1, -1))
+        one_sided = any(
+            all(self.always(all_of([at_least(f, g), at_least(f, 1), at_least(g, 0)])) for f, g in way) for way in ways
+        )
         return self.reduced(all_of(equal(*pair) for pair in pairs)) if rest == 1 and one_sided else whole
 
     # Sizes
@@ -165,9 +169,9 @@ class Assumptions:
         if size not in self._sizes:
             self._sizes[size] = size
             with suppress(Undecided):
-                simpler = self._selected(size)
-                simpler = simpler if simpler != size else size.replaced(self._replacements(size))
-                self._sizes[size] = size if simpler == size else self.simplified(simpler)
+                rewrites = (rewrite(size) for rewrite in (self._selected, self._multiplied_back, self._related))
+                if (simpler := next((each for each in rewrites if each != size), None)) is not None:
+                    self._sizes[size] = self.simplified(simpler)
         return self._sizes[size]
 
     def _selected(self, size: Formula) -> Size:
@@ -177,6 +181,27 @@ class Assumptions:
                 if self.always(when):
                     return size.replace(operation, chosen)
         return size
+
+    def _multiplied_back(self, size: Formula) -> Size:
+        """`b*(a//b)` is `a` where a tie says that nothing is left over, as after a reshape with -1."""
+        for floor in size.floors() if self.ties else ():
+            if len(Formula(floor).names) < 2 or not self.always(divisible(floor.dividend, floor.divisor)):
+                continue
+            for outer in (None, *size.operations()):
+                for part in outer.formulas if outer is not None else (size,):
+                    times = from_terms(
+                        Term(k, Term(k, atoms).without(floor)) for k, atoms in part.terms if floor in atoms
+                    )
+                    if times != 0 and times % floor.divisor == 0:
+                        whole = part - times * Formula(floor) + times // floor.divisor * floor.dividend
+                        operands = (
+                            (whole if each == part else each for each in outer.operands) if outer is not None else ()
+                        )
+                        return size.replace(outer, outer.apply(*operands)) if outer is not None else whole
+        return size
+
+    def _related(self, size: Formula) -> Size:
+        return size.replaced(self._replacements(size))
 
     def _replacements(self, size: Formula) -> dict[Expr, Size]:
         """Atoms that are constant, or that another fixes: for a multiple of 32, `H//8` is `4*(H//32)`."""

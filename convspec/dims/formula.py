@@ -448,13 +448,18 @@ def _product(a: Formula, b: Formula) -> Size:
 
 @memoized
 def _replace(body: Expr, changes: tuple[tuple[Expr, Size], ...]) -> Size:
+    def inside(x: Formula) -> Size:
+        # With only the changes that bear on it, an operand that many formulas share is rebuilt once.
+        own = tuple(change for change in changes if _names(change[0]) <= x.names)
+        return _replace(x.body, own) + x.constant if own else x
+
     def rebuilt(atom: Expr) -> Size:
         for old, new in changes:
             if atom == old:
                 return new
         if not isinstance(atom, Operation):
             return Formula(atom)
-        operands = tuple(x if isinstance(x, int) else _replace(x.body, changes) + x.constant for x in atom.operands)
+        operands = tuple(x if isinstance(x, int) else inside(x) for x in atom.operands)
         return Formula(atom) if operands == atom.operands else atom.apply(*operands)
 
     return total(product(map(rebuilt, atoms)) * k for k, atoms in _terms(body))

@@ -8,6 +8,7 @@ twenty halvings take about twenty steps, not 2**20.
 from __future__ import annotations
 
 import math
+import time
 from functools import reduce
 from operator import and_, or_
 
@@ -27,8 +28,10 @@ _MOST_TRIES = 5 * limits.ENUMERATION
 class SingleSolver:
     """Remembers its answers and counts its work, so use one for each network."""
 
-    def __init__(self, most_steps: int = limits.DECISION_STEPS) -> None:
+    def __init__(self, most_steps: int = limits.DECISION_STEPS, seconds: float = math.inf) -> None:
         self._most_steps = most_steps
+        self._seconds_left = seconds
+        """For all its questions together. Steps bound each one, but a step on a model's formulas may take long."""
         self._known: dict[Comparison, IntSet | str] = {}
         """Each answer, or why there is none."""
         self.restart()
@@ -37,6 +40,7 @@ class SingleSolver:
         """Begin a new question, with a full allowance of work."""
         self._steps = 0
         self._tries = 0
+        self._clock = time.monotonic()
 
     def among(self, condition: Condition, domain: IntSet) -> IntSet:
         """The members of `domain` at which `condition` holds."""
@@ -51,6 +55,10 @@ class SingleSolver:
 
     def _step(self, count: float = 1) -> None:
         self._steps += int(count)
+        self._seconds_left += self._clock - (now := time.monotonic())
+        self._clock = now
+        if self._seconds_left < 0:
+            raise Undecided("deciding it takes more than the time limit")
         if self._steps > self._most_steps:
             raise Undecided(f"deciding it takes more than {self._most_steps:,} steps")
 

@@ -6,6 +6,7 @@ the ties or makes them simpler, and every step is exact; where none applies the 
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import reduce
@@ -47,17 +48,38 @@ _SEARCHED_ALONE = 5_000
 _SEARCHED_IN_A_TIE = 16
 _FEW_NAMES = 3  # reasoning about more at once takes exponential time
 _FIRST_VALUES = 3
+_MANY_NAMES = 8
 
 
 class Solver(SingleSolver):
-    def __init__(self, most_steps: int = limits.DECISION_STEPS) -> None:
-        super().__init__(most_steps)
+    def __init__(self, most_steps: int = limits.DECISION_STEPS, seconds: float = math.inf) -> None:
+        super().__init__(most_steps, seconds)
         self._projections: dict[object, IntSet] = {}
+        self._searched: tuple[Condition, Domains, set[str]] = True, {}, set()
 
     def values(self, name: str, condition: Condition, domains: Domains) -> IntSet:
         """The values of `name` for which the other names have values that satisfy `condition`."""
         self.restart()
+        if not isinstance(condition, bool) and len(domains) > _MANY_NAMES:
+            if self._searched[:2] != (condition, domains):
+                self._searched = condition, dict(domains), self._unlimited(condition, domains)
+            if name in self._searched[2]:
+                return domains[name]
         return self._project(name, condition, domains)
+
+    def _unlimited(self, condition: Open, domains: Domains) -> set[str]:
+        """Names that can take any value, as all the names tied to them can equal it. One search serves them all."""
+        found = domains.keys() - condition.names
+        for names, parts in connected(conjuncts(condition), lambda part: part.names):
+            alike, shared = dict.fromkeys(names, symbol(min(names))), reduce(and_, (domains[n] for n in names))
+            try:
+                members = self.among(given(all_of(parts), alike), shared)
+            except Undecided:
+                return set()
+            if not members:  # these may have no solution at all
+                return set()
+            found |= {name for name in names if not domains[name] - members}
+        return found
 
     def smallest(self, condition: Condition, domains: Domains) -> dict[str, int] | None:
         """The first solution in the order of `domains`, for the names in `condition`; None if there is none.

@@ -17,9 +17,9 @@ from convspec.graph.network import Network
 
 
 @enough_memory()
-def confirm(network: Network, sizes: Mapping[str, int]) -> None:
+def confirm(network: Network, in_numbers: Network, sizes: Mapping[str, int]) -> None:
     """Run at `sizes`, and raise `NetworkError` at the first shape that differs from its formula."""
-    graph = network.with_settings(sizes).graph
+    graph = in_numbers.graph
     formulas = {tensor.name: free.shape for tensor, free in _counterparts(graph, network.graph)}
     where = f" at {assignments(sizes)}" if sizes else ""
     if unsolved := next((node for node in graph.nodes if not node.solved), None):
@@ -48,11 +48,11 @@ def _counterparts(graph: Graph, free: Graph) -> Iterator[tuple[Tensor, Tensor]]:
     An importer may need other layers for numbers than for formulas, as for a padding that comes to 0. The names after
     such a layer shift, so from there on only the outputs are known to match.
     """
-    for ours, theirs in zip(graph.nodes, free.nodes, strict=False):
+    for ours, theirs in zip(graph.nodes, () if free.beyond_layers else free.nodes, strict=False):
         if _wiring(ours) != _wiring(theirs):
             break
         yield from zip(ours.outputs, theirs.outputs, strict=True)
-    if not free.unchecked:
+    if not free.unchecked and len(graph.outputs) == len(free.outputs):
         yield from zip(graph.outputs.values(), free.outputs.values(), strict=True)
 
 

@@ -51,11 +51,11 @@ def _values_made(node: Node, windows: tuple[Window, ...]) -> int:
     """The outputs, the weights, and a padded copy of the input or an uncropped one of the output."""
     assert node.layer is not None
     made = sum(map(_count, node.outputs))
-    copied = made if any(window.transposed for window in windows) else _count(node.inputs[0])
+    copied = made if any(window.transposed for window in windows) else sum(map(_count, node.inputs[:1]))
     for window in windows:
         count, length = map(fixed, (window.size, window.output) if window.transposed else (window.output, window.size))
         reach = (count - 1) * fixed(window.stride) + fixed(window.span)
-        copied = copied * max(reach, length + fixed(window.before + window.after), length) // length
+        copied = copied * max(reach, length + fixed(window.before + window.after), length) // max(length, 1)
     weights = node.layer.weights(*node.input_shapes).values()
     return made + max(copied, made) + sum(math.prod(map(fixed, shape)) for shape in weights)
 

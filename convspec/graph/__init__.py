@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Container, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
@@ -186,6 +187,10 @@ class Graph:
         """What the reader has to say, whatever the sizes."""
         self.unchecked: list[str] = []
         """Why the result is only partial, each as a clause."""
+        self.seconds = math.inf
+        """How long deciding its sizes may take."""
+        self.beyond_layers: list[str] = []
+        """What the model does that its layers do not say, such as another branch. It is checked, but cannot be run."""
         self.needs_values: set[str] = set()
         """Names that some layer could not work with as symbols."""
 

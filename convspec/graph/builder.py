@@ -65,6 +65,8 @@ class Builder:
         """What a setting may name besides sizes. The reader fills it in."""
         self.assumed: Assumptions | None = None
         """A reader that sets this has each size simplified by what the layers before it require."""
+        self.simplifies = True
+        """If not, shapes stay as a spec of the same layers would have them."""
         self._allows_empty = allows_empty
         self._view = view
         self._siblings = self.graph.layers
@@ -200,7 +202,12 @@ class Builder:
     def needs(self) -> Needs:
         """What a shape rule states its requirements to."""
         past_merges, empty = self._view.past_merges, self._allows_empty
-        return Needs(self.graph.unknowns, past_merges=past_merges, allows_empty=empty, assumed=self.assumed)
+        return Needs(
+            self.graph.unknowns,
+            past_merges=past_merges,
+            allows_empty=empty,
+            assumed=self.assumed if self.simplifies else None,
+        )
 
     def _add(
         self, kind: LayerType, inputs: Sequence[Tensor], options: Mapping[str, Any] | None, path: str, origin: Origin
@@ -217,7 +224,7 @@ class Builder:
                         self.require(found, path, origin, inputs)
         for tensor in node.outputs:
             tensor.dtype = inputs[0].dtype if inputs else None
-            if self.assumed is not None and tensor.shape:
+            if self.assumed is not None and self.simplifies and tensor.shape:
                 tensor.shape = tuple(map(self.assumed.simplified, tensor.shape))
         self.graph.nodes.append(node)
         self._siblings.append(node)

@@ -69,9 +69,13 @@ class Network(ABC):
         """
         return None
 
-    def disagreement(self, works: Sequence[Mapping[str, int]], fails: Sequence[Mapping[str, int]]) -> str | None:
-        """Run the framework's own model at sizes that are said to work and to fail. A clause, if it does otherwise."""
+    def disagreement(self, works: Sequence[Mapping[str, int]], fails: Sequence[Mapping[str, int]]) -> Diagnostic | None:
+        """Run the framework's own model at sizes that are said to work and to fail. A finding, if it does otherwise."""
         return None
+
+    def for_values(self) -> Self:
+        """The network as `convert` reads it. A spec has no empty tensors."""
+        return self.changed(allows_empty=False) if self.allows_empty else self
 
     def stored_weights(self) -> Mapping[str, Any] | None:
         """The arrays that the file itself holds, by weight name."""

@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice, product
 
 from convspec import checking
 from convspec.analysis.report import Report
 from convspec.analysis.space import SizeSpace
+from convspec.analysis.weights import weights_of
 from convspec.diagnostics import Diagnostic, NetworkError, has_errors
 from convspec.diagnostics.words import listed, quoted
-from convspec.dims import Undecided
+from convspec.dims import Condition, Undecided, equal, substitute
+from convspec.fixes.checker import channel_sizes
+from convspec.graph import Graph
 from convspec.graph.network import Network
 from convspec.solve import causal
 from convspec.solve.costs import Found
@@ -56,6 +60,9 @@ def _confirmed(network: Network, solutions: tuple[dict[str, int], ...]) -> Repor
 def _unsolvable(network: Network) -> Report:
     report = checking.shapes(network)
     if not has_errors(report.diagnostics):
+        with suppress(Undecided):
+            if best := min(_solutions(network, every=False, one_shape=False), default=None):
+                return checking.shapes(network.with_settings(dict(best.values)))._replace(solutions=())
         return _unsolved(network, _only_by_looking_ahead(network) or why_not(network.graph))
     diagnostics = tuple(whatever_the_unknowns(found, network.graph) for found in report.diagnostics)
     return report._replace(diagnostics=diagnostics, solutions=(), unchecked=())
@@ -74,7 +81,13 @@ def _unsolved(network: Network, diagnostic: Diagnostic) -> Report:
     return Report(network.path, (diagnostic,), network, network.source, solutions=())
 
 
-def _solutions(network: Network, every: bool) -> Iterator[Found]:
+def _same_weights(graph: Graph) -> Iterator[Condition]:
+    """That every claimed size gives each weight the shape that the least does."""
+    least = {name: graph.claims[name].members.min for name in graph.claims.keys() - channel_sizes(graph)}
+    return (equal(size, substitute(size, least)) for weight in weights_of(graph) for size in weight.shape)
+
+
+def _solutions(network: Network, every: bool, one_shape: bool = True) -> Iterator[Found]:
     """An unknown that shapes the graph itself, such as a `repeat`, is tried value by value."""
     graph = network.graph
     structural = [name for name in graph.unknowns if name in graph.needs_values]
@@ -82,6 +95,7 @@ def _solutions(network: Network, every: bool) -> Iterator[Found]:
         if not all(node.solved for node in graph.nodes) and not SizeSpace(graph).always_fails:
             raise Undecided(listed(graph.unchecked))
         conditions = [requirement.condition for requirement in graph.requirements]
+        conditions += _same_weights(graph) if one_shape else ()
         if network.causal:
             yield from islice(causal.solutions(network, conditions), None if every else 1)
         elif every:
@@ -96,5 +110,5 @@ def _solutions(network: Network, every: bool) -> Iterator[Found]:
         )
     for values in product(*domains):
         chosen = dict(zip(structural, values, strict=True))
-        for cost, rest in _solutions(network.with_settings(chosen), every):
+        for cost, rest in _solutions(network.with_settings(chosen), every, one_shape):
             yield Found(cost._replace(others=cost.others + sum(values)), (*chosen.items(), *rest))

@@ -18,7 +18,7 @@ def swallowing(x):
 
 @pytest.fixture
 def branching(monkeypatch):
-    for table in ("types", "_spellings"):
+    for table in ("types", "_spellings", "_exact"):
         monkeypatch.setattr(registry(), table, dict(getattr(registry(), table)))
 
     def network(test):

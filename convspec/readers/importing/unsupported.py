@@ -68,6 +68,9 @@ def require_supported(graph: Graph) -> None:
     """Raise `NetworkError`, naming each unsupported operator, if the graph has any: for work that needs them all."""
     if found := [finding for finding in graph.findings if finding.rule == RULE]:
         raise NetworkError(*(finding._replace(severity="error", notes=()) for finding in found))
+    if graph.beyond_layers:
+        help = ("fix the sizes with `--set NAME=VALUE`",) if graph.sizes else ()
+        raise NetworkError(Diagnostic("not-convertible", graph.beyond_layers[0], help=help))
     first_uses: dict[str, Node] = {}
     for node in graph.nodes:
         # A plugin's layer with no forward pass is left to the caller, since a spec or code can still name it.

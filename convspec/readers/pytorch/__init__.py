@@ -1,27 +1,30 @@
 """The reader of PyTorch modules.
 
-`forward` runs on torch.fx proxies, and each operator becomes a layer the moment it is called (`tracer`,
-`operators`). So a proxy's shape is always solved already, and code that asks for it gets an answer (`sizes`).
-Only `factory`, `inputs` and this file can be imported without PyTorch.
+`forward` runs on tensors that have shapes and no data (`tensor`), and each operator becomes layers the moment it is
+called (`tracer`, `operators`). So a shape is always solved already, and code that asks for it gets numbers or formulas
+(`sizes`, `shadows`). A branch on a formula is followed both ways (`branches`, `joins`), and the real module confirms
+the verdict (`witness`). Only `factory`, `inputs` and this file can be imported without PyTorch.
 """
 
 from __future__ import annotations
 
 import importlib.util
+from collections.abc import Mapping
 from typing import Any
 
 from convspec.diagnostics import UsageError
 from convspec.graph.network import Network
 
 
-def read_module(module: Any, input: Any, *, training: bool = False) -> Network:
-    from convspec.readers.pytorch.inputs import shapes_of
+def read_module(module: Any, input: Any, *, sizes: Mapping[str, Any] | None = None, training: bool = False) -> Network:
+    from convspec.readers.pytorch.inputs import claims_of, shapes_of
 
     shapes = shapes_of(input)
     require_torch()
     from convspec.readers.pytorch.network import TorchNetwork
 
-    return TorchNetwork(module, shapes, training=training)
+    network = TorchNetwork(module, shapes, training=training)
+    return network.changed(claims=claims_of(sizes, network.names())) if sizes else network
 
 
 def require_torch() -> None:

@@ -1,80 +1,338 @@
-"""Answers the questions that `forward` asks about free sizes."""
+"""Follows both ways of every branch on a free size.
+
+A module's `forward` is called again for each path through it, and the paths are joined where it returns. So the paths
+of different modules add up, and only those inside one function multiply. A path that raises becomes a requirement.
+"""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Protocol
 
-from convspec.dims import Condition, Undecided, all_of, negated
-from convspec.dims.intset import POSITIVE
+from convspec import limits
+from convspec.diagnostics import ConvspecError, Diagnostic
+from convspec.dims import Condition, NotFixed, Size, Undecided, all_of, any_of, at_most, negated
+from convspec.graph import Block, Origin, Requirement, Tensor
+from convspec.graph.builder import Builder
 from convspec.layers.needs import Need
-from convspec.readers.pytorch.faults import RULE
+from convspec.readers.pytorch import faults, frames
 
 if TYPE_CHECKING:
-    from convspec.readers.pytorch.tracer import Tracer
+    from convspec.dims.assumptions import Assumptions
 
-_MOST_TRIALS = 64  # each one traces the module again
+# What Python raises when code is given a formula where it needs a real number.
+_NOT_A_NUMBER = (TypeError, AttributeError, StopIteration, NotFixed, Undecided)
+_FIX_SIZES = "give the sizes a claim with a `max`, or fix them"
 
 
-class Branches:
-    """A test has one answer if it always holds, or if the other answer makes the module raise at once.
+class Stop(BaseException):
+    """Ends a path: it has failed, or it cannot be followed. No `except Exception` in the user's code catches it."""
 
-    The second is an `assert`, and becomes a requirement. Any other test makes two networks of one module.
-    """
 
-    def __init__(self, tracer: Tracer) -> None:
-        self._tracer = tracer
-        self._trials = 0
-        self.answers: dict[Condition, bool] = {}
-        self.trying: Condition | None = None
-        """In a trial, the condition whose answer is only supposed."""
-        self.supposed = False
-        """Whether a trial has got to that condition."""
+class Restart(BaseException):
+    """Begins a module's call again, or with `everything` the whole trace, now that more is known of how to read it."""
+
+    def __init__(self, *, everything: bool = False) -> None:
+        self.everything = everything
+
+
+class Unjoinable(Exception):
+    """Paths end in values that no one value can stand for, such as tensors of different ranks."""
+
+
+class Refused(RuntimeError):
+    """What PyTorch raises, for code that catches it."""
+
+    def __init__(self, requirement: Requirement) -> None:
+        super().__init__(requirement.need.message)
+        self.requirement = requirement
+
+
+class Decision(NamedTuple):
+    condition: Condition
+    """What holds from here on. For a guess at a tensor's values, which tells nothing of the sizes, it is True."""
+    answer: bool
+    on_data: bool = False
+    """The guess is at values that come from the input, and not from its sizes."""
+
+
+@dataclass(eq=False)
+class Path:
+    script: Sequence[bool]
+    """The answers to its first questions. Later ones are answered True."""
+    assumed: Assumptions
+    decisions: list[Decision] = field(default_factory=list)
+    stated: list[tuple[int, Requirement]] = field(default_factory=list)
+    """Each with the number of decisions before it."""
+    result: Any = None
+    raised: Exception | None = None
+    failed: bool = False
+    lost: bool = False
+    """It could not be followed to its end."""
+    changes: Any = None
+    """What it did to the graph and the model, once that has been taken back."""
+
+    def condition(self, depth: int | None = None) -> Condition:
+        return all_of(decision.condition for decision in self.decisions[:depth])
+
+
+class Checkpoint(Protocol):
+    def rewind(self) -> Any:
+        """Take back everything since the checkpoint was made, and give it."""
+
+    def join(self, paths: Sequence[Path]) -> Any:
+        """Leave one state that stands for all these paths, and give their one result. Raises `Unjoinable`."""
+
+
+class Branches(Builder):
+    """A builder whose requirements hold on the path that is now being followed."""
+
+    assumed: Assumptions
+
+    def begin(self, assumed: Assumptions) -> None:
+        self.assumed = assumed
+        self.here: str | None = None
+        """The module that is running."""
+        self._path = Path((), assumed)
+        self._inlined: set[type] = set()
+        self.graph.seconds = limits.DECISION_SECONDS
+        self._deadline = time.monotonic() + limits.TRACE_SECONDS
+
+    def finish(self) -> None:
+        for _, requirement in self._path.stated:
+            super().record(requirement)
+
+    def records(self) -> list[list[Any]]:
+        """The lists that a path adds to, first of all the layers."""
+        return [self.graph.nodes, self._siblings]
+
+    def drop_empty_block(self) -> None:
+        if self._siblings and isinstance(last := self._siblings[-1], Block) and not last.children:
+            self._siblings.pop()
+
+    def note_branch(self, paths: Sequence[Path]) -> None:
+        split = next(each for each in zip(*(path.decisions for path in paths), strict=False) if len(set(each)) > 1)[0]
+        reason = "a tensor's values" if split.condition is True else f"whether {split.condition}"
+        self.not_convertible(f"what `{self.here or 'forward'}` does depends on {reason}")
+
+    def not_convertible(self, reason: str) -> None:
+        self.graph.beyond_layers.append(reason)
+
+    def _count(self, origin: Origin) -> None:
+        self._entries = len(self.graph.nodes)  # those of other paths have been taken back
+        super()._count(origin)
+
+    # Questions
 
     def decide(self, condition: Condition) -> bool:
+        condition = self.assumed.reduced(condition)
         if isinstance(condition, bool):
             return condition
-        self.supposed |= condition == self.trying
-        if condition not in self.answers:
-            self.answers[condition] = self._answer(condition)
-        return self.answers[condition]
+        if not condition.names <= self.assumed.domains.keys():  # a size that depends on values
+            return self.guess(on_data=True)
+        answer = self._next_answer()
+        self._path.decisions.append(Decision(condition if answer else negated(condition), answer))
+        self.assumed = self.assumed.given(self._path.decisions[-1].condition)
+        self.check()
+        return answer
 
-    def _answer(self, condition: Condition) -> bool:
-        if self.always(condition):
-            return True
-        if self.always(negated(condition)):
-            return False
-        if self.trying is None and self._trials < _MOST_TRIALS:
-            for answer in (True, False):
-                if raised := self._raised_if(condition, not answer):
-                    self._require(condition if answer else negated(condition), raised)
-                    return answer
-        return self._tracer.give_up(Undecided(f"what it does depends on whether {condition}"))
+    def guess(self, *, on_data: bool) -> bool:
+        """Follow both answers to a question about a tensor's values."""
+        answer = self._next_answer()
+        self._path.decisions.append(Decision(True, answer, on_data))
+        return answer
 
-    def always(self, condition: Condition) -> bool:
-        """Whether it holds at every size at which the layers so far run."""
-        if isinstance(condition, bool):
-            return condition
-        from convspec.dims.solver import Solver
+    def _next_answer(self) -> bool:
+        asked = len(self._path.decisions)
+        if asked >= limits.TRACE_DECISIONS:
+            self.give_up(f"one call of it takes more than {limits.TRACE_DECISIONS} branches on sizes or values")
+        return self._path.script[asked] if asked < len(self._path.script) else True
 
-        graph = self._tracer.builder.graph
-        required = (found.condition for found in graph.requirements)
-        related = (found for found in required if not isinstance(found, bool) and found.names & condition.names)
+    def number(self, size: Size) -> int:
+        """The value of a size: one path for each, if it has few."""
+        if isinstance(size := self.assumed.simplified(size), int):
+            return size
+        if not (values := self.assumed.values(size, limits.TRACE_PATHS)):
+            self.give_up(f"`{size}` is not a fixed number")
+        while len(values) > 1:
+            middle = len(values) // 2
+            values = values[:middle] if self.decide(at_most(size, values[middle - 1])) else values[middle:]
+        return values[0]
+
+    # Ends
+
+    def check(self) -> None:
+        """Leave a path that has ended, even if the model caught that."""
+        if time.monotonic() > self._deadline:
+            self.give_up(f"reading it takes more than the limit of {limits.TRACE_SECONDS} s")
+        self._path.failed |= self.assumed.impossible
+        if self._path.failed or self._path.lost:
+            raise Stop
+
+    def give_up(self, reason: str, origin: Origin | None = None) -> NoReturn:
+        if not self._path.failed and not self._path.lost:
+            origin = origin or frames.origin_now()
+            where = f"`{self.here}` and the layers after it" if self.here else "the network"
+            self.doubt(f"cannot work out {where}: {reason}", f"{where} could not be worked out", origin)
+            self._path.lost = True
+        raise Stop
+
+    def leave(self) -> NoReturn:
+        """End a path at something that has been reported as unsupported."""
+        self._path.lost = not self._path.failed
+        raise Stop
+
+    def doubt(self, message: str, clause: str, origin: Origin) -> None:
+        """Make the result partial, and say why."""
+        help = (_FIX_SIZES,) if self.graph.sizes else ()
+        found = Diagnostic("undecided", message + faults.place(origin), origin.span, "warning", self.here, help=help)
+        if found not in self.graph.findings:
+            self.note(found._replace(severity="error") if self.graph.claims else found)
+            self.unchecked(clause)
+
+    # Requirements
+
+    def require(
+        self, need: Need, path: str | None = None, origin: Origin | None = None, tensors: Sequence[Tensor] = ()
+    ) -> None:
+        if (condition := self.assumed.reduced(need.condition)) is True:
+            return
+        origin = origin or Origin()
+        if not isinstance(condition, bool) and not condition.names <= {*self.graph.sizes}:
+            if need.severity == "error":
+                clause = f"what `{path}` requires depends on a tensor's values"
+                self.doubt(clause, clause, origin)
+        elif need.severity == "error" and frames.is_caught(RuntimeError):
+            if not self.decide(condition):
+                raise Refused(Requirement(need, path, origin, tuple(tensors), len(self.graph.nodes)))
+        else:
+            super().require(need, path, origin, tensors)
+
+    def record(self, requirement: Requirement) -> None:
+        self._path.stated.append((len(self._path.decisions), requirement))
+        self._path.failed |= requirement.condition is False and requirement.need.severity == "error"
+
+    # Calls
+
+    def explore(
+        self, kind: type | None, call: Callable[[], Any], start: Callable[[], Checkpoint], inputs: Sequence[Tensor]
+    ) -> Any:
+        """What `call` gives on all its paths. If no one value can say, they become paths of its caller instead."""
+        if kind in self._inlined:
+            return call()
+        self.check()
+        outer, before, checkpoint = self._path, self.assumed, start()
         try:
-            exception = all_of([*related, negated(condition)])
-            return Solver().smallest(exception, dict.fromkeys(graph.sizes, POSITIVE)) is None
-        except Undecided:
-            return False
+            paths = self._paths(call, checkpoint, inputs, is_root=kind is None)
+        finally:
+            self._path = outer
+        first = paths[0]
+        if not first.decisions:
+            for _, requirement in first.stated:
+                self.record(requirement)
+            outer.failed, outer.lost = first.failed and not first.raised, first.lost
+            self.check()
+            if first.raised:
+                raise first.raised
+            return first.result
+        self.assumed = before
+        try:
+            return self._joined(paths, checkpoint)
+        except Unjoinable:
+            if kind is None:
+                self.give_up("what it gives depends on a tensor's values")
+            self._inlined.add(kind)
+            raise Restart from None
 
-    def _raised_if(self, condition: Condition, answer: bool) -> str | None:
-        """What the module raises straight after it gets this answer, in a trace of its own."""
-        self._trials += 1
-        trial = self._tracer.network.tracer()
-        trial.branches.answers = self.answers | {condition: answer}
-        trial.branches.trying = condition
-        trial.run()
-        return trial.raised if trial.branches.supposed else None
+    def _paths(
+        self, call: Callable[[], Any], checkpoint: Checkpoint, inputs: Sequence[Tensor], *, is_root: bool
+    ) -> list[Path]:
+        before, here = self.assumed, self.here
+        done: list[Path] = []
+        scripts: list[list[bool]] = [[]]
+        while scripts:
+            path = self._path = Path(scripts.pop(), before)
+            self.assumed, self.here = before, here
+            try:
+                self._follow(path, call, inputs, len(done))
+            except Restart as restart:
+                if restart.everything and not is_root:
+                    raise
+                checkpoint.rewind()
+                done, scripts = [], [[]]
+                continue
+            path.assumed = self.assumed
+            done.append(path)
+            if path.lost or not path.decisions:
+                break
+            path.changes = checkpoint.rewind()
+            answers = [decision.answer for decision in path.decisions]
+            scripts += [[*answers[:depth], False] for depth in range(len(path.script), len(answers))]
+        return done
 
-    def _require(self, needed: Condition, raised: str) -> None:
-        message = "unless {needed}, `forward` raises {error}"
-        need = Need(needed, RULE, message, {"needed": str(needed), "error": raised})
-        self._tracer.builder.require(need, self._tracer.scopes.here)
+    def _follow(self, path: Path, call: Callable[[], Any], inputs: Sequence[Tensor], earlier: int) -> None:
+        try:
+            try:
+                if earlier >= limits.TRACE_PATHS:
+                    self.give_up(f"there are more than {limits.TRACE_PATHS} paths through one call of it")
+                path.result = call()
+                self.check()
+            except (Exception, SystemExit) as error:
+                self.check()
+                self._raised(path, error, inputs)
+        except Stop:
+            pass
+
+    def _raised(self, path: Path, error: Exception | SystemExit, inputs: Sequence[Tensor]) -> None:
+        if isinstance(error, ConvspecError) and not isinstance(error, _NOT_A_NUMBER):
+            raise error
+        origin = frames.origin_of_error(error)
+        if isinstance(error, NotFixed | Undecided):
+            self.give_up(str(error), origin)
+        if self.graph.sizes and isinstance(error, _NOT_A_NUMBER):
+            self.give_up(f"with free sizes, `forward` raised {type(error).__name__}: {error}", origin)
+        if isinstance(error, Exception) and frames.is_caught(type(error)):
+            path.raised = error
+        elif isinstance(error, Refused):
+            self.record(error.requirement._replace(need=error.requirement.need._replace(condition=False)))
+        else:
+            need = Need(False, faults.RULE, "`forward` raised {error}", {"error": faults.described(error)})
+            self.record(Requirement(need, self.here, origin, tuple(inputs), len(self.graph.nodes)))
+
+    def _joined(self, paths: list[Path], checkpoint: Checkpoint) -> Any:
+        lost = paths[-1].lost
+        if not lost and any(path.raised for path in paths):  # a caller catches it
+            raise Unjoinable
+        returned = [path for path in paths if not path.failed]
+        for path in sorted(paths, key=lambda path: path.failed):
+            for depth, requirement in path.stated:
+                self._state(requirement, path, depth, None if lost else returned)
+        if lost or not returned:
+            self._path.failed |= not lost
+            self.leave()
+        self.assumed = self.assumed.either([path.assumed for path in returned])
+        return checkpoint.join(returned)
+
+    def _state(self, requirement: Requirement, path: Path, depth: int, returned: list[Path] | None) -> None:
+        """Pass a path's requirement on to the caller. `returned` is None if some paths are not known."""
+        need, is_error = requirement.need, requirement.need.severity == "error"
+
+        def everywhere(condition: Condition) -> bool:
+            return returned is not None and all(other.assumed.always(condition) for other in returned)
+
+        condition = need.condition
+        if not is_error or condition is False or not returned or not everywhere(condition):
+            condition = any_of([negated(path.condition(depth)), condition])
+        guesses = [decision for decision in path.decisions[:depth] if decision.condition is True]
+        if guesses and not everywhere(condition):
+            # Code that raises straight after a look at the input's values is checking those, and not the sizes.
+            checks_data = need.rule == faults.RULE and path.decisions[depth - 1].on_data
+            if is_error and not checks_data and returned is not None:
+                clause = "whether it works depends on a tensor's values"
+                self.doubt(f"{clause}: on one path, {need.message}", clause, requirement.origin)
+            return
+        if (reduced := self.assumed.reduced(condition)) is not True:
+            self.assumed = self.assumed.given(reduced) if is_error else self.assumed
+            self.record(requirement._replace(need=need._replace(condition=condition if reduced is False else reduced)))

@@ -2,26 +2,18 @@
 
 from __future__ import annotations
 
-import importlib.util
-import traceback
-from pathlib import Path
-
 from convspec.diagnostics.words import shortened
+from convspec.graph import Origin
+from convspec.readers.pytorch.frames import origin_of_error
 
 RULE = "model-error"
 
 
 def described(error: BaseException) -> str:
     text = shortened(" ".join(str(error).split()), 300)
-    return f"{type(error).__name__}{place(error)}{': ' if text else ''}{text}"
+    return f"{type(error).__name__}{place(origin_of_error(error))}{': ' if text else ''}{text}"
 
 
-def place(error: BaseException) -> str:
-    """The innermost line that is neither PyTorch's nor ours, as ` at model.py:12`; or nothing."""
-    specs = map(importlib.util.find_spec, ("convspec", "torch"))
-    libraries = [Path(spec.origin).parent for spec in specs if spec and spec.origin]
-    for frame in reversed(traceback.extract_tb(error.__traceback__)):
-        file = Path(frame.filename)
-        if file.suffix == ".py" and file.name != "contextlib.py" and not any(map(file.is_relative_to, libraries)):
-            return f" at {file.relative_to(Path.cwd()) if file.is_relative_to(Path.cwd()) else file}:{frame.lineno}"
-    return ""
+def place(origin: Origin) -> str:
+    """As ` at model.py:12`, or nothing."""
+    return f" at {origin.span.file}:{origin.span.line}" if origin.span else ""

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import json
 import keyword
 import operator
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 from convspec import limits
-from convspec.diagnostics import UsageError
-from convspec.diagnostics.words import shortened
+from convspec.diagnostics import NetworkError, UsageError
+from convspec.diagnostics.source import Source
+from convspec.diagnostics.words import did_you_mean, shortened
+from convspec.graph import Declared
+from convspec.readers import read_text
 
 _UNNAMED = ("none", "null", "_", "?", "-1")
 
@@ -21,6 +25,7 @@ class Given(NamedTuple):
     name: str | None
     sizes: tuple[int | str | None, ...]
     """A number, the name of a free size, or None for a free size without a name."""
+    dtype: str | None = None
 
 
 def shapes_of(given: Any) -> list[Given]:
@@ -31,12 +36,24 @@ def shapes_of(given: Any) -> list[Given]:
         found = [parsed(value) for value in given]
     else:
         found = [parsed(given)]
-    names = [name for name, _ in found if name is not None]
+    names = [name for name, _, _ in found if name is not None]
     if not found:
         raise UsageError("a module needs the shape of its input, such as 1x3xHxW")
     if len(set(names)) != len(names) or len(names) not in (0, len(found)):
         raise UsageError("give every input a name of its own, or none of them")
     return found
+
+
+def claims_of(sizes: Mapping[str, Any], names: Collection[str]) -> Mapping[str, Declared]:
+    """`sizes` is written as in a spec, so the reader of specs reads it."""
+    if unknown := [name for name in sizes if name not in names]:
+        raise UsageError(f"the input has no free size `{unknown[0]}`{did_you_mean(str(unknown[0]), names)}")
+    spec = {"convspec": 1, "input": [*sizes], "sizes": sizes, "layers": [{"type": "identity"}]}
+    try:
+        (network,) = read_text(Source(json.dumps(spec, default=list)))
+        return {name: claim._replace(span=None) for name, claim in network.graph.claims.items()}
+    except NetworkError as error:
+        raise UsageError(f"cannot read `sizes`: {error.diagnostics[0].message}") from None
 
 
 def _is_whole_shape(value: Any) -> bool:
@@ -59,13 +76,14 @@ def parsed(value: Any) -> Given:
     if isinstance(value, Given):
         return value
     name = None
+    dtype = str(value.dtype).removeprefix("torch.") if hasattr(value, "is_floating_point") else None
     sizes = getattr(value, "shape", value)
     if isinstance(value, str):
         name, _, text = value.rpartition("=")
         sizes = _parts(text)
     if not isinstance(sizes, list | tuple) or not 0 < len(sizes) <= limits.RANK:
         raise UsageError(f"`{shortened(str(value))}` is not a shape such as 1x3xHxW")
-    return Given((name and name.strip()) or None, tuple(_size(size, value) for size in sizes))
+    return Given((name and name.strip()) or None, tuple(_size(size, value) for size in sizes), dtype)
 
 
 def _size(size: Any, whole: Any) -> int | str | None:

@@ -2,30 +2,39 @@
 
 from __future__ import annotations
 
-import copy
 import inspect
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any, Self
 
 import torch
 
-from convspec.diagnostics import UsageError, fault
+from convspec.diagnostics import Diagnostic, UsageError
 from convspec.diagnostics.words import counted
-from convspec.graph import Tensor
+from convspec.graph import Declared, Graph, Tensor, upstream
 from convspec.graph.builder import Builder
 from convspec.graph.network import Network
 from convspec.layers.dialects import PYTORCH
 from convspec.readers.importing.inputs import Input, free_sizes
-from convspec.readers.pytorch.faults import RULE, described
+from convspec.readers.pytorch import witness
+from convspec.readers.pytorch.branches import Branches, Restart
 from convspec.readers.pytorch.inputs import Given
 from convspec.readers.pytorch.state import Snapshot
+from convspec.readers.pytorch.tensor import Traced
 from convspec.readers.pytorch.tracer import Tracer
 
+_MOVES = ("reshape", "flatten", "permute", "slice", "split", "squeeze", "unsqueeze", "concat", "expand", "identity")
 _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
 
 
 class TorchNetwork(Network):
     dialect = PYTORCH
+    allows_empty = has_witness = True
+    claims: Mapping[str, Declared] = {}
+    needs_values = False
+    """It is being read in order to be run or converted."""
+    writes_weights = False
+    """Whether a trace saw `forward` change the module's own tensors."""
 
     def __init__(self, module: Any, inputs: Sequence[Given], *, training: bool) -> None:
         module = getattr(module, "_orig_mod", module)  # from under `torch.compile`
@@ -35,52 +44,71 @@ class TorchNetwork(Network):
             raise UsageError("a TorchScript module cannot be traced; give the module that it was made from")
         self.name = self.path = type(module).__name__
         self.training = training
+        self.snapshot = Snapshot(module, training=training)
         self._by_keyword, self._inputs = _bound(module, inputs)
-        self.snapshot = Snapshot(self._initialised(module), training=training)
-
-    def _initialised(self, module: Any) -> Any:
-        """A lazy module learns its shapes from its first input, so a copy of it is given one."""
-        if not any(map(torch.nn.parameter.is_lazy, (*module.parameters(), *module.buffers()))):
-            return module
-        if self.names():
-            raise UsageError("the module has lazy layers, so it needs fixed sizes, or to have been called once")
-        try:
-            module = copy.deepcopy(module).eval()
-            args, kwargs = self._as_arguments({name: torch.zeros(x.shape) for name, x in self._inputs.items()})
-            with torch.no_grad(), torch.random.fork_rng(devices=[]):
-                module(*args, **kwargs)
-        except Exception as error:
-            raise fault(RULE, f"the first call of its lazy layers raised {described(error)}") from error
-        return module
+        self.dtypes = {name: given.dtype for name, given in zip(self._inputs, inputs, strict=True) if given.dtype}
+        """The inputs' element types, where they are given or the module's use of them shows it."""
+        self._traces: dict[object, tuple[Graph, bool]] = {}
 
     def names(self) -> set[str]:
         return free_sizes(self._inputs.values())
 
-    def arguments(self, builder: Builder, wrap: Callable[[Tensor], Any]) -> tuple[list[Any], dict[str, Any]]:
-        """Add the inputs, and give what to call the module with."""
+    def add_inputs(self, builder: Builder, default_dtype: str) -> dict[str, Tensor]:
         tensors = {name: given.add_to(builder) for name, given in self._inputs.items()}
-        return self._as_arguments({name: wrap(tensor) for name, tensor in tensors.items()})
+        for name, tensor in tensors.items():
+            tensor.dtype = self.dtypes.get(name, default_dtype)
+        for name, claim in self.claims.items():
+            builder.claim(name, *claim)
+        return tensors
 
-    def _as_arguments(self, values: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
-        return ([], values) if self._by_keyword else (list(values.values()), {})
+    def retype(self, tracer: Tracer, x: Any) -> None:
+        """If `x` is an input that was given no element type, start again with one that can be an index."""
+        layers = upstream([x.tensor]) if isinstance(x, Traced) else None
+        if layers is None or any(node.type not in _MOVES for node in layers):
+            return
+        read = {x.tensor, *(tensor for node in layers for tensor in node.inputs)}
+        untyped = {name: y.tensor for name, y in tracer.inputs.items() if y.tensor in read and name not in self.dtypes}
+        for name, tensor in untyped.items():
+            tensor.dtype = self.dtypes[name] = "int64"
+        if untyped:
+            raise Restart(everything=True)
+
+    def as_arguments(self, values: Mapping[str, Any]) -> tuple[list[Any], dict[str, Any]]:
+        return ([], dict(values)) if self._by_keyword else (list(values.values()), {})
+
+    def builder(self) -> Branches:
+        builder = Branches(self.dialect, self.settings, self.view, self.edits, allows_empty=self.allows_empty)
+        builder.simplifies = not self.needs_values
+        return builder
 
     def lower(self, builder: Builder) -> None:
+        assert isinstance(builder, Branches)
         Tracer(self, builder).run()
 
-    def tracer(self) -> Tracer:
-        """For a trace apart from the one that makes `graph`."""
-        return Tracer(self, self.builder())
+    @cached_property
+    def graph(self) -> Graph:
+        """Copies that ask the same of the module share one trace."""
+        view, claims = self.view._replace(claims=True), [*self.claims.items()] if self.view.claims else []
+        key = repr((sorted(self.settings.items()), view, self.edits, self.needs_values)), *claims
+        if key not in self._traces:
+            self.lower(builder := self.builder())
+            self._traces[key] = builder.graph, self.writes_weights
+        graph, self.writes_weights = self._traces[key]
+        return graph
+
+    def for_values(self) -> Self:
+        return self if self.needs_values else self.changed(needs_values=True, allows_empty=False)
+
+    def fed(self, inputs: Any) -> tuple[Self, Any]:
+        return self.for_values(), inputs
 
     def stored_weights(self) -> Mapping[str, Any] | None:
-        tracer = self.tracer()  # again, so that no graph keeps a copy of the weights alive
+        tracer = Tracer(self, self.builder())  # again, so that no graph keeps computed weights alive
         tracer.run()
-        if any(weight.is_meta for weight in tracer.weights.values()):
-            return None
-        return {name: _array(weight) for name, weight in tracer.weights.items()}
+        return None if tracer.example.is_meta else dict(tracer.context.weights)
 
-
-def _array(weight: Any) -> Any:
-    return weight.detach().to("cpu", torch.float64 if weight.dtype == torch.float64 else torch.float32).numpy()
+    def disagreement(self, works: Sequence[Mapping[str, int]], fails: Sequence[Mapping[str, int]]) -> Diagnostic | None:
+        return None if self.needs_values else witness.disagreement(self, works, fails)
 
 
 def _bound(module: Any, inputs: Sequence[Given]) -> tuple[bool, dict[str, Input]]:

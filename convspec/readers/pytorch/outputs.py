@@ -11,9 +11,8 @@ import torch
 
 from convspec.diagnostics import Diagnostic
 from convspec.diagnostics.words import listed
-from convspec.graph import Graph
-from convspec.readers.importing.unsupported import stand_in
-from convspec.readers.pytorch.proxy import Traced
+from convspec.dims import names_in
+from convspec.graph import Graph, Origin
 
 if TYPE_CHECKING:
     from convspec.readers.pytorch.tracer import Tracer
@@ -21,20 +20,42 @@ if TYPE_CHECKING:
 _MOST_NAMED = 5
 
 
-def add(tracer: Tracer, result: Any) -> None:
+def named(tracer: Tracer, result: Any) -> list[tuple[str, Any]]:
     """An output is called after its key or field, or else after the layer that gives it."""
-    graph = tracer.builder.graph
-    for key, value in _named(result, ""):
-        if not isinstance(value, Traced) and not (isinstance(value, torch.Tensor) and value.ndim and value.numel()):
-            path, form = key or tracer.scopes.path_for("output"), "as an output that is no tensor from the input"
-            stand_in(tracer.builder, type(value).__name__, path, [], [], form=form)
+    return [(name, tracer.current(value)) for name, value in flattened(result)]
+
+
+def flattened(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
+    if hasattr(value, "_asdict"):
+        value = value._asdict()
+    elif dataclasses.is_dataclass(value) and not isinstance(value, Mapping):
+        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if isinstance(value, Mapping):
+        for key, item in value.items():
+            yield from flattened(item, f"{name}.{key}" if name else str(key))
+    elif isinstance(value, list | tuple):
+        for index, item in enumerate(value):
+            yield from flattened(item, name and f"{name}.{index}")
+    elif isinstance(value, torch.distributions.Distribution):
+        yield from flattened(vars(value), name or "distribution")
+    elif value is not None:
+        yield name, value
+
+
+def add(tracer: Tracer, root: Any, outputs: list[tuple[str, Any]]) -> None:
+    builder = tracer.builder
+    tracer.origin = Origin()
+    for name, value in outputs:
+        if not isinstance(value, torch.Tensor):
+            builder.not_convertible(f"convspec has no layer for a `{value.__class__.__name__}` as an output")
             continue
         y = tracer.traced(value)
-        tracer.read(y)
         y = y if y.tensor.node else tracer.layer("identity", y)
-        tracer.builder.output(_unused(key or y.tensor.name, graph), y.tensor)
-    if not graph.outputs and not graph.unchecked:
-        tracer.refuse("`forward` returns no tensor")
+        builder.output(_unused(name or y.tensor.name, builder.graph), y.tensor)
+        if not names_in(*y.sizes) <= {*builder.graph.sizes}:
+            builder.unchecked(f"the shape of `{y.tensor.name}` depends on a tensor's values")
+    if not builder.graph.unchecked:
+        _compare_parameters(tracer, root)
 
 
 def _unused(name: str, graph: Graph) -> str:
@@ -43,29 +64,15 @@ def _unused(name: str, graph: Graph) -> str:
     return next(each for each in chain([name], numbered) if each not in taken)
 
 
-def _named(value: Any, name: str) -> Iterator[tuple[str, Any]]:
-    if hasattr(value, "_asdict"):
-        value = value._asdict()
-    elif dataclasses.is_dataclass(value) and not isinstance(value, Mapping):
-        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    if isinstance(value, Mapping):
-        for key, item in value.items():
-            yield from _named(item, f"{name}.{key}" if name else str(key))
-    elif isinstance(value, list | tuple):
-        for index, item in enumerate(value):
-            yield from _named(item, name and f"{name}.{index}")
-    elif value is not None:
-        yield name, value
-
-
-def compare_parameters(tracer: Tracer) -> None:
+def _compare_parameters(tracer: Tracer, root: Any) -> None:
     """Say why, if PyTorch counts other parameters than the layers have."""
-    root, graph = tracer.network.snapshot.root, tracer.builder.graph
-    theirs, ours = sum(tensor.numel() for tensor in root.parameters()), graph.params
-    if not isinstance(ours, int) or ours == theirs or graph.unchecked:
+    graph = tracer.builder.graph
+    if any(map(torch.nn.parameter.is_lazy, root.parameters())):
         return
-    used = {id(tensor) for weight in tracer.weights.values() for tensor in (weight, weight._base)}
-    idle = [f"`{name}`" for name in _idle(root, "", tracer.scopes.called, used)]
+    theirs, ours = sum(tensor.numel() for tensor in root.parameters()), graph.params
+    if not isinstance(ours, int) or ours == theirs:
+        return
+    idle = [f"`{name}`" for name in _idle(root, "", tracer.scopes.called, tracer.real.used)]
     help: tuple[str, ...] = ()
     if idle:
         if len(idle) > _MOST_NAMED:
@@ -77,7 +84,9 @@ def compare_parameters(tracer: Tracer) -> None:
     else:
         reason = "some weights are computed from parameters, are buffers, or are shared in part"
     message = f"PyTorch counts {theirs:,} parameters, and the layers have {ours:,}: {reason}"
-    tracer.builder.note(Diagnostic("parameters-differ", message, severity="warning", help=help))
+    # It is a loss only where the layers are to stand for the module.
+    severity: Any = "warning" if tracer.network.needs_values else "info"
+    tracer.builder.note(Diagnostic("parameters-differ", message, severity=severity, help=help))
 
 
 def _idle(module: Any, prefix: str, called: set[Any], used: set[int]) -> Iterator[str]:

@@ -1,63 +1,59 @@
-"""Names layers after the modules that make them, so that a state_dict's keys are the weights' names."""
+"""Watches each module's call. Layers are named after the modules, so a state_dict's keys are the weights' names."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterable, Iterator
-from contextlib import ExitStack
-from functools import wraps
-from itertools import chain, count
-from typing import Any
+from collections.abc import Callable, Container, Iterable
+from contextlib import nullcontext
+from functools import cache, partial, wraps
+from itertools import chain
+from typing import TYPE_CHECKING, Any
 
-from convspec.graph import Block, Tensor
-from convspec.graph.builder import Builder
-from convspec.readers.pytorch.proxy import traced_in
+from convspec.readers.pytorch.joins import Checkpoint, containers_in
+from convspec.readers.pytorch.tensor import traced_in
+
+if TYPE_CHECKING:
+    from convspec.readers.pytorch.tracer import Tracer
 
 
 class _Scope:
     """One call of a module."""
 
-    def __init__(self, module: Any, name: str, path: str, inputs: list[Tensor]) -> None:
+    def __init__(self, module: Any, name: str, path: str) -> None:
         self.module = module
         self.name = name
         """Its name in the model."""
         self.path = path
         """The same, unless this is not the first call."""
-        self.inputs = inputs
-        self.block: Block | None = None
-        self.closing = ExitStack()
         stored = {*module._parameters, *module._buffers, *vars(module), *module._modules.get("parametrizations", ())}
         self.has_weight = not stored.isdisjoint(("weight", "running_mean"))
-        self.is_layer = self.has_weight or (not module._modules and _is_built_in(module))
-
-
-def _is_built_in(module: Any) -> bool:
-    return str(type(module).forward.__module__).startswith("torch.nn.")
+        is_built_in = str(type(module).forward.__module__).startswith("torch.nn.")
+        self.is_layer = self.has_weight or (not module._modules and is_built_in)
 
 
 class _Paths:
     """Hands out each path once: `conv`, then `conv_1`. A number never makes the name of a module or a weight."""
 
     def __init__(self, reserved: Container[str], taken: Iterable[str] = ()) -> None:
-        self.taken = set(taken)
+        self.taken = dict.fromkeys(taken)
         self._reserved = reserved
-        self._numbers: dict[str, Iterator[int]] = defaultdict(lambda: count(1))
+        self._last: dict[str, int] = defaultdict(int)
 
     def claim(self, wanted: str, *, is_its_own: bool = True) -> str:
         """Only the module or weight that has a name gets it bare."""
-        path = wanted
+        path, number = wanted, self._last[wanted]
+        while number and f"{wanted}_{number}" not in self.taken:  # a path was taken back
+            number -= 1
         while path in self.taken or (path in self._reserved and not (is_its_own and path == wanted)):
-            path = f"{wanted}_{next(self._numbers[wanted])}"
-        self.taken.add(path)
+            path = f"{wanted}_{(number := number + 1)}"
+        self.taken[path], self._last[wanted] = None, number
         return path
 
 
 class Scopes:
-    """Watches every module's `forward`, to know whose call each layer is made in."""
-
-    def __init__(self, root: Any, builder: Builder) -> None:
-        self._builder = builder
-        self._stack = [_Scope(root, "", "", [])]
+    def __init__(self, tracer: Tracer, root: Any) -> None:
+        self._tracer = tracer
+        self._stack = [_Scope(root, "", "")]
         self._names: dict[Any, list[str]] = defaultdict(list)
         for name, module in root.named_modules(remove_duplicate=False):
             self._names[module].append(name)
@@ -65,34 +61,48 @@ class Scopes:
         """The name of each parameter and buffer."""
         reserved = {*chain(*self._names.values()), *self._stored.values(), "input", "prev"}
         self._calls = _Paths(reserved)
-        self._layers = _Paths(reserved, builder.graph.inputs)
+        self._layers = _Paths(reserved, tracer.builder.graph.inputs)
+        self._state = cache(self._state_of)
         self.called = {root}
-        self.failed_in: str | None = None
-        """The innermost module that an exception has left."""
         for module in self._names.keys() - {root}:
             vars(module)["forward"] = self._watched(module, module.forward)
 
-    @property
-    def here(self) -> str | None:
-        return self._stack[-1].path or None
+    def records(self) -> list[dict[str, None]]:
+        return [self._calls.taken, self._layers.taken]
+
+    def checkpoint(self, arguments: Any = ()) -> Checkpoint:
+        return Checkpoint(self._tracer, self._state(self._stack[-1].module), arguments)
+
+    def _state_of(self, module: Any) -> list[Any]:
+        """What a call of the module may change: its attributes, and those of the modules in it."""
+        own = [value for name, value in vars(module).items() if "_hooks" not in name and name != "_modules"]
+        inner = chain.from_iterable(map(self._state, module.children()))
+        return [vars(module), *(container for value in own for container in containers_in(value)), *inner]
 
     def _watched(self, module: Any, forward: Callable[..., Any]) -> Callable[..., Any]:
         @wraps(forward)
         def watched(*args: Any, **kwargs: Any) -> Any:
+            builder, scope = self._tracer.builder, _Scope(module, *self._place(module))
+            inputs, outer = [x.tensor for x in traced_in((args, kwargs))], builder.here
             self.called.add(module)
-            scope = _Scope(module, *self._place(module), [x.tensor for x in traced_in((args, kwargs))])
             self._stack.append(scope)
-            self.failed_in = None
+            builder.here = scope.path
+            if not scope.is_layer:
+                self._layers.taken[scope.path] = None
             try:
-                with scope.closing:
-                    result = forward(*args, **kwargs)
-            except Exception:
-                self.failed_in = self.failed_in or scope.path
-                raise
+                with (
+                    nullcontext()
+                    if scope.is_layer
+                    else builder.block(scope.path, type(module).__name__, inputs) as block
+                ):
+                    start = partial(self.checkpoint, (args, kwargs))
+                    result = builder.explore(type(module), partial(forward, *args, **kwargs), start, inputs)
             finally:
                 self._stack.pop()
-            if scope.block and (outputs := traced_in(result)):
-                scope.block.outputs = tuple(y.tensor for y in outputs)
+                builder.here = outer
+                builder.drop_empty_block()
+            if block and (outputs := traced_in(result)):
+                block.outputs = tuple(y.tensor for y in outputs)
             return result
 
         return watched
@@ -107,7 +117,6 @@ class Scopes:
 
     def path_for(self, operator: str, weights: Iterable[Any] = (), *, constant: bool = False) -> str:
         """The path of the next layer. A `constant` is a tensor that is no module's `weight` by its role."""
-        self._open_blocks()
         scope = self._stack[-1]
         stored = [self._stored.get(id(weight if weight._base is None else weight._base)) for weight in weights]
         if scope.path and scope.is_layer and bool(stored) == scope.has_weight and not constant:
@@ -118,11 +127,3 @@ class Scopes:
                 name = scope.path + name.removeprefix(scope.name)
             return self._layers.claim(name.removesuffix(".weight"))
         return self._layers.claim(f"{scope.path}.{operator}".removeprefix("."), is_its_own=False)
-
-    def _open_blocks(self) -> None:
-        """A module becomes a block with its first layer, so that none is empty."""
-        for scope in self._stack[1:]:
-            if scope.block is None and not scope.is_layer:
-                block = self._builder.block(scope.path, type(scope.module).__name__, scope.inputs)
-                scope.block = scope.closing.enter_context(block)
-                self._layers.taken.add(scope.path)

@@ -1,24 +1,26 @@
-"""What `x.shape` holds while tracing: real integers where sizes are fixed, and formulas where they are free."""
+"""The numbers that `forward` computes from free sizes. They pass for `int` and `float`, in Python and in PyTorch."""
 
 from __future__ import annotations
 
 import math
+import numbers
 import operator
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Self, TypeVar
+from fractions import Fraction
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import torch
 
-from convspec.dims import Condition, NotFixed, Size, at_least, ceil_div, equal, maximum, unequal
+from convspec.dims import Condition, Size, all_of, at_least, ceil_div, divisible, equal, maximum, negated, scaled
+from convspec.dims.formula import Formula, isqrt
+from convspec.dims.size import EXACT_DENOMINATOR
 from convspec.graph import Tensor
-from convspec.readers.importing.ratios import Operand, Ratio, aligned, not_fixed, over, times
 
 if TYPE_CHECKING:
     from convspec.readers.pytorch.tracer import Tracer
 
-
-T = TypeVar("T")
 _HIGHEST_POWER = 64
+_FINEST_DECIMAL = 10**6
 
 
 class Axis(NamedTuple):
@@ -40,148 +42,415 @@ class Fixed(int):
         return made
 
 
-class Free(torch.fx.Proxy):  # type: ignore[misc]
-    """A formula. It is a whole number, except between `h / 2` and the `math.ceil` around it."""
+class Quotient(NamedTuple):
+    """The value that a float would have if nothing were rounded. The denominator is positive."""
 
-    def __init__(self, tracer: Tracer, ratio: Ratio, read_at: Axis | None = None, *, is_float: bool = False) -> None:
-        self.tracer = tracer
-        self.ratio = ratio
-        self.read_at = read_at
-        self.is_float = is_float
-        """Even a whole float, such as `h * 2.0`, is no size to PyTorch."""
+    numerator: Size
+    denominator: Size = 1
+    faithful: bool = True
+    """The float is exact wherever it can be, so it lies on the same side of every integer as this does."""
 
-    def _made(self, ratio: Ratio, *, is_float: bool = False) -> Any:
-        if not isinstance(ratio.numerator, int):
-            return Free(self.tracer, ratio, is_float=is_float)
-        return ratio.numerator / ratio.denominator if is_float else ratio.numerator
+    @property
+    def is_exact(self) -> bool:
+        return self.faithful and isinstance(self.denominator, int) and self.denominator.bit_count() == 1
 
-    def _needs_value(self, *_: object) -> NoReturn:
-        self.tracer.give_up(not_fixed(self.ratio))
 
-    def _exactly(self, function: Callable[[Operand, Operand], T], *operands: int | float | Free) -> T:
-        try:
-            return function(*(each.ratio if isinstance(each, Free) else each for each in operands))
-        except NotFixed as error:
-            self.tracer.give_up(error)
+class Symbolic:
+    """What `FreeInt` and `FreeFloat` share."""
 
-    def _combined(self, name: str, first: Any, second: Any) -> Any:
-        if isinstance(first, list | tuple) or isinstance(second, list | tuple):
-            self._needs_value()
-        if not all(isinstance(value, int | float | Free) for value in (first, second)):
+    tracer: Tracer
+    quotient: Quotient | None
+    """None for a float of which nothing is known."""
+
+    def concrete(self) -> Any:
+        """The real number, which takes one path for each value."""
+        raise NotImplementedError
+
+    def __trunc__(self) -> Any:
+        return self
+
+    def _needed(self) -> Any:
+        self.tracer.shadows.install_for_caller()
+        return self.concrete()
+
+    def _compared(self, name: str, other: Any) -> Any:
+        if not is_number(other):
             return NotImplemented
-        if name == "pow":
-            if isinstance(second, Free) or second not in range(_HIGHEST_POWER):
-                self._needs_value()
-            return math.prod([first] * int(second))
-        is_float = name == "truediv" or any(
-            x.is_float if isinstance(x, Free) else isinstance(x, float) for x in (first, second)
-        )
-        if name in ("mul", "truediv"):
-            return self._made(self._exactly(times if name == "mul" else over, first, second), is_float=is_float)
-        a, b, below = self._exactly(aligned, first, second)
-        return self._made(Ratio(getattr(operator, name)(a, b), 1 if name == "floordiv" else below), is_float=is_float)
-
-    def _compared(self, test: Callable[[Size], Condition], other: Any) -> Any:
-        if not isinstance(other, int | float | Free):
-            return NotImplemented
-        own, others, _ = self._exactly(aligned, self, other)
-        return self.tracer.branches.decide(test(own - others))
-
-    def __eq__(self, other: object) -> Any:
-        return self._compared(lambda excess: equal(excess, 0), other)
-
-    def __ne__(self, other: object) -> Any:
-        return self._compared(lambda excess: unequal(excess, 0), other)
-
-    def __lt__(self, other: Any) -> Any:
-        return self._compared(lambda excess: at_least(-1, excess), other)
-
-    def __le__(self, other: Any) -> Any:
-        return self._compared(lambda excess: at_least(0, excess), other)
-
-    def __gt__(self, other: Any) -> Any:
-        return self._compared(lambda excess: at_least(excess, 1), other)
-
-    def __ge__(self, other: Any) -> Any:
-        return self._compared(lambda excess: at_least(excess, 0), other)
+        if isinstance(other, float) and not isinstance(other, Symbolic) and not math.isfinite(other):
+            return getattr(operator, name)(0, other)
+        condition = _comparison(self.tracer, name, self, other)
+        if condition is None:
+            if any(getattr(each, "from_data", False) for each in (self, other)):
+                return self.tracer.builder.guess(on_data=True)
+            return getattr(operator, name)(self._needed(), concrete(other))
+        if name not in ("eq", "ne") and not isinstance(self.tracer.builder.assumed.reduced(condition), bool):
+            self.tracer.shadows.install_for_caller()  # it may be `min` or `max` that asks
+        return self.tracer.builder.decide(condition)
 
     def __bool__(self) -> bool:
-        return bool(self != 0)
+        return bool(self._compared("ne", 0))
+
+    def __int__(self) -> int:
+        self.tracer.shadows.install_for_caller()
+        return int(concrete(math.trunc(self)))
+
+    def __float__(self) -> float:
+        return float(self._needed())
 
     def __neg__(self) -> Any:
-        return self._made(Ratio(-self.ratio.numerator, self.ratio.denominator), is_float=self.is_float)
+        return arithmetic("sub", 0, self)
 
-    def __abs__(self) -> Any:
-        return self._made(
-            Ratio(maximum(self.ratio.numerator, -self.ratio.numerator), self.ratio.denominator), is_float=self.is_float
-        )
-
-    def __floor__(self) -> Any:
-        return self._made(Ratio(self.ratio.numerator // self.ratio.denominator))
-
-    def __ceil__(self) -> Any:
-        return self._made(Ratio(ceil_div(self.ratio.numerator, self.ratio.denominator)))
+    def __pos__(self) -> Self:
+        return self
 
     def __divmod__(self, other: Any) -> tuple[Any, Any]:
-        return self // other, self % other
+        return arithmetic("floordiv", self, other), arithmetic("mod", self, other)
 
-    __index__ = __int__ = __float__ = __round__ = __trunc__ = _needs_value
+    def __rdivmod__(self, other: Any) -> tuple[Any, Any]:
+        return arithmetic("floordiv", other, self), arithmetic("mod", other, self)
 
-    def __hash__(self) -> int:
-        return hash((self.ratio.numerator, self.ratio.denominator))
-
-    def __repr__(self) -> str:
-        return str(self.ratio)
+    def __array_ufunc__(self, function: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        return self.tracer.shadows.ufunc(function, method, inputs, options)
 
     def __format__(self, _: str) -> str:
         return repr(self)
 
-    def __getattr__(self, name: str) -> NoReturn:
-        raise AttributeError(f"a free size has no `{name}`")
+    def __deepcopy__(self, _: object) -> Self:
+        return self
+
+    def item(self) -> Self:
+        """As for NumPy's numbers, whose place it may have taken."""
+        return self
+
+    def astype(self, kind: Any) -> Any:
+        import numpy as np
+
+        return math.trunc(self) if np.issubdtype(np.dtype(kind), np.integer) else arithmetic("mul", self, 1.0)
+
+    @property
+    def node(self) -> Any:
+        """PyTorch's own C++ asks for this where no `__torch_function__` comes first, as in `torch.Tensor(h, w)`."""
+        self.tracer.shadows.install_for_caller(for_constructor=True)
+        return self.tracer.builder.give_up(f"`{self}` is not a fixed number")
+
+
+class FreeInt(Symbolic, torch.SymInt):  # type: ignore[misc]
+    def __init__(self, tracer: Tracer, formula: Formula, read_at: Axis | None = None) -> None:
+        self.tracer = tracer
+        self.formula = formula
+        self.read_at = read_at
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return int
+
+    @property
+    def size(self) -> Size:
+        return self.tracer.builder.assumed.simplified(self.formula)
+
+    @property
+    def quotient(self) -> Quotient:  # type: ignore[override]
+        return Quotient(self.size)
+
+    def concrete(self) -> int:
+        return self.tracer.builder.number(self.formula)
+
+    def __index__(self) -> int:
+        return size if isinstance(size := self.size, int) else int(self._needed())
+
+    def __hash__(self) -> int:
+        return hash(size) if isinstance(size := self.size, int) else self.tracer.shadows.hash_of(self)
+
+    def __abs__(self) -> Any:
+        return as_number(self.tracer, maximum(self.size, -self.size))
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return self if not digits or digits > 0 else round(self.concrete(), digits)
+
+    __floor__ = __ceil__ = Symbolic.__trunc__
+
+    def __lshift__(self, bits: Any) -> Any:
+        return self * 2 ** operator.index(bits)
+
+    def __rshift__(self, bits: Any) -> Any:
+        return self // 2 ** operator.index(bits)
+
+    def __and__(self, mask: Any) -> Any:
+        """`n & 7` and `n & ~7` are arithmetic. Any other mask needs the number."""
+        mask = operator.index(mask)
+        if (mask + 1).bit_count() == 1 and mask >= 0:
+            return self % (mask + 1)
+        return self - self % -mask if mask.bit_count() == 1 and mask < 0 else self.concrete() & mask
+
+    __rand__ = __and__
+
+    def __invert__(self) -> Any:
+        return -1 - self
+
+    def bit_length(self) -> int:
+        return self.concrete().bit_length()
+
+    def __repr__(self) -> str:
+        return str(self.size)
+
+
+class FreeFloat(Symbolic, torch.SymFloat):  # type: ignore[misc]
+    """Most only ever scale a tensor, so nothing need be known of one until it is rounded or compared."""
+
+    def __init__(
+        self,
+        tracer: Tracer,
+        quotient: Quotient | None,
+        compute: Callable[[], float],
+        *,
+        floor: Callable[[], Size] | None = None,
+        square: Size | None = None,
+        from_data: bool = False,
+    ) -> None:
+        self.tracer = tracer
+        self.quotient = quotient
+        self.concrete = compute  # type: ignore[method-assign]
+        self.floor = floor
+        """Its floor, where a formula follows the rounding of floats."""
+        self.square = square
+        """The size that it is the square root of."""
+        self.from_data = from_data
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return float
+
+    def _roundable(self, offset: Fraction = Fraction(0)) -> Quotient | None:
+        """The quotient, if rounding errors cannot carry it across an integer plus `offset`."""
+        if (q := self.quotient) is None or q.faithful:
+            return q
+        near = divisible(
+            q.numerator * offset.denominator - q.denominator * offset.numerator, q.denominator * offset.denominator
+        )
+        return None if self.tracer.builder.assumed.possible(near) else q
+
+    def __floor__(self) -> Any:
+        if q := self._roundable():
+            return as_number(self.tracer, q.numerator // q.denominator)
+        if self.square is not None:
+            return as_number(self.tracer, isqrt(self.square))
+        return as_number(self.tracer, self.floor()) if self.floor else math.floor(self.concrete())
+
+    def __ceil__(self) -> Any:
+        if q := self._roundable():
+            return as_number(self.tracer, ceil_div(q.numerator, q.denominator))
+        if self.square is not None and self.tracer.builder.decide(at_least(self.square, 1)):
+            return as_number(self.tracer, isqrt(self.square - 1) + 1)
+        return math.ceil(self.concrete())
+
+    def __trunc__(self) -> Any:
+        is_positive = self.quotient is None or self.tracer.builder.decide(at_least(self.quotient.numerator, 0))
+        known = self.quotient or self.floor or self.square is not None
+        return (math.floor(self) if is_positive else math.ceil(self)) if known else math.trunc(self.concrete())
+
+    def __round__(self, digits: int | None = None) -> Any:
+        if digits is not None:
+            return applied(lambda value: round(value, digits), self)
+        if q := self._roundable(Fraction(1, 2)):  # a half goes to the even side
+            n, d = q.numerator, q.denominator
+            return as_number(self.tracer, (2 * n + d) // (4 * d) + (2 * n + 3 * d - 1) // (4 * d))
+        if self.square is not None:
+            return as_number(self.tracer, (isqrt(4 * self.square) + 1) // 2)
+        return round(self.concrete())
+
+    def __abs__(self) -> Any:
+        q = self.quotient
+        return _float(self.tracer, q and q._replace(numerator=maximum(q.numerator, -q.numerator)), abs, self)
+
+    def is_integer(self) -> bool:
+        return bool(math.floor(self) == math.ceil(self))
+
+    def __hash__(self) -> int:
+        return self.tracer.shadows.hash_of(self)
+
+    def __repr__(self) -> str:
+        return f"({self.quotient.numerator})/({self.quotient.denominator})" if self.quotient else "a float"
 
 
 def _define(name: str) -> None:
-    setattr(Free, f"__{name}__", lambda self, other: self._combined(name, self, other))
-    setattr(Free, f"__r{name}__", lambda self, other: self._combined(name, other, self))
+    setattr(Symbolic, f"__{name}__", lambda self, other: arithmetic(name, self, other))
+    setattr(Symbolic, f"__r{name}__", lambda self, other: arithmetic(name, other, self))
 
 
 for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow"):
     _define(_name)
+for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
+    setattr(Symbolic, f"__{_name}__", lambda self, other, name=_name: self._compared(name, other))
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, Symbolic | numbers.Real)
+
+
+def as_number(tracer: Tracer, size: Size) -> Any:
+    size = tracer.builder.assumed.simplified(size)
+    return size if isinstance(size, int) else FreeInt(tracer, size)
+
+
+def concrete(value: Any) -> Any:
+    return value.concrete() if isinstance(value, Symbolic) else value
+
+
+def applied(function: Callable[..., float], *operands: Any) -> Any:
+    """A float of which only the way to compute it is known."""
+    tracer = next(each.tracer for each in operands if isinstance(each, Symbolic))
+    return _float(tracer, None, function, *operands)
+
+
+def square_root(value: Any) -> Any:
+    root, q = applied(math.sqrt, value), _quotient(value)
+    if q and q.faithful and q.denominator == 1:
+        if isinstance(q.numerator, int) or not value.tracer.builder.decide(at_least(q.numerator, 0)):
+            return math.sqrt(concrete(value) if isinstance(q.numerator, int) else -1)
+        root.square = q.numerator
+    return root
+
+
+def _float(tracer: Tracer, quotient: Quotient | None, function: Callable[..., float], *operands: Any) -> Any:
+    def compute() -> float:
+        return function(*map(concrete, operands))
+
+    if quotient and quotient.faithful and isinstance(quotient.numerator, int) and isinstance(quotient.denominator, int):
+        return quotient.numerator / quotient.denominator
+    return FreeFloat(tracer, quotient, compute, from_data=any(getattr(each, "from_data", False) for each in operands))
+
+
+def _quotient(value: Any) -> Quotient | None:
+    if isinstance(value, Symbolic):
+        return value.quotient
+    if not math.isfinite(value):
+        return None
+    exact = Fraction(int(value) if isinstance(value, numbers.Integral) else float(value))
+    if exact.denominator <= EXACT_DENOMINATOR:
+        return Quotient(exact.numerator, exact.denominator)
+    meant = exact.limit_denominator(_FINEST_DECIMAL)
+    return Quotient(meant.numerator, meant.denominator, faithful=False) if float(meant) == value else None
+
+
+def arithmetic(name: str, a: Any, b: Any) -> Any:
+    """One of Python's operators, where at least one operand is symbolic."""
+    tracer = (a if isinstance(a, Symbolic) else b).tracer
+    if not is_number(a) or not is_number(b):
+        return NotImplemented
+    function, p, q = getattr(operator, name), _quotient(a), _quotient(b)
+    if name in ("truediv", "floordiv", "mod") and q and tracer.builder.decide(equal(q.numerator, 0)):
+        raise ZeroDivisionError("division by zero")
+    if name == "pow":
+        return _power(a, b)
+    are_whole = isinstance(a, numbers.Integral) and isinstance(b, numbers.Integral)
+    if p and q and are_whole and name != "truediv":
+        return as_number(tracer, function(p.numerator, q.numerator))
+    made = _float(tracer, p and q and _combined(tracer, name, p, q), function, a, b)
+    size, scale = (a, b) if isinstance(a, FreeInt) else (b, a)
+    if name == "mul" and isinstance(size, FreeInt) and isinstance(made, FreeFloat) and type(scale) is float:
+        made.floor = (lambda: scaled(size.size, scale)) if 0 < scale < math.inf else None
+    return made
+
+
+def _combined(tracer: Tracer, name: str, p: Quotient, q: Quotient) -> Quotient | None:
+    both, one_is_exact = p.faithful and q.faithful, p.is_exact or q.is_exact
+    if name == "mul":  # in floats, `1 / 49 * 49` is less than 1
+        doubles = any(each.is_exact and isinstance(n := each.numerator, int) and n.bit_count() == 1 for each in (p, q))
+        found = Quotient(
+            p.numerator * q.numerator, p.denominator * q.denominator, both and (doubles or (p.is_exact and q.is_exact))
+        )
+    elif name == "truediv":
+        sign = 1 if tracer.builder.decide(at_least(q.numerator, 0)) else -1
+        found = Quotient(p.numerator * q.denominator * sign, q.numerator * p.denominator * sign, both and q.is_exact)
+    elif name in ("add", "sub") or (both and q.is_exact):
+        numerator = getattr(operator, name)(p.numerator * q.denominator, q.numerator * p.denominator)
+        found = Quotient(numerator, 1 if name == "floordiv" else p.denominator * q.denominator, both and one_is_exact)
+    else:
+        return None
+    return found._replace(numerator=tracer.builder.assumed.simplified(found.numerator))
+
+
+def _power(base: Any, exponent: Any) -> Any:
+    if isinstance(exponent, Symbolic):
+        return base ** concrete(exponent) if isinstance(exponent, FreeInt) else applied(operator.pow, base, exponent)
+    if exponent == 0.5:
+        return square_root(base)
+    if exponent in range(_HIGHEST_POWER):
+        return math.prod([base] * int(exponent), start=1 if isinstance(exponent, numbers.Integral) else 1.0)
+    return applied(operator.pow, base, exponent)
+
+
+def _comparison(tracer: Tracer, name: str, a: Any, b: Any) -> Condition | None:
+    """None if only the floats themselves can tell."""
+    assumed, (p, q) = tracer.builder.assumed, (_quotient(a), _quotient(b))
+    if getattr(a, "square", None) is not None and q and q.is_exact and assumed.always(at_least(q.numerator, 0)):
+        p, q = Quotient(a.square), Quotient(q.numerator * q.numerator, q.denominator * q.denominator)
+    elif getattr(b, "square", None) is not None and isinstance(a, FreeInt):
+        return _comparison(tracer, {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le"}.get(name, name), b, a)
+    if not p or not q:
+        return None
+    left, right = p.numerator * q.denominator, q.numerator * p.denominator
+    if not (p.faithful and q.faithful and (p.is_exact or q.is_exact)) and assumed.possible(equal(left, right)):
+        return None
+    if name in ("eq", "ne"):
+        return assumed.equal(left, right) if name == "eq" else negated(assumed.equal(left, right))
+    larger, smaller = (left, right) if name in ("gt", "ge") else (right, left)
+    return at_least(larger, smaller + (name in ("gt", "lt")))
 
 
 class Sizes(tuple[Any, ...]):
-    """`torch.Size` holds only integers."""
+    """A `torch.Size` with free sizes. Comparing two is one branch, not one for each axis."""
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:
+        return torch.Size
 
     def __getitem__(self, index: Any) -> Any:
         found = super().__getitem__(index)
-        return Sizes(found) if isinstance(index, slice) else found
+        return as_shape(found) if isinstance(index, slice) else found
+
+    def __add__(self, other: Any) -> Any:
+        return Sizes((*self, *other)) if isinstance(other, tuple) else NotImplemented
+
+    def __eq__(self, other: object) -> bool:
+        if (
+            not isinstance(other, tuple)
+            or len(self) != len(other)
+            or not all(isinstance(n, int) for n in (*self, *other))
+        ):
+            return tuple(self) == other
+        builder = next(size for size in self if isinstance(size, FreeInt)).tracer.builder
+        return bool(builder.decide(all_of(map(builder.assumed.equal, plain(self), plain(other)))))
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    __hash__ = tuple.__hash__
 
     def numel(self) -> Any:
         return math.prod(self)
 
+    def __repr__(self) -> str:
+        return f"torch.Size({list(self)})"
 
-def shape_of(tracer: Tracer, tensor: Tensor) -> Any:
-    sizes = [
-        Fixed.of(size, Axis(tensor, axis)) if isinstance(size, int) else Free(tracer, Ratio(size), Axis(tensor, axis))
-        for axis, size in enumerate(tensor.shape or ())
-    ]
-    return Sizes(sizes) if any(isinstance(size, Free) for size in sizes) else torch.Size(sizes)
+
+def as_shape(sizes: Any) -> Any:
+    return Sizes(sizes) if any(isinstance(size, FreeInt) for size in sizes) else torch.Size(sizes)
 
 
 def plain(value: Any) -> Any:
-    """An argument as a layer takes it: numbers, formulas and lists of them."""
-    if isinstance(value, Free):
-        if value.is_float:
-            raise not_fixed(value.ratio)
-        return value.ratio.numerator
+    """An argument as a layer takes it: numbers, formulas and lists of them. A symbolic float stays as it is."""
+    if type(value) is int or isinstance(value, FreeFloat):
+        return value
+    if isinstance(value, FreeInt):
+        return value.size
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
     if isinstance(value, slice):
         return slice(plain(value.start), plain(value.stop), plain(value.step))
     if isinstance(value, Fixed):
         return int(value)
-    # NumPy's numbers, and tensors that hold one.
-    return value.item() if hasattr(value, "item") and not isinstance(value, torch.fx.Proxy) else value
+    return plain(value.tolist()) if hasattr(value, "tolist") else value  # NumPy's numbers, and tensors
 
 
 def read_from(sizes: Any) -> Tensor | None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -14,44 +14,40 @@ class Snapshot:
     """The attributes of a module and of every module in it. Their tensors are still the module's own."""
 
     def __init__(self, root: Any, *, training: bool) -> None:
-        self.root = root
-        self._attributes = {module: _copied(vars(module), lambda tensor: tensor) for module in root.modules()}
+        self._root = root
+        self._training = training
+        self._attributes = {module: _copied(vars(module)) for module in root.modules()}
         for module, attributes in self._attributes.items():
-            # Modules with parts choose branches by their mode. The others are norms and dropouts, read as at inference.
-            attributes["training"] = training and bool(module._modules)
             attributes.pop("_compiled_call_impl", None)
             if "_orig_mod" in module._modules:  # the wrapper of `torch.compile`
                 attributes["forward"] = module._orig_mod
+        self._is_lazy = any(map(torch.nn.parameter.is_lazy, (*root.parameters(), *root.buffers())))
 
     @contextmanager
-    def in_place(self) -> Iterator[None]:
-        """Meanwhile the modules have copies of everything, since `forward` may even write to a weight to mask it."""
-        clones: dict[int, Any] = {}
-
-        def clone(tensor: Any) -> Any:
-            if id(tensor) not in clones:
-                data = tensor.detach().clone()
-                clones[id(tensor)] = data if type(tensor) is torch.Tensor else torch.nn.Parameter(data, False)
-            return clones[id(tensor)]
-
+    def in_place(self, *, own_weights: bool = False, as_at_inference: bool = False) -> Iterator[Any]:
+        """Meanwhile the modules have copies of their attributes, and are in the mode that was asked for."""
         own = {module: vars(module) for module in self._attributes}
         try:
             for module, attributes in self._attributes.items():
-                object.__setattr__(module, "__dict__", _copied(attributes, clone))
-            yield
+                object.__setattr__(module, "__dict__", _copied(attributes))
+            # A lazy module changes its class and its weights when it is first called.
+            root = copy.deepcopy(self._root) if self._is_lazy or own_weights else self._root
+            if not (self._training and root.training):  # a model in training may have parts that were frozen
+                root.train(self._training)
+            for module in root.modules() if as_at_inference else ():
+                module.training &= bool(module._modules)  # those with no parts are the norms and dropouts
+            yield root
         finally:
             for module, attributes in own.items():
                 object.__setattr__(module, "__dict__", attributes)
 
 
-def _copied(value: Any, of_tensor: Callable[[Any], Any], depth: int = 3) -> Any:
-    if type(value) in (torch.Tensor, torch.nn.Parameter):
-        return of_tensor(value)
+def _copied(value: Any, depth: int = 3) -> Any:
     if not depth or not isinstance(value, list | dict | set):
         return value
-    result = copy.copy(value)
+    result = value.copy() if type(value) in (list, dict, set) else copy.copy(value)
     if not isinstance(value, set):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            if (new := _copied(item, of_tensor, depth - 1)) is not item:
+            if (new := _copied(item, depth - 1)) is not item:
                 result[key] = new  # type: ignore[index]
     return result

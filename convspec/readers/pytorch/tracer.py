@@ -1,283 +1,417 @@
-"""Runs `forward` on proxies, and adds a layer for each operator that it calls."""
+"""Runs `forward` on tensors that have shapes and no data, and adds layers for each operator that it calls."""
 
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
-from functools import partial
+import warnings
+from collections.abc import Mapping, Sequence
+from contextlib import redirect_stdout, suppress
+from functools import cache, partial
+from io import StringIO
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import torch
+from torch.overrides import TorchFunctionMode
 
-from convspec.diagnostics import NetworkError
-from convspec.dims import Condition, NotFixed, Shape, Undecided, equal
-from convspec.graph import Node, Origin, Tensor
-from convspec.graph.builder import Builder
-from convspec.layers.needs import Need
+from convspec.dims import Condition, Shape, Size, any_of, equal, shape_text
+from convspec.dims.assumptions import Assumptions
+from convspec.graph import Origin, Tensor
+from convspec.layers.needs import Need, NoShape
+from convspec.readers.importing.context import ImportContext
 from convspec.readers.importing.links import LayerSpec
 from convspec.readers.importing.unsupported import Unsupported, stand_in
-from convspec.readers.importing.weights import require_fit
-from convspec.readers.pytorch import faults, layouts, outputs, witness
-from convspec.readers.pytorch.branches import Branches
-from convspec.readers.pytorch.operators import Operator, find, keep_padding_mode
-from convspec.readers.pytorch.proxy import Traced, traced_in
+from convspec.readers.importing.weights import Weight
+from convspec.readers.pytorch import contents, frames, outputs, strides, without_rule
+from convspec.readers.pytorch.branches import Branches, Stop
+from convspec.readers.pytorch.operators import Call, Operator, find, patch_modules
+from convspec.readers.pytorch.real import RealTensors
 from convspec.readers.pytorch.scopes import Scopes
-from convspec.readers.pytorch.sizes import Free, plain
-from convspec.readers.pytorch.witness import Call
+from convspec.readers.pytorch.shadows import Shadows
+from convspec.readers.pytorch.sizes import Fixed, FreeFloat, FreeInt, Symbolic, plain
+from convspec.readers.pytorch.tensor import Contents, Traced, dtype_name, leaves, mapped, sizes_of, traced_in
 
 if TYPE_CHECKING:
     from convspec.readers.pytorch.network import TorchNetwork
 
 _NUMPY_KEYWORDS = {"axis": "dim", "keepdims": "keepdim"}
-_READS_VALUES = ("bool", "item", "int", "float", "index", "tolist", "numpy", "array")
-# What Python raises when code is given a formula where it needs a real number.
-_NOT_A_NUMBER = (TypeError, AttributeError, StopIteration, NotFixed, Undecided)
+_signature = cache(inspect.signature)
 
 
-class Stop(BaseException):
-    """Leaves `forward` where a shape is not known. No `except Exception` in the user's code catches it."""
+class _Mode(TorchFunctionMode):  # type: ignore[misc]
+    """It sees every call, also those that get no traced tensor, such as `torch.zeros(h, w)`."""
+
+    def __init__(self, tracer: Tracer) -> None:
+        super().__init__()
+        self._tracer = tracer
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        return self._tracer.call(function, args, kwargs or {})
 
 
-class _GiveUp(Stop):
-    """It is reported only where it arrives: PyTorch tries a size as an integer, and goes on if that raises."""
-
-    def __init__(self, error: NotFixed | Undecided, path: str | None) -> None:
-        self.error = error
-        self.path = path
-
-
-class Tracer(torch.fx.proxy.TracerBase):  # type: ignore[misc]
+class Tracer:
     scopes: Scopes
+    real: RealTensors
+    example: Any
+    """A real tensor with the module's type of number, on its device."""
 
-    def __init__(self, network: TorchNetwork, builder: Builder) -> None:
+    def __init__(self, network: TorchNetwork, builder: Branches) -> None:
         self.network = network
         self.builder = builder
-        self.graph = torch.fx.Graph()  # stays empty, but fx's proxies ask it for names
-        self.branches = Branches(self)
-        self.weights: dict[str, Any] = {}
-        self.raised: str | None = None
-        """What the user's code raised, if it did."""
-        self.bypassed: str | None = None
-        """An operator that compiled code ran on a proxy, out of the tracer's sight."""
-        self._users: dict[int, Node] = {}
-        """The first layer to use each weight."""
-        tensors = [*network.snapshot.root.parameters(), *network.snapshot.root.buffers(), torch.empty(0)]
-        self.example = next(tensor for tensor in tensors if tensor.is_floating_point())
-        """A tensor with the module's type of number, on its device."""
+        self.context = ImportContext(builder)
+        self.shadows = Shadows()
+        self.mode = _Mode(self)
+        self.inputs: dict[str, Traced] = {}
+        self.calls: list[Call] = []
+        """The operator that the model called, then those that its rule is calling."""
+        self.origin = Origin()
+        self.counts: dict[Tensor, Size] = {}
+        """The sizes that depend on a tensor's values, such as how many of a mask's are true."""
+        self._doubts: list[tuple[Condition, str, Origin]] = []
+        self.overwritten: list[tuple[Traced, dict[str, Any]]] = []
+        """Each change to a traced tensor, with its attributes before."""
 
     def run(self) -> None:
         """Trace the module. If that stops early, the layers that nothing reads yet are the outputs."""
-        root, graph = self.network.snapshot.root, self.builder.graph
-        args, kwargs = self.network.arguments(self.builder, self._input)
-        with self.network.snapshot.in_place(), torch.no_grad(), torch.random.fork_rng(devices=[]), suppress(Stop):
-            self.scopes = Scopes(root, self.builder)
-            keep_padding_mode(self, root)
-            seed = torch.get_rng_state()
-            result = self._forward(partial(root, *args, **kwargs))
-            if self.branches.trying is None:
-                outputs.add(self, result)
-                if not seed.equal(torch.get_rng_state()):
-                    stand_in(self.builder, "torch.rand", self.scopes.path_for("random"), [], [], form="and its like")
-                outputs.compare_parameters(self)
-            return
-        read = {tensor for node in graph.nodes for tensor in node.inputs}
-        graph.outputs.update({y.name: y for node in graph.nodes for y in node.outputs if y not in read})
+        graph = self.builder.graph
+        with (
+            self.network.snapshot.in_place(as_at_inference=self.network.needs_values) as root,
+            RealTensors(self, root) as self.real,
+            torch.no_grad(),
+            torch.random.fork_rng(devices=[]),
+            warnings.catch_warnings(action="ignore"),
+            redirect_stdout(StringIO()),  # each path would print again, and not what a real run prints
+        ):
+            self.example = self.real.example
+            self.builder.begin(Assumptions({}))
+            tensors = self.network.add_inputs(self.builder, dtype_name(self.example.dtype))
+            self.builder.assumed = Assumptions(graph.domains)
+            self.inputs = {name: self._input(tensor) for name, tensor in tensors.items()}
+            patch_modules(self, root)
+            self.scopes = Scopes(self, root)
+            try:
+                with suppress(Stop):
+                    self.shadows.install_for_classes({type(module) for module in root.modules()})
+                    forward = partial(self._forward, root)
+                    named = frames.run_model(partial(self.builder.explore, None, forward, self.scopes.checkpoint, []))
+                    for condition, clause, origin in self._doubts:
+                        if not self.builder.assumed.always(condition):
+                            self.builder.doubt(clause, clause, origin)
+                    outputs.add(self, root, named)
+            finally:
+                self.shadows.remove()
+        self.builder.finish()
+        if not graph.outputs:
+            read = {tensor for node in graph.nodes for tensor in node.inputs}
+            graph.outputs.update({y.name: y for node in graph.nodes for y in node.outputs if y not in read})
 
     def _input(self, tensor: Tensor) -> Traced:
         x = Traced(self, tensor)
-        with suppress(RuntimeError):  # too large even to describe
-            x.strided = witness.empty(x, witness.sample(self.builder.graph.sizes))
+        x.strides = strides.dense(tensor.shape or ())
         return x
 
-    def _forward(self, call: Callable[[], Any]) -> Any:
-        """What `call` gives. If it raises, that becomes a finding, and the trace stops."""
-        if any(tensor.shape is None for tensor in self.builder.graph.inputs.values()):
-            raise Stop
+    def _forward(self, root: Any) -> list[tuple[str, Any]]:
+        args, kwargs = self.network.as_arguments(self.inputs)
+        with self.mode:
+            result = root(*args, **kwargs)
+        return outputs.named(self, result)
+
+    # What PyTorch calls
+
+    def call(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        call = Call(function, tuple(args), dict(kwargs))
+        if self._is_real(call):
+            return self.real.run(call)
+        self.builder.check()
+        if not self.calls:
+            self.origin = frames.origin_now()
+        target = call.target
+        call = Call(function, *mapped((call.args, call.kwargs), self.current))
+        if self._is_real(call):  # every free size in it has turned out to be a number
+            return self.real.run(call)
+        self.calls.append(call)
         try:
-            return call()
-        except NetworkError:
-            raise
-        except _GiveUp as stop:
-            stop.error.args = (f"{stop.error}{faults.place(stop)}",)
-            self._undecided(stop.error, stop.path)
-        except (Exception, SystemExit) as error:
-            path, what = self.scopes.failed_in, faults.described(error)
-            if self.bypassed:
-                where = self.scopes.path_for("compiled")
-                stand_in(self.builder, self.bypassed, where, [], form="in TorchScript or other compiled code")
-            elif self.builder.graph.sizes and isinstance(error, _NOT_A_NUMBER):
-                self._undecided(Undecided(f"with free sizes, `forward` raised {what}"), path)
-            else:
-                self.raised = what
-                self.builder.fail(faults.RULE, f"`forward` raised {what}", path, Origin())
-        raise Stop
-
-    def _undecided(self, error: NotFixed | Undecided, path: str | None) -> None:
-        with self.builder.guard(path, Origin()):
-            raise error
-
-    def give_up(self, error: NotFixed | Undecided) -> NoReturn:
-        """End the trace as undecided."""
-        raise _GiveUp(error, self.scopes.here)
-
-    # What torch.fx calls
-
-    def create_proxy(self, kind: str, target: Any, args: tuple[Any, ...], kwargs: dict[str, Any], **_: Any) -> Any:
-        call = Call(target, args, kwargs)
-        if self.branches.supposed:  # a trial only asks whether the module raises before its next operator
-            raise Stop
-        for x in call.inputs:
-            self.read(x)
-        operator, in_place = find(call)
-        try:
-            result = self._translated(call, operator, in_place=in_place)
-        except Unsupported as error:
-            result = self._stand_in(call, str(error), in_place=in_place)
-        except (NotFixed, Undecided) as error:
-            self.give_up(error)
-        view = operator is not None and operator.view
-        made = [y for y in traced_in(result) if not any(y is x for x in call.inputs)]
-        if complaint := layouts.follow(call, made, self.builder.graph.sizes, view=view):
-            self.refuse(f"PyTorch refuses this `{call.name}`: {complaint}")
-        if view and args and isinstance(args[0], Traced):
-            for y in made:
-                y.share_memory_of(args[0])
-        if not in_place:
+            result = self._result(call)
+            if target is not None and not isinstance(target, Traced):
+                self.real.written(target, result, call.name)
             return result
-        return self._overwritten(args[0], result, call.name, view=view)
+        except NoShape:
+            self.builder.leave()
+        finally:
+            self.calls.pop()
 
-    def _translated(self, call: Call, operator: Operator | None, *, in_place: bool) -> Any:
-        if in_place and not isinstance(call.args[0], Traced):
-            raise Unsupported("in place, on a tensor that does not come from the input")
-        if operator is None:
-            raise Unsupported
-        keywords = {_NUMPY_KEYWORDS.get(key, key): value for key, value in call.kwargs.items() if key != "inplace"}
+    def _is_real(self, call: Call) -> bool:
+        values = leaves((call.args, call.kwargs))
+        traced = any(isinstance(value, Traced | Symbolic) or self.real.is_written(value) for value in values)
+        return not traced and not call.is_random
+
+    def current(self, value: Any) -> Any:
+        """A value as it is now, after what has been learnt of the sizes and what has been written to its memory."""
+        if isinstance(value, FreeInt) and isinstance(size := value.size, int):
+            return Fixed.of(size, value.read_at) if value.read_at else size
+        if isinstance(value, Traced) and value.stale:
+            self.change(value, tensor=self.operator(value.stale, [value], value.sizes).tensor, stale=None)
+        return self.real.lifted(value) if self.real.is_written(value) else value
+
+    def _result(self, call: Call) -> Any:
+        operator = find(call)
+        if operator is None and without_rule.is_python(self, call):
+            return without_rule.traced_through(self, call)
+        first = call.args[0] if call.args else None
+        if isinstance(first, torch.Tensor) and (call.target is first or not (operator and operator.stores)):
+            call = self.calls[-1] = call._replace(args=(first := self.traced(first), *call.args[1:]))
+        result = self._translated(call, operator or Operator())
+        made = [y for y in traced_in(result) if not any(y is x for x in call.inputs)]
+        for y in made:
+            if operator and operator.view and isinstance(first, Traced):
+                y.share_memory_of(first)
+            elif operator and operator.layout:
+                y.strides = self._strides(operator.layout, call, y.sizes)
+        contents.follow(call, made, reads=operator.reads if operator else None)
+        if call.target is None or result is call.target:
+            return result
+        if call.target is not first and not isinstance(call.target, Traced):  # `out`, which takes any shape
+            return result
+        return self._overwritten(self.traced(call.target), result, call.name, is_view=bool(operator and operator.view))
+
+    def _translated(self, call: Call, operator: Operator) -> Any:
+        keywords = {_NUMPY_KEYWORDS.get(key, key): value for key, value in call.kwargs.items()}
+        keywords = {key: value for key, value in keywords.items() if key not in ("inplace", "out")}
+        probe = operator.family and without_rule.probe(self, call)
+        wanted = [y for y in leaves(probe) if isinstance(y, torch.Tensor)]
         try:
-            inspect.signature(operator.translate).bind(self, *call.args, **keywords)
-        except TypeError:
-            raise Unsupported("with these arguments") from None
-        return operator.translate(self, *call.args, **keywords)
+            if not operator.translate or not all(y.is_floating_point() for y in wanted[:1]):
+                raise Unsupported
+            try:
+                _signature(operator.translate).bind(self, *call.args, **keywords)
+            except TypeError:
+                raise Unsupported("with these arguments") from None
+            result = operator.translate(self, *call.args, **keywords)
+        except Unsupported as error:
+            if not operator.family:
+                return without_rule.asked_of_pytorch(self, call, str(error))
+            result = operator.family(self, call._replace(kwargs=keywords), probe)
+            for y in traced_in(result):
+                self.without_values(y, str(error))
+        for y, real in zip(traced_in(result), wanted, strict=False):
+            if any(y.tensor is x.tensor for x in call.inputs):  # as in `x + 0.0`
+                y.tensor = self.typed(y, real.dtype).tensor
+            y.tensor.dtype = dtype_name(real.dtype)
+        return result
 
-    def _overwritten(self, x: Traced, result: Traced, operator: str, *, view: bool) -> Traced:
-        if view:
-            x.strided = result.strided
-        else:
-            x.overwrite(operator)
-            for size in x.repeated_sizes():
+    def _strides(self, layout: str, call: Call, shape: Shape) -> Shape | None:
+        read = call.arguments(torch.Tensor)[: 1 if layout == "like the first" else None]
+        known = [(sizes_of(x), x.strides if isinstance(x, Traced) else x.stride()) for x in read]
+        layouts = [(sizes, steps) for sizes, steps in known if steps is not None]
+        if layout == "contiguous" or (layout.endswith("format") and len(shape) not in (4, 5)):
+            return strides.dense(shape)
+        if len(layouts) < len(known):
+            return None
+        if layout.startswith("like"):
+            return strides.like(shape, layouts, self.builder.assumed)
+        last = [strides.is_channels_last(each, self.builder.assumed) for each in layouts]
+        return (
+            strides.channels_last(shape) if (all if layout == "common format" else any)(last) else strides.dense(shape)
+        )
+
+    def _overwritten(self, x: Traced, result: Any, operator: str, *, is_view: bool) -> Traced:
+        result = self.traced(result)
+        if is_view:
+            self.change(x, tensor=result.tensor, strides=result.strides, contents=result.contents)
+            return x
+        if self.calls[-1].kwargs.get("out") is None:
+            message = f"`{operator}` works in place, so its result {{result}} cannot be larger than {{own}}"
+            sizes = {"result": result.sizes, "own": x.sizes}
+            for fits in map(self.builder.assumed.equal, x.sizes, result.sizes) if x.ndim == result.ndim else [False]:
+                self.require(fits, message, **sizes)
+            for size, stride in zip(x.sizes, x.strides or (), strict=False):
                 message = f"`{operator}` works in place, but `expand` has made {{size}} positions share each value"
-                self.require(equal(size, 1), message, size=size)
-            fits = len(x.shape) == len(result.shape) and all(a == b for a, b in zip(x.shape, result.shape, strict=True))
-            if not fits:
-                self.refuse(f"`{operator}` works in place, so its result cannot be larger than its first operand")
-        x.tensor = result.tensor
+                if stride == 0 and operator not in ("__setitem__", "fill_", "zero_", "masked_fill_"):
+                    self.require(equal(size, 1), message, size=size)
+            if result.tensor is not x.tensor:
+                result.tensor.shape = x.tensor.shape
+        for view in x.overlapping():
+            unknown = Contents(view.contents.from_data or result.contents.from_data)
+            self.change(view, stale=f"`{operator}` in place, through another view", contents=unknown)
+        self.change(x, tensor=result.tensor, contents=result.contents)
         return x
 
-    def _stand_in(self, call: Call, form: str, *, in_place: bool) -> Any:
-        """Report an operator. Tracing goes on if PyTorch can tell the shapes that it gives."""
-        name = call.name.strip("_")
-        first = call.args[0] if call.args else None
-        if in_place:
-            found = (first, [first.tensor.shape or ()]) if isinstance(first, Traced) else None
-        else:
-            found = witness.result_of(call, self.builder.graph.sizes)
-        if found is None and name in _READS_VALUES:
-            form = "of a tensor, which makes the code depend on its values"
-        shapes: Sequence[Shape | None] = found[1] if found else [None]
-        inputs, path = [x.tensor for x in call.inputs], self.scopes.path_for(name)
-        params = sum(tensor.numel() for tensor in call.arguments(torch.nn.Parameter))
-        tensors = iter(stand_in(self.builder, name, path, inputs, shapes, form=form, params=params))
-        if found is None:
-            raise Stop
+    def bypassed(self, operator: str, args: Sequence[Any]) -> Any:
+        if operator in ("detach", "alias"):  # as `torch.autograd.Variable` does
+            return args[0].detach()
+        return self.unsupported(operator, "in TorchScript or other compiled code")
 
-        def like(value: Any) -> Any:
-            if isinstance(value, list | tuple):
-                return type(value)([like(item) for item in value])
-            return self._traced(next(tensors)) if isinstance(value, torch.Tensor) else value
-
-        return like(found[0])
-
-    # What an operator's translation calls
-
-    def read(self, x: Traced) -> None:
-        """Note that the value of `x` matters."""
-        if x.unsupported:
-            operator, form = x.unsupported
-            path = self.scopes.path_for(operator.strip("_"))
-            (x.tensor,) = stand_in(self.builder, operator, path, [x.tensor], [x.tensor.shape], form=form)
-            x.unsupported = None
+    # What an operator's rule calls
 
     def layer(self, type: str, *inputs: Any, weights: Mapping[str, Any] = {}, **options: Any) -> Any:
-        """Add a layer, and give its output, or a tuple of them for a split."""
-        stored = {name: self._real(weight) for name, weight in weights.items() if weight is not None}
+        """Add a built-in layer, and give its output, or a tuple of them for a split."""
+        given = {name: weight for name, weight in weights.items() if weight is not None}
+        computed = [weight for weight in given.values() if isinstance(weight, Traced)]
+        options = {key: plain(value) for key, value in options.items()}
+        if any(isinstance(value, FreeFloat) for value in leaves(options)):
+            raise Unsupported("with a number that is computed from sizes")
         tensors = [x if isinstance(x, Tensor) else self.traced(x).tensor for x in inputs]
+        real = [weight for weight in given.values() if not isinstance(weight, Traced)]
         named = options["op"] if type in ("arithmetic", "math", "reduce") else type
-        path = self.scopes.path_for(named, stored.values(), constant=type in ("arithmetic", "constant"))
-        made = self.builder.add(type, tensors, {key: plain(value) for key, value in options.items()}, path)
-        node = self.builder.graph.nodes[-1]
-        self.weights.update({f"{path}.{name}": weight for name, weight in stored.items()})
-        require_fit(self.builder, node, {name: tuple(weight.shape) for name, weight in stored.items()})
-        self._note_use(node, stored.values())
-        return tuple(map(self._traced, made)) if type == "split" else self._traced(made[0])
+        path = self.scopes.path_for(named, real, constant=type in ("arithmetic", "constant"))
+        stored = {name: Weight(None if computed else self.real.loader(w), sizes_of(w)) for name, w in given.items()}
+        spec = LayerSpec(type, options, stored, source=self.real.identity(real) if real and not computed else None)
+        made = tuple(map(self._traced, self.context.add(spec, tensors, path, self.origin)))
+        if computed:
+            self.builder.graph.nodes[-1].shares = self.builder.graph.nodes[-1]  # they are no parameters
+            return self.operator(f"`{type}` with weights that depend on the input", [made[0], *computed], made[0].sizes)
+        if any(x.is_complex() for x in real):
+            self.without_values(made[0], "on complex numbers")
+        return made if type == "split" else made[0]
 
-    def _note_use(self, node: Node, weights: Iterable[Any]) -> None:
-        """A layer shares an earlier one's weights if none of its own is new."""
-        # A view such as `gamma.view(1, -1, 1, 1)` is a new object each time, and the same numbers.
-        keys = [id(w._base if w._base is not None and w._base.numel() == w.numel() else w) for w in weights]
-        if keys and all(key in self._users for key in keys):
-            node.shares = self._users[keys[0]]
-        for key in keys:
-            self._users.setdefault(key, node)
-
-    def chain(self, x: Any, *links: LayerSpec) -> Any:
+    def chain(self, x: Any, *specs: LayerSpec) -> Any:
         """Add layers without weights, one after the other. With none, give another object for the same value."""
         y = self.alias(x)
-        for link in links:
-            y = self.layer(link.type, y, **link.options)
+        for spec in specs:
+            y = self.layer(spec.type, y, **spec.options)
+        return y
+
+    def result(self, *shapes: Sequence[Size], dtype: Any = None, pointwise: bool = False) -> Any:
+        """The outputs of the operator that is being called, which has a shape rule and nothing else."""
+        call = self.calls[-1]
+        return self.operator(
+            call.name.strip("_"), call.arguments(torch.Tensor), *shapes, dtype=dtype, pointwise=pointwise
+        )
+
+    def operator(
+        self, name: str, inputs: Sequence[Any], *shapes: Sequence[Size], dtype: Any = None, pointwise: bool = False
+    ) -> Any:
+        """Add a layer that has only shapes. `name` may also be a phrase that starts with the name in backticks."""
+        tensors = [x.tensor for x in inputs if isinstance(x, Traced)]
+        word = name.split("`")[1].strip("_") if "`" in name else name
+        path = self.scopes.path_for(word, constant=not tensors)
+        pointwise = pointwise and bool(tensors) and tensors[0].shape == tuple(shapes[0])
+        made = self.builder.add_shape_only(word, tensors, [*map(tuple, shapes)], path, self.origin, pointwise=pointwise)
+        node = self.builder.graph.nodes[-1]
+        node.shape_only, node.extra_params = (
+            name if "`" in name else f"`{name}`",
+            self.real.new_parameters(inputs, node),
+        )
+        for tensor in made:
+            tensor.dtype = dtype_name(dtype or (inputs[0].dtype if inputs else torch.get_default_dtype()))
+        return self._traced(made[0]) if len(made) == 1 else tuple(map(self._traced, made))
+
+    def without_values(self, y: Traced, form: str) -> Traced:
+        """Note that the layer which gives `y` has the operator's shape, but does not compute what it does."""
+        if (node := y.tensor.node) and (form or not node.shape_only):
+            node.shape_only = f"`{self.calls[-1].name.strip('_')}` {form}".rstrip()
+        return y
+
+    def typed(self, x: Traced, dtype: Any) -> Traced:
+        """The same values with another element type."""
+        y: Traced = self.alias(x)
+        if x.dtype != dtype:
+            keeps = dtype.is_floating_point and not x.dtype.is_complex
+            y = self.layer("identity", x) if keeps else self.operator(f"`to` {dtype}", [x], x.sizes, pointwise=True)
+            y.tensor.dtype = dtype_name(dtype)
         return y
 
     def _traced(self, tensor: Tensor) -> Traced:
         if tensor.shape is None:
-            raise Stop
+            self.builder.leave()
+        self.builder.check()
         return Traced(self, tensor)
-
-    def _real(self, weight: Any) -> Any:
-        if isinstance(weight, Traced):
-            raise Unsupported("with weights that depend on the input")
-        if weight.is_complex() or weight.is_quantized:
-            raise Unsupported(f"with weights of type {weight.dtype}")
-        return weight
 
     def traced(self, value: Any) -> Traced:
         """`value`, or if it is a real tensor, a layer that gives it."""
         if isinstance(value, Traced):
             return value
-        if not isinstance(value, torch.Tensor) or not value.ndim or not value.numel():
+        if not isinstance(value, torch.Tensor):
             raise Unsupported("with these arguments")
-        first = next(iter(self.builder.graph.inputs.values()))
-        found: Traced = self.layer("constant", first, **self.stored(value))
-        return found
+        if value.ndim and value.numel():
+            x: Traced = self.layer("constant", next(iter(self.builder.graph.inputs.values())), **self.stored(value))
+        else:
+            x = self.operator("`tensor` with no axes or no values", [value], value.shape)
+        x.tensor.dtype, x.strides, x.contents = dtype_name(value.dtype), value.stride(), contents.of_real(value)
+        return x
 
     def stored(self, value: Any) -> dict[str, Any]:
         """The options of a layer that holds this tensor."""
         learned = any(isinstance(tensor, torch.nn.Parameter) for tensor in (value, value._base))
-        return {
-            "weights": {"weight": value if value.ndim else value[None]},
-            "shape": value.shape or 1,
-            "learned": learned,
-        }
+        weight = value if value.ndim else value[None]
+        return {"weights": {"weight": weight}, "shape": value.shape or 1, "learned": learned}
 
     def alias(self, x: Any) -> Any:
         """Another object for the same value."""
-        return Traced(self, x.tensor) if isinstance(x, Traced) else x
+        if not isinstance(x, Traced):
+            return x
+        y = Traced(self, x.tensor)
+        y.strides, y.contents = x.strides, x.contents
+        return y
 
-    def require(self, condition: Condition, message: str, **values: Any) -> None:
-        shown = {name: plain(value) if isinstance(value, Free) else value for name, value in values.items()}
-        self.builder.require(Need(condition, "shape-mismatch", message, shown), self.scopes.here)
-        if condition is False:
-            raise Stop
+    def change(self, x: Traced, **attributes: Any) -> None:
+        self.overwritten.append((x, {name: getattr(x, name) for name in attributes}))
+        x.update(attributes)
+
+    def axis(self, dim: Any, rank: int) -> int:
+        """`dim` counted from 0. A scalar takes 0 and -1."""
+        axis, most = self.builder.number(plain(dim)), max(rank, 1)
+        self.require(-most <= axis < most, "there is no axis {dim} in a shape with {rank} axes", dim=axis, rank=rank)
+        return axis % most
+
+    def broadcast(self, *shapes: Shape) -> Shape:
+        need, rank = self.builder.needs(), max(map(len, shapes))
+        result: Shape = (1,) * rank
+        try:
+            for shape in shapes:
+                message = f"`{self.calls[-1].name.strip('_')}` cannot broadcast {{x}} with {{y}}"
+                pairs = enumerate(zip(result, (1,) * (rank - len(shape)) + shape, strict=True))
+                result = tuple(need.broadcast(a, b, message, axis=axis, x=result, y=shape) for axis, (a, b) in pairs)
+        finally:
+            for found in need.found:
+                self.state(found._replace(axis=found.axis if len(shapes[0]) == rank else None))
+        return result
+
+    def require_fit(self, shape: Shape, target: Shape, what: str) -> None:
+        """Require that `shape` broadcasts to `target`, which does not grow."""
+        message = f"{what} is {{shape}}, which does not fit {{target}}"
+        self.require(len(shape) <= len(target), message, shape=shape, target=target)
+        for size, whole in zip(shape[::-1], target[::-1], strict=False):
+            fits = self.builder.assumed.equal(size, whole)
+            self.require(fits is True or any_of([fits, equal(size, 1)]), message, shape=shape, target=target)
+
+    def require_same(self, a: Sequence[Size], b: Sequence[Size], what: str) -> None:
+        message = f"{what} must be the same, but are {{a}} and {{b}}"
+        for same in map(self.builder.assumed.equal, a, b) if len(a) == len(b) else [False]:
+            self.require(same, message, a=shape_text(a), b=shape_text(b))
+
+    def require_same_type(self, *tensors: Any) -> None:
+        kinds = dict.fromkeys(dtype_name(x.dtype) for x in tensors if x is not None)
+        if len(kinds) > 1 and not torch.is_autocast_enabled(self.example.device.type.replace("meta", "cpu")):
+            self.refuse(f"`{self.calls[0].name}` takes one element type, but gets {' and '.join(kinds)}")
+
+    def require(
+        self,
+        condition: Condition,
+        message: str,
+        *,
+        rule: str = "shape-mismatch",
+        axis: int | None = None,
+        **values: Any,
+    ) -> None:
+        if condition is not True:
+            self.state(Need(condition, rule, message, values, axis=axis))
+
+    def state(self, need: Need) -> None:
+        tensors = [x.tensor for x in self.calls[-1].inputs] if self.calls else []
+        self.builder.require(need, self.builder.here, self.origin, tensors)
+        self.builder.check()
+
+    def unless_later(self, condition: Condition, clause: str) -> None:
+        """Make the result partial, unless the rest of the model requires `condition` anyway."""
+        self._doubts.append((condition, clause, self.origin))
 
     def refuse(self, message: str) -> NoReturn:
-        """End the trace with an error that PyTorch would raise."""
-        self.builder.fail("unsupported-by-framework", message, self.scopes.here, Origin())
+        """End the path with an error that PyTorch would raise."""
+        self.state(Need(False, "unsupported-by-framework", message, {}))
         raise Stop
+
+    def unsupported(self, operator: str, form: str = "") -> NoReturn:
+        """End the path at an operator whose shapes cannot be told."""
+        inputs = [x.tensor for x in self.calls[-1].inputs] if self.calls else []
+        stand_in(self.builder, operator, self.scopes.path_for(operator), inputs, form=form, origin=frames.origin_now())
+        self.builder.leave()

@@ -1,92 +1,106 @@
-"""Asks PyTorch itself, on tensors that have shapes and no data."""
+"""The second witness: the real module, run at sizes that convspec has given a verdict on."""
 
 from __future__ import annotations
 
+import math
 import warnings
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext, redirect_stdout
+from functools import partial
+from io import StringIO
+from typing import TYPE_CHECKING, Any
 
 import torch
 
-from convspec.dims import Shape, Size, evaluate
-from convspec.readers.pytorch.proxy import Traced, leaves
-from convspec.readers.pytorch.sizes import Free
+from convspec import limits
+from convspec.diagnostics import Diagnostic, Span
+from convspec.diagnostics.words import assignments
+from convspec.dims import evaluate, shape_text
+from convspec.graph import Graph
+from convspec.readers.pytorch import faults, frames
+from convspec.readers.pytorch.outputs import flattened
 
-T = TypeVar("T")
-_RECURRENT = ("lstm", "gru", "rnn_tanh", "rnn_relu")
+if TYPE_CHECKING:
+    from convspec.readers.pytorch.network import TorchNetwork
 
-
-class Call(NamedTuple):
-    target: Callable[..., Any] | str
-    """A function, or the name of a tensor's method."""
-    args: tuple[Any, ...]
-    kwargs: dict[str, Any]
-
-    @property
-    def name(self) -> str:
-        return self.target if isinstance(self.target, str) else str(self.target.__name__)
-
-    @property
-    def inputs(self) -> list[Traced]:
-        return self.arguments(Traced)
-
-    def arguments(self, kind: type[T]) -> list[T]:
-        """Those of one type, however deeply they are nested."""
-        return [leaf for leaf in leaves((self.args, self.kwargs)) if isinstance(leaf, kind)]
-
-    def without_data(self, sizes: Mapping[str, int], *, strided: bool = False) -> Any:
-        def blank(value: Any) -> Any:
-            if isinstance(value, Traced):
-                return value.strided.detach() if strided else empty(value, sizes)
-            if isinstance(value, Free):
-                return evaluate(value.ratio.numerator, sizes) // value.ratio.denominator
-            if isinstance(value, slice):
-                return slice(blank(value.start), blank(value.stop), blank(value.step))
-            if isinstance(value, list | tuple):
-                return (list if isinstance(value, list) else tuple)(map(blank, value))
-            return value.to("meta") if isinstance(value, torch.Tensor) else value
-
-        args, kwargs = blank(self.args), {key: blank(value) for key, value in self.kwargs.items()}
-        with warnings.catch_warnings(action="ignore"):
-            if isinstance(self.target, str):
-                return getattr(args[0], self.target)(*args[1:], **kwargs)
-            if self.name in _RECURRENT and isinstance(args[-1], bool):
-                return _recurrent(self.target, *args, **kwargs)
-            return self.target(*args, **kwargs)
+_STEPS_PER_VALUE = 30  # making a value takes about as long as so many multiply-adds
 
 
-def _recurrent(function: Callable[..., Any], x: Any, *others: Any, **kwargs: Any) -> tuple[Any, ...]:
-    """PyTorch takes every step even without data, which takes minutes for audio. One tells the shapes."""
-    batch_first = others[-1]
-    y, *states = function(x[:, :1] if batch_first else x[:1], *others, **kwargs)
-    return y.expand(*x.shape[:2], -1), *states
+def disagreement(
+    network: TorchNetwork, works: Sequence[Mapping[str, int]], fails: Sequence[Mapping[str, int]]
+) -> Diagnostic | None:
+    """The first of each kind is always run, and the others while they are cheap."""
+    graph, spent = network.graph, 0
+    for sizes in {tuple(each.items()): each for each in (*works[:1], *fails[:1], *works[1:], *fails[1:])}.values():
+        steps, where = _cost(graph, sizes), f" at {assignments(sizes)}" if sizes else ""
+        if sizes not in (*works[:1], *fails[:1]) and spent + steps > limits.WITNESS_STEPS:
+            continue
+        spent += steps
+        found = _run(network, sizes, steps)
+        if isinstance(found, BaseException) and sizes in works:
+            span = frames.origin_of_error(found).span
+            if not sizes:
+                return Diagnostic(faults.RULE, f"`forward` raised {faults.described(found)}", span)
+            return _disagrees(f"PyTorch raises {faults.described(found)}{where}, and convspec found no fault", span)
+        if isinstance(found, list) and sizes in fails:
+            return _disagrees(f"PyTorch runs it{where}, and convspec found that it fails")
+        if isinstance(found, list) and not graph.unchecked:
+            said = [tuple(evaluate(size, sizes) for size in y.shape or ()) for y in graph.outputs.values()]
+            if (other := next((shape for shape in found if shape not in said), None)) is not None:
+                return _disagrees(f"PyTorch gives an output of {shape_text(other)}{where}, and convspec does not")
+    return None
 
 
-def empty(x: Traced, sizes: Mapping[str, int]) -> Any:
-    return torch.empty([evaluate(size, sizes) for size in x.tensor.shape or ()], device="meta")
+def _disagrees(message: str, span: Span | None = None) -> Diagnostic:
+    return Diagnostic("pytorch-disagrees", message, span, "warning")
 
 
-def sample(names: Sequence[str], index: int = 0) -> dict[str, int]:
-    """Sizes that most networks accept, or for `index` 1, others that have nothing in common with them."""
-    return {name: 1009 + 30 * n if index else 960 * (n + 1) for n, name in enumerate(names)}
+def _cost(graph: Graph, sizes: Mapping[str, int]) -> int:
+    """Of a real run, in multiply-adds."""
+    shapes = [y.shape for node in graph.nodes for y in node.outputs if y.shape]
+    values = sum(math.prod(abs(evaluate(size, _Defaulted(sizes))) for size in shape) for shape in shapes)
+    return values * _STEPS_PER_VALUE + sum(
+        abs(evaluate(macs, _Defaulted(sizes))) for node in graph.nodes if (macs := node.macs) is not None
+    )
 
 
-def result_of(call: Call, names: Sequence[str]) -> tuple[Any, list[Shape]] | None:
-    """What PyTorch gives for a call, and the shape of each tensor in that; None if it cannot say.
+class _Defaulted(dict[str, int]):
+    def __missing__(self, _: str) -> int:
+        """For a size that depends on values."""
+        return 1
 
-    With free sizes it runs twice, and each size must be constant, or follow a size that went in.
-    """
-    samples = [sample(names, index) for index in range(2 if names else 1)]
-    known: list[Size] = [size for x in call.inputs for size in x.tensor.shape or ()]
-    known += [size.ratio.numerator for size in call.arguments(Free) if not size.is_float]
-    formulas = {tuple(evaluate(size, sizes) for sizes in samples): size for size in known}
-    try:
-        results = [call.without_data(sizes) for sizes in samples]
-        found = [[y.shape for y in leaves(result) if isinstance(y, torch.Tensor)] for result in results]
-        shapes = [
-            tuple(sizes[0] if len(set(sizes)) == 1 else formulas[sizes] for sizes in zip(*versions, strict=True))
-            for versions in zip(*found, strict=True)
-        ]
-    except Exception:  # it needs data, or the samples do not suit it
-        return None
-    return (results[0], shapes) if shapes and all(shapes) else None
+
+def _run(network: TorchNetwork, sizes: Mapping[str, int], steps: int) -> list[tuple[int, ...]] | BaseException | None:
+    """The outputs' shapes, or what the module raises. None if it is too large to run, and cannot run without data."""
+    with (
+        network.snapshot.in_place(own_weights=network.writes_weights) as root,
+        torch.no_grad(),
+        torch.random.fork_rng(devices=[]),
+        warnings.catch_warnings(action="ignore"),
+        redirect_stdout(StringIO()),
+    ):
+        stored = (x for x in (*root.parameters(), *root.buffers()) if not torch.nn.parameter.is_lazy(x))
+        device = "meta" if steps > limits.WITNESS_STEPS else next(stored, torch.empty(0)).device.type
+        _prepare(root, device)
+        inputs = {}
+        for name, tensor in network.graph.inputs.items():
+            shape, dtype = [evaluate(size, sizes) for size in tensor.shape or ()], getattr(torch, tensor.dtype or "")
+            inputs[name] = torch.rand(shape, device=device).to(dtype)  # as an index, 0
+        args, kwargs = network.as_arguments(inputs)
+        try:
+            with torch.device("meta") if device == "meta" else nullcontext():
+                result = frames.run_model(partial(root, *args, **kwargs))
+        except (Exception, SystemExit) as error:
+            needs_data = device == "meta" and (isinstance(error, NotImplementedError) or "meta" in str(error).lower())
+            return None if needs_data else error
+        return [tuple(y.shape) for _, y in flattened(result) if isinstance(y, torch.Tensor)]
+
+
+def _prepare(root: Any, device: str) -> None:
+    """Give the module's copies of its attributes tensors that a run may change, or that have no data."""
+    for module in root.modules():
+        for table in (module._buffers, *((module._parameters, vars(module)) if device == "meta" else ())):
+            for name, value in table.items():
+                if isinstance(value, torch.Tensor) and not torch.nn.parameter.is_lazy(value):
+                    copy = value.detach().to(device, copy=True)
+                    table[name] = torch.nn.Parameter(copy, False) if table is module._parameters else copy

@@ -7,7 +7,7 @@ import pytest
 
 from convspec import UsageError
 from convspec.cli import main
-from convspec.readers.pytorch.inputs import shapes_of
+from convspec.readers.pytorch.inputs import Given, shapes_of
 
 
 @pytest.mark.parametrize(
@@ -18,15 +18,15 @@ from convspec.readers.pytorch.inputs import shapes_of
     ],
 )
 def test_a_shape_as_people_type_it(given):
-    assert shapes_of(given) == [(None, (1, 3, "H", "W"))]
+    assert shapes_of(given) == [Given(None, (1, 3, "H", "W"))]
 
 
 def test_other_inputs():
-    assert shapes_of(np.zeros((2, 5))) == [(None, (2, 5))]
-    assert shapes_of("Nonex3x-1x?") == shapes_of([None, 3, -1, "_"]) == [(None, (None, 3, None, None))]
-    assert shapes_of(["batch", "pixels"]) == shapes_of("batch,pixels") == [(None, ("batch", "pixels"))]
-    assert shapes_of(["NxC", "NxC"]) == [(None, ("N", "C"))] * 2
-    assert shapes_of(["a=1x2", "b=3"]) == shapes_of({"a": "1x2", "b": [3]}) == [("a", (1, 2)), ("b", (3,))]
+    assert shapes_of(np.zeros((2, 5))) == [Given(None, (2, 5))]
+    assert shapes_of("Nonex3x-1x?") == shapes_of([None, 3, -1, "_"]) == [Given(None, (None, 3, None, None))]
+    assert shapes_of(["batch", "pixels"]) == shapes_of("batch,pixels") == [Given(None, ("batch", "pixels"))]
+    assert shapes_of(["NxC", "NxC"]) == [Given(None, ("N", "C"))] * 2
+    assert shapes_of(["a=1x2", "b=3"]) == shapes_of({"a": "1x2", "b": [3]}) == [Given("a", (1, 2)), Given("b", (3,))]
 
 
 @pytest.mark.parametrize(

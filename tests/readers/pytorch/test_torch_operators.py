@@ -183,7 +183,6 @@ def test_chunks_of_a_free_axis_need_a_length_that_gives_them_all():
     found = convspec.sizes(network).sizes.values["L"]
     assert [n for n in range(1, 30) if n in found] == [n for n in range(1, 30) if len(torch.ones(n).chunk(3)) == 3]
     assert_same_values(convspec.loads(conversion(network, "spec").text), module, torch.randn(1, 4, 7))
-    assert convspec.check(from_torch(calling(lambda x: sum(x.chunk(2, 2))), "1x4xL")).status == "partial"
 
 
 def test_embedding():
@@ -203,7 +202,7 @@ def test_embedding():
 )
 def test_dropout_that_stays_on_in_eval_mode_is_named(dropout):
     network = from_torch(calling(dropout), (1, 4, 5, 5))
-    assert convspec.check(network).status == "partial"
+    assert convspec.check(network).ok
     assert [tensor.shape for tensor in network.graph.outputs.values()] == [(1, 4, 5, 5)]
     with pytest.raises(convspec.NetworkError, match="drops values in eval mode"):
         convspec.convert(network)

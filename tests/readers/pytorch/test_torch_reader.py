@@ -93,7 +93,7 @@ def test_a_branch_for_training_is_named_or_read():
         "parameters-differ: PyTorch counts 17 parameters, and the layers have 10: "
         "`forward` does not use `aux` in eval mode"
     ]
-    network = from_torch(module, "1x4", training=True)
+    network = from_torch(module, "2x4", training=True)
     assert (list(network.graph.outputs), network.graph.params, messages(network)) == (["main", "aux.1"], 17, [])
 
 
@@ -210,29 +210,15 @@ def test_it_tells_which_sizes_a_module_accepts(forward):
     assert [size for size in range(1, 70) if convspec.shapes(free.with_settings({"L": size})).ok] == wanted
 
 
-def test_a_branch_on_a_size_is_undecided_until_the_size_is_fixed():
+def test_a_branch_on_a_size_is_checked_but_converted_only_once_the_size_is_fixed():
     module = model(lambda self, x: x.relu() if x.shape[2] > 8 else x.tanh())
     network = from_torch(module, "1x2xL")
-    assert convspec.check(network).status == "partial"
-    with pytest.raises(convspec.NetworkError, match=r"depends on whether L >= 9 at .*test_torch_reader.py:\d+; fix"):
+    assert convspec.check(network).ok
+    with pytest.raises(convspec.NetworkError, match=r"depends on whether L >= 9; fix"):
         convert(network)
     assert [network.with_settings({"L": size}).graph.nodes[0].type for size in (8, 9)] == ["tanh", "relu"]
-
-
-@pytest.mark.parametrize(
-    "forward",
-    [
-        lambda self, x: x + torch.arange(x.shape[2]),
-        lambda self, x: x + torch.zeros(x.shape[2], 1, 1, 1),
-        lambda self, x: x + torch.ones(x.shape),
-        lambda self, x: x[..., : int(x.shape[2] * 0.3)],
-        lambda self, x: torch.stack([x[..., index] for index in range(x.shape[2])]),
-    ],
-)
-def test_code_that_needs_a_number_is_never_an_error(forward):
-    network = from_torch(model(forward), "1x2xL")
-    assert convspec.check(network).status == "partial"
-    assert convspec.check(network.with_settings({"L": 5})).ok
+    for size in (8, 9):
+        assert_same_values(network, module, torch.randn(1, 2, size))
 
 
 def stale_view(self, x):
@@ -257,37 +243,40 @@ def fills(self, x):
 @pytest.mark.parametrize(
     ("forward", "named"),
     [
-        (lambda self, x: x.cumsum(1), "layer `cumsum`: convspec does not support `cumsum`"),
+        (lambda self, x: x.cumsum(1), "layer `cumsum`: convspec knows the shape of `cumsum`, but not its values"),
         (lambda self, x: F.interpolate(x, (9, 9), mode="bicubic"), "`interpolate` with `mode` bicubic"),
         (lambda self, x: F.max_pool2d(x, 2, return_indices=True), "`max_pool2d_with_indices`"),
         (lambda self, x: x.max(1)[1], "`argmax`"),
-        (lambda self, x: x if x.sum(1)[0, 0, 0] else -x, "depend on its values"),
-        (lambda self, x: x * x[0, 0, 0, 0].item(), "depend on its values"),
+        (lambda self, x: x if x.sum(1)[0, 0, 0] else -x, "on a tensor's values"),
+        (lambda self, x: x * x[0, 0, 0, 0].item(), "depend on a tensor's values"),
         (lambda self, x: F.conv2d(x, x), "weights that depend on the input"),
         (lambda self, x: x.to(torch.int64), "torch.int64"),
-        (lambda self, x: torch.add(x, 1, out=torch.empty(0)), "with these arguments"),
-        (lambda self, x: x + torch.randn(x.shape), "`torch.rand`"),
+        (lambda self, x: x + torch.randn(x.shape), "`randn`"),
         (lambda self, x: (x, 3), "`int` as an output"),
-        (lambda self, x: x + torch.jit.CompilationUnit("def f(x):\n return x * x\n").f(x), "`mul` in TorchScript"),
+        (lambda self, x: torch.linalg.svdvals(x), "`linalg_svdvals`"),
         (stale_view, "`relu_` in place, through another view"),
         (assigns, "`setitem`"),
-        (fills, "does not come from the input"),
     ],
 )
-def test_an_unsupported_operator_is_named_and_never_dropped(forward, named):
+def test_an_operator_with_only_a_shape_is_checked_and_named_where_values_are_needed(forward, named):
     network = from_torch(model(forward), "1x2x4x4")
-    assert convspec.check(network).status == "partial"
-    with pytest.raises(convspec.NetworkError) as refusal:
-        convert(network)
-    assert named in str(refusal.value)
+    assert convspec.check(network).ok
+    for use in (convert, lambda network: convspec.run(network, np.zeros((1, 2, 4, 4)))):
+        with pytest.raises(convspec.NetworkError) as refusal:
+            use(network)
+        assert named in str(refusal.value)
 
 
-@pytest.mark.parametrize("shape", ["1x5x2", "1xLx2"])
-def test_checking_goes_on_after_an_unsupported_operator(shape):
-    module = model(lambda self, x: self.head(self.rnn(x)[0]), rnn=nn.GRU(2, 3, batch_first=True), head=nn.Linear(4, 1))
-    found = messages(from_torch(module, shape))
-    assert found[0] == "shape-mismatch: layer `head`: `in_features` is 4, but 3 features come in"
-    assert "layer `rnn" in found[1]
+@pytest.mark.parametrize("forward", [fills, lambda self, x: torch.add(x, 1, out=torch.empty(0))])
+def test_a_real_tensor_that_is_written_to_gets_the_values(forward):
+    assert_same_values(from_torch(model(forward), "1x2x4x4"), model(forward), torch.randn(1, 2, 4, 4))
+
+
+def test_compiled_code_is_named_and_never_dropped():
+    compiled = torch.jit.CompilationUnit("def f(x):\n return x * x\n").f
+    report = convspec.check(from_torch(model(lambda self, x: x + compiled(x)), "1x2x4x4"))
+    assert report.status == "partial"
+    assert "`mul` in TorchScript" in report.diagnostics[0].message
 
 
 def grows(self, x):
@@ -303,14 +292,14 @@ def grows(self, x):
         (lambda self, x: x.expand(1, 1, -1), "cannot expand"),
         (lambda self, x: x.expand(-1, 1, 2, -1), "cannot expand"),
         (lambda self, x: x.t(), "at most 2 axes"),
-        (lambda self, x: x.mm(x.mT), "two matrices"),
+        (lambda self, x: x.mm(x.mT), "2 and 2 axes"),
         (lambda self, x: x.bmm(torch.cat([x, x]).mT), "does not broadcast"),
         (lambda self, x: F.conv1d(x, torch.ones(4, 2, 1), torch.ones(3)), "its `bias` is [3]"),
         (lambda self, x: F.batch_norm(x, torch.ones(2), torch.ones(3)), "its `running_var` is [3]"),
         (lambda self, x: F.layer_norm(x.mT, [2], torch.ones(3)), "its `weight` is [3]"),
         (lambda self, x: F.pad(x.mT, (5, -3)), "cannot crop 3 from a size of 2"),
         (lambda self, x: F.interpolate(x[None, None, None], scale_factor=2), "3 to 5 axes"),
-        (lambda self, x: x[:, 2], "takes nothing"),
+        (lambda self, x: x[:, 2], "index 2 is out of range"),
         (lambda self, x: x.narrow(1, 1, 2), "from 1 to 3 of 2"),
         (lambda self, x: F.pad(x, (1, 1, 1)), "two amounts"),
         (lambda self, x: F.interpolate(x, 4, align_corners=False), "`align_corners`"),
@@ -322,8 +311,8 @@ def test_what_pytorch_refuses_is_an_error(forward, reason, monkeypatch):
     monkeypatch.chdir(ROOT)
     with pytest.raises((RuntimeError, IndexError, ValueError, ZeroDivisionError)):
         model(forward)(torch.zeros(1, 2, 6))
-    for shape in ("1x2x6", "1x2xL"):
-        report = convspec.check(from_torch(model(forward), shape))
+    for shape, sizes in (("1x2x6", None), ("1x2xL", {"L": {"min": 2}})):
+        report = convspec.check(from_torch(model(forward), shape, sizes=sizes))
         assert report.status == "error"
         assert reason in report.diagnostics[0].message
 

@@ -56,7 +56,7 @@ def test_a_whole_float_is_no_size():
     def doubled(x):
         return F.interpolate(x, size=(x.shape[2] * 2.0, 4))
 
-    assert (status_in_pytorch(doubled), status(doubled), status(doubled, "Nx3xHxW")) == ("error", "error", "partial")
+    assert (status_in_pytorch(doubled), status(doubled), status(doubled, "Nx3xHxW")) == ("error",) * 3
 
 
 @pytest.mark.parametrize(
@@ -82,15 +82,14 @@ def test_view_follows_the_order_in_memory(step):
         def flattened(x, before=before, after=after):
             return after(step(before(x))).view(x.shape[0], -1)
 
-        if after is not moves[1] or step(before(torch.rand(SHAPE))).shape[2] > 1:  # nothing may be empty
-            assert status(flattened) == status_in_pytorch(flattened), (moves.index(before), moves.index(after))
+        assert status(flattened) == status_in_pytorch(flattened), (moves.index(before), moves.index(after))
 
 
 @pytest.mark.parametrize("kind", [nn.GRU, nn.LSTM, nn.RNN])
 @pytest.mark.parametrize("batch_first", [True, False])
-def test_checking_goes_on_after_a_long_recurrence(kind, batch_first):
+def test_a_long_recurrence(kind, batch_first):
     module = model(lambda self, x: self.rnn(x)[0], rnn=kind(4, 3, bidirectional=True, batch_first=batch_first))
     shape = (2, 16_000, 4) if batch_first else (16_000, 2, 4)
     report = convspec.check(convspec.from_torch(module, shape))
-    assert report.status == "partial"
+    assert report.ok
     assert [y.shape for y in report.graph.outputs.values()] == [(*shape[:2], 6)]

@@ -1,7 +1,26 @@
-"""The layers that PyTorch's operators become. A module of `torch.nn` arrives as the functions that it calls."""
+"""The rules for PyTorch's operators. A module of `torch.nn` arrives as the functions that it calls.
 
-from convspec.readers.pytorch.operators import activations, arithmetic, norms, rearranging, windows  # noqa: F401
-from convspec.readers.pytorch.operators.table import Operator, find
-from convspec.readers.pytorch.operators.windows import keep_padding_mode
+A rule states what its operator requires. It then adds built-in layers, which can also be run and converted, or gives
+only the shapes, with `Tracer.result`.
+"""
 
-__all__ = ["Operator", "find", "keep_padding_mode"]
+from convspec.readers.pytorch.operators import (  # noqa: F401
+    activations,
+    creation,
+    indexing,
+    joining,
+    losses,
+    norms,
+    pointwise,
+    products,
+    queries,
+    reductions,
+    resampling,
+    signals,
+    views,
+    windows,
+)
+from convspec.readers.pytorch.operators.modules import patch_modules
+from convspec.readers.pytorch.operators.table import Call, Operator, find, has_tag
+
+__all__ = ["Call", "Operator", "find", "has_tag", "patch_modules"]

@@ -1,4 +1,4 @@
-"""Activations, dropout and attention."""
+"""Activations and dropout."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import torch
 
 from convspec.readers.importing.unsupported import Unsupported
 from convspec.readers.pytorch.operators.table import Value, translates
-from convspec.readers.pytorch.sizes import plain
+from convspec.readers.pytorch.sizes import Symbolic, plain
 
 if TYPE_CHECKING:
     from convspec.readers.pytorch.tracer import Tracer
@@ -41,8 +41,9 @@ def gelu(t: Tracer, input: Value, *, approximate: str = "none") -> Value:
     return t.layer("gelu", input, approximate=approximate)
 
 
-@translates("prelu")
+@translates("prelu", layout="like the first")
 def prelu(t: Tracer, input: Value, weight: Value) -> Value:
+    t.require_same_type(input, weight)
     count = weight.numel()
     weights = {"weight": weight if weight.ndim else weight[None]}
     return t.layer("prelu", input, weights=weights, num_parameters=None if count == 1 else count)
@@ -57,14 +58,13 @@ def softplus(t: Tracer, input: Value, beta: float = 1, threshold: float = 20) ->
 
 @translates("glu")
 def glu(t: Tracer, input: Value, dim: int = -1) -> Value:
+    t.require(input.ndim > 0, "`glu` takes no scalar")
     values, gates = t.layer("split", input, parts=2, axis=dim)
     return values * gates.sigmoid()
 
 
 @translates("hardtanh")
 def hardtanh(t: Tracer, input: Value, min_val: float = -1, max_val: float = 1) -> Value:
-    if min_val > max_val:
-        t.refuse("PyTorch refuses a `min_val` above `max_val`")
     return t.layer("relu6", input) if (min_val, max_val) == (0, 6) else clamp(t, input, min_val, max_val)
 
 
@@ -73,8 +73,8 @@ def clamp(t: Tracer, input: Value, min: Value = None, max: Value = None) -> Valu
     if isinstance(min, torch.Tensor) or isinstance(max, torch.Tensor):
         y = input if min is None else input.maximum(min)
         return y if max is None else y.minimum(max)
-    if min is None and max is None:
-        t.refuse("`clamp` needs a `min` or a `max`")
+    if isinstance(min, Symbolic) or isinstance(max, Symbolic) or (None not in (min, max) and min > max):
+        raise Unsupported("with such bounds")
     low, high = plain(min), plain(max)
     return t.layer("clip", input, min=None if low == -math.inf else low, max=None if high == math.inf else high)
 
@@ -94,10 +94,13 @@ for _name in ("softmax", "log_softmax"):
     translates(_name)(partial(_softmax, _name))
 
 
-@translates("dropout dropout2d dropout3d alpha_dropout feature_alpha_dropout", view=True)
+@translates("dropout dropout2d dropout3d alpha_dropout feature_dropout feature_alpha_dropout", view=True)
 def dropout(t: Tracer, input: Value, p: float = 0.5, training: bool = True, train: bool = True) -> Value:
-    _require_no_dropout(t, p if training and train else 0)
-    return t.layer("dropout", input, rate=p)
+    if not 0 <= p <= 1:
+        t.refuse(f"PyTorch refuses a dropout rate of {p}")
+    y = t.layer("dropout", input, rate=p)
+    y.strides = input.strides
+    return note_dropout(t, y, p if training and train else 0)
 
 
 @translates("dropout1d", view=True)
@@ -106,26 +109,6 @@ def dropout1d(t: Tracer, input: Value, p: float = 0.5, training: bool = True) ->
     return dropout(t, input, p, training)
 
 
-def _require_no_dropout(t: Tracer, rate: float) -> None:
-    if not 0 <= rate <= 1:
-        t.refuse(f"PyTorch refuses a dropout rate of {rate}")
-    if rate and not t.network.training:
-        raise Unsupported("that drops values in eval mode too; make that depend on `self.training`")
-
-
-@translates("scaled_dot_product_attention")
-def attention(
-    t: Tracer,
-    query: Value,
-    key: Value,
-    value: Value,
-    attn_mask: Value = None,
-    dropout_p: float = 0,
-    is_causal: bool = False,
-    scale: float | None = None,
-) -> Value:
-    if attn_mask is not None or is_causal:
-        raise Unsupported("with a mask")
-    _require_no_dropout(t, dropout_p)
-    scores = query @ key.transpose(-2, -1) * (int(query.shape[-1]) ** -0.5 if scale is None else scale)
-    return scores.softmax(-1) @ value
+def note_dropout(t: Tracer, y: Value, rate: float) -> Value:
+    form = "that drops values in eval mode too; make that depend on `self.training`"
+    return t.without_values(y, form) if rate and not t.network.training else y

@@ -1,55 +1,163 @@
-"""PyTorch's operators by name. A translation takes the tracer, then the operator's own arguments."""
+"""PyTorch's operators by name. A rule takes the tracer, then the operator's own arguments."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from functools import cache, partial
+from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 
-from convspec.readers.pytorch.witness import Call
+import torch
+
+from convspec.readers.pytorch.sizes import plain
+from convspec.readers.pytorch.tensor import Traced, leaves
 
 Value: TypeAlias = Any
 """A tensor, traced or real, or whatever else an operator is given."""
+T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Value])
 
-_ASSIGNMENTS = {f"__i{name}__": name for name in ("add", "sub", "mul", "div", "truediv", "pow", "floordiv", "mod")}
-_ASSIGNMENTS |= {"__iand__": "and", "__ior__": "or", "__ixor__": "xor", "__setitem__": "setitem"}
+_ASSIGNMENTS = {
+    f"__i{name}__": name
+    for name in (
+        "add",
+        "sub",
+        "mul",
+        "div",
+        "truediv",
+        "pow",
+        "floordiv",
+        "mod",
+        "and",
+        "or",
+        "xor",
+        "lshift",
+        "rshift",
+    )
+} | {"__setitem__": "setitem"}
+_RANDOM = {
+    *("rand", "randn", "randint", "randperm", "rand_like", "randn_like", "randint_like", "normal", "bernoulli"),
+    *("uniform", "random", "exponential", "poisson", "multinomial"),
+}
+
+
+class Call(NamedTuple):
+    function: Any
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+
+    @property
+    def name(self) -> str:
+        """As PyTorch has it, such as `add_`, `__eq__`, or `T` for that attribute."""
+        name: str = self.function.__name__
+        return str(getattr(self.function.__self__, "__name__", "attribute")) if name == "__get__" else name
+
+    @property
+    def operation(self) -> str:
+        """The same for a function, its method, its operator and its form in place."""
+        return _ASSIGNMENTS.get(self.name) or self.name.strip("_")
+
+    @property
+    def target(self) -> Any:
+        """The tensor that it writes to, if any."""
+        name = self.function.__name__
+        in_place = name in _ASSIGNMENTS or (name.endswith("_") and name[-2] != "_") or self.kwargs.get("inplace")
+        first = self.args[0] if self.args else self.kwargs.get("tensor")
+        target = first if in_place else self.kwargs.get("out")
+        return target if isinstance(target, torch.Tensor) else None
+
+    @property
+    def is_random(self) -> bool:
+        """Apart from the first values of a weight."""
+        return self.function.__name__.removesuffix("_") in _RANDOM and not isinstance(self.target, torch.nn.Parameter)
+
+    @property
+    def inputs(self) -> list[Traced]:
+        return self.arguments(Traced)
+
+    def arguments(self, kind: type[T]) -> list[T]:
+        """Those of one type, however deeply they are nested."""
+        return [leaf for leaf in leaves((self.args, self.kwargs)) if isinstance(leaf, kind)]
+
+    def argument(self, position: int, *names: str) -> Any:
+        by_name = next((self.kwargs[name] for name in names if name in self.kwargs), None)
+        return self.args[position] if position < len(self.args) else by_name
 
 
 class Operator(NamedTuple):
-    translate: Callable[..., Value]
-    view: bool
-    """Whether the result may share the memory of the first argument."""
+    translate: Callable[..., Value] | None = None
+    family: Callable[..., Value] | None = None
+    """A rule that many operators share, for where `translate` has none. It gets the call and its `probe`."""
+    view: bool = False
+    """The result may share the memory of the first argument. The rule gives its strides."""
+    layout: Literal["contiguous", "like all", "like the first", "format", "common format"] | None = None
+    """How the result lies in memory: its axes in order, or in that of its operands; or with its channels last if any
+    operand has that format, or only if all have."""
+    stores: bool = False
+    """A real first operand is stored in the layer, and is no layer of its own."""
+    reads: int | None = None
+    """How many of its arguments give values to the result, if not all do. With 0, its rule says what that holds."""
 
 
 OPERATORS: dict[str, Operator] = {}
 
 
-def translates(names: str, *, view: bool = False) -> Callable[[F], F]:
-    """Register a translation under names split at spaces. A name with `{n}` passes the rank first."""
+def _register(name: str, **fields: Any) -> None:
+    OPERATORS[name] = OPERATORS.get(name, Operator())._replace(**fields)
+
+
+def translates(names: str, **traits: Any) -> Callable[[F], F]:
+    """Register a rule under names split at spaces. A name with `{n}` passes the number of spatial axes first.
+
+    `F.name` is the function of `torch.nn.functional` alone, where another operator has the same name.
+    """
 
     def register(translate: F) -> F:
         for name in names.split():
-            if "{n}" in name:
-                OPERATORS.update({name.format(n=n): Operator(partial(translate, n), view) for n in (1, 2, 3)})
-            else:
-                OPERATORS[name] = Operator(translate, view)
+            for n in (1, 2, 3) if "{n}" in name else (0,):
+                _register(name.format(n=n), translate=partial(translate, n) if n else translate, **traits)
         return translate
 
     return register
 
 
-def find(call: Call) -> tuple[Operator | None, bool]:
-    """The translation, and whether the call writes to its first argument."""
-    name = call.name
-    in_place = name in _ASSIGNMENTS or (name.endswith("_") and not name.endswith("__") and name not in ("and_", "or_"))
+def family(names: str, **traits: Any) -> Callable[[F], F]:
+    def register(rule: F) -> F:
+        for name in names.split():
+            _register(name, family=rule, **traits)
+        return rule
+
+    return register
+
+
+def find(call: Call) -> Operator | None:
+    home = getattr(call.function, "__module__", None) or "torch"
+    name = call.name if call.name in OPERATORS else call.operation.removeprefix("special_")
+    if home == "torch.nn.functional" and f"F.{name}" in OPERATORS:
+        return OPERATORS[f"F.{name}"]
     # Another library's function of the same name may do anything.
-    home = "torch" if isinstance(call.target, str) else getattr(call.target, "__module__", None) or "torch"
-    known = home.partition(".")[0] in ("torch", "_operator") and not home.startswith("torch._ops")
-    found = OPERATORS.get(_ASSIGNMENTS.get(name, name.strip("_"))) if known else None
-    return found, in_place or bool(call.kwargs.get("inplace"))
+    if home.startswith("torch._ops.") or home.partition(".")[0] != "torch":
+        return OPERATORS.get(f"{home.removeprefix('torch._ops.')}.{name}")
+    return OPERATORS.get(name) or (OPERATORS["pointwise"] if has_tag(call.operation, "pointwise") else None)
+
+
+@cache
+def has_tag(name: str, tag: str) -> bool:
+    """Whether PyTorch's own declaration of an operator says so."""
+    packet = getattr(torch.ops.aten, name, None) if name.isidentifier() else None
+    overloads = packet.overloads() if hasattr(packet, "overloads") else ()  # type: ignore[union-attr]
+    return any(getattr(torch.Tag, tag) in getattr(packet, overload).tags for overload in overloads)
 
 
 def listed(*arguments: Any) -> list[Any]:
     """PyTorch takes `x.view(a, b)` and `x.view((a, b))` alike, and one axis or a list of them."""
     return list(arguments[0] if len(arguments) == 1 and isinstance(arguments[0], list | tuple) else arguments)
+
+
+def per_axis(value: Any, n: int) -> list[Any]:
+    """One size for each of `n` axes, where one may serve them all."""
+    sizes: list[Any] = plain(listed(value))
+    return sizes * n if len(sizes) == 1 else sizes
+
+
+def replaced(shape: Any, axis: int, *sizes: Any) -> tuple[Any, ...]:
+    return (*shape[:axis], *sizes, *shape[axis + 1 :])

@@ -1,22 +1,35 @@
-"""Convolution, pooling, padding and resizing."""
+"""Convolution, pooling, unfolding and padding."""
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import torch
 
 from convspec.diagnostics.words import quoted, shortened
-from convspec.dims import at_least, at_most, maximum, scaled
-from convspec.readers.importing.unsupported import Unsupported
-from convspec.readers.pytorch.operators.table import Value, listed, translates
-from convspec.readers.pytorch.sizes import plain, read_from
+from convspec.dims import (
+    Shape,
+    Size,
+    all_of,
+    any_of,
+    at_least,
+    at_most,
+    divisible,
+    maximum,
+    product,
+)
+from convspec.layers.window import slide, span_of
+from convspec.readers.pytorch.operators.table import Value, listed, per_axis, replaced, translates
+from convspec.readers.pytorch.sizes import Symbolic, plain, read_from
+from convspec.readers.pytorch.tensor import Traced, sizes_of
 
 if TYPE_CHECKING:
     from convspec.readers.pytorch.tracer import Tracer
 
-_CONVOLUTIONS = {torch.nn.Conv1d: 1, torch.nn.Conv2d: 2, torch.nn.Conv3d: 3}
+
 _PAD_MODES = ("constant", "reflect", "replicate", "circular")
 
 
@@ -27,13 +40,16 @@ def _per_axis(**options: Any) -> dict[str, Any]:
 
 
 def _batched(t: Tracer, type: str, n: int, input: Value, **options: Any) -> Value:
-    """PyTorch convolves and pools without a batch axis too. The network's own input must have one."""
-    if input.ndim == n + 1 and isinstance(input, torch.fx.Proxy) and input.tensor.node is not None:
+    """PyTorch convolves and pools without a batch axis too."""
+    if weights := options.get("weights"):
+        t.require_same_type(input, *weights.values())
+        t.require(weights["weight"].ndim == n + 2, f"the weight of a `{type}` has {n + 2} axes")
+    if input.ndim == n + 1:
         return t.layer(type, input.unsqueeze(0), **options).squeeze(0)
     return t.layer(type, input, **options)
 
 
-@translates("conv{n}d")
+@translates("conv{n}d", layout="format")
 def conv(
     n: int,
     t: Tracer,
@@ -64,22 +80,7 @@ def conv(
     )
 
 
-def keep_padding_mode(t: Tracer, root: Any) -> None:
-    """A convolution with a `padding_mode` is one layer, although PyTorch makes two calls of it."""
-
-    def whole(module: Any, n: int, input: Value, weight: Value, bias: Value) -> Value:
-        if not isinstance(input, torch.fx.Proxy):
-            return type(module)._conv_forward(module, input, weight, bias)
-        options = module.stride, module.padding, module.dilation, module.groups, module.padding_mode
-        return t.create_proxy("call_function", getattr(torch, f"conv{n}d"), (input, weight, bias, *options), {})
-
-    for module in root.modules():
-        for kind, n in _CONVOLUTIONS.items():
-            if getattr(type(module), "_conv_forward", None) is kind._conv_forward and module.padding_mode != "zeros":
-                vars(module)["_conv_forward"] = partial(whole, module, n)
-
-
-@translates("conv_transpose{n}d")
+@translates("conv_transpose{n}d", layout="format")
 def conv_transpose(
     n: int,
     t: Tracer,
@@ -115,7 +116,7 @@ def _window_pool(t: Tracer, kind: str, n: int, input: Value, kernel: Value, **op
     return _batched(t, f"{kind}_pool{n}d", n, input, **options)
 
 
-@translates("max_pool{n}d")
+@translates("max_pool{n}d max_pool{n}d_with_indices", layout="format")
 def max_pool(
     n: int,
     t: Tracer,
@@ -128,10 +129,17 @@ def max_pool(
     return_indices: bool = False,
 ) -> Value:
     options = {"stride": stride, "padding": padding, "dilation": dilation, "ceil_mode": ceil_mode}
-    return _window_pool(t, "max", n, input, kernel_size, **options)
+    return _with_indices(t, _window_pool(t, "max", n, input, kernel_size, **options))
 
 
-@translates("avg_pool{n}d")
+def _with_indices(t: Tracer, y: Traced) -> Value:
+    call = t.calls[-1]
+    if not call.name.endswith("with_indices") and call.function is not torch.adaptive_max_pool1d:
+        return y
+    return y, t.operator(call.name, [y], y.sizes, dtype=torch.int64)
+
+
+@translates("avg_pool{n}d", layout="format")
 def avg_pool(
     n: int,
     t: Tracer,
@@ -143,98 +151,203 @@ def avg_pool(
     count_include_pad: bool = True,
     divisor_override: Value = None,
 ) -> Value:
-    if divisor_override is not None:
-        raise Unsupported("with `divisor_override`")
+    t.require(divisor_override != 0, "`divisor_override` must not be 0")
     options = {"stride": stride, "padding": padding, "ceil_mode": ceil_mode, "count_include_pad": count_include_pad}
-    return _window_pool(t, "avg", n, input, kernel_size, **options)
+    y = _window_pool(t, "avg", n, input, kernel_size, **options)
+    return y if divisor_override is None else t.without_values(y, "with `divisor_override`")
 
 
-@translates("adaptive_avg_pool{n}d")
-def adaptive_avg_pool(n: int, t: Tracer, input: Value, output_size: Value) -> Value:
-    return _batched(t, f"adaptive_avg_pool{n}d", n, input, size=output_size)
+def adaptive_pool(
+    kind: str, n: int, t: Tracer, input: Value, output_size: Value, return_indices: bool = False
+) -> Value:
+    sizes = per_axis(output_size, n)
+    if t.network.needs_values or t.builder.assumed.always(
+        all_of(at_least(size, 1) for size in sizes if size is not None)
+    ):
+        return _with_indices(t, _batched(t, f"adaptive_{kind}_pool{n}d", n, input, size=output_size))
+    _require_image(t, input, n)
+    t.require(len(sizes) == n, f"`output_size` must have {n} sizes")
+    shape = [own if size is None else size for own, size in zip(input.sizes[-n:], sizes, strict=True)]
+    return _with_indices(t, t.result((*input.sizes[:-n], *shape)))
 
 
-@translates("adaptive_max_pool{n}d")
-def adaptive_max_pool(n: int, t: Tracer, input: Value, output_size: Value, return_indices: bool = False) -> Value:
-    return _batched(t, f"adaptive_max_pool{n}d", n, input, size=output_size)
+translates("adaptive_avg_pool{n}d", layout="format")(partial(adaptive_pool, "avg"))
+translates("adaptive_max_pool{n}d adaptive_max_pool{n}d_with_indices", layout="format")(partial(adaptive_pool, "max"))
 
 
-@translates("pad")
-def pad(t: Tracer, input: Value, pad: Value, mode: str = "constant", value: Value = None) -> Value:
+def _require_image(t: Tracer, x: Traced, n: int) -> None:
+    """Channels and `n` spatial axes, none of them empty, with a batch or without."""
+    message = f"`{t.calls[-1].operation}` takes {n + 1} or {n + 2} axes, but gets {{shape}}"
+    t.require(x.ndim - n in (1, 2), message, shape=x.sizes)
+    for axis in range(x.ndim - n - 1, x.ndim):
+        t.require(at_least(x.sizes[axis], 1), "{shape} is empty", rule="input-too-small", axis=axis, shape=x.sizes)
+
+
+@translates("max_unpool{n}d", layout="format")
+def max_unpool(
+    n: int,
+    t: Tracer,
+    input: Value,
+    indices: Value,
+    kernel_size: Value,
+    stride: Value = None,
+    padding: Value = 0,
+    output_size: Value = None,
+) -> Value:
+    _require_image(t, input, n)
+    t.require_same(input.sizes, sizes_of(indices), "the shapes of the input and the indices")
+    axes = list(
+        zip(
+            input.sizes[-n:],
+            *(per_axis(each, n) for each in (kernel_size, stride or kernel_size, padding)),
+            strict=True,
+        )
+    )
+    usual = [(size - 1) * step + kernel - 2 * pad for size, kernel, step, pad in axes]
+    shape = usual if output_size is None else plain(output_size)[2 if len(output_size) == n + 2 else 0 :]
+    t.require(len(shape) == n, f"`output_size` must have {n} sizes, or {n + 2}")
+    for size, wanted, (_, _, step, _) in zip(usual, shape, axes, strict=True):
+        message = "`output_size` is {wanted}, but must be less than {step} away from {size}"
+        t.require(
+            all_of([at_least(wanted, size - step + 1), at_most(wanted, size + step - 1)]),
+            message,
+            wanted=wanted,
+            step=step,
+            size=size,
+        )
+    _require_indices_fit(t, indices, shape)
+    return t.result((*input.sizes[:-n], *shape))
+
+
+def _require_indices_fit(t: Tracer, indices: Value, shape: Sequence[Size]) -> None:
+    """Each index counts positions in the map that was pooled. In a smaller map, whether it fits is up to the values."""
+    node = indices.tensor.node if isinstance(indices, Traced) else None
+    pool = node.inputs[0].node if node and node.type.endswith("with_indices") else None
+    pooled = pool.inputs[0].shape[-len(shape) :] if pool and pool.inputs[0].shape else shape
+    if t.builder.assumed.possible(any_of(at_most(size, old - 1) for size, old in zip(shape, pooled, strict=True))):
+        t.unless_later(
+            all_of(map(at_least, shape, pooled)), "whether the indices of `max_unpool` fit depends on the values"
+        )
+
+
+def _blocks(t: Tracer, sizes: Sequence[Size], *options: Value) -> tuple[Size, Size]:
+    """The values in one block, and the number of blocks. `options` are the kernel, dilation, padding and stride."""
+    kernels, dilations, paddings, steps = (per_axis(option, 2) for option in options)
+    fits = all(len(each) == 2 for each in (sizes, kernels, dilations, paddings, steps))
+    positive = [*(at_least(n, 1) for n in (*kernels, *dilations, *steps)), *(at_least(n, 0) for n in paddings)]
+    t.require(fits and all_of(positive), "it takes two sizes for each option, all positive but the padding")
+    counts = []
+    for size, kernel, dilation, pad, step in zip(sizes, kernels, dilations, paddings, steps, strict=True):
+        message, span = "a size of {size} is smaller than the window, {span}", span_of(kernel, dilation)
+        t.require(at_least(size + 2 * pad, span), message, rule="input-too-small", size=size + 2 * pad, span=span)
+        counts.append(slide(size, kernel, step, dilation, (pad, pad)).output)
+    return product(kernels), product(counts)
+
+
+@translates("F.unfold", layout="contiguous")
+def unfold(
+    t: Tracer, input: Value, kernel_size: Value, dilation: Value = 1, padding: Value = 0, stride: Value = 1
+) -> Value:
+    _require_image(t, input, 2)
+    block, count = _blocks(t, input.sizes[-2:], kernel_size, dilation, padding, stride)
+    return t.result((*input.sizes[:-3], input.sizes[-3] * block, count))
+
+
+@translates("F.fold", layout="contiguous")
+def fold(
+    t: Tracer,
+    input: Value,
+    output_size: Value,
+    kernel_size: Value,
+    dilation: Value = 1,
+    padding: Value = 0,
+    stride: Value = 1,
+) -> Value:
+    _require_image(t, input, 1)
+    sizes, (values, given) = per_axis(output_size, 2), input.sizes[-2:]
+    block, count = _blocks(t, sizes, kernel_size, dilation, padding, stride)
+    message = "{values} channels do not divide into blocks of {block}"
+    t.require(divisible(values, block), message, rule="not-divisible", values=values, block=block)
+    message = "an output of {sizes} has {count} blocks, but {given} come in"
+    t.require(
+        t.builder.assumed.equal(given, count),
+        message,
+        axis=input.ndim - 1,
+        sizes=tuple(sizes),
+        count=count,
+        given=given,
+    )
+    return t.result((*input.sizes[:-2], values // block, *sizes))
+
+
+@translates("torchvision.deform_conv2d", layout="contiguous")
+def deformable(t: Tracer, input: Value, weight: Value, offset: Value, mask: Value, bias: Value, *options: Any) -> Value:
+    stride, padding, dilation, (groups, offset_groups, has_mask) = options[:2], options[2:4], options[4:6], options[6:]
+    y = t.without_values(conv(2, t, input, weight, bias, stride, padding, dilation, groups), "with offsets")
+    taps = offset_groups * product(sizes_of(weight)[2:])
+    for name, x, channels in [("offsets", offset, 2 * taps), *[("mask", mask, taps)] * has_mask]:
+        t.require_same(sizes_of(x), replaced(y.sizes, 1, channels), f"the shape of the {name} and the one it needs")
+    return t.operator("deform_conv2d", [y, offset, mask], y.sizes)
+
+
+@translates("pad constant_pad_nd", layout="format")
+def pad(t: Tracer, input: Value, pad: Value, mode: Value = "constant", value: Value = None) -> Value:
+    if t.calls[-1].operation == "constant_pad_nd":
+        mode, value = "constant", value if isinstance(mode, str) else mode
     if mode not in _PAD_MODES:
         t.refuse(f"PyTorch's modes of padding are {quoted(_PAD_MODES)}, not `{shortened(mode)}`")
     amounts = plain(pad)
     if len(amounts) % 2 or len(amounts) > 2 * input.ndim:
         t.refuse(f"`pad` takes two amounts for each of at most {input.ndim} axes, but gets {len(amounts)}")
+    if any(isinstance(amount, float) for amount in amounts):
+        t.refuse("`pad` takes whole numbers")
     count = len(amounts) // 2
-    if mode != "constant" and (count > 3 or input.ndim - count not in (1, 2)):
+    if mode != "constant" and (not 0 < count <= 3 or input.ndim - count not in (1, 2)):
         t.refuse(f"PyTorch has no `{mode}` padding of the last {count} of {input.ndim} axes")
-    # PyTorch lists the last axis first. A negative amount crops.
-    pairs = [[0, 0]] * (input.ndim - count) + [amounts[2 * n : 2 * n + 2] for n in reversed(range(count))]
-    grow = [[_positive_part(t, amount) for amount in pair] for pair in pairs]
-    cut = [[_positive_part(t, -amount) for amount in pair] for pair in pairs]
-    crops = any(pair != [0, 0] for pair in cut)
-    if crops and mode != "constant":
-        raise Unsupported(f"with `{mode}` and a negative amount")
     if mode != "constant" and value:
         t.refuse(f"PyTorch refuses a `value` with `{mode}`")
+    # PyTorch lists the last axis first. A negative amount crops.
+    pairs = [[0, 0]] * (input.ndim - count) + [amounts[2 * n : 2 * n + 2] for n in reversed(range(count))]
+    shape = tuple(size + before + after for size, (before, after) in zip(input.sizes, pairs, strict=True))
+    grow, cut = (
+        [[t.builder.assumed.simplified(maximum(sign * n, 0)) for n in pair] for pair in pairs] for sign in (1, -1)
+    )
+    crops = any(pair != [0, 0] for pair in cut)
+    for axis, (size, removed) in enumerate(zip(input.sizes, map(sum, cut), strict=True)):
+        if mode in ("constant", "circular"):  # PyTorch crops first, though it may leave nothing
+            message = "cannot crop {removed} from a size of {size}"
+            t.require(at_most(removed, size), message, rule="input-too-small", axis=axis, removed=removed, size=size)
+    has_values = t.builder.assumed.always(all_of(at_least(size, 1) for size in (*shape, *input.sizes)))
+    is_plain = not isinstance(value, Symbolic | torch.Tensor) and math.isfinite(value or 0)
+    if (crops and mode != "constant") or not is_plain or not (has_values or t.network.needs_values):
+        return _padded_shape(t, input, pairs, mode, shape)
     if all(pair == [0, 0] for pair in pairs):
         return t.layer("identity", input)
-    for size, removed, added in zip(plain(input.shape), map(sum, cut), map(sum, grow), strict=True):
-        if removed != 0 and added != 0:  # PyTorch crops first, though it may leave nothing
-            t.require(at_most(removed, size), "cannot crop {removed} from a size of {size}", removed=removed, size=size)
     # Only spatial axes can be padded, so new axes in front make the others spatial.
     extra = max(2 - next(axis for axis, pair in enumerate(pairs) if pair != [0, 0]), 0)
     y = t.layer("unsqueeze", input, axes=[*range(extra)]) if extra else input
     if any(pair != [0, 0] for pair in grow):
-        y = t.layer("pad", y, padding=grow[2 - extra :], mode=mode, value=value)
+        y = t.layer("pad", y, padding=grow[2 - extra :], mode=mode, value=value and float(value))
     if crops:
         y = t.layer("crop", y, cropping=cut[2 - extra :])
-    return t.layer("squeeze", y, axes=[*range(extra)]) if extra else y
+    y = t.layer("squeeze", y, axes=[*range(extra)]) if extra else y
+    y.tensor.shape = y.tensor.shape if t.network.needs_values else tuple(map(t.builder.assumed.simplified, shape))
+    return y
 
 
-def _positive_part(t: Tracer, amount: Any) -> Any:
-    if t.branches.always(at_most(amount, 0)):
-        return 0
-    return amount if t.branches.always(at_least(amount, 0)) else maximum(amount, 0)
-
-
-@translates("interpolate")
-def interpolate(
-    t: Tracer,
-    input: Value,
-    size: Value = None,
-    scale_factor: Value = None,
-    mode: str = "nearest",
-    align_corners: bool | None = None,
-    recompute_scale_factor: bool | None = None,
-    antialias: bool = False,
-) -> Value:
-    if mode == "bicubic" or antialias:
-        raise Unsupported("with `antialias`" if antialias else f"with `mode` {mode}")
-    message = "`interpolate` takes 3 to 5 axes, but gets {rank}"
-    t.require(3 <= input.ndim <= 5, message, rank=input.ndim)
-    if size is not None and recompute_scale_factor:
-        t.refuse("PyTorch refuses `recompute_scale_factor` with `size`")
-    if align_corners is not None and mode in ("nearest", "nearest-exact", "area"):
-        t.refuse(f"PyTorch refuses `align_corners` with `{mode}`")
-    if size is None and scale_factor is not None and (recompute_scale_factor or mode == "area"):
-        scales = scale_factor if isinstance(scale_factor, list | tuple) else [scale_factor] * (input.ndim - 2)
-        size, scale_factor = [scaled(*pair) for pair in zip(plain(input.shape[2:]), plain(scales), strict=True)], None
-    if mode == "area":
-        return t.layer(f"adaptive_avg_pool{input.ndim - 2}d", input, size=size)
-    exact = mode == "nearest-exact"
-    options = {"mode": "nearest", "nearest": "centre"} if exact else {"mode": mode, "align_corners": align_corners}
-    if like := read_from(listed(size) if input.ndim == 3 else size):
-        return t.layer("upsample", input, like, like=True, scale=scale_factor, **options)
-    return t.layer("upsample", input, size=size, scale=scale_factor, **options)
-
-
-@translates("pixel_shuffle")
-def pixel_shuffle(t: Tracer, input: Value, upscale_factor: Value) -> Value:
-    return t.layer("pixel_shuffle", input, factor=upscale_factor)
-
-
-@translates("pixel_unshuffle")
-def pixel_unshuffle(t: Tracer, input: Value, downscale_factor: Value) -> Value:
-    return t.layer("pixel_unshuffle", input, factor=downscale_factor)
+def _padded_shape(t: Tracer, x: Traced, pairs: Sequence[Sequence[Size]], mode: str, shape: Shape) -> Value:
+    """For padding that no built-in layer does."""
+    count = len(t.calls[-1].argument(1, "pad")) // 2
+    if mode in ("reflect", "replicate"):
+        _require_image(t, x, count)
+        t.require(
+            any_of(at_least(size, 1) for size in shape[-count:]),
+            "{shape} would be empty",
+            rule="input-too-small",
+            shape=shape,
+        )
+    for axis in range(x.ndim - count, x.ndim) if mode in ("reflect", "circular") else ():
+        fits = all_of(at_most(amount, x.sizes[axis] - (mode == "reflect")) for amount in pairs[axis])
+        message = f"a size of {{size}} is too small for `{mode}` padding of {{amounts}}"
+        t.require(fits, message, rule="input-too-small", axis=axis, size=x.sizes[axis], amounts=tuple(pairs[axis]))
+    return t.without_values(t.result(shape), f"with `{mode}` and these amounts")

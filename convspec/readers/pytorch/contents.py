@@ -1,0 +1,221 @@
+"""Follows what is known of tensors' values: sizes that pass through a tensor, and the range of an index."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from functools import reduce
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+
+from convspec.dims import Size, at_least, maximum, minimum
+from convspec.readers.pytorch.sizes import FreeInt, Symbolic, as_number, is_number, plain, square_root
+from convspec.readers.pytorch.tensor import DATA, Contents, Traced, leaves, mapped
+
+if TYPE_CHECKING:
+    from convspec.readers.pytorch.operators import Call
+
+MOST_VALUES = 32
+
+# Operators whose results hold only values that went in: all of them, or some.
+_KEEP_ALL = {
+    *("view", "reshape", "view_as", "reshape_as", "flatten", "unflatten", "ravel", "squeeze", "unsqueeze", "permute"),
+    *("transpose", "t", "T", "mT", "movedim", "expand", "expand_as", "broadcast_to", "repeat", "tile", "flip", "roll"),
+    *("contiguous", "clone", "detach", "data", "cpu", "cuda", "repeat_interleave"),
+}
+_KEEP_SOME = {"getitem", "select", "narrow", "split", "chunk", "unbind", "index_select", "gather", "cat", "stack"}
+_CASTS = {"to", "type", "type_as", "int", "long", "short", "float", "double", "half", "bfloat16", "as_tensor"}
+
+
+def _extremum(formula: Callable[[Size, Size], Size], real: Callable[..., Any]) -> Callable[[Any, Any], Any]:
+    def extremum(a: Any, b: Any) -> Any:
+        free = [n for n in (a, b) if isinstance(n, FreeInt)]
+        whole = isinstance(a, int) and isinstance(b, int)
+        return as_number(free[0].tracer, formula(plain(a), plain(b))) if free and whole else real(a, b)
+
+    return extremum
+
+
+_max, _min = _extremum(maximum, max), _extremum(minimum, min)
+
+
+def _divide(a: Any, b: Any, rounding_mode: str | None = None) -> Any:
+    return a / b if rounding_mode is None else a // b if rounding_mode == "floor" else math.trunc(a / b)
+
+
+def _clamp(value: Any, min: Any = None, max: Any = None) -> Any:
+    value = value if min is None else _max(value, min)
+    return value if max is None else _min(value, max)
+
+
+_ON_NUMBERS: dict[str, Callable[..., Any]] = {
+    **{name: getattr(operator, name) for name in ("add", "sub", "mul", "neg", "abs", "pow", "mod", "floordiv")},
+    **{name: getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")},
+    "remainder": operator.mod,
+    "floor_divide": operator.floordiv,
+    "rsub": lambda a, b: b - a,
+    "div": _divide,
+    "truediv": _divide,
+    "floor": math.floor,
+    "ceil": math.ceil,
+    "round": round,
+    "trunc": math.trunc,
+    "maximum": _max,
+    "minimum": _min,
+    "max": _max,
+    "min": _min,
+    "clamp": _clamp,
+    "clip": _clamp,
+    "sqrt": lambda n: square_root(n) if isinstance(n, Symbolic) else math.sqrt(n),
+    "reciprocal": lambda n: 1 / n,
+}
+_OVER_ALL: dict[str, Callable[[Any, Any], Any]] = {"sum": operator.add, "prod": operator.mul, "max": _max, "min": _min}
+_OVER_ALL |= {"all": lambda a, b: a and b, "any": lambda a, b: a or b}
+
+
+def of_real(tensor: Any) -> Contents:
+    if tensor.is_meta or not tensor.numel() or tensor.is_complex():
+        return Contents()
+    values = of_numbers(tensor.tolist()).values if tensor.numel() <= MOST_VALUES else None
+    if tensor.is_floating_point():
+        return Contents(values=values)
+    return Contents(values=values, bounds=(int(tensor.min()), int(tensor.max())), tight=True)
+
+
+def shape_of(numbers: Any) -> tuple[int, ...]:
+    return (len(numbers), *shape_of([*numbers, None][0])) if isinstance(numbers, list | tuple) else ()
+
+
+def of_numbers(numbers: Any) -> Contents:
+    """Of a number, or of nested lists of them."""
+    shape, flat = shape_of(numbers), list(leaves(numbers))
+    if any(getattr(number, "from_data", False) for number in flat):
+        return DATA
+    values = np.empty(len(flat), object)
+    for index, number in enumerate(flat):
+        values[index] = number
+    if not flat or not all(isinstance(number, int) for number in flat):
+        return Contents(values=values.reshape(shape))
+    return Contents(False, values.reshape(shape), (reduce(minimum, plain(flat)), reduce(maximum, plain(flat))), True)
+
+
+def of(value: Any) -> Contents:
+    if isinstance(value, Traced):
+        return value.contents
+    return of_real(value) if isinstance(value, torch.Tensor) else of_numbers(value)
+
+
+def follow(call: Call, made: Sequence[Traced], reads: int | None) -> None:
+    """Note what is known of a call's results. It reads the values of its first `reads` arguments, or of them all."""
+    if reads == 0 or not made:  # its rule has said
+        return
+    read = leaves((call.args, call.kwargs) if reads is None else call.args[:reads])
+    data = (x.contents.from_data if isinstance(x, Traced) else getattr(x, "from_data", False) for x in read)
+    if call.is_random or any(data):
+        for y in made:
+            y.contents = DATA
+        return
+    name = call.operation
+    known = _values(name, call, made)
+    bounds, tight = (None, False) if known else _bounds(name, call)
+    for index, y in enumerate(made):
+        y.contents = of_numbers(known[index]) if known else Contents(False, None, bounds, tight)
+
+
+def _values(name: str, call: Call, made: Sequence[Traced]) -> list[Any] | None:
+    """Each result as nested lists."""
+    tensors = call.arguments(torch.Tensor)[: 1 if name in _CASTS or name.endswith("_as") else None]
+    small = all(all(isinstance(n, int) for n in y.sizes) and 0 < math.prod(y.sizes) <= MOST_VALUES for y in made)
+    if not small or not tensors or any(of(x).values is None for x in tensors):
+        return None
+    if name in _KEEP_ALL | _KEEP_SOME:
+        return _rearranged(call, tensors if name in ("cat", "stack") else tensors[:1])
+    if name in _OVER_ALL and len(tensors) == len(made) == 1 and math.prod(made[0].sizes) == 1:
+        numbers = [reduce(_OVER_ALL[name], of(tensors[0]).values.flat)]
+    elif name in _CASTS:
+        numbers = list(of(tensors[0]).values.flat)
+    elif name in _ON_NUMBERS and len(made) == 1 and not {"alpha", "dim"} & call.kwargs.keys():
+        operands = [np.broadcast_to(of(x).values, made[0].shape).flat for x in call.args]
+        options = {key: x.item() if isinstance(x, torch.Tensor) else x for key, x in call.kwargs.items()}
+        numbers = [_ON_NUMBERS[name](*each, **options) for each in zip(*operands, strict=True)]
+    else:
+        return None
+    dtype = made[0].dtype
+    cast: Any = bool if dtype == torch.bool else (lambda n: n * 1.0) if dtype.is_floating_point else math.trunc
+    return [of_numbers([cast(number) for number in numbers]).values.reshape(made[0].sizes).tolist()]
+
+
+def _rearranged(call: Call, moved: Sequence[Any]) -> list[Any] | None:
+    """PyTorch moves the values' places as it would move the values."""
+    pool: list[Any] = []
+
+    def places(value: Any) -> Any:
+        if not any(value is x for x in moved):
+            return value
+        pool.extend(of(value).values.flat)
+        return torch.arange(len(pool) - of(value).values.size, len(pool)).reshape(of(value).values.shape)
+
+    args, kwargs = mapped((call.args, call.kwargs), places)
+    if call.target is not None or any(isinstance(value, Traced | Symbolic) for value in leaves((args, kwargs))):
+        return None
+    return [mapped(y.tolist(), pool.__getitem__) for y in leaves(call.function(*args, **kwargs))]
+
+
+def _bounds(name: str, call: Call) -> tuple[tuple[Size, Size] | None, bool]:
+    operands = [
+        x
+        for x in leaves(call.args[:1] if name in _KEEP_SOME else call.args)
+        if is_number(x) or isinstance(x, torch.Tensor)
+    ]
+    if name in _KEEP_ALL | _CASTS and operands:
+        return of(operands[0])[2:]
+    operands = operands[1:] if name == "where" else operands
+    known = [of(x) for x in operands]
+    ends = [each.bounds for each in known if each.bounds]
+    if not ends or len(ends) < len(known):
+        return None, False
+    (low, high), (other_low, other_high) = ends[0], ends[-1]
+    if name in _KEEP_SOME or name == "where":
+        return (reduce(minimum, [end[0] for end in ends]), reduce(maximum, [end[1] for end in ends])), False
+    # The extremes of two tensors meet if each varies along axes where the other does not.
+    shapes = [getattr(x, "sizes", ()) if isinstance(x, Traced) else getattr(x, "shape", ()) for x in operands]
+    apart = all(1 in pair for pair in zip(shapes[0][::-1], shapes[-1][::-1], strict=False))
+    tight = all(each.tight for each in known) and (apart or len(known) == 1)
+    assumed = (
+        call.inputs[0].tracer.builder.assumed if call.inputs else call.arguments(Symbolic)[0].tracer.builder.assumed
+    )
+    by_positive = len(ends) == 2 and other_low == other_high and assumed.always(at_least(other_low, 1))
+    options = {key: of(value).bounds for key, value in call.kwargs.items() if is_number(value)}
+    match name, len(ends):
+        case "add", 2 if not options:
+            return (low + other_low, high + other_high), tight
+        case "sub", 2 if not options:
+            return (low - other_high, high - other_low), tight
+        case "neg", 1:
+            return (-high, -low), tight
+        case "abs", 1:
+            return (0, maximum(high, -low)), False
+        case "mul", 2 if by_positive:
+            return (low * other_low, high * other_low), tight
+        case ("floor_divide" | "floordiv" | "div", 2) if by_positive and (
+            name != "div" or call.kwargs.get("rounding_mode") == "floor"
+        ):
+            return (low // other_low, high // other_low), tight
+        case ("remainder" | "mod", 2) if by_positive:
+            return (0, other_low - 1), False
+        case ("min" | "minimum" | "clamp_max", 2) if name != "min" or isinstance(operands[1], torch.Tensor):
+            return (minimum(low, other_low), minimum(high, other_high)), tight
+        case ("max" | "maximum" | "clamp_min", 2) if name != "max" or isinstance(operands[1], torch.Tensor):
+            return (maximum(low, other_low), maximum(high, other_high)), tight
+        case ("clamp" | "clip", _):
+            given = dict(zip(("min", "max"), call.args[1:], strict=False)) | call.kwargs
+            for key, bound in (("min", maximum), ("max", minimum)):
+                if given.get(key) is not None:
+                    if not (limit := of(given[key]).bounds):
+                        return None, False
+                    low, high = bound(low, limit[0]), bound(high, limit[1])
+            return (low, high), known[0].tight and len(call.arguments(torch.Tensor)) == 1
+    return None, False

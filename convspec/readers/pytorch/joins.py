@@ -1,0 +1,240 @@
+"""Takes back what one path through a module did, and joins what all its paths gave."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from enum import Enum
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import torch
+
+from convspec.dims import Size, Undecided, any_of, equal
+from convspec.dims.formula import where
+from convspec.readers.pytorch import contents, strides
+from convspec.readers.pytorch.branches import Path, Unjoinable
+from convspec.readers.pytorch.sizes import FreeFloat, Sizes, Symbolic, as_number, as_shape, plain
+from convspec.readers.pytorch.tensor import Contents, Traced, sizes_of, traced_in
+
+if TYPE_CHECKING:
+    from convspec.readers.pytorch.tracer import Tracer
+
+Container = list[Any] | dict[Any, Any] | set[Any]
+_DEPTH = 6
+
+
+class Changes(NamedTuple):
+    added: list[Any]
+    """The end of each record that the path made longer."""
+    state: list[Container]
+    """A copy of each of the model's containers."""
+    overwritten: list[tuple[Traced, dict[str, Any]]]
+
+
+class Checkpoint:
+    """The state at the start of a module's call."""
+
+    def __init__(self, tracer: Tracer, containers: Sequence[Container], arguments: Any) -> None:
+        self._tracer = tracer
+        self._inputs = traced_in(arguments)
+        self._records: list[Any] = [
+            *tracer.builder.records(),
+            *tracer.scopes.records(),
+            tracer.context.first_uses,
+            tracer.real.writes,
+        ]
+        self._lengths = [len(record) for record in self._records]
+        self._containers = [*containers, *containers_in(arguments)]
+        self._state = [container.copy() for container in self._containers]
+        self._overwritten, self._saved = len(tracer.overwritten), len(tracer.real.saved)
+        self._is_root = tracer.builder.here is None
+
+    def rewind(self) -> Changes:
+        added = [_cut(record, length) for record, length in zip(self._records, self._lengths, strict=True)]
+        state = [container.copy() for container in self._containers]
+        self._put_back(self._state)
+        self._tracer.real.restore(self._saved)
+        overwritten = []
+        for x, before in _cut(self._tracer.overwritten, self._overwritten)[::-1]:
+            overwritten.append((x, {name: getattr(x, name) for name in before}))
+            x.update(before)
+        return Changes(added, state, overwritten[::-1])
+
+    def _put_back(self, state: Sequence[Any]) -> None:
+        for container, items in zip(self._containers, state, strict=True):
+            container.clear()
+            container.extend(items) if isinstance(container, list) else container.update(items)
+
+    def join(self, paths: Sequence[Path]) -> Any:
+        """The graph keeps the layers of the longest path, which is the one that pads or resizes."""
+        paths = sorted(paths, key=lambda path: -len(path.changes.added[0]))
+        main: Changes = paths[0].changes
+        for record, added in zip(self._records, main.added, strict=True):
+            record.extend(added) if isinstance(record, list) else record.update(added)
+        for x, attributes in main.overwritten:
+            self._tracer.change(x, **attributes)
+        if len(paths) > 1:
+            self._tracer.builder.note_branch(paths)
+        if self._is_root:
+            return self._outputs(paths)
+        joiner = _Joiner(self._tracer, paths, self._inputs)
+        self._put_back([joiner.value(states) for states in zip(*(path.changes.state for path in paths), strict=True)])
+        return joiner.value([path.result for path in paths])
+
+    def _outputs(self, paths: Sequence[Path]) -> list[tuple[str, Any]]:
+        """Where the number or the ranks of the outputs depend on the sizes, each case has outputs of its own."""
+        cases: dict[object, list[Path]] = {}
+        for path in paths:
+            cases.setdefault(tuple((name, getattr(y, "ndim", None)) for name, y in path.result), []).append(path)
+        found: list[tuple[str, Any]] = []
+        for alike in cases.values():
+            if len(cases) > 1 and any(step.condition is True for path in paths for step in path.decisions):
+                raise Unjoinable
+            joiner = _Joiner(self._tracer, alike, self._inputs or [*self._tracer.inputs.values()], is_main=not found)
+            when = f" if {joiner.condition()}" if len(cases) > 1 else ""
+            for index, (name, y) in enumerate(alike[0].result):
+                if isinstance(y, torch.Tensor):
+                    found.append(
+                        ((name or "output") + when if when else name, joiner.value([p.result[index][1] for p in alike]))
+                    )
+        return found
+
+
+def _cut(record: Any, length: int) -> Any:
+    if isinstance(record, dict):
+        return dict([record.popitem() for _ in range(len(record) - length)][::-1])
+    end = record[length:]
+    del record[length:]
+    return end
+
+
+def containers_in(value: Any, depth: int = 3) -> Iterator[Container]:
+    """The lists, dicts and sets in a value that code could change."""
+    if not depth or isinstance(value, torch.Tensor | torch.nn.Module | Symbolic | type) or callable(value):
+        return
+    if type(value) in (list, dict, set):
+        yield value
+    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ()
+    for item in inner:
+        yield from containers_in(item, depth - 1)
+
+
+class _Joiner:
+    """Makes one value of those that several paths have in the same place. The first path's layers are in the graph."""
+
+    def __init__(
+        self, tracer: Tracer, paths: Sequence[Path], inputs: Sequence[Traced], *, is_main: bool = True
+    ) -> None:
+        self._tracer = tracer
+        self._paths = paths
+        self._is_main = is_main
+        self._known = [size for x in inputs for size in x.sizes]
+        self._done: dict[tuple[int, ...], Any] = {}
+
+    def condition(self) -> Any:
+        return self._tracer.builder.assumed.reduced(any_of(path.condition() for path in self._paths))
+
+    def value(self, values: Sequence[Any], depth: int = _DEPTH) -> Any:
+        first = values[0]
+        if self._is_main and all(value is first for value in values):
+            return first
+        key = tuple(map(id, values))
+        if key not in self._done:
+            self._done[key] = self._joined(values, depth)
+        return self._done[key]
+
+    def _joined(self, values: Sequence[Any], depth: int) -> Any:
+        first = values[0]
+        if all(isinstance(value, torch.Tensor) for value in values):
+            return self._tensor(values)
+        if all(isinstance(value, int) and not isinstance(value, bool | Enum) for value in values):
+            return as_number(self._tracer, self._size(plain(values)))
+        if any(isinstance(value, Symbolic) for value in values):
+            if all(
+                isinstance(value, FreeFloat) and value.quotient and value.quotient == first.quotient for value in values
+            ):
+                return first
+            raise Unjoinable
+        if all(isinstance(value, torch.Size) for value in values) and len({*map(len, values)}) == 1:
+            return as_shape([self.value(column) for column in zip(*values, strict=True)])
+        if not depth or len({*map(type, values)}) > 1 or isinstance(first, Sizes):
+            raise Unjoinable
+        if isinstance(first, list | tuple | dict):
+            return self._container(values, depth)
+        if hasattr(first, "__dict__") and not callable(first) and not isinstance(first, Enum):
+            self._container([vars(value) for value in values], depth)
+            return first
+        with suppress(ValueError):  # an array
+            if all(value == first for value in values):
+                return first
+        raise Unjoinable
+
+    def _container(self, values: Sequence[Any], depth: int) -> Any:
+        first = values[0]
+        if len({*map(len, values)}) > 1:
+            raise Unjoinable
+        if isinstance(first, dict):
+            if not all(
+                a is b or (type(a) in (str, int) and type(a) is type(b) and a == b)
+                for other in values
+                for a, b in zip(first, other, strict=True)
+            ):
+                raise Unjoinable
+            for key, column in zip([*first], zip(*([*value.values()] for value in values), strict=True), strict=True):
+                if (item := self.value(column, depth - 1)) is not column[0]:
+                    first[key] = item
+            return first
+        items = [self.value(column, depth - 1) for column in zip(*values, strict=True)]
+        if isinstance(first, list):
+            first[:] = items
+            return first
+        return first._make(items) if hasattr(first, "_make") else type(first)(items)
+
+    def _tensor(self, values: Sequence[Any]) -> Any:
+        first, t = values[0], self._tracer
+        if len({(value.ndim, value.dtype) for value in values}) > 1:
+            raise Unjoinable
+        is_real = not any(isinstance(value, Traced) or t.real.is_written(value) for value in values)
+        if is_real and all(not value.is_meta and torch.equal(value, first) for value in values):
+            return first
+        shapes = [value.tensor.shape if isinstance(value, Traced) else sizes_of(value) for value in values]
+        shape = tuple(map(self._size, zip(*shapes, strict=True)))
+        if self._is_main and isinstance(first, Traced) and shape == first.tensor.shape:
+            y: Traced = t.alias(first)
+            y.share_memory_of(first)
+        else:
+            y = t.operator(
+                "`branch` on a size", [first] if self._is_main else [], shape, dtype=first.dtype, pointwise=True
+            )
+        steps = [value.strides if isinstance(value, Traced) else value.stride() for value in values]
+        is_dense = all(each == strides.dense(own) for each, own in zip(steps, shapes, strict=True))
+        y.strides = strides.dense(shape) if is_dense else self._strides(steps)
+        y.contents = Contents(any(contents.of(value).from_data or t.real.is_written(value) for value in values))
+        return y
+
+    def _strides(self, steps: Sequence[Any]) -> Any:
+        with suppress(Unjoinable):
+            return None if None in steps else tuple(map(self._size, zip(*steps, strict=True)))
+        return None
+
+    def _size(self, sizes: Sequence[Size]) -> Size:
+        if len(set(sizes)) == 1:
+            return sizes[0]
+        try:
+            return self._piecewise(list(zip(self._paths, sizes, strict=True)), 0)
+        except Undecided:
+            raise Unjoinable from None
+
+    def _piecewise(self, ends: Sequence[tuple[Path, Size]], depth: int) -> Size:
+        """One formula if there is one for all these paths, as "pad if needed" has. If not, one for each side."""
+        for candidate in dict.fromkeys([*(size for _, size in ends[:8]), *self._known]):
+            if all(path.assumed.always(equal(candidate, size)) for path, size in ends):
+                return candidate
+        while len({path.decisions[depth].answer for path, _ in ends}) == 1:
+            depth += 1
+        if_so, if_not = ([end for end in ends if end[0].decisions[depth].answer is side] for side in (True, False))
+        condition = if_so[0][0].decisions[depth].condition
+        a, b = self._piecewise(if_so, depth + 1), self._piecewise(if_not, depth + 1)
+        if condition is True and a != b:  # it depends on values
+            raise Unjoinable
+        return where(condition, a, b)

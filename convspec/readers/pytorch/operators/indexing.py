@@ -1,0 +1,235 @@
+"""Reading and writing by index. An index that is computed from sizes must be in range at every size."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from convspec.dims import (
+    Shape,
+    Size,
+    all_of,
+    any_of,
+    at_least,
+    at_most,
+    equal,
+    product,
+    symbol,
+)
+from convspec.readers.importing.unsupported import Unsupported
+from convspec.readers.pytorch import contents, strides
+from convspec.readers.pytorch.operators.table import Value, replaced, translates
+from convspec.readers.pytorch.operators.views import sliced, taken
+from convspec.readers.pytorch.sizes import Symbolic, plain
+from convspec.readers.pytorch.tensor import Traced, dtype_name, leaves, sizes_of
+
+if TYPE_CHECKING:
+    from convspec.readers.pytorch.tracer import Tracer
+
+
+def indices(t: Tracer, index: Value, size: Size, *, from_the_end: bool = False) -> None:
+    """Require that `index` holds positions of an axis of `size`. Those that come from the input are taken to."""
+    if index.is_floating_point():
+        t.network.retype(t, index)
+    if index.dtype not in (torch.int64, torch.int32):
+        t.refuse(f"indices must be whole numbers, but are {index.dtype}")
+    known, none = contents.of(index), equal(product(sizes_of(index)), 0)
+    t.require(
+        any_of([none, at_least(size, 1)]), "there is no position to take from a size of 0", rule="input-too-small"
+    )
+    if known.from_data or t.builder.assumed.always(none):
+        return
+    low, high = known.bounds or (0, 0)
+    fits = any_of([none, all_of([at_least(low, -size if from_the_end else 0), at_most(high, size - 1)])])
+    if known.bounds and (known.tight or t.builder.assumed.always(fits)):
+        message = "the indices go from {low} to {high}, but there are {size} positions"
+        t.require(fits, message, low=low, high=high, size=size)
+    else:
+        clause = "it is not known whether an index that is computed from sizes stays in range"
+        t.builder.doubt(clause, clause, t.origin)
+
+
+def _count_of(t: Tracer, mask: Value) -> Size:
+    """How many of its values are not zero. If that is not known, it is a size with a name of its own."""
+    if not isinstance(mask, Traced):
+        return int(mask.count_nonzero())
+    if mask.contents.values is not None:
+        return sum(map(bool, mask.contents.values.flat))
+    return t.counts.setdefault(mask.tensor, symbol(f"count_{len(t.counts) + 1}"))
+
+
+def _as_tensor(item: Value) -> Value:
+    """A list or an array in an index stands for a tensor."""
+    if isinstance(item, list | tuple | range) or (
+        hasattr(item, "__array__") and not isinstance(item, torch.Tensor) and item.ndim
+    ):
+        free = [each for each in leaves(item) if isinstance(each, Symbolic | Traced)]
+        made = free[0].tracer.call(torch.tensor, [item], {}) if free else torch.as_tensor(item)
+        return made if made.ndim and (free or made.numel()) else made.long()
+    is_number = isinstance(item, torch.Tensor) and not item.ndim and item.dtype in (torch.int64, torch.int32)
+    return item.item() if is_number and contents.of(item).values is not None else item
+
+
+@translates("getitem", view=True)
+def getitem(t: Tracer, input: Value, key: Value) -> Value:
+    is_several = isinstance(key, tuple) or (
+        isinstance(key, list) and any(isinstance(item, slice | list | torch.Tensor) or item is None for item in key)
+    )
+    items = [_as_tensor(item) for item in (key if is_several else [key])]
+    if any(isinstance(item, bool) for item in items) or sum(item is ... for item in items) > 1:
+        raise Unsupported("with this index")
+    masks = [item for item in items if isinstance(item, torch.Tensor) and item.dtype in (torch.bool, torch.uint8)]
+    used = sum(item is not None and item is not ... for item in items) + sum(mask.ndim - 1 for mask in masks)
+    t.require(used <= input.ndim, "{used} indices are too many for {rank} axes", used=used, rank=input.ndim)
+    y, axis = input, 0
+    dropped: list[int] = []
+    added: list[int] = []
+    by_tensor: dict[int, Shape] = {}  # for each axis of the result so far that a tensor indexes, the index's shape
+    for item in items:
+        place = axis - len(dropped) + len(added)
+        if item is None:
+            added.append(place)
+        elif item is ...:
+            axis += input.ndim - used
+        elif any(item is mask for mask in masks):
+            t.require_same(sizes_of(item), input.sizes[axis : axis + item.ndim], "the mask's shape and its axes")
+            by_tensor |= dict.fromkeys(range(place, place + item.ndim), (_count_of(t, item),))
+            axis += item.ndim
+        elif isinstance(item, torch.Tensor):
+            indices(t, item, input.sizes[axis], from_the_end=True)
+            by_tensor[place], axis = sizes_of(item), axis + 1
+        else:
+            if isinstance(item, float):
+                t.refuse("an index must be a whole number")
+            dropped += [] if isinstance(item, slice) else [axis]
+            y, axis = (sliced if isinstance(item, slice) else taken)(t, y, axis, item), axis + 1
+    y = y.squeeze(dropped) if dropped else t.alias(y)
+    for place in added:
+        y = y.unsqueeze(place)
+    if not by_tensor:
+        return y
+    picked, others = t.broadcast(*by_tensor.values()), [n for axis, n in enumerate(y.sizes) if axis not in by_tensor]
+    first = min(by_tensor) if max(by_tensor) - min(by_tensor) < len(by_tensor) else 0  # apart, they go in front
+    read = [y, *(item for item in items if isinstance(item, torch.Tensor))]
+    found = t.operator("`getitem` with a list or a tensor as index", read, (*others[:first], *picked, *others[first:]))
+    found.strides = (
+        strides.dense(found.sizes)
+        if y.strides == strides.dense(y.sizes) and len(read) == 2 and len(picked) < 2
+        else None
+    )
+    return found
+
+
+@translates("setitem")
+def setitem(t: Tracer, input: Value, key: Value, value: Value) -> Value:
+    place = getitem(t, input, key)
+    shape = sizes_of(value) if isinstance(value, torch.Tensor) else tuple(getattr(value, "shape", ()))
+    while len(shape) > place.ndim and t.builder.decide(equal(shape[0], 1)):
+        shape = shape[1:]
+    t.require_fit(shape, place.sizes, "the value")
+    return t.operator("setitem", [input, place, value], input.sizes)
+
+
+@translates("index_put")
+def index_put(t: Tracer, input: Value, indices: Value, values: Value, accumulate: bool = False) -> Value:
+    return setitem(t, input, tuple(indices), values)
+
+
+@translates("index_select", layout="contiguous")
+def index_select(t: Tracer, input: Value, dim: Value, index: Value) -> Value:
+    return t.result(_selected(t, input, dim, index))
+
+
+def _selected(t: Tracer, input: Value, dim: Value, index: Value) -> Shape:
+    axis = t.axis(dim, input.ndim)
+    t.require(index.ndim <= 1, "the index must be a vector, but is {shape}", shape=sizes_of(index))
+    indices(t, index, input.sizes[axis] if input.ndim else 1, from_the_end=t.calls[-1].operation == "index_fill")
+    return replaced(input.sizes, axis, product(sizes_of(index))) if input.ndim else ()
+
+
+@translates("index_add index_copy index_fill index_reduce", layout="like the first")
+def index_write(t: Tracer, input: Value, dim: Value, index: Value, source: Value, *_: Any, **options: Any) -> Value:
+    place = _selected(t, input, dim, index)
+    if t.calls[-1].operation != "index_fill" and source.ndim and input.ndim:
+        t.require_same(sizes_of(source), place, "the source's shape and the place for it")
+        t.require_same_type(input, source)
+    return t.result(input.sizes)
+
+
+def _require_inside(t: Tracer, index: Value, x: Value, skipped: int | None = None) -> None:
+    inner, outer = (sizes_of(each) or (1,) for each in (index, x))
+    pairs = [pair for axis, pair in enumerate(zip(inner, outer, strict=False)) if axis != skipped]
+    fits = len(inner) == len(outer) and all_of(at_most(*pair) for pair in pairs)
+    message = "the index is {inner}, which does not fit {outer}"
+    t.require(any_of([fits, equal(product(inner), 0)]), message, inner=inner, outer=outer)
+
+
+@translates("gather", layout="contiguous")
+def gather(t: Tracer, input: Value, dim: Value, index: Value, *, sparse_grad: bool = False) -> Value:
+    axis = t.axis(dim, input.ndim)
+    _require_inside(t, index, input, axis)
+    indices(t, index, (input.sizes or (1,))[axis])
+    return t.result(sizes_of(index))
+
+
+@translates("take_along_dim take", layout="contiguous")
+def take(t: Tracer, input: Value, index: Value, dim: Value = None) -> Value:
+    if dim is None:
+        indices(t, index, product(input.sizes), from_the_end=True)
+        return t.result(sizes_of(index) if t.calls[-1].operation == "take" else [product(sizes_of(index))])
+    axis = t.axis(dim, input.ndim)
+    t.require(index.ndim == input.ndim, "the index must have as many axes as {shape}", shape=input.sizes)
+    indices(t, index, (input.sizes or (1,))[axis], from_the_end=True)
+    return t.result(t.broadcast(replaced(input.sizes, axis, 1)[: input.ndim], sizes_of(index)))
+
+
+@translates("scatter scatter_add scatter_reduce", layout="like the first")
+def scatter(t: Tracer, input: Value, dim: Value, index: Value, src: Value = None, *_: Any, **options: Any) -> Value:
+    axis = t.axis(dim, input.ndim)
+    _require_inside(t, index, input, axis)
+    if isinstance(src, torch.Tensor):
+        _require_inside(t, index, src)
+        t.require_same_type(input, src)
+    indices(t, index, (input.sizes or (1,))[axis])
+    return t.result(input.sizes)
+
+
+@translates("F.embedding", layout="contiguous")
+def embedding(t: Tracer, input: Value, weight: Value, *, max_norm: Value = None, **training: Any) -> Value:
+    t.require(weight.ndim == 2, "an embedding's weight is a matrix, but this is {shape}", shape=sizes_of(weight))
+    rows, length = sizes_of(weight)
+    indices(t, input, rows)
+    y = t.layer("embedding", input, weights={"weight": weight}, num_embeddings=rows, embedding_dim=length)
+    y.tensor.dtype = dtype_name(weight.dtype)
+    return y if max_norm is None else t.without_values(y, "with `max_norm`")
+
+
+@translates("one_hot", layout="contiguous")
+def one_hot(t: Tracer, input: Value, num_classes: Value = -1) -> Value:
+    count = plain(num_classes)
+    if count == -1:
+        count = t.counts.setdefault(input.tensor, symbol(f"count_{len(t.counts) + 1}"))
+    else:
+        indices(t, input, count)
+    return t.result((*input.sizes, count))
+
+
+@translates("nonzero argwhere")
+def nonzero(t: Tracer, input: Value, *, as_tuple: bool = False) -> Value:
+    count = _count_of(t, input)
+    shapes = [(count,)] * max(input.ndim, 1) if as_tuple else [(count, input.ndim)]
+    found = t.result(*shapes, dtype=torch.int64)
+    return tuple(leaves(found)) if as_tuple else found
+
+
+@translates("masked_select")
+def masked_select(t: Tracer, input: Value, mask: Value) -> Value:
+    input, mask = torch.broadcast_tensors(input, mask)
+    return input[mask] if input.ndim else t.result([_count_of(t, mask)])
+
+
+@translates("bucketize", layout="contiguous")
+def bucketize(t: Tracer, input: Value, boundaries: Value, *, out_int32: bool = False, right: bool = False) -> Value:
+    t.require(boundaries.ndim == 1, "the boundaries must be a vector, but are {shape}", shape=sizes_of(boundaries))
+    return t.result(input.sizes, dtype=torch.int32 if out_int32 else torch.int64, pointwise=True)

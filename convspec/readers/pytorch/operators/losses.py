@@ -1,0 +1,71 @@
+"""Losses, which must fit their targets."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from convspec.dims import (
+    Shape,
+    all_of,
+)
+from convspec.layers.needs import Need
+from convspec.readers.pytorch.operators.table import Value, replaced, translates
+from convspec.readers.pytorch.tensor import sizes_of
+
+if TYPE_CHECKING:
+    from convspec.readers.pytorch.tracer import Tracer
+
+
+def _reduced(t: Tracer, shape: Shape, options: dict[str, Any]) -> Value:
+    """`reduce` is the older way to say `reduction`."""
+    each = options.get("reduce") is False or (options.get("reduce") is None and options.get("reduction") == "none")
+    t.require(options.get("reduction", "mean") in ("none", "mean", "sum", "batchmean"), "it has no such `reduction`")
+    return t.result(shape if each else ())
+
+
+@translates("F.mse_loss F.l1_loss F.smooth_l1_loss F.huber_loss F.kl_div F.poisson_nll_loss F.hinge_embedding_loss")
+def broadcasting(t: Tracer, input: Value, target: Value, **options: Any) -> Value:
+    a, b = input.sizes, sizes_of(target)
+    shape = t.broadcast(a, b)
+    # Axes of size 1 in front pair no value with another's.
+    padded = [(1,) * (len(shape) - len(each)) + each for each in (a, b)]
+    same = all_of(map(t.builder.assumed.equal, *padded))
+    message = "the target is {b} and the prediction {a}, so the loss is over {shape}"
+    t.state(Need(same, "loss-broadcasts", message, {"a": a, "b": b, "shape": shape}, severity="warning"))
+    return _reduced(t, shape, options)
+
+
+@translates("F.binary_cross_entropy F.binary_cross_entropy_with_logits")
+def binary(t: Tracer, input: Value, target: Value, **options: Any) -> Value:
+    a, b = input.sizes, sizes_of(target)
+    message = "the prediction is {a}, but the target is {b}"
+    t.require(len(a) == len(b), message, a=a, b=b)
+    for axis, sizes in enumerate(zip(a, b, strict=True)):
+        t.state(Need(t.builder.assumed.equal(*sizes), "shape-mismatch", message, {"a": a, "b": b}, axis=axis))
+    t.require(target.is_floating_point(), "the target must hold floats")
+    for name in ("weight", "pos_weight"):
+        if options.get(name) is not None:
+            t.require_fit(sizes_of(options[name]), a, f"`{name}`")
+    return _reduced(t, a, options)
+
+
+@translates("F.cross_entropy F.nll_loss")
+def over_classes(t: Tracer, input: Value, target: Value, **options: Any) -> Value:
+    t.require(input.ndim > 0, "it needs an axis of classes")
+    axis = min(input.ndim - 1, 1)
+    shape, given = replaced(input.sizes, axis), sizes_of(target)
+    if options.get("weight") is not None:
+        t.require_same(sizes_of(options["weight"]), input.sizes[axis : axis + 1], "`weight` and the classes")
+    are_shares = t.calls[-1].operation == "cross_entropy" and len(given) == input.ndim
+    if are_shares and t.builder.decide(all_of(map(t.builder.assumed.equal, given, input.sizes))):
+        t.require(target.is_floating_point(), "a target with the prediction's shape must hold floats")
+        return _reduced(t, shape, options)
+    t.require_same(
+        given if shape or given != (1,) else (), shape, "the target's shape and the prediction's without its classes"
+    )
+    if target.is_floating_point():
+        t.network.retype(t, target)
+    t.require(target.dtype in (torch.int64, torch.uint8), "the target must hold the numbers of classes, as int64")
+    return _reduced(t, shape, options)

@@ -1,0 +1,43 @@
+"""The few modules of `torch.nn` that are read as a whole, and not as the functions that they call."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from convspec.readers.pytorch.operators.table import Value
+from convspec.readers.pytorch.tensor import Traced
+
+if TYPE_CHECKING:
+    from convspec.readers.pytorch.tracer import Tracer
+
+
+_CONVOLUTIONS = {torch.nn.Conv1d: 1, torch.nn.Conv2d: 2, torch.nn.Conv3d: 3}
+
+
+def patch_modules(t: Tracer, root: Any) -> None:
+    for module in root.modules():
+        for kind, n in _CONVOLUTIONS.items():
+            if getattr(type(module), "_conv_forward", None) is kind._conv_forward and module.padding_mode != "zeros":
+                vars(module)["_conv_forward"] = partial(_padded_convolution, t, module, n)
+        if isinstance(module, torch.nn.LazyLinear) and module.has_uninitialized_params() and t.builder.graph.sizes:
+            del module._forward_pre_hooks[module._initialize_hook.id]
+            vars(module)["forward"] = partial(_lazy_linear, t, module)
+
+
+def _padded_convolution(t: Tracer, module: Any, n: int, input: Value, weight: Value, bias: Value) -> Value:
+    """A convolution with a `padding_mode` is one layer, although PyTorch makes two calls of it."""
+    if not isinstance(input, Traced):
+        return type(module)._conv_forward(module, input, weight, bias)
+    options = module.stride, module.padding, module.dilation, module.groups, module.padding_mode
+    return torch.overrides.handle_torch_function(getattr(torch, f"conv{n}d"), (input,), input, weight, bias, *options)
+
+
+def _lazy_linear(t: Tracer, module: Any, input: Value) -> Value:
+    """Its weight takes the shape of whatever comes first, so any number of features works."""
+    weight = input.new_empty(module.out_features, input.shape[-1])
+    return torch.nn.functional.linear(
+        input, weight, None if module.bias is None else input.new_empty(module.out_features)
+    )

@@ -1,0 +1,118 @@
+"""How each tensor lies in memory, which decides whether `view` works. Strides are formulas like any size."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import combinations, pairwise
+from typing import TYPE_CHECKING
+
+from convspec.dims import Condition, Shape, Size, all_of, any_of, equal, product, unequal
+
+if TYPE_CHECKING:
+    from convspec.dims.assumptions import Assumptions
+
+Layout = tuple[Shape, Shape]
+"""A tensor's sizes and its strides."""
+
+
+@lru_cache(maxsize=2**12)
+def dense(shape: Shape, order: tuple[int, ...] | None = None) -> Shape:
+    """The strides of a tensor without gaps. `order` lists its axes from the outermost; the default is contiguous."""
+    strides: list[Size] = [1] * len(shape)
+    for inner, outer in pairwise(reversed(order or range(len(shape)))):
+        strides[outer] = strides[inner] * shape[inner]
+    return tuple(strides)
+
+
+def channels_last(shape: Shape) -> Shape:
+    return dense(shape, (0, *range(2, len(shape)), 1))
+
+
+def is_channels_last(layout: Layout, assumed: Assumptions) -> bool:
+    """PyTorch's `suggest_memory_format`: the strides rise from the channels, through the last axes, to the batch."""
+    shape, strides = layout
+    if len(shape) not in (4, 5) or strides == dense(shape) or strides[1] == 0:
+        return False
+    least = 0
+    for axis in (1, *range(len(shape) - 1, 1, -1), 0):
+        stride = assumed.typical(strides[axis])
+        if stride < least or (axis == 0 and least == assumed.typical(strides[1])):
+            return False
+        least = stride * max(assumed.typical(shape[axis]), 1)
+    return True
+
+
+def like(shape: Shape, operands: Sequence[Layout], assumed: Assumptions) -> Shape:
+    """Of a pointwise result: its axes are in the order of the first operand that has a view on it."""
+    if all(strides == dense(sizes) for sizes, strides in operands):
+        return dense(shape)
+    aligned = []
+    for sizes, strides in operands:
+        padding = [0] * (len(shape) - len(sizes))
+        stretched = (size == 1 != whole for size, whole in zip(sizes, shape[len(padding) :], strict=True))
+        aligned.append(
+            padding + [0 if wide else assumed.typical(n) for n, wide in zip(strides, stretched, strict=True)]
+        )
+
+    def is_outside(a: int, b: int) -> bool | None:
+        for strides in aligned:
+            if strides[a] and strides[b] and strides[a] != strides[b]:
+                return strides[a] > strides[b]
+            if strides[a] and strides[b] and assumed.typical(shape[a]) > assumed.typical(shape[b]):
+                return True
+        return None
+
+    # PyTorch's own insertion sort, from the innermost axis, which passes over pairs that no operand orders.
+    order = list(reversed(range(len(shape))))
+    for start in range(1, len(order)):
+        moving = start
+        for other in reversed(range(start)):
+            if (swap := is_outside(order[other], order[moving])) is False:
+                break
+            if swap:
+                order[other], order[moving], moving = order[moving], order[other], other
+    return dense(shape, tuple(order[::-1]))
+
+
+def viewed(layout: Layout, target: Shape, assumed: Assumptions) -> Shape | None:
+    """The strides of a view with as many values, if one is possible at every size."""
+    shape, strides = layout
+    if strides == dense(shape):
+        return dense(target)
+    found: list[Size] = []
+    rest = list(target)
+    for count, step in _runs(layout, assumed):
+        taken: Size = 1
+        while rest and (rest[-1] == 1 or not assumed.always(assumed.equal(taken, count))):
+            found.append(step * taken)
+            taken = taken * rest.pop()
+            if assumed.typical(taken) > assumed.typical(count):
+                return None
+        if not assumed.always(assumed.equal(taken, count)):
+            return None
+    return (*[1] * len(rest), *found[::-1])
+
+
+def _runs(layout: Layout, assumed: Assumptions) -> list[tuple[Size, Size]]:
+    """The runs of axes that are evenly spaced in memory, innermost first: their number of values and their step."""
+    runs: list[tuple[Size, Size]] = []
+    for size, stride in reversed([pair for pair in zip(*layout, strict=True) if pair[0] != 1]):
+        if runs and assumed.always(equal(stride, runs[-1][0] * runs[-1][1])):
+            runs[-1] = runs[-1][0] * size, runs[-1][1]
+        else:
+            runs.append((size, stride))
+    return runs
+
+
+def can_view(layout: Layout, target: Shape, assumed: Assumptions) -> Condition:
+    """Each two neighbouring axes, leaving out those of size 1, follow on in memory or stay apart in `target`."""
+    shape, strides = layout
+    counts = [product(target[axis:]) for axis in range(len(target))]
+    pairs = []
+    for outer, inner in combinations(range(len(shape)), 2):
+        apart = [equal(shape[outer], 1), equal(shape[inner], 1), *(unequal(n, 1) for n in shape[outer + 1 : inner])]
+        if not assumed.always(any_of(apart)):
+            follows = assumed.equal(strides[outer], strides[inner] * shape[inner])
+            pairs.append(any_of([*apart, follows, *(assumed.equal(product(shape[inner:]), n) for n in counts)]))
+    return any_of([all_of(pairs), *(equal(size, 0) for size in shape)])
