@@ -83,6 +83,8 @@ def each_file(
         raise UsageError(ONE_SETTING_EACH)
     warn_of_plugins()
     job = Job(work, settings_of(args), args.scale, lints=lints, for_hook=args.skip_other, prepare=prepare)
+    if "training" in args:
+        job._inputs, job._training = args.input, args.training
     files = discover(paths or ["."], skip_other=args.skip_other)
     job.check_options(files)
     with Progress(files) as each:

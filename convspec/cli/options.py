@@ -39,6 +39,9 @@ def add_for_network(parser: argparse.ArgumentParser, formats: Sequence[str] = ("
 
 def add_for_files(parser: argparse.ArgumentParser, formats: Sequence[str] = ("text", "json")) -> None:
     add_for_network(parser, formats)
+    if not parser.prog.endswith("solve"):
+        parser.add_argument("--input", action="append", default=[], metavar="SHAPE", help="a Python model's input")
+        parser.add_argument("--training", action="store_true", help="read a Python model in training mode")
     parser.add_argument(
         "--skip-other",
         action="store_true",

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from convspec.project.config import Config, Configs, absolute
+from convspec.readers.python.target import Target, named_by
 
 if TYPE_CHECKING:
     from pathspec import PathSpec
@@ -29,6 +30,8 @@ class Found(NamedTuple):
     config: Config
     may_be_other: bool
     """Nobody said that it is a network, so it is skipped if it is not one."""
+    target: Target | None = None
+    """For a model in Python."""
 
 
 def discover(paths: Sequence[str], *, skip_other: bool = False) -> list[Found]:
@@ -39,8 +42,11 @@ def discover(paths: Sequence[str], *, skip_other: bool = False) -> list[Found]:
     """
     configs = Configs()
     found: dict[Path, Found] = {}
-    for path in map(Path, paths):
-        if os.path.isdir(path):  # noqa: PTH112 (Path.is_dir can raise)
+    for text in paths:
+        path = Path(text)
+        if ":" in text and (target := named_by(text)):
+            found[absolute(path)] = Found(Path(target.place), configs.of_file(target.place), False, target)
+        elif os.path.isdir(path):  # noqa: PTH112 (Path.is_dir can raise)
             for file in _walk(path, configs):
                 found.setdefault(absolute(file.path), file)
         elif not (skip_other and is_excluded(path, configs.of_file(path))):

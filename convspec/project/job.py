@@ -32,7 +32,10 @@ class Job:
         lints: bool = False,
         for_hook: bool = False,
         prepare: Callable[[Network], Network] | None = None,
+        inputs: Sequence[str] = (),
+        training: bool = False,
     ) -> None:
+        self._inputs, self._training = inputs, training
         self._work = work
         self._settings = settings or {}
         self._scale = scale
@@ -85,6 +88,13 @@ class Job:
         """The file's networks, or the report on why there are none."""
         path = str(file.path)
         try:
+            if file.target:
+                from convspec.readers.pytorch import read_module
+                from convspec.readers.pytorch.factory import Factory
+
+                factory = Factory(file.target.place, file.target.name)
+                model = factory.build(factory.load())
+                return [read_module(model, self._inputs, training=self._training).changed(path=str(file.target))]
             if unsaved and (text := unsaved.get(Path(os.path.realpath(path)))) is not None:
                 return readers.read_text(Source(text, path), self._scale, file.config.table)
             return readers.read(file.path, self._scale, file.config.table)
