@@ -23,6 +23,17 @@ class Origin(NamedTuple):
     """The uses of the blocks around it, or in Python the calls that lead to it, innermost first."""
     spellings: Mapping[str, str] = {}
     """The options that the file calls by another name, such as `out_channels` for `filters`."""
+    declared_at: tuple[Span, ...] = ()
+    """In Python, where `span` is a module's call: the expression that built the module, then the calls around that."""
+    name: str | None = None
+    """What its author calls it, where its path is convspec's own making, such as `pool` for `pool_1`."""
+    kind: str | None = None
+    """The framework's word for its type, such as `Linear` for `dense`."""
+
+    @property
+    def written(self) -> Span | None:
+        """Where its options are."""
+        return self.declared_at[0] if self.declared_at else self.span
 
     def at(self, option: str | None) -> Span | None:
         return self.options.get(option or "", self.span)
