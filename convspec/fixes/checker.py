@@ -92,7 +92,7 @@ class FixChecker:
         """A change that has passed, with the edits that make it in a spec's text."""
         if not self.network.is_spec:
             return Fix(message)
-        from convspec.fixes.spec_edits import text_edits  # a model's fixes need no spec reader
+        from convspec.readers.spec.edits import text_edits  # a model's fixes need no spec reader
 
         return Fix(message, text_edits(self.network, changed, claims))
 
