@@ -33,6 +33,9 @@ FIX_LAYERS = 40_000  # built in changed copies, for one network or all the scale
 FIX_LEAST_LAYERS = 200  # that a copy of a spec or a model counts as
 FIX_FREE_SIZE_FACTOR = 10  # how many times each of its layers counts, where more than the batch is free
 FIX_CANDIDATES = 10  # of one kind, for one finding
+FIX_NUMBERS = 100  # the most unusual ones upstream of a failure, of which one is taken to be mistyped
+FIX_SCREENED_PER_LAYER = 4  # shapes worked out on a recorded graph that count as one layer
+FIX_ROUNDS = 100  # fixes that `--fix` makes for one file
 FIX_ROWS = 64  # the nearest rows of a YOLO file that a wrong index is taken to have meant
 
 # Past these a question about free sizes ends as undecided.

@@ -94,6 +94,10 @@ def _step(new: Tensor, old: Tensor, axis: int) -> Step:
     return Step(node, old.shape[axis], new.shape[axis], windows[index] if 0 <= index < len(windows) else None)
 
 
+def upsamples(node: Node) -> bool:
+    return node.type in ("upsample", "pixel_shuffle") or bool(node.layer and "output_padding" in node.layer.declared)
+
+
 class Cause(NamedTuple):
     labels: tuple[Label, ...] = ()
     notes: tuple[str, ...] = ()

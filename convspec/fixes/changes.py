@@ -1,23 +1,27 @@
-"""A change to a spec's options, in words and as edits; and the changes to counts that might mend a failure."""
+"""A change to layers' options, in words and as edits; and the changes to counts that might mend a failure."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import re
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from convspec.analysis.verdict import Failure
+from convspec.diagnostics import Span
 from convspec.diagnostics.words import assignments, listed, quoted
 from convspec.dims import names_in, product
 from convspec.fixes.causes import Cause
-from convspec.graph import Graph, Node
+from convspec.graph import Block, Node
 from convspec.graph.edits import Edit, Place
 from convspec.graph.network import Network, Settings
+from convspec.layers import Layer
 from convspec.layers.needs import DeclaredSize, Divisor, Merge
 from convspec.layers.reshape import Reshape
 from convspec.layers.spelling import option_text, shortest
 
 _CHECKED_OPTIONS = ("in_features", "in_channels", "normalized_shape", "num_parameters")
+_LITERAL = re.compile(r"(&\S+\s)?([\d\s,()\[\]]+|valid)")
 _LARGEST_GROUP_COUNT = 4096
 _MOST_LISTED = 8
 _MOST_NAMED = 4
@@ -28,44 +32,97 @@ class Change(NamedTuple):
     edits: Mapping[Place, Edit] = {}
     settings: Settings = {}
 
-    def apply(self, network: Network) -> Network:
-        return network.with_settings(self.settings).edited(self.edits)
 
-
-def set_options(graph: Graph, nodes: Sequence[Node], options: Mapping[str, Any], tail: str = "") -> Change:
-    """An option that is None is removed. `tail` ends the sentence."""
-    written = {key: shortest(key, value) for key, value in options.items()}
+def set_options(network: Network, nodes: Sequence[Node], options: Mapping[str, Any], tail: str = "") -> Change:
+    """An option that is None is removed, and one that has the value already is left out. `tail` ends the sentence."""
+    places = {network.place(node) for node in nodes}
+    layers = [node.layer for node in network.graph.nodes if network.place(node) in places]
+    every = {key: shortest(key, value) for key, value in options.items()}
+    written = {
+        key: value for key, value in every.items() if not all(_has(each, key, value) for each in layers)
+    } or every
     spellings = nodes[0].origin.spellings if nodes else {}
     spelt = {spellings.get(key, key): value for key, value in written.items()}
     what = listed(f"`{key}: {option_text(value)}`" for key, value in spelt.items() if value is not None)
-    if dropped := quoted(key for key, value in spelt.items() if value is None):
-        what += f" in place of {dropped}"
-    edits: dict[Place, Edit] = {node.origin.span: Edit(written) for node in nodes if node.origin.span}
-    return Change(f"set {what} on {_layer_names(graph, nodes)}{tail}", edits)
+    dropped = quoted(key for key, value in spelt.items() if value is None)
+    action = f"set {what} in place of {dropped}" if what and dropped else f"set {what}" if what else f"drop {dropped}"
+    return Change(f"{action} on {_layer_names(network, nodes)}{tail}", dict.fromkeys(places, Edit(written)))
 
 
-def _layer_names(graph: Graph, nodes: Iterable[Node]) -> str:
+def _has(layer: Layer | None, key: str, value: Any) -> bool:
+    if layer is None or value is None or key not in layer.declared:
+        return False
+    now = shortest(key, layer.option(key))
+    # A pool's stride follows its kernel unless it is written.
+    return (now == value and key in layer.given) or (value == 0 and now in ("valid", None))
+
+
+def _layer_names(network: Network, nodes: Iterable[Node]) -> str:
     """The places to edit. One that a block or a repeat uses several times is named by its line."""
-    first: dict[object, Node] = {}
+    first: dict[Place, Node] = {}
     for node in sorted(nodes, key=lambda node: node.index):
-        first.setdefault(node.origin.span, node)
-    shared = {node.origin.span for node in graph.nodes if first.get(node.origin.span, node) is not node}
+        first.setdefault(network.place(node), node)
+    shared = {network.place(node) for node in network.graph.nodes if first.get(network.place(node), node) is not node}
     names = [
-        f"the `{node.type}` on line {node.origin.span.line}"
-        if node.origin.span and span in shared
-        else f"`{node.path}`"
-        for span, node in first.items()
+        f"the `{node.type}` on line {place.line}" if isinstance(place, Span) and place in shared else f"`{node.path}`"
+        for place, node in first.items()
     ]
     if len(names) > _MOST_NAMED:
         names[_MOST_NAMED - 1 :] = [f"the {len(names) - _MOST_NAMED + 1} other layers written like them"]
     return listed(names)
 
 
+class Written(NamedTuple):
+    """Where an option gets its value."""
+
+    key: Hashable
+    """The same for all the options that one edit would change."""
+    is_computed: bool = False
+    name: str | None = None
+    """The constant or the block's argument that holds the number, if the layer itself does not."""
+    use: Block | None = None
+    """The use of the block that is given that argument."""
+
+
+class Numbers:
+    """Finds and changes a number where it is really written, which may be in a constant or in the use of a block."""
+
+    def __init__(self, network: Network) -> None:
+        self._network = network
+        self._constants = network.names() - {*network.graph.sizes, *network.graph.fixed} if network.is_spec else set()
+        self._uses = {block.origin.span: block for block in reversed(list(network.graph.blocks()))}
+
+    def find(self, node: Node, option: str) -> Written:
+        network, span = self._network, node.origin.options.get(option)
+        if span is None or span.file or network.source is None:
+            return Written(span or network.place(node))
+        text = network.source.at(span)
+        own = Written(span, is_computed=not _LITERAL.fullmatch(text))
+        for use in map(self._uses.get, node.origin.used_at if network.is_spec and own.is_computed else ()):
+            if use is None or text not in use.origin.options:
+                break
+            name, span = text, use.origin.options[text]
+            if _LITERAL.fullmatch(text := network.source.at(span)):
+                return Written(span, name=name, use=use)
+        return Written(text, name=text) if text in self._constants else own
+
+    def change(self, nodes: Sequence[Node], options: Mapping[str, Any]) -> Change:
+        """`nodes` share the place where the first option is written."""
+        (option, value), *others = options.items()
+        _, _, name, use = self.find(nodes[0], option)
+        if name and use and use.origin.span and not others:
+            text = f"set `{name}: {option_text(value)}` on the `{use.type}` on line {use.origin.span.line}"
+            return Change(text, {use.origin.span: Edit({name: value})})
+        if name and isinstance(value, int) and not others:
+            return Change(f"set the constant `{name}` to {value}", settings={name: value})
+        return set_options(self._network, nodes, options)
+
+
 def count_changes(failure: Failure, node: Node | None, cause: Cause) -> Iterator[Change]:
-    need, graph = failure.requirement.need, failure.network.graph
+    need = failure.requirement.need
     if node is not None and need.option in _CHECKED_OPTIONS and need.mismatch:
         only = f", which fits {assignments(failure.example)}" if failure.conflict and failure.example else ""
-        yield set_options(graph, [node], {need.option: need.mismatch.actual}, only)
+        yield set_options(failure.network, [node], {need.option: need.mismatch.actual}, only)
     if node is not None and isinstance(need.about, Divisor) and need.option in ("groups", "factor"):
         yield from _divisible(failure, node, cause)
     if node is not None and isinstance(node.layer, Reshape) and isinstance(need.about, DeclaredSize | Divisor):
@@ -96,20 +153,14 @@ def _divisible(failure: Failure, node: Node, cause: Cause) -> Iterator[Change]:
         shown = ", ".join(map(str, divisors[:_MOST_LISTED])) + (", ..." if len(divisors) > _MOST_LISTED else "")
         tail = f"; the counts that divide its channels are {shown}" if len(divisors) > 1 else ""
         nearest = min(divisors, key=lambda d: abs(d - divisor))
-        yield set_options(failure.network.graph, [node], {"groups": nearest}, tail)
+        yield set_options(failure.network, [node], {"groups": nearest}, tail)
 
 
 def _channels(network: Network, node: Node, count: object) -> Iterator[Change]:
     """Change a channel count where it is really set, which may be a constant."""
     key = "units" if node.type == "dense" else "filters"
-    span = node.origin.options.get(key)
-    if span is None or network.source is None or not isinstance(count, int):
-        return
-    written = network.source.at(span)
-    if written in network.names() and written not in network.graph.sizes and not node.origin.used_at:
-        yield Change(f"set the constant `{written}` to {count}", settings={written: count})
-    else:
-        yield set_options(network.graph, [node], {key: count})
+    if node.layer and key in node.layer.given and isinstance(count, int) and count != node.layer.option(key):
+        yield Numbers(network).change([node], {key: count})
 
 
 def _reshapes(network: Network, node: Node) -> Iterator[Change]:
@@ -119,4 +170,4 @@ def _reshapes(network: Network, node: Node) -> Iterator[Change]:
     if x and -1 not in rest and None not in rest and not names_in(*x[1:], *rest) and all(rest):
         sample = (product(x[1:]) // product(rest), *rest)
         options = {"shape": (x[0], *sample)} if layer.key == "shape" else {layer.key: sample}
-        yield set_options(network.graph, [node], options, ", which keeps the batch and puts the rest in the next axis")
+        yield set_options(network, [node], options, ", which keeps the batch and puts the rest in the next axis")

@@ -14,11 +14,14 @@ from convspec.analysis.verdict import Failure, certain, decide
 from convspec.analysis.weights import VaryingWeight, Weight, varying_weights, weights_of
 from convspec.diagnostics import Fix, NetworkError
 from convspec.diagnostics.budget import Budget
-from convspec.dims import all_of, names_in, negated
+from convspec.dims import Condition, all_of, equal, names_in, negated, product
 from convspec.dims.intset import IntSet, Range
+from convspec.fixes.recorded import Recorded
 from convspec.geometry.flow import Flows
-from convspec.graph import Graph
+from convspec.graph import Graph, upstream
+from convspec.graph.edits import Edit, Place
 from convspec.graph.network import Network
+from convspec.layers.reshape import Reshape
 
 
 class Advice(NamedTuple):
@@ -36,14 +39,14 @@ class FixChecker:
     def __init__(self, network: Network, excused: Iterable[Failure], budget: Budget) -> None:
         """`excused` are the network's failures that a change need not mend."""
         self.network = network
-        self._budget = budget
+        self.budget = budget
         self._excused = set(map(fault_of, excused))
 
     def can_afford_a_copy(self) -> bool:
         """Pays for it, if so."""
         graph = self.network.graph
         factor = limits.FIX_FREE_SIZE_FACTOR if set(graph.sizes) - graph.batch_sizes else 1
-        return self._budget.spend(max(len(graph.nodes) * factor, limits.FIX_LEAST_LAYERS))
+        return self.budget.spend(max(len(graph.nodes) * factor, limits.FIX_LEAST_LAYERS))
 
     def outcome(self, changed: Network) -> Outcome | None:
         """None if the budget is spent, if less of `changed` can be checked, or if it lets another weight vary."""
@@ -66,16 +69,18 @@ class FixChecker:
         return outcome.failures if outcome else None
 
     def mends(self, changed: Network) -> bool:
-        return self.remaining(changed) == [] and not self.broadcasts_by_accident(changed)
+        return self.remaining(changed) == [] and not self.runs_by_accident(changed)
 
-    def broadcasts_by_accident(self, changed: Network) -> bool:
-        """Whether `changed` runs only because of a new accident, which is no fix."""
-        return not _accidents(changed.graph) <= self._old_accidents
+    def runs_by_accident(self, changed: Network) -> bool:
+        """Whether `changed` runs only by a new accidental broadcast, or by spilling into the batch. That is no fix."""
+        spills = _keeps_batch(changed.graph) is False and _keeps_batch(self.network.graph) is not False
+        return spills or not _accidents(changed.graph) <= self._old_accidents
 
     def space(self, changed: Network) -> SizeSpace:
         """The sizes at which `changed` runs, once the excused failures are mended."""
         space = SizeSpace(changed.graph)
         space.always_fails = bool(self._unexcused(certain(changed)))
+        space.runs = all_of([space.runs, _keeps_batch(changed.graph)])
         return space
 
     def under_claims(self, claims: Mapping[str, Sequence[Range]]) -> SizeSpace | None:
@@ -89,12 +94,16 @@ class FixChecker:
         return None if varies or space.smallest(negated(about)) is not None else space
 
     def fix(self, message: str, changed: Network, claims: Mapping[str, Sequence[Range]] = {}) -> Fix:
-        """A change that has passed, with the edits that make it in a spec's text."""
-        if not self.network.is_spec:
-            return Fix(message)
-        from convspec.readers.spec.edits import text_edits  # a model's fixes need no spec reader
+        """A change that has passed, with the edits that make it in the network's text."""
+        return self.network.written(message, changed, claims)
 
-        return Fix(message, text_edits(self.network, changed, claims))
+    def edited(self, edits: Mapping[Place, Edit], settings: Mapping[str, int | str] = {}) -> Network:
+        """A changed copy. Only a spec is read again for it, since a model's reader may take seconds."""
+        return self._base.with_settings(settings).edited(edits)
+
+    @cached_property
+    def _base(self) -> Network:
+        return self.network if self.network.is_spec else Recorded(self.network)
 
     def _unexcused(self, failures: list[Failure]) -> list[Failure]:
         return [failure for failure in failures if fault_of(failure) not in self._excused]
@@ -142,6 +151,18 @@ def channel_sizes(graph: Graph) -> set[str]:
 
 def _varying_layers(network: Network, space: SizeSpace) -> set[str]:
     return {each.weight.node.path for each in varying(network, space)}
+
+
+def _keeps_batch(graph: Graph) -> Condition:
+    """That no `view(-1, n)` leaves an output with another batch than it got. Folding whole axes into it is meant."""
+    conditions = []
+    for node in graph.nodes:
+        if isinstance(node.layer, Reshape) and (node.layer.option("shape") or ())[:1] == (-1,) and node.solved:
+            x, y = node.input_shapes[0], node.outputs[0].shape or ()
+            if len(x) > 1 and len(y) > 1 and all(equal(y[0], product(x[:n])) is not True for n in range(1, len(x))):
+                outputs = (t.shape for t in graph.outputs.values() if node in upstream([t]))
+                conditions += [equal(shape[0], x[0]) for shape in outputs if shape]
+    return all_of(conditions)
 
 
 def _accidents(graph: Graph) -> set[str | None]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
 from convspec import limits
@@ -14,11 +14,12 @@ from convspec.fixes import input_sizes, insertions
 from convspec.fixes.causes import Cause, cause_of, has_own_cause, hidden_failures, without_consequences
 from convspec.fixes.changes import Change, count_changes
 from convspec.fixes.checker import Advice, FixChecker, fault_of
+from convspec.fixes.slips import Slips
 from convspec.fixes.window_changes import instead_of_same, window_changes
 from convspec.graph.network import Network
-from convspec.layers.needs import ExpectedShape
+from convspec.layers.needs import Divisor, ExpectedShape, Merge
 
-_MOST_EDITS = 4
+_MOST_EDITS = 3
 _NO_FIX = "no other input size, and no simple change to the layers before it, was found that fixes this"
 _NO_EDIT = "no simple change to the layers before it was found that fixes this"
 
@@ -63,7 +64,7 @@ def _error(checker: FixChecker, failure: Failure, budget: Budget) -> Diagnostic:
     # Checked fixes; failing that, the shape rule's own hint; failing that, that there is none.
     help = advice.help or ([need.fill(need.help)] if need.help else [])
     if not help and need.rule in SIZE_RULES and requirement.layer and not cut_short:
-        help = [_NO_EDIT if example else _NO_FIX]  # where one size fails, others may well work
+        help = [_no_fix(failure, cause)]
     return Diagnostic(
         need.rule,
         message,
@@ -82,47 +83,88 @@ def _search(checker: FixChecker, failure: Failure, cause: Cause) -> Advice:
     tried_all = failure.conflict and not failure.example.keys() <= checker.network.graph.batch_sizes
     about_sizes = rule in SIZE_RULES and not tried_all and cause.axis != "channels"
     sizes, notes = input_sizes.advise(checker, failure) if about_sizes else Advice()
-    edits = list(islice(_layer_fixes(checker, failure, cause), _MOST_EDITS)) if checker.network.is_spec else []
+    if not checker.network.editable:
+        return Advice(sizes, notes)
+    layers = _LayerFixes(checker, failure, cause)
+    if undoing := layers.undoing():
+        return Advice([*undoing, *islice(layers.of_options(), _MOST_EDITS - len(undoing)), *sizes], notes)
     # Where a layer rounded or ran out of input, the network is likely right and the size wrong.
-    size_first = rule == "input-too-small" or any(step.rounds for step in cause.steps)
+    size_first = bool(sizes) and (rule == "input-too-small" or any(step.rounds for step in cause.steps))
+    edits = list(islice(layers.compensating(guess=not size_first), _MOST_EDITS))
     return Advice([*sizes, *edits] if size_first else [*edits, *sizes], notes)
 
 
-def _layer_fixes(checker: FixChecker, failure: Failure, cause: Cause) -> Iterator[Fix]:
-    need, graph = failure.requirement.need, failure.network.graph
-    offered: list[Change] = []
-    partial = []
-    for change in _changes(failure, cause):
-        if any(change.edits and change.edits.items() <= wider.edits.items() for wider in offered):
-            continue
-        changed = change.apply(checker.network)
-        left = checker.remaining(changed)
-        if left == [] and not checker.broadcasts_by_accident(changed):
-            offered.append(change)
-            yield checker.fix(change.text, changed)
-        elif left and all(has_own_cause(later, failure) for later in left):
-            partial.append(
-                (f"{change.text}; `{left[0].requirement.layer}` then fails for a reason of its own", changed)
-            )
-    if offered and not any(step.rounds for step in cause.steps):
-        return
-    if not offered:
-        yield from (checker.fix(*each) for each in partial[:1])
-    if failure.requirement.operands and cause.axis not in ("batch", "channels"):
-        yield from insertions.matching(checker, failure)
-    elif isinstance(need.about, ExpectedShape) and not offered:
-        suspects = [step.node for step in cause.steps if step.remark and not step.rounds]
-        yield from insertions.cropping(checker, failure, window_changes(graph, suspects))
+def _no_fix(failure: Failure, cause: Cause) -> str:
+    """Which number is wrong, at least."""
+    need = failure.requirement.need
+    text = _NO_EDIT if failure.example else _NO_FIX  # where one size fails, others may well work
+    axis = f"the {cause.axis or 'size'}"
+    if need.mismatch:
+        return f"{text}: {axis} must be {need.mismatch.declared}, not {need.mismatch.actual}"
+    if isinstance(need.about, Merge):
+        return f"{text}: {axis} must be the same on both branches, not {need.about.a} and {need.about.b}"
+    if isinstance(need.about, Divisor):
+        return f"{text}: {need.about.count} must be a multiple of {need.about.divisor}"
+    return text
 
 
-def _changes(failure: Failure, cause: Cause) -> Iterator[Change]:
-    """Changes to options, likeliest first."""
-    need, graph = failure.requirement.need, failure.network.graph
-    node = next((node for node in graph.nodes if node.path == failure.requirement.layer), None)
-    yield from count_changes(failure, node, cause)
-    if node is not None and need.rule == "unsupported-by-framework" and need.option == "padding":
-        yield from instead_of_same(graph, node)
-    elif node is not None and need.rule == "input-too-small":
-        yield from window_changes(graph, [node, *cause.blamed])
-    elif need.rule in SIZE_RULES:
-        yield from window_changes(graph, [step.node for step in cause.steps if step.remark])
+class _LayerFixes:
+    """The changes to layers that mend one failure. None is offered twice."""
+
+    def __init__(self, checker: FixChecker, failure: Failure, cause: Cause) -> None:
+        self._checker, self._failure, self._cause = checker, failure, cause
+        self._slips = Slips(failure, cause, checker.budget)
+        self._tried: list[Change] = []
+        self._offered: list[Change] = []
+        self._partial: list[tuple[str, Network]] = []
+        """Those after which a later layer fails for a reason of its own."""
+
+    def undoing(self) -> list[Fix]:
+        """The likeliest slip, put right."""
+        return list(islice(self._checked(self._slips.undoing()), 1))
+
+    def of_options(self) -> Iterator[Fix]:
+        """Options that suit the sizes as they are."""
+        need, network = self._failure.requirement.need, self._failure.network
+        node = next((node for node in network.graph.nodes if node.path == self._failure.requirement.layer), None)
+        yield from self._checked(count_changes(self._failure, node, self._cause))
+        if node is not None and need.rule == "unsupported-by-framework" and need.option == "padding":
+            yield from self._checked(instead_of_same(network, node))
+        elif node is not None and need.rule == "input-too-small":
+            yield from self._checked(window_changes(network, [node, *self._cause.blamed]))
+        elif need.rule in SIZE_RULES:
+            yield from self._checked(window_changes(network, [step.node for step in self._cause.steps if step.remark]))
+
+    def compensating(self, *, guess: bool) -> Iterator[Fix]:
+        """Where no number is out of line: other options; with `guess`, any ordinary number; and then new layers."""
+        checker, failure, cause = self._checker, self._failure, self._cause
+        yield from self.of_options()
+        if guess and not self._offered:
+            yield from islice(self._checked(self._slips.plausible()), 2)
+        if self._offered and not any(step.rounds for step in cause.steps):
+            return
+        if not self._offered:
+            yield from (checker.fix(*each) for each in self._partial[:1])
+        if failure.requirement.operands and cause.axis not in ("batch", "channels"):
+            yield from insertions.matching(checker, failure)
+        elif (
+            isinstance(failure.requirement.need.about, ExpectedShape) and checker.network.is_spec and not self._offered
+        ):
+            suspects = [step.node for step in cause.steps if step.remark and not step.rounds]
+            yield from insertions.cropping(checker, failure, window_changes(failure.network, suspects))
+
+    def _checked(self, changes: Iterable[Change]) -> Iterator[Fix]:
+        checker = self._checker
+        for change in changes:
+            is_part = any(change.edits and change.edits.items() <= wider.edits.items() for wider in self._offered)
+            if is_part or any(change[1:] == other[1:] for other in self._tried):
+                continue
+            self._tried.append(change)
+            changed = checker.edited(change.edits, change.settings)
+            left = checker.remaining(changed)
+            if left == [] and not checker.runs_by_accident(changed):
+                self._offered.append(change)
+                yield checker.fix(change.text, changed)
+            elif left and all(has_own_cause(later, self._failure) for later in left):
+                text = f"{change.text}; `{left[0].requirement.layer}` then fails for a reason of its own"
+                self._partial.append((text, changed))

@@ -11,6 +11,7 @@ from convspec.diagnostics.words import listed, quoted
 from convspec.dims import Shape, names_in
 from convspec.dims.describing import describe
 from convspec.dims.ranges import as_ranges
+from convspec.fixes.causes import upsamples
 from convspec.fixes.checker import Advice, FixChecker
 from convspec.graph import Graph
 from convspec.graph.builder import LETTERS
@@ -27,16 +28,27 @@ def advise(checker: FixChecker, failure: Failure) -> Advice:
     if not failure.example.keys().isdisjoint(checker.network.graph.claims):
         return _narrower_claims(checker)
     requirement, unset = failure.requirement, checker.network.with_sizes_unset()
+    if _is_generator(failure.network.graph):
+        return Advice()
     loose = unset.freed()
     if advice := _other_sizes(checker, loose):
         return advice
-    if requirement.need.option != "expect":
+    if not any(isinstance(each.need.about, ExpectedShape) for each in (requirement, *loose.graph.requirements)):
         return Advice()
     if advice := _other_sizes(checker, unset.freed(expects=True), ", with `expect` changed to match"):
         return advice
+    if requirement.need.option != "expect":
+        return Advice()
     expects = (each.need.about for each in loose.graph.requirements if each.span == requirement.span)
     shape = next((about.shape for about in expects if isinstance(about, ExpectedShape)), ())
     return Advice(notes=_formula(_Names(loose.graph), shape, f"`{requirement.layer}`'s"))
+
+
+def _is_generator(graph: Graph) -> bool:
+    """Whether it grows an image from a latent vector, whose 1x1 is no size to choose."""
+    first = next((node for node in graph.nodes if node.layer and node.layer.spatial), None)
+    sizes = {size for tensor in graph.inputs.values() for size in (tensor.shape or ())[graph.dialect.spatial]}
+    return first is not None and upsamples(first) and sizes <= {1}
 
 
 def _other_sizes(checker: FixChecker, loose: Network, tail: str = "") -> Advice | None:

@@ -8,9 +8,10 @@ from convspec.analysis.verdict import Failure
 from convspec.diagnostics import Fix
 from convspec.diagnostics.words import quoted
 from convspec.dims import names_in
-from convspec.fixes.causes import tensor_name
+from convspec.fixes.causes import Branch, branches, tensor_name, upsamples
 from convspec.fixes.changes import Change
 from convspec.fixes.checker import FixChecker
+from convspec.graph import Requirement
 from convspec.graph.edits import Edit, Insertion, Place
 from convspec.layers.needs import ExpectedShape
 from convspec.layers.spelling import option_text, shortest
@@ -30,17 +31,15 @@ def _match_everywhere(checker: FixChecker, failure: Failure, kind: str, verb: st
     done = []
     while failures:
         requirement, graph = failures[0].requirement, failures[0].network.graph
-        merge, span = requirement.need.about, requirement.origin.span
-        if not requirement.operands or span is None or span in edits or names_in(gap := merge.a - merge.b):
+        place = requirement.origin.span if checker.network.is_spec else requirement.layer
+        if place is None or place in edits or (reads := _to_fit(requirement, kind)) is None:
             return None
-        smaller, larger = requirement.operands if gap < 0 else requirement.operands[::-1]
-        index, like = (smaller, larger) if kind == "upsample" else (larger, smaller)
-        edits[span] = Edit(before=Insertion(kind, {"like": True}, (index, like)))
-        source, target = (tensor_name(graph, requirement.tensors[i]) for i in (index, like))
+        edits[place] = Edit(before=Insertion(kind, {"like": True}, reads))
+        source, target = (tensor_name(graph, requirement.tensors[i]) for i in reads)
         done.append((requirement.layer, source, target))
-        changed = checker.network.edited(edits)
+        changed = checker.edited(edits)
         failures = checker.remaining(changed)
-    if failures is None or checker.broadcasts_by_accident(changed):
+    if failures is None or checker.runs_by_accident(changed):
         return None
     (layer, source, target), *others = done
     also = f", and likewise before {quoted(other for other, _, _ in others)}" if others else ""
@@ -48,10 +47,29 @@ def _match_everywhere(checker: FixChecker, failure: Failure, kind: str, verb: st
     return checker.fix(message, changed)
 
 
+def _to_fit(requirement: Requirement, kind: str) -> tuple[int, int] | None:
+    """Which input of a merge to change, and which to make it like. A skip connection keeps its size if it can."""
+    merge, axis = requirement.need.about, requirement.need.axis
+    if not requirement.operands or axis is None or names_in(gap := merge.a - merge.b):
+        return None
+    smaller, larger = requirement.operands if gap < 0 else requirement.operands[::-1]
+    small, large = branches((requirement.tensors[smaller], requirement.tensors[larger]), axis)
+    if kind == "upsample":
+        return (larger, smaller) if _upsampled_at(large) > _upsampled_at(small) else (smaller, larger)
+    # Only where unpadded convolutions have eaten the border, as in the first U-Net, is it the skip that is cropped.
+    is_unpadded = any(step.window and step.window.stride == 1 and step.before != step.after for step in small.steps)
+    return None if _upsampled_at(small) > _upsampled_at(large) and not is_unpadded else (larger, smaller)
+
+
+def _upsampled_at(branch: Branch) -> int:
+    """The index of its last layer that upsamples, or -1."""
+    return max((step.node.index for step in branch.steps if upsamples(step.node)), default=-1)
+
+
 def cropping(checker: FixChecker, failure: Failure, firsts: Iterable[Change]) -> Iterator[Fix]:
     """Crop an output that is too large for its `expect`, after one of `firsts` or with no other change."""
     for first in [Change(""), *firsts]:
-        left = checker.remaining(first.apply(checker.network))
+        left = checker.remaining(checker.edited(first.edits))
         requirement = left[0].requirement if left else None
         if requirement is None or requirement.span != failure.requirement.span or not requirement.origin.span:
             continue

@@ -8,40 +8,41 @@ from typing import Any
 from convspec import limits
 from convspec.dims import fixed, names_in
 from convspec.fixes.changes import Change, set_options
-from convspec.graph import Graph, Node
+from convspec.graph import Node
+from convspec.graph.network import Network
 from convspec.layers.options import sizes_in
 from convspec.layers.window import slide, span_of, split
 from convspec.layers.windowed import Windowed
 
 
-def window_changes(graph: Graph, suspects: Sequence[Node]) -> Iterator[Change]:
+def window_changes(network: Network, suspects: Sequence[Node]) -> Iterator[Change]:
     """First the same change to every layer that is written alike, then to each suspect alone."""
     distinct: dict[object, tuple[Node, Windowed]] = {}
     for node in suspects:
         if layer := _windowed(node):
-            distinct.setdefault(node.origin.span, (node, layer))
+            distinct.setdefault(network.place(node), (node, layer))
     tried = []
     for alone in (False, True):
         for node, layer in list(distinct.values())[: limits.FIX_CANDIDATES]:
-            group = [node] if alone else [other for other in graph.nodes if _geometry(other) == _geometry(node)]
+            group = [node] if alone else [other for other in network.graph.nodes if _geometry(other) == _geometry(node)]
             for options in _exact_options(layer):
-                if (change := set_options(graph, group, options)).edits not in tried:
+                if (change := set_options(network, group, options)).edits not in tried:
                     tried.append(change.edits)
                     yield change
 
 
-def instead_of_same(graph: Graph, node: Node) -> Iterator[Change]:
+def instead_of_same(network: Network, node: Node) -> Iterator[Change]:
     """For a framework that refuses `same` here: the numbers that it stands for."""
     layer = _windowed(node)
     if layer is None or not layer.pads_same or not node.solved:
         return
     if "output_padding" in layer.declared:
-        yield set_options(graph, [node], next(_exact_options(layer)), ", which gives the size times the stride")
+        yield set_options(network, [node], next(_exact_options(layer)), ", which gives the size times the stride")
         return
     windows = layer.windows(*node.input_shapes)
     pairs = tuple((window.before, window.after) for window in windows)
     exact = "same_upper" if names_in(*sizes_in(pairs)) else pairs
-    yield set_options(graph, [node], {"padding": exact}, ", which is what Keras's `same` does here")
+    yield set_options(network, [node], {"padding": exact}, ", which is what Keras's `same` does here")
     for rounding in (1, 0):
         even = tuple(((fixed(window.span) - rounding) // 2,) * 2 for window in windows)
         outputs = (
@@ -49,7 +50,7 @@ def instead_of_same(graph: Graph, node: Node) -> Iterator[Change]:
             for w, (a, b) in zip(windows, even, strict=True)
         )
         if even != pairs and all(output == window.output for output, window in zip(outputs, windows, strict=True)):
-            yield set_options(graph, [node], {"padding": even}, ": the same size, but other values than Keras's")
+            yield set_options(network, [node], {"padding": even}, ": the same size, but other values than Keras's")
             return
 
 
@@ -96,7 +97,8 @@ def _exact_forward(layer: Windowed) -> Iterator[dict[str, Any]]:
         return
     if even:
         yield {"padding": "same"}
-    yield {"padding": tuple(split(span - 1) for span in spans)}
+    if not even or layer.dialect.name != "pytorch":  # whose layers take one number for both sides
+        yield {"padding": tuple(split(span - 1) for span in spans)}
     if even and set(layer.dilation) == {1}:
         yield {"kernel": tuple(span | 1 for span in spans), "padding": tuple(span // 2 for span in spans)}
 

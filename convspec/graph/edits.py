@@ -25,7 +25,7 @@ class Edit(NamedTuple):
     """A change to one layer."""
 
     options: Mapping[str, Any] = {}
-    """None removes an option. Only a spec takes these."""
+    """None removes an option. Only a spec and a recorded graph take these."""
     before: Insertion | None = None
     after: Insertion | None = None
     """It comes before the layer's `expect`. Only a spec takes this."""

@@ -8,9 +8,10 @@ from collections.abc import Callable, Mapping, Sequence, Set
 from functools import cached_property
 from typing import Any, Self, TypeAlias
 
-from convspec.diagnostics import Diagnostic, Span
+from convspec.diagnostics import Diagnostic, Fix, Span
 from convspec.diagnostics.source import Source
-from convspec.graph import Graph, Requirement
+from convspec.dims.intset import Range
+from convspec.graph import Graph, Node, Requirement
 from convspec.graph.builder import AS_WRITTEN, Builder, View
 from convspec.graph.edits import UNEDITED, Edit, Edits, Place
 from convspec.layers.dialects import GENERIC, Dialect
@@ -31,7 +32,9 @@ class Network(ABC):
     causal: Span | None = None
     """Where the network claims to be causal."""
     is_spec: bool = False
-    """It is in convspec's own format, so a fix can change its layers' options, and help can speak of its keys."""
+    """It is in convspec's own format, so it can be lowered under any edits, and help can speak of its keys."""
+    editable: bool = False
+    """Its author can change its layers, so a fix may. Unless it is a spec, those are tried on the recorded graph."""
     shapes_only: bool = False
     """The graph has the right shapes but not the right values, so it can be neither run nor turned into code."""
     allows_empty: bool = False
@@ -68,6 +71,17 @@ class Network(ABC):
         `example` holds the sizes that were fixed to make it fail.
         """
         return None
+
+    def written(self, advice: str, changed: Network, claims: Mapping[str, Sequence[Range]]) -> Fix:
+        """A change that has passed its trial, in this format's words and as edits to its text.
+
+        `changed.edits` and `changed.settings` say what differs. Give no edits that have not been checked as text.
+        """
+        return Fix(advice)
+
+    def place(self, node: Node) -> Place:
+        """What an edit to `node` goes by."""
+        return node.origin.span if self.is_spec and node.origin.span else node.path
 
     def disagreement(self, works: Sequence[Mapping[str, int]], fails: Sequence[Mapping[str, int]]) -> Diagnostic | None:
         """Run the framework's own model at sizes that are said to work and to fail. A finding, if it does otherwise."""

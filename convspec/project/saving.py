@@ -5,8 +5,8 @@ from __future__ import annotations
 import errno
 import os
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -16,6 +16,24 @@ from convspec.diagnostics import UsageError
 def save(path: Path, data: bytes) -> None:
     with saving(path) as file:
         file.write(data)
+
+
+def save_all(files: Mapping[Path, tuple[bytes, bytes]]) -> None:
+    """Change every file from its first bytes to its second, or leave them all as they are."""
+    try:
+        with ExitStack() as stack:  # none replaces its file until all are written
+            for path, (old, new) in files.items():
+                file = stack.enter_context(saving(path))
+                if path.read_bytes() != old:
+                    raise UsageError(f"cannot write {path}: it has changed since it was checked")
+                file.write(new)
+                file.flush()
+    except BaseException:
+        for path, (old, new) in files.items():
+            with suppress(OSError, UsageError):
+                if path.read_bytes() == new:
+                    save(path, old)
+        raise
 
 
 @contextmanager

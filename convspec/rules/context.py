@@ -125,7 +125,7 @@ class Lint:
 
         if not self.network.is_spec or len(groups) > _MOST_CHANGES_IN_A_SENTENCE:
             return None
-        changes = [set_options(self.graph, nodes, options) for nodes, options in groups]
+        changes = [set_options(self.network, nodes, options) for nodes, options in groups]
         edits = {place: edit for change in changes for place, edit in change.edits.items()}
         # Layers that are written in one place cannot be given different options.
         if not edits or len(edits) < sum(len(change.edits) for change in changes):
@@ -144,5 +144,4 @@ class Lint:
         return self.passed(self.network.changed(edits=Edits(input_shapes=shapes, expects=expects)))
 
     def with_layer_before(self, node: Node, layer: Insertion) -> Lint | None:
-        place = node.origin.span if self.network.is_spec and node.origin.span else node.path
-        return self.passed(self.network.edited({place: Edit(before=layer)}))
+        return self.passed(self.network.edited({self.network.place(node): Edit(before=layer)}))

@@ -12,9 +12,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [PATH ...] [options]"
     parser.add_argument("paths", nargs="*", metavar="PATH", help="files or directories (default: .)")
     options.add_for_files(parser, FORMATS)
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--diff", action="store_true", help="print the best fixes as a patch, and change nothing")
+    add("--fix", action="store_true", help="apply the best fix for each error, and with --strict for each warning")
 
 
 def run(args: argparse.Namespace) -> int:
     from convspec.checking import check
 
+    if args.fix or args.diff:
+        from convspec.cli import fixing
+
+        return fixing.fix(args, check) if args.fix else fixing.diff(args, check)
     return batch.judge(args, check)

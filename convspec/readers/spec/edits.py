@@ -4,20 +4,19 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import yaml
 
 from convspec.diagnostics import NetworkError, Span, TextEdit
+from convspec.diagnostics.source import Source
 from convspec.dims.intset import IntSet, Range
 from convspec.graph import Graph
 from convspec.graph.edits import Edit, Edits, Insertion
 from convspec.graph.network import Network
 from convspec.layers.spelling import claim_text, option_text
-from convspec.readers.spec.model import Entry, Where, as_list, texts_in
-from convspec.readers.spec.network import Spec, read_spec
-from convspec.readers.yaml.document import Table, parse
+from convspec.readers.spec.model import Entry, Parsed, Where, as_list, texts_in
 
 _FLOW_MAPPING = re.compile(r"(&\S+\s+)?\{")
 _DASH = re.compile(r"\s*-\s+")
@@ -29,18 +28,19 @@ class _Unwritable(Exception):
     """The text cannot say the change."""
 
 
-def text_edits(spec: Network, changed: Network, claims: Mapping[str, Sequence[Range]]) -> tuple[TextEdit, ...]:
+def text_edits(
+    spec: Network,
+    parsed: Parsed,
+    changed: Network,
+    claims: Mapping[str, Sequence[Range]],
+    read: Callable[[Source], Network],
+) -> tuple[TextEdit, ...]:
     """No edits, unless the edited text reads as `changed` with `claims`: an anchor, say, may carry an edit further."""
-    if not isinstance(spec, Spec):
-        return ()
-    editor = _Editor(spec)
+    editor = _Editor(spec, parsed)
     try:
         editor.follow(changed)
         editor.claim(claims)
-        source = editor.source.edited(editor.edits)
-        root, *_ = parse(source)
-        assert isinstance(root, Table)
-        graph = read_spec(source, root).changed(settings=spec.settings, view=spec.view).graph
+        graph = read(editor.source.edited(editor.edits)).changed(settings=spec.settings, view=spec.view).graph
     except (_Unwritable, NetworkError):
         return ()
     wanted = {name: claim.members for name, claim in spec.graph.claims.items()}
@@ -62,9 +62,9 @@ def _meaning(graph: Graph) -> list[object]:
 class _Editor:
     """Changes keys and layers in flow or block style, and leaves the rest of the text as it is."""
 
-    def __init__(self, spec: Spec) -> None:
+    def __init__(self, spec: Network, parsed: Parsed) -> None:
         assert spec.source is not None
-        self.source, self._spec, self._parsed = spec.source, spec, spec.parsed
+        self.source, self._spec, self._parsed = spec.source, spec, parsed
         self._is_json = re.match(r'\s*\{\s*"', self.source.text) is not None
         self._texts: dict[Span, str] = {}
 

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from convspec.diagnostics import Fix
 from convspec.diagnostics.source import Source
+from convspec.dims.intset import Range
 from convspec.graph.builder import Builder
 from convspec.graph.network import Network
 from convspec.layers.dialects import DIALECTS, GENERIC
 from convspec.readers.spec import lower, names, tidy, validate
 from convspec.readers.spec.model import Parsed, free_sizes, refuse, unnamed_sizes
-from convspec.readers.yaml.document import Table
+from convspec.readers.yaml.document import Table, parse
 
 
 class Spec(Network):
-    is_spec = True
+    is_spec = editable = True
 
     def __init__(self, source: Source, parsed: Parsed) -> None:
         data: dict[str, Any] = parsed.data
@@ -32,6 +35,17 @@ class Spec(Network):
 
     def names(self) -> set[str]:
         return {*self.parsed.declared_names, *free_sizes(self.parsed), *unnamed_sizes(self.parsed).values()}
+
+    def written(self, advice: str, changed: Network, claims: Mapping[str, Sequence[Range]]) -> Fix:
+        from convspec.readers.spec.edits import text_edits  # a sound spec needs none
+
+        return Fix(advice, text_edits(self, self.parsed, changed, claims, _reread))
+
+
+def _reread(source: Source) -> Spec:
+    root, *_ = parse(source)
+    assert isinstance(root, Table)
+    return read_spec(source, root)
 
 
 def read_spec(source: Source, root: Table) -> Spec:

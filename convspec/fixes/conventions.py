@@ -1,0 +1,92 @@
+"""How unusual a layer's numbers are. A slip nearly always makes them more so, and undoing it less.
+
+The scale is rough: 0 for what most networks use, 1 for what some do, and 2 or more for what few would write on purpose.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+
+from convspec.dims import names_in
+from convspec.layers import Layer
+from convspec.layers.options import sizes_in
+from convspec.layers.windowed import Windowed
+
+WINDOW_OPTIONS = ("kernel", "stride", "padding", "dilation", "output_padding")
+FACTORS = ("scale", "factor")
+SPATIAL_OPTIONS = (*WINDOW_OPTIONS, *FACTORS, "size", "cropping")
+COUNTS = ("filters", "units", "groups")
+
+
+def oddness(layer: Layer, option: str) -> float:
+    """Of `option`, together with those that must suit it."""
+    value = layer.option(option)
+    if names_in(*sizes_in(pattern(layer, option))):
+        return 0
+    if option in COUNTS:
+        return _count(value)
+    if option in FACTORS:
+        return max(_factor(each) for each in (value if isinstance(value, tuple) else [value]))
+    if option in WINDOW_OPTIONS and isinstance(layer, Windowed):
+        return max(_window(layer, axis) for axis in range(layer.rank))
+    return 0
+
+
+def pattern(layer: Layer, option: str) -> tuple[Hashable, ...]:
+    """What sibling layers have in common, as far as `option` goes."""
+    if option in WINDOW_OPTIONS and isinstance(layer, Windowed):
+        axes = tuple((k, s, d, _padded(p, d * (k - 1) + 1)) for k, s, d, p in layer.per_axis())
+        return layer.type, axes, _output_padding(layer)
+    return option, layer.option(option)
+
+
+def _count(count: int) -> float:
+    if count <= 4 or count % 8 == 0 or count in (10, 100):
+        return 0
+    return 0.7 if count % 2 == 0 else 1.5
+
+
+def _factor(factor: float) -> float:
+    return {2: 0, 4: 1, 0.5: 1}.get(factor, 2)
+
+
+def _padded(padding: str | tuple[int, int], span: int) -> int:
+    """Both sides together."""
+    if isinstance(padding, str):
+        return {"valid": 0, "full": 2 * (span - 1)}.get(padding, span - 1)
+    return sum(padding)
+
+
+def _output_padding(layer: Windowed) -> tuple[int, ...]:
+    return ("output_padding" in layer.declared and layer.option("output_padding")) or (0,) * layer.rank
+
+
+def _window(layer: Windowed, axis: int) -> float:
+    kernel, stride, dilation, padding = layer.per_axis()[axis]
+    span = dilation * (kernel - 1) + 1
+    padded = _padded(padding, span)
+    odd = 0.0 if stride <= 2 else 0.8 if stride == 4 or kernel == 2 * stride else 1.5
+    odd += 0 if dilation == 1 else 2 if kernel == 1 else 0.7
+    if stride > span and (kernel > 1 or stride > 2):  # it skips input, which only a shortcut's projection means to
+        odd += 2
+    if "output_padding" in layer.declared:
+        scales = layer.pads_same or span + _output_padding(layer)[axis] - padded == stride
+        projects = stride == 1 and padded == 0  # as a generator's first layer does
+        return odd + (0 if scales else 1 if projects else 2) + (0.7 if kernel % stride else 0)
+    if "ceil_mode" in layer.declared:
+        odd += 3 if kernel == 1 else 0 if kernel <= 3 or kernel == stride else 1
+        keeps_size = stride == 1 and padded == span - 1
+        odd += 1.5 if stride == 1 and not keeps_size else 0.3 if kernel != stride else 0
+        return odd + (0 if padded in (0, span - 1) else 2)
+    odd += _kernel(kernel, stride, is_causal=padding == "causal")
+    return odd + (0 if padded in (span - 1, span - stride) else 0.8 if padded == 0 else 2 if padded < span else 3)
+
+
+def _kernel(kernel: int, stride: int, *, is_causal: bool) -> float:
+    if kernel in (1, 3):
+        return 0
+    if is_causal or (stride > 1 and kernel in (stride, 2 * stride)):
+        return 0.4
+    if kernel % 2 == 0:
+        return 2.5
+    return 0.5 if kernel <= 7 else 1.2

@@ -1,0 +1,7 @@
+# The share of one-number slips that `check --fix` undoes, as in `make slips SLIPS="--seed 2 --verbose"`.
+SLIPS ?=
+
+.PHONY: slips
+
+slips: $(BIN)/.installed
+	$(BIN)/python -m tools.slips $(SLIPS)

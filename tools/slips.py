@@ -1,0 +1,155 @@
+"""Mistypes one number at a time in sound files, runs `check --fix`, and counts the slips that it undoes.
+
+Run as `python -m tools.slips [--count N] [--seed N] [--verbose] [FILE ...]`. It exits 1 if a file is damaged.
+"""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import io
+import json
+import random
+import re
+import tempfile
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from convspec.cli import main as command
+
+EXAMPLES = Path(__file__).resolve().parent.parent / "examples"
+
+_NUMBER = re.compile(r"(?<![\w.\"])\d+(?![\w.\"])")
+_NOT_A_LAYERS = re.compile(r"#.*|expect: \[.*?\]")
+_LAYER = re.compile(r"\s*- [{\[]|\s*params:|constants:")
+
+
+class Slip(NamedTuple):
+    name: str
+    sound: str
+    slipped: str
+    line: int
+
+    @property
+    def kind(self) -> str:
+        return "YOLO" if "backbone:" in self.sound else "spec"
+
+
+def slips_in(name: str, text: str) -> Iterator[Slip]:
+    """Each whole number in a layer, a row, a constant or a default: one more, one less, doubled and halved."""
+    lines = text.splitlines(keepends=True)
+    for index, line in enumerate(lines):
+        visible = _NOT_A_LAYERS.sub(lambda match: " " * len(match[0]), line) if _LAYER.match(line) else ""
+        for match in _NUMBER.finditer(visible):
+            old = int(match[0])
+            for new in sorted({old + 1, old - 1, old * 2, old // 2} - {old, -1}):
+                slipped = [*lines[:index], f"{line[: match.start()]}{new}{line[match.end() :]}", *lines[index + 1 :]]
+                yield Slip(name, text, "".join(slipped), index)
+
+
+def detector(rng: random.Random) -> str:
+    """A YOLO file: a backbone of four to six strides, a top-down path, and perhaps a bottom-up one."""
+    rows: list[str] = []
+
+    def add(source: object, module: str, *args: object, repeats: int = 1) -> int:
+        rows.append(f"  - [{source}, {repeats}, {module}, [{', '.join(map(str, args))}]]\n")
+        return len(rows) - 1
+
+    block, reduces = rng.choice(["C2f", "C3", "C3k2"]), rng.random() < 0.5
+    add(-1, "Conv", 16, 3, 2)
+    stages = []
+    for level in range(1, rng.choice([4, 5, 5, 6])):
+        add(-1, rng.choice(["Conv", "Conv", "Conv", "SCDown"]), 16 << level, 3, 2)
+        stages.append(add(-1, block, 16 << level, repeats=rng.choice([1, 2])))
+    joins = [add(-1, "SPPF", 256, 5)]
+    rows[-1] += "head:\n"
+    for skip in stages[-2:0:-1]:
+        if reduces:
+            joins[-1] = add(-1, "Conv", 64, 1, 1)
+        add(-1, "nn.Upsample", None, 2, "nearest")
+        add([-1, skip], "Concat", 1)
+        joins.append(add(-1, block, 64))
+    outputs = joins[::-1]
+    if reduces or rng.random() < 0.7:
+        outputs = joins[-1:]
+        for skip in joins[-2::-1]:
+            add(-1, "Conv", 64, 3, 2)
+            add([-1, skip], "Concat", 1)
+            outputs.append(add(-1, block, 64))
+    add(outputs, "Detect", "nc")
+    return "nc: 3\nbackbone:\n" + "".join(rows)
+
+
+def _run(path: Path, *words: str) -> list[dict[str, Any]]:
+    printed = io.StringIO()
+    with contextlib.redirect_stdout(printed), contextlib.redirect_stderr(io.StringIO()):
+        command([*words, str(path), "--format", "json"])
+    results: list[dict[str, Any]] = json.loads(printed.getvalue())["results"]
+    return results
+
+
+def outcome(slip: Slip, folder: Path) -> tuple[str, str]:
+    """What `--fix` made of a slip, and the text that it left."""
+    path = folder / slip.name
+    path.write_text(slip.slipped, encoding="utf-8")
+    reported = _run(path, "check", "--fix")
+    text = path.read_text(encoding="utf-8")
+    if any(found["rule"] == "internal-fault" for result in reported for found in result["diagnostics"]):
+        return "damaged", text
+    if text == slip.slipped:
+        return "left" if any(result["status"] == "error" for result in reported) else "no error", text
+    if text == slip.sound:
+        return "undone", text
+    comments = [len(re.findall("#", each)) for each in (text, slip.sound)]
+    is_sound = all(result["status"] == "ok" for result in _run(path, "shapes"))
+    return "mended otherwise" if is_sound and comments[0] == comments[1] else "damaged", text
+
+
+def measure(slips: Sequence[Slip], count: int, *, verbose: bool = False) -> Counter[str]:
+    """The outcomes of the first `count` slips that cause an error."""
+    tally: Counter[str] = Counter()
+    with tempfile.TemporaryDirectory() as folder:
+        for slip in slips:
+            if tally.total() == count:
+                break
+            result, text = outcome(slip, Path(folder))
+            if result != "no error":
+                tally[result] += 1
+            if result == "damaged" or (verbose and result not in ("undone", "no error")):
+                was, typed = (each.splitlines()[slip.line].strip() for each in (slip.sound, slip.slipped))
+                wrote = [line.strip() for line in text.splitlines() if line not in slip.slipped.splitlines()]
+                print(f"{result}: {slip.name}\n  was   {was}\n  typed {typed}\n  wrote {wrote[:2]}")
+    return tally
+
+
+def shuffled(seed: int, files: Sequence[Path] = ()) -> list[Slip]:
+    """In `files`, or else in the examples and ten generated YOLO files."""
+    rng = random.Random(seed)
+    texts = {path.name: path.read_text(encoding="utf-8") for path in files or sorted(EXAMPLES.glob("*.yaml"))}
+    texts |= {} if files else {f"detector{number}.yaml": detector(rng) for number in range(10)}
+    every = [slip for name, text in texts.items() for slip in slips_in(name, text)]
+    rng.shuffle(every)
+    return every
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("files", nargs="*", type=Path)
+    parser.add_argument("--count", type=int, default=200, help="slips that cause an error, for each kind of file")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--kind", choices=("spec", "YOLO"))
+    parser.add_argument("--verbose", action="store_true", help="show each slip that is not undone")
+    args = parser.parse_args()
+    every, damaged = shuffled(args.seed, args.files), 0
+    for kind in [args.kind] if args.kind else sorted({slip.kind for slip in every}):
+        tally = measure([slip for slip in every if slip.kind == kind], args.count, verbose=args.verbose)
+        shares = (f"{tally[key]} {key}" for key in ("undone", "mended otherwise", "left", "damaged"))
+        print(f"{kind}: of {tally.total()} slips that cause an error, {', '.join(shares)}")
+        damaged += tally["damaged"]
+    return int(damaged > 0)
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())
