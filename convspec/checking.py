@@ -38,6 +38,8 @@ def sizes(network: Network) -> Report:
     if space is None:
         return report
     found = valid_sizes(space)
+    if has_errors(report.diagnostics):
+        found = found._replace(together=False)
     unsolved = tuple(f"`{condition}` could not be solved" for condition in found.undecided if not report.unchecked)
     return report._replace(sizes=found, unchecked=report.unchecked + unsolved)
 

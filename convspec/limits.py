@@ -18,6 +18,7 @@ ONNX_INDICES = 2**22  # values in a constant whose indices are held to their axi
 KERAS_COMPRESSION = 100  # Keras stores weights as they are, and real ones hardly compress
 SOLUTIONS = 100_000
 LAYER_SOLUTIONS = 1_000  # listed for a question about one layer
+FIT_STEPS = 100_000  # combinations of tied sizes that `fit` tries
 PICTURE_BOXES = 10_000
 PICTURE_CELLS = 128  # drawn on one axis of a layer's grid, after its middle is left out
 TRACE_SECONDS = 20  # reading one PyTorch model

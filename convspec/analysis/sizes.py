@@ -6,6 +6,9 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from convspec.analysis.space import SizeSpace
+from convspec.analysis.ties import least, ties_in
+from convspec.diagnostics import UsageError
+from convspec.diagnostics.words import did_you_mean, quoted
 from convspec.dims import Condition, Undecided, all_of
 from convspec.dims.condition import Open, conjuncts, holds
 from convspec.dims.intset import IntSet
@@ -22,6 +25,38 @@ class ValidSizes(NamedTuple):
     """Conditions that must also hold between the sizes."""
     undecided: tuple[Open, ...]
     """Conditions that could not be solved. If there are any, `values` may hold too much."""
+    together: Condition = True
+    """All that must hold for the network to work as meant, besides each size being one of `meant`."""
+    batch: str | None = None
+
+    def accepts(self, /, **sizes: int) -> bool:
+        """Whether the network works at these sizes, and not only by accidental broadcasting."""
+        held, ties = self._asked(sizes)
+        fit_alone = all(size in self.meant(name) for name, size in sizes.items())
+        return self.any_work and fit_alone and all(holds(tie, held | sizes) for tie in ties)
+
+    def fit(self, /, **sizes: int) -> dict[str, int]:
+        """The least sizes that it `accepts` and that are no smaller. Raises `ValueError` if there are none."""
+        held, ties = self._asked(sizes)
+        if not self.any_work:
+            raise ValueError("no size works")
+        members = {name: self.meant(name) for name in self.values}
+        return least(sizes, held, members, ties_in(all_of(ties), members))
+
+    @property
+    def any_work(self) -> bool:
+        return self.together is not False and all(map(self.meant, self.values))
+
+    def _asked(self, sizes: Mapping[str, int]) -> tuple[dict[str, int], list[Open]]:
+        """The least batch, which stands in for one that is left out, and the ties that bear on `sizes`."""
+        if unknown := [name for name in sizes if name not in self.values]:
+            raise UsageError(f"there is no free size `{unknown[0]}`{did_you_mean(unknown[0], self.values)}")
+        held = {self.batch: self.meant(self.batch).after(1) or 1} if self.batch else {}
+        every = () if isinstance(self.together, bool) else conjuncts(self.together)
+        ties = [tie for tie in every if not tie.names.isdisjoint(sizes)]
+        if missing := sorted({name for tie in ties for name in tie.names} - {*held, *sizes}):
+            raise UsageError(f"these sizes depend on {quoted(missing)}, so give that too")
+        return held, ties
 
     def meant(self, name: str) -> IntSet:
         return self.values[name] - self.accidental[name]
@@ -48,7 +83,9 @@ def valid_sizes(space: SizeSpace) -> ValidSizes:
     runs = _solve(space, space.runs)
     meant = runs if space.runs_as_meant == space.runs else _solve(space, space.runs_as_meant)
     accidental = {name: members - meant.values[name] for name, members in runs.values.items()}
-    return ValidSizes(runs.values, accidental, _ties(space, runs), runs.left_out)
+    ties = _ties(space, runs)
+    together = not space.always_fails and all_of([*(ties if meant is runs else _ties(space, meant)), *meant.left_out])
+    return ValidSizes(runs.values, accidental, ties, runs.left_out, together, space.graph.batch)
 
 
 class _Solved(NamedTuple):

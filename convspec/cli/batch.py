@@ -54,11 +54,11 @@ def one_network(args: argparse.Namespace, path: str) -> Report:
     return only_one(one_file(args, path, lambda network: Report(network.path, network=network, source=network.source)))
 
 
-def one_file(args: argparse.Namespace, path: str, work: Work) -> list[Report]:
+def one_file(args: argparse.Namespace, path: str, work: Work, prepare: Prepare | None = None) -> list[Report]:
     """For a command that takes a single file: a report on each of its networks."""
     if os.path.isdir(path):  # noqa: PTH112 (Path.is_dir can raise)
         raise UsageError("give one network file, not a directory")
-    (reports,) = each_file(args, [path], work)
+    (reports,) = each_file(args, [path], work, prepare=prepare)
     return reports
 
 
