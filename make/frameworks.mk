@@ -7,6 +7,8 @@ TORCH ?= torch==2.14.1 torchvision==0.29.1
 # TensorFlow has a separate CPU build only for x86-64. Elsewhere the plain one is the CPU build.
 TENSORFLOW ?= $(if $(filter x86_64,$(shell uname -m)),tensorflow-cpu,tensorflow)
 FRAMEWORKS := $(TORCH) $(TENSORFLOW) "keras>=3.16" onnx onnxruntime timm h5py ruff
+# It would hold timm back, which its U-Nets do not use.
+WITHOUT_DEPENDENCIES := dynamic-network-architectures
 
 .PHONY: test-frameworks test-models
 
@@ -16,4 +18,5 @@ test-frameworks test-models: test-%: $(FRAMEWORKS_BIN)/.installed
 $(FRAMEWORKS_BIN)/.installed: pyproject.toml make/frameworks.mk
 	$(PYTHON) -m venv .venv-frameworks
 	$(FRAMEWORKS_BIN)/pip install --quiet --no-compile --editable ".[test]" $(FRAMEWORKS)
+	$(FRAMEWORKS_BIN)/pip install --quiet --no-compile --no-deps $(WITHOUT_DEPENDENCIES)
 	touch $@

@@ -63,6 +63,10 @@ class Report(NamedTuple):
     def variant(self) -> str | None:
         return self.network.variant if self.network else None
 
+    @property
+    def variant_kind(self) -> str:
+        return self.network.variant_kind if self.network else ""
+
     def with_diagnostics(self, *more: Diagnostic) -> Report:
         return self._replace(diagnostics=in_order([*self.diagnostics, *more]))
 

@@ -30,7 +30,9 @@ def add_for_network(parser: argparse.ArgumentParser, formats: Sequence[str] = ("
         metavar="NAME=VALUE",
         help="fix a size or override a constant; `W=H` replaces W by H; may be repeated",
     )
-    add("--scale", metavar="LETTER", help="one scale of a YOLO file")
+    add(
+        "--scale", "--configuration", metavar="NAME", help="one scale of a YOLO file, or configuration of nnU-Net plans"
+    )
     add_format(parser, formats)
     add("--strict", action=argparse.BooleanOptionalAction, help="also exit 1 on a warning or a partial result")
     add("--show-info", action="store_true", help="also show findings of severity info")

@@ -28,6 +28,8 @@ class Network(ABC):
     name: str | None = None
     variant: str | None = None
     """Which of the file's several networks this is, such as a YOLO scale."""
+    variant_kind: str = "scale"
+    """The format's word for a variant, which is also the option that chooses one."""
     dialect: Dialect = GENERIC
     causal: Span | None = None
     """Where the network claims to be causal."""

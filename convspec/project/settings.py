@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from convspec.analysis.report import Report
     from convspec.graph.network import Network, Settings
 
-NO_SCALES = "`--scale` chooses among the scales of a YOLO file, and no network here has any"
+NO_SCALES = "`--scale` and `--configuration` are for YOLO files and nnU-Net plans; no network here has any so named"
 
 _MOST_LISTED = 12
 _LONGEST_INTEGER = 18  # digits; more are left to the expression parser, which has the limit
@@ -24,7 +24,9 @@ def only_one(scales: Sequence[_OfScale]) -> _OfScale:
     """For work that needs a single network, where a YOLO file may stand for several."""
     if len(scales) > 1:
         letters = quoted((each.variant for each in scales), "or")
-        raise UsageError(f"the file stands for several networks; choose one with `--scale`: {letters}")
+        raise UsageError(
+            f"the file stands for several networks; choose one with `--{scales[0].variant_kind}`: {letters}"
+        )
     return scales[0]
 
 

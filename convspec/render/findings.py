@@ -31,7 +31,7 @@ class _Mark(NamedTuple):
 
 
 def distinct(reports: Sequence[Report], *, show_info: bool) -> list[Diagnostic]:
-    """One file's findings. One that several of its scales share is given once, even if its numbers differ."""
+    """One file's findings. One that several of its variants share is given once, even if its numbers differ."""
     shared: dict[object, dict[str | None, Diagnostic]] = {}
     for report in reports:
         once_each = {(found.rule, found.span, found.message, found.layer): found for found in report.diagnostics}
@@ -39,23 +39,29 @@ def distinct(reports: Sequence[Report], *, show_info: bool) -> list[Diagnostic]:
         for found in once_each.values():
             if show_info or found.severity != "info":
                 kind = found.rule, found.severity, found.span, _NUMBER.sub("", found.message)
-                seen[kind] += 1  # so that a scale's second finding of a kind pairs with the others' second
+                seen[kind] += 1  # so that a variant's second finding of a kind pairs with the others' second
                 shared.setdefault((kind, seen[kind]), {})[report.variant] = found
-    return [_merged(by_scale, len(reports)) for by_scale in shared.values()]
+    return [_merged(by_variant, len(reports), reports[0].variant_kind) for by_variant in shared.values()]
 
 
-def _merged(by_scale: dict[str | None, Diagnostic], scales: int) -> Diagnostic:
-    scale, found = next(iter(by_scale.items()))
-    if len(by_scale) < scales:
-        found = found._replace(message=f"{found.message} ({at_scales(list(by_scale))})")
-    if len({(each.message, each.help) for each in by_scale.values()}) > 1:
-        where = "at every scale" if len(by_scale) == scales else "at each of these scales"
-        found = found._replace(notes=(*found.notes, f"this happens {where}; the numbers shown are for scale {scale}"))
+def _merged(by_variant: dict[str | None, Diagnostic], count: int, kind: str) -> Diagnostic:
+    variant, found = next(iter(by_variant.items()))
+    if len(by_variant) < count:
+        found = found._replace(message=f"{found.message} ({at_variants(kind, list(by_variant))})")
+    if len({(each.message, each.help) for each in by_variant.values()}) > 1:
+        where = f"{_at(kind)} every {kind}" if len(by_variant) == count else f"{_at(kind)} each of these {kind}s"
+        found = found._replace(
+            notes=(*found.notes, f"this happens {where}; the numbers shown are for {kind} {variant}")
+        )
     return found
 
 
-def at_scales(scales: Sequence[str | None]) -> str:
-    return f"at {'scales' if len(scales) > 1 else 'scale'} {listed(scales)}"
+def at_variants(kind: str, names: Sequence[str | None]) -> str:
+    return f"{_at(kind)} {kind}{'s' if len(names) > 1 else ''} {listed(names)}"
+
+
+def _at(kind: str) -> str:
+    return "at" if kind == "scale" else "in"
 
 
 def place(path: str, span: Span | None) -> str:

@@ -9,18 +9,18 @@ from convspec.analysis.report import Report
 from convspec.diagnostics import Diagnostic
 from convspec.diagnostics.words import assignments, counted, listed
 from convspec.dims.describing import describe
-from convspec.render.findings import at_scales
+from convspec.render.findings import at_variants
 from convspec.render.terminal import Style, harmless
 
 _MOST_REASONS = 4
 
 
 def title(report: Report) -> str:
-    return harmless(report.path + (f" (scale {report.variant})" if report.variant else ""))
+    return harmless(report.path + (f" ({report.variant_kind} {report.variant})" if report.variant else ""))
 
 
 def outcomes(reports: Sequence[Report], style: Style) -> Iterator[str]:
-    """For the networks of one file that have no errors. Scales that fare alike share a line."""
+    """For the networks of one file that have no errors. Variants that fare alike share a line."""
     alike: dict[tuple[str, str, str], list[Report]] = {}
     for report in reports:
         if report.status in ("ok", "partial"):
@@ -30,7 +30,8 @@ def outcomes(reports: Sequence[Report], style: Style) -> Iterator[str]:
         if len(group) == 1:
             head = f"{title(group[0])}: {painted}"
         else:
-            head = f"{harmless(group[0].path)}: {painted} {harmless(at_scales([each.variant for each in group]))}"
+            where = at_variants(group[0].variant_kind, [each.variant for each in group])
+            head = f"{harmless(group[0].path)}: {painted} {harmless(where)}"
         yield head + (f", {harmless(detail)}" if detail else "")
         if confirmation:
             yield f"  {harmless(confirmation)}"

@@ -14,6 +14,7 @@ from convspec.readers.yolo import repositories
 from convspec.render import formats
 from convspec.render.terminal import Style
 from convspec.solve.write import with_solution
+from tests.readers.nnunet import plans
 from tests.readers.yolo import models
 from tests.support import ROOT, specs
 from tools import record_yolo as record
@@ -110,11 +111,16 @@ layers:
   - {type: concat, from: [s, prev], expect: [N, 16, H, _]}
 outputs: [prev]
 """
-TARGETS = {"expressions": expressions, "spec": network, "yolo": yolo, "write": write}
+TARGETS = {"expressions": expressions, "spec": network, "yolo": yolo, "nnunet": network, "write": write}
 SEEDS = {
     "expressions": ["max(H // 2, c) + 1", "2 ** i if i == 0 and not n else l[1][0]", "(H * W - 1) % 3 / 2", "c * f"],
     "spec": [specs.SOUND, specs.PARTIAL, specs.WARNED, _BLOCK, *_examples("convspec: 1")],
     "yolo": [specs.YOLO, *_YOLO_WIRINGS, *_yolo_modules()],
+    "nnunet": [
+        plans.text(None, a=make(kind=kind), b={"inherits_from": "a", "patch_size": [9, 8], "previous_stage": "a"})
+        for make in (plans.current, plans.older)
+        for kind in (plans.PLAIN, plans.RESIDUAL)
+    ],
     "write": [
         _with_unknowns(" {p: {min: 0, max: 3}, q: [1, 2]}"),
         _with_unknowns("\n  p: &r {max: 3}  # a note\n  'q': *r\n  s: 2"),

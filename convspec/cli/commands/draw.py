@@ -117,7 +117,8 @@ def _checked(args: argparse.Namespace) -> Report:
     reports = batch.one_file(args, args.paths[0], check)
     chosen = next((report for report in reports if report.status == "error"), reports[0])
     if len(reports) > 1:
-        remark(f"drawing scale {chosen.variant}; `--scale` chooses among {listed(each.variant for each in reports)}")
+        kind = chosen.variant_kind
+        remark(f"drawing {kind} {chosen.variant}; `--{kind}` chooses among {listed(each.variant for each in reports)}")
     return chosen
 
 

@@ -213,7 +213,7 @@ def _summary(network: Network, report: Report) -> str:
     params = graph.params
     errors = sum(found.severity == "error" for found in report.diagnostics)
     parts = [
-        f"scale {network.variant}" if network.variant else "",
+        f"{network.variant_kind} {network.variant}" if network.variant else "",
         assignments(network.settings),
         counted(len(graph.nodes), "layer") if params is not None else "",  # blocks after a failure may be incomplete
         counted(params, "parameter") if isinstance(params, int) else "",

@@ -1,0 +1,143 @@
+"""A plans file as one network for each of its configurations."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from convspec import limits
+from convspec.diagnostics import Diagnostic, NetworkError, UsageError, fault
+from convspec.diagnostics.source import Source
+from convspec.diagnostics.words import quoted, shortened
+from convspec.dims import Size
+from convspec.graph import Origin, Requirement
+from convspec.graph.builder import Builder
+from convspec.graph.network import Network
+from convspec.layers.dialects import PYTORCH
+from convspec.readers.nnunet import KIND, dataset, findings, plans
+from convspec.readers.nnunet.architecture import NoRule, UNet, read_unet
+from convspec.readers.nnunet.dataset import Dataset
+from convspec.readers.nnunet.lower import Lowering
+from convspec.readers.nnunet.plans import Entry, Section
+from convspec.readers.yaml.document import Table
+
+_AXES = {1: "L", 2: "HW", 3: "DHW"}
+
+
+class Configuration(Network):
+    """Its input is a batch of patches. What keeps it from being read is its own finding, and spares the others."""
+
+    dialect = PYTORCH
+    variant_kind = KIND
+    is_chosen = False
+    """It was asked for by name."""
+    lineage: list[str]
+    section: Section
+    patch: Entry
+    batch: int
+    axes = ""
+    """A letter for each axis of the patch, once that is known."""
+    unet: UNet | None = None
+    unknown: Entry | None = None
+    """The name of a class that has no rule."""
+
+    def __init__(self, source: Source, name: str, written: Mapping[str, Entry], data: Dataset | None) -> None:
+        self.source, self.path, self.variant = source, source.path, name
+        self.dataset = data
+        self.findings: list[Diagnostic] = []
+        try:
+            self._read(name, written)
+        except NoRule as error:
+            self.unknown = error.entry
+        except NetworkError as error:
+            self.findings += error.diagnostics
+
+    def _read(self, name: str, written: Mapping[str, Entry]) -> None:
+        self.lineage = plans.lineage(name, written)
+        self.section = plans.resolved(self.lineage, written)
+        self.findings += [*findings.ignored_keys(self.section), *findings.missing_stages(self.section, written)]
+        self.patch = self.section.required("patch_size")
+        self.patch.need(lambda value: isinstance(value, list) and len(value) in _AXES, "a list of 2 or 3 sizes")
+        self.batch = self.section.required("batch_size").count()
+        self.axes = _AXES[len([item.count() for item in self.patch.items()])]
+        self.unet = read_unet(self.section, len(self.axes))
+        self.findings += findings.smaller_output(self.unet)
+
+    def names(self) -> set[str]:
+        return {"N", "channels", "classes", *self.axes}
+
+    def suits(self, rule: str) -> bool:
+        """The others would speak of the inside of a network that the file cannot change."""
+        return rule == "accidental-broadcast"
+
+    def lower(self, builder: Builder) -> None:
+        for finding in self.findings:
+            builder.note(finding)
+        if not self.axes:
+            return
+        channels = self._channels(builder)
+        written = zip(("N", *self.axes), (self.batch, *self.patch.value), strict=True)
+        batch, *patch = (builder.size(name) if name in builder.settings else size for name, size in written)
+        x = builder.input("input", (batch, channels, *patch), self.patch.span)
+        if self.unet:
+            Lowering(self.unet, builder, Origin(self.patch.span), len(self.axes)).run(x, self._classes(builder))
+        elif self.unknown:
+            name = shortened(self.unknown.value.rpartition(".")[2])
+            message = f"there is no rule for `{name}`, so the patch size is not checked"
+            builder.note(Diagnostic("unknown-module", message, self.unknown.span, "warning"))
+            builder.unchecked(f"`{name}` has no rule")
+
+    def _channels(self, builder: Builder) -> Size:
+        is_cascade = self.section.optional("previous_stage") is not None
+        if self.dataset:
+            return self._number(builder, "channels", self.dataset.channels + is_cascade * self.dataset.foreground)
+        schemes = self.section.optional("normalization_schemes")  # one for each channel
+        images = len(schemes.value) if schemes and isinstance(schemes.value, list) and schemes.value else None
+        if images and is_cascade and "channels" not in builder.settings:
+            return images + self._classes(builder) - 1
+        return self._number(builder, "channels", images)
+
+    def _classes(self, builder: Builder) -> Size:
+        return self._number(builder, "classes", self.dataset.classes if self.dataset else None)
+
+    def _number(self, builder: Builder, name: str, known: int | None) -> Size:
+        """One that nothing gives stays free, except in a question about the patch, on which it has no bearing."""
+        value: Any = builder.settings.get(name, known)
+        if value is None:
+            return builder.size(name) if self.view.claims else 2
+        if not isinstance(value, int) or value < 1:
+            raise UsageError(f"cannot set `{name}` to `{value}`: it must be a whole number from 1")
+        return value
+
+    def explain(self, failure: Requirement, example: Mapping[str, int]) -> Diagnostic | None:
+        from convspec.readers.nnunet.explain import explained
+
+        return explained(self, failure)
+
+
+def read_plans(source: Source, root: Table, chosen: str | None) -> list[Network]:
+    written, data = plans.configurations(source, root), dataset.beside(source.path)
+    table = root.values["configurations"]
+    assert isinstance(table, Table)
+    if chosen in written:
+        found = [Configuration(source, chosen, written, data).changed(is_chosen=True)]
+    elif chosen is None or len(chosen) == 1:  # a letter is meant for the YOLO files beside it
+        found = [Configuration(source, name, written, data) for name in written]
+        parents = {name for each in found if each.axes for name in each.lineage[1:]}
+        found = [each for each in found if not (each.variant in parents and _is_only_a_base(each))]
+    else:
+        message = f"there is no configuration `{shortened(chosen)}`; the file has {shortened(quoted(written), 200)}"
+        raise fault("unknown-name", message, root.keys["configurations"].span)
+    if sum(each.unet.depth for each in found if each.unet) > limits.PLANS_BLOCKS:
+        message = f"the convolutions and residual blocks add up to more than the limit of {limits.PLANS_BLOCKS:,}"
+        raise fault("limit-exceeded", message, root.keys["configurations"].span)
+    for warning in findings.repeated_keys(table):
+        for each in found:
+            each.findings.append(warning)
+    return [*found]
+
+
+def _is_only_a_base(parent: Configuration) -> bool:
+    """One that leaves the rest to those that inherit from it is never trained."""
+    keys = parent.section.entries.keys()
+    return not keys >= {"patch_size", "batch_size"} or keys.isdisjoint(("architecture", "UNet_class_name"))

@@ -1,0 +1,128 @@
+"""A plans file as plain data: its configurations, each with what it inherits."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+from convspec import limits
+from convspec.diagnostics import NetworkError, Span, fault
+from convspec.diagnostics.source import Source
+from convspec.diagnostics.words import did_you_mean, shortened
+from convspec.readers.yaml.document import Items, Node, Table
+
+
+class Entry(NamedTuple):
+    """A value as nnU-Net loads it, and where it is written."""
+
+    name: str
+    value: Any
+    node: Node
+    key: Span
+    owner: str = ""
+    """The configuration that it is written in."""
+
+    @property
+    def span(self) -> Span:
+        return self.node.span
+
+    def entries(self) -> dict[str, Entry]:
+        self.need(lambda value: isinstance(value, dict), "an object")
+        assert isinstance(self.node, Table)
+        return {
+            name: Entry(name, self.value[name], node, self.node.keys[name].span, self.owner)
+            for name, node in self.node.values.items()
+            if name in self.value  # YAML folds a line separator in a key, and JSON does not
+        }
+
+    def items(self) -> list[Entry]:
+        assert isinstance(self.node, Items)
+        pairs = enumerate(zip(self.value, self.node.items, strict=True))
+        return [Entry(f"{self.name}[{i}]", value, node, node.span, self.owner) for i, (value, node) in pairs]
+
+    def need(self, test: Callable[[Any], bool], wanted: str) -> Any:
+        if not test(self.value):
+            raise self.fault(f"must be {wanted}, not `{shortened(json.dumps(self.value))}`")
+        return self.value
+
+    def count(self, least: int = 1) -> int:
+        found: int = self.need(lambda value: type(value) is int and value >= least, f"a whole number from {least}")
+        if found > limits.INTEGER:
+            raise fault("limit-exceeded", f"this number is past the limit of {limits.INTEGER:,}", self.span)
+        return found
+
+    def text(self) -> str:
+        found: str = self.need(lambda value: isinstance(value, str), "a name")
+        return found
+
+    def fault(self, problem: str, *help: str) -> NetworkError:
+        return fault("schema", f"`{shortened(self.name)}` {problem}", self.span, *help)
+
+
+class Section(NamedTuple):
+    """The entries of an object, which for a configuration include those that it inherits."""
+
+    whole: Entry
+    entries: Mapping[str, Entry]
+    help: tuple[str, ...] = ()
+    """For a key that is missing."""
+
+    def required(self, name: str) -> Entry:
+        if name not in self.entries:
+            message = f"`{shortened(self.whole.name)}` needs the key `{shortened(name)}`"
+            raise fault("schema", message, self.whole.key, *self.help)
+        return self.entries[name]
+
+    def optional(self, name: str) -> Entry | None:
+        """None also for `null`."""
+        entry = self.entries.get(name)
+        return None if entry is None or entry.value is None else entry
+
+
+def configurations(source: Source, root: Table) -> dict[str, Entry]:
+    """As they are written. The text is held to JSON, which is stricter than the YAML that gave the places."""
+    try:
+        data = json.loads(source.text)
+    except json.JSONDecodeError as error:
+        help = "nnU-Net takes no comments, no comma before a closing bracket, and only `true`, `false` and `null`"
+        raise fault("yaml-syntax", f"this is not valid JSON: {error.msg}", source.span_at(error.pos), help) from None
+    except ValueError:
+        raise fault("limit-exceeded", "a number in the file has too many digits") from None
+    table = Entry("the file", data, root, root.span).entries()["configurations"]
+    found = table.entries()
+    if not found:
+        raise table.fault("is empty")
+    if len(found) > limits.PLANS_CONFIGURATIONS:
+        message = f"the file has more than the limit of {limits.PLANS_CONFIGURATIONS:,} configurations"
+        raise fault("limit-exceeded", message, table.key)
+    return {name: entry._replace(owner=name) for name, entry in found.items()}
+
+
+def lineage(name: str, written: Mapping[str, Entry]) -> list[str]:
+    """A configuration, its parent, and so on."""
+    found = [name]
+    while link := written[found[-1]].entries().get("inherits_from"):
+        if (parent := named_by(link, written)) in found:
+            raise link.fault(f"goes round in a circle: {shortened(' -> '.join([*found, parent]), 200)}")
+        found.append(parent)
+    return found
+
+
+def named_by(link: Entry, written: Mapping[str, Entry]) -> str:
+    if (name := link.text()) not in written:
+        message = f"there is no configuration `{shortened(name)}`{did_you_mean(name, written)}"
+        raise fault("unknown-name", message, link.span)
+    return name
+
+
+def resolved(names: list[str], written: Mapping[str, Entry]) -> Section:
+    """Only whole keys are inherited: objects are not merged."""
+    entries = {key: entry for name in reversed(names) for key, entry in written[name].entries().items()}
+    return Section(written[names[0]], entries)
+
+
+def stages_named(configuration: Section) -> Iterator[Entry]:
+    """The other configurations of its cascade."""
+    for link in filter(None, map(configuration.optional, ("previous_stage", "next_stage"))):
+        yield from link.items() if link.name == "next_stage" and isinstance(link.value, list) else [link]
