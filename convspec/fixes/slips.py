@@ -15,9 +15,9 @@ from convspec.analysis.verdict import Failure
 from convspec.diagnostics.budget import Budget
 from convspec.fixes.causes import Cause
 from convspec.fixes.changes import Change, Numbers
-from convspec.fixes.conventions import COUNTS, SPATIAL_OPTIONS, oddness, pattern
 from convspec.fixes.recorded import Screen, with_options
 from convspec.graph import Node
+from convspec.graph.conventions import COUNTS, SPATIAL_OPTIONS, oddness, pattern
 from convspec.layers import Layer
 from convspec.layers.needs import Merge
 from convspec.layers.options import OptionError

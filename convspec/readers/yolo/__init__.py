@@ -1,7 +1,7 @@
 """The reader of YOLO model files: those of the ultralytics package, and of YOLOv5, YOLOv7 and YOLOv9.
 
 `file` reads the keys and rows, `lower` builds one scale of them from the functions in `modules`,
-`first_run` adds what a repository's own trial run needs, `explain` words a failure, and `trials` checks its `fixes`.
+`first_run` adds what a repository's own trial run needs, `explain` words a failure, and `checker` tries its `fixes`.
 """
 
 from __future__ import annotations

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
-from convspec import diagnostics
-from convspec.diagnostics import Diagnostic, Label
+from convspec.diagnostics import Diagnostic, Fix, Label
 from convspec.diagnostics.words import assignments, listed, shortened
 from convspec.graph import Requirement
 from convspec.readers.yolo import wiring
+from convspec.readers.yolo.checker import Rewrite
 from convspec.readers.yolo.fixes import Candidates
 from convspec.readers.yolo.kit import channels, size
 from convspec.readers.yolo.levels import Level
@@ -25,7 +25,6 @@ from convspec.readers.yolo.requirements import (
     SameSize,
     WrittenChannels,
 )
-from convspec.readers.yolo.trials import Fix
 from convspec.readers.yolo.values import written
 
 if TYPE_CHECKING:
@@ -49,7 +48,7 @@ class YoloExplainer:
         self._labels: list[Label] = []
         self._notes: list[str] = []
         self._causes: list[int] = []
-        self._kinds: list[Iterable[Fix]] = []
+        self._kinds: list[Iterable[Rewrite]] = []
         """The kinds of fix to try, likeliest first."""
         self._depends_on_size = False
 
@@ -62,13 +61,13 @@ class YoloExplainer:
         else:
             self._about_arguments()
         network = self._network
-        fixes = network.trials.offer(self._kinds, self._failure, network.scale, self._settings)
-        help = [*self._other_image_size(), *map(network.trials.with_edits, fixes)]
+        fixes = network.checker.offer(self._kinds, self._failure, network.scale, self._settings)
+        help = [*self._other_image_size(), *(fix.written(network.file) for fix in fixes)]
         if need.help and (not help or isinstance(need.about, NoExtraArguments)):
             help.append(need.fill(need.help))
         causes = self._causes or [fix.cause for fix in fixes[:1] if fix.cause not in (None, self._row.number)]
         when = f" when {assignments(self._example)}" if self._depends_on_size and self._example else ""
-        notes = [*self._notes, *(fix.note for fix in fixes[:1] if fix.note), *network.trials.budget.take_notes()]
+        notes = [*self._notes, *(fix.note for fix in fixes[:1] if fix.note), *network.checker.budget.take_notes()]
         return Diagnostic(
             need.rule,
             f"{self._row}: {self._message}{when}",
@@ -87,7 +86,7 @@ class YoloExplainer:
 
     # Indices
 
-    def _renumbered(self) -> Iterable[Fix]:
+    def _renumbered(self) -> Iterable[Rewrite]:
         return self._make.renumbered(
             lambda one: one.moved > 1 and one.rows[self._row.number].source != self._row.source
         )
@@ -211,7 +210,7 @@ class YoloExplainer:
                     padded.append((row, f"row {number} turns {old} into {new}, not {float(exact):g}"))
         return padded + rounded[::-1]
 
-    def _other_image_size(self) -> list[diagnostics.Fix | str]:
+    def _other_image_size(self) -> list[Fix | str]:
         """Where the rows are sound and the image's size is what does not suit them."""
         if not self._depends_on_size:
             return []
@@ -220,10 +219,10 @@ class YoloExplainer:
         stride = free.stride
         deepest = max([stride, *free.strides(range(len(self._rows)))])
         for multiple in dict.fromkeys((stride, deepest, 2 * deepest)):
-            if self._network.trials.works_at_multiples(multiple, self._network.scale, rest):
+            if self._network.checker.works_at_multiples(multiple, self._network.scale, rest):
                 help = f"use an image whose height and width are multiples of {multiple}"
                 caveat = f"; training rounds them only to multiples of {stride}" if multiple > stride else ""
-                return [diagnostics.Fix(help + caveat)]
+                return [Fix(help + caveat)]
         return []
 
     # Arguments and channels

@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby
 from typing import NamedTuple
 
-from convspec.diagnostics import Diagnostic, Span
+from convspec.diagnostics import Diagnostic, Fix, Span, TextEdit
 from convspec.diagnostics.words import did_you_mean, listed, quoted, shortened
 from convspec.readers.yolo import wiring
+from convspec.readers.yolo.checker import Rewrite
 from convspec.readers.yolo.declared import KEEPS
 from convspec.readers.yolo.file import File
 from convspec.readers.yolo.model import Row
-from convspec.readers.yolo.trials import Fix
 
 _NOT_LOOKED_UP = ("CBAM", "ChannelAttention", "SpatialAttention", "LightConv", "C3k", "Proto", "TransformerBlock")
 _MOST_NAMED = 6
@@ -20,9 +20,10 @@ _MOST_KEYS_TO_SPELL = 50
 
 
 def _warning(
-    rule: str, message: str, span: Span, *help: str, row: int | None = None, notes: Iterable[str] = ()
+    rule: str, message: str, span: Span, *help: Fix | str, row: int | None = None, notes: Iterable[str] = ()
 ) -> Diagnostic:
-    return Diagnostic(rule, message, span, "warning", None if row is None else str(row), notes=tuple(notes), help=help)
+    layer = None if row is None else str(row)
+    return Diagnostic(rule, message, span, "warning", layer, notes=tuple(notes)).with_help(help)
 
 
 def _rows(numbers: list[int]) -> str:
@@ -129,13 +130,17 @@ def missing_keys(file: File) -> Iterator[Diagnostic]:
         message = f"`anchors` marks a file for {file.repository.title}, which also needs {quoted(lacking)}"
         help = f"add {quoted(f'{key}: 1.0' for key in lacking)}, which is how it was checked"
         other = "for the ultralytics package, drop `anchors` here and in the head, which takes only `[nc]` there"
-        yield _warning("missing-key", message, file.keys.span("anchors"), help, other)
+        span = file.keys.span("anchors")
+        indent = file.source.line(span.line)[: span.column - 1]
+        lines = "".join(f"{key}: 1.0{file.source.newline}{indent}" for key in lacking)
+        edits = () if indent.strip() or file.source.text.lstrip().startswith("{") else (TextEdit(span.start, lines),)
+        yield _warning("missing-key", message, span, Fix(help, edits), other)
 
 
-def unused_rows(file: File, mend: Callable[[], Fix | None]) -> Iterator[Diagnostic]:
+def unused_rows(file: File, mend: Callable[[], Rewrite | None]) -> Iterator[Diagnostic]:
     """`mend` looks for indices that would put every row to use."""
 
-    def unused(number: int, *help: str, notes: Iterable[str] = ()) -> Diagnostic:
+    def unused(number: int, *help: Fix | str, notes: Iterable[str] = ()) -> Diagnostic:
         message = f"nothing reads {rows[number]}, so it is computed for nothing and never trained"
         return _warning("unused-layer", message, rows[number].span, *help, row=number, notes=notes)
 
@@ -148,14 +153,16 @@ def unused_rows(file: File, mend: Callable[[], Fix | None]) -> Iterator[Diagnost
     notes = [f"only unused rows read {_rows(sorted(dead & read))}"] if dead & read else []
     usual = "read it, or delete it and renumber"
     if fix := mend():
-        yield unused(first, fix.text, "or delete it and renumber", notes=[*notes, fix.note] if fix.note else notes)
+        notes += [fix.note] if fix.note else []
+        yield unused(first, fix.written(file), "or delete it and renumber", notes=notes)
     else:
         yield unused(first, usual, notes=notes)
     for number in others:
         yield unused(number, usual)
 
 
-def stale_comments(file: File) -> Iterator[Diagnostic]:
+def stale_comments(file: File, is_sound: Callable[[], bool]) -> Iterator[Diagnostic]:
+    """The old numbers are what shows how to mend an index, so they are rewritten only if none seems wrong."""
     comments = wiring.number_comments(file.rows, file.source)
     for moved, group in groupby(comments, lambda comment: comment.row - comment.says):
         if moved:
@@ -164,4 +171,6 @@ def stale_comments(file: File) -> Iterator[Diagnostic]:
             if others:
                 message += f"; it is the first of {len(others) + 1} that are out by {abs(moved)}"
             help = "renumber the comments, and see that no index in `from` still follows the old numbers"
-            yield _warning("stale-comment", message, first.span, help, row=first.row)
+            edits = tuple(TextEdit(comment.span, str(comment.row)) for comment in (first, *others))
+            fix = Fix(help, edits) if not wiring.dead(file.rows) and is_sound() else help
+            yield _warning("stale-comment", message, first.span, fix, row=first.row)

@@ -11,10 +11,10 @@ from convspec.diagnostics.words import listed
 from convspec.dims import Size
 from convspec.readers.yolo import wiring
 from convspec.readers.yolo.arguments import NO_DEFAULT
+from convspec.readers.yolo.checker import Rewrite
 from convspec.readers.yolo.levels import Level
 from convspec.readers.yolo.lower import LoweredModel
 from convspec.readers.yolo.model import Row
-from convspec.readers.yolo.trials import Fix
 from convspec.readers.yolo.values import is_integer, is_number, written
 from convspec.readers.yolo.wiring import Renumbering
 
@@ -59,7 +59,7 @@ class Candidates:
         """How many of their indices name a row that ends no stage."""
         return sum(not self._ends_a_stage(index) for row in rows for index in row.indices if index >= 0)
 
-    def renumbered(self, wanted: Callable[[Renumbering], bool]) -> Iterator[Fix]:
+    def renumbered(self, wanted: Callable[[Renumbering], bool]) -> Iterator[Rewrite]:
         """Move the indices as if rows had been inserted or deleted."""
 
         def likely(one: Renumbering) -> bool:
@@ -76,10 +76,10 @@ class Candidates:
             if len(changes) > _MOST_LISTED:
                 changes[_MOST_LISTED:] = [f"likewise in {len(changes) - _MOST_LISTED} more"]
             if one.moved == 1:
-                yield Fix(f"read {changes[0]}", one.rows, alone=True)
+                yield Rewrite(f"read {changes[0]}", one.rows, alone=True)
             else:
                 note = f"it looks as if {one.reason}, which explains {one.moved} wrong indices at once"
-                yield Fix(f"renumber: read {listed(changes)}", one.rows, note=note, alone=True)
+                yield Rewrite(f"renumber: read {listed(changes)}", one.rows, note=note, alone=True)
 
     def targets(self, row: Row, position: int, level: Level | None) -> list[int]:
         """The rows that an index may have meant: those at `level`, or at any that the row does not read yet."""
@@ -99,7 +99,7 @@ class Candidates:
         nearest = sorted(filter(suits, range(row.number)), key=lambda number: abs(number - near))
         return sorted(nearest[: limits.FIX_ROWS], key=oddness)
 
-    def repointed(self, row: Row, position: int, level: Level | None) -> Iterator[Fix]:
+    def repointed(self, row: Row, position: int, level: Level | None) -> Iterator[Rewrite]:
         """Change one index, without leaving more rows unused."""
         index, before = row.indices[position], len(wiring.dead(self._rows))
         for number in self.targets(row, position, level):
@@ -108,9 +108,9 @@ class Candidates:
                 slip = index >= 0 and abs(number - index) == 1 and level is not None
                 cause = "inserted" if number > index else "deleted"
                 note = f"an index is out by one like this when a row above has been {cause}" if slip else None
-                yield Fix(f"read `{written(new.source)}`", rows, note=note)
+                yield Rewrite(f"read `{written(new.source)}`", rows, note=note)
 
-    def upsampled(self, row: Row) -> Iterator[Fix]:
+    def upsampled(self, row: Row) -> Iterator[Rewrite]:
         """Bring every input to the finest of their strides."""
         levels = {
             number: level for number in row.reads if number is not None and (level := self._lowering.level(number))
@@ -130,13 +130,13 @@ class Candidates:
             rows = wiring.inserted(self._rows, new)
             rows = wiring.replaced(rows, rows[row.number + len(new)].reading(reads))
             text = f"insert {listed(map(_as_text, new))} above it, read `{written(reads)}`, and renumber the rows after"
-            yield Fix(f"bring them to stride {finest}: {text}", rows)
+            yield Rewrite(f"bring them to stride {finest}: {text}", rows)
 
     # What a row does
 
-    def _rewrite(self, row: Row, why: str = "") -> Fix:
+    def _rewrite(self, row: Row, why: str = "") -> Rewrite:
         text = f"write row {row.number} as {_as_text(row)}"
-        return Fix(f"{why}: {text}" if why else text, wiring.replaced(self._rows, row), row.number)
+        return Rewrite(f"{why}: {text}" if why else text, wiring.replaced(self._rows, row), row.number)
 
     def _argument(self, row: Row, *names: str) -> _Argument | None:
         """The first of these parameters that the module has."""
@@ -152,7 +152,7 @@ class Candidates:
         args[position] = value
         return row._replace(args=args)
 
-    def restrided(self, row: Row, position: int, other: int) -> Iterator[Fix]:
+    def restrided(self, row: Row, position: int, other: int) -> Iterator[Rewrite]:
         """Change one stride on a branch that only one of two inputs comes through."""
         a, b = row.reads[position], row.reads[other]
         first, second = self._lowering.level(a), self._lowering.level(b)
@@ -163,7 +163,7 @@ class Candidates:
         for number in sorted(above_a ^ above_b, reverse=True):
             yield from self._scaled_stride(self._rows[number], ratio if number in above_a else 1 / ratio)
 
-    def _scaled_stride(self, row: Row, ratio: Fraction) -> Iterator[Fix]:
+    def _scaled_stride(self, row: Row, ratio: Fraction) -> Iterator[Rewrite]:
         module = self._file.module(row)
         stride, factor = self._argument(row, "s", "stride"), self._argument(row, "scale_factor")
         if module and not module.signature.counted and row.repeats > 1 and (stride or factor):
@@ -175,7 +175,7 @@ class Candidates:
             if new.denominator == 1 and new <= 2:
                 yield self._rewrite(self._with(row, stride.position, int(new)), f"give row {row.number} stride {new}")
 
-    def repadded(self, row: Row) -> Iterator[Fix]:
+    def repadded(self, row: Row) -> Iterator[Rewrite]:
         """Make a row's output exactly its input over its stride."""
         kernel, padding = self._argument(row, "k", "kernel_size"), self._argument(row, "p", "padding")
         stride = self._argument(row, "s", "stride")
@@ -191,27 +191,27 @@ class Candidates:
         if k % 2 == 0:
             yield self._rewrite(self._with(row, kernel.position, k + 1))
 
-    def changed(self, row: Row, names: Sequence[str], values: Callable[[Any], Sequence[Any]]) -> Iterator[Fix]:
+    def changed(self, row: Row, names: Sequence[str], values: Callable[[Any], Sequence[Any]]) -> Iterator[Rewrite]:
         """Other values for a number in `args`, which `values` makes from the present one."""
         if (found := self._argument(row, *names)) and is_number(found.value):
             for value in dict.fromkeys(values(found.value)):
                 if value != found.value:
                     yield self._rewrite(self._with(row, found.position, value))
 
-    def unstacked(self, row: Row) -> Iterator[Fix]:
+    def unstacked(self, row: Row) -> Iterator[Rewrite]:
         yield self._rewrite(row._replace(repeats=1), "use one copy, and more rows for more")
 
-    def shortened(self, row: Row) -> Iterator[Fix]:
+    def shortened(self, row: Row) -> Iterator[Rewrite]:
         yield self._rewrite(row._replace(args=row.args[: len(self._file.parameters(row))]))
 
-    def without_input_channels(self, row: Row) -> Iterator[Fix]:
+    def without_input_channels(self, row: Row) -> Iterator[Rewrite]:
         """For a row whose second argument is too large for a kernel or a flag, and so looks like its channels."""
         second = self._argument(row, "k", "kernel_size", "shortcut", "c3k")
         if second and second.position == 1 and is_integer(second.value, 16) and self._argument(row, "c2"):
             why = "the input channels are supplied, so leave them out"
             yield self._rewrite(row._replace(args=row.args[1:]), why)._replace(alone=True)
 
-    def with_channels(self, row: Row, option: str, have: Size) -> Iterator[Fix]:
+    def with_channels(self, row: Row, option: str, have: Size) -> Iterator[Rewrite]:
         """Write the channels that really come in, and the same for the output if the two were equal."""
         if found := self._argument(row, option):
             position, old = found
@@ -219,13 +219,13 @@ class Candidates:
             if row.args[position + 1 : position + 2] == [old]:
                 yield self._rewrite(self._with(new, position + 1, have))
 
-    def as_conv(self, row: Row) -> Iterator[Fix]:
+    def as_conv(self, row: Row) -> Iterator[Rewrite]:
         """A plain convolution, as the module whose channels the parser supplies and scales."""
         if row.module in ("nn.Conv2d", "Conv2", "RepConv") and len(row.args) > 1:
             why = "use `Conv`, whose channels the parser supplies and scales"
             yield self._rewrite(row._replace(module="Conv", args=row.args[1:5]), why)
 
-    def keeping_channels(self, row: Row) -> Iterator[Fix]:
+    def keeping_channels(self, row: Row) -> Iterator[Rewrite]:
         """Give a row the channels that are written for the nearest row above it that has any."""
         number = row.reads[0]
         while number is not None and number >= 0 and not isinstance(self._rows[number].source, list):
@@ -234,15 +234,15 @@ class Candidates:
                 return
             number = self._rows[number].reads[0]
 
-    def as_c3_ghost(self, row: Row) -> Iterator[Fix]:
+    def as_c3_ghost(self, row: Row) -> Iterator[Rewrite]:
         if row.module == "GhostBottleneck":
             yield self._rewrite(row._replace(module="C3Ghost", args=row.args[:1]))
 
-    def after_a_conv(self, row: Row) -> Iterator[Fix]:
+    def after_a_conv(self, row: Row) -> Iterator[Rewrite]:
         conv = row._replace(repeats=1, module="Conv", args=[row.args[0], 1, 1])
         rows = wiring.inserted(self._rows, [conv])
         rows = wiring.replaced(rows, rows[row.number + 1].reading([-1]))
-        yield Fix(f"insert {_as_text(conv)} above it to change the channels, and renumber the rows after", rows)
+        yield Rewrite(f"insert {_as_text(conv)} above it to change the channels, and renumber the rows after", rows)
 
 
 def _repointed(row: Row, position: int, number: int) -> Row:

@@ -15,19 +15,19 @@ from convspec.diagnostics.words import quoted, shortened
 from convspec.dims import symbol
 from convspec.graph import Tensor
 from convspec.readers.yolo import wiring
+from convspec.readers.yolo.checker import RowChecker
 from convspec.readers.yolo.file import File
 from convspec.readers.yolo.fixes import Candidates
 from convspec.readers.yolo.kit import Kit, Module
 from convspec.readers.yolo.lower import lowered
 from convspec.readers.yolo.model import Row
-from convspec.readers.yolo.trials import Trials
 
 _RESIZES = re.compile(r"down|(?<!gro)up|sampl|pool(?!ing|former)|stem|embed|merg|focus|spd|depth$|carafe", re.I)
 _KEEPS_SIZE = "keeps its size"
 
 
-def warnings(file: File, trials: Trials) -> Iterator[Diagnostic]:
-    """At most one, for the first join that fails on the assumption. `trials` are those of the file as it is."""
+def warnings(file: File, checker: RowChecker) -> Iterator[Diagnostic]:
+    """At most one, for the first join that fails on the assumption. `checker` is that of the file as it is."""
     assumed = {row.number for row in file.rows if _likely_keeps_size(file, row)}
     if not assumed:
         return
@@ -42,14 +42,19 @@ def warnings(file: File, trials: Trials) -> Iterator[Diagnostic]:
             if level and wanted and level.base == wanted.base and level != wanted:
                 make = Candidates(model)
                 candidates = chain(make.renumbered(lambda one: one.moved > 1), make.repointed(row, place, wanted))
-                fix = Trials(copy).first_that_mends(candidates)
-                if fix and trials.mends(file.rows, {}):  # otherwise an error already speaks of the indices
+                fix = RowChecker(copy).first_that_mends(candidates)
+                if fix and checker.mends(file.rows, {}):  # otherwise an error already speaks of the indices
                     above = sorted(assumed & wiring.upstream(file.rows, row.number))
                     names = quoted(dict.fromkeys(shortened(file.rows[number].module) for number in above), "or")
                     clash = f"row {row.reads[place]} has {level.short}, where {wanted.short} is needed"
                     message = f"{row}: unless {names} changes the size, {clash}"
-                    span, help = row.spans[f"from#{place}"], (fix.text, "or declare the module that resizes")
-                    yield Diagnostic("unknown-module", message, span, "warning", str(row.number), help=help)
+                    mended = tuple(old.reading(new.indices) for old, new in zip(file.rows, fix.rows, strict=True))
+                    found = Diagnostic(
+                        "unknown-module", message, row.spans[f"from#{place}"], "warning", str(row.number)
+                    )
+                    yield found.with_help(
+                        [fix._replace(rows=mended).written(file), "or declare the module that resizes"]
+                    )
                 return
 
 

@@ -13,10 +13,10 @@ from convspec.graph.network import Network
 from convspec.layers.dialects import PYTORCH
 from convspec.readers.yaml.document import Table
 from convspec.readers.yolo import findings, first_run, wiring
+from convspec.readers.yolo.checker import Rewrite, RowChecker
 from convspec.readers.yolo.file import File, read_file
 from convspec.readers.yolo.lower import CONSTANTS, SIZES, LoweredModel, lowered
 from convspec.readers.yolo.model import Scale
-from convspec.readers.yolo.trials import Fix, Trials
 
 
 class Yolo(Network):
@@ -27,13 +27,13 @@ class Yolo(Network):
     folded = True
     lowering: LoweredModel
 
-    def __init__(self, file: File, scale: Scale, trials: Trials, warnings: list[Diagnostic]) -> None:
+    def __init__(self, file: File, scale: Scale, checker: RowChecker, warnings: list[Diagnostic]) -> None:
         self.source = file.source
         self.path = file.source.path
         self.variant = scale.name if file.keys.get("scales") else None
         self.file = file
         self.scale = scale
-        self.trials = trials
+        self.checker = checker
         self._warnings = warnings
 
     def lower(self, builder: Builder) -> None:
@@ -57,26 +57,26 @@ class Yolo(Network):
 
 def read_yolo(source: Source, root: Table, scale: str | None, config: Mapping[str, Any]) -> list[Network]:
     file = read_file(source, root, scale, config)
-    trials = Trials(file)
+    checker = RowChecker(file)
     warnings = [
         *findings.unknown_modules(file),
         *findings.unknown_activation(file),
         *findings.ignored_keys(file),
         *findings.missing_keys(file),
-        *findings.unused_rows(file, lambda: _putting_rows_to_use(file, trials)),
-        *findings.stale_comments(file),
+        *findings.unused_rows(file, lambda: _putting_rows_to_use(file, checker)),
+        *findings.stale_comments(file, lambda: checker.mends(file.rows, {})),
     ]
     if any(file.module(row) is None for row in file.rows):
         from convspec.readers.yolo import hidden_indices
 
-        warnings += hidden_indices.warnings(file, trials)
-    return [Yolo(file, one, trials, warnings) for one in file.scales]
+        warnings += hidden_indices.warnings(file, checker)
+    return [Yolo(file, one, checker, warnings) for one in file.scales]
 
 
-def _putting_rows_to_use(file: File, trials: Trials) -> Fix | None:
+def _putting_rows_to_use(file: File, checker: RowChecker) -> Rewrite | None:
     """An inserted row often leaves every index at the right stride, and shows only as rows that nothing reads."""
     from convspec.readers.yolo.fixes import Candidates
 
     make = Candidates(lowered(file, file.scales[0], {}))
-    fix = trials.first_that_mends(make.renumbered(lambda one: not wiring.dead(one.rows)))
-    return fix if fix and trials.mends(file.rows, {}) else None  # if the file has errors, they speak of the indices
+    fix = checker.first_that_mends(make.renumbered(lambda one: not wiring.dead(one.rows)))
+    return fix if fix and checker.mends(file.rows, {}) else None  # if the file has errors, they speak of the indices

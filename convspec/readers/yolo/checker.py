@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence, Set
 from itertools import islice
 from typing import NamedTuple
 
-from convspec import diagnostics, limits
-from convspec.diagnostics import NetworkError
+from convspec import limits
+from convspec.diagnostics import Fix, NetworkError
 from convspec.diagnostics.budget import Budget
 from convspec.diagnostics.words import listed
 from convspec.graph import Requirement
@@ -22,7 +22,7 @@ from convspec.readers.yolo.wiring import Rows
 _MOST_FIXES = 2
 
 
-class Fix(NamedTuple):
+class Rewrite(NamedTuple):
     """Other rows for a file, which may or may not mend it."""
 
     text: str
@@ -33,16 +33,19 @@ class Fix(NamedTuple):
     alone: bool = False
     """Whether it explains so much that no other fix is worth offering."""
 
+    def written(self, file: File) -> Fix:
+        return Fix(self.text, text_edits(file, self.rows))
+
 
 class _Search(NamedTuple):
     """What came of looking for fixes for one failure."""
 
-    whole: Sequence[Fix] = ()
+    whole: Sequence[Rewrite] = ()
     set_aside: Set[str] = frozenset()
     """The texts of the fixes that were tried and not offered, which the other scales need not try."""
 
 
-class Trials:
+class RowChecker:
     """All the scales of a file share one, and with it the results and the budget."""
 
     def __init__(self, file: File) -> None:
@@ -54,15 +57,15 @@ class Trials:
         self._searches: dict[object, _Search] = {}
 
     def offer(
-        self, kinds: Iterable[Iterable[Fix]], failure: Requirement, scale: Scale, settings: Settings
-    ) -> list[Fix]:
+        self, kinds: Iterable[Iterable[Rewrite]], failure: Requirement, scale: Scale, settings: Settings
+    ) -> list[Rewrite]:
         """The first fix of each kind that mends the whole file; failing that, one that gets past the failing row."""
         key = failure.span, failure.need.rule, failure.need.option
         if key not in self._searches and not self.budget.spend(self._cost):  # making candidates takes time too
             return []
         earlier = self._searches.get(key, _Search())  # another scale may have failed in the same way
-        whole: list[Fix] = []
-        passing: list[Fix] = []
+        whole: list[Rewrite] = []
+        passing: list[Rewrite] = []
         tried = set(earlier.set_aside)
         for kind in [[fix] for fix in earlier.whole] or kinds:
             for fix in islice(kind, limits.FIX_CANDIDATES):
@@ -83,10 +86,7 @@ class Trials:
         qualified = [] if whole else [self._qualified(fix, scale, settings) for fix in passing[:1]]
         return whole or ([] if self.budget.cut_short else qualified)  # a copy that was refused seems to fail
 
-    def with_edits(self, fix: Fix) -> diagnostics.Fix:
-        return diagnostics.Fix(fix.text, text_edits(self._file, fix.rows))
-
-    def first_that_mends(self, kind: Iterable[Fix]) -> Fix | None:
+    def first_that_mends(self, kind: Iterable[Rewrite]) -> Rewrite | None:
         return next((fix for fix in islice(kind, limits.FIX_CANDIDATES) if self.mends(fix.rows, {})), None)
 
     def mends(self, rows: Rows, settings: Settings) -> bool:
@@ -96,7 +96,7 @@ class Trials:
         sizes = {"H": f"{multiple} * rows", "W": f"{multiple} * columns"}
         return self._stop(self._file.rows, scale, {**settings, **sizes}) is None
 
-    def _qualified(self, fix: Fix, scale: Scale, settings: Settings) -> Fix:
+    def _qualified(self, fix: Rewrite, scale: Scale, settings: Settings) -> Rewrite:
         """With the words that say how far it falls short."""
         if (stop := self._stop(fix.rows, scale, settings)) is not None:
             row = self._as_numbered_now(stop, fix)
@@ -104,7 +104,7 @@ class Trials:
         works = [other.name for other in self._file.scales if self._stop(fix.rows, other, settings) is None]
         return fix._replace(text=f"{fix.text}, which mends only scale {listed(works)}")
 
-    def _as_numbered_now(self, number: int, fix: Fix) -> int:
+    def _as_numbered_now(self, number: int, fix: Rewrite) -> int:
         """For a row below any that the fix inserts."""
         return number - (len(fix.rows) - len(self._file.rows))
 
