@@ -6,10 +6,13 @@ and sound, and none is complete: a condition that is not settled simply stays op
 
 from __future__ import annotations
 
+import math
+from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from fractions import Fraction
 from functools import cached_property, reduce
+from itertools import islice
 from operator import or_
 
 from convspec.dims.bounds import bounds
@@ -29,13 +32,16 @@ from convspec.dims.condition import (
     with_value,
 )
 from convspec.dims.domains import hulls, within
-from convspec.dims.formula import Expr, FloorDiv, Formula, Operation, Selection, Term, from_terms
-from convspec.dims.intset import IntSet
+from convspec.dims.formula import Expr, FloorDiv, Formula, Operation, Selection, Term, from_terms, symbol
+from convspec.dims.intset import NOTHING, IntSet
 from convspec.dims.products import separated
 from convspec.dims.size import Size, Undecided, evaluate
 from convspec.dims.solver import Solver
+from convspec.dims.standins import abstracted, abstracted_condition, meanings, restored
 
 _STEPS = 2_000  # for one question
+_POINTS = 12
+_WIDEST_STEP = 2**13
 _ROUND = 2**10 * 3**3 * 5**2 * 7**2 * 11 * 13
 """A size that the usual strides and windows divide, at which floors lose next to nothing."""
 
@@ -50,6 +56,7 @@ class Assumptions:
         self._solver = solver or Solver(_STEPS)
         self._conditions: dict[Open, Condition] = {}
         self._sizes: dict[Formula, Size] = {}
+        self._abstractions: dict[frozenset[str], Assumptions] = {}
 
     def given(self, condition: Condition) -> Assumptions:
         condition = self.reduced(condition)
@@ -106,6 +113,14 @@ class Assumptions:
                 return bool(members)
         elif isinstance(bounded := within(condition, self._hulls), bool):
             return bounded
+        elif isinstance(condition, Comparison):
+            general = abstracted_condition(condition)
+            if isinstance(general, bool):
+                return general
+            if general != condition and isinstance(answer := self._over(general.names).reduced(general), bool):
+                return answer
+            if condition.relation == "nonnegative" and (sign := self._sign(condition.value)) is not None:
+                return sign
         # The solver is quick on junctions of conditions on one name each. It is not asked about anything harder.
         ties = [tie for tie in self.ties if tie.names & condition.names and _is_boxed(tie)]
         if _is_boxed(condition) and (ties or len(condition.names) > 1):
@@ -113,6 +128,29 @@ class Assumptions:
                 if self._solver.smallest(all_of([*ties, exception]), self.domains) is None:
                     return answer
         return condition
+
+    def _over(self, names: frozenset[str]) -> Assumptions:
+        """The same assumptions, in terms of the names that stand for products and roots."""
+        if (names := frozenset(meant := meanings(names))) not in self._abstractions:
+            domains = dict(self.domains)
+            for name, size in meant.items():
+                low, high = bounds(size, self._hulls)
+                domains[name] = IntSet.between(int(low), None if high == math.inf else int(high))
+            ties = [tie for tie in map(abstracted_condition, self.ties) if not isinstance(tie, bool)]
+            own = (tie for tie in ties if tie.names & names and tie.names <= domains.keys())
+            self._abstractions[names] = reduce(Assumptions.given, own, Assumptions(domains, (), self._solver))
+        return self._abstractions[names]
+
+    def _sign(self, value: Formula) -> bool | None:
+        """Counting each atom from its least value takes the minus signs out of a product like `(H - 2)*(W//2 - 1)`."""
+        if value.is_linear:
+            return None
+        atoms = {atom: bounds(Formula(atom), self._hulls) for term in value.terms for atom in term.atoms}
+        if any(low == -math.inf for low, _ in atoms.values()):
+            return None
+        shifted = value.replaced({atom: symbol(f"[{n}]") + int(low) for n, (atom, (low, _)) in enumerate(atoms.items())})
+        low, high = bounds(shifted, {f"[{n}]": (0, high - low) for n, (low, high) in enumerate(atoms.values())})
+        return True if low >= 0 else False if high < 0 else None
 
     def _by_parts(self, condition: Open) -> Condition:
         if isinstance(condition, Junction):
@@ -169,14 +207,57 @@ class Assumptions:
         if size not in self._sizes:
             self._sizes[size] = size
             with suppress(Undecided):
-                rewrites = (rewrite(size) for rewrite in (self._selected, self._multiplied_back, self._related))
+                rules = self._selected, self._multiplied_back, self._related, self._as_one_floor, self._as_one_name
+                rewrites = (rewrite(size) for rewrite in rules)
                 if (simpler := next((each for each in rewrites if each != size), None)) is not None:
                     self._sizes[size] = self.simplified(simpler)
         return self._sizes[size]
 
+    def _as_one_floor(self, size: Formula) -> Size:
+        """`(H + H%2)//2`, or a choice between `H//2` and one more, is `(H + 1)//2`. It is guessed, and then proved."""
+        is_simple = len(size.terms) == 1 and not any(isinstance(each, Selection) for each in size.operations())
+        if is_simple or len(size.names) > 1 or self.domains[name := min(size.names)].is_finite:
+            return size
+
+        def at(n: int) -> int:
+            return size.evaluate({name: n})
+
+        def next_step(start: int) -> int:
+            return start + bisect_right(range(_WIDEST_STEP), at(start), key=lambda n: at(start + n))
+
+        first = next_step(_ROUND)
+        width, height = next_step(first) - first, at(first) - at(first - 1)
+        if height < 1 or not 0 < width < _WIDEST_STEP:
+            return size
+        guess = (symbol(name) - first) // width * height + at(first)
+        early = islice(self.domains[name], _POINTS)
+        if any(evaluate(guess, {name: n}) != at(n) for n in (*early, first + width - 1, 3 * first - 1)):
+            return size
+        return guess if self._is_proved(equal(size, guess)) else size
+
+    def _as_one_name(self, size: Formula) -> Size:
+        if not any(len(Formula(each).names) > 1 for each in size.operations()):
+            return size
+        general = abstracted(size)
+        if isinstance(general, int) or general == size:
+            return general
+        simpler = self._over(general.names).simplified(general)
+        return size if simpler == general else restored(simpler)
+
+    def _is_proved(self, condition: Condition) -> bool:
+        """Of a condition on one name, without simplifying it."""
+        if isinstance(condition, bool) or isinstance(differs := negated(condition), bool):
+            return condition is True
+        return self._members(differs, self.domains) == NOTHING
+
     def _selected(self, size: Formula) -> Size:
-        """Without a maximum, or another choice, that always falls one way."""
+        """Without a maximum or another choice that always falls one way, or a quotient that is always 0."""
         for operation in size.operations():
+            if isinstance(operation, FloorDiv) and isinstance(b := operation.divisor, Formula):
+                for times in (0, 1):
+                    rest = operation.dividend - b * times
+                    if self.always(at_least(rest, 0)) and self.always(at_least(b - 1, rest)):
+                        return size.replace(operation, times)
             for when, chosen in selection_cases(operation) if isinstance(operation, Selection) else ():
                 if self.always(when):
                     return size.replace(operation, chosen)
@@ -230,12 +311,7 @@ class Assumptions:
         if x0 == x1 or (y1 - y0) % (x1 - x0):
             return None
         line = (base - x0) * ((y1 - y0) // (x1 - x0)) + y0
-        differs = negated(equal(atom, line))
-        return (
-            line
-            if differs is False or (differs is not True and self._members(differs, self.domains) == IntSet())
-            else None
-        )
+        return line if self._is_proved(equal(atom, line)) else None
 
     @cached_property
     def _equated(self) -> dict[Formula, Size]:

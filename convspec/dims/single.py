@@ -40,7 +40,7 @@ class SingleSolver:
         """Begin a new question, with a full allowance of work."""
         self._steps = 0
         self._tries = 0
-        self._clock = time.monotonic()
+        self._clock = time.thread_time()
 
     def among(self, condition: Condition, domain: IntSet) -> IntSet:
         """The members of `domain` at which `condition` holds."""
@@ -55,7 +55,7 @@ class SingleSolver:
 
     def _step(self, count: float = 1) -> None:
         self._steps += int(count)
-        self._seconds_left += self._clock - (now := time.monotonic())
+        self._seconds_left += self._clock - (now := time.thread_time())
         self._clock = now
         if self._seconds_left < 0:
             raise Undecided("deciding it takes more than the time limit")

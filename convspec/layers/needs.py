@@ -213,6 +213,8 @@ class Needs:
             return a
         if a == 1:
             return b
+        if self.equal(a, b) is True:
+            return simplest((a, b))
         if self._unknowns:  # they are never solved by way of an accidental broadcast
             self.same_size(a, b, message, axis=axis, operands=operands, **values)
             return simplest((a, b))

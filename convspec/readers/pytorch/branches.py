@@ -14,6 +14,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Protocol
 from convspec import limits
 from convspec.diagnostics import ConvspecError, Diagnostic
 from convspec.dims import Condition, NotFixed, Size, Undecided, all_of, any_of, at_most, negated
+from convspec.dims.cases import selection_cases
+from convspec.dims.formula import Selection
 from convspec.graph import Block, Origin, Requirement, Tensor
 from convspec.graph.builder import Builder
 from convspec.layers.needs import Need
@@ -98,7 +100,7 @@ class Branches(Builder):
         self._path = Path((), assumed)
         self._inlined: set[type] = set()
         self.graph.seconds = limits.DECISION_SECONDS
-        self._deadline = time.monotonic() + limits.TRACE_SECONDS
+        self._deadline = time.thread_time() + limits.TRACE_SECONDS
 
     def finish(self) -> None:
         for _, requirement in self._path.stated:
@@ -161,11 +163,21 @@ class Branches(Builder):
             values = values[:middle] if self.decide(at_most(size, values[middle - 1])) else values[middle:]
         return values[0]
 
+    def without_choices(self, size: Size) -> Size:
+        """Dividing by `min(h, 8)` makes formulas that nothing can decide, so each side of the choice is a path."""
+        while not isinstance(size := self.assumed.simplified(size), int):
+            choice = next((each for each in size.operations() if isinstance(each, Selection)), None)
+            if choice is None:
+                break
+            (when, first), (_, second) = selection_cases(choice)
+            size = size.replace(choice, first if self.decide(when) else second)
+        return size
+
     # Ends
 
     def check(self) -> None:
         """Leave a path that has ended, even if the model caught that."""
-        if time.monotonic() > self._deadline:
+        if time.thread_time() > self._deadline:
             self.give_up(f"reading it takes more than the limit of {limits.TRACE_SECONDS} s")
         self._path.failed |= self.assumed.impossible
         if self._path.failed or self._path.lost:

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
 
-from convspec.dims import Size, Undecided, any_of, equal
-from convspec.dims.formula import where
+from convspec.dims import Size, Undecided, any_of, equal, names_in
+from convspec.dims.condition import Comparison
+from convspec.dims.products import piecewise
 from convspec.readers.pytorch import contents, strides
 from convspec.readers.pytorch.branches import Path, Unjoinable
 from convspec.readers.pytorch.sizes import FreeFloat, Sizes, Symbolic, as_number, as_shape, plain
@@ -237,4 +238,11 @@ class _Joiner:
         a, b = self._piecewise(if_so, depth + 1), self._piecewise(if_not, depth + 1)
         if condition is True and a != b:  # it depends on values
             raise Unjoinable
-        return where(condition, a, b)
+        if isinstance(condition, Comparison) and condition.relation == "multiple":
+            # As in "pad unless it is a multiple": the two differ by as much at every multiple.
+            at, off = (a, b) if condition.affirmed else (b, a)
+            x, m = condition.value, condition.modulus
+            gap = self._tracer.builder.assumed.given(condition._replace(affirmed=True)).simplified(off - at)
+            if names_in(gap).isdisjoint(x.names):
+                return self._tracer.builder.assumed.simplified(off - gap * (x // m - (x - 1) // m))
+        return self._tracer.builder.assumed.simplified(piecewise(condition, a, b))

@@ -52,9 +52,10 @@ class RealTensors:
                 tensor.data = data
 
     def restore(self, kept: int) -> None:
-        while len(self.saved) > kept:
-            target, values = self.saved.pop()
-            target.data.copy_(values)
+        with torch._C.DisableTorchFunction():  # or the trace would see this write, and save it in turn
+            while len(self.saved) > kept:
+                target, values = self.saved.pop()
+                target.copy_(values)
 
     def run(self, call: Call) -> Any:
         if call.name not in ("__get__", "size", "dim"):

@@ -84,7 +84,7 @@ def _class_like(real: type, call: Callable[..., Any]) -> type:
         def __hash__(cls) -> int:
             return hash(real)
 
-    return Like(real.__name__, (real,), {"dtype": np.dtype(real)})
+    return Like(real.__name__, () if real is range else (real,), {"dtype": np.dtype(real)})
 
 
 def _extremum(real: Callable[..., Any], formula: Callable[..., Any]) -> Callable[..., Any]:
@@ -96,6 +96,16 @@ def _extremum(real: Callable[..., Any], formula: Callable[..., Any]) -> Callable
         return real(items, **options)
 
     return extremum
+
+
+def _range(*args: Any) -> Any:
+    """A loop takes a fixed number of turns, but its counter may be a formula, as in `range(0, n, n)`."""
+    free = [arg for arg in map(_number, args) if isinstance(arg, FreeInt)]
+    if not free or len(args) == 1:
+        return range(*args)
+    start, stop, step = (*map(_number, args), 1)[:3]
+    turns = _max(-((start - stop) // step), 0)
+    return [start + step * turn for turn in range(concrete(turns))]
 
 
 def _on_formulas(real: Callable[..., Any], symbolic: Callable[..., Any] | None = None) -> Callable[..., Any]:
@@ -175,6 +185,7 @@ _BUILTINS = {
     "float": _class_like(float, _to_float),
     "type": _class_like(type, _type_of),
     "len": lambda value: value.shape[0] if isinstance(value, Traced) and value.ndim else len(value),
+    "range": _class_like(range, _range),
     "max": _max,
     "min": _min,
 }

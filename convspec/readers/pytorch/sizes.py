@@ -337,6 +337,10 @@ def arithmetic(name: str, a: Any, b: Any) -> Any:
     tracer = (a if isinstance(a, Symbolic) else b).tracer
     if not is_number(a) or not is_number(b):
         return NotImplemented
+    if name in ("floordiv", "mod") and isinstance(b, FreeInt):
+        b = as_number(tracer, tracer.builder.without_choices(b.size))
+        if not isinstance(a, Symbolic) and not isinstance(b, Symbolic):
+            return getattr(operator, name)(a, b)
     function, p, q = getattr(operator, name), _quotient(a), _quotient(b)
     if name in ("truediv", "floordiv", "mod") and q and tracer.builder.decide(equal(q.numerator, 0)):
         raise ZeroDivisionError("division by zero")
