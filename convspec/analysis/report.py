@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from convspec.diagnostics import Diagnostic, has_errors
 
@@ -37,6 +37,12 @@ class Report(NamedTuple):
     """The sizes at which the executor agreed. One empty mapping stands for a network with fixed sizes."""
     sizes: ValidSizes | None = None
     solutions: tuple[Mapping[str, int], ...] | None = None
+    model: str | None = None
+    """Which model of a Python file it is, such as `UNet(3, classes=2)`."""
+    assumed: tuple[str, ...] = ()
+    """What nobody said about that model, and convspec chose, each as a phrase."""
+    made: Any = None
+    """What a command made of the network, such as the text that it converts to."""
     to_html: Callable[[Report], str] | None = None
     """Renders it for a notebook."""
 

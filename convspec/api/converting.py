@@ -40,16 +40,19 @@ class Conversion(NamedTuple):
         return {new: stored[old] for new, old in names.items()}
 
 
-def from_torch(module: Any, input: Any, *, sizes: Mapping[str, Any] | None = None, training: bool = False) -> Network:
+def from_torch(
+    module: Any, input: Any, *, sizes: Mapping[str, Any] | None = None, expect: Any = None, training: bool = False
+) -> Network:
     """A `torch.nn.Module` as a network, as it is in eval mode. The module is left as it was.
 
     `input` is a shape such as `(1, 3, "H", "W")` or `"1x3xHxW"`, or an example tensor. For several inputs it is a
     list of these, or a mapping from the names that `forward` has for them. `sizes` holds claims, as a spec's
-    does. With `training` it is read in training mode, though `run` and `convert` keep norms and dropout at inference.
+    does. `expect` is the output's shape, in the forms that `input` has, with `_` for any size. With `training` it is
+    read in training mode, though `run` and `convert` keep norms and dropout at inference.
     """
     from convspec.readers.pytorch import read_module
 
-    return with_picture(read_module(module, input, sizes=sizes, training=training))
+    return with_picture(read_module(module, input, sizes=sizes, expect=expect, training=training))
 
 
 def convert(network: Network, to: str = "spec") -> str:

@@ -46,7 +46,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         if isinstance(error, OSError) and error.errno in _CANNOT_WRITE and error.filename is None:
             _discard(sys.stdout)
             return _refuse(f"cannot write the output: {error.strerror}")
-        from convspec.project.job import unexpected
+        from convspec.project.failures import unexpected
 
         return _refuse(unexpected(error).message)
 

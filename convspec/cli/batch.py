@@ -9,10 +9,11 @@ from contextlib import closing
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from convspec.analysis.report import Report
-from convspec.cli.options import ONE_SETTING_EACH, settings_of
+from convspec.cli.options import ONE_SETTING_EACH, code_options, settings_of
 from convspec.cli.printing import print_reports, style_of, warn_of_plugins
-from convspec.diagnostics import UsageError
+from convspec.diagnostics import NetworkError, UsageError
 from convspec.project.settings import only_one
+from convspec.readers.python.target import Options, named_by
 from convspec.render.formats import Output, no_data
 
 if TYPE_CHECKING:
@@ -49,16 +50,28 @@ def describe(
         return print_reports(args, files, output)
 
 
-def one_network(args: argparse.Namespace, path: str) -> Report:
-    """A report that holds the file's only network, unchecked, or else says why it cannot be read."""
-    return only_one(one_file(args, path, lambda network: Report(network.path, network=network, source=network.source)))
+def one_network(args: argparse.Namespace, path: str, work: Work, code: Options) -> Report:
+    """For a command that needs the network itself, which for a Python model is in another process."""
+    if named_by(path):
+        return one_file(args, path, work, code=code._replace(only_one=True))[0]
+    report = only_one(one_file(args, path, _unchecked, code=code))
+    try:
+        return work(report.network) if report.network else report
+    except NetworkError as error:
+        return Report(report.path, error.diagnostics, source=report.source)
 
 
-def one_file(args: argparse.Namespace, path: str, work: Work, prepare: Prepare | None = None) -> list[Report]:
+def _unchecked(network: Network) -> Report:
+    return Report(network.path, network=network, source=network.source)
+
+
+def one_file(
+    args: argparse.Namespace, path: str, work: Work, prepare: Prepare | None = None, *, code: Options | None = None
+) -> list[Report]:
     """For a command that takes a single file: a report on each of its networks."""
     if os.path.isdir(path):  # noqa: PTH112 (Path.is_dir can raise)
         raise UsageError("give one network file, not a directory")
-    (reports,) = each_file(args, [path], work, prepare=prepare)
+    (reports,) = each_file(args, [path], work, prepare=prepare, code=code)
     return reports
 
 
@@ -70,6 +83,7 @@ def each_file(
     lints: bool = False,
     prepare: Prepare | None = None,
     visit: Visit | None = None,
+    code: Options | None = None,
 ) -> Generator[list[Report], None, None]:
     """Each file's reports, made as they are asked for. Closing it clears the progress bar.
 
@@ -79,13 +93,20 @@ def each_file(
     from convspec.project.files import discover
     from convspec.project.job import Job
 
-    if args.set and any("=" in path and not os.path.lexists(path) for path in paths):
+    if args.set and any("=" in path and not os.path.lexists(path) and not named_by(path) for path in paths):
         raise UsageError(ONE_SETTING_EACH)
     warn_of_plugins()
-    job = Job(work, settings_of(args), args.scale, lints=lints, for_hook=args.skip_other, prepare=prepare)
-    if "training" in args:
-        job._inputs, job._training = args.input, args.training
-    files = discover(paths or ["."], skip_other=args.skip_other)
+    code = code or code_options(args)
+    job = Job(work, settings_of(args), args.scale, lints=lints, for_hook=args.skip_other, prepare=prepare, code=code)
+    files = discover(paths or ["."], skip_other=args.skip_other, run_code=args.run_code)
+    if (
+        (code.inputs or code.claims or code.expects or code.training)
+        and not args.skip_other
+        and not any(file.target for file in files)
+    ):
+        options = "`--input`, `--claim`, `--expect` and `--training`"
+        raise UsageError(f"{options} are for a PyTorch module, such as model.py:Net; fix a file's sizes with `--set`")
+    job.start(files)
     job.check_options(files)
     with Progress(files) as each:
         yield from ((visit or Job.reports)(job, file) for file in each)

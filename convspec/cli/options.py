@@ -10,6 +10,7 @@ from typing import Any
 from convspec.diagnostics import UsageError
 from convspec.diagnostics.words import quoted
 from convspec.project.settings import as_setting
+from convspec.readers.python.target import Options
 
 ONE_SETTING_EACH = "give each name a `--set` of its own, as in `--set H=224 --set W=224`"
 
@@ -36,19 +37,47 @@ def add_for_network(parser: argparse.ArgumentParser, formats: Sequence[str] = ("
     add_format(parser, formats)
     add("--strict", action=argparse.BooleanOptionalAction, help="also exit 1 on a warning or a partial result")
     add("--show-info", action="store_true", help="also show findings of severity info")
-    parser.set_defaults(skip_other=False)
+    parser.set_defaults(skip_other=False, run_code=False, shapes=[], claim=[], expect=[], training=False)
 
 
-def add_for_files(parser: argparse.ArgumentParser, formats: Sequence[str] = ("text", "json")) -> None:
+def add_for_files(
+    parser: argparse.ArgumentParser, formats: Sequence[str] = ("text", "json"), *, models: bool = True
+) -> None:
     add_for_network(parser, formats)
-    if not parser.prog.endswith("solve"):
-        parser.add_argument("--input", action="append", default=[], metavar="SHAPE", help="a Python model's input")
-        parser.add_argument("--training", action="store_true", help="read a Python model in training mode")
+    if models:
+        add_for_models(parser)
+    parser.add_argument(
+        "--run-code",
+        action="store_true",
+        help="also run the project's Python: the models that it declares, and a YOLO fork's own modules",
+    )
     parser.add_argument(
         "--skip-other",
         action="store_true",
         help="for hooks: skip files that are excluded or are not networks, and print nothing when all is clean",
     )
+
+
+def add_for_models(parser: argparse.ArgumentParser, *, input: bool = True) -> None:
+    """Without `input` for a command that has an `--input` of its own."""
+    about = "Naming model.py, model.py:Net, 'model.py:Net(3, classes=2)' or package.module:factory runs that code."
+    add = parser.add_argument_group("models in Python", about).add_argument
+    if input:
+        add(
+            "--input",
+            action="append",
+            default=[],
+            dest="shapes",
+            metavar="[NAME=]SHAPE",
+            help="such as Nx3xHxW or NxL:int64; repeat it for each input (default: as declared, or worked out)",
+        )
+    add("--claim", action="append", default=[], metavar="CLAIM", help="sizes that must work, such as 'H: {min: 16}'")
+    add("--expect", action="append", default=[], metavar="[NAME=]SHAPE", help="the output's shape, such as Nx2xHxW")
+    add("--training", action="store_true", help="read the model in training mode")
+
+
+def code_options(args: argparse.Namespace) -> Options:
+    return Options(args.shapes, args.claim, args.expect, args.training, args.run_code)
 
 
 def settings_of(args: argparse.Namespace) -> dict[str, int | str]:

@@ -101,6 +101,9 @@ class NetworkError(ConvspecError):
         super().__init__("\n".join(map(_one_line, diagnostics)))
         self.diagnostics = diagnostics
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), self.diagnostics, vars(self)
+
 
 def _one_line(diagnostic: Diagnostic) -> str:
     span = diagnostic.span

@@ -77,6 +77,7 @@ _PLAIN = (
     _plain("softplus", "`log(1 + exp(x))`.", "Softplus", _softplus, only_as={"beta": 1, "threshold": 20}),
     _plain("softsign", "`x / (1 + |x|)`.", "Softsign", lambda x: x / (1 + np.abs(x))),
 )
+globals().update({cls.__name__: cls for cls in _PLAIN})  # where pickle looks for them
 
 
 class Identity(Unary):

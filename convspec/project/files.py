@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from convspec.project.config import Config, Configs, absolute
+from convspec.readers.python.comments import may_declare
 from convspec.readers.python.target import Target, named_by
 
 if TYPE_CHECKING:
@@ -34,24 +35,35 @@ class Found(NamedTuple):
     """For a model in Python."""
 
 
-def discover(paths: Sequence[str], *, skip_other: bool = False) -> list[Found]:
-    """Each file once, sorted.
+def discover(paths: Sequence[str], *, skip_other: bool = False, run_code: bool = False) -> list[Found]:
+    """Each file, and each model that is named in one, once and sorted.
 
     A file that is named must be a network, and counts even if it is excluded. A hook names every file that changed,
-    so `skip_other` lifts both.
+    so `skip_other` lifts both, and naming Python does not ask for it to be run. `run_code` adds the Python files
+    that declare models.
     """
     configs = Configs()
-    found: dict[Path, Found] = {}
+    found: dict[tuple[Path, str], Found] = {}
     for text in paths:
-        path = Path(text)
-        if ":" in text and (target := named_by(text)):
-            found[absolute(path)] = Found(Path(target.place), configs.of_file(target.place), False, target)
+        path, target = Path(text), named_by(text)
+        if target and (target.name or not skip_other):
+            if run_code or not skip_other:
+                path = Path(target.place)
+                found[absolute(path), target.call] = Found(path, configs.of_file(path), False, target)
         elif os.path.isdir(path):  # noqa: PTH112 (Path.is_dir can raise)
-            for file in _walk(path, configs):
-                found.setdefault(absolute(file.path), file)
+            for file in _walk(path, configs, (*SUFFIXES, ".py") if run_code else SUFFIXES):
+                if not file.path.name.lower().endswith(".py") or may_declare(file.path):
+                    found.setdefault((absolute(file.path), ""), with_target(file))
+        elif target and not (run_code and may_declare(path)):
+            continue
         elif not (skip_other and is_excluded(path, configs.of_file(path))):
-            found[absolute(path)] = Found(path, configs.of_file(path), may_be_other=skip_other)
-    return sorted(found.values(), key=lambda file: file.path)
+            found[absolute(path), ""] = Found(path, configs.of_file(path), skip_other, target)
+    return [found[key] for key in sorted(found, key=lambda key: (found[key].path, key[1]))]
+
+
+def with_target(file: Found) -> Found:
+    """A Python file stands for the models that it declares."""
+    return file._replace(target=Target(str(file.path))) if file.path.suffix == ".py" else file
 
 
 def is_excluded(path: Path, config: Config) -> bool:
@@ -98,7 +110,7 @@ class _Repository(NamedTuple):
     ignored: frozenset[Path]
 
 
-def _ask_git(directory: Path) -> _Repository:
+def _ask_git(directory: Path, suffixes: tuple[str, ...]) -> _Repository:
     """Where git is missing or will not answer, any file may be tracked, so none is ignored."""
     import subprocess
 
@@ -114,7 +126,7 @@ def _ask_git(directory: Path) -> _Repository:
             return []
         return [name for name in os.fsdecode(listing).split("\0") if name]
 
-    files = [Path(name) for name in names("ls-files", "-z") if name.lower().endswith(SUFFIXES)]
+    files = [Path(name) for name in names("ls-files", "-z") if name.lower().endswith(suffixes)]
     tracked = frozenset(directory / path for file in files for path in (file, *file.parents))
     # Whoever names an ignored directory wants to see inside it.
     if not os.path.lexists(directory / ".git") and names("check-ignore", "--no-index", str(directory.resolve())):
@@ -123,7 +135,7 @@ def _ask_git(directory: Path) -> _Repository:
     return _Repository(tracked, frozenset(directory / name for name in ignored))
 
 
-def _walk(root: Path, configs: Configs) -> Iterator[Found]:
+def _walk(root: Path, configs: Configs, suffixes: tuple[str, ...]) -> Iterator[Found]:
     top = absolute(root)
     in_repository = any(os.path.lexists(folder / ".git") for folder in top.parents)
     # Outside a repository, as in an unpacked archive, there are only the .gitignore files, nearest first.
@@ -142,7 +154,7 @@ def _walk(root: Path, configs: Configs) -> Iterator[Found]:
         if is_untracked and not _MARKS.isdisjoint(entries):
             continue
         if ".git" in entries or (folder == root and in_repository):
-            git, ignores = _ask_git(place), []
+            git, ignores = _ask_git(place, suffixes), []
         elif git is None and ".gitignore" in entries:
             ignores = [_gitignore(place), *ignores]
         config = configs.of_directory(place)
@@ -151,7 +163,7 @@ def _walk(root: Path, configs: Configs) -> Iterator[Found]:
         for name, entry in entries.items():
             directory, path = entry.is_dir(follow_symlinks=False), place / name
             # A pipe would block, and a link may dangle, loop or lead to a directory.
-            if not directory and not (name.lower().endswith(SUFFIXES) and os.path.isfile(entry)):  # noqa: PTH113
+            if not directory and not (name.lower().endswith(suffixes) and os.path.isfile(entry)):  # noqa: PTH113
                 continue
             verdicts = (patterns.verdict(path, directory=directory) for patterns in ignores)
             ignored = path in git.ignored if git else next((each for each in verdicts if each is not None), False)

@@ -3,24 +3,32 @@
 from __future__ import annotations
 
 import os
-import sys
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from convspec import __version__, readers
+from convspec import readers, worker
 from convspec.analysis.report import Report
-from convspec.diagnostics import Diagnostic, NetworkError, UsageError
+from convspec.diagnostics import NetworkError, UsageError
 from convspec.diagnostics.source import Source
-from convspec.graph.network import Network, Settings
+from convspec.project.detached import detached
+from convspec.project.failures import failure
 from convspec.project.files import Found
 from convspec.project.selection import selected
 from convspec.project.settings import NO_SCALES, applied, require_known
+from convspec.readers.python.target import NO_OPTIONS, Options
+
+if TYPE_CHECKING:
+    from convspec.graph.network import Network, Settings
+    from convspec.project.python_models import Started
 
 
 class Job:
     """`lints` says that `work` applies every rule. `prepare` changes each network before the settings apply to it.
 
     A hook has the same options whatever a commit touches, so `for_hook` lets them name what no file has.
+    For the user's code, `work` and `prepare` are pickled and run in the worker, and reports come back `detached`.
     """
 
     def __init__(
@@ -32,28 +40,47 @@ class Job:
         lints: bool = False,
         for_hook: bool = False,
         prepare: Callable[[Network], Network] | None = None,
-        inputs: Sequence[str] = (),
-        training: bool = False,
+        code: Options = NO_OPTIONS,
     ) -> None:
-        self._inputs, self._training = inputs, training
         self._work = work
         self._settings = settings or {}
         self._scale = scale
         self._for_hook = for_hook
         self._complete = lints and scale is None
-        self._prepare = prepare or (lambda network: network)
+        self._prepare = prepare
+        self._code = code
         self._read_ahead: dict[Path, list[Network] | Report] = {}
+        self._started: dict[str, Started] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_read_ahead": {}, "_started": {}}
+
+    def start(self, files: Sequence[Found]) -> None:
+        """Set the Python models among `files` going side by side, ahead of `reports`."""
+        if own := [file for file in files if file.target]:
+            from convspec.project import python_models
+
+            self._started |= {str(each.file.target): each for each in python_models.start(own, self._apply, self._code)}
 
     def reports(self, file: Found, unsaved: Mapping[Path, str] = {}) -> list[Report]:
         """One for each network in the file, less what is silenced.
 
         `unsaved` has texts to read in place of what files hold, by their resolved paths.
         """
-        ahead = self._read_ahead.pop(file.path, None)
-        read = self._read(file, unsaved) if ahead is None or (unsaved and file.path.is_file()) else ahead
-        if isinstance(read, Report):
-            return [read]
-        return selected([self._apply(network) for network in read], file.config, complete=self._complete)
+        if file.target:
+            from convspec.project import python_models
+
+            started = self._started.pop(str(file.target), None)
+            if started is None or unsaved:
+                (started,) = python_models.start([file], self._apply, self._code, unsaved)
+            # One model may be all that a comment is there for.
+            complete = self._complete and not (file.target.name or self._code.inputs)
+            return selected(started.reports(echo=self._code.whole), file.config, complete=complete)
+        try:
+            reports = self._of_data(file, unsaved)
+        except worker.Needed:
+            reports = self._in_worker(file, unsaved)
+        return selected(reports, file.config, complete=self._complete)
 
     def skips(self, file: Found) -> bool:
         read = self._read(file)
@@ -68,7 +95,16 @@ class Job:
         for file in files:
             if scaled and self._settings.keys() <= known:
                 return
-            read = self._read(file)
+            if file.target:
+                for report in self._started[str(file.target)].reports(echo=False) if self._settings else ():
+                    if report.network is None and not report.skipped:
+                        return
+                    known.update(report.network.settable() if report.network else ())
+                continue
+            try:
+                read = self._read(file)
+            except worker.Needed:
+                return
             if not self._read_ahead or not file.path.is_file():  # the first, for speed; a pipe, of necessity
                 self._read_ahead[file.path] = read
             if isinstance(read, Report):
@@ -76,7 +112,7 @@ class Job:
                     continue
                 return
             try:
-                known.update(*(self._prepare(network).settable() for network in read))
+                known.update(*(self._prepared(network).settable() for network in read))
             except Exception:  # the same will happen when the file is worked on, and be reported then
                 return
             scaled = scaled or any(map(readers.applied_scale, read))
@@ -84,34 +120,43 @@ class Job:
         if not scaled:
             raise UsageError(NO_SCALES)
 
+    def _of_data(self, file: Found, unsaved: Mapping[Path, str]) -> list[Report]:
+        ahead = self._read_ahead.pop(file.path, None)
+        read = self._read(file, unsaved) if ahead is None or (unsaved and file.path.is_file()) else ahead
+        reports = [read] if isinstance(read, Report) else [self._apply(network) for network in read]
+        return list(map(detached, reports)) if worker.is_inside else reports
+
+    def _in_worker(self, file: Found, unsaved: Mapping[Path, str]) -> list[Report]:
+        """For a data file whose reader has been asked to run the code that it refers to."""
+        from convspec.project.python_models import died
+
+        (call,) = worker.shared().start([partial(self._of_data, file, unsaved)])
+        try:
+            return call.result()
+        except worker.Died as error:
+            return [Report(str(file.path), (died(error, call.printed),))]
+
     def _read(self, file: Found, unsaved: Mapping[Path, str] = {}) -> list[Network] | Report:
         """The file's networks, or the report on why there are none."""
         path = str(file.path)
+        table = {**file.config.table, "run-code": self._code.run_code}  # no settings file may have this key
         try:
-            if file.target:
-                from convspec.readers.pytorch import read_module
-                from convspec.readers.pytorch.factory import Factory
-
-                factory = Factory(file.target.place, file.target.name)
-                model = factory.build(factory.load())
-                return [read_module(model, self._inputs, training=self._training).changed(path=str(file.target))]
             if unsaved and (text := unsaved.get(Path(os.path.realpath(path)))) is not None:
-                return readers.read_text(Source(text, path), self._scale, file.config.table)
-            return readers.read(file.path, self._scale, file.config.table)
+                return readers.read_text(Source(text, path), self._scale, table)
+            return readers.read(file.path, self._scale, table)
         except readers.NotANetwork as other:
             if file.may_be_other:
                 return Report(path, skipped=True)
             return Report(path, other.explained().diagnostics, source=other.source)
-        except NetworkError as error:
-            return Report(path, error.diagnostics, source=error.source)
-        except UsageError as error:
-            return Report(path, (Diagnostic("unreadable", str(error)),))
         except Exception as error:
-            return _crashed(path, error)
+            return failure(path, error)
+
+    def _prepared(self, network: Network) -> Network:
+        return self._prepare(network) if self._prepare else network
 
     def _apply(self, network: Network) -> Report:
         try:
-            network = self._prepare(network)
+            network = self._prepared(network)
             own = {name: value for name, value in self._settings.items() if name in network.settable()}
             return self._work(applied(network, own, skip_unknown=self._for_hook))
         except UsageError:
@@ -119,18 +164,4 @@ class Job:
         except NetworkError as error:
             return Report(network.path, error.diagnostics, source=network.source)
         except Exception as error:
-            return _crashed(network.path, error)
-
-
-def _crashed(path: str, error: Exception) -> Report:
-    return Report(path, (unexpected(error),))
-
-
-def unexpected(error: Exception) -> Diagnostic:
-    """Short of memory running out, convspec itself or a plugin is at fault."""
-    if isinstance(error, MemoryError):
-        return Diagnostic("limit-exceeded", "there is not enough memory for this")
-    if os.environ.get("CONVSPEC_TRACEBACK"):
-        raise error
-    what = f"{type(error).__name__}: {error} (convspec {__version__}, Python {sys.version.split()[0]})"
-    return Diagnostic("internal-fault", f"internal fault: {what}; please report it, with CONVSPEC_TRACEBACK=1 set")
+            return failure(network.path, error)

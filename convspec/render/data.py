@@ -34,6 +34,7 @@ def report_data(report: Report) -> dict[str, Any]:
     return {
         "path": report.path,
         "variant": report.variant,
+        **({"model": report.model, "assumed": list(report.assumed)} if report.model else {}),
         "status": report.status,
         "diagnostics": [diagnostic_data(found, report.path) for found in report.diagnostics],
         "unchecked": list(report.unchecked),

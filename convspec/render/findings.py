@@ -11,7 +11,7 @@ from typing import NamedTuple
 from convspec.analysis.report import Report
 from convspec.diagnostics import Diagnostic, Span, file_of
 from convspec.diagnostics.source import Source
-from convspec.diagnostics.words import listed
+from convspec.diagnostics.words import listed, quoted
 from convspec.render.terminal import Style, display_width, harmless
 
 FAULTS = {"unreadable", "internal-fault"}
@@ -32,6 +32,8 @@ class _Mark(NamedTuple):
 
 def distinct(reports: Sequence[Report], *, show_info: bool) -> list[Diagnostic]:
     """One file's findings. One that several of its variants share is given once, even if its numbers differ."""
+    if any(report.model for report in reports):
+        return _of_models(reports, show_info=show_info)
     shared: dict[object, dict[str | None, Diagnostic]] = {}
     for report in reports:
         once_each = {(found.rule, found.span, found.message, found.layer): found for found in report.diagnostics}
@@ -42,6 +44,18 @@ def distinct(reports: Sequence[Report], *, show_info: bool) -> list[Diagnostic]:
                 seen[kind] += 1  # so that a variant's second finding of a kind pairs with the others' second
                 shared.setdefault((kind, seen[kind]), {})[report.variant] = found
     return [_merged(by_variant, len(reports), reports[0].variant_kind) for by_variant in shared.values()]
+
+
+def _of_models(reports: Sequence[Report], *, show_info: bool) -> list[Diagnostic]:
+    """Models of one file may share a part. A finding in it is given once, and says whose it is."""
+    shared: dict[object, tuple[Diagnostic, dict[str | None, None]]] = {}
+    for report in reports:
+        for found in (each for each in report.diagnostics if show_info or each.severity != "info"):
+            shared.setdefault((found.rule, found.span, found.message), (found, {}))[1][report.model] = None
+    return [
+        found._replace(notes=(f"in {quoted(models)}", *found.notes)) if len(reports) > 1 else found
+        for found, models in shared.values()
+    ]
 
 
 def _merged(by_variant: dict[str | None, Diagnostic], count: int, kind: str) -> Diagnostic:

@@ -16,16 +16,17 @@ _MOST_REASONS = 4
 
 
 def title(report: Report) -> str:
-    return harmless(report.path + (f" ({report.variant_kind} {report.variant})" if report.variant else ""))
+    model = f":{report.model}" if report.model else ""
+    return harmless(report.path + model + (f" ({report.variant_kind} {report.variant})" if report.variant else ""))
 
 
 def outcomes(reports: Sequence[Report], style: Style) -> Iterator[str]:
     """For the networks of one file that have no errors. Variants that fare alike share a line."""
-    alike: dict[tuple[str, str, str], list[Report]] = {}
+    alike: dict[tuple[str, str, str, str | None], list[Report]] = {}
     for report in reports:
         if report.status in ("ok", "partial"):
-            alike.setdefault((report.status, _detail(report), _confirmation(report)), []).append(report)
-    for (status, detail, confirmation), group in alike.items():
+            alike.setdefault((report.status, _detail(report), _confirmation(report), report.model), []).append(report)
+    for (status, detail, confirmation, _), group in alike.items():
         painted = style.paint(status, status)
         if len(group) == 1:
             head = f"{title(group[0])}: {painted}"
@@ -33,8 +34,13 @@ def outcomes(reports: Sequence[Report], style: Style) -> Iterator[str]:
             where = at_variants(group[0].variant_kind, [each.variant for each in group])
             head = f"{harmless(group[0].path)}: {painted} {harmless(where)}"
         yield head + (f", {harmless(detail)}" if detail else "")
+        yield from assumptions(group[0])
         if confirmation:
             yield f"  {harmless(confirmation)}"
+
+
+def assumptions(report: Report) -> list[str]:
+    return [harmless(f"  assuming {listed(report.assumed)}")] if report.assumed else []
 
 
 def _detail(report: Report) -> str:

@@ -10,7 +10,7 @@ from convspec.diagnostics.words import listed
 from convspec.dims.describing import describe
 from convspec.dims.intset import POSITIVE
 from convspec.render.data import ranges_data
-from convspec.render.outcomes import title
+from convspec.render.outcomes import assumptions, title
 from convspec.render.terminal import harmless
 
 if TYPE_CHECKING:
@@ -23,6 +23,7 @@ _OF_SHAPES = ("shape-mismatch", "input-too-small", "not-divisible", "unsupported
 def sizes_text(report: Report, near: int | None = None) -> Iterator[str]:
     if report.sizes is not None:
         yield f"{title(report)}:"
+        yield from assumptions(report)
         yield from (harmless(f"  {line}") for line in _lines(report, report.sizes, near))
 
 

@@ -13,6 +13,7 @@ from convspec.cli.printing import exit_code, print_file, print_findings, print_j
 from convspec.diagnostics import NetworkError, UsageError
 from convspec.diagnostics.words import listed
 from convspec.project.saving import save
+from convspec.readers.python.target import named_by
 from convspec.render.terminal import remark
 
 _BY_SUFFIX = {".svg": "svg", ".mmd": "mermaid"}
@@ -32,6 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_for_layer(
         parser, "A value is an integer, or one per axis (6x8). With --output, the padding is solved for."
     )
+    options.add_for_models(parser, input=False)
     options.add_for_network(parser, ("text", "json", *_BY_SUFFIX.values()))
 
 
@@ -42,6 +44,8 @@ def run(args: argparse.Namespace) -> int:
         raise UsageError(f"`--output` is a layer's output size; to save the picture, use `-o {args.output}`")
     if any(Path(path).suffix.lower() in _BY_SUFFIX for path in args.paths):
         raise UsageError("to save the picture, put `-o` before its name")
+    if any(map(named_by, args.paths)):  # a model in Python has an input too
+        args.shapes, args.input = args.input, []
     one_layer = options.describes_a_layer(args) or args.padding_mode is not None
     if one_layer == bool(args.paths):
         raise UsageError("give either a network's file, or one layer as in `--input 6x6 --kernel 3 --padding 1`")
@@ -72,7 +76,19 @@ def _layer(args: argparse.Namespace, format: str) -> int:
     given, *more = options.layer_keywords(args)
     if more:
         raise UsageError("a picture of one layer takes one `--input`")
-    options.refuse(args, "a picture of one layer", "expand", "depth", "set", "scale", "strict", "show_info")
+    options.refuse(
+        args,
+        "a picture of one layer",
+        "expand",
+        "depth",
+        "set",
+        "scale",
+        "strict",
+        "show_info",
+        "claim",
+        "expect",
+        "training",
+    )
     picture = None
     try:
         picture = draw_layer(
@@ -116,7 +132,10 @@ def _checked(args: argparse.Namespace) -> Report:
         raise UsageError("`draw` takes one network file")
     reports = batch.one_file(args, args.paths[0], check)
     chosen = next((report for report in reports if report.status == "error"), reports[0])
-    if len(reports) > 1:
+    if len(reports) > 1 and chosen.model:
+        others = listed(each.model for each in reports if each is not chosen)
+        remark(f"drawing {chosen.path}:{chosen.model}; the file also has {others}")
+    elif len(reports) > 1:
         kind = chosen.variant_kind
         remark(f"drawing {kind} {chosen.variant}; `--{kind}` chooses among {listed(each.variant for each in reports)}")
     return chosen

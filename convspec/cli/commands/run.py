@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import os
 from collections.abc import Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -14,6 +15,7 @@ from convspec.cli.destinations import check_destination, saved_to
 from convspec.cli.printing import print_reports, style_of
 from convspec.diagnostics import NetworkError, UsageError, fault
 from convspec.diagnostics.words import shortened
+from convspec.readers.python.target import named_by
 from convspec.render import arrays
 from convspec.render.formats import Output
 from convspec.render.terminal import harmless
@@ -21,6 +23,7 @@ from convspec.render.terminal import harmless
 if TYPE_CHECKING:
     from convspec.graph.network import Network
     from convspec.layers import Array
+    from convspec.readers.pytorch.inputs import Given
 
 _LABEL = "outputs of convspec run"
 
@@ -66,6 +69,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("-o", "--output", type=Path, metavar="FILE", help="save the outputs by name, as .npz or .safetensors")
     add("--force", action="store_true", help="overwrite a file that does not hold the outputs of an earlier run")
+    options.add_for_models(parser, input=False)
     options.add_for_network(parser)
 
 
@@ -74,13 +78,16 @@ def run(args: argparse.Namespace) -> int:
         _check_output(args)
     else:
         options.refuse(args, "without `-o` nothing is saved, so it", "force")
-    report = batch.one_network(args, args.path)
-    result = _Result()
-    if network := report.network:
+    code = options.code_options(args)._replace(whole=True)
+    if named_by(args.path):
         try:
-            result = _computed(network, args)
+            code = code._replace(inputs=_examples(args))
         except NetworkError as error:
-            report = Report(network.path, error.diagnostics, source=network.source)
+            return print_reports(args, [[Report(args.path, error.diagnostics)]], Output(style_of(args)))
+    report = batch.one_network(args, args.path, partial(_computed, args), code)
+    result: _Result = report.made or _Result()
+    if args.output and report.made:
+        arrays.save_arrays(args.output, result.outputs, _LABEL)
     return print_reports(args, [[report]], Output(style_of(args), lambda _: result.data(), lambda _: result.lines()))
 
 
@@ -96,7 +103,18 @@ def _check_output(args: argparse.Namespace) -> None:
     check_destination(args.output, sources, force=args.force, is_own=lambda path: arrays.has_label(path, _LABEL))
 
 
-def _computed(network: Network, args: argparse.Namespace) -> _Result:
+def _examples(args: argparse.Namespace) -> list[Given]:
+    """The arrays say what a model in Python takes. Its weights say which type of float."""
+    from convspec.readers.pytorch.inputs import Given
+
+    arrays = _inputs(args.input)
+    return [
+        Given(None if [*arrays] == ["input"] else name, x.shape, None if x.dtype.kind == "f" else x.dtype.name)
+        for name, x in arrays.items()
+    ]
+
+
+def _computed(args: argparse.Namespace, network: Network) -> Report:
     from convspec import api
     from convspec.execute.files import load_arrays
 
@@ -104,10 +122,10 @@ def _computed(network: Network, args: argparse.Namespace) -> _Result:
     if weights is not None and not isinstance(weights, dict):
         raise fault("weights", f"{args.weights} holds one unnamed array; weights need a .npz or .safetensors file")
     outputs = api.run(network, _inputs(args.input), weights)
-    if args.output:
-        arrays.save_arrays(args.output, outputs, _LABEL)
     random_weights = weights is None and network.stored_weights() is None and _has_weights(network)
-    return _Result(outputs, random_weights, args.output)
+    return Report(
+        network.path, network=network, source=network.source, made=_Result(outputs, random_weights, args.output)
+    )
 
 
 def _inputs(files: list[tuple[str, Path]]) -> dict[str, Array]:

@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from convspec.checking import shapes
     from convspec.render.layer_data import graph_data
-    from convspec.render.outcomes import outcomes, title
+    from convspec.render.outcomes import assumptions, outcomes, title
     from convspec.render.table import table_lines, tables
 
     style = style_of(args)
@@ -29,11 +29,12 @@ def run(args: argparse.Namespace) -> int:
         if report.graph is None:
             return
         yield f"{title(report)}:"
+        yield from assumptions(report)
         for table in tables(report.graph, expand=args.expand):
             yield from table_lines(table, style.width)
             yield ""
         if report.unchecked:
-            yield from outcomes([report], style)
+            yield from outcomes([report._replace(assumed=())], style)
             yield ""
 
     return batch.describe(args, shapes, lambda report: graph_data(report.graph), text)

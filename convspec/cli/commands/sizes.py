@@ -51,7 +51,8 @@ def _emit(args: argparse.Namespace) -> int:
     options.refuse(args, "`--emit`", "near", "skip_other")
     if len(args.paths) > 1:
         raise UsageError("`--emit` writes code for one network, so give one path")
-    report, code = only_one(batch.one_file(args, args.paths[0], sizes, for_sizes)), Emitted("", ())
+    models = options.code_options(args)._replace(only_one=True)
+    report, code = only_one(batch.one_file(args, args.paths[0], sizes, for_sizes, code=models)), Emitted("", ())
     try:
         code = code if report.status == "error" else emit(report, args.emit)
     except NetworkError as error:

@@ -6,6 +6,7 @@ import argparse
 import os
 import sys
 from collections.abc import Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +15,7 @@ from convspec.cli import batch, options
 from convspec.cli.printing import print_json, style_of
 from convspec.diagnostics import UsageError, fault
 from convspec.diagnostics.words import assignments, did_you_mean, listed
+from convspec.readers.python.target import named_by
 from convspec.solve.question import QUANTITIES, ask
 
 if TYPE_CHECKING:
@@ -38,7 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "A value is an integer, one per axis (224x225), a name (f) or an expression (2*n). "
         "By default the input is n and the output `same`. --input may be repeated.",
     )
-    options.add_for_files(parser)
+    options.add_for_files(parser, models=False)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -48,9 +50,11 @@ def run(args: argparse.Namespace) -> int:
         subject = f"`solve {quantity}` is about one layer, so it"
         if len(args.paths) > 1:
             raise UsageError(f"{subject} takes no path")
-        options.refuse(args, subject, "all", "write", "set", "scale", "strict", "show_info", "skip_other")
+        options.refuse(args, subject, "all", "write", "set", "scale", "strict", "show_info", "skip_other", "run_code")
         return _one_layer(quantity, args)
     hint = did_you_mean(first, _QUANTITIES)
+    if any(map(named_by, args.paths)):  # a model in Python has an input too
+        args.shapes, args.input = args.input, []
     if options.describes_a_layer(args):
         raise UsageError(f"options for one layer need a quantity to solve for: {listed(_QUANTITIES, 'or')}{hint}")
     if hint and quantity.replace("-", "").isalpha() and not os.path.lexists(first):
@@ -80,27 +84,28 @@ def _one_layer(quantity: str, args: argparse.Namespace) -> int:
 def _specs(args: argparse.Namespace) -> int:
     from convspec.render.data import confirmation_data
     from convspec.render.outcomes import solutions_text, title
-    from convspec.solve.unknowns import solve
-
-    written = set()
-
-    def work(network: Network) -> Report:
-        report = solve(network, every=args.all)
-        if args.write and report.status != "error" and report.solutions and report.solutions[0]:
-            _write(network, report.solutions[0])
-            written.add(network.path)
-        return report
 
     def data(report: Report) -> dict[str, Any]:
         solutions = list(report.solutions or ())
-        return {"solutions": solutions, "written": report.path in written, **confirmation_data(report)}
+        return {"solutions": solutions, "written": bool(report.made), **confirmation_data(report)}
 
     def text(report: Report) -> Iterator[str]:
         yield from solutions_text(report)
-        if report.path in written:
+        if report.made:
             yield f"written to {title(report)}"
 
-    return batch.describe(args, work, data, text)
+    return batch.describe(args, partial(_solved, every=args.all, write=args.write), data, text)
+
+
+def _solved(network: Network, *, every: bool, write: bool) -> Report:
+    """It has `made` something if it has written the solution."""
+    from convspec.solve.unknowns import solve
+
+    report = solve(network, every=every)
+    if write and report.status != "error" and report.solutions and report.solutions[0]:
+        _write(network, report.solutions[0])
+        return report._replace(made=True)
+    return report
 
 
 def _write(network: Network, solution: Mapping[str, int]) -> None:

@@ -3,7 +3,7 @@
 `forward` runs on tensors that have shapes and no data (`tensor`), and each operator becomes layers the moment it is
 called (`tracer`, `operators`). So a shape is always solved already, and code that asks for it gets numbers or formulas
 (`sizes`, `shadows`). A branch on a formula is followed both ways (`branches`, `joins`), and the real module confirms
-the verdict (`witness`). Only `factory`, `inputs` and this file can be imported without PyTorch.
+the verdict (`witness`). Only `inputs` and this file can be imported without PyTorch.
 """
 
 from __future__ import annotations
@@ -16,14 +16,16 @@ from convspec.diagnostics import UsageError
 from convspec.graph.network import Network
 
 
-def read_module(module: Any, input: Any, *, sizes: Mapping[str, Any] | None = None, training: bool = False) -> Network:
+def read_module(
+    module: Any, input: Any, *, sizes: Mapping[str, Any] | None = None, expect: Any = None, training: bool = False
+) -> Network:
     from convspec.readers.pytorch.inputs import claims_of, shapes_of
 
     shapes = shapes_of(input)
     require_torch()
     from convspec.readers.pytorch.network import TorchNetwork
 
-    network = TorchNetwork(module, shapes, training=training)
+    network = TorchNetwork(module, shapes, training=training).expecting(() if expect is None else shapes_of(expect))
     return network.changed(claims=claims_of(sizes, network.names())) if sizes else network
 
 

@@ -7,25 +7,31 @@ import keyword
 import operator
 import re
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from convspec import limits
-from convspec.diagnostics import NetworkError, UsageError
+from convspec.diagnostics import NetworkError, Span, UsageError
 from convspec.diagnostics.source import Source
 from convspec.diagnostics.words import did_you_mean, shortened
+from convspec.dims.expression import ExpressionError, names_used
 from convspec.graph import Declared
 from convspec.readers import read_text
 
 _UNNAMED = ("none", "null", "_", "?", "-1")
+_SYNONYMS = {"long": "int64", "int": "int32", "float": "float32", "double": "float64", "half": "float16"}
+DTYPES = (*_SYNONYMS.values(), "bfloat16", "bool", "uint8", "int8", "int16", "complex64", "complex128")
 
 
 class Given(NamedTuple):
-    """One input."""
+    """One input, or an output that is expected."""
 
     name: str | None
     sizes: tuple[int | str | None, ...]
-    """A number, the name of a free size, or None for a free size without a name."""
+    """A number, a name or an expression in names; or None for a free size without a name."""
     dtype: str | None = None
+    span: Span | None = None
+    """Where it is declared."""
 
 
 def shapes_of(given: Any) -> list[Given]:
@@ -36,12 +42,17 @@ def shapes_of(given: Any) -> list[Given]:
         found = [parsed(value) for value in given]
     else:
         found = [parsed(given)]
-    names = [name for name, _, _ in found if name is not None]
+    names = [each.name for each in found if each.name is not None]
     if not found:
         raise UsageError("a module needs the shape of its input, such as 1x3xHxW")
     if len(set(names)) != len(names) or len(names) not in (0, len(found)):
         raise UsageError("give every input a name of its own, or none of them")
     return found
+
+
+def dtype_named(word: str) -> str | None:
+    word = word.strip().lower().removeprefix("torch.")
+    return word if word in DTYPES else _SYNONYMS.get(word)
 
 
 def claims_of(sizes: Mapping[str, Any], names: Collection[str]) -> Mapping[str, Declared]:
@@ -68,7 +79,7 @@ def _are_short(parts: list[str]) -> bool:
 
 
 def _parts(text: str) -> list[str]:
-    inner = text.strip().strip("[]()").strip().removesuffix(",")
+    inner = re.sub(r"\s*([+*/])\s*", r"\1", re.sub(r"^[\[(](.*)[\])]$", r"\1", text.strip()).strip().removesuffix(","))
     return [part.strip() for part in re.split("," if "," in inner else r"\s*[xX×]\s*|\s+", inner)]
 
 
@@ -80,6 +91,9 @@ def parsed(value: Any) -> Given:
     sizes = getattr(value, "shape", value)
     if isinstance(value, str):
         name, _, text = value.rpartition("=")
+        text, colon, word = text.partition(":")
+        if colon and (dtype := dtype_named(word)) is None:
+            raise UsageError(f"`{shortened(word)}` is not an element type{did_you_mean(word, DTYPES)}")
         sizes = _parts(text)
     if not isinstance(sizes, list | tuple) or not 0 < len(sizes) <= limits.RANK:
         raise UsageError(f"`{shortened(str(value))}` is not a shape such as 1x3xHxW")
@@ -94,4 +108,7 @@ def _size(size: Any, whole: Any) -> int | str | None:
         return int(text)
     if text.isidentifier() and not keyword.iskeyword(text) and text.lower() not in ("true", "false"):
         return text
+    with suppress(ExpressionError):
+        if re.search(r"\w\W*[-+*/]\W*\w", text) and names_used(text):
+            return text
     raise UsageError(f"in the shape `{shortened(str(whole))}`, `{shortened(text)}` is not a number from 1 or a name")

@@ -16,7 +16,7 @@ from convspec.graph.builder import Builder
 from convspec.graph.network import Network
 from convspec.layers.dialects import PYTORCH
 from convspec.readers.importing.inputs import Input, free_sizes
-from convspec.readers.pytorch import witness
+from convspec.readers.pytorch import interface, witness
 from convspec.readers.pytorch.branches import Branches, Restart
 from convspec.readers.pytorch.inputs import Given
 from convspec.readers.pytorch.state import Snapshot
@@ -31,12 +31,16 @@ class TorchNetwork(Network):
     dialect = PYTORCH
     allows_empty = has_witness = True
     claims: Mapping[str, Declared] = {}
+    expects: Sequence[Given] = ()
     needs_values = False
     """It is being read in order to be run or converted."""
     writes_weights = False
     """Whether a trace saw `forward` change the module's own tensors."""
 
-    def __init__(self, module: Any, inputs: Sequence[Given], *, training: bool) -> None:
+    def __init__(
+        self, module: Any, inputs: Sequence[Given], *, training: bool, keywords: Mapping[str, Any] = {}
+    ) -> None:
+        """`keywords` are plain values for the other parameters of `forward`."""
         module = getattr(module, "_orig_mod", module)  # from under `torch.compile`
         if not isinstance(module, torch.nn.Module):
             raise UsageError(f"a `torch.nn.Module` is needed, not an object of type `{type(module).__name__}`")
@@ -45,16 +49,22 @@ class TorchNetwork(Network):
         self.name = self.path = type(module).__name__
         self.training = training
         self.snapshot = Snapshot(module, training=training)
-        self._by_keyword, self._inputs = _bound(module, inputs)
+        self._by_keyword, self._inputs = _bound(module, inputs, keywords)
+        self._keywords = keywords
+        self._spans = {name: given.span for name, given in zip(self._inputs, inputs, strict=True)}
         self.dtypes = {name: given.dtype for name, given in zip(self._inputs, inputs, strict=True) if given.dtype}
         """The inputs' element types, where they are given or the module's use of them shows it."""
         self._traces: dict[object, tuple[Graph, bool]] = {}
 
     def names(self) -> set[str]:
-        return free_sizes(self._inputs.values())
+        return {name for size in free_sizes(self._inputs.values()) for name in interface.names_of(size)}
+
+    def expecting(self, expects: Sequence[Given]) -> Self:
+        interface.check_names(expects, self.names())
+        return self.changed(expects=tuple(expects))
 
     def add_inputs(self, builder: Builder, default_dtype: str) -> dict[str, Tensor]:
-        tensors = {name: given.add_to(builder) for name, given in self._inputs.items()}
+        tensors = {name: interface.add_input(builder, given, self._spans[name]) for name, given in self._inputs.items()}
         for name, tensor in tensors.items():
             tensor.dtype = self.dtypes.get(name, default_dtype)
         for name, claim in self.claims.items():
@@ -74,7 +84,7 @@ class TorchNetwork(Network):
             raise Restart(everything=True)
 
     def as_arguments(self, values: Mapping[str, Any]) -> tuple[list[Any], dict[str, Any]]:
-        return ([], dict(values)) if self._by_keyword else (list(values.values()), {})
+        return ([], {**values, **self._keywords}) if self._by_keyword else (list(values.values()), dict(self._keywords))
 
     def builder(self) -> Branches:
         builder = Branches(self.dialect, self.settings, self.view, self.edits, allows_empty=self.allows_empty)
@@ -89,7 +99,7 @@ class TorchNetwork(Network):
     def graph(self) -> Graph:
         """Copies that ask the same of the module share one trace."""
         view, claims = self.view._replace(claims=True), [*self.claims.items()] if self.view.claims else []
-        key = repr((sorted(self.settings.items()), view, self.edits, self.needs_values)), *claims
+        key = repr((sorted(self.settings.items()), view, self.edits, self.needs_values, self.expects)), *claims
         if key not in self._traces:
             self.lower(builder := self.builder())
             self._traces[key] = builder.graph, self.writes_weights
@@ -111,16 +121,16 @@ class TorchNetwork(Network):
         return None if self.needs_values else witness.disagreement(self, works, fails)
 
 
-def _bound(module: Any, inputs: Sequence[Given]) -> tuple[bool, dict[str, Input]]:
+def _bound(module: Any, inputs: Sequence[Given], keywords: Mapping[str, Any]) -> tuple[bool, dict[str, Input]]:
     """Whether `forward` takes the inputs by keyword, and each under the name that `forward` has for it."""
     signature = inspect.signature(module.forward)
     names = [given.name for given in inputs if given.name is not None]
     by_keyword = any(name in signature.parameters for name in names)
     try:
         if by_keyword:
-            signature.bind(**dict.fromkeys(names))
+            signature.bind(**dict.fromkeys(names), **keywords)
         else:
-            signature.bind(*inputs)
+            signature.bind(*inputs, **keywords)
     except TypeError as error:
         raise UsageError(f"cannot call `forward` with {counted(len(inputs), 'input')}: {error}") from None
     names = names or _default_names(signature, len(inputs))

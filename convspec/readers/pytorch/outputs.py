@@ -13,6 +13,7 @@ from convspec.diagnostics import Diagnostic
 from convspec.diagnostics.words import listed
 from convspec.dims import names_in
 from convspec.graph import Graph, Origin
+from convspec.readers.pytorch import interface
 
 if TYPE_CHECKING:
     from convspec.readers.pytorch.tracer import Tracer
@@ -54,6 +55,7 @@ def add(tracer: Tracer, root: Any, outputs: list[tuple[str, Any]]) -> None:
         builder.output(_unused(name or y.tensor.name, builder.graph), y.tensor)
         if not names_in(*y.sizes) <= {*builder.graph.sizes}:
             builder.unchecked(f"the shape of `{y.tensor.name}` depends on a tensor's values")
+    interface.expect(builder, tracer.network.expects)
     if not builder.graph.unchecked:
         _compare_parameters(tracer, root)
 

@@ -1,7 +1,5 @@
 """The parts of the PyTorch reader that need no PyTorch."""
 
-import sys
-
 import numpy as np
 import pytest
 
@@ -41,7 +39,7 @@ def test_what_is_no_shape(given):
     ("arguments", "reason"),
     [
         ("net:Net --input 1x3", "pip install torch"),
-        ("net:Net", "--input 1x3xHxW"),
+        ("net:Net --input 1x0", "not a number from 1"),
         ("net.py --input 1x3", "net.py:Net"),
         ("net --input 1x3", "net:Net"),
         ("net.pt", "unpickled"),
@@ -49,7 +47,6 @@ def test_what_is_no_shape(given):
 )
 def test_no_code_runs_unless_it_is_named_and_can_be_read(arguments, reason, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setitem(sys.modules, "torch", None)
     (tmp_path / "net.py").write_text("open('ran', 'w')")
     assert main(["convert", "--to", "spec", *arguments.split()]) == 2
     assert reason in capsys.readouterr().err

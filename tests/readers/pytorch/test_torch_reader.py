@@ -1,7 +1,7 @@
 """What the PyTorch reader makes of whole modules: names, sharing, free sizes, faults and the command."""
 
 import copy
-import sys
+import runpy
 from pathlib import Path
 from typing import NamedTuple
 
@@ -341,14 +341,11 @@ instance, number = Net(), 3
 @pytest.fixture
 def command(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "path", sys.path.copy())
     Path("my_nets").mkdir()
     files = {"my_net": SOURCE, "my_nets/__init__": "", "my_nets/base": SOURCE, "my_nets/top": "from .base import Net"}
     for name, text in (files | {"my_typo": "def f(:", "my_needy": "import no_such_library"}).items():
         Path(f"{name}.py").write_text(text)
-    yield lambda arguments: (main(["convert", "--to", "spec", *arguments.split()]), *capsys.readouterr())
-    for name in [name for name in sys.modules if name.startswith(("my_", "_my_"))]:
-        del sys.modules[name]
+    return lambda arguments: (main(["convert", "--to", "spec", *arguments.split()]), *capsys.readouterr())
 
 
 @pytest.mark.parametrize("source", ["my_net:Net", "my_net:instance", "my_net.py:Net", "my_nets/top.py:Net"])
@@ -364,7 +361,7 @@ def test_the_saved_spec_and_weights_give_the_modules_values(command, weights):
     x = torch.randn(2, 3, 6, 7)
     np.save("x.npy", x.numpy())
     assert main(["run", "net.yaml", "--input", "x.npy", "--weights", weights, "-o", "y.npz"]) == 0
-    wanted = sys.modules["my_net"].wide().eval()(x).detach().numpy()
+    wanted = runpy.run_path("my_net.py")["wide"]().eval()(x).detach().numpy()
     np.testing.assert_allclose(np.load("y.npz")["1"], wanted, atol=1e-5)
 
 
@@ -378,7 +375,7 @@ def test_the_saved_spec_and_weights_give_the_modules_values(command, weights):
         ("my_net:number", 2, "`torch.nn.Module` is needed"),
         ("my_net:Net --set K=1", 2, "no size `K`"),
         ("my_net:Net -o my_net.py --force", 2, "overwrite the source"),
-        ("my_net:broken", 1, "`broken()` raised TypeError at my_net.py:9"),
+        ("my_net:broken", 1, "my_net.py:9:26: error[model-error]: `broken()` raised TypeError"),
         ("my_net:leaves", 1, "SystemExit"),
         ("my_typo:f", 1, "SyntaxError"),
         ("my_needy:f", 1, "No module named 'no_such_library'"),

@@ -1,0 +1,55 @@
+"""Reports that can leave the process that made them, as the live model in them cannot."""
+
+from __future__ import annotations
+
+import io
+import pickle
+from collections.abc import Mapping, Set
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, cast
+
+from convspec.analysis.report import Report
+from convspec.diagnostics import Span
+
+if TYPE_CHECKING:
+    from convspec.graph import Graph
+    from convspec.graph.network import Network
+
+
+def detached(report: Report) -> Report:
+    return report._replace(network=cast("Network", Detached(report.network))) if report.network else report
+
+
+class Detached:
+    """What rendering asks of a network: its plain attributes and its graph. It cannot be lowered again."""
+
+    def __init__(self, network: Network) -> None:
+        from convspec.graph.network import Network
+
+        attributes = {name: getattr(network, name) for name in Network.__annotations__}
+        plain = (str, bool, Span, Mapping, type(None))
+        vars(self).update({name: value for name, value in attributes.items() if isinstance(value, plain)})
+        self._settable = frozenset(network.settable())
+        # With the nodes first, none leads far. The graph is unpacked only if it is asked for, which takes SymPy.
+        _Pickler(packed := io.BytesIO()).dump((network.graph.nodes, network.graph))
+        self._graph = packed.getvalue()
+
+    def settable(self) -> Set[str]:
+        return self._settable
+
+    @cached_property
+    def graph(self) -> Graph:
+        found: Graph = pickle.loads(self._graph)[1]
+        return found
+
+
+class _Pickler(pickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        """A framework's own value, kept for a message, goes as the text that it would show."""
+        if type(value).__module__.partition(".")[0] in ("torch", "keras") or _is_traced(value):
+            return str, (str(value),)
+        return NotImplemented
+
+
+def _is_traced(value: Any) -> bool:
+    return type(value).__module__ in ("convspec.readers.pytorch.sizes", "convspec.readers.pytorch.tensor")

@@ -1,0 +1,141 @@
+"""A job's work on the models of a Python file, each in a process of its own."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from convspec import worker
+from convspec.analysis.report import Report
+from convspec.diagnostics import ConvspecError, Diagnostic, Label, UsageError
+from convspec.diagnostics.source import Source
+from convspec.diagnostics.words import quoted
+from convspec.project.detached import detached
+from convspec.project.failures import failure
+from convspec.project.files import Found
+from convspec.readers.python import source as python
+from convspec.readers.python.models import Model, models_of
+from convspec.readers.python.target import Options
+
+if TYPE_CHECKING:
+    from convspec.graph.network import Network
+
+# Imported once, so that no model pays for them.
+_PRELOAD = ("convspec.checking", "convspec.readers.python.building", "convspec.dims.solver", "convspec.rules.running")
+
+
+class Started(NamedTuple):
+    """One file's models, on their way."""
+
+    file: Found
+    source: Source | None
+    models: Sequence[Model]
+    calls: Sequence[worker.Call[Report]] = ()
+    failed: Report | None = None
+    """Why no model could be found."""
+
+    def reports(self, *, echo: bool) -> list[Report]:
+        """`echo` passes on what the user's code prints, to standard error."""
+        path = str(self.file.path)
+        if self.failed is not None:
+            return [self.failed]
+        reports = []
+        for model, call in zip(self.models, self.calls, strict=True):
+            try:
+                report = call.result()
+            except worker.Died as error:
+                report = Report(path, (died(error, call.printed),))
+            except UsageError:
+                raise
+            except Exception as error:
+                report = failure(path, error)
+            if echo:
+                sys.stderr.write(call.printed)
+            found = tuple(each._replace(span=each.span or model.span) for each in report.diagnostics)
+            title = report.model or model.title
+            reports.append(report._replace(path=path, diagnostics=found, source=self.source, model=title))
+        kept = [each for each in reports if not each.skipped]
+        if (
+            self.models
+            and self.models[0].is_guess
+            and all(not each.network and each.status != "error" for each in kept)
+        ):
+            reasons = [
+                Diagnostic("unreadable", text, self.models[reports.index(each)].span)
+                for each in kept
+                for text in each.unchecked
+            ]
+            none = Diagnostic("unreadable", f"found no model in {path}; name what builds one, as in {path}:Net")
+            return [Report(path, tuple(reasons) or (none,), source=self.source)]
+        return kept or [Report(path, skipped=True)]
+
+
+def start(
+    files: Iterable[Found], apply: Callable[[Network], Report], options: Options, unsaved: Mapping[Path, str] = {}
+) -> list[Started]:
+    """All at once, so that every core has work."""
+    planned = [_planned(file, options, unsaved) for file in files]
+    functions = [
+        partial(_report, apply, model, each.source, options, unsaved) for each in planned for model in each.models
+    ]
+    frameworks = {model.target.framework(each.source) for each in planned for model in each.models}
+    preload = (*worker.TORCH * ("torch" in frameworks), *_PRELOAD)
+    calls = worker.shared().start(functions, preload=preload, patient=options.whole)
+    return [each._replace(calls=[calls.popleft() for _ in each.models]) for each in planned]
+
+
+def _planned(file: Found, options: Options, unsaved: Mapping[Path, str]) -> Started:
+    assert file.target is not None
+    try:
+        source = python.read(file.path, unsaved) if file.target.is_file else None
+        models = models_of(file.target, source, only_declared=file.may_be_other)
+        if options.only_one and len(names := [*dict.fromkeys(model.target.name for model in models)]) > 1:
+            raise UsageError(f"{file.path} has the models {quoted(names)}; name one, as in {file.path}:{names[0]}")
+        return Started(file, source, models[:1] if options.only_one else models)
+    except Exception as error:
+        return Started(file, None, (), failed=failure(str(file.path), error))
+
+
+def _report(
+    apply: Callable[[Network], Report],
+    model: Model,
+    source: Source | None,
+    options: Options,
+    unsaved: Mapping[Path, str],
+) -> Report:
+    """In the worker."""
+    from convspec.readers.python import building
+
+    path = model.target.place
+    with ExitStack() as stack:
+        try:
+            built = building.built(model, source, options, unsaved, stack)
+        except Exception as error:
+            if model.is_guess and isinstance(error, building.NotAModel):
+                return Report(path, skipped=True)
+            if model.is_guess and isinstance(error, building.Incomplete):
+                return Report(path, unchecked=(str(error),))
+            return failure(path, error)
+        report = apply(built.network)
+        notes = (*(f"convspec assumed {each}" for each in built.assumed), *built.doubts)
+        found = (each._replace(notes=(*each.notes, *notes * (each.severity == "error"))) for each in report.diagnostics)
+        if built.doubts:
+            claims = tuple(each._replace(verdict="undecided") for each in report.claims)
+            report = report._replace(unchecked=report.unchecked + built.doubts, claims=claims)
+        return detached(report._replace(diagnostics=tuple(found), model=built.title, assumed=built.assumed))
+
+
+def died(error: worker.Died, printed: str) -> Diagnostic:
+    """At the line of the user's that was running, where that is known."""
+    spans = []
+    for file, line in dict.fromkeys(place for place in error.stack if not python.is_installed(place[0])):
+        with suppress(ConvspecError):
+            spans.append(python.line_span(python.read(file), line))
+    last = printed.strip().splitlines()[-1:]
+    labels = tuple(Label(span, "reached from here") for span in spans[1:3])
+    notes = tuple(f"the last that it printed: {text.strip()}" for text in last)
+    return Diagnostic(python.RULE, f"the model's code {error}", spans[0] if spans else None, labels=labels, notes=notes)

@@ -1,0 +1,233 @@
+"""Builds a model by running the user's code, and reads it as a network. This belongs in the worker's process."""
+
+from __future__ import annotations
+
+import importlib.util
+import inspect
+import linecache
+import sys
+import traceback
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from convspec.diagnostics import ConvspecError, Diagnostic, Label, NetworkError, Span, UsageError, fault
+from convspec.diagnostics.source import Source
+from convspec.diagnostics.words import did_you_mean, quoted, shortened
+from convspec.graph.network import Network
+from convspec.readers.python import declarations
+from convspec.readers.python.declarations import Declaration
+from convspec.readers.python.importing import Importer
+from convspec.readers.python.models import Model
+from convspec.readers.python.source import RULE, is_installed, shown
+from convspec.readers.python.target import Options
+from convspec.readers.pytorch import inputs, require_torch
+
+
+class Incomplete(UsageError):
+    """The user has to say more before this can be checked. The message is a clause, with the way to say it."""
+
+
+class NotAModel(UsageError):
+    """What was built is something else."""
+
+
+class Built(NamedTuple):
+    network: Network
+    title: str
+    assumed: tuple[str, ...] = ()
+    """What nobody said, each as a phrase."""
+    doubts: tuple[str, ...] = ()
+    """Why this may not be the model that the user's program builds, each as a clause."""
+
+
+def built(
+    model: Model, source: Source | None, options: Options, unsaved: Mapping[Path, str], stack: ExitStack
+) -> Built:
+    """`stack` is to stay open while the network is in use, since `forward` too runs the user's code."""
+    declared = _asked(declarations.read(model.comment, source) if model.comment and source else Declaration(), model)
+    given = tuple(inputs.shapes_of(list(map(inputs.parsed, options.inputs)))) if options.inputs else ()
+    expects = tuple(map(inputs.parsed, options.expects))
+    claims = {name: claim for text in options.claims for name, claim in declarations.claims_in(text).items()}
+    if given:  # what is declared of another input does not hold for this one
+        declared = declared._replace(inputs=given, claims={}, expects=())
+    declared = declared._replace(training=declared.training or options.training, expects=expects or declared.expects)
+    if importlib.util.find_spec("keras") is None:
+        require_torch()
+    importer, before = Importer(unsaved, whole=options.whole), {*sys.modules}
+    stack.enter_context(importer.installed())
+    made = _made(model, declared, importer, uses_torch=model.target.framework(source) == "torch")
+    title = f"{model.target.call} ({declared.name})" if declared.name else model.title
+    if _is_keras(made):
+        return Built(_keras_network(made, declared, claims).changed(path=model.target.place), title)
+    network, assumed = _torch_network(made, model, declared)
+    if claims:
+        network = network.changed(claims={**declared.claims, **inputs.claims_of(claims, network.names())})
+    rebuild = partial(_rebuilt, model, declared, importer, before)
+    return Built(network.changed(path=model.target.place, source=source, rebuild=rebuild), title, assumed)
+
+
+def _asked(declared: Declaration, model: Model) -> Declaration:
+    """The target's own arguments take the place of those that are declared."""
+    target = model.target
+    if target.args is None:
+        return declared
+    spans = {key: span for key, span in declared.spans.items() if key != "args"}
+    return declared._replace(args=target.args, kwargs=target.kwargs, spans=spans)
+
+
+def _made(model: Model, declared: Declaration, importer: Importer, *, uses_torch: bool) -> Any:
+    """The model that the target's name is, or that calling it gives."""
+    target = model.target
+    with ExitStack() as stack:
+        if uses_torch and importlib.util.find_spec("torch"):
+            from convspec.readers.pytorch import constructors
+
+            stack.enter_context(constructors.recording())
+        with users_code(f"importing {target.place}"):
+            found: Any = importer.load(target)
+            for part in target.name.split("."):
+                if not hasattr(found, part):
+                    raise UsageError(f"{target.place} has no `{target.name}`{did_you_mean(part, dir(found))}")
+                found = getattr(found, part)
+        if _is_torch(found) or _is_keras(found) or not callable(found):
+            if declared.args or declared.kwargs:
+                raise _slip(f"`{target.name}` is built already, so it takes no arguments", declared, "args")
+            return found
+        if model.is_guess and inspect.isclass(found) and not (_is_torch(found, of=True) or _is_keras(found, of=True)):
+            raise NotAModel
+        _check_arguments(found, model, declared)
+        with users_code(f"`{target.call if target.args or target.kwargs else f'{target.name}()'}`"):
+            return found(*declared.args, **declared.kwargs)
+
+
+def _check_arguments(function: Any, model: Model, declared: Declaration) -> None:
+    name = model.target.name
+    try:
+        signature = inspect.signature(function)
+        bound = signature.bind_partial(*declared.args, **declared.kwargs)
+    except ValueError:  # it has no signature
+        return
+    except TypeError as error:
+        unknown = next((key for key in declared.kwargs if key not in signature.parameters), "")
+        raise _slip(
+            f"cannot call `{name}`: {error}{did_you_mean(unknown, signature.parameters)}", declared, "args"
+        ) from None
+    missing = [
+        key
+        for key, each in signature.parameters.items()
+        if key not in bound.arguments
+        and each.default is each.empty
+        and each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
+    ]
+    if missing and model.comment and model.target.args is None:
+        hint = f"add it to the declaration, as in `args: {{{missing[0]}: ...}}`"
+        span = declared.spans.get("args", model.comment.span)
+        raise fault("schema", f"`{name}` needs a value for {quoted(missing)}", span, hint)
+    if missing:
+        call = f"{model.target.place}:{name}({', '.join(f'{key}=...' for key in missing)})"
+        raise Incomplete(f"`{name}` is missing a required argument: name it as '{call}', or declare its `args`")
+
+
+def _slip(message: str, declared: Declaration, key: str) -> ConvspecError:
+    """At its line, if it is the declaration's."""
+    return fault("schema", message, declared.spans[key]) if key in declared.spans else UsageError(message)
+
+
+def _rebuilt(model: Model, declared: Declaration, old: Importer, before: set[str], texts: Mapping[Path, str]) -> Any:
+    """The model again, from edited texts. Everything is left as it was."""
+
+    def own() -> list[str]:
+        files = {name: vars(sys.modules[name]).get("__file__") for name in sys.modules.keys() - before}
+        packages = {name.partition(".")[0] for name, file in files.items() if file and not is_installed(file)}
+        return [name for name in files if name.partition(".")[0] in packages]
+
+    modules, lines, path = {name: sys.modules.pop(name) for name in own()}, linecache.cache.copy(), sys.path.copy()
+    unsaved, old.unsaved = old.unsaved, {**old.unsaved, **texts}
+    try:
+        return _made(model, declared, old, uses_torch=True)
+    finally:
+        for name in own():
+            del sys.modules[name]
+        sys.modules.update(modules)
+        linecache.cache.update(lines)
+        old.unsaved, sys.path[:] = unsaved, path
+
+
+# The frameworks
+
+
+def _is_torch(value: Any, *, of: bool = False) -> bool:
+    """Whether it is a module, or with `of` a class of them."""
+    return "torch" in sys.modules and (issubclass if of else isinstance)(value, sys.modules["torch"].nn.Module)
+
+
+def _is_keras(value: Any, *, of: bool = False) -> bool:
+    return "keras" in sys.modules and (issubclass if of else isinstance)(value, sys.modules["keras"].Model)
+
+
+def _keras_network(made: Any, declared: Declaration, claims: Mapping[str, Any]) -> Network:
+    from convspec.readers import read_text
+
+    if declared.inputs or declared.expects or claims:
+        raise UsageError("a Keras model has its own inputs; fix their sizes with `--set`")
+    return read_text(Source(made.to_json()))[0]
+
+
+def _torch_network(made: Any, model: Model, declared: Declaration) -> tuple[Network, tuple[str, ...]]:
+    if not _is_torch(made):
+        raise NotAModel(f"a `torch.nn.Module` is needed, not an object of type `{type(made).__name__}`")
+    from convspec.readers.pytorch.guessing import guessed
+    from convspec.readers.pytorch.network import TorchNetwork
+
+    def reading(given: Sequence[inputs.Given]) -> TorchNetwork:
+        network = TorchNetwork(made, given, training=declared.training, keywords=declared.forward)
+        return network.changed(claims=declared.claims)
+
+    if declared.inputs:
+        try:
+            return reading(declared.inputs).expecting(declared.expects), ()
+        except UsageError as error:
+            raise fault("schema", str(error), span) if (span := declared.inputs[0].span) else error from None
+    if (found := guessed(made, reading, declared.forward)) is None:
+        how = "give it with `--input`, such as `--input Nx3xHxW`, once for each input, or declare it"
+        raise Incomplete(f"the input of `{model.target.name}` cannot be worked out: {how}")
+    network, words = found
+    return network.expecting(declared.expects), (words,)
+
+
+# What the user's code raises
+
+
+@contextmanager
+def users_code(what: str) -> Iterator[None]:
+    """Turns an exception into a finding at the line of the user's that raised it. `what` is being done."""
+    try:
+        yield
+    except ConvspecError:
+        raise
+    except (Exception, SystemExit, KeyboardInterrupt) as error:
+        raise NetworkError(_raised(what, error)) from error
+
+
+def _raised(what: str, error: BaseException) -> Diagnostic:
+    frames = reversed(traceback.extract_tb(error.__traceback__))
+    spans = list(dict.fromkeys(_span(frame) for frame in frames if not is_installed(frame.filename)))
+    text = shortened(" ".join(str(error).split()), 300)
+    message = f"{what} raised {type(error).__name__}{': ' if text else ''}{text}"
+    labels = tuple(Label(span, "reached from here") for span in islice(spans, 1, 3))
+    hints = [f"install it for {sys.executable}, which convspec runs in"] * isinstance(error, ModuleNotFoundError)
+    return Diagnostic(RULE, message, spans[0] if spans else None, labels=labels, help=tuple(hints))
+
+
+def _span(frame: traceback.FrameSummary) -> Span:
+    line, last = frame.lineno or 1, frame.end_lineno or frame.lineno or 1
+    # Python counts columns in bytes.
+    start, end = (
+        len(linecache.getline(frame.filename, number).encode()[:column].decode(errors="ignore")) + 1
+        for number, column in ((line, frame.colno or 0), (last, frame.end_colno))
+    )
+    return Span(line, start, last, end, shown(frame.filename))

@@ -1,0 +1,55 @@
+"""The models that a target stands for, as far as that can be told without running anything."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from convspec.diagnostics import Span, UsageError
+from convspec.diagnostics.source import Source
+from convspec.readers.python.comments import Comment, declared_in
+from convspec.readers.python.source import defined_name, line_span, parse, statements
+from convspec.readers.python.target import Target
+
+
+class Model(NamedTuple):
+    target: Target
+    title: str
+    """What tells it from the file's other models."""
+    span: Span | None = None
+    """Where it is defined."""
+    comment: Comment | None = None
+    is_guess: bool = False
+    """Nobody named or declared it, so it is no fault if it cannot be built."""
+
+
+def models_of(target: Target, source: Source | None, *, only_declared: bool = False) -> list[Model]:
+    """`source` is None for an installed module. Raises `NetworkError` if the file is not valid Python."""
+    if source is None:
+        return [Model(target, target.call)]
+    tree = parse(source)
+    lines = {defined_name(statement): statement.lineno for statement in statements(tree.body)}
+    declared = [each for each in declared_in(source, tree) if not target.name or each.owner in (target.name, None)]
+    found = _declared(target, source, declared)
+    if target.name and not any(each.owner for each in declared):
+        line = lines.get(target.name.partition(".")[0])
+        return [*found, Model(target, target.call, line_span(source, line) if line else None)]
+    if found or only_declared:
+        return found
+    from convspec.readers.python.candidates import candidates
+
+    names = candidates(source, tree)
+    if not names:
+        hint = f"name the class or function that builds one, as in {target.place}:Net"
+        raise UsageError(f"found no model in {target.place}; {hint}")
+    return [Model(target._replace(name=name), name, line_span(source, lines[name]), is_guess=True) for name in names]
+
+
+def _declared(target: Target, source: Source, comments: Sequence[Comment]) -> list[Model]:
+    counts, models = Counter(each.owner for each in comments), []
+    for each in comments:
+        named = target._replace(name=each.owner or "")
+        title = named.call if counts[each.owner] == 1 else f"{named.call} (line {each.span.line})"
+        models.append(Model(named, title, line_span(source, each.owner_line), each))
+    return models
