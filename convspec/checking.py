@@ -9,6 +9,7 @@ from convspec.analysis.report import Claim, Report, in_order
 from convspec.analysis.space import SizeSpace
 from convspec.analysis.verdict import certain, decide
 from convspec.analysis.weights import WithWeights
+from convspec.analysis.wording import Wording
 from convspec.diagnostics import NetworkError, has_errors
 from convspec.diagnostics.budget import Budget
 from convspec.diagnostics.words import listed, quoted
@@ -139,5 +140,6 @@ def _checked(network: Network, *, with_lint: bool) -> tuple[Report, SizeSpace | 
     refuted = has_errors(each for each in found if each.rule != "undecided")
     result: Literal["proved", "refuted", "undecided"] = "refuted" if refuted else "undecided" if unchecked else "proved"
     claims = tuple(Claim(name, claim.members, result) for name, claim in graph.claims.items())
-    report = Report(network.path, in_order(diagnostics), network, network.source)
-    return report._replace(unchecked=tuple(unchecked), claims=claims), space
+    wording = Wording([graph, *(failure.network.graph for failure in verdict.failures)])
+    report = Report(network.path, in_order([*map(wording, diagnostics)]), network, network.source)
+    return report._replace(unchecked=tuple(map(wording.text, unchecked)), claims=claims), space

@@ -41,6 +41,7 @@ FIX_FREE_SIZE_FACTOR = 10  # how many times each of its layers counts, where mor
 FIX_CANDIDATES = 10  # of one kind, for one finding
 FIX_NUMBERS = 100  # the most unusual ones upstream of a failure, of which one is taken to be mistyped
 FIX_SCREENED_PER_LAYER = 4  # shapes worked out on a recorded graph that count as one layer
+FIX_TRACES = 20  # runs of a model's own code that confirm fixes, for one finding
 FIX_ROUNDS = 100  # fixes that `--fix` makes for one file
 FIX_ROWS = 64  # the nearest rows of a YOLO file that a wrong index is taken to have meant
 

@@ -69,7 +69,7 @@ def monai() -> Iterator[Model]:
     for name, kind in {kind.__name__: kind for _, kind in inspect.getmembers(nets, inspect.isclass)}.items():
         parameters = inspect.signature(kind).parameters
         needed = {key for key, each in parameters.items() if each.default is each.empty}
-        options = {key: known[key] for key in known if key in needed or key in [*known][:3] and key in parameters}
+        options = {key: known[key] for key in known if key in needed or (key in [*known][:3] and key in parameters)}
         if "spatial_dims" in options:
             yield Model(name, kind.__module__, partial(kind, **options), usual=64)
 

@@ -81,7 +81,9 @@ def judged(model: Model) -> Result:
     start = time.process_time()
     report = convspec.sizes(convspec.from_torch(module, input=model.input))
     seconds, found, ran = time.process_time() - start, report.sizes, False
-    reason = next(iter([*(each.message for each in report.diagnostics if each.severity != "info"), *report.unchecked]), "")
+    reason = next(
+        iter([*(each.message for each in report.diagnostics if each.severity != "info"), *report.unchecked]), ""
+    )
     for point in (point for point in points(model, found) if all(point.values())):
         shapes = real_shapes(module, model, point)
         ran |= shapes is not None

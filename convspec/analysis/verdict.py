@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeAlias
 
 from convspec import limits
 from convspec.analysis.broadcasts import always_broadcasts
+from convspec.analysis.flukes import fluke
 from convspec.analysis.space import SizeSpace, conflict
 from convspec.dims import Condition, Undecided, all_of, at_least, negated
 from convspec.dims.condition import Open, given
@@ -18,7 +19,7 @@ from convspec.graph.network import Network
 
 Stated: TypeAlias = list[tuple[Open, Requirement]]
 
-SIZE_RULES = ("shape-mismatch", "input-too-small", "not-divisible")
+SIZE_RULES = ("shape-mismatch", "input-too-small", "not-divisible", "model-error")
 
 _USUAL_SIZE = 256
 
@@ -33,6 +34,8 @@ class Failure(NamedTuple):
     """If no size works at all: the requirements that cannot hold together."""
     always: bool = False
     """It fails at every size, and `example` is only the first."""
+    fluke: str = ""
+    """If it holds only at sizes that nobody means: which those are."""
 
 
 class Unsettled(NamedTuple):
@@ -163,6 +166,8 @@ def _unrelated(network: Network, stated: Stated, failed: Requirement) -> Stated:
 def _conflicts(network: Network, space: SizeSpace, stated: Stated) -> Iterator[Failure]:
     """For sizes with no claim, it is an error only if no value works."""
     if space.satisfiable(condition for condition, _ in stated):
+        if network.is_code and network.view.claims:  # `sizes` lists whatever runs
+            yield from _flukes(network, space, stated)
         return
     try:
         yield _first_to_conflict(network, space, stated)
@@ -170,11 +175,23 @@ def _conflicts(network: Network, space: SizeSpace, stated: Stated) -> Iterator[F
         yield Failure(stated[-1][1], network, conflict=tuple(requirement for _, requirement in stated))
 
 
+def _flukes(network: Network, space: SizeSpace, stated: Stated) -> Iterator[Failure]:
+    with suppress(Undecided):
+        if found := fluke(space, stated, _usual(space)):
+            failures = certain(network.with_settings(found.example))
+            same = (failure for failure in failures if failure.requirement.span == found.requirement.span)
+            yield next(same, Failure(found.requirement, network))._replace(example=found.example, fluke=found.note)
+
+
+def _usual(space: SizeSpace) -> SizeSpace:
+    return space.within(dict.fromkeys(space.domains.keys() - space.graph.batch_sizes, IntSet.between(_USUAL_SIZE)))
+
+
 def _first_to_conflict(network: Network, space: SizeSpace, stated: Stated) -> Failure:
     """The failure at the smallest sizes that get as far as any do."""
     clashing = conflict(stated, space.satisfiable)
     # A merge that only tiny inputs get through is the fault, though it is a later layer that stops those.
-    usual = space.within(dict.fromkeys(space.domains.keys() - space.graph.batch_sizes, IntSet.between(_USUAL_SIZE)))
+    usual = _usual(space)
     last = conflict(stated, usual.satisfiable)[-1]
     if last.operands and last.position < clashing[-1].position:
         space = usual
@@ -214,8 +231,8 @@ def one_per_cause(failures: list[Failure]) -> list[Failure]:
     for failure in sorted(failures, key=lambda failure: failure.requirement.position):
         requirement = failure.requirement
         keys = {_cause(requirement)} if requirement.layer else set()
-        if requirement.span:
-            keys.add((requirement.span, requirement.need.rule, requirement.need.template))
+        if span := requirement.origin.declared(requirement.need.option):
+            keys.add((span, requirement.need.rule, requirement.need.template))
         if seen.isdisjoint(keys):
             kept.append(failure)
         seen |= keys

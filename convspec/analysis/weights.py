@@ -77,7 +77,7 @@ def varying_weights(space: SizeSpace, channels: Set[str]) -> list[VaryingWeight]
             names = names_in(size)
             if names - channels and names <= space.domains.keys() and (size, weight.is_known) not in seen:
                 seen.add((size, weight.is_known))
-                place = weight.node.origin.span or weight.node.path
+                place = weight.node.origin.written or weight.node.path
                 varying = _varying(space, weight, size, channels)
                 if varying and (place not in found or varying.claimed > found[place].claimed):
                     found[place] = varying

@@ -35,6 +35,9 @@ class Span(NamedTuple):
         """From its start to the end of `last`."""
         return self._replace(end_line=last.end_line, end_column=last.end_column)
 
+    def holds(self, other: Span) -> bool:
+        return self.file == other.file and self[:2] <= other[:2] and other[2:4] <= self[2:4]
+
 
 def file_of(span: Span | None, checked: str) -> str:
     return (span and span.file) or checked

@@ -148,7 +148,9 @@ class Assumptions:
         atoms = {atom: bounds(Formula(atom), self._hulls) for term in value.terms for atom in term.atoms}
         if any(low == -math.inf for low, _ in atoms.values()):
             return None
-        shifted = value.replaced({atom: symbol(f"[{n}]") + int(low) for n, (atom, (low, _)) in enumerate(atoms.items())})
+        shifted = value.replaced(
+            {atom: symbol(f"[{n}]") + int(low) for n, (atom, (low, _)) in enumerate(atoms.items())}
+        )
         low, high = bounds(shifted, {f"[{n}]": (0, high - low) for n, (low, high) in enumerate(atoms.values())})
         return True if low >= 0 else False if high < 0 else None
 

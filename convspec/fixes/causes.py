@@ -10,6 +10,7 @@ from typing import NamedTuple
 from convspec import limits
 from convspec.analysis.verdict import SIZE_RULES, Failure, certain, one_per_cause
 from convspec.diagnostics import Label
+from convspec.diagnostics.words import listed
 from convspec.dims import Size, divisible, product, shape_text
 from convspec.graph import Block, Graph, Node, Requirement, Tensor, upstream
 from convspec.graph.network import Network
@@ -122,6 +123,9 @@ def cause_of(requirement: Requirement, graph: Graph) -> Cause:
     of_output = isinstance(need.about, Divisor) and need.about.of_output
     if axis is None and need.option in ("groups", "in_channels", "factor") and not of_output:
         axis = len(shape) - 1 if graph.dialect.channels_last else 1
+    is_code = requirement.origin.kind or need.rule == "model-error"
+    if is_code and (indirect := _indirect(requirement, tensors, axis, graph)):
+        return indirect._replace(notes=(*notes, *indirect.notes))
     if axis is None or not 0 <= axis < len(shape):
         return Cause()
 
@@ -138,6 +142,45 @@ def cause_of(requirement: Requirement, graph: Graph) -> Cause:
     return Cause(labels, tuple(notes), tuple(step.node for step in blamed), steps, name)
 
 
+def _indirect(requirement: Requirement, tensors: tuple[Tensor, ...], axis: int | None, graph: Graph) -> Cause | None:
+    """For a failure that is about no one axis of an image, as an `assert` or a `view` is: how the image got there."""
+    image, need = _image_before(tensors[0]), requirement.need
+    if image is None or requirement.operands or need.option in ("groups", "in_channels"):
+        return None
+    shape = image.shape or ()
+    axes = [*range(len(shape))[graph.dialect.spatial]]
+    is_flattened = need.option == "in_features" and tensors != requirement.tensors[:1]
+    if axis is not None and not is_flattened:
+        own = tensors[0].shape or ()
+        is_as_it_was = len(own) == len(shape) and image in sources(tensors[0], axis)
+        if is_as_it_was and need.rule == "model-error" and axis in axes:
+            axes = [axis]
+        elif is_as_it_was or need.option:
+            return None
+    found = {each: branches((image,), each) for each in axes}
+    trails: dict[str, list[str]] = {}
+    for each, (branch,) in found.items():
+        if any(step.before != step.after for step in branch.steps):
+            trails.setdefault(_trail(graph, branch, each), []).append(axis_name(each, shape, graph.dialect))
+    steps = tuple(sorted((step for (branch,) in found.values() for step in branch.steps), key=lambda s: -s.node.index))
+    # Unpadded windows take off a border by design, so only a stride that does not come out even is marked.
+    uneven = {step.node: step for step in steps if step.remark and step.window and step.window.stride != 1}
+    blamed = sorted(uneven.values(), key=lambda step: not step.rounds)[:_MOST_LABELS]
+    name = axis_name(axis if is_flattened and axis is not None and axis in axes else axes[0], shape, graph.dialect)
+    notes = [f"{listed(names)}: {trail}" for trail, names in trails.items()]
+    labels = tuple(label for step in blamed for label in _labels(step, name))
+    return Cause(labels, tuple(notes), tuple(step.node for step in blamed), steps, name)
+
+
+def _image_before(tensor: Tensor) -> Tensor | None:
+    """The latest tensor on the way to this one whose axes still mean what an input's do."""
+    while tensor.node and not (tensor.node.layer and tensor.node.layer.spatial):
+        if not tensor.node.inputs:
+            return None
+        tensor = max(tensor.node.inputs, key=lambda source: len(source.shape or ()))
+    return tensor if len(tensor.shape or ()) > 2 else None
+
+
 def _tensors_at_fault(requirement: Requirement) -> tuple[Tensor, ...]:
     tensors = requirement.tensors
     if not tensors or tensors[0].shape is None:
@@ -150,7 +193,7 @@ def _tensors_at_fault(requirement: Requirement) -> tuple[Tensor, ...]:
 def _of_channels(found: list[Branch], steps: tuple[Step, ...]) -> Cause:
     """Only the last layer to set the channels matters."""
     blamed = [step for branch in found for step in [step for step in branch.steps if step.remark][:1]]
-    places = ((step, step.node.origin.at("filters")) for step in blamed)
+    places = ((step, step.node.origin.declared("filters")) for step in blamed)
     labels = tuple(Label(span, f"`{step.node.path}` gives {step.after} channels") for step, span in places if span)
     return Cause(labels, (), tuple(step.node for step in blamed), steps, "channels")
 
@@ -179,19 +222,25 @@ def _flattening(flatten: Node, count: Size) -> str:
 def _labels(step: Step, axis: str) -> Iterator[Label]:
     origin = step.node.origin
     remark = f"changes the batch from {step.before} to {step.after}" if axis == "batch" else step.remark
-    if origin.span:
-        yield Label(origin.span, f"`{step.node.path}` {remark}")
-    yield from (Label(span, "in the block used here") for span in origin.used_at[-1:])
+    if origin.written:
+        yield Label(origin.written, f"`{step.node.path}` {remark}")
+    yield from (Label(span, "in the block used here") for span in origin.used_at[-1:] if not origin.kind)
 
 
 def _traces(graph: Graph, name: str, found: list[Branch], axis: int) -> Iterator[str]:
     leads = [name] if len(found) == 1 else [f"{name} on one branch", f"{name} on the other"]
-    for lead, (start, steps) in zip(leads, found, strict=False):
-        sizes = [f"{(start.shape or ())[axis]} (`{tensor_name(graph, start)}`)"]
-        sizes += [f"{step.after} (`{step.node.path}`)" for step in reversed(steps) if step.before != step.after]
-        if len(sizes) > _MOST_STEPS:
-            sizes[_MOST_STEPS // 2 : 1 - _MOST_STEPS // 2] = ["..."]
-        yield f"{lead}: {' -> '.join(sizes)}" + (", unchanged" if len(sizes) == 1 else "")
+    for lead, branch in zip(leads, found, strict=False):
+        yield f"{lead}: {_trail(graph, branch, axis)}"
+
+
+def _trail(graph: Graph, branch: Branch, axis: int) -> str:
+    start, steps = branch
+    is_unnamed = start.name == "input" and any(step.node.origin.kind for step in steps)
+    sizes = [f"{(start.shape or ())[axis]} ({'input' if is_unnamed else f'`{tensor_name(graph, start)}`'})"]
+    sizes += [f"{step.after} (`{step.node.path}`)" for step in reversed(steps) if step.before != step.after]
+    if len(sizes) > _MOST_STEPS:
+        sizes[_MOST_STEPS // 2 : 1 - _MOST_STEPS // 2] = ["..."]
+    return " -> ".join(sizes) + (", unchanged" if len(sizes) == 1 else "")
 
 
 def _parities(step: Step, requirement: Requirement) -> Iterator[str]:

@@ -5,13 +5,15 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from convspec.analysis.verdict import Failure
 from convspec.diagnostics import Span
 from convspec.diagnostics.words import assignments, listed, quoted
 from convspec.dims import names_in, product
-from convspec.fixes.causes import Cause
+from convspec.fixes import views
+from convspec.fixes.causes import Cause, branches
 from convspec.graph import Block, Node
 from convspec.graph.edits import Edit, Place
 from convspec.graph.network import Network, Settings
@@ -19,8 +21,9 @@ from convspec.layers import Layer
 from convspec.layers.needs import DeclaredSize, Divisor, Merge
 from convspec.layers.reshape import Reshape
 from convspec.layers.spelling import option_text, shortest
+from convspec.readers.python.syntax import file_at
 
-_CHECKED_OPTIONS = ("in_features", "in_channels", "normalized_shape", "num_parameters")
+CHECKED_OPTIONS = ("in_features", "in_channels", "normalized_shape", "num_parameters")
 _LITERAL = re.compile(r"(&\S+\s)?([\d\s,()\[\]]+|valid)")
 _LARGEST_GROUP_COUNT = 4096
 _MOST_LISTED = 8
@@ -94,6 +97,9 @@ class Numbers:
 
     def find(self, node: Node, option: str) -> Written:
         network, span = self._network, node.origin.options.get(option)
+        if network.is_code:
+            is_computed = span is not None and not _LITERAL.fullmatch(file_at(span).text(span))
+            return Written(node.origin.declared(option) or node.origin.name, is_computed)
         if span is None or span.file or network.source is None:
             return Written(span or network.place(node))
         text = network.source.at(span)
@@ -106,8 +112,36 @@ class Numbers:
                 return Written(span, name=name, use=use)
         return Written(text, name=text) if text in self._constants else own
 
+    def is_given(self, node: Node, option: str) -> bool:
+        return option in (node.origin.options if self._network.is_code else node.layer.given if node.layer else ())
+
+    def linked(self, nodes: Sequence[Node], options: Mapping[str, Any]) -> dict[Node, dict[str, Any]]:
+        """The options that change together. In code one number may be several, as a block's width is."""
+        found = {node: dict(options) for node in nodes}
+        for option, value in options.items() if self._network.is_code else ():
+            for node, other in self._by_place.get(self._place(nodes[0], option), ()):
+                found.setdefault(node, {})[other] = value
+        return found
+
+    @cached_property
+    def _by_place(self) -> dict[Hashable, list[tuple[Node, str]]]:
+        found: dict[Hashable, list[tuple[Node, str]]] = {}
+        for node in self._network.graph.nodes:
+            for option in node.origin.options:
+                if place := self._place(node, option):
+                    found.setdefault(place, []).append((node, option))
+        return found
+
+    def _place(self, node: Node, option: str) -> Hashable:
+        """In a loop, one expression has many values."""
+        span, layer = node.origin.options.get(option), node.layer
+        return span and layer and option in layer.declared and (span, str(shortest(option, layer.option(option))))
+
     def change(self, nodes: Sequence[Node], options: Mapping[str, Any]) -> Change:
         """`nodes` share the place where the first option is written."""
+        if self._network.is_code:
+            edits: dict[Place, Edit] = {node.path: Edit(each) for node, each in self.linked(nodes, options).items()}
+            return Change("", edits)
         (option, value), *others = options.items()
         _, _, name, use = self.find(nodes[0], option)
         if name and use and use.origin.span and not others:
@@ -120,7 +154,7 @@ class Numbers:
 
 def count_changes(failure: Failure, node: Node | None, cause: Cause) -> Iterator[Change]:
     need = failure.requirement.need
-    if node is not None and need.option in _CHECKED_OPTIONS and need.mismatch:
+    if node is not None and need.option in CHECKED_OPTIONS and need.mismatch:
         only = f", which fits {assignments(failure.example)}" if failure.conflict and failure.example else ""
         yield set_options(failure.network, [node], {need.option: need.mismatch.actual}, only)
     if node is not None and isinstance(need.about, Divisor) and need.option in ("groups", "factor"):
@@ -166,6 +200,12 @@ def _channels(network: Network, node: Node, count: object) -> Iterator[Change]:
 def _reshapes(network: Network, node: Node) -> Iterator[Change]:
     layer, (x,) = node.layer, node.input_shapes
     assert isinstance(layer, Reshape)
+    if network.is_code:
+        if len(x) == 2 and (sizes := views.sample_sizes(node)):  # a linear layer gives what the `view` unflattens
+            for step in [step for step in branches(node.inputs, 1)[0].steps if step.node.type == "dense"][:1]:
+                yield from _channels(network, step.node, math.prod(sizes[1]))
+        yield from (Change("", {node.path: Edit({"shape": shape})}) for shape in views.other_shapes(network, node))
+        return
     rest = layer.option("shape")[2:]
     if x and -1 not in rest and None not in rest and not names_in(*x[1:], *rest) and all(rest):
         sample = (product(x[1:]) // product(rest), *rest)

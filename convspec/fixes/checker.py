@@ -124,7 +124,7 @@ class FixChecker:
 def fault_of(failure: Failure) -> object:
     """What stays the same about a failure in a changed copy."""
     requirement = failure.requirement
-    return requirement.span or requirement.layer, requirement.need.rule
+    return requirement.origin.declared(requirement.need.option) or requirement.layer, requirement.need.rule
 
 
 def varying(network: Network, space: SizeSpace) -> list[VaryingWeight]:

@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property, partial
 from itertools import islice
 
 from convspec import limits
 from convspec.analysis.verdict import SIZE_RULES, Failure, certain
-from convspec.diagnostics import Diagnostic, Fix, Label
+from convspec.diagnostics import Diagnostic, Fix, Label, Span
 from convspec.diagnostics.budget import Budget
 from convspec.diagnostics.words import counted, headline, listed
 from convspec.fixes import input_sizes, insertions
-from convspec.fixes.causes import Cause, cause_of, has_own_cause, hidden_failures, without_consequences
+from convspec.fixes.causes import Cause, cause_of, has_own_cause, hidden_failures, upsamples, without_consequences
 from convspec.fixes.changes import Change, count_changes
 from convspec.fixes.checker import Advice, FixChecker, fault_of
+from convspec.fixes.in_code import CodeTrials, on_source
 from convspec.fixes.slips import Slips
 from convspec.fixes.window_changes import instead_of_same, window_changes
+from convspec.graph import Node
 from convspec.graph.network import Network
 from convspec.layers.needs import Divisor, ExpectedShape, Merge
+from convspec.readers.python import edits as python
 
 _MOST_EDITS = 3
 _NO_FIX = "no other input size, and no simple change to the layers before it, was found that fixes this"
@@ -45,12 +49,14 @@ def _error(checker: FixChecker, failure: Failure, budget: Budget) -> Diagnostic:
         return own
     cause = cause_of(requirement, failure.network.graph) if need.rule in SIZE_RULES else Cause()
     message = headline(requirement.layer, need.message, example)
-    labels = [*cause.labels, *requirement.origin.use_labels]
+    labels = [*cause.labels, *requirement.origin.labels(need.option)]
     notes = list(cause.notes)
     if failure.conflict:
         others = f"no other {listed(example)} {'works' if len(example) == 1 else 'work'}"
         message += f", and {others if example else 'no size works'}"
         notes += [f"`{other.layer}` needs {other.condition}" for other in failure.conflict]
+    elif failure.fluke:
+        notes.append(failure.fluke)
     elif failure.always:
         message += ", and at every other size"
     else:
@@ -63,8 +69,10 @@ def _error(checker: FixChecker, failure: Failure, budget: Budget) -> Diagnostic:
     cut_short = budget.take_notes()
     # Checked fixes; failing that, the shape rule's own hint; failing that, that there is none.
     help = advice.help or ([need.fill(need.help)] if need.help else [])
-    if not help and need.rule in SIZE_RULES and requirement.layer and not cut_short:
-        help = [_no_fix(failure, cause)]
+    if not help and need.rule in SIZE_RULES and requirement.layer and need.rule != "model-error" and not cut_short:
+        help = [_no_fix(checker, failure, cause)]
+    if checker.network.is_code and help and isinstance(help[0], Fix):
+        labels += _slip_labels(help[0], cause, [requirement.span, *(label.span for label in labels)])
     return Diagnostic(
         need.rule,
         message,
@@ -75,6 +83,20 @@ def _error(checker: FixChecker, failure: Failure, budget: Budget) -> Diagnostic:
         counterexample=dict(example) or None,
         causes=tuple(node.path for node in cause.blamed),
     ).with_help(help)
+
+
+def _slip_labels(fix: Fix, cause: Cause, marked: Sequence[Span | None]) -> Iterator[Label]:
+    """The lines that the best fix changes, where nothing else marks them."""
+    lines = {(span.file, span.line) for span in marked if span}
+    for span in {
+        edit.span.line: edit.span for edit in fix.edits if (edit.span.file, edit.span.line) not in lines
+    }.values():
+        for step in cause.steps:
+            if step.remark and (built := step.node.origin.written) and built.holds(span):
+                yield Label(built, f"`{step.node.path}` {step.remark}")
+                break
+        else:
+            yield Label(span, "the first fix changes this")
 
 
 def _search(checker: FixChecker, failure: Failure, cause: Cause) -> Advice:
@@ -90,15 +112,21 @@ def _search(checker: FixChecker, failure: Failure, cause: Cause) -> Advice:
         return Advice([*undoing, *islice(layers.of_options(), _MOST_EDITS - len(undoing)), *sizes], notes)
     # Where a layer rounded or ran out of input, the network is likely right and the size wrong.
     size_first = bool(sizes) and (rule == "input-too-small" or any(step.rounds for step in cause.steps))
+    if checker.network.is_code:
+        # The input's size is the data's, so what plainly suits the layers to it comes first.
+        plain = list(islice(layers.plain(windows=not size_first), _MOST_EDITS))
+        rest = [] if plain else list(islice(layers.compensating(guess=not size_first), _MOST_EDITS - 1))
+        return Advice([*plain, *sizes, *rest], notes)
     edits = list(islice(layers.compensating(guess=not size_first), _MOST_EDITS))
     return Advice([*sizes, *edits] if size_first else [*edits, *sizes], notes)
 
 
-def _no_fix(failure: Failure, cause: Cause) -> str:
+def _no_fix(checker: FixChecker, failure: Failure, cause: Cause) -> str:
     """Which number is wrong, at least."""
     need = failure.requirement.need
-    text = _NO_EDIT if failure.example else _NO_FIX  # where one size fails, others may well work
-    axis = f"the {cause.axis or 'size'}"
+    # Where one size fails, others may well work.
+    text = _NO_EDIT if failure.example or input_sizes.some_may_work(checker) else _NO_FIX
+    axis = "the " + {"in_features": "features", "shape": "size"}.get(need.option or "", cause.axis or "size")
     if need.mismatch:
         return f"{text}: {axis} must be {need.mismatch.declared}, not {need.mismatch.actual}"
     if isinstance(need.about, Merge):
@@ -116,17 +144,35 @@ class _LayerFixes:
         self._slips = Slips(failure, cause, checker.budget)
         self._tried: list[Change] = []
         self._offered: list[Change] = []
-        self._partial: list[tuple[str, Network]] = []
+        self._in_code = CodeTrials(checker, failure) if checker.network.is_code else None
+        self._partial: list[Callable[[], Fix]] = []
         """Those after which a later layer fails for a reason of its own."""
 
     def undoing(self) -> list[Fix]:
         """The likeliest slip, put right."""
         return list(islice(self._checked(self._slips.undoing()), 1))
 
+    @cached_property
+    def _node(self) -> Node | None:
+        path = self._failure.requirement.layer
+        return next((node for node in self._failure.network.graph.nodes if node.path == path), None)
+
+    def plain(self, *, windows: bool) -> Iterator[Fix]:
+        """For code: the counts as they come, or else a resize where a layer rounded."""
+        checker, requirement = self._checker, self._failure.requirement
+        if requirement.need.rule == "unsupported-by-framework" and requirement.origin.kind in ("view", "view_as"):
+            yield from filter(None, [on_source(checker, python.as_reshape(requirement.origin), None)])
+        yield from self._checked(count_changes(self._failure, self._node, self._cause))
+        if not self._offered and self._partial:
+            yield self._partial.pop(0)()
+        elif not self._offered and windows:
+            yield from self.of_options()
+        if requirement.operands and not self._offered and any(step.rounds for step in self._cause.steps):
+            yield from insertions.matching(checker, self._failure)
+
     def of_options(self) -> Iterator[Fix]:
         """Options that suit the sizes as they are."""
-        need, network = self._failure.requirement.need, self._failure.network
-        node = next((node for node in network.graph.nodes if node.path == self._failure.requirement.layer), None)
+        need, network, node = self._failure.requirement.need, self._failure.network, self._node
         yield from self._checked(count_changes(self._failure, node, self._cause))
         if node is not None and need.rule == "unsupported-by-framework" and need.option == "padding":
             yield from self._checked(instead_of_same(network, node))
@@ -144,8 +190,9 @@ class _LayerFixes:
         if self._offered and not any(step.rounds for step in cause.steps):
             return
         if not self._offered:
-            yield from (checker.fix(*each) for each in self._partial[:1])
-        if failure.requirement.operands and cause.axis not in ("batch", "channels"):
+            yield from (fix() for fix in self._partial[:1])
+        is_image = not self._in_code or any(step.window or upsamples(step.node) for step in cause.steps if step.remark)
+        if failure.requirement.operands and cause.axis not in ("batch", "channels") and is_image:
             yield from insertions.matching(checker, failure)
         elif (
             isinstance(failure.requirement.need.about, ExpectedShape) and checker.network.is_spec and not self._offered
@@ -162,9 +209,16 @@ class _LayerFixes:
             self._tried.append(change)
             changed = checker.edited(change.edits, change.settings)
             left = checker.remaining(changed)
-            if left == [] and not checker.runs_by_accident(changed):
+            if self._in_code:
+                if not left and (found := self._in_code.confirmed(change)):
+                    if found.is_whole:
+                        self._offered.append(change)
+                        yield found.fix
+                    else:
+                        self._partial.append(found.fix._replace)
+            elif left == [] and not checker.runs_by_accident(changed):
                 self._offered.append(change)
                 yield checker.fix(change.text, changed)
             elif left and all(has_own_cause(later, self._failure) for later in left):
                 text = f"{change.text}; `{left[0].requirement.layer}` then fails for a reason of its own"
-                self._partial.append((text, changed))
+                self._partial.append(partial(checker.fix, text, changed))

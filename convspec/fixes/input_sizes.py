@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from convspec.analysis.sizes import ValidSizes, valid_sizes
 from convspec.analysis.verdict import Failure
+from convspec.diagnostics import Fix, NetworkError
 from convspec.diagnostics.words import listed, quoted
-from convspec.dims import Shape, names_in
+from convspec.dims import Shape, Undecided, names_in
 from convspec.dims.describing import describe
+from convspec.dims.intset import IntSet
 from convspec.dims.ranges import as_ranges
 from convspec.fixes.causes import upsamples
 from convspec.fixes.checker import Advice, FixChecker
@@ -31,7 +35,7 @@ def advise(checker: FixChecker, failure: Failure) -> Advice:
     if _is_generator(failure.network.graph):
         return Advice()
     loose = unset.freed()
-    if advice := _other_sizes(checker, loose):
+    if advice := _other_sizes(checker, loose) or (checker.network.is_code and _any_sizes(checker, loose)):
         return advice
     if not any(isinstance(each.need.about, ExpectedShape) for each in (requirement, *loose.graph.requirements)):
         return Advice()
@@ -42,6 +46,31 @@ def advise(checker: FixChecker, failure: Failure) -> Advice:
     expects = (each.need.about for each in loose.graph.requirements if each.span == requirement.span)
     shape = next((about.shape for about in expects if isinstance(about, ExpectedShape)), ())
     return Advice(notes=_formula(_Names(loose.graph), shape, f"`{requirement.layer}`'s"))
+
+
+def some_may_work(checker: FixChecker) -> bool:
+    """False only if it is proved that no input size gets past the failure."""
+    loose = checker.network.with_sizes_unset().freed()
+    try:
+        space = checker.space(loose)
+        return space.smallest(space.runs_as_meant) is not None and not space.always_fails
+    except (Undecided, NetworkError):
+        return True
+
+
+def _any_sizes(checker: FixChecker, loose: Network) -> Advice | None:
+    """Where the sizes work only together, or no square does: one choice that is not far off."""
+    current = {name: value for name, value in loose.graph.freed.items() if name in loose.graph.sizes}
+    space, names = checker.space(loose), _Names(loose.graph)
+    for reach in (1.25, 2) if current and checker.can_afford_a_copy() else ():
+        near = space.within({name: IntSet.between(math.ceil(n / reach), int(n * reach)) for name, n in current.items()})
+        with suppress(Undecided):
+            found = near.complete(space.runs_as_meant, {}) or {}
+            chosen = {name: found[name] for name in current if name in found}
+            if chosen and checker.mends(loose.with_settings(chosen)):
+                sizes = listed(f"{names([name])} {value}" for name, value in chosen.items())
+                return Advice([Fix(f"give it an input such as one of {sizes}; `convspec sizes` lists all that work")])
+    return None
 
 
 def _is_generator(graph: Graph) -> bool:
@@ -155,8 +184,23 @@ def _worded(checker: FixChecker, nearest: _Nearest, names: _Names, tail: str) ->
     notes = [f"the {names(group)} can be {_values(nearest.valid, group[0])}" for group in nearest.choices]
     if nearest.is_endless:
         notes += _formula(names, list(nearest.network.graph.outputs.values())[-1].shape or (), "the output's")
+    if checker.network.is_code:
+        return _worded_for_code(nearest, names, notes)
     whose = "the" if any(map(names.owners, nearest.choices)) else "the input's"
     return Advice([checker.fix(f"make {whose} {listed(parts)}{tail}", nearest.closest)], notes)
+
+
+def _worded_for_code(nearest: _Nearest, names: _Names, notes: list[str]) -> Advice:
+    """No size is written in the model, so there is nothing to edit. A single range needs no note."""
+    parts = []
+    for note, (group, values) in zip([*notes], nearest.choices.items(), strict=False):
+        meant, text = nearest.valid.meant(group[0]), listed(values, "or")
+        if len(ranges := as_ranges(meant)) == 1 and ranges[0][2] == 1 and not nearest.valid.accidental[group[0]]:
+            text = describe(meant)
+            notes.remove(note)
+        what = "images" if names.axes(group) == "height and width" else f"a {names.axes(group)}"
+        parts.append(f"{what} of {text}{names.owners(group).replace(' of ', ' in ', 1)}")
+    return Advice([Fix(f"give it {listed(parts)}")], notes)
 
 
 def _values(valid: ValidSizes, name: str) -> str:

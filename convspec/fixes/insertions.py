@@ -11,11 +11,13 @@ from convspec.dims import names_in
 from convspec.fixes.causes import Branch, branches, tensor_name, upsamples
 from convspec.fixes.changes import Change
 from convspec.fixes.checker import FixChecker
+from convspec.fixes.in_code import on_source
 from convspec.graph import Requirement
 from convspec.graph.edits import Edit, Insertion, Place
 from convspec.layers.needs import ExpectedShape
 from convspec.layers.spelling import option_text, shortest
 from convspec.layers.window import split
+from convspec.readers.python import edits as python
 
 
 def matching(checker: FixChecker, failure: Failure) -> Iterator[Fix]:
@@ -28,7 +30,7 @@ def matching(checker: FixChecker, failure: Failure) -> Iterator[Fix]:
 def _match_everywhere(checker: FixChecker, failure: Failure, kind: str, verb: str) -> Fix | None:
     edits: dict[Place, Edit] = {}
     failures: list[Failure] | None = [failure]
-    done = []
+    done, merges = [], []
     while failures:
         requirement, graph = failures[0].requirement, failures[0].network.graph
         place = requirement.origin.span if checker.network.is_spec else requirement.layer
@@ -37,12 +39,19 @@ def _match_everywhere(checker: FixChecker, failure: Failure, kind: str, verb: st
         edits[place] = Edit(before=Insertion(kind, {"like": True}, reads))
         source, target = (tensor_name(graph, requirement.tensors[i]) for i in reads)
         done.append((requirement.layer, source, target))
-        changed = checker.edited(edits)
+        merges.append((requirement.origin, reads))
+        # In code, the later merges are past the end of the recorded graph.
+        changed = checker.network.edited(edits) if checker.network.is_code else checker.edited(edits)
         failures = checker.remaining(changed)
     if failures is None or checker.runs_by_accident(changed):
         return None
     (layer, source, target), *others = done
     also = f", and likewise before {quoted(other for other, _, _ in others)}" if others else ""
+    if checker.network.is_code:
+        how = "with `F.interpolate`" if kind == "upsample" else "evenly on both sides"
+        advice = f"before `{layer}`, {verb} what `{source}` gives to the size that `{target}` gives, {how}"
+        advice += ", and likewise before each later merge" if others else ""
+        return on_source(checker, *python.resized(merges, advice)) if kind == "upsample" else Fix(advice)
     message = f"before `{layer}`, {verb} `{source}` to the size of `{target}` with `{kind}` and `like:`{also}"
     return checker.fix(message, changed)
 

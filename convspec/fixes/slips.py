@@ -78,7 +78,13 @@ class Slips:
     def _screened(self, candidates: Iterable[_Candidate]) -> Iterator[Change]:
         def passing() -> Iterator[Change]:
             for _, number, options in candidates:
-                passes = self._screen.passes({n: with_options(n.layer, options) for n in number.nodes if n.layer})
+                linked = self._written.linked(number.nodes, options)
+                try:
+                    passes = self._screen.passes(
+                        {n: with_options(n.layer, new) for n, new in linked.items() if n.layer}
+                    )
+                except OptionError:  # the same number is another option too
+                    continue
                 if not self._budget.spend(1 + self._screen.visited // limits.FIX_SCREENED_PER_LAYER):
                     return
                 if passes:
@@ -104,8 +110,9 @@ class Slips:
 
     def _oddness(self, number: _Number, options: Mapping[str, Any]) -> float:
         """The mean over the different layers that take the number."""
-        option, own = number.option, {node.origin.span or node.path for node in number.nodes}
+        option, own = number.option, {node.origin.written or node.path for node in number.nodes}
         distinct = {pattern(node.layer, option): node.layer for node in number.nodes if node.layer}
+        options = self._written.linked(number.nodes, options)[number.nodes[0]]
         total = 0.0
         for old in distinct.values():
             layer = with_options(old, options) if options else old
@@ -118,7 +125,7 @@ class Slips:
         """Where each pattern is written."""
         found: dict[Hashable, set[object]] = {}
         for node, layer, option in self._settings(self._network.graph.nodes):
-            found.setdefault(pattern(layer, option), set()).add(node.origin.span or node.path)
+            found.setdefault(pattern(layer, option), set()).add(node.origin.written or node.path)
         return found
 
     # Candidates
@@ -134,13 +141,13 @@ class Slips:
             uses.setdefault((self._written.find(node, option).key, option), []).append(node)
         suspects = set(self._screen.nodes)
         for (_, option), nodes in uses.items():
-            if suspects.isdisjoint(nodes):
+            if suspects.isdisjoint(nodes) or (self._network.is_code and option not in nodes[0].origin.spellings):
                 continue
             value, *others = (_value(node, option) for node in nodes)
             if value is None or any(other != value for other in others):
                 continue
             cost = _COSTS.get(option, 0)
-            if not any(node.layer and option in node.layer.given for node in nodes):
+            if not any(self._written.is_given(node, option) for node in nodes):
                 cost += _FORGOTTEN_PADDING if option.endswith("padding") else _NOT_WRITTEN
             elif self._written.find(nodes[0], option).is_computed:
                 cost += _OVERWRITES_ARITHMETIC
@@ -154,8 +161,8 @@ class Slips:
                 whole = [*value[:axis], new, *value[axis + 1 :]] if isinstance(value, list) else new
                 flattens = option == "kernel" and new == 1 and old % 2
                 yield {option: whole}, cost + _PER_STEP * _steps(old, new) + flattens * _MAKES_POINTWISE
-        given = nodes[0].layer.given if nodes[0].layer else {}
-        for other in (second for first, second in _SWAPS if first == option and {first, second} <= given.keys()):
+        given = {key for pair in _SWAPS for key in pair if self._written.is_given(nodes[0], key)}
+        for other in (second for first, second in _SWAPS if first == option and {first, second} <= given):
             swapped, *rest = (_value(node, other) for node in nodes)
             if swapped not in (None, value) and all(each == swapped for each in rest):
                 yield {option: swapped, other: value}, cost + 2 * _PER_STEP

@@ -38,7 +38,7 @@ def weight_findings(network: Network, space: SizeSpace, verdict: Verdict, budget
             node.origin.span,
             severity,
             node.path,
-            (*(Label(claim.span, "claimed here") for claim in claims if claim and claim.span), *node.origin.use_labels),
+            (*(Label(claim.span, "claimed here") for claim in claims if claim and claim.span), *node.origin.labels()),
             (f"its shape is {shape_text(shape)}", *budget.take_notes()),
             counterexample=second,
         ).with_help(help)

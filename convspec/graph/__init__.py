@@ -31,16 +31,35 @@ class Origin(NamedTuple):
     """The framework's word for its type, such as `Linear` for `dense`."""
 
     @property
+    def is_module(self) -> bool:
+        """In code: it is an object with a name of its own, and no call of a function."""
+        return self.name != self.kind
+
+    @property
     def written(self) -> Span | None:
         """Where its options are."""
         return self.declared_at[0] if self.declared_at else self.span
 
     def at(self, option: str | None) -> Span | None:
-        return self.options.get(option or "", self.span)
+        """Where a finding about an option points. In code that is the call which fails, wherever the option is."""
+        return self.span if self.kind else self.declared(option)
 
-    @property
-    def use_labels(self) -> list[Label]:
-        return [Label(span, "in the block used here") for span in self.used_at[:2]]
+    def declared(self, option: str | None) -> Span | None:
+        return self.options.get(option or "", self.written)
+
+    def labels(self, option: str | None = None) -> list[Label]:
+        """For a finding at this layer: where it was built, and how it was reached."""
+        found = []
+        if self.declared_at:
+            built, *outer = self.declared_at
+            value = self.options.get(option or "", built)
+            found.append(Label(value if built.holds(value) else built, "declared here"))
+            if not built.holds(value):
+                found.append(Label(value, f"its `{self.spellings.get(option or '', option)}` comes from here"))
+            elif outer:
+                found.append(Label(outer[0], "built through this call"))
+        text = "called from here" if self.span and self.span.file else "in the block used here"
+        return [label for label in found if label.span != self.span] + [Label(span, text) for span in self.used_at[:2]]
 
 
 class Tensor:

@@ -342,6 +342,10 @@ class Builder:
             self._stated.add(key)
         (self.graph.requirements if need.severity == "error" else self.graph.cautions).append(requirement)
 
+    def stated(self) -> Iterator[Requirement]:
+        """Latest first."""
+        yield from reversed(self.graph.requirements)
+
     def fail(
         self,
         rule: str,

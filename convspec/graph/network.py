@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence, Set
 from functools import cached_property
 from typing import Any, Self, TypeAlias
 
-from convspec.diagnostics import Diagnostic, Fix, Span
+from convspec.diagnostics import Diagnostic, Fix, Span, TextEdit
 from convspec.diagnostics.source import Source
 from convspec.dims.intset import Range
 from convspec.graph import Graph, Node, Requirement
@@ -35,6 +35,8 @@ class Network(ABC):
     """Where the network claims to be causal."""
     is_spec: bool = False
     """It is in convspec's own format, so it can be lowered under any edits, and help can speak of its keys."""
+    is_code: bool = False
+    """It is a program's, so findings are in that program's terms, and a fix is confirmed on the program itself."""
     editable: bool = False
     """Its author can change its layers, so a fix may. Unless it is a spec, those are tried on the recorded graph."""
     shapes_only: bool = False
@@ -80,6 +82,14 @@ class Network(ABC):
         `changed.edits` and `changed.settings` say what differs. Give no edits that have not been checked as text.
         """
         return Fix(advice)
+
+    @property
+    def can_be_rewritten(self) -> bool:
+        return False
+
+    def rewritten(self, edits: Sequence[TextEdit]) -> Network | None:
+        """For code: the network that the edited source builds. None if it cannot be built again."""
+        return None
 
     def place(self, node: Node) -> Place:
         """What an edit to `node` goes by."""

@@ -41,7 +41,7 @@ def _place(found: Finding) -> object:
     """The same for every use of one written layer."""
     if found.span or found.layer is None:
         return found.span or found.message
-    return found.layer.origin.span or found.layer.path
+    return found.layer.origin.written or found.layer.path
 
 
 def _diagnostic(rule: str, alike: list[Finding], budget: Budget) -> Diagnostic:
@@ -60,7 +60,7 @@ def _diagnostic(rule: str, alike: list[Finding], budget: Budget) -> Diagnostic:
         found.span or origin.at(found.option),
         found.severity or catalog.rule(rule).severity,
         layer,
-        (*found.labels, *origin.use_labels),
+        (*found.labels, *origin.labels(found.option)),
         (*notes, *budget.take_notes()),
         counterexample=found.example or None,
         causes=tuple(node.path for node in found.causes),

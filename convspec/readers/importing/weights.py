@@ -56,9 +56,9 @@ def require_fit(builder: Builder, node: Node, shapes: Mapping[str, Shape | None]
 
 def _has_failed(builder: Builder, node: Node) -> bool:
     """Whether the layer just added has an error of its own, which a misfit would only repeat."""
-    for found in reversed(builder.graph.requirements):
+    for found in builder.stated():
         if found.position != node.index:
             break
-        if found.layer == node.path and found.condition is False:
+        if found.layer == node.path and found.condition is False and found.need.severity == "error":
             return True
     return False

@@ -7,18 +7,18 @@ of different modules add up, and only those inside one function multiply. A path
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Protocol
 
 from convspec import limits
 from convspec.diagnostics import ConvspecError, Diagnostic
-from convspec.dims import Condition, NotFixed, Size, Undecided, all_of, any_of, at_most, negated
+from convspec.dims import Condition, NotFixed, Size, Undecided, all_of, any_of, at_most, equal, negated
 from convspec.dims.cases import selection_cases
 from convspec.dims.formula import Selection
 from convspec.graph import Block, Origin, Requirement, Tensor
 from convspec.graph.builder import Builder
-from convspec.layers.needs import Need
+from convspec.layers.needs import Merge, Need
 from convspec.readers.pytorch import faults, frames
 
 if TYPE_CHECKING:
@@ -92,6 +92,10 @@ class Branches(Builder):
     """A builder whose requirements hold on the path that is now being followed."""
 
     assumed: Assumptions
+    in_place = False
+    """The operator that is being called writes to its first operand, which therefore cannot stretch."""
+    placed: Callable[[Origin], Origin]
+    """Adds where the running module was built."""
 
     def begin(self, assumed: Assumptions) -> None:
         self.assumed = assumed
@@ -209,6 +213,8 @@ class Branches(Builder):
     def require(
         self, need: Need, path: str | None = None, origin: Origin | None = None, tensors: Sequence[Tensor] = ()
     ) -> None:
+        if self.in_place and isinstance(need.about, Merge) and need.about.operands == (0, 1):
+            need = need._replace(condition=any_of([self.assumed.equal(*need.about[:2]), equal(need.about.b, 1)]))
         if (condition := self.assumed.reduced(need.condition)) is True:
             return
         origin = origin or Origin()
@@ -221,6 +227,9 @@ class Branches(Builder):
                 raise Refused(Requirement(need, path, origin, tuple(tensors), len(self.graph.nodes)))
         else:
             super().require(need, path, origin, tensors)
+
+    def stated(self) -> Iterator[Requirement]:
+        return (requirement for _, requirement in reversed(self._path.stated))
 
     def record(self, requirement: Requirement) -> None:
         self._path.stated.append((len(self._path.decisions), requirement))
@@ -310,8 +319,8 @@ class Branches(Builder):
         elif isinstance(error, Refused):
             self.record(error.requirement._replace(need=error.requirement.need._replace(condition=False)))
         else:
-            need = Need(False, faults.RULE, "`forward` raised {error}", {"error": faults.described(error)})
-            self.record(Requirement(need, self.here, origin, tuple(inputs), len(self.graph.nodes)))
+            need, tensors = faults.as_need(error, inputs)
+            self.record(Requirement(need, self.here, self.placed(origin), tuple(tensors), len(self.graph.nodes)))
 
     def _joined(self, paths: list[Path], checkpoint: Checkpoint) -> Any:
         lost = paths[-1].lost

@@ -1,27 +1,43 @@
-"""Where each module of a model was constructed."""
+"""Where each module of a model was constructed, and where the values of its arguments are written."""
 
 from __future__ import annotations
 
+import ast
 import inspect
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import wraps
-from types import FrameType
-from typing import Any, Self
+from itertools import pairwise
+from types import CodeType, FrameType
+from typing import Any, NamedTuple, Self
 
 import torch
 
-from convspec.readers.pytorch.frames import Position, is_model_file
+from convspec.diagnostics import Span
+from convspec.readers.python.syntax import arguments, called, file_at, python_file
+from convspec.readers.pytorch.frames import Position, is_installed, is_model_file, span_at
 
 _ATTRIBUTE = "_convspec_built_at"
 
 
-class _Calls:
+class Site(NamedTuple):
+    """One call on the way to a module's construction."""
+
+    position: Position
+    callee: CodeType
+    is_inner: bool
+    """It is in the module's own `__init__`, as `super().__init__(...)` is."""
+
+    @property
+    def is_own(self) -> bool:
+        return not is_installed(self.position[0].co_filename)
+
+
+class _Sites:
     """Kept on the module itself, so that a deep copy of a layer still knows its line."""
 
-    def __init__(self, positions: tuple[Position, ...] = ()) -> None:
-        self.positions = positions
-        """The call of its class, then the calls that led there."""
+    def __init__(self, sites: Sequence[Site]) -> None:
+        self.sites = sites
 
     def __deepcopy__(self, _: object) -> Self:
         return self
@@ -39,13 +55,13 @@ def recording() -> Iterator[None]:
     @wraps(original)
     def noting(module: Any, *args: Any, **kwargs: Any) -> None:
         original(module, *args, **kwargs)
-        positions: list[Position] = []
-        for frame in _stack():
-            if is_model_file(frame.f_code.co_filename) and not _initializes(frame, module):
-                positions.append((frame.f_code, frame.f_lasti))
+        sites = []
+        for callee, frame in pairwise(_stack()):
+            if is_model_file(frame.f_code.co_filename):
+                sites.append(Site((frame.f_code, frame.f_lasti), callee.f_code, _initializes(frame, module)))
             if frame in outside:
                 break
-        vars(module)[_ATTRIBUTE] = _Calls(tuple(positions))
+        vars(module)[_ATTRIBUTE] = _Sites(sites)
 
     torch.nn.Module.__init__ = noting
     try:
@@ -63,3 +79,46 @@ def _stack() -> Iterator[FrameType]:
 def _initializes(frame: FrameType, module: Any) -> bool:
     code = frame.f_code
     return code.co_name == "__init__" and code.co_argcount > 0 and frame.f_locals.get(code.co_varnames[0]) is module
+
+
+def sites_of(module: Any, parent: Any = None, attribute: str = "") -> Sequence[Site | Span]:
+    """Innermost first. For a module that was built unwatched, the one place that assigns it in its parent's class."""
+    recorded = getattr(vars(module).get(_ATTRIBUTE), "sites", None)
+    code = getattr(type(parent).__init__, "__code__", None)
+    if recorded is not None or code is None or is_installed(code.co_filename):
+        return recorded or ()
+    file = python_file(code.co_filename)
+    values = [
+        node.value
+        for node in _body(code)
+        if isinstance(node, ast.Assign) and any(ast.unparse(each) == f"self.{attribute}" for each in node.targets)
+    ]
+    fits = len(values) == 1 and isinstance(values[0], ast.Call) and called(values[0]) == type(module).__name__
+    return [file.span_of(values[0])] if fits else ()
+
+
+def argument_span(sites: Sequence[Site], parameter: str) -> Span | None:
+    """Where the user gives a parameter of the first call. One that a helper only passes on is followed outwards."""
+    site, *outer = sites
+    span, code = span_at(*site.position), site.position[0]
+    call = file_at(span).expression(span) if span else None
+    if span is None or not isinstance(call, ast.Call):
+        return None
+    names = site.callee.co_varnames[: site.callee.co_argcount]
+    passes_self = called(call) == "__init__" and not isinstance(getattr(call.func, "value", None), ast.Call)
+    argument = arguments(call, names[names[:1] in (("self",), ("cls",)) and not passes_self :]).get(parameter)
+    is_passed_on = isinstance(argument, ast.Name) and outer and outer[0].callee is code and _keeps(code, argument.id)
+    if is_passed_on and isinstance(argument, ast.Name) and (further := argument_span(outer, argument.id)):
+        return further
+    return file_at(span).span_of(argument) if argument and site.is_own else None
+
+
+def _keeps(code: CodeType, name: str) -> bool:
+    """Whether `name` is a parameter that the function never assigns to."""
+    stored = (node.id for node in _body(code) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store))
+    return name in code.co_varnames[: code.co_argcount + code.co_kwonlyargcount] and name not in stored
+
+
+def _body(code: CodeType) -> Iterator[ast.AST]:
+    function = python_file(code.co_filename).functions.get((code.co_name, code.co_firstlineno))
+    return ast.walk(function) if function else iter(())

@@ -6,7 +6,6 @@ import ast
 import contextlib
 import importlib.util
 import inspect
-import linecache
 import sysconfig
 from functools import cache, lru_cache
 from itertools import islice
@@ -16,6 +15,7 @@ from typing import Any
 
 from convspec.diagnostics import Span
 from convspec.graph import Origin
+from convspec.readers.python.syntax import PythonFile, python_file
 
 Position = tuple[CodeType, int]
 """A function's code, and the offset of an instruction in it."""
@@ -72,54 +72,26 @@ def origin_of_error(error: BaseException) -> Origin:
 def origin_of(positions: tuple[Position, ...]) -> Origin:
     """The innermost expression in the user's own files, or in a library's if the whole model is the library's."""
     own = [position for position in positions if not is_installed(position[0].co_filename)]
-    spans = [span for position in own or positions if (span := _span(*position))]
+    spans = [span for position in own or positions if (span := span_at(*position))]
     return Origin(spans[0], used_at=tuple(spans[1:])) if spans else Origin()
 
 
+def span_at(code: CodeType, offset: int) -> Span | None:
+    return _span(python_file(code.co_filename), code, offset)
+
+
 @lru_cache(maxsize=2**14)
-def _span(code: CodeType, offset: int) -> Span | None:
-    line, end_line, start, end = _extent(code, offset)
-    if line is None or end_line is None or not (first := linecache.getline(code.co_filename, line)):
+def _span(file: PythonFile, code: CodeType, offset: int) -> Span | None:
+    line, end_line, start, end = next(islice(code.co_positions(), max(offset, 0) // 2, None))
+    if line is None or end_line is None or not 0 < line <= len(file.lines):
         return None
-    last, file = linecache.getline(code.co_filename, end_line), Path(code.co_filename)
-    # Python counts columns in bytes.
-    column, end_column = (
-        len(text.encode()[:n].decode(errors="ignore")) + 1 for text, n in ((first, start or 0), (last, end))
-    )
-    return Span(
-        line,
-        column,
-        end_line,
-        end_column,
-        str(file.relative_to(Path.cwd()) if file.is_relative_to(Path.cwd()) else file),
-    )
-
-
-def _extent(code: CodeType, offset: int) -> tuple[int | None, ...]:
-    return next(islice(code.co_positions(), max(offset, 0) // 2, None))
+    return file.span(line, start or 0, end_line, len(file.lines[line - 1].encode()) if end is None else end)
 
 
 def expression_at(frame: FrameType) -> ast.AST | None:
     """The expression that a frame is working out."""
-    return _expression(frame.f_code, frame.f_lasti)
-
-
-@lru_cache(maxsize=1024)
-def _expression(code: CodeType, offset: int) -> ast.AST | None:
-    _, end_line, _, end = extent = _extent(code, offset)
-    nodes = [node for node in _nodes(code.co_filename) if isinstance(node, ast.expr)]
-    ending = [node for node in nodes if (node.end_lineno, node.end_col_offset) == (end_line, end)]
-    # A method call that is spread over lines starts, for Python, at the method's name.
-    exact = (node for node in ending if (node.lineno, node.col_offset) == extent[::2])
-    return next(exact, next((node for node in ending[::-1] if isinstance(node, ast.Call)), None))
-
-
-@lru_cache(maxsize=64)
-def _nodes(file: str) -> list[ast.AST]:
-    try:
-        return list(ast.walk(ast.parse("".join(linecache.getlines(file)))))
-    except SyntaxError:  # the file has changed since it was imported
-        return []
+    span = span_at(frame.f_code, frame.f_lasti)
+    return span and python_file(frame.f_code.co_filename).expression(span)
 
 
 def value_of(node: ast.expr, frame: FrameType) -> Any:
@@ -135,7 +107,8 @@ def value_of(node: ast.expr, frame: FrameType) -> Any:
 def is_caught(kind: type[BaseException]) -> bool:
     """Whether the model would catch such an exception if it were raised now, and carry on."""
     for frame in model_frames():
-        for node in _guards(frame.f_code, frame.f_lineno) if frame.f_code.co_exceptiontable else ():
+        code = frame.f_code
+        for node in _guards(python_file(code.co_filename), code, frame.f_lineno) if code.co_exceptiontable else ():
             if isinstance(node, ast.Call):
                 if value_of(node.func, frame) is contextlib.suppress and _catches(node.args, kind, frame):
                     return True
@@ -149,10 +122,10 @@ def is_caught(kind: type[BaseException]) -> bool:
 
 
 @lru_cache(maxsize=1024)
-def _guards(code: CodeType, line: int) -> list[ast.Try | ast.Call]:
+def _guards(file: PythonFile, code: CodeType, line: int) -> list[ast.Try | ast.Call]:
     """The `try` statements around a line of a function, and what its `with` statements call."""
     found: list[ast.Try | ast.Call] = []
-    for node in _nodes(code.co_filename):
+    for node in file.nodes:
         if not isinstance(node, ast.Try | ast.With) or node.lineno < code.co_firstlineno:
             continue
         if node.body[0].lineno <= line <= (node.body[-1].end_lineno or 0):

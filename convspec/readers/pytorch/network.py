@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Self
 
 import torch
 
-from convspec.diagnostics import Diagnostic, UsageError
+from convspec.diagnostics import Diagnostic, TextEdit, UsageError
 from convspec.diagnostics.words import counted
 from convspec.graph import Declared, Graph, Tensor, upstream
 from convspec.graph.builder import Builder
 from convspec.graph.network import Network
 from convspec.layers.dialects import PYTORCH
 from convspec.readers.importing.inputs import Input, free_sizes
+from convspec.readers.python.syntax import edited_texts
 from convspec.readers.pytorch import interface, witness
 from convspec.readers.pytorch.branches import Branches, Restart
 from convspec.readers.pytorch.inputs import Given
@@ -29,13 +31,16 @@ _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_O
 
 class TorchNetwork(Network):
     dialect = PYTORCH
-    allows_empty = has_witness = True
+    allows_empty = has_witness = is_code = editable = True
     claims: Mapping[str, Declared] = {}
     expects: Sequence[Given] = ()
     needs_values = False
     """It is being read in order to be run or converted."""
     writes_weights = False
     """Whether a trace saw `forward` change the module's own tensors."""
+
+    rebuild: Callable[[Mapping[Path, str]], Any] | None = None
+    """Builds the module again, from these texts in place of the files with these resolved paths."""
 
     def __init__(
         self, module: Any, inputs: Sequence[Given], *, training: bool, keywords: Mapping[str, Any] = {}
@@ -105,6 +110,19 @@ class TorchNetwork(Network):
             self._traces[key] = builder.graph, self.writes_weights
         graph, self.writes_weights = self._traces[key]
         return graph
+
+    @property
+    def can_be_rewritten(self) -> bool:
+        return self.rebuild is not None
+
+    def rewritten(self, edits: Sequence[TextEdit]) -> Self | None:
+        if self.rebuild is None:
+            return None
+        try:
+            module = self.rebuild(edited_texts(edits))
+        except (Exception, SystemExit):  # the edit has broken the user's code
+            return None
+        return self.changed(snapshot=Snapshot(getattr(module, "_orig_mod", module), training=self.training), _traces={})
 
     def for_values(self) -> Self:
         return self if self.needs_values else self.changed(needs_values=True, allows_empty=False)

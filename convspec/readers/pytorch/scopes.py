@@ -9,10 +9,14 @@ from functools import cache, partial, wraps
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
+from convspec.graph import Origin
+from convspec.readers.pytorch.frames import is_installed
 from convspec.readers.pytorch.joins import Checkpoint, containers_in
+from convspec.readers.pytorch.origins import Origins
 from convspec.readers.pytorch.tensor import traced_in
 
 if TYPE_CHECKING:
+    from convspec.readers.pytorch.operators import Call
     from convspec.readers.pytorch.tracer import Tracer
 
 
@@ -63,12 +67,23 @@ class Scopes:
         self._calls = _Paths(reserved)
         self._layers = _Paths(reserved, tracer.builder.graph.inputs)
         self._state = cache(self._state_of)
+        self._origins = Origins(root)
         self.called = {root}
         for module in self._names.keys() - {root}:
             vars(module)["forward"] = self._watched(module, module.forward)
 
     def records(self) -> list[dict[str, None]]:
         return [self._calls.taken, self._layers.taken]
+
+    def origin(self, call: Call, rule: Any) -> Origin:
+        scope = self._stack[-1]
+        return self._origins.of_call(call, rule, scope.module, scope.name, is_layer=scope.is_layer)
+
+    def placed(self, origin: Origin) -> Origin:
+        """For what the running module does as a whole, such as raising an exception."""
+        scope = self._stack[-1]
+        found = self._origins.of_module(origin, scope.module, scope.name)
+        return found if scope.name or not origin.span or is_installed(origin.span.file) else origin
 
     def checkpoint(self, arguments: Any = ()) -> Checkpoint:
         return Checkpoint(self._tracer, self._state(self._stack[-1].module), arguments)
@@ -93,7 +108,7 @@ class Scopes:
                 with (
                     nullcontext()
                     if scope.is_layer
-                    else builder.block(scope.path, type(module).__name__, inputs) as block
+                    else builder.block(scope.path, type(module).__name__, inputs, Origin(name=scope.name)) as block
                 ):
                     start = partial(self.checkpoint, (args, kwargs))
                     result = builder.explore(type(module), partial(forward, *args, **kwargs), start, inputs)

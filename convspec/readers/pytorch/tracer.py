@@ -67,6 +67,7 @@ class Tracer:
         self.counts: dict[Tensor, Size] = {}
         """The sizes that depend on a tensor's values, such as how many of a mask's are true."""
         self._doubts: list[tuple[Condition, str, Origin]] = []
+        self._edited: dict[tuple[str | None, str], dict[str, Any]] = {}
         self.overwritten: list[tuple[Traced, dict[str, Any]]] = []
         """Each change to a traced tensor, with its attributes before."""
 
@@ -88,6 +89,7 @@ class Tracer:
             self.inputs = {name: self._input(tensor) for name, tensor in tensors.items()}
             patch_modules(self, root)
             self.scopes = Scopes(self, root)
+            self.builder.placed = self.scopes.placed
             try:
                 with suppress(Stop):
                     self.shadows.install_for_classes({type(module) for module in root.modules()})
@@ -123,7 +125,8 @@ class Tracer:
             return self.real.run(call)
         self.builder.check()
         if not self.calls:
-            self.origin = frames.origin_now()
+            operator = find(call)
+            self.origin = self.scopes.origin(call, operator and operator.translate)
         target = call.target
         call = Call(function, *mapped((call.args, call.kwargs), self.current))
         if self._is_real(call):  # every free size in it has turned out to be a number
@@ -159,6 +162,7 @@ class Tracer:
         first = call.args[0] if call.args else None
         if isinstance(first, torch.Tensor) and (call.target is first or not (operator and operator.stores)):
             call = self.calls[-1] = call._replace(args=(first := self.traced(first), *call.args[1:]))
+        self.builder.in_place = call.target is first and call.operation in ("add", "sub", "mul", "div", "truediv")
         result = self._translated(call, operator or Operator())
         made = [y for y in traced_in(result) if not any(y is x for x in call.inputs)]
         for y in made:
@@ -254,6 +258,8 @@ class Tracer:
         named = options["op"] if type in ("arithmetic", "math", "reduce") else type
         path = self.scopes.path_for(named, real, constant=type in ("arithmetic", "constant"))
         stored = {name: Weight(None if computed else self.real.loader(w), sizes_of(w)) for name, w in given.items()}
+        if changed := self._changed_options(type, path):
+            options, stored = options | changed, {}
         spec = LayerSpec(type, options, stored, source=self.real.identity(real) if real and not computed else None)
         made = tuple(map(self._traced, self.context.add(spec, tensors, path, self.origin)))
         if computed:
@@ -262,6 +268,13 @@ class Tracer:
         if any(x.is_complex() for x in real):
             self.without_values(made[0], "on complex numbers")
         return made if type == "split" else made[0]
+
+    def _changed_options(self, type: str, path: str) -> dict[str, Any]:
+        """Those that a fix is being tried with. A module keeps them for its later calls."""
+        key = self.origin.name if self.origin.is_module else path, type
+        if options := self.builder.edits.at(path).options:
+            self._edited[key] = dict(options)
+        return self._edited.get(key, {})
 
     def chain(self, x: Any, *specs: LayerSpec) -> Any:
         """Add layers without weights, one after the other. With none, give another object for the same value."""
@@ -413,5 +426,6 @@ class Tracer:
     def unsupported(self, operator: str, form: str = "") -> NoReturn:
         """End the path at an operator whose shapes cannot be told."""
         inputs = [x.tensor for x in self.calls[-1].inputs] if self.calls else []
-        stand_in(self.builder, operator, self.scopes.path_for(operator), inputs, form=form, origin=frames.origin_now())
+        origin = self.origin if self.calls else frames.origin_now()
+        stand_in(self.builder, operator, self.scopes.path_for(operator), inputs, form=form, origin=origin)
         self.builder.leave()

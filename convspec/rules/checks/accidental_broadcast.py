@@ -123,7 +123,7 @@ def _shrunk(lint: Lint, accident: Accident) -> Finding:
     result = node.outputs[0].shape or ()
     name, before = axis_name(axis, result, lint.graph.dialect), culprit.input_shapes[0][axis]
     message = f"the {name} of `{tensor.name}` broadcasts to {result[axis]} only because it shrank to 1"
-    span = culprit.origin.span
+    span = culprit.origin.written
     labels = [Label(span, f"`{culprit.path}` turns {before} into 1")] if span else []
     help = ["make both branches the same size; to broadcast on purpose, use global pooling with `keepdims`"]
     return Finding(node, message, "from", help=help, labels=labels, causes=[culprit])

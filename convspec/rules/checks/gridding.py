@@ -75,7 +75,9 @@ def check(lint: Lint) -> Iterator[Finding]:
             f"the stacked dilations {listed(dilations)} leave holes: "
             f"an output reads only {read:,} of the {width:,} input positions that its field spans in {flow.name}"
         )
-        spans = {node.origin.at("dilation"): node for node in nodes if node.origin.span != nodes[0].origin.span}
+        spans = {
+            node.origin.declared("dilation"): node for node in nodes if node.origin.written != nodes[0].origin.written
+        }
         labels = [Label(span, f"`{node.path}` does not fill them") for span, node in spans.items() if span]
         yield Finding(nodes[0], message, "dilation", help=_fixes(lint, nodes), labels=labels, causes=nodes)
 
@@ -150,7 +152,7 @@ def _settled(comb: _Comb) -> _Comb:
 def _fixes(lint: Lint, nodes: list[Node]) -> Iterator[Fix | str]:
     first, layer = nodes[0], nodes[0].layer
     assert isinstance(layer, Windowed)
-    if all(node.origin.span != first.origin.span for node in nodes[1:2]):
+    if all(node.origin.written != first.origin.written for node in nodes[1:2]):
         padded = not isinstance(layer.padding, str) and any(amount != 0 for pair in layer.padding for amount in pair)
         options: dict[str, object] = {"dilation": 1}
         options |= {"padding": tuple(k // 2 for k in layer.kernel)} if padded else {}

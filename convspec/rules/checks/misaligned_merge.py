@@ -90,7 +90,7 @@ def _are_phases(*tensors: Tensor) -> bool:
 
 def _labels(centres: dict[Tensor, Fraction]) -> Iterator[Label]:
     for tensor, centre in centres.items():
-        if tensor.node and (span := tensor.node.origin.span):
+        if tensor.node and (span := tensor.node.origin.written):
             yield Label(span, f"the first position of `{tensor.name}` is centred on {_decimal(centre)}")
 
 

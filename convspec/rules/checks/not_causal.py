@@ -199,7 +199,7 @@ def _refuted(lint: Lint, time: _Time, output: str, found: Leak, example: dict[st
     message = f"the network is not causal: {subject} depends on {reach}"
     places: dict[Span | None, Step] = {}
     for step in blamed:
-        places.setdefault(step.node.origin.at("padding"), step)
+        places.setdefault(step.node.origin.declared("padding"), step)
     labels = [Label(span, _what(step)) for span, step in list(places.items())[:_MOST_LABELS] if span]
     if claim := lint.network.causal:
         labels.append(Label(claim, "claimed here"))

@@ -303,7 +303,7 @@ def grows(self, x):
         (lambda self, x: x.narrow(1, 1, 2), "from 1 to 3 of 2"),
         (lambda self, x: F.pad(x, (1, 1, 1)), "two amounts"),
         (lambda self, x: F.interpolate(x, 4, align_corners=False), "`align_corners`"),
-        (lambda self, x: x * (1 / 0), "ZeroDivisionError at tests/readers/pytorch/test_torch_reader.py:"),
+        (lambda self, x: x * (1 / 0), "`forward` raises ZeroDivisionError: division by zero"),
         (grows, "works in place"),
     ],
 )

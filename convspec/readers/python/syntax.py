@@ -1,0 +1,124 @@
+"""A Python file's syntax tree, and the places of its expressions as findings count them."""
+
+from __future__ import annotations
+
+import ast
+import linecache
+import os
+import warnings
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from convspec.diagnostics import Span, TextEdit
+
+
+class PythonFile:
+    def __init__(self, path: str, lines: Sequence[str]) -> None:
+        file, here = Path(path), Path.cwd()
+        self.name = str(file.relative_to(here) if file.is_relative_to(here) else file)
+        self.lines = lines
+
+    @cached_property
+    def nodes(self) -> list[ast.AST]:
+        """Each before those inside it."""
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                return list(ast.walk(ast.parse("".join(self.lines))))
+        except SyntaxError:  # the file has changed since it was imported
+            return []
+
+    @cached_property
+    def _by_last_line(self) -> dict[int | None, list[ast.expr]]:
+        found = defaultdict(list)
+        for node in self.nodes:
+            if isinstance(node, ast.expr):
+                found[node.end_lineno].append(node)
+        return found
+
+    @cached_property
+    def functions(self) -> dict[tuple[str, int], ast.FunctionDef]:
+        """By name and first line, as a code object has them."""
+        every = (node for node in self.nodes if isinstance(node, ast.FunctionDef))
+        return {(node.name, (node.decorator_list[0] if node.decorator_list else node).lineno): node for node in every}
+
+    def span(self, line: int, start: int, end_line: int, end: int) -> Span:
+        """Python counts columns in bytes, from 0."""
+        column, end_column = (
+            len("".join(self.lines[number - 1 : number]).encode()[:count].decode(errors="ignore")) + 1
+            for number, count in ((line, start), (end_line, end))
+        )
+        return Span(line, column, end_line, end_column, self.name)
+
+    def span_of(self, node: Any) -> Span:
+        return self.span(node.lineno, node.col_offset, node.end_lineno, node.end_col_offset)
+
+    def expression(self, span: Span) -> ast.expr | None:
+        spans = {node: self.span_of(node) for node in self._by_last_line.get(span.end_line, ())}
+        ending = [node for node, own in spans.items() if own.end_column == span.end_column]
+        # A method call that is spread over lines starts, for Python, at the method's name.
+        exact = (node for node in ending if spans[node][:2] == span[:2])
+        return next(exact, next((node for node in ending[::-1] if isinstance(node, ast.Call)), None))
+
+    def statement(self, span: Span) -> ast.stmt | None:
+        """The innermost one around `span`."""
+        near = (n for n in self.nodes[::-1] if isinstance(n, ast.stmt) and n.lineno <= span.line <= (n.end_lineno or 0))
+        return next((node for node in near if self.span_of(node).holds(span)), None)
+
+    def call_around(self, span: Span) -> Span | None:
+        calls = (
+            n for n in self.nodes[::-1] if isinstance(n, ast.Call) and n.lineno <= span.line <= (n.end_lineno or 0)
+        )
+        # What is added after an argument that is itself a call belongs to the outer one.
+        return next((own for own in map(self.span_of, calls) if own.holds(span) and own.end != span), None)
+
+    def text(self, span: Span, edits: Iterable[TextEdit] = ()) -> str:
+        """With edits inside it that do not overlap."""
+        pieces, rest = [], span
+        for edit in sorted(edits):
+            pieces += [self.text(rest.to(edit.span.start)), edit.text]
+            rest = edit.span.end.to(span)
+        lines = list(self.lines[rest.line - 1 : rest.end_line]) or [""]
+        lines[-1] = lines[-1][: rest.end_column - 1]
+        return "".join(pieces) + "".join(lines)[rest.column - 1 :]
+
+
+def edited_texts(edits: Sequence[TextEdit]) -> dict[Path, str]:
+    """The whole new text of each file, by its resolved path."""
+    texts = {}
+    for name, file in {edit.span.file: file_at(edit.span) for edit in edits}.items():
+        whole = Span(1, 1, len(file.lines), len(file.lines[-1]) + 1, name)
+        texts[Path(name).resolve()] = file.text(whole, [edit for edit in edits if edit.span.file == name])
+    return texts
+
+
+_FILES: dict[tuple[str, str], PythonFile] = {}
+
+
+def python_file(path: str) -> PythonFile:
+    """The text that `linecache` has, which is also what a traceback would show."""
+    lines, key = linecache.getlines(path), (path, os.getcwd())  # noqa: PTH109 (it is asked for every operator)
+    if key not in _FILES or (lines and _FILES[key].lines is not lines):
+        _FILES[key] = PythonFile(path, lines)
+    return _FILES[key]
+
+
+def file_at(span: Span) -> PythonFile:
+    return python_file(span.file if span.file.startswith("<") else str(Path.cwd() / span.file))
+
+
+def arguments(call: ast.Call, parameters: Sequence[str]) -> dict[str, ast.expr]:
+    """By name, as far as that can be told: `parameters` are those that may be given by position."""
+    found = {keyword.arg: keyword.value for keyword in call.keywords if keyword.arg}
+    for name, argument in zip(parameters, call.args, strict=False):
+        if isinstance(argument, ast.Starred):
+            break
+        found[name] = argument
+    return found
+
+
+def called(call: ast.Call) -> str:
+    """`Linear` for `nn.Linear(...)`."""
+    return getattr(call.func, "attr", None) or getattr(call.func, "id", "")
