@@ -6,11 +6,12 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Generic, NoReturn, Self, TypeVar
 
 from convspec.diagnostics.words import counted
-from convspec.dims import Condition, Shape, Size, at_least
+from convspec.dims import Condition, Shape, Size, at_least, simplest
 from convspec.graph import Node, Origin, Tensor
 from convspec.graph.builder import Builder
+from convspec.layers.base import axis_name
 from convspec.layers.dense import Opaque
-from convspec.layers.needs import Need, NoShape
+from convspec.layers.needs import Merge, Need, Needs, NoShape
 from convspec.layers.registry import LayerType
 from convspec.readers.importing.faults import INVALID, MALFORMED, problem
 from convspec.readers.importing.inputs import Input
@@ -149,6 +150,30 @@ class OperatorCall:
         """`axis` counted from 0."""
         self.require(-rank <= axis < rank, f"it names axis {axis}, but the shape has {counted(rank, 'axis', 'axes')}")
         return axis % rank
+
+    def same(self, a: Size, b: Size, what: str) -> Size:
+        """Require that two sizes are equal. `what` names them in the plural."""
+        self.require(self.builder.needs().equal(a, b), f"its {what} differ: {{a}} and {{b}}", about=Merge(a, b))
+        return simplest((a, b))
+
+    def broadcast(self, *shapes: Shape) -> Shape:
+        """Require that shapes broadcast, and give the result."""
+        rank, need = max(map(len, shapes)), self.builder.needs()
+        result, *others = (list((1,) * (rank - len(shape)) + shape) for shape in shapes)
+        try:
+            for other in others:
+                for axis, (a, b) in enumerate(zip(result, other, strict=True)):
+                    name = axis_name(axis, other, self.dialect)
+                    message = "cannot broadcast {name} {a} with {name} {b}"
+                    result[axis] = need.broadcast(a, b, message, axis=axis, name=name)
+        finally:
+            self._state(need)
+        return tuple(result)
+
+    def _state(self, need: Needs) -> None:
+        for found in need.found:
+            about = found.about._replace(operands=()) if isinstance(found.about, Merge) else found.about
+            self.builder.require(found._replace(about=about), self.path, self.origin, self.tensors)
 
     def checked(self, declared: Size | None, actual: Size) -> Size | None:
         """A declared channel count, for a layer to check; None if that would say nothing."""

@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias
 
 from convspec.diagnostics import Diagnostic
 from convspec.diagnostics.words import listed
-from convspec.dims import Condition, Shape, Size, all_of, any_of, equal, fixed, shape_text, simplest
+from convspec.dims import Condition, Shape, Size, all_of, any_of, equal, fixed, shape_text
 from convspec.graph import Origin, Tensor
-from convspec.layers.base import axis_name
-from convspec.layers.needs import Merge, Needs
+from convspec.layers.needs import Merge
 from convspec.layers.registry import registry
 from convspec.readers.importing.context import OperatorCall, Translations
 from convspec.readers.importing.links import LayerSpec
@@ -199,11 +198,6 @@ class NodeCall(OperatorCall):
         if any(self.optional(index) and not self.shape_at(index) for index in range(1, len(self.values))):
             raise ValueError("it gets a number where it takes a list")
 
-    def same(self, a: Size, b: Size, what: str) -> Size:
-        """Require that two sizes are equal. `what` names them in the plural."""
-        self.require(self.builder.needs().equal(a, b), f"its {what} differ: {{a}} and {{b}}", about=Merge(a, b))
-        return simplest((a, b))
-
     def require_shape(self, index: int, *wanted: Size | None) -> None:
         """Require an input's shape, if it is there. None stands for any size."""
         if self.optional(index) is None:
@@ -226,20 +220,6 @@ class NodeCall(OperatorCall):
         message = f"its {self.input_name(index)} is {{shape}}, which does not fit {{target}}"
         self.require(fits, message, shape=shape, target=target)
 
-    def broadcast(self, *shapes: Shape) -> Shape:
-        """Require that shapes broadcast, and give the result."""
-        rank, need = max(map(len, shapes)), self.builder.needs()
-        result, *others = (list((1,) * (rank - len(shape)) + shape) for shape in shapes)
-        try:
-            for other in others:
-                for axis, (a, b) in enumerate(zip(result, other, strict=True)):
-                    name = axis_name(axis, other, self.dialect)
-                    message = "cannot broadcast {name} {a} with {name} {b}"
-                    result[axis] = need.broadcast(a, b, message, axis=axis, name=name)
-        finally:
-            self._state(need)
-        return tuple(result)
-
     def shape_after(self, spec: LayerSpec, *shapes: Shape) -> Shape:
         """What a layer would require of these shapes and make of them. No layer is added."""
         layer = registry().types[spec.type].cls(self.dialect, max(len(shapes[0]) - 2, 0), **spec.options)
@@ -249,11 +229,6 @@ class NodeCall(OperatorCall):
             return tuple(layer.shape(need, *shapes))  # type: ignore[arg-type]  # none of these gives a list
         finally:
             self._state(need)
-
-    def _state(self, need: Needs) -> None:
-        for found in need.found:
-            about = found.about._replace(operands=()) if isinstance(found.about, Merge) else found.about
-            self.builder.require(found._replace(about=about), self.path, self.origin, self.tensors)
 
     # Outputs
 
