@@ -40,6 +40,7 @@ FIX_LEAST_LAYERS = 200  # that a copy of a spec or a model counts as
 FIX_FREE_SIZE_FACTOR = 10  # how many times each of its layers counts, where more than the batch is free
 FIX_CANDIDATES = 10  # of one kind, for one finding
 FIX_NUMBERS = 100  # the most unusual ones upstream of a failure, of which one is taken to be mistyped
+FIX_RETYPINGS = 80  # other values for the numbers in a spec's expressions and arguments, for one finding
 FIX_SCREENED_PER_LAYER = 4  # shapes worked out on a recorded graph that count as one layer
 FIX_TRACES = 20  # runs of a model's own code that confirm fixes, for one finding
 FIX_ROUNDS = 100  # fixes that `--fix` makes for one file

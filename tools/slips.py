@@ -21,7 +21,7 @@ from convspec.cli import main as command
 
 EXAMPLES = Path(__file__).resolve().parent.parent / "examples"
 
-_NUMBER = re.compile(r"(?<![\w.\"])\d+(?![\w.\"])")
+_NUMBER = re.compile(r"(?<![\w.\"])-?\d+(?![\w.\"])")
 _NOT_A_LAYERS = re.compile(r"#.*|expect: \[.*?\]")
 _LAYER = re.compile(r"\s*- [{\[]|\s*params:|constants:")
 
@@ -38,13 +38,13 @@ class Slip(NamedTuple):
 
 
 def slips_in(name: str, text: str) -> Iterator[Slip]:
-    """Each whole number in a layer, a row, a constant or a default: one more, one less, doubled and halved."""
+    """Each whole number in a layer, a row, a constant or a default: one more, one less, doubled, halved, unsigned."""
     lines = text.splitlines(keepends=True)
     for index, line in enumerate(lines):
         visible = _NOT_A_LAYERS.sub(lambda match: " " * len(match[0]), line) if _LAYER.match(line) else ""
         for match in _NUMBER.finditer(visible):
             old = int(match[0])
-            for new in sorted({old + 1, old - 1, old * 2, old // 2} - {old, -1}):
+            for new in sorted({old + 1, old - 1, old * 2, old // 2, abs(old)} - {old, -1}):
                 slipped = [*lines[:index], f"{line[: match.start()]}{new}{line[match.end() :]}", *lines[index + 1 :]]
                 yield Slip(name, text, "".join(slipped), index)
 
@@ -99,7 +99,10 @@ def outcome(slip: Slip, folder: Path) -> tuple[str, str]:
     if any(found["rule"] == "internal-fault" for result in reported for found in result["diagnostics"]):
         return "damaged", text
     if text == slip.slipped:
-        return "left" if any(result["status"] == "error" for result in reported) else "no error", text
+        errors = {
+            found["rule"] for result in reported for found in result["diagnostics"] if found["severity"] == "error"
+        }
+        return "left" if errors - {"schema"} else "no error", text
     if text == slip.sound:
         return "undone", text
     comments = [len(re.findall("#", each)) for each in (text, slip.sound)]

@@ -131,7 +131,7 @@ def cause_of(requirement: Requirement, graph: Graph) -> Cause:
 
     name, found = axis_name(axis, shape, graph.dialect), branches(tensors, axis)
     steps = tuple(sorted((step for branch in found for step in branch.steps), key=lambda step: -step.node.index))
-    if name == "channels":
+    if name == "channels" or any(step.node.type == "dense" and step.remark for step in steps):
         return _of_channels(found, steps)
     # Every layer that shrinks the input shares the blame for its being too small, so none is marked.
     suspects = [] if need.rule == "input-too-small" and len(found) == 1 else [step for step in steps if step.remark]
@@ -193,9 +193,12 @@ def _tensors_at_fault(requirement: Requirement) -> tuple[Tensor, ...]:
 def _of_channels(found: list[Branch], steps: tuple[Step, ...]) -> Cause:
     """Only the last layer to set the channels matters."""
     blamed = [step for branch in found for step in [step for step in branch.steps if step.remark][:1]]
-    places = ((step, step.node.origin.declared("filters")) for step in blamed)
-    labels = tuple(Label(span, f"`{step.node.path}` gives {step.after} channels") for step, span in places if span)
-    return Cause(labels, (), tuple(step.node for step in blamed), steps, "channels")
+    labels = []
+    for node, _, count, _ in blamed:
+        option, noun = ("units", "features") if node.type == "dense" else ("filters", "channels")
+        if span := node.origin.declared(option):
+            labels.append(Label(span, f"`{node.path}` gives {count} {noun}"))
+    return Cause(tuple(labels), (), tuple(step.node for step in blamed), steps, "channels")
 
 
 def _flatten_before(tensor: Tensor) -> Node | None:

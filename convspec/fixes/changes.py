@@ -9,22 +9,23 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from convspec.analysis.verdict import Failure
-from convspec.diagnostics import Span
+from convspec.diagnostics import Span, TextEdit
 from convspec.diagnostics.words import assignments, listed, quoted
 from convspec.dims import names_in, product
 from convspec.fixes import views
 from convspec.fixes.causes import Cause, branches
-from convspec.graph import Block, Node
+from convspec.graph import Node
 from convspec.graph.edits import Edit, Place
-from convspec.graph.network import Network, Settings
+from convspec.graph.network import Network
 from convspec.layers import Layer
 from convspec.layers.needs import DeclaredSize, Divisor, Merge
 from convspec.layers.reshape import Reshape
 from convspec.layers.spelling import option_text, shortest
 from convspec.readers.python.syntax import file_at
+from convspec.readers.spec.network import Spec
 
 CHECKED_OPTIONS = ("in_features", "in_channels", "normalized_shape", "num_parameters")
-_LITERAL = re.compile(r"(&\S+\s)?([\d\s,()\[\]]+|valid)")
+_LITERAL = re.compile(r"[\d\s,()\[\]]+")
 _LARGEST_GROUP_COUNT = 4096
 _MOST_LISTED = 8
 _MOST_NAMED = 4
@@ -33,7 +34,8 @@ _MOST_NAMED = 4
 class Change(NamedTuple):
     text: str
     edits: Mapping[Place, Edit] = {}
-    settings: Settings = {}
+    retyped: TextEdit | None = None
+    """In place of `edits`: another number in a spec's text."""
 
 
 def set_options(network: Network, nodes: Sequence[Node], options: Mapping[str, Any], tail: str = "") -> Change:
@@ -75,42 +77,23 @@ def _layer_names(network: Network, nodes: Iterable[Node]) -> str:
     return listed(names)
 
 
-class Written(NamedTuple):
-    """Where an option gets its value."""
-
-    key: Hashable
-    """The same for all the options that one edit would change."""
-    is_computed: bool = False
-    name: str | None = None
-    """The constant or the block's argument that holds the number, if the layer itself does not."""
-    use: Block | None = None
-    """The use of the block that is given that argument."""
-
-
-class Numbers:
-    """Finds and changes a number where it is really written, which may be in a constant or in the use of a block."""
+class Options:
+    """How a network's options are written, and which of them one edit would change together."""
 
     def __init__(self, network: Network) -> None:
         self._network = network
-        self._constants = network.names() - {*network.graph.sizes, *network.graph.fixed} if network.is_spec else set()
-        self._uses = {block.origin.span: block for block in reversed(list(network.graph.blocks()))}
 
-    def find(self, node: Node, option: str) -> Written:
+    def key(self, node: Node, option: str) -> Hashable:
+        """The same for all the layers that take an option from one place."""
+        if self._network.is_code:
+            return node.origin.declared(option) or node.origin.name
+        return node.origin.options.get(option) or self._network.place(node)
+
+    def is_computed(self, node: Node, option: str) -> bool:
         network, span = self._network, node.origin.options.get(option)
-        if network.is_code:
-            is_computed = span is not None and not _LITERAL.fullmatch(file_at(span).text(span))
-            return Written(node.origin.declared(option) or node.origin.name, is_computed)
-        if span is None or span.file or network.source is None:
-            return Written(span or network.place(node))
-        text = network.source.at(span)
-        own = Written(span, is_computed=not _LITERAL.fullmatch(text))
-        for use in map(self._uses.get, node.origin.used_at if network.is_spec and own.is_computed else ()):
-            if use is None or text not in use.origin.options:
-                break
-            name, span = text, use.origin.options[text]
-            if _LITERAL.fullmatch(text := network.source.at(span)):
-                return Written(span, name=name, use=use)
-        return Written(text, name=text) if text in self._constants else own
+        if isinstance(network, Spec):
+            return any(network.numbers.behind(node.origin, [option]))
+        return network.is_code and span is not None and not _LITERAL.fullmatch(file_at(span).text(span))
 
     def is_given(self, node: Node, option: str) -> bool:
         return option in (node.origin.options if self._network.is_code else node.layer.given if node.layer else ())
@@ -142,13 +125,6 @@ class Numbers:
         if self._network.is_code:
             edits: dict[Place, Edit] = {node.path: Edit(each) for node, each in self.linked(nodes, options).items()}
             return Change("", edits)
-        (option, value), *others = options.items()
-        _, _, name, use = self.find(nodes[0], option)
-        if name and use and use.origin.span and not others:
-            text = f"set `{name}: {option_text(value)}` on the `{use.type}` on line {use.origin.span.line}"
-            return Change(text, {use.origin.span: Edit({name: value})})
-        if name and isinstance(value, int) and not others:
-            return Change(f"set the constant `{name}` to {value}", settings={name: value})
         return set_options(self._network, nodes, options)
 
 
@@ -193,8 +169,18 @@ def _divisible(failure: Failure, node: Node, cause: Cause) -> Iterator[Change]:
 def _channels(network: Network, node: Node, count: object) -> Iterator[Change]:
     """Change a channel count where it is really set, which may be a constant."""
     key = "units" if node.type == "dense" else "filters"
-    if node.layer and key in node.layer.given and isinstance(count, int) and count != node.layer.option(key):
-        yield Numbers(network).change([node], {key: count})
+    if not node.layer or key not in node.layer.given or not isinstance(count, int) or count == node.layer.option(key):
+        return
+    if isinstance(network, Spec):
+        for number in network.numbers.behind(node.origin, [key]):
+            if number.value == node.layer.option(key):
+                edit = TextEdit(number.span, str(count))
+                yield Change(network.numbers.advice(number, edit), retyped=edit)
+                return
+    # A number in place of an expression would give every use of a block the channels of this one.
+    options, uses = Options(network), sum(network.place(each) == network.place(node) for each in network.graph.nodes)
+    if uses == 1 or not options.is_computed(node, key):
+        yield options.change([node], {key: count})
 
 
 def _reshapes(network: Network, node: Node) -> Iterator[Change]:

@@ -97,9 +97,9 @@ class FixChecker:
         """A change that has passed, with the edits that make it in the network's text."""
         return self.network.written(message, changed, claims)
 
-    def edited(self, edits: Mapping[Place, Edit], settings: Mapping[str, int | str] = {}) -> Network:
+    def edited(self, edits: Mapping[Place, Edit]) -> Network:
         """A changed copy. Only a spec is read again for it, since a model's reader may take seconds."""
-        return self._base.with_settings(settings).edited(edits)
+        return self._base.edited(edits)
 
     @cached_property
     def _base(self) -> Network:

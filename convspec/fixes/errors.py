@@ -207,7 +207,9 @@ class _LayerFixes:
             if is_part or any(change[1:] == other[1:] for other in self._tried):
                 continue
             self._tried.append(change)
-            changed = checker.edited(change.edits, change.settings)
+            changed = checker.network.rewritten([change.retyped]) if change.retyped else checker.edited(change.edits)
+            if changed is None:
+                continue
             left = checker.remaining(changed)
             if self._in_code:
                 if not left and (found := self._in_code.confirmed(change)):
@@ -218,7 +220,10 @@ class _LayerFixes:
                         self._partial.append(found.fix._replace)
             elif left == [] and not checker.runs_by_accident(changed):
                 self._offered.append(change)
-                yield checker.fix(change.text, changed)
+                yield self._fix(change, changed)
             elif left and all(has_own_cause(later, self._failure) for later in left):
                 text = f"{change.text}; `{left[0].requirement.layer}` then fails for a reason of its own"
-                self._partial.append(partial(checker.fix, text, changed))
+                self._partial.append(partial(self._fix, change._replace(text=text), changed))
+
+    def _fix(self, change: Change, changed: Network) -> Fix:
+        return Fix(change.text, (change.retyped,)) if change.retyped else self._checker.fix(change.text, changed)

@@ -1,35 +1,44 @@
 """Finds the number that was mistyped: the small change that leaves the network most like its siblings and custom.
 
-It reads only the graph, so it works for any format. Every number upstream of a failure is a suspect.
+Every number upstream of a failure is a suspect. Those that the graph shows are tried here, for any format.
 """
 
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
+from heapq import merge
 from itertools import islice
+from math import inf
 from typing import Any, NamedTuple
 
 from convspec import limits
 from convspec.analysis.verdict import Failure
 from convspec.diagnostics.budget import Budget
 from convspec.fixes.causes import Cause
-from convspec.fixes.changes import Change, Numbers
+from convspec.fixes.changes import Change, Options
 from convspec.fixes.recorded import Screen, with_options
+from convspec.fixes.retyping import retypings
 from convspec.graph import Node
-from convspec.graph.conventions import COUNTS, SPATIAL_OPTIONS, oddness, pattern
+from convspec.graph.conventions import (
+    COUNTS,
+    LIKE_A_SIBLING,
+    PER_STEP,
+    SPATIAL_OPTIONS,
+    edit_cost,
+    near,
+    oddness,
+    pattern,
+)
 from convspec.layers import Layer
 from convspec.layers.needs import Merge
 from convspec.layers.options import OptionError
 from convspec.layers.spelling import shortest
 
 # On the scale of `oddness`.
-_LIKE_A_SIBLING = 1.0
-_PER_STEP = 0.15
 _NOT_WRITTEN = 0.8
 _FORGOTTEN_PADDING = 0.05
 _OVERWRITES_ARITHMETIC = 1.0
-_MAKES_POINTWISE = 1.5
 _ABSURD = 1.0
 _CONVINCING = -1.5
 _COSTS = {"kernel": 0.2, "filters": 0.3, "units": 0.3, "groups": 0.3, "size": -0.5}
@@ -57,40 +66,54 @@ class Slips:
     """Changes that get past a failure at the sizes where it showed, best first. They have yet to be checked in full."""
 
     def __init__(self, failure: Failure, cause: Cause, budget: Budget) -> None:
-        self._network, self._need, self._budget = failure.network, failure.requirement.need, budget
+        self._failure, self._cause, self._budget = failure, cause, budget
+        self._network, self._need = failure.network, failure.requirement.need
         self._screen = Screen(failure.requirement, failure.network.graph)
-        self._written = Numbers(failure.network)
+        self._written = Options(failure.network)
         may_be_count = cause.axis in ("channels", "") or self._need.option == "in_features"
         self._options = (*(SPATIAL_OPTIONS if cause.axis != "channels" else ()), *(COUNTS if may_be_count else ()))
         # Many changes make room or lift a refusal, so one that does proves little. Few make two sizes equal.
-        self._is_exact = self._need.rule == "shape-mismatch"
+        is_in_expression = self._need.rule == "not-divisible" and self._need.about is None
+        self._is_exact = self._need.rule == "shape-mismatch" or is_in_expression
 
     def undoing(self) -> Iterator[Change]:
         """Those that put right a number that is out of line."""
-        return self._screened(each for each in self._ranked if each.score < (0 if self._is_exact else _CONVINCING))
+        yield from self._scoring(-inf, _CONVINCING, retyped=False)  # these are quick, and nearly always right
+        yield from self._scoring(-inf, 0 if self._is_exact else _CONVINCING)
 
     def plausible(self) -> Iterator[Change]:
         """Those that swap one ordinary number for another."""
-        least = 0 if self._is_exact else _CONVINCING
-        most = _ABSURD if self._is_exact else 0
-        return self._screened(each for each in self._ranked if least <= each.score < most)
+        return self._scoring(0, _ABSURD) if self._is_exact else self._scoring(_CONVINCING, 0)
 
-    def _screened(self, candidates: Iterable[_Candidate]) -> Iterator[Change]:
-        def passing() -> Iterator[Change]:
-            for _, number, options in candidates:
-                linked = self._written.linked(number.nodes, options)
-                try:
-                    passes = self._screen.passes(
-                        {n: with_options(n.layer, new) for n, new in linked.items() if n.layer}
-                    )
-                except OptionError:  # the same number is another option too
-                    continue
-                if not self._budget.spend(1 + self._screen.visited // limits.FIX_SCREENED_PER_LAYER):
-                    return
-                if passes:
-                    yield self._written.change(number.nodes, options)
+    def _scoring(self, least: float, most: float, *, retyped: bool = True) -> Iterator[Change]:
+        direct = self._screened(each for each in self._ranked if least <= each.score < most)
+        indirect = (each for each in self._retypings if least <= each[0] < most) if retyped else ()
+        best_first = merge(direct, indirect, key=lambda each: round(each[0], 2))
+        return (change for _, change in islice(best_first, limits.FIX_CANDIDATES))
 
-        return islice(passing(), limits.FIX_CANDIDATES)
+    def _screened(self, candidates: Iterable[_Candidate]) -> Iterator[tuple[float, Change]]:
+        for score, number, options in candidates:
+            linked = self._written.linked(number.nodes, options)
+            try:
+                passes = self._screen.passes({n: with_options(n.layer, new) for n, new in linked.items() if n.layer})
+            except OptionError:  # the same number is another option too
+                continue
+            if not self._budget.spend(1 + self._screen.visited // limits.FIX_SCREENED_PER_LAYER):
+                return
+            if passes:
+                yield score, self._written.change(number.nodes, options)
+
+    @cached_property
+    def _retypings(self) -> list[tuple[float, Change]]:
+        def values(old: int) -> list[int]:
+            return sorted({old - 1, old + 1, 2 * old, old // 2, *self._by_the_gap(old)} - {old, -1})
+
+        # Above the point where two branches part, a size can matter only by being rounded.
+        suspects = [step.node for step in self._cause.steps]
+        if not suspects or self._cause.axis == "channels" or any(step.rounds for step in self._cause.steps):
+            suspects += reversed(self._screen.nodes)
+        found = retypings(self._failure, list(dict.fromkeys(suspects)), self._options, values, self._budget)
+        return sorted(found, key=lambda each: round(each[0], 2))
 
     # Ranking
 
@@ -117,7 +140,7 @@ class Slips:
         for old in distinct.values():
             layer = with_options(old, options) if options else old
             has_sibling = not self._places.get(pattern(layer, option), own) <= own
-            total += oddness(layer, option) - has_sibling * _LIKE_A_SIBLING / (2 if option in COUNTS else 1)
+            total += oddness(layer, option) - has_sibling * LIKE_A_SIBLING / (2 if option in COUNTS else 1)
         return total / len(distinct)
 
     @cached_property
@@ -138,7 +161,7 @@ class Slips:
     def _numbers(self) -> Iterator[_Number]:
         uses: dict[tuple[Hashable, str], list[Node]] = {}
         for node, _, option in self._settings(self._network.graph.nodes):
-            uses.setdefault((self._written.find(node, option).key, option), []).append(node)
+            uses.setdefault((self._written.key(node, option), option), []).append(node)
         suspects = set(self._screen.nodes)
         for (_, option), nodes in uses.items():
             if suspects.isdisjoint(nodes) or (self._network.is_code and option not in nodes[0].origin.spellings):
@@ -149,7 +172,9 @@ class Slips:
             cost = _COSTS.get(option, 0)
             if not any(self._written.is_given(node, option) for node in nodes):
                 cost += _FORGOTTEN_PADDING if option.endswith("padding") else _NOT_WRITTEN
-            elif self._written.find(nodes[0], option).is_computed:
+            elif self._written.is_computed(nodes[0], option):
+                if self._network.is_spec:  # the numbers behind it are retyped
+                    continue
                 cost += _OVERWRITES_ARITHMETIC
             yield _Number(option, nodes, value, cost)
 
@@ -159,24 +184,26 @@ class Slips:
         for axis, old in enumerate(value if isinstance(value, list) else [value]):
             for new in self._near(option, old):
                 whole = [*value[:axis], new, *value[axis + 1 :]] if isinstance(value, list) else new
-                flattens = option == "kernel" and new == 1 and old % 2
-                yield {option: whole}, cost + _PER_STEP * _steps(old, new) + flattens * _MAKES_POINTWISE
+                yield {option: whole}, cost + edit_cost(old, new, of_kernel=option == "kernel")
         given = {key for pair in _SWAPS for key in pair if self._written.is_given(nodes[0], key)}
         for other in (second for first, second in _SWAPS if first == option and {first, second} <= given):
             swapped, *rest = (_value(node, other) for node in nodes)
             if swapped not in (None, value) and all(each == swapped for each in rest):
-                yield {option: swapped, other: value}, cost + 2 * _PER_STEP
+                yield {option: swapped, other: value}, cost + 2 * PER_STEP
 
     def _near(self, option: str, old: int) -> list[int]:
-        values = {*range(old - 2, old + 3), 2 * old, old // 2}
-        if option in COUNTS:
-            about = self._need.about
-            a, b = about[:2] if isinstance(about, Merge) else self._need.mismatch or (0, 0)
-            if isinstance(a, int) and isinstance(b, int) and a and b:
-                values |= {old + a - b, old + b - a, old * a // b, old * b // a}
-        else:
-            values |= {*range(8)}
+        if option not in COUNTS:
+            return near(old)
+        values = {*range(old - 2, old + 3), 2 * old, old // 2, *self._by_the_gap(old)}
         return sorted(value for value in values if value != old and value >= 0)
+
+    def _by_the_gap(self, old: int) -> set[int]:
+        """A count, moved by as much as two counts differ that should be equal."""
+        about = self._need.about
+        a, b = about[:2] if isinstance(about, Merge) else self._need.mismatch or (0, 0)
+        if not (isinstance(a, int) and isinstance(b, int) and a and b and "filters" in self._options):
+            return set()
+        return {new for new in (old + a - b, old + b - a, old * a // b, old * b // a) if new > 0}
 
 
 def _value(node: Node, option: str) -> int | list[int] | None:
@@ -186,8 +213,3 @@ def _value(node: Node, option: str) -> int | list[int] | None:
         return 0
     items: Sequence[Any] = value if isinstance(value, list) else [value]
     return value if all(type(item) is int for item in items) else None
-
-
-def _steps(old: int, new: int) -> int:
-    """How far apart two numbers are for a typist."""
-    return 1 if old == 2 * new or new == 2 * old else min(abs(new - old), 4)

@@ -88,7 +88,7 @@ class Network(ABC):
         return False
 
     def rewritten(self, edits: Sequence[TextEdit]) -> Network | None:
-        """For code: the network that the edited source builds. None if it cannot be built again."""
+        """The network that a spec or code gives with these edits to its text. None if it gives none."""
         return None
 
     def place(self, node: Node) -> Place:

@@ -98,8 +98,9 @@ def test_a_failure_at_every_size_says_so_and_one_of_channels_names_no_size():
 
 
 def test_it_says_when_it_has_no_fix():
-    (found,) = errors(spec([{"type": "dense", "units": 3, "expect": [1, 2, 4]}, {"type": "relu"}], [1, 2, 8]))
+    (found,) = errors(spec([{"type": "dense", "units": 3, "expect": [2, 2, 3]}, {"type": "relu"}], [1, 2, 8]))
     assert found.help[0].startswith("no other input size")
+    assert found.help[0].endswith("the batch must be 2, not 1")
 
 
 def test_another_fault_does_not_take_away_the_nearest_sizes():

@@ -75,10 +75,7 @@ class _Editor:
     # What differs
 
     def follow(self, changed: Network) -> None:
-        spec, data = self._spec, self._parsed.data
-        for name, value in changed.settings.items():
-            if name in data.get("constants", ()) and isinstance(value, int) and value != spec.settings.get(name):
-                self._set(("constants", name), value)
+        spec = self._spec
         if changed.view.free_inputs or changed.edits.input_shapes:
             self._resize_inputs(changed.graph)
         if changed.dialect.channels_last != spec.dialect.channels_last:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
-from convspec.diagnostics import Fix
+from convspec.diagnostics import Fix, NetworkError, TextEdit
 from convspec.diagnostics.source import Source
 from convspec.dims.intset import Range
 from convspec.graph.builder import Builder
@@ -14,6 +15,9 @@ from convspec.layers.dialects import DIALECTS, GENERIC
 from convspec.readers.spec import lower, names, tidy, validate
 from convspec.readers.spec.model import Parsed, free_sizes, refuse, unnamed_sizes
 from convspec.readers.yaml.document import Table, parse
+
+if TYPE_CHECKING:
+    from convspec.readers.spec.numbers import Numbers
 
 
 class Spec(Network):
@@ -35,6 +39,21 @@ class Spec(Network):
 
     def names(self) -> set[str]:
         return {*self.parsed.declared_names, *free_sizes(self.parsed), *unnamed_sizes(self.parsed).values()}
+
+    @cached_property
+    def numbers(self) -> Numbers:
+        from convspec.readers.spec.numbers import Numbers  # a sound spec needs none
+
+        assert self.source is not None
+        return Numbers(self.source, self.parsed)
+
+    def rewritten(self, edits: Sequence[TextEdit]) -> Spec | None:
+        assert self.source is not None
+        try:
+            changed = _reread(self.source.edited(edits)).changed(settings=self.settings, view=self.view)
+            return changed if changed.graph else None
+        except NetworkError:
+            return None
 
     def written(self, advice: str, changed: Network, claims: Mapping[str, Sequence[Range]]) -> Fix:
         from convspec.readers.spec.edits import text_edits  # a sound spec needs none

@@ -69,7 +69,7 @@ class RowChecker:
         tried = set(earlier.set_aside)
         for kind in [[fix] for fix in earlier.whole] or kinds:
             for fix in islice(kind, limits.FIX_CANDIDATES):
-                if fix.text in earlier.set_aside:
+                if fix.text in earlier.set_aside or any(fix.rows == other.rows for other in whole):
                     continue
                 tried.add(fix.text)
                 stop = self._stop(fix.rows, scale, settings)

@@ -20,11 +20,13 @@ from convspec.readers.yolo.requirements import (
     FirstRunStride,
     KeptChannels,
     NoExtraArguments,
+    PieceChannels,
     ReadableIndex,
     Repeatable,
     SameSize,
     WrittenChannels,
 )
+from convspec.readers.yolo.slips import STRIDE
 from convspec.readers.yolo.values import written
 
 if TYPE_CHECKING:
@@ -62,7 +64,9 @@ class YoloExplainer:
             self._about_arguments()
         network = self._network
         fixes = network.checker.offer(self._kinds, self._failure, network.scale, self._settings)
-        help = [*self._other_image_size(), *(fix.written(network.file) for fix in fixes)]
+        edits = [fix.written(network.file) for fix in fixes]
+        sizes = self._other_image_size()
+        help = [*edits, *sizes] if fixes and fixes[0].alone else [*sizes, *edits]
         if need.help and (not help or isinstance(need.about, NoExtraArguments)):
             help.append(need.fill(need.help))
         causes = self._causes or [fix.cause for fix in fixes[:1] if fix.cause not in (None, self._row.number)]
@@ -86,15 +90,20 @@ class YoloExplainer:
 
     # Indices
 
-    def _renumbered(self) -> Iterable[Rewrite]:
-        return self._make.renumbered(
-            lambda one: one.moved > 1 and one.rows[self._row.number].source != self._row.source
-        )
+    def _renumbered(self, *, evident: bool = False) -> Iterable[Rewrite]:
+        """The `evident` ones agree with the rows' comments, or put unread rows to use."""
+        unread = len(wiring.dead(self._rows))
+
+        def wanted(one: wiring.Renumbering) -> bool:
+            explains = one.moved > 1 and one.rows[self._row.number].source != self._row.source
+            return explains and (not evident or one.by_comments or len(wiring.dead(one.rows)) < unread)
+
+        return self._make.renumbered(wanted)
 
     def _about_an_index(self, position: int) -> None:
         row = self._row
         level = next(filter(None, map(self._lowering.level, row.reads)), None) if self._joins else None
-        self._kinds += [self._renumbered(), self._make.repointed(row, position, level)]
+        self._kinds += [self._renumbered(), self._make.undoing(row), self._make.repointed(row, position, level)]
         lacking = max(self._rows[-1].indices) - (len(self._rows) - 2)  # a head nearly always reads the row above it
         if 0 < lacking < 5 and self._network.file.module(backbone := self._rows[0]) is None:
             declaration = f'`"{shortened(backbone.module)}" = "takes {lacking + 1} numbers"`'
@@ -118,6 +127,7 @@ class YoloExplainer:
             return
         self._depends_on_size = True
         self._label_inputs()
+        self._kinds.append(self._make.undoing(row))
         if self._joins:
             self._message = self._meeting_sizes() or self._message
         elif len(row.reads) > 1:
@@ -128,7 +138,7 @@ class YoloExplainer:
         for culprit, text in self._uneven_rows()[:1]:
             self._blame(culprit, text)
             self._kinds.append(self._make.repadded(culprit))
-        self._kinds += [self._make.without_input_channels(row), self._make.repadded(row)]
+        self._kinds.append(self._make.repadded(row))
 
     def _about_strides(self, anchor: int, odd: list[int], levels: list[Level | None]) -> None:
         """`anchor` is the place in `from` that is taken to be right, and `odd` are those that differ from it."""
@@ -145,16 +155,17 @@ class YoloExplainer:
             self._message += f"; row {found[0]} has {wanted.short}"
         self._label_inputs()
         self._notes += self._assumptions()
-        self._kinds.append(self._renumbered())
+        self._kinds += [self._renumbered(evident=True), self._make.undoing(row, convincing=True), self._renumbered()]
+        self._kinds.append(self._make.undoing(row))
         if len(odd) == 1:
             kinds = [self._make.repointed(row, odd[0], wanted), self._make.restrided(row, anchor, odd[0])]
-            if undoing := self._undoing(row.reads[anchor]):
-                self._notes.append(undoing)
+            if cancelled := self._cancelled(row.reads[anchor]):
+                self._notes.append(cancelled)
                 kinds.reverse()
             self._kinds += kinds
         self._kinds.append(self._make.upsampled(row))
 
-    def _undoing(self, number: int | None) -> str | None:
+    def _cancelled(self, number: int | None) -> str | None:
         """Says so if a row halves the map that the row before it has just doubled."""
         if number is None or number < 2 or self._rows[number].reads != [number - 1]:
             return None
@@ -242,7 +253,7 @@ class YoloExplainer:
         elif isinstance(about, FirstRunStride):
             culprit = self._rows[about.row]
             self._blame(culprit, f"row {culprit.number}: {self._lowering.level(culprit.number)}")
-            kinds.append(make.changed(culprit, ["s", "stride"], lambda _: [2, 1]))
+            kinds += [make.undoing(row), make.changed(culprit, STRIDE, lambda _: [2, 1])]
         elif isinstance(about, Repeatable):
             kinds.append(make.unstacked(row))
         elif isinstance(about, WrittenChannels):
@@ -251,6 +262,12 @@ class YoloExplainer:
                     f"the rows above are scaled by the width, but the arguments of `{row.module}` are not"
                 )
             kinds += [make.with_channels(row, need.option or "", about.actual), make.as_conv(row)]
+        elif isinstance(about, PieceChannels) and about.row is not None:
+            culprit = self._rows[about.row]
+            self._blame(culprit, "the pieces' channels are written here")
+            if self._network.scale.width != 1:
+                self._notes.append(f"the other rows are scaled by the width, but the list of `{culprit.module}` is not")
+            kinds.append(make.with_piece(culprit, about.piece, about.wanted))
         elif isinstance(about, KeptChannels):
             kinds += [make.keeping_channels(row), make.as_c3_ghost(row), make.after_a_conv(row)]
         elif isinstance(about, NoExtraArguments):
@@ -260,7 +277,7 @@ class YoloExplainer:
 
     def _about_values(self) -> None:
         row, make, option = self._row, self._make, self._failure.need.option
-        self._kinds.append(make.without_input_channels(row))
+        self._kinds += [make.without_input_channels(row), make.without_size(row), make.undoing(row)]
         if self._joins:
             self._kinds.append(make.changed(row, ["axis"], lambda _: [1]))
         elif option in ("g", "groups"):

@@ -4,26 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
-from typing import Any, NamedTuple
+from typing import Any
 
 from convspec import limits
 from convspec.diagnostics.words import listed
 from convspec.dims import Size
+from convspec.graph.conventions import LARGEST_KERNEL
 from convspec.readers.yolo import wiring
-from convspec.readers.yolo.arguments import NO_DEFAULT
 from convspec.readers.yolo.checker import Rewrite
 from convspec.readers.yolo.levels import Level
 from convspec.readers.yolo.lower import LoweredModel
 from convspec.readers.yolo.model import Row
+from convspec.readers.yolo.row_edits import argument, repointed, with_argument
+from convspec.readers.yolo.slips import KERNEL, PADDING, STRIDE, RowSlips
 from convspec.readers.yolo.values import is_integer, is_number, written
 from convspec.readers.yolo.wiring import Renumbering
 
 _MOST_LISTED = 8
-
-
-class _Argument(NamedTuple):
-    position: int
-    value: Any
+_CONVINCING = -1.0
 
 
 def _as_text(row: Row) -> str:
@@ -37,6 +35,19 @@ class Candidates:
         self._lowering = lowering
         self._file = lowering.file
         self._rows = lowering.file.rows
+
+    def undoing(self, row: Row, *, convincing: bool = False) -> Iterator[Rewrite]:
+        """Put right a row that is out of line, at or above `row`."""
+        suspects = wiring.upstream(self._rows, row.number)
+        for score, new, why in RowSlips(self._file).ranked(suspects):
+            if convincing and score >= _CONVINCING:
+                return
+            if new.source == self._rows[new.number].source:
+                yield self._rewrite(new, why)._replace(alone=score < _CONVINCING)
+            elif self._plausible(new):
+                where = "" if new.number == row.number else f" in row {new.number}"
+                rows = wiring.replaced(self._rows, new)
+                yield Rewrite(f"read `{written(new.source)}`{where}", rows, new.number, alone=score < _CONVINCING)
 
     # Which row is read
 
@@ -93,7 +104,7 @@ class Candidates:
             return number not in others and (found == level if level else found not in taken)
 
         def oddness(number: int) -> tuple[int, bool, int]:
-            rows = wiring.replaced(self._rows, _repointed(row, position, number))
+            rows = wiring.replaced(self._rows, repointed(row, position, number))
             return len(wiring.dead(rows)), index >= 0 and not self._ends_a_stage(number), abs(number - near)
 
         nearest = sorted(filter(suits, range(row.number)), key=lambda number: abs(number - near))
@@ -103,7 +114,7 @@ class Candidates:
         """Change one index, without leaving more rows unused."""
         index, before = row.indices[position], len(wiring.dead(self._rows))
         for number in self.targets(row, position, level):
-            rows = wiring.replaced(self._rows, new := _repointed(row, position, number))
+            rows = wiring.replaced(self._rows, new := repointed(row, position, number))
             if len(wiring.dead(rows)) <= before:
                 slip = index >= 0 and abs(number - index) == 1 and level is not None
                 cause = "inserted" if number > index else "deleted"
@@ -138,20 +149,6 @@ class Candidates:
         text = f"write row {row.number} as {_as_text(row)}"
         return Rewrite(f"{why}: {text}" if why else text, wiring.replaced(self._rows, row), row.number)
 
-    def _argument(self, row: Row, *names: str) -> _Argument | None:
-        """The first of these parameters that the module has."""
-        for position, parameter in enumerate(self._file.parameters(row)):
-            if parameter.name in names:
-                return _Argument(position, row.args[position] if position < len(row.args) else parameter.default)
-        return None
-
-    def _with(self, row: Row, position: int, value: Any) -> Row:
-        """With one argument set, and the defaults written out for any that are missing before it."""
-        missing = self._file.parameters(row)[len(row.args) : position + 1]
-        args = [*row.args, *(None if one.default is NO_DEFAULT else one.default for one in missing)]
-        args[position] = value
-        return row._replace(args=args)
-
     def restrided(self, row: Row, position: int, other: int) -> Iterator[Rewrite]:
         """Change one stride on a branch that only one of two inputs comes through."""
         a, b = row.reads[position], row.reads[other]
@@ -164,39 +161,39 @@ class Candidates:
             yield from self._scaled_stride(self._rows[number], ratio if number in above_a else 1 / ratio)
 
     def _scaled_stride(self, row: Row, ratio: Fraction) -> Iterator[Rewrite]:
-        module = self._file.module(row)
-        stride, factor = self._argument(row, "s", "stride"), self._argument(row, "scale_factor")
-        if module and not module.signature.counted and row.repeats > 1 and (stride or factor):
-            yield self._rewrite(row._replace(repeats=1), f"each repeat of row {row.number} resizes again")
+        kernel = argument(self._file, row, *KERNEL)
+        stride, factor = argument(self._file, row, *STRIDE), argument(self._file, row, "scale_factor")
         if factor and is_number(factor.value) and (new := Fraction(factor.value) / ratio) > 1:
-            yield self._rewrite(self._with(row, factor.position, _plain(new)), f"upsample by {new}")
+            yield self._rewrite(with_argument(self._file, row, factor.position, _plain(new)), f"upsample by {new}")
         if stride and is_integer(stride.value):
             new = stride.value / ratio if "Transpose" in row.module else stride.value * ratio
-            if new.denominator == 1 and new <= 2:
-                yield self._rewrite(self._with(row, stride.position, int(new)), f"give row {row.number} stride {new}")
+            if new == 1 or (new == 2 and not (kernel and kernel.value == 1)):  # which would skip half its input
+                yield self._rewrite(
+                    with_argument(self._file, row, stride.position, int(new)), f"give row {row.number} stride {new}"
+                )
 
     def repadded(self, row: Row) -> Iterator[Rewrite]:
         """Make a row's output exactly its input over its stride."""
-        kernel, padding = self._argument(row, "k", "kernel_size"), self._argument(row, "p", "padding")
-        stride = self._argument(row, "s", "stride")
-        if not kernel or not is_integer(k := kernel.value):
+        kernel, padding = argument(self._file, row, *KERNEL), argument(self._file, row, *PADDING)
+        stride = argument(self._file, row, *STRIDE)
+        if not kernel or not is_integer(k := kernel.value) or k > LARGEST_KERNEL:
             return
         s = stride.value if stride and is_integer(stride.value) else 1
         amount = (k - s + 1) // 2
         if padding and amount >= 0 and padding.value != amount:
-            padded = self._with(row, padding.position, amount)
+            padded = with_argument(self._file, row, padding.position, amount)
             yield self._rewrite(padded)
-            if extra := self._argument(row, "output_padding"):
-                yield self._rewrite(self._with(padded, extra.position, (k - s) % 2))
+            if extra := argument(self._file, row, "output_padding"):
+                yield self._rewrite(with_argument(self._file, padded, extra.position, (k - s) % 2))
         if k % 2 == 0:
-            yield self._rewrite(self._with(row, kernel.position, k + 1))
+            yield self._rewrite(with_argument(self._file, row, kernel.position, k + 1))
 
     def changed(self, row: Row, names: Sequence[str], values: Callable[[Any], Sequence[Any]]) -> Iterator[Rewrite]:
         """Other values for a number in `args`, which `values` makes from the present one."""
-        if (found := self._argument(row, *names)) and is_number(found.value):
+        if (found := argument(self._file, row, *names)) and is_number(found.value):
             for value in dict.fromkeys(values(found.value)):
                 if value != found.value:
-                    yield self._rewrite(self._with(row, found.position, value))
+                    yield self._rewrite(with_argument(self._file, row, found.position, value))
 
     def unstacked(self, row: Row) -> Iterator[Rewrite]:
         yield self._rewrite(row._replace(repeats=1), "use one copy, and more rows for more")
@@ -206,18 +203,31 @@ class Candidates:
 
     def without_input_channels(self, row: Row) -> Iterator[Rewrite]:
         """For a row whose second argument is too large for a kernel or a flag, and so looks like its channels."""
-        second = self._argument(row, "k", "kernel_size", "shortcut", "c3k")
-        if second and second.position == 1 and is_integer(second.value, 16) and self._argument(row, "c2"):
+        second = argument(self._file, row, "k", "kernel_size", "shortcut", "c3k")
+        if second and second.position == 1 and is_integer(second.value, 16) and argument(self._file, row, "c2"):
             why = "the input channels are supplied, so leave them out"
             yield self._rewrite(row._replace(args=row.args[1:]), why)._replace(alone=True)
 
     def with_channels(self, row: Row, option: str, have: Size) -> Iterator[Rewrite]:
         """Write the channels that really come in, and the same for the output if the two were equal."""
-        if found := self._argument(row, option):
+        if found := argument(self._file, row, option):
             position, old = found
-            yield self._rewrite(new := self._with(row, position, have))
+            yield self._rewrite(new := with_argument(self._file, row, position, have))
             if row.args[position + 1 : position + 2] == [old]:
-                yield self._rewrite(self._with(new, position + 1, have))
+                yield self._rewrite(with_argument(self._file, new, position + 1, have))
+
+    def with_piece(self, row: Row, piece: int, count: Size) -> Iterator[Rewrite]:
+        """Give one piece of a `CBLinear` other channels."""
+        if (found := argument(self._file, row, "sizes")) and isinstance(count, int):
+            sizes = list(found.value)
+            sizes[piece] = count
+            yield self._rewrite(with_argument(self._file, row, found.position, sizes))
+
+    def without_size(self, row: Row) -> Iterator[Rewrite]:
+        """For an upsampling whose first argument is missing, or is taken for its channels."""
+        if len(row.args) > 1 and argument(self._file, row, "scale_factor"):
+            rest = row.args[1:] if is_number(row.args[1]) else row.args
+            yield self._rewrite(row._replace(args=["None", *rest]), "the output's size comes first")
 
     def as_conv(self, row: Row) -> Iterator[Rewrite]:
         """A plain convolution, as the module whose channels the parser supplies and scales."""
@@ -229,7 +239,7 @@ class Candidates:
         """Give a row the channels that are written for the nearest row above it that has any."""
         number = row.reads[0]
         while number is not None and number >= 0 and not isinstance(self._rows[number].source, list):
-            if found := self._argument(self._rows[number], "c2"):
+            if found := argument(self._file, self._rows[number], "c2"):
                 yield self._rewrite(row._replace(args=[found.value, *row.args[1:]]))
                 return
             number = self._rows[number].reads[0]
@@ -243,14 +253,6 @@ class Candidates:
         rows = wiring.inserted(self._rows, [conv])
         rows = wiring.replaced(rows, rows[row.number + 1].reading([-1]))
         yield Rewrite(f"insert {_as_text(conv)} above it to change the channels, and renumber the rows after", rows)
-
-
-def _repointed(row: Row, position: int, number: int) -> Row:
-    """An index that counts back stays one that does."""
-    indices = list(row.indices)
-    counts_back = indices[position] < 0 or (number == row.number - 1 and not isinstance(row.source, list))
-    indices[position] = number - row.number if counts_back else number
-    return row.reading(indices)
 
 
 def _plain(value: Fraction) -> float:

@@ -29,6 +29,14 @@ class WrittenChannels(NamedTuple):
     actual: Size
 
 
+class PieceChannels(NamedTuple):
+    """A piece of the output of `row` must have the channels of the map that it is added to."""
+
+    row: int | None
+    piece: int
+    wanted: Size
+
+
 class KeptChannels(NamedTuple):
     """`c2` must equal the input's channels."""
 
@@ -52,6 +60,7 @@ About: TypeAlias = (
     | ReadableIndex
     | DeclaredChannels
     | WrittenChannels
+    | PieceChannels
     | KeptChannels
     | FirstRunStride
     | Repeatable

@@ -1,4 +1,4 @@
-"""Writes the difference between a model file's rows and changed ones as edits to its text."""
+"""Changes to one row, and the difference between a model file's rows and changed ones as edits to its text."""
 
 from __future__ import annotations
 
@@ -6,10 +6,12 @@ import json
 import re
 from collections.abc import Iterator
 from itertools import groupby
+from typing import Any, NamedTuple
 
 from convspec.diagnostics import NetworkError, TextEdit
 from convspec.diagnostics.source import Source
 from convspec.readers.yaml.document import Table, parse
+from convspec.readers.yolo.arguments import NO_DEFAULT
 from convspec.readers.yolo.file import File
 from convspec.readers.yolo.model import Row, read_rows
 from convspec.readers.yolo.values import is_list
@@ -17,6 +19,36 @@ from convspec.readers.yolo.wiring import Rows, number_comments
 
 _DASH = re.compile(r"\s*-\s+")
 _PLAIN = re.compile(r"[A-Za-z_][\w.]*")
+
+
+class Argument(NamedTuple):
+    position: int
+    value: Any
+
+
+def argument(file: File, row: Row, *names: str) -> Argument | None:
+    """The first of these parameters that the module has."""
+    for position, parameter in enumerate(file.parameters(row)):
+        if parameter.name in names:
+            return Argument(position, row.args[position] if position < len(row.args) else parameter.default)
+    return None
+
+
+def with_argument(file: File, row: Row, position: int, value: Any) -> Row:
+    """With one argument set, and the defaults written out for any that are missing before it."""
+    missing = file.parameters(row)[len(row.args) : position + 1]
+    args = [*row.args, *(None if one.default is NO_DEFAULT else one.default for one in missing)]
+    args[position] = value
+    return row._replace(args=args)
+
+
+def repointed(row: Row, position: int, number: int) -> Row:
+    """An index that counts back stays one that does. The row above is -1 wherever that is the custom."""
+    indices = list(row.indices)
+    is_usual = not isinstance(row.source, list) or (position == 0 and row.module == "Concat")
+    counts_back = indices[position] < 0 or (number == row.number - 1 and is_usual)
+    indices[position] = number - row.number if counts_back else number
+    return row.reading(indices)
 
 
 def text_edits(file: File, rows: Rows) -> tuple[TextEdit, ...]:

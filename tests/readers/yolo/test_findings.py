@@ -11,6 +11,8 @@ from tests.support.commands import run
 LINES = EXAMPLE.read_text().splitlines(keepends=True)
 BARE = [re.sub(r" # \d.*", "", line) for line in LINES]
 FIRST_ROW = next(number for number, line in enumerate(LINES) if "Focus" in line)
+PATCHES = "[-1, 1, Conv, [16, 8, 8, 0]]"
+"""A first row of stride 8 that looks like no slip."""
 
 
 def example(lines, scale="n"):
@@ -75,7 +77,7 @@ def test_sizes_in_comments_are_not_row_numbers():
     ],
 )
 def test_the_first_fix_mends_the_file_as_it_is_printed(rows, stops_at, mended):
-    rows = [*PYRAMID, *rows, DETECT]
+    rows = [PATCHES, *PYRAMID[1:], *rows, DETECT]
     found = errors(check(*rows))[0]
     number, row = next(filter(None, (re.search(r"write row (\d+) as `(.*)`$", help) for help in found.help))).groups()
     assert (found.layer, int(number)) == (str(stops_at), mended)
@@ -114,7 +116,7 @@ def test_an_index_past_the_end_is_not_mended_by_a_row_that_a_fix_inserts():
     assert found.help[0].endswith("the next error is then in what is now row 4")
 
 
-DEEP = (*PYRAMID, "[-1, 1, Conv, [64, 3, 2]]", UP, join(2))
+DEEP = (PATCHES, *PYRAMID[1:], "[-1, 1, Conv, [64, 3, 2]]", UP, join(2))
 
 
 def test_the_claim_is_every_multiple_of_the_heads_stride():
@@ -134,7 +136,7 @@ def test_a_stride_whose_multiples_all_work_can_fail_the_trial_run():
     for sizes in ({}, {"H": 224, "W": 224}):  # at 256, row 1 gives 5, and row 3 gives 6
         (found,) = check(*rows, **sizes).diagnostics
         assert (found.layer, found.causes) == ("4", ("1",)) and "trial run" in found.message
-        assert found.help == ("write row 1 as `[-1, 1, Conv, [32, 3, 2]]`",)
+        assert found.help == ("give row 1 stride 2: write row 1 as `[-1, 1, Conv, [32, 3, 2]]`",)
     assert check(*rows[:3], DETECT).ok
 
 

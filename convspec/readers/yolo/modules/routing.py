@@ -7,6 +7,7 @@ from convspec.dims import equal, total
 from convspec.graph import Tensor
 from convspec.readers.yolo.arguments import Count, Counts, Integer, Integers, Kernel, Padding, Pair
 from convspec.readers.yolo.kit import Kit, Module, Output, channels
+from convspec.readers.yolo.requirements import PieceChannels
 from convspec.readers.yolo.values import is_integer
 
 
@@ -42,7 +43,8 @@ def cb_fuse(kit: Kit, xs: list[Tensor], picks: Integers) -> Tensor:
             piece = _piece(kit, position, picks[position], "picks")
             which = f"piece {picks[position]} of row {kit.row.reads[position]}"
             message = f"{which} has {channels(piece)} channels, but the last input has {channels(target)}"
-            kit.need(equal(channels(piece), channels(target)), "shape-mismatch", message, "picks")
+            about = PieceChannels(kit.row.reads[position], picks[position], channels(target))
+            kit.need(equal(channels(piece), channels(target)), "shape-mismatch", message, "picks", about=about)
             resized.append(kit.layer("upsample", piece, target, like=True))
             kit.context.levels.found[resized[-1]] = kit.context.levels.found.get(target)
     return kit.add(target, *resized) if resized else kit.layer("identity", target)

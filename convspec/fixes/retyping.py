@@ -1,0 +1,94 @@
+"""Slips that a graph does not show: in a spec's expressions, blocks' arguments, defaults, repeats and constants.
+
+One such number may reach many options, so the spec is read again with each value that it may have been.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from itertools import islice
+
+from convspec import limits
+from convspec.analysis.verdict import Failure, certain
+from convspec.diagnostics import TextEdit
+from convspec.diagnostics.budget import Budget
+from convspec.fixes.changes import Change
+from convspec.fixes.checker import fault_of
+from convspec.graph import Graph, Node
+from convspec.graph.conventions import COUNTS, LIKE_A_SIBLING, edit_cost, oddness, pattern
+from convspec.layers import Layer
+from convspec.readers.spec.network import Spec
+
+# On the scale of `oddness`.
+_OTHER_LAYERS = 0.5
+"""Layers that an author has added were most likely meant."""
+_FAILS_LATER = 0.5
+_IDLE = 1.0
+
+_BY_ONE = re.compile(r"[*/]\s*1\b(?!\.)|(?<![\w.])1\s*\*")
+
+
+def retypings(
+    failure: Failure,
+    suspects: Sequence[Node],
+    options: Collection[str],
+    values: Callable[[int], Iterable[int]],
+    budget: Budget,
+) -> Iterator[tuple[float, Change]]:
+    """The changes to numbers behind the `options` of `suspects` that get past the failure, each with its score."""
+    spec = failure.network
+    if not isinstance(spec, Spec) or spec.source is None:
+        return
+    graph, numbers = spec.graph, spec.numbers
+    origins = [failure.requirement.origin, *(node.origin for node in suspects)]
+    # A block's argument may be what failed. An `expect` is what the author wants, so it is no suspect.
+    found = [*numbers.behind(origins[0], {failure.requirement.need.option or ""} - {"expect"})]
+    found += [number for origin in origins for number in (*numbers.behind(origin, options), *numbers.around(origin))]
+    pairs = ((number, new) for number in dict.fromkeys(found) for new in values(number.value))
+    known = {fault_of(other) for other in certain(spec)} - {fault_of(failure)}
+    for number, new in islice(pairs, limits.FIX_RETYPINGS):
+        if not budget.spend(len(graph.nodes)):
+            return
+        edit = TextEdit(number.span, str(new))
+        if (changed := spec.rewritten([edit])) is None:
+            continue
+        left = [other for other in certain(changed) if fault_of(other) not in known]
+        if not all(_is_later(other, failure) for other in left):
+            continue
+        before, after = numbers.text(number), numbers.text(number, edit)
+        score = edit_cost(number.value, new, of_kernel=_kernels(changed.graph, graph) != _kernels(graph, changed.graph))
+        score += _disorder(changed.graph, graph, options) - _disorder(graph, changed.graph, options)
+        score += _text_oddness(after, spec.source.text.count(after))
+        score -= _text_oddness(before, spec.source.text.count(before) - 1)
+        score += _OTHER_LAYERS * (number.where[-1] in ("repeat", "when")) + _FAILS_LATER * bool(left)
+        yield score, Change(numbers.advice(number, edit), retyped=edit)
+
+
+def _is_later(other: Failure, failure: Failure) -> bool:
+    return fault_of(other) != fault_of(failure) and other.requirement.position > failure.requirement.position
+
+
+def _text_oddness(text: str, siblings: int) -> float:
+    """Of an expression or a list that the file has in so many other places."""
+    return 0 if text.isdigit() else _IDLE * bool(_BY_ONE.search(text)) - LIKE_A_SIBLING * min(siblings, 2)
+
+
+def _common(graph: Graph, other: Graph) -> Iterator[Layer]:
+    """Its layers that `other` has too. A graph has none past a failure."""
+    paths = {node.path for node in other.nodes if node.layer}
+    return (node.layer for node in graph.nodes if node.layer and node.path in paths)
+
+
+def _kernels(graph: Graph, other: Graph) -> list[object]:
+    return [layer.option("kernel") for layer in _common(graph, other) if "kernel" in layer.declared]
+
+
+def _disorder(graph: Graph, other: Graph, options: Collection[str]) -> float:
+    """How many different layers it has, and how unusual they are."""
+    costs = {}
+    for layer in _common(graph, other):
+        for option in (option for option in options if option in layer.declared):
+            if (key := pattern(layer, option)) not in costs:
+                costs[key] = oddness(layer, option) + (0 if option in COUNTS else LIKE_A_SIBLING)
+    return sum(costs.values())
