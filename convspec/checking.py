@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Literal
 
 from convspec.analysis.broadcasts import needed_accidents
+from convspec.analysis.flukes import without_echoes
 from convspec.analysis.report import Claim, Report, in_order
 from convspec.analysis.space import SizeSpace
 from convspec.analysis.verdict import certain, decide
@@ -140,6 +141,7 @@ def _checked(network: Network, *, with_lint: bool) -> tuple[Report, SizeSpace | 
     refuted = has_errors(each for each in found if each.rule != "undecided")
     result: Literal["proved", "refuted", "undecided"] = "refuted" if refuted else "undecided" if unchecked else "proved"
     claims = tuple(Claim(name, claim.members, result) for name, claim in graph.claims.items())
+    diagnostics = without_echoes(diagnostics) if network.is_code else diagnostics
     wording = Wording([graph, *(failure.network.graph for failure in verdict.failures)])
     report = Report(network.path, in_order([*map(wording, diagnostics)]), network, network.source)
     return report._replace(unchecked=tuple(map(wording.text, unchecked)), claims=claims), space

@@ -6,11 +6,15 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from convspec.analysis.space import SizeSpace
-from convspec.dims import Condition, all_of, at_least, evaluate, negated, symbol
+from convspec.diagnostics import Diagnostic
+from convspec.dims import all_of, at_least, evaluate, negated, symbol
 from convspec.dims.condition import Open
 from convspec.dims.intset import IntSet
 from convspec.graph import Requirement, upstream
 from convspec.layers.needs import Divisor
+from convspec.layers.windowed import Windowed
+
+_LEAST_MEANT = 8
 
 
 class Fluke(NamedTuple):
@@ -29,22 +33,28 @@ def fluke(space: SizeSpace, stated: Sequence[tuple[Open, Requirement]], usual: S
         if need.rule == "unsupported-by-framework" and names:
             if usual.satisfiable(others) and not usual.satisfiable(every):
                 note = "it runs only where the image has shrunk so far that the order in memory makes no difference"
-        elif need.option == "shape" and names and _follows_a_window(requirement):
-            if all(space.values(name, all_of(every)) == IntSet.between(1, 1) for name in names):
-                note = "it runs only on an input of a single position"
+        elif need.option in ("shape", "in_features") and names and _follows_a_window(requirement):
+            runs_at_1 = space.complete(all_of(every), dict.fromkeys(names, 1)) is not None
+            if runs_at_1 and all(is_tiny(space.values(name, all_of(every))) for name in names):
+                note = "it runs only on an input so small that it shrinks to a single position"
         elif need.option == "shape" and not names and _cuts_samples(requirement):
             note = "it runs only at batch sizes whose values happen to fill the rows, and then mixes up the samples"
-        failing: list[Condition] = [*every[:index], negated(condition), *(at_least(symbol(name), 2) for name in names)]
-        if note and (example := space.smallest(all_of(failing))) is not None:
+        large = (at_least(symbol(name), _LEAST_MEANT) for name in names)
+        if note and (example := space.smallest(all_of([*every[:index], negated(condition), *large]))) is not None:
             return Fluke(requirement, example, note)
     return None
 
 
+def is_tiny(sizes: IntSet) -> bool:
+    """Whether they run from 1 to a size that no image has. A network for small boards would refuse a single square."""
+    return 1 in sizes and sizes.after(_LEAST_MEANT) is None
+
+
 def _follows_a_window(requirement: Requirement) -> bool:
-    """A generator's latent vector, which has one position by design, meets none but transposed ones."""
-    layers = (node.layer for node in upstream(requirement.tensors) if node.layer and node.layer.spatial)
-    kinds = {"output_padding" in layer.declared for layer in layers}
-    return kinds == {False}
+    """A latent vector or a pooled feature has one position by design, and meets transposed or 1x1 windows."""
+    layers = [node.layer for node in upstream(requirement.tensors) if isinstance(node.layer, Windowed)]
+    grows = any("output_padding" in layer.declared for layer in layers)
+    return not grows and any(set(layer.kernel) != {1} for layer in layers)
 
 
 def _cuts_samples(requirement: Requirement) -> bool:
@@ -54,3 +64,11 @@ def _cuts_samples(requirement: Requirement) -> bool:
         return False
     sample = evaluate(about.count, dict.fromkeys(requirement.need.names, 1))
     return bool(sample and sample % about.divisor and about.divisor % sample)
+
+
+def without_echoes(diagnostics: Sequence[Diagnostic]) -> list[Diagnostic]:
+    """The sizes that a faulty `view` lets through are nothing to declare, and an error says more than a warning."""
+    wrong = {found.span for found in diagnostics if found.severity == "error"}
+    spilling = {found.span for found in diagnostics if (found.rule, found.severity) == ("batch-changed", "warning")}
+    echoes = {"batch-changed": wrong, "undeclared-size-limit": wrong | spilling}
+    return [found for found in diagnostics if found.span is None or found.span not in echoes.get(found.rule, ())]

@@ -6,14 +6,14 @@ A layer's path is convspec's own making there, as `add_1` is, and so are the nam
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
-from convspec.diagnostics import Diagnostic
-from convspec.graph import Graph, Origin
+from convspec.diagnostics import Diagnostic, Label
+from convspec.graph import DECLARED_HERE, Graph, Origin
 
 _QUOTED = re.compile(r"`([^`]+)`")
 _DECLARED = re.compile(r"`(?:in_features|in_channels)` is (.+), but (.+) (features|channels) come in")
-_FLAGS = {"--set NAME=VALUE": "--input", "--set": "--input"}
+_WORDS = {"--set NAME=VALUE": "--input", "--set": "--input", "upsample": "nn.Upsample", "keepdims": "keepdim"}
 
 
 class Wording:
@@ -21,17 +21,22 @@ class Wording:
         """Of layers with one path in several graphs, the last counts."""
         self._origins: dict[str, Origin] = {}
         self._types: dict[str, str] = {}
-        self._names = dict(_FLAGS)
+        self._parameters: set[str] = set()
+        """The paths of the operations that are named after their stored tensor."""
+        self._names = dict(_WORDS)
         for graph in graphs:
-            # A module that raises before it has called anything leaves only its requirement.
+            # A module that fails before it has added a layer leaves only its requirement.
             self._origins |= {
-                each.layer: each.origin
-                for each in graph.requirements
-                if each.layer and each.origin.name and each.need.rule == "model-error"
+                each.layer: each.origin for each in graph.requirements if each.layer and each.origin.is_module
             }
             self._origins |= {block.path: block.origin for block in graph.blocks() if block.origin.name}
             self._origins |= {node.path: node.origin for node in graph.nodes if node.origin.name}
             self._types |= {node.path: node.type for node in graph.nodes if node.origin.name}
+            self._parameters |= {
+                node.path
+                for node in graph.nodes
+                if node.type == "arithmetic" and node.layer and node.layer.option("op") not in node.path
+            }
             self._names |= {y.name: node.origin.name for node in graph.nodes if node.origin.name for y in node.outputs}
         self._names |= {path: origin.name or path for path, origin in self._origins.items()}
 
@@ -50,8 +55,8 @@ class Wording:
         )
         return found._replace(
             message=self._headline(found, origin),
-            labels=tuple(label._replace(text=self.text(label.text)) for label in found.labels),
-            notes=tuple(self.text(note, origin.spellings) for note in found.notes),
+            labels=tuple(label._replace(text=self.text(label.text)) for label in _distinct(found.labels)),
+            notes=tuple(self.text(_as_taken(note, "it"), origin.spellings) for note in found.notes),
             help=tuple(help),
             fixes=tuple(fixes.values()),
         )
@@ -64,16 +69,32 @@ class Wording:
             return message if not path else subject + rest if rest != message else f"in {subject}, {message}"
         if message == found.message:
             return self.text(message)
-        if match := _DECLARED.match(message):
-            noun = match[3].removesuffix("s") if match[1] == "1" else match[3]
-            verb = "comes" if match[2] == "1" else "come"
-            return f"{subject} takes {match[1]} {noun}, but {match[2]} {verb} in{message[match.end() :]}"
+        if _DECLARED.match(message):
+            return _as_taken(message, subject)
         if origin.kind and not origin.is_module and (owner := self._names.get(path.rpartition(".")[0])):
             subject += f" in `{owner}`"
         kind = origin.kind or ""
         message = self.text(message, {**origin.spellings, self._types.get(path, ""): kind})
+        if path in self._parameters:
+            message = message.replace("the stored tensor's shape", f"`{path}`, which is")
         if message.startswith((f"`{kind}` ", "cannot ")):
-            return f"{subject} {message.removeprefix(f'`{kind}` ')}".replace(
-                "`reshape` cannot reshape", "cannot reshape"
-            )
+            headline = f"{subject} {message.removeprefix(f'`{kind}` ')}"
+            return headline.replace("`reshape` cannot reshape", "cannot reshape")
         return f"{subject}: {message}"
+
+
+def _as_taken(text: str, subject: str) -> str:
+    """Says "takes 400 features", since the name of that parameter differs from one module to the next."""
+
+    def taken(match: re.Match[str]) -> str:
+        declared, actual, noun = match.groups()
+        noun = noun.removesuffix("s") if declared == "1" else noun
+        return f"{subject} takes {declared} {noun}, but {actual} {'comes' if actual == '1' else 'come'} in"
+
+    return _DECLARED.sub(taken, text)
+
+
+def _distinct(labels: Sequence[Label]) -> list[Label]:
+    """A place that already has a remark need not be marked as the declaration too."""
+    remarked = {label.span for label in labels if label.text != DECLARED_HERE}
+    return [label for label in labels if label.text != DECLARED_HERE or label.span not in remarked]

@@ -116,7 +116,7 @@ def cause_of(requirement: Requirement, graph: Graph) -> Cause:
     if len({len(tensor.shape or ()) for tensor in tensors}) > 1:
         return Cause(notes=tuple(f"`{tensor_name(graph, t)}` is {shape_text(t.shape or ())}" for t in tensors))
     axis, notes = need.axis, []
-    if need.option == "in_features" and (flatten := _flatten_before(tensors[0])):
+    if need.option == "in_features" and (flatten := flatten_before(tensors[0])):
         tensors, axis = flatten.inputs, _suspect_axis(flatten, need.about.declared, graph)
         notes.append(_flattening(flatten, need.about.actual))
     shape = tensors[0].shape or ()
@@ -144,25 +144,26 @@ def cause_of(requirement: Requirement, graph: Graph) -> Cause:
 
 def _indirect(requirement: Requirement, tensors: tuple[Tensor, ...], axis: int | None, graph: Graph) -> Cause | None:
     """For a failure that is about no one axis of an image, as an `assert` or a `view` is: how the image got there."""
-    image, need = _image_before(tensors[0]), requirement.need
-    if image is None or requirement.operands or need.option in ("groups", "in_channels"):
+    need = requirement.need
+    x, image = next(((x, image) for x in tensors if (image := _image_before(x))), (tensors[0], None))
+    if image is None or need.option in ("groups", "in_channels"):
         return None
     shape = image.shape or ()
     axes = [*range(len(shape))[graph.dialect.spatial]]
     is_flattened = need.option == "in_features" and tensors != requirement.tensors[:1]
     if axis is not None and not is_flattened:
-        own = tensors[0].shape or ()
-        is_as_it_was = len(own) == len(shape) and image in sources(tensors[0], axis)
+        is_as_it_was = len(x.shape or ()) == len(shape) and image in sources(x, axis)
+        is_a_layers = any(step.node.type == "dense" and step.remark for step in branches((x,), axis)[0].steps)
         if is_as_it_was and need.rule == "model-error" and axis in axes:
             axes = [axis]
-        elif is_as_it_was or need.option:
+        elif is_as_it_was or is_a_layers or (axis == 0 and need.option):
             return None
-    found = {each: branches((image,), each) for each in axes}
+    found = {each: _whole_branch(image, each) for each in axes}
     trails: dict[str, list[str]] = {}
-    for each, (branch,) in found.items():
+    for each, branch in found.items():
         if any(step.before != step.after for step in branch.steps):
             trails.setdefault(_trail(graph, branch, each), []).append(axis_name(each, shape, graph.dialect))
-    steps = tuple(sorted((step for (branch,) in found.values() for step in branch.steps), key=lambda s: -s.node.index))
+    steps = tuple(sorted((step for branch in found.values() for step in branch.steps), key=lambda s: -s.node.index))
     # Unpadded windows take off a border by design, so only a stride that does not come out even is marked.
     uneven = {step.node: step for step in steps if step.remark and step.window and step.window.stride != 1}
     blamed = sorted(uneven.values(), key=lambda step: not step.rounds)[:_MOST_LABELS]
@@ -172,13 +173,30 @@ def _indirect(requirement: Requirement, tensors: tuple[Tensor, ...], axis: int |
     return Cause(labels, tuple(notes), tuple(step.node for step in blamed), steps, name)
 
 
+def _whole_branch(image: Tensor, axis: int) -> Branch:
+    """It goes on where an image was taken apart and put together again, as einops and window attention do."""
+    start, steps = branches((image,), axis)[0]
+    shape = start.shape or ()
+    while start.node and start.node.inputs and (before := _image_before(start.node.inputs[0])):
+        if len(before.shape or ()) != len(shape):
+            break
+        gap = Step(start.node, (before.shape or ())[axis], (start.shape or ())[axis], None)
+        start, earlier = branches((before,), axis)[0]
+        steps = (*steps, gap, *earlier)
+    return Branch(start, steps)
+
+
 def _image_before(tensor: Tensor) -> Tensor | None:
     """The latest tensor on the way to this one whose axes still mean what an input's do."""
-    while tensor.node and not (tensor.node.layer and tensor.node.layer.spatial):
-        if not tensor.node.inputs:
-            return None
-        tensor = max(tensor.node.inputs, key=lambda source: len(source.shape or ()))
-    return tensor if len(tensor.shape or ()) > 2 else None
+    reached = [tensor]
+    while reached:
+        reached.sort(key=lambda each: each.node.index if each.node else -1)
+        node = (tensor := reached.pop()).node
+        if node and not (node.layer and node.layer.spatial):
+            reached += [source for source in node.inputs if source not in reached]
+        elif len(tensor.shape or ()) > 2:
+            return tensor
+    return None
 
 
 def _tensors_at_fault(requirement: Requirement) -> tuple[Tensor, ...]:
@@ -201,7 +219,7 @@ def _of_channels(found: list[Branch], steps: tuple[Step, ...]) -> Cause:
     return Cause(tuple(labels), (), tuple(step.node for step in blamed), steps, "channels")
 
 
-def _flatten_before(tensor: Tensor) -> Node | None:
+def flatten_before(tensor: Tensor) -> Node | None:
     first = sources(tensor, len(tensor.shape or ()) - 1)[-1]
     flattens = first.node is not None and first.node.type in ("flatten", "reshape") and first.shape == tensor.shape
     return first.node if flattens and first.node and len(first.node.inputs) == 1 else None

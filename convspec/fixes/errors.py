@@ -11,17 +11,16 @@ from convspec.analysis.verdict import SIZE_RULES, Failure, certain
 from convspec.diagnostics import Diagnostic, Fix, Label, Span
 from convspec.diagnostics.budget import Budget
 from convspec.diagnostics.words import counted, headline, listed
-from convspec.fixes import input_sizes, insertions
+from convspec.fixes import input_sizes, insertions, omissions
 from convspec.fixes.causes import Cause, cause_of, has_own_cause, hidden_failures, upsamples, without_consequences
 from convspec.fixes.changes import Change, count_changes
 from convspec.fixes.checker import Advice, FixChecker, fault_of
-from convspec.fixes.in_code import CodeTrials, on_source
+from convspec.fixes.in_code import CodeTrials
 from convspec.fixes.slips import Slips
 from convspec.fixes.window_changes import instead_of_same, window_changes
-from convspec.graph import Node
+from convspec.graph import Node, Requirement
 from convspec.graph.network import Network
-from convspec.layers.needs import Divisor, ExpectedShape, Merge
-from convspec.readers.python import edits as python
+from convspec.layers.needs import Divisor, ExpectedShape, Merge, Need
 
 _MOST_EDITS = 3
 _NO_FIX = "no other input size, and no simple change to the layers before it, was found that fixes this"
@@ -41,6 +40,14 @@ def errors(network: Network, failures: Sequence[Failure], budget: Budget) -> lis
     if (more := len(failures) - limits.ERRORS) > 0:
         found[-1] = found[-1]._replace(notes=(*found[-1].notes, f"{counted(more, 'later error')} left out"))
     return found
+
+
+def spilling(checker: FixChecker, node: Node) -> Sequence[Fix | str]:
+    """The fixes for a `view` that runs, but cuts its samples into other rows: as if it had failed."""
+    need = Need(False, "shape-mismatch", "", {}, "shape", about=Divisor(1, 1))
+    failure = Failure(Requirement(need, node.path, node.origin, node.inputs, node.index), checker.network)
+    edits = _LayerFixes(checker, failure, Cause()).plain(windows=False)
+    return [*islice(edits, _MOST_EDITS - 1), *input_sizes.advise(checker, failure).help]
 
 
 def _error(checker: FixChecker, failure: Failure, budget: Budget) -> Diagnostic:
@@ -69,7 +76,8 @@ def _error(checker: FixChecker, failure: Failure, budget: Budget) -> Diagnostic:
     cut_short = budget.take_notes()
     # Checked fixes; failing that, the shape rule's own hint; failing that, that there is none.
     help = advice.help or ([need.fill(need.help)] if need.help else [])
-    if not help and need.rule in SIZE_RULES and requirement.layer and need.rule != "model-error" and not cut_short:
+    has_layer = requirement.layer or requirement.origin.kind
+    if not help and need.rule in SIZE_RULES and need.rule != "model-error" and has_layer and not cut_short:
         help = [_no_fix(checker, failure, cause)]
     if checker.network.is_code and help and isinstance(help[0], Fix):
         labels += _slip_labels(help[0], cause, [requirement.span, *(label.span for label in labels)])
@@ -96,11 +104,14 @@ def _slip_labels(fix: Fix, cause: Cause, marked: Sequence[Span | None]) -> Itera
                 yield Label(built, f"`{step.node.path}` {step.remark}")
                 break
         else:
-            yield Label(span, "the first fix changes this")
+            yield from [Label(span, "the first fix changes this")] if span != span.start else ()
 
 
 def _search(checker: FixChecker, failure: Failure, cause: Cause) -> Advice:
-    rule = failure.requirement.need.rule
+    need, is_code = failure.requirement.need, checker.network.is_code
+    if is_code and (missing := omissions.omission(checker, failure)):
+        return Advice([missing])
+    rule = need.rule
     # Where no value of a free size works, only a fixed size is left to change.
     tried_all = failure.conflict and not failure.example.keys() <= checker.network.graph.batch_sizes
     about_sizes = rule in SIZE_RULES and not tried_all and cause.axis != "channels"
@@ -108,11 +119,16 @@ def _search(checker: FixChecker, failure: Failure, cause: Cause) -> Advice:
     if not checker.network.editable:
         return Advice(sizes, notes)
     layers = _LayerFixes(checker, failure, cause)
+    if is_code and need.help and need.axis == 0:  # no layer is to blame for the batch
+        return Advice([need.fill(need.help), *sizes], notes)
+    if is_code:
+        sizes = sizes or [*filter(None, [omissions.other_channels(checker, failure)])]
     if undoing := layers.undoing():
-        return Advice([*undoing, *islice(layers.of_options(), _MOST_EDITS - len(undoing)), *sizes], notes)
+        others = layers.of_counts() if is_code else layers.of_options()
+        return Advice([*undoing, *islice(others, _MOST_EDITS - len(undoing)), *sizes], notes)
     # Where a layer rounded or ran out of input, the network is likely right and the size wrong.
     size_first = bool(sizes) and (rule == "input-too-small" or any(step.rounds for step in cause.steps))
-    if checker.network.is_code:
+    if is_code:
         # The input's size is the data's, so what plainly suits the layers to it comes first.
         plain = list(islice(layers.plain(windows=not size_first), _MOST_EDITS))
         rest = [] if plain else list(islice(layers.compensating(guess=not size_first), _MOST_EDITS - 1))
@@ -160,20 +176,22 @@ class _LayerFixes:
     def plain(self, *, windows: bool) -> Iterator[Fix]:
         """For code: the counts as they come, or else a resize where a layer rounded."""
         checker, requirement = self._checker, self._failure.requirement
-        if requirement.need.rule == "unsupported-by-framework" and requirement.origin.kind in ("view", "view_as"):
-            yield from filter(None, [on_source(checker, python.as_reshape(requirement.origin), None)])
+        counts = [*filter(None, [omissions.global_pooling(checker, self._node)]), *self.of_counts()]
+        yield from counts or (fix() for fix in self._partial[:1])
+        if not counts and not self._partial:
+            yield from self.of_options() if windows else ()
+            if requirement.operands and not self._offered and any(step.rounds for step in self._cause.steps):
+                yield from insertions.matching(checker, self._failure)
+
+    def of_counts(self) -> Iterator[Fix]:
         yield from self._checked(count_changes(self._failure, self._node, self._cause))
-        if not self._offered and self._partial:
-            yield self._partial.pop(0)()
-        elif not self._offered and windows:
-            yield from self.of_options()
-        if requirement.operands and not self._offered and any(step.rounds for step in self._cause.steps):
-            yield from insertions.matching(checker, self._failure)
+        if self._in_code and self._node is None:
+            yield from self._in_code.recounted()
 
     def of_options(self) -> Iterator[Fix]:
         """Options that suit the sizes as they are."""
         need, network, node = self._failure.requirement.need, self._failure.network, self._node
-        yield from self._checked(count_changes(self._failure, node, self._cause))
+        yield from self.of_counts()
         if node is not None and need.rule == "unsupported-by-framework" and need.option == "padding":
             yield from self._checked(instead_of_same(network, node))
         elif node is not None and need.rule == "input-too-small":
@@ -212,7 +230,9 @@ class _LayerFixes:
                 continue
             left = checker.remaining(changed)
             if self._in_code:
-                if not left and (found := self._in_code.confirmed(change)):
+                # The layer after a `view` may state its size again, and is then changed with it.
+                is_view = any("shape" in edit.options for edit in change.edits.values())
+                if (is_view or not left) and (found := self._in_code.confirmed(change)):
                     if found.is_whole:
                         self._offered.append(change)
                         yield found.fix

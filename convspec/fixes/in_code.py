@@ -12,10 +12,11 @@ from typing import Any, NamedTuple
 from convspec import limits
 from convspec.analysis.verdict import Failure
 from convspec.diagnostics import Fix
+from convspec.diagnostics.words import assignments
 from convspec.fixes.causes import has_own_cause
 from convspec.fixes.changes import CHECKED_OPTIONS, Change
 from convspec.fixes.checker import FixChecker
-from convspec.graph import Node
+from convspec.graph import Node, Origin
 from convspec.graph.edits import Edit
 from convspec.graph.network import Network
 from convspec.readers.python import edits as python
@@ -36,33 +37,35 @@ class CodeTrials:
         self._left = limits.FIX_TRACES
 
     def confirmed(self, change: Change) -> Confirmed | None:
-        changes = self._for_every_use({path: edit.options for path, edit in change.edits.items()})
-        if not changes or not all(python.can_write(*each) for each in changes.items()):
+        changes = for_every_use({path: edit.options for path, edit in change.edits.items()}, self._nodes)
+        if self._left <= 0 or not changes:
             return None
         if any("shape" in options for options in changes.values()):
             changes |= self._repeated(changes)
-        as_code, as_advice = python.with_options(changes, self._nodes.values(), self._failure.requirement.origin)
-        source = self._checker.network.rewritten(as_code.edits) if as_code and self._left > 0 else None
-        if as_code and source and (found := self._judged(as_code, source, changes)):
-            return found
-        # Where the source cannot be built again, the code to write is still the clearest advice.
-        message = as_code.message if as_code and not self._checker.network.can_be_rewritten else as_advice
-        return self._judged(Fix(message), self._retraced(changes), changes)
+        for fix, changed in versions(self._checker.network, changes, self._nodes, self._failure.requirement.origin):
+            if found := self._judged(fix._replace(message=fix.message + self._only(changes)), changed, changes):
+                return found
+        return None
 
-    def _for_every_use(self, options: Mapping[Any, Mapping[str, Any]]) -> dict[Node, Mapping[str, Any]]:
-        """A module that is called twice has one set of options."""
-        named = {self._nodes[path]: each for path, each in options.items() if path in self._nodes}
-        modules = {(node.origin.name, node.type): each for node, each in named.items() if node.origin.is_module}
-        uses = {node: modules.get((node.origin.name, node.type)) for node in self._nodes.values()}
-        return {node: each for node, each in uses.items() if each} | named
+    def recounted(self) -> Iterator[Fix]:
+        """For a module that declares its input's features and is no layer of the graph, as a recurrent one is."""
+        need, _, origin, tensors, _ = self._failure.requirement
+        actual, declared = need.mismatch or (None, None)
+        if need.option in origin.spellings and isinstance(actual, int) and isinstance(declared, int):
+            as_code, advice = python.with_count(origin, str(need.option), declared, actual, python.parts_of(tensors[0]))
+            source = self._checker.network.rewritten(as_code.edits) if as_code else None
+            yield (as_code and getting_past(self._checker, self._failure, as_code, source)) or Fix(advice)
 
-    def _retraced(self, changes: python.Changes) -> Network:
-        return self._checker.network.edited({node.path: Edit(options) for node, options in changes.items()})
+    def _only(self, changes: python.Changes) -> str:
+        """Where the sizes are free, a count that follows them is right for the example alone."""
+        failure = self._failure
+        sizes = {name: n for name, n in failure.example.items() if name not in self._checker.network.graph.batch_sizes}
+        follows = any(key in ("shape", "in_features") for options in changes.values() for key in options)
+        return f", which fits {assignments(sizes)}" if sizes and follows and (failure.conflict or failure.fluke) else ""
 
     def _remaining(self, changed: Network) -> list[Failure] | None:
         self._left -= 1
-        self._checker.budget.cut_short |= self._left < 0
-        return self._checker.remaining(changed) if self._left >= 0 else None
+        return self._checker.remaining(changed)
 
     def _repeated(self, changes: python.Changes) -> Iterator[tuple[Node, Mapping[str, Any]]]:
         """The layer after a `view` that states the same size again."""
@@ -72,32 +75,68 @@ class CodeTrials:
             if node.layer and "shape" in options
             for pair in zip(node.layer.option("shape"), options["shape"], strict=False)
         }
-        for later in (self._remaining(self._retraced(changes)) or [])[:1]:
+        for later in (self._remaining(_retraced(self._checker.network, changes)) or [])[:1]:
             need = later.requirement.need
             if need.option in CHECKED_OPTIONS and need.mismatch and need.mismatch[::-1] in sizes:
-                node = next(node for node in later.network.graph.nodes if node.path == later.requirement.layer)
-                if python.can_write(node, options := {str(need.option): need.mismatch.actual}):
-                    yield node, options
+                options = {str(need.option): need.mismatch.actual}
+                nodes = (node for node in later.network.graph.nodes if node.path == later.requirement.layer)
+                yield from ((node, options) for node in nodes if python.can_write(node, options))
 
     def _judged(self, fix: Fix, changed: Network, changes: python.Changes) -> Confirmed | None:
         left = self._remaining(changed)
         if not left:
             return Confirmed(fix, True) if left == [] and not self._checker.runs_by_accident(changed) else None
-        failed = self._failure.requirement
         # An option that only describes its input changes no shape, and so causes no other failure.
         keeps_shapes = all(key in CHECKED_OPTIONS for options in changes.values() for key in options)
         for later in left:
-            if later.requirement.position <= failed.position or not (
-                keeps_shapes or has_own_cause(later, self._failure)
-            ):
+            is_later = later.requirement.position > self._failure.requirement.position
+            if not is_later or not (keeps_shapes or has_own_cause(later, self._failure)):
                 return None
-        later_one = left[0].requirement.origin.name or "forward"
-        return Confirmed(fix._replace(message=f"{fix.message}; `{later_one}` then fails in its turn"), False)
+        return Confirmed(_short_of(fix, left[0]), False)
 
 
-def on_source(checker: FixChecker, as_code: Fix | None, as_advice: str | None) -> Fix | None:
+def for_every_use(options: Mapping[Any, Mapping[str, Any]], nodes: Mapping[str, Node]) -> dict[Node, Mapping[str, Any]]:
+    """From options by path. A module that is called twice has one set of them. Empty if any cannot be written."""
+    named = {nodes[path]: each for path, each in options.items() if path in nodes}
+    modules = {(node.origin.name, node.type): each for node, each in named.items() if node.origin.is_module}
+    uses = {node: each for node in nodes.values() if (each := modules.get((node.origin.name, node.type)))} | named
+    return uses if all(python.can_write(*each) for each in uses.items()) else {}
+
+
+def versions(
+    network: Network, changes: python.Changes, nodes: Mapping[str, Node], failing: Origin
+) -> Iterator[tuple[Fix, Network]]:
+    """The change as edits and then as advice, each with the network that it makes."""
+    as_code, advice = python.with_options(changes, nodes.values(), failing)
+    if as_code and (source := network.rewritten(as_code.edits)):
+        yield as_code, source
+    # Where the source cannot be built again, the code to write is still the clearest advice.
+    yield Fix(as_code.message if as_code and not network.can_be_rewritten else advice), _retraced(network, changes)
+
+
+def _retraced(network: Network, changes: python.Changes) -> Network:
+    return network.edited({node.path: Edit(options) for node, options in changes.items()})
+
+
+def on_source(checker: FixChecker, as_code: Fix | None, advice: str) -> Fix:
     """For a change that is known to be sound: its edits, if the edited source works."""
     if as_code and not checker.network.can_be_rewritten:
         return Fix(as_code.message)
     source = checker.network.rewritten(as_code.edits) if as_code else None
-    return as_code if source and checker.mends(source) else Fix(as_advice) if as_advice else None
+    return as_code if as_code and source and checker.mends(source) else Fix(advice)
+
+
+def getting_past(checker: FixChecker, failure: Failure, fix: Fix, changed: Network | None) -> Fix | None:
+    """For a change that leaves the failing layer's output as its author meant it: `fix`, if that layer then runs."""
+    left, failed = checker.remaining(changed) if changed else None, failure.requirement
+    if left is None or any(
+        later.requirement.layer == failed.layer or later.requirement.position < failed.position for later in left
+    ):
+        return None
+    return _short_of(fix, left[0]) if left else fix
+
+
+def _short_of(fix: Fix, later: Failure) -> Fix:
+    origin, seen_from = later.requirement.origin, fix.edits[0].span if fix.edits else None
+    what = python.line_of(origin.span, seen_from) if origin.span and not origin.is_module else f"`{origin.name}`"
+    return fix._replace(message=f"{fix.message}; {what} then fails for a reason of its own")

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+from convspec.analysis.flukes import is_tiny
 from convspec.analysis.sizes import ValidSizes, valid_sizes
 from convspec.analysis.verdict import Failure
 from convspec.diagnostics import Fix, NetworkError
@@ -68,8 +69,8 @@ def _any_sizes(checker: FixChecker, loose: Network) -> Advice | None:
             found = near.complete(space.runs_as_meant, {}) or {}
             chosen = {name: found[name] for name in current if name in found}
             if chosen and checker.mends(loose.with_settings(chosen)):
-                sizes = listed(f"{names([name])} {value}" for name, value in chosen.items())
-                return Advice([Fix(f"give it an input such as one of {sizes}; `convspec sizes` lists all that work")])
+                sizes = listed(f"a {names([name])} of {value}" for name, value in chosen.items())
+                return Advice([Fix(f"give it, say, {sizes}; `convspec sizes` lists all that work")])
     return None
 
 
@@ -143,6 +144,8 @@ def _nearest(
     leaders = [group[0] for group in groups]
     if valid.undecided or not all(name in valid.values and valid.meant(name) for name in leaders):
         return None
+    if checker.network.is_code and any(is_tiny(valid.meant(name)) for name in leaders):
+        return None
     sides = {name: list(dict.fromkeys(n for n in valid.near(name, current[name]) if n is not None)) for name in leaders}
     ends = [{name: near[index] for name, near in sides.items()} for index in (0, -1)]
     choices = {tuple(group): sides[group[0]] for group in groups if sides[group[0]] != [current[group[0]]]}
@@ -185,22 +188,23 @@ def _worded(checker: FixChecker, nearest: _Nearest, names: _Names, tail: str) ->
     if nearest.is_endless:
         notes += _formula(names, list(nearest.network.graph.outputs.values())[-1].shape or (), "the output's")
     if checker.network.is_code:
-        return _worded_for_code(nearest, names, notes)
+        return _worded_for_code(nearest, names, notes, tail)
     whose = "the" if any(map(names.owners, nearest.choices)) else "the input's"
     return Advice([checker.fix(f"make {whose} {listed(parts)}{tail}", nearest.closest)], notes)
 
 
-def _worded_for_code(nearest: _Nearest, names: _Names, notes: list[str]) -> Advice:
+def _worded_for_code(nearest: _Nearest, names: _Names, notes: list[str], tail: str) -> Advice:
     """No size is written in the model, so there is nothing to edit. A single range needs no note."""
-    parts = []
+    parts: dict[str, list[str]] = {}
     for note, (group, values) in zip([*notes], nearest.choices.items(), strict=False):
         meant, text = nearest.valid.meant(group[0]), listed(values, "or")
         if len(ranges := as_ranges(meant)) == 1 and ranges[0][2] == 1 and not nearest.valid.accidental[group[0]]:
-            text = describe(meant)
+            text = describe(meant) if meant.is_finite else f"{meant.min} or more"
             notes.remove(note)
-        what = "images" if names.axes(group) == "height and width" else f"a {names.axes(group)}"
-        parts.append(f"{what} of {text}{names.owners(group).replace(' of ', ' in ', 1)}")
-    return Advice([Fix(f"give it {listed(parts)}")], notes)
+        owner = names.owners(group).removeprefix(" of ") or "it"
+        what = "images" if (owner, names.axes(group)) == ("it", "height and width") else f"a {names.axes(group)}"
+        parts.setdefault(owner, []).append(f"{what} of {text}")
+    return Advice([Fix(f"give {listed(f'{owner} {listed(own)}' for owner, own in parts.items())}{tail}")], notes)
 
 
 def _values(valid: ValidSizes, name: str) -> str:

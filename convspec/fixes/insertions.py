@@ -17,7 +17,7 @@ from convspec.graph.edits import Edit, Insertion, Place
 from convspec.layers.needs import ExpectedShape
 from convspec.layers.spelling import option_text, shortest
 from convspec.layers.window import split
-from convspec.readers.python import edits as python
+from convspec.readers.python import idioms
 
 
 def matching(checker: FixChecker, failure: Failure) -> Iterator[Fix]:
@@ -25,6 +25,8 @@ def matching(checker: FixChecker, failure: Failure) -> Iterator[Fix]:
     for kind, verb in (("upsample", "resize"), ("crop", "crop")):
         if fix := _match_everywhere(checker, failure, kind, verb):
             yield fix
+            if checker.network.is_code:
+                return
 
 
 def _match_everywhere(checker: FixChecker, failure: Failure, kind: str, verb: str) -> Fix | None:
@@ -48,10 +50,10 @@ def _match_everywhere(checker: FixChecker, failure: Failure, kind: str, verb: st
     (layer, source, target), *others = done
     also = f", and likewise before {quoted(other for other, _, _ in others)}" if others else ""
     if checker.network.is_code:
-        how = "with `F.interpolate`" if kind == "upsample" else "evenly on both sides"
+        how = "with `F.interpolate`" if kind == "upsample" else "around its centre"
         advice = f"before `{layer}`, {verb} what `{source}` gives to the size that `{target}` gives, {how}"
         advice += ", and likewise before each later merge" if others else ""
-        return on_source(checker, *python.resized(merges, advice)) if kind == "upsample" else Fix(advice)
+        return on_source(checker, idioms.resized(merges), advice) if kind == "upsample" else Fix(advice)
     message = f"before `{layer}`, {verb} `{source}` to the size of `{target}` with `{kind}` and `like:`{also}"
     return checker.fix(message, changed)
 

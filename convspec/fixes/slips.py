@@ -171,7 +171,9 @@ class Slips:
                 continue
             cost = _COSTS.get(option, 0)
             if not any(self._written.is_given(node, option) for node in nodes):
-                cost += _FORGOTTEN_PADDING if option.endswith("padding") else _NOT_WRITTEN
+                # Code states its count of features by hand, and that is wrong more often than a padding is left out.
+                is_counted = self._network.is_code and self._need.option in ("in_features", "shape")
+                cost += _FORGOTTEN_PADDING if option.endswith("padding") and not is_counted else _NOT_WRITTEN
             elif self._written.is_computed(nodes[0], option):
                 if self._network.is_spec:  # the numbers behind it are retyped
                     continue

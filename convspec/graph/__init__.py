@@ -13,6 +13,8 @@ from convspec.layers import Layer
 from convspec.layers.dialects import Dialect
 from convspec.layers.needs import Merge, Need
 
+DECLARED_HERE = "declared here"
+
 
 class Origin(NamedTuple):
     """Where a layer is written."""
@@ -53,7 +55,7 @@ class Origin(NamedTuple):
         if self.declared_at:
             built, *outer = self.declared_at
             value = self.options.get(option or "", built)
-            found.append(Label(value if built.holds(value) else built, "declared here"))
+            found.append(Label(value if built.holds(value) else built, DECLARED_HERE))
             if not built.holds(value):
                 found.append(Label(value, f"its `{self.spellings.get(option or '', option)}` comes from here"))
             elif outer:

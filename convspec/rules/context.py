@@ -6,13 +6,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
+from convspec import limits
 from convspec.analysis.facts import SizeFacts
 from convspec.analysis.space import SizeSpace
 from convspec.analysis.verdict import decide
-from convspec.diagnostics import Fix, Label, Severity, Span
+from convspec.diagnostics import Fix, Label, Severity, Span, TextEdit
 from convspec.diagnostics.budget import Budget
-from convspec.dims import Shape
-from convspec.dims.intset import Range
+from convspec.dims import Condition, Shape, all_of, equal, symbol
+from convspec.dims.intset import IntSet, Range
 from convspec.geometry.flow import Flows
 from convspec.graph import Block, Node
 from convspec.graph.edits import Edit, Edits, Insertion
@@ -66,7 +67,10 @@ class Lint:
         self.network = network
         self.claims = claims
         """Those that `space` is held to, and that the file does not make."""
+        self.edits: tuple[TextEdit, ...] = ()
+        """For a changed copy of code: those that made it."""
         self._budget = budget or Budget()
+        self._traces = limits.FIX_TRACES
         self.graph = network.graph
         self.space = space or SizeSpace(self.graph)
         self.facts = SizeFacts(self.space)
@@ -115,6 +119,8 @@ class Lint:
         return Lint(changed, outcome.space) if outcome and not outcome.failures else None
 
     def fix(self, message: str, changed: Lint) -> Fix:
+        if changed.edits:
+            return Fix(message, changed.edits)
         return self._checker.fix(message, changed.network, changed.claims)
 
     def with_options(self, nodes: Sequence[Node], options: Mapping[str, Any]) -> Tried | None:
@@ -123,6 +129,8 @@ class Lint:
     def with_each(self, groups: Sequence[tuple[Sequence[Node], Mapping[str, Any]]]) -> Tried | None:
         from convspec.fixes.changes import set_options
 
+        if self.network.is_code:
+            return self._in_code(groups)
         if not self.network.is_spec or len(groups) > _MOST_CHANGES_IN_A_SENTENCE:
             return None
         changes = [set_options(self.network, nodes, options) for nodes, options in groups]
@@ -133,9 +141,40 @@ class Lint:
         lint = self.passed(self.network.edited(edits))
         return Tried(", and ".join(change.text for change in changes), lint) if lint else None
 
+    def _in_code(self, groups: Sequence[tuple[Sequence[Node], Mapping[str, Any]]]) -> Tried | None:
+        from convspec.fixes import in_code
+
+        # One finding stands for all the layers that one call builds.
+        places = {(node.origin.written, node.type): options for nodes, options in groups for node in nodes}
+        every = {n.path: each for n in self.graph.nodes if (each := places.get((n.origin.written, n.type)))}
+        if self._traces <= 0 or not (changes := in_code.for_every_use(every, self._by_path)):
+            return None
+        for fix, changed in in_code.versions(self.network, changes, self._by_path, groups[0][0][0].origin):
+            self._traces -= 1
+            if lint := self.passed(changed):
+                lint.edits = fix.edits
+                return Tried(fix.message, lint)
+        return None
+
+    def mending(self, node: Node) -> Sequence[Fix | str]:
+        """For code: the fixes for a `view` that spills into the batch."""
+        from convspec.fixes.errors import spilling
+
+        return spilling(self._checker, node)
+
+    def squares(self, condition: Condition) -> dict[str, IntSet]:
+        """For the free sides of the first input: the values at which `condition` holds with all of them equal."""
+        shapes = [tensor.shape or () for tensor in self.graph.inputs.values()]
+        sides = [str(size) for shape in shapes[:1] for size in shape[self.graph.dialect.spatial]]
+        if not sides or not set(sides) <= self.space.domains.keys():
+            return {}
+        square = all_of([condition, *(equal(symbol(sides[0]), symbol(side)) for side in sides[1:])])
+        return dict.fromkeys(sides, found) if (found := self.space.values(sides[0], square)) else {}
+
     def with_claims(self, claims: Mapping[str, Sequence[Range]]) -> Tried | None:
         """The network held to some claims, if they are then proved."""
-        if not self.network.is_spec or (space := self._checker.under_claims(claims)) is None:
+        can_claim = self.network.is_spec or self.network.is_code
+        if not can_claim or (space := self._checker.under_claims(claims)) is None:
             return None
         text = ", ".join(f"{name}: {claim_text(ranges)}" for name, ranges in claims.items())
         return Tried(f"`sizes: {{{text}}}`", Lint(self.network, space, claims=claims))

@@ -7,19 +7,30 @@ import linecache
 import os
 import warnings
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from convspec.diagnostics import Span, TextEdit
+from convspec.readers.python.source import shown
+
+N = TypeVar("N", bound=ast.AST)
 
 
 class PythonFile:
     def __init__(self, path: str, lines: Sequence[str]) -> None:
-        file, here = Path(path), Path.cwd()
-        self.name = str(file.relative_to(here) if file.is_relative_to(here) else file)
+        self.name = path if path.startswith("<") else shown(path)
         self.lines = lines
+        self._by_kind: dict[type, list[Any]] = {}
+
+    @cached_property
+    def newline(self) -> str:
+        """The file's own, which `lines` do not show."""
+        try:
+            return "\r\n" if b"\r\n" in Path(self.name).read_bytes() else "\n"
+        except OSError:  # as for a notebook's cell
+            return "\n"
 
     @cached_property
     def nodes(self) -> list[ast.AST]:
@@ -41,8 +52,7 @@ class PythonFile:
     @cached_property
     def functions(self) -> dict[tuple[str, int], ast.FunctionDef]:
         """By name and first line, as a code object has them."""
-        every = (node for node in self.nodes if isinstance(node, ast.FunctionDef))
-        return {(node.name, (node.decorator_list[0] if node.decorator_list else node).lineno): node for node in every}
+        return {(node.name, [*node.decorator_list, node][0].lineno): node for node in self._of_kind(ast.FunctionDef)}
 
     def span(self, line: int, start: int, end_line: int, end: int) -> Span:
         """Python counts columns in bytes, from 0."""
@@ -62,17 +72,52 @@ class PythonFile:
         exact = (node for node in ending if spans[node][:2] == span[:2])
         return next(exact, next((node for node in ending[::-1] if isinstance(node, ast.Call)), None))
 
-    def statement(self, span: Span) -> ast.stmt | None:
-        """The innermost one around `span`."""
-        near = (n for n in self.nodes[::-1] if isinstance(n, ast.stmt) and n.lineno <= span.line <= (n.end_lineno or 0))
-        return next((node for node in near if self.span_of(node).holds(span)), None)
+    def operation(self, span: Span) -> ast.AST | None:
+        """The expression at `span`, or a statement such as `x += y`."""
+        in_place = (node for node in self._around(span, ast.AugAssign) if self.span_of(node) == span)
+        return next(in_place, None) or self.expression(span)
+
+    def function_around(self, span: Span) -> ast.FunctionDef | None:
+        return next(self._around(span, ast.FunctionDef), None)
 
     def call_around(self, span: Span) -> Span | None:
-        calls = (
-            n for n in self.nodes[::-1] if isinstance(n, ast.Call) and n.lineno <= span.line <= (n.end_lineno or 0)
-        )
+        calls = map(self.span_of, self._around(span, ast.Call))
         # What is added after an argument that is itself a call belongs to the outer one.
-        return next((own for own in map(self.span_of, calls) if own.holds(span) and own.end != span), None)
+        return next((own for own in calls if span not in (own, own.end)), None)
+
+    def _around(self, span: Span, kind: type[N]) -> Iterator[N]:
+        """Innermost first."""
+        for node in reversed(self._of_kind(kind)):
+            if node.lineno <= span.line <= node.end_lineno and self.span_of(node).holds(span):
+                yield node
+
+    def _of_kind(self, kind: type) -> list[Any]:
+        if kind not in self._by_kind:
+            self._by_kind[kind] = [node for node in self.nodes if isinstance(node, kind)]
+        return self._by_kind[kind]
+
+    def path_to(self, module: str) -> str | None:
+        """The shortest way in which the file's own imports reach a module, as `F` does `torch.nn.functional`."""
+        names: dict[str, str] = {}
+        for node in (*self._of_kind(ast.Import), *self._of_kind(ast.ImportFrom)):
+            for alias in () if node.col_offset else node.names:
+                if isinstance(node, ast.ImportFrom):
+                    names[alias.asname or alias.name] = f"{node.module}.{alias.name}"
+                else:
+                    top = alias.name.partition(".")[0]
+                    names[alias.asname or top] = alias.name if alias.asname else top
+        ways = (name + module.removeprefix(full) for name, full in names.items() if f"{module}.".startswith(f"{full}."))
+        return min(ways, key=len, default=None)
+
+    def appended(self, call: ast.Call, argument: str) -> TextEdit:
+        """The edit that gives a call one more argument."""
+        span = self.span_of(call)
+        inside = span._replace(end_column=span.end_column - 1).end
+        last = max(map(self.span_of, (*call.args, *call.keywords)), default=None)
+        if last is None:
+            return TextEdit(inside, argument)
+        is_in_brackets = self.text(last.end.to(inside)).lstrip().startswith(")")
+        return TextEdit(inside if is_in_brackets else last.end, f", {argument}")
 
     def text(self, span: Span, edits: Iterable[TextEdit] = ()) -> str:
         """With edits inside it that do not overlap."""

@@ -97,8 +97,11 @@ def sites_of(module: Any, parent: Any = None, attribute: str = "") -> Sequence[S
     return [file.span_of(values[0])] if fits else ()
 
 
-def argument_span(sites: Sequence[Site], parameter: str) -> Span | None:
-    """Where the user gives a parameter of the first call. One that a helper only passes on is followed outwards."""
+def argument_span(sites: Sequence[Site], parameter: str, parameters: Sequence[str] = ()) -> Span | None:
+    """Where the user gives a parameter of the first call. One that a helper only passes on is followed outwards.
+
+    `parameters` stand in for those of a function that takes only `*args`.
+    """
     site, *outer = sites
     span, code = span_at(*site.position), site.position[0]
     call = file_at(span).expression(span) if span else None
@@ -106,7 +109,8 @@ def argument_span(sites: Sequence[Site], parameter: str) -> Span | None:
         return None
     names = site.callee.co_varnames[: site.callee.co_argcount]
     passes_self = called(call) == "__init__" and not isinstance(getattr(call.func, "value", None), ast.Call)
-    argument = arguments(call, names[names[:1] in (("self",), ("cls",)) and not passes_self :]).get(parameter)
+    positional = names[names[:1] in (("self",), ("cls",)) and not passes_self :]
+    argument = arguments(call, positional or parameters).get(parameter)
     is_passed_on = isinstance(argument, ast.Name) and outer and outer[0].callee is code and _keeps(code, argument.id)
     if is_passed_on and isinstance(argument, ast.Name) and (further := argument_span(outer, argument.id)):
         return further

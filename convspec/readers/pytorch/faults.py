@@ -38,13 +38,15 @@ def as_need(error: BaseException, inputs: Sequence[Tensor]) -> tuple[Need, Seque
     running = [each for each in walk_tb(error.__traceback__) if is_model_file(each[0].f_code.co_filename)]
     guard = _guard(*running[-1]) if running else None
     values = dict(_values(guard.test, running[-1][0])) if guard else {}
-    shown = [f"`{text}` is {_shown(value)}" for text, value in values.items() if not _is_traced(value)]
+    # A library's variables mean nothing to its user, and a size that is still free tells nothing.
+    is_library = bool(running) and is_installed(running[-1][0].f_code.co_filename)
+    numbers = {text: _shown(value) for text, value in values.items() if not _is_traced(value) and not is_library}
+    shown = [f"`{text}` is {number}" for text, number in numbers.items() if not number.isidentifier()]
     reason = f", since {listed(shown[:_MOST_VALUES])}" if shown else ""
     if isinstance(guard, ast.Assert) and isinstance(error, AssertionError):
         message = f"`assert {shortened(ast.unparse(guard.test), 80)}` fails{reason}{_text(error)}"
     else:
         # einops wraps its complaint in a repetition of the call.
-        is_library = bool(running) and is_installed(running[-1][0].f_code.co_filename)
         inner = error.__context__ if is_library and type(error.__context__) is type(error) else None
         message = f"`forward` raises {type(error).__name__}{reason}{_text(inner or error)}"
     read = [at for value in values.values() for size in _items(value) if (at := getattr(size, "read_at", None))]
@@ -67,19 +69,18 @@ def _guard(frame: FrameType, line: int) -> ast.Assert | ast.If | None:
 
 def _values(node: ast.AST, frame: FrameType) -> Iterator[tuple[str, Any]]:
     """The numbers, shapes and tensors that a test names."""
-    value = (
-        value_of(node, frame) if isinstance(node, ast.Name | ast.Attribute | ast.Subscript) and _is_read(node) else None
-    )
+    value = None
+    match node:
+        # Looking at a size changes nothing, where indexing a tensor would add a layer.
+        case ast.Name() | ast.Attribute() | ast.Subscript(ast.Attribute(attr="shape")):
+            value = value_of(node, frame)
+        case ast.Call(ast.Attribute(tensor, "size"), [ast.Constant() | ast.UnaryOp() as axis]):
+            value = value_of(ast.parse(f"({ast.unparse(tensor)}).shape[{ast.unparse(axis)}]", mode="eval").body, frame)
     if _is_traced(value) or (_items(value) and all(isinstance(item, int) for item in _items(value))):
         yield ast.unparse(node), value
     elif not isinstance(node, ast.Attribute) or node.attr in ("size", "dim", "numel"):
         for child in ast.iter_child_nodes(node):
             yield from _values(child, frame)
-
-
-def _is_read(node: ast.AST) -> bool:
-    """Looking at a size changes nothing, where indexing a tensor would add a layer."""
-    return not isinstance(node, ast.Subscript) or isinstance(node.value, ast.Attribute)
 
 
 def _items(value: Any) -> Sequence[Any]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import inspect
+import re
 from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any
@@ -23,6 +24,7 @@ _SAME = ("in_features", "in_channels", "stride", "padding", "dilation", "output_
 _OPTIONS = {name: name for name in (*_SAME, "normalized_shape", "num_parameters")} | {
     "out_channels": "filters",
     "out_features": "units",
+    "input_size": "in_features",
     "num_features": "in_channels",
     "num_channels": "in_channels",
     "num_groups": "groups",
@@ -85,7 +87,7 @@ class Origins:
             if (option := _OPTIONS.get(key)) and (is_own or option in options or option in _REPLACEABLE)
         }
         kind = type(module).__name__.removeprefix("Parametrized")
-        return Origin(None, options, (), spellings, tuple(dict.fromkeys(spans)), name or kind, kind)
+        return Origin(None, options, (), spellings, tuple(dict.fromkeys(spans)), shown_name(name) or kind, kind)
 
     def _owner(self, name: str) -> Any:
         """The nearest module around this one that is more than one of PyTorch's containers."""
@@ -94,6 +96,11 @@ class Origins:
             if not type(module := self._root.get_submodule(name)).__module__.startswith("torch.nn.modules.container"):
                 return module
         return None
+
+
+def shown_name(name: str) -> str:
+    """`model[1][4]` for `1.4`, which would read as a number."""
+    return "model" + re.sub(r"\.(\d+)\b", r"[\1]", f".{name}") if name[:1].isdigit() else name
 
 
 def _span(place: Any) -> Span | None:
@@ -109,7 +116,8 @@ def _is_own(module: Any) -> bool:
 def _parameters(kind: type) -> list[str]:
     """Of the class of PyTorch's that it is, or is derived from."""
     base: Any = next(each for each in kind.__mro__ if each.__module__.startswith("torch.nn.modules"))
-    return _after_the_first(base.__init__)
+    found = _after_the_first(base.__init__)
+    return ["input_size", "hidden_size"] if issubclass(kind, torch.nn.RNNBase) else found  # they pass on `*args`
 
 
 @cache
@@ -122,7 +130,7 @@ def _given(sites: Sequence[Any], parameter: str, parameters: Sequence[str]) -> S
         call = file_at(span).expression(span)
         argument = arguments(call, parameters).get(parameter) if isinstance(call, ast.Call) else None
         return file_at(span).span_of(argument) if argument else None
-    return argument_span(sites, parameter) if sites else None
+    return argument_span(sites, parameter, parameters) if sites else None
 
 
 def _as_written(span: Span | None, operation: str, rule: Any) -> tuple[str, dict[str, Span], dict[str, str]]:
@@ -130,9 +138,7 @@ def _as_written(span: Span | None, operation: str, rule: Any) -> tuple[str, dict
     if span is None:
         return operation, {}, {}
     file = file_at(span)
-    node: ast.AST | None = file.expression(span)
-    if isinstance(statement := file.statement(span), ast.AugAssign) and file.span_of(statement) == span:
-        node = statement
+    node = file.operation(span)
     if isinstance(node, ast.BinOp | ast.AugAssign) and type(node.op) in _SIGNS:
         return _SIGNS[type(node.op)] + "=" * isinstance(node, ast.AugAssign), {}, {}
     if isinstance(node, ast.Subscript):

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from convspec.graph import Origin
 from convspec.readers.pytorch.frames import is_installed
 from convspec.readers.pytorch.joins import Checkpoint, containers_in
-from convspec.readers.pytorch.origins import Origins
+from convspec.readers.pytorch.origins import Origins, shown_name
 from convspec.readers.pytorch.tensor import traced_in
 
 if TYPE_CHECKING:
@@ -108,7 +108,9 @@ class Scopes:
                 with (
                     nullcontext()
                     if scope.is_layer
-                    else builder.block(scope.path, type(module).__name__, inputs, Origin(name=scope.name)) as block
+                    else builder.block(
+                        scope.path, type(module).__name__, inputs, Origin(name=shown_name(scope.name))
+                    ) as block
                 ):
                     start = partial(self.checkpoint, (args, kwargs))
                     result = builder.explore(type(module), partial(forward, *args, **kwargs), start, inputs)

@@ -34,11 +34,13 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from convspec.diagnostics import Fix
-from convspec.dims import Size, equal, shape_text, substitute, unequal
+from convspec.dims import Size, all_of, equal, names_in, shape_text, substitute, unequal
 from convspec.graph import Node, Tensor
 from convspec.layers.arithmetic import Constant
 from convspec.layers.reshape import Flatten, Reshape
 from convspec.rules.context import Finding, Lint
+
+_KEEP = "keep the batch as the first size, and let -1 stand for another axis"
 
 
 class _Fold(NamedTuple):
@@ -61,7 +63,9 @@ def check(lint: Lint) -> Iterator[Finding]:
             yield Finding(node, message, option, example, [note], severity="info")
         else:
             note = "this raises no error, but from here on a row of the batch is no longer one sample"
-            yield Finding(node, message, option, example, [note], _fixes(lint, node, batch))
+            yield Finding(
+                node, message, option, example, [note, *_where_kept(lint, node, batch)], _fixes(lint, node, batch)
+            )
 
 
 def _folds(lint: Lint) -> Iterator[_Fold]:
@@ -92,6 +96,10 @@ def _folds(lint: Lint) -> Iterator[_Fold]:
 
 def _fixes(lint: Lint, node: Node, batch: Size) -> Iterator[Fix | str]:
     layer = node.layer
+    if lint.network.is_code:
+        is_fixed = not lint.space.always_fails and not names_in(*node.input_shapes[0][1:])
+        yield from (is_fixed and lint.mending(node)) or [_KEEP]
+        return
     options: dict[str, object]
     if isinstance(layer, Reshape) and len(layer.target) > 1 and -1 not in layer.target[2:]:
         options = {"shape": (batch if isinstance(batch, int) else "_", -1, *layer.target[2:])}
@@ -101,4 +109,13 @@ def _fixes(lint: Lint, node: Node, batch: Size) -> Iterator[Fix | str]:
     if tried and (shape := tried.lint.shape_of(node)) and shape[0] == batch:
         yield lint.fix(f"{tried.text}, which keeps the batch and gives {shape_text(shape)}", tried.lint)
     else:
-        yield "keep the batch as the first size, and let -1 stand for another axis"
+        yield _KEEP
+
+
+def _where_kept(lint: Lint, node: Node, batch: Size) -> Iterator[str]:
+    if names_in(*node.input_shapes[0][1:]):
+        from convspec.dims.describing import describe
+
+        if kept := lint.squares(all_of([lint.space.runs, equal((node.outputs[0].shape or ())[0], batch)])):
+            values = describe(next(iter(kept.values())))
+            yield f"it keeps the batch where {' = '.join(kept)} is {values}"

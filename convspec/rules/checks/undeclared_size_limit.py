@@ -33,7 +33,7 @@ layers:
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import combinations
 from typing import NamedTuple
 
@@ -43,7 +43,7 @@ from convspec.diagnostics.words import assignments, listed
 from convspec.dims import Undecided, all_of, at_least, equal, names_in, negated, symbol
 from convspec.dims.intset import IntSet
 from convspec.graph import Block, Requirement
-from convspec.rules.context import Finding, Lint
+from convspec.rules.context import Finding, Lint, Tried
 
 _MOST_RANGES = 4
 _FEED = "feed it only those sizes; `--set NAME=VALUE` checks one of them"
@@ -118,8 +118,8 @@ def _ties(lint: Lint, working: dict[str, IntSet]) -> Iterator[Finding]:
                 message = f"it needs {condition}, which nothing declares: the network fails"
                 alike = condition in (equal(*map(symbol, pair)) for pair in combinations(condition.names, 2))
                 hint = "use one name for sizes that must be equal" if alike else "claim the sizes that you use"
-                hint = hint if lint.network.is_spec else _FEED
-                yield _finding(lint, requirement, message, example, [hint])
+                help = [hint] if lint.network.is_spec else _claims(lint, sorted(unclaimed))
+                yield _finding(lint, requirement, message, example, help)
                 return
 
 
@@ -141,9 +141,17 @@ def _claims(lint: Lint, names: Sequence[str]) -> Iterator[Fix | str]:
     from convspec.dims.ranges import as_ranges
 
     space = lint.space
-    ranges = {name: as_ranges(space.values(name, space.runs_as_meant))[-_MOST_RANGES:] for name in names}
-    if tried := lint.with_claims(ranges):
-        yield lint.fix(f"declare it, and `check` will prove it: {tried.text}", tried.lint)
+
+    def proved(values: Mapping[str, IntSet]) -> Tried | None:
+        return lint.with_claims({name: as_ranges(members)[-_MOST_RANGES:] for name, members in values.items()})
+
+    tried = proved({name: space.values(name, space.runs_as_meant) for name in names})
+    # Sides that work only together, as before a linear layer, may still have a range in common.
+    if tried is None and lint.network.is_code:
+        tried = proved(lint.squares(space.runs_as_meant))
+    if tried:
+        where = " in a `# convspec:` comment above the model" * lint.network.is_code
+        yield lint.fix(f"declare it{where}, and `check` will prove it: {tried.text}", tried.lint)
     elif lint.network.is_spec:
         yield "claim the sizes that you use under `sizes`; `convspec sizes` lists those that work"
     else:

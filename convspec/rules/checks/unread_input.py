@@ -64,11 +64,12 @@ def check(lint: Lint) -> Iterator[Finding]:
 
 def _unused_inputs(lint: Lint) -> Iterator[Finding]:
     graph = lint.graph
-    if len(graph.inputs) > 1:
+    is_cut_short = lint.network.is_code and (lint.space.always_fails or graph.unchecked)
+    if len(graph.inputs) > 1 and not is_cut_short:
         read = {tensor for node in upstream(graph.outputs.values()) for tensor in node.inputs}
         for name, tensor in graph.inputs.items():
             if tensor not in read and tensor not in graph.outputs.values():
-                help = ["name it in a layer's `from`, or remove it"]
+                help = ["use it, or remove it" if lint.network.is_code else "name it in a layer's `from`, or remove it"]
                 yield Finding(None, f"no output depends on the input `{name}`", span=graph.input_spans[name], help=help)
 
 

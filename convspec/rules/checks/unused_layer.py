@@ -54,7 +54,8 @@ def check(lint: Lint) -> Iterator[Finding]:
         notes = [f"{counted(feeders, 'other layer')} before it would go with it"] if feeders else []
         # The last use of a block often leaves over what the others pass on, like WaveNet's last residual.
         spare = bool(layer.origin.used_at) and end.origin.span in wanted_elsewhere and isinstance(layer, Node)
-        help = ["name it in a later layer's `from` or in `outputs`, or remove it"]
+        use = "use what it gives" if lint.network.is_code else "name it in a later layer's `from` or in `outputs`"
+        help = [f"{use}, or remove it"]
         message = "nothing reads it, and it is not an output"
         yield Finding(layer, message, notes=notes, help=help, severity="info" if spare else None)
 

@@ -22,6 +22,8 @@ def patch_modules(t: Tracer, root: Any) -> None:
         for kind, n in _CONVOLUTIONS.items():
             if getattr(type(module), "_conv_forward", None) is kind._conv_forward and module.padding_mode != "zeros":
                 vars(module)["_conv_forward"] = partial(_padded_convolution, t, module, n)
+        if isinstance(module, torch.nn.RNNBase):
+            vars(module)["check_input"] = partial(_check_input, module)
         if isinstance(module, torch.nn.LazyLinear) and module.has_uninitialized_params() and t.builder.graph.sizes:
             del module._forward_pre_hooks[module._initialize_hook.id]
             vars(module)["forward"] = partial(_lazy_linear, t, module)
@@ -33,6 +35,12 @@ def _padded_convolution(t: Tracer, module: Any, n: int, input: Value, weight: Va
         return type(module)._conv_forward(module, input, weight, bias)
     options = module.stride, module.padding, module.dilation, module.groups, module.padding_mode
     return torch.overrides.handle_torch_function(getattr(torch, f"conv{n}d"), (input,), input, weight, bias, *options)
+
+
+def _check_input(module: Any, input: Value, batch_sizes: Value) -> None:
+    """The recurrent operator's own rule says more of a wrong count of features than this exception would."""
+    if not isinstance(input, Traced) or batch_sizes is not None:
+        type(module).check_input(module, input, batch_sizes)
 
 
 def _lazy_linear(t: Tracer, module: Any, input: Value) -> Value:

@@ -16,6 +16,7 @@ from convspec.dims import (
     equal,
     maximum,
 )
+from convspec.layers.needs import DeclaredSize, Need
 from convspec.readers.importing.unsupported import Unsupported
 from convspec.readers.pytorch import strides
 from convspec.readers.pytorch.operators.activations import note_dropout
@@ -199,19 +200,27 @@ def attention(
 
 @translates("lstm gru rnn_tanh rnn_relu")
 def recurrent(t: Tracer, input: Value, state: Value, weights: Value, *options: Any) -> Value:
-    """`torch.nn`'s own Python has already checked the features and the state."""
+    """`torch.nn`'s own Python has already checked the state."""
     if not isinstance(weights[0], torch.Tensor) or (isinstance(state, torch.Tensor) and not state.is_floating_point()):
         raise Unsupported("of a packed sequence")
     *_, bidirectional, batch_first = options
     t.require_same_type(input, weights[0])
     states, time = [sizes_of(x) for x in leaves(state)], int(batch_first)
-    t.require_same(input.sizes[-1:], sizes_of(weights[0])[1:], "the features and `input_size`")
+    _require_features(t, input, weights[0])
     message = "a sequence needs at least one step, but gets {shape}"
     t.require(at_least(input.sizes[time], 1), message, rule="input-too-small", axis=time, shape=input.sizes)
     y, *last = t.result((*input.sizes[:2], states[0][-1] * (1 + bidirectional)), *states)
     for x in (y, *last):
         x.strides = strides.dense(x.sizes, (1, 0, 2) if x is y and batch_first else None)
     return y, *last
+
+
+def _require_features(t: Tracer, input: Value, weight: Value) -> None:
+    about = DeclaredSize(input.sizes[-1], sizes_of(weight)[1])
+    message = "`in_features` is {declared}, but {actual} features come in"
+    t.state(
+        Need(t.builder.assumed.equal(*about), "shape-mismatch", message, {}, "in_features", input.ndim - 1, about=about)
+    )
 
 
 @translates("lstm_cell gru_cell rnn_tanh_cell rnn_relu_cell", layout="contiguous")

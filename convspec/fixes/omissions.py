@@ -1,0 +1,128 @@
+"""Faults in code where every number is right, and a call is missing or is of the wrong kind.
+
+Another count would hide such a fault: a `Linear` that lacks its `flatten` runs on one row of the image at a time.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from convspec.analysis.verdict import Failure
+from convspec.diagnostics import Fix
+from convspec.diagnostics.words import counted
+from convspec.dims import Shape, product, shape_text
+from convspec.fixes.causes import flatten_before, sources
+from convspec.fixes.checker import FixChecker
+from convspec.fixes.in_code import getting_past
+from convspec.graph import Node, Requirement
+from convspec.graph.edits import Edits
+from convspec.readers.python import idioms
+
+_NORM = re.compile(r"(\w+Norm)\dd")
+
+
+class _Suspicion(NamedTuple):
+    as_code: Fix | None
+    hint: str
+    """For where the code cannot be edited, or cannot be built again."""
+
+
+def omission(checker: FixChecker, failure: Failure) -> Fix | str | None:
+    """If there is one, no other fix should be offered."""
+    for as_code, hint in _suspicions(failure.requirement):
+        if as_code is None or not checker.network.can_be_rewritten:
+            return hint
+        if fix := getting_past(checker, failure, as_code, checker.network.rewritten(as_code.edits)):
+            return fix
+    return next(filter(None, (_with_input(checker, failure, *each) for each in _layouts(failure))), None)
+
+
+def _suspicions(requirement: Requirement) -> Iterator[_Suspicion]:
+    need, origin = requirement.need, requirement.origin
+    if not requirement.tensors or not (shape := (x := requirement.tensors[0]).shape):
+        return
+    declared, kind = need.mismatch.declared if need.mismatch else None, origin.kind or ""
+    if need.rule == "unsupported-by-framework" and kind in ("view", "view_as"):
+        fix = idioms.renamed(origin, other := kind.replace("view", "reshape"))
+        fix = fix and fix._replace(message=f"{fix.message}, which copies if it must")
+        yield _Suspicion(fix, f"use `{other}`, which copies if it must")
+    elif need.rule == "model-error" and (norm := _NORM.fullmatch(kind)):
+        if (other := f"{norm[1]}{max(len(shape) - 2, 1)}d") != kind and len(shape) <= 5:
+            yield _Suspicion(idioms.renamed(origin, other), f"`{other}` is for {shape_text(shape)}")
+    elif need.option == "in_features" and len(shape) > 2 and product(shape[1:]) == declared:
+        yield _Suspicion(idioms.flattened_before(origin), f"flatten {shape_text(shape)} first, as `x.flatten(1)` does")
+    elif need.option == "in_features" and len(shape) == 1:
+        flatten = next((y.node for y in sources(x, 0) if y.node and y.node.type in ("flatten", "reshape")), None)
+        if flatten and product(flatten.input_shapes[0][1:]) == declared:
+            hint = f"keep the batch out of `{flatten.path}`, as `x.flatten(1)` does"
+            yield _Suspicion(idioms.along_axis_1(flatten.origin) if flatten.origin.kind == "flatten" else None, hint)
+    elif need.option in ("in_channels", "in_features") and len(shape) > 1:
+        joins = (y.node for y in sources(x, 0) if y.node and y.node.layer and y.node.type == "concat")
+        join = next((node for node in joins if node.layer and node.layer.option("axis") == 0), None)
+        if join and len(join.inputs) * shape[1] == declared:
+            yield _Suspicion(idioms.along_axis_1(join.origin), f"`{join.path}` joins along the batch; give it `dim=1`")
+
+
+def global_pooling(checker: FixChecker, node: Node | None) -> Fix | None:
+    """Where what is flattened has just the channels that are expected, but more than one position."""
+    if node is None or node.layer is None or not node.inputs:
+        return None
+    is_view = node.type == "reshape"
+    flatten = node if is_view else flatten_before(node.inputs[0]) if node.type == "dense" else None
+    counts = node.layer.option("shape")[1:] if is_view else (node.layer.given.get("in_features"),)
+    shape = flatten.input_shapes[0] if flatten else ()
+    if flatten is None or not 3 <= len(shape) <= 5 or tuple(counts) != shape[1:2] or shape[1] == 1:
+        return None
+    fix = idioms.pooled_before(flatten.origin, len(shape) - 2)
+    changed = checker.network.rewritten(fix.edits) if fix else None
+    return (
+        fix._replace(message=f"{fix.message}, which suits any size")
+        if fix and changed and checker.mends(changed)
+        else None
+    )
+
+
+# The input itself
+
+
+def other_channels(checker: FixChecker, failure: Failure) -> Fix | None:
+    """For a first layer that is made for another kind of image."""
+    name, shape, channels = _input_at_fault(failure)
+    if not name or len(shape) != len(failure.requirement.tensors[0].shape or ()):
+        return None
+    message = f"give it an input with {counted(channels, 'channel')}"
+    fix = _with_input(checker, failure, name, (shape[0], channels, *shape[2:]), message)
+    return fix if fix and fix.message == message else None
+
+
+def _layouts(failure: Failure) -> Iterator[tuple[str, Shape, str]]:
+    name, shape, channels = _input_at_fault(failure)
+    if name and len(shape) < len(failure.requirement.tensors[0].shape or ()):  # PyTorch took it for one sample
+        if channels == 1:
+            grown = (shape[0], 1, *shape[1:])
+            yield name, grown, f"give it {shape_text(grown)}, with an axis of channels, as `x.unsqueeze(1)` adds"
+    elif name and len(shape) > 2 and shape[-1] == channels:
+        order = (0, len(shape) - 1, *range(1, len(shape) - 1))
+        moved = tuple(shape[axis] for axis in order)
+        yield name, moved, f"give it {shape_text(moved)}, with the channels first, as `x.permute{order}` puts them"
+
+
+def _input_at_fault(failure: Failure) -> tuple[str, Shape, int]:
+    """The input whose own channels fail, its shape, and the channels that are wanted. The name is empty if none."""
+    need, tensors = failure.requirement.need, failure.requirement.tensors
+    if need.option == "in_channels" and need.mismatch and isinstance(need.mismatch.declared, int):
+        chain = sources(tensors[0], 1)
+        first = chain[-1].node.inputs[0] if chain[-1].node and chain[-1].node.type == "unsqueeze" else chain[-1]
+        if not any(y.node and y.node.params for y in chain):
+            for name, tensor in failure.network.graph.inputs.items():
+                if tensor is first and tensor.shape:
+                    return name, tensor.shape, need.mismatch.declared
+    return "", (), 0
+
+
+def _with_input(checker: FixChecker, failure: Failure, name: str, shape: Shape, message: str) -> Fix | None:
+    return getting_past(
+        checker, failure, Fix(message), failure.network.changed(edits=Edits(input_shapes={name: shape}))
+    )
