@@ -20,6 +20,7 @@ from typing import Any, NamedTuple
 from convspec.cli import main as command
 
 EXAMPLES = Path(__file__).resolve().parent.parent / "examples"
+PYTHON_MODELS = EXAMPLES.parent / "tests" / "data" / "python"
 
 _NUMBER = re.compile(r"(?<![\w.\"])-?\d+(?![\w.\"])")
 _NOT_A_LAYERS = re.compile(r"#.*|expect: \[.*?\]")
@@ -34,14 +35,14 @@ class Slip(NamedTuple):
 
     @property
     def kind(self) -> str:
-        return "YOLO" if "backbone:" in self.sound else "spec"
+        return "Python" if self.name.endswith(".py") else "YOLO" if "backbone:" in self.sound else "spec"
 
 
 def slips_in(name: str, text: str) -> Iterator[Slip]:
-    """Each whole number in a layer, a row, a constant or a default: one more, one less, doubled, halved, unsigned."""
-    lines = text.splitlines(keepends=True)
+    """Each whole number in a layer, a row, a default or any code: one more, one less, doubled, halved, unsigned."""
+    lines, is_python = text.splitlines(keepends=True), name.endswith(".py")
     for index, line in enumerate(lines):
-        visible = _NOT_A_LAYERS.sub(lambda match: " " * len(match[0]), line) if _LAYER.match(line) else ""
+        visible = _NOT_A_LAYERS.sub(lambda match: " " * len(match[0]), line) if is_python or _LAYER.match(line) else ""
         for match in _NUMBER.finditer(visible):
             old = int(match[0])
             for new in sorted({old + 1, old - 1, old * 2, old // 2, abs(old)} - {old, -1}):
@@ -128,10 +129,11 @@ def measure(slips: Sequence[Slip], count: int, *, verbose: bool = False) -> Coun
 
 
 def shuffled(seed: int, files: Sequence[Path] = ()) -> list[Slip]:
-    """In `files`, or else in the examples and ten generated YOLO files."""
+    """In `files`, or else in the examples, ten generated YOLO files and the tests' PyTorch models."""
     rng = random.Random(seed)
     texts = {path.name: path.read_text(encoding="utf-8") for path in files or sorted(EXAMPLES.glob("*.yaml"))}
     texts |= {} if files else {f"detector{number}.yaml": detector(rng) for number in range(10)}
+    texts |= {} if files else {path.name: path.read_text("utf-8") for path in sorted(PYTHON_MODELS.glob("*.py"))}
     every = [slip for name, text in texts.items() for slip in slips_in(name, text)]
     rng.shuffle(every)
     return every
@@ -142,7 +144,7 @@ def main() -> int:
     parser.add_argument("files", nargs="*", type=Path)
     parser.add_argument("--count", type=int, default=200, help="slips that cause an error, for each kind of file")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--kind", choices=("spec", "YOLO"))
+    parser.add_argument("--kind", choices=("spec", "YOLO", "Python"), help="Python needs PyTorch")
     parser.add_argument("--verbose", action="store_true", help="show each slip that is not undone")
     args = parser.parse_args()
     every, damaged = shuffled(args.seed, args.files), 0
