@@ -26,6 +26,7 @@ PICTURE_BOXES = 10_000
 PICTURE_CELLS = 128  # drawn on one axis of a layer's grid, after its middle is left out
 PYTHON_CHARACTERS = 2 * 2**20
 MODEL_SECONDS = 60  # importing, building and checking one model in Python
+WEIGHT_VALUES = 10**8  # that building it may make; the tensors past them have no data
 TRACE_SECONDS = 20  # reading one PyTorch model
 DECISION_SECONDS = 5  # deciding its sizes
 TRACE_PATHS = 512  # through one call of a module

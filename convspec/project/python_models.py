@@ -108,25 +108,30 @@ def _report(
     unsaved: Mapping[Path, str],
 ) -> Report:
     """In the worker."""
-    from convspec.readers.python import building
+    from convspec.readers.python import building, raised
 
     path = model.target.place
     with ExitStack() as stack:
+        built = None
         try:
-            built = building.built(model, source, options, unsaved, stack)
+            with raised.on_demand():
+                built = building.built(model, source, options, unsaved, stack)
+                report = apply(built.network)
         except Exception as error:
+            if built and isinstance(error, UsageError):  # of the command, not of this model
+                raise
             if model.is_guess and isinstance(error, building.NotAModel):
                 return Report(path, skipped=True)
-            if model.is_guess and isinstance(error, building.Incomplete):
-                return Report(path, unchecked=(str(error),))
+            if model.is_guess and isinstance(error, building.Incomplete | raised.NotRun):
+                return Report(path, unchecked=(getattr(error, "clause", str(error)),))
             return failure(path, error)
-        report = apply(built.network)
-        notes = (*(f"convspec assumed {each}" for each in built.assumed), *built.doubts)
+        assumed, doubts = (*built.assumed, *built.program.assumed), built.program.doubts
+        notes = (*(f"convspec assumed {each}" for each in assumed), *doubts)
         found = (each._replace(notes=(*each.notes, *notes * (each.severity == "error"))) for each in report.diagnostics)
-        if built.doubts:
+        if doubts:
             claims = tuple(each._replace(verdict="undecided") for each in report.claims)
-            report = report._replace(unchecked=report.unchecked + built.doubts, claims=claims)
-        return detached(report._replace(diagnostics=tuple(found), model=built.title, assumed=built.assumed))
+            report = report._replace(unchecked=report.unchecked + doubts, claims=claims)
+        return detached(report._replace(diagnostics=tuple(found), model=built.title, assumed=assumed))
 
 
 def died(error: worker.Died, printed: str) -> Diagnostic:

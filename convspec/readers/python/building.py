@@ -4,25 +4,24 @@ from __future__ import annotations
 
 import importlib.util
 import inspect
-import linecache
+import os
 import sys
-import traceback
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from functools import partial
-from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from convspec.diagnostics import ConvspecError, Diagnostic, Label, NetworkError, Span, UsageError, fault
+from convspec.diagnostics import ConvspecError, NetworkError, UsageError, fault
 from convspec.diagnostics.source import Source
-from convspec.diagnostics.words import did_you_mean, quoted, shortened
+from convspec.diagnostics.words import did_you_mean, quoted
 from convspec.graph.network import Network
-from convspec.readers.python import declarations
+from convspec.readers.python import declarations, standins
 from convspec.readers.python.declarations import Declaration
 from convspec.readers.python.importing import Importer
 from convspec.readers.python.models import Model
-from convspec.readers.python.source import RULE, is_installed, shown
+from convspec.readers.python.program import Program
+from convspec.readers.python.raised import users_code
 from convspec.readers.python.target import Options
 from convspec.readers.pytorch import inputs, require_torch
 
@@ -38,10 +37,10 @@ class NotAModel(UsageError):
 class Built(NamedTuple):
     network: Network
     title: str
-    assumed: tuple[str, ...] = ()
-    """What nobody said, each as a phrase."""
-    doubts: tuple[str, ...] = ()
-    """Why this may not be the model that the user's program builds, each as a clause."""
+    assumed: tuple[str, ...]
+    """What nobody said of its input, each as a phrase."""
+    program: Program
+    """It has more to say once `forward` has run."""
 
 
 def built(
@@ -57,17 +56,56 @@ def built(
     declared = declared._replace(training=declared.training or options.training, expects=expects or declared.expects)
     if importlib.util.find_spec("keras") is None:
         require_torch()
-    importer, before = Importer(unsaved, whole=options.whole), {*sys.modules}
-    stack.enter_context(importer.installed())
-    made = _made(model, declared, importer, uses_torch=model.target.framework(source) == "torch")
+    importer = Importer(unsaved, whole=options.whole)
+    make = _prepared(model, declared, importer, stack, uses_torch=model.target.framework(source) == "torch")
+    made = make()
     title = f"{model.target.call} ({declared.name})" if declared.name else model.title
+    if model.is_variable:
+        title = f"{title} ({type(made).__name__})"
     if _is_keras(made):
-        return Built(_keras_network(made, declared, claims).changed(path=model.target.place), title)
+        network = _keras_network(made, declared, claims).changed(path=model.target.place)
+        return Built(network, title, (), importer.program)
     network, assumed = _torch_network(made, model, declared)
     if claims:
         network = network.changed(claims={**declared.claims, **inputs.claims_of(claims, network.names())})
-    rebuild = partial(_rebuilt, model, declared, importer, before)
-    return Built(network.changed(path=model.target.place, source=source, rebuild=rebuild), title, assumed)
+
+    def rebuild(texts: Mapping[Path, str]) -> Any:
+        """The model again, from edited texts."""
+        with importer.afresh(texts):
+            return make()
+
+    network = network.changed(path=model.target.place, source=source, rebuild=rebuild)
+    return Built(network, title, assumed, importer.program)
+
+
+def _prepared(
+    model: Model, declared: Declaration, importer: Importer, stack: ExitStack, *, uses_torch: bool
+) -> Callable[[], Any]:
+    """Puts the stand-ins in place, and gives what builds the model."""
+    stack.enter_context(importer.installed())
+    make = partial(_made, model, declared, importer, uses_torch=uses_torch)
+    if importer.whole:
+        return make
+    standins.for_command_line(stack, importer.program)
+    standins.for_writing(stack, [Path.cwd(), Path(model.target.place).absolute().parent])
+    if not (uses_torch and importlib.util.find_spec("torch")):
+        return make
+    from convspec.readers.pytorch.standins import install, without_data
+
+    mode = install(stack, importer.program)
+
+    def sparingly() -> Any:
+        try:
+            with mode.sparing():
+                without_data(made := make())
+        except NetworkError:
+            if not mode.has_spared:
+                raise
+            importer.forget()  # its constructor needs the values of its weights
+            return make()
+        return made
+
+    return sparingly
 
 
 def _asked(declared: Declaration, model: Model) -> Declaration:
@@ -81,26 +119,28 @@ def _asked(declared: Declaration, model: Model) -> Declaration:
 
 def _made(model: Model, declared: Declaration, importer: Importer, *, uses_torch: bool) -> Any:
     """The model that the target's name is, or that calling it gives."""
-    target = model.target
+    target, directory = model.target, Path.cwd()
     with ExitStack() as stack:
+        stack.callback(os.chdir, directory)
         if uses_torch and importlib.util.find_spec("torch"):
             from convspec.readers.pytorch import constructors
 
             stack.enter_context(constructors.recording())
-        with users_code(f"importing {target.place}"):
+        with users_code(f"importing {target.place}", importer.program, directory):
             found: Any = importer.load(target)
             for part in target.name.split("."):
                 if not hasattr(found, part):
                     raise UsageError(f"{target.place} has no `{target.name}`{did_you_mean(part, dir(found))}")
                 found = getattr(found, part)
-        if _is_torch(found) or _is_keras(found) or not callable(found):
+        if _is_torch(found) or _is_keras(found) or not callable(found) or model.is_variable:
             if declared.args or declared.kwargs:
                 raise _slip(f"`{target.name}` is built already, so it takes no arguments", declared, "args")
             return found
         if model.is_guess and inspect.isclass(found) and not (_is_torch(found, of=True) or _is_keras(found, of=True)):
             raise NotAModel
         _check_arguments(found, model, declared)
-        with users_code(f"`{target.call if target.args or target.kwargs else f'{target.name}()'}`"):
+        call = target.call if target.args or target.kwargs else f"{target.name}()"
+        with users_code(f"`{call}`", importer.program, directory):
             return found(*declared.args, **declared.kwargs)
 
 
@@ -135,26 +175,6 @@ def _check_arguments(function: Any, model: Model, declared: Declaration) -> None
 def _slip(message: str, declared: Declaration, key: str) -> ConvspecError:
     """At its line, if it is the declaration's."""
     return fault("schema", message, declared.spans[key]) if key in declared.spans else UsageError(message)
-
-
-def _rebuilt(model: Model, declared: Declaration, old: Importer, before: set[str], texts: Mapping[Path, str]) -> Any:
-    """The model again, from edited texts. Everything is left as it was."""
-
-    def own() -> list[str]:
-        files = {name: vars(sys.modules[name]).get("__file__") for name in sys.modules.keys() - before}
-        packages = {name.partition(".")[0] for name, file in files.items() if file and not is_installed(file)}
-        return [name for name in files if name.partition(".")[0] in packages]
-
-    modules, lines, path = {name: sys.modules.pop(name) for name in own()}, linecache.cache.copy(), sys.path.copy()
-    unsaved, old.unsaved = old.unsaved, {**old.unsaved, **texts}
-    try:
-        return _made(model, declared, old, uses_torch=True)
-    finally:
-        for name in own():
-            del sys.modules[name]
-        sys.modules.update(modules)
-        linecache.cache.update(lines)
-        old.unsaved, sys.path[:] = unsaved, path
 
 
 # The frameworks
@@ -197,37 +217,3 @@ def _torch_network(made: Any, model: Model, declared: Declaration) -> tuple[Netw
         raise Incomplete(f"the input of `{model.target.name}` cannot be worked out: {how}")
     network, words = found
     return network.expecting(declared.expects), (words,)
-
-
-# What the user's code raises
-
-
-@contextmanager
-def users_code(what: str) -> Iterator[None]:
-    """Turns an exception into a finding at the line of the user's that raised it. `what` is being done."""
-    try:
-        yield
-    except ConvspecError:
-        raise
-    except (Exception, SystemExit, KeyboardInterrupt) as error:
-        raise NetworkError(_raised(what, error)) from error
-
-
-def _raised(what: str, error: BaseException) -> Diagnostic:
-    frames = reversed(traceback.extract_tb(error.__traceback__))
-    spans = list(dict.fromkeys(_span(frame) for frame in frames if not is_installed(frame.filename)))
-    text = shortened(" ".join(str(error).split()), 300)
-    message = f"{what} raised {type(error).__name__}{': ' if text else ''}{text}"
-    labels = tuple(Label(span, "reached from here") for span in islice(spans, 1, 3))
-    hints = [f"install it for {sys.executable}, which convspec runs in"] * isinstance(error, ModuleNotFoundError)
-    return Diagnostic(RULE, message, spans[0] if spans else None, labels=labels, help=tuple(hints))
-
-
-def _span(frame: traceback.FrameSummary) -> Span:
-    line, last = frame.lineno or 1, frame.end_lineno or frame.lineno or 1
-    # Python counts columns in bytes.
-    start, end = (
-        len(linecache.getline(frame.filename, number).encode()[:column].decode(errors="ignore")) + 1
-        for number, column in ((line, frame.colno or 0), (last, frame.end_colno))
-    )
-    return Span(line, start, last, end, shown(frame.filename))

@@ -17,6 +17,8 @@ from types import ModuleType
 
 from convspec.diagnostics import UsageError
 from convspec.readers.python import source
+from convspec.readers.python.program import Program
+from convspec.readers.python.script import LazyModule, Script
 from convspec.readers.python.target import Target
 
 
@@ -26,6 +28,10 @@ class Importer:
     def __init__(self, unsaved: Mapping[Path, str], *, whole: bool) -> None:
         self.unsaved = unsaved
         self.whole = whole
+        self.program = Program()
+        self.named: tuple[str, str] = ("", "")
+        """The file that the user named, and the name in it."""
+        self._before = {*sys.modules}
 
     @contextmanager
     def installed(self) -> Iterator[None]:
@@ -34,6 +40,25 @@ class Importer:
             yield
         finally:
             sys.meta_path.remove(self)
+
+    @contextmanager
+    def afresh(self, texts: Mapping[Path, str]) -> Iterator[None]:
+        """Meanwhile the user's files are imported again, with `texts` in place of some."""
+        modules, lines, path, unsaved = self.forget(), linecache.cache.copy(), sys.path.copy(), self.unsaved
+        self.unsaved = {**unsaved, **texts}
+        try:
+            yield
+        finally:
+            self.forget()
+            sys.modules.update(modules)
+            linecache.cache.update(lines)
+            self.unsaved, sys.path[:] = unsaved, path
+
+    def forget(self) -> dict[str, ModuleType]:
+        """Takes the user's modules out of `sys.modules`, and gives them."""
+        files = {name: vars(sys.modules[name]).get("__file__") for name in sys.modules.keys() - self._before}
+        packages = {name.partition(".")[0] for name, file in files.items() if file and not source.is_installed(file)}
+        return {name: sys.modules.pop(name) for name in files if name.partition(".")[0] in packages}
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
         spec = PathFinder.find_spec(name, path)
@@ -44,9 +69,11 @@ class Importer:
     def load(self, target: Target) -> ModuleType:
         """As `python` would, wherever the file is run from."""
         sys.path.insert(0, str(Path.cwd()))
+        sys.argv = [target.place]
         if not target.is_file:
             return _by_name(target.place)
         path = Path(os.path.abspath(target.place))  # noqa: PTH100
+        self.named = str(path), target.name.partition(".")[0]
         root = _root(path, source.parse(source.read(path, self.unsaved)))
         sys.path.insert(0, str(root))
         sys.path += map(str, _around(path))
@@ -86,11 +113,19 @@ class _Loader(SourceFileLoader):
         super().__init__(name, path)
         self._importer = importer
 
+    def create_module(self, spec: ModuleSpec) -> ModuleType | None:
+        return None if self._importer.whole else LazyModule(spec.name)
+
     def exec_module(self, module: ModuleType) -> None:
         text = source.read(self.path, self._importer.unsaved)
         lines = io.StringIO(text.text, newline=None).readlines()
         linecache.cache[self.path] = len(text.text), None, lines, self.path  # with no time, it is never read again
-        exec(compile(source.parse(text), self.path, "exec", dont_inherit=True), vars(module))
+        tree, program, (file, name) = source.parse(text), self._importer.program, self._importer.named
+        if not isinstance(module, LazyModule):
+            exec(compile(tree, self.path, "exec", dont_inherit=True), vars(module))
+            return
+        with program.state(is_unasked=False):
+            Script(module, text, tree, program).start(name if file == self.path else None)
 
 
 def _by_name(name: str) -> ModuleType:

@@ -22,6 +22,8 @@ class Model(NamedTuple):
     comment: Comment | None = None
     is_guess: bool = False
     """Nobody named or declared it, so it is no fault if it cannot be built."""
+    is_variable: bool = False
+    """The guess is of something that is built already, so it is never called."""
 
 
 def models_of(target: Target, source: Source | None, *, only_declared: bool = False) -> list[Model]:
@@ -39,11 +41,15 @@ def models_of(target: Target, source: Source | None, *, only_declared: bool = Fa
         return found
     from convspec.readers.python.candidates import candidates
 
-    names = candidates(source, tree)
-    if not names:
+    guesses = [
+        Model(named, named.call, line_span(source, each.line), is_guess=True, is_variable=each.is_variable)
+        for each in candidates(tree)
+        for named in [Target(target.place, each.name, each.args, each.kwargs)]
+    ]
+    if not guesses:
         hint = f"name the class or function that builds one, as in {target.place}:Net"
         raise UsageError(f"found no model in {target.place}; {hint}")
-    return [Model(target._replace(name=name), name, line_span(source, lines[name]), is_guess=True) for name in names]
+    return guesses
 
 
 def _declared(target: Target, source: Source, comments: Sequence[Comment]) -> list[Model]:

@@ -59,7 +59,7 @@ def recording() -> Iterator[None]:
         for callee, frame in pairwise(_stack()):
             if is_model_file(frame.f_code.co_filename):
                 sites.append(Site((frame.f_code, frame.f_lasti), callee.f_code, _initializes(frame, module)))
-            if frame in outside:
+            if frame in outside or frame.f_code.co_name == "<module>":
                 break
         vars(module)[_ATTRIBUTE] = _Sites(sites)
 

@@ -1,0 +1,100 @@
+"""What the files of one model share while their statements are run on demand, and the ways in which that stops."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any, NoReturn
+
+from convspec.diagnostics import Span
+from convspec.readers.python.outline import Outline
+from convspec.readers.python.steps import Step
+
+_USES = """getattr getitem call iter len contains bool index int float str format hash eq ne lt le gt ge neg
+add radd sub rsub mul rmul truediv rtruediv floordiv rfloordiv mod rmod pow rpow lshift rshift"""
+
+
+# None of these is an `Exception`, which the user's code might take for a fault of what it guards.
+
+
+class Halted(BaseException):
+    """A statement that is needed cannot run: `why` completes "which ...", or else it raised `__cause__`."""
+
+    def __init__(self, span: Span, why: str = "") -> None:
+        self.span, self.why = span, why
+
+
+class Refused(BaseException):
+    """Raised in place of what a statement may not do. Its message completes "which ..."."""
+
+
+class Later(BaseException):
+    """A step that is being run unasked needs one that may not be."""
+
+
+class Program:
+    def __init__(self) -> None:
+        self.outlines: dict[str, Outline] = {}
+        self.around_step: Callable[[], AbstractContextManager[Any]] = nullcontext
+        self.is_unasked = False
+        """Nothing has needed the step that is running."""
+        self.forgives_imports = True
+        """False where the user's code may be waiting for an `ImportError`, so that none may be put off."""
+        self.changed: dict[int, list[tuple[Any, Step, str | None]]] = {}
+        """By an object's id: the object, each step that has changed it, and the key."""
+        self.assumed: dict[str, None] = {}
+        self._doubts: list[Halted] = []
+        self._halts: list[Halted] = []
+        """Those on their way up. One that stays here was caught by the user's code."""
+
+    @contextmanager
+    def state(self, **values: bool) -> Iterator[None]:
+        before = {name: getattr(self, name) for name in values}
+        vars(self).update(values)
+        try:
+            yield
+        finally:
+            vars(self).update(before)
+
+    def mentions(self, word: str) -> bool:
+        """Whether any class of the user's does."""
+        return any(word in each.class_words for each in self.outlines.values())
+
+    def halt(self, halt: Halted) -> Halted:
+        self._halts.append(halt)
+        return halt
+
+    def forget(self, halt: Halted) -> None:
+        self._halts = [each for each in self._halts if each is not halt]
+
+    def assume(self, phrase: str) -> None:
+        if self.is_unasked:
+            raise Later
+        self.assumed[phrase] = None
+
+    def doubt(self, halt: Halted) -> None:
+        """Carry on without the statement."""
+        if self.is_unasked:
+            raise Later
+        self._doubts.append(halt)
+
+    @property
+    def doubts(self) -> tuple[str, ...]:
+        """Why the model may not be the one that the program builds, each as a clause."""
+        clauses = (
+            f"the model may depend on {each.span.file}:{each.span.line}, "
+            f"which {each.why or f'raises {type(each.__cause__).__name__}'}"
+            for each in (*self._doubts, *self._halts)
+        )
+        return tuple(dict.fromkeys(clauses))
+
+
+def unavailable(halt: Halted, program: Program) -> Any:
+    """Stands for a value that could not be had. Any use of it raises `halt`."""
+
+    def use(_: object, *more: Any, **__: Any) -> NoReturn:
+        if more and isinstance(more[0], str) and more[0].startswith("__"):  # as when it is copied
+            raise AttributeError(more[0])
+        raise program.halt(halt)
+
+    return type("Unavailable", (), {f"__{name}__": use for name in _USES.split()})()

@@ -1,0 +1,93 @@
+"""What stops the user's code, as a finding at the line of theirs where it happened."""
+
+from __future__ import annotations
+
+import argparse
+import linecache
+import os
+import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from convspec.diagnostics import ConvspecError, Diagnostic, Label, NetworkError, Span
+from convspec.diagnostics.words import shortened
+from convspec.readers.python.program import Halted, Program
+from convspec.readers.python.source import RULE, is_installed, shown
+
+_INSTEAD = "give the model what it needs as `args` in a declaration, or name it as in 'model.py:Net(classes=10)'"
+
+
+class NotRun(NetworkError):
+    """The model needs a statement that is not safe to run."""
+
+    @property
+    def clause(self) -> str:
+        return f"{self.diagnostics[0].message}: {_INSTEAD}"
+
+
+@contextmanager
+def users_code(what: str, program: Program | None = None, directory: Path | None = None) -> Iterator[None]:
+    """`what` is being done. Findings name files from `directory`, if the code may leave it."""
+    try:
+        yield
+    except ConvspecError:
+        raise
+    except (Exception, SystemExit, KeyboardInterrupt, Halted) as error:
+        if directory:
+            os.chdir(directory)
+        if program and isinstance(error, Halted):
+            program.forget(error)
+        raise _as_finding(what, error) from error
+
+
+@contextmanager
+def on_demand() -> Iterator[None]:
+    """For work that runs `forward`, which may be the first to need a statement."""
+    try:
+        yield
+    except Halted as halt:
+        raise _as_finding("", halt) from halt
+
+
+def _as_finding(what: str, error: BaseException) -> ConvspecError:
+    spans = _spans(error)
+    if isinstance(error, Halted):
+        if error.why:
+            message = f"the model needs {error.span.file}:{error.span.line}, which {error.why} and so is not run"
+            labels = tuple(Label(span, "needed here") for span in spans[:2])
+            return NotRun(Diagnostic(RULE, message, error.span, labels=labels, help=(_INSTEAD,)))
+        assert error.__cause__ is not None
+        if isinstance(error.__cause__, NetworkError):
+            return error.__cause__
+        what = "a statement that the model needs"
+        spans, error = [*(_spans(error.__cause__) or [error.span]), *spans], error.__cause__
+    text = shortened(" ".join(str(error).split()), 300)
+    message = f"{what} raised {type(error).__name__}{': ' if text else ''}{text}"
+    labels = tuple(Label(span, "reached from here") for span in [*dict.fromkeys(spans)][1:3])
+    return NetworkError(Diagnostic(RULE, message, spans[0] if spans else None, labels=labels, help=_hints(error)))
+
+
+def _hints(error: BaseException) -> tuple[str, ...]:
+    if isinstance(error, ModuleNotFoundError):
+        return (f"install it for {sys.executable}, which convspec runs in",)
+    if isinstance(error, AttributeError) and isinstance(error.obj, argparse.Namespace):
+        return (f"the script is run with no options, so give `{error.name}` a default; or {_INSTEAD}",)
+    return ()
+
+
+def _spans(error: BaseException) -> list[Span]:
+    """Innermost first."""
+    frames = reversed(traceback.extract_tb(error.__traceback__))
+    return list(dict.fromkeys(_span(frame) for frame in frames if not is_installed(frame.filename)))
+
+
+def _span(frame: traceback.FrameSummary) -> Span:
+    line, last = frame.lineno or 1, frame.end_lineno or frame.lineno or 1
+    # Python counts columns in bytes.
+    start, end = (
+        len(linecache.getline(frame.filename, number).encode()[:column].decode(errors="ignore")) + 1
+        for number, column in ((line, frame.colno or 0), (last, frame.end_colno))
+    )
+    return Span(line, start, last, end, shown(frame.filename))

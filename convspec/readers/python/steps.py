@@ -1,0 +1,125 @@
+"""A file's top-level code as steps that can each be run alone, and which of them are safe to run unasked."""
+
+from __future__ import annotations
+
+import ast
+import copy
+import re
+from collections.abc import Iterator, Sequence
+from itertools import count
+from typing import Any
+
+from convspec.readers.python.effects import Effects, Lookup, dotted, running
+from convspec.readers.python.source import Definition, is_main_guard
+
+STAR = "__convspec_star__"
+"""What is called in place of `from module import *`."""
+
+Import = ast.Import | ast.ImportFrom
+
+_PURE = {
+    *("abs", "bool", "dict", "float", "frozenset", "int", "len", "list", "max", "min", "range", "round", "set"),
+    *("sorted", "str", "sum", "tuple", "zip", "field", "namedtuple", "partial", "TypeVar"),
+}
+# What a script does to a library, by its full name, that can change which model is built.
+_SETTING = re.compile(
+    r"sys\.(path|modules|argv)\.|os\.(environ\.|chdir|putenv)|site\.|.*(load_dotenv|regist)"
+    r"|(torch|timm|keras|tensorflow)\..*set_(default|image_data_format|floatx|fused|layer_config|exportable)"
+)
+_NO_SETTING = re.compile(r"(?i).*(cuda|backends|rcParams|wandb|sys\.std|sys\.excepthook)")
+_order = count()
+
+
+class Step:
+    """One statement, or the test of an `if`."""
+
+    def __init__(self, node: ast.stmt | ast.expr, lookup: Lookup, within: Sequence[Branch], *, is_main: bool) -> None:
+        self.node = node
+        self.within = within
+        self.is_main = is_main
+        """It is under `if __name__ == "__main__"`."""
+        self.effects = Effects([node], lookup)
+        self.index = next(_order)
+        """Its place in the order in which Python would run the steps of all files."""
+        self.bound: dict[str, Any] | None = None
+        """Once it has run, what it gave to names. A test's value is under the empty name."""
+
+    @property
+    def is_quiet(self) -> bool:
+        """Whether running it can do nothing but bind names."""
+        return _is_quiet(self.node)
+
+    @property
+    def calls(self) -> set[str]:
+        return {".".join(dotted(node.func)) for node in running([self.node]) if isinstance(node, ast.Call)}
+
+    def sets_up(self, libraries: dict[str, str]) -> bool:
+        """Whether it changes a library in a way that a model may feel. `libraries` has their full names."""
+
+        def in_full(node: ast.AST) -> str:
+            first, *rest = dotted(node)
+            return ".".join([libraries[first], *rest]) if first in libraries else ""
+
+        for node in running([self.node]):
+            if isinstance(node, ast.Call) and dotted(node.func) == ["setattr"] and node.args:
+                name = in_full(node.args[0])
+            elif isinstance(node, ast.Call):
+                name = in_full(node.func) if _SETTING.match(in_full(node.func)) else ""
+            else:
+                is_store = isinstance(node, ast.Attribute | ast.Subscript) and isinstance(node.ctx, ast.Store)
+                name = in_full(node) if is_store else ""
+            if name and not _NO_SETTING.match(f"{name} {ast.unparse(node)}"):
+                return True
+        return False
+
+
+Branch = tuple[Step, bool]
+"""A test, and the value that it must have."""
+
+
+def steps(
+    body: Sequence[ast.stmt], lookup: Lookup, within: Sequence[Branch] = (), *, is_main: bool = False
+) -> Iterator[Step]:
+    """Each is made only when it is asked for, so that `lookup` knows what the earlier ones have imported."""
+    for node in body:
+        match node:
+            case ast.If(_, then, otherwise) if is_main_guard(node):
+                yield from steps(then, lookup, within, is_main=True)
+                yield from steps(otherwise, lookup, within, is_main=is_main)
+            case ast.If(condition, then, otherwise):
+                yield (test := Step(condition, lookup, within, is_main=is_main))
+                yield from steps(then, lookup, (*within, (test, True)), is_main=is_main)
+                yield from steps(otherwise, lookup, (*within, (test, False)), is_main=is_main)
+            case ast.Import(names) | ast.ImportFrom(names=names) if names[0].name != "*":
+                for name in names:
+                    (alone := copy.copy(node)).names = [name]
+                    yield Step(alone, lookup, within, is_main=is_main)
+            case _:
+                step = Step(_without_stars(node), lookup, within, is_main=is_main)
+                # A model may be built in the same `with` or `try` that trains it.
+                if step.effects.work and isinstance(node, ast.With | ast.Try):
+                    yield from steps([*node.body, *getattr(node, "orelse", ())], lookup, within, is_main=is_main)
+                else:
+                    yield step
+
+
+def _without_stars(statement: ast.stmt) -> ast.stmt:
+    """`from module import *` would ask the module for every name that it has."""
+    for parent in running([root := ast.Module([statement], [])]):
+        for block in (value for _, value in ast.iter_fields(parent) if isinstance(value, list)):
+            for index, node in enumerate(block):
+                if isinstance(node, ast.ImportFrom) and node.names[0].name == "*":
+                    name = ast.Constant("." * node.level + (node.module or ""))
+                    call = ast.Expr(ast.Call(ast.Name(STAR, ast.Load()), [name], []))
+                    block[index] = ast.fix_missing_locations(ast.copy_location(call, node))
+    return root.body[0]
+
+
+def _is_quiet(node: ast.stmt | ast.expr) -> bool:
+    if isinstance(node, ast.ClassDef):
+        return all(isinstance(each, Definition) or _is_quiet(each) for each in node.body)
+    if isinstance(node, Definition | Import | ast.Pass):
+        return True
+    calls = (each for each in running([node]) if isinstance(each, ast.Call))
+    is_simple = isinstance(node, ast.Assign | ast.AnnAssign | ast.AugAssign | ast.Expr | ast.expr)
+    return is_simple and all(dotted(each.func)[-1] in _PURE for each in calls)

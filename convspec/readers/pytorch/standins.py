@@ -1,0 +1,133 @@
+"""What a model's code gets in place of a GPU, of memory for huge weights, and of the calls that train and save."""
+
+from __future__ import annotations
+
+import inspect
+import os
+import re
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any, NoReturn
+
+import torch
+from torch import overrides
+
+from convspec import limits
+from convspec.readers.python.program import Program, Refused
+from convspec.readers.python.standins import replace
+
+_GPU = re.compile(r"(cuda|mps|xpu)(:\d+)?")
+_MAKES = {torch.empty, torch.zeros, torch.ones, torch.rand, torch.randn, torch.Tensor.clone, torch.clone}
+_SMALL = 2**12  # values in a tensor that may hold sizes or rates, and so always has its data
+
+
+class Modest(overrides.TorchFunctionMode):  # type: ignore[misc]
+    """Everything stays on the CPU. While there is a `room`, large tensors that do not fit in it have no data."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.room: int | None = None
+        self.has_spared = False
+
+    def __torch_function__(self, function: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = dict(kwargs or {})
+        if function is torch.Tensor.cuda:
+            return args[0]
+        if "device" in kwargs:
+            kwargs["device"] = _on_cpu(kwargs["device"])
+        if function is torch.Tensor.to or function is torch._C._nn._parse_to:
+            args = [*map(_on_cpu, args)]
+        elif self.room is not None and function in _MAKES and "out" not in kwargs:
+            is_copy = bool(args) and isinstance(args[0], torch.Tensor)
+            shape = args[0].shape if is_copy else torch.empty(*args or [kwargs.get("size")], device="meta").shape
+            self.room -= shape.numel()
+            if self.room < 0 and shape.numel() > _SMALL:
+                return torch.empty(shape, dtype=args[0].dtype if is_copy else kwargs.get("dtype"), device="meta")
+        elif self.room is not None and self.room < 0 and _fills_no_data(function, args, kwargs):
+            return args[0] if args else kwargs["tensor"]
+        return function(*args, **kwargs)
+
+    @contextmanager
+    def sparing(self) -> Iterator[None]:
+        self.room = limits.WEIGHT_VALUES
+        try:
+            yield
+        finally:
+            self.has_spared, self.room = self.room < 0, None
+
+
+def _on_cpu(value: Any) -> Any:
+    is_gpu = type(value) is int or (isinstance(value, str | torch.device) and _GPU.fullmatch(str(value)))
+    return torch.device("cpu") if is_gpu and not (type(value) is int and value < 0) else value
+
+
+def _fills_no_data(function: Any, args: Any, kwargs: Any) -> bool:
+    """The first operator on the meta device imports PyTorch's compiler, which takes seconds."""
+    tensor, name = args[0] if args else kwargs.get("tensor"), getattr(function, "__name__", "")
+    return getattr(tensor, "is_meta", False) and bool(re.search("(uniform|normal|zero|fill|constant)_$", name))
+
+
+def without_data(module: Any) -> None:
+    """If some of its weights have no data, then none has, so that they can be used together."""
+    if isinstance(module, torch.nn.Module) and any(each.is_meta for each in (*module.parameters(), *module.buffers())):
+        real = [each for each in module.parameters() if not (each.is_meta or torch.nn.parameter.is_lazy(each))]
+        empty = {id(each): torch.nn.Parameter(each.to("meta"), each.requires_grad) for each in real}
+        for part in module.modules():
+            part._parameters.update({name: empty.get(id(each), each) for name, each in part._parameters.items()})
+
+
+def install(stack: ExitStack, program: Program) -> Modest:
+    """Until `stack` closes."""
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    stack.enter_context(mode := Modest())
+    depth = len(overrides._get_current_function_mode_stack())
+    in_step = 0
+
+    @contextmanager
+    def around_step() -> Iterator[None]:
+        """A statement that is first needed in the middle of a trace is no part of that trace."""
+        nonlocal in_step
+        with ExitStack() as popped:
+            while len(overrides._get_current_function_mode_stack()) > depth:
+                popped.enter_context(overrides._pop_mode_temporarily())
+            in_step += 1
+            try:
+                yield
+            finally:
+                in_step -= 1
+
+    def refusing(why: str) -> Any:
+        return lambda real, *args, **kwargs: _refuse(why) if in_step else real(*args, **kwargs)
+
+    program.around_step = around_step
+    replace(stack, torch.autograd, "backward", refusing("trains"))
+    replace(stack, torch.utils.data.DataLoader, "__iter__", refusing("loads data"))
+    replace(stack, torch, "save", _saved)
+    replace(stack, torch, "load", lambda real, f, map_location=None, *more, **rest: real(f, "cpu", *more, **rest))
+    replace(stack, torch.cuda, "set_device", lambda *_, **__: None)
+    replace(stack, torch.hub, "load_state_dict_from_url", _downloaded)
+    replace(stack, torch.nn.Module, "load_state_dict", _loaded)
+    return mode
+
+
+def _refuse(why: str) -> NoReturn:
+    raise Refused(why)
+
+
+def _saved(real: Any, obj: Any, f: Any, *args: Any, **kwargs: Any) -> None:
+    if hasattr(f, "write"):
+        real(obj, f, *args, **kwargs)
+
+
+class _NoWeights(dict[str, Any]):
+    """Stands for weights that were not downloaded."""
+
+
+def _downloaded(real: Any, *args: Any, **kwargs: Any) -> Any:
+    """torchvision only loads its pretrained weights into the model, and their values change no shape."""
+    caller = inspect.stack(0)[2].frame.f_globals.get("__name__", "")
+    return _NoWeights() if caller.startswith("torchvision.") else real(*args, **kwargs)
+
+
+def _loaded(real: Any, module: Any, state_dict: Any, *args: Any, **kwargs: Any) -> Any:
+    return None if isinstance(state_dict, _NoWeights) else real(module, state_dict, *args, **kwargs)

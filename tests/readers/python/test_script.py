@@ -1,0 +1,210 @@
+"""A file's statements run only when they are needed, and give what Python would. None of this needs a framework."""
+
+import random
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+from textwrap import dedent
+
+import pytest
+
+from convspec.diagnostics import NetworkError
+from convspec.readers.python import standins
+from convspec.readers.python.importing import Importer
+from convspec.readers.python.raised import users_code
+from convspec.readers.python.target import Target
+
+NEVER = "__import__('pytest').fail('this is not needed')"
+
+
+@pytest.fixture
+def built(tmp_path, monkeypatch):
+    """Gives `model`, called if it is a function, and the program."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    monkeypatch.setattr(sys, "argv", sys.argv)
+
+    def build(text, **others):
+        for name, content in {"train": text, **others}.items():
+            (path := Path(f"{name.replace('__', '/', name.count('__') % 2)}.py")).parent.mkdir(exist_ok=True)
+            path.write_text(dedent(content).replace("NEVER", NEVER).lstrip("\n"))
+        importer = Importer({}, whole=False)
+        with ExitStack() as stack:
+            stack.callback(importer.forget)
+            stack.enter_context(importer.installed())
+            standins.for_command_line(stack, importer.program)
+            standins.for_writing(stack, [tmp_path])
+            with users_code("it", importer.program):
+                model = importer.load(Target("train.py", "model")).model
+                return model() if callable(model) else model, importer.program
+
+    return build
+
+
+NEEDED = {
+    "a constant": ("width = 4 * 2\nNEVER\ndef model(): return width", 8),
+    "an item": ("config = {'width': 4}\nconfig['width'] = 8\nNEVER\ndef model(): return config['width']", 8),
+    "a part": ("config = {'net': {'w': 4}}\nnet = config['net']\nnet['w'] = 8\nmodel = config", {"net": {"w": 8}}),
+    "a part that it holds": ("import copy\nbody = [1]\nmodel = dict(body=body)\nbody.append(2)", {"body": [1, 2]}),
+    "a loop": ("model, c = [], 1\nfor w in (2, 3):\n    model.append((c, w))\n    c = w", [(1, 2), (2, 3)]),
+    "a helper": ("def widen(m): m['w'] *= 2\nmodel = {'w': 4}\nwiden(model)\nprint(model, NEVER)", {"w": 8}),
+    "a global": ("w = 1\ndef setup():\n    global w\n    w = 8\nsetup()\ndef model(): return w", 8),
+    "the value at its line": ("w = abs(-8).real\nmodel = str(w).strip()\nw = NEVER", "8"),
+    "a branch": ("if len('a'.strip()):\n    w = 8\n    NEVER\nelse:\n    w = NEVER\ndef model(): return w", 8),
+    "a method that is not called": ("data = NEVER\nclass N:\n    def fit(self): data\nmodel = N.__name__", "N"),
+    "a missing library": ("import no_such_library\nfrom no_such import *\nmodel = 8", 8),
+    "an optional library": ("try:\n    import no_such\nexcept ImportError:\n    no_such = 8\nmodel = no_such", 8),
+    "a builtin's name": ("model = max(1, 8)\nmax = NEVER", 8),
+    "a name in a string": ("def small(): return 8\ndef model(): return globals()['small']()", 8),
+    "the table of globals": ("w = 4\nglobals().update(w=8)\ndef model(): return w", 8),
+    "the environment": ("import os\nos.putenv('X', '')\nmodel = os.sep * 0", ""),
+    "a block that trains": ("with NEVER:\n    model = 8\n    loss.backward()", 8),
+    "what trains and gives back": ("def train(m):\n    m.fit()\n    return m\nmodel = [8]\nmodel = train(model)", [8]),
+    "a key that is not read": (
+        "c = {'w': 8}\ndata = MyDataset(NEVER)\nc['steps'] = len(data)\ndef model(): return c['w']",
+        8,
+    ),
+    "a key that training changes": (
+        "c = {'w': 8}\nfor x in NEVER:\n    c['lr'] = 1\n    x.backward()\ndef model(): return c['w']",
+        8,
+    ),
+    "the main block": ("if __name__ == '__main__':\n    model = [4]\n    model[0] = 8\n    NEVER", [8]),
+    "a long chain": ("x = 0\n" + "x = x.__add__(1)\n" * 400 + "model = x", 400),
+}
+
+
+@pytest.mark.parametrize(("text", "expected"), NEEDED.values(), ids=NEEDED)
+def test_only_what_is_needed_runs(built, text, expected):
+    model, program = built(text)
+    assert (model, program.doubts) == (expected, ())
+
+
+ACROSS_FILES = {
+    "one name": ("from other import w, data\nmodel = w", {"other": "w = int('8'.strip())\ndata = NEVER"}),
+    "a star": ("w = 4\nfrom other import *\nmodel = w", {"other": "w = int('8'.strip())\ndata = NEVER"}),
+    "an attribute": ("import other\nother.w = 8\nmodel = other.get", {"other": "w = 4\ndef get(): return w"}),
+    "an earlier reader": ("import other\nother.w = 1\nmodel = other.v", {"other": "w = 4\nv = w.__mul__(2)"}),
+    "a setter": ("import other\nother.use(8)\nmodel = other.w", {"other": "w = 4\ndef use(v):\n global w\n w = v"}),
+    "a helper": ("from other import f\nm = [4]\nf(m)\nmodel = m[0]", {"other": "def f(x): x[0] = 8"}),
+    "the path": ("import sys\nsys.path.insert(0, 'lib')\nfrom other import w\nmodel = w", {"lib__other": "w = 8"}),
+    "a registry": (
+        "import nets\nfrom base import MODELS\nmodel = MODELS.all['small']",
+        {
+            "base": "class R:\n def __init__(s): s.all = {}\n def add(s, f): s.all[f.__name__] = f\nMODELS = R()",
+            "nets": "from base import MODELS\n@MODELS.add\ndef small(): return 8\nNEVER",
+        },
+    ),
+    "an optional file": (
+        "try:\n    from other import f\nexcept ImportError:\n    f = lambda: 8\nmodel = f",
+        {"other": "import no_such\ndef f(): return no_such.w"},
+    ),
+}
+
+
+@pytest.mark.parametrize(("text", "others"), ACROSS_FILES.values(), ids=ACROSS_FILES)
+def test_the_files_that_it_imports_are_spared_too(built, text, others):
+    model, program = built(text, **others)
+    assert (model, program.doubts) == (8, ())
+
+
+@pytest.mark.parametrize(
+    ("text", "line"),
+    [
+        ("import random\nmodel = [1, 2]\nrandom.shuffle(model)", 3),
+        ("model = [1]\nmodel.grow()", 2),
+        ("model = [1]\nexec('model = [2]')", 2),
+        ("model = [1]\nfor x in NEVER:\n    model.append(x)\n    x.backward()", 2),
+        ("model = [1]\nmodel = open('best.pt').read()", 2),
+        ("c = [4].copy()\nw = c.count(4)\nc.append(4)\ndef model(): return c, w", 2),
+        ("data = MyDataset()\ndef model():\n    try: return data\n    except: return 1", 1),
+    ],
+)
+def test_a_statement_that_may_matter_and_is_left_out_is_named(built, text, line):
+    (doubt,) = built(text)[1].doubts
+    assert f"train.py:{line}," in doubt
+
+
+@pytest.mark.parametrize(
+    ("text", "line", "words"),
+    [
+        ("data = ImageFolder(NEVER)\nn = len(data.classes)\nmodel = [n]", 1, "loads data"),
+        ("c = {}\ndata = load_data(NEVER)\nc['n'] = len(data)\ndef model(): return c['n'] + 1", 2, "loads data"),
+        ("c = {}\nw = c['w']\ndef model():\n    try: return w\n    except Exception: return 1", 2, "KeyError"),
+        ("import no_such\ndef model(): return no_such", 1, "ModuleNotFoundError"),
+        ("import sys\nw = sys.exit(0)\nmodel = w", 2, "SystemExit"),
+    ],
+)
+def test_a_statement_that_is_needed_and_cannot_run_is_an_error(built, text, line, words):
+    with pytest.raises(NetworkError, match=words) as caught:
+        built(text)
+    assert caught.value.diagnostics[0].span.line == line
+
+
+OPTIONS = """
+    import argparse
+    parser = argparse.ArgumentParser()
+    parser.add_argument("data")
+    group = parser.add_argument_group("model")
+    group.add_argument("--width", type=int, default="8")
+    group.add_argument("--deep", required=True)
+    args = parser.parse_args()
+"""
+
+
+def test_options_have_their_defaults(built):
+    model, program = built(OPTIONS + "    model = args.width")
+    assert (model, [*program.assumed]) == (8, ["the defaults of the script's options"])
+
+
+def test_a_required_option_is_never_taken_for_none(built):
+    with pytest.raises(NetworkError, match="give `deep` a default"):
+        built(OPTIONS + "    model = 8 if args.deep else 4")
+
+
+def test_it_says_that_the_main_block_is_left_out(built):
+    model, program = built("c = [4]\ndef model(): return c\nif __name__ == '__main__':\n    c[0] = 8")
+    assert (model, [*program.assumed]) == ([4], ["that the file is imported, so that line 4 does not run"])
+
+
+def test_a_needed_statement_writes_nothing_in_the_project(built, tmp_path):
+    (tmp_path / "logs").mkdir()
+    (tmp_path / "logs/run.txt").write_text("kept")
+    text = """
+        import os, pathlib, shutil
+        def setup():
+            shutil.rmtree("logs")
+            os.makedirs("runs/1")
+            pathlib.Path("logs/run.txt").write_text("lost")
+            with open("runs/1/options.txt", "w") as file:
+                file.write("8")
+            return 8
+        model = setup()
+    """
+    assert built(text)[0] == 8
+    assert sorted(each.name for each in tmp_path.rglob("*")) == ["logs", "run.txt", "train.py"]
+    assert (tmp_path / "logs/run.txt").read_text() == "kept"
+
+
+def random_script(rng):
+    """Every variable holds a list of numbers, so that every statement can run."""
+    forms = [
+        *("{a} = [{n}]", "{a} = {b}", "{a} = {b}.copy()", "{a} = {b} + {c}", "{a} = twice({b})", "{a} += [{n}]"),
+        *("{a}.append({n})", "{a}[0] = {b}[-1] + {n}", "grow({a})", "{a}, {b} = {b}, {c}", "reset()", "print({a})"),
+        *(
+            "if len({b}) > 1:\n    {a} = [{n}]\nelse:\n    {c}.append({n})",
+            "for i in range(2):\n    {a}.append({b}[0])",
+        ),
+    ]
+    head = "def twice(x): return x * 2\ndef grow(x): x.insert(0, 7)\ndef reset():\n    global p\n    p = [9]\n"
+    lines = (rng.choice(forms).format(**dict(zip("abc", rng.choices("pqrs", k=3), strict=True)), n=n) for n in range(8))
+    return f"{head}p = [1]\nq = [2]\nr = twice([3])\ns = [4].copy()\n" + "\n".join(lines) + "\ndef model(): return p, q"
+
+
+def test_a_random_script_gives_what_python_gives_or_a_doubt(built):
+    doubted = 0
+    for seed in range(60):
+        exec(text := random_script(random.Random(seed)), whole := {})
+        model, program = built(text)
+        doubted += bool(program.doubts)
+        assert program.doubts or model == whole["model"](), text
+    assert doubted < 12
