@@ -43,7 +43,7 @@ def _declared(name: str, value: object, home: Repository) -> Module:
     if " ".join(words).lower() == KEEPS:
         return _like(torch_nn.MODULES["nn.Identity"])
     if takes := _TAKES.fullmatch(" ".join(words).lower()):
-        return Module(_backbone_level, given_channels=False, numbers=int(takes[1]))
+        return taking_numbers(int(takes[1]))
     if len(words) != 2 or words[0].lower() != "like":
         forms = f'"{KEEPS}", "like MODULE" (such as "like Conv"), "takes N numbers"'
         raise UsageError(f"{where} must be {forms}, or a table that is a block")
@@ -51,6 +51,10 @@ def _declared(name: str, value: object, home: Repository) -> Module:
     if words[1] not in known:
         raise UsageError(f"{where} is like `{shortened(words[1])}`, which has no rule{did_you_mean(words[1], known)}")
     return _like(known[words[1]])
+
+
+def taking_numbers(count: int) -> Module:
+    return Module(_backbone_level, given_channels=False, numbers=count)
 
 
 def _backbone_level(kit: Kit, x: Tensor, *_: Any) -> Tensor:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from convspec.diagnostics import Diagnostic, Fix, Label
-from convspec.diagnostics.words import assignments, listed, shortened
+from convspec.diagnostics.words import assignments, listed
 from convspec.graph import Requirement
 from convspec.readers.yolo import wiring
 from convspec.readers.yolo.checker import Rewrite
@@ -104,13 +104,7 @@ class YoloExplainer:
         row = self._row
         level = next(filter(None, map(self._lowering.level, row.reads)), None) if self._joins else None
         self._kinds += [self._renumbered(), self._make.undoing(row), self._make.repointed(row, position, level)]
-        lacking = max(self._rows[-1].indices) - (len(self._rows) - 2)  # a head nearly always reads the row above it
-        if 0 < lacking < 5 and self._network.file.module(backbone := self._rows[0]) is None:
-            declaration = f'`"{shortened(backbone.module)}" = "takes {lacking + 1} numbers"`'
-            self._notes.append(
-                f"if your parser numbers each output of {backbone}, write {declaration} under `[tool.convspec.modules]`"
-            )
-        elif row.number <= row.indices[position] and 0 < row.number < 3:
+        if row.number <= row.indices[position] and 0 < row.number < 3:
             self._notes.append(
                 "`from` counts rows, not the outputs of a backbone: give each level a row, or pick it with `Index`"
             )

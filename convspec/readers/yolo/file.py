@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from convspec.diagnostics import fault
+from convspec.diagnostics import Diagnostic, fault
 from convspec.diagnostics.source import Source
 from convspec.diagnostics.words import shortened
 from convspec.readers.yaml.document import Table
@@ -37,8 +37,20 @@ class File(NamedTuple):
     """The parser's variables that come from the top-level keys."""
     activation: str | None
     """The class of the one activation that all rows share, if the file names one."""
+    signs: tuple[Diagnostic, ...] = ()
+    """A warning for each sign of a changed parser."""
+
+    def with_rows(self, changed: Iterable[Row]) -> File:
+        by_number = {row.number: row for row in changed}
+        return self._replace(rows=tuple(by_number.get(row.number, row) for row in self.rows))
+
+    def knowing(self, modules: Mapping[str, Module]) -> File:
+        """With rules for more modules, which may take several numbers."""
+        return self._replace(modules={**self.modules, **modules}, rows=_renumbered(self.rows, modules))
 
     def module(self, row: Row) -> Module | None:
+        if row.doubted:
+            return None
         if not self.repository.is_package:
             return self.modules.get(row.module.removeprefix("torch."))
         renamed = (row.module, row.number) == ("Silence", 0) and row.module not in self.modules
@@ -55,6 +67,8 @@ class File(NamedTuple):
     def misnamed(self, row: Row) -> str | None:
         """Why a name with no rule is a typo, and not a module that a patched parser could know."""
         name = row.module
+        if row.doubted:
+            return None
         if name.startswith("torch.nn.") and self.repository.is_package:
             return f"`torch` cannot be named here; write `{shortened(name.removeprefix('torch.'))}`"
         meant = _class_meant(name, self.modules)
@@ -77,10 +91,11 @@ def read_file(source: Source, root: Table, scale: str | None, config: Mapping[st
         if found := declared.from_plugin(name):
             modules[name] = found
     rows = _renumbered(rows, modules)
-    for key in ("nc",) if home.is_package else ("nc", "anchors"):
+    classes = model.classes_key(keys)
+    for key in (classes,) if home.is_package else (classes, "anchors"):
         if key not in keys:
             raise fault("schema", f"the file needs the top-level key `{key}`", keys.span("backbone"), _HELP[key])
-    names: dict[str, Any] = {"nc": keys.count("nc", 1)}
+    names: dict[str, Any] = {"nc": keys.count(classes, 1)}
     if home.is_package:
         names |= {
             "reg_max": keys.count("reg_max", 16),

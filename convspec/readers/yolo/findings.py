@@ -14,6 +14,8 @@ from convspec.readers.yolo.declared import KEEPS
 from convspec.readers.yolo.file import File
 from convspec.readers.yolo.model import Row
 
+RUN_CODE = "pass `--run-code` to read it from your project's own code"
+
 _NOT_LOOKED_UP = ("CBAM", "ChannelAttention", "SpatialAttention", "LightConv", "C3k", "Proto", "TransformerBlock")
 _MOST_NAMED = 6
 _MOST_KEYS_TO_SPELL = 50
@@ -26,7 +28,7 @@ def _warning(
     return Diagnostic(rule, message, span, "warning", layer, notes=tuple(notes)).with_help(help)
 
 
-def _rows(numbers: list[int]) -> str:
+def rows_named(numbers: list[int]) -> str:
     if len(numbers) > _MOST_NAMED + 1:
         return f"rows {listed([*numbers[:_MOST_NAMED], f'{len(numbers) - _MOST_NAMED} more'])}"
     return f"{'rows' if len(numbers) > 1 else 'row'} {listed(numbers)}"
@@ -36,7 +38,7 @@ def unknown_modules(file: File) -> Iterator[Diagnostic]:
     uses: dict[str, list[Row]] = {}
     for row in file.rows:
         module = file.module(row)
-        if module.opaque if module else not file.misnamed(row):
+        if module.opaque if module else not (row.doubted or file.misnamed(row)):
             uses.setdefault(row.module, []).append(row)
     for name, rows in uses.items():
         if name in file.modules:
@@ -45,10 +47,10 @@ def unknown_modules(file: File) -> Iterator[Diagnostic]:
             hint = did_you_mean(name, (known for known in file.modules if _is_typo(name, known)))
             what, notes = f"its output is unknown{hint}", _why_unknown(file, name)
         first = rows[0]
-        message = f"there is no rule for `{shortened(name)}` ({_rows([row.number for row in rows])}), so {what}"
+        message = f"there is no rule for `{shortened(name)}` ({rows_named([row.number for row in rows])}), so {what}"
         example = f'`"{shortened(name)}" = "{_likely_declaration(file, first)}"`'
-        help = f"say what it does under `[tool.convspec.modules]` in pyproject.toml, as in {example}"
-        yield _warning("unknown-module", message, first.spans["module"], help, row=first.number, notes=notes)
+        help = f"or say what it does under `[tool.convspec.modules]` in pyproject.toml, as in {example}"
+        yield _warning("unknown-module", message, first.spans["module"], RUN_CODE, help, row=first.number, notes=notes)
 
 
 def unknown_activation(file: File) -> Iterator[Diagnostic]:
@@ -91,7 +93,8 @@ def ignored_keys(file: File) -> Iterator[Diagnostic]:
     for again in keys.root.duplicates:
         message = f"`{shortened(again.text)}` is written again on line {again.span.line}, so this one has no effect"
         yield _warning("ignored-key", message, keys.span(again.text))
-    patched = any(row.module not in home.modules for row in file.rows)  # such a parser may read any key
+    # A changed parser may read any key.
+    patched = file.signs or any(row.module not in home.modules for row in file.rows)
     for count, key in enumerate(keys.root.values):
         ignored = _misleading_key(file, key)
         if not ignored and key not in home.keys and key != "channels" and not patched:
@@ -148,9 +151,11 @@ def unused_rows(file: File, mend: Callable[[], Rewrite | None]) -> Iterator[Diag
     dead = wiring.dead(rows)
     if not dead or any(None in row.reads for row in rows):  # a wrong index may be meant for them
         return
+    if file.signs and any((module := file.module(rows[number])) and module.head for number in dead):
+        return  # such a parser may give what every head gives
     read = {number for row in rows for number in row.reads}
     first, *others = sorted(dead - read)
-    notes = [f"only unused rows read {_rows(sorted(dead & read))}"] if dead & read else []
+    notes = [f"only unused rows read {rows_named(sorted(dead & read))}"] if dead & read else []
     usual = "read it, or delete it and renumber"
     if fix := mend():
         notes += [fix.note] if fix.note else []

@@ -31,7 +31,7 @@ def warnings(file: File, checker: RowChecker) -> Iterator[Diagnostic]:
     assumed = {row.number for row in file.rows if _likely_keeps_size(file, row)}
     if not assumed:
         return
-    rows = (row._replace(module=_KEEPS_SIZE, repeats=1, args=[]) if row.number in assumed else row for row in file.rows)
+    rows = (_keeping_size(row) if row.number in assumed else row for row in file.rows)
     modules = {**file.modules, _KEEPS_SIZE: Module(_same_size, given_channels=False, opaque=True)}
     copy = file._replace(rows=tuple(rows), modules=modules)
     model = lowered(copy, file.scales[0], {})
@@ -63,6 +63,10 @@ def _likely_keeps_size(file: File, row: Row) -> bool:
     unknown = file.module(row) is None and not isinstance(row.source, list) and row.number > 0
     before_join = any(map(file.joins, file.rows[row.number + 1 : row.number + 2]))
     return unknown and not before_join and not _RESIZES.search(row.module) and 2 not in row.args
+
+
+def _keeping_size(row: Row) -> Row:
+    return row._replace(module=_KEEPS_SIZE, repeats=1, args=[], doubted=False)
 
 
 def _same_size(kit: Kit, x: Tensor) -> Tensor:

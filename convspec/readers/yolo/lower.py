@@ -54,6 +54,8 @@ class LoweredModel:
         self._run()
         if file.activation_is_unknown:
             builder.unchecked("its activation has no rule")
+        if file.signs:
+            builder.unchecked("its parser may not be the stock one")
         self.stride = self._training_stride()
         if self.stride <= limits.PERIOD:
             for name in ("H", "W"):
@@ -106,7 +108,7 @@ class LoweredModel:
                 block.outputs = kit.unsolved("unsolved", inputs)
             elif output.tensors:
                 block.outputs = tuple(Tensor(x.name, None, x.node) if kit.gave_unknown else x for x in output.tensors)
-        if (kit.gave_unknown and not builder.graph.unchecked) or module is None or module.opaque:
+        if (kit.gave_unknown and not builder.graph.unchecked) or (module.opaque if module else not row.doubted):
             builder.unchecked(f"`{shortened(row.module)}` has no rule")
         return block.outputs
 

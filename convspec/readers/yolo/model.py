@@ -17,6 +17,7 @@ IMAGE = -1
 """The place of the image, which comes before row 0."""
 
 _LETTER = re.compile(r"yolo(?:e-)?v?\d+([nslmx])")
+_OTHER_NC = re.compile(r"(?:[a-mo-z]|\w+_)nc|nc(?:\d|_\w+)")
 _MOST_PROBLEMS = 20
 _ROW = "a row is `[from, repeats, module, args]`, as in `[-1, 1, Conv, [64, 3, 2]]`"
 
@@ -31,6 +32,10 @@ class Row(NamedTuple):
     span: Span
     spans: Mapping[str, Span]
     """Of `from`, `repeats`, `module` and `args`, and of their items: `from#0`, `args#0` and so on."""
+    doubted: bool = False
+    """Whether it is written for another module than the stock one of its name."""
+    reads_image: bool = False
+    """Whether its `from` stands for a second image."""
 
     @property
     def indices(self) -> list[int]:
@@ -43,6 +48,8 @@ class Row(NamedTuple):
 
     def target(self, index: int) -> int | None:
         """For row 0, -1 gives `IMAGE`."""
+        if self.reads_image:
+            return IMAGE
         target = index + self.number if index < 0 else index
         return target if 0 <= target < self.number or index == -1 else None
 
@@ -163,11 +170,25 @@ def package_scales(keys: Keys, path: str, asked: str | None) -> list[Scale]:
         chooser = "`--scale`" if asked else "the file's name"
         message = f"{chooser} selects the scale `{shortened(letter)}`, but `scales` has only {quoted(table.values)}"
         raise fault("unknown-name", message, keys.span("scales"))
-    return [_scale(name, node) for name, node in table.values.items() if letter in (None, name)]
+    longer = has_longer_scales(keys)
+    return [_scale(name, node, longer) for name, node in table.values.items() if letter in (None, name)]
 
 
-def _scale(name: str, node: Node) -> Scale:
-    match value_of(node):
+def has_longer_scales(keys: Keys) -> bool:
+    """Whether every scale has the same surplus of numbers, which is then no slip."""
+    scales = keys.get("scales")
+    lengths = {len(each) if is_list(each) else 0 for each in scales.values()} if isinstance(scales, dict) else set()
+    return len(lengths) == 1 and min(lengths) > 3
+
+
+def classes_key(keys: Keys) -> str:
+    """`nc`, or what a fork has in its place, such as `tnc`."""
+    others = (key for key in keys.root.values if _OTHER_NC.fullmatch(key) and is_integer(keys.get(key), 1))
+    return "nc" if "nc" in keys else next(others, "nc")
+
+
+def _scale(name: str, node: Node, longer: bool) -> Scale:
+    match value_of(node)[:3] if longer else value_of(node):
         case [depth, width, cap] if is_number(depth) and is_number(width) and (is_number(cap) or cap == math.inf):
             return Scale(name, depth, width, cap)
     message = f"the scale `{shortened(name)}` must be three numbers: `[depth, width, max_channels]`"

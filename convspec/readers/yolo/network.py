@@ -12,7 +12,7 @@ from convspec.graph.builder import Builder
 from convspec.graph.network import Network
 from convspec.layers.dialects import PYTORCH
 from convspec.readers.yaml.document import Table
-from convspec.readers.yolo import findings, first_run, wiring
+from convspec.readers.yolo import findings, first_run, signs, wiring
 from convspec.readers.yolo.checker import Rewrite, RowChecker
 from convspec.readers.yolo.file import File, read_file
 from convspec.readers.yolo.lower import CONSTANTS, SIZES, LoweredModel, lowered
@@ -56,9 +56,10 @@ class Yolo(Network):
 
 
 def read_yolo(source: Source, root: Table, scale: str | None, config: Mapping[str, Any]) -> list[Network]:
-    file = read_file(source, root, scale, config)
+    file = signs.heeded(read_file(source, root, scale, config))
     checker = RowChecker(file)
     warnings = [
+        *file.signs,
         *findings.unknown_modules(file),
         *findings.unknown_activation(file),
         *findings.ignored_keys(file),

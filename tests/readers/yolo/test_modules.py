@@ -36,7 +36,8 @@ def as_recorded(repository, case):
 @pytest.mark.parametrize(("repository", "case"), CASES)
 def test_agrees_with_the_repository(repository, case):
     report = convspec.shapes(as_recorded(repository, case))
-    assert report.status == ("ok" if case["answer"] else "error")
+    is_refused = report.status == "error" or "changed-parser" in rules(report)  # that warning says that it would stop
+    assert report.status == "ok" if case["answer"] else is_refused
     if case["answer"]:
         assert [row.params for row in report.graph.layers] == case["answer"]["params"]
         assert [list(row.outputs[0].shape) for row in report.graph.layers] == case["answer"]["shapes"]

@@ -91,7 +91,7 @@ def test_a_stride_that_is_not_the_images_says_where_it_counts_from():
 )
 def test_the_suggested_declaration_suits_the_row(rows, declaration):
     name = rows[0].rpartition(", [")[0].split()[-1]
-    assert check(*PYRAMID, *rows).diagnostics[0].help[0].endswith(f'`"{name}" = "{declaration}"`')
+    assert check(*PYRAMID, *rows).diagnostics[0].help[1].endswith(f'`"{name}" = "{declaration}"`')
     (network,) = networks(text(*PYRAMID, *rows), config={"modules": {name: declaration}})
     assert convspec.check(network).status == "ok"
 
@@ -106,7 +106,9 @@ def test_a_backbone_that_takes_a_number_for_each_output():
         neck = ("[-1, 1, SPPF, [64, 5]] # 5", UP, join(3), UP, f"{join(skip)} # 9")
         return ("[-1, 1, thin_net, []] # 4", *neck, "[[9, 7, 5], 1, Detect, [nc]]")
 
-    assert '`"thin_net" = "takes 5 numbers"`' in errors(check(*rows(2)))[0].notes[0]
+    (sign,) = check(*rows(2)).diagnostics
+    assert sign.rule == "changed-parser" and '`"thin_net" = "takes 5 numbers"`' in sign.help[1]
+    assert [found.layer for found in errors(check(*rows(3)))] == ["9"]
     config = {"modules": {"thin_net": "takes 5 numbers"}}
     report = check(*rows(2), config=config)
     assert (report.status, rules(report)) == ("partial", [])

@@ -1,0 +1,176 @@
+"""Signs that a file is for a changed parser. What the stock one would refuse there is a warning, and goes unchecked.
+
+A slip must stay an error, so a sign is something that forks are known to do and that people seldom type by mistake.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+
+from convspec.diagnostics import Diagnostic, Span
+from convspec.diagnostics.words import shortened
+from convspec.graph import Requirement
+from convspec.readers.yolo import declared, parsers
+from convspec.readers.yolo.arguments import Signature
+from convspec.readers.yolo.file import File
+from convspec.readers.yolo.findings import RUN_CODE, rows_named
+from convspec.readers.yolo.lower import lowered, row_of
+from convspec.readers.yolo.model import Row, classes_key, has_longer_scales
+from convspec.readers.yolo.values import is_integer, is_list
+
+_KERNELS = (1, 3, 5, 7)
+_SMALL_BACKBONE = 6  # rows above the first join, where one of them is a whole backbone
+
+
+def heeded(file: File) -> File:
+    """The file as far as it can be read for a changed parser, with a warning for each sign."""
+    file = file._replace(signs=tuple(_in_keys(file)))
+    for step in (_numbered_backbone, _second_input, _other_arguments):
+        file = step(file)
+    return file
+
+
+def _warning(what: str, span: Span, stock: str, row: Row | None = None, declaration: str | None = None) -> Diagnostic:
+    help = [RUN_CODE]
+    if row and declaration:
+        help.append(f'or write `"{shortened(row.module)}" = "{declaration}"` under `[tool.convspec.modules]`')
+    layer = row and str(row.number)
+    return Diagnostic("changed-parser", what, span, "warning", layer, notes=(stock,), help=tuple(help))
+
+
+def _in_keys(file: File) -> Iterator[Diagnostic]:
+    keys, stock = file.keys, file.repository.title
+    if (key := classes_key(keys)) != "nc":
+        what = f"`{shortened(key)}` is taken for `nc`, as only a changed parser would take it"
+        yield _warning(what, keys.span(key), f"{stock} would stop for want of `nc`")
+    if file.repository.is_package and has_longer_scales(keys):
+        what = "only a changed parser takes more than three numbers for a scale; the first three are read"
+        yield _warning(what, keys.span("scales"), f"{stock} would stop, since it takes `[depth, width, max_channels]`")
+
+
+def _numbered_backbone(file: File) -> File:
+    """One unknown row is the whole backbone, and the indices count each of its outputs."""
+    rows = file.rows
+    lacking = max(rows[-1].indices) - (len(rows) - 2)  # a head nearly always reads the row above it
+    first_join = next((row.number for row in rows if len(row.indices) > 1), len(rows))
+    backbone = next((row for row in rows[:2] if file.module(row) is None), None)
+    if backbone is None or not 0 < lacking < 5 or first_join > _SMALL_BACKBONE:
+        return file
+    what = f"{backbone} is taken to use up {lacking + 1} row numbers, as the backbones of some changed parsers do"
+    stock = f"{file.repository.title} would stop at an index, since it gives each row one number"
+    sign = _warning(what, backbone.spans["module"], stock, backbone, f"takes {lacking + 1} numbers")
+    return file.knowing({backbone.module: declared.taking_numbers(lacking + 1)})._replace(signs=(*file.signs, sign))
+
+
+def _second_input(file: File) -> File:
+    """Two-stream forks begin the backbone again, with a negative `from` that stands for the other image."""
+    first = file.rows[0]
+    for row in file.rows[1:]:
+        is_copy = (
+            (row.module, row.args) == (first.module, first.args) and is_integer(row.source) and row.indices[0] < -1
+        )
+        if is_copy and (row.reads == [None] or _names_unknown_modules(file)):
+            what = f"{row} repeats row 0, so its `{row.source}` is taken for a changed parser's second input"
+            instead = "stop, since only row 0 can read an image" if None in row.reads else f"give it row {row.reads[0]}"
+            sign = _warning(what, row.spans["from"], f"{file.repository.title} would {instead}")
+            return file.with_rows([row._replace(reads_image=True)])._replace(signs=(*file.signs, sign))
+    return file
+
+
+def _names_unknown_modules(file: File) -> bool:
+    return any(file.module(row) is None and not file.misnamed(row) for row in file.rows)
+
+
+def _other_arguments(file: File) -> File:
+    """Rows of a stock module that are written for another one of its name. They count as unknown."""
+    usual = file.repository.modules
+    for name in dict.fromkeys(row.module for row in file.rows if file.module(row) is usual.get(row.module, ())):
+        suspects = _suspects(file, [row for row in file.rows if row.module == name])
+        if failure := suspects and _first_failure(file, suspects):
+            numbers = rows_named([row.number for row in suspects])
+            what = f"`{shortened(name)}` ({numbers}) is written for a changed parser, so its output is unknown"
+            stock = f"the stock parser would stop at row {row_of(failure.layer)}: {failure.need.message}"
+            first = suspects[0]
+            sign = _warning(what, first.spans["args"], stock, first, _declaration(file, name))
+            file = file.with_rows(row._replace(doubted=True) for row in suspects)._replace(signs=(*file.signs, sign))
+    return file
+
+
+def _declaration(file: File, name: str) -> str | None:
+    """One with which the file has no error."""
+    for words in (f"like {name}", "like Conv", "like C2f", declared.KEEPS):
+        known = file.knowing(declared.declared_modules({"modules": {name: words}}, file.repository))
+        if lowered(known, file.scales[0], {}).first_failing_row() is None:
+            return words
+    return None
+
+
+def _suspects(file: File, rows: Sequence[Row]) -> list[Row]:
+    """Of the rows of one module."""
+    module = file.module(rows[0])
+    assert module is not None
+    refused = [row for row in rows if _is_refused(row, module.signature)]
+    if len(refused) > max(1, len(rows) / 2):  # a slip is in one row, and a changed signature in most
+        return list(rows)
+
+    def showing(signs: Iterable[Callable[[File, Row], bool]]) -> list[Row]:
+        return [row for row in rows if any(sign(file, row) for sign in signs)]
+
+    if found := showing([_has_extra_arguments, partial(_is_written_like_conv, names=("RepConv", "Conv2"))]):
+        return found
+    # These are common slips too, so they count only where something else speaks of a fork.
+    found = showing(
+        [partial(_is_written_like_conv, names=("nn.Conv2d",)), _has_unscaled_channels, _has_auxiliary_inputs]
+    )
+    is_fork = found and (file.signs or _names_unknown_modules(file) or parsers.around(file.source.path))
+    return found if is_fork else []
+
+
+def _is_refused(row: Row, signature: Signature) -> bool:
+    """Strings are left aside, since they may be names."""
+    given = [pair for pair in zip(signature.parameters, row.args, strict=False) if not isinstance(pair[1], str)]
+    is_long = len(row.args) > signature.fewest and not signature.takes(len(row.args))
+    return is_long or not all(parameter.kind.accepts(value) for parameter, value in given)
+
+
+def _has_extra_arguments(file: File, row: Row) -> bool:
+    """Unless they come of a known slip: the input's channels written first, or anchors for a head without any."""
+    module = file.module(row)
+    if module is None or module.signature.open or len(row.args) <= len(module.signature.parameters):
+        return False
+    has_channels_twice = module.signature.position("c2") == 0 and is_integer(row.args[1], 16)
+    return not (has_channels_twice or "anchors" in row.args[len(module.signature.parameters) :] or "." in row.module)
+
+
+def _is_written_like_conv(file: File, row: Row, names: Sequence[str]) -> bool:
+    """With a kernel second, where the stock parser supplies no channels and so wants the output's."""
+    module = file.module(row)
+    is_bare = row.module in names and module is not None and not module.given_channels
+    return is_bare and len(row.args) > 1 and is_integer(row.args[0], 16) and row.args[1] in _KERNELS
+
+
+def _has_unscaled_channels(file: File, row: Row) -> bool:
+    """Channels that forks scale by the width, and the stock parser does not."""
+    groups = next(
+        (value for one, value in zip(file.parameters(row), row.args, strict=False) if one.name == "groups"), 1
+    )
+    is_depthwise = row.module == "nn.ConvTranspose2d" and row.args[:1] == [groups]
+    return (row.module == "CBLinear" or is_depthwise) and any(scale.width != 1 for scale in file.scales)
+
+
+def _has_auxiliary_inputs(file: File, row: Row) -> bool:
+    anchors = file.names.get("anchors")
+    return row.module == "Detect" and is_list(anchors) and len(row.indices) == 2 * len(anchors)
+
+
+def _first_failure(file: File, suspects: Sequence[Row]) -> Requirement | None:
+    """What is wrong with these rows, or with the channels that the rows which read them get."""
+    numbers = {row.number for row in suspects}
+    readers = {row.number for row in file.rows if numbers & {*row.reads} and row.module != "Concat"}
+    for scale in file.scales:
+        for failure in lowered(file, scale, {}).builder.graph.requirements:
+            is_index = failure.need.rule == "unknown-name"
+            if failure.condition is False and not is_index and row_of(failure.layer) in numbers | readers:
+                return failure
+    return None
