@@ -53,6 +53,11 @@ class Report(NamedTuple):
         return "error" if has_errors(self.diagnostics) else "partial" if self.unchecked else "ok"
 
     @property
+    def is_unread(self) -> bool:
+        """Whether it is `partial` with nothing checked at all."""
+        return self.status == "partial" and self.network is None
+
+    @property
     def ok(self) -> bool:
         """Whether everything was checked and nothing is an error."""
         return self.status == "ok"

@@ -17,7 +17,7 @@ from convspec.readers.python.target import Target, named_by
 if TYPE_CHECKING:
     from pathspec import PathSpec
 
-SUFFIXES = (".yaml", ".yml", ".json")
+SUFFIXES = (".yaml", ".yml", ".json", ".onnx", ".keras", ".h5", ".hdf5")
 
 _ENVIRONMENTS = {
     *(".git", ".hg", ".svn", ".ipynb_checkpoints", "__pycache__", "node_modules"),

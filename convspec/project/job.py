@@ -148,6 +148,8 @@ class Job:
             if file.may_be_other:
                 return Report(path, skipped=True)
             return Report(path, other.explained().diagnostics, source=other.source)
+        except (readers.Unchecked, readers.MissingPackage) as error:
+            return Report(path, unchecked=(str(error),)) if file.may_be_other else failure(path, error)
         except Exception as error:
             return failure(path, error)
 

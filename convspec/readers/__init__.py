@@ -14,9 +14,9 @@ from convspec.diagnostics import NetworkError, UsageError, fault
 from convspec.diagnostics.source import Source
 from convspec.graph.network import Network
 from convspec.readers.base import readers
-from convspec.readers.detect import NotANetwork, network_root
+from convspec.readers.detect import MissingPackage, NotANetwork, Unchecked, network_root
 
-__all__ = ["NotANetwork", "applied_scale", "read", "read_text"]
+__all__ = ["MissingPackage", "NotANetwork", "Unchecked", "applied_scale", "read", "read_text"]
 
 _HEAD_BYTES = 64
 _LFS_POINTER = b"version https://git-lfs"
@@ -43,9 +43,10 @@ def applied_scale(network: Network) -> bool:
 
 def _read_binary(path: Path, head: bytes) -> Network | None:
     by_content = [reader for reader in readers() if reader.owns_binary(path, head)]
-    by_name = [reader for reader in readers() if reader.suffix == path.suffix.lower()]
+    by_name = [reader for reader in readers() if path.suffix.lower() in reader.suffixes]
     if by_name and head.startswith(_LFS_POINTER):
-        raise fault("invalid-model", "the file is a Git LFS pointer, not the model", None, "run `git lfs pull`")
+        message = "the file is a Git LFS pointer, not the model"
+        raise Unchecked(*fault("invalid-model", message, None, "run `git lfs pull`").diagnostics)
     owners = by_content or by_name
     return owners[0].read_binary(path, head) if owners else None
 

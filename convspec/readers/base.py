@@ -21,7 +21,7 @@ class Reader:
 
     # Binary files
 
-    suffix: str | None = None
+    suffixes: tuple[str, ...] = ()
     """A file named so is taken to be this reader's, if none knows it by its content."""
 
     def owns_binary(self, path: Path, head: bytes) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from convspec import limits
-from convspec.diagnostics import NetworkError, Span, fault
+from convspec.diagnostics import NetworkError, Span, UsageError, fault
 from convspec.diagnostics.source import Source
 from convspec.readers.base import Reader, readers
 from convspec.readers.yaml import document
@@ -33,6 +33,20 @@ class NotANetwork(NetworkError):
             except NetworkError as error:
                 return error
         return self
+
+
+class Unchecked(NetworkError):
+    """The file may be a sound model, but cannot be checked. A walk or the hook says so, and goes on."""
+
+
+class MissingPackage(UsageError):
+    """A walk or the hook treats it as `Unchecked`."""
+
+    def __init__(self, what: str, package: str) -> None:
+        super().__init__(what, package)
+
+    def __str__(self) -> str:
+        return "reading {0} needs the `{1}` package: pip install {1}".format(*self.args)
 
 
 def network_root(source: Source) -> tuple[Reader, Table]:

@@ -27,7 +27,7 @@ def outcomes(reports: Sequence[Report], style: Style) -> Iterator[str]:
         if report.status in ("ok", "partial"):
             alike.setdefault((report.status, _detail(report), _confirmation(report), report.model), []).append(report)
     for (status, detail, confirmation, _), group in alike.items():
-        painted = style.paint(status, status)
+        painted = style.paint("not checked" if group[0].is_unread else status, status)
         if len(group) == 1:
             head = f"{title(group[0])}: {painted}"
         else:
@@ -82,7 +82,8 @@ def _reasons(unchecked: Iterable[str]) -> str:
 def partly_checked(reports: Sequence[Report]) -> list[str]:
     """A sentence on why a file's result is partial, if it is."""
     unchecked = [reason for report in reports if report.status == "partial" for reason in report.unchecked]
-    return [harmless(f"only partly checked: {_reasons(unchecked)}")] if unchecked else []
+    extent = "not" if all(report.is_unread for report in reports) else "only partly"
+    return [harmless(f"{extent} checked: {_reasons(unchecked)}")] if unchecked else []
 
 
 class Tally:
@@ -92,8 +93,9 @@ class Tally:
         self._counts: Counter[str] = Counter()
 
     def add(self, reports: Sequence[Report], shown: Iterable[Diagnostic]) -> None:
-        self._counts["skipped" if reports[0].skipped else "checked"] += 1
-        if any(report.status == "partial" for report in reports):
+        is_unread = all(report.is_unread for report in reports)
+        self._counts["skipped" if reports[0].skipped else "unread" if is_unread else "checked"] += 1
+        if not is_unread and any(report.status == "partial" for report in reports):
             self._counts["partial"] += 1
         self._counts.update(found.severity for found in shown)
 
@@ -107,6 +109,7 @@ class Tally:
         if counts["partial"]:
             parts.append(f"{counts['partial']:,} only partly checked")
         text = f"{counted(counts['checked'], 'file')} checked: {listed(parts) if parts else 'no errors'}"
+        text += f"; {counts['unread']:,} not checked" if counts["unread"] else ""
         return text + (f"; {counted(counts['skipped'], 'other file')} skipped" if counts["skipped"] else "")
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, Generic, NoReturn, Self, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 from convspec.diagnostics.words import counted
 from convspec.dims import Condition, Shape, Size, at_least, simplest
@@ -201,11 +201,6 @@ class OperatorCall:
         )
         self.builder.graph.nodes[-1].shape_only = f"`{self.operator}` {form}".rstrip()
         return list(outputs)
-
-    def refuse_values(self, form: str, x: Tensor, *links: LayerSpec) -> NoReturn:
-        """For a form whose shape these layers give, but not its values."""
-        y = self.add_intermediate(x, *links)
-        raise Unsupported(form, self.shape(y), [y])
 
     def _apply(self, x: Tensor, spec: LayerSpec, path: str) -> list[Tensor]:
         return list(self.importer.add(spec, [x], path, self.origin))

@@ -18,7 +18,12 @@ _COMPOSED = {
     "exponential": [link("math", op="exp")],
     "log_sigmoid": [by_number("multiply", -1), link("softplus"), by_number("multiply", -1)],
     "approximate_gelu": [link("gelu", approximate="tanh")],
+    "keras2.hard_sigmoid": [by_number("multiply", 0.2), by_number("add", 0.5), clipping(0, 1)],
 }
+_WITHOUT_VALUES = (
+    *("celu", "hard_shrink", "soft_shrink", "tanh_shrink", "sparse_plus", "sparse_sigmoid", "sparsemax"),
+    "squareplus",
+)
 _PLAIN_OPERATIONS = {
     **{f"ops.{kind}": kind.lower() for kind in ("Relu", "Relu6", "Selu", "Silu", "Mish", "Sigmoid", "Tanh")},
     **{f"ops.{kind}": kind.lower() for kind in ("Softplus", "Softsign")},
@@ -35,7 +40,7 @@ def _activation_name(value: Any) -> str:
     name, module = value.get("config"), str(value.get("module"))
     if value.get("class_name") != "function" or not isinstance(name, str):
         return f"<{value.get('class_name')}>"
-    if module.partition(".")[0] != "keras":
+    if module.partition(".")[0] not in ("keras", "tf_keras"):
         return f"{module}.{name}"
     return "approximate_gelu" if name == "gelu" and "ops" in module else name
 
@@ -47,14 +52,32 @@ def option_for(call: LayerCall) -> str | None:
 
 def activated(call: LayerCall, links: Sequence[LayerSpec], *, fused: bool = True) -> Tensor:
     """Apply `links`, then whatever `option_for` has not already put in them."""
-    name = _activation_name(call.config.get("activation"))
+    name, x = _activation_name(call.config.get("activation")), call.x
+    if "activation" in call.layer.parts:
+        return call.apply(call.part("activation"), call.add_intermediate(x, *links), is_last=True)
     if name == "linear" or (fused and name in _NAMED):
-        return call.add(call.x, *links)
+        return call.add(x, *links)
     if name == "leaky_relu":
-        return call.add(call.x, *links, link(name, slope=call.dialect.leaky_slope_as_activation))
-    if name not in _NAMED and name not in _COMPOSED:
-        call.refuse_values(f"with the activation `{name}`", call.x, *links)
-    return call.add(call.x, *links, *(_COMPOSED.get(name) or [link(_NAMED[name])]))
+        return call.add(x, *links, link(name, slope=call.dialect.leaky_slope_as_activation))
+    if name in _NAMED or name in _COMPOSED:
+        return call.add(x, *links, *(_COMPOSED.get(name) or [link(_NAMED[name])]))
+    if name in _WITHOUT_VALUES:
+        return call.without_values(f"with the activation `{name}`", call.add(x, *links))
+    y = call.add_intermediate(x, *links)
+    if name == "glu":
+        return _gated(call, y, -1)
+    raise Unsupported(f"with the activation `{name}`", call.shape(y), [y])
+
+
+def _gated(call: LayerCall, x: Tensor, axis: int) -> Tensor:
+    path = call.importer.names.claim(f"{call.path}_split")
+    halves = call.importer.add(link("split", axis=axis, parts=2), [x], path, call.origin)
+    return call.add(halves[-1], link("sigmoid"), link("multiply", halves[0]))
+
+
+@translates("ops.Glu")
+def _glu(call: LayerCall) -> Tensor:
+    return _gated(call, call.x, call.config.get("axis", -1))
 
 
 @translates("Activation")
@@ -111,7 +134,7 @@ def _softmax(call: LayerCall) -> Tensor:
     if len(axes) == 1:
         return call.add(call.x, link(type, axis=axes[0]))
     if axes != list(range(axes[0], rank)):
-        raise Unsupported("over several axes that are not the last ones", call.x_shape)
+        return call.shaped(call.x_shape)[0]
     return call.add(call.x, *softmax_over(type, axes[0], call.x_shape))
 
 

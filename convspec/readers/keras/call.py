@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -14,36 +14,33 @@ from convspec.layers.needs import DeclaredSize
 from convspec.readers.importing.context import OperatorCall, Translations
 from convspec.readers.importing.idioms import by_number, by_stored, with_channels_at
 from convspec.readers.importing.links import LayerSpec
+from convspec.readers.importing.names import identifier
 from convspec.readers.importing.unsupported import Unsupported
 from convspec.readers.importing.weights import Weight
-from convspec.readers.keras.config import Layer
-from convspec.readers.keras.values import leaves, nested_shape
+from convspec.readers.keras.model import InboundNode, Layer
+from convspec.readers.keras.values import Declared, declared_shape, leaves, nested_shape
 
 if TYPE_CHECKING:
     from convspec.readers.keras.lower import KerasImporter
 
 TRANSLATIONS: Translations[LayerCall] = Translations()
 translates = TRANSLATIONS.register
+_MASKS = ("mask", "query_mask", "key_mask", "value_mask")  # Keras passes these on by itself
 
 
 class LayerCall(OperatorCall):
     importer: KerasImporter
 
     def __init__(
-        self,
-        importer: KerasImporter,
-        layer: Layer,
-        path: str,
-        args: list[Any],
-        kwargs: Mapping[str, Any],
-        origin: Origin,
+        self, importer: KerasImporter, node: InboundNode, path: str, origin: Origin, declared: Sequence[Declared]
     ) -> None:
-        tensors = [value for value in leaves([args, kwargs]) if isinstance(value, Tensor)]
-        super().__init__(importer, layer.kind, path, tensors, origin)
-        self.layer = layer
-        self.config = layer.config
-        self.args = args
-        self.kwargs = kwargs
+        """The node's arguments hold tensors. `declared` has a shape for each output that is read, if one is known."""
+        self.layer, self.args, self.kwargs = node.layer, node.args, node.kwargs
+        self.config = self.layer.config
+        self.declared = declared
+        self.masks = _tensors({key: value for key, value in self.kwargs.items() if key in _MASKS})
+        tensors = _tensors([self.args, {key: value for key, value in self.kwargs.items() if key not in _MASKS}])
+        super().__init__(importer, self.layer.kind, path, tensors, origin)
 
     @property
     def x(self) -> Tensor:
@@ -97,35 +94,79 @@ class LayerCall(OperatorCall):
         self.require_rank(self.x, rank + 2)
         return with_channels_at(self.channel_axis, rank + 2, self.dialect, *links)
 
-    def refuse_training(self) -> None:
-        if self.kwargs.get("training") is True:
-            raise Unsupported("with `training=True`", self.x_shape)
+    def shape_of_at_least(self, rank: int, tensor: Tensor) -> Shape:
+        shape = self.shape(tensor)
+        self.require(len(shape) >= rank, f"it takes a shape of at least {rank} axes, but gets {{shape}}", shape=shape)
+        return shape
 
-    def built_size(self, axis: int) -> Size | None:
-        """The size on one axis of the input that the weights were made for."""
-        built = self.layer.built
-        return built[axis] if isinstance(built, list) and -len(built) <= axis < len(built) else None
+    def part(self, key: str) -> Layer:
+        if len(self.layer.parts.get(key, ())) != 1:
+            raise ValueError(f"`{key}` must be a layer")
+        return self.layer.parts[key][0]
 
-    def require_as_built(self, *axes: int) -> None:
-        shape = self.x_shape
+    def apply(self, layer: Layer, x: Tensor, *, is_last: bool = False, declared: Declared = ()) -> Tensor:
+        """Call another layer as a part of this one. The last has this one's name."""
+        path = self.path if is_last else self.importer.names.claim(f"{self.path}_{identifier(layer.name)}")
+        node = InboundNode(layer, 0, [x], {"training": self.kwargs.get("training")})
+        y, *others = self.importer.call(node, path, self.origin, [declared])
+        if others:
+            raise Unsupported("of a layer with several outputs")
+        return y
+
+    def shaped(self, *shapes: Shape, params: Size = 0, pointwise: bool = False) -> list[Tensor]:
+        """The outputs of a layer that has only a shape rule."""
+        outputs = self.add_shape_only(*shapes, pointwise=pointwise)
+        node = self.builder.graph.nodes[-1]
+        node.extra_params = params
+        if params != 0 and (first := self.importer.first_uses.setdefault(self.layer.store, node)) is not node:
+            node.shares = first
+        return outputs
+
+    def without_values(self, form: str, y: Tensor) -> Tensor:
+        """For a form of the layer whose shape is that of `y`, but whose values are not."""
+        if y.node:
+            y.node.shape_only = f"`{self.operator}` {form}"
+        return y
+
+    def at_inference(self, y: Tensor) -> Tensor:
+        return self.without_values("with `training=True`", y) if self.kwargs.get("training") is True else y
+
+    def built_size(self, axis: int, of: int = 0) -> Size | None:
+        """The size that the weights were made for, on an axis of one of its tensors. The first call makes them."""
+        first_call = self.importer.built_for.setdefault(self.layer.store, list(map(self.shape, self.tensors)))
+        built: Sequence[Size | None] = first_call[of] if of < len(first_call) else ()
+        built = (not of and declared_shape(self.layer.built)) or built
+        size = built[axis] if -len(built) <= axis < len(built) else None
+        return size if isinstance(size, int) else None
+
+    def require_as_built(self, *axes: int, of: int = 0) -> None:
+        shape = self.shape(self.tensors[of])
         for axis in (self.axis(axis, len(shape)) for axis in axes):
-            if (built := self.built_size(axis - len(shape))) is not None:
+            if (built := self.built_size(axis - len(shape), of)) is not None:
                 message = f"its weights are for a size of {{declared}} on axis {axis}, but it gets {{actual}}"
-                self.require(equal(shape[axis], built), message, axis=axis, about=DeclaredSize(shape[axis], built))
+                about = DeclaredSize(shape[axis], built)
+                self.require(equal(shape[axis], built), message, axis=None if of else axis, about=about)
 
     def variable(self, index: int) -> Callable[[], Array] | None:
         """What reads one of this layer's variables; None if there is only a config."""
-        archive = self.importer.archive
-        self.importer.has_every_value &= archive is not None
-        return partial(archive.variable, self.layer.store, index) if archive else None
+        store = self.importer.network.store
+        self.importer.has_every_value &= store is not None
+        return partial(store.variable, self.layer, index) if store else None
 
     def learned(self, type: str, options: Mapping[str, Any], *names: str | None) -> LayerSpec:
         """A layer whose weights are this one's variables, in Keras's order. None is one that it lacks."""
+        self.refuse_packed_weights()
+        weights = {name: Weight(self.variable(index)) for index, name in enumerate(filter(None, names))}
+        return LayerSpec(type, options, weights, source=self.layer.store)
+
+    def refuse_packed_weights(self) -> None:
         dtype = self.config.get("dtype")
         if self.config.get("lora_rank") or (isinstance(dtype, dict) and "Quantized" in dtype.get("class_name", "")):
             raise Unsupported("with LoRA or quantized weights")
-        weights = {name: Weight(self.variable(index)) for index, name in enumerate(filter(None, names))}
-        return LayerSpec(type, options, weights, source=self.layer.store)
+
+
+def _tensors(value: Any) -> list[Tensor]:
+    return [each for each in leaves(value) if isinstance(each, Tensor)]
 
 
 def only_tensors(value: Any) -> list[Tensor]:

@@ -1,125 +1,129 @@
-"""A Keras config as plain values. Sequential and Functional models both become a list of calls."""
+"""Reads a Keras config, which is JSON, into a `Model`."""
 
 from __future__ import annotations
 
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from convspec import limits
 from convspec.diagnostics import fault
 from convspec.diagnostics.words import shortened
-from convspec.readers.detect import NotANetwork
+from convspec.graph.builder import too_many_layers
+from convspec.readers.detect import Unchecked
 from convspec.readers.importing.faults import in_running_order, invalid
 from convspec.readers.importing.names import Names
-from convspec.readers.keras.values import Declared, Ref, declared_shape, decoded, leaves
+from convspec.readers.keras import keras2
+from convspec.readers.keras.model import InboundNode, Layer, Model
+from convspec.readers.keras.values import Declared, Ref, declared_shape, decoded, leaves, mapped
 
-_MODELS = ("Sequential", "Functional", "Model")
-
-
-class Layer(NamedTuple):
-    name: str
-    kind: str
-    """Its class. That of a `keras.ops` operation starts with `ops.`, and a custom one with its module."""
-    config: Mapping[str, Any]
-    built: Any
-    """The input shape that its weights were made for, if the config says."""
-    store: str
-    """Where a `.keras` file has its variables. This also tells whether two layers are the same one."""
-    model: Model | None = None
-
-    def input_shape(self) -> Declared:
-        shape = self.config.get("batch_shape") or (self.config.get("batch_size"), *self.config["shape"])
-        if not all(size is None or type(size) is int for size in shape):
-            raise invalid(f"the shape of the input `{shortened(self.name)}` must hold whole numbers or null")
-        return tuple(shape)
-
-
-class InboundNode(NamedTuple):
-    """One call of a layer. A shared layer has several, numbered from 0."""
-
-    layer: Layer
-    number: int
-    args: list[Any]
-    kwargs: Mapping[str, Any]
-
-
-class Model(NamedTuple):
-    name: str
-    inputs: list[Layer]
-    input_keys: list[str]
-    """What a dict of inputs calls each."""
-    calls: list[InboundNode]
-    outputs: dict[str, Ref]
-    declared: Mapping[Ref, Declared]
-    """Every tensor that is read, with its shape if the config has it."""
-    depth: int
-    """How many models are nested in each other here, with this one."""
+PARTS = ("layer", "backward_layer", "cell", "cells", "activation")
+"""The keys of a config that may hold other layers."""
+_MODELS = ("Sequential", "Functional")
 
 
 def is_model(data: Any) -> bool:
     """`to_json` writes a class and its config; `get_config` gives that config alone."""
     config = data.get("config", data) if isinstance(data, dict) else None
-    layers = config.get("layers") if isinstance(config, dict) else None
+    # Up to Keras 2.2, a Sequential model's config is its list of layers.
+    layers = config.get("layers") if isinstance(config, dict) else config and data.get("class_name") and config
     return isinstance(layers, list) and any(isinstance(layer, dict) and "class_name" in layer for layer in layers)
 
 
 class Parser:
-    def __init__(self) -> None:
+    def __init__(self, data: Mapping[str, Any], version: str) -> None:
+        """`version` is that of the Keras that wrote the config, if that is known."""
         self.data_format: str | None = None
         """That of the first layer that has one."""
         self.layer_names: Counter[str] = Counter()
+        self._count = 0
         self._shared: dict[Any, Layer] = {}
+        config = data.get("config", data)
+        self._is_keras2 = version.startswith("2") or keras2.is_keras2(config)
+        self._hides_modules = bool(version) and not self._is_keras2
+        if version.startswith(("0", "1")):
+            raise _too_old()
+        if "class_name" in data and kind_of(data) not in _MODELS:
+            name = shortened(str(data["class_name"]))
+            message = f"the model is a `{name}`, whose class may do more than its config says"
+            raise Unchecked(*invalid(message, "save `keras.Model(model.inputs, model.outputs)`").diagnostics)
+        self.model = self._model(config, _built(data), "", ())
+        if not self.model.inputs[0].config:
+            raise Unchecked(*invalid("the model has no input shape", "start it with `keras.Input(shape)`").diagnostics)
 
-    def model(self, data: Mapping[str, Any]) -> Model:
-        if "class_name" in data and _kind(data) not in _MODELS:
-            raise invalid(
-                f"the model is a `{shortened(str(data['class_name']))}`, whose class may do more than its config says",
-                "save `keras.Model(model.inputs, model.outputs)`",
-            )
-        model = self._model(data.get("config", data), _built(data), "")
-        if not model.inputs[0].config:
-            raise invalid("the model has no input shape", "start it with `keras.Input(shape)`")
-        return model
-
-    def _model(self, config: Mapping[str, Any], built: Any, store: str) -> Model:
-        _check_depth(store.count("layers/"))
+    def _model(self, config: Any, built: Any, store: str, owners: tuple[str, ...]) -> Model:
+        config = {"layers": config} if isinstance(config, list) else config
+        self._count += len(config["layers"])
+        if self._count > limits.LAYERS:
+            raise too_many_layers(None)
         counts: Counter[str] = Counter()
-        layers = [self._layer(entry, store, counts) for entry in config["layers"]]
+        layers = [self._layer(entry, store + _place(entry, counts), owners) for entry in config["layers"]]
         name = str(config.get("name") or "model")
         if "input_layers" in config:
-            return _functional(name, config, layers)
-        return _sequential(name, layers, built or config.get("build_input_shape"))
+            return _functional(name, config, layers, is_keras2=self._is_keras2)
+        if self._is_keras2 and layers:
+            built = decoded(config["layers"][0]["config"]).get("batch_input_shape") if not layers[0].model else built
+        return _sequential(name, layers, built or decoded(config.get("build_input_shape")))
 
-    def _layer(self, entry: Mapping[str, Any], outer: str, counts: Counter[str]) -> Layer:
-        """Keras saves the layers of one class as `conv2d`, `conv2d_1` and so on; `counts` says how far each has got."""
-        kind, config, word = _kind(entry), entry["config"], _snake_case(entry["class_name"])
-        if "batch_input_shape" in config or any(isinstance(node, list) for node in entry.get("inbound_nodes", ())):
-            message = "this is a Keras 2 model, and convspec reads those of Keras 3"
-            raise NotANetwork(*invalid(message, "load it in Keras 3 and save it again").diagnostics)
-        store = f"{outer}layers/{word}" + (f"_{counts[word]}" if counts[word] else "")
-        if not kind.startswith("ops."):
-            counts[word] += 1
-        identity = entry.get("shared_object_id")
+    def _layer(self, entry: Mapping[str, Any], store: str, owners: tuple[str, ...], *, named: bool = True) -> Layer:
+        """A layer that is wrapped is not `named` among the owners of its weights."""
+        _check_depth(store.count("/") // 2)
+        kind, config, identity = kind_of(entry), entry["config"], entry.get("shared_object_id")
         if identity in self._shared:  # one layer in two models, which is saved where it comes first
             return self._shared[identity]
-        name = str(entry.get("name") or config.get("name") or store.rpartition("/")[2])
+        name = str(entry.get("name") or (isinstance(config, dict) and config.get("name")) or store.rpartition("/")[2])
         self.layer_names[name] += 1
+        owners = (*owners, name) if named else owners
+        layer = Layer(name, kind, {}, _built(entry), store, owners)
         if kind in _MODELS:
-            layer = Layer(name, kind, {}, _built(entry), store, self._model(config, None, f"{store}/"))
+            layer = layer._replace(model=self._model(config, None, f"{store}/", owners))
         else:
-            layer = Layer(name, kind, {key: decoded(value) for key, value in config.items()}, _built(entry), store)
-            if kind != "Flatten":
-                self.data_format = self.data_format or layer.config.get("data_format")
+            layer = self._configured(layer, entry)
         if identity is not None:
             self._shared[identity] = layer
         return layer
+
+    def _configured(self, layer: Layer, entry: Mapping[str, Any]) -> Layer:
+        kind, config, parts = layer.kind, entry["config"], {}
+        for key in PARTS:
+            inner = config.get(key) if isinstance(config.get(key), list) else [config.get(key)]
+            if all(isinstance(each, dict) and isinstance(each.get("config"), dict | list) for each in inner):
+                stores = (f"{layer.store}/{key}" + f"/{index}" * (key == "cells") for index in range(len(inner)))
+                parts[key] = [
+                    self._layer(each, store, layer.owners, named=key != "layer")
+                    for each, store in zip(inner, stores, strict=True)
+                ]
+        config = {key: None if key in parts else decoded(value) for key, value in config.items()}
+        if self._is_keras2:
+            if keras2.is_keras1(entry):
+                raise _too_old()
+            kind, config = keras2.upgraded(kind, config)
+        elif self._hides_modules and not {"module", "trainable", "batch_shape"} & {*entry, *config}:
+            kind = f"ops.{kind}"  # in an `.h5` file, only this tells `ops.add` from the layer `Add`
+        if kind != "Flatten":
+            self.data_format = self.data_format or config.get("data_format")
+        return layer._replace(kind=kind, config=config, parts=parts)
+
+
+def _too_old() -> Unchecked:
+    message = "this is a Keras 1 model, and convspec reads those of Keras 2 and 3"
+    return Unchecked(*invalid(message, "load it in Keras 2.2 and save it again").diagnostics)
+
+
+def _place(entry: Mapping[str, Any], counts: Counter[str]) -> str:
+    """Keras saves the layers of one class as `conv2d`, `conv2d_1` and so on; `counts` says how far each has got."""
+    word = _snake_case(entry["class_name"])
+    place = f"layers/{word}" + (f"_{counts[word]}" if counts[word] else "")
+    counts[word] += not kind_of(entry).startswith("ops.")
+    return place
 
 
 def _depth(layers: list[Layer]) -> int:
     """A shared model is parsed once, so the models inside it may be nested deeper than the text is."""
     inside = max((layer.model.depth for layer in layers if layer.model), default=0)
+    wrapped = [part for layer in layers for parts in layer.parts.values() for part in parts]
+    inside = max(inside, _depth(wrapped)) if wrapped else inside
     _check_depth(inside)
     return inside + 1
 
@@ -129,15 +133,18 @@ def _check_depth(depth: int) -> None:
         raise fault("limit-exceeded", f"models are nested deeper than the limit of {limits.BLOCK_DEPTH}")
 
 
-def _kind(entry: Mapping[str, Any]) -> str:
+def kind_of(entry: Mapping[str, Any]) -> str:
     name, module = str(entry["class_name"]), entry.get("module", "keras")
-    if not isinstance(module, str) or module.partition(".")[0] != "keras":
+    if not isinstance(module, str) or not re.match(r"(tf_|tensorflow\.(python\.)?)?keras\b", module):
         return f"{module or 'custom'}.{name}"
-    return f"ops.{name}" if module.startswith(("keras.src.ops", "keras.src.activations", "keras.ops")) else name
+    if module.startswith(("keras.src.ops", "keras.src.activations", "keras.ops")):
+        return f"ops.{name}"
+    return "Functional" if name == "Model" else name
 
 
 def _built(entry: Mapping[str, Any]) -> Any:
-    return decoded((entry.get("build_config") or {}).get("input_shape"))
+    build = entry.get("build_config") or {}
+    return decoded(build.get("input_shape") or (build.get("shapes_dict") or {}).get("sequences_shape"))
 
 
 def _snake_case(name: str) -> str:
@@ -149,8 +156,9 @@ def _sequential(name: str, layers: list[Layer], built: Any) -> Model:
     if layers and layers[0].kind == "InputLayer":
         first, *layers = layers
     else:
-        built = built or (layers and layers[0].built)
-        first = Layer("input", "InputLayer", {"batch_shape": built} if built else {}, None, "")
+        inner = layers[0].model if layers else None
+        built = built or (layers and layers[0].built) or (inner and inner.inputs[0].config.get("batch_shape"))
+        first = Layer("input", "InputLayer", {"batch_shape": built} if built else {})
     uses = Counter([first.name])
     last, calls, declared = Ref(first.name, 0, 0), [], {}
     for layer in layers:
@@ -158,10 +166,11 @@ def _sequential(name: str, layers: list[Layer], built: Any) -> Model:
         declared[last] = declared_shape(layer.built)
         last = Ref(layer.name, uses[layer.name], 0)
         uses[layer.name] += 1
-    return Model(name, [first], [first.name], calls, {last.layer: last}, declared, _depth(layers))
+    is_shaped = bool(first.config and first.input_shape())
+    return Model(name, [first], [first.name], calls, {last.layer: last}, declared, _depth(layers), is_shaped)
 
 
-def _functional(name: str, config: Mapping[str, Any], layers: list[Layer]) -> Model:
+def _functional(name: str, config: Mapping[str, Any], layers: list[Layer], *, is_keras2: bool) -> Model:
     for twice, count in Counter(layer.name for layer in layers).items():
         if count > 1:
             raise invalid(f"two layers are called `{shortened(twice)}`")
@@ -170,11 +179,23 @@ def _functional(name: str, config: Mapping[str, Any], layers: list[Layer]) -> Mo
     calls = {}
     for layer, entry in zip(layers, config["layers"], strict=True):
         for number, node in enumerate(entry.get("inbound_nodes", ())):
-            args, kwargs = (decoded(part, declared) for part in (node["args"], node.get("kwargs", {})))
+            if is_keras2:
+                args, kwargs = keras2.arguments(node)
+            else:
+                args, kwargs = (decoded(part, declared) for part in (node["args"], node.get("kwargs", {})))
             calls[layer.name, number] = InboundNode(layer, number, list(args), dict(kwargs))
-    inputs, names = list(_ends(decoded(config["input_layers"]), by_name)), Names()
-    outputs = {names.claim(key): ref for key, ref in _ends(decoded(config["output_layers"]), by_name)}
-    declared = dict.fromkeys(outputs.values(), ()) | declared
+    inputs, names = list(_ends(decoded(config["input_layers"]))), Names()
+    outputs = {names.claim(key): ref for key, ref in _ends(decoded(config["output_layers"]))}
+    # A nested model's calls may count from 1. In Keras 3, a Functional one's do so among the outputs alone.
+    if is_keras2:
+        read = {ref[:2] for ref in (*outputs.values(), *_reads(*calls.values()))}
+        late = {layer.name for layer in layers if layer.model and (layer.name, 0) not in read}
+        for key, call in calls.items():
+            calls[key] = call._replace(args=_from_0(call.args, late), kwargs=_from_0(call.kwargs, late))
+    else:
+        late = {layer.name for layer in layers if layer.kind == "Functional"}
+    outputs = _from_0(outputs, late)
+    declared = dict.fromkeys([*outputs.values(), *_reads(*calls.values())], ()) | declared
     given = {(ref.layer, 0) for _, ref in inputs}
     for ref in (*declared, *(ref for _, ref in inputs)):
         if ref.layer not in by_name or not (ref[:2] in calls or ref[:2] in given):
@@ -189,26 +210,30 @@ def _functional(name: str, config: Mapping[str, Any], layers: list[Layer]) -> Mo
     return Model(name, input_layers, [key for key, _ in inputs], _in_order(calls), outputs, declared, _depth(layers))
 
 
-def _ends(value: Any, layers: Mapping[str, Layer], key: str = "") -> Iterator[tuple[str, Ref]]:
+def _reads(*calls: InboundNode) -> list[Ref]:
+    return [ref for call in calls for ref in leaves([call.args, call.kwargs]) if isinstance(ref, Ref)]
+
+
+def _from_0(value: Any, layers: set[str]) -> Any:
+    def earlier(ref: Any) -> Any:
+        return ref._replace(call=ref.call - 1) if isinstance(ref, Ref) and ref.layer in layers and ref.call else ref
+
+    return mapped(earlier, value)
+
+
+def _ends(value: Any, key: str = "") -> Iterator[tuple[str, Ref]]:
     """A model's inputs or outputs, each with its key in a dict or else its layer's name."""
     if isinstance(value, dict):
         for inner in sorted(value):
-            yield from _ends(value[inner], layers, inner)
-    elif isinstance(value[0], str):
-        ref = Ref.of(value)
-        # Here, though not in a call's arguments, a Functional model's calls count from 1.
-        if ref.call and ref.layer in layers and layers[ref.layer].kind == "Functional":
-            ref = ref._replace(call=ref.call - 1)
-        yield key or ref.layer, ref
+            yield from _ends(value[inner], inner)
+    elif value and isinstance(value[0], str):
+        yield key or value[0], Ref.of(value)
     else:
         for item in value:
-            yield from _ends(item, layers, key)
+            yield from _ends(item, key)
 
 
 def _in_order(calls: Mapping[tuple[str, int], InboundNode]) -> list[InboundNode]:
     """The config's own order, unless a layer that is called twice needs a later layer in between."""
-    reads = {
-        key: [ref[:2] for ref in leaves([call.args, call.kwargs]) if isinstance(ref, Ref) and ref[:2] in calls]
-        for key, call in calls.items()
-    }
+    reads = {key: [ref[:2] for ref in _reads(call) if ref[:2] in calls] for key, call in calls.items()}
     return [calls[key] for key in in_running_order(reads, lambda key: f"the layer `{shortened(key[0])}`")]

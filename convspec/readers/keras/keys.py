@@ -7,12 +7,16 @@ from collections.abc import Iterator
 from functools import cache
 
 from convspec.diagnostics.words import shortened
-from convspec.readers.keras.config import Layer
+from convspec.readers.keras.model import Layer
 
 _OF_EVERY_LAYER = "name dtype trainable autocast activity_regularizer input_shape input_dim"
 _CONVOLUTION = "kernel_size strides padding data_format dilation_rate activation use_bias bias*"
 _NORM = "axis epsilon center scale beta* gamma*"
 _LOW_RANK = "lora_rank lora_alpha quantization_config"
+_RECURRENT = "return_sequences return_state go_backwards stateful unroll zero_output_for_mask time_major"
+_CELL = "activation use_bias kernel* recurrent* bias* dropout recurrent_dropout seed implementation"
+_GATES = "recurrent_activation use_cudnn"
+_ATTENTION = "dropout use_bias use_gate sliding_window flash_attention kernel* bias* seed"
 _KEYS = {  # by a pattern for the class; `*` marks a weight, which has a key for each of `_OF_A_WEIGHT`
     r"Conv\dD": f"{_CONVOLUTION} filters groups kernel* {_LOW_RANK}",
     r"Conv\dDTranspose": f"{_CONVOLUTION} filters output_padding kernel*",
@@ -52,6 +56,19 @@ _KEYS = {  # by a pattern for the class; `*` marks a weight, which has a key for
     "LeakyReLU": "negative_slope alpha",
     "ELU": "alpha",
     "PReLU": "shared_axes alpha*",
+    "RNN": f"{_RECURRENT} cell",
+    "SimpleRNN": f"{_RECURRENT} {_CELL} units",
+    "LSTM": f"{_RECURRENT} {_CELL} {_GATES} units unit_forget_bias",
+    "GRU": f"{_RECURRENT} {_CELL} {_GATES} units reset_after",
+    r"ConvLSTM\dD": f"{_RECURRENT} {_CELL} {_GATES} {_CONVOLUTION} filters unit_forget_bias",
+    "Bidirectional": "layer backward_layer merge_mode weights",
+    "TimeDistributed": "layer",
+    "Attention|AdditiveAttention": "use_scale score_mode dropout seed causal",
+    "MultiHeadAttention": f"{_ATTENTION} num_heads key_dim value_dim output_shape attention_axes query_shape "
+    "key_shape value_shape softmax_robust_masking",
+    "GroupedQueryAttention|GroupQueryAttention": f"{_ATTENTION} head_dim num_query_heads num_key_value_heads",
+    "EinsumDense": f"equation output_shape activation bias_axes kernel* bias* {_LOW_RANK} gptq_unpacked_column_size",
+    "Dot": "axes normalize",
 }
 _OF_A_WEIGHT = ("initializer", "regularizer", "constraint")
 _SPELLINGS = {  # PyTorch's, convspec's, and those of Keras's other layers

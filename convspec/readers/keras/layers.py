@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from convspec.diagnostics.words import quoted
-from convspec.dims import fixed
+from convspec.dims import fixed, product
 from convspec.graph import Tensor
 from convspec.readers.importing.idioms import by_number, with_channels_at
 from convspec.readers.importing.links import LayerSpec, link
@@ -77,10 +77,9 @@ def _dense(call: LayerCall) -> Tensor:
 
 @translates("Embedding")
 def _embedding(call: LayerCall) -> Tensor:
-    if call.config.get("mask_zero"):
-        raise Unsupported("with `mask_zero`", (*call.x_shape, call.config["output_dim"]))
     options = {"num_embeddings": call.config["input_dim"], "embedding_dim": call.config["output_dim"]}
-    return call.add(call.x, call.learned("embedding", options, "weight"))
+    y = call.add(call.x, call.learned("embedding", options, "weight"))
+    return call.without_values("with `mask_zero`", y) if call.config.get("mask_zero") else y
 
 
 @translates("MaxPooling{n}D", "AveragePooling{n}D", "ops.MaxPool", "ops.AveragePool")
@@ -154,8 +153,9 @@ def _merge(call: LayerCall) -> Tensor:
 
 @translates("Dropout", "SpatialDropout{n}D")
 def _dropout(call: LayerCall) -> Tensor:
-    call.refuse_training()
-    return call.add(call.x, link("dropout", rate=call.config["rate"]))
+    if call.operator != "Dropout":
+        call.require_rank(call.x, call.rank + 2)
+    return call.at_inference(call.add(call.x, link("dropout", rate=call.config["rate"])))
 
 
 @translates("Identity", "ActivityRegularization", "ops.StopGradient")
@@ -177,11 +177,12 @@ def _per_channel(call: LayerCall, norm: LayerSpec) -> Tensor:
 
 @translates("BatchNormalization")
 def _batch_norm(call: LayerCall) -> Tensor:
-    call.refuse_training()
+    if isinstance(call.config.get("axis"), list):
+        raise Unsupported("over several axes", call.x_shape)
     norm = _norm(call, "batch_norm", "running_mean", "running_var")
     if call.config.get("renorm"):  # three more statistics for each channel, which only training reads
         norm = norm._replace(extra_params=3 * fixed(call.x_shape[call.config.get("axis", -1)]))
-    return _per_channel(call, norm)
+    return call.at_inference(_per_channel(call, norm))
 
 
 @translates("GroupNormalization")
@@ -199,6 +200,28 @@ def _layer_norm(call: LayerCall) -> Tensor:
     if call.config.get("scale", True) or call.config.get("center", True):
         call.require_as_built(*axes)
     return call.add(call.x, _norm(call, "layer_norm", axes=axes))
+
+
+@translates("RMSNormalization", "UnitNormalization")
+def _norm_without_values(call: LayerCall) -> list[Tensor]:
+    shape = call.x_shape
+    axes = [call.axis(axis, len(shape)) for axis in leaves(call.config.get("axis", -1))]
+    if call.operator == "UnitNormalization":
+        return call.shaped(shape, pointwise=True)
+    call.require_as_built(*axes)
+    return call.shaped(shape, params=product(shape[axis] for axis in axes), pointwise=True)
+
+
+@translates("SpectralNormalization")
+def _spectral_norm(call: LayerCall) -> Tensor:
+    """It rescales the layer's kernel in training only, with a vector as long as the kernel's last axis."""
+    y = call.apply(call.part("layer"), call.x, is_last=True)
+    for node in reversed(call.builder.graph.nodes):
+        if node.solved and node.layer and (kernel := node.layer.weights(*node.input_shapes).get("weight")):
+            node.extra_params = fixed(kernel[-1])
+        if call.x in node.inputs:
+            break
+    return call.at_inference(y)
 
 
 @translates("LayerScale")

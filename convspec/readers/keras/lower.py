@@ -2,39 +2,53 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
-from convspec.diagnostics import Diagnostic, Span
+from convspec.diagnostics import Diagnostic
 from convspec.diagnostics.words import quoted, shortened
 from convspec.dims import Shape, Size
 from convspec.graph import Origin, Tensor
 from convspec.graph.builder import Builder
 from convspec.readers.importing.context import ImportContext
 from convspec.readers.importing.faults import INVALID
-from convspec.readers.importing.inputs import Input
+from convspec.readers.importing.links import link
 from convspec.readers.importing.names import identifier
-from convspec.readers.keras import activations, layers, operations, preprocessing  # noqa: F401
-from convspec.readers.keras.archive import Archive
+from convspec.readers.keras import (  # noqa: F401
+    activations,
+    attention,
+    layers,
+    operations,
+    preprocessing,
+    recurrent,
+    tensorflow,
+)
 from convspec.readers.keras.call import TRANSLATIONS, LayerCall
-from convspec.readers.keras.config import InboundNode, Model
 from convspec.readers.keras.keys import slips, unknown_keys
-from convspec.readers.keras.values import Declared, Ref, declared_shape, leaves
+from convspec.readers.keras.model import InboundNode, Model
+from convspec.readers.keras.values import Declared, Ref, declared_shape, leaves, mapped
+
+if TYPE_CHECKING:
+    from convspec.readers.keras.network import KerasNetwork
+
+_CHANGED_BY_MASKS = ("GlobalAveragePooling1D", "Softmax", "GroupNormalization")
 
 
 class KerasImporter(ImportContext):
-    def __init__(
-        self, builder: Builder, inputs: Sequence[Input], archive: Archive | None, places: Mapping[str, Span]
-    ) -> None:
-        super().__init__(builder, inputs)
-        self.archive = archive
+    def __init__(self, builder: Builder, network: KerasNetwork, built_for: dict[str, list[Shape]]) -> None:
+        super().__init__(builder, network.inputs)
+        self.network = network
+        self.built_for = built_for
+        """The shapes that each layer with weights got in its first call."""
         self.has_every_value = True
-        self._places = places
-        builder.graph.input_spans |= {given.name: places.get(given.name) for given in inputs}
+        builder.graph.input_spans |= {given.name: network.places.get(given.name) for given in network.inputs}
 
-    def run(self, model: Model) -> None:
-        inputs = [self.builder.graph.inputs[layer.name] for layer in model.inputs]
+    def run(self) -> None:
+        model, inputs = self.network.model, [self.builder.graph.inputs[each.name] for each in self.network.inputs]
         for name, tensor in zip(model.outputs, self._walk(model, inputs, "", None), strict=True):
+            if not isinstance(tensor, Tensor):
+                self.builder.unchecked(f"the output `{name}` is made of sizes")
+                tensor = Tensor(name, None)
             self.builder.output(name, tensor)
 
     def _walk(self, model: Model, inputs: Sequence[Tensor], prefix: str, training: Any) -> list[Tensor]:
@@ -42,44 +56,48 @@ class KerasImporter(ImportContext):
             (layer.name, 0): [tensor] for layer, tensor in zip(model.inputs, inputs, strict=True)
         }
         output_counts = {ref[:2]: ref.output + 1 for ref in sorted(model.declared)}
+        places = self.network.places
 
         def resolved(value: Any) -> Any:
-            if isinstance(value, Ref):
-                outputs = results[value[:2]]
-                if value.output < len(outputs) or outputs[0].shape is None:
-                    return outputs[min(value.output, len(outputs) - 1)]
-                message = f"the model reads output {value.output} of `{value.layer}`, which has only {len(outputs)}"
-                return self.builder.fail(INVALID, message, None, Origin(self._places.get(value.layer)))
-            if isinstance(value, dict):
-                return {key: resolved(item) for key, item in value.items()}
-            return [resolved(item) for item in value] if isinstance(value, list) else value
+            if not isinstance(value, Ref):
+                return value
+            outputs = results[value[:2]]
+            if value.output < len(outputs) or getattr(outputs[0], "shape", ()) is None:
+                return outputs[min(value.output, len(outputs) - 1)]
+            message = f"the model reads output {value.output} of `{value.layer}`, which has only {len(outputs)}"
+            return self.builder.fail(INVALID, message, None, Origin(places.get(value.layer)))
 
         # A layer's first call keeps its name, so those are named before the later ones.
         first_calls_first = sorted(model.calls, key=lambda node: node.number > 0)
         paths = {_key(node): self.names.claim(prefix + identifier(node.layer.name)) for node in first_calls_first}
         for node in model.calls:
-            key, origin = _key(node), Origin(self._places.get(node.layer.name))
-            kwargs = resolved(node.kwargs)
+            key, kwargs = _key(node), mapped(resolved, node.kwargs)
             if kwargs.get("training") is None:
                 kwargs["training"] = training
-            call = LayerCall(self, node.layer, paths[key], resolved(node.args), kwargs, origin)
-            if node.layer.model:
-                results[key] = self._nested(call, node.layer.model)
-            else:
-                declared = [model.declared.get(Ref(*key, index), ()) for index in range(output_counts.get(key, 1))]
-                results[key] = self._translate(call, declared)
+            declared = [model.declared.get(Ref(*key, index), ()) for index in range(output_counts.get(key, 1))]
+            origin = node.origin or Origin(places.get(node.layer.name))
+            given = node._replace(args=mapped(resolved, node.args), kwargs=kwargs)
+            results[key] = self.call(given, paths[key], origin, declared)
         return [resolved(ref) for ref in model.outputs.values()]
 
-    def _translate(self, call: LayerCall, declared: list[Declared]) -> Sequence[Tensor]:
+    def call(self, node: InboundNode, path: str, origin: Origin, declared: list[Declared]) -> Sequence[Tensor]:
+        """Add the layers for one call, whose arguments hold tensors."""
+        call = LayerCall(self, node, path, origin, declared)
+        if node.layer.model:
+            return self._nested(call, node.layer.model)
         if not declared[0] and call.operator == "Lambda" and (shape := declared_shape(call.config.get("output_shape"))):
             declared = [(None, *shape)]
-        shapes = [_known(shape, call) for shape in declared]
         translate = TRANSLATIONS.get(call.operator)
         if any(slips(call.layer)):
             translate = _refuse_slip
         else:
             self._note_unknown_keys(call)
-        return call.attempt(translate, shapes, params=None, node=call.layer.name)
+        outputs = call.attempt(
+            translate, [_known(shape, call) for shape in declared], params=None, node=node.layer.name
+        )
+        if call.masks and call.operator in _CHANGED_BY_MASKS:
+            call.without_values("with a mask", outputs[0])
+        return outputs
 
     def _note_unknown_keys(self, call: LayerCall) -> None:
         """One that is null or false is taken for a later Keras's feature, switched off."""
@@ -98,15 +116,20 @@ class KerasImporter(ImportContext):
             message = f"the model takes {len(model.inputs)} inputs, but gets {len(inputs)}"
             return [self.builder.fail(INVALID, message, call.path, call.origin)]
         with self.builder.block(call.path, call.operator.lower(), inputs, call.origin) as block:
-            # Keras holds a nested Functional model to its own input shape. Freeing the sizes lifts that too.
-            if self.as_declared and call.operator != "Sequential":
+            if model.checks_inputs:
                 pairs = zip(inputs, model.inputs, strict=True)
-                inputs = [
-                    self.builder.expect(x, (None, *layer.input_shape()[1:]), call.path, call.origin)
-                    for x, layer in pairs
-                ]
+                inputs = [self._as_input(call, x, layer.input_shape()) for x, layer in pairs]
             block.outputs = tuple(self._walk(model, inputs, f"{call.path}.", call.kwargs["training"]))
         return block.outputs
+
+    def _as_input(self, call: LayerCall, x: Tensor, wanted: Declared) -> Tensor:
+        """Keras holds a nested model to its own input shape, give or take a last axis of 1."""
+        if x.shape and len(x.shape) == len(wanted) + 1 and x.shape[-1] == 1:
+            x = call.add_intermediate(x, link("squeeze", axes=[-1]))
+        elif x.shape and len(x.shape) == len(wanted) - 1 and wanted[-1] == 1:
+            x = call.add_intermediate(x, link("unsqueeze", axes=[len(x.shape)]))
+        # Freeing the outer model's sizes frees these too.
+        return self.builder.expect(x, (None, *wanted[1:]), call.path, call.origin) if self.as_declared else x
 
 
 def _refuse_slip(call: LayerCall) -> Tensor:

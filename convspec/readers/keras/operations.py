@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 from typing import Any
 
+from convspec.dims import Size
 from convspec.graph import Tensor
 from convspec.readers.importing.idioms import by_number, clipping, indexing, moving, padding, spelled_out, swapping
 from convspec.readers.importing.links import link
 from convspec.readers.importing.unsupported import Unsupported
 from convspec.readers.keras.call import LayerCall, only_tensors, translates, with_values
-from convspec.readers.keras.values import leaves
+from convspec.readers.keras.values import leaves, nested_shape
 
 _BINARY = {f"ops.{name}": name.lower() for name in ("Add", "Subtract", "Multiply", "Divide", "Power")}
 _BINARY |= {"ops.TrueDivide": "divide", "ops.Maximum": "maximum", "ops.Minimum": "minimum"}
@@ -23,6 +24,18 @@ _UNARY = {
     "ops.Rsqrt": [by_number("power", -0.5)],
     "ops.Reciprocal": [by_number("divide", 1, reverse=True)],
 }
+# These have a shape rule and no values.
+_POINTWISE = (
+    *("Arccos", "Arccosh", "Arcsin", "Arcsinh", "Arctan", "Arctanh", "Ceil", "Cosh", "Erfc", "Erfinv", "Exp2", "Expm1"),
+    *("Isfinite", "Isinf", "Isnan", "Log10", "Log1p", "Log2", "LogicalNot", "NanToNum", "Round", "Sign", "Sinh", "Tan"),
+    *("OnesLike", "ZerosLike", "Celu", "HardShrink", "LogSigmoid", "SoftShrink", "Squareplus", "TanhShrink"),
+)
+_ALONG_AXES = ("Flip", "Roll", "Normalize")
+_BROADCASTING = (
+    *("Equal", "NotEqual", "Greater", "GreaterEqual", "Less", "LessEqual", "LogicalAnd", "LogicalOr", "LogicalXor"),
+    *("Arctan2", "DivideNoNan", "FloorDivide", "Hypot", "Logaddexp", "Mod", "SquaredDifference", "Where"),
+)
+_REDUCING = ("All", "Any", "Argmax", "Argmin", "Logsumexp", "Median", "Prod", "Std", "Var")
 
 
 def _listed(value: Any) -> list[Any] | None:
@@ -37,7 +50,7 @@ def _binary(call: LayerCall) -> Tensor:
     if not isinstance(a, Tensor):
         return call.add(b, with_values(op, a, reverse=True))
     if op == "power":
-        raise Unsupported("with an exponent computed at run time")
+        return call.shaped(call.broadcast(call.shape(a), call.shape(b)))[0]
     # Unlike the merging layers, operators match shapes from their last axes, and broadcast the batch.
     rank = max(len(call.shape(a)), len(call.shape(b)))
     a, b = (_with_rank(call, x, rank) for x in (a, b))
@@ -56,6 +69,51 @@ def _with_batch_of(call: LayerCall, x: Tensor, other: Tensor) -> Tensor:
     return call.add_intermediate(x, link("expand", shape=[wanted[0], *[1] * (len(shape) - 1)]))
 
 
+@translates(*(f"ops.{name}" for name in _BROADCASTING))
+def _broadcast(call: LayerCall) -> Tensor:
+    operands = [*call.args, *call.kwargs.values()]
+    if call.operator == "ops.Where" and len([each for each in operands if each is not None]) < 3:
+        raise Unsupported("of a condition alone")
+    shape = call.broadcast(*(call.shape(x) if isinstance(x, Tensor) else nested_shape(x) for x in operands))
+    return call.shaped(shape, pointwise=len(call.tensors) == 1 and shape == call.x_shape)[0]
+
+
+@translates(*(f"ops.{name}" for name in _POINTWISE + _ALONG_AXES))
+def _same_shape(call: LayerCall) -> list[Tensor]:
+    _axes(call)
+    return call.shaped(call.x_shape, pointwise=call.operator.removeprefix("ops.") in _POINTWISE)
+
+
+def _axes(call: LayerCall) -> list[int]:
+    """None stands for all of them."""
+    rank, given = len(call.x_shape), _listed(call.config.get("axis"))
+    return list(range(rank)) if given is None else [call.axis(axis, rank) for axis in given]
+
+
+@translates(*(f"ops.{name}" for name in _REDUCING))
+def _reduced_shape(call: LayerCall) -> list[Tensor]:
+    axes, left = _axes(call), [1] if call.config.get("keepdims") else []
+    return call.shaped(tuple(n for axis, size in enumerate(call.x_shape) for n in (left if axis in axes else [size])))
+
+
+@translates("ops.Tile", "ops.Repeat")
+def _repeated(call: LayerCall) -> list[Tensor]:
+    shape, counts = call.x_shape, _sizes(call.config["repeats"])
+    if call.operator == "ops.Repeat":
+        if len(counts) > 1 or call.config.get("axis") is None:
+            raise Unsupported("with several counts, or no axis")
+        counts = [counts[0] if axis in _axes(call) else 1 for axis in range(len(shape))]
+    pairs = zip_longest(reversed(shape), reversed(counts), fillvalue=1)
+    return call.shaped(tuple(size * count for size, count in pairs)[::-1])
+
+
+def _sizes(value: Any) -> list[Size]:
+    sizes = list(leaves(value))
+    if not sizes or any(size is None or isinstance(size, Tensor) for size in sizes):
+        raise Unsupported("with sizes that are not numbers")
+    return sizes
+
+
 @translates(*_UNARY)
 def _unary(call: LayerCall) -> Tensor:
     return call.add(call.x, *_UNARY[call.operator])
@@ -69,7 +127,7 @@ def _clip(call: LayerCall) -> Tensor:
 @translates("ops.Cast", "ops.ConvertToTensor")
 def _cast(call: LayerCall) -> Tensor:
     if "float" not in (call.config.get("dtype") or "float"):
-        raise Unsupported("to a type that is not a float", call.x_shape)
+        return call.shaped(call.x_shape, pointwise=True)[0]
     return call.add(call.x)
 
 
@@ -110,9 +168,7 @@ def _split(call: LayerCall) -> list[Tensor]:
 
 @translates("ops.Reshape")
 def _reshape(call: LayerCall) -> Tensor:
-    target = _listed(call.config["newshape"])
-    if not target or not all(isinstance(size, int) for size in target):
-        raise Unsupported("to a shape that is not a list of numbers")
+    target = _sizes(call.config["newshape"])
     return call.add(call.x, link("reshape", shape=target))
 
 
@@ -151,9 +207,7 @@ def _pad(call: LayerCall) -> Tensor:
         pairs *= len(call.x_shape)
     call.require_rank(call.x, len(pairs))
     if mode not in ("constant", "reflect"):
-        raise Unsupported(
-            f"with `mode` {mode}", tuple(n + a + b for n, (a, b) in zip(call.x_shape, pairs, strict=True))
-        )
+        return call.without_values(f"with `mode` {mode}", call.add(call.x, *padding(pairs, call.dialect, "zeros", 0)))
     value = call.argument(1, "constant_values") or 0
     return call.add(call.x, *padding(pairs, call.dialect, "zeros" if mode == "constant" else mode, value))
 

@@ -17,17 +17,24 @@ from convspec.readers.keras.call import LayerCall, translates, with_values
 from convspec.readers.keras.values import leaves, nested_shape
 
 _EPSILON = 1e-7  # the least deviation that Keras divides by
+_OF_RESIZING = ("antialias", "crop_to_aspect_ratio", "pad_to_aspect_ratio")
 _AUGMENTATIONS = (
     *("Brightness", "ColorDegeneration", "ColorJitter", "Contrast", "ElasticTransform", "Erasing", "Flip"),
     *("GaussianBlur", "Grayscale", "Hue", "Invert", "Perspective", "Posterization", "Rotation", "Saturation"),
-    *("Sharpness", "Shear", "Translation", "Zoom"),
+    *("Sharpness", "Shear", "Translation", "Zoom", "Height", "Width"),
 )
 
 
 @translates("GaussianNoise", "GaussianDropout", "AlphaDropout", *(f"Random{name}" for name in _AUGMENTATIONS))
 def _only_in_training(call: LayerCall) -> Tensor:
-    call.refuse_training()
-    return call.add(call.x)
+    if call.operator in ("RandomHeight", "RandomWidth") and call.kwargs.get("training") is True:
+        raise Unsupported("with `training=True`")
+    return call.at_inference(call.add(call.x))
+
+
+@translates("Masking", "AutoContrast", "Solarization", "RandAugment", "AugMix", "MixUp", "CutMix")
+def _same_shape(call: LayerCall) -> list[Tensor]:
+    return call.shaped(call.x_shape, pointwise=True)
 
 
 @translates("Rescaling")
@@ -92,20 +99,19 @@ def _resizing(call: LayerCall) -> Tensor:
 def _resized(call: LayerCall, rank: int, usual_mode: str, **target: Any) -> Tensor:
     mode = call.config.get("interpolation", usual_mode)
     links = call.laid_out(rank, link("upsample", mode="bilinear" if mode == "bilinear" else None, **target))
-    for name in ("antialias", "crop_to_aspect_ratio", "pad_to_aspect_ratio"):
-        if call.config.get(name):
-            call.refuse_values(f"with `{name}`", call.x, *links)
-    if mode not in ("nearest", "bilinear"):
-        call.refuse_values(f"with `interpolation` {mode}", call.x, *links)
-    return call.add(call.x, *links)
+    forms = [f"`{name}`" for name in _OF_RESIZING if call.config.get(name)]
+    forms += [] if mode in ("nearest", "bilinear") else [f"`interpolation` {mode}"]
+    y = call.add(call.x, *links)
+    return call.without_values(f"with {forms[0]}", y) if forms else y
 
 
-@translates("CenterCrop")
-def _centre_crop(call: LayerCall) -> Tensor:
+@translates("CenterCrop", "RandomCrop")
+def _crop(call: LayerCall) -> Tensor:
+    """It resizes an image that is too small."""
     call.require_rank(call.x, 4)
-    target, shape = (call.config["height"], call.config["width"]), call.x_shape
+    target, shape = call.integers("height", 1) + call.integers("width", 1), call.x_shape
     first = 2 if call.channel_axis == 1 else 1
-    surplus = [fixed(size) - wanted for size, wanted in zip(shape[first:], target, strict=False)]
-    if min(surplus) < 0:
-        raise Unsupported("of a smaller image, which it resizes", (*shape[:first], *target, *shape[first + 2 :]))
+    surplus = [size - wanted for size, wanted in zip(shape[first:], target, strict=False)]
+    if call.operator == "RandomCrop" or not all(isinstance(n, int) and n >= 0 for n in surplus):
+        return call.shaped((*shape[:first], *target, *shape[first + 2 :]))[0]
     return call.add(call.x, *call.laid_out(2, link("crop", cropping=[(n // 2, n - n // 2) for n in surplus])))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, TypeAlias
 
 from convspec import limits
@@ -30,11 +30,22 @@ def leaves(value: Any) -> Iterator[Any]:
     """In Keras's order, which sorts a dict by its keys."""
     if isinstance(value, dict):
         value = [value[key] for key in sorted(value)]
-    if isinstance(value, list):
+    if isinstance(value, slice):
+        yield from (value.start, value.stop, value.step)
+    elif isinstance(value, list):
         for item in value:
             yield from leaves(item)
     else:
         yield value
+
+
+def mapped(change: Callable[[Any], Any], value: Any) -> Any:
+    """`value` with each of its leaves changed, and the bounds of its slices."""
+    if isinstance(value, dict):
+        return {key: mapped(change, item) for key, item in value.items()}
+    if isinstance(value, slice):
+        return slice(*map(change, (value.start, value.stop, value.step)))
+    return [mapped(change, item) for item in value] if isinstance(value, list) else change(value)
 
 
 def nested_shape(values: Any) -> tuple[int, ...]:
@@ -55,6 +66,8 @@ def decoded(value: Any, declared: dict[Ref, Declared] | None = None) -> Any:
     match value.get("class_name"):
         case "__tuple__":
             return decoded(value["config"]["value"] if "config" in value else value["items"], declared)
+        case "TensorShape":
+            return value["items"]
         case "__numpy__" | "__tensor__":
             return value["config"]["value"]
         case "__slice__":

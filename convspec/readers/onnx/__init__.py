@@ -6,22 +6,22 @@ import re
 from importlib.util import find_spec
 from pathlib import Path
 
-from convspec.diagnostics import UsageError
 from convspec.graph.network import Network
 from convspec.readers.base import Reader
+from convspec.readers.detect import MissingPackage
 
 _START = rb'\x08[\x01-\x1f][\x12\x1a"(2:B]'  # its version is the first field, then comes one of the next
 
 
 class OnnxReader(Reader):
-    suffix = ".onnx"
+    suffixes = (".onnx",)
 
     def owns_binary(self, path: Path, head: bytes) -> bool:
         return re.match(_START, head) is not None
 
     def read_binary(self, path: Path, head: bytes) -> Network:
         if find_spec("onnx") is None:
-            raise UsageError("reading an ONNX file needs the `onnx` package: pip install onnx")
+            raise MissingPackage("an ONNX file", "onnx")
         from convspec.readers.onnx.network import OnnxNetwork
 
         return OnnxNetwork(path)

@@ -99,7 +99,7 @@ def test_a_nested_model_is_a_block_that_keeps_its_input_shape(height, status):
     assert [node.path for node in report.graph.layers[0].nodes()] == ["inner.conv"]
 
 
-@pytest.mark.parametrize(("kind", "module"), [("Lambda", "keras.layers"), ("ReLU", "os"), ("LSTM", "keras.layers")])
+@pytest.mark.parametrize(("kind", "module"), [("Lambda", "keras.layers"), ("ReLU", "os"), ("Hashing", "keras.layers")])
 @pytest.mark.parametrize(("declared", "status"), [([None, 4, 4, 3], "partial"), ([None, 2, 2, 3], "error")])
 def test_an_unsupported_layer_is_named_and_its_declared_shape_is_checked(kind, module, declared, status):
     odd = layer(kind, "odd", [tensor("x")], module=module)
@@ -120,7 +120,7 @@ def test_an_unsupported_layer_is_named_and_its_declared_shape_is_checked(kind, m
         (functional([1, 8, 8, 3], conv("a", [tensor("x")]), conv("a", [tensor("x")])), "two layers"),
         (functional([1, "8", 8, 3], conv("a", [tensor("x")])), "whole numbers"),
         ({"layers": [conv("a")]}, "no input shape"),
-        ({"layers": [conv("a", batch_input_shape=[1, 8, 8, 3])]}, "Keras 2"),
+        ({"layers": [conv("a", batch_input_shape=[1, 8, 8, 3], nb_filter=2)]}, "Keras 1"),
     ],
 )
 def test_a_config_that_is_no_whole_model_is_refused(config, words):
@@ -231,7 +231,7 @@ def places(value):
         ("a.keras", lambda path: archive(path, "[" * 100_000), "nested too deeply"),
         ("a.keras", lambda path: archive(path, '{"class_name": "Mine", "config": {}}'), "subclassed"),
         ("a.json", lambda path: path.write_text(DIGITS.read_text()[:900]), "cut short"),
-        ("a.h5", lambda path: path.write_bytes(b"\x89HDF\r\n\x1a\n"), "old format"),
+        ("a.h5", lambda path: path.write_bytes(b"\x89HDF\r\n\x1a\n"), "cut short"),
         ("a.onnx", lambda path: path.write_text("version https://git-lfs.github.com/spec/v1\n"), "git lfs pull"),
     ],
 )
