@@ -130,7 +130,8 @@ def _softmax(call: LayerCall) -> Tensor:
     given = call.config.get("axis", -1)
     if isinstance(given, int):
         return call.add(call.x, link(type, axis=given))
-    axes = sorted({call.axis(axis, rank) for axis in (range(rank) if given is None else given)})
+    axes = sorted(call.axis(axis, rank) for axis in (range(rank) if given is None else given))
+    call.require(len(set(axes)) == len(axes), "it names an axis twice")
     if len(axes) == 1:
         return call.add(call.x, link(type, axis=axes[0]))
     if axes != list(range(axes[0], rank)):

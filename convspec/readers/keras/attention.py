@@ -58,7 +58,8 @@ def _multi_head(call: LayerCall) -> list[Tensor]:
     inner = range(1, len(query) - 1)
     axes = inner if config.get("attention_axes") is None else list(leaves(config["attention_axes"]))
     axes = [call.axis(axis, len(query)) for axis in axes]
-    call.require(set(axes) <= set(inner), "`attention_axes` must lie between the batch and the features")
+    if not axes or not set(axes) <= set(inner):
+        raise Unsupported("along the batch or the features, or along no axis")
     outer = [
         call.same(query[axis], source[axis], "query's and value's sizes") for axis in (0, *inner) if axis not in axes
     ]

@@ -209,7 +209,8 @@ def _norm_without_values(call: LayerCall) -> list[Tensor]:
     if call.operator == "UnitNormalization":
         return call.shaped(shape, pointwise=True)
     call.require_as_built(*axes)
-    return call.shaped(shape, params=product(shape[axis] for axis in axes), pointwise=True)
+    scale = tuple(shape[axis] for axis in sorted(axes))  # Keras lines it up with the last axes, whichever it is for
+    return call.shaped(call.broadcast(shape, scale), params=product(scale), pointwise=True)
 
 
 @translates("SpectralNormalization")

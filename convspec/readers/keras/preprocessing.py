@@ -29,6 +29,8 @@ _AUGMENTATIONS = (
 def _only_in_training(call: LayerCall) -> Tensor:
     if call.operator in ("RandomHeight", "RandomWidth") and call.kwargs.get("training") is True:
         raise Unsupported("with `training=True`")
+    if call.operator.startswith("Random") and len(call.x_shape) not in (3, 4):
+        raise Unsupported("of what is no image", call.x_shape)
     return call.at_inference(call.add(call.x))
 
 
@@ -93,7 +95,13 @@ def _upsampling(call: LayerCall) -> Tensor:
 
 @translates("Resizing", "ops.Resize")
 def _resizing(call: LayerCall) -> Tensor:
+    _refuse_unbatched(call)
     return _resized(call, 2, "bilinear", size=call.config.get("size") or [call.config["height"], call.config["width"]])
+
+
+def _refuse_unbatched(call: LayerCall) -> None:
+    if len(call.x_shape) == 3:
+        raise Unsupported("of three axes, which Keras takes for one image without a batch")
 
 
 def _resized(call: LayerCall, rank: int, usual_mode: str, **target: Any) -> Tensor:
@@ -108,6 +116,7 @@ def _resized(call: LayerCall, rank: int, usual_mode: str, **target: Any) -> Tens
 @translates("CenterCrop", "RandomCrop")
 def _crop(call: LayerCall) -> Tensor:
     """It resizes an image that is too small."""
+    _refuse_unbatched(call)
     call.require_rank(call.x, 4)
     target, shape = call.integers("height", 1) + call.integers("width", 1), call.x_shape
     first = 2 if call.channel_axis == 1 else 1

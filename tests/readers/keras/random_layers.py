@@ -72,7 +72,9 @@ def time_distributed(layers, rng):
             (layers.Reshape((2, -1)), 4),
         ]
     )
-    return (layer := layers.TimeDistributed(inner)), [_shape(rng, rank)], layer
+    # Keras 3 skips the inner layer's check of its rank. A pool then runs over other axes, which convspec refuses.
+    shape = (*_shape(rng, rank), 2)[:rank] if "Pool" in type(inner).__name__ else _shape(rng, rank)
+    return (layer := layers.TimeDistributed(inner)), [shape], layer
 
 
 def multi_head(layers, rng):
