@@ -102,7 +102,7 @@ class Node:
         self.layer: Layer | None = None
         self.shares: Node | None = None
         """The earlier use whose weights this one reuses, so that they count once."""
-        self.extra_params: int | None = 0
+        self.extra_params: Size | None = 0
         """Variables that the framework counts, though no forward pass reads them; None if that is not known."""
         self.shape_only: str | None = None
         """What has a shape rule and no forward pass here, such as "`roll`". It is checked in full, but cannot run."""

@@ -30,8 +30,10 @@ def _attention(call: LayerCall) -> list[Tensor]:
     scores = (*call.broadcast(query[:-2], key[:-2]), query[-2], call.same(key[-2], value[-2], "key and value lengths"))
     scales: Size = int(bool(call.config.get("use_scale", is_additive)))
     if is_additive and scales:
-        call.require_as_built(-1)
-        scales = query[-1]
+        scaled = int(call.layer.is_keras2)  # Keras 2 makes them for the value's features, and Keras 3 for the query's
+        call.require_as_built(-1, of=scaled)
+        scales = (query, value)[scaled][-1]
+        call.broadcast(query[-1:], key[-1:], (scales,))
     output = (*call.broadcast(scores[:-2], value[:-2]), query[-2], value[-1])
     return _with_scores(call, output, scores, scales + has_weight)
 

@@ -135,7 +135,7 @@ class LayerCall(OperatorCall):
         """The size that the weights were made for, on an axis of one of its tensors. The first call makes them."""
         first_call = self.importer.built_for.setdefault(self.layer.store, list(map(self.shape, self.tensors)))
         built = (not of and declared_shape(self.layer.built)) or first_call[of]
-        size: object = built[axis] if -len(built) <= axis < len(built) else None
+        size = built[axis] if -len(built) <= axis < len(built) else None
         return size if isinstance(size, int) else None
 
     def require_as_built(self, *axes: int, of: int = 0) -> None:

@@ -103,7 +103,7 @@ class Parser:
             kind = f"ops.{kind}"  # in an `.h5` file, only this tells `ops.add` from the layer `Add`
         if kind != "Flatten":
             self.data_format = self.data_format or config.get("data_format")
-        return layer._replace(kind=kind, config=config, parts=parts)
+        return layer._replace(kind=kind, config=config, parts=parts, is_keras2=self._is_keras2)
 
 
 def _too_old() -> Unchecked:

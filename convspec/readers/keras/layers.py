@@ -12,6 +12,7 @@ from convspec.readers.importing.links import LayerSpec, link
 from convspec.readers.importing.unsupported import Unsupported
 from convspec.readers.keras.activations import activated, option_for
 from convspec.readers.keras.call import LayerCall, only_tensors, translates
+from convspec.readers.keras.recurrent import at_each_step
 from convspec.readers.keras.values import leaves
 
 _CONVOLUTIONS = {
@@ -43,6 +44,8 @@ def _pooling(call: LayerCall) -> str:
 @translates(*_CONVOLUTIONS)
 def _conv(call: LayerCall) -> Tensor:
     config, rank = call.config, call.rank
+    if call.layer.is_keras2 and call.operator == f"Conv{rank}D" and len(call.x_shape) > rank + 2:
+        return at_each_step(call, call.layer, call.x, is_last=True)  # it takes any further axes for more of the batch
     call.require_rank(call.x, rank + 2)
     type = _CONVOLUTIONS[call.operator.replace(str(rank), "{n}")].format(n=rank)
     # A softmax is over the last axis, which in the other layout would be another one.
@@ -219,7 +222,7 @@ def _spectral_norm(call: LayerCall) -> Tensor:
     y = call.apply(call.part("layer"), call.x, is_last=True)
     for node in reversed(call.builder.graph.nodes):
         if node.solved and node.layer and (kernel := node.layer.weights(*node.input_shapes).get("weight")):
-            node.extra_params = fixed(kernel[-1])
+            node.extra_params = kernel[-1]
         if call.x in node.inputs:
             break
     return call.at_inference(y)

@@ -26,6 +26,7 @@ class Layer(NamedTuple):
     model: Model | None = None
     parts: Mapping[str, list[Layer]] = {}
     """The layers in its config, by their key: what it wraps, its cells, or its activation."""
+    is_keras2: bool = False
 
     def input_shape(self) -> Declared:
         shape = self.config.get("batch_shape") or (self.config.get("batch_size"), *self.config["shape"])

@@ -34,10 +34,10 @@ def _time_distributed(call: LayerCall) -> Tensor:
     call.shape_of_at_least(3, call.x)
     if layer.kind == "Dense":  # it works on the last axis, whatever comes before
         return call.apply(layer, call.x, is_last=True)
-    return _at_each_step(call, layer, call.x, declared and (None, *declared[2:]), is_last=True)
+    return at_each_step(call, layer, call.x, declared and (None, *declared[2:]), is_last=True)
 
 
-def _at_each_step(call: LayerCall, layer: Layer, x: Tensor, declared: Declared = (), *, is_last: bool) -> Tensor:
+def at_each_step(call: LayerCall, layer: Layer, x: Tensor, declared: Declared = (), *, is_last: bool) -> Tensor:
     """Time is folded into the batch, and taken out again."""
     batch, steps, *rest = call.shape(x)
     y = call.apply(layer, call.add_intermediate(x, link("reshape", shape=[batch * steps, *rest])), declared=declared)
@@ -132,7 +132,7 @@ def _convolutional(call: LayerCall, layer: Layer, x: Tensor) -> _Pass:
     rank, filters = int(layer.kind[-2]), _count(layer, "filters")
     call.require_rank(x, rank + 3)
     config = {key: layer.config[key] for key in _OF_A_CONVOLUTION if key in layer.config} | {"filters": 4 * filters}
-    gates = _at_each_step(call, Layer("gates", f"Conv{rank}D", config, store=f"{layer.store}/cell"), x, is_last=False)
+    gates = at_each_step(call, Layer("gates", f"Conv{rank}D", config, store=f"{layer.store}/cell"), x, is_last=False)
     batch, steps, *rest = call.shape(gates)
     rest[0 if config.get("data_format") == "channels_first" else -1] = filters
     kernel = config["kernel_size"] if isinstance(config["kernel_size"], list) else [config["kernel_size"]] * rank
