@@ -1,4 +1,4 @@
-"""Mistypes one number at a time in sound files, runs `check --fix`, and counts the slips that it undoes.
+"""Makes one slip at a time in sound files, runs `check --fix`, and counts the slips that it undoes.
 
 Run as `python -m tools.slips [--count N] [--seed N] [--verbose] [FILE ...]`. It exits 1 if a file is damaged.
 """
@@ -14,6 +14,7 @@ import re
 import tempfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from difflib import ndiff
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -25,6 +26,10 @@ PYTHON_MODELS = EXAMPLES.parent / "tests" / "data" / "python"
 _NUMBER = re.compile(r"(?<![\w.\"])-?\d+(?![\w.\"])")
 _NOT_A_LAYERS = re.compile(r"#.*|expect: \[.*?\]")
 _LAYER = re.compile(r"\s*- [{\[]|\s*params:|constants:")
+_CONVOLUTION = re.compile(r"(?:Conv|SCDown), \[((\d+), (\d+), (\d+))\]")
+_OUTCOMES = ("harmless", "refused", "undone", "mended otherwise", "left", "damaged")
+_REFUSALS = {"schema"}
+"""A value that no layer takes, such as a stride of 0. The error is on that very number."""
 
 
 class Slip(NamedTuple):
@@ -39,15 +44,24 @@ class Slip(NamedTuple):
 
 
 def slips_in(name: str, text: str) -> Iterator[Slip]:
-    """Each whole number in a layer, a row, a default or any code: one more, one less, doubled, halved, unsigned."""
     lines, is_python = text.splitlines(keepends=True), name.endswith(".py")
     for index, line in enumerate(lines):
         visible = _NOT_A_LAYERS.sub(lambda match: " " * len(match[0]), line) if is_python or _LAYER.match(line) else ""
-        for match in _NUMBER.finditer(visible):
-            old = int(match[0])
-            for new in sorted({old + 1, old - 1, old * 2, old // 2, abs(old)} - {old, -1}):
-                slipped = [*lines[:index], f"{line[: match.start()]}{new}{line[match.end() :]}", *lines[index + 1 :]]
-                yield Slip(name, text, "".join(slipped), index)
+        for (start, end), new in _mistyped(visible):
+            slipped = [*lines[:index], line[:start] + new + line[end:], *lines[index + 1 :]]
+            yield Slip(name, text, "".join(slipped), index)
+
+
+def _mistyped(line: str) -> Iterator[tuple[tuple[int, int], str]]:
+    """Each whole number one more, one less, doubled, halved and unsigned; and a YOLO row's arguments out of place."""
+    for match in _NUMBER.finditer(line):
+        old = int(match[0])
+        for new in sorted({old + 1, old - 1, old * 2, old // 2, abs(old)} - {old, -1}):
+            yield match.span(), str(new)
+    for match in _CONVOLUTION.finditer(line):
+        every, channels, kernel, stride = match.groups()
+        for typed in sorted({f"{int(channels) // 2}, {every}", f"{channels}, {stride}, {kernel}"} - {every}):
+            yield match.span(1), typed
 
 
 def detector(rng: random.Random) -> str:
@@ -91,40 +105,41 @@ def _run(path: Path, *words: str) -> list[dict[str, Any]]:
     return results
 
 
+def _errors(results: list[dict[str, Any]]) -> set[str]:
+    return {found["rule"] for result in results for found in result["diagnostics"] if found["severity"] == "error"}
+
+
 def outcome(slip: Slip, folder: Path) -> tuple[str, str]:
-    """What `--fix` made of a slip, and the text that it left."""
+    """What `--fix` made of a slip, and the text that it left.
+
+    A file is damaged if it was changed and yet a fresh check fails, or if it has lost a comment.
+    """
     path = folder / slip.name
     path.write_text(slip.slipped, encoding="utf-8")
-    reported = _run(path, "check", "--fix")
+    errors = _errors(_run(path, "check", "--fix"))
     text = path.read_text(encoding="utf-8")
-    if any(found["rule"] == "internal-fault" for result in reported for found in result["diagnostics"]):
+    if "internal-fault" in errors:
         return "damaged", text
     if text == slip.slipped:
-        errors = {
-            found["rule"] for result in reported for found in result["diagnostics"] if found["severity"] == "error"
-        }
-        return "left" if errors - {"schema"} else "no error", text
+        return "left" if errors - _REFUSALS else "refused" if errors else "harmless", text
     if text == slip.sound:
         return "undone", text
-    comments = [len(re.findall("#", each)) for each in (text, slip.sound)]
-    is_sound = all(result["status"] == "ok" for result in _run(path, "shapes"))
-    return "mended otherwise" if is_sound and comments[0] == comments[1] else "damaged", text
+    is_sound = all(result["status"] == "ok" for result in _run(path, "check", "--fix"))
+    is_whole = path.read_text(encoding="utf-8") == text and text.count("#") == slip.sound.count("#")
+    return "mended otherwise" if is_sound and is_whole else "damaged", text
 
 
-def measure(slips: Sequence[Slip], count: int, *, verbose: bool = False) -> Counter[str]:
-    """The outcomes of the first `count` slips that cause an error."""
+def measure(slips: Sequence[Slip], *, verbose: bool = False) -> Counter[str]:
     tally: Counter[str] = Counter()
     with tempfile.TemporaryDirectory() as folder:
         for slip in slips:
-            if tally.total() == count:
-                break
             result, text = outcome(slip, Path(folder))
-            if result != "no error":
-                tally[result] += 1
-            if result == "damaged" or (verbose and result not in ("undone", "no error")):
+            tally[result] += 1
+            if result == "damaged" or (verbose and result in ("mended otherwise", "left")):
                 was, typed = (each.splitlines()[slip.line].strip() for each in (slip.sound, slip.slipped))
-                wrote = [line.strip() for line in text.splitlines() if line not in slip.slipped.splitlines()]
-                print(f"{result}: {slip.name}\n  was   {was}\n  typed {typed}\n  wrote {wrote[:2]}")
+                changes = ndiff(slip.slipped.splitlines(), text.splitlines())
+                wrote = [line[1:].strip() for line in changes if line.startswith("+")]
+                print(f"{result}: {slip.name}\n  was   {was}\n  typed {typed}\n  wrote {wrote[:2]}", flush=True)
     return tally
 
 
@@ -142,16 +157,16 @@ def shuffled(seed: int, files: Sequence[Path] = ()) -> list[Slip]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("files", nargs="*", type=Path)
-    parser.add_argument("--count", type=int, default=200, help="slips that cause an error, for each kind of file")
+    parser.add_argument("--count", type=int, default=1000, help="slips in each kind of file")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--kind", choices=("spec", "YOLO", "Python"), help="Python needs PyTorch")
     parser.add_argument("--verbose", action="store_true", help="show each slip that is not undone")
     args = parser.parse_args()
     every, damaged = shuffled(args.seed, args.files), 0
     for kind in [args.kind] if args.kind else sorted({slip.kind for slip in every}):
-        tally = measure([slip for slip in every if slip.kind == kind], args.count, verbose=args.verbose)
-        shares = (f"{tally[key]} {key}" for key in ("undone", "mended otherwise", "left", "damaged"))
-        print(f"{kind}: of {tally.total()} slips that cause an error, {', '.join(shares)}")
+        tally = measure([slip for slip in every if slip.kind == kind][: args.count], verbose=args.verbose)
+        shares = (f"{tally[key]} {key}" for key in _OUTCOMES)
+        print(f"{kind}: of {tally.total()} slips, {', '.join(shares)}", flush=True)
         damaged += tally["damaged"]
     return int(damaged > 0)
 

@@ -10,7 +10,7 @@ from functools import partial
 from convspec.analysis.report import Report
 from convspec.cli import batch
 from convspec.cli.printing import exit_code, print_findings
-from convspec.diagnostics import Diagnostic, UsageError
+from convspec.diagnostics import UsageError
 from convspec.project.config import Configs
 from convspec.project.files import Found
 from convspec.project.job import Job
@@ -21,19 +21,22 @@ from convspec.render.terminal import harmless, remark
 def fix(args: argparse.Namespace, work: batch.Work) -> int:
     """Save each file's fixes, and report on what is left."""
     mender = Mender()
+    unsaved: list[Found] = []
 
     def visit(job: Job, file: Found) -> list[Report]:
         mended = _mend(args, mender, job, file)
         try:
             mender.save()
         except UsageError as error:
-            unwritable = Diagnostic("unwritable", f"{error}; nothing was changed")
-            return [report.with_diagnostics(unwritable) for report in job.reports(file)]
+            unsaved.append(file)
+            remark(f"error: {error}; nothing was changed")
+            return job.reports(file)
         for each in mended.fixes:
             remark(f"fixed {file.path}: {each.message}")
         return mended.reports
 
-    return batch.judge(args, work, visit=visit)
+    code = batch.judge(args, work, visit=visit)
+    return 2 if unsaved else code
 
 
 def diff(args: argparse.Namespace, work: batch.Work) -> int:

@@ -27,6 +27,8 @@ from convspec.layers.reshape import Reshape
 class Advice(NamedTuple):
     help: Sequence[Fix | str] = ()
     notes: Sequence[str] = ()
+    is_bounded: bool = False
+    """Of input sizes: none works above some limit."""
 
 
 class Outcome(NamedTuple):

@@ -115,7 +115,7 @@ def _search(checker: FixChecker, failure: Failure, cause: Cause) -> Advice:
     # Where no value of a free size works, only a fixed size is left to change.
     tried_all = failure.conflict and not failure.example.keys() <= checker.network.graph.batch_sizes
     about_sizes = rule in SIZE_RULES and not tried_all and cause.axis != "channels"
-    sizes, notes = input_sizes.advise(checker, failure) if about_sizes else Advice()
+    sizes, notes, is_bounded = input_sizes.advise(checker, failure) if about_sizes else Advice()
     if not checker.network.editable:
         return Advice(sizes, notes)
     layers = _LayerFixes(checker, failure, cause)
@@ -127,7 +127,9 @@ def _search(checker: FixChecker, failure: Failure, cause: Cause) -> Advice:
         others = layers.of_counts() if is_code else layers.of_options()
         return Advice([*undoing, *islice(others, _MOST_EDITS - len(undoing)), *sizes], notes)
     # Where a layer rounded or ran out of input, the network is likely right and the size wrong.
-    size_first = bool(sizes) and (rule == "input-too-small" or any(step.rounds for step in cause.steps))
+    # But branches that agree only on small inputs have different strides.
+    rounds = any(step.rounds for step in cause.steps) and not (is_bounded and failure.requirement.operands)
+    size_first = bool(sizes) and (rule == "input-too-small" or rounds)
     if is_code:
         # The input's size is the data's, so what plainly suits the layers to it comes first.
         plain = list(islice(layers.plain(windows=not size_first), _MOST_EDITS))

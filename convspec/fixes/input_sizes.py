@@ -110,7 +110,8 @@ def _narrower_claims(checker: FixChecker) -> Advice:
     written = quoted(f"{name}: {claim_text(spans)}" for name, spans in kept.items())
     notes = [f"{name} can be {describe(valid.meant(name))}" for name in wrong]
     message = f"claim only what works, as in {written}"
-    return Advice([checker.fix(message, checker.network, kept)], notes) if wrong else Advice()
+    is_bounded = any(valid.meant(name).is_finite for name in wrong)
+    return Advice([checker.fix(message, checker.network, kept)], notes, is_bounded) if wrong else Advice()
 
 
 def _variations(loose: Network, current: Mapping[str, int]) -> Iterator[tuple[Network, list[list[str]]]]:
@@ -190,7 +191,7 @@ def _worded(checker: FixChecker, nearest: _Nearest, names: _Names, tail: str) ->
     if checker.network.is_code:
         return _worded_for_code(nearest, names, notes, tail)
     whose = "the" if any(map(names.owners, nearest.choices)) else "the input's"
-    return Advice([checker.fix(f"make {whose} {listed(parts)}{tail}", nearest.closest)], notes)
+    return Advice([checker.fix(f"make {whose} {listed(parts)}{tail}", nearest.closest)], notes, not nearest.is_endless)
 
 
 def _worded_for_code(nearest: _Nearest, names: _Names, notes: list[str], tail: str) -> Advice:

@@ -22,9 +22,11 @@ from convspec.readers.spec.network import Spec
 
 # On the scale of `oddness`.
 _OTHER_LAYERS = 0.5
-"""Layers that an author has added were most likely meant."""
+"""Which layers there are, and how many, was most likely meant."""
 _FAILS_LATER = 0.5
 _IDLE = 1.0
+_EVIDENT = -1.5
+"""No further copies are made after one that scores so well."""
 
 _BY_ONE = re.compile(r"[*/]\s*1\b(?!\.)|(?<![\w.])1\s*\*")
 
@@ -45,7 +47,9 @@ def retypings(
     # A block's argument may be what failed. An `expect` is what the author wants, so it is no suspect.
     found = [*numbers.behind(origins[0], {failure.requirement.need.option or ""} - {"expect"})]
     found += [number for origin in origins for number in (*numbers.behind(origin, options), *numbers.around(origin))]
-    pairs = ((number, new) for number in dict.fromkeys(found) for new in values(number.value))
+    # To leave out the layer that fails is no fix.
+    own = {number for number in numbers.around(origins[0]) if number.where[-1] == "repeat"}
+    pairs = ((number, new) for number in dict.fromkeys(found) if number not in own for new in values(number.value))
     known = {fault_of(other) for other in certain(spec)} - {fault_of(failure)}
     for number, new in islice(pairs, limits.FIX_RETYPINGS):
         if not budget.spend(len(graph.nodes)):
@@ -61,8 +65,10 @@ def retypings(
         score += _disorder(changed.graph, graph, options) - _disorder(graph, changed.graph, options)
         score += _text_oddness(after, spec.source.text.count(after))
         score -= _text_oddness(before, spec.source.text.count(before) - 1)
-        score += _OTHER_LAYERS * (number.where[-1] in ("repeat", "when")) + _FAILS_LATER * bool(left)
+        score += _OTHER_LAYERS * number.is_structural + _FAILS_LATER * bool(left)
         yield score, Change(numbers.advice(number, edit), retyped=edit)
+        if score < _EVIDENT and not left:
+            return
 
 
 def _is_later(other: Failure, failure: Failure) -> bool:

@@ -33,6 +33,7 @@ _MARKS = {
     codecs.BOM_UTF16_BE: "utf-16-be",
     codecs.BOM_UTF8: "utf-8",
 }
+_NO_TEXT = re.compile("[\udc80-\udcff]")
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")  # as `patch` and git count them
 
 
@@ -77,20 +78,22 @@ class Mender:
 
         A fix may uncover the next fault, so what is kept is the best state that any run of fixes reached.
         """
-        best = state = Mended(check(self._texts), (), self._texts)
+        best = state = Mended(check(_as_read(self._texts)), (), self._texts)
         seen = [state.texts]
         for _ in range(limits.FIX_ROUNDS):
             for found, fix in _candidates(state.reports, warnings=warnings):
                 texts = self._edited(state, fix, roots)
                 if texts is not None and texts not in seen:
                     seen.append(texts)
-                    if _is_progress(state.reports, reports := check(texts), found):
+                    if _is_progress(state.reports, reports := check(_as_read(texts)), found):
                         state = Mended(reports, (*state.fixes, fix), texts)
                         break
             else:
                 break
             if _faults(state.reports) < _faults(best.reports):
                 best = state
+        if len(seen) > 1 and not best.fixes:
+            self.refusals.append(f"{best.reports[0].path} is left alone: with its fixes it has no fewer faults")
         self._texts = best.texts
         return best
 
@@ -124,7 +127,11 @@ class Mender:
             try:
                 _require_own(path, roots)
                 source = Source(texts[path] if path in texts else self._original(path).text)
-                if checked.source and not edits[0].span.file and not _has_same_places(source, checked.source):
+                if (
+                    checked.source
+                    and not edits[0].span.file
+                    and _NO_TEXT.sub("\ufffd", source.text) != checked.source.text
+                ):
                     raise _Refused("it is not the text that was checked, as when it holds control characters")
             except _Refused as why:
                 if (refusal := f"{path} is left alone: {why}") not in self.refusals:
@@ -172,9 +179,9 @@ def _encoding(path: Path, data: bytes) -> str:
     return tokenize.detect_encoding(BytesIO(data).readline)[0] if path.suffix == ".py" else json.detect_encoding(data)
 
 
-def _has_same_places(source: Source, checked: Source) -> bool:
-    """Bytes that are no text were replaced for the check, and are kept here."""
-    return re.sub("[\udc80-\udcff]", "\ufffd", source.text) == checked.text
+def _as_read(texts: Texts) -> Texts:
+    """Bytes that are no text are kept in the file, and replaced for a check."""
+    return {path: _NO_TEXT.sub("\ufffd", text) for path, text in texts.items()}
 
 
 def _candidates(reports: Sequence[Report], *, warnings: bool) -> Iterator[tuple[Diagnostic, Fix]]:

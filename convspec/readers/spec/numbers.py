@@ -23,6 +23,12 @@ class Number(NamedTuple):
     value: int
     where: Where
     """The option, argument, default or constant that it is part of."""
+    is_compared: bool
+
+    @property
+    def is_structural(self) -> bool:
+        """Whether it decides which layers there are, or which of them is like which."""
+        return self.is_compared or self.where[-1] in _STRUCTURE
 
 
 class Numbers:
@@ -79,7 +85,8 @@ class Numbers:
             start = span.column - 1 if line == span.line else 0
             text = text[:start] + text[start:].partition("#")[0]
             for match in _WHOLE_NUMBER.finditer(text, start):
-                yield Number(Span(line, match.start() + 1, line, match.end() + 1), int(match[0]), where)
+                is_compared = text[: match.start()].rstrip().endswith(("=", "<", ">"))
+                yield Number(Span(line, match.start() + 1, line, match.end() + 1), int(match[0]), where, is_compared)
         params = self._parsed.blocks[uses[0].type].get("params", {}) if uses else {}
         for name in dict.fromkeys(_NAME.findall(self._source.at(span))):
             if name not in params:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
@@ -32,6 +33,25 @@ from convspec.readers.yolo.values import written
 if TYPE_CHECKING:
     from convspec.readers.yolo.network import Yolo
 
+_LARGEST_SIDE = 2**16
+
+
+def explained(network: Yolo, failure: Requirement, example: Mapping[str, int]) -> Diagnostic:
+    """A slip that changes the head's stride changes the claim too, and a sound row above it is then the first to fail.
+
+    So if a later row fails where no row has to round, that one is explained.
+    """
+    if not example.keys().isdisjoint({"H", "W"}):
+        rest = {name: value for name, value in network.settings.items() if name not in example}
+        free = lowered(network.file, network.scale, rest)
+        side = math.lcm(free.stride, *free.strides(range(len(network.file.rows))))
+        even = {name: side if name in ("H", "W") else value for name, value in example.items()}
+        other = network.with_settings(even) if side <= _LARGEST_SIDE else network
+        later = next((each for each in other.graph.requirements if each.condition is False), failure)
+        if row_of(later.layer) > row_of(failure.layer):
+            return YoloExplainer(other, later, even).diagnostic()
+    return YoloExplainer(network, failure, example).diagnostic()
+
 
 class YoloExplainer:
     """Gathers what there is to say about one failure."""
@@ -47,6 +67,8 @@ class YoloExplainer:
         """0 for the height and 1 for the width, if the failure is about sizes."""
         self._make = Candidates(self._lowering)
         self._message, self._span = failure.need.message, failure.span
+        self._other_row = ""
+        """Ends the message with a row that an index may have meant, unless the slip is plainly elsewhere."""
         self._labels: list[Label] = []
         self._notes: list[str] = []
         self._causes: list[int] = []
@@ -72,9 +94,10 @@ class YoloExplainer:
         causes = self._causes or [fix.cause for fix in fixes[:1] if fix.cause not in (None, self._row.number)]
         when = f" when {assignments(self._example)}" if self._depends_on_size and self._example else ""
         notes = [*self._notes, *(fix.note for fix in fixes[:1] if fix.note), *network.checker.budget.take_notes()]
+        is_elsewhere = fixes and fixes[0].alone and fixes[0].cause is not None
         return Diagnostic(
             need.rule,
-            f"{self._row}: {self._message}{when}",
+            f"{self._row}: {self._message}{'' if is_elsewhere else self._other_row}{when}",
             self._span,
             layer=str(self._row.number),
             labels=tuple(self._labels),
@@ -146,7 +169,7 @@ class YoloExplainer:
         self._message = f"{named(anchor)} meets {listed(map(named, odd))}"
         self._span = row.spans[f"from#{odd[0]}"]
         if len(odd) == 1 and (found := self._make.targets(row, odd[0], wanted)):
-            self._message += f"; row {found[0]} has {wanted.short}"
+            self._other_row = f"; row {found[0]} has {wanted.short}"
         self._label_inputs()
         self._notes += self._assumptions()
         self._kinds += [self._renumbered(evident=True), self._make.undoing(row, convincing=True), self._renumbered()]

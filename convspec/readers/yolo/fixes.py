@@ -72,11 +72,13 @@ class Candidates:
 
     def renumbered(self, wanted: Callable[[Renumbering], bool]) -> Iterator[Rewrite]:
         """Move the indices as if rows had been inserted or deleted."""
+        unread = len(wiring.dead(self._rows))
 
         def likely(one: Renumbering) -> bool:
             old = [self._rows[row.number] for row in one.changed]
             tidier = one.by_comments or self._mid_stage(one.changed) < max(self._mid_stage(old), 1)
-            return tidier and all(map(self._plausible, one.changed)) and wanted(one)
+            keeps_rows = one.by_comments or len(wiring.dead(one.rows)) <= unread
+            return tidier and keeps_rows and all(map(self._plausible, one.changed)) and wanted(one)
 
         def oddness(one: Renumbering) -> tuple[int, bool, int]:
             return len(wiring.dead(one.rows)), not one.by_comments, self._mid_stage(one.rows)

@@ -50,9 +50,9 @@ class Yolo(Network):
         return rule == "accidental-broadcast"
 
     def explain(self, failure: Requirement, example: Mapping[str, int]) -> Diagnostic | None:
-        from convspec.readers.yolo.explain import YoloExplainer
+        from convspec.readers.yolo.explain import explained
 
-        return None if failure.layer is None else YoloExplainer(self, failure, example).diagnostic()
+        return None if failure.layer is None else explained(self, failure, example)
 
 
 def read_yolo(source: Source, root: Table, scale: str | None, config: Mapping[str, Any]) -> list[Network]:
