@@ -20,7 +20,7 @@ from convspec.fixes.slips import Slips
 from convspec.fixes.window_changes import instead_of_same, window_changes
 from convspec.graph import Node, Requirement
 from convspec.graph.network import Network
-from convspec.layers.needs import Divisor, ExpectedShape, Merge, Need
+from convspec.layers.needs import DeclaredSize, Divisor, ExpectedShape, Merge, Need
 
 _MOST_EDITS = 3
 _NO_FIX = "no other input size, and no simple change to the layers before it, was found that fixes this"
@@ -127,8 +127,9 @@ def _search(checker: FixChecker, failure: Failure, cause: Cause) -> Advice:
         others = layers.of_counts() if is_code else layers.of_options()
         return Advice([*undoing, *islice(others, _MOST_EDITS - len(undoing)), *sizes], notes)
     # Where a layer rounded or ran out of input, the network is likely right and the size wrong.
-    # But branches that agree only on small inputs have different strides.
-    rounds = any(step.rounds for step in cause.steps) and not (is_bounded and failure.requirement.operands)
+    # But a declared count is wrong whatever was rounded, and branches that agree only on small inputs differ in stride.
+    is_structural = isinstance(need.about, DeclaredSize) or (is_bounded and failure.requirement.operands)
+    rounds = any(step.rounds for step in cause.steps) and not is_structural
     size_first = bool(sizes) and (rule == "input-too-small" or rounds)
     if is_code:
         # The input's size is the data's, so what plainly suits the layers to it comes first.
