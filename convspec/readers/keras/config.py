@@ -31,34 +31,38 @@ def is_model(data: Any) -> bool:
     return isinstance(layers, list) and any(isinstance(layer, dict) and "class_name" in layer for layer in layers)
 
 
+def parsed(data: Mapping[str, Any], version: str) -> tuple[Model, Parser]:
+    """`version` is that of the Keras that wrote the config, if that is known."""
+    config = data.get("config", data)
+    if version.startswith(("0", "1")):
+        raise _too_old()
+    if "class_name" in data and kind_of(data) not in _MODELS:
+        message = f"the model is a `{shortened(str(data['class_name']))}`, whose class may do more than its config says"
+        raise Unchecked(*invalid(message, "save `keras.Model(model.inputs, model.outputs)`").diagnostics)
+    parser = Parser(is_keras2=version.startswith("2") or keras2.is_keras2(config), is_saved=bool(version))
+    model = parser.model(config, _built(data), "", ())
+    if not model.inputs[0].config:
+        raise Unchecked(*invalid("the model has no input shape", "start it with `keras.Input(shape)`").diagnostics)
+    return model, parser
+
+
 class Parser:
-    def __init__(self, data: Mapping[str, Any], version: str) -> None:
-        """`version` is that of the Keras that wrote the config, if that is known."""
+    def __init__(self, *, is_keras2: bool, is_saved: bool = False) -> None:
+        """`is_saved` says that Keras wrote the config, so that nothing is left out of it."""
         self.data_format: str | None = None
         """That of the first layer that has one."""
         self.layer_names: Counter[str] = Counter()
+        self._is_keras2, self._is_saved = is_keras2, is_saved
         self._count = 0
         self._shared: dict[Any, Layer] = {}
-        config = data.get("config", data)
-        self._is_keras2 = version.startswith("2") or keras2.is_keras2(config)
-        self._hides_modules = bool(version) and not self._is_keras2
-        if version.startswith(("0", "1")):
-            raise _too_old()
-        if "class_name" in data and kind_of(data) not in _MODELS:
-            name = shortened(str(data["class_name"]))
-            message = f"the model is a `{name}`, whose class may do more than its config says"
-            raise Unchecked(*invalid(message, "save `keras.Model(model.inputs, model.outputs)`").diagnostics)
-        self.model = self._model(config, _built(data), "", ())
-        if not self.model.inputs[0].config:
-            raise Unchecked(*invalid("the model has no input shape", "start it with `keras.Input(shape)`").diagnostics)
 
-    def _model(self, config: Any, built: Any, store: str, owners: tuple[str, ...]) -> Model:
+    def model(self, config: Any, built: Any, store: str, owners: tuple[str, ...]) -> Model:
         config = {"layers": config} if isinstance(config, list) else config
         self._count += len(config["layers"])
         if self._count > limits.LAYERS:
             raise too_many_layers(None)
         counts: Counter[str] = Counter()
-        layers = [self._layer(entry, store + _place(entry, counts), owners) for entry in config["layers"]]
+        layers = [self.layer(entry, store + _place(entry, counts), owners) for entry in config["layers"]]
         name = str(config.get("name") or "model")
         if "input_layers" in config:
             return _functional(name, config, layers, is_keras2=self._is_keras2)
@@ -66,9 +70,9 @@ class Parser:
             built = decoded(config["layers"][0]["config"]).get("batch_input_shape") if not layers[0].model else built
         return _sequential(name, layers, built or decoded(config.get("build_input_shape")))
 
-    def _layer(self, entry: Mapping[str, Any], store: str, owners: tuple[str, ...], *, named: bool = True) -> Layer:
+    def layer(self, entry: Mapping[str, Any], store: str, owners: tuple[str, ...], *, named: bool = True) -> Layer:
         """A layer that is wrapped is not `named` among the owners of its weights."""
-        _check_depth(store.count("/") // 2)
+        check_depth(store.count("/") // 2)
         kind, config, identity = kind_of(entry), entry["config"], entry.get("shared_object_id")
         if identity in self._shared:  # one layer in two models, which is saved where it comes first
             return self._shared[identity]
@@ -77,7 +81,7 @@ class Parser:
         owners = (*owners, name) if named else owners
         layer = Layer(name, kind, {}, _built(entry), store, owners)
         if kind in _MODELS:
-            layer = layer._replace(model=self._model(config, None, f"{store}/", owners))
+            layer = layer._replace(model=self.model(config, None, f"{store}/", owners))
         else:
             layer = self._configured(layer, entry)
         if identity is not None:
@@ -91,7 +95,7 @@ class Parser:
             if all(isinstance(each, dict) and isinstance(each.get("config"), dict | list) for each in inner):
                 stores = (f"{layer.store}/{key}" + f"/{index}" * (key == "cells") for index in range(len(inner)))
                 parts[key] = [
-                    self._layer(each, store, layer.owners, named=key != "layer")
+                    self.layer(each, store, layer.owners, named=key != "layer")
                     for each, store in zip(inner, stores, strict=True)
                 ]
         config = {key: None if key in parts else decoded(value) for key, value in config.items()}
@@ -99,7 +103,7 @@ class Parser:
             if keras2.is_keras1(entry):
                 raise _too_old()
             kind, config = keras2.upgraded(kind, config)
-        elif self._hides_modules and not {"module", "trainable", "batch_shape"} & {*entry, *config}:
+        elif self._is_saved and not {"module", "trainable", "batch_shape"} & {*entry, *config}:
             kind = f"ops.{kind}"  # in an `.h5` file, only this tells `ops.add` from the layer `Add`
         if kind != "Flatten":
             self.data_format = self.data_format or config.get("data_format")
@@ -124,11 +128,11 @@ def _depth(layers: list[Layer]) -> int:
     inside = max((layer.model.depth for layer in layers if layer.model), default=0)
     wrapped = [part for layer in layers for parts in layer.parts.values() for part in parts]
     inside = max(inside, _depth(wrapped)) if wrapped else inside
-    _check_depth(inside)
+    check_depth(inside)
     return inside + 1
 
 
-def _check_depth(depth: int) -> None:
+def check_depth(depth: int) -> None:
     if depth > limits.BLOCK_DEPTH:
         raise fault("limit-exceeded", f"models are nested deeper than the limit of {limits.BLOCK_DEPTH}")
 

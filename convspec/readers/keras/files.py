@@ -16,7 +16,7 @@ from convspec.diagnostics.source import LINE_BREAK, Source
 from convspec.graph.network import Network
 from convspec.readers.detect import Unchecked
 from convspec.readers.importing.faults import INVALID, MALFORMED, invalid, problem
-from convspec.readers.keras.config import Parser, is_model
+from convspec.readers.keras.config import is_model, parsed
 from convspec.readers.keras.network import KerasNetwork
 from convspec.readers.keras.stores import Archive, Hdf5
 
@@ -27,13 +27,13 @@ _NAME = re.compile(r'"name"\s*:\s*("([^"\\\n]*)")')
 
 def read_archive(path: Path) -> Network:
     archive = Archive(path)
-    return _saved(path, _parsed(archive.config()), archive, "")
+    return _saved(path, _loaded(archive.config()), archive, "")
 
 
 def read_hdf5(path: Path) -> Network:
     file = Hdf5(path)
     config, version = file.config()
-    return _saved(path, _parsed(config), file, version)
+    return _saved(path, _loaded(config), file, version)
 
 
 def _saved(path: Path, data: Any, store: Archive | Hdf5, version: str) -> Network:
@@ -41,8 +41,8 @@ def _saved(path: Path, data: Any, store: Archive | Hdf5, version: str) -> Networ
         if not is_model(data):
             message = "the file does not hold the model's layers: those of a subclassed model exist only as Python code"
             raise Unchecked(*invalid(message, "check that code, as in `convspec check model.py:build`").diagnostics)
-        parser = Parser(data, version)
-        return KerasNetwork(str(path), parser.model, parser.data_format, store)
+        model, parser = parsed(data, version)
+        return KerasNetwork(str(path), model, parser.data_format, store)
 
 
 def read_json(source: Source) -> Network | None:
@@ -51,8 +51,8 @@ def read_json(source: Source) -> Network | None:
         return None
     try:
         source.check_size()
-        data = _parsed(source.text)
-        data = _parsed(data) if isinstance(data, str) else data  # as `json.dump(model.to_json(), file)` writes it
+        data = _loaded(source.text)
+        data = _loaded(data) if isinstance(data, str) else data  # as `json.dump(model.to_json(), file)` writes it
     except NetworkError:
         if is_by_keras:
             raise
@@ -60,12 +60,12 @@ def read_json(source: Source) -> Network | None:
     if not is_model(data):
         return None
     with _well_formed():
-        parser = Parser(data, str(data.get("keras_version", "")))
-        network = KerasNetwork(source.path, parser.model, parser.data_format)
+        model, parser = parsed(data, str(data.get("keras_version", "")))
+        network = KerasNetwork(source.path, model, parser.data_format)
     return network.changed(source=source, places=_name_spans(parser.layer_names, source))
 
 
-def _parsed(text: str) -> Any:
+def _loaded(text: str) -> Any:
     try:
         return json.loads(text)
     except json.JSONDecodeError as error:

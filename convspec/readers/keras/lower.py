@@ -83,7 +83,7 @@ class KerasImporter(ImportContext):
     def call(self, node: InboundNode, path: str, origin: Origin, declared: list[Declared]) -> Sequence[Tensor]:
         """Add the layers for one call, whose arguments hold tensors."""
         call = LayerCall(self, node, path, origin, declared)
-        if node.layer.model:
+        if node.layer.model and (self.as_declared or not node.layer.model.reads_sizes):
             return self._nested(call, node.layer.model)
         if not declared[0] and call.operator == "Lambda" and (shape := declared_shape(call.config.get("output_shape"))):
             declared = [(None, *shape)]
@@ -115,7 +115,7 @@ class KerasImporter(ImportContext):
         if len(inputs) != len(model.inputs):
             message = f"the model takes {len(model.inputs)} inputs, but gets {len(inputs)}"
             return [self.builder.fail(INVALID, message, call.path, call.origin)]
-        with self.builder.block(call.path, call.operator.lower(), inputs, call.origin) as block:
+        with self.builder.block(call.path, call.operator.rpartition(".")[2].lower(), inputs, call.origin) as block:
             if model.checks_inputs:
                 pairs = zip(inputs, model.inputs, strict=True)
                 inputs = [self._as_input(call, x, layer.input_shape()) for x, layer in pairs]

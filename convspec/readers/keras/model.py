@@ -59,6 +59,8 @@ class Model(NamedTuple):
     """How many models are nested in each other here, with this one."""
     checks_inputs: bool = True
     """Whether Keras holds it to its inputs' shapes when it is called."""
+    reads_sizes: bool = False
+    """It is what a layer's own code did at the declared sizes, and that code may do something else at others."""
 
 
 class Store(Protocol):

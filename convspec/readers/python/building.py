@@ -58,22 +58,26 @@ def built(
         require_torch()
     importer = Importer(unsaved, whole=options.whole)
     make = _prepared(model, declared, importer, stack, uses_torch=model.target.framework(source) == "torch")
-    made = make()
-    title = f"{model.target.call} ({declared.name})" if declared.name else model.title
-    if model.is_variable:
-        title = f"{title} ({type(made).__name__})"
-    if _is_keras(made):
-        network = _keras_network(made, declared, claims).changed(path=model.target.place)
-        return Built(network, title, (), importer.program)
-    network, assumed = _torch_network(made, model, declared)
-    if claims:
-        network = network.changed(claims={**declared.claims, **inputs.claims_of(claims, network.names())})
 
     def rebuild(texts: Mapping[Path, str]) -> Any:
         """The model again, from edited texts."""
         with importer.afresh(texts):
             return make()
 
+    try:
+        made = make()
+    except NetworkError as error:
+        if not _keras_package(made := error):  # Keras checks shapes while a model is built
+            raise
+    title = f"{model.target.call} ({declared.name})" if declared.name else model.title
+    if model.is_variable and not isinstance(made, NetworkError):
+        title = f"{title} ({type(made).__name__})"
+    if keras := _keras_package(made):
+        network, assumed = _keras_network(keras, partial(rebuild, {}), made, model, declared)
+    else:
+        network, assumed = _torch_network(made, model, declared)
+    if claims:
+        network = network.changed(claims={**declared.claims, **inputs.claims_of(claims, network.names())})
     network = network.changed(path=model.target.place, source=source, rebuild=rebuild)
     return Built(network, title, assumed, importer.program)
 
@@ -186,15 +190,30 @@ def _is_torch(value: Any, *, of: bool = False) -> bool:
 
 
 def _is_keras(value: Any, *, of: bool = False) -> bool:
-    return "keras" in sys.modules and (issubclass if of else isinstance)(value, sys.modules["keras"].Model)
+    packages = filter(None, map(sys.modules.get, ("keras", "tf_keras")))
+    return (issubclass if of else isinstance)(value, tuple(keras.Model for keras in packages))
 
 
-def _keras_network(made: Any, declared: Declaration, claims: Mapping[str, Any]) -> Network:
-    from convspec.readers import read_text
+def _keras_package(made: Any) -> Any:
+    """That of a model, or of the code that raised an exception. None if it is not Keras's."""
+    if sys.modules.keys().isdisjoint(("keras", "tf_keras")):
+        return None
+    from convspec.readers.keras.building import package_of
 
-    if declared.inputs or declared.expects or claims:
-        raise UsageError("a Keras model has its own inputs; fix their sizes with `--set`")
-    return read_text(Source(made.to_json()))[0]
+    return package_of(made)
+
+
+def _keras_network(
+    keras: Any, make: Callable[[], Any], made: Any, model: Model, declared: Declaration
+) -> tuple[Network, tuple[str, ...]]:
+    from convspec.readers.keras.building import NoInput, read_built
+
+    try:
+        network = read_built(keras, make, made, declared.inputs)
+    except NoInput:
+        how = "give it with `--input`, such as `--input NxHxWx3`, or declare it"
+        raise Incomplete(f"`{model.target.name}` does not say what its input is: {how}") from None
+    return network.expecting(declared.expects).changed(claims=declared.claims), ()
 
 
 def _torch_network(made: Any, model: Model, declared: Declaration) -> tuple[Network, tuple[str, ...]]:

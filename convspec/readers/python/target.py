@@ -41,7 +41,9 @@ class Target(NamedTuple):
     def framework(self, source: Source | None) -> str:
         """Which to import ahead of it: `keras` if that is all that its file imports, and else `torch`."""
         text = source.text if source else f"import {self.place}"
-        keras, torch = (re.search(_IMPORT.format(names), text, re.M) for names in ("keras|tensorflow", "torch"))
+        keras, torch = (
+            re.search(_IMPORT.format(names), text, re.M) for names in ("keras|tf_keras|tensorflow", "torch")
+        )
         return "keras" if keras and not torch else "torch"
 
     def __str__(self) -> str:

@@ -37,7 +37,7 @@ def expect(builder: Builder, expects: Sequence[Given]) -> None:
         origin = Origin(given.span)
         if given.name is None and len(expects) != len(outputs):
             message = (
-                f"{counted(len(expects), 'output is', 'outputs are')} expected, but `forward` gives {len(outputs)}"
+                f"{counted(len(expects), 'output is', 'outputs are')} expected, but the model gives {len(outputs)}"
             )
             builder.fail("shape-mismatch", message, None, origin, help="give a shape for each, with `_` for any size")
             return

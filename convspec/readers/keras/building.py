@@ -1,0 +1,186 @@
+"""A Keras model that the user's code builds, or fails to. This belongs in the worker's process."""
+
+from __future__ import annotations
+
+import sys
+import traceback
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple, Self
+
+from convspec.diagnostics import ConvspecError, Fix, NetworkError, UsageError
+from convspec.diagnostics.words import counted
+from convspec.dims import Shape
+from convspec.dims.intset import Range
+from convspec.graph import Declared, Tensor
+from convspec.graph.builder import Builder
+from convspec.graph.network import Network
+from convspec.readers.importing.inputs import Input
+from convspec.readers.keras.live import LiveReader
+from convspec.readers.keras.model import Model
+from convspec.readers.keras.network import KerasNetwork
+from convspec.readers.keras.recording import PACKAGES, Recorder, Stopped
+from convspec.readers.python.raised import users_code
+from convspec.readers.pytorch import interface
+from convspec.readers.pytorch.inputs import Given
+
+
+class NoInput(UsageError):
+    """The model does not say what it takes."""
+
+
+def package_of(made: Any) -> Any:
+    """The Keras whose model this is, or in whose code this exception arose. Otherwise None."""
+    modules = [cls.__module__ for cls in type(made).__mro__ if cls.__name__ == "Model"]
+    while isinstance(made, BaseException):
+        modules += [frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_tb(made.__traceback__)]
+        made = made.__cause__
+    return next((sys.modules[top] for module in modules if (top := module.partition(".")[0]) in PACKAGES), None)
+
+
+class Build(NamedTuple):
+    """One way to run the user's code."""
+
+    keras: Any
+    make: Callable[[], Any]
+    shapes: Sequence[tuple[int | None, ...]] = ()
+    """For a model that has no inputs of its own."""
+    resized: Mapping[tuple[int | None, ...], tuple[int | None, ...]] = {}
+
+    def network(self) -> BuiltNetwork:
+        """Raises what the code does, unless the network explains that."""
+        recorder = Recorder(self.keras, self.resized, goes_on=False)
+        try:
+            made = self.run(recorder)
+        except NetworkError:
+            if (network := self._past_failures()) is None:
+                raise
+            return network
+        return BuiltNetwork(self, reader := LiveReader(recorder), made(reader))
+
+    def run(self, recorder: Recorder) -> Callable[[LiveReader], Model]:
+        """Gives what reads the model. Layers get the names that they have in a fresh process."""
+        keras = self.keras
+        keras.backend.reset_uids() if recorder.is_keras2 else keras.utils.clear_session(free_memory=False)
+        with recorder.watching():
+            model = self.make()
+            if _has_inputs(model):
+                return lambda reader: reader.whole(model)
+            if not self.shapes:
+                raise NoInput
+            inputs = [keras.Input(shape[1:], shape[0], name=f"input{n or ''}") for n, shape in enumerate(self.shapes)]
+            with users_code(f"calling `{type(model).__name__}`"):
+                outputs = model(inputs if len(inputs) > 1 else inputs[0])
+        return lambda reader: reader.model(model.name, inputs, outputs)
+
+    def _past_failures(self) -> BuiltNetwork | None:
+        recorder, whole = Recorder(self.keras, self.resized, goes_on=True), None
+        with suppress(Stopped, ConvspecError):
+            whole = self.run(recorder)
+        if not recorder.guessed:
+            return None
+        doubts = ["its code computes with the sizes at which it failed"] * recorder.has_read_sizes
+        last, reader = [*recorder.guessed.values()][-1], LiveReader(recorder)
+        if whole and (network := BuiltNetwork(self, reader, whole(reader), doubts)).fails:
+            return network
+        doubts = ["its code could not be followed to the end"]
+        network = BuiltNetwork(self, reader, reader.model("model", (), last), doubts)
+        return network if network.fails else None
+
+
+def _has_inputs(model: Any) -> bool:
+    """A subclassed model has none, nor has a `Sequential` that does not start with one."""
+    with suppress(AttributeError, ValueError):
+        return bool(model.inputs) and type(model).call.__module__.partition(".")[0] in PACKAGES
+    return False
+
+
+class BuiltNetwork(KerasNetwork):
+    claims: Mapping[str, Declared] = {}
+    expects: Sequence[Given] = ()
+
+    def __init__(self, build: Build, reader: LiveReader, model: Model, doubts: Sequence[str] | None = None) -> None:
+        """`doubts` is None if the model was built. Otherwise it says why its layers may differ at another size."""
+        super().__init__("", model, reader.parser.data_format, reader if doubts is None else None)
+        self._build, self._doubts, self.places = build, doubts, reader.places
+
+    @property
+    def fails(self) -> bool:
+        return any(requirement.condition is False for requirement in self.graph.requirements)
+
+    def names(self) -> set[str]:
+        return {name for size in super().names() for name in interface.names_of(size)}
+
+    def expecting(self, expects: Sequence[Given]) -> Self:
+        interface.check_names(expects, self.names())
+        return self.changed(expects=expects)
+
+    def lower(self, builder: Builder) -> None:
+        super().lower(builder)
+        for name, claim in self.claims.items():
+            builder.claim(name, *claim)
+        interface.expect(builder, self.expects)
+        for doubt in self._doubts or ():
+            builder.unchecked(doubt)
+
+    def built_for(self) -> dict[str, list[Shape]]:
+        """A model that was not built has no weights yet, so its layers take whatever they get."""
+        return super().built_for() if self._doubts is None else {}
+
+    def written(self, advice: str, changed: Network, claims: Mapping[str, Sequence[Range]]) -> Fix:
+        """Another input size is tried on the code itself."""
+        if self._doubts is not None:
+            shapes = [_open(tensor.shape or ()) for tensor in changed.graph.inputs.values()]
+            build = self.build_at(shapes)
+            try:
+                build.run(Recorder(build.keras, build.resized, goes_on=False))
+            except ConvspecError:
+                return Fix(f"{advice}, to get past this layer; with only its `Input` changed, the code still fails")
+        return Fix(advice)
+
+    def build_at(self, shapes: Sequence[tuple[int | None, ...]]) -> Build:
+        if len(shapes) != len(self.inputs):
+            raise UsageError(f"the model takes {counted(len(self.inputs), 'input')}, but gets {len(shapes)}")
+        new = {each.input_shape()[1:]: shape[1:] for each, shape in zip(self.model.inputs, shapes, strict=True)}
+        resized = {old: new.get(shape, shape) for old, shape in self._build.resized.items()} | new
+        return self._build._replace(shapes=shapes, resized={} if self._build.shapes else resized)
+
+
+def read_built(keras: Any, make: Callable[[], Any], made: Any, given: Sequence[Given]) -> BuiltNetwork:
+    """`made` is what `make` gave or raised when nothing watched it. With `given`, its inputs get those shapes."""
+    try:
+        network = Build(keras, make).network()
+    except NetworkError:
+        if isinstance(made, NetworkError) or not _has_inputs(made):
+            raise
+        network = Build(keras, lambda: made).network()  # the code cannot be run twice, so its lines stay unknown
+    except NoInput:
+        if not given:
+            raise
+        return _named(Build(keras, make, [_open(each.sizes) for each in given]).network(), given)
+    if not given:
+        return network
+    if {each.name for each in given} == {each.name for each in network.inputs}:
+        given = [next(each for each in given if each.name == own.name) for own in network.inputs]
+    return _named(network.build_at([_open(each.sizes) for each in given])._replace(shapes=()).network(), given)
+
+
+class _GivenInput(Input):
+    """Its sizes may be expressions."""
+
+    def add_to(self, builder: Builder) -> Tensor:
+        return interface.add_input(builder, self, None)
+
+
+def _named(network: BuiltNetwork, given: Sequence[Given]) -> BuiltNetwork:
+    inputs: list[Input] = []
+    for own, each in zip(network.inputs, given, strict=False):
+        if _open(own.shape)[1:] != _open(each.sizes)[1:]:
+            raise UsageError(f"cannot give `{own.name}` another shape, since the code does not make that input itself")
+        sizes = zip(own.shape, each.sizes, strict=True)
+        inputs.append(_GivenInput(own.name, tuple(old if new is None else new for old, new in sizes)))
+    return network.changed(inputs=inputs + network.inputs[len(inputs) :])
+
+
+def _open(shape: Sequence[Any]) -> tuple[int | None, ...]:
+    return tuple(size if isinstance(size, int) else None for size in shape)
