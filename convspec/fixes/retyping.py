@@ -19,6 +19,7 @@ from convspec.graph import Graph, Node
 from convspec.graph.conventions import COUNTS, LIKE_A_SIBLING, edit_cost, oddness, pattern
 from convspec.layers import Layer
 from convspec.readers.spec.network import Spec
+from convspec.readers.spec.numbers import Number
 
 # On the scale of `oddness`.
 _OTHER_LAYERS = 0.5
@@ -35,10 +36,13 @@ def retypings(
     failure: Failure,
     suspects: Sequence[Node],
     options: Collection[str],
-    values: Callable[[int], Iterable[int]],
+    other_counts: Callable[[int], Iterable[int]],
     budget: Budget,
 ) -> Iterator[tuple[float, Change]]:
-    """The changes to numbers behind the `options` of `suspects` that get past the failure, each with its score."""
+    """The changes to numbers behind the `options` of `suspects` that get past the failure, each with its score.
+
+    `other_counts` gives what a number of channels may have been, beyond the values near it.
+    """
     spec = failure.network
     if not isinstance(spec, Spec) or spec.source is None:
         return
@@ -48,8 +52,17 @@ def retypings(
     found = [*numbers.behind(origins[0], {failure.requirement.need.option or ""} - {"expect"})]
     found += [number for origin in origins for number in (*numbers.behind(origin, options), *numbers.around(origin))]
     # To leave out the layer that fails is no fix.
-    own = {number for number in numbers.around(origins[0]) if number.where[-1] == "repeat"}
-    pairs = ((number, new) for number in dict.fromkeys(found) if number not in own for new in values(number.value))
+    own = {number for number in numbers.around(origins[0], ["repeat"]) if number.where[-1] == "repeat"}
+    counts = {number for origin in origins for number in numbers.behind(origin, COUNTS)}
+    counts -= {number for origin in origins for number in numbers.around(origin, ["repeat"])}
+
+    def values(number: Number) -> list[int]:
+        old = number.value
+        return sorted(
+            {old - 1, old + 1, 2 * old, old // 2, *(other_counts(old) if number in counts else ())} - {old, -1}
+        )
+
+    pairs = ((number, new) for number in dict.fromkeys(found) if number not in own for new in values(number))
     known = {fault_of(other) for other in certain(spec)} - {fault_of(failure)}
     for number, new in islice(pairs, limits.FIX_RETYPINGS):
         if not budget.spend(len(graph.nodes)):

@@ -105,14 +105,11 @@ class Slips:
 
     @cached_property
     def _retypings(self) -> list[tuple[float, Change]]:
-        def values(old: int) -> list[int]:
-            return sorted({old - 1, old + 1, 2 * old, old // 2, *self._by_the_gap(old)} - {old, -1})
-
         # Above the point where two branches part, a size can matter only by being rounded.
         suspects = [step.node for step in self._cause.steps]
         if not suspects or self._cause.axis == "channels" or any(step.rounds for step in self._cause.steps):
             suspects += reversed(self._screen.nodes)
-        found = retypings(self._failure, list(dict.fromkeys(suspects)), self._options, values, self._budget)
+        found = retypings(self._failure, list(dict.fromkeys(suspects)), self._options, self._by_the_gap, self._budget)
         return sorted(found, key=lambda each: round(each[0], 2))
 
     # Ranking
@@ -200,12 +197,12 @@ class Slips:
         return sorted(value for value in values if value != old and value >= 0)
 
     def _by_the_gap(self, old: int) -> set[int]:
-        """A count, moved by as much as two counts differ that should be equal."""
+        """A count, moved by as much as two counts differ that should be equal, but by no more than a factor of 8."""
         about = self._need.about
         a, b = about[:2] if isinstance(about, Merge) else self._need.mismatch or (0, 0)
         if not (isinstance(a, int) and isinstance(b, int) and a and b and "filters" in self._options):
             return set()
-        return {new for new in (old + a - b, old + b - a, old * a // b, old * b // a) if new > 0}
+        return {new for new in (old + a - b, old + b - a, old * a // b, old * b // a) if old <= 8 * new <= 64 * old}
 
 
 def _value(node: Node, option: str) -> int | list[int] | None:

@@ -43,13 +43,13 @@ class Numbers:
             if chain and any(texts_in(chain[0].data.get(key), ())):
                 yield from self._follow((*chain[0].where, key), chain[1:], set())
 
-    def around(self, origin: Origin) -> Iterator[Number]:
+    def around(self, origin: Origin, keys: Sequence[str] = _STRUCTURE) -> Iterator[Number]:
         """Those that decide how often a layer is there, and which others its blocks have."""
         chain = self._chain(origin)
         for depth, entry in enumerate(chain):
             uses = chain[depth + 1 :]
             for each in self._parsed.entries[uses[0].type] if uses else [entry]:
-                for key in (key for key in _STRUCTURE if key in each.data):
+                for key in (key for key in keys if key in each.data):
                     yield from self._follow((*each.where, key), uses, set())
 
     def text(self, number: Number, edit: TextEdit | None = None) -> str:
