@@ -1,4 +1,4 @@
-"""Activations: as layers, and by name as the `activation` option of convolutions and dense layers."""
+"""The activations that work on each value alone."""
 
 from __future__ import annotations
 
@@ -6,14 +6,13 @@ import math
 from collections.abc import Callable
 from typing import Any, ClassVar
 
-from convspec.dims import Shape, Size, any_of, equal, fixed
+from convspec.dims import Shape, Size, any_of, equal
 from convspec.layers.arrays import Array, Refused, Weights, erf, np, real_axes
-from convspec.layers.axes import AxisMap, Edge
-from convspec.layers.base import Layer, Pointwise, Step, Value
+from convspec.layers.base import Pointwise
 from convspec.layers.dialects import Refusal
 from convspec.layers.needs import DeclaredSize, Needs
-from convspec.layers.options import Choice, Integer, ListOf, Number, OptionError, Schema, option
-from convspec.layers.window import Window
+from convspec.layers.options import Choice, Integer, ListOf, Number, OptionError, option
+from convspec.layers.writing import KerasWriting, Step, TorchWriting, Value
 
 
 class Unary(Pointwise):
@@ -32,10 +31,10 @@ class Unary(Pointwise):
     def forward_in_place(self, weights: Weights, *inputs: Array) -> Array:
         return self.apply(inputs[0])
 
-    def write_pytorch(self, step: Step) -> Value:
+    def write_pytorch(self, step: TorchWriting) -> Value:
         return step.activation(*self.in_pytorch)
 
-    def write_keras(self, step: Step) -> Value:
+    def write_keras(self, step: KerasWriting) -> Value:
         return step.activation(self.name)
 
 
@@ -67,7 +66,7 @@ def _plain(name: str, doc: str, module: str, function: Callable[[Array], Any], *
 
 
 _SELU_SCALE, _SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
-_PLAIN = (
+PLAIN = (
     _plain("selu", "An ELU scaled to keep mean and variance.", "SELU", lambda x: _SELU_SCALE * _elu(x, _SELU_ALPHA)),
     _plain("silu", "`x * sigmoid(x)`.", "SiLU", lambda x: x * _sigmoid(x), aliases=("swish",)),
     _plain("mish", "`x * tanh(softplus(x))`.", "Mish", lambda x: x * np.tanh(_softplus(x))),
@@ -77,7 +76,7 @@ _PLAIN = (
     _plain("softplus", "`log(1 + exp(x))`.", "Softplus", _softplus, only_as={"beta": 1, "threshold": 20}),
     _plain("softsign", "`x / (1 + |x|)`.", "Softsign", lambda x: x / (1 + np.abs(x))),
 )
-globals().update({cls.__name__: cls for cls in _PLAIN})  # where pickle looks for them
+globals().update({cls.__name__: cls for cls in PLAIN})  # where pickle looks for them
 
 
 class Identity(Unary):
@@ -88,10 +87,10 @@ class Identity(Unary):
     def apply(self, x: Array) -> Array:
         return x
 
-    def write_pytorch(self, step: Step) -> Value:
+    def write_pytorch(self, step: TorchWriting) -> Value:
         return step.apply(step.construct("nn.Identity"), step.input) if step.wants_module else step.input
 
-    def write_keras(self, step: Step) -> Value:
+    def write_keras(self, step: KerasWriting) -> Value:
         return step.input
 
 
@@ -135,7 +134,7 @@ class ReLU(_Clipping):
     def forward_in_place(self, weights: Weights, *inputs: Array) -> Array:
         return super().forward_in_place(weights, *inputs) if self.only_clips else self.apply(inputs[0])
 
-    def write_pytorch(self, step: Step) -> Value:
+    def write_pytorch(self, step: TorchWriting) -> Value:
         if self.threshold:
             y = step.mapped(step.input, "F.threshold", float(self.threshold), 0.0)
             if self.negative_slope:
@@ -147,7 +146,7 @@ class ReLU(_Clipping):
             y = step.activation("F.relu", "nn.ReLU")
         return step.clipped(y, None, self.max_value)
 
-    def write_keras(self, step: Step) -> Value:
+    def write_keras(self, step: KerasWriting) -> Value:
         if self.max_value is None and self.only_clips:
             return step.activation("relu")
         below = {"negative_slope": self.negative_slope or None, "threshold": self.threshold or None}
@@ -194,10 +193,10 @@ class HardTanh(_Clipping):
     def bounds(self) -> tuple[float, float]:
         return self.min, self.max
 
-    def write_pytorch(self, step: Step) -> Value:
+    def write_pytorch(self, step: TorchWriting) -> Value:
         return step.activation("F.hardtanh", "nn.Hardtanh", min_val=float(self.min), max_val=float(self.max))
 
-    def write_keras(self, step: Step) -> Value:
+    def write_keras(self, step: KerasWriting) -> Value:
         return step.activation("hard_tanh") if self.bounds() == (-1, 1) else step.clipped(step.input, *self.bounds())
 
 
@@ -218,10 +217,10 @@ class LeakyReLU(Unary):
     def apply(self, x: Array) -> Array:
         return _leaky(x, self.slope)
 
-    def write_pytorch(self, step: Step) -> Value:
+    def write_pytorch(self, step: TorchWriting) -> Value:
         return step.activation("F.leaky_relu", "nn.LeakyReLU", negative_slope=float(self.slope))
 
-    def write_keras(self, step: Step) -> Value:
+    def write_keras(self, step: KerasWriting) -> Value:
         x = step.input
         if self.slope == 0.2:
             return step.activation("leaky_relu")
@@ -274,7 +273,7 @@ class PReLU(Pointwise):
             slope = slope.reshape(-1, *[1] * (x.ndim - 2))
         return _leaky(x, np.broadcast_to(slope, x.shape))
 
-    def write_pytorch(self, step: Step) -> Value:
+    def write_pytorch(self, step: TorchWriting) -> Value:
         x, slopes = step.input, self._fixed_slopes(step)
         if self.per_element:
             y = step.apply(step.construct("ElementwisePReLU", {"shape": slopes}), step.as_written(x))
@@ -283,7 +282,7 @@ class PReLU(Pointwise):
         step.keep("weight")
         return y
 
-    def write_keras(self, step: Step) -> Value:
+    def write_keras(self, step: KerasWriting) -> Value:
         x, slopes = step.input, self._fixed_slopes(step)
         if x.rank < 2:
             raise step.refuse("it needs a batch axis and at least one more")
@@ -310,10 +309,10 @@ class ELU(Unary):
     def apply(self, x: Array) -> Array:
         return _elu(x, self.alpha)
 
-    def write_pytorch(self, step: Step) -> Value:
+    def write_pytorch(self, step: TorchWriting) -> Value:
         return step.activation("F.elu", "nn.ELU", alpha=None if self.alpha == 1 else float(self.alpha))
 
-    def write_keras(self, step: Step) -> Value:
+    def write_keras(self, step: KerasWriting) -> Value:
         if self.alpha == 1:
             return step.activation("elu")
         return step.apply(step.construct("layers.ELU", {"alpha": float(self.alpha)}), step.input)
@@ -330,10 +329,10 @@ class GELU(Unary):
             return np.asarray(0.5 * x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))))
         return np.asarray(0.5 * x * (1 + erf(x / math.sqrt(2))))
 
-    def write_pytorch(self, step: Step) -> Value:
+    def write_pytorch(self, step: TorchWriting) -> Value:
         return step.activation("F.gelu", "nn.GELU", approximate="tanh" if self.approximate == "tanh" else None)
 
-    def write_keras(self, step: Step) -> Value:
+    def write_keras(self, step: KerasWriting) -> Value:
         if self.approximate == "tanh":
             return step.mapped(step.input, "ops.gelu", approximate=True)
         return step.activation("gelu")
@@ -352,158 +351,14 @@ class HardSigmoid(Unary):
     def apply(self, x: Array) -> Array:
         return np.clip(self.slope * x + 0.5, 0, 1)
 
-    def write_pytorch(self, step: Step) -> Value:
+    def write_pytorch(self, step: TorchWriting) -> Value:
         if self.slope == 1 / 6:
             return step.activation("F.hardsigmoid", "nn.Hardsigmoid")
         scaled = step.combined("multiply", [self.slope, step.input])
         return step.clipped(step.combined("add", [scaled, 0.5]), 0, 1)
 
-    def write_keras(self, step: Step) -> Value:
+    def write_keras(self, step: KerasWriting) -> Value:
         if self.slope == 1 / 6:
             return step.activation("hard_sigmoid")
         line = step.apply(step.construct("layers.Rescaling", {"slope": self.slope}, offset=0.5), step.input)
         return step.mapped(line, "ops.clip", 0.0, 1.0)
-
-
-class _OneAxis(Integer):
-    """Keras's softmax takes a list of axes too."""
-
-    def schema(self) -> Schema:
-        return ListOf(Integer(self.minimum)).schema()
-
-    def convert(self, value: Any, rank: int) -> Any:
-        axis, *others = ListOf(Integer(self.minimum)).convert(value, rank)
-        if others:
-            raise OptionError("can name only one axis; merge them with `reshape` first, and part them again after")
-        return axis
-
-
-class LogSoftmax(Unary):
-    """The logarithm of `softmax`."""
-
-    name = "log_softmax"
-    per_value = False
-    axis: Size | None = option(
-        _OneAxis(None),
-        "The axis: the channels, but 0 at rank 3 in PyTorch, and the last in Keras and ONNX.",
-        None,
-        "dim",
-    )
-
-    def along(self, rank: int) -> int:
-        if self.axis is not None:
-            return fixed(self.axis)
-        if self.dialect.softmax_last or self.dialect.channels_last:
-            return -1
-        if rank == 3 and self.dialect.name == "pytorch":  # `nn.Softmax()` takes three axes for one unbatched image
-            return 0
-        return self.axis_or_channels(None, rank)
-
-    def shape(self, need: Needs, *inputs: Shape) -> Shape:
-        self.axis_in(need, self.along(len(inputs[0])), len(inputs[0]))
-        return inputs[0]
-
-    def windows(self, *inputs: Shape) -> tuple[Window, ...] | None:
-        rank = len(inputs[0])
-        return super().windows(*inputs) if self.along(rank) % rank in (0, self.channel_axis % rank) else None
-
-    def axis_map(self, axis: int, edge: Edge) -> AxisMap:
-        return AxisMap(axis)
-
-    def normalised_axes(self, rank: int) -> tuple[int, ...]:
-        return (self.along(rank) % rank,)
-
-    def apply(self, x: Array) -> Array:
-        (axis,) = real_axes(x, [self.along(x.ndim)])
-        shifted = x - x.max(axis, keepdims=True)
-        return np.asarray(shifted - np.log(np.exp(shifted).sum(axis, keepdims=True)))
-
-    def write_pytorch(self, step: Step) -> Value:
-        return step.activation("F.log_softmax", "nn.LogSoftmax", dim=self.real_axis(step.input))
-
-    def write_keras(self, step: Step) -> Value:
-        x, axis = step.input, self.real_axis(step.input)
-        return step.activation("log_softmax") if axis == x.rank - 1 else step.mapped(x, "ops.log_softmax", axis=axis)
-
-    def real_axis(self, x: Value) -> int:
-        return int(x.axis(self.along(x.rank)))
-
-
-class Softmax(LogSoftmax):
-    """Turns one axis into probabilities."""
-
-    name = "softmax"
-
-    def apply(self, x: Array) -> Array:
-        return np.asarray(np.exp(super().apply(x)))
-
-    def write_pytorch(self, step: Step) -> Value:
-        return step.activation("F.softmax", "nn.Softmax", dim=self.real_axis(step.input))
-
-    def write_keras(self, step: Step) -> Value:
-        x, axis = step.input, self.real_axis(step.input)
-        if axis == x.rank - 1:
-            return step.activation("softmax")
-        return step.apply(step.construct("layers.Softmax", axis=axis), x)
-
-
-ACTIVATIONS: dict[str, type[Unary]] = {
-    cls.name: cls
-    for cls in (Identity, ReLU, ReLU6, HardTanh, LeakyReLU, ELU, GELU, HardSigmoid, *_PLAIN, LogSoftmax, Softmax)
-}
-"""Those that the `activation` option can name."""
-_SPELLINGS = {name.replace("_", ""): name for name in ACTIVATIONS} | {
-    alias: name for name, cls in ACTIVATIONS.items() for alias in cls.aliases if isinstance(alias, str)
-}
-_ACTIVATION = Choice(*ACTIVATIONS, **_SPELLINGS, linear="identity")
-
-
-class Activation(Unary):
-    """Applies an activation by name, as Keras's `Activation` does."""
-
-    name = "activation"
-    activation: str = option(_ACTIVATION, "Which activation.")
-
-    def prepare(self) -> None:
-        self.per_value = ACTIVATIONS[self.activation].per_value
-
-    def shape(self, need: Needs, *inputs: Shape) -> Shape:
-        return named_activation(self.activation, self).shape(need, *inputs)
-
-    def windows(self, *inputs: Shape) -> tuple[Window, ...] | None:
-        return named_activation(self.activation, self).windows(*inputs)
-
-    def axis_map(self, axis: int, edge: Edge) -> AxisMap:
-        return AxisMap(axis)
-
-    def normalised_axes(self, rank: int) -> tuple[int, ...]:
-        return named_activation(self.activation, self).normalised_axes(rank)
-
-    def apply(self, x: Array) -> Array:
-        return named_activation(self.activation, self).apply(x)
-
-    def write(self, step: Step) -> Value:
-        return step.translated(named_activation(self.activation, self))
-
-
-class Activated(Layer):
-    """A layer with an `activation` option."""
-
-    activation: str | None = option(_ACTIVATION, "An activation to apply to the result.", None)
-
-    def normalised_axes(self, rank: int) -> tuple[int, ...]:
-        return named_activation(self.activation, self).normalised_axes(rank) if self.activation else ()
-
-    def activate(self, x: Array) -> Array:
-        """It may overwrite `x`."""
-        return named_activation(self.activation, self).forward_in_place({}, x) if self.activation else x
-
-
-def named_activation(name: str, owner: Layer) -> Unary:
-    """Naming an activation is Keras's way. Its softmax takes the last axis, which in its layout is the channels."""
-    cls, dialect = ACTIVATIONS[name], owner.dialect
-    settings: dict[str, Any] = {"slope": dialect.leaky_slope_as_activation} if cls is LeakyReLU else {}
-    if issubclass(cls, LogSoftmax) and not dialect.softmax_last:
-        on_last_axis = owner.rank == 0 or (isinstance(owner, Activated) and not owner.spatial)  # as `dense` works
-        settings["axis"] = -1 if on_last_axis else owner.channel_axis
-    return cls(dialect, owner.rank, **settings)

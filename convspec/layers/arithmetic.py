@@ -5,11 +5,12 @@ from __future__ import annotations
 from convspec.dims import Shape, Size, any_of, equal, fixed, product
 from convspec.layers.arrays import Array, Weights, erf, np
 from convspec.layers.axes import AxisMap, Edge
-from convspec.layers.base import Layer, Pointwise, Step, Value
+from convspec.layers.base import Layer, Pointwise
 from convspec.layers.merge import Elementwise
 from convspec.layers.needs import Needs
 from convspec.layers.options import Choice, Flag, Integer, IntegerOr, ListOf, Number, OrNull, option
 from convspec.layers.window import Window
+from convspec.layers.writing import Step, Value
 
 
 class Divide(Elementwise):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
+from typing import Any, ClassVar, Literal, NamedTuple
 
 from convspec.diagnostics.words import counted, quoted
 from convspec.dims import Condition, Shape, Size, at_least, fixed, product, total
@@ -14,11 +14,6 @@ from convspec.layers.dialects import GENERIC, Dialect, Refusal
 from convspec.layers.needs import Needs, WindowFit
 from convspec.layers.options import REQUIRED, Integer, Option, OptionError, option, sizes_in
 from convspec.layers.window import Window
-
-Step: TypeAlias = Any
-"""What a `write` method is handed: it emits one layer's code. See docs/generated-code.md."""
-Value: TypeAlias = Any
-"""A tensor in generated code."""
 
 STATISTICS = ("running_mean", "running_var")
 AXIS_NAMES = {1: ("length",), 2: ("height", "width"), 3: ("depth", "height", "width")}

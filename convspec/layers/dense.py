@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from convspec.dims import Shape, Size, fixed, product
-from convspec.layers.activations import Activated
 from convspec.layers.arrays import Array, Refused, Weights, np
 from convspec.layers.axes import REDUCED, AxisMap, Edge
-from convspec.layers.base import Layer, Step, Value
+from convspec.layers.base import Layer
 from convspec.layers.dialects import Refusal
+from convspec.layers.named_activations import Activated
 from convspec.layers.needs import Needs
 from convspec.layers.options import Flag, Integer, ListOf, OrNull, option
 from convspec.layers.reshape import filled_in
 from convspec.layers.window import Window
+from convspec.layers.writing import KerasWriting, Step, TorchWriting, Value
 
 
 class Dense(Activated):
@@ -52,7 +53,7 @@ class Dense(Activated):
         y = inputs[0] @ (weights["weight"] if self.dialect.dense_inputs_first else weights["weight"].T)
         return self.activate(y + weights["bias"] if self.bias else y)
 
-    def write_pytorch(self, step: Step) -> Value:
+    def write_pytorch(self, step: TorchWriting) -> Value:
         x = _last_axis_last(step, step.input)
         sizes = {
             "in_features": step.fixed(x.shape[-1], "the number of input features"),
@@ -63,7 +64,7 @@ class Dense(Activated):
         step.keep("bias")
         return step.activated(self, y)
 
-    def write_keras(self, step: Step) -> Value:
+    def write_keras(self, step: KerasWriting) -> Value:
         if step.input.rank < 2:
             raise step.refuse("it needs a batch axis and at least one more")
         x = step.known(_last_axis_last(step, step.input), [-1], "the number of input features")
@@ -103,11 +104,11 @@ class Embedding(Layer):
             raise Refused(f"its input must hold whole numbers from 0 to {len(weights['weight']) - 1}")
         return np.asarray(weights["weight"][indices])
 
-    def write_pytorch(self, step: Step) -> Value:
+    def write_pytorch(self, step: TorchWriting) -> Value:
         x = step.as_written(step.input)
         return self._look_up(step, "nn.Embedding", step.emit(f"{x.code}.long()", x))
 
-    def write_keras(self, step: Step) -> Value:
+    def write_keras(self, step: KerasWriting) -> Value:
         return self._look_up(step, "layers.Embedding", step.as_written(step.input))
 
     def _look_up(self, step: Step, kind: str, indices: Value) -> Value:

@@ -9,11 +9,12 @@ from convspec import limits
 from convspec.dims import Shape, Size, at_least, ceil_div, divisible, equal, fixed, simplest, total
 from convspec.layers.arrays import Array, Refused, Weights, np
 from convspec.layers.axes import AxisMap, Edge
-from convspec.layers.base import Alias, Layer, Step, Value, axis_name
+from convspec.layers.base import Alias, Layer, axis_name
 from convspec.layers.dialects import Refusal
 from convspec.layers.needs import DeclaredSize, Needs
 from convspec.layers.options import Integer, ListOf, option
 from convspec.layers.window import Window
+from convspec.layers.writing import Step, Value
 
 
 class _AlongAxis(Layer):
@@ -122,7 +123,7 @@ class Split(_AlongAxis):
             raise Refused(f"the pieces end at {end}, not at {x.shape[axis]}")
         return np.split(x, cuts, axis)
 
-    def write(self, step: Step) -> Value:
+    def write(self, step: Step) -> list[Value]:
         return step.split(step.input, self.along(step.input.rank), evenly=self.parts is not None)
 
 

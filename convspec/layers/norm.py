@@ -8,11 +8,12 @@ from convspec.dims import Shape, Size, all_of, equal, fixed, product, unequal
 from convspec.layers.activations import Unary
 from convspec.layers.arrays import Array, Refused, Weights, np, real_axes
 from convspec.layers.axes import UNKNOWN, AxisMap, Edge
-from convspec.layers.base import STATISTICS, Alias, Channelled, Layer, Pointwise, Step, Value
+from convspec.layers.base import STATISTICS, Alias, Channelled, Layer, Pointwise
 from convspec.layers.dialects import Refusal
 from convspec.layers.needs import DeclaredSize, Needs
 from convspec.layers.options import Flag, Integer, IntegerOr, ListOf, Number, OptionError, option
 from convspec.layers.window import Window
+from convspec.layers.writing import KerasWriting, TorchWriting, Value
 
 
 class _Norm(Layer):
@@ -307,12 +308,12 @@ class Dropout(Unary):
     def apply(self, x: Array) -> Array:
         return x
 
-    def write_pytorch(self, step: Step) -> Value:
+    def write_pytorch(self, step: TorchWriting) -> Value:
         if not 0 <= self.rate <= 1:
             raise step.refuse("its `rate` must be from 0 to 1")
         return step.apply(step.construct("nn.Dropout", {"p": self.rate}), step.input)
 
-    def write_keras(self, step: Step) -> Value:
+    def write_keras(self, step: KerasWriting) -> Value:
         if not 0 <= self.rate < 1:
             raise step.refuse("its `rate` must be from 0 to below 1")
         return step.apply(step.construct("layers.Dropout", {"rate": float(self.rate)}), step.input)

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from convspec.layers import activations, arithmetic, border, conv, dense, merge, norm, pool, reshape, resize
 from convspec.layers.base import Alias, Layer
+from convspec.layers.named_activations import ACTIVATIONS, Activation
 from convspec.layers.options import Kind
 
 ENTRY_POINT_GROUP = "convspec.layers"
@@ -34,7 +35,7 @@ FAMILIES: dict[str, tuple[type[Layer], ...]] = {
         *(norm.Scale, norm.BatchNorm, norm.InstanceNorm, norm.GroupNorm),
         *(norm.LayerNorm, norm.LocalResponseNorm, norm.Dropout),
     ),
-    "Activations": (*activations.ACTIVATIONS.values(), activations.Clip, activations.PReLU, activations.Activation),
+    "Activations": (*ACTIVATIONS.values(), activations.Clip, activations.PReLU, Activation),
     "Arithmetic": (
         *(arithmetic.Divide, arithmetic.Maximum, arithmetic.Minimum, arithmetic.Arithmetic, arithmetic.Constant),
         *(arithmetic.Expand, arithmetic.Math, arithmetic.Reduce, arithmetic.MatMul),

@@ -21,11 +21,12 @@ from convspec.dims import (
 )
 from convspec.layers.arrays import Array, Weights, np, real_axes
 from convspec.layers.axes import REDUCED, UNKNOWN, AxisMap, Edge
-from convspec.layers.base import Alias, Layer, Pointwise, Step, Value
+from convspec.layers.base import Alias, Layer, Pointwise
 from convspec.layers.dialects import Refusal
 from convspec.layers.needs import DeclaredSize, Divisor, Needs
 from convspec.layers.options import Flag, Integer, ListOf, OptionError, OrNull, option
 from convspec.layers.window import Window
+from convspec.layers.writing import Step, Value
 
 _AXIS = Integer(None)
 

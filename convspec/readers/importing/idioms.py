@@ -46,7 +46,7 @@ def spare_axis(kept: Sequence[bool], dialect: Dialect) -> int | None:
 
 
 def padding(pairs: Sequence[tuple[Size, Size]], dialect: Dialect, mode: str, value: float) -> list[LayerSpec]:
-    """Pad any of the axes. A negative amount crops."""
+    """Pad any of the axes. A negative amount crops afterwards, which gives PyTorch's values unless it is circular."""
     rank = len(pairs)
     channels = spare_axis([pair == (0, 0) for pair in pairs], dialect)
     if channels is not None:
@@ -54,10 +54,10 @@ def padding(pairs: Sequence[tuple[Size, Size]], dialect: Dialect, mode: str, val
     added = [[maximum(amount, 0) for amount in pair] for pair in pairs]
     removed = [[maximum(-amount, 0) for amount in pair] for pair in pairs]
     links = []
-    if any(pair != [0, 0] for pair in removed):
-        links.append(link("crop", cropping=removed))
     if any(pair != [0, 0] for pair in added):
         links.append(link("pad", padding=added, mode=None if mode == "zeros" else mode, value=value or None))
+    if any(pair != [0, 0] for pair in removed):
+        links.append(link("crop", cropping=removed))
     if not links:
         return []
     if channels is not None:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from convspec.graph import Tensor
-from convspec.layers.activations import ACTIVATIONS
+from convspec.layers.named_activations import ACTIVATIONS
 from convspec.readers.importing.idioms import by_number, clipping, softmax_over
 from convspec.readers.importing.links import LayerSpec, link
 from convspec.readers.importing.unsupported import Unsupported

@@ -13,8 +13,8 @@ from convspec.diagnostics import NetworkError
 from convspec.diagnostics.words import shortened
 from convspec.dims import Condition, Shape, Size, Undecided, all_of, evaluate, names_in, substitute, symbol, unequal
 from convspec.graph import Node
+from convspec.layers.writing import Order, Value
 from convspec.writers.code.syntax import CallCode, Code, Constant, Keyword, literal
-from convspec.writers.code.value import Order, Value
 
 if TYPE_CHECKING:
     from convspec.writers.code.program import Program

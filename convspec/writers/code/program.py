@@ -14,11 +14,11 @@ from convspec.dims import NotFixed, Shape, shape_text
 from convspec.graph import Node, Origin, Tensor
 from convspec.graph.network import Network
 from convspec.layers import Array, Layer
+from convspec.layers.writing import Order, Value
 from convspec.readers.importing.unsupported import require_supported
 from convspec.writers.code.definitions import Definitions
 from convspec.writers.code.emitter import Weight, how_to_fix
 from convspec.writers.code.step import CodeStep
-from convspec.writers.code.value import Order, Value
 from convspec.writers.sharing import copies_in
 
 S = TypeVar("S", bound=CodeStep, covariant=True)

@@ -11,9 +11,9 @@ from convspec.dims.size import EXACT_DENOMINATOR
 from convspec.layers import Layer, border, conv, pool, resize
 from convspec.layers.window import Window, slide, span_of
 from convspec.layers.windowed import Windowed
+from convspec.layers.writing import Order, Value
 from convspec.writers.code.step import CodeStep
 from convspec.writers.code.syntax import call, literal, slice_text
-from convspec.writers.code.value import Order, Value
 
 Pairs = Sequence[tuple[Size, Size]]
 Convolution = conv.Conv | conv.DepthwiseConv | conv.ConvTranspose

@@ -13,11 +13,11 @@ from typing import Any, ClassVar, TypeAlias
 
 from convspec.dims import Shape, Size, fixed
 from convspec.layers import Layer
-from convspec.layers.activations import Activated, named_activation
+from convspec.layers.named_activations import Activated, named_activation
 from convspec.layers.registry import builtin_layers
+from convspec.layers.writing import Order, Value
 from convspec.writers.code.emitter import Emitter
 from convspec.writers.code.syntax import CallCode, Code, call, literal, slice_text, subscript
-from convspec.writers.code.value import Order, Value
 
 Amounts: TypeAlias = Sequence[tuple[int | str, int | str]]
 """Before and after each spatial axis, as numbers or as code."""

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from convspec.dims import Shape, Size
 from convspec.graph import Node
+from convspec.layers.writing import KerasWriting, Order, Value, written
 from convspec.writers.code.names import camel_case
 from convspec.writers.code.program import Program
 from convspec.writers.code.scopes import tensors_in
@@ -31,7 +32,6 @@ from convspec.writers.code.syntax import (
     rewritten,
     tupled,
 )
-from convspec.writers.code.value import Order, Value, written
 
 POOLS = {"avg": "AveragePooling", "max": "MaxPooling"}
 _MERGES = ("add", "subtract", "multiply", "maximum", "minimum")
@@ -46,7 +46,7 @@ class NamePlaceholder(NamedTuple):
     """Empty for the layer that stands for the node itself."""
 
 
-class KerasStep(CodeStep):
+class KerasStep(CodeStep, KerasWriting):
     title = "Keras"
     hook = "write_keras"
     channels_last = True

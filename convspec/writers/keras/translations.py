@@ -8,6 +8,7 @@ from convspec.dims import fixed
 from convspec.layers import border, conv, norm, pool, resize
 from convspec.layers.dialects import KERAS
 from convspec.layers.window import spread
+from convspec.layers.writing import Order, Value
 from convspec.writers.code import spatial
 from convspec.writers.code.program import Translations
 from convspec.writers.code.spatial import (
@@ -32,7 +33,6 @@ from convspec.writers.code.spatial import (
     with_window_padding,
 )
 from convspec.writers.code.syntax import CallCode, call, literal, one_or_each, slice_text
-from convspec.writers.code.value import Order, Value
 from convspec.writers.keras.step import POOLS, KerasStep
 
 _Norm = norm.BatchNorm | norm.InstanceNorm | norm.GroupNorm | norm.LayerNorm

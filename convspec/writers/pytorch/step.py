@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from convspec.dims import Shape, at_least
 from convspec.layers.dialects import Refusal
+from convspec.layers.writing import Order, TorchWriting, Value, written
 from convspec.writers.code.step import Amounts, CodeStep
 from convspec.writers.code.syntax import (
     CallCode,
@@ -18,13 +19,12 @@ from convspec.writers.code.syntax import (
     rewritten,
     subscript,
 )
-from convspec.writers.code.value import Order, Value, written
 
 _OPERATORS = {"add": " + ", "subtract": " - ", "multiply": " * ", "divide": " / "}
 _METHODS = {"squeeze": "squeeze", "mean": "mean", "sum": "sum", "max": "amax", "min": "amin", "broadcast_to": "expand"}
 
 
-class TorchStep(CodeStep):
+class TorchStep(CodeStep, TorchWriting):
     title = "PyTorch"
     hook = "write_pytorch"
     channels_last = False

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from convspec.dims import any_of, at_most, equal, product
 from convspec.layers import border, conv, norm, pool, resize
+from convspec.layers.writing import Order, Value
 from convspec.writers.code import spatial
 from convspec.writers.code.program import Translations
 from convspec.writers.code.spatial import (
@@ -25,7 +26,6 @@ from convspec.writers.code.spatial import (
     with_window_padding,
 )
 from convspec.writers.code.syntax import CallCode, call, literal, one_or_each
-from convspec.writers.code.value import Order, Value
 from convspec.writers.pytorch.step import TorchStep
 
 _Norm = norm.BatchNorm | norm.InstanceNorm | norm.GroupNorm | norm.LayerNorm

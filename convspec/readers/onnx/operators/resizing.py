@@ -45,11 +45,9 @@ def _pad(call: NodeCall) -> Any:
     only_adds = all(isinstance(amount, int) and amount >= 0 for pair in pairs for amount in pair)
     if isinstance(x, Constant) and mode == "zeros" and only_adds and not is_computed:
         return Constant.derived(tuple(map(fixed, shape)), lambda a: np.pad(a, pairs, constant_values=value), x)
-    # A constant border is added before any is cut, since more may be cut than the input has.
-    steps = (
-        [[(limit(a, 0), limit(b, 0)) for a, b in pairs] for limit in (maximum, minimum)] if mode == "zeros" else [pairs]
-    )
-    steps = [[(call.simplified(a), call.simplified(b)) for a, b in step] for step in steps]
+    # A constant border is added before any is cut, since more may be cut than the input has. Others come from the rest.
+    order = (maximum, minimum) if mode == "zeros" else (minimum, maximum)
+    steps = [[(call.simplified(limit(a, 0)), call.simplified(limit(b, 0))) for a, b in pairs] for limit in order]
     y = call.add(call.x, *(layer for step in steps for layer in padding(step, call.dialect, mode, float(value))))
     if y.shape is not None:
         y.shape = tuple(map(call.simplified, shape))  # the same sizes, without a case for each amount's sign

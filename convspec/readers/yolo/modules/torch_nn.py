@@ -179,10 +179,8 @@ def _padder(mode: str) -> Callable[..., Tensor]:
                 cut = -sum(min(amount, 0) for amount in amounts)
                 kit.need(at_least(length, cut), "input-too-small", f"it crops {cut} from a size of {length}", "padding")
         y = x
-        for clamp in (max, min):  # pad and then crop, so that no map in between is empty
-            stage = [(clamp(before, 0), clamp(after, 0)) for before, after in pairs]
-            for spec in idioms.padding([(0, 0)] * kept + stage, PYTORCH, mode, 0):
-                y = kit.layer(spec.type, y, **spec.options)
+        for spec in idioms.padding([(0, 0)] * kept + pairs, PYTORCH, mode, 0):
+            y = kit.layer(spec.type, y, **spec.options)
         return kit.layer("identity", x) if y is x else y
 
     return build
