@@ -230,6 +230,22 @@ def rounded(value: Any, how: str, need: Needs) -> Size:
     return truncated(top, bottom, need)
 
 
+def sign(value: Any, need: Needs) -> Any:
+    if isinstance(value, int | float):
+        return np.sign(value).item()
+    size = value.numerator if isinstance(value, Ratio) else whole(value)
+    found = whole(truth(at_least(size, 1), need)) - whole(truth(at_most(size, -1), need))
+    return as_float(found) if isinstance(value, Ratio) else found
+
+
+def absolute(value: Any, need: Needs) -> Any:
+    if isinstance(value, Ratio):
+        return Ratio(absolute(value.numerator, need), value.denominator)
+    if isinstance(value, int | float):
+        return abs(value)
+    return maximum(value, -value) if not isinstance(value, Inexact) and need.possible(at_most(value, -1)) else value
+
+
 def nearest(value: Any) -> Size:
     """The nearest whole number, and of two the even one."""
     if not isinstance(value, Ratio):

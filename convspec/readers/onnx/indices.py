@@ -8,17 +8,18 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import reduce
+from functools import partial, reduce
 from operator import add, floordiv, mul, sub
 from typing import TYPE_CHECKING, NamedTuple
 
 from convspec import limits
-from convspec.dims import NotFixed, Size, all_of, any_of, at_least, at_most, equal, maximum, minimum, negated
-from convspec.graph import Tensor
+from convspec.dims import NotFixed, Size, all_of, any_of, at_least, at_most, ceil_div, equal, maximum, minimum, negated
+from convspec.graph import Tensor, upstream
+from convspec.layers import Needs
 from convspec.readers.importing.unsupported import Unsupported
 from convspec.readers.onnx.call import NodeCall, Value, is_integer
 from convspec.readers.onnx.constants import Constant
-from convspec.readers.onnx.folding import wholes
+from convspec.readers.onnx.folding import rounded
 
 if TYPE_CHECKING:
     from convspec.readers.onnx.importer import OnnxImporter
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
 _SAME_ROWS = ("Identity", "Cast", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Expand", "Floor", "Ceil", "Round")
 _SAME_VALUES = (*_SAME_ROWS, "Transpose", "Tile")
 _SOME_VALUES = ("Slice", "Split", "Gather", "GatherND", "GatherElements", "ReduceMax", "ReduceMin")
+_POINTWISE = ("Cast", "Add", "Sub", "Mul", "Div", "Log", "Abs", "Neg", "Min", "Max")
+_SHORT_CHAIN = 10
 
 
 class Bounds(NamedTuple):
@@ -38,8 +41,9 @@ class Bounds(NamedTuple):
 
 
 class Indices:
-    def __init__(self, importer: OnnxImporter) -> None:
+    def __init__(self, importer: OnnxImporter, *, in_a_branch: bool = False) -> None:
         self._importer = importer
+        self._in_a_branch = in_a_branch
         self.known: dict[tuple[Value, int | None], Bounds] = {}
         """For a whole tensor, or for one position on its last axis."""
 
@@ -60,8 +64,7 @@ class Indices:
         call.leave_unchecked(f"the indices of `{call.path}` could not be shown to lie within their axis")
 
     def are_all_positive(self, call: NodeCall, value: Value) -> bool:
-        low = self._bounds(value, None, 0).low if self._importer.is_from_sizes(value) else None
-        return low is not None and not call.possible(at_most(low, 0))
+        return self._importer.is_from_sizes(value) and _is_from(call, 1, self._bounds(value, None, 0).low)
 
     def _bounds(self, value: Value, column: int | None, depth: int) -> Bounds:
         if (value.shape or ())[-1:] == (1,):
@@ -83,6 +86,8 @@ class Indices:
         def of(index: int, at: int | None = None) -> Bounds:
             return self._bounds(call.value(index), at, depth)
 
+        if y.dtype == "bool" and operator not in (*_SAME_VALUES, "ConstantOfShape"):
+            return Bounds(0, 1)
         if column is not None:
             if operator in _SAME_ROWS and call.x_shape[-1:] == shape[-1:]:
                 return _after_cast(of(0, column), y)
@@ -101,39 +106,68 @@ class Indices:
             if not isinstance(start, float) and isinstance(step, int):
                 last = start + step * (shape[0] - 1)
                 return Bounds(start, last, True) if step > 0 else Bounds(last, start, True)
-            return Bounds()
+            return _union([of(0), of(1)])
         if operator == "NonZero" and len(call.x_shape) == 1:
             return Bounds(0, call.x_shape[0] - 1, exact=shape[1:] == call.x_shape)
         if operator == "ConstantOfShape":
             return _of_constant(call.attributes.get("value", Constant.of(0)), None)
         if operator == "Concat":
             return _union([of(index) for index in range(len(call.values))])
-        if operator in ("Where", "ScatterND", "ScatterElements") and call.attributes.get("reduction", "none") == "none":
-            return _union([of(1 if operator == "Where" else 0), of(2)])
-        if operator == "Clip":
-            low, high = (of(index) if call.optional(index) else None for index in (1, 2))
-            raised = _arithmetic(call, "Max", of(0), low) if low else of(0)._replace(exact=False)
-            return _arithmetic(call, "Min", raised, high) if high else raised
+        if operator in ("ScatterND", "ScatterElements") and call.attributes.get("reduction", "none") == "none":
+            return _union([of(0), of(2)])
+        if operator == "Where":
+            return _union([self._where_chosen(call, index, depth) for index in (1, 2)])
+        if operator == "Abs":
+            low, high, _ = of(0)
+            return Bounds(0, _both(maximum, _both(sub, 0, low), high))
+        if operator == "Log":
+            return Bounds(0 if _is_from(call, 1, of(0).low) else None)
+        if operator == "Clip" and not call.attributes:
+            raised = _arithmetic(call, "Max", of(0), of(1)) if call.optional(1) else of(0)
+            return _arithmetic(call, "Min", raised, of(2)) if call.optional(2) else raised
         if operator == "Neg":
             return _arithmetic(call, "Sub", Bounds(0, 0, True), of(0))
         return _arithmetic(call, operator, of(0), of(1)) if len(call.values) == 2 else Bounds()
+
+    def _where_chosen(self, call: NodeCall, index: int, depth: int) -> Bounds:
+        """An operand of `Where`, at the places that take it. A test of `x < n` bounds `x` there, as in T5's buckets."""
+        test = self._importer.makers.get(condition) if isinstance(condition := call.value(), Tensor) else None
+        y = call.value(index)
+        if self._in_a_branch or not test or test.operator != "Less" or not self._is_in_place(y, x := test.value()):
+            return self._bounds(y, None, depth)
+        (low, high, _), limit = (self._bounds(each, None, depth) for each in (x, test.value(1)))
+        if index == 1:
+            high = _either(minimum, high, _both(sub, limit.high, int(is_integer(x))))
+        else:
+            low = _either(maximum, low, limit.low)
+        inner = Indices(self._importer, in_a_branch=True)
+        inner.known[x, None] = Bounds(low, high)
+        return inner._bounds(y, None, depth)
+
+    def _is_in_place(self, y: Value, x: Value, depth: int = 0) -> bool:
+        """Whether `y` reads `x` only through operators that leave each value where it is."""
+        if y is x or not isinstance(y, Tensor) or (maker := self._importer.makers.get(y)) is None:
+            return True
+        if maker.operator not in _POINTWISE or depth > _SHORT_CHAIN:
+            return not isinstance(x, Tensor) or x.node not in upstream([y])
+        return all(self._is_in_place(each, x, depth + 1) for each in maker.tensors)
 
 
 def _of_constant(constant: Constant, column: int | None) -> Bounds:
     if not constant.size or not constant.is_readable:
         return Bounds()
-    if column is not None:
-        constant = Constant.rearranged(lambda array: array[..., column], constant)
-    values = wholes(constant) if constant.is_symbolic else [constant.array.min().item(), constant.array.max().item()]
+    array = constant.array if column is None else constant.array[..., column]
+    values = list(array.flat) if constant.is_symbolic else [array.min().item(), array.max().item()]
     if any(isinstance(each, float) and not math.isfinite(each) for each in values):
         return Bounds()
-    low = reduce(minimum, (math.floor(each) if isinstance(each, float) else each for each in values))
-    high = reduce(maximum, (math.ceil(each) if isinstance(each, float) else each for each in values))
-    return Bounds(low, high, exact=not any(isinstance(each, float) for each in values))
+    lows, highs = ([rounded(each, how, Needs()) for each in values] for how in ("Floor", "Ceil"))
+    return Bounds(reduce(minimum, lows), reduce(maximum, highs), exact=is_integer(constant))
 
 
 def _after_cast(bounds: Bounds, y: Tensor) -> Bounds:
-    return Bounds(0, 1) if y.dtype == "bool" else bounds
+    if y.dtype != "bool":
+        return bounds
+    return Bounds(int(isinstance(bounds.low, int) and bounds.low > 0), 1)
 
 
 def _both(function: Callable[[Size, Size], Size], a: Size | None, b: Size | None) -> Size | None:
@@ -144,6 +178,10 @@ def _either(function: Callable[[Size, Size], Size], a: Size | None, b: Size | No
     return b if a is None else a if b is None else function(a, b)
 
 
+def _is_from(call: NodeCall, least: int, size: Size | None) -> bool:
+    return size is not None and not call.possible(at_most(size, least - 1))
+
+
 def _union(parts: Sequence[Bounds]) -> Bounds:
     return reduce(lambda a, b: Bounds(_both(minimum, a.low, b.low), _both(maximum, a.high, b.high)), parts)
 
@@ -151,9 +189,7 @@ def _union(parts: Sequence[Bounds]) -> Bounds:
 def _arithmetic(call: NodeCall, operator: str, a: Bounds, b: Bounds) -> Bounds:
     """Interval arithmetic. Bounds stay exact where one operand is a single number."""
 
-    def from_(least: int, size: Size | None) -> bool:
-        return size is not None and not call.possible(at_most(size, least - 1))
-
+    from_ = partial(_is_from, call)
     exact = a.exact and b.exact and (a.low == a.high or b.low == b.high)
     if operator == "Sub":
         operator, b = "Add", Bounds(_both(sub, 0, b.high), _both(sub, 0, b.low))
@@ -168,6 +204,8 @@ def _arithmetic(call: NodeCall, operator: str, a: Bounds, b: Bounds) -> Bounds:
             return Bounds(_both(mul, a.low, b.low), _both(mul, a.high, b.high), exact)
         case "Div" if from_(0, a.low) and from_(1, b.low) and is_integer(call.value()):
             return Bounds(_both(floordiv, a.low, b.high), _both(floordiv, a.high, b.low), exact)
+        case "Div" if from_(0, a.low) and from_(1, b.low):
+            return Bounds(_both(floordiv, a.low, b.high), _both(ceil_div, a.high, b.low))
         case "Mod" if from_(1, b.low) and b.high is not None and is_integer(call.value()):
             return Bounds(0 if from_(0, a.low) or not call.attributes.get("fmod") else 1 - b.high, b.high - 1)
     return Bounds()

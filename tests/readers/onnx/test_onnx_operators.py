@@ -43,6 +43,11 @@ CASES = {
     "rounded scale": ("float[A] x", f"{A} r = Mul(f, #0.7) n = Cast<to=7>(r) y = Range(#0, n, #1)"),
     "round to even": ("float[A] x", f"{A} h = Div(f, #2.0) r = Round(h) n = Cast<to=7>(r) y = Range(#0, n, #1)"),
     "towards zero": ("float[A] x", f"{A} m = Sub(#1, a) d = Div(m, #2) n = Abs(d) y = Range(#0, n, #1)"),
+    "sign": (
+        "float[A] x",
+        f"{A} m = Sub(f, #4.0) d = Div(m, #3.0) b = Abs(d) r = Floor(b) g = Sign(d) p = Mul(r, g) n = Cast<to=7>(p)"
+        " y = Range(#-3, n, #1)",
+    ),
     "remainder": ("float[A] x", f"{A} m = Sub(#3, a) n = Mod<fmod=1>(m, #2) y = Range(#-2, n, #1)"),
     "by zero": ("float[A] x", f"{A} m = Sub(a, #1) n = Div(#6, m) y = Range(#0, n, #1)"),
     "product of sizes": ("float[A, B] x", "s = Shape(x) n = ReduceProd(s) y = Reshape(x, n)"),
@@ -72,6 +77,11 @@ CASES = {
     "clamped positions": (
         AB,
         f"{A} r = Range(#0, a, #1) t = Size(w) l = Sub(t, #1) i = Clip(r, #0, l) y = Gather(w, i)",
+    ),
+    "buckets of distances": (
+        "float[A] x, float[7] w",
+        f"{A} r = Range(#0, a, #1) t = Sub(r, #5) d = Abs(t) c = Less(d, #2) g = Cast<to=1>(d) h = Div(g, #2.0)"
+        " l = Log(h) n = Cast<to=7>(l) p = Add(n, #2) m = Min(p, #6) i = Where(c, d, m) y = Gather(w, i)",
     ),
     "uneven positions": ("float[2, A] x", "y = Gather<axis=1>(x, #[0, 2, -4])"),
     "a position from a size": (AB, f"{A} y = Gather(w, a)"),
@@ -317,6 +327,11 @@ OPEN = {
         " else_branch=e () => (float[] q) { q = Reshape(x, #[1, -1]) }>",
     ),
     "indices with no known bounds": ("float[A] x", f"{A} r = Range(#0, a, #1) i = CumSum(r, #0) y = Gather(x, i)"),
+    "a test that does not bound what it chooses": (
+        "float[A] x, float[2] w",
+        f"{A} r = Range(#0, a, #1) c = Less(r, #2) b = Slice(r, #[-1], #[-999], #[0], #[-1]) i = Where(c, b, #0)"
+        " y = Gather(w, i)",
+    ),
     "a count of what sizes give": ("float[A] x", f"{A} r = Range(#0, a, #1) m = Mod(r, #2) y = NonZero(m)"),
     "a size through half floats": ("float[A] x", f"{A} h = Cast<to=10>(a1) n = Cast<to=7>(h) y = Reshape(x, n)"),
     "ranks that both work": (

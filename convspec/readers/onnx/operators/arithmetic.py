@@ -34,7 +34,7 @@ _WITHOUT_LAYERS = (
     *("BitShift", "BitwiseAnd", "BitwiseOr", "BitwiseXor", "StringConcat"),
 )
 _KEEP_THEIR_SHAPE = (
-    *("Acos", "Acosh", "Asin", "Asinh", "Atan", "Atanh", "Cosh", "Sinh", "Tan", "Expm1", "Log1p", "Sign"),
+    *("Acos", "Acosh", "Asin", "Asinh", "Atan", "Atanh", "Cosh", "Sinh", "Tan", "Expm1", "Log1p"),
     *("IsInf", "IsNaN", "BitwiseNot", "BitCast", "RegexFullMatch", "Celu", "Shrink", "ThresholdedRelu"),
     *("Bernoulli", "RandomNormalLike", "RandomUniformLike"),
 )
@@ -147,12 +147,17 @@ def _reciprocal(call: NodeCall) -> Any:
 def _function(call: NodeCall) -> Any:
     name, need = call.operator.lower(), call.builder.needs()
     on_formulas = {
-        "abs": lambda a: folding.combined("Max", a, folding.combined("Mul", a, -1, need), need),
+        "abs": lambda a: folding.absolute(a, need),
         "sqrt": lambda a: folding.combined("Pow", a, 0.5, need),
     }
     if name == "erf" and call.stored(0):
         return call.add(call.x, link("math", op=name))
     return _unary(call, getattr(np, name, None), on_formulas.get(name), link("math", op=name))
+
+
+@translates("Sign")
+def _sign(call: NodeCall) -> Any:
+    return _unary(call, np.sign, lambda a: folding.sign(a, call.builder.needs()))
 
 
 @translates("Not")
