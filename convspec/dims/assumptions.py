@@ -92,6 +92,14 @@ class Assumptions:
     def possible(self, condition: Condition) -> bool:
         return self.reduced(condition) is not False
 
+    def satisfiable(self, condition: Condition) -> bool:
+        """`possible`, but the solver also tries conditions that tie sizes together, which takes longer."""
+        reduced = self.reduced(condition)
+        if not isinstance(reduced, bool) and self._covers(reduced.names):
+            with suppress(Undecided):
+                return self._solver.smallest(reduced, self.domains) is not None
+        return reduced is not False
+
     def reduced(self, condition: Condition) -> Condition:
         """The same condition wherever the assumptions hold, and True or False if they settle it."""
         if isinstance(condition, bool) or not self._covers(condition.names):

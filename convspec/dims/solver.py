@@ -120,6 +120,9 @@ class Solver(SingleSolver):
         return bounded if isinstance(bounded, bool) else along_progressions(bounded, domains)
 
     def _least(self, name: str, condition: Condition, domains: Domains) -> int | None:
+        with suppress(Undecided):  # one value leaves a question on fewer names, which is far quicker than the whole set
+            if (lowest := self._lowest_alone(name, condition, domains)) is not None:
+                return lowest
         try:
             return self.values(name, condition, domains).after(0)
         except Undecided:
@@ -133,6 +136,16 @@ class Solver(SingleSolver):
                     return value
             if len(first) < domains[name].count():
                 raise
+        return None
+
+    def _lowest_alone(self, name: str, condition: Condition, domains: Domains) -> int | None:
+        """The least value that the conditions on `name` alone allow, if a few tied names can go with it."""
+        if isinstance(condition, bool) or name not in condition.names or not 1 < len(condition.names) <= _FEW_NAMES:
+            return None
+        self.restart()
+        members = self.among(all_of(part for part in conjuncts(condition) if part.names == {name}), domains[name])
+        if members and self.smallest(given(condition, {name: members.min}), domains) is not None:
+            return members.min
         return None
 
     def _project(self, name: str, condition: Condition, domains: Domains) -> IntSet:
