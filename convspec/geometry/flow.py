@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from convspec.analysis.facts import SizeFacts
 from convspec.analysis.space import SizeSpace
-from convspec.dims import Size
+from convspec.dims import Size, substitute
 from convspec.geometry.axis_map import axis_maps, operands
 from convspec.geometry.spatial import Spatial, spatial_axes
 from convspec.graph import Graph, Node, Tensor
@@ -41,11 +41,25 @@ class Flow(NamedTuple):
     """Every tensor that depends on the axis, and where it has it. None once it is pooled away or lost."""
     steps: Mapping[Tensor, list[Step]]
     """What leads to each tensor, in an order in which the layers can run."""
+    sample: Mapping[str, int] = {}
+
+    def at(self, sample: Mapping[str, int]) -> Flow:
+        """In numbers, without lowering the network again. What is unknown for free sizes stays unknown."""
+
+        def in_numbers(step: Step) -> Step:
+            if not isinstance(window := step.move, Window):
+                return step
+            move = Window._make((*(substitute(size, sample) for size in window.sizes), window.transposed))
+            is_empty = any(isinstance(size, int) and size < 1 for size in move[:2])
+            return step._replace(move=Reads.UNKNOWN if is_empty else move)
+
+        steps = {tensor: list(map(in_numbers, steps)) for tensor, steps in self.steps.items()}
+        return self._replace(steps=steps, sample=sample)
 
     def size(self, tensor: Tensor) -> Size:
         """A tensor without the axis counts as having one position."""
         axis = self.axes[tensor]
-        return 1 if axis is None else (tensor.shape or ())[axis]
+        return 1 if axis is None else substitute((tensor.shape or ())[axis], self.sample)
 
     def windows(self) -> Iterator[tuple[Step, Window]]:
         return ((step, step.move) for steps in self.steps.values() for step in steps if isinstance(step.move, Window))

@@ -25,7 +25,7 @@ def effort(flow: Flow) -> int:
 
 
 def everything(count: int) -> int:
-    return (1 << count) - 1
+    return (1 << max(count, 0)) - 1
 
 
 def members(positions: int) -> Iterator[int]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from convspec.dims import Condition, all_of, any_of, at_least, fixed, names_in
@@ -51,9 +51,9 @@ class Unread(NamedTuple):
         return self.dropped.at_border > 1 or self.input.at_border < self.input.total
 
 
-def unread(flows: Flows) -> Iterator[Unread]:
-    """For each axis of each input. The sizes must be fixed. Raises `Undecided`."""
-    for flow in flows.each:
+def unread(flows: Flows, sample: Mapping[str, int] = {}) -> Iterator[Unread]:
+    """For each axis of each input. `sample` has a value for each free size. Raises `Undecided`."""
+    for flow in (each.at(sample) if sample else each for each in flows.each):
         positions.effort(flow)
         outputs = {tensor: _whole(flow, tensor) for tensor in flows.graph.outputs.values() if tensor in flow.axes}
         needed = positions.needed(flow, outputs)

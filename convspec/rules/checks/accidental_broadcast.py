@@ -98,7 +98,7 @@ def _new_axes(lint: Lint, node: Node, short: Tensor, longest: Shape) -> Iterator
         grown = (*shape[:start], *[1] * missing, *shape[start:])
         fits = all(size in (1, other) for size, other in zip(grown, longest, strict=True))
         unsqueeze = Insertion("unsqueeze", {"axes": axes}, (node.inputs.index(short),))
-        if fits and (changed := lint.with_layer_before(node, unsqueeze)):
+        if fits and lint.network.is_spec and (changed := lint.with_layer_before(node, unsqueeze)):
             what = "a channel axis" if axes == [channel] else "the axes that it lacks"
             source = "" if node.origin.used_at else f"from: {short.name}, "  # a block knows it by another name
             layer = f"{{type: unsqueeze, {source}axes: {axes}}}"

@@ -70,27 +70,29 @@ def check(lint: Lint) -> Iterator[Finding]:
 
 def _folds(lint: Lint) -> Iterator[_Fold]:
     batches: dict[Tensor, Size] = {tensor: tensor.shape[0] for tensor in lint.graph.inputs.values() if tensor.shape}
-    folded: dict[Tensor, Node] = {}  # the tensors whose first axis is no longer the batch, and the layer that did it
+    folded: dict[Tensor, set[Node]] = {}  # those whose first axis is no longer the batch, and the layers that did it
     found: dict[Node, tuple[Size, dict[str, int]]] = {}
     undone: dict[Node, Node] = {}
     for node in lint.graph.nodes:
         source = max((tensor for tensor in node.inputs if tensor in batches), key=folded.__contains__, default=None)
-        if source in folded and node.layer is None and not lint.network.is_spec:  # a model's layer that has no rule
-            undone.setdefault(folded[source], node)
+        # A query, a key and a value are folded one by one, and restored together.
+        folds = set[Node]().union(*(folded.get(tensor, ()) for tensor in node.inputs))
+        if node.layer is None and not lint.network.is_spec:  # a model's layer that has no rule
+            undone = dict.fromkeys(folds, node) | undone
         if source is None or not node.solved or isinstance(node.layer, Constant):
             continue
-        batch, fold = batches[source], folded.get(source)
-        x, y = source.shape, node.outputs[0].shape
+        batch, x, y = batches[source], source.shape, node.outputs[0].shape
         if not x or not y:  # a scalar has no batch
             continue
-        if fold and y[0] != x[0] and lint.facts.always(equal(y[0], batch)):
-            undone[fold], fold = node, None
-        elif not fold and isinstance(node.layer, Reshape | Flatten) and x[0] == batch:
+        if folds and y[0] != x[0] and lint.facts.always(equal(y[0], batch)):
+            undone |= dict.fromkeys(folds, node)
+            folds = set()
+        elif not folds and isinstance(node.layer, Reshape | Flatten) and x[0] == batch:
             example = lint.facts.example(unequal(y[0], batch))
             if example is not None:
-                found[node], fold = (batch, example), node
+                found[node], folds = (batch, example), {node}
         batches.update(dict.fromkeys(node.outputs, batch))
-        folded.update(dict.fromkeys(node.outputs, fold) if fold else {})
+        folded.update(dict.fromkeys(node.outputs, folds) if folds else {})
     return (_Fold(node, batch, example, undone.get(node)) for node, (batch, example) in found.items())
 
 

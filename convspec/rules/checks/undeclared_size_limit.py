@@ -56,7 +56,7 @@ def check(lint: Lint) -> Iterator[Finding]:
     alike: dict[IntSet, list[str]] = {}  # height and width usually fail alike, and then make one finding
     for name, members in working.items():
         if _first_gap(members) is not None:
-            alike.setdefault(members, []).append(name)
+            alike.setdefault(next((each for each in alike if not each ^ members), members), []).append(name)
     by_layer: dict[int, list[_Limit]] = {}
     for members, names in alike.items():
         example = {names[0]: _first_gap(members) or 0}

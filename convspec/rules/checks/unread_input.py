@@ -50,6 +50,10 @@ def check(lint: Lint) -> Iterator[Finding]:
     yield from _unused_inputs(lint)
     slight: list[Finding] = []
     for example in sizes_to_try(lint.flows):
+        # Lowering a model again is slow, so it only confirms what the formulas show.
+        sample = None if lint.network.is_spec else lint.facts.completed(example)
+        if sample and not any(each.is_serious or not slight for each in unread(lint.flows, sample)):
+            continue
         at = lint.at(example)
         by_input: dict[str, list[Unread]] = {}
         for each in unread(at.flows) if at and at.complete else ():
