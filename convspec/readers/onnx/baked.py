@@ -56,6 +56,8 @@ def note_baked_sizes(builder: Builder, owners: Sequence[NodeCall]) -> set[str]:
         size, number = _equation(graph, requirement)
         if (names := names_in(size)) <= pinned or not names <= set(graph.sizes):
             continue
+        if not builder.assumed.possible(equal(size, number)):  # it is a window's size, say, and no input's
+            continue
         if culprit := _culprit(owners[requirement.position], requirement.tensors, names, owners):
             pinned |= names
             new = _Pin(*culprit, [], isinstance(requirement.need.about, Divisor))
@@ -141,7 +143,7 @@ def _as_spelled(pin: _Pin, names: list[str]) -> Iterator[Condition]:
     """That the input's free axes are a run of the sizes that the constant spells, from its end."""
     numbers = [size for size in (wholes(pin.constant) if pin.is_list else pin.constant.shape) if isinstance(size, int)]
     free = [size for x in pin.call.tensors[:1] for size in x.shape or () if not names_in(size).isdisjoint(names)]
-    if len(free) == len(names):
+    if free and len(free) == len(names):
         for start in reversed(range(len(numbers) - len(free) + 1)):
             if min(run := numbers[start : start + len(free)]) > 1:
                 yield all_of(map(equal, free, run))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias
 
 from convspec.diagnostics import Diagnostic
 from convspec.diagnostics.words import listed
-from convspec.dims import Condition, Shape, Size, all_of, any_of, equal, fixed, shape_text
+from convspec.dims import Condition, Shape, Size, Undecided, all_of, any_of, equal, fixed, negated, shape_text
 from convspec.graph import Origin, Tensor
 from convspec.layers.needs import Merge
 from convspec.layers.registry import registry
@@ -197,6 +197,14 @@ class NodeCall(OperatorCall):
         """For an operator whose inputs after the first are lists, and that takes no bare number for a list of one."""
         if any(self.optional(index) and not self.shape_at(index) for index in range(1, len(self.values))):
             raise ValueError("it gets a number where it takes a list")
+
+    def require_one_rank(self, condition: Condition, key: str, why: str) -> bool:
+        """Where an output's rank depends on `condition`, require and give the way that later layers can take."""
+        if (only := self.importer.only_working_branch(key)) is None:
+            raise Undecided(f"its rank depends on whether {condition}")
+        needed = condition if only else negated(condition)
+        self.require(needed, f"{why}, and the layers after it work only if {needed}")
+        return only
 
     def require_shape(self, index: int, *wanted: Size | None) -> None:
         """Require an input's shape, if it is there. None stands for any size."""

@@ -51,8 +51,8 @@ class OnnxImporter(ImportContext):
         self.makers: dict[Tensor, NodeCall] = {}
         self.from_sizes: set[Tensor] = set()
         """The tensors whose values depend on sizes and constants alone, such as a `Range`."""
-        self.batchless: set[Tensor] = set()
-        """The tensors that have no axis of an input's: those from sizes, and those from scalars and constants."""
+        self.batchless = {builder.graph.inputs[given.name] for given in model.inputs if given.shape in ((), (1,))}
+        """The tensors that have no axis of an input's: those from sizes, from single numbers and from constants."""
         self.pinned: set[str] = set()
         """The free sizes that a constant pins."""
         self.value_sizes = ValueSizes(self)
@@ -187,6 +187,8 @@ class OnnxImporter(ImportContext):
 
     def only_working_branch(self, path: str) -> bool | None:
         """The branch of an `If` that must be taken, if the model fails at every size after the other."""
+        if path in self.forced_branches:
+            return self.forced_branches[path]
         if self._is_trial or len(self.forced_branches) >= _MOST_TRIALS:
             return None
         working = []

@@ -15,6 +15,8 @@ from convspec.readers.importing.inputs import free_sizes
 from convspec.readers.onnx.importer import OnnxImporter
 from convspec.readers.onnx.parsing import load
 
+_ABOUT_OTHER_SIZES = ("undeclared-size-limit", "batch-changed", "accidental-broadcast", "unread-input")
+
 
 class OnnxNetwork(Network):
     dialect = ONNX
@@ -39,7 +41,7 @@ class OnnxNetwork(Network):
     def suits(self, rule: str) -> bool:
         if rule == "layout-swap":  # a channels-last input is transposed on purpose
             return not any(given.channels_last for given in self._model.inputs)
-        if rule in ("undeclared-size-limit", "batch-changed"):  # `baked-size` has named the cause
+        if rule in _ABOUT_OTHER_SIZES:  # `baked-size` has named the cause
             free = set(self.graph.sizes) - self.graph.batch_sizes
             return not (free and free <= self._pinned)
         return rule != "unused-layer"  # a tensor may be there only for its shape

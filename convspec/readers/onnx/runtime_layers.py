@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from convspec.dims import Shape, Size, at_least, maximum
-from convspec.dims.formula import Formula, Greater
+from convspec.dims import Shape, Size, all_of, at_least, maximum, negated
+from convspec.dims.formula import Formula, Greater, where
 from convspec.graph import Node
 from convspec.layers import arithmetic, border, merge, pool, resize
 from convspec.layers.needs import Needs
@@ -13,31 +13,33 @@ from convspec.layers.window import Window
 
 
 class _Pool(pool._Pool):
-    """onnxruntime rounds the number of windows towards zero, so an input a little short of one window gets one."""
+    """onnxruntime rounds the number of windows towards zero, and lets it be 0.
 
-    @property
-    def _rounds_down(self) -> bool:
-        return not self.ceil_mode and not self.pads_same
+    So an input that is short of one window by less than a stride gets one, and by less than two gets none.
+    """
 
-    def windows(self, *inputs: Shape) -> tuple[Window, ...]:
-        found = super().windows(*inputs)
-        if not self._rounds_down:
-            return found
-        return tuple(window if window.stride == 1 else window._replace(output=_count(window)) for window in found)
+    def nonempty_axes(self, rank: int) -> range:
+        return range(1, rank if self.pads_same else 2)
 
     def fitted(self, need: Needs, x: Shape) -> tuple[Window, ...]:
-        for index, window in enumerate(super().windows(x) if self._rounds_down else ()):
-            padded = window.size + window.before + window.after
+        if self.pads_same:
+            return super().fitted(need, x)
+        found = []
+        for index, window in enumerate(self.windows(x)):
+            padded, span = window.size + window.before + window.after, window.span
+            one, none = (at_least(padded + times * window.stride - 1, span) for times in (1, 2))
             message = "the {name} is {size}, too small for a window of {span}"
-            self.needs_room(
-                need, x, index, at_least(padded + window.stride - 1, window.span), message, span=window.span
-            )
-            if isinstance(padded, int):
+            self.needs_room(need, x, index, all_of([at_least(window.size, 1), none]), message, span=span)
+            if (isinstance(padded, int) and not self.ceil_mode) or one is False:
                 message = (
                     "the window of {span} is larger than the input, which onnxruntime runs and ONNX does not allow"
                 )
-                need.prefer(at_least(padded, window.span), "runtime-disagrees", message, span=window.span)
-        return self.windows(x)
+                need.prefer(at_least(padded, span), "runtime-disagrees", message, span=span)
+            if not self.ceil_mode and window.stride != 1:
+                may_be_empty = need.possible(all_of([at_least(window.size, 1), negated(one)]))
+                window = window._replace(output=where(one, _count(window), 0) if may_be_empty else _count(window))
+            found.append(window)
+        return tuple(found)
 
 
 def _count(window: Window) -> Size:

@@ -222,6 +222,23 @@ CASES = {
         f"{A} c = Equal(a, #1) z = If(c)<then_branch=t () => (float[] p) {{ p = Squeeze(x, #[0]) }},"
         " else_branch=e () => (float[] q) { q = Identity(x) }> y = Transpose<perm=[1, 0]>(z)",
     ),
+    "a squeeze that may drop the batch": ("float[A, 1, 2] x", "s = Squeeze(x) y = Transpose<perm=[1, 0]>(s)"),
+    **{
+        f"{name} of too little": (
+            "float[1, 2, A] x",
+            f"p = {name}<{options}>(x) y = ReduceMean(p, #[2]) y2 = Relu(p)",
+            19,
+        )
+        for name, options in {
+            "MaxPool": "kernel_shape=[7], strides=[2], pads=[1, 0]",
+            "AveragePool": "kernel_shape=[4]",
+            "LpPool": "kernel_shape=[7], strides=[2], ceil_mode=1",
+        }.items()
+    },
+    "a convolution after a pool of too little": (
+        "float[1, 2, A] x",
+        "p = MaxPool<kernel_shape=[5], strides=[2]>(x) y = Conv<pads=[1, 1]>(p, filters)",
+    ),
     "loop over a size": (
         AB,
         f"{A} y, y2 = Loop(a, #True, x)<body=b {STEP} {{ d = Identity(c) e = Gather(w, i) g = Add(h, e) }}>",
@@ -339,6 +356,7 @@ OPEN = {
         f"{A} c = Equal(a, #1) y = If(c)<then_branch=t () => (float[] p) {{ p = Squeeze(x, #[0]) }},"
         " else_branch=e () => (float[] q) { q = Identity(x) }>",
     ),
+    "a product that takes either rank": ("float[A, 1, 2] x, float[2, 3] w", "s = Squeeze(x) y = Gemm(s, w)"),
     "an input of any rank": ("float[A] x, float[] w", "y = Add(x, w)"),
 }
 

@@ -353,6 +353,7 @@ def test_functions_that_never_end_are_refused(bodies, words, write):
             "N is declared dynamic, but the constant `k0`, [1, 3], pins it",
         ),
         ("y = Reshape(x, #[0, 3, -1])", None),
+        ("p = MaxPool<kernel_shape=[1, 1]>(x) y = Reshape(p, #[-1, 4, 7, 7])", None),  # no input has 196 values
         ("p = GlobalMaxPool(x) f = Reshape(p, #[-1, 3]) y = Mul(x, p)", None),
         ("s = Shape(x) h = Gather(s, #2) i = Range(#0, h, #1) y = Gather<axis=2>(table, i)", None),  # only a limit
     ],
@@ -455,3 +456,23 @@ def test_a_damaged_file_gets_a_message(tmp_path):
         path.write_bytes(damaged)
         status, text = run("check", path)
         assert status in (0, 1), text
+
+
+def warnings_on(path):
+    return [each.rule for each in convspec.check(convspec.load(path)).diagnostics if each.severity != "info"]
+
+
+@pytest.mark.parametrize(("last", "rules"), [("Reshape(p, #[1, -1, 4])", []), ("Relu(p)", ["batch-changed"] * 2)])
+def test_windows_that_are_folded_one_by_one_may_be_restored_together(last, rules, write):
+    nodes = f"q = Reshape(x, #[-1, 2, 4]) k = Reshape(x, #[-1, 2, 4]) p = Mul(q, k) y = {last}"
+    assert warnings_on(write(f"(float[1, 8, 4] x) => (float[] y) {{ {nodes} }}")) == rules
+
+
+def test_an_input_that_is_one_number_has_no_batch_to_misplace(write):
+    assert warnings_on(write("(float[1, L] x, float[1] speed) => (float[] y) { y = Div(x, speed) }")) == []
+
+
+@pytest.mark.parametrize(("pads", "rules"), [("0, 0", ["unread-input"]), ("0, 3", [])])
+def test_unread_positions_are_found_for_free_sizes(pads, rules, write):
+    nodes = f"p = Pad(x, #[0, 0, 0, 0, {pads}]) y = Conv<strides=[4]>(p, w)"
+    assert warnings_on(write(f"(float[1, 1, L] x) => (float[] y) {{ {nodes} }}", w=(1, 1, 4))) == rules

@@ -20,6 +20,7 @@ from convspec.readers.onnx.indices import Bounds
 from convspec.readers.onnx.model import Body
 
 _UNROLLED = 32  # a loop of at most so many rounds is read round by round
+_TWO_RANKS = "its branches give different ranks"
 
 
 @contextmanager
@@ -59,9 +60,8 @@ def _branch(call: NodeCall) -> Any:
         raise ValueError("it has another number of outputs than a branch")
     if isinstance(condition, bool):
         return importer.walk(branches[condition])
-    if (forced := importer.forced_branches.get(call.path)) is not None:
-        _require_branch(call, condition, forced)
-        return importer.walk(branches[forced])
+    if call.path in importer.forced_branches:
+        return importer.walk(branches[call.require_one_rank(condition, call.path, _TWO_RANKS)])
     outputs = {}
     for taken, branch in branches.items():
         with call.builder.supposing(condition if taken else negated(condition)):
@@ -72,10 +72,7 @@ def _branch(call: NodeCall) -> Any:
     pairs = list(zip(outputs[True], outputs[False], strict=True))
     if any(len(call.shape_of(a)) != len(call.shape_of(b)) for a, b in pairs):
         # As after PyTorch's `squeeze(dim)` of a free size. The layers that follow seldom take both ranks.
-        if (only := importer.only_working_branch(call.path)) is None:
-            raise Undecided(f"its rank depends on whether {condition}")
-        _require_branch(call, condition, only)
-        return outputs[only]
+        return outputs[call.require_one_rank(condition, call.path, _TWO_RANKS)]
     results = [_either_constant(call, condition, a, b) for a, b in pairs]
     if rest := [pair for pair, result in zip(pairs, results, strict=True) if result is None]:
         shapes = [tuple(map(where, [condition] * len(call.shape_of(a)), *map(call.shape_of, (a, b)))) for a, b in rest]
@@ -95,11 +92,6 @@ def _condition(call: NodeCall) -> Condition:
         raise Undecided(f"its condition comes from `{test.name}`, whose values no formula gives")
     with _varying(call):
         return at_least(call.importer.value_sizes.nonzero_count(test, call), 1)
-
-
-def _require_branch(call: NodeCall, condition: Condition, taken: bool) -> None:
-    message = f"the layers after it work only with the rank that its `{'then' if taken else 'else'}_branch` gives"
-    call.require(condition if taken else negated(condition), message)
 
 
 def _either_constant(call: NodeCall, condition: Condition, a: Value, b: Value) -> Constant | None:

@@ -10,6 +10,7 @@ import numpy as np
 from convspec.dims import Shape
 from convspec.graph import Tensor
 from convspec.readers.importing.idioms import by_number, swapping
+from convspec.readers.importing.inputs import free_sizes
 from convspec.readers.importing.links import LayerSpec, link
 from convspec.readers.onnx.call import NodeCall, Value, translates
 from convspec.readers.onnx.constants import Constant
@@ -38,6 +39,8 @@ def _gemm(call: NodeCall) -> Value:
     rank = len(call.x_shape)
     if call.opset < 7 and rank > 2:  # as Caffe2 wrote it, to flatten by itself
         links = [link("flatten")]
+    elif rank == 1 and _has_open_rank(call):
+        links = [link("unsqueeze", axes=[call.attributes.get("transA", 0)])]
     else:
         if call.opset < 29:
             call.require_rank(call.x, 2)
@@ -58,6 +61,17 @@ def _gemm(call: NodeCall) -> Value:
     if isinstance(c, Constant):
         return call.add(y, with_constant("add", _times(c, beta), min(rank, 2)))
     return call.add(y, link("add", c if beta == 1 else call.add_intermediate(c, by_number("multiply", beta))))
+
+
+def _has_open_rank(call: NodeCall) -> bool:
+    """Whether the input's rank may depend on free sizes. onnxruntime refuses a vector only if it can foresee one."""
+    model = call.importer.model
+    drops_any = (
+        each.type == "Squeeze" and not (each.attributes or any(each.inputs[1:])) for each in model.body.operators
+    )
+    return bool(free_sizes(model.inputs)) and (
+        any(drops_any) or any(each.type == "If" for each in model.body.operators)
+    )
 
 
 @translates("MatMul")

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from convspec import limits
-from convspec.dims import Shape, Size, at_least, divisible, equal, fixed, names_in, product
+from convspec.dims import Shape, Size, at_least, divisible, equal, fixed, names_in, negated, product
 from convspec.dims.formula import where
 from convspec.layers.needs import DeclaredSize
 from convspec.readers.importing.links import LayerSpec, link
@@ -66,7 +66,7 @@ def _with_zeros_copied(call: NodeCall, target: list[Size]) -> list[Size]:
                 shape[at] if at == axis or (size == 0 and at < len(shape)) else size for at, size in enumerate(copied)
             ]
             count, known = (product(if_zero.simplified(n) for n in each if n != -1) for each in (shape, sizes))
-            if if_zero.possible(divisible(count, known) if -1 in target else if_zero.equal(count, known)):
+            if if_zero.satisfiable(divisible(count, known) if -1 in target else if_zero.equal(count, known)):
                 continue
         message = "cannot reshape {x} to {target}, since a size of 0 stands for the input's own"
         call.require(at_least(target[axis], 1), message, x=shape, target=tuple(target))
@@ -108,6 +108,9 @@ def _squeeze(call: NodeCall) -> Any:
     x, axes = call.value(), call.axes(1, len(call.x_shape))
     if isinstance(x, Constant):
         return x.reshaped(*map(fixed, call.shape_after(link("squeeze", axes=axes or None), x.shape)))
+    for axis, size in enumerate(() if axes else call.x_shape):
+        if call.possible(is_one := equal(size, 1)) and call.possible(negated(is_one)):
+            call.require_one_rank(is_one, f"{call.path}.{axis}", "it drops every axis of 1")
     return call.add(x, link("squeeze", axes=axes or None))
 
 

@@ -43,7 +43,8 @@ def _reduce(call: NodeCall) -> Any:
         return call.result(shape)
     squares = op in ("l2", "sumsquare")
     links = [by_number("power", 2)] if squares else []
-    if op == "mean" and rank > 2 and sorted(axes) == list(range(2, rank)):
+    is_pool = op == "mean" and rank > 2 and sorted(axes) == list(range(2, rank))
+    if is_pool and not any(call.possible(at_most(size, 0)) for size in call.x_shape[1:]):
         links.append(link("global_avg_pool", keepdims=keepdims or None))
     elif axes:
         links.append(link("reduce", op="sum" if squares else op, axes=axes, keepdims=keepdims or None))
