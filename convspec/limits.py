@@ -43,7 +43,7 @@ FIX_CANDIDATES = 10  # of one kind, for one finding
 FIX_NUMBERS = 100  # the most unusual ones upstream of a failure, of which one is taken to be mistyped
 FIX_RETYPINGS = 80  # other values for the numbers in a spec's expressions and arguments, for one finding
 FIX_SCREENED_PER_LAYER = 4  # shapes worked out on a recorded graph that count as one layer
-FIX_TRACES = 20  # runs of a model's own code that confirm fixes, for one finding
+FIX_TRACES = 12  # runs of a model's own code that confirm fixes, for one finding
 FIX_ROUNDS = 100  # fixes that `--fix` makes for one file
 FIX_ROWS = 64  # the nearest rows of a YOLO file that a wrong index is taken to have meant
 

@@ -153,7 +153,8 @@ def _indirect(requirement: Requirement, tensors: tuple[Tensor, ...], axis: int |
     is_flattened = need.option == "in_features" and tensors != requirement.tensors[:1]
     if axis is not None and not is_flattened:
         is_as_it_was = len(x.shape or ()) == len(shape) and image in sources(x, axis)
-        is_a_layers = any(step.node.type == "dense" and step.remark for step in branches((x,), axis)[0].steps)
+        own = (step for branch in branches(tensors, axis) for step in branch.steps)
+        is_a_layers = any(step.node.type == "dense" and step.remark for step in own)
         if is_as_it_was and need.rule == "model-error" and axis in axes:
             axes = [axis]
         elif is_as_it_was or is_a_layers or (axis == 0 and need.option):
@@ -167,7 +168,8 @@ def _indirect(requirement: Requirement, tensors: tuple[Tensor, ...], axis: int |
     # Unpadded windows take off a border by design, so only a stride that does not come out even is marked.
     uneven = {step.node: step for step in steps if step.remark and step.window and step.window.stride != 1}
     blamed = sorted(uneven.values(), key=lambda step: not step.rounds)[:_MOST_LABELS]
-    name = axis_name(axis if is_flattened and axis is not None and axis in axes else axes[0], shape, graph.dialect)
+    # A count of channels too may be behind a size that is made of several.
+    name = axis_name(axis, shape, graph.dialect) if axis is not None and [axis] == axes else ""
     notes = [f"{listed(names)}: {trail}" for trail, names in trails.items()]
     labels = tuple(label for step in blamed for label in _labels(step, name))
     return Cause(labels, tuple(notes), tuple(step.node for step in blamed), steps, name)

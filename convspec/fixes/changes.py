@@ -130,7 +130,9 @@ class Options:
 
 def count_changes(failure: Failure, node: Node | None, cause: Cause) -> Iterator[Change]:
     need = failure.requirement.need
-    if node is not None and need.option in CHECKED_OPTIONS and need.mismatch:
+    if failure.network.is_code and need.option in CHECKED_OPTIONS and (view := views.spilling_into(node)):
+        yield from _reshapes(failure.network, view, of_source=False)
+    elif node is not None and need.option in CHECKED_OPTIONS and need.mismatch:
         only = f", which fits {assignments(failure.example)}" if failure.conflict and failure.example else ""
         yield set_options(failure.network, [node], {need.option: need.mismatch.actual}, only)
     if node is not None and isinstance(need.about, Divisor) and need.option in ("groups", "factor"):
@@ -183,11 +185,12 @@ def _channels(network: Network, node: Node, count: object) -> Iterator[Change]:
         yield options.change([node], {key: count})
 
 
-def _reshapes(network: Network, node: Node) -> Iterator[Change]:
+def _reshapes(network: Network, node: Node, *, of_source: bool = True) -> Iterator[Change]:
     layer, (x,) = node.layer, node.input_shapes
     assert isinstance(layer, Reshape)
     if network.is_code:
-        if len(x) == 2 and (sizes := views.sample_sizes(node)):  # a linear layer gives what the `view` unflattens
+        # A linear layer gives what the `view` unflattens.
+        if of_source and len(x) == 2 and (sizes := views.sample_sizes(node)):
             for step in [step for step in branches(node.inputs, 1)[0].steps if step.node.type == "dense"][:1]:
                 yield from _channels(network, step.node, math.prod(sizes[1]))
         yield from (Change("", {node.path: Edit({"shape": shape})}) for shape in views.other_shapes(network, node))

@@ -11,6 +11,7 @@ from convspec.analysis.verdict import SIZE_RULES, Failure, certain
 from convspec.diagnostics import Diagnostic, Fix, Label, Span
 from convspec.diagnostics.budget import Budget
 from convspec.diagnostics.words import counted, headline, listed
+from convspec.dims import shape_text
 from convspec.fixes import input_sizes, insertions, omissions
 from convspec.fixes.causes import Cause, cause_of, has_own_cause, hidden_failures, upsamples, without_consequences
 from convspec.fixes.changes import Change, count_changes
@@ -21,6 +22,7 @@ from convspec.fixes.window_changes import instead_of_same, window_changes
 from convspec.graph import Node, Requirement
 from convspec.graph.network import Network
 from convspec.layers.needs import DeclaredSize, Divisor, ExpectedShape, Merge, Need
+from convspec.layers.base import axis_name
 
 _MOST_EDITS = 3
 _NO_FIX = "no other input size, and no simple change to the layers before it, was found that fixes this"
@@ -58,6 +60,13 @@ def _error(checker: FixChecker, failure: Failure, budget: Budget) -> Diagnostic:
     message = headline(requirement.layer, need.message, example)
     labels = [*cause.labels, *requirement.origin.labels(need.option)]
     notes = list(cause.notes)
+    if checker.network.is_code and requirement.operands and need.axis is not None:
+        a, b = (requirement.tensors[index].shape or () for index in requirement.operands)
+        # Axes go by an image's names, which those of tokens or features must not be given.
+        if len(a) == len(b) and (name := axis_name(need.axis, a, failure.network.dialect)) != cause.axis:
+            message = message.replace(f"{name} {need.about.a}", shape_text(a)).replace(
+                f"{name} {need.about.b}", shape_text(b)
+            )
     if failure.conflict:
         others = f"no other {listed(example)} {'works' if len(example) == 1 else 'work'}"
         message += f", and {others if example else 'no size works'}"
@@ -212,7 +221,8 @@ class _LayerFixes:
             return
         if not self._offered:
             yield from (fix() for fix in self._partial[:1])
-        is_image = not self._in_code or any(step.window or upsamples(step.node) for step in cause.steps if step.remark)
+        resizes = (step.window or upsamples(step.node) for step in cause.steps if step.before != step.after)
+        is_image = not self._in_code or any(resizes)
         if failure.requirement.operands and cause.axis not in ("batch", "channels") and is_image:
             yield from insertions.matching(checker, failure)
         elif (
@@ -236,6 +246,8 @@ class _LayerFixes:
                 # The layer after a `view` may state its size again, and is then changed with it.
                 is_view = any("shape" in edit.options for edit in change.edits.values())
                 if (is_view or not left) and (found := self._in_code.confirmed(change)):
+                    if self._offered and not found.fix.edits and len(change.edits) > _MOST_EDITS:
+                        continue  # a long list of layers is no alternative to what has been offered
                     if found.is_whole:
                         self._offered.append(change)
                         yield found.fix

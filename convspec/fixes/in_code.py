@@ -38,7 +38,8 @@ class CodeTrials:
 
     def confirmed(self, change: Change) -> Confirmed | None:
         changes = for_every_use({path: edit.options for path, edit in change.edits.items()}, self._nodes)
-        if self._left <= 0 or not changes:
+        is_restated = all(key in (*CHECKED_OPTIONS, "shape") for options in changes.values() for key in options)
+        if not changes or (self._left <= 0 and not is_restated):
             return None
         if any("shape" in options for options in changes.values()):
             changes |= self._repeated(changes)

@@ -12,11 +12,11 @@ from typing import NamedTuple
 from convspec.analysis.verdict import Failure
 from convspec.diagnostics import Fix
 from convspec.diagnostics.words import counted
-from convspec.dims import Shape, product, shape_text
+from convspec.dims import Shape, Size, product, shape_text
 from convspec.fixes.causes import flatten_before, sources
 from convspec.fixes.checker import FixChecker
 from convspec.fixes.in_code import getting_past
-from convspec.graph import Node, Requirement
+from convspec.graph import Node, Requirement, Tensor
 from convspec.graph.edits import Edits
 from convspec.readers.python import idioms
 
@@ -51,18 +51,24 @@ def _suspicions(requirement: Requirement) -> Iterator[_Suspicion]:
     elif need.rule == "model-error" and (norm := _NORM.fullmatch(kind)):
         if (other := f"{norm[1]}{max(len(shape) - 2, 1)}d") != kind and len(shape) <= 5:
             yield _Suspicion(idioms.renamed(origin, other), f"`{other}` is for {shape_text(shape)}")
-    elif need.option == "in_features" and len(shape) > 2 and product(shape[1:]) == declared:
-        yield _Suspicion(idioms.flattened_before(origin), f"flatten {shape_text(shape)} first, as `x.flatten(1)` does")
-    elif need.option == "in_features" and len(shape) == 1:
-        flatten = next((y.node for y in sources(x, 0) if y.node and y.node.type in ("flatten", "reshape")), None)
-        if flatten and product(flatten.input_shapes[0][1:]) == declared:
-            hint = f"keep the batch out of `{flatten.path}`, as `x.flatten(1)` does"
-            yield _Suspicion(idioms.along_axis_1(flatten.origin) if flatten.origin.kind == "flatten" else None, hint)
-    elif need.option in ("in_channels", "in_features") and len(shape) > 1:
-        joins = (y.node for y in sources(x, 0) if y.node and y.node.layer and y.node.type == "concat")
-        join = next((node for node in joins if node.layer and node.layer.option("axis") == 0), None)
-        if join and len(join.inputs) * shape[1] == declared:
-            yield _Suspicion(idioms.along_axis_1(join.origin), f"`{join.path}` joins along the batch; give it `dim=1`")
+    elif need.option in ("in_channels", "in_features") and declared:
+        yield from _wrong_axis(x, declared)
+        if need.option == "in_features" and len(shape) > 2 and product(shape[1:]) == declared:
+            hint = f"flatten {shape_text(shape)} first, as `x.flatten(1)` does"
+            yield _Suspicion(idioms.flattened_before(origin), hint)
+
+
+def _wrong_axis(x: Tensor, declared: Size) -> Iterator[_Suspicion]:
+    """A `flatten` or a `cat` that would give the declared count along axis 1, and gives another."""
+    while (node := x.node) and node.inputs and not node.params:
+        shapes, y = node.input_shapes, x.shape or ()
+        if node.origin.kind == "flatten" and len(y) != 2 and product(shapes[0][1:]) == declared:
+            yield _Suspicion(idioms.along_axis_1(node.origin), f"let `{node.path}` start at axis 1")
+        elif node.type == "concat" and len(y) > 1 and sum(shape[1] for shape in shapes) == declared != y[1]:
+            yield _Suspicion(idioms.along_axis_1(node.origin), f"let `{node.path}` join the channels, with `dim=1`")
+        if node.type in ("flatten", "reshape", "concat"):
+            return
+        x = node.inputs[0]
 
 
 def global_pooling(checker: FixChecker, node: Node | None) -> Fix | None:

@@ -44,6 +44,8 @@ class Screen:
         for node in self.nodes:
             if node.layer and (node in layers or not shapes.keys().isdisjoint(node.inputs)):
                 self.visited += 1
+                if type(node.layer) is ShapeOnly:  # only its reader can tell
+                    return True
                 outputs = _outputs(layers.get(node, node.layer), [shapes.get(t, t.shape) for t in node.inputs])
                 if outputs is None:
                     return False
@@ -111,8 +113,10 @@ class Recorded(Network):
         options = {key: _at(value, sizes) for key, value in layer.given.items()} | {**self.edits.at(node.path).options}
         if isinstance(layer, ShapeOnlyPointwise) and inputs[0].shape is not None:
             options["shapes"] = (inputs[0].shape,)
-        elif isinstance(layer, ShapeOnly) and _differ(node.inputs, inputs, sizes):
-            builder.unchecked(f"only its reader knows the shape of `{node.path}`")
+        elif isinstance(layer, ShapeOnly):
+            options["shapes"] = _at(layer.shapes, sizes)
+            if _differ(node.inputs, inputs, sizes):
+                builder.unchecked(f"only its reader knows the shape of `{node.path}`")
         return builder.add(LayerType(node.type, type(layer), layer.rank), inputs, options, node.path, node.origin)
 
     def _restate(

@@ -16,7 +16,7 @@ from convspec import limits
 from convspec.analysis.verdict import Failure
 from convspec.diagnostics.budget import Budget
 from convspec.fixes.causes import Cause
-from convspec.fixes.changes import Change, Options
+from convspec.fixes.changes import CHECKED_OPTIONS, Change, Options
 from convspec.fixes.recorded import Screen, with_options
 from convspec.fixes.retyping import retypings
 from convspec.graph import Node
@@ -41,6 +41,8 @@ _FORGOTTEN_PADDING = 0.05
 _OVERWRITES_ARITHMETIC = 1.0
 _ABSURD = 1.0
 _CONVINCING = -1.5
+_BEATS_A_COUNT = -0.2
+"""Code states each layer's input by hand, which is easily left behind when the layer before is changed."""
 _COSTS = {"kernel": 0.2, "filters": 0.3, "units": 0.3, "groups": 0.3, "size": -0.5}
 """Other weights cost more. An output size that gives exactly the count that is declared after it is no coincidence."""
 _SWAPS = (("kernel", "stride"), ("stride", "padding"), ("kernel", "padding"))
@@ -74,12 +76,14 @@ class Slips:
         self._options = (*(SPATIAL_OPTIONS if cause.axis != "channels" else ()), *(COUNTS if may_be_count else ()))
         # Many changes make room or lift a refusal, so one that does proves little. Few make two sizes equal.
         is_in_expression = self._need.rule == "not-divisible" and self._need.about is None
-        self._is_exact = self._need.rule == "shape-mismatch" or is_in_expression
+        is_view = self._network.is_code and self._need.option == "shape"
+        self._is_exact = self._need.rule == "shape-mismatch" or is_in_expression or is_view
 
     def undoing(self) -> Iterator[Change]:
         """Those that put right a number that is out of line."""
         yield from self._scoring(-inf, _CONVINCING, retyped=False)  # these are quick, and nearly always right
-        yield from self._scoring(-inf, 0 if self._is_exact else _CONVINCING)
+        is_stated = self._network.is_code and self._need.option in (*CHECKED_OPTIONS, "shape")
+        yield from self._scoring(-inf, _BEATS_A_COUNT if is_stated else 0 if self._is_exact else _CONVINCING)
 
     def plausible(self) -> Iterator[Change]:
         """Those that swap one ordinary number for another."""
@@ -168,7 +172,7 @@ class Slips:
                 continue
             cost = _COSTS.get(option, 0)
             if not any(self._written.is_given(node, option) for node in nodes):
-                # Code states its count of features by hand, and that is wrong more often than a padding is left out.
+                # A count of features that is worked out by hand is wrong more often than a padding is left out.
                 is_counted = self._network.is_code and self._need.option in ("in_features", "shape")
                 cost += _FORGOTTEN_PADDING if option.endswith("padding") and not is_counted else _NOT_WRITTEN
             elif self._written.is_computed(nodes[0], option):

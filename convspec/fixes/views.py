@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
+from operator import mul
 from typing import Any
 
+from convspec.fixes.causes import sources
 from convspec.graph import Node
 from convspec.graph.network import Network
 
@@ -30,6 +33,17 @@ def other_shapes(network: Network, node: Node) -> Iterator[tuple[Any, ...]]:
             a == b or free for a, b, free in zip(shape, want, is_number, strict=False)
         ):
             yield written[0], *(old if a == b else a for a, b, old in zip(shape, want, written[1:], strict=True))
+
+
+def spilling_into(node: Node | None) -> Node | None:
+    """The `view` that gives a layer its input, if its rows are neither the samples nor whole axes of them."""
+    for source in sources(node.inputs[0], 1) if node and node.inputs else ():
+        if (view := source.node) and view.type == "reshape" and source.shape:
+            (x,) = view.input_shapes
+            return None if source.shape[0] in accumulate(x, mul) else view
+        if view and view.params:
+            break
+    return None
 
 
 def sample_sizes(node: Node) -> tuple[Sequence[int], Sequence[int]] | None:

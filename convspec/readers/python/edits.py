@@ -219,7 +219,7 @@ def as_code(edits: Sequence[TextEdit], failing: Origin) -> str:
 
 
 def line_of(span: Span, seen_from: Span | None = None) -> str:
-    return f"line {span.line}" + (f" of {span.file}" if seen_from and seen_from.file != span.file else "")
+    return f"line {span.line}" + (f" of {span.file}" if seen_from and span.file not in ("", seen_from.file) else "")
 
 
 def one_line(text: str) -> str:

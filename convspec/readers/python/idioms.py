@@ -12,6 +12,7 @@ from itertools import permutations
 from convspec.diagnostics import Fix, Span, TextEdit
 from convspec.diagnostics.words import listed
 from convspec.graph import Origin
+from convspec.readers.python.arithmetic import is_literal
 from convspec.readers.python.edits import as_code, line_of, one_line
 from convspec.readers.python.syntax import PythonFile, arguments, called, file_at
 
@@ -30,13 +31,13 @@ def renamed(origin: Origin, name: str) -> Fix | None:
 
 
 def along_axis_1(origin: Origin) -> Fix | None:
-    """For a `flatten` or a `cat` that takes in the batch, as each does unless it is given an axis."""
+    """For a `flatten` or a `cat`. Unless it is given an axis, each takes the batch's."""
     if origin.is_module or (found := _call(origin)) is None:
         return None
     file, call = found
     given = [*call.args[_takes_its_tensor(call) :], *(each.value for each in call.keywords)]
     if given:
-        return _fix([TextEdit(file.span_of(given[0]), "1")], origin) if ast.unparse(given[0]) == "0" else None
+        return _fix([TextEdit(file.span_of(given[0]), "1")], origin) if is_literal(given[0]) else None
     edit = file.appended(call, "1" if called(call) == "flatten" else "dim=1")
     return _fix([edit], origin)
 
