@@ -21,8 +21,8 @@ from convspec.fixes.slips import Slips
 from convspec.fixes.window_changes import instead_of_same, window_changes
 from convspec.graph import Node, Requirement
 from convspec.graph.network import Network
-from convspec.layers.needs import DeclaredSize, Divisor, ExpectedShape, Merge, Need
 from convspec.layers.base import axis_name
+from convspec.layers.needs import DeclaredSize, Divisor, ExpectedShape, Merge, Need
 
 _MOST_EDITS = 3
 _NO_FIX = "no other input size, and no simple change to the layers before it, was found that fixes this"

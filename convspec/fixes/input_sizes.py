@@ -199,7 +199,7 @@ def _worded_for_code(nearest: _Nearest, names: _Names, notes: list[str], tail: s
     parts: dict[str, list[str]] = {}
     for note, (group, values) in zip([*notes], nearest.choices.items(), strict=False):
         meant, text = nearest.valid.meant(group[0]), listed(values, "or")
-        if len(ranges := as_ranges(meant)) == 1 and ranges[0][2] == 1 and not nearest.valid.accidental[group[0]]:
+        if len(ranges := as_ranges(meant)) == 1 and ranges[0][2] == 1:
             text = describe(meant) if meant.is_finite else f"{meant.min} or more"
             notes.remove(note)
         owner = names.owners(group).removeprefix(" of ") or "it"

@@ -16,7 +16,7 @@ from convspec.dims import Shape, Size, product, shape_text
 from convspec.fixes.causes import flatten_before, sources
 from convspec.fixes.checker import FixChecker
 from convspec.fixes.in_code import getting_past
-from convspec.graph import Node, Requirement, Tensor
+from convspec.graph import Node, Origin, Requirement, Tensor
 from convspec.graph.edits import Edits
 from convspec.readers.python import idioms
 
@@ -51,6 +51,9 @@ def _suspicions(requirement: Requirement) -> Iterator[_Suspicion]:
     elif need.rule == "model-error" and (norm := _NORM.fullmatch(kind)):
         if (other := f"{norm[1]}{max(len(shape) - 2, 1)}d") != kind and len(shape) <= 5:
             yield _Suspicion(idioms.renamed(origin, other), f"`{other}` is for {shape_text(shape)}")
+    elif need.option == "shape" and (target := need.values.get("target")) and target[0] not in (-1, shape[0]):
+        if len(target) > 1 and (-1 in target or product(target[1:]) == product(shape[1:])):
+            yield _fixed_batch(origin, target[0], shape[0])
     elif need.option in ("in_channels", "in_features") and declared:
         yield from _wrong_axis(x, declared)
         if need.option == "in_features" and len(shape) > 2 and product(shape[1:]) == declared:
@@ -59,16 +62,24 @@ def _suspicions(requirement: Requirement) -> Iterator[_Suspicion]:
 
 
 def _wrong_axis(x: Tensor, declared: Size) -> Iterator[_Suspicion]:
-    """A `flatten` or a `cat` that would give the declared count along axis 1, and gives another."""
+    """A `flatten`, a `view` or a `cat` that would give the declared count if it kept to the samples' own axes."""
     while (node := x.node) and node.inputs and not node.params:
         shapes, y = node.input_shapes, x.shape or ()
         if node.origin.kind == "flatten" and len(y) != 2 and product(shapes[0][1:]) == declared:
             yield _Suspicion(idioms.along_axis_1(node.origin), f"let `{node.path}` start at axis 1")
         elif node.type == "concat" and len(y) > 1 and sum(shape[1] for shape in shapes) == declared != y[1]:
             yield _Suspicion(idioms.along_axis_1(node.origin), f"let `{node.path}` join the channels, with `dim=1`")
+        elif node.type == "reshape" and node.layer and len(y) == 2 and product(shapes[0][1:]) == declared:
+            is_fixed = node.layer.option("shape")[0] not in (-1, None, shapes[0][0])
+            yield from [_fixed_batch(node.origin, y[0], shapes[0][0])] * is_fixed
         if node.type in ("flatten", "reshape", "concat"):
             return
         x = node.inputs[0]
+
+
+def _fixed_batch(origin: Origin, written: Size, batch: Size) -> _Suspicion:
+    hint = f"`{origin.name}` is made for a batch of {written}, not {batch}; take that from the tensor, as `x.size(0)`"
+    return _Suspicion(idioms.with_any_batch(origin), hint)
 
 
 def global_pooling(checker: FixChecker, node: Node | None) -> Fix | None:

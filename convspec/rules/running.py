@@ -55,7 +55,7 @@ def _diagnostic(rule: str, alike: list[Finding], budget: Budget) -> Diagnostic:
     except (Undecided, NotFixed):
         notes = [*notes, "the search for fixes stopped at a condition that could not be decided"]
     # In code, what is amiss with a module's options stands where they are written, and is suppressed there.
-    of_option = origin.declared_at and found.option not in (None, "from")
+    of_option = origin.is_module and origin.declared_at and found.option not in (None, "from")
     origin = origin._replace(span=origin.declared(found.option), used_at=(), declared_at=()) if of_option else origin
     return Diagnostic(
         rule,

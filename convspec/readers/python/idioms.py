@@ -42,6 +42,21 @@ def along_axis_1(origin: Origin) -> Fix | None:
     return _fix([edit], origin)
 
 
+def with_any_batch(origin: Origin) -> Fix | None:
+    """For a `view` whose first size is a number or a constant."""
+    if origin.is_module or (found := _call(origin)) is None:
+        return None
+    file, call = found
+    tensor, sizes = _tensor_of(call), call.args[_takes_its_tensor(call) :]
+    sizes = getattr(sizes[0], "elts", sizes) if sizes else []
+    if len(sizes) < 2 or isinstance(sizes[0], ast.Starred):
+        return None
+    first, *rest = sizes
+    batch = f"{tensor.id}.size(0)" if isinstance(tensor, ast.Name) else "-1"
+    is_clear = batch != "-1" or batch not in map(ast.unparse, rest)
+    return _fix([TextEdit(file.span_of(first), batch)], origin) if is_clear else None
+
+
 def flattened_before(origin: Origin) -> Fix | None:
     return _put_before(origin, "Flatten()", "{x}.flatten(1)")
 
@@ -67,8 +82,7 @@ def _put_before(origin: Origin, module: str, template: str) -> Fix | None:
     use = file.expression(origin.span)
     if not isinstance(use, ast.Call) or origin.span == next(iter(origin.declared_at), None):
         return None
-    takes_it = origin.is_module or _takes_its_tensor(use)
-    tensor = next(iter(use.args), None) if takes_it else getattr(use.func, "value", None)
+    tensor = next(iter(use.args), None) if origin.is_module else _tensor_of(use)
     functional = file.path_to("torch.nn.functional")
     if tensor is None or ("{F}" in template and not functional):
         return None
@@ -88,6 +102,10 @@ def _call(origin: Origin) -> tuple[PythonFile, ast.Call] | None:
 def _takes_its_tensor(call: ast.Call) -> bool:
     """Whether it is `torch.flatten(x)`, and not `x.flatten()`."""
     return not isinstance(call.func, ast.Attribute) or ast.unparse(call.func.value) == "torch"
+
+
+def _tensor_of(call: ast.Call) -> ast.expr | None:
+    return next(iter(call.args), None) if _takes_its_tensor(call) else getattr(call.func, "value", None)
 
 
 def _fix(edits: Sequence[TextEdit], origin: Origin) -> Fix:

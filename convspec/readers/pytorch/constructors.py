@@ -84,17 +84,24 @@ def _initializes(frame: FrameType, module: Any) -> bool:
 def sites_of(module: Any, parent: Any = None, attribute: str = "") -> Sequence[Site | Span]:
     """Innermost first. For a module that was built unwatched, the one place that assigns it in its parent's class."""
     recorded = getattr(vars(module).get(_ATTRIBUTE), "sites", None)
-    code = getattr(type(parent).__init__, "__code__", None)
-    if recorded is not None or code is None or is_installed(code.co_filename):
-        return recorded or ()
-    file = python_file(code.co_filename)
+    if recorded is not None:
+        return [*recorded]
+    span = assignment(parent, attribute)
+    call = file_at(span).expression(span) if span else None
+    return [span] if span and isinstance(call, ast.Call) and called(call) == type(module).__name__ else ()
+
+
+def assignment(owner: Any, attribute: str) -> Span | None:
+    """The value of the one statement in the user's `__init__` that sets an attribute."""
+    code = getattr(type(owner).__init__, "__code__", None)
+    if code is None or is_installed(code.co_filename):
+        return None
     values = [
         node.value
         for node in _body(code)
         if isinstance(node, ast.Assign) and any(ast.unparse(each) == f"self.{attribute}" for each in node.targets)
     ]
-    fits = len(values) == 1 and isinstance(values[0], ast.Call) and called(values[0]) == type(module).__name__
-    return [file.span_of(values[0])] if fits else ()
+    return python_file(code.co_filename).span_of(values[0]) if len(values) == 1 else None
 
 
 def argument_span(sites: Sequence[Site], parameter: str, parameters: Sequence[str] = ()) -> Span | None:

@@ -15,7 +15,7 @@ from convspec.diagnostics import Span
 from convspec.graph import Origin
 from convspec.readers.python.syntax import arguments, called, file_at
 from convspec.readers.pytorch import frames
-from convspec.readers.pytorch.constructors import Site, argument_span, sites_of
+from convspec.readers.pytorch.constructors import Site, argument_span, assignment, sites_of
 
 if TYPE_CHECKING:
     from convspec.readers.pytorch.operators import Call
@@ -46,6 +46,7 @@ class Origins:
         self._of_root = {site.position for site in sites_of(root) if isinstance(site, Site)}
         self._declaration = cache(self._declaration_of)
         self._written = cache(_as_written)
+        self._stored = cache(_stored_operand)
 
     def of_call(self, call: Call, rule: Any, module: Any, name: str, *, is_layer: bool) -> Origin:
         """`module` is the one that is running. With `is_layer`, the call is that module's own work."""
@@ -57,7 +58,8 @@ class Origins:
             whole = self.of_module(here, module, name)
             return whole._replace(name=call.operation, kind=call.operation, options={}, spellings={})
         word, options, spellings = self._written(here.span, call.operation, rule)
-        return here._replace(name=word, kind=word, options=options, spellings=spellings)
+        stored = self._stored(module, here.span) if word in _SIGNS.values() else ()
+        return here._replace(name=word, kind=word, options=options, spellings=spellings, declared_at=stored)
 
     def of_module(self, here: Origin, module: Any, name: str) -> Origin:
         """Where no code of the user's calls it, as in a `Sequential`, it stands where it was built."""
@@ -131,6 +133,13 @@ def _given(sites: Sequence[Any], parameter: str, parameters: Sequence[str]) -> S
         argument = arguments(call, parameters).get(parameter) if isinstance(call, ast.Call) else None
         return file_at(span).span_of(argument) if argument else None
     return argument_span(sites, parameter, parameters) if sites else None
+
+
+def _stored_operand(module: Any, span: Span) -> tuple[Span, ...]:
+    """Where the parameter of `x + self.positions` is made."""
+    operands = ast.iter_child_nodes(file_at(span).operation(span) or ast.Pass())
+    names = (ast.unparse(each).removeprefix("self.") for each in operands if isinstance(each, ast.Attribute))
+    return tuple(found for name in names if name in module._parameters and (found := assignment(module, name)))[:1]
 
 
 def _as_written(span: Span | None, operation: str, rule: Any) -> tuple[str, dict[str, Span], dict[str, str]]:

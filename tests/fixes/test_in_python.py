@@ -1,0 +1,173 @@
+"""In Python a fix is Python, and PyTorch runs what `--fix` leaves."""
+
+from pathlib import Path
+
+import pytest
+
+from tests.support.commands import run
+from tests.support.python_models import findings, fixed, marks, net, output_in_pytorch, slipped, sound
+
+pytestmark = pytest.mark.frameworks
+
+
+@pytest.fixture(autouse=True)
+def _in_a_project(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("name", "meant", "typed"),
+    [
+        ("lenet", "Linear(16 * 5 * 5", "Linear(16 * 4 * 4"),
+        ("lenet", "view(-1, 16 * 5 * 5)", "view(-1, 8 * 5 * 5)"),  # it runs, by spilling into the batch
+        ("lenet", "MaxPool2d(2, 2)", "MaxPool2d(2, 1)"),
+        ("vgg", "out_channels=32, kernel_size=3", "out_channels=32, kernel_size=4"),
+        ("vgg", "nn.Flatten(), ", ""),
+        ("vgg", "BatchNorm2d(32)", "BatchNorm1d(32)"),
+        ("unet", "double(16 + 16, 16)", "double(16 + 8, 16)"),
+        ("unet", "second], dim=1)", "second])"),
+        ("resnet", "outputs, 1, stride=stride)", "outputs, 1)"),
+        ("resnet", "Block(32, 64, 2)", "Block(16, 64, 2)"),
+        ("resnet", "flatten(1)", "flatten()"),
+        ("dcgan", "width * 2, width, 4, 2, 1", "width * 2, width, 4, 2, 2"),
+        ("autoencoder", "1, 3, stride=2, padding=1, output_padding=1)", "1, 3, stride=2, padding=1)"),
+        ("autoencoder", "Linear(24, 16 * 8 * 8)", "Linear(24, 16 * 7 * 7)"),
+        ("rhythm", "GRU(32,", "GRU(16,"),
+        ("rhythm", "kernel_size=5, padding=2", "kernel_size=5, padding=4"),
+        ("video", "16 * 2 * 4 * 4", "16 * 2 * 8 * 8"),
+        ("vit", "Linear(96, 48)", "Linear(96, 47)"),
+        ("pyramid", "3, padding=1, groups", "3, groups"),
+    ],
+)
+def test_the_first_fix_undoes_the_slip(name, meant, typed):
+    with pytest.raises((RuntimeError, ValueError, AssertionError)):
+        assert output_in_pytorch(slipped(name, meant, typed)) == output_in_pytorch(sound(name))
+    wanted = sound(name).replace("3, padding=1, groups=32", "3, groups=32, padding=1")  # a keyword is added last
+    assert fixed(slipped(name, meant, typed)) == wanted
+
+
+def test_a_size_that_stands_twice_changes_in_both_places():
+    text = slipped("lenet", "32, 32]", "28, 28]")
+    assert fixed(text) == text.replace("16 * 5 * 5", "16 * 4 * 4")
+
+
+def test_only_the_edited_spans_change():
+    text = slipped(
+        "vgg", "nn.Sequential(nn.Flatten(), nn.Linear(32 * 7 * 7, 64), ", "nn.Sequential(\n            LINEAR,"
+    )
+    text = text.replace("LINEAR", "nn.Linear(32 * 7 * 7, 64)").replace("Digits", "Ziffern_größe")
+    text = "\ufeff" + text.replace("nn.BatchNorm2d(16)", 'nn.Identity("é😀"), nn.BatchNorm2d(8)')
+    text = text.replace("    ", "\t").replace("\n", "\r\n")
+    wanted = text.replace("Norm2d(8)", "Norm2d(16)").replace("\tnn.Linear(32", "\tnn.Flatten(),\r\n\t\t\tnn.Linear(32")
+    assert fixed(text) == wanted
+
+
+def test_a_fix_reaches_an_imported_file_and_diff_changes_nothing():
+    Path("parts.py").write_text(parts := "from torch import nn\n\n\ndef head():\n    return nn.Linear(8 * 3, 2)\n")
+    Path("model.py").write_text(
+        "import parts\n" + net([1, 8, 4], "self.head = parts.head()", "return self.head(x.flatten(1))")
+    )
+    assert "+++ b/parts.py" in run("check", "model.py", "--diff")[1]
+    assert Path("parts.py").read_text() == parts
+    assert run("check", "model.py", "--fix")[0] == 0
+    assert Path("parts.py").read_text() == parts.replace("8 * 3", "8 * 4")
+
+
+def test_the_upsampled_branch_is_resized_to_the_skip():
+    text = fixed(sound("unet").replace("64, 64]", "51, 51]"))
+    for branch, skip in (("self.up2(x)", "second"), ("self.up1(x)", "first")):
+        assert f"[nn.functional.interpolate({branch}, size={skip}.shape[2:]), {skip}]" in text
+    assert output_in_pytorch(text) == [1, 2, 51, 51]
+
+
+def test_an_interpolation_is_given_the_size_in_place_of_its_factor():
+    text = sound("pyramid").replace("#   expect: [1, 3, 64, 64]\n", "").replace("64, 64]", "50, 50]")
+    text = text.replace("self.lateral(x) + top", "skip + F.interpolate(top, scale_factor=2)")
+    text = text.replace(
+        "F.interpolate(self.depthwise(self.down(x)), scale_factor=2)", "self.down(x); skip = self.lateral(x)"
+    )
+    assert fixed(text) == text.replace("scale_factor=2", "size=skip.shape[2:]")
+
+
+@pytest.mark.parametrize(
+    ("layers", "advice"),
+    [
+        (
+            "n = 20\nself.body = nn.Sequential(nn.Flatten(), nn.Linear(n, 2))",
+            "build `body.1` with `in_features=32`; line 12 now gives it `n`",
+        ),
+        (
+            "self.body = nn.Sequential(*(nn.Conv1d(4, 6, 1) for _ in range(2)))",
+            "build `body.1` with `in_channels=6`; line 11 is for other layers too",
+        ),
+    ],
+)
+def test_a_value_from_a_variable_or_a_loop_gets_advice_and_no_edit(layers, advice):
+    text = net([1, 4, 8], layers, "return self.body(x)")
+    assert findings(text)[0]["fixes"][0] == {"message": advice, "edits": []}
+    assert fixed(text) == text
+
+
+def test_a_view_that_is_made_for_one_batch_takes_it_from_the_tensor():
+    for sizes in ("8, -1", "8, 32"):
+        text = net([4, 2, 4, 4], "self.fc = nn.Linear(32, 2)", f"return self.fc(x.view({sizes}))")
+        assert fixed(text) == text.replace("view(8", "view(x.size(0)")
+
+
+@pytest.mark.parametrize(
+    ("input", "advice"),
+    [
+        ([2, 28, 28, 1], "give it [2, 1, 28, 28], with the channels first, as `x.permute(0, 3, 1, 2)` puts them"),
+        ([2, 28, 28], "give it [2, 1, 28, 28], with an axis of channels, as `x.unsqueeze(1)` adds"),
+    ],
+)
+def test_an_input_in_another_layout_is_not_blamed_on_the_first_layer(input, advice):
+    (error,) = (each for each in findings(slipped("vgg", "[2, 1, 28, 28]", str(input))) if each["severity"] == "error")
+    assert error["fixes"] == [{"message": advice, "edits": []}]
+
+
+def test_a_warning_about_an_option_stands_at_the_option_and_has_an_edit():
+    text = net([1, 3, 8, 8], "self.mix = nn.Conv2d(3, 3, 1, padding=(1, 1))", "return self.mix(x)")
+    assert marks(text) == {"(1, 1)": ""}
+    assert fixed(text) == text
+    assert fixed(text, "--strict") == text.replace("(1, 1)", "(0, 0)")
+
+
+# A `view` that runs only by a fluke
+
+
+def test_a_view_that_only_some_batches_fill_is_an_error():
+    text = slipped("lenet", "[4, 3, 32, 32]", "[N, 3, 28, 28]")
+    assert output_in_pytorch(text, [25, 3, 28, 28]) == [16, 10]
+    (error,) = findings(text)
+    assert (error["severity"], error["fixes"][-1]["message"]) == ("error", "give it images of 32 to 35")
+    assert output_in_pytorch(fixed(text), [3, 3, 28, 28]) == [3, 10]
+
+
+def test_a_view_that_always_spills_is_a_warning_with_the_same_fixes():
+    text = slipped("lenet", "32, 32]", "52, 52]")
+    assert output_in_pytorch(text) == [16, 10]
+    (warning,) = findings(text)
+    assert (warning["rule"], warning["fixes"][-1]["message"]) == ("batch-changed", "give it images of 32 to 35")
+    assert output_in_pytorch(fixed(text, "--strict")) == [4, 10]
+
+
+@pytest.mark.parametrize(
+    ("forward", "mended"),
+    [
+        ("x.view(x.size(0), 8)", "F.adaptive_avg_pool2d(x, 1).view(x.size(0), 8)"),
+        ("x.permute(0, 2, 3, 1).view(x.size(0), -1)", "x.permute(0, 2, 3, 1).reshape(x.size(0), -1)"),
+    ],
+)
+def test_a_view_that_runs_only_on_a_single_position_is_an_error(forward, mended):
+    text = net("[N, 3, H, W]", "self.conv = nn.Conv2d(3, 8, 3, 2, 1)", f"x = self.conv(x)\nreturn {forward}")
+    assert output_in_pytorch(text, [2, 3, 2, 2]) == [2, 8]
+    assert [each["severity"] for each in findings(text)] == ["error"]
+    assert fixed(text) == text.replace(forward, mended)
+    assert output_in_pytorch(text.replace(forward, mended), [2, 3, 20, 20])[0] == 2
+
+
+@pytest.mark.parametrize("layer", ["nn.Conv2d(3, 8, 1)", "nn.Conv2d(3, 8, 3)", "nn.Conv2d(3, 8, 31, 32, 15)"])
+def test_a_network_that_is_made_for_small_inputs_is_no_error(layer):
+    text = net("[N, 3, H, W]", f"self.conv = {layer}", "return self.conv(x).view(x.size(0), 8)")
+    assert "error" not in {each["severity"] for each in findings(text)}
