@@ -54,10 +54,10 @@ def _declared(name: str, value: object, home: Repository) -> Module:
 
 
 def taking_numbers(count: int) -> Module:
-    return Module(_backbone_level, given_channels=False, numbers=count)
+    return Module(unknown_map, given_channels=False, numbers=count)
 
 
-def _backbone_level(kit: Kit, x: Tensor, *_: Any) -> Tensor:
+def unknown_map(kit: Kit, x: Tensor, *_: Any) -> Tensor:
     y = kit.unknown([x])
     kit.declared = channels(y)
     return y

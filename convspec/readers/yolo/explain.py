@@ -56,12 +56,12 @@ def explained(network: Yolo, failure: Requirement, example: Mapping[str, int]) -
 class YoloExplainer:
     """Gathers what there is to say about one failure."""
 
-    def __init__(self, network: Yolo, failure: Requirement, example: Mapping[str, int]) -> None:
+    def __init__(self, network: Yolo, failure: Requirement, example: Mapping[str, int], *, joins: bool = False) -> None:
         self._network, self._failure, self._example = network, failure, example
         self._lowering = network.lowering
         self._rows = network.file.rows
         self._row = self._rows[row_of(failure.layer)]
-        self._joins = network.file.joins(self._row)
+        self._joins = joins or network.file.joins(self._row)
         self._settings = {name: value for name, value in network.settings.items() if name not in example}
         self._axis = (failure.need.axis or 2) - 2
         """0 for the height and 1 for the width, if the failure is about sizes."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from convspec.diagnostics import Diagnostic, fault
 from convspec.diagnostics.source import Source
@@ -18,6 +18,9 @@ from convspec.readers.yolo.modules import pointwise
 from convspec.readers.yolo.modules.torch_nn import WITHOUT_A_RULE
 from convspec.readers.yolo.repositories import Repository, recognise
 from convspec.readers.yolo.values import is_integer, written
+
+if TYPE_CHECKING:
+    from convspec.readers.yolo.fork_network import Traces
 
 _ACTIVATION = re.compile(r"(?P<torch>(?:torch\.)?nn\.)?(?P<name>[A-Za-z]\w*)(?P<call>\(.*\))?")
 _ONE_SLOPE = re.compile(r"nn\.PReLU\(\s*((num_parameters\s*=\s*)?1\s*(,.*)?|init\s*=[^,]*)?\)")
@@ -39,6 +42,8 @@ class File(NamedTuple):
     """The class of the one activation that all rows share, if the file names one."""
     signs: tuple[Diagnostic, ...] = ()
     """A warning for each sign of a changed parser."""
+    traces: Traces | None = None
+    """The project's own code, if that is what reads the rows."""
 
     def with_rows(self, changed: Iterable[Row]) -> File:
         by_number = {row.number: row for row in changed}
@@ -117,7 +122,7 @@ def _renumbered(rows: Sequence[Row], modules: Mapping[str, Module]) -> tuple[Row
     spread: list[Row] = []
     for row in rows:
         count = modules[row.module].numbers if row.module in modules else 1
-        spread += [row, *[row._replace(source=-1)] * (count - 1)]
+        spread += [row, *[row._replace(source=-1, continues=True)] * (count - 1)]
     return tuple(row._replace(number=number) for number, row in enumerate(spread))
 
 

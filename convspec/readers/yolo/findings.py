@@ -151,7 +151,7 @@ def unused_rows(file: File, mend: Callable[[], Rewrite | None]) -> Iterator[Diag
     dead = wiring.dead(rows)
     if not dead or any(None in row.reads for row in rows):  # a wrong index may be meant for them
         return
-    if file.signs and any((module := file.module(rows[number])) and module.head for number in dead):
+    if (file.signs or file.traces) and any((module := file.module(rows[number])) and module.head for number in dead):
         return  # such a parser may give what every head gives
     read = {number for row in rows for number in row.reads}
     first, *others = sorted(dead - read)

@@ -13,15 +13,15 @@ from convspec.readers.yolo.lower import LoweredModel, lowered, row_of
 from convspec.readers.yolo.model import Row
 from convspec.readers.yolo.requirements import FirstRunStride, SameSize
 
-_SIZE = 256
-_RUN = f"the trial run at {_SIZE}×{_SIZE}"
+SIZE = 256
+_RUN = f"the trial run at {SIZE}×{SIZE}"
 _AUXILIARY_LEVELS = 4
 
 
 def check(lowering: LoweredModel) -> None:
     """Add what would fail in that run to the graph's requirements."""
     head = lowering.file.module(lowering.file.rows[-1])
-    if head and head.sets_stride:
+    if head and head.sets_stride and lowering.file.traces is None:  # a fork's own code has made that run
         _check_joins(lowering)
         _check_strides(lowering)
         if not lowering.file.repository.is_package:
@@ -44,7 +44,7 @@ def _check_joins(lowering: LoweredModel) -> None:
 def _check_strides(lowering: LoweredModel) -> None:
     """Every multiple of a stride such as 48 can work, though 256 does not."""
     rows = lowering.file.rows
-    odd = next(((row, s) for row in rows for s in lowering.strides([row.number]) if _SIZE % s), None)
+    odd = next(((row, s) for row in rows for s in lowering.strides([row.number]) if SIZE % s), None)
     if odd and lowering.first_failing_row() is None and (number := _run(lowering).first_failing_row()):
         culprit, stride = odd
         message = f"it fails in {_RUN}, which is no multiple of the stride {stride} of row {culprit.number}"
@@ -56,7 +56,7 @@ def _check_batch_norms(lowering: LoweredModel) -> None:
     """The older repositories make that run in training mode, where a batch norm needs more than one value."""
     rows = lowering.file.rows
     levels = [lowering.level(row.number) for row in rows[:-1] if row.number in lowering.outputs]
-    if all(level and level.stride < _SIZE for level in levels):
+    if all(level and level.stride < SIZE for level in levels):
         return
     for node in _run(lowering).builder.graph.nodes:
         row = rows[row_of(node.path)]
@@ -76,7 +76,7 @@ def _check_auxiliary_levels(lowering: LoweredModel) -> None:
 
 
 def _run(lowering: LoweredModel) -> LoweredModel:
-    return lowered(lowering.file, lowering.scale, {**lowering.builder.settings, "H": _SIZE, "W": _SIZE})
+    return lowered(lowering.file, lowering.scale, {**lowering.builder.settings, "H": SIZE, "W": SIZE})
 
 
 def _fail(lowering: LoweredModel, row: Row, need: Need) -> None:

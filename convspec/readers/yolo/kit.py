@@ -45,6 +45,8 @@ class Module(NamedTuple):
     """What the file's name must contain for the module to get the text that it reads."""
     opaque: bool = False
     """Whether only the channels of its output are known."""
+    traced_only: bool = False
+    """Whether it is a fork's own, so that the stock rules know nothing of it."""
     numbers: int = 1
     """How many row numbers it takes up. Some forks give a backbone one for each of its outputs."""
     own_signature: Signature | None = None

@@ -29,7 +29,7 @@ from convspec.readers.yolo.requirements import DeclaredChannels, ReadableIndex, 
 SIZES = ("N", "H", "W")
 CONSTANTS = ("nc", "channels")
 
-_LEAST_STRIDE = 32
+LEAST_STRIDE = 32
 _FAMILIES = ("-world", "yoloe")
 """The words in a file's name by which ultralytics picks the model's class. The first that it finds wins."""
 _NOT_IN_YOLOE = ("Classify", "Depth", "OBB", "OBB26", "Pose", "Pose26", "SemanticSegment")
@@ -64,10 +64,7 @@ class LoweredModel:
             builder.unchecked("its stride is too large to check every multiple of it")
 
     def _constant(self, name: str, default: int) -> int:
-        value = self.builder.settings.get(name, default)
-        if not isinstance(value, int) or value < 1:
-            raise UsageError(f"cannot set `{name}` to `{value}`: it must be a whole number from 1")
-        return value
+        return whole_number(name, self.builder.settings.get(name, default))
 
     def _names(self, scale: Scale) -> dict[str, Any]:
         names = {**self.file.names, "nc": self._constant("nc", self.file.names["nc"])}
@@ -100,6 +97,7 @@ class LoweredModel:
 
     def _row(self, kit: Kit, inputs: list[Tensor]) -> tuple[Tensor, ...]:
         builder, row, module = self.builder, kit.row, self.file.module(kit.row)
+        module = None if module and module.traced_only else module
         with builder.block(str(row.number), row.module, inputs, kit.origin) as block:
             with builder.guard(block.path, kit.origin):
                 self._check_indices(kit)
@@ -258,16 +256,24 @@ class LoweredModel:
         """What training rounds the image's size up to a multiple of."""
         module = self.file.module(self.file.rows[-1])
         if module and module.head and not module.sets_stride:
-            return _LEAST_STRIDE
+            return LEAST_STRIDE
         strides = self.strides(self.head_reads)
         if len(strides) < len(self.head_reads) or (module and not module.head):
             strides = self.strides(range(len(self.file.rows)))  # assume that the head reads the deepest
-        return max([_LEAST_STRIDE, *strides])
+        return max([LEAST_STRIDE, *strides])
 
 
 def lowered(file: File, scale: Scale, settings: Settings) -> LoweredModel:
     """A copy on a graph of its own."""
+    if file.traces:
+        return file.traces.model(file, scale, settings)
     return LoweredModel(file, scale, Builder(PYTORCH, settings))
+
+
+def whole_number(name: str, value: int | str) -> int:
+    if not isinstance(value, int) or value < 1:
+        raise UsageError(f"cannot set `{name}` to `{value}`: it must be a whole number from 1")
+    return value
 
 
 def row_of(path: str | None) -> int:

@@ -34,6 +34,8 @@ class Row(NamedTuple):
     """Of `from`, `repeats`, `module` and `args`, and of their items: `from#0`, `args#0` and so on."""
     doubted: bool = False
     """Whether it is written for another module than the stock one of its name."""
+    continues: bool = False
+    """Whether it stands for a further number that the row above it takes."""
     reads_image: bool = False
     """Whether its `from` stands for a second image."""
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from convspec import worker
 from convspec.diagnostics import Diagnostic
 from convspec.diagnostics.source import Source
 from convspec.graph import Requirement
@@ -12,7 +13,7 @@ from convspec.graph.builder import Builder
 from convspec.graph.network import Network
 from convspec.layers.dialects import PYTORCH
 from convspec.readers.yaml.document import Table
-from convspec.readers.yolo import findings, first_run, signs, wiring
+from convspec.readers.yolo import findings, first_run, parsers, signs, wiring
 from convspec.readers.yolo.checker import Rewrite, RowChecker
 from convspec.readers.yolo.file import File, read_file
 from convspec.readers.yolo.lower import CONSTANTS, SIZES, LoweredModel, lowered
@@ -34,12 +35,12 @@ class Yolo(Network):
         self.file = file
         self.scale = scale
         self.checker = checker
-        self._warnings = warnings
+        self.warnings = warnings
 
     def lower(self, builder: Builder) -> None:
         self.lowering = LoweredModel(self.file, self.scale, builder)
         first_run.check(self.lowering)
-        for warning in self._warnings:
+        for warning in self.warnings:
             builder.note(warning)
 
     def names(self) -> set[str]:
@@ -56,22 +57,49 @@ class Yolo(Network):
 
 
 def read_yolo(source: Source, root: Table, scale: str | None, config: Mapping[str, Any]) -> list[Network]:
-    file = signs.heeded(read_file(source, root, scale, config))
+    file = read_file(source, root, scale, config)
+    file = _run(file) if config.get("run-code") else signs.heeded(file)
     checker = RowChecker(file)
     warnings = [
         *file.signs,
-        *findings.unknown_modules(file),
-        *findings.unknown_activation(file),
-        *findings.ignored_keys(file),
         *findings.missing_keys(file),
         *findings.unused_rows(file, lambda: _putting_rows_to_use(file, checker)),
         *findings.stale_comments(file, lambda: checker.mends(file.rows, {})),
     ]
+    if file.traces:
+        from convspec.readers.yolo.fork_network import ForkYolo
+
+        return [ForkYolo(file, one, checker, warnings) for one in file.scales]
+    warnings += [*findings.unknown_modules(file), *findings.unknown_activation(file), *findings.ignored_keys(file)]
     if any(file.module(row) is None for row in file.rows):
         from convspec.readers.yolo import hidden_indices
 
         warnings += hidden_indices.warnings(file, checker)
+    if config.get("run-code"):
+        warnings = [each._replace(help=tuple(filter(findings.RUN_CODE.__ne__, each.help))) for each in warnings]
     return [Yolo(file, one, checker, warnings) for one in file.scales]
+
+
+def _run(file: File) -> File:
+    """With the project's own parser. Failing that, the stock rules serve, and a warning says why."""
+    module = parsers.PACKAGE if file.repository.is_package else parsers.REPOSITORY
+    own = sorted(parsers.around(file.source.path), key=lambda parser: parser.module != module)
+    stock = signs.heeded(file)
+    if not own and not (stock.signs or stock.activation_is_unknown or any(findings.unknown_modules(stock))):
+        return stock
+    why = "no `ultralytics/nn/tasks.py` or `models/yolo.py` was found above the file or the working directory"
+    for parser in own[:1] or (parsers.installed() if file.repository.is_package else ()):
+        worker.require()
+        from convspec.readers.yolo.fork import Unreadable
+        from convspec.readers.yolo.fork_network import with_its_code
+
+        try:
+            return with_its_code(file, parser, is_its_own=bool(own))
+        except Unreadable as error:
+            why = str(error)
+    message = f"the file could not be read with its own parser: {why}"
+    warning = Diagnostic("changed-parser", message, file.keys.span("backbone"), "warning")
+    return stock._replace(signs=(warning, *stock.signs))
 
 
 def _putting_rows_to_use(file: File, checker: RowChecker) -> Rewrite | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib.util
 import os
 from pathlib import Path
 from typing import NamedTuple
@@ -25,6 +26,12 @@ def around(path: str) -> list[Parser]:
     folders = dict.fromkeys(folder for start in starts for folder in _up_to_the_top(start))
     candidates = (Parser(folder, module) for folder in folders for module in (PACKAGE, REPOSITORY))
     return [one for one in candidates if os.path.isfile(one.file) and b"parse_model" in one.file.read_bytes()]  # noqa: PTH113
+
+
+def installed() -> list[Parser]:
+    """The ultralytics package, which people also patch where it is installed."""
+    spec = importlib.util.find_spec("ultralytics")
+    return [Parser(Path(spec.origin).parents[1], PACKAGE)] if spec and spec.origin else []
 
 
 def _up_to_the_top(start: Path) -> list[Path]:

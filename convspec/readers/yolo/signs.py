@@ -26,7 +26,7 @@ _SMALL_BACKBONE = 6  # rows above the first join, where one of them is a whole b
 def heeded(file: File) -> File:
     """The file as far as it can be read for a changed parser, with a warning for each sign."""
     file = file._replace(signs=tuple(_in_keys(file)))
-    for step in (_numbered_backbone, _second_input, _other_arguments):
+    for step in (_numbered_backbone, second_input, other_arguments):
         file = step(file)
     return file
 
@@ -63,7 +63,7 @@ def _numbered_backbone(file: File) -> File:
     return file.knowing({backbone.module: declared.taking_numbers(lacking + 1)})._replace(signs=(*file.signs, sign))
 
 
-def _second_input(file: File) -> File:
+def second_input(file: File) -> File:
     """Two-stream forks begin the backbone again, with a negative `from` that stands for the other image."""
     first = file.rows[0]
     for row in file.rows[1:]:
@@ -82,7 +82,7 @@ def _names_unknown_modules(file: File) -> bool:
     return any(file.module(row) is None and not file.misnamed(row) for row in file.rows)
 
 
-def _other_arguments(file: File) -> File:
+def other_arguments(file: File) -> File:
     """Rows of a stock module that are written for another one of its name. They count as unknown."""
     usual = file.repository.modules
     for name in dict.fromkeys(row.module for row in file.rows if file.module(row) is usual.get(row.module, ())):

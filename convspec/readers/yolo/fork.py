@@ -1,0 +1,160 @@
+"""Has a fork's own code build a model from rows. This belongs in the worker's process."""
+
+from __future__ import annotations
+
+import copy
+import importlib
+import inspect
+import os
+import re
+import sys
+import traceback
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import PurePath
+from typing import Any, NamedTuple
+
+from convspec.readers.python.importing import Importer
+from convspec.readers.yolo.file import File
+from convspec.readers.yolo.model import Row, Scale, classes_key
+from convspec.readers.yolo.parsers import PACKAGE, Parser
+from convspec.readers.yolo.values import value_of
+
+_SWITCHES = {"YOLO_OFFLINE": "true", "YOLO_AUTOINSTALL": "false", "YOLOv5_AUTOINSTALL": "false"}
+"""Without them, importing a parser may look for a network or run pip."""
+_BY_NAME = {"-world": "WorldModel", "yoloe": "YOLOEModel"}
+_TRAINS_WITH = re.compile(r"^from (models\.\w+) import .*\bModel\b", re.MULTILINE)
+
+
+class Unreadable(Exception):
+    """The fork's code cannot say here whether the file is sound. The message says why, as a clause."""
+
+
+class Built(NamedTuple):
+    model: Any
+    """None if the parser raised."""
+    layers: Sequence[Any]
+    """A module for each row that is written, as far as the parser got."""
+    channels: int
+    error: BaseException | None = None
+    """What the constructor raised, in the parser or in its trial run."""
+    failed_at: int = 0
+    """The place in `layers` of the row that did."""
+
+
+class Fork:
+    """A project's parser, once it is imported."""
+
+    def __init__(self, parser: Parser) -> None:
+        for name, value in _SWITCHES.items():
+            os.environ.setdefault(name, value)
+        self.parser = parser
+        sys.path.insert(0, str(parser.root))
+        try:
+            with Importer({}, whole=True).installed():
+                self._module: Any = importlib.import_module(_module_name(parser))
+        except Exception as error:
+            _raise_if_not_its_fault(error)
+            raise
+        if not hasattr(self._module, "parse_model"):
+            raise Unreadable(f"`{self._module.__name__}` has no `parse_model`")
+
+    def find(self, name: str) -> Any:
+        """What the parser would take a module's name for, or None."""
+        return getattr(self._module, name, None)
+
+    def names(self) -> list[str]:
+        return [name for name, value in vars(self._module).items() if hasattr(value, "forward")]
+
+    def build(self, file: File, scale: Scale, overrides: Mapping[str, int]) -> Built:
+        """As training would. `overrides` may have `nc` and `channels`."""
+        config = _config(file, scale, overrides)
+        kind = self._model_class(config)
+        model, parse, channels = kind.__new__(kind), self._module.parse_model, overrides.get("channels", file.channels)
+
+        def watched(rows: Any, ch: Any, *args: Any, **kwargs: Any) -> Any:
+            nonlocal channels
+            channels = ch[0] if isinstance(ch, list) else ch  # some take it from the file, under one key or another
+            return parse(rows, ch, *args, **kwargs)
+
+        quiet = {"verbose": False} if "verbose" in inspect.signature(kind).parameters else {}
+        self._module.parse_model = watched
+        try:
+            model.__init__(config, channels, **quiet)
+        except (Exception, SystemExit) as error:
+            _raise_if_not_its_fault(error)
+            return _failed(model, channels, error, parse, file.rows)
+        finally:
+            self._module.parse_model = parse
+        return Built(model, _layers(model, file.rows), channels)
+
+    def _model_class(self, config: Mapping[str, Any]) -> Any:
+        """The package chooses by the file's name, and then by the head."""
+        names = ["Model"]
+        if self.parser.module == PACKAGE:
+            names = [name for word, name in _BY_NAME.items() if word in PurePath(config["yaml_file"]).stem]
+            names += ["RTDETRDetectionModel"] * ("RTDETR" in (config["backbone"] + config["head"])[-1][2])
+            with suppress(Exception):
+                task = self._module.guess_model_task(copy.deepcopy(config))  # `classify` for `ClassificationModel`
+                names += [name for name in self.names() if re.fullmatch(f"(?i:{task[:5]}).*Model", name)]
+        if found := next(filter(None, map(self.find, [*names, "DetectionModel"])), None):
+            return found
+        raise Unreadable(f"`{self._module.__name__}` has neither `Model` nor `DetectionModel`")
+
+
+def _module_name(parser: Parser) -> str:
+    """A fork of YOLOv5 may train with a copy of `models.yolo`."""
+    script = parser.root / "train.py"
+    if parser.module != PACKAGE and script.is_file() and (found := _TRAINS_WITH.search(script.read_text("latin-1"))):
+        return found[1]
+    return parser.module
+
+
+def as_written(rows: Sequence[Row]) -> list[Row]:
+    """One for each row of the text. Of a row that takes several numbers, it is the last, with the first's `from`."""
+    firsts = [row for row in rows if not row.continues]
+    ends = [row.number - 1 for row in firsts[1:]] + [len(rows) - 1]
+    return [row._replace(number=end) for row, end in zip(firsts, ends, strict=True)]
+
+
+def _config(file: File, scale: Scale, overrides: Mapping[str, int]) -> dict[str, Any]:
+    """What loading the file would give, if it had these rows."""
+    config: dict[str, Any] = value_of(file.keys.root)
+    rows = [copy.deepcopy([row.source, row.repeats, row.module, row.args]) for row in as_written(file.rows)]
+    end = len(config["backbone"])
+    config |= {"backbone": rows[:end], "head": rows[end:], "scale": scale.name or "", "yaml_file": file.source.path}
+    if "nc" in overrides:
+        config[classes_key(file.keys)] = overrides["nc"]
+    if "channels" in overrides:
+        config |= dict.fromkeys(config.keys() & {"ch", "channels"}, overrides["channels"])
+    return config
+
+
+def _layers(model: Any, rows: Sequence[Row]) -> list[Any]:
+    layers = getattr(model, "model", ())
+    if not hasattr(layers, "__len__") or len(layers) != len(as_written(rows)):
+        raise Unreadable(f"its `{type(model).__name__}` does not keep one module for each row in `model`")
+    return list(layers)
+
+
+def _failed(model: Any, channels: int, error: BaseException, parse: Any, rows: Sequence[Row]) -> Built:
+    """The row to blame is the one that the parser was at, or that the trial run was in."""
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    if hasattr(model, "model"):
+        layers = _layers(model, rows)
+        # A wrong index is met in the loop over the rows, whose variable is `m`.
+        seen = [frame.f_locals.get(name) for name in ("self", "m") for frame in frames[::-1]]
+        places = (place for each in seen for place, layer in enumerate(layers) if layer is each)
+        return Built(model, layers, channels, error, next(places, len(layers) - 1))
+    made = next((frame.f_locals.get("layers") for frame in frames if frame.f_code is parse.__code__), None)
+    if isinstance(made, list) and len(made) < len(as_written(rows)):
+        return Built(None, made, channels, error, len(made))
+    raise error
+
+
+def _raise_if_not_its_fault(error: BaseException) -> None:
+    """A missing package, file, download or GPU says nothing about the model."""
+    if isinstance(error, ModuleNotFoundError):
+        raise Unreadable(f"it needs `{error.name}`, which is not installed for {sys.executable}") from None
+    if isinstance(error, OSError) or re.search(r"(?i)\b(cuda|nvidia|gpu)\b|implement\w* on (the )?cpu", str(error)):
+        raise Unreadable(f"it raised {type(error).__name__}: {' '.join(str(error).split())[:200]}") from None

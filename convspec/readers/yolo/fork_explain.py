@@ -1,0 +1,77 @@
+"""A failure in a fork's own code, in the terms of the rows. Every fix is tried with that code."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from convspec.diagnostics import Diagnostic, Label
+from convspec.diagnostics.words import did_you_mean, shortened
+from convspec.graph import Requirement
+from convspec.layers.needs import Merge, Need
+from convspec.readers.yolo.explain import YoloExplainer
+from convspec.readers.yolo.kit import channels, size
+from convspec.readers.yolo.lower import row_of
+from convspec.readers.yolo.network import Yolo
+from convspec.readers.yolo.requirements import ReadableIndex, SameSize
+from convspec.readers.yolo.values import is_integer
+
+if TYPE_CHECKING:
+    from convspec.readers.yolo.fork_network import ForkYolo
+
+
+def explained(network: ForkYolo, failure: Requirement, example: Mapping[str, int]) -> Diagnostic:
+    row, need = network.file.rows[row_of(failure.layer)], failure.need
+    outputs = [network.lowering.outputs[number] for number in row.reads if number in network.lowering.outputs]
+    lengths = {length for output in outputs for length in size(output.tensors[0])}
+    if isinstance(need.about, Merge) and len(outputs) > 1 and (need.axis or 0) > 1 and {*need.about[:2]} <= lengths:
+        joined = Need(False, need.rule, "{message}", {"message": need.message}, "from", need.axis, about=SameSize())
+        return YoloExplainer(network, failure._replace(need=joined), example, joins=True).diagnostic()
+    return (
+        _unknown_name(network, failure)
+        or _by_the_stock_rules(network, failure, example)
+        or _InCode(network, failure._replace(need=need._replace(option="args", help=None)), example).diagnostic()
+    )
+
+
+def _unknown_name(network: ForkYolo, failure: Requirement) -> Diagnostic | None:
+    row, traces = network.file.rows[row_of(failure.layer)], network.file.traces
+    if traces is None or network.lowering.watched.built.model or "." in row.module or traces.fork.find(row.module):
+        return None
+    message = f"{row}: the parser has no `{shortened(row.module)}`{did_you_mean(row.module, traces.fork.names())}"
+    help = f"import it in {traces.fork.parser.file.relative_to(traces.fork.parser.root)}"
+    return Diagnostic("unknown-name", message, row.spans["module"], layer=str(row.number), help=(help,))
+
+
+def _by_the_stock_rules(network: ForkYolo, failure: Requirement, example: Mapping[str, int]) -> Diagnostic | None:
+    """They say more than an exception does. They are believed if they fail at the same row, and their fix works."""
+    stock = Yolo(network.file._replace(traces=None), network.scale, network.checker, [])
+    stock = stock.with_settings(network.settings)
+    for found in stock.graph.requirements:
+        if found.condition is False and row_of(found.layer) == row_of(failure.layer):
+            diagnostic = YoloExplainer(stock, found, example).diagnostic()
+            return diagnostic if diagnostic.fixes or isinstance(found.need.about, ReadableIndex) else None
+    return None
+
+
+class _InCode(YoloExplainer):
+    def diagnostic(self) -> Diagnostic:
+        if inner := (self._failure.layer or "").partition(".")[2]:
+            self._message = f"in `{inner}`, {self._message}"
+        self._labels += [Label(span, "it fails here") for span in self._failure.origin.used_at]
+        return super().diagnostic()
+
+    def _about_arguments(self) -> None:
+        """Most often, channels are written out and have not kept up with the row above."""
+        row, make = self._row, self._make
+        first, source = self._network.file.parameters(row)[:1], self._lowering.outputs.get(row.reads[0] or 0)
+        if row.repeats > 1:
+            self._kinds.append(make.unstacked(row))
+        if len(row.reads) > 1:
+            self._kinds.append(self._renumbered())
+            self._kinds += [make.repointed(row, place, None) for place in range(len(row.reads))]
+        elif row.args and is_integer(row.args[0]):
+            self._kinds.append(make.keeping_channels(row))
+            if first and source and isinstance(count := channels(source.tensors[0]), int):
+                self._kinds.append(make.with_channels(row, first[0].name, count))
+        self._about_values()

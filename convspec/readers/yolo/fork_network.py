@@ -1,0 +1,126 @@
+"""With `--run-code`: a model file whose rows mean what its project's own parser makes of them."""
+
+from __future__ import annotations
+
+import copy
+import inspect
+import re
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from convspec.diagnostics import Diagnostic
+from convspec.graph import Requirement
+from convspec.graph.builder import AS_WRITTEN, Builder, View
+from convspec.graph.network import Settings
+from convspec.readers.python.raised import users_code
+from convspec.readers.python.source import shown
+from convspec.readers.yolo import declared, signs
+from convspec.readers.yolo.arguments import ANYTHING, Parameter, Signature
+from convspec.readers.yolo.file import File
+from convspec.readers.yolo.fork import Built, Fork, Unreadable, as_written
+from convspec.readers.yolo.kit import Module
+from convspec.readers.yolo.lower import CONSTANTS, whole_number
+from convspec.readers.yolo.model import Scale
+from convspec.readers.yolo.network import Yolo
+from convspec.readers.yolo.parsers import Parser
+
+if TYPE_CHECKING:
+    from convspec.readers.yolo.traced import TracedModel, Watched
+
+_OUTPUT_CHANNELS = re.compile(r"c2|c_?out|ou[cp]|out\w*|planes")
+
+
+class Traces:
+    """Keeps the models and traces of the file's own rows. Those of a fix's rows are needed only once."""
+
+    def __init__(self, fork: Fork) -> None:
+        self.fork = fork
+        self.rows: object = None
+        self._built: dict[object, Watched] = {}
+        self._traced: dict[object, TracedModel] = {}
+
+    def built(self, file: File, scale: Scale, settings: Settings) -> Watched:
+        from convspec.readers.yolo.traced import Watched
+
+        overrides = {name: whole_number(name, settings[name]) for name in CONSTANTS if name in settings}
+        is_own, key = self.rows in (None, file.rows), (scale, *overrides.items())
+        if is_own and key in self._built:
+            return self._built[key]
+        with users_code("building the model"):
+            built = self.fork.build(file, scale, overrides)
+        if not is_own:  # of a fix that fails, only the row is wanted
+            return Watched(built._replace(model=None) if built.error else built)
+        return self._built.setdefault(key, Watched(built))
+
+    def model(self, file: File, scale: Scale, settings: Settings, view: View = AS_WRITTEN) -> TracedModel:
+        from convspec.readers.yolo.traced import TracedModel
+
+        kept, key = self._traced if file.rows == self.rows else {}, (scale, view, *sorted(settings.items()))
+        if key not in kept:
+            kept[key] = TracedModel(self, file, scale, settings, view, self.built(file, scale, settings))
+        return kept[key]
+
+
+class ForkYolo(Yolo):
+    has_witness = allows_empty = True
+    lowering: TracedModel
+
+    def lower(self, builder: Builder) -> None:
+        assert self.file.traces is not None
+        self.lowering = self.file.traces.model(self.file, self.scale, self.settings, self.view)
+        builder.graph = copy.copy(self.lowering.builder.graph)
+        builder.graph.findings = [*builder.graph.findings, *self.warnings]
+
+    def disagreement(self, works: Sequence[Mapping[str, int]], fails: Sequence[Mapping[str, int]]) -> Diagnostic | None:
+        graph, watched = self.graph, self.lowering.watched
+        if watched.network is None or watched.built.error:  # which is PyTorch's own word that it fails
+            return None
+        found = watched.network.changed(graph=graph).disagreement(works, fails)
+        return found and found._replace(span=found.span or self.file.keys.span("backbone"))
+
+    def explain(self, failure: Requirement, example: Mapping[str, int]) -> Diagnostic | None:
+        from convspec.readers.yolo.fork_explain import explained
+
+        return explained(self, failure, example)
+
+
+def with_its_code(file: File, parser: Parser, *, is_its_own: bool) -> File:
+    """Raises `Unreadable`. A parser that is only installed need not be the file's, unless it takes every row."""
+    with users_code(f"importing {shown(str(parser.file))}"):
+        traces = Traces(Fork(parser))
+    built = traces.built(file, file.scales[0], {}).built
+    if built.model is None and not is_its_own:
+        row = as_written(file.rows)[built.failed_at]
+        raise Unreadable(f"the project has no parser of its own, and the installed one refuses {row}")
+    from convspec.readers.yolo.traced import image_count
+
+    file = file._replace(rows=tuple(row for row in file.rows if not row.continues)).knowing(_numbers(file, built))
+    if built.model is not None and image_count(built.model) > 1:
+        file = signs.second_input(file)
+    file = signs.other_arguments(file)
+    unknown = {row.module for row in file.rows} - file.modules.keys()
+    own = {name: _module(found) for name in unknown if inspect.isclass(found := traces.fork.find(name))}
+    traces.rows = file.rows
+    return file._replace(modules={**file.modules, **own}, signs=(), traces=traces)
+
+
+def _numbers(file: File, built: Built) -> dict[str, Module]:
+    """The parser leaves each row's number in `i`. One that skips some has given them to the row's further outputs."""
+    numbers = [getattr(layer, "i", place) for place, layer in enumerate(built.layers)]
+    counts = {
+        row.module: end - start for row, start, end in zip(as_written(file.rows), [-1, *numbers], numbers, strict=False)
+    }
+    declared_so = {row.module for row in file.rows if row.continues}
+    return {name: declared.taking_numbers(count) for name, count in counts.items() if count > 1 or name in declared_so}
+
+
+def _module(kind: Any) -> Module:
+    """No rule, but names for a row's arguments, from which fixes are guessed. Each is tried with the fork's code."""
+    found = [
+        one for one in inspect.signature(kind.__init__).parameters.values() if one.kind is one.POSITIONAL_OR_KEYWORD
+    ]
+    parameters = [Parameter(one.name, ANYTHING, one.default) for one in found[1:] if one.name != "n"]
+    if len(parameters) > 1 and _OUTPUT_CHANNELS.fullmatch(parameters[1].name):  # the parser supplies the input's
+        parameters[:2] = [parameters[1]._replace(name="c2")]
+    signature = Signature(tuple(parameters), counted=any(one.name == "n" for one in found))
+    return Module(declared.unknown_map, given_channels=False, own_signature=signature, traced_only=True)

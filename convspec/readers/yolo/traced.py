@@ -1,0 +1,225 @@
+"""A fork's model as the PyTorch reader traces it, regrouped into the file's rows."""
+
+from __future__ import annotations
+
+import inspect
+import re
+from collections.abc import Iterator, Sequence
+from fractions import Fraction
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from convspec.diagnostics import Diagnostic
+from convspec.dims import evaluate, names_in
+from convspec.dims.intset import POSITIVE, IntSet
+from convspec.graph import Block, Declared, Node, Origin, Requirement, Tensor
+from convspec.graph.builder import Builder, View
+from convspec.graph.network import Settings
+from convspec.layers.dialects import PYTORCH
+from convspec.layers.needs import Need
+from convspec.readers.pytorch import faults, frames
+from convspec.readers.pytorch.inputs import Given
+from convspec.readers.pytorch.network import TorchNetwork
+from convspec.readers.pytorch.tensor import traced_in
+from convspec.readers.yolo.file import File
+from convspec.readers.yolo.first_run import SIZE
+from convspec.readers.yolo.fork import Built, as_written
+from convspec.readers.yolo.kit import Output, channels
+from convspec.readers.yolo.levels import Level, Levels
+from convspec.readers.yolo.lower import LEAST_STRIDE, LoweredModel, row_of
+from convspec.readers.yolo.model import IMAGE, Row, Scale
+
+if TYPE_CHECKING:
+    from convspec.readers.yolo.fork_network import Traces
+
+_IN_A_ROW = re.compile(r"model\.(\d+)(?:_\d+)?(\..*)?")
+_LARGE = 2**12 * 3**2 * 5 * 7  # a multiple of any stride and window
+
+
+def image_count(model: Any) -> int:
+    """How many images `forward` needs."""
+    parameters = inspect.signature(model.forward).parameters.values()
+    return max(1, sum(one.default is one.empty and one.kind is one.POSITIONAL_OR_KEYWORD for one in parameters))
+
+
+class Watched:
+    """A built model as a network, which notes what each row is given and gives."""
+
+    def __init__(self, built: Built) -> None:
+        self.built = built
+        self.given: dict[int, tuple[Tensor, ...]] = {}
+        self.gave: dict[int, tuple[Tensor, ...]] = {}
+        """By place in `built.layers`, for the latest trace."""
+        self.real_paths: dict[str | None, str] = {}
+        self.network: TorchNetwork | None = None
+        # A model whose trial run failed has no strides, so it is read at the size and in the mode of that run.
+        self.stride = SIZE
+        if (model := built.model) is None:
+            return
+        for place, layer in enumerate(built.layers):
+            layer.register_forward_pre_hook(partial(_note, self.given, place))
+            layer.register_forward_hook(partial(_note, self.gave, place))
+        if built.error:
+            model.eval()
+            model.training = built.layers[-1].training = True
+        else:
+            self.stride = max([LEAST_STRIDE, *map(int, getattr(model, "stride", ()))])
+        inputs = [Given(None, ("N", built.channels, "H", "W"))] * image_count(model)
+        claim = Declared(IntSet.between(self.stride, None, self.stride))
+        self.network = TorchNetwork(model, inputs, training=bool(built.error)).changed(claims={"H": claim, "W": claim})
+
+
+def _note(seen: dict[int, tuple[Tensor, ...]], place: int, *arguments: Any) -> None:
+    if found := traced_in(arguments[-1]):
+        seen[place] = tuple(x.tensor for x in found)
+
+
+class TracedModel(LoweredModel):
+    """It has what the search for fixes asks of a model that was lowered by the stock rules."""
+
+    def __init__(self, traces: Traces, file: File, scale: Scale, settings: Settings, view: View, watched: Watched):
+        self.file, self.scale, self.stride, self.watched = file, scale, watched.stride, watched
+        self.levels, self.outputs = Levels(), {}
+        self._traces, self._settings = traces, settings
+        self._rows = as_written(file.rows)
+        self.builder = self._traced(view)
+        self._rename()
+        self._regroup()
+        if watched.built.error:
+            self._refuse(watched.built.error, self._rows[watched.built.failed_at])
+        graph = self.builder.graph
+        if view.claims and any(one.condition is not False and "N" in one.condition.names for one in graph.requirements):  # type: ignore[union-attr]
+            graph.claims["N"] = Declared(POSITIVE)  # the last batch of an epoch may have any size
+
+    def _traced(self, view: View) -> Builder:
+        watched = self.watched
+        watched.given.clear()
+        watched.gave.clear()
+        if watched.network is None:
+            builder = Builder(PYTORCH, self._settings, view)
+            batch, height, width = map(builder.size, "NHW")
+            builder.input("input", (batch, watched.built.channels, height, width))
+            return builder
+        merges = frozenset(watched.real_paths.get(path, path) for path in view.strict_merges)
+        network = watched.network.changed(settings=self._settings, view=view._replace(strict_merges=merges))
+        network.lower(builder := network.builder())
+        return builder
+
+    # From modules to rows
+
+    def _rename(self) -> None:
+        """`model.3.cv1` becomes `3.cv1`. What happens between two rows counts as the earlier one's."""
+        graph, row = self.builder.graph, self._rows[0]
+        rows = [row]
+        for node in graph.nodes:
+            row, node.path = self._placed(node.path, row)
+            node.origin = _origin(row, node.origin)
+            rows.append(row)
+            for y in node.outputs:
+                y.name = self._placed(y.name, row)[1]
+        for block in graph.blocks():
+            row, block.path = self._placed(block.path, row)
+            block.origin = _origin(row, block.origin)
+        for stated in (graph.requirements, graph.cautions):
+            for index, one in enumerate(stated):
+                row, path = self._placed(one.layer or "", rows[min(one.position, len(rows) - 1)])
+                stated[index] = one._replace(layer=path, origin=_origin(row, one.origin))
+        graph.findings = [self._at_its_row(found) for found in graph.findings if found.rule != "parameters-differ"]
+        graph.input_spans = dict.fromkeys(graph.inputs, self.file.keys.span("backbone"))
+        graph.outputs = {f"output.{n}" if n else "output": y for n, y in enumerate(graph.outputs.values())}
+
+    def _placed(self, path: str, otherwise: Row) -> tuple[Row, str]:
+        found = _IN_A_ROW.fullmatch(path)
+        row = self._rows[int(found[1])] if found else otherwise
+        new = f"{row.number}{found[2] or ''}" if found else f"{row.number}.{path}".rstrip(".")
+        self.watched.real_paths[new] = path
+        return row, new
+
+    def _at_its_row(self, found: Diagnostic) -> Diagnostic:
+        """One that names no module is about the row at which the trace ended."""
+        row = self._placed(found.layer or "", self._rows[max(self.watched.given, default=0)])[0]
+        place = faults.place(Origin(found.span))
+        message = f"{row}: {found.message}{'' if place in found.message else ',' + place}"
+        help = ("fix the size with `--set H=640 --set W=640`",) if found.rule == "undecided" else found.help
+        # The claim is convspec's own, so it is no error if it cannot be decided.
+        severity = "info" if found.severity == "info" else "warning"
+        return Diagnostic(found.rule, message, row.spans["module"], severity, str(row.number), help=help)  # type: ignore[arg-type]
+
+    def _regroup(self) -> None:
+        graph, watched = self.builder.graph, self.watched
+        image = next(iter(graph.inputs.values()))
+        self.outputs[IMAGE] = Output((image,), channels(image))
+        shown: dict[int | None, tuple[Tensor, ...]] = {IMAGE: (image,)}
+        parts, graph.layers = graph.layers, []
+        for place, row in enumerate(self._rows):
+            first = self._rows[place - 1].number + 1 if place else 0
+            read = tuple(x for number in self.file.rows[first].reads for x in shown.get(number, ()))
+            block = Block(str(row.number), row.module, watched.given.get(place, read), _origin(row))
+            block.children = [*_inside([part for part in parts if row_of(part.path) == row.number], block.path)]
+            if gave := watched.gave.get(place):
+                block.outputs = gave[:1] if place == len(self._rows) - 1 else gave
+                self._count_parameters(block, watched.built.layers[place])
+                self._keep_outputs(range(first, row.number + 1), gave)
+            else:
+                node = Node(len(graph.nodes), f"{row.number}.unsolved", "unsolved", block.inputs, block.origin)
+                graph.nodes.append(node)
+                block.children.append(node)
+                block.outputs = node.outputs
+            shown |= dict.fromkeys(range(first, row.number + 1), block.outputs)
+            graph.layers.append(block)
+        if not gave:
+            graph.outputs = {"output": block.outputs[0]}
+
+    def _keep_outputs(self, numbers: range, tensors: tuple[Tensor, ...]) -> None:
+        """A row that takes several numbers gives its last maps to the last of them."""
+        each = [(y,) for y in tensors] if len(numbers) > 1 else [tensors]
+        for number, own in zip(numbers[::-1], each[::-1], strict=False):
+            self.outputs[number] = Output(own, channels(own[0]), pieces=len(own) > 1)
+
+    def _count_parameters(self, block: Block, module: Any) -> None:
+        """A row has those that only training uses too."""
+        nodes = [node for node in block.nodes() if node.params is not None and not node.shares]
+        if nodes and isinstance(counted := block.params, int):
+            nodes[-1].extra_params = (
+                (nodes[-1].extra_params or 0) + sum(x.numel() for x in module.parameters()) - counted
+            )
+
+    def _refuse(self, error: BaseException, row: Row) -> None:
+        """The model cannot be built. If the trace has found why, that says more than the exception."""
+        graph = self.builder.graph
+        graph.requirements = [one for one in graph.requirements if row_of(one.layer) <= row.number]
+        graph.findings, graph.unchecked = [], []
+        if not graph.requirements or (graph.requirements[-1].condition is not False and not self._fails_when_claimed()):
+            doing = "the parser" if self.watched.built.model is None else "the new model's trial run"
+            need = Need(
+                False, faults.RULE, "{doing} raised {error}", {"doing": doing, "error": faults.described(error)}
+            )
+            origin = _origin(row, frames.origin_of_error(error))
+            graph.requirements.append(Requirement(need, str(row.number), origin, (), len(graph.nodes)))
+
+    def _fails_when_claimed(self) -> bool:
+        return bool(self.builder.graph.claims) and self.first_failing_row() is not None
+
+    # Strides
+
+    def level(self, number: int | None) -> Level | None:
+        """From how a row's height grows with the image's."""
+        if not self._settings.keys().isdisjoint("HW"):
+            free = {name: value for name, value in self._settings.items() if name not in ("H", "W")}
+            return self._traces.model(self.file, self.scale, free).level(number)
+        output = None if number is None else self.outputs.get(number)
+        shape = output.tensors[0].shape if output else None
+        if shape is None or len(shape) != 4 or not names_in(shape[2]) <= {*"NHW"}:
+            return None
+        small, large = (evaluate(shape[2], {"N": 1, "H": side, "W": side}) for side in (_LARGE, 2 * _LARGE))
+        return Level(Fraction(_LARGE, large - small)) if large > small else None
+
+
+def _origin(row: Row, in_code: Origin | None = None) -> Origin:
+    """The row, with the line of Python as the place where it is used."""
+    return Origin(row.span, row.spans, (in_code.span,) if in_code and in_code.span else ())
+
+
+def _inside(parts: Sequence[Node | Block], path: str) -> Iterator[Node | Block]:
+    for part in parts:
+        yield from part.children if isinstance(part, Block) and part.path == path else [part]
