@@ -39,7 +39,7 @@ class PlansReader(Reader):
     def read_yaml(self, source: Source, root: Table, scale: str | None, config: Mapping[str, Any]) -> list[Network]:
         from convspec.readers.nnunet.network import read_plans
 
-        return read_plans(source, root, scale)
+        return read_plans(source, root, scale, run_code=bool(config.get("run-code")))
 
     def applied_scale(self, network: Network) -> bool:
         return network.variant_kind == KIND and getattr(network, "is_chosen", False)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from convspec import limits
+from convspec import limits, worker
 from convspec.diagnostics import Diagnostic, NetworkError, UsageError, fault
 from convspec.diagnostics.source import Source
 from convspec.diagnostics.words import quoted, shortened
@@ -40,6 +40,8 @@ class Configuration(Network):
     unet: UNet | None = None
     unknown: Entry | None = None
     """The name of a class that has no rule."""
+    why_not_run: str | None = None
+    """Why that class could not be read, though that was asked for."""
 
     def __init__(self, source: Source, name: str, written: Mapping[str, Entry], data: Dataset | None) -> None:
         self.source, self.path, self.variant = source, source.path, name
@@ -63,6 +65,11 @@ class Configuration(Network):
         self.unet = read_unet(self.section, len(self.axes))
         self.findings += findings.smaller_output(self.unet)
 
+    @property
+    def names_a_class(self) -> bool:
+        """Whether it has no rule, and running the class that it names would settle it."""
+        return self.unknown is not None and self.unknown.name != "UNet_class_name"
+
     def names(self) -> set[str]:
         return {"N", "channels", "classes", *self.axes}
 
@@ -75,29 +82,31 @@ class Configuration(Network):
             builder.note(finding)
         if not self.axes:
             return
-        channels = self._channels(builder)
+        channels = self.channels(builder)
         written = zip(("N", *self.axes), (self.batch, *self.patch.value), strict=True)
         batch, *patch = (builder.size(name) if name in builder.settings else size for name, size in written)
         x = builder.input("input", (batch, channels, *patch), self.patch.span)
         if self.unet:
-            Lowering(self.unet, builder, Origin(self.patch.span), len(self.axes)).run(x, self._classes(builder))
+            Lowering(self.unet, builder, Origin(self.patch.span), len(self.axes)).run(x, self.classes(builder))
         elif self.unknown:
             name = shortened(self.unknown.value.rpartition(".")[2])
             message = f"there is no rule for `{name}`, so the patch size is not checked"
-            builder.note(Diagnostic("unknown-module", message, self.unknown.span, "warning"))
+            notes = (self.why_not_run,) if self.why_not_run else ()
+            help = ("pass `--run-code` to read it from its own code",) if self.names_a_class and not notes else ()
+            builder.note(Diagnostic("unknown-module", message, self.unknown.span, "warning", notes=notes, help=help))
             builder.unchecked(f"`{name}` has no rule")
 
-    def _channels(self, builder: Builder) -> Size:
+    def channels(self, builder: Builder) -> Size:
         is_cascade = self.section.optional("previous_stage") is not None
         if self.dataset:
             return self._number(builder, "channels", self.dataset.channels + is_cascade * self.dataset.foreground)
         schemes = self.section.optional("normalization_schemes")  # one for each channel
         images = len(schemes.value) if schemes and isinstance(schemes.value, list) and schemes.value else None
         if images and is_cascade and "channels" not in builder.settings:
-            return images + self._classes(builder) - 1
+            return images + self.classes(builder) - 1
         return self._number(builder, "channels", images)
 
-    def _classes(self, builder: Builder) -> Size:
+    def classes(self, builder: Builder) -> Size:
         return self._number(builder, "classes", self.dataset.classes if self.dataset else None)
 
     def _number(self, builder: Builder, name: str, known: int | None) -> Size:
@@ -115,7 +124,7 @@ class Configuration(Network):
         return explained(self, failure)
 
 
-def read_plans(source: Source, root: Table, chosen: str | None) -> list[Network]:
+def read_plans(source: Source, root: Table, chosen: str | None, *, run_code: bool = False) -> list[Network]:
     written, data = plans.configurations(source, root), dataset.beside(source.path)
     table = root.values["configurations"]
     assert isinstance(table, Table)
@@ -134,6 +143,11 @@ def read_plans(source: Source, root: Table, chosen: str | None) -> list[Network]
     for warning in findings.repeated_keys(table):
         for each in found:
             each.findings.append(warning)
+    if run_code and any(each.names_a_class for each in found):
+        worker.require()
+        from convspec.readers.nnunet.traced import with_its_code
+
+        return [with_its_code(each) if each.names_a_class else each for each in found]
     return [*found]
 
 

@@ -14,6 +14,7 @@ from contextlib import suppress
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
+from convspec.diagnostics import ConvspecError
 from convspec.readers.python.importing import Importer
 from convspec.readers.yolo.file import File
 from convspec.readers.yolo.model import Row, Scale, classes_key
@@ -23,23 +24,24 @@ from convspec.readers.yolo.values import value_of
 _SWITCHES = {"YOLO_OFFLINE": "true", "YOLO_AUTOINSTALL": "false", "YOLOv5_AUTOINSTALL": "false"}
 """Without them, importing a parser may look for a network or run pip."""
 _BY_NAME = {"-world": "WorldModel", "yoloe": "YOLOEModel"}
+_STOCK_MODEL = re.compile("Base|Classification|Depth|Detection|OBB|Pose|Segmentation|World|YOLOE")
 _TRAINS_WITH = re.compile(r"^from (models\.\w+) import .*\bModel\b", re.MULTILINE)
 
 
-class Unreadable(Exception):
+class Unreadable(ConvspecError):
     """The fork's code cannot say here whether the file is sound. The message says why, as a clause."""
 
 
 class Built(NamedTuple):
     model: Any
-    """None if the parser raised."""
+    """None if no rows were built."""
     layers: Sequence[Any]
     """A module for each row that is written, as far as the parser got."""
     channels: int
     error: BaseException | None = None
     """What the constructor raised, in the parser or in its trial run."""
-    failed_at: int = 0
-    """The place in `layers` of the row that did."""
+    failed_at: int | None = None
+    """The place of the row that did, if it was one."""
 
 
 class Fork:
@@ -68,14 +70,20 @@ class Fork:
 
     def build(self, file: File, scale: Scale, overrides: Mapping[str, int]) -> Built:
         """As training would. `overrides` may have `nc` and `channels`."""
-        config = _config(file, scale, overrides)
-        kind = self._model_class(config)
-        model, parse, channels = kind.__new__(kind), self._module.parse_model, overrides.get("channels", file.channels)
+        config, tried = _config(file, scale, overrides), []
+        for kind in self._model_classes(config):
+            tried.append(self._built(kind, copy.deepcopy(config), overrides.get("channels", file.channels), file.rows))
+            if tried[-1].error is None or tried[-1].failed_at is not None:
+                return tried[-1]
+        return tried[0]
 
-        def watched(rows: Any, ch: Any, *args: Any, **kwargs: Any) -> Any:
+    def _built(self, kind: Any, config: dict[str, Any], channels: int, rows: Sequence[Row]) -> Built:
+        model, parse = kind.__new__(kind), self._module.parse_model
+
+        def watched(config: Any, ch: Any, *args: Any, **kwargs: Any) -> Any:
             nonlocal channels
             channels = ch[0] if isinstance(ch, list) else ch  # some take it from the file, under one key or another
-            return parse(rows, ch, *args, **kwargs)
+            return parse(config, ch, *args, **kwargs)
 
         quiet = {"verbose": False} if "verbose" in inspect.signature(kind).parameters else {}
         self._module.parse_model = watched
@@ -83,30 +91,32 @@ class Fork:
             model.__init__(config, channels, **quiet)
         except (Exception, SystemExit) as error:
             _raise_if_not_its_fault(error)
-            return _failed(model, channels, error, parse, file.rows)
+            return _failed(model, channels, error, parse, rows)
         finally:
             self._module.parse_model = parse
-        return Built(model, _layers(model, file.rows), channels)
+        return Built(model, _layers(model, rows), channels)
 
-    def _model_class(self, config: Mapping[str, Any]) -> Any:
-        """The package chooses by the file's name, and then by the head."""
-        names = ["Model"]
+    def _model_classes(self, config: Mapping[str, Any]) -> list[Any]:
+        """The one that the file's name or its head selects; then the fork's own, which only a script can ask for."""
+        names, own = ["Model"], []
         if self.parser.module == PACKAGE:
+            models = [name for name in self.names() if name.endswith("Model")]
             names = [name for word, name in _BY_NAME.items() if word in PurePath(config["yaml_file"]).stem]
             names += ["RTDETRDetectionModel"] * ("RTDETR" in (config["backbone"] + config["head"])[-1][2])
             with suppress(Exception):
                 task = self._module.guess_model_task(copy.deepcopy(config))  # `classify` for `ClassificationModel`
-                names += [name for name in self.names() if re.fullmatch(f"(?i:{task[:5]}).*Model", name)]
+                names += [name for name in models if name.lower().startswith(task[:5])]
+            own = [self.find(name) for name in models if not _STOCK_MODEL.search(name)]
         if found := next(filter(None, map(self.find, [*names, "DetectionModel"])), None):
-            return found
+            return [found, *(kind for kind in own if kind.__module__ == found.__module__)]
         raise Unreadable(f"`{self._module.__name__}` has neither `Model` nor `DetectionModel`")
 
 
 def _module_name(parser: Parser) -> str:
     """A fork of YOLOv5 may train with a copy of `models.yolo`."""
     script = parser.root / "train.py"
-    if parser.module != PACKAGE and script.is_file() and (found := _TRAINS_WITH.search(script.read_text("latin-1"))):
-        return found[1]
+    if parser.module != PACKAGE and script.is_file() and (found := _TRAINS_WITH.findall(script.read_text("latin-1"))):
+        return str(found[-1])
     return parser.module
 
 
@@ -145,16 +155,16 @@ def _failed(model: Any, channels: int, error: BaseException, parse: Any, rows: S
         # A wrong index is met in the loop over the rows, whose variable is `m`.
         seen = [frame.f_locals.get(name) for name in ("self", "m") for frame in frames[::-1]]
         places = (place for each in seen for place, layer in enumerate(layers) if layer is each)
-        return Built(model, layers, channels, error, next(places, len(layers) - 1))
+        return Built(model, layers, channels, error, next(places, None))
     made = next((frame.f_locals.get("layers") for frame in frames if frame.f_code is parse.__code__), None)
     if isinstance(made, list) and len(made) < len(as_written(rows)):
         return Built(None, made, channels, error, len(made))
-    raise error
+    return Built(None, (), channels, error)
 
 
 def _raise_if_not_its_fault(error: BaseException) -> None:
     """A missing package, file, download or GPU says nothing about the model."""
     if isinstance(error, ModuleNotFoundError):
-        raise Unreadable(f"it needs `{error.name}`, which is not installed for {sys.executable}") from None
+        raise Unreadable(f"it needs `{error.name}`, which {sys.executable} cannot import") from None
     if isinstance(error, OSError) or re.search(r"(?i)\b(cuda|nvidia|gpu)\b|implement\w* on (the )?cpu", str(error)):
         raise Unreadable(f"it raised {type(error).__name__}: {' '.join(str(error).split())[:200]}") from None

@@ -36,7 +36,9 @@ def explained(network: ForkYolo, failure: Requirement, example: Mapping[str, int
 
 def _unknown_name(network: ForkYolo, failure: Requirement) -> Diagnostic | None:
     row, traces = network.file.rows[row_of(failure.layer)], network.file.traces
-    if traces is None or network.lowering.watched.built.model or "." in row.module or traces.fork.find(row.module):
+    built = network.lowering.watched.built
+    is_lookup = built.model is None and isinstance(built.error, KeyError | NameError) and row.module in str(built.error)
+    if traces is None or not is_lookup or traces.fork.find(row.module):
         return None
     message = f"{row}: the parser has no `{shortened(row.module)}`{did_you_mean(row.module, traces.fork.names())}"
     help = f"import it in {traces.fork.parser.file.relative_to(traces.fork.parser.root)}"

@@ -90,8 +90,8 @@ def with_its_code(file: File, parser: Parser, *, is_its_own: bool) -> File:
         traces = Traces(Fork(parser))
     built = traces.built(file, file.scales[0], {}).built
     if built.model is None and not is_its_own:
-        row = as_written(file.rows)[built.failed_at]
-        raise Unreadable(f"the project has no parser of its own, and the installed one refuses {row}")
+        refused = "it" if built.failed_at is None else as_written(file.rows)[built.failed_at]
+        raise Unreadable(f"the project has none, and the installed one refuses {refused}")
     from convspec.readers.yolo.traced import image_count
 
     file = file._replace(rows=tuple(row for row in file.rows if not row.continues)).knowing(_numbers(file, built))

@@ -9,6 +9,8 @@ from fractions import Fraction
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+import torch
+
 from convspec.diagnostics import Diagnostic
 from convspec.dims import evaluate, names_in
 from convspec.dims.intset import POSITIVE, IntSet
@@ -20,7 +22,7 @@ from convspec.layers.needs import Need
 from convspec.readers.pytorch import faults, frames
 from convspec.readers.pytorch.inputs import Given
 from convspec.readers.pytorch.network import TorchNetwork
-from convspec.readers.pytorch.tensor import traced_in
+from convspec.readers.pytorch.tensor import leaves, traced_in
 from convspec.readers.yolo.file import File
 from convspec.readers.yolo.first_run import SIZE
 from convspec.readers.yolo.fork import Built, as_written
@@ -59,11 +61,9 @@ class Watched:
         for place, layer in enumerate(built.layers):
             layer.register_forward_pre_hook(partial(_note, self.given, place))
             layer.register_forward_hook(partial(_note, self.gave, place))
-        if built.error:
-            model.eval()
-            model.training = built.layers[-1].training = True
-        else:
-            self.stride = max([LEAST_STRIDE, *map(int, getattr(model, "stride", ()))])
+        if not built.error:
+            strides = (int(torch.as_tensor(each).max()) for each in leaves(getattr(model, "stride", ())))
+            self.stride = max([LEAST_STRIDE, *strides])
         inputs = [Given(None, ("N", built.channels, "H", "W"))] * image_count(model)
         claim = Declared(IntSet.between(self.stride, None, self.stride))
         self.network = TorchNetwork(model, inputs, training=bool(built.error)).changed(claims={"H": claim, "W": claim})
@@ -86,7 +86,7 @@ class TracedModel(LoweredModel):
         self._rename()
         self._regroup()
         if watched.built.error:
-            self._refuse(watched.built.error, self._rows[watched.built.failed_at])
+            self._refuse(watched.built)
         graph = self.builder.graph
         if view.claims and any(one.condition is not False and "N" in one.condition.names for one in graph.requirements):  # type: ignore[union-attr]
             graph.claims["N"] = Declared(POSITIVE)  # the last batch of an epoch may have any size
@@ -184,13 +184,17 @@ class TracedModel(LoweredModel):
                 (nodes[-1].extra_params or 0) + sum(x.numel() for x in module.parameters()) - counted
             )
 
-    def _refuse(self, error: BaseException, row: Row) -> None:
+    def _refuse(self, built: Built) -> None:
         """The model cannot be built. If the trace has found why, that says more than the exception."""
         graph = self.builder.graph
+        error, row = built.error, self._rows[-1 if built.failed_at is None else built.failed_at]
+        assert error is not None
         graph.requirements = [one for one in graph.requirements if row_of(one.layer) <= row.number]
         graph.findings, graph.unchecked = [], []
         if not graph.requirements or (graph.requirements[-1].condition is not False and not self._fails_when_claimed()):
-            doing = "the parser" if self.watched.built.model is None else "the new model's trial run"
+            doing = (
+                "building the model" if built.failed_at is None else "its trial run" if built.model else "the parser"
+            )
             need = Need(
                 False, faults.RULE, "{doing} raised {error}", {"doing": doing, "error": faults.described(error)}
             )
