@@ -46,16 +46,17 @@ def add_for_files(
     add_for_network(parser, formats)
     if models:
         add_for_models(parser)
-    parser.add_argument(
-        "--run-code",
-        action="store_true",
-        help="also run the project's Python: the models that it declares, and a YOLO fork's own modules",
-    )
+    add_run_code(parser)
     parser.add_argument(
         "--skip-other",
         action="store_true",
         help="for hooks: skip files that are excluded or are not networks, and print nothing when all is clean",
     )
+
+
+def add_run_code(parser: argparse.ArgumentParser) -> None:
+    help = "also run the project's Python: the models that it declares, a YOLO fork's parser, a class in nnU-Net plans"
+    parser.add_argument("--run-code", action="store_true", help=help)
 
 
 def add_for_models(parser: argparse.ArgumentParser, *, input: bool = True) -> None:

@@ -34,6 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         parser, "A value is an integer, or one per axis (6x8). With --output, the padding is solved for."
     )
     options.add_for_models(parser, input=False)
+    options.add_run_code(parser)
     options.add_for_network(parser, ("text", "json", *_BY_SUFFIX.values()))
 
 
@@ -88,6 +89,7 @@ def _layer(args: argparse.Namespace, format: str) -> int:
         "claim",
         "expect",
         "training",
+        "run_code",
     )
     picture = None
     try:

@@ -47,7 +47,11 @@ class TracedConfiguration(Configuration):
         batch, *patch = (name if name in self.settings else size for name, size in written)
         assert isinstance(channels, int)
         given = Given(None, (batch, channels, *patch), span=self.patch.span)
-        network = TorchNetwork(self.build(channels, classes), [given], training=True)
+        try:
+            network = TorchNetwork(self.build(channels, classes), [given], training=True)
+        except NetworkError as error:  # it spares the other configurations
+            builder.graph.findings += [*self.findings, *error.diagnostics]
+            return
         self._traced = network.changed(settings=self.settings, view=self.view)
         builder.graph = self._traced.graph
         builder.graph.findings += self.findings
