@@ -29,6 +29,8 @@ class Advice(NamedTuple):
     notes: Sequence[str] = ()
     is_bounded: bool = False
     """Of input sizes: none works above some limit."""
+    is_remote: bool = False
+    """Of input sizes: the nearest that works is several times the present one, so the layers are the likelier fault."""
 
 
 class Outcome(NamedTuple):

@@ -124,7 +124,7 @@ def _search(checker: FixChecker, failure: Failure, cause: Cause) -> Advice:
     # Where no value of a free size works, only a fixed size is left to change.
     tried_all = failure.conflict and not failure.example.keys() <= checker.network.graph.batch_sizes
     about_sizes = rule in SIZE_RULES and not tried_all and cause.axis != "channels"
-    sizes, notes, is_bounded = input_sizes.advise(checker, failure) if about_sizes else Advice()
+    sizes, notes, is_bounded, is_remote = input_sizes.advise(checker, failure) if about_sizes else Advice()
     if not checker.network.editable:
         return Advice(sizes, notes)
     layers = _LayerFixes(checker, failure, cause)
@@ -132,7 +132,7 @@ def _search(checker: FixChecker, failure: Failure, cause: Cause) -> Advice:
         return Advice([need.fill(need.help), *sizes], notes)
     if is_code:
         sizes = sizes or [*filter(None, [omissions.other_channels(checker, failure)])]
-    if undoing := layers.undoing():
+    if undoing := layers.undoing(guess=is_remote):
         others = layers.of_counts() if is_code else layers.of_options()
         return Advice([*undoing, *islice(others, _MOST_EDITS - len(undoing)), *sizes], notes)
     # Where a layer rounded or ran out of input, the network is likely right and the size wrong.
@@ -155,6 +155,7 @@ def _no_fix(checker: FixChecker, failure: Failure, cause: Cause) -> str:
     # Where one size fails, others may well work.
     text = _NO_EDIT if failure.example or input_sizes.some_may_work(checker) else _NO_FIX
     axis = "the " + {"in_features": "features", "shape": "size"}.get(need.option or "", cause.axis or "size")
+    axis = axis.replace("the axis", "axis")
     if need.mismatch:
         return f"{text}: {axis} must be {need.mismatch.declared}, not {need.mismatch.actual}"
     if isinstance(need.about, Merge):
@@ -176,9 +177,10 @@ class _LayerFixes:
         self._partial: list[Callable[[], Fix]] = []
         """Those after which a later layer fails for a reason of its own."""
 
-    def undoing(self) -> list[Fix]:
-        """The likeliest slip, put right."""
-        return list(islice(self._checked(self._slips.undoing()), 1))
+    def undoing(self, *, guess: bool) -> list[Fix]:
+        """The likeliest slip, put right. With `guess`, even a number that is hardly out of line."""
+        found = list(islice(self._checked(self._slips.undoing()), 1))
+        return found or list(islice(self._checked(self._slips.plausible() if guess else ()), 1))
 
     @cached_property
     def _node(self) -> Node | None:

@@ -27,6 +27,7 @@ from convspec.layers.spelling import claim_text
 
 _LONGEST_FORMULA = 40
 _MOST_RANGES = 4
+_REMOTE = 4
 
 
 def advise(checker: FixChecker, failure: Failure) -> Advice:
@@ -132,6 +133,7 @@ class _Nearest(NamedTuple):
     choices: dict[tuple[str, ...], list[int]]
     """For each group of equal sizes that must change, the working values on either side."""
     is_endless: bool
+    is_remote: bool
     closest: Network
     """At the choice that changes the sizes least, which the edits make."""
 
@@ -154,7 +156,8 @@ def _nearest(
         return None
     closest = min(reversed(ends), key=lambda end: sum(abs(end[name] - current[name]) for name in end))
     is_endless = not any(valid.values[name].is_finite for name in leaders)
-    return _Nearest(varied, valid, choices, is_endless, varied.with_settings(closest))
+    is_remote = any(size > _REMOTE * current[name] for name, size in closest.items())
+    return _Nearest(varied, valid, choices, is_endless, is_remote, varied.with_settings(closest))
 
 
 class _Names:
@@ -191,7 +194,8 @@ def _worded(checker: FixChecker, nearest: _Nearest, names: _Names, tail: str) ->
     if checker.network.is_code:
         return _worded_for_code(nearest, names, notes, tail)
     whose = "the" if any(map(names.owners, nearest.choices)) else "the input's"
-    return Advice([checker.fix(f"make {whose} {listed(parts)}{tail}", nearest.closest)], notes, not nearest.is_endless)
+    fix = checker.fix(f"make {whose} {listed(parts)}{tail}", nearest.closest)
+    return Advice([fix], notes, not nearest.is_endless, nearest.is_remote)
 
 
 def _worded_for_code(nearest: _Nearest, names: _Names, notes: list[str], tail: str) -> Advice:

@@ -16,7 +16,7 @@ from convspec.diagnostics.budget import Budget
 from convspec.fixes.changes import Change
 from convspec.fixes.checker import fault_of
 from convspec.graph import Graph, Node
-from convspec.graph.conventions import COUNTS, LIKE_A_SIBLING, edit_cost, oddness, pattern
+from convspec.graph.conventions import COUNTS, LIKE_A_SIBLING, SPATIAL_OPTIONS, edit_cost, oddness, pattern
 from convspec.layers import Layer
 from convspec.readers.spec.network import Spec
 from convspec.readers.spec.numbers import Number
@@ -75,7 +75,7 @@ def retypings(
             continue
         before, after = numbers.text(number), numbers.text(number, edit)
         score = edit_cost(number.value, new, of_kernel=_kernels(changed.graph, graph) != _kernels(graph, changed.graph))
-        score += _disorder(changed.graph, graph, options) - _disorder(graph, changed.graph, options)
+        score += _disorder(changed.graph, graph) - _disorder(graph, changed.graph)
         score += _text_oddness(after, spec.source.text.count(after))
         score -= _text_oddness(before, spec.source.text.count(before) - 1)
         score += _OTHER_LAYERS * number.is_structural + _FAILS_LATER * bool(left)
@@ -103,11 +103,11 @@ def _kernels(graph: Graph, other: Graph) -> list[object]:
     return [layer.option("kernel") for layer in _common(graph, other) if "kernel" in layer.declared]
 
 
-def _disorder(graph: Graph, other: Graph, options: Collection[str]) -> float:
+def _disorder(graph: Graph, other: Graph) -> float:
     """How many different layers it has, and how unusual they are."""
     costs = {}
     for layer in _common(graph, other):
-        for option in (option for option in options if option in layer.declared):
+        for option in (each for each in (*SPATIAL_OPTIONS, *COUNTS) if each in layer.declared):
             if (key := pattern(layer, option)) not in costs:
                 costs[key] = oddness(layer, option) + (0 if option in COUNTS else LIKE_A_SIBLING)
     return sum(costs.values())

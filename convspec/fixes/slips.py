@@ -72,7 +72,7 @@ class Slips:
         self._network, self._need = failure.network, failure.requirement.need
         self._screen = Screen(failure.requirement, failure.network.graph)
         self._written = Options(failure.network)
-        may_be_count = cause.axis in ("channels", "") or self._need.option == "in_features"
+        may_be_count = cause.axis.partition(" ")[0] in ("channels", "axis", "") or self._need.option == "in_features"
         self._options = (*(SPATIAL_OPTIONS if cause.axis != "channels" else ()), *(COUNTS if may_be_count else ()))
         # Many changes make room or lift a refusal, so one that does proves little. Few make two sizes equal.
         is_in_expression = self._need.rule == "not-divisible" and self._need.about is None
@@ -112,7 +112,8 @@ class Slips:
         # Above the point where two branches part, a size can matter only by being rounded.
         suspects = [step.node for step in self._cause.steps]
         if not suspects or self._cause.axis == "channels" or any(step.rounds for step in self._cause.steps):
-            suspects += reversed(self._screen.nodes)
+            earlier = self._network.graph.nodes[: self._failure.requirement.position]
+            suspects += reversed(self._screen.nodes or earlier)  # an expression that fails has no tensors
         found = retypings(self._failure, list(dict.fromkeys(suspects)), self._options, self._by_the_gap, self._budget)
         return sorted(found, key=lambda each: round(each[0], 2))
 

@@ -51,7 +51,7 @@ class Geometry(NamedTuple):
             odd += 2
         if kind == "transposed":
             scales = span + output_padding - padded == stride
-            projects = stride == 1 and padded == 0  # as a generator's first layer does
+            projects = stride == 1 and padded == 0 and kernel > 2  # as a generator's first layer does
             return odd + (0 if scales else 1 if projects else 2) + (0.7 if kernel % stride else 0)
         if kind == "pool":
             odd += 3 if kernel == 1 else 0 if kernel <= 3 or kernel == stride else 1
@@ -76,7 +76,7 @@ def edit_cost(old: int, new: int, *, of_kernel: bool = False) -> float:
 def oddness(layer: Layer, option: str) -> float:
     """Of `option`, together with those that must suit it."""
     value = layer.option(option)
-    if names_in(*sizes_in(pattern(layer, option))):
+    if (value is None and option in (*COUNTS, *FACTORS)) or names_in(*sizes_in(pattern(layer, option))):
         return 0
     if option in COUNTS:
         return _count(value)

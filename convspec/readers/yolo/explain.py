@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import TYPE_CHECKING
 
 from convspec.diagnostics import Diagnostic, Fix, Label
@@ -113,20 +114,23 @@ class YoloExplainer:
 
     # Indices
 
-    def _renumbered(self, *, evident: bool = False) -> Iterable[Rewrite]:
-        """The `evident` ones agree with the rows' comments, or put unread rows to use."""
-        unread = len(wiring.dead(self._rows))
-
+    def _renumbered(self, *, by_comments: bool = False) -> Iterable[Rewrite]:
         def wanted(one: wiring.Renumbering) -> bool:
             explains = one.moved > 1 and one.rows[self._row.number].source != self._row.source
-            return explains and (not evident or one.by_comments or len(wiring.dead(one.rows)) < unread)
+            return explains and (one.by_comments or not by_comments)
 
         return self._make.renumbered(wanted)
+
+    def _slips(self) -> list[Iterable[Rewrite]]:
+        """Rows inserted or deleted, or one row mistyped: first whichever there are signs of."""
+        undoing = partial(self._make.undoing, self._row)
+        evident = (fix for fix in undoing() if fix.alone and not wiring.dead(fix.rows))
+        return [self._renumbered(by_comments=True), evident, self._renumbered(), undoing()]
 
     def _about_an_index(self, position: int) -> None:
         row = self._row
         level = next(filter(None, map(self._lowering.level, row.reads)), None) if self._joins else None
-        self._kinds += [self._renumbered(), self._make.undoing(row), self._make.repointed(row, position, level)]
+        self._kinds += [*self._slips(), self._make.repointed(row, position, level)]
         if row.number <= row.indices[position] and 0 < row.number < 3:
             self._notes.append(
                 "`from` counts rows, not the outputs of a backbone: give each level a row, or pick it with `Index`"
@@ -172,8 +176,7 @@ class YoloExplainer:
             self._other_row = f"; row {found[0]} has {wanted.short}"
         self._label_inputs()
         self._notes += self._assumptions()
-        self._kinds += [self._renumbered(evident=True), self._make.undoing(row, convincing=True), self._renumbered()]
-        self._kinds.append(self._make.undoing(row))
+        self._kinds += self._slips()
         if len(odd) == 1:
             kinds = [self._make.repointed(row, odd[0], wanted), self._make.restrided(row, anchor, odd[0])]
             if cancelled := self._cancelled(row.reads[anchor]):

@@ -36,12 +36,10 @@ class Candidates:
         self._file = lowering.file
         self._rows = lowering.file.rows
 
-    def undoing(self, row: Row, *, convincing: bool = False) -> Iterator[Rewrite]:
+    def undoing(self, row: Row) -> Iterator[Rewrite]:
         """Put right a row that is out of line, at or above `row`."""
         suspects = wiring.upstream(self._rows, row.number)
         for score, new, why in RowSlips(self._file).ranked(suspects):
-            if convincing and score >= _CONVINCING:
-                return
             if new.source == self._rows[new.number].source:
                 yield self._rewrite(new, why)._replace(alone=score < _CONVINCING)
             elif self._plausible(new):

@@ -56,7 +56,10 @@ class RowSlips:
                 new = repointed(row, position, row.number - 1)
                 is_usual = new.indices[position] == -1
                 revives = dead and wiring.dead(wiring.replaced(self._rows, new)) < dead
-                if gain := _UNUSED_ROW * bool(revives) + LIKE_A_SIBLING * is_usual:
+                if (
+                    gain := _UNUSED_ROW * bool(revives or (is_usual and row.reads[position] is None))
+                    + LIKE_A_SIBLING * is_usual
+                ):
                     yield Slip(edit_cost(index, new.indices[position]) - gain, new)
 
     def _arguments(self, row: Row) -> Iterator[Slip]:
