@@ -8,3 +8,13 @@
   verbose: true
   # One process, so that the imports are paid for once.
   require_serial: true
+- id: convspec-python
+  name: convspec-python
+  description: Check every model that is declared in Python, and the other networks too. It runs the project's code.
+  entry: convspec check --run-code --skip-other
+  # The project's own environment, which has its PyTorch and must have convspec.
+  language: system
+  # A change to any file that a model reads can break it. The cache answers for those that nothing touched.
+  pass_filenames: false
+  always_run: true
+  verbose: true

@@ -1,11 +1,20 @@
-"""Lets a folder of modules be its own list, so that adding one touches nothing else."""
+"""Questions about folders of modules."""
 
 from __future__ import annotations
 
 import os
 
+_LIBRARIES = tuple(os.path.dirname(file) + os.sep for file in (os.__file__, __file__))
+_PACKAGES = tuple(f"{os.sep}{name}-packages{os.sep}" for name in ("site", "dist"))
+
 
 def modules_in(folder: str) -> list[str]:
-    """Their names, sorted. It imports none of them, nor pathlib or pkgutil, which `--help` would feel."""
-    files = os.listdir(folder)  # noqa: PTH208
+    """Their names, sorted, so that a folder can be its own list. It imports none of them, nor pathlib or pkgutil."""
+    files = os.listdir(folder)
     return sorted(name.removesuffix(".py") for name in files if name.endswith(".py") and name[0].isalpha())
+
+
+def is_installed(file: str | os.PathLike[str]) -> bool:
+    """Whether it is Python's, convspec's or a library's, rather than the user's own."""
+    path = os.fspath(file) + os.sep
+    return path.startswith(("<", *_LIBRARIES)) or any(name in path for name in _PACKAGES)

@@ -24,6 +24,7 @@ LAYER_SOLUTIONS = 1_000  # listed for a question about one layer
 FIT_STEPS = 100_000  # combinations of tied sizes that `fit` tries
 PICTURE_BOXES = 10_000
 PICTURE_CELLS = 128  # drawn on one axis of a layer's grid, after its middle is left out
+CACHE_BYTES = 64 * 2**20
 PYTHON_CHARACTERS = 2 * 2**20
 MODEL_SECONDS = 60  # importing, building and checking one model in Python
 WEIGHT_VALUES = 10**8  # that building it may make; the tensors past them have no data

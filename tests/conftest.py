@@ -1,4 +1,9 @@
+import os
 import re
+
+import pytest
+
+os.environ["CONVSPEC_NO_CACHE"] = "1"  # the tests of the cache have folders of their own
 
 _NEEDS_A_FRAMEWORK = re.compile(r"^pytestmark = pytest\.mark\.(frameworks|models)$", re.MULTILINE)
 
@@ -9,3 +14,24 @@ def pytest_ignore_collect(collection_path, config):
         return None
     mark = _NEEDS_A_FRAMEWORK.search(collection_path.read_text("utf-8"))
     return True if mark and mark[1] not in config.option.markexpr else None
+
+
+@pytest.fixture
+def cached(tmp_path, monkeypatch):
+    """Runs a command in `project`, with a cache of its own. Gives the status, the text, and the files worked on."""
+    from convspec.project.job import Job
+    from tests.support.commands import run
+
+    (tmp_path / "project").mkdir()
+    monkeypatch.chdir(tmp_path / "project")
+    monkeypatch.delenv("CONVSPEC_NO_CACHE")
+    monkeypatch.setattr("platformdirs.user_cache_dir", lambda *_, **__: str(tmp_path / "cache"))
+    worked, reports = [], Job.reports
+    monkeypatch.setattr(Job, "reports", lambda *args: worked.append(args) or reports(*args))
+
+    def command(*words):
+        worked.clear()
+        return *run(*words), len(worked)
+
+    command.folder = tmp_path / "cache"
+    return command

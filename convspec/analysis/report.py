@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-from convspec.diagnostics import Diagnostic, has_errors
+from convspec.diagnostics import Diagnostic, file_of, has_errors
 
 if TYPE_CHECKING:
     from convspec.analysis.sizes import ValidSizes
@@ -45,6 +45,8 @@ class Report(NamedTuple):
     """What a command made of the network, such as the text that it converts to."""
     to_html: Callable[[Report], str] | None = None
     """Renders it for a notebook."""
+    to_text: Callable[[Report], str] | None = None
+    """Renders it as the command that made it would."""
 
     @property
     def status(self) -> Status:
@@ -61,6 +63,10 @@ class Report(NamedTuple):
     def ok(self) -> bool:
         """Whether everything was checked and nothing is an error."""
         return self.status == "ok"
+
+    def fails(self, *, strict: bool) -> bool:
+        doubtful = self.status == "partial" or any(found.severity == "warning" for found in self.diagnostics)
+        return self.status == "error" or (strict and doubtful)
 
     def __bool__(self) -> bool:
         """So that `assert convspec.check(network)` can fail."""
@@ -84,7 +90,18 @@ class Report(NamedTuple):
     def _repr_html_(self) -> str | None:
         return self.to_html(self) if self.to_html else None
 
+    def __str__(self) -> str:
+        return self.to_text(self) if self.to_text else repr(self)
+
     def __repr__(self) -> str:
+        """It is what pytest shows of a failed `assert report.ok`, so it says why."""
+        errors = (
+            f"{f'{file_of(span, self.path)}:{span.line}: ' if span else ''}{rule}: {message}"
+            for rule, message, span, severity, *_ in self.diagnostics
+            if severity == "error"
+        )
+        if reasons := "; ".join(errors) or "; ".join(self.unchecked):
+            return f"<Report {self.path}: {self.status}: {reasons}>"
         return f"<Report {self.path}: {self.status}, diagnostics={[found.rule for found in self.diagnostics]}>"
 
 

@@ -29,6 +29,15 @@ class ValidSizes(NamedTuple):
     """All that must hold for the network to work as meant, besides each size being one of `meant`."""
     batch: str | None = None
 
+    def __str__(self) -> str:
+        if not self.any_work:
+            return "no size works"
+        verb = "may be" if self.undecided else "is"
+        lines = [f"{name} {verb} {self.meant(name)}" for name in self.values]
+        lines += (f"and together they must satisfy {tie}" for tie in self.ties)
+        lines += (f"and, undecided: {condition}" for condition in self.undecided)
+        return "\n".join(lines) or "it has no free size"
+
     def accepts(self, /, **sizes: int) -> bool:
         """Whether the network works at these sizes, and not only by accidental broadcasting."""
         held, ties = self._asked(sizes)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from convspec import checking, readers
 from convspec.analysis.report import Report
-from convspec.api.notebook import with_picture, with_table
+from convspec.api.notebook import with_picture, with_renderers
 from convspec.diagnostics import NetworkError, UsageError, fault
 from convspec.diagnostics.source import Source
 from convspec.diagnostics.words import quoted
@@ -45,28 +45,30 @@ def _chosen(networks: list[Network], settings: Mapping[str, object] | None, scal
 
 def check(network: Network) -> Report:
     """Decide the shapes for every claimed size, and apply the lint rules."""
-    return _selected(checking.check(network), lints=True)
+    return _selected(checking.check(network), "check")
 
 
 def verify(network: Network) -> Report:
     """`check`, then run the network in NumPy and compare every layer's real shape with the solved one."""
-    return _selected(checking.verify(network), lints=True)
+    return _selected(checking.verify(network), "check")
 
 
 def shapes(network: Network) -> Report:
     """Solve every layer's shape. `report.graph` holds them."""
-    return _selected(checking.shapes(network))
+    return _selected(checking.shapes(network), "shapes")
 
 
 def sizes(network: Network) -> Report:
     """Work out exactly which input sizes work, whatever is claimed. `report.sizes` holds them."""
-    return _selected(checking.sizes(network))
+    return _selected(checking.sizes(network), "sizes")
 
 
-def _selected(report: Report, *, lints: bool = False) -> Report:
+def _selected(report: Report, command: str) -> Report:
     """Without the findings that `[tool.convspec]` or a comment silences."""
     config = DEFAULT if report.path == Network.path else config_for(report.path)
-    return with_table(selected([report], config, complete=lints and report.variant is None)[0])
+    return with_renderers(
+        selected([report], config, complete=command == "check" and report.variant is None)[0], command
+    )
 
 
 def run(network: Network, inputs: Any, weights: Mapping[str, Any] | None = None, *, seed: int = 0) -> dict[str, Array]:
@@ -99,7 +101,7 @@ def solve_unknowns(network: Network, *, every: bool = False) -> Report:
     """Find a spec's unknowns. `report.solutions` holds the best solution, or with `every` all, best first."""
     from convspec.solve import unknowns
 
-    return _selected(unknowns.solve(network, every=every))
+    return _selected(unknowns.solve(network, every=every), "solve")
 
 
 def solve_layer(quantity: str, *, layer: str = "conv", framework: str | None = None, **given: Any) -> Answer:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import argparse
 import os
 from collections.abc import Callable, Generator, Iterable
-from contextlib import closing
+from contextlib import closing, nullcontext
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from convspec.analysis.report import Report
@@ -18,6 +19,7 @@ from convspec.render.formats import Output, no_data
 
 if TYPE_CHECKING:
     from convspec.graph.network import Network
+    from convspec.project.cache import Cache
     from convspec.project.files import Found
     from convspec.project.job import Job
 
@@ -25,6 +27,21 @@ Work: TypeAlias = Callable[["Network"], Report]
 Prepare: TypeAlias = Callable[["Network"], "Network"]
 Visit: TypeAlias = Callable[["Job", "Found"], list[Report]]
 Data: TypeAlias = Callable[[Report], dict[str, Any]]
+
+
+class Named:
+    """A function of `convspec.checking`, which is imported only if there is work to do. Its results are cached."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def __call__(self, network: Network) -> Any:
+        from convspec import checking
+
+        return getattr(checking, self.name)(network)
 
 
 def judge(args: argparse.Namespace, work: Work, data: Data = no_data, visit: Visit | None = None) -> int:
@@ -89,24 +106,45 @@ def each_file(
 
     `visit` takes the place of `Job.reports`, as when files are to be fixed first.
     """
-    from convspec.cli.progress import Progress
     from convspec.project.files import discover
-    from convspec.project.job import Job
 
     if args.set and any("=" in path and not os.path.lexists(path) and not named_by(path) for path in paths):
         raise UsageError(ONE_SETTING_EACH)
-    warn_of_plugins()
-    code = code or code_options(args)
-    job = Job(work, settings_of(args), args.scale, lints=lints, for_hook=args.skip_other, prepare=prepare, code=code)
+    code, settings = code or code_options(args), settings_of(args)
     files = discover(paths or ["."], skip_other=args.skip_other, run_code=args.run_code)
-    if (
-        (code.inputs or code.claims or code.expects or code.training)
-        and not args.skip_other
-        and not any(file.target for file in files)
-    ):
+    is_for_python = code.inputs or code.claims or code.expects or code.training
+    if is_for_python and not args.skip_other and not any(file.target for file in files):
         options = "`--input`, `--claim`, `--expect` and `--training`"
         raise UsageError(f"{options} are for a PyTorch module, such as model.py:Net; fix a file's sizes with `--set`")
-    job.start(files)
-    job.check_options(files)
-    with Progress(files) as each:
-        yield from ((visit or Job.reports)(job, file) for file in each)
+    cache = None if visit else _cache(args, (work, prepare, lints, settings, code))
+    known = [cache.get(file) if cache else None for file in files]
+    if known and all(known) and not settings:
+        yield from filter(None, known)
+        return
+
+    from convspec import worker
+    from convspec.cli.progress import Progress
+    from convspec.project.job import Job
+
+    job = Job(work, settings, args.scale, lints=lints, for_hook=args.skip_other, prepare=prepare, code=code)
+    left = [file for file, reports in zip(files, known, strict=True) if not reports]
+    worker.shared().watches = cache is not None
+    job.start(left)
+    with cache.for_all() if cache else nullcontext():
+        if warn_of_plugins() and cache:
+            cache.may_store = False  # so that every run warns
+        job.check_options(left, [report for reports in known for report in reports or ()])
+    with Progress(files) as each, closing(cache) if cache else nullcontext():
+        for file, reports in zip(each, known, strict=True):
+            run = partial(visit or Job.reports, job, file)
+            yield reports or (cache.made(file, run) if cache else run())
+
+
+def _cache(args: argparse.Namespace, question: tuple[Work, *tuple[object, ...]]) -> Cache | None:
+    """Only `Named` work can be told from other work. Whether a scale applies to any file takes reading them."""
+    is_off = args.no_cache or os.environ.get("CONVSPEC_NO_CACHE", "").lower() not in ("", "0", "false", "no")
+    if is_off or not isinstance(work := question[0], Named) or (args.scale and not args.skip_other):
+        return None
+    from convspec.project.cache import Cache
+
+    return Cache((question, args.scale, args.skip_other), with_graphs=work.name != "check")

@@ -37,6 +37,7 @@ def add_for_network(parser: argparse.ArgumentParser, formats: Sequence[str] = ("
     add_format(parser, formats)
     add("--strict", action=argparse.BooleanOptionalAction, help="also exit 1 on a warning or a partial result")
     add("--show-info", action="store_true", help="also show findings of severity info")
+    add("--no-cache", action="store_true", help="neither use nor keep results of earlier runs")
     parser.set_defaults(skip_other=False, run_code=False, shapes=[], claim=[], expect=[], training=False)
 
 

@@ -62,17 +62,18 @@ def print_json(document: object) -> None:
 
 
 def exit_code(args: argparse.Namespace, reports: Sequence[Report], config: Config) -> int:
-    from convspec.project.selection import fails
     from convspec.render.findings import FAULTS
 
     if any(found.rule in FAULTS for report in reports for found in report.diagnostics):
         return 2
     strict = config.strict if args.strict is None else args.strict
-    return int(any(fails(report, strict=strict) for report in reports))
+    return int(any(report.fails(strict=strict) for report in reports))
 
 
-def warn_of_plugins() -> None:
+def warn_of_plugins() -> bool:
+    """True if any was left out."""
     from convspec.layers.registry import registry
 
     for problem in registry().problems:
         remark(f"warning: {problem}")
+    return bool(registry().problems)

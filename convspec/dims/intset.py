@@ -164,6 +164,14 @@ class IntSet:
             yield n
             n = self.after(n + 1)
 
+    def __str__(self) -> str:
+        from convspec.dims.describing import describe
+
+        return describe(self)
+
+    def __repr__(self) -> str:
+        return f"<IntSet: {self}>"
+
     def __contains__(self, n: int) -> bool:
         pattern = self._pattern_at(n)
         return n >= 0 and pattern[n % len(pattern)] == 1
@@ -188,6 +196,10 @@ class IntSet:
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, IntSet) and (self._starts, self._patterns) == (other._starts, other._patterns)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """Without its hash, which differs between processes."""
+        return IntSet, (list(zip(self._starts, self._patterns, strict=True)),)
 
     def __hash__(self) -> int:
         if self._hash is None:

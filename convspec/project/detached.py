@@ -16,31 +16,38 @@ if TYPE_CHECKING:
     from convspec.graph.network import Network
 
 
-def detached(report: Report) -> Report:
-    return report._replace(network=cast("Network", Detached(report.network))) if report.network else report
+def detached(report: Report, *, with_graph: bool = True) -> Report:
+    if report.network is None:
+        return report
+    return report._replace(network=cast("Network", Detached(report.network, with_graph=with_graph)))
 
 
 class Detached:
     """What rendering asks of a network: its plain attributes and its graph. It cannot be lowered again."""
 
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: Network | Detached, *, with_graph: bool) -> None:
         from convspec.graph.network import Network
 
-        attributes = {name: getattr(network, name) for name in Network.__annotations__}
+        attributes = {name: getattr(network, name) for name in Network.__annotations__ if hasattr(network, name)}
         plain = (str, bool, Span, Mapping, type(None))
         vars(self).update({name: value for name, value in attributes.items() if isinstance(value, plain)})
         self._settable = frozenset(network.settable())
-        # With the nodes first, none leads far. The graph is unpacked only if it is asked for, which takes SymPy.
-        _Pickler(packed := io.BytesIO()).dump((network.graph.nodes, network.graph))
-        self._graph = packed.getvalue()
+        self._graph: bytes = (
+            b"" if not with_graph else network._graph if isinstance(network, Detached) else _packed(network.graph)
+        )
 
     def settable(self) -> Set[str]:
         return self._settable
 
     @cached_property
-    def graph(self) -> Graph:
-        found: Graph = pickle.loads(self._graph)[1]
-        return found
+    def graph(self) -> Graph | None:
+        """Unpacked only if it is asked for, which takes SymPy."""
+        return pickle.loads(self._graph)[1] if self._graph else None
+
+
+def _packed(graph: Graph) -> bytes:
+    _Pickler(packed := io.BytesIO()).dump((graph.nodes, graph))  # with the nodes first, none leads far
+    return packed.getvalue()
 
 
 class _Pickler(pickle.Pickler):

@@ -17,6 +17,7 @@ from convspec.project.failures import failure
 from convspec.project.files import Found
 from convspec.project.selection import selected
 from convspec.project.settings import NO_SCALES, applied, require_known
+from convspec.readers import detect
 from convspec.readers.python.target import NO_OPTIONS, Options
 
 if TYPE_CHECKING:
@@ -83,14 +84,20 @@ class Job:
         return selected(reports, file.config, complete=self._complete)
 
     def skips(self, file: Found) -> bool:
-        read = self._read(file)
+        try:
+            read = self._read(file)
+        except worker.Needed:
+            return False
         return isinstance(read, Report) and read.skipped
 
-    def check_options(self, files: Sequence[Found]) -> None:
-        """A name or a scale that no network has is a slip, unless a file that might have it cannot be read."""
-        if self._for_hook:
+    def check_options(self, files: Sequence[Found], done: Sequence[Report] = ()) -> None:
+        """A name or a scale that no network has is a slip, unless a file that might have it cannot be read.
+
+        `done` are the reports on the command's other files.
+        """
+        if self._for_hook or any(report.network is None and not report.skipped for report in done):
             return
-        known: set[str] = set()
+        known = {name for report in done if report.network for name in report.network.settable()}
         scaled = self._scale is None
         for file in files:
             if scaled and self._settings.keys() <= known:
@@ -144,11 +151,11 @@ class Job:
             if unsaved and (text := unsaved.get(Path(os.path.realpath(path)))) is not None:
                 return readers.read_text(Source(text, path), self._scale, table)
             return readers.read(file.path, self._scale, table)
-        except readers.NotANetwork as other:
+        except detect.NotANetwork as other:
             if file.may_be_other:
                 return Report(path, skipped=True)
             return Report(path, other.explained().diagnostics, source=other.source)
-        except (readers.Unchecked, readers.MissingPackage) as error:
+        except (detect.Unchecked, detect.MissingPackage) as error:
             return Report(path, unchecked=(str(error),)) if file.may_be_other else failure(path, error)
         except Exception as error:
             return failure(path, error)

@@ -14,6 +14,7 @@ from convspec.analysis.report import Report
 from convspec.diagnostics import ConvspecError, Diagnostic, Label, UsageError
 from convspec.diagnostics.source import Source
 from convspec.diagnostics.words import quoted
+from convspec.folders import is_installed
 from convspec.project.detached import detached
 from convspec.project.failures import failure
 from convspec.project.files import Found
@@ -137,7 +138,7 @@ def _report(
 def died(error: worker.Died, printed: str) -> Diagnostic:
     """At the line of the user's that was running, where that is known."""
     spans = []
-    for file, line in dict.fromkeys(place for place in error.stack if not python.is_installed(place[0])):
+    for file, line in dict.fromkeys(place for place in error.stack if not is_installed(place[0])):
         with suppress(ConvspecError):
             spans.append(python.line_span(python.read(file), line))
     last = printed.strip().splitlines()[-1:]

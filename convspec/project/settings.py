@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, TypeVar
 
 from convspec.diagnostics import UsageError
 from convspec.diagnostics.words import did_you_mean, quoted, shortened
-from convspec.layers.spelling import option_text
 
 if TYPE_CHECKING:
     from convspec.analysis.report import Report
@@ -53,6 +52,8 @@ def applied(network: Network, settings: Settings, *, skip_unknown: bool = False)
 
 def as_setting(value: object) -> int | str:
     """An integer, or else the value as a spec would have it, so that Python and `--set` mean the same."""
+    from convspec.layers.spelling import option_text
+
     text = option_text(value)
     return int(text) if text.isdecimal() and len(text) <= _LONGEST_INTEGER else text
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import re
 from bisect import bisect_left
 from collections.abc import Iterator
@@ -10,12 +11,13 @@ from typing import NamedTuple
 from convspec.diagnostics import Diagnostic, Span
 from convspec.diagnostics.source import Source
 from convspec.project.config import rule_problem
+from convspec.readers.python import source as python
 from convspec.readers.yaml import document
 from convspec.readers.yaml.document import Items, Table
 
 _LAYER_LISTS = ("layers", "backbone", "head")
 # Whatever looks like an attempt counts, so that a slip is reported. `# convspec: 1` and prose do not.
-_ATTEMPT = re.compile(r"#+\s*convspec\s*:?\s*(?=ignore|disable|noqa|suppress|[\w-]{1,20}\[)", re.IGNORECASE)
+_ATTEMPT = re.compile(r"(?<!#)#++\s*+convspec\s*+:?\s*+(?=ignore|disable|noqa|suppress|[\w-]{1,20}\[)", re.IGNORECASE)
 _DIRECTIVE = re.compile(r"ignore(?P<file>[-_]file)?\s*\[(?P<rules>[^\]]*)\]", re.IGNORECASE)
 _RULE = re.compile(r"[^\s,]+")
 _HOW = "write `# convspec: ignore[RULE]` on a layer, or `# convspec: ignore-file[RULE]` for the whole file"
@@ -35,8 +37,10 @@ def suppressions_in(source: Source) -> tuple[list[Suppression], list[Diagnostic]
         return [], []
     found: list[Suppression] = []
     problems: list[Diagnostic] = []
-    extents = _Extents(source)
-    for comment in document.comments(source):
+    is_python = source.path.endswith(".py")
+    extents = _PythonExtents(source) if is_python else _Extents(source)
+    in_python = (each._replace(file=python.shown(source.path)) for each in python.comments(source))
+    for comment in in_python if is_python else document.comments(source):
         for each in _in_comment(comment, source.line(comment.line), extents):
             if isinstance(each, Suppression):
                 found.append(each)
@@ -45,7 +49,7 @@ def suppressions_in(source: Source) -> tuple[list[Suppression], list[Diagnostic]
     return found, problems
 
 
-def _in_comment(comment: Span, text: str, extents: _Extents) -> Iterator[Suppression | Diagnostic]:
+def _in_comment(comment: Span, text: str, extents: _Extents | _PythonExtents) -> Iterator[Suppression | Diagnostic]:
     """`text` is the comment's whole line."""
     line, start = comment.line, comment.column - 1
     for attempt in _ATTEMPT.finditer(text, start):
@@ -58,7 +62,7 @@ def _in_comment(comment: Span, text: str, extents: _Extents) -> Iterator[Suppres
             yield _invalid("this comment suppresses nothing", comment._replace(column=attempt.start() + 1), _HOW)
             continue
         for name in names:
-            rule, span = name[0].lower(), Span(line, name.start() + 1, line, name.end() + 1)
+            rule, span = name[0].lower(), Span(line, name.start() + 1, line, name.end() + 1, comment.file)
             if problem := rule_problem(rule, silenced=True):
                 yield _invalid(problem, span)
             else:
@@ -91,6 +95,25 @@ class _Extents:
         index = bisect_left(self._written, line)
         target = self._written[index] if index < len(self._written) else line
         return self._layers.get(target) or self._keys.get(target) or range(target, target + 1)
+
+
+class _PythonExtents:
+    def __init__(self, source: Source) -> None:
+        every = [each for each in ast.walk(python.parse(source)) if isinstance(each, ast.stmt | ast.Call)]
+        self._lines = sorted({range(each.lineno, (each.end_lineno or 0) + 1) for each in every}, key=_outer_first)
+        self._source = source
+
+    def around(self, line: int) -> range:
+        """What starts on that line or, for a comment alone, on the next; failing that, what ends on it."""
+        index = bisect_left(self._lines, line, key=lambda lines: lines.start)
+        following = self._lines[index] if index < len(self._lines) else None
+        if following and (following.start == line or self._source.line(line).lstrip().startswith("#")):
+            return following
+        return next((each for each in reversed(self._lines[:index]) if line in each), range(line, line + 1))
+
+
+def _outer_first(lines: range) -> tuple[int, int]:
+    return lines.start, -lines.stop
 
 
 def _tables(source: Source) -> Iterator[Table]:

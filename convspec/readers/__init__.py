@@ -1,22 +1,22 @@
 """Readers: each tells its own files by their content and lowers them to the one graph.
 
-A reader is a package here whose `READER` is a `base.Reader`. Nothing lists them.
+A reader is a package here whose `READER` is a `base.Reader`. Nothing lists them. Importing this file imports
+none of them, since an answer from the cache needs none.
 """
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from convspec import limits
 from convspec.diagnostics import NetworkError, UsageError, fault
 from convspec.diagnostics.source import Source
-from convspec.graph.network import Network
 from convspec.readers.base import readers
-from convspec.readers.detect import MissingPackage, NotANetwork, Unchecked, network_root
 
-__all__ = ["MissingPackage", "NotANetwork", "Unchecked", "applied_scale", "read", "read_text"]
+if TYPE_CHECKING:
+    from convspec.graph.network import Network
 
 _HEAD_BYTES = 64
 _LFS_POINTER = b"version https://git-lfs"
@@ -42,6 +42,8 @@ def applied_scale(network: Network) -> bool:
 
 
 def _read_binary(path: Path, head: bytes) -> Network | None:
+    from convspec.readers.detect import Unchecked
+
     by_content = [reader for reader in readers() if reader.owns_binary(path, head)]
     by_name = [reader for reader in readers() if path.suffix.lower() in reader.suffixes]
     if by_name and head.startswith(_LFS_POINTER):
@@ -60,6 +62,8 @@ def read_text(source: Source, scale: str | None = None, config: Mapping[str, Any
 
 
 def _read_text(source: Source, scale: str | None, config: Mapping[str, Any]) -> list[Network]:
+    from convspec.readers.detect import network_root
+
     for reader in readers():
         if network := reader.read_text(source):
             return [network]

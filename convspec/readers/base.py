@@ -6,11 +6,12 @@ import importlib
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from convspec.diagnostics.source import Source
-from convspec.graph.network import Network
-from convspec.readers.yaml.document import Table
+if TYPE_CHECKING:
+    from convspec.diagnostics.source import Source
+    from convspec.graph.network import Network
+    from convspec.readers.yaml.document import Table
 
 
 class Reader:

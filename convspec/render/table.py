@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import zip_longest
 from typing import NamedTuple
 
+from convspec.analysis.report import Report
 from convspec.diagnostics.words import counted
 from convspec.dims import fixed, names_in, shape_text, symbol
 from convspec.geometry.fields import Field
@@ -16,7 +17,8 @@ from convspec.graph import Block, Graph, Node, Tensor
 from convspec.layers import Window
 from convspec.layers.window import SAME_WORDS, slide
 from convspec.render.amounts import count_text, memory_text
-from convspec.render.terminal import columns, harmless
+from convspec.render.outcomes import assumptions, outcomes, title
+from convspec.render.terminal import Style, columns, harmless
 
 _LONGEST_OFFSET = 14
 _MOST_CASES = 4
@@ -198,3 +200,16 @@ def _wrapped(cell: str, width: int) -> list[str]:
         lines.append(cell[:cut].rstrip())
         cell = " " + cell[cut:].lstrip()
     return [*lines, cell]
+
+
+def shapes_text(report: Report, style: Style, *, expand: bool = False) -> Iterator[str]:
+    if report.graph is None:
+        return
+    yield f"{title(report)}:"
+    yield from assumptions(report)
+    for table in tables(report.graph, expand=expand):
+        yield from table_lines(table, style.width)
+        yield ""
+    if report.unchecked:
+        yield from outcomes([report._replace(assumed=())], style)
+        yield ""

@@ -18,6 +18,7 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 from convspec import limits
 from convspec.diagnostics import ConvspecError, UsageError
+from convspec.worker import watching
 
 if TYPE_CHECKING:
     from subprocess import Popen
@@ -59,12 +60,13 @@ class Request(NamedTuple):
     directory: str
     environment: dict[str, str]
     path: list[str]
+    watches: bool
 
 
 class Reply(NamedTuple):
     number: int
     answer: bytes
-    """Pickled: what the function gave, and what it raised."""
+    """Pickled: what the function gave, what it raised, and what it read."""
     printed: str
 
 
@@ -80,7 +82,8 @@ class Call(Generic[_T]):
         """Waits for it. Raises what the function raised, or `Died`."""
         while self.answer is None:
             self._worker.receive()
-        value, error = pickle.loads(self.answer)
+        value, error, reads = pickle.loads(self.answer)
+        watching.absorb(reads)
         if error is not None:
             raise error
         found: _T = value
@@ -91,7 +94,10 @@ class Worker:
     def __init__(self) -> None:
         self._server: Popen[bytes] | None = None
         self._waiting: dict[int, Call[Any]] = {}
+        self.watches = False
+        """Whether calls note what they read, for the work that `watching` watches when their results are taken."""
 
+    @watching.paused()
     def start(
         self, functions: Sequence[Callable[[], _T]], *, preload: Sequence[str] = TORCH, patient: bool = False
     ) -> deque[Call[_T]]:
@@ -105,7 +111,7 @@ class Worker:
         if not functions:
             return deque()
         calls = [pickle.dumps(function) for function in functions]
-        request = Request(calls, preload, _seconds(patient), os.getcwd(), dict(os.environ), sys.path)  # noqa: PTH109
+        request = Request(calls, preload, _seconds(patient), os.getcwd(), dict(os.environ), sys.path, self.watches)  # noqa: PTH109
         if self._server is None or self._server.poll() is not None:
             self.close()
             self._server = _started()
@@ -133,7 +139,8 @@ class Worker:
     def close(self) -> None:
         """Stop the server and its calls. The next call starts another."""
         for call in self._waiting.values():
-            call.answer = pickle.dumps((None, Died("could not be run, since the process that imports PyTorch ended")))
+            died = Died("could not be run, since the process that imports PyTorch ended")
+            call.answer = pickle.dumps((None, died, None))
         server, self._server, self._waiting = self._server, None, {}
         if server is not None:
             with suppress(OSError), server:

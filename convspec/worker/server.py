@@ -24,12 +24,14 @@ from typing import Any, NoReturn
 
 from convspec import worker
 from convspec.worker import Died, Reply, Request
+from convspec.worker.watching import Reads, watched
 
 _CAN_FORK = hasattr(os, "fork")  # where it cannot, each call imports PyTorch for itself
 _PROCESSES: Any = multiprocessing.get_context("fork" if _CAN_FORK else "spawn")
 _TICK = 0.5  # seconds between looks at the calls that are running
 _GRACE = 2  # seconds that a call has, past its limit, to say where it is
 _KEPT_BYTES = 2**16  # of what a call prints
+_READS = Reads()  # each call goes on from what the imports have read
 _FRAME = re.compile(r'^ +File "(.+)", line (\d+) in ', re.MULTILINE)
 
 
@@ -44,7 +46,8 @@ def serve() -> NoReturn:
             request: Request = pickle.load(requests)
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
             for name in request.preload if _CAN_FORK else ():
-                with suppress(Exception):  # a call that needs it meets the same error, and reports it
+                # A call that needs a module that fails meets the same error, and reports it.
+                with suppress(Exception), watched(_READS, files=False):
                     importlib.import_module(name)
             gc.freeze()
             signal.signal(signal.SIGTERM, lambda *_: sys.exit())
@@ -103,7 +106,7 @@ class _Running:
         with self._printed.open("rb") as file:
             file.seek(max(self._printed.stat().st_size - _KEPT_BYTES, 0))
             printed = file.read().decode(errors="replace")
-        return Reply(self._number, answer or pickle.dumps((None, self._died())), printed)
+        return Reply(self._number, answer or pickle.dumps((None, self._died(), None)), printed)
 
     def _died(self) -> Died:
         dump, code = self._stack.read_text(errors="replace"), self.process.exitcode
@@ -149,16 +152,22 @@ def _call(request: Request, answers: Connection, printed: Path, stack: Path, pri
         os.environ.clear()
         os.environ.update(request.environment)
         sys.path[:] = request.path
-        answer = pickle.dumps((pickle.loads(request.calls[0])(), None))
+        began = time.monotonic()
+        with watched(_READS, files=request.watches):
+            value = pickle.loads(request.calls[0])()
+        _READS.add_modules()
+        _READS.seconds = time.monotonic() - began
+        answer = pickle.dumps((value, None, _READS if request.watches else None))
     except SystemExit as error:
         frames = traceback.extract_tb(error.__traceback__)[::-1]
-        answer = pickle.dumps((None, Died("called `exit`", [(each.filename, each.lineno or 1) for each in frames])))
+        died = Died("called `exit`", [(each.filename, each.lineno or 1) for each in frames])
+        answer = pickle.dumps((None, died, None))
     except BaseException as error:
         # The class of an exception may be the user's own, which nobody else can import.
         is_known = type(error).__module__.partition(".")[0] in ("builtins", "convspec") and isinstance(error, Exception)
         passed = error if is_known else RuntimeError(f"{type(error).__name__}: {error}")
         passed.add_note("".join(traceback.format_tb(error.__traceback__)))
-        answer = pickle.dumps((None, passed))
+        answer = pickle.dumps((None, passed, None))
     for stream in (sys.__stdout__, sys.__stderr__):
         with suppress(Exception):
             stream.flush()  # type: ignore[union-attr]

@@ -18,8 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from convspec.checking import check
-
+    check = batch.Named("check")
     if args.fix or args.diff:
         from convspec.cli import fixing
 

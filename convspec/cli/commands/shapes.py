@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Iterator
+from functools import partial
 
-from convspec.analysis.report import Report
 from convspec.cli import batch, options
 from convspec.cli.printing import style_of
 
@@ -18,23 +17,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from convspec.checking import shapes
     from convspec.render.layer_data import graph_data
-    from convspec.render.outcomes import assumptions, outcomes, title
-    from convspec.render.table import table_lines, tables
+    from convspec.render.table import shapes_text
 
-    style = style_of(args)
-
-    def text(report: Report) -> Iterator[str]:
-        if report.graph is None:
-            return
-        yield f"{title(report)}:"
-        yield from assumptions(report)
-        for table in tables(report.graph, expand=args.expand):
-            yield from table_lines(table, style.width)
-            yield ""
-        if report.unchecked:
-            yield from outcomes([report._replace(assumed=())], style)
-            yield ""
-
-    return batch.describe(args, shapes, lambda report: graph_data(report.graph), text)
+    text = partial(shapes_text, style=style_of(args), expand=args.expand)
+    return batch.describe(args, batch.Named("shapes"), lambda report: graph_data(report.graph), text)

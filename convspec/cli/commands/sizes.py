@@ -27,7 +27,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from convspec.checking import for_sizes, sizes
     from convspec.render.sizes import sizes_data, sizes_text
 
     if args.emit:
@@ -35,7 +34,7 @@ def run(args: argparse.Namespace) -> int:
     if args.near is not None and not 1 <= args.near <= limits.INTEGER:
         raise UsageError(f"`--near` must be a size, from 1 to {limits.INTEGER:,}")
     data, text = partial(sizes_data, near=args.near), partial(sizes_text, near=args.near)
-    return batch.describe(args, sizes, data, text, prepare=for_sizes)
+    return batch.describe(args, batch.Named("sizes"), data, text, prepare=batch.Named("for_sizes"))
 
 
 def _emit(args: argparse.Namespace) -> int:

@@ -16,8 +16,8 @@ from typing import Any, NamedTuple
 from unittest.mock import patch
 
 from convspec.diagnostics import Span
+from convspec.folders import is_installed
 from convspec.readers.keras.values import Declared, leaves
-from convspec.readers.python.source import is_installed
 from convspec.readers.python.syntax import python_file
 
 PACKAGES = ("keras", "tf_keras")

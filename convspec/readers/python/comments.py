@@ -16,7 +16,7 @@ from convspec.readers.python.source import comments, defined_name, statements
 KEYS = ("name", "args", "input", "inputs", "dtype", "forward", "training", "sizes", "expect")
 
 # Nothing, a brace or a key follows. A suppression, `# convspec: 1` and prose are no declarations.
-_OPENING = r"#+[^\S\n]*convspec[^\S\n]*:[^\S\n]*(?=$|[{#]|\w+[^\S\n]*:)"
+_OPENING = r"(?<!#)#++[^\S\n]*convspec[^\S\n]*:[^\S\n]*(?=$|[{#]|\w+[^\S\n]*:)"
 _OPENS = re.compile(_OPENING, re.IGNORECASE)
 _ANY_OPENING = re.compile(_OPENING, re.IGNORECASE | re.MULTILINE)
 _KEY = re.compile(r"\s*(\w+)\s*:")

@@ -16,10 +16,12 @@ from pathlib import Path
 from types import ModuleType
 
 from convspec.diagnostics import UsageError
+from convspec.folders import is_installed
 from convspec.readers.python import source
 from convspec.readers.python.program import Program
 from convspec.readers.python.script import LazyModule, Script
 from convspec.readers.python.target import Target
+from convspec.worker import watching
 
 
 class Importer:
@@ -57,12 +59,15 @@ class Importer:
     def forget(self) -> dict[str, ModuleType]:
         """Takes the user's modules out of `sys.modules`, and gives them."""
         files = {name: vars(sys.modules[name]).get("__file__") for name in sys.modules.keys() - self._before}
-        packages = {name.partition(".")[0] for name, file in files.items() if file and not source.is_installed(file)}
+        packages = {name.partition(".")[0] for name, file in files.items() if file and not is_installed(file)}
         return {name: sys.modules.pop(name) for name in files if name.partition(".")[0] in packages}
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        stem = name.rpartition(".")[2]
+        for folder in (each for each in path or sys.path if isinstance(each, str) and not is_installed(each)):
+            watching.depend_on(f"{folder or '.'}{os.sep}{stem}", f"{folder or '.'}{os.sep}{stem}.py")
         spec = PathFinder.find_spec(name, path)
-        if spec and spec.origin and type(spec.loader) is SourceFileLoader and not source.is_installed(spec.origin):
+        if spec and spec.origin and type(spec.loader) is SourceFileLoader and not is_installed(spec.origin):
             spec.loader = _Loader(name, spec.origin, self)
         return spec
 

@@ -10,9 +10,10 @@ from functools import cached_property
 from types import ModuleType
 from typing import NamedTuple
 
+from convspec.folders import is_installed
 from convspec.readers.python import effects
 from convspec.readers.python.effects import Change, Function, Summary, running, whole_uses, words
-from convspec.readers.python.source import Definition, is_installed, statements
+from convspec.readers.python.source import Definition, statements
 from convspec.readers.python.steps import STAR, Import, Step
 
 

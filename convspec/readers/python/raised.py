@@ -13,8 +13,9 @@ from pathlib import Path
 
 from convspec.diagnostics import ConvspecError, Diagnostic, Label, NetworkError, Span
 from convspec.diagnostics.words import shortened
+from convspec.folders import is_installed
 from convspec.readers.python.program import Halted, Program
-from convspec.readers.python.source import RULE, is_installed, shown
+from convspec.readers.python.source import RULE, shown
 
 _INSTEAD = "give the model what it needs as `args` in a declaration, or name it as in 'model.py:Net(classes=10)'"
 

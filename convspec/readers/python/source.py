@@ -66,13 +66,6 @@ def shown(path: str | Path) -> str:
     return str(whole.relative_to(Path.cwd()) if whole.is_relative_to(Path.cwd()) else whole)
 
 
-def is_installed(file: str | Path) -> bool:
-    """Whether it is Python's or a library's, rather than the user's own."""
-    path = Path(file)
-    in_library = not {"site-packages", "dist-packages"}.isdisjoint(path.parts) or str(file).startswith("<")
-    return in_library or any(map(path.is_relative_to, (Path(os.__file__).parent, Path(__file__).parents[2])))
-
-
 def line_span(source: Source, line: int) -> Span:
     text = source.line(line)
     return Span(line, len(text) - len(text.lstrip()) + 1, line, len(text.rstrip()) + 1, shown(source.path))

@@ -14,7 +14,7 @@ from convspec.diagnostics.words import shortened
 if TYPE_CHECKING:
     from convspec.diagnostics.source import Source
 
-_IMPORT = r"^\s*(?:import|from)\s+(?:{})\b"
+_IMPORT = r"^[ \t]*+(?:import|from)\s+(?:{})\b"
 _NAME = r"[^\W\d]\w*(?:\.\w+)*"
 _REFERENCE = re.compile(rf"(.+?\.py|{_NAME})::?\s*({_NAME})\s*(\(.*)?", re.DOTALL)
 

@@ -5,7 +5,7 @@ import pytest
 from convspec import checking
 from convspec.diagnostics import NetworkError
 from convspec.diagnostics.source import Source
-from convspec.readers import NotANetwork
+from convspec.readers.detect import NotANetwork
 from tests.readers.nnunet.plans import RESIDUAL, check, current, networks, older, reports, text
 from tests.support.commands import run
 
