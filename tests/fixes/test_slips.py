@@ -77,6 +77,11 @@ def test_the_first_fix_undoes_the_slip(name, meant, typed):
     assert fixed == (sound.replace("[80, ", "[64, ") if typed == "[3, 2]" else sound)
 
 
+def test_input_channels_are_recognised_in_the_place_of_a_flag():
+    found = first_error(DETECTOR.replace("SPPF, [96, 5]", "C2f, [128, 96, True, 1, 0.5]"))
+    assert found.help[0].endswith("leave them out: write row 6 as `[-1, 1, C2f, [96, True, 1, 0.5]]`")
+
+
 def test_a_row_that_fails_at_every_size_is_blamed_before_one_that_rounds():
     found = first_error(DETECTOR.replace("[-1, 1, Conv, [128", "[2, 1, Conv, [128"))
     assert (found.layer, found.help[0]) == ("14", "read `-1` in row 13")

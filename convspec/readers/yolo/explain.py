@@ -291,13 +291,13 @@ class YoloExplainer:
         elif isinstance(about, KeptChannels):
             kinds += [make.keeping_channels(row), make.as_c3_ghost(row), make.after_a_conv(row)]
         elif isinstance(about, NoExtraArguments):
-            kinds += [make.without_input_channels(row), make.shortened(row)]
+            kinds += [make.undoing(row), make.shortened(row)]
         else:
             self._about_values()
 
     def _about_values(self) -> None:
         row, make, option = self._row, self._make, self._failure.need.option
-        self._kinds += [make.without_input_channels(row), make.without_size(row), make.undoing(row)]
+        self._kinds += [make.without_size(row), make.undoing(row)]
         if self._joins:
             self._kinds.append(make.changed(row, ["axis"], lambda _: [1]))
         elif option in ("g", "groups"):
@@ -305,8 +305,6 @@ class YoloExplainer:
         elif option == "c2":
             steps = (32, 64, 128, 256, 512)
             self._kinds.append(make.changed(row, ["c2"], lambda c: [max(round(c / n), 1) * n for n in steps]))
-        elif option == "k":
-            self._kinds.append(make.changed(row, ["k"], lambda k: [k + 1]))
         elif option in ("heads", "nh"):
             self._kinds.append(make.changed(row, [option], lambda _: [8, 4, 2]))
         names = [one.name for one in self._network.file.parameters(row)]

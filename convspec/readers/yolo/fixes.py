@@ -201,13 +201,6 @@ class Candidates:
     def shortened(self, row: Row) -> Iterator[Rewrite]:
         yield self._rewrite(row._replace(args=row.args[: len(self._file.parameters(row))]))
 
-    def without_input_channels(self, row: Row) -> Iterator[Rewrite]:
-        """For a row whose second argument is too large for a kernel or a flag, and so looks like its channels."""
-        second = argument(self._file, row, "k", "kernel_size", "shortcut", "c3k")
-        if second and second.position == 1 and is_integer(second.value, 16) and argument(self._file, row, "c2"):
-            why = "the input channels are supplied, so leave them out"
-            yield self._rewrite(row._replace(args=row.args[1:]), why)._replace(alone=True)
-
     def with_channels(self, row: Row, option: str, have: Size) -> Iterator[Rewrite]:
         """Write the channels that really come in, and the same for the output if the two were equal."""
         if found := argument(self._file, row, option):

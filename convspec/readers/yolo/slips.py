@@ -16,11 +16,14 @@ from convspec.readers.yolo.values import is_integer, is_number
 
 KERNEL, STRIDE, PADDING = ("k", "kernel_size"), ("s", "stride"), ("p", "padding", "p1")
 _DILATION, _EXTRA, _SCALE = ("d", "dilation"), ("output_padding", "p2"), ("scale_factor",)
+_FLAGS = ("shortcut", "c3k")
 
 # On the scale of `oddness`.
 _RESIZES_AGAIN = 2.0
 _UNUSED_ROW = 2.0
 _SHIFT = 0.3
+_MISREAD = 2.0
+"""Of a kernel or a flag that is as large as a count of channels."""
 _NOT_WRITTEN = 0.3
 
 _FEWEST_CHANNELS = 16
@@ -84,7 +87,10 @@ class RowSlips:
             yield slip(swapped, 2 * PER_STEP, "the kernel comes before the stride")
         if row.repeats > 1:
             yield slip(row._replace(repeats=1), PER_STEP, f"each repeat of row {row.number} resizes again")
-        yield from (slip(row._replace(args=args), _SHIFT, why) for args, why in self._shifted(row))
+        second = argument(self._file, row, *KERNEL, *_FLAGS)
+        is_misread = second is not None and second.position == 1 and is_integer(second.value, _FEWEST_CHANNELS)
+        for args, why in self._shifted(row):
+            yield slip(row._replace(args=args), _SHIFT - _MISREAD * is_misread, why)
 
     def _shifted(self, row: Row) -> Iterator[tuple[list[Any], str]]:
         """With one argument more or fewer at the front, which puts all the others in their places."""
