@@ -28,6 +28,7 @@ CACHE_BYTES = 64 * 2**20
 PYTHON_CHARACTERS = 2 * 2**20
 MODEL_SECONDS = 60  # importing, building and checking one model in Python
 WEIGHT_VALUES = 10**8  # that building it may make; the tensors past them have no data
+DATA_FILE_SECONDS = 300  # the same for all the scales or configurations of a file that names code
 TRACE_SECONDS = 20  # reading one PyTorch model
 DECISION_SECONDS = 5  # deciding its sizes
 TRACE_PATHS = 512  # through one call of a module
@@ -45,6 +46,7 @@ FIX_NUMBERS = 100  # the most unusual ones upstream of a failure, of which one i
 FIX_RETYPINGS = 80  # other values for the numbers in a spec's expressions and arguments, for one finding
 FIX_SCREENED_PER_LAYER = 4  # shapes worked out on a recorded graph that count as one layer
 FIX_TRACES = 12  # runs of a model's own code that confirm fixes, for one finding
+FIX_FORK_MODELS = 24  # that a YOLO fork's own code builds for one file
 FIX_ROUNDS = 100  # fixes that `--fix` makes for one file
 FIX_ROWS = 64  # the nearest rows of a YOLO file that a wrong index is taken to have meant
 

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from convspec import readers, worker
+from convspec import limits, readers, worker
 from convspec.analysis.report import Report
 from convspec.diagnostics import NetworkError, UsageError
 from convspec.diagnostics.source import Source
@@ -137,7 +137,7 @@ class Job:
         """For a data file whose reader has been asked to run the code that it refers to."""
         from convspec.project.python_models import died
 
-        (call,) = worker.shared().start([partial(self._of_data, file, unsaved)])
+        (call,) = worker.shared().start([partial(self._of_data, file, unsaved)], seconds=limits.DATA_FILE_SECONDS)
         try:
             return call.result()
         except worker.Died as error:

@@ -99,19 +99,32 @@ class Worker:
 
     @watching.paused()
     def start(
-        self, functions: Sequence[Callable[[], _T]], *, preload: Sequence[str] = TORCH, patient: bool = False
+        self,
+        functions: Sequence[Callable[[], _T]],
+        *,
+        preload: Sequence[str] = TORCH,
+        patient: bool = False,
+        seconds: float = limits.MODEL_SECONDS,
     ) -> deque[Call[_T]]:
         """Begin to call each function in a process of its own, as many at once as there are cores.
 
         The functions and their results are pickled. A call has this process's directory, environment and `sys.path`
-        as they are now. Unless `patient`, it is stopped at the time limit.
+        as they are now. Unless `patient`, it is stopped after `seconds`.
         """
         while self._waiting:
             self.receive()
         if not functions:
             return deque()
         calls = [pickle.dumps(function) for function in functions]
-        request = Request(calls, preload, _seconds(patient), os.getcwd(), dict(os.environ), sys.path, self.watches)  # noqa: PTH109
+        request = Request(
+            calls,
+            preload,
+            _seconds(None if patient else seconds),
+            os.getcwd(),  # noqa: PTH109
+            dict(os.environ),
+            sys.path,
+            self.watches,
+        )
         if self._server is None or self._server.poll() is not None:
             self.close()
             self._server = _started()
@@ -167,9 +180,9 @@ def _started() -> Popen[bytes]:
     return Popen(command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL)
 
 
-def _seconds(patient: bool) -> float | None:
+def _seconds(default: float | None) -> float | None:
     if not (text := os.environ.get("CONVSPEC_TIMEOUT", "")):
-        return None if patient else limits.MODEL_SECONDS
+        return default
     with suppress(ValueError):
         if 0 <= (seconds := float(text)) < 1e6:
             return seconds or None

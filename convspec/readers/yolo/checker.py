@@ -7,7 +7,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from convspec import limits
-from convspec.diagnostics import Fix, NetworkError
+from convspec.diagnostics import ConvspecError, Fix
 from convspec.diagnostics.budget import Budget
 from convspec.diagnostics.words import listed
 from convspec.graph import Requirement
@@ -51,7 +51,7 @@ class RowChecker:
     def __init__(self, file: File) -> None:
         self._file = file
         self.budget = Budget()
-        self._cost = len(file.rows)
+        self._cost = limits.FIX_LAYERS // limits.FIX_FORK_MODELS if file.traces else len(file.rows)
         """The layers in the last copy, which the next is taken to have too."""
         self._stops: dict[object, int | None] = {}
         self._searches: dict[object, _Search] = {}
@@ -113,13 +113,14 @@ class RowChecker:
         written = repr([(row.source, row.repeats, row.module, row.args) for row in rows])
         key = written, scale, tuple(settings.items())
         if key not in self._stops:
-            if not self.budget.spend(self._cost):
+            is_traced_anyway = self._file.traces and rows == self._file.rows and not settings
+            if not is_traced_anyway and not self.budget.spend(self._cost):
                 return 0
             try:
                 lowering = lowered(self._file._replace(rows=rows), scale, settings)
                 first_run.check(lowering)
-                self._cost = len(lowering.builder.graph.nodes)
+                self._cost = self._cost if self._file.traces else len(lowering.builder.graph.nodes)
                 self._stops[key] = lowering.first_failing_row()
-            except NetworkError:
+            except ConvspecError:
                 self._stops[key] = 0
         return self._stops[key]

@@ -6,18 +6,22 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from convspec.diagnostics import Diagnostic, Label
-from convspec.diagnostics.words import did_you_mean, shortened
+from convspec.diagnostics.words import assignments, did_you_mean, shortened
 from convspec.graph import Requirement
 from convspec.layers.needs import Merge, Need
 from convspec.readers.yolo.explain import YoloExplainer
 from convspec.readers.yolo.kit import channels, size
-from convspec.readers.yolo.lower import row_of
+from convspec.readers.yolo.lower import lowered, row_of
 from convspec.readers.yolo.network import Yolo
 from convspec.readers.yolo.requirements import ReadableIndex, SameSize
 from convspec.readers.yolo.values import is_integer
 
 if TYPE_CHECKING:
     from convspec.readers.yolo.fork_network import ForkYolo
+    from convspec.readers.yolo.traced import TracedModel
+
+
+_SIZES = "if it is meant for one size, check that with `--set H=640 --set W=640`; `convspec sizes` lists all that work"
 
 
 def explained(network: ForkYolo, failure: Requirement, example: Mapping[str, int]) -> Diagnostic:
@@ -57,11 +61,24 @@ def _by_the_stock_rules(network: ForkYolo, failure: Requirement, example: Mappin
 
 
 class _InCode(YoloExplainer):
+    _lowering: TracedModel
+
     def diagnostic(self) -> Diagnostic:
         if inner := (self._failure.layer or "").partition(".")[2]:
             self._message = f"in `{inner}`, {self._message}"
         self._labels += [Label(span, "it fails here") for span in self._failure.origin.used_at]
-        return super().diagnostic()
+        if not self._example or self._lowering.watched.built.error or self._fails_at_every_size():
+            return super().diagnostic()
+        # The model runs at some sizes, so its arguments are not mistyped.
+        message = f"{self._row}: {self._message} when {assignments(self._example)}"
+        found = Diagnostic(self._failure.need.rule, message, self._span, layer=str(self._row.number))
+        found = found._replace(labels=tuple(self._labels), counterexample=dict(self._example))
+        self._depends_on_size = True
+        return found.with_help([*self._other_image_size(), _SIZES])
+
+    def _fails_at_every_size(self) -> bool:
+        free = lowered(self._network.file, self._network.scale, self._settings)
+        return any(one.condition is False for one in free.builder.graph.requirements)
 
     def _about_arguments(self) -> None:
         """Most often, channels are written out and have not kept up with the row above."""
