@@ -166,7 +166,7 @@ def _indirect(requirement: Requirement, tensors: tuple[Tensor, ...], axis: int |
             trails.setdefault(_trail(graph, branch, each), []).append(axis_name(each, shape, graph.dialect))
     steps = tuple(sorted((step for branch in found.values() for step in branch.steps), key=lambda s: -s.node.index))
     # Unpadded windows take off a border by design, so only a stride that does not come out even is marked.
-    uneven = {step.node: step for step in steps if step.remark and step.window and step.window.stride != 1}
+    uneven = {step.node: step for step in steps if step.remark and step.exact not in (None, step.before)}
     blamed = sorted(uneven.values(), key=lambda step: not step.rounds)[:_MOST_LABELS]
     # A count of channels too may be behind a size that is made of several.
     name = axis_name(axis, shape, graph.dialect) if axis is not None and [axis] == axes else ""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -18,7 +19,7 @@ from convspec.dims import Condition, all_of, equal, names_in, negated, product
 from convspec.dims.intset import IntSet, Range
 from convspec.fixes.recorded import Recorded
 from convspec.geometry.flow import Flows
-from convspec.graph import Graph, upstream
+from convspec.graph import Graph, Tensor, upstream
 from convspec.graph.edits import Edit, Place
 from convspec.graph.network import Network
 from convspec.layers.reshape import Reshape
@@ -44,6 +45,8 @@ class FixChecker:
         """`excused` are the network's failures that a change need not mend."""
         self.network = network
         self.budget = budget
+        self.meets_unchecked = False
+        """A change has got past the failure to a part that cannot be checked."""
         self._excused = set(map(fault_of, excused))
 
     def can_afford_a_copy(self) -> bool:
@@ -61,8 +64,12 @@ class FixChecker:
             verdict = decide(changed, space)
         except NetworkError:
             return None
-        if verdict.unsettled or len(changed.graph.unchecked) > len(self.network.graph.unchecked):
+        is_less_checked = len(changed.graph.unchecked) > len(self.network.graph.unchecked)
+        # The trace of code ends where it fails, so one that gets further may only then meet what cannot be checked.
+        gets_further = changed.is_code and sum(node.solved for node in changed.graph.nodes) > self._failing_at
+        if verdict.unsettled or (is_less_checked and not gets_further):
             return None
+        self.meets_unchecked |= is_less_checked and not verdict.failures
         if (now := _varying_layers(changed, space)) and not now <= self._old_varying_layers:
             return None
         return Outcome(space, self._unexcused(verdict.failures))
@@ -108,6 +115,10 @@ class FixChecker:
     @cached_property
     def _base(self) -> Network:
         return self.network if self.network.is_spec else Recorded(self.network)
+
+    @cached_property
+    def _failing_at(self) -> float:
+        return min((failure.requirement.position for failure in certain(self.network)), default=math.inf)
 
     def _unexcused(self, failures: list[Failure]) -> list[Failure]:
         return [failure for failure in failures if fault_of(failure) not in self._excused]
@@ -158,15 +169,26 @@ def _varying_layers(network: Network, space: SizeSpace) -> set[str]:
 
 
 def _keeps_batch(graph: Graph) -> Condition:
-    """That no `view(-1, n)` leaves an output with another batch than it got. Folding whole axes into it is meant."""
-    conditions = []
+    """That no `view(-1, n)` of the batch leaves an output with another.
+
+    Folding whole axes into it is meant, and so is making rows of axes that were put in order for it, as anchors are.
+    """
+    conditions, batches = [], {tensor.shape[0] for tensor in graph.inputs.values() if tensor.shape}
     for node in graph.nodes:
         if isinstance(node.layer, Reshape) and (node.layer.option("shape") or ())[:1] == (-1,) and node.solved:
             x, y = node.input_shapes[0], node.outputs[0].shape or ()
-            if len(x) > 1 and len(y) > 1 and all(equal(y[0], product(x[:n])) is not True for n in range(1, len(x))):
+            if min(len(x), len(y)) < 2 or x[0] not in batches or _is_reordered(node.inputs[0]):
+                continue
+            if all(equal(y[0], product(x[:n])) is not True for n in range(1, len(x))):
                 outputs = (t.shape for t in graph.outputs.values() if node in upstream([t]))
                 conditions += [equal(shape[0], x[0]) for shape in outputs if shape]
     return all_of(conditions)
+
+
+def _is_reordered(tensor: Tensor) -> bool:
+    while (node := tensor.node) and node.type == "identity":
+        tensor = node.inputs[0]
+    return node is not None and node.type == "permute"
 
 
 def _accidents(graph: Graph) -> set[str | None]:

@@ -83,6 +83,8 @@ def _error(checker: FixChecker, failure: Failure, budget: Budget) -> Diagnostic:
     has_fixes = need.rule in (*SIZE_RULES, "unsupported-by-framework")
     advice = _search(checker, failure, cause) if has_fixes and checker.can_afford_a_copy() else Advice()
     cut_short = budget.take_notes()
+    if advice.help and checker.meets_unchecked:
+        notes.append("a later part of the model cannot be checked, so a fix may uncover another error there")
     # Checked fixes; failing that, the shape rule's own hint; failing that, that there is none.
     help = advice.help or ([need.fill(need.help)] if need.help else [])
     has_layer = requirement.layer or requirement.origin.kind

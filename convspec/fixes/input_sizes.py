@@ -55,7 +55,7 @@ def some_may_work(checker: FixChecker) -> bool:
     loose = checker.network.with_sizes_unset().freed()
     try:
         space = checker.space(loose)
-        return space.smallest(space.runs_as_meant) is not None and not space.always_fails
+        return not space.always_fails and space.satisfiable(condition for condition, _ in space.open)
     except (Undecided, NetworkError):
         return True
 

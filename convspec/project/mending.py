@@ -207,7 +207,8 @@ def _is_progress(before: Sequence[Report], after: Sequence[Report], mended: Diag
         )
 
     def is_whole(reports: Sequence[Report]) -> bool:
-        return not any(report.unchecked for report in reports)
+        # Code is read only as far as its first error, so a part that cannot be checked shows only after the fix.
+        return not any(report.unchecked and not (report.network and report.network.is_code) for report in reports)
 
     return (
         all(report.network for report in after) and is_whole(after) >= is_whole(before) and count(after) < count(before)

@@ -171,3 +171,17 @@ def test_a_view_that_runs_only_on_a_single_position_is_an_error(forward, mended)
 def test_a_network_that_is_made_for_small_inputs_is_no_error(layer):
     text = net("[N, 3, H, W]", f"self.conv = {layer}", "return self.conv(x).view(x.size(0), 8)")
     assert "error" not in {each["severity"] for each in findings(text)}
+
+
+def test_a_fix_is_given_although_the_rest_of_the_model_cannot_be_checked():
+    forward = "y = self.fc(x.flatten(1))\nreturn torch.from_numpy(y.detach().numpy())"
+    text = net([1, 4, 6], "self.fc = nn.Linear(4 * 5, 2)", forward)
+    assert any("a later part of the model cannot be checked" in note for note in findings(text)[0]["notes"])
+    assert fixed(text) == text.replace("4 * 5", "4 * 6")
+
+
+def test_sizes_are_offered_to_a_head_that_makes_a_row_of_each_anchor():
+    forward = "assert x.size(2) % 4 == 0\nreturn self.boxes(x).permute(0, 2, 3, 1).contiguous().view(-1, 4)"
+    text = net([2, 3, 10, 10], "self.boxes = nn.Conv2d(3, 12, 1)", forward)
+    assert output_in_pytorch(text, [2, 3, 12, 12]) == [864, 4]
+    assert findings(text)[0]["fixes"][-1]["message"] == "give it images of 8 or 12"
