@@ -94,19 +94,14 @@ def _prepared(
     standins.for_writing(stack, [Path.cwd(), Path(model.target.place).absolute().parent])
     if not (uses_torch and importlib.util.find_spec("torch")):
         return make
-    from convspec.readers.pytorch.standins import install, without_data
+    from convspec.readers.pytorch.standins import install
 
     mode = install(stack, importer.program)
 
     def sparingly() -> Any:
-        try:
-            with mode.sparing():
-                without_data(made := make())
-        except NetworkError:
-            if not mode.has_spared:
-                raise
-            importer.forget()  # its constructor needs the values of its weights
-            return make()
+        made = mode.sparing(make, importer.forget)
+        if mode.has_no_checkpoint:
+            importer.program.assumed["that a checkpoint, which was not read, changes no shape"] = None
         return made
 
     return sparingly
@@ -223,16 +218,18 @@ def _torch_network(made: Any, model: Model, declared: Declaration) -> tuple[Netw
     from convspec.readers.pytorch.network import TorchNetwork
 
     def reading(given: Sequence[inputs.Given]) -> TorchNetwork:
-        network = TorchNetwork(made, given, training=declared.training, keywords=declared.forward)
-        return network.changed(claims=declared.claims)
+        return TorchNetwork(made, given, training=declared.training, keywords=declared.forward)
 
     if declared.inputs:
         try:
-            return reading(declared.inputs).expecting(declared.expects), ()
+            return reading(declared.inputs).changed(claims=declared.claims).expecting(declared.expects), ()
         except UsageError as error:
             raise fault("schema", str(error), span) if (span := declared.inputs[0].span) else error from None
     if (found := guessed(made, reading, declared.forward)) is None:
         how = "give it with `--input`, such as `--input Nx3xHxW`, once for each input, or declare it"
         raise Incomplete(f"the input of `{model.target.name}` cannot be worked out: {how}")
     network, words = found
-    return network.expecting(declared.expects), (words,)
+    if name := next((each for each in declared.claims if each not in network.names()), None):
+        message = f"there is no size `{name}` in {words}, which convspec assumed"
+        raise fault("unknown-name", message, declared.claims[name].span, "add `input` to the declaration")
+    return network.changed(claims=declared.claims).expecting(declared.expects), (words,)

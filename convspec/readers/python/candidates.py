@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 from convspec.readers.python.effects import Effects, Function, dotted, running
-from convspec.readers.python.source import defined_name, statements
+from convspec.readers.python.source import Definition, defined_name, statements
 
 _BASE = re.compile(r"\w*((?<!Data)Module|Sequential|Model|Net\w*|Transformer)")
 _NO_MODEL = re.compile(r"\w*(Loss|Criterion|Function)\w*|BaseModel")
@@ -34,7 +34,9 @@ def candidates(tree: ast.Module) -> list[Candidate]:
     for node in every:
         if isinstance(node, ast.ClassDef) and _is_model_class(node, found):
             found[node.name] = [node]
-    others = [(name, node) for node in every if not isinstance(node, ast.ClassDef) and (name := defined_name(node))]
+    looped = {each for node in every if isinstance(node, ast.For | ast.While) for each in statements(node.body)}
+    outside = (node for node in every if node not in looped and not isinstance(node, ast.ClassDef))
+    others = [(name, node) for node in outside if (name := defined_name(node))]
     for _ in range(3):  # a factory may call one that comes later
         for name, node in others:
             if node not in found.get(name, ()) and _makes_a_model(name, node, found):
@@ -56,10 +58,11 @@ def _method(node: ast.ClassDef, name: str) -> ast.FunctionDef | None:
     return next((each for each in node.body if isinstance(each, ast.FunctionDef) and each.name == name), None)
 
 
-def _makes_a_model(name: str, node: ast.stmt, known: Collection[str]) -> bool:
+def _makes_a_model(name: str, node: ast.stmt, known: Mapping[str, list[ast.stmt]]) -> bool:
     if isinstance(node, Function) and Effects(node.body, lambda _: None).work:
         return False
-    makers = list(_makers(node))
+    # Calling a variable runs the model that it holds.
+    makers = [each for each in _makers(node) if each not in known or isinstance(known[each][0], Definition)]
     is_known = any(each in known or _LIBRARY_MAKER.fullmatch(each) for each in makers)
     return is_known or bool(makers and _NAMED_AS_ONE.fullmatch(name))
 

@@ -127,9 +127,13 @@ def _with_shapes(nodes: Mapping[str, Node], root: Table, own: Parsed, source: So
     if not nodes.keys() & {"input", "inputs"}:
         key_spans = {written.strip().lower(): key.span for written, key in root.keys.items()}
         hint = "add `input: [N, 3, H, W]`, for example"
-        needy = (key for key in ("sizes", "expect", "dtype") if key in nodes)
+        needy = (key for key in ("expect", "dtype") if key in nodes)
         refuse(Diagnostic("schema", f"`{key}` needs an `input`", key_spans[key], help=(hint,)) for key in needy)
-        return Declaration()
+        if "sizes" not in nodes:
+            return Declaration()
+        names = list[Node](nodes["sizes"].keys.values()) if isinstance(nodes["sizes"], Table) else []
+        stand_in = Items(names or [Scalar("N", root.span)], root.span)  # for the input that will be worked out
+        return Declaration(claims=_with_shapes({**nodes, "input": stand_in}, root, own, source).claims)
     if nodes.keys() >= {"input", "inputs"}:
         raise fault("schema", "a declaration has `input` or `inputs`, but not both", nodes["inputs"].span)
 

@@ -54,8 +54,8 @@ class Effects:
         """For a name that is bound to another variable's object, or to a part of it: that variable."""
         self.work: str | None = None
         """`trains` or `loads data`."""
-        self.reaches_out = False
-        """It changes the globals of another of the user's files."""
+        self.reaches_out: set[str] = set()
+        """The globals that it changes in others of the user's files."""
         self._lookup = lookup
         every = list(running(nodes))
         bare = {node.value for node in every if isinstance(node, ast.Expr)}
@@ -128,7 +128,7 @@ class Effects:
             if change.name in given:
                 self._change(given[change.name], change.key, is_sure=change.is_sure)
         if own.is_elsewhere:
-            self.reaches_out |= bool(own.binds) or any(change.is_sure for change in outer)
+            self.reaches_out |= own.binds | {change.name for change in outer if change.is_sure}
         else:
             self.binds |= own.binds
             self.changes |= outer
@@ -143,7 +143,7 @@ class Summary(NamedTuple):
     changes: frozenset[Change] = frozenset()
     """To its parameters and to globals."""
     work: str | None = None
-    reaches_out: bool = False
+    reaches_out: frozenset[str] = frozenset()
     is_method: bool = False
     is_elsewhere: bool = False
     """Its globals are those of another file."""
@@ -157,7 +157,9 @@ def summary(function: Function, lookup: Lookup) -> Summary:
     found = Effects(body, lookup)
     outer = {name for node in ast.walk(function) if isinstance(node, ast.Global) for name in node.names}
     changes = (each for each in found.changes if each.name not in found.binds - outer - {*parameters})
-    return Summary(parameters, frozenset(found.binds & outer), frozenset(changes), found.work, found.reaches_out)
+    return Summary(
+        parameters, frozenset(found.binds & outer), frozenset(changes), found.work, frozenset(found.reaches_out)
+    )
 
 
 def _is_function(node: ast.AST) -> TypeGuard[Function]:

@@ -62,6 +62,9 @@ class Outline:
             self._objects[name] = objects if is_replaced else objects | before([name])
             self._hold(name, objects | taken | (set() if is_replaced else held([name])))
         writes = [(name, Write(step)) for name in found.binds]
+        match node:
+            case ast.Expr(ast.Call(ast.Attribute(ast.Name(name), "eval"))):  # a later statement may call the model
+                writes.append((name, Write(step, Change(name, "training"))))
         for change in found.changes:
             is_sure = change.is_sure and change.name not in self._libraries  # as with `os.remove(...)`
             reached = self._sharing(change.name, self._held if is_sure else self._objects)
@@ -90,7 +93,7 @@ class Outline:
         changed = {name for each in sure for name in self._sharing(each, self._objects)}
         imports = [each for each in running([step.node]) if isinstance(each, Import)]
         return (
-            step.effects.reaches_out
+            bool(step.effects.reaches_out)
             or not changed.isdisjoint({effects.GLOBALS, *self._imported} - self._libraries.keys())
             or step.sets_up(self._libraries)
             or STAR in step.calls

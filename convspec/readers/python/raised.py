@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import argparse
 import linecache
 import os
 import sys
@@ -16,16 +15,17 @@ from convspec.diagnostics.words import shortened
 from convspec.folders import is_installed
 from convspec.readers.python.program import Halted, Program
 from convspec.readers.python.source import RULE, shown
+from convspec.readers.python.standins import MissingOption
 
-_INSTEAD = "give the model what it needs as `args` in a declaration, or name it as in 'model.py:Net(classes=10)'"
+_INSTEAD = "name or declare the model's class or factory, with plain values for its arguments"
 
 
 class NotRun(NetworkError):
-    """The model needs a statement that is not safe to run."""
+    """The model needs a statement that is not safe to run, or an option. That is no fault in it."""
 
     @property
     def clause(self) -> str:
-        return f"{self.diagnostics[0].message}: {_INSTEAD}"
+        return f"{self.diagnostics[0].message}: {self.diagnostics[0].help[0]}"
 
 
 @contextmanager
@@ -64,17 +64,18 @@ def _as_finding(what: str, error: BaseException) -> ConvspecError:
             return error.__cause__
         what = "a statement that the model needs"
         spans, error = [*(_spans(error.__cause__) or [error.span]), *spans], error.__cause__
+    labels = tuple(Label(span, "reached from here") for span in [*dict.fromkeys(spans)][1:3])
+    if isinstance(error, MissingOption) and spans:
+        message = f"the model needs the option `{error.name}` at {spans[0].file}:{spans[0].line}, and it has no default"
+        return NotRun(Diagnostic(RULE, message, spans[0], labels=labels, help=(f"give `{error.name}` a default",)))
     text = shortened(" ".join(str(error).split()), 300)
     message = f"{what} raised {type(error).__name__}{': ' if text else ''}{text}"
-    labels = tuple(Label(span, "reached from here") for span in [*dict.fromkeys(spans)][1:3])
     return NetworkError(Diagnostic(RULE, message, spans[0] if spans else None, labels=labels, help=_hints(error)))
 
 
 def _hints(error: BaseException) -> tuple[str, ...]:
     if isinstance(error, ModuleNotFoundError):
         return (f"install it for {sys.executable}, which convspec runs in",)
-    if isinstance(error, AttributeError) and isinstance(error.obj, argparse.Namespace):
-        return (f"the script is run with no options, so give `{error.name}` a default; or {_INSTEAD}",)
     return ()
 
 

@@ -158,10 +158,11 @@ class Script:
             self._change(step)
         except Halted as halt:
             self._program.forget(halt)
-            if not isinstance(halt.__cause__, ImportError):  # a model that needs that module fails by itself
+            changed = {*step.effects.reaches_out, *(each.key or each.name for each in step.effects.changes)}
+            if isinstance(halt.__cause__, ImportError):  # a model that needs that module fails by itself
+                self.failed_star = halt if STAR in step.calls else self.failed_star
+            elif not halt.why or any(map(self._program.mentions, changed)):
                 self._program.doubt(halt)
-            elif STAR in step.calls:
-                self.failed_star = halt
 
     def _import_star(self, name: str) -> None:
         module = importlib.import_module(name, self._globals["__package__"])

@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import wraps
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from convspec.readers.python.program import Program
 
@@ -29,19 +29,33 @@ def replace(stack: ExitStack, owner: Any, name: str, standin: Callable[..., Any]
     stack.callback(setattr, owner, name, real)
 
 
+class MissingOption(AttributeError):
+    """The script requires it, and has no default for it."""
+
+
 def for_command_line(stack: ExitStack, program: Program) -> None:
     """Options have their defaults. One that is required is left out, so that only a model that reads it fails."""
+
+    required: set[str] = set()
+
+    def missing(_: object, name: str) -> NoReturn:
+        raise (MissingOption if name in required else AttributeError)(f"there is no option `{name}`", name=name)
 
     def parse(real: Any, parser: argparse.ArgumentParser, args: Any = None, namespace: Any = None) -> Any:
         if args is None:
             program.assumed["the defaults of the script's options"] = None
             for action in (each for each in parser._actions if each.required):
-                action.required, action.default = False, argparse.SUPPRESS if action.default is None else action.default
+                action.required = False
+                if action.default is None:
+                    action.default = argparse.SUPPRESS
+                    required.add(action.dest)
             for group in parser._mutually_exclusive_groups:
                 group.required = False
         return real(parser, args, namespace)
 
     replace(stack, argparse.ArgumentParser, "parse_known_args", parse)
+    argparse.Namespace.__getattr__ = missing  # type: ignore[method-assign, assignment]
+    stack.callback(delattr, argparse.Namespace, "__getattr__")
 
 
 def for_writing(stack: ExitStack, folders: Sequence[Path]) -> None:

@@ -1,18 +1,20 @@
-"""What a model's code gets in place of a GPU, of memory for huge weights, and of the calls that train and save."""
+"""What a model's code gets in place of a GPU, of huge or distant weights, and of the calls that train and save."""
 
 from __future__ import annotations
 
-import inspect
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import Any, NoReturn
 
 import torch
 from torch import overrides
+from torch.utils import model_zoo
 
 from convspec import limits
+from convspec.diagnostics import NetworkError
 from convspec.readers.python.program import Program, Refused
 from convspec.readers.python.standins import replace
 
@@ -27,7 +29,10 @@ class Modest(overrides.TorchFunctionMode):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__()
         self.room: int | None = None
-        self.has_spared = False
+        self.has_no_checkpoint = False
+        """Whether the code was given `_NoWeights`."""
+        self.needs_checkpoint = False
+        """Whether it then asked for something in that."""
 
     def __torch_function__(self, function: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = dict(kwargs or {})
@@ -47,13 +52,22 @@ class Modest(overrides.TorchFunctionMode):  # type: ignore[misc]
             return args[0] if args else kwargs["tensor"]
         return function(*args, **kwargs)
 
-    @contextmanager
-    def sparing(self) -> Iterator[None]:
-        self.room = limits.WEIGHT_VALUES
+    def sparing(self, make: Callable[[], Any], forget: Callable[[], object]) -> Any:
+        """Build a model without the weights that it can do without. If it cannot, `forget` that, and build it whole."""
+        self.room, self.has_no_checkpoint, self.needs_checkpoint = limits.WEIGHT_VALUES, False, False
         try:
-            yield
+            made = make()
+            if not (self.needs_checkpoint or isinstance(made, _NoWeights)):
+                _without_data(made)
+                return made
+        except NetworkError as error:
+            if not (self.has_no_checkpoint or (self.room < 0 and "meta" in str(error).lower())):
+                raise
         finally:
-            self.has_spared, self.room = self.room < 0, None
+            self.room = None
+        forget()
+        self.has_no_checkpoint = False
+        return make()
 
 
 def _on_cpu(value: Any) -> Any:
@@ -67,7 +81,7 @@ def _fills_no_data(function: Any, args: Any, kwargs: Any) -> bool:
     return getattr(tensor, "is_meta", False) and bool(re.search("(uniform|normal|zero|fill|constant)_$", name))
 
 
-def without_data(module: Any) -> None:
+def _without_data(module: Any) -> None:
     """If some of its weights have no data, then none has, so that they can be used together."""
     if isinstance(module, torch.nn.Module) and any(each.is_meta for each in (*module.parameters(), *module.buffers())):
         real = [each for each in module.parameters() if not (each.is_meta or torch.nn.parameter.is_lazy(each))]
@@ -99,13 +113,21 @@ def install(stack: ExitStack, program: Program) -> Modest:
     def refusing(why: str) -> Any:
         return lambda real, *args, **kwargs: _refuse(why) if in_step else real(*args, **kwargs)
 
+    def downloaded(real: Any, *args: Any, **kwargs: Any) -> Any:
+        return real(*args, **kwargs) if mode.room is None else _NoWeights(mode)
+
+    def read(real: Any, f: Any, map_location: Any = None, *args: Any, **kwargs: Any) -> Any:
+        is_absent = mode.room is not None and isinstance(f, str | os.PathLike) and not Path(f).exists()
+        return _NoWeights(mode) if is_absent else real(f, "cpu", *args, **kwargs)
+
     program.around_step = around_step
     replace(stack, torch.autograd, "backward", refusing("trains"))
     replace(stack, torch.utils.data.DataLoader, "__iter__", refusing("loads data"))
     replace(stack, torch, "save", _saved)
-    replace(stack, torch, "load", lambda real, f, map_location=None, *more, **rest: real(f, "cpu", *more, **rest))
+    replace(stack, torch, "load", read)
     replace(stack, torch.cuda, "set_device", lambda *_, **__: None)
-    replace(stack, torch.hub, "load_state_dict_from_url", _downloaded)
+    replace(stack, torch.hub, "load_state_dict_from_url", downloaded)
+    replace(stack, model_zoo, "load_url", downloaded)
     replace(stack, torch.nn.Module, "load_state_dict", _loaded)
     return mode
 
@@ -120,14 +142,20 @@ def _saved(real: Any, obj: Any, f: Any, *args: Any, **kwargs: Any) -> None:
 
 
 class _NoWeights(dict[str, Any]):
-    """Stands for weights that were not downloaded."""
+    """Stands for a checkpoint that is not at hand. It can be loaded into a model, but not asked for anything."""
 
+    def __init__(self, mode: Modest) -> None:
+        self._mode = mode
+        mode.has_no_checkpoint = True
 
-def _downloaded(real: Any, *args: Any, **kwargs: Any) -> Any:
-    """torchvision only loads its pretrained weights into the model, and their values change no shape."""
-    caller = inspect.stack(0)[2].frame.f_globals.get("__name__", "")
-    return _NoWeights() if caller.startswith("torchvision.") else real(*args, **kwargs)
+    def __missing__(self, key: object, *_: object) -> NoReturn:
+        self._mode.needs_checkpoint = True
+        raise KeyError(key)
+
+    get = pop = __contains__ = __missing__
 
 
 def _loaded(real: Any, module: Any, state_dict: Any, *args: Any, **kwargs: Any) -> Any:
-    return None if isinstance(state_dict, _NoWeights) else real(module, state_dict, *args, **kwargs)
+    if isinstance(state_dict, _NoWeights):
+        return torch.nn.modules.module._IncompatibleKeys([], [])
+    return real(module, state_dict, *args, **kwargs)

@@ -86,6 +86,12 @@ def test_the_input_is_worked_out(layers, assumed):
     assert results(f"model = nn.Sequential({layers})")[0]["assumed"] == [f"the input {assumed}"]
 
 
+def test_a_claim_may_be_about_the_input_that_is_worked_out():
+    text = "".join(f"# convspec: {{sizes: {{{name}: {{min: 3}}}}}}\n" for name in "HG") + "model = nn.Conv2d(1, 1, 3)"
+    proved, unknown = results(text)
+    assert (proved["claims"], unknown["diagnostics"][0]["line"]) == ({"H": "proved"}, 4)
+
+
 def test_a_model_that_cannot_be_built_gets_a_hint():
     needy = "class Wide(nn.Sequential):\n    def __init__(self, width): super().__init__(nn.Linear(width, 1))\n"
     built, hinted = results(f"def small(): return nn.Sequential(nn.Linear(2, 1))\n{needy}")
@@ -108,6 +114,17 @@ def test_whatever_one_model_does_the_others_are_checked(monkeypatch):
     for result, words in zip(found, bodies.values(), strict=True):
         assert words in result["diagnostics"][0]["message"] if words else result["status"] == "ok"
     assert found[0]["diagnostics"][0]["line"] == 7
+
+
+@pytest.mark.parametrize(
+    ("line", "status"),
+    [
+        ("m.load_state_dict(torch.load('best.pt'))", "ok"),
+        ("m = nn.Linear(torch.load('best.pt').get('width', 2), 2)", "error"),
+    ],
+)
+def test_a_missing_checkpoint_matters_only_if_it_is_looked_into(line, status):
+    assert results(f"def build_model():\n m = nn.Linear(2, 2)\n {line}\n return m")[0]["status"] == status
 
 
 def test_huge_weights_take_no_memory():

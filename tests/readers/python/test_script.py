@@ -86,6 +86,10 @@ ACROSS_FILES = {
     "an earlier reader": ("import other\nother.w = 1\nmodel = other.v", {"other": "w = 4\nv = w.__mul__(2)"}),
     "a setter": ("import other\nother.use(8)\nmodel = other.w", {"other": "w = 4\ndef use(v):\n global w\n w = v"}),
     "a helper": ("from other import f\nm = [4]\nf(m)\nmodel = m[0]", {"other": "def f(x): x[0] = 8"}),
+    "a progress bar": (
+        "from other import tick\nmodel = 8\nfor x in NEVER:\n    x.backward()\n    tick()",
+        {"other": "def tick():\n global ticks\n ticks = 1"},
+    ),
     "the path": ("import sys\nsys.path.insert(0, 'lib')\nfrom other import w\nmodel = w", {"lib__other": "w = 8"}),
     "a registry": (
         "import nets\nfrom base import MODELS\nmodel = MODELS.all['small']",
