@@ -54,7 +54,7 @@ def for_command_line(stack: ExitStack, program: Program) -> None:
         return real(parser, args, namespace)
 
     replace(stack, argparse.ArgumentParser, "parse_known_args", parse)
-    argparse.Namespace.__getattr__ = missing  # type: ignore[method-assign, assignment]
+    argparse.Namespace.__getattr__ = missing  # type: ignore[method-assign]
     stack.callback(delattr, argparse.Namespace, "__getattr__")
 
 
