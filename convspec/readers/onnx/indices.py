@@ -13,7 +13,22 @@ from operator import add, floordiv, mul, sub
 from typing import TYPE_CHECKING, NamedTuple
 
 from convspec import limits
-from convspec.dims import NotFixed, Size, all_of, any_of, at_least, at_most, ceil_div, equal, maximum, minimum, negated
+from convspec.dims import (
+    NotFixed,
+    Size,
+    all_of,
+    any_of,
+    at_least,
+    at_most,
+    ceil_div,
+    equal,
+    fixed,
+    maximum,
+    minimum,
+    names_in,
+    negated,
+    product,
+)
 from convspec.graph import Tensor, upstream
 from convspec.layers import Needs
 from convspec.readers.importing.unsupported import Unsupported
@@ -24,8 +39,9 @@ from convspec.readers.onnx.folding import rounded
 if TYPE_CHECKING:
     from convspec.readers.onnx.importer import OnnxImporter
 
-_SAME_ROWS = ("Identity", "Cast", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Expand", "Floor", "Ceil", "Round")
-_SAME_VALUES = (*_SAME_ROWS, "Transpose", "Tile")
+_SAME_ORDER = ("Identity", "Cast", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Floor", "Ceil", "Round")
+_SAME_VALUES = (*_SAME_ORDER, "Expand", "Transpose", "Tile")
+_ARITHMETIC = ("Add", "Sub", "Mul", "Div", "Mod", "Min", "Max")
 _SOME_VALUES = ("Slice", "Split", "Gather", "GatherND", "GatherElements", "ReduceMax", "ReduceMin")
 _POINTWISE = ("Cast", "Add", "Sub", "Mul", "Div", "Log", "Abs", "Neg", "Min", "Max")
 _SHORT_CHAIN = 10
@@ -40,18 +56,28 @@ class Bounds(NamedTuple):
     """Whether both are among its values, unless it is empty."""
 
 
+_ZERO = Bounds(0, 0, True)
+
+
+class Part(NamedTuple):
+    """The values at one position of an axis, such as the rows among stacked coordinates."""
+
+    axis: int
+    position: int
+
+
 class Indices:
     def __init__(self, importer: OnnxImporter, *, in_a_branch: bool = False) -> None:
         self._importer = importer
         self._in_a_branch = in_a_branch
-        self.known: dict[tuple[Value, int | None], Bounds] = {}
-        """For a whole tensor, or for one position on its last axis."""
+        self.known: dict[tuple[Value, Part | None], Bounds] = {}
+        """For a whole tensor, or for a part of it."""
 
     def require_inside(self, call: NodeCall, indices: Value, size: Size, column: int | None = None) -> None:
         """Require that `indices`, or those in one `column` of the last axis, fit an axis of `size`."""
         if not self._importer.is_from_sizes(indices) or 0 in call.shape_of(indices):
             return
-        low, high, exact = self._bounds(indices, column, 0)
+        low, high, exact = self._bounds(indices, None if column is None else _column(indices, column), 0)
         if low is not None and high is not None:
             fits = all_of([at_least(low, -size), at_most(high, size - 1)])
             if exact:
@@ -59,44 +85,45 @@ class Indices:
                 taken = "position {high}" if low == high else "positions from {low} to {high}"
                 message = f"it takes {taken}, but the axis has {{size}}"
                 call.require(any_of([fits, *empty]), message, low=low, high=high, size=size)
-            if exact or not call.possible(negated(fits)):
+            if exact or (call.builder.assumed and not call.builder.assumed.satisfiable(negated(fits))):
                 return
         call.leave_unchecked(f"the indices of `{call.path}` could not be shown to lie within their axis")
 
     def are_all_positive(self, call: NodeCall, value: Value) -> bool:
         return self._importer.is_from_sizes(value) and _is_from(call, 1, self._bounds(value, None, 0).low)
 
-    def _bounds(self, value: Value, column: int | None, depth: int) -> Bounds:
-        if (value.shape or ())[-1:] == (1,):
-            column = None
-        if (value, column) not in self.known:
+    def _bounds(self, value: Value, part: Part | None, depth: int) -> Bounds:
+        if part and (part.axis < 0 or (value.shape or ())[part.axis] == 1):  # it broadcasts along that axis
+            part = None
+        if (value, part) not in self.known:
             found = Bounds()
             with suppress(NotFixed, Unsupported):
                 if isinstance(value, Constant):
-                    found = _of_constant(value, column)
+                    found = _of_constant(value, part)
                 elif value in self._importer.makers and depth < limits.NESTING:
-                    found = self._of_output(value, column, depth + 1)
-            self.known[value, column] = found
-        return self.known[value, column]
+                    found = self._of_output(value, part, depth + 1)
+            self.known[value, part] = found
+        return self.known[value, part]
 
-    def _of_output(self, y: Tensor, column: int | None, depth: int) -> Bounds:
+    def _of_output(self, y: Tensor, part: Part | None, depth: int) -> Bounds:
         call = self._importer.makers[y]
         operator, shape = call.operator, call.shape(y)
 
-        def of(index: int, at: int | None = None) -> Bounds:
+        def of(index: int, at: Part | None = None) -> Bounds:
             return self._bounds(call.value(index), at, depth)
 
         if y.dtype == "bool" and operator not in (*_SAME_VALUES, "ConstantOfShape"):
             return Bounds(0, 1)
-        if column is not None:
-            if operator in _SAME_ROWS and call.x_shape[-1:] == shape[-1:]:
-                return _after_cast(of(0, column), y)
-            if operator == "Concat" and call.own_axis(0) == len(shape) - 1:
-                for index in range(len(call.values)):
-                    if column < (width := int(call.shape_at(index)[-1])):
-                        return of(index, column)
-                    column -= width
-            return self._bounds(y, None, depth)._replace(exact=False)
+        if part is not None:
+            return self._of_part(y, part, depth)
+        if operator == "Gather" and (index := call.stored(1)) and index.size == 1:
+            axis, length = call.own_axis(0), call.x_shape[call.own_axis(0)]
+            if isinstance(length, int) and length:
+                return of(0, Part(axis, index.items()[0] % length))
+        if operator == "ReduceSum" and len(axes := call.axes(1, len(call.x_shape))) == 1:
+            count = fixed(call.x_shape[axes[0]])
+            terms = (of(0, Part(axes[0], position)) for position in range(count))
+            return reduce(partial(_arithmetic, call, "Add"), terms, _ZERO) if count <= limits.RANK else Bounds()
         if operator in _SAME_VALUES:
             return _after_cast(of(0), y)
         if operator in _SOME_VALUES:
@@ -113,7 +140,7 @@ class Indices:
             return _of_constant(call.attributes.get("value", Constant.of(0)), None)
         if operator == "Concat":
             return _union([of(index) for index in range(len(call.values))])
-        if operator in ("ScatterND", "ScatterElements") and call.attributes.get("reduction", "none") == "none":
+        if operator in ("ScatterND", "ScatterElements") and _replaces(call):
             return _union([of(0), of(2)])
         if operator == "Where":
             return _union([self._where_chosen(call, index, depth) for index in (1, 2)])
@@ -126,8 +153,45 @@ class Indices:
             raised = _arithmetic(call, "Max", of(0), of(1)) if call.optional(1) else of(0)
             return _arithmetic(call, "Min", raised, of(2)) if call.optional(2) else raised
         if operator == "Neg":
-            return _arithmetic(call, "Sub", Bounds(0, 0, True), of(0))
-        return _arithmetic(call, operator, of(0), of(1)) if len(call.values) == 2 else Bounds()
+            return _arithmetic(call, "Sub", _ZERO, of(0))
+        if len(call.values) != 2 or operator not in _ARITHMETIC:
+            return Bounds()
+        is_table = all(1 in pair for pair in zip(call.x_shape[::-1], call.shape_at(1)[::-1], strict=False))
+        return _arithmetic(call, operator, of(0), of(1), every_pair=is_table)
+
+    def _of_part(self, y: Tensor, part: Part, depth: int) -> Bounds:
+        call, shape, (axis, position) = self._importer.makers[y], y.shape or (), part
+        operator = call.operator
+
+        def of(index: int, axis: int = axis, position: int = position) -> Bounds:
+            return self._bounds(call.value(index), Part(axis, position), depth)
+
+        def broadcast(index: int) -> Bounds:
+            return of(index, axis + len(call.shape_at(index)) - len(shape))
+
+        if operator in _SAME_ORDER:
+            for old, size in enumerate(call.x_shape):
+                if size == shape[axis] and product(call.x_shape[:old]) == product(shape[:axis]):
+                    return _after_cast(of(0, old), y)
+        elif operator == "Transpose":
+            return of(0, (call.attributes.get("perm") or range(len(shape))[::-1])[axis])
+        elif operator == "Expand" or (operator in _ARITHMETIC and len(call.values) == 2 and call.opset > 6):
+            operands = range(1 if operator == "Expand" else 2)
+            # A free size may be 1, and then every position has the first one's values.
+            lengths = (call.shape_at(index)[axis - len(shape) :][:1] for index in operands)
+            if not any(names_in(*length) for length in lengths):
+                return reduce(partial(_arithmetic, call, operator), map(broadcast, operands))
+        elif operator == "Concat" and call.own_axis(0) == axis:
+            for index in range(len(call.values)):
+                if position < (width := fixed(call.shape_at(index)[axis])):
+                    return of(index, axis, position)
+                position -= width
+        elif operator == "ScatterND" and _replaces(call) and axis < fixed(call.shape_at(1)[-1]):
+            low, high, _ = self._bounds(call.value(1), _column(call.value(1), axis), depth)
+            if isinstance(low, int) and isinstance(high, int) and low >= 0 and not low <= position <= high:
+                return of(0)
+            return _union([of(0), self._bounds(call.value(2), None, depth)])
+        return self._bounds(y, None, depth)._replace(exact=False)
 
     def _where_chosen(self, call: NodeCall, index: int, depth: int) -> Bounds:
         """An operand of `Where`, at the places that take it. A test of `x < n` bounds `x` there, as in T5's buckets."""
@@ -153,10 +217,18 @@ class Indices:
         return all(self._is_in_place(each, x, depth + 1) for each in maker.tensors)
 
 
-def _of_constant(constant: Constant, column: int | None) -> Bounds:
+def _column(indices: Value, position: int) -> Part:
+    return Part(len(indices.shape or ()) - 1, position)
+
+
+def _replaces(scatter: NodeCall) -> bool:
+    return bool(scatter.attributes.get("reduction", "none") == "none")
+
+
+def _of_constant(constant: Constant, part: Part | None) -> Bounds:
     if not constant.size or not constant.is_readable:
         return Bounds()
-    array = constant.array if column is None else constant.array[..., column]
+    array = constant.array if part is None else constant.array.take([part.position], part.axis)
     values = list(array.flat) if constant.is_symbolic else [array.min().item(), array.max().item()]
     if any(isinstance(each, float) and not math.isfinite(each) for each in values):
         return Bounds()
@@ -186,11 +258,10 @@ def _union(parts: Sequence[Bounds]) -> Bounds:
     return reduce(lambda a, b: Bounds(_both(minimum, a.low, b.low), _both(maximum, a.high, b.high)), parts)
 
 
-def _arithmetic(call: NodeCall, operator: str, a: Bounds, b: Bounds) -> Bounds:
-    """Interval arithmetic. Bounds stay exact where one operand is a single number."""
-
+def _arithmetic(call: NodeCall, operator: str, a: Bounds, b: Bounds, *, every_pair: bool = False) -> Bounds:
+    """Interval arithmetic. Bounds stay exact if each value meets every other: a row and a column, or one number."""
     from_ = partial(_is_from, call)
-    exact = a.exact and b.exact and (a.low == a.high or b.low == b.high)
+    exact = a.exact and b.exact and (every_pair or a.low == a.high or b.low == b.high)
     if operator == "Sub":
         operator, b = "Add", Bounds(_both(sub, 0, b.high), _both(sub, 0, b.low))
     match operator:
@@ -202,6 +273,8 @@ def _arithmetic(call: NodeCall, operator: str, a: Bounds, b: Bounds) -> Bounds:
             return Bounds(_both(minimum, a.low, b.low), _either(minimum, a.high, b.high), exact)
         case "Mul" if from_(0, a.low) and from_(0, b.low):
             return Bounds(_both(mul, a.low, b.low), _both(mul, a.high, b.high), exact)
+        case "Mul" if b.low == b.high and from_(0, b.low):
+            return Bounds(_both(mul, a.low, b.low), _both(mul, a.high, b.low), exact)
         case "Div" if from_(0, a.low) and from_(1, b.low) and is_integer(call.value()):
             return Bounds(_both(floordiv, a.low, b.high), _both(floordiv, a.high, b.low), exact)
         case "Div" if from_(0, a.low) and from_(1, b.low):

@@ -83,6 +83,14 @@ CASES = {
         f"{A} r = Range(#0, a, #1) t = Sub(r, #5) d = Abs(t) c = Less(d, #2) g = Cast<to=1>(d) h = Div(g, #2.0)"
         " l = Log(h) n = Cast<to=7>(l) p = Add(n, #2) m = Min(p, #6) i = Where(c, d, m) y = Gather(w, i)",
     ),
+    "relative positions": (
+        "float[A] x, float[B] w",
+        f"{A} b = Size(w) r = Range(#0, a, #1) c = Unsqueeze(r, #[1]) o = Mul(c, #0) l = Sub(b, #1) e = Add(o, l)"
+        " k = Concat<axis=1>(c, e) t = Concat<axis=1>(c, o) g = Gather<axis=1>(k, #0) m = Mul(g, b)"
+        " p = ScatterND(k, t, m) i = ReduceSum(p, #[1]) u = Unsqueeze(x, #[1]) v = Mul(u, w) z = Reshape(v, #[-1])"
+        " y = Gather(z, i)",
+    ),
+    "unfolded windows": (AB, f"{A} r = Range(#0, a, #2) i = Add(r, #[[0], [1], [2]]) y = Gather(w, i)"),
     "uneven positions": ("float[2, A] x", "y = Gather<axis=1>(x, #[0, 2, -4])"),
     "a position from a size": (AB, f"{A} y = Gather(w, a)"),
     "tuples": (
