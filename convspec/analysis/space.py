@@ -17,8 +17,9 @@ if TYPE_CHECKING:
 
 
 def broadcast_cautions(graph: Graph) -> list[Requirement]:
-    """That two free sizes which may broadcast are equal."""
-    return [caution for caution in graph.cautions if caution.need.rule == ACCIDENTAL]
+    """That two free sizes which may broadcast are equal. Those that depend on values have no domain to ask about."""
+    cautions = (caution for caution in graph.cautions if caution.need.rule == ACCIDENTAL)
+    return [caution for caution in cautions if caution.need.names.isdisjoint(graph.value_sizes)]
 
 
 class SizeSpace:

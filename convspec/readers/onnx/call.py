@@ -184,12 +184,11 @@ class NodeCall(OperatorCall):
         captured = (self.importer.values[name] for name in self.node.captures)
         return self.operator not in _RANDOM and all(map(self.importer.is_from_sizes, (*self.values, *captured)))
 
-    def leave_unchecked(self, clause: str) -> None:
-        """Make the result partial, for something that fixed sizes would settle."""
+    def leave_unchecked(self, clause: str, hints: tuple[str, ...] = ("fix the sizes with `--set NAME=VALUE`",)) -> None:
+        """Make the result partial."""
         if clause not in self.builder.graph.unchecked:
-            hint = "fix the sizes with `--set NAME=VALUE`"
             self.builder.unchecked(clause)
-            self.builder.note(Diagnostic("undecided", clause, None, "warning", self.path, help=(hint,)))
+            self.builder.note(Diagnostic("undecided", clause, None, "warning", self.path, help=hints))
 
     # Requirements
 

@@ -35,8 +35,8 @@ class Constant:
         """Whether it comes from the model's initializers, and so counts as parameters."""
         self.dtype: str | None = None
         """ONNX's element type. The array may have a wider one."""
-        self.is_in_file = make is not None
-        """False if its values are left out, or are external data."""
+        self.is_at_hand = make is not None
+        """False if its values are left out, or are external data that is missing."""
         self.largest = shape
         """The largest shape on the way to its array."""
         self._make = make
@@ -73,7 +73,7 @@ class Constant:
         has_values = all(source.has_values for source in sources)
         constant = cls(shape, make if has_values else None, learned=any(source.learned for source in sources))
         constant.largest = max([shape, *(source.largest for source in sources)], key=math.prod)
-        constant.is_in_file = all(source.is_in_file for source in sources)
+        constant.is_at_hand = all(source.is_at_hand for source in sources)
         constant._sources = sources
         return constant
 
@@ -105,7 +105,7 @@ class Constant:
     @property
     def is_readable(self) -> bool:
         """Whether checking may look at its values, which it does for indices."""
-        return self.is_in_file and math.prod(self.largest) <= limits.ONNX_INDICES
+        return self.is_at_hand and math.prod(self.largest) <= limits.ONNX_INDICES
 
     @property
     def names(self) -> frozenset[str]:

@@ -75,6 +75,9 @@ class Indices:
 
     def require_inside(self, call: NodeCall, indices: Value, size: Size, column: int | None = None) -> None:
         """Require that `indices`, or those in one `column` of the last axis, fit an axis of `size`."""
+        if isinstance(indices, Constant) and not indices.is_readable and names_in(size):
+            why = "there are too many to read" if indices.is_at_hand else "their external data is missing"
+            call.leave_unchecked(f"the indices of `{call.path}` bear on the sizes, but {why}", hints=())
         if not self._importer.is_from_sizes(indices) or 0 in call.shape_of(indices):
             return
         low, high, exact = self._bounds(indices, None if column is None else _column(indices, column), 0)

@@ -141,7 +141,7 @@ def _declared_shapes(graph: Any) -> dict[str, Declared]:
     def size(dim: Any) -> int | str | None:
         label = text(dim.dim_param)
         if label in _NAMELESS:
-            return dim.dim_value if dim.dim_value > 0 else None  # some exporters write -1 or 0 for a free size
+            return dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else None  # some tools write -1
         return int(label) if label.isdecimal() else names[label]
 
     return {name: tuple(map(size, shape)) for name, shape in dims.items()}

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import math
+import os
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
 
-from convspec.diagnostics import fault
+from convspec.diagnostics import NetworkError, fault
 from convspec.diagnostics.words import shortened
 from convspec.layers import Array
+from convspec.readers.importing.faults import MALFORMED
 from convspec.readers.onnx.constants import EAGER_VALUES, Constant
 
 
@@ -54,32 +56,46 @@ def stored_constant(tensor: Any, folder: Path, *, learned: bool) -> Constant:
         return array if array.dtype.kind in "biufc" else array.astype(np.float32)  # such as bfloat16
 
     constant = Constant(tuple(tensor.dims), make, learned=learned)
-    eager = constant.size <= EAGER_VALUES and not external and tensor.data_type != onnx.TensorProto.STRING
+    is_at_hand = not external or _is_at_hand(tensor, folder)
+    eager = constant.size <= EAGER_VALUES and is_at_hand and tensor.data_type != onnx.TensorProto.STRING
     constant = Constant.of(make(), learned=learned) if eager else constant
-    constant.dtype, constant.is_in_file = dtype_name(tensor.data_type), not external
+    constant.dtype, constant.is_at_hand = dtype_name(tensor.data_type), is_at_hand
     return constant
 
 
+def _is_at_hand(tensor: Any, folder: Path) -> bool:
+    try:
+        _place(tensor, folder)
+    except (NetworkError, *MALFORMED):
+        return False
+    return True
+
+
 def _with_data(tensor: Any, folder: Path) -> Any:
-    """A tensor's external data, which must lie in the model's own folder even after links are followed."""
+    file, offset, length = _place(tensor, folder)
+    try:
+        with file.open("rb") as stream:
+            stream.seek(offset)
+            return onnx.TensorProto(dims=tensor.dims, data_type=tensor.data_type, raw_data=stream.read(length))
+    except OSError as error:
+        raise fault("weights", f"`{shortened(file.name)}` cannot be read: {error.strerror}") from None
+
+
+def _place(tensor: Any, folder: Path) -> tuple[Path, int, int]:
+    """The file, offset and length of external data. It must lie in the model's folder even after links are followed."""
     where = {text(entry.key): text(entry.value) for entry in tensor.external_data}
     subject = f"the data of `{shortened(text(tensor.name))}` should be in `{shortened(where['location'])}`"
-    file = (folder / where["location"]).resolve()
+    file = Path(os.path.realpath(folder / where["location"]))
     if not file.is_relative_to(folder.resolve()):
         raise fault("weights", f"{subject}, which is outside the model's folder", None, "copy it beside the model")
-    if not file.is_file():
+    if not os.path.isfile(file):  # noqa: PTH113  # `Path.is_file` raises for a name that is too long
         raise fault("weights", f"{subject}, which is missing", None, "put it beside the model")
     offset = int(where.get("offset", 0))
     item_bytes = onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type).itemsize
     length = int(where.get("length", 0)) or math.prod(tensor.dims) * item_bytes
     if not 0 <= offset <= offset + length <= file.stat().st_size:
         raise fault("weights", f"{subject}, which is too short")
-    try:
-        with file.open("rb") as stream:
-            stream.seek(offset)
-            return onnx.TensorProto(dims=tensor.dims, data_type=tensor.data_type, raw_data=stream.read(length))
-    except OSError as error:
-        raise fault("weights", f"{subject}, which cannot be read: {error.strerror}") from None
+    return file, offset, length
 
 
 def text(value: str | bytes) -> str:

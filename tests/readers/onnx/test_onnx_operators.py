@@ -90,7 +90,10 @@ CASES = {
         " p = ScatterND(k, t, m) i = ReduceSum(p, #[1]) u = Unsqueeze(x, #[1]) v = Mul(u, w) z = Reshape(v, #[-1])"
         " y = Gather(z, i)",
     ),
-    "unfolded windows": (AB, f"{A} r = Range(#0, a, #2) i = Add(r, #[[0], [1], [2]]) y = Gather(w, i)"),
+    "unfolded windows": (
+        AB,
+        f"{A} r = Range(#0, a, #2) t = Unsqueeze(#[0, 1, 2], #[1]) i = Add(r, t) y = Gather(w, i)",
+    ),
     "uneven positions": ("float[2, A] x", "y = Gather<axis=1>(x, #[0, 2, -4])"),
     "a position from a size": (AB, f"{A} y = Gather(w, a)"),
     "tuples": (

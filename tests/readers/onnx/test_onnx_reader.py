@@ -476,3 +476,23 @@ def test_an_input_that_is_one_number_has_no_batch_to_misplace(write):
 def test_unread_positions_are_found_for_free_sizes(pads, rules, write):
     nodes = f"p = Pad(x, #[0, 0, 0, 0, {pads}]) y = Conv<strides=[4]>(p, w)"
     assert warnings_on(write(f"(float[1, 1, L] x) => (float[] y) {{ {nodes} }}", w=(1, 1, 4))) == rules
+
+
+@pytest.mark.parametrize(("is_there", "status", "least"), [(True, "ok", 100), (False, "partial", 1)])
+def test_indices_in_external_data_limit_the_sizes(is_there, status, least, write):
+    path = write(f"(float[1, L] x) => (float[] y) {{ y = Gather<axis=1>(x, #{[*range(99, -1, -1), 0]}) }}")
+    onnx.save(onnx.load(path), path, save_as_external_data=True, location="data", size_threshold=0)
+    if not is_there:
+        path.with_name("data").unlink()
+    report = convspec.sizes(convspec.load(path))
+    assert (report.status, report.sizes.values["L"].min) == (status, least)
+
+
+def test_a_declared_size_of_0_is_empty_and_one_of_minus_1_is_free(write):
+    graph = convspec.load(write("(float[-1, 0] x) => (float[] y) { y = Transpose(x) }")).graph
+    assert [*map(str, graph.outputs["y"].shape)] == ["0", "N"]
+
+
+def test_a_broadcast_of_sizes_that_depend_on_values_is_no_size_of_the_input(write):
+    path = write("(float[A] x) => (float[] y) { i = NonZero(x) j = NonZero(i) y = Add(i, j) }")
+    assert list(convspec.sizes(convspec.load(path)).sizes.values) == ["A"]

@@ -23,6 +23,8 @@ def _recurrent(call: NodeCall) -> Any:
     weights = [(ways, *(rows, columns)[::order]) for columns in (features, hidden)]
     for index, shape in enumerate([*weights, (ways, 2 * rows), (batch,), state, state, (ways, 3 * hidden)], start=1):
         call.require_shape(index, *shape)
+    for index in range(8, len(call.values)):  # a quantized one's scales and zero points
+        call.require_shape(index, *(ways, rows)[: len(call.shape_at(index, 1, 2))])
     return call.result((batch, steps, ways, hidden) if batch_first else (steps, *state), state, state)
 
 

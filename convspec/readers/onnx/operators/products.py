@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-import re
 from typing import Any
 
 import numpy as np
 
 from convspec.dims import Shape
 from convspec.graph import Tensor
+from convspec.readers.importing.einsum import einsum_shape
 from convspec.readers.importing.idioms import by_number, swapping
 from convspec.readers.importing.inputs import free_sizes
 from convspec.readers.importing.links import LayerSpec, link
 from convspec.readers.onnx.call import NodeCall, Value, translates
 from convspec.readers.onnx.constants import Constant
 from convspec.readers.onnx.operators.arithmetic import with_constant
-
-_TERM = r"[a-zA-Z]*\.?[a-zA-Z]*"
 
 
 def _dense(call: NodeCall, weight: Constant, bias: Constant | None) -> LayerSpec:
@@ -124,25 +122,8 @@ def _added_bias(call: NodeCall, weight: Constant) -> tuple[str, Constant | None]
 
 @translates("Einsum")
 def _einsum(call: NodeCall) -> Any:
-    left, arrow, right = call.attributes["equation"].replace(" ", "").replace("...", ".").partition("->")
-    terms = left.split(",")
-    letters = [letter for letter in left if letter.isalpha()]
-    if len(terms) != len(call.values) or not all(re.fullmatch(_TERM, term) for term in (*terms, right)):
-        raise ValueError("its `equation` must have one term of letters for each input")
-    if not arrow:
-        right = "." + "".join(sorted(letter for letter in letters if letters.count(letter) == 1))
-    if len(set(right)) < len(right) or not set(right) <= {*letters, "."}:
-        raise ValueError("each letter of its `equation`'s output must be there once, and be an input's")
-    sizes: dict[str, Shape] = {".": ()}
-    for index, term in enumerate(terms):
-        shape = call.at_least_rank(len(term) - 1, index) if "." in term else call.shape_at(index, len(term))
-        own: dict[str, Shape] = {}
-        for letter in term:
-            count = len(call.shape_at(index)) - len(term) + 1 if letter == "." else 1
-            part, shape = shape[:count], shape[count:]
-            own[letter] = (call.same(own[letter][0], part[0], "diagonal's sides"),) if letter in own else part
-        sizes |= {letter: call.broadcast(sizes.get(letter, ()), part) for letter, part in own.items()}
-    return call.result(tuple(size for letter in right for size in sizes[letter]))
+    shapes = [call.shape_of(value) for value in call.every_value()]
+    return call.result(einsum_shape(call.attributes["equation"], shapes, call.require, call.broadcast))
 
 
 @translates("Det", "com.microsoft.Inverse")

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from convspec.dims import ceil_div
+from convspec.dims import ceil_div, product
 from convspec.graph import Tensor
 from convspec.readers.importing.idioms import moving
 from convspec.readers.onnx.call import TRANSLATIONS, NodeCall, replaced, translates
+from convspec.readers.onnx.definitions import WrongType
 
 MS = "com.microsoft."
 
@@ -72,6 +73,8 @@ def _as_floats(call: NodeCall) -> Any:
 @translates(MS + "QLinearConcat")
 def _concat(call: NodeCall) -> Any:
     call.types[0] = call.value(1).dtype
+    if others := {value.dtype for value in call.every_value()[2::3]} - {call.types[0], None}:
+        raise WrongType(f"its inputs must be {call.types[0]} like its zero point, but one is {others.pop()}")
     return with_the_shape_of(call, "Concat", *range(2, len(call.values), 3))
 
 
@@ -110,6 +113,11 @@ def _unpacked(call: NodeCall) -> Any:
 def _packed_product(call: NodeCall) -> Any:
     *rows, features = call.at_least_rank(1)
     call.same(features, call.attributes["K"], "input's and weight's features")
+    if call.operator.endswith("NBits"):
+        block, bits = call.attributes["block_size"], call.attributes.get("bits", 4)
+        blocks = call.attributes["N"], ceil_div(call.attributes["K"], block)
+        call.require_shape(1, *blocks, block * bits // 8)
+        call.same(product(call.shape_at(2)), product(blocks), "numbers of scales and of blocks")
     call.require_shape(5, call.attributes["N"])
     return call.result((*rows, call.attributes["N"]))
 

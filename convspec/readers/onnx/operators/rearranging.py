@@ -20,8 +20,8 @@ from convspec.readers.onnx.constants import Constant
 def _reshape(call: NodeCall) -> Any:
     x, shape, target = call.value(), call.x_shape, call.needed(1, "shape")
     call.require_lists()
-    numbers, is_literal = [size for size in target if isinstance(size, int)], call.attributes.get("allowzero")
-    if min(numbers, default=0) < -1 or numbers.count(-1) + (bool(is_literal) and 0 in numbers) > 1:
+    numbers, is_literal = [size for size in target if isinstance(size, int)], call.attributes.get("allowzero") == 1
+    if min(numbers, default=0) < -1 or numbers.count(-1) + (is_literal and 0 in numbers) > 1:
         raise ValueError("`shape` may hold one -1, and no other negative size; with `allowzero`, not beside a 0")
     if is_literal and 0 in numbers:
         about = DeclaredSize(product(shape), 0)

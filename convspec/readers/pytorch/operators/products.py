@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-import string
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import torch
 
-from convspec.diagnostics.words import shortened
 from convspec.dims import (
-    Shape,
     at_least,
     divisible,
     equal,
     maximum,
 )
 from convspec.layers.needs import DeclaredSize, Need
+from convspec.readers.importing.einsum import einsum_shape
 from convspec.readers.importing.unsupported import Unsupported
 from convspec.readers.pytorch import strides
 from convspec.readers.pytorch.operators.activations import note_dropout
@@ -90,31 +88,8 @@ def einsum(t: Tracer, equation: Value, *operands: Value) -> Value:
     tensors = listed(*operands)
     if not isinstance(equation, str):
         raise Unsupported("with lists of axes")
-    left, arrow, right = equation.replace(" ", "").replace("...", ".").partition("->")
-    terms = left.split(",")
-    t.require(len(terms) == len(tensors), f"`{shortened(equation)}` is not for {len(tensors)} operands")
     t.require_same_type(*tensors if len(tensors) > 1 else ())
-    sizes: dict[str, list[Shape]] = {}
-    for term, x in zip(terms, tensors, strict=True):
-        shape, rest = sizes_of(x), x.ndim - len(term.replace(".", ""))
-        fits = rest >= 0 if "." in term else rest == 0
-        t.require(
-            fits and set(term) <= {*string.ascii_letters, "."},
-            "`{term}` does not fit {shape}",
-            term=term.replace(".", "..."),
-            shape=shape,
-        )
-        own: dict[str, Shape] = {}
-        for letter in term:
-            size, shape = shape[: rest if letter == "." else 1], shape[rest if letter == "." else 1 :]
-            t.require_same(own.setdefault(letter, size), size, f"the axes that are called `{letter}`")
-        for letter, size in own.items():
-            sizes.setdefault(letter, []).append(size)
-    right = right if arrow else "".join(sorted(letter for letter in sizes if letter == "." or left.count(letter) == 1))
-    known = len({*right}) == len(right) and {*right} <= {*sizes, "."}
-    t.require(known, f"the output of `{shortened(equation)}` must name axes of the operands, each once")
-    whole = {letter: t.broadcast(*each) for letter, each in sizes.items()}
-    return t.result([size for letter in right for size in whole.get(letter, ())])
+    return t.result(einsum_shape(equation, [sizes_of(x) for x in tensors], t.require, t.broadcast))
 
 
 @translates("tensordot")
