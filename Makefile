@@ -1,6 +1,7 @@
 # Each target sets up the virtual environment that it needs, with plain venv and pip.
 PYTHON ?= python3
 BIN := .venv/bin
+FRAMEWORKS_BIN := .venv-frameworks/bin
 
 .PHONY: demo test lint schema
 

@@ -1,8 +1,10 @@
 """What people run today to get the same answers. Each function is timed as a whole process."""
 
+import runpy
 import statistics
 import sys
 import time
+import warnings
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
@@ -48,6 +50,39 @@ def export_unet():
     free = torch.export.Dim.AUTO
     with torch.device("meta"):
         torch.export.export(UNet(), (torch.empty(1, 1, 572, 572),), dynamic_shapes=({2: free, 3: free},))
+
+
+def _small_unet():
+    return runpy.run_path(ROOT / "examples/pytorch/unet.py")["UNet"](3, 2).eval()
+
+
+def export_small_unet():
+    import torch
+
+    free = torch.export.Dim.AUTO
+    torch.export.export(_small_unet(), (torch.empty(2, 3, 64, 64),), dynamic_shapes=({0: free, 2: free, 3: free},))
+
+
+def summarize_small_unet():
+    """It answers for one size."""
+    import torchinfo
+
+    print(torchinfo.summary(_small_unet(), (1, 3, 64, 64), verbose=0))
+
+
+def save_small_unet(path):
+    import torch
+
+    names = {"input_names": ["x"], "dynamic_axes": {"x": {0: "N", 2: "H", 3: "W"}}}
+    with warnings.catch_warnings(action="ignore"):
+        torch.onnx.export(_small_unet(), (torch.empty(2, 3, 64, 64),), path, dynamo=False, **names)
+
+
+def infer_shapes(path):
+    import onnx
+    from onnxruntime.tools.symbolic_shape_infer import SymbolicShapeInference
+
+    print(SymbolicShapeInference.infer_shapes(onnx.load(path), auto_merge=True).graph.output)
 
 
 def build_detectors():

@@ -1,4 +1,4 @@
-"""Generated specs for the benchmark."""
+"""Generated specs and models for the benchmark."""
 
 import yaml
 
@@ -45,3 +45,18 @@ def twenty_unknowns():
     layers[-1]["expect"] = [1, 8, "H // 8", "H // 8"]
     unknowns = {f"p{index}": {"min": 0, "max": 9} for index in range(20)}
     return _text(layers, [1, 3, "H", "H"], sizes={"H": {"min": 64, "multiple_of": 16}}, unknowns=unknowns)
+
+
+BILLION = """\
+from torch import nn
+
+
+class Large(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.patches = nn.Conv2d(3, 2048, 16, stride=16)
+        self.body = nn.TransformerEncoder(nn.TransformerEncoderLayer(2048, 16, 8192, batch_first=True), 20)
+
+    def forward(self, x):
+        return self.body(self.patches(x).flatten(2).transpose(1, 2)).mean(1)
+"""

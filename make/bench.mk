@@ -1,13 +1,12 @@
-# The peers have an environment of their own, so that convspec is timed with only its own dependencies.
-PEERS := .venv-bench/bin
+# Specs are timed with only convspec's own dependencies. Models, and the peers, are timed among the frameworks.
+# `make bench BENCH="--rounds 3 models"` prints one table.
+BENCH ?=
 
 .PHONY: bench
 
-bench: $(BIN)/.installed $(PEERS)/.installed
-	$(BIN)/python -m compileall -q convspec # as a normal install does
-	$(BIN)/python benchmarks/run.py --peers $(PEERS)/python
+bench: $(BIN)/.installed $(FRAMEWORKS_BIN)/.peers
+	$(BIN)/python benchmarks/run.py --peers $(FRAMEWORKS_BIN)/python $(BENCH)
 
-$(PEERS)/.installed: pyproject.toml make/bench.mk
-	$(PYTHON) -m venv .venv-bench
-	$(PEERS)/pip install --quiet --editable . $(TORCH) ultralytics
+$(FRAMEWORKS_BIN)/.peers: $(FRAMEWORKS_BIN)/.installed make/bench.mk
+	$(FRAMEWORKS_BIN)/pip install --quiet $(TORCH) torchinfo ultralytics
 	touch $@

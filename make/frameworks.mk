@@ -1,5 +1,4 @@
 # Tests against the real frameworks, in an environment of their own: it takes several gigabytes.
-FRAMEWORKS_BIN := .venv-frameworks/bin
 
 # torchvision works only beside the torch that it was built for. PyPI's Linux builds of both bring CUDA
 # libraries; for CPU builds, point PIP_EXTRA_INDEX_URL at PyTorch's own CPU index.

@@ -13,6 +13,7 @@ atheris.instrument_imports(include=["convspec"]).__enter__()
 from convspec.layers.options import REQUIRED  # noqa: E402
 from convspec.layers.registry import registry  # noqa: E402
 from convspec.readers.nnunet.architecture import ARGUMENTS, RESIDUAL  # noqa: E402
+from convspec.readers.python.comments import KEYS  # noqa: E402
 from convspec.readers.yolo.repositories import NAMES, repository  # noqa: E402
 from tools.fuzz.targets import SEEDS, TARGETS  # noqa: E402
 
@@ -24,6 +25,8 @@ WORDS = {
     "spec": sorted({*registry().types, *registry().words(), "pytorch", "keras", "onnx", "channels_last"}),
     "yolo": sorted({word for one in map(repository, NAMES) for word in (*one.modules, *one.keys)}),
     "nnunet": [*ARGUMENTS[RESIDUAL], "nonlin_first", "BatchNorm2d", "PReLU", "GELU", "next_stage", "NaN", '"a"', '"b"'],
+    "python": [*KEYS, "# convspec:", "#", "lambda: ", "*", "global ", "del ", "import ", "from . ", "()", ":="],
+    "target": [*"()[]{}:,=*x'\"", "**", "-", "None", "min", "step", "multiple_of", ".py", "1j", "b'a'", "..."],
     "write": ["unknowns", "? ", "<<", "!!map", "\r", "\x85", "|", ",", "\n  "],
 }
 TOKEN = re.compile(rb"[\w.]+|\[[^\[\]\n]*\]")

@@ -10,11 +10,20 @@ from convspec.dims import NotFixed, Undecided, symbol
 from convspec.dims.expression import Evaluator, ExpressionError, names_used
 from convspec.project.config import DEFAULT
 from convspec.project.selection import selected
+from convspec.project.suppressions import suppressions_in
+from convspec.readers.python import declarations
+from convspec.readers.python import source as python_source
+from convspec.readers.python.models import models_of
+from convspec.readers.python.outline import Outline
+from convspec.readers.python.steps import steps
+from convspec.readers.python.target import Target, named_by
+from convspec.readers.pytorch import inputs
 from convspec.readers.yolo import repositories
 from convspec.render import formats
 from convspec.render.terminal import Style
 from convspec.solve.write import with_solution
 from tests.readers.nnunet import plans
+from tests.readers.python import test_script, test_targets
 from tests.readers.yolo import models
 from tests.support import ROOT, specs
 from tools import record_yolo as record
@@ -70,6 +79,34 @@ def write(data):
         assert after.parsed.spans.keys() <= before.parsed.spans.keys()
 
 
+def python(data):
+    """All that is done with a Python file short of running it."""
+    source = Source(data.decode(errors="replace"), "model.py")
+    with contextlib.suppress(ConvspecError):
+        tree = python_source.parse(source)
+        suppressions_in(source)
+        outline = Outline(tree, "", {})
+        for step in steps(tree.body, outline.lookup):
+            outline.written_by(step)
+            outline.reaches_out(step)
+        for model in models_of(Target(source.path), source):
+            try:
+                model.comment and declarations.read(model.comment, source)
+            except NetworkError as error:
+                assert all(each.span and each.span.line <= len(source.lines) for each in error.diagnostics)
+
+
+def target(data):
+    """A target, a shape and a claim, as the command line gives them."""
+    text = data.decode(errors="replace").replace("\0", "")
+    with contextlib.suppress(ConvspecError):
+        str(named_by(text))
+    with contextlib.suppress(ConvspecError):
+        inputs.parsed(text)
+    with contextlib.suppress(ConvspecError):
+        inputs.claims_of(declarations.claims_in(text), ["H", "W"])
+
+
 def _examples(key):
     paths = [*sorted(ROOT.glob("examples/**/*.yaml")), ROOT / "tests" / "data" / "version_1.yaml"]
     return [text for path in paths if len(text := path.read_text(encoding="utf-8")) < 1500 and key in text]
@@ -112,6 +149,7 @@ layers:
 outputs: [prev]
 """
 TARGETS = {"expressions": expressions, "spec": network, "yolo": yolo, "nnunet": network, "write": write}
+TARGETS |= {"python": python, "target": target}
 SEEDS = {
     "expressions": ["max(H // 2, c) + 1", "2 ** i if i == 0 and not n else l[1][0]", "(H * W - 1) % 3 / 2", "c * f"],
     "spec": [specs.SOUND, specs.PARTIAL, specs.WARNED, _BLOCK, *_examples("convspec: 1")],
@@ -121,6 +159,12 @@ SEEDS = {
         for make in (plans.current, plans.older)
         for kind in (plans.PLAIN, plans.RESIDUAL)
     ],
+    "python": [
+        *(f"{test_targets.FULL}{text}" for text in (test_targets.CLASS, "def f(): ...  # convspec: ignore[gridding]")),
+        "# convspec: {inputs: {x: [N, 3], t: [N]}, dtype: {t: long}, forward: {a: 1}, expect: [[N], [_]]}\nm = f()",
+        *(text for text, _ in test_script.NEEDED.values() if len(text) < 200),
+    ],
+    "target": ["unet.py:UNet(3, a=[1.5, None])", 'timm:create("x")', "x=Nx3x32*k:int64", "H: {min: 16}", "W: [1, 2]"],
     "write": [
         _with_unknowns(" {p: {min: 0, max: 3}, q: [1, 2]}"),
         _with_unknowns("\n  p: &r {max: 3}  # a note\n  'q': *r\n  s: 2"),
