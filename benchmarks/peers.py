@@ -53,7 +53,7 @@ def export_unet():
 
 
 def _small_unet():
-    return runpy.run_path(ROOT / "examples/pytorch/unet.py")["UNet"](3, 2).eval()
+    return runpy.run_path(str(ROOT / "examples/pytorch/unet.py"))["UNet"](3, 2).eval()
 
 
 def export_small_unet():

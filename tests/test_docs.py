@@ -17,11 +17,12 @@ def fenced(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
 
 
-def shown_commands():
+def shown_commands(*, with_frameworks=False):
     for page in PAGES:
         for block in fenced(page, "console"):
             steps = [step.partition("\n")[::2] for step in re.split(r"^\$ ", block, flags=re.MULTILINE)[1:]]
-            yield pytest.param(steps, id=f"{page.name}: {steps[0][0]}")
+            if any(re.search(r"\.py\b|--run-code", command) for command, _ in steps) == with_frameworks:
+                yield pytest.param(steps, id=f"{page.name}: {steps[0][0]}")
 
 
 def lines_of(text):
@@ -38,6 +39,10 @@ def checkout(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("steps", list(shown_commands()))
 def test_a_shown_command_prints_what_is_shown(steps, checkout):
+    run_as_shown(steps)
+
+
+def run_as_shown(steps):
     for command, shown in steps:
         program, *words = shlex.split(command)
         assert program == "convspec"
