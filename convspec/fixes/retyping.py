@@ -29,6 +29,7 @@ _IDLE = 1.0
 _EVIDENT = -1.5
 """No further copies are made after one that scores so well."""
 
+_CHARACTERS_PER_LAYER = 50  # as costly to read as a layer is to build
 _BY_ONE = re.compile(r"[*/]\s*1\b(?!\.)|(?<![\w.])1\s*\*")
 
 
@@ -47,7 +48,8 @@ def retypings(
     if not isinstance(spec, Spec) or spec.source is None:
         return
     graph, numbers = spec.graph, spec.numbers
-    origins = [failure.requirement.origin, *(node.origin for node in suspects)]
+    every = (failure.requirement.origin, *(node.origin for node in suspects))
+    origins = [*{(origin.span, origin.used_at): origin for origin in every}.values()][: limits.FIX_NUMBERS]
     # A block's argument may be what failed. An `expect` is what the author wants, so it is no suspect.
     found = [*numbers.behind(origins[0], {failure.requirement.need.option or ""} - {"expect"})]
     found += [number for origin in origins for number in (*numbers.behind(origin, options), *numbers.around(origin))]
@@ -65,7 +67,7 @@ def retypings(
     pairs = ((number, new) for number in dict.fromkeys(found) if number not in own for new in values(number))
     known = {fault_of(other) for other in certain(spec)} - {fault_of(failure)}
     for number, new in islice(pairs, limits.FIX_RETYPINGS):
-        if not budget.spend(len(graph.nodes)):
+        if not budget.spend(max(len(graph.nodes), len(spec.source.text) // _CHARACTERS_PER_LAYER)):
             return
         edit = TextEdit(number.span, str(new))
         if (changed := spec.rewritten([edit])) is None:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
+from convspec import limits
 from convspec.diagnostics import Span, TextEdit
 from convspec.diagnostics.source import Source
 from convspec.graph import Origin
@@ -77,7 +78,8 @@ class Numbers:
         return [self._entries[span] for span in (origin.span, *origin.used_at) if span in self._entries]
 
     def _follow(self, where: Where, uses: Sequence[Entry], seen: set[tuple[Where, int]]) -> Iterator[Number]:
-        if (where, len(uses)) in seen or (span := self._parsed.spans.get(where)) is None:
+        span = self._parsed.spans.get(where)
+        if span is None or (where, len(uses)) in seen or len(seen) > limits.FIX_NUMBERS:
             return
         seen.add((where, len(uses)))
         for line in range(span.line, span.end_line + 1):

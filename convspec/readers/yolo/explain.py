@@ -45,7 +45,8 @@ def explained(network: Yolo, failure: Requirement, example: Mapping[str, int]) -
     if not example.keys().isdisjoint({"H", "W"}):
         rest = {name: value for name, value in network.settings.items() if name not in example}
         free = lowered(network.file, network.scale, rest)
-        side = math.lcm(free.stride, *free.strides(range(len(network.file.rows))))
+        levels = filter(None, map(free.level, range(len(network.file.rows))))
+        side = math.lcm(free.stride, *(level.stride.numerator for level in levels))
         even = {name: side if name in ("H", "W") else value for name, value in example.items()}
         other = network.with_settings(even) if side <= _LARGEST_SIDE else network
         later = next((each for each in other.graph.requirements if each.condition is False), failure)
