@@ -159,11 +159,14 @@ def main() -> int:
     parser.add_argument("files", nargs="*", type=Path)
     parser.add_argument("--count", type=int, default=1000, help="slips in each kind of file")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--kind", choices=("spec", "YOLO", "Python"), help="Python needs PyTorch")
+    parser.add_argument(
+        "--kind", choices=("spec", "YOLO", "Python"), help="Python needs PyTorch, so it is not a default"
+    )
     parser.add_argument("--verbose", action="store_true", help="show each slip that is not undone")
     args = parser.parse_args()
     every, damaged = shuffled(args.seed, args.files), 0
-    for kind in [args.kind] if args.kind else sorted({slip.kind for slip in every}):
+    kinds = sorted({slip.kind for slip in every}) if args.files else ["YOLO", "spec"]
+    for kind in [args.kind] if args.kind else kinds:
         tally = measure([slip for slip in every if slip.kind == kind][: args.count], verbose=args.verbose)
         shares = (f"{tally[key]} {key}" for key in _OUTCOMES)
         print(f"{kind}: of {tally.total()} slips, {', '.join(shares)}", flush=True)

@@ -107,15 +107,15 @@ def _error(checker: FixChecker, failure: Failure, budget: Budget) -> Diagnostic:
 def _slip_labels(fix: Fix, cause: Cause, marked: Sequence[Span | None]) -> Iterator[Label]:
     """The lines that the best fix changes, where nothing else marks them."""
     lines = {(span.file, span.line) for span in marked if span}
-    for span in {
-        edit.span.line: edit.span for edit in fix.edits if (edit.span.file, edit.span.line) not in lines
-    }.values():
+    unmarked = {edit.span.line: edit.span for edit in fix.edits if (edit.span.file, edit.span.line) not in lines}
+    for span in unmarked.values():
         for step in cause.steps:
             if step.remark and (built := step.node.origin.written) and built.holds(span):
                 yield Label(built, f"`{step.node.path}` {step.remark}")
                 break
         else:
-            yield from [Label(span, "the first fix changes this")] if span != span.start else ()
+            if span != span.start:  # an insertion has nothing to mark
+                yield Label(span, "the first fix changes this")
 
 
 def _search(checker: FixChecker, failure: Failure, cause: Cause) -> Advice:
@@ -247,22 +247,27 @@ class _LayerFixes:
                 continue
             left = checker.remaining(changed)
             if self._in_code:
-                # The layer after a `view` may state its size again, and is then changed with it.
-                is_view = any("shape" in edit.options for edit in change.edits.values())
-                if (is_view or not left) and (found := self._in_code.confirmed(change)):
-                    if self._offered and not found.fix.edits and len(change.edits) > _MOST_EDITS:
-                        continue  # a long list of layers is no alternative to what has been offered
-                    if found.is_whole:
-                        self._offered.append(change)
-                        yield found.fix
-                    else:
-                        self._partial.append(found.fix._replace)
+                yield from self._on_the_code(self._in_code, change, left)
             elif left == [] and not checker.runs_by_accident(changed):
                 self._offered.append(change)
                 yield self._fix(change, changed)
             elif left and all(has_own_cause(later, self._failure) for later in left):
                 text = f"{change.text}; `{left[0].requirement.layer}` then fails for a reason of its own"
                 self._partial.append(partial(self._fix, change._replace(text=text), changed))
+
+    def _on_the_code(self, trials: CodeTrials, change: Change, left: list[Failure] | None) -> Iterator[Fix]:
+        """`left` is what fails on the recorded graph."""
+        # The layer after a `view` may state its size again, and is then changed with it.
+        is_view = any("shape" in edit.options for edit in change.edits.values())
+        found = trials.confirmed(change) if is_view or not left else None
+        # A long list of layers to build otherwise is no alternative to what has been offered.
+        if found is None or (self._offered and not found.fix.edits and len(change.edits) > _MOST_EDITS):
+            return
+        if found.is_whole:
+            self._offered.append(change)
+            yield found.fix
+        else:
+            self._partial.append(lambda: found.fix)
 
     def _fix(self, change: Change, changed: Network) -> Fix:
         return Fix(change.text, (change.retyped,)) if change.retyped else self._checker.fix(change.text, changed)
