@@ -18,6 +18,7 @@ PLANS_BLOCKS = 10_000  # convolutions and residual blocks, added up over the con
 ONNX_BYTES = 2**31  # protobuf's own limit
 ONNX_LIST = 10_000  # values in a tensor that is read as sizes or axes
 ONNX_INDICES = 2**22  # values in a constant whose indices are held to their axis
+ONNX_SECONDS = 15  # deciding one model's sizes
 KERAS_COMPRESSION = 100  # Keras stores weights as they are, and real ones hardly compress
 SOLUTIONS = 100_000
 LAYER_SOLUTIONS = 1_000  # listed for a question about one layer

@@ -41,6 +41,7 @@ class OnnxImporter(ImportContext):
         for name in model.unshaped:
             builder.input(name, (), dtype=model.types.get(name)).shape = None
         builder.assumed = Assumptions(builder.graph.domains)
+        builder.graph.seconds = limits.ONNX_SECONDS
         self.model = model
         self.allows_empty = builder.needs().allows_empty
         self.body = model.body

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -28,6 +29,13 @@ from convspec.readers.onnx.tensors import dtype_name, sparse_constant, stored_co
 
 _STANDARD = ("", "ai.onnx")
 _NAMELESS = ("", "?", "-1", "None")
+_OTHER_FORMATS = {
+    rb"....ORTM": ("in onnxruntime's own format", "check the `.onnx` file that it was made from"),
+    rb"PK\x03\x04": ("a zip archive, as a PyTorch checkpoint is", "unpack it, or export it with `torch.onnx.export`"),
+    rb"\x1f\x8b": ("compressed with gzip", "unpack it"),
+    rb"(?i)\s*<(!doctype|html)": ("a web page", "download the raw file"),
+    rb'[\s<{"]*ir_version': ("a model written out as text", "convert it with `onnx.load` and `onnx.save`"),
+}
 
 
 def load(path: Path) -> Model:
@@ -38,6 +46,9 @@ def load(path: Path) -> Model:
     try:
         proto = onnx.load_model_from_string(data)
     except (DecodeError, UnicodeError):
+        for start, (what, hint) in _OTHER_FORMATS.items():
+            if re.match(start, data, re.DOTALL):
+                raise invalid(f"the file is {what}, not an ONNX model", hint) from None
         if missing := _missing_bytes(data):
             message = f"the file is cut short: it has {len(data):,} bytes, and lacks at least {missing:,} more"
             raise invalid(message, "download or copy it again") from None

@@ -12,6 +12,7 @@ import onnx
 
 from convspec.diagnostics import NetworkError, fault
 from convspec.diagnostics.words import shortened
+from convspec.worker.watching import depend_on
 from convspec.layers import Array
 from convspec.readers.importing.faults import MALFORMED
 from convspec.readers.onnx.constants import EAGER_VALUES, Constant
@@ -88,6 +89,7 @@ def _place(tensor: Any, folder: Path) -> tuple[Path, int, int]:
     file = Path(os.path.realpath(folder / where["location"]))
     if not file.is_relative_to(folder.resolve()):
         raise fault("weights", f"{subject}, which is outside the model's folder", None, "copy it beside the model")
+    depend_on(str(file))
     if not os.path.isfile(file):  # noqa: PTH113  # `Path.is_file` raises for a name that is too long
         raise fault("weights", f"{subject}, which is missing", None, "put it beside the model")
     offset = int(where.get("offset", 0))

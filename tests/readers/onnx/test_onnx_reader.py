@@ -1,5 +1,6 @@
 """ONNX files against ONNX's own test data and onnxruntime."""
 
+import gzip
 import random
 import re
 from collections import OrderedDict
@@ -496,3 +497,21 @@ def test_a_declared_size_of_0_is_empty_and_one_of_minus_1_is_free(write):
 def test_a_broadcast_of_sizes_that_depend_on_values_is_no_size_of_the_input(write):
     path = write("(float[A] x) => (float[] y) { i = NonZero(x) j = NonZero(i) y = Add(i, j) }")
     assert list(convspec.sizes(convspec.load(path)).sizes.values) == ["A"]
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (gzip.compress, "gzip"),
+        (lambda data: b"PK\x03\x04" + data, "zip archive"),
+        (lambda data: b"\x14\0\0\0ORTM" + data, "onnxruntime's own format"),
+        (lambda _: b"<!DOCTYPE html>\n<html>", "web page"),
+        (lambda data: str(onnx.load_model_from_string(data)).encode(), "as text"),
+        (lambda data: onnx.printer.to_text(onnx.load_model_from_string(data)).encode(), "as text"),
+    ],
+)
+def test_a_file_in_another_format_is_named(change, words, write):
+    path = write("(float[2] x) => (float[2] y) { y = Relu(x) }")
+    path.write_bytes(change(path.read_bytes()))
+    with pytest.raises(NetworkError, match=words):
+        convspec.load(path)
