@@ -8,6 +8,8 @@ TENSORFLOW ?= $(if $(filter x86_64,$(shell uname -m)),tensorflow-cpu,tensorflow)
 FRAMEWORKS := $(TORCH) $(TENSORFLOW) "keras>=3.16" onnx onnxruntime timm einops h5py ruff
 # It would hold timm back, which its U-Nets do not use.
 WITHOUT_DEPENDENCIES := dynamic-network-architectures
+# Keras 2, which would bring a second TensorFlow.
+WITHOUT_DEPENDENCIES += tf-keras
 
 .PHONY: test-frameworks test-models
 

@@ -14,6 +14,7 @@ from convspec.graph import DECLARED_HERE, Graph, Origin
 _QUOTED = re.compile(r"`([^`]+)`")
 _DECLARED = re.compile(r"`(?:in_features|in_channels)` is (.+), but (.+) (features|channels) come in")
 _WORDS = {"--set NAME=VALUE": "--input", "--set": "--input", "upsample": "nn.Upsample", "keepdims": "keepdim"}
+_KERAS_WORDS = {"upsample": "UpSampling2D", "keepdims": "keepdims"}
 
 
 class Wording:
@@ -25,6 +26,7 @@ class Wording:
         """The paths of the operations that are named after their stored tensor."""
         self._names = dict(_WORDS)
         for graph in graphs:
+            self._names |= _KERAS_WORDS if graph.dialect.name == "keras" else {}
             # A module that fails before it has added a layer leaves only its requirement.
             self._origins |= {
                 each.layer: each.origin for each in graph.requirements if each.layer and each.origin.is_module

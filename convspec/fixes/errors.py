@@ -120,7 +120,8 @@ def _slip_labels(fix: Fix, cause: Cause, marked: Sequence[Span | None]) -> Itera
 
 def _search(checker: FixChecker, failure: Failure, cause: Cause) -> Advice:
     need, is_code = failure.requirement.need, checker.network.is_code
-    if is_code and (missing := omissions.omission(checker, failure)):
+    is_pytorch = is_code and checker.network.dialect.name == "pytorch"
+    if is_pytorch and (missing := omissions.omission(checker, failure)):
         return Advice([missing])
     rule = need.rule
     # Where no value of a free size works, only a fixed size is left to change.
@@ -132,7 +133,7 @@ def _search(checker: FixChecker, failure: Failure, cause: Cause) -> Advice:
     layers = _LayerFixes(checker, failure, cause)
     if is_code and need.help and need.axis == 0:  # no layer is to blame for the batch
         return Advice([need.fill(need.help), *sizes], notes)
-    if is_code:
+    if is_pytorch:
         sizes = sizes or [*filter(None, [omissions.other_channels(checker, failure)])]
     if undoing := layers.undoing(guess=is_remote):
         others = layers.of_counts() if is_code else layers.of_options()

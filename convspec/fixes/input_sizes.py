@@ -10,7 +10,7 @@ from typing import NamedTuple
 from convspec.analysis.flukes import is_tiny
 from convspec.analysis.sizes import ValidSizes, valid_sizes
 from convspec.analysis.verdict import Failure
-from convspec.diagnostics import Fix, NetworkError
+from convspec.diagnostics import NetworkError
 from convspec.diagnostics.words import listed, quoted
 from convspec.dims import Shape, Undecided, names_in
 from convspec.dims.describing import describe
@@ -71,7 +71,8 @@ def _any_sizes(checker: FixChecker, loose: Network) -> Advice | None:
             chosen = {name: found[name] for name in current if name in found}
             if chosen and checker.mends(loose.with_settings(chosen)):
                 sizes = listed(f"a {names([name])} of {value}" for name, value in chosen.items())
-                return Advice([Fix(f"give it, say, {sizes}; `convspec sizes` lists all that work")])
+                message = f"give it, say, {sizes}; `convspec sizes` lists all that work"
+                return Advice([checker.fix(message, loose.with_settings(chosen))])
     return None
 
 
@@ -192,13 +193,13 @@ def _worded(checker: FixChecker, nearest: _Nearest, names: _Names, tail: str) ->
     if nearest.is_endless:
         notes += _formula(names, list(nearest.network.graph.outputs.values())[-1].shape or (), "the output's")
     if checker.network.is_code:
-        return _worded_for_code(nearest, names, notes, tail)
+        return _worded_for_code(checker, nearest, names, notes, tail)
     whose = "the" if any(map(names.owners, nearest.choices)) else "the input's"
     fix = checker.fix(f"make {whose} {listed(parts)}{tail}", nearest.closest)
     return Advice([fix], notes, not nearest.is_endless, nearest.is_remote)
 
 
-def _worded_for_code(nearest: _Nearest, names: _Names, notes: list[str], tail: str) -> Advice:
+def _worded_for_code(checker: FixChecker, nearest: _Nearest, names: _Names, notes: list[str], tail: str) -> Advice:
     """No size is written in the model, so there is nothing to edit. A single range needs no note."""
     parts: dict[str, list[str]] = {}
     for note, (group, values) in zip([*notes], nearest.choices.items(), strict=False):
@@ -209,7 +210,8 @@ def _worded_for_code(nearest: _Nearest, names: _Names, notes: list[str], tail: s
         owner = names.owners(group).removeprefix(" of ") or "it"
         what = "images" if (owner, names.axes(group)) == ("it", "height and width") else f"a {names.axes(group)}"
         parts.setdefault(owner, []).append(f"{what} of {text}")
-    return Advice([Fix(f"give {listed(f'{owner} {listed(own)}' for owner, own in parts.items())}{tail}")], notes)
+    message = f"give {listed(f'{owner} {listed(own)}' for owner, own in parts.items())}{tail}"
+    return Advice([checker.fix(message, nearest.closest)], notes)
 
 
 def _values(valid: ValidSizes, name: str) -> str:

@@ -50,7 +50,8 @@ def _match_everywhere(checker: FixChecker, failure: Failure, kind: str, verb: st
     (layer, source, target), *others = done
     also = f", and likewise before {quoted(other for other, _, _ in others)}" if others else ""
     if checker.network.is_code:
-        how = "with `F.interpolate`" if kind == "upsample" else "around its centre"
+        resizing = "`layers.Resizing`" if checker.network.dialect.name == "keras" else "`F.interpolate`"
+        how = f"with {resizing}" if kind == "upsample" else "around its centre"
         advice = f"before `{layer}`, {verb} what `{source}` gives to the size that `{target}` gives, {how}"
         advice += ", and likewise before each later merge" if others else ""
         return on_source(checker, idioms.resized(merges), advice) if kind == "upsample" else Fix(advice)

@@ -55,7 +55,8 @@ class Origin(NamedTuple):
         if self.declared_at:
             built, *outer = self.declared_at
             value = self.options.get(option or "", built)
-            found.append(Label(value if built.holds(value) else built, DECLARED_HERE))
+            if not (self.span and self.span.holds(built)):  # Keras builds a layer and calls it in one expression
+                found.append(Label(value if built.holds(value) else built, DECLARED_HERE))
             if not built.holds(value):
                 found.append(Label(value, f"its `{self.spellings.get(option or '', option)}` comes from here"))
             elif outer:

@@ -27,7 +27,7 @@ def outcomes(reports: Sequence[Report], style: Style) -> Iterator[str]:
         if report.status in ("ok", "partial"):
             alike.setdefault((report.status, _detail(report), _confirmation(report), report.model), []).append(report)
     for (status, detail, confirmation, _), group in alike.items():
-        painted = style.paint("not checked" if group[0].is_unread else status, status)
+        painted = style.paint(status, "not checked" if group[0].is_unread else status)
         if len(group) == 1:
             head = f"{title(group[0])}: {painted}"
         else:

@@ -130,16 +130,23 @@ class OperatorCall:
         return tensor.shape
 
     def require(
-        self, condition: Condition, message: str, *, axis: int | None = None, about: Any = None, **values: Any
+        self,
+        condition: Condition,
+        message: str,
+        *,
+        axis: int | None = None,
+        about: Any = None,
+        help: str | None = None,
+        **values: Any,
     ) -> None:
-        need = Need(condition, "shape-mismatch", message, values, axis=axis, about=about)
+        need = Need(condition, "shape-mismatch", message, values, axis=axis, help=help, about=about)
         self.builder.require(need, self.path, self.origin, self.tensors)
         if condition is False:
             raise NoShape
 
-    def require_rank(self, tensor: Tensor, rank: int) -> None:
+    def require_rank(self, tensor: Tensor, rank: int, help: str | None = None) -> None:
         message = f"it takes a shape of {counted(rank, 'axis', 'axes')}, but gets {{shape}}"
-        self.require(len(self.shape(tensor)) == rank, message, shape=tensor.shape)
+        self.require(len(self.shape(tensor)) == rank, message, help=help, shape=tensor.shape)
 
     def require_position(self, position: int, axis: int, shape: Shape) -> None:
         """A slice would clamp a position that is out of range, where taking it fails."""

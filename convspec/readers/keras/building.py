@@ -6,11 +6,12 @@ import sys
 import traceback
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-from convspec.diagnostics import ConvspecError, Fix, NetworkError, UsageError
+from convspec.diagnostics import ConvspecError, Fix, Label, NetworkError, TextEdit, UsageError
 from convspec.diagnostics.words import counted
-from convspec.dims import Shape
 from convspec.dims.intset import Range
 from convspec.graph import Declared, Tensor
 from convspec.graph.builder import Builder
@@ -21,6 +22,7 @@ from convspec.readers.keras.model import Model
 from convspec.readers.keras.network import KerasNetwork
 from convspec.readers.keras.recording import PACKAGES, Recorder, Stopped
 from convspec.readers.python.raised import users_code
+from convspec.readers.python.syntax import edited_texts
 from convspec.readers.pytorch import interface
 from convspec.readers.pytorch.inputs import Given
 
@@ -52,10 +54,8 @@ class Build(NamedTuple):
         recorder = Recorder(self.keras, self.resized, goes_on=False)
         try:
             made = self.run(recorder)
-        except NetworkError:
-            if (network := self._past_failures()) is None:
-                raise
-            return network
+        except NetworkError as error:
+            return self._past_failures(error)
         return BuiltNetwork(self, reader := LiveReader(recorder), made(reader))
 
     def run(self, recorder: Recorder) -> Callable[[LiveReader], Model]:
@@ -70,22 +70,26 @@ class Build(NamedTuple):
                 raise NoInput
             inputs = [keras.Input(shape[1:], shape[0], name=f"input{n or ''}") for n, shape in enumerate(self.shapes)]
             with users_code(f"calling `{type(model).__name__}`"):
-                outputs = model(inputs if len(inputs) > 1 else inputs[0])
+                outputs = model(inputs if len(inputs) > 1 else inputs[0], training=False)
         return lambda reader: reader.model(model.name, inputs, outputs)
 
-    def _past_failures(self) -> BuiltNetwork | None:
+    def _past_failures(self, error: NetworkError) -> BuiltNetwork:
         recorder, whole = Recorder(self.keras, self.resized, goes_on=True), None
         with suppress(Stopped, ConvspecError):
             whole = self.run(recorder)
         if not recorder.guessed:
-            return None
+            raise error
         doubts = ["its code computes with the sizes at which it failed"] * recorder.has_read_sizes
         last, reader = [*recorder.guessed.values()][-1], LiveReader(recorder)
         if whole and (network := BuiltNetwork(self, reader, whole(reader), doubts)).fails:
             return network
         doubts = ["its code could not be followed to the end"]
-        network = BuiltNetwork(self, reader, reader.model("model", (), last), doubts)
-        return network if network.fails else None
+        if (network := BuiltNetwork(self, reader, reader.model("model", (), last), doubts)).fails:
+            return network
+        found = error.diagnostics[0]
+        if built_at := recorder.built_at.get(next(iter(recorder.failed.values())).layer):
+            found = found._replace(labels=(Label(built_at[0], "this layer fails"), *found.labels))
+        raise NetworkError(found) from error
 
 
 def _has_inputs(model: Any) -> bool:
@@ -96,13 +100,17 @@ def _has_inputs(model: Any) -> bool:
 
 
 class BuiltNetwork(KerasNetwork):
+    is_code = editable = True
     claims: Mapping[str, Declared] = {}
     expects: Sequence[Given] = ()
+    rebuild: Callable[[Mapping[Path, str]], Any]
+    """Builds the model again, from these texts in place of the files with these resolved paths."""
 
     def __init__(self, build: Build, reader: LiveReader, model: Model, doubts: Sequence[str] | None = None) -> None:
         """`doubts` is None if the model was built. Otherwise it says why its layers may differ at another size."""
         super().__init__("", model, reader.parser.data_format, reader if doubts is None else None)
         self._build, self._doubts, self.places = build, doubts, reader.places
+        self.has_weights = doubts is None
 
     @property
     def fails(self) -> bool:
@@ -123,19 +131,27 @@ class BuiltNetwork(KerasNetwork):
         for doubt in self._doubts or ():
             builder.unchecked(doubt)
 
-    def built_for(self) -> dict[str, list[Shape]]:
-        """A model that was not built has no weights yet, so its layers take whatever they get."""
-        return super().built_for() if self._doubts is None else {}
+    @property
+    def can_be_rewritten(self) -> bool:
+        return True
+
+    def rewritten(self, edits: Sequence[TextEdit]) -> Network | None:
+        try:
+            new = self._build._replace(make=partial(self.rebuild, edited_texts(edits))).network()
+        except ConvspecError:
+            return None
+        kept = ("path", "source", "inputs", "claims", "expects", "settings", "view", "rebuild")
+        return new.changed(**{name: getattr(self, name) for name in kept})
 
     def written(self, advice: str, changed: Network, claims: Mapping[str, Sequence[Range]]) -> Fix:
         """Another input size is tried on the code itself."""
-        if self._doubts is not None:
+        if self._doubts is not None and changed.view.free_inputs:
             shapes = [_open(tensor.shape or ()) for tensor in changed.graph.inputs.values()]
             build = self.build_at(shapes)
             try:
                 build.run(Recorder(build.keras, build.resized, goes_on=False))
             except ConvspecError:
-                return Fix(f"{advice}, to get past this layer; with only its `Input` changed, the code still fails")
+                return Fix(f"{advice}; with only its `Input` changed, the code then fails elsewhere")
         return Fix(advice)
 
     def build_at(self, shapes: Sequence[tuple[int | None, ...]]) -> Build:

@@ -89,6 +89,14 @@ class LayerCall(OperatorCall):
     def argument(self, index: int, name: str) -> Any:
         return self.args[index] if index < len(self.args) else self.kwargs.get(name)
 
+    def require_rank(self, tensor: Tensor, rank: int, help: str | None = None) -> None:
+        """With the two usual ways to be an axis short."""
+        if len(self.shape(tensor)) == rank - 1 and tensor.node is None:
+            help = "give the input an axis for its channels or features, of size 1 if there is only one"
+        elif len(self.shape(tensor)) == rank - 1 and tensor.node in self.importer.last_steps:
+            help = f"build `{tensor.name}` with `return_sequences=True`, to keep its time axis"
+        super().require_rank(tensor, rank, help)
+
     def laid_out(self, rank: int, *links: LayerSpec) -> list[LayerSpec]:
         """Layers for `rank` spatial axes, in this layer's own `data_format`."""
         self.require_rank(self.x, rank + 2)

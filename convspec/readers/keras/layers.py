@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from convspec.diagnostics.words import quoted
-from convspec.dims import fixed, product
+from convspec.dims import fixed, names_in, product
 from convspec.graph import Tensor
 from convspec.readers.importing.idioms import by_number, with_channels_at
 from convspec.readers.importing.links import LayerSpec, link
@@ -69,6 +69,10 @@ def _conv(call: LayerCall) -> Tensor:
 
 @translates("Dense")
 def _dense(call: LayerCall) -> Tensor:
+    graph, features = call.builder.graph, call.x_shape[-1:]
+    if call.importer.as_declared and call.built_size(-1) is None and names_in(*features) - graph.batch_sizes:
+        hint = "pool globally in place of flattening, or give the input a fixed size"
+        call.require(False, "its weights need a fixed number of features, but {n} come in", n=features[0], help=hint)
     options = {
         "units": call.config["units"],
         "bias": None if _bias(call) else False,

@@ -9,12 +9,12 @@ from contextlib import suppress
 from typing import Any
 
 from convspec.diagnostics import Span
-from convspec.graph import Origin
 from convspec.layers import Array, np
 from convspec.readers.importing.faults import in_running_order
 from convspec.readers.importing.names import Names
 from convspec.readers.keras.config import Parser, check_depth, kind_of
 from convspec.readers.keras.model import InboundNode, Layer, Model
+from convspec.readers.keras.origins import origin_of
 from convspec.readers.keras.recording import Call, Recorder, listed, node_of
 from convspec.readers.keras.values import Ref, declared_shape, mapped
 
@@ -31,7 +31,7 @@ class LiveReader:
         self._weights_seen: set[int] = set()
         self._depth = 0
 
-    def model(self, name: str, inputs: Sequence[Any], outputs: Any, *, is_sequential: bool = False) -> Model:
+    def model(self, name: str, inputs: Sequence[Any], outputs: Any) -> Model:
         """With no `inputs`, it has those that `outputs` depend on."""
         recorder, names, uses = self._recorder, Names(), Counter[int]()
         check_depth(self._depth)
@@ -55,7 +55,7 @@ class LiveReader:
             layer, args, kwargs = self._layer(call, node)
             ref = by_node[node] = Ref(own, uses[id(call.layer)], 0)
             uses[id(call.layer)] += 1
-            origin = self._origin(node, call.layer, is_sequential=is_sequential)
+            origin = origin_of(call.layer, recorder.built_at.get(call.layer, ()), recorder.called_at.get(node, ()))
             args, kwargs = mapped(plain, listed([args, kwargs]))
             calls.append(InboundNode(layer._replace(name=own), ref.call, args, kwargs, origin))
             for index, y in enumerate(recorder.tensors(node.outputs)):
@@ -82,14 +82,12 @@ class LiveReader:
             call = Call(node.layer, node.call_args, node.call_kwargs)
         else:
             call = Call(node.operation, node.arguments.args, node.arguments.kwargs)
-        return self._recorder.failed.get(call.layer, call)
-
-    def _origin(self, node: Any, layer: Any, *, is_sequential: bool) -> Origin:
-        """No code of the user's calls the layers of a `Sequential`, so they stand where they were built."""
-        built, kind = self._recorder.built_at.get(layer, ()), type(layer).__name__
-        spans = (not is_sequential and self._recorder.called_at.get(node)) or built
-        apart = built[:1] if built and not any(span.holds(built[0]) for span in spans) else ()
-        return Origin(spans[0] if spans else None, used_at=spans[1:], declared_at=apart, name=layer.name, kind=kind)
+        layer, args, kwargs = call = self._recorder.failed.get(call.layer, call)
+        if type(layer).__name__ in ("TFOpLambda", "SlicingOpLambda"):  # as they are saved: all but the first by name
+            return Call(
+                layer, args[:1], {**dict(zip(layer._call_spec.arg_names[1:], args[1:], strict=False)), **kwargs}
+            )
+        return call
 
     def _layer(self, call: Call, node: Any) -> tuple[Layer, Any, Any]:
         """With the arguments that it then takes."""
@@ -118,7 +116,7 @@ class LiveReader:
         """A Functional or a Sequential one."""
         is_sequential = isinstance(model, self._keras.Sequential)
         outputs = model.outputs if is_sequential else model.output
-        found = self.model(model.name, model.inputs, outputs, is_sequential=is_sequential)
+        found = self.model(model.name, model.inputs, outputs)
         keys = None if is_sequential else model.input
         return found._replace(input_keys=sorted(keys)) if isinstance(keys, dict) else found
 

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 from convspec.diagnostics import Diagnostic
 from convspec.diagnostics.words import quoted, shortened
 from convspec.dims import Shape, Size
-from convspec.graph import Origin, Tensor
+from convspec.graph import Node, Origin, Tensor
 from convspec.graph.builder import Builder
 from convspec.readers.importing.context import ImportContext
 from convspec.readers.importing.faults import INVALID
-from convspec.readers.importing.links import link
+from convspec.readers.importing.links import LayerSpec, link
 from convspec.readers.importing.names import identifier
 from convspec.readers.keras import (  # noqa: F401
     activations,
@@ -35,13 +35,23 @@ _CHANGED_BY_MASKS = ("GlobalAveragePooling1D", "Softmax", "GroupNormalization")
 
 
 class KerasImporter(ImportContext):
-    def __init__(self, builder: Builder, network: KerasNetwork, built_for: dict[str, list[Shape]]) -> None:
+    def __init__(self, builder: Builder, network: KerasNetwork, unfreed: KerasImporter | None) -> None:
+        """If the input's sizes have been freed, `unfreed` has read the model at its own."""
         super().__init__(builder, network.inputs)
         self.network = network
-        self.built_for = built_for
+        self.built_for: dict[str, list[Shape]] = dict(unfreed.built_for) if unfreed and network.has_weights else {}
         """The shapes that each layer with weights got in its first call."""
+        self.misfits: set[str] = unfreed.misfits if unfreed else set()
+        """The nested models that do not take what they get at the model's own size."""
         self.has_every_value = True
+        self.last_steps: set[Node | None] = set()
+        """The recurrent layers that give only their last step."""
         builder.graph.input_spans |= {given.name: network.places.get(given.name) for given in network.inputs}
+
+    def add(self, spec: LayerSpec, inputs: Sequence[Tensor], path: str, origin: Origin) -> tuple[Tensor, ...]:
+        """With the options that a fix is being tried with."""
+        options = {**spec.options, **self.builder.edits.at(path).options}
+        return super().add(spec._replace(options=options), inputs, path, origin)
 
     def run(self) -> None:
         model, inputs = self.network.model, [self.builder.graph.inputs[each.name] for each in self.network.inputs]
@@ -128,8 +138,11 @@ class KerasImporter(ImportContext):
             x = call.add_intermediate(x, link("squeeze", axes=[-1]))
         elif x.shape and len(x.shape) == len(wanted) - 1 and wanted[-1] == 1:
             x = call.add_intermediate(x, link("unsqueeze", axes=[len(x.shape)]))
-        # Freeing the outer model's sizes frees these too.
-        return self.builder.expect(x, (None, *wanted[1:]), call.path, call.origin) if self.as_declared else x
+        if not self.as_declared and call.path not in self.misfits:
+            return x  # its sizes follow from the outer model's, and are freed with those
+        y = self.builder.expect(x, (None, *wanted[1:]), call.path, call.origin)
+        self.misfits |= {call.path} if y is not x else set()
+        return y
 
 
 def _refuse_slip(call: LayerCall) -> Tensor:

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from convspec.diagnostics import Span
-from convspec.dims import Shape
 from convspec.graph.builder import Builder
 from convspec.graph.network import Network
 from convspec.layers.dialects import KERAS
@@ -19,6 +18,8 @@ from convspec.readers.keras.model import Model, Store
 class KerasNetwork(Network):
     places: Mapping[str, Span] = {}
     """Where each layer is written, by its name."""
+    has_weights = True
+    """If not, as when it could not be built, its layers take whatever channels they get."""
 
     def __init__(self, path: str, model: Model, data_format: str | None, store: Store | None = None) -> None:
         self.path = path
@@ -28,22 +29,18 @@ class KerasNetwork(Network):
         self.store = store
         names = Names(["N"])
         self.inputs = [named_input(each.name, each.input_shape(), self.dialect, names) for each in model.inputs]
-        self._as_saved: dict[str, list[Shape]] = {}
+        self._as_declared: list[KerasImporter] = []  # shared by its copies
 
     def lower(self, builder: Builder) -> None:
         self.lowered(builder)
 
     def lowered(self, builder: Builder) -> KerasImporter:
-        importer = KerasImporter(builder, self, self.built_for())
+        if self.view.free_inputs and not self._as_declared:
+            own = self.changed(view=Network.view, edits=Network.edits, settings={})
+            self._as_declared.append(own.lowered(own.builder()))
+        importer = KerasImporter(builder, self, self._as_declared[0] if self.view.free_inputs else None)
         importer.run()
         return importer
-
-    def built_for(self) -> dict[str, list[Shape]]:
-        """The inputs that the layers have at the model's own size, once that is freed. Their weights are for those."""
-        if self.view.free_inputs and not self._as_saved:
-            own = self.changed(view=Network.view, settings={})
-            self._as_saved |= own.lowered(own.builder()).built_for
-        return dict(self._as_saved) if self.view.free_inputs else {}
 
     def names(self) -> set[str]:
         return free_sizes(self.inputs)

@@ -10,15 +10,13 @@ import inspect
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from functools import cache, cached_property, wraps
-from itertools import islice
+from functools import cached_property, wraps
 from typing import Any, NamedTuple
 from unittest.mock import patch
 
 from convspec.diagnostics import Span
-from convspec.folders import is_installed
+from convspec.readers.keras.origins import users_calls
 from convspec.readers.keras.values import Declared, leaves
-from convspec.readers.python.syntax import python_file
 
 PACKAGES = ("keras", "tf_keras")
 
@@ -93,7 +91,7 @@ class Recorder:
 
     def _construct(self, original: Callable[..., None], call: Call) -> None:
         original(call.layer, *call.args, **call.kwargs)
-        self.built_at[call.layer] = _users_calls(call.layer)
+        self.built_at[call.layer] = users_calls(call.layer)
 
     def _construct_input(self, original: Callable[..., None], call: Call) -> None:
         def resized(value: Any) -> Any:
@@ -126,7 +124,7 @@ class Recorder:
                     raise
                 result, is_guessed = self._in_place_of(call, tensors), True
         for y in self.tensors(result) if tensors else ():
-            self.called_at.setdefault(node_of(y), _users_calls())
+            self.called_at.setdefault(node_of(y), users_calls())
             self.guessed |= {id(y): y} if is_guessed else {}
         return result
 
@@ -146,7 +144,8 @@ class Recorder:
             with suppress(Exception):
                 if self.tensors(result := self.inside(call)) and len(self.failed) > known:
                     return result  # the call that fails is one of its own
-        stand_in = self._stand_in_class(self._guess(call.layer, [tuple(x.shape) for x in tensors]))
+        shapes = self._guess(call.layer, [tuple(x.shape) for x in tensors])
+        stand_in = self._stand_in_class(list(map(type(tensors[0].shape), shapes)))
         self.failed[stand_in] = call
         return stand_in(tensors)
 
@@ -253,23 +252,3 @@ def listed(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {key: listed(item) for key, item in value.items()}
     return [listed(item) for item in value] if isinstance(value, list | tuple) else value
-
-
-def _users_calls(constructed: Any = None) -> tuple[Span, ...]:
-    """The calls that are running in the user's own files, innermost first, less the `__init__`s of `constructed`."""
-    spans, frame = [], inspect.currentframe()
-    while frame := frame and frame.f_back:
-        code = frame.f_code
-        if frame.f_globals.get("__name__") == "convspec.readers.keras.building":
-            break
-        is_own_init = (
-            code.co_name == "__init__" and constructed is not None and frame.f_locals.get("self") is constructed
-        )
-        if not is_own_init and not _is_installed(code.co_filename):
-            line, end_line, start, end = next(islice(code.co_positions(), frame.f_lasti // 2, None))
-            if line and end_line:
-                spans.append(python_file(code.co_filename).span(line, start or 0, end_line, end or 0))
-    return tuple(spans)
-
-
-_is_installed = cache(is_installed)

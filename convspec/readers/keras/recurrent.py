@@ -89,7 +89,10 @@ def _results(call: LayerCall, layer: Layer, outputs: list[Shape], runs: list[_Pa
             call.same(*sizes, "input and its mask")
     call.tensors = [*dict.fromkeys(run.reads for run in runs), *given]
     shapes = [*outputs, *states] if layer.config.get("return_state") else outputs
-    return call.shaped(*shapes, params=sum(run.params for run in runs))
+    results = call.shaped(*shapes, params=sum(run.params for run in runs))
+    if not layer.config.get("return_sequences"):
+        call.importer.last_steps.add(results[0].node)
+    return results
 
 
 def _pass(call: LayerCall, layer: Layer) -> _Pass:

@@ -35,12 +35,14 @@ class Wordings(NamedTuple):
 def can_write(node: Node, options: Mapping[str, Any]) -> bool:
     """Whether the layer, as its author has it, takes these values at all."""
 
-    def takes(value: Any) -> bool:
+    def takes(key: str, value: Any) -> bool:
+        if key == "padding" and node.layer and node.layer.dialect.name == "keras":
+            return value in ("same", "valid")
         if isinstance(value, list):  # one number for each axis, and the same on both sides
             return node.type != "pad" and not any(isinstance(item, list | str) for item in value)
         return not isinstance(value, str) or (value == "same" and node.type in ("conv1d", "conv2d", "conv3d"))
 
-    return all(key in node.origin.spellings and takes(shortest(key, value)) for key, value in options.items())
+    return all(key in node.origin.spellings and takes(key, shortest(key, value)) for key, value in options.items())
 
 
 def with_options(changes: Changes, known: Collection[Node], failing: Origin) -> Wordings:

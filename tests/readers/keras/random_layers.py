@@ -7,6 +7,7 @@ import warnings
 import numpy as np
 
 import convspec
+from tests.readers.keras.comparing import flat
 
 
 def _size(rng):
@@ -159,12 +160,8 @@ def _answer(keras, family, seed):
         outputs = keras.Model(inputs, apply(*inputs))([np.ones(shape, "float32") for shape in shapes])
     except Exception:
         return None
-    found = [tuple(y.shape) for y in _flat(outputs)]
+    found = [tuple(y.shape) for y in flat(outputs)]
     return (found, layer.count_params()) if all(map(all, found)) else None
-
-
-def _flat(value):
-    return [leaf for item in value for leaf in _flat(item)] if isinstance(value, list | tuple) else [value]
 
 
 def _config(keras, family, seed, outputs):
@@ -197,3 +194,9 @@ def compared(keras, family, seed):
     report = convspec.shapes(convspec.loads(json.dumps(config)))
     found = [tensor.shape for tensor in report.graph.outputs.values()], report.graph.params
     return wanted, {"ok": found, "error": None, "partial": "partial"}[report.status], config
+
+
+def assert_random_layers_agree(keras, family, seeds):
+    answers = [compared(keras, family, seed) for seed in seeds]
+    assert [each for each in answers if each[1] not in (each[0], "partial")] == []
+    assert sum(found == "partial" for _, found, _ in answers) <= len(answers) / 5

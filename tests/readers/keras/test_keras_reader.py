@@ -13,7 +13,8 @@ from keras import layers, ops
 import convspec
 from convspec.diagnostics import NetworkError
 from convspec.readers.keras.keys import is_slip, keys_of
-from tests.readers.keras.comparing import assert_same_layers
+from tests.readers.keras.comparing import assert_same_layers, assert_same_values, saved
+from tests.readers.keras.random_layers import FAMILIES, assert_random_layers_agree
 
 pytestmark = pytest.mark.frameworks
 
@@ -64,11 +65,19 @@ def rearranging(x):
 def activations(x):
     names = ["relu", "relu6", "leaky_relu", "elu", "selu", "gelu", "swish", "mish", "sigmoid", "tanh", "softmax"]
     names += ["hard_sigmoid", "hard_swish", "softplus", "softsign", "log_softmax", "exponential", "hard_tanh"]
-    names += ["log_sigmoid", "linear", ops.gelu, ops.relu6]
+    names += ["log_sigmoid", "linear", ops.gelu, ops.relu6, layers.LeakyReLU(0.1)]
     kinds = [layers.ReLU(), layers.ReLU(6), layers.ReLU(0.5, 0.1), layers.LeakyReLU(), layers.ELU(0.5)]
     kinds += [layers.ReLU(threshold=0.2), layers.ReLU(0.5, 0.1, 0.2), ops.hard_tanh]
     kinds += [layers.PReLU(), layers.PReLU(shared_axes=[1, 2]), layers.Softmax(1), layers.Softmax((2, 3))]
-    kinds += [ops.gelu, ops.leaky_relu, ops.hard_swish, ops.softmax, keras.activations.relu]
+    kinds += [
+        ops.gelu,
+        ops.leaky_relu,
+        ops.hard_swish,
+        ops.softmax,
+        keras.activations.relu,
+        layers.Activation("glu"),
+        ops.glu,
+    ]
     kinds += [kind for name in names for kind in (layers.Activation(name), layers.Dense(4, activation=name))]
     return [kind(x) for kind in kinds]
 
@@ -156,20 +165,17 @@ CASES = {
         (8, 6, 4),
         lambda x: ops.image.resize(ops.space_to_depth(ops.max_pool(ops.depth_to_space(x, 2), 2), 2), (5, 7)),
     ),
+    "frames": (
+        (3, 6, 7, 2),
+        chain(
+            lambda: layers.TimeDistributed(keras.Sequential([layers.Conv2D(3, 2), layers.BatchNormalization()])),
+            lambda: layers.TimeDistributed(layers.MaxPooling2D()),
+            lambda: layers.TimeDistributed(layers.Flatten()),
+            lambda: layers.TimeDistributed(layers.Dense(2, "tanh")),
+        ),
+    ),
     **{build.__name__: (IMAGE, build) for build in (shared, nested, merges, operators, rearranging, activations)},
 }
-
-
-def saved(model, folder):
-    """With weights that all differ, so that one in the wrong place shows."""
-    random = np.random.default_rng(0)
-    for weight in model.weights:
-        weight.assign(random.uniform(0.1 if len(weight.shape) < 2 else -0.5, 0.5, weight.shape).astype(weight.dtype))
-    for layer in model.layers:
-        if isinstance(layer, layers.Normalization):
-            layer.finalize_state()
-    model.save(folder / "model.keras")
-    return folder / "model.keras"
 
 
 def functional(shape, build):
@@ -179,15 +185,31 @@ def functional(shape, build):
 
 @pytest.mark.parametrize("name", CASES)
 def test_values_and_parameters_are_kerass(name, tmp_path):
-    shape, build = CASES[name]
-    path = saved(model := functional(shape, build), tmp_path)
-    network = convspec.load(path)
-    assert convspec.verify(network).ok
-    assert network.graph.params == model.count_params()
-    x = np.random.default_rng(1).normal(size=(2, *shape)).astype("float32")
-    wanted = keras.tree.flatten(model(x, training=False))
-    for (output, y), expected in zip(convspec.run(network, x).items(), wanted, strict=True):
-        np.testing.assert_allclose(y, expected, rtol=1e-4, atol=1e-4, err_msg=output, strict=True)
+    model = functional(*CASES[name])
+    assert_same_values(model, saved(model, tmp_path))
+
+
+@pytest.mark.parametrize("name", ["convolutions", "norms", "frames", "shared"])
+def test_an_h5_file_reads_the_same(name, tmp_path):
+    model = functional(*CASES[name])
+    assert_same_values(model, saved(model, tmp_path, "h5"))
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_random_layers_have_kerass_shapes_and_parameters_or_are_refused_alike(family):
+    assert_random_layers_agree(keras, family, range(12))
+
+
+def test_masks_are_followed():
+    words, other = keras.Input((None,), dtype="int32"), keras.Input((None, 4))
+    x = layers.Embedding(9, 4, mask_zero=True)(words)
+    x = layers.Concatenate()([x, layers.Dense(2)(x)]) + layers.Dense(6)(layers.GRU(3)(layers.Masking()(other)))[:, None]
+    x = layers.Add()([y := layers.Embedding(9, 6, mask_zero=True)(words), layers.MultiHeadAttention(2, 3)(y, x)])
+    x = layers.Bidirectional(layers.LSTM(3, return_sequences=True))(layers.Concatenate()([x, y]))
+    model = keras.Model([words, other], layers.GlobalAveragePooling1D()(x))
+    report = convspec.check(convspec.loads(model.to_json(), settings={"N": 2}))
+    assert (report.status, report.graph.params) == ("ok", model.count_params())
+    assert [tensor.shape for tensor in report.graph.outputs.values()] == [(2, 6)]
 
 
 @pytest.mark.parametrize("name", ["ResNet50", "InceptionV3", "MobileNetV3Small"])
