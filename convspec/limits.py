@@ -20,6 +20,7 @@ ONNX_LIST = 10_000  # values in a tensor that is read as sizes or axes
 ONNX_INDICES = 2**22  # values in a constant whose indices are held to their axis
 ONNX_SECONDS = 15  # deciding one model's sizes
 KERAS_COMPRESSION = 100  # Keras stores weights as they are, and real ones hardly compress
+HDF5_SECONDS = 10  # reading the config of an .h5 file, which takes milliseconds unless it is corrupt
 SOLUTIONS = 100_000
 LAYER_SOLUTIONS = 1_000  # listed for a question about one layer
 FIT_STEPS = 100_000  # combinations of tied sizes that `fit` tries

@@ -12,6 +12,7 @@ atheris.instrument_imports(include=["convspec"]).__enter__()
 
 from convspec.layers.options import REQUIRED  # noqa: E402
 from convspec.layers.registry import registry  # noqa: E402
+from convspec.readers.keras.lower import TRANSLATIONS  # noqa: E402
 from convspec.readers.nnunet.architecture import ARGUMENTS, RESIDUAL  # noqa: E402
 from convspec.readers.python.comments import KEYS  # noqa: E402
 from convspec.readers.yolo.repositories import NAMES, repository  # noqa: E402
@@ -27,6 +28,7 @@ WORDS = {
     "nnunet": [*ARGUMENTS[RESIDUAL], "nonlin_first", "BatchNorm2d", "PReLU", "GELU", "next_stage", "NaN", '"a"', '"b"'],
     "python": [*KEYS, "# convspec:", "#", "lambda: ", "*", "global ", "del ", "import ", "from . ", "()", ":="],
     "target": [*"()[]{}:,=*x'\"", "**", "-", "None", "min", "step", "multiple_of", ".py", "1j", "b'a'", "..."],
+    "keras": [*(kind for kind in TRANSLATIONS if "." not in kind), "Sequential", "__tuple__", '"a"', '"x"', "false"],
     "write": ["unknowns", "? ", "<<", "!!map", "\r", "\x85", "|", ",", "\n  "],
 }
 TOKEN = re.compile(rb"[\w.]+|\[[^\[\]\n]*\]")

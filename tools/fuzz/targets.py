@@ -1,6 +1,7 @@
 """What the fuzzer calls. A target may refuse its input with a `ConvspecError`; any other exception is a find."""
 
 import contextlib
+import json
 
 from convspec import checking, readers
 from convspec.analysis.report import Report
@@ -22,6 +23,7 @@ from convspec.readers.yolo import repositories
 from convspec.render import formats
 from convspec.render.terminal import Style
 from convspec.solve.write import with_solution
+from tests.readers.keras import test_keras_files as keras_files
 from tests.readers.nnunet import plans
 from tests.readers.python import test_script, test_targets
 from tests.readers.yolo import models
@@ -149,7 +151,7 @@ layers:
 outputs: [prev]
 """
 TARGETS = {"expressions": expressions, "spec": network, "yolo": yolo, "nnunet": network, "write": write}
-TARGETS |= {"python": python, "target": target}
+TARGETS |= {"keras": network, "python": python, "target": target}
 SEEDS = {
     "expressions": ["max(H // 2, c) + 1", "2 ** i if i == 0 and not n else l[1][0]", "(H * W - 1) % 3 / 2", "c * f"],
     "spec": [specs.SOUND, specs.PARTIAL, specs.WARNED, _BLOCK, *_examples("convspec: 1")],
@@ -165,6 +167,7 @@ SEEDS = {
         *(text for text, _ in test_script.NEEDED.values() if len(text) < 200),
     ],
     "target": ["unet.py:UNet(3, a=[1.5, None])", 'timm:create("x")', "x=Nx3x32*k:int64", "H: {min: 16}", "W: [1, 2]"],
+    "keras": [json.dumps(config) for config in keras_files.SMALL_CONFIGS],
     "write": [
         _with_unknowns(" {p: {min: 0, max: 3}, q: [1, 2]}"),
         _with_unknowns("\n  p: &r {max: 3}  # a note\n  'q': *r\n  s: 2"),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from itertools import chain
 from typing import Any
 
 from convspec import limits
@@ -84,6 +85,10 @@ class Parser:
             layer = layer._replace(model=self.model(config, None, f"{store}/", owners))
         else:
             layer = self._configured(layer, entry)
+        # What is shared is parsed once, so it may be nested deeper than the text is.
+        inside = [call.layer for call in layer.model.calls] if layer.model else chain(*layer.parts.values())
+        layer = layer._replace(depth=max((each.depth + 1 for each in inside), default=0))
+        check_depth(layer.depth)
         if identity is not None:
             self._shared[identity] = layer
         return layer
@@ -104,7 +109,8 @@ class Parser:
                 raise _too_old()
             kind, config = keras2.upgraded(kind, config)
         elif self._is_saved and not {"module", "trainable", "batch_shape"} & {*entry, *config}:
-            kind = f"ops.{kind}"  # in an `.h5` file, only this tells `ops.add` from the layer `Add`
+            # In an `.h5` file, only this tells `ops.add` from the layer `Add`. One layer leaves the key out too.
+            kind = kind if kind.startswith("SpatialDropout") else f"ops.{kind}"
         if kind != "Flatten":
             self.data_format = self.data_format or config.get("data_format")
         return layer._replace(kind=kind, config=config, parts=parts, is_keras2=self._is_keras2)
@@ -121,15 +127,6 @@ def _place(entry: Mapping[str, Any], counts: Counter[str]) -> str:
     place = f"layers/{word}" + (f"_{counts[word]}" if counts[word] else "")
     counts[word] += not kind_of(entry).startswith("ops.")
     return place
-
-
-def _depth(layers: list[Layer]) -> int:
-    """A shared model is parsed once, so the models inside it may be nested deeper than the text is."""
-    inside = max((layer.model.depth for layer in layers if layer.model), default=0)
-    wrapped = [part for layer in layers for parts in layer.parts.values() for part in parts]
-    inside = max(inside, _depth(wrapped)) if wrapped else inside
-    check_depth(inside)
-    return inside + 1
 
 
 def check_depth(depth: int) -> None:
@@ -171,7 +168,7 @@ def _sequential(name: str, layers: list[Layer], built: Any) -> Model:
         last = Ref(layer.name, uses[layer.name], 0)
         uses[layer.name] += 1
     is_shaped = bool(first.config and first.input_shape())
-    return Model(name, [first], [first.name], calls, {last.layer: last}, declared, _depth(layers), is_shaped)
+    return Model(name, [first], [first.name], calls, {last.layer: last}, declared, is_shaped)
 
 
 def _functional(name: str, config: Mapping[str, Any], layers: list[Layer], *, is_keras2: bool) -> Model:
@@ -211,7 +208,7 @@ def _functional(name: str, config: Mapping[str, Any], layers: list[Layer], *, is
         if layer.kind != "InputLayer":
             raise invalid(f"the input `{shortened(layer.name)}` is not an `InputLayer`")
         layer.input_shape()  # refuses a malformed one now, in a nested model too
-    return Model(name, input_layers, [key for key, _ in inputs], _in_order(calls), outputs, declared, _depth(layers))
+    return Model(name, input_layers, [key for key, _ in inputs], _in_order(calls), outputs, declared)
 
 
 def _reads(*calls: InboundNode) -> list[Ref]:

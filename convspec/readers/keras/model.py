@@ -27,6 +27,8 @@ class Layer(NamedTuple):
     parts: Mapping[str, list[Layer]] = {}
     """The layers in its config, by their key: what it wraps, its cells, or its activation."""
     is_keras2: bool = False
+    depth: int = 0
+    """How many models and wrappers are nested in each other inside it."""
 
     def input_shape(self) -> Declared:
         shape = self.config.get("batch_shape") or (self.config.get("batch_size"), *self.config["shape"])
@@ -55,8 +57,6 @@ class Model(NamedTuple):
     outputs: dict[str, Ref]
     declared: Mapping[Ref, Declared]
     """Every tensor that is read, with its shape if the config has it."""
-    depth: int = 1
-    """How many models are nested in each other here, with this one."""
     checks_inputs: bool = True
     """Whether Keras holds it to its inputs' shapes when it is called."""
     reads_sizes: bool = False

@@ -9,8 +9,8 @@ from itertools import islice
 from typing import Any
 
 from convspec.diagnostics import Span
-from convspec.graph import Origin
 from convspec.folders import is_installed
+from convspec.graph import Origin
 from convspec.readers.python.syntax import arguments, called, file_at, python_file
 
 _OPTIONS = {name: name for name in ("filters", "units", "padding", "groups", "output_padding")} | {

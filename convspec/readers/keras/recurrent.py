@@ -116,12 +116,11 @@ def _pass(call: LayerCall, layer: Layer) -> _Pass:
 
 
 def _cells(layer: Layer) -> list[Layer]:
-    if layer.kind.removesuffix("Cell") in _GATES:
-        return [layer]
-    inner = layer.parts.get({"RNN": "cell", "StackedRNNCells": "cells"}.get(layer.kind, ""))
-    if not inner:
-        raise Unsupported(f"of a `{layer.kind}`")
-    return [cell for each in inner for cell in _cells(each)]
+    cells = layer.parts.get("cell", [layer])
+    cells = cells[0].parts.get("cells", cells) if cells[0].kind == "StackedRNNCells" else cells
+    if other := next((cell for cell in cells if cell.kind.removesuffix("Cell") not in _GATES), None):
+        raise Unsupported(f"of a `{other.kind}`")
+    return cells
 
 
 def _count(layer: Layer, key: str) -> int:

@@ -6,13 +6,15 @@ import io
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
+from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from threading import Lock
+from typing import Any, TypeVar
 
-from convspec import limits
+from convspec import limits, worker
 from convspec.diagnostics import NetworkError, fault
 from convspec.diagnostics.source import Source
 from convspec.layers import Array, np
@@ -20,6 +22,8 @@ from convspec.readers.detect import MissingPackage, NotANetwork, Unchecked
 from convspec.readers.importing.faults import MALFORMED, invalid, problem
 from convspec.readers.keras.model import Layer
 
+_T = TypeVar("_T")
+_ONE_AT_A_TIME = Lock()
 _CONFIG = "config.json"
 _WEIGHTS = "model.weights.h5"
 _UNREADABLE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, *MALFORMED)
@@ -42,7 +46,10 @@ class Archive:
 
     @cached_property
     def _weights(self) -> tuple[Any, int]:
-        h5py = _h5py(fault("weights", "reading its weights needs the `h5py` package", None, "pip install h5py"))
+        if find_spec("h5py") is None:
+            raise fault("weights", "reading its weights needs the `h5py` package", None, "pip install h5py")
+        import h5py
+
         plausible = limits.FILE_BYTES + limits.KERAS_COMPRESSION * self._path.stat().st_size
         data = self._read(_WEIGHTS, min(limits.EXECUTOR_BYTES, plausible))
         return h5py.File(io.BytesIO(data)), len(data)
@@ -70,6 +77,8 @@ class Archive:
 
 
 class Hdf5:
+    """Some corrupt files crash the HDF5 library or hang it, so they are opened in a process of their own."""
+
     def __init__(self, path: Path) -> None:
         self._path = path.absolute()
 
@@ -82,16 +91,17 @@ class Hdf5:
         other = NotANetwork(*invalid("the file holds weights or other data, but no model", _SAVE).diagnostics)
         # Keras writes this attribute first, so data sets and bare weights can be passed over without h5py.
         is_model = b"model_config" in start
-        h5py = _h5py(MissingPackage("an HDF5 file", "h5py") if is_model else other)
+        if find_spec("h5py") is None:
+            raise MissingPackage("an HDF5 file", "h5py") if is_model else other
         try:
-            with h5py.File(self._path, locking=False) as file:
-                config, version = (_text(file.attrs.get(name, "")) for name in ("model_config", "keras_version"))
+            config, version = _apart(partial(_attributes, self._path), limits.HDF5_SECONDS)
         except _UNREADABLE as error:
             damage = self._damage(error)
             raise (damage if is_model else Unchecked(*damage.diagnostics)) from None
         if not config:
             raise other
-        Source(config).check_size()
+        if len(config) > limits.FILE_BYTES:
+            raise fault("limit-exceeded", f"the config is larger than the limit of {limits.FILE_BYTES // 2**20} MiB")
         return config, version
 
     def _damage(self, error: Exception) -> NetworkError:
@@ -101,31 +111,45 @@ class Hdf5:
         return invalid(f"the HDF5 file is corrupt or cut short: {problem(error)}")
 
     def variable(self, layer: Layer, index: int) -> Array:
-        """Each of the model's own layers has a group, which lists its weights and those of any layers inside it."""
-        import h5py
+        with _reading_weights(layer.name):
+            return _apart(partial(_variable, self._path, layer.owners, index))
 
-        outermost, *inner = layer.owners
-        group = f"model_weights/{outermost}"
-        with _reading_weights(layer.name), h5py.File(self._path, locking=False) as file:
-            if _text(file.attrs.get("backend", "")) == "theano":
-                raise ValueError("the file was saved under Theano, which flips its kernels")
-            names = list(map(_text, _item(file, group).attrs["weight_names"]))
-            own = [name for name in names if not inner or inner[-1] in name.split("/")[:-1]]
-            if index >= len(own) or (inner and len({name.rpartition("/")[0] for name in own}) > 1):
-                raise ValueError("the file does not list its weights by its name")
-            return _array(file, f"{group}/{own[index]}", self._path.stat().st_size)
+
+def _apart(read: Callable[[], _T], seconds: float = limits.MODEL_SECONDS) -> _T:
+    if worker.is_inside:
+        return read()
+    with _ONE_AT_A_TIME:
+        try:
+            return worker.shared().start([read], preload=("h5py", __name__), seconds=seconds)[0].result()
+        except worker.Died:
+            raise OSError("the HDF5 library crashes or hangs on it") from None
+
+
+def _attributes(path: Path) -> tuple[str, str]:
+    import h5py
+
+    with h5py.File(path, locking=False) as file:
+        config = _text(file.attrs.get("model_config", ""))
+        return config[: limits.FILE_BYTES + 1], _text(file.attrs.get("keras_version", ""))
+
+
+def _variable(path: Path, owners: tuple[str, ...], index: int) -> Array:
+    """Each of the model's own layers has a group, which lists its weights and those of any layers inside it."""
+    import h5py
+
+    group, inner = f"model_weights/{owners[0]}", owners[1:]
+    with h5py.File(path, locking=False) as file:
+        if _text(file.attrs.get("backend", "")) == "theano":
+            raise ValueError("the file was saved under Theano, which flips its kernels")
+        names = map(_text, _item(file, group).attrs["weight_names"])
+        own = [name for name in names if not inner or inner[-1] in name.split("/")[:-1]]
+        if index >= len(own) or (inner and len({name.rpartition("/")[0] for name in own}) > 1):
+            raise ValueError("the file does not list its weights by its name")
+        return _array(file, f"{group}/{own[index]}", path.stat().st_size)
 
 
 def _text(value: Any) -> str:
     return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
-
-
-def _h5py(otherwise: Exception) -> Any:
-    try:
-        import h5py
-    except ImportError:
-        raise otherwise from None
-    return h5py
 
 
 def _item(file: Any, name: str) -> Any:

@@ -15,6 +15,7 @@ from tests.support import ROOT
 from tests.support.commands import run
 
 DIGITS = ROOT / "examples/models/digits.json"  # as Keras wrote it
+ODD_VALUES = [None, -1, 0, 1.5, 99, "", "x", True, [], [None], [[1]], {}, {"a": 1}]
 
 
 def tensor(name, call=0, shape=None):
@@ -208,7 +209,7 @@ def test_a_config_with_any_value_changed_gets_a_verdict(tmp_path):
     configs, chance = [json.loads(DIGITS.read_text()), functional([1, 8, 8, 3], inner, plus)], random.Random(0)
     for config in map(copy.deepcopy, configs * 150):
         holder, key = chance.choice(list(places(config)))
-        holder[key] = chance.choice([None, -1, 0, 1.5, 99, "", "x", True, [], [None], [[1]], {}, {"a": 1}])
+        holder[key] = chance.choice(ODD_VALUES)
         (tmp_path / "net.json").write_text(json.dumps(config))
         status, text = run("check", tmp_path / "net.json")
         assert status in (0, 1), (key, holder[key], text)

@@ -1,7 +1,11 @@
 """Older formats, recurrent layers, and model files in a walk, with no framework."""
 
 import json
+import os
+import random
+import signal
 import sys
+from contextlib import suppress
 
 import h5py
 import numpy as np
@@ -9,7 +13,18 @@ import pytest
 
 import convspec
 from convspec.diagnostics import NetworkError
-from tests.readers.keras.test_keras_configs import DIGITS, archive, functional, layer, loaded, output_shapes, tensor
+from convspec.readers.keras import stores
+from tests.readers.keras.test_keras_configs import (
+    DIGITS,
+    ODD_VALUES,
+    archive,
+    functional,
+    layer,
+    loaded,
+    output_shapes,
+    places,
+    tensor,
+)
 from tests.support.commands import run
 
 POINTER = "version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 12\n"
@@ -96,6 +111,51 @@ def test_a_window_under_time_distributed_limits_the_frames_and_not_their_number(
     assert {name: members.min for name, members in values.items()} == {"N": 1, "H": 1, "W": 5}
 
 
+def on_x(kind, shape, *args, **config):
+    return functional(shape, layer(kind, "a", list(args) or [tensor("x")], **config))
+
+
+_GRU = layer("GRU", "gru", units=2, return_state=True)
+_STACK = layer("StackedRNNCells", "stack", cells=[layer("LSTMCell", "cell", units=2)])
+SMALL_CONFIGS = [
+    OLD_DIGITS,
+    old_functional(graph_node("Mean", {"1": 1}, keep_dims={"b": True})),
+    old_functional(old("SlicingOpLambda", "y", ["x", 0, 0, {"slice_spec": [0, 1]}], function="__operators__.getitem")),
+    old_functional(
+        old("TFOpLambda", "s", ["x", 0, 0, {}], function="compat.v1.shape"),
+        old("TFOpLambda", "y", ["x", 0, 0, {"shape": ["s", 0, 0]}], function="reshape"),
+    ),
+    on_x("Bidirectional", [2, None, 3], layer=_GRU, merge_mode="sum"),
+    on_x("RNN", [2, 4, 3], cell=_STACK),
+    on_x("ConvLSTM1D", [2, 4, 5, 3], filters=2, kernel_size=[3]),
+    on_x("TimeDistributed", [None, 4, 5, 3], layer=layer("Conv1D", "conv", filters=2, kernel_size=3, activation="glu")),
+    on_x("MultiHeadAttention", [2, 4, 3], tensor("x"), tensor("x"), num_heads=2, key_dim=3, attention_axes=[1]),
+    on_x("Attention", [2, 4, 3], [tensor("x"), tensor("x")], use_scale=True),
+    on_x("Dot", [2, 4, 3], [tensor("x"), tensor("x")], axes=[1, 1]),
+    on_x("EinsumDense", [2, 4, 3], equation="abc,cd->abd", output_shape=[None, 2], bias_axes="d"),
+]
+
+
+@pytest.mark.parametrize("config", SMALL_CONFIGS)
+def test_a_config_with_any_value_changed_gets_a_verdict(config):
+    assert convspec.check(loaded(config)).ok
+    chance = random.Random(0)
+    for changed in map(json.loads, [json.dumps(config)] * 25):
+        holder, key = chance.choice(list(places(changed)))
+        holder[key] = chance.choice(ODD_VALUES)
+        with suppress(NetworkError):
+            assert convspec.check(loaded(changed)).status in ("ok", "partial", "error")
+
+
+def test_wrappers_that_are_nested_by_sharing_have_the_limit_of_models():
+    def shared(number, *cells):
+        return {**layer("StackedRNNCells", "s", cells=list(cells)), "shared_object_id": number}
+
+    chain = [shared(number + 1, shared(number), shared(number)) for number in range(100)]
+    with pytest.raises(NetworkError, match="nested deeper than the limit of 64"):
+        loaded(on_x("RNN", [2, 4, 3], cell=shared(-1, *chain)))
+
+
 def cut(path):
     path.write_bytes(path.read_bytes()[:-100])
 
@@ -137,6 +197,16 @@ def test_a_model_that_is_cut_short_is_an_error_in_a_walk(folder, name):
     cut(folder / name)
     status, text = run("check", folder)
     assert (status, f"{name}: error[invalid-model]: the file is cut short" in text) == (1, True)
+
+
+def crash(path):
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def test_a_file_that_crashes_the_hdf5_library_is_an_error(tmp_path, monkeypatch):
+    monkeypatch.setattr(stores, "_attributes", crash)
+    status, text = run("check", hdf5(tmp_path / "a.h5"))
+    assert (status, "corrupt" in text) == (1, True)
 
 
 @pytest.mark.parametrize(
