@@ -23,7 +23,7 @@ from tests.support.commands import run
 pytestmark = pytest.mark.frameworks
 
 LIGHT = sorted((Path(onnx.__file__).parent / "backend/test/data/light").glob("*.onnx"))
-DOCS = (ROOT / "docs/models.md").read_text()
+DOCS = (ROOT / "docs/onnx.md").read_text()
 
 
 # ONNX's own tests
