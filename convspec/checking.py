@@ -42,8 +42,8 @@ def sizes(network: Network) -> Report:
     found = valid_sizes(space)
     if has_errors(report.diagnostics):
         found = found._replace(together=False)
-    unsolved = tuple(f"`{condition}` could not be solved" for condition in found.undecided if not report.unchecked)
-    return report._replace(sizes=found, unchecked=report.unchecked + unsolved)
+    unsolved = tuple(f"`{condition}` could not be solved" for condition in found.undecided if len(condition.names) == 1)
+    return report._replace(sizes=found, unchecked=report.unchecked or unsolved)
 
 
 def for_sizes(network: Network) -> Network:

@@ -3,7 +3,7 @@
 usage: python -m tools.compare_operators [--samples N] [OPERATOR ...]
 
 Each sample is read once, with a free size on every axis of its float tensors. Then the requirements and the shapes are
-held against real calls, at the sample's sizes and at others near them. The real module is not asked to confirm anything.
+held against real calls, at the sample's sizes and at others near them. The reader gets no second witness.
 """
 
 import argparse

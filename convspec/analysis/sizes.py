@@ -3,17 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import reduce
+from operator import and_
 from typing import NamedTuple
 
 from convspec.analysis.space import SizeSpace
 from convspec.analysis.ties import least, ties_in
 from convspec.diagnostics import UsageError
 from convspec.diagnostics.words import did_you_mean, quoted
-from convspec.dims import Condition, Undecided, all_of
-from convspec.dims.condition import Open, conjuncts, holds
+from convspec.dims import Condition, Undecided, all_of, symbol
+from convspec.dims.condition import Open, conjuncts, given, holds
 from convspec.dims.intset import IntSet
 
 _MOST_TO_TRY = 5_000
+_MOST_TO_PRUNE = 16
+
+
+class Alike(NamedTuple):
+    """The values that work when tied sizes are all equal, as for a square image."""
+
+    names: tuple[str, ...]
+    members: IntSet
 
 
 class ValidSizes(NamedTuple):
@@ -24,10 +35,14 @@ class ValidSizes(NamedTuple):
     ties: tuple[Open, ...]
     """Conditions that must also hold between the sizes."""
     undecided: tuple[Open, ...]
-    """Conditions that could not be solved. If there are any, `values` may hold too much."""
+    """Conditions that could not be solved. If there are any, `values` may hold too much.
+
+    Those on several sizes are also among `ties`, so only one on a single size leaves the answer incomplete.
+    """
     together: Condition = True
     """All that must hold for the network to work as meant, besides each size being one of `meant`."""
     batch: str | None = None
+    alike: Alike | None = None
 
     def __str__(self) -> str:
         if not self.any_work:
@@ -93,8 +108,11 @@ def valid_sizes(space: SizeSpace) -> ValidSizes:
     meant = runs if space.runs_as_meant == space.runs else _solve(space, space.runs_as_meant)
     accidental = {name: members - meant.values[name] for name, members in runs.values.items()}
     ties = _ties(space, runs)
-    together = not space.always_fails and all_of([*(ties if meant is runs else _ties(space, meant)), *meant.left_out])
-    return ValidSizes(runs.values, accidental, ties, runs.left_out, together, space.graph.batch)
+    own = ties if meant is runs else _ties(space, meant)
+    together = not space.always_fails and all_of([*own, *meant.left_out])
+    return ValidSizes(
+        runs.values, accidental, ties, runs.left_out, together, space.graph.batch, _alike(space, meant, own)
+    )
 
 
 class _Solved(NamedTuple):
@@ -127,8 +145,28 @@ def _solve(space: SizeSpace, condition: Condition) -> _Solved:
 
 def _ties(space: SizeSpace, solved: _Solved) -> tuple[Open, ...]:
     """The conditions on several sizes that do not follow from each size's own values."""
-    if isinstance(solved.kept, bool) or not all(solved.values.values()):
+    whole = all_of([solved.kept, *solved.left_out])
+    if isinstance(whole, bool) or not all(solved.values.values()):
         return ()
     narrowed = space.within(solved.values)
-    simpler = (narrowed.simplified(part) for part in conjuncts(solved.kept) if len(part.names) > 1)
-    return tuple(tie for tie in simpler if not isinstance(tie, bool))
+    simpler = (narrowed.simplified(part) for part in conjuncts(whole) if len(part.names) > 1)
+    ties = [*dict.fromkeys(tie for tie in simpler if not isinstance(tie, bool))]
+    if 1 < len(ties) <= _MOST_TO_PRUNE:
+        from convspec.dims.assumptions import Assumptions
+
+        for tie in ties[:]:
+            others = [other for other in ties if other is not tie]
+            ties = others if reduce(Assumptions.given, others, Assumptions(solved.values)).always(tie) else ties
+    return tuple(ties)
+
+
+def _alike(space: SizeSpace, meant: _Solved, ties: tuple[Open, ...]) -> Alike | None:
+    tied = {name for tie in ties for name in tie.names}
+    names = tuple(name for name in space.domains if name in tied)
+    if not names or tied & space.graph.batch_sizes or any(len(each.names) == 1 for each in meant.left_out):
+        return None
+    shared = reduce(and_, (meant.values[name] for name in names))
+    with suppress(Undecided):  # the time limit may have gone on the general question
+        equal = given(all_of(ties), dict.fromkeys(names, symbol(names[0])))
+        return Alike(names, SizeSpace(space.graph).within({names[0]: shared}).values(names[0], equal))
+    return None

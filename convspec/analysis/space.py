@@ -97,7 +97,8 @@ class SizeSpace:
         return loose | rest | dict(chosen)
 
     def satisfiable(self, conditions: Iterable[Condition]) -> bool:
-        return self.smallest(all_of(conditions)) is not None
+        condition = all_of(conditions)
+        return condition if isinstance(condition, bool) else self.solver.satisfiable(condition, self.domains)
 
 
 def conflict(

@@ -32,7 +32,7 @@ from convspec.dims.condition import (
     with_value,
 )
 from convspec.dims.domains import hulls, within
-from convspec.dims.formula import Expr, FloorDiv, Formula, Operation, Selection, Term, from_terms, symbol
+from convspec.dims.formula import Expr, FloorDiv, Formula, Lesser, Operation, Selection, Term, from_terms, symbol
 from convspec.dims.intset import NOTHING, IntSet
 from convspec.dims.products import separated
 from convspec.dims.size import Size, Undecided, evaluate
@@ -268,6 +268,10 @@ class Assumptions:
                     rest = operation.dividend - b * times
                     if self.always(at_least(rest, 0)) and self.always(at_least(b - 1, rest)):
                         return size.replace(operation, times)
+            if isinstance(operation, Lesser) and self.ties and len(Formula(operation).names) > 1:
+                least, _ = bounds(Formula(operation), self._hulls)
+                if least > -math.inf and self.always(at_least(int(least), Formula(operation))):
+                    return size.replace(operation, int(least))
             for when, chosen in selection_cases(operation) if isinstance(operation, Selection) else ():
                 if self.always(when):
                     return size.replace(operation, chosen)
@@ -345,6 +349,8 @@ class Assumptions:
             found = sorted({size.evaluate({name: n}) for n in domain})
             return found if len(found) <= most else None
         low, high = bounds(size, self._hulls)
+        if self.ties and low > -math.inf and high - low >= most and self.always(at_least(int(low) + most - 1, size)):
+            high = low + most - 1
         return list(range(int(low), int(high) + 1)) if high - low < most else None
 
     def typical(self, size: Size) -> int:

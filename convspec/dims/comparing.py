@@ -7,8 +7,19 @@ from bisect import bisect_left
 
 from convspec import limits
 from convspec.dims.bounds import bounds
-from convspec.dims.condition import Comparison, Condition, Relation, any_of, at_least, at_most, compare, equal
-from convspec.dims.formula import FloatProduct, FloorDiv, Formula, Isqrt, Operation, Term, from_terms, memoized
+from convspec.dims.condition import Comparison, Condition, Relation, all_of, any_of, at_least, at_most, compare, equal
+from convspec.dims.formula import (
+    FloatProduct,
+    FloorDiv,
+    Formula,
+    Greater,
+    Isqrt,
+    Lesser,
+    Operation,
+    Term,
+    from_terms,
+    memoized,
+)
 from convspec.dims.printing import grouped
 from convspec.dims.products import as_product
 
@@ -33,6 +44,9 @@ def _nonnegative(value: Formula) -> Condition:
     if len(value.terms) == 1 and (operation := value.terms[0].operation) is not None:
         # For f that never falls, f(x) >= c exactly when x >= first(c), and f(x) <= c exactly when x < first(c + 1).
         x, rising = operation.operands[0], value.terms[0].coefficient > 0
+        if isinstance(operation, Greater | Lesser) and len(value.names) > 1:  # it is a question about each operand
+            parts = (at_least(value.replace(operation, operand), 0) for operand in operation.operands)
+            return all_of(parts) if rising == isinstance(operation, Lesser) else any_of(parts)
         first = _first_to_reach(operation, -value.constant if rising else value.constant + 1)
         if first is not None:
             return at_least(x, first) if rising else at_most(x, first - 1)

@@ -386,6 +386,9 @@ def _divide_by_formula(dividend: Size, divisor: Formula) -> Size:
     """Cancel a common factor, which is sound wherever the divisor is not 0."""
     if isinstance(dividend, int):
         return FloorDiv.of(dividend, divisor) if dividend else 0
+    numbers = (n for x in (dividend, divisor) for n in (x.constant, *(term.coefficient for term in x.terms)))
+    if (common := math.gcd(*numbers)) > 1:
+        return floor_div(dividend // common, divisor // common)
     if set(_atoms(dividend.body)).isdisjoint(_atoms(divisor.body)):  # nothing can cancel, and looking is slow
         return FloorDiv.of(dividend, divisor)
     if len(divisor.terms) == 1 and divisor.is_linear and not divisor.constant:

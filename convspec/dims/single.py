@@ -71,7 +71,12 @@ class SingleSolver:
     def _one_by_one(self, condition: Open, domain: IntSet) -> IntSet:
         self._try(domain.count())
         (name,) = condition.names
-        return IntSet.of(n for n in domain if holds(condition, {name: n}))
+
+        def works(n: int) -> bool:
+            self._step(0)  # it takes time, but no step
+            return holds(condition, {name: n})
+
+        return IntSet.of(filter(works, domain))
 
     def _where(self, condition: Condition) -> IntSet:
         if isinstance(condition, bool):

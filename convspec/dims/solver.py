@@ -49,6 +49,7 @@ _SEARCHED_IN_A_TIE = 16
 _FEW_NAMES = 3  # reasoning about more at once takes exponential time
 _FIRST_VALUES = 3
 _MANY_NAMES = 8
+_ROUND_SIZES = (256, 224, 384, 64, 1024)
 
 
 class Solver(SingleSolver):
@@ -102,6 +103,16 @@ class Solver(SingleSolver):
                 found[name] = value
                 rest = given(rest, {name: value})
         return {name: found[name] for name in domains if name in found}
+
+    def satisfiable(self, condition: Condition, domains: Domains) -> bool:
+        """One solution proves it, and a network most often works at a round size."""
+        if isinstance(condition, bool):
+            return condition
+        for size in _ROUND_SIZES if len(condition.names) > 1 else ():
+            point = {name: domains[name].after(size) or domains[name].min for name in condition.names}
+            if holds(condition, point):
+                return True
+        return self.smallest(condition, domains) is not None
 
     def simplified(self, condition: Condition, domains: Domains) -> Condition:
         """`condition` without the parts that `domains` settle at a glance."""

@@ -248,8 +248,9 @@ class Builder:
             layer.check(need)
         if blocked:
             return
-        if self._allows_empty:
-            self._check_sizes(need, first, (), layer.nonempty_axes(len(first)))
+        if self._allows_empty:  # that no size of its input is negative is already required
+            filled = layer.nonempty_axes(len(first))
+            self._check_sizes(need, tuple(n if axis in filled else 0 for axis, n in enumerate(first)), (), filled)
         result = plugin_shapes(make, options, need, shapes) if is_guarded else layer.shape(need, *shapes)
         if isinstance(result, list) and not all(isinstance(shape, tuple) for shape in result):
             raise TypeError(f"the shape rule of `{layer.type}` must return a tuple, or a list of tuples")

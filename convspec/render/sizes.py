@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from convspec.analysis.report import Report
-from convspec.diagnostics.words import listed
+from convspec.diagnostics.words import counted, listed
 from convspec.dims.describing import describe
 from convspec.dims.intset import POSITIVE
 from convspec.render.data import ranges_data
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 # Any other error, such as a mistyped name or a limit, says nothing about which sizes would work.
 _OF_SHAPES = ("shape-mismatch", "input-too-small", "not-divisible", "unsupported-by-framework")
+_LONGEST_TIE = 200
 
 
 def sizes_text(report: Report, near: int | None = None) -> Iterator[str]:
@@ -49,8 +50,14 @@ def _lines(report: Report, found: ValidSizes, near: int | None) -> Iterator[str]
             yield f"  it also runs at {describe(found.accidental[name])}, but only by accidental broadcasting"
         if near is not None and (POSITIVE - members or any(name in each.names for each in found.undecided)):
             yield f"  {_nearest(found, name, near)}"
-    yield from (f"and together they must satisfy {tie}" for tie in found.ties)
-    yield from (f"and, undecided: {condition}" for condition in found.undecided)
+    short = [text for tie in found.ties if len(text := str(tie)) <= _LONGEST_TIE]
+    yield from (f"and together they must satisfy {text}" for text in short)
+    if long := len(found.ties) - len(short):
+        yield f"and together they must satisfy {counted(long, 'long condition')}, which `--format json` gives"
+    if (alike := found.alike) and alike.members and any(found.meant(name) - alike.members for name in alike.names):
+        verb = "may be" if report.unchecked else "is"
+        yield f"where {listed(alike.names)} are equal, each {verb} {describe(alike.members)}"
+    yield from (f"and, undecided: {condition}" for condition in found.undecided if len(condition.names) == 1)
     if report.unchecked:
         yield f"partial: {listed(report.unchecked)}"
 
@@ -74,6 +81,8 @@ def sizes_data(report: Report, near: int | None) -> dict[str, Any]:
         "ties": list(map(str, found.ties)),
         "undecided": list(map(str, found.undecided)),
     }
+    if found.alike:
+        data["alike"] = {"names": found.alike.names, "sizes": ranges_data(found.alike.members)}
     if near is not None:
         data["near"] = {
             name: dict(zip(("below", "above"), found.near(name, near), strict=True)) for name in found.values

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 # What Python raises when code is given a formula where it needs a real number.
 _NOT_A_NUMBER = (TypeError, AttributeError, StopIteration, NotFixed, Undecided)
+_FEW_DIVISORS = 16
 _FIX_SIZES = "give the sizes a claim with a `max`, or fix them"
 
 
@@ -156,11 +157,11 @@ class Branches(Builder):
             self.give_up(f"one call of it takes more than {limits.TRACE_DECISIONS} branches on sizes or values")
         return self._path.script[asked] if asked < len(self._path.script) else True
 
-    def number(self, size: Size) -> int:
+    def number(self, size: Size, most: int = limits.TRACE_PATHS) -> int:
         """The value of a size: one path for each, if it has few."""
         if isinstance(size := self.assumed.simplified(size), int):
             return size
-        if not (values := self.assumed.values(size, limits.TRACE_PATHS)):
+        if not (values := self.assumed.values(size, most)):
             self.give_up(f"`{size}` is not a fixed number")
         while len(values) > 1:
             middle = len(values) // 2
@@ -168,8 +169,13 @@ class Branches(Builder):
         return values[0]
 
     def without_choices(self, size: Size) -> Size:
-        """Dividing by `min(h, 8)` makes formulas that nothing can decide, so each side of the choice is a path."""
+        """Dividing by `min(h, 8)` makes formulas that nothing can decide, so each side of the choice is a path.
+
+        So is each value, if there are only a few.
+        """
         while not isinstance(size := self.assumed.simplified(size), int):
+            if self.assumed.values(size, _FEW_DIVISORS):
+                return self.number(size, _FEW_DIVISORS)
             choice = next((each for each in size.operations() if isinstance(each, Selection)), None)
             if choice is None:
                 break

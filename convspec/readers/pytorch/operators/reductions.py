@@ -37,17 +37,17 @@ _NEED_VALUES = ("max", "min", "amax", "amin", "aminmax", "argmax", "argmin", "mo
 )
 @family(" ".join((*_DIM_THIRD, *_NEED_VALUES)), layout="contiguous")
 def reduction(t: Tracer, call: Call, probe: Value) -> Value:
-    name, x = call.operation, call.inputs[0]
+    name, x = call.operation, t.traced(call.argument(0, "input"))
     dim = call.argument(2 if name in _DIM_THIRD else 1, "dim", "other")
     if isinstance(dim, torch.Tensor):  # `torch.max(x, y)`
         return t.result(t.broadcast(*map(sizes_of, call.arguments(torch.Tensor))), pointwise=True)
-    if isinstance(call.argument(1, "q"), torch.Tensor):
-        raise Unsupported
+    quantiles = call.argument(1, "q")
+    front = sizes_of(quantiles) if isinstance(quantiles, torch.Tensor) else ()
     axes = _axes(t, x, (-2, -1) if dim is None and name == "linalg_matrix_norm" else dim)
     _require_values(t, x, axes if name in _NEED_VALUES or (name.endswith("median") and dim is not None) else ())
-    kept = next(leaves(probe)).ndim == x.ndim
+    kept = next(leaves(probe)).ndim == x.ndim + len(front)
     shape = [1 if axis in axes else size for axis, size in enumerate(x.sizes) if kept or axis not in axes]
-    made = iter(leaves(t.result(*[shape] * len([*leaves(probe)]))))
+    made = iter(leaves(t.result(*[(*front, *shape)] * len([*leaves(probe)]))))
     return mapped(probe, lambda _: next(made))
 
 
@@ -161,6 +161,6 @@ def difference(
     t: Tracer, input: Value, n: int = 1, dim: Value = -1, prepend: Value = None, append: Value = None
 ) -> Value:
     t.require(input.ndim > 0, "`diff` takes no scalar")
-    y = torch.cat([x for x in (prepend, input, append) if x is not None], dim) if n else input
+    y = torch.cat([x for x in (prepend, input, append) if x is not None], dim)
     axis = t.axis(dim, y.ndim)
-    return t.operator("diff", [y], replaced(y.sizes, axis, maximum(y.sizes[axis] - n, 0)))
+    return t.operator("diff", [y], replaced(y.sizes, axis, maximum(y.sizes[axis] - n, 0)) if n else input.sizes)
