@@ -8,6 +8,7 @@ held against real calls, at the sample's sizes and at others near them. The read
 
 import argparse
 import random
+import re
 import warnings
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -15,14 +16,21 @@ from itertools import islice
 from typing import Any
 
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 import convspec
+from convspec import limits
 from convspec.dims import evaluate
 from convspec.dims.condition import holds
 from convspec.readers.pytorch.inputs import Given
 from convspec.readers.pytorch.tensor import leaves, mapped
 
 Point = Mapping[str, int]
+
+_ABOUT_VALUES = re.compile(
+    "singular|positive-definite|converge|Target .* out of bounds|expects (std|lambda|p|sigma)|Number of elements of"
+    "|distribution"
+)
 
 
 class Sample(torch.nn.Module):
@@ -33,7 +41,7 @@ class Sample(torch.nn.Module):
         self.call = function, (sample.input, *sample.args), sample.kwargs
         tensors = {id(x): x for x in leaves(self.call[1:]) if isinstance(x, torch.Tensor)}.values()
         self.examples = [x for x in tensors if x.is_floating_point() and x.layout == torch.strided and x.ndim]
-        self.examples = [x for x in self.examples if x.numel()]
+        self.examples = [x for x in self.examples if x.numel() and x.ndim <= limits.RANK]
         self.shapes = [[f"s{n}_{axis}" for axis in range(x.ndim)] for n, x in enumerate(self.examples)]
         self.sizes = {
             name: size
@@ -75,10 +83,12 @@ def judged(sample: Sample, rng: random.Random) -> tuple[str, str]:
     graph = convspec.from_torch(sample, inputs).graph
     is_complete = not graph.unchecked
     for point in sample.points(rng):
-        real = sample.real(point)
         broken = next((each for each in graph.requirements if not holds(each.condition, point)), None)
+        if not is_complete and not broken:
+            continue
+        real = sample.real(point)
         where = f"at {[[point[name] for name in shape] for shape in sample.shapes]}"
-        if isinstance(real, torch.linalg.LinAlgError):  # it is about the values
+        if isinstance(real, Exception) and _ABOUT_VALUES.search(str(real)):
             continue
         if isinstance(real, Exception):
             if is_complete and not broken:
@@ -108,7 +118,8 @@ def compared(names: list[str], most: int) -> Iterator[tuple[str, str, str]]:
         if (names and info.name not in names) or torch.float32 not in info.supported_dtypes("cpu"):
             continue
         rng, verdicts = random.Random(info.full_name), {}
-        with warnings.catch_warnings(action="ignore"):
+        # The fused attention does not check its lengths, and reads past the end.
+        with warnings.catch_warnings(action="ignore"), sdpa_kernel(SDPBackend.MATH):
             for sample in samples_of(info, most, rng):
                 try:
                     verdict, reason = judged(sample, rng)

@@ -10,6 +10,7 @@ unused   PyTorch cannot build the model, or ran it at no size tried
 """
 
 import argparse
+import inspect
 import multiprocessing
 import random
 import statistics
@@ -76,6 +77,7 @@ def points(model: Model, found: Any) -> Iterator[dict[str, int]]:
 def judged(model: Model) -> Result:
     try:
         module = built(model)
+        inspect.signature(module.forward).bind(None)  # it takes one input
     except Exception as error:
         return Result("unused", repr(error))
     start = time.process_time()
@@ -149,7 +151,7 @@ def main() -> int:
         results = []
         for model in models if args.all else one_of_each_family(models):
             results.append(result := judged_apart(model))
-            if result.verdict != "exact" or result.seconds > 10:
+            if result.verdict not in ("exact", "unused") or result.seconds > 10:
                 print(f"  {result.verdict:8}{result.seconds:5.1f} s  {model.name}: {result.reason[:220]}", flush=True)
         count = Counter(result.verdict for result in results)
         times = [result.seconds for result in results if result.verdict != "unused"] or [0]

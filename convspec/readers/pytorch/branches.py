@@ -74,6 +74,7 @@ class Path:
     failed: bool = False
     lost: bool = False
     """It could not be followed to its end."""
+    restart: Restart | None = None
     changes: Any = None
     """What it did to the graph and the model, once that has been taken back."""
 
@@ -95,6 +96,8 @@ class Branches(Builder):
     assumed: Assumptions
     in_place = False
     """The operator that is being called writes to its first operand, which therefore cannot stretch."""
+    is_joining = False
+    """Paths are being joined. Each has stated its own requirements, which do not hold on the others."""
     placed: Callable[[Origin], Origin]
     """Adds where the running module was built."""
 
@@ -186,12 +189,18 @@ class Branches(Builder):
     # Ends
 
     def check(self) -> None:
-        """Leave a path that has ended, even if the model caught that."""
+        """Leave a path that has ended, even if something caught that."""
+        if self._path.restart:
+            raise self._path.restart
         if time.thread_time() > self._deadline:
             self.give_up(f"reading it takes more than the limit of {limits.TRACE_SECONDS} s")
         self._path.failed |= self.assumed.impossible
         if self._path.failed or self._path.lost:
             raise Stop
+
+    def restart(self, *, everything: bool = False) -> NoReturn:
+        self._path.restart = Restart(everything=everything)  # PyTorch's C++ makes a TypeError of any exception
+        raise self._path.restart
 
     def give_up(self, reason: str, origin: Origin | None = None) -> NoReturn:
         if not self._path.failed and not self._path.lost:
@@ -219,6 +228,8 @@ class Branches(Builder):
     def require(
         self, need: Need, path: str | None = None, origin: Origin | None = None, tensors: Sequence[Tensor] = ()
     ) -> None:
+        if self.is_joining:
+            return
         if self.in_place and isinstance(need.about, Merge) and need.about.operands == (0, 1):
             need = need._replace(condition=any_of([self.assumed.equal(*need.about[:2]), equal(need.about.b, 1)]))
         if (condition := self.assumed.reduced(need.condition)) is True:
@@ -340,7 +351,11 @@ class Branches(Builder):
             self._path.failed |= not lost
             self.leave()
         self.assumed = self.assumed.either([path.assumed for path in returned])
-        return checkpoint.join(returned)
+        self.is_joining = True
+        try:
+            return checkpoint.join(returned)
+        finally:
+            self.is_joining = False
 
     def _state(self, requirement: Requirement, path: Path, depth: int, returned: list[Path] | None) -> None:
         """Pass a path's requirement on to the caller. `returned` is None if some paths are not known."""

@@ -77,7 +77,7 @@ _OVER_ALL |= {"all": lambda a, b: a and b, "any": lambda a, b: a or b}
 
 
 def of_real(tensor: Any) -> Contents:
-    if tensor.is_meta or not tensor.numel() or tensor.is_complex():
+    if tensor.is_meta or not tensor.numel() or tensor.is_complex() or tensor.layout != torch.strided:
         return Contents()
     values = of_numbers(tensor.tolist()).values if tensor.numel() <= MOST_VALUES else None
     if tensor.is_floating_point():

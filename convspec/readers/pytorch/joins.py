@@ -15,7 +15,7 @@ from convspec.dims.products import piecewise
 from convspec.readers.pytorch import contents, strides
 from convspec.readers.pytorch.branches import Path, Unjoinable
 from convspec.readers.pytorch.sizes import FreeFloat, Sizes, Symbolic, as_number, as_shape, plain
-from convspec.readers.pytorch.tensor import Contents, Traced, sizes_of, traced_in
+from convspec.readers.pytorch.tensor import Contents, Traced, sizes_of, strides_of, traced_in
 
 if TYPE_CHECKING:
     from convspec.readers.pytorch.tracer import Tracer
@@ -207,7 +207,7 @@ class _Joiner:
             y = t.operator(
                 "`branch` on a size", [first] if self._is_main else [], shape, dtype=first.dtype, pointwise=True
             )
-        steps = [value.strides if isinstance(value, Traced) else value.stride() for value in values]
+        steps = list(map(strides_of, values))
         is_dense = all(each == strides.dense(own) for each, own in zip(steps, shapes, strict=True))
         y.strides = strides.dense(shape) if is_dense else self._strides(steps)
         y.contents = Contents(any(contents.of(value).from_data or t.real.is_written(value) for value in values))

@@ -19,7 +19,7 @@ from convspec.layers.dialects import PYTORCH
 from convspec.readers.importing.inputs import Input, free_sizes
 from convspec.readers.python.syntax import edited_texts
 from convspec.readers.pytorch import interface, witness
-from convspec.readers.pytorch.branches import Branches, Restart
+from convspec.readers.pytorch.branches import Branches
 from convspec.readers.pytorch.inputs import Given
 from convspec.readers.pytorch.state import Snapshot
 from convspec.readers.pytorch.tensor import Traced
@@ -86,7 +86,7 @@ class TorchNetwork(Network):
         for name, tensor in untyped.items():
             tensor.dtype = self.dtypes[name] = "int64"
         if untyped:
-            raise Restart(everything=True)
+            tracer.builder.restart(everything=True)
 
     def as_arguments(self, values: Mapping[str, Any]) -> tuple[list[Any], dict[str, Any]]:
         return ([], {**values, **self._keywords}) if self._by_keyword else (list(values.values()), dict(self._keywords))

@@ -15,14 +15,13 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import reduce
 from itertools import count
 from types import CodeType, FunctionType, ModuleType
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import torch
 
 from convspec.dims import maximum, minimum
 from convspec.readers.pytorch import frames
-from convspec.readers.pytorch.branches import Restart
 from convspec.readers.pytorch.sizes import (
     FreeFloat,
     FreeInt,
@@ -199,14 +198,15 @@ _TORCH = _ModuleLike(torch, **_CONSTRUCTORS)
 
 
 class Shadows:
-    def __init__(self) -> None:
+    def __init__(self, restart: Callable[[], NoReturn]) -> None:
+        self._restart = restart
         self._hidden: dict[tuple[int, str], tuple[dict[str, Any], Any]] = {}
 
     def install_for_caller(self, *, for_constructor: bool = False) -> None:
         """Start the call again, if the code that needs a number names anything that could do without."""
         frame = next(iter(frames.model_frames()), None)
         if frame is not None and self._install(frame.f_globals, frame.f_code.co_names, for_constructor):
-            raise Restart
+            self._restart()
 
     def install_for_classes(self, classes: Iterable[type]) -> None:
         """`type(h) is int` asks a size nothing, and TorchScript would not know a traced tensor for one."""

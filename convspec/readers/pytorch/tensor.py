@@ -144,6 +144,10 @@ def sizes_of(x: Any) -> Shape:
     return x.sizes if isinstance(x, Traced) else tuple(x.shape)
 
 
+def strides_of(x: Any) -> Shape | None:
+    return x.strides if isinstance(x, Traced) else x.stride() if x.layout == torch.strided else None
+
+
 def leaves(value: Any) -> Iterator[Any]:
     """Everything in nested arguments that is no container."""
     if isinstance(value, list | tuple | dict):

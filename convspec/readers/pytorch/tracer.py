@@ -28,7 +28,16 @@ from convspec.readers.pytorch.real import RealTensors
 from convspec.readers.pytorch.scopes import Scopes
 from convspec.readers.pytorch.shadows import Shadows
 from convspec.readers.pytorch.sizes import Fixed, FreeFloat, FreeInt, Symbolic, plain
-from convspec.readers.pytorch.tensor import Contents, Traced, dtype_name, leaves, mapped, sizes_of, traced_in
+from convspec.readers.pytorch.tensor import (
+    Contents,
+    Traced,
+    dtype_name,
+    leaves,
+    mapped,
+    sizes_of,
+    strides_of,
+    traced_in,
+)
 
 if TYPE_CHECKING:
     from convspec.readers.pytorch.network import TorchNetwork
@@ -58,13 +67,13 @@ class Tracer:
         self.network = network
         self.builder = builder
         self.context = ImportContext(builder)
-        self.shadows = Shadows()
+        self.shadows = Shadows(builder.restart)
         self.mode = _Mode(self)
         self.inputs: dict[str, Traced] = {}
         self.calls: list[Call] = []
         """The operator that the model called, then those that its rule is calling."""
         self.origin = Origin()
-        self.counts: dict[Tensor, Size] = {}
+        self.counts: dict[tuple[Tensor, str], Size] = {}
         """The sizes that depend on a tensor's values, such as how many of a mask's are true."""
         self._doubts: list[tuple[Condition, str, Origin]] = []
         self._edited: dict[tuple[str | None, str], dict[str, Any]] = {}
@@ -204,7 +213,7 @@ class Tracer:
 
     def _strides(self, layout: str, call: Call, shape: Shape) -> Shape | None:
         read = call.arguments(torch.Tensor)[: 1 if layout == "like the first" else None]
-        known = [(sizes_of(x), x.strides if isinstance(x, Traced) else x.stride()) for x in read]
+        known = [(sizes_of(x), strides_of(x)) for x in read]
         layouts = [(sizes, steps) for sizes, steps in known if steps is not None]
         if layout == "contiguous" or (layout.endswith("format") and len(shape) not in (4, 5)):
             return strides.dense(shape)
@@ -339,7 +348,7 @@ class Tracer:
             x: Traced = self.layer("constant", next(iter(self.builder.graph.inputs.values())), **self.stored(value))
         else:
             x = self.operator("`tensor` with no axes or no values", [value], value.shape)
-        x.tensor.dtype, x.strides, x.contents = dtype_name(value.dtype), value.stride(), contents.of_real(value)
+        x.tensor.dtype, x.strides, x.contents = dtype_name(value.dtype), strides_of(value), contents.of_real(value)
         return x
 
     def stored(self, value: Any) -> dict[str, Any]:

@@ -17,6 +17,7 @@ from convspec.readers.pytorch.operators import (  # noqa: F401
     reductions,
     resampling,
     signals,
+    signatures,
     views,
     windows,
 )

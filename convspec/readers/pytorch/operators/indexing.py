@@ -14,6 +14,7 @@ from convspec.dims import (
     at_least,
     at_most,
     equal,
+    maximum,
     product,
     symbol,
 )
@@ -28,8 +29,10 @@ if TYPE_CHECKING:
     from convspec.readers.pytorch.tracer import Tracer
 
 
-def indices(t: Tracer, index: Value, size: Size, *, from_the_end: bool = False) -> None:
+def indices(t: Tracer, index: Value, size: Size, *, from_the_end: bool = False, wraps: bool = False) -> None:
     """Require that `index` holds positions of an axis of `size`. Those that come from the input are taken to."""
+    if 0 in sizes_of(index) and t.calls[-1].operation == "gather":
+        return
     if index.is_floating_point():
         t.network.retype(t, index)
     if index.dtype not in (torch.int64, torch.int32):
@@ -38,7 +41,7 @@ def indices(t: Tracer, index: Value, size: Size, *, from_the_end: bool = False) 
     t.require(
         any_of([none, at_least(size, 1)]), "there is no position to take from a size of 0", rule="input-too-small"
     )
-    if known.from_data or t.builder.assumed.always(none):
+    if wraps or known.from_data or t.builder.assumed.always(none):
         return
     low, high = known.bounds or (0, 0)
     fits = any_of([none, all_of([at_least(low, -size if from_the_end else 0), at_most(high, size - 1)])])
@@ -56,7 +59,11 @@ def _count_of(t: Tracer, mask: Value) -> Size:
         return int(mask.count_nonzero())
     if mask.contents.values is not None:
         return sum(map(bool, mask.contents.values.flat))
-    return t.counts.setdefault(mask.tensor, symbol(f"count_{len(t.counts) + 1}"))
+    return _from_values(t, mask, "nonzero")
+
+
+def _from_values(t: Tracer, x: Traced, what: str) -> Size:
+    return t.counts.setdefault((x.tensor, what), symbol(f"count_{len(t.counts) + 1}"))
 
 
 def _as_tensor(item: Value) -> Value:
@@ -180,7 +187,7 @@ def take(t: Tracer, input: Value, index: Value, dim: Value = None) -> Value:
         return t.result(sizes_of(index) if t.calls[-1].operation == "take" else [product(sizes_of(index))])
     axis = t.axis(dim, input.ndim)
     t.require(index.ndim == input.ndim, "the index must have as many axes as {shape}", shape=input.sizes)
-    indices(t, index, (input.sizes or (1,))[axis], from_the_end=True)
+    indices(t, index, (input.sizes or (1,))[axis], wraps=True)
     return t.result(t.broadcast(replaced(input.sizes, axis, 1)[: input.ndim], sizes_of(index)))
 
 
@@ -209,7 +216,7 @@ def embedding(t: Tracer, input: Value, weight: Value, *, max_norm: Value = None,
 def one_hot(t: Tracer, input: Value, num_classes: Value = -1) -> Value:
     count = plain(num_classes)
     if count == -1:
-        count = t.counts.setdefault(input.tensor, symbol(f"count_{len(t.counts) + 1}"))
+        count = _from_values(t, input, "classes")
     else:
         indices(t, input, count)
     return t.result((*input.sizes, count))
@@ -227,6 +234,64 @@ def nonzero(t: Tracer, input: Value, *, as_tuple: bool = False) -> Value:
 def masked_select(t: Tracer, input: Value, mask: Value) -> Value:
     input, mask = torch.broadcast_tensors(input, mask)
     return input[mask] if input.ndim else t.result([_count_of(t, mask)])
+
+
+@translates("masked_scatter", layout="like the first")
+def masked_scatter(t: Tracer, input: Value, mask: Value, source: Value) -> Value:
+    """Whether `source` has enough values is up to the mask's."""
+    t.require_same_type(input, source)
+    t.require(mask.dtype == torch.bool, "the mask must hold bools")
+    return t.result(t.broadcast(input.sizes, sizes_of(mask)))
+
+
+@translates("bincount")
+def bincount(t: Tracer, input: Value, weights: Value = None, minlength: Value = 0) -> Value:
+    t.require(input.ndim == 1, "`bincount` takes a vector, but gets {shape}", shape=input.sizes)
+    dtype = torch.int64 if weights is None else weights.dtype if weights.dtype == torch.float32 else torch.float64
+    return t.result([maximum(_from_values(t, input, "classes"), plain(minlength))], dtype=dtype)
+
+
+@translates("unique")
+def unique(t: Tracer, input: Value, *, dim: Value = None, **options: Any) -> Value:
+    count = _from_values(t, input, f"distinct along {dim}")
+    axis = None if dim is None else t.axis(dim, input.ndim)
+    found = [t.result((count,) if axis is None else replaced(input.sizes, axis, count))]
+    for name, shape in {"inverse": input.sizes if axis is None else input.sizes[axis:][:1], "counts": [count]}.items():
+        found += [t.result(shape, dtype=torch.int64)] if options.get(f"return_{name}") else []
+    return tuple(found) if len(found) > 1 else found[0]
+
+
+@translates("histc")
+def histogram(t: Tracer, input: Value, bins: Value = 100, min: Value = 0, max: Value = 0) -> Value:
+    t.require(at_least(plain(bins), 1), "`bins` must be at least 1")
+    return t.result([plain(bins)])
+
+
+@translates("torchvision.nms")
+def suppress_overlaps(t: Tracer, boxes: Value, scores: Value, threshold: Value) -> Value:
+    t.require_same(boxes.sizes, (*sizes_of(scores), 4), "the boxes' shape and 4 numbers for each score")
+    return t.result([_from_values(t, boxes, f"kept at {threshold}")], dtype=torch.int64)
+
+
+@translates("searchsorted", layout="contiguous")
+def search_sorted(t: Tracer, sequence: Value, values: Value, *, out_int32: bool = False, **sides: Any) -> Value:
+    shape = sizes_of(values) if isinstance(values, torch.Tensor) else ()
+    if sequence.ndim != 1:
+        t.require_same(sequence.sizes[:-1], shape[:-1], "the leading axes of the sequence and the values")
+    if sides.get("sorter") is not None:
+        t.require_same(sequence.sizes, sizes_of(sides["sorter"]), "the shapes of the sequence and its sorter")
+    return t.result(shape, dtype=torch.int32 if out_int32 else torch.int64)
+
+
+@translates("F.embedding_bag", layout="contiguous")
+def embedding_bag(t: Tracer, input: Value, weight: Value, offsets: Value = None, **options: Any) -> Value:
+    if options.get("per_sample_weights") is not None:
+        t.require_same(input.sizes, sizes_of(options["per_sample_weights"]), "the shapes of the input and its weights")
+    ranks = (input.ndim, weight.ndim, offsets is not None and offsets.ndim)
+    t.require(ranks in ((2, 2, False), (1, 2, 1)), "`embedding_bag` takes a matrix, or a vector and its offsets")
+    indices(t, input, sizes_of(weight)[0])
+    bags = input.sizes[0] if offsets is None else sizes_of(offsets)[0] - bool(options.get("include_last_offset"))
+    return t.result((bags, sizes_of(weight)[1]), dtype=weight.dtype)
 
 
 @translates("bucketize", layout="contiguous")

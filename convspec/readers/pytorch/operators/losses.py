@@ -9,8 +9,11 @@ import torch
 from convspec.dims import (
     Shape,
     all_of,
+    at_most,
+    product,
 )
 from convspec.layers.needs import Need
+from convspec.readers.pytorch import contents
 from convspec.readers.pytorch.operators.table import Value, replaced, translates
 from convspec.readers.pytorch.tensor import sizes_of
 
@@ -27,6 +30,7 @@ def _reduced(t: Tracer, shape: Shape, options: dict[str, Any]) -> Value:
 
 @translates("F.mse_loss F.l1_loss F.smooth_l1_loss F.huber_loss F.kl_div F.poisson_nll_loss F.hinge_embedding_loss")
 def broadcasting(t: Tracer, input: Value, target: Value, **options: Any) -> Value:
+    t.require(options.get("delta", 1) > 0, "`delta` must be positive")
     a, b = input.sizes, sizes_of(target)
     shape = t.broadcast(a, b)
     # Axes of size 1 in front pair no value with another's.
@@ -35,6 +39,39 @@ def broadcasting(t: Tracer, input: Value, target: Value, **options: Any) -> Valu
     message = "the target is {b} and the prediction {a}, so the loss is over {shape}"
     t.state(Need(same, "loss-broadcasts", message, {"a": a, "b": b, "shape": shape}, severity="warning"))
     return _reduced(t, shape, options)
+
+
+@translates("F.margin_ranking_loss")
+def ranking(t: Tracer, input1: Value, input2: Value, target: Value, **options: Any) -> Value:
+    t.require(input1.ndim == input2.ndim == target.ndim, "the inputs and the target must have as many axes")
+    return _reduced(t, t.broadcast(*map(sizes_of, (input1, input2, target))), options)
+
+
+@translates("F.triplet_margin_loss")
+def triplet(t: Tracer, anchor: Value, positive: Value, negative: Value, **options: Any) -> Value:
+    t.require(anchor.ndim == positive.ndim == negative.ndim, "the three inputs must have as many axes")
+    ends = [(anchor, positive), (anchor, negative), *[(positive, negative)] * bool(options.get("swap"))]
+    return _reduced(t, t.broadcast(*(t.broadcast(*map(sizes_of, pair))[:-1] for pair in ends)), options)
+
+
+@translates("F.cosine_embedding_loss")
+def cosine(t: Tracer, input1: Value, input2: Value, target: Value, **options: Any) -> Value:
+    t.require(input1.ndim == input2.ndim == target.ndim + 1 < 3, "it takes two matrices and a vector of targets")
+    return _reduced(t, t.broadcast(t.broadcast(input1.sizes, sizes_of(input2))[:-1], sizes_of(target)), options)
+
+
+@translates("F.ctc_loss")
+def transcription(t: Tracer, log_probs: Value, targets: Value, *lengths: Value, **options: Any) -> Value:
+    t.require(log_probs.ndim in (2, 3), "`ctc_loss` takes 2 or 3 axes, but gets {shape}", shape=log_probs.sizes)
+    batch = log_probs.sizes[1:-1]
+    counts = [product(sizes_of(x)) if isinstance(x, torch.Tensor) else len(x) for x in lengths[:2]]
+    for count in (*counts, *sizes_of(targets)[:-1]):
+        t.require_same([count], [product(batch)], "the number of targets or lengths and the batch")
+    if (known := contents.of(lengths[0])).bounds and known.tight:  # else it is up to their values
+        message = "an input length of {length} is more than the {steps} steps"
+        length, steps = known.bounds[1], log_probs.sizes[0]
+        t.require(at_most(length, steps), message, rule="input-too-small", axis=0, length=length, steps=steps)
+    return _reduced(t, batch, options)
 
 
 @translates("F.binary_cross_entropy F.binary_cross_entropy_with_logits")

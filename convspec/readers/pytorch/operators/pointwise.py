@@ -41,7 +41,7 @@ def pointwise(t: Tracer, call: Call, probe: Value) -> Value:
 
 @family("softmax log_softmax softmin", layout="contiguous")
 @family("roll flip fliplr flipud tril triu cumsum cumprod cummax cummin logcumsumexp sort argsort msort renorm")
-@family("fft_fftshift fft_ifftshift bernoulli poisson uniform random exponential")
+@family("fft_fftshift fft_ifftshift bernoulli poisson uniform random exponential cauchy geometric log_normal isin")
 def same_shape(t: Tracer, call: Call, probe: Value) -> Value:
     """Each result has the shape of the input, whatever the other arguments are."""
     made = iter(leaves(t.result(*[sizes_of(call.argument(0, "input"))] * len([*leaves(probe)]))))

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from functools import partial
+from functools import partial, reduce
+from itertools import zip_longest
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -12,6 +13,7 @@ from convspec.dims import (
     divisible,
     equal,
     maximum,
+    minimum,
 )
 from convspec.layers.needs import DeclaredSize, Need
 from convspec.readers.importing.einsum import einsum_shape
@@ -33,7 +35,9 @@ def linear(t: Tracer, input: Value, weight: Value, bias: Value = None) -> Value:
         y = input @ (weight.mT if weight.ndim > 1 else weight)
         return y if bias is None else y + bias
     if bias is not None and sizes_of(bias) != sizes_of(weight)[:1]:  # PyTorch broadcasts it
-        return linear(t, input, weight) + bias
+        y = linear(t, input, weight)
+        t.require_fit(sizes_of(bias), y.sizes, "the bias")
+        return y + bias
     weights, (units, features) = {"weight": weight, "bias": bias}, weight.shape
     return t.layer("dense", input, weights=weights, units=units, in_features=features, bias=bias is not None)
 
@@ -68,13 +72,30 @@ def _added_product(
 
 
 for _names, _added, _ranks in (
-    ("mm", "addmm", (2, 2)),
+    ("mm spmm", "addmm", (2, 2)),
     ("bmm", "baddbmm", (3, 3)),
     ("mv", "addmv", (2, 1)),
     ("dot vdot", "", (1, 1)),
 ):
     translates(_names, layout="contiguous")(partial(_product, _ranks))
     translates(_added, layout="contiguous")(partial(_added_product, _ranks))
+
+
+@translates("sparse_mm", layout="contiguous")
+def sparse_product(t: Tracer, sparse: Value, dense: Value, *reduction: str) -> Value:
+    return t.without_values(_product((2, 2), t, sparse, dense), "of a sparse matrix")
+
+
+@translates("linalg_multi_dot")
+def chained_product(t: Tracer, tensors: Value) -> Value:
+    t.require(len(tensors) > 1 and all(x.ndim == 2 for x in tensors[1:-1]), "`multi_dot` takes two or more matrices")
+    t.require(max(tensors[0].ndim, tensors[-1].ndim) <= 2, "`multi_dot` takes no batches")
+    return reduce(torch.matmul, tensors)
+
+
+@translates("linalg_vecdot")
+def dot_products(t: Tracer, x: Value, y: Value, *, dim: Value = -1) -> Value:
+    return x @ y if x.ndim == y.ndim == 1 else (x * y).sum(dim)
 
 
 @translates("outer ger", layout="contiguous")
@@ -110,15 +131,40 @@ def tensordot(t: Tracer, a: Value, b: Value, dims: Value = 2) -> Value:
 def bilinear(t: Tracer, input1: Value, input2: Value, weight: Value, bias: Value = None) -> Value:
     t.require_same(input1.sizes[:-1], sizes_of(input2)[:-1], "the inputs' leading axes")
     t.require_same((*input1.sizes[-1:], *sizes_of(input2)[-1:]), sizes_of(weight)[1:], "the features and the weight's")
+    if bias is not None:
+        t.require_same(sizes_of(bias), sizes_of(weight)[:1], "the bias and the weight's outputs")
     return t.result((*input1.sizes[:-1], sizes_of(weight)[0]))
 
 
-@translates("cdist", layout="contiguous")
-def distances(t: Tracer, x1: Value, x2: Value, *args: Any, **options: Any) -> Value:
-    a, b = x1.sizes, sizes_of(x2)
-    t.require(min(len(a), len(b)) > 1, "`cdist` takes at least 2 axes")
-    t.require_same(a[-1:], b[-1:], "the points' lengths")
-    return t.result((*t.broadcast(a[:-2], b[:-2]), a[-2], b[-2]))
+@translates("cross linalg_cross")
+def cross(t: Tracer, input: Value, other: Value, dim: Value = None) -> Value:
+    a, b = input.sizes, sizes_of(other)
+    t.require(len(a) == len(b) > 0, "`cross` takes as many axes of each, but gets {a} and {b}", a=a, b=b)
+    if dim is None and t.calls[-1].operation == "cross":  # the first axis of 3
+        dim = next((axis for axis, size in enumerate(input.shape) if size == 3), -1)
+    axis = t.axis(-1 if dim is None else dim, len(a))
+    t.require_same([a[axis], b[axis]], [3, 3], "the vectors' lengths and those for a cross product")
+    return t.result(t.broadcast(a, b))
+
+
+@translates("kron")
+def kronecker(t: Tracer, input: Value, other: Value) -> Value:
+    pairs = zip_longest(input.sizes[::-1], sizes_of(other)[::-1], fillvalue=1)
+    return t.result([a * b for a, b in pairs][::-1])
+
+
+@translates("linalg_solve")
+def solve(t: Tracer, A: Value, B: Value) -> Value:
+    is_vector = B.ndim == 1 or B.shape == A.shape[:-1]
+    return (A.inverse() @ B[..., None])[..., 0] if is_vector else A.inverse() @ B
+
+
+@translates("linalg_qr")
+def qr(t: Tracer, input: Value, mode: str = "reduced") -> Value:
+    t.require(input.ndim > 1, "`qr` takes matrices, but gets {shape}", shape=input.sizes)
+    *batch, m, n = input.sizes
+    k = m if mode == "complete" else minimum(m, n)
+    return torch.return_types.linalg_qr(t.result((0,) if mode == "r" else (*batch, m, k), (*batch, k, n)))
 
 
 @translates("cosine_similarity")
@@ -130,13 +176,6 @@ def cosine_similarity(t: Tracer, x1: Value, x2: Value, dim: Value = 1, eps: floa
 @translates("pairwise_distance")
 def pairwise_distance(t: Tracer, x1: Value, x2: Value, p: float = 2, eps: float = 1e-6, keepdim: bool = False) -> Value:
     return (x1 - x2 + eps).norm(p, -1, keepdim)
-
-
-@translates("inverse linalg_inv cholesky linalg_cholesky matrix_exp linalg_matrix_exp det linalg_det logdet")
-def of_square_matrices(t: Tracer, input: Value, **options: Any) -> Value:
-    t.require(input.ndim > 1, "it takes matrices, but gets {shape}", shape=input.sizes)
-    t.require_same(input.sizes[-2:-1], input.sizes[-1:], "a matrix's rows and columns")
-    return t.result(input.sizes[: -2 if t.calls[-1].operation.endswith("det") else None])
 
 
 @translates("scaled_dot_product_attention")

@@ -22,43 +22,13 @@ if TYPE_CHECKING:
     from convspec.readers.pytorch.tracer import Tracer
 
 
-def _of_type(name: str, t: Tracer, *args: Value) -> Value:
-    """It depends only on the element type and the device."""
+@translates("""is_floating_point is_complex is_signed is_conj is_neg is_inference is_pinned element_size itemsize
+result_type get_device layout is_cpu is_mps is_xpu is_xla is_mkldnn is_sparse_csr is_leaf grad grad_fn names base
+version has_names storage_offset retain_grad register_hook dtype device is_cuda is_meta is_sparse ndim dim""")
+def of_type(t: Tracer, *args: Value) -> Value:
+    """It depends only on the rank, the element type and the device."""
     blanks = mapped(args, lambda x: t.example.new_empty([1] * x.ndim, dtype=x.dtype) if isinstance(x, Traced) else x)
     return t.calls[-1].function(*blanks)
-
-
-for _name in [
-    "is_floating_point",
-    "is_complex",
-    "is_signed",
-    "is_conj",
-    "is_neg",
-    "is_inference",
-    "is_pinned",
-    "element_size",
-    "itemsize",
-    "result_type",
-    "get_device",
-    "layout",
-    "is_cpu",
-    "is_mps",
-    "is_xpu",
-    "is_xla",
-    "is_mkldnn",
-    "is_sparse_csr",
-    "is_leaf",
-    "grad",
-    "grad_fn",
-    "names",
-    "base",
-    "version",
-    "has_names",
-    "storage_offset",
-    "retain_grad",
-    "register_hook",
-]:
-    translates(_name)(partial(_of_type, _name))
 
 
 @translates("numel")
@@ -66,9 +36,14 @@ def numel(t: Tracer, input: Value) -> Value:
     return input.numel()
 
 
-@translates("size", stores=True)
-def size(t: Tracer, input: Value, dim: Value) -> Value:
-    return input.size(t.axis(dim, input.ndim))
+@translates("size shape", stores=True)
+def size(t: Tracer, input: Value, dim: Value = None) -> Value:
+    return input.shape if dim is None else input.size(t.axis(dim, input.ndim))
+
+
+@translates("len")
+def length(t: Tracer, input: Value) -> int:
+    return len(input)
 
 
 @translates("set")
@@ -126,6 +101,8 @@ def to_list(t: Tracer, input: Value) -> Value:
 
 
 def _as_python(kind: type, t: Tracer, input: Value) -> Value:
+    if t.calls[-1].name == "__index__" and input.is_floating_point():  # PyTorch's parser tries it, and goes on
+        raise TypeError("only integer tensors of a single element can be converted to an index")
     number = item(t, input)
     if kind is bool and isinstance(number, FreeFloat) and not number.quotient:
         return t.builder.guess(on_data=input.contents.from_data)

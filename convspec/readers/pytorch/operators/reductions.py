@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
 
 _DIM_THIRD = ("norm", "linalg_norm", "linalg_vector_norm", "linalg_matrix_norm", "quantile", "nanquantile")
+_DEFAULT_DIM = {"linalg_matrix_norm": (-2, -1), "mode": -1}
 _NEED_VALUES = ("max", "min", "amax", "amin", "aminmax", "argmax", "argmin", "mode", "quantile", "nanquantile")
 
 
@@ -43,7 +44,7 @@ def reduction(t: Tracer, call: Call, probe: Value) -> Value:
         return t.result(t.broadcast(*map(sizes_of, call.arguments(torch.Tensor))), pointwise=True)
     quantiles = call.argument(1, "q")
     front = sizes_of(quantiles) if isinstance(quantiles, torch.Tensor) else ()
-    axes = _axes(t, x, (-2, -1) if dim is None and name == "linalg_matrix_norm" else dim)
+    axes = _axes(t, x, _DEFAULT_DIM.get(name) if dim is None else dim)
     _require_values(t, x, axes if name in _NEED_VALUES or (name.endswith("median") and dim is not None) else ())
     kept = next(leaves(probe)).ndim == x.ndim + len(front)
     shape = [1 if axis in axes else size for axis, size in enumerate(x.sizes) if kept or axis not in axes]
@@ -104,6 +105,11 @@ def norm(t: Tracer, input: Value, p: Any = 2, dim: Value = None, keepdim: bool =
     return _reduce("sum", t, input.square(), dim, keepdim).sqrt()
 
 
+@translates("dist")
+def distance(t: Tracer, input: Value, other: Value, p: Any = 2) -> Value:
+    return (input - other).norm(p)
+
+
 @translates("var")
 def variance(
     t: Tracer, input: Value, dim: Value = None, unbiased: bool = True, keepdim: bool = False, *, correction: Any = None
@@ -160,7 +166,7 @@ def _with_indices(t: Tracer, name: str, shape: Shape) -> Value:
 def difference(
     t: Tracer, input: Value, n: int = 1, dim: Value = -1, prepend: Value = None, append: Value = None
 ) -> Value:
-    t.require(input.ndim > 0, "`diff` takes no scalar")
+    t.require(input.ndim > 0 and n >= 0, "`diff` takes no scalar, and no negative order")
     y = torch.cat([x for x in (prepend, input, append) if x is not None], dim)
     axis = t.axis(dim, y.ndim)
     return t.operator("diff", [y], replaced(y.sizes, axis, maximum(y.sizes[axis] - n, 0)) if n else input.sizes)

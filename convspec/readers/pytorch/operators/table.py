@@ -16,27 +16,11 @@ Value: TypeAlias = Any
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Value])
 
-_ASSIGNMENTS = {
-    f"__i{name}__": name
-    for name in (
-        "add",
-        "sub",
-        "mul",
-        "div",
-        "truediv",
-        "pow",
-        "floordiv",
-        "mod",
-        "and",
-        "or",
-        "xor",
-        "lshift",
-        "rshift",
-    )
-} | {"__setitem__": "setitem"}
+_AUGMENTED = ("add", "sub", "mul", "div", "truediv", "pow", "floordiv", "mod", "and", "or", "xor", "lshift", "rshift")
+_ASSIGNMENTS = {f"__i{name}__": name for name in _AUGMENTED} | {"__setitem__": "setitem"}
 _RANDOM = {
     *("rand", "randn", "randint", "randperm", "rand_like", "randn_like", "randint_like", "normal", "bernoulli"),
-    *("uniform", "random", "exponential", "poisson", "multinomial"),
+    *("uniform", "random", "exponential", "poisson", "multinomial", "cauchy", "geometric", "log_normal"),
 }
 
 

@@ -313,6 +313,7 @@ def taken(t: Tracer, x: Traced, axis: int, index: Value) -> Traced:
 @translates("narrow narrow_copy", view=True)
 def narrow(t: Tracer, input: Value, dim: Value, start: Value, length: Value) -> Value:
     size = _length(t, input, dim)
+    t.require(type(plain(start)) not in (float, bool, complex, list), "`start` must be a whole number")
     first = plain(start) + (size if start < 0 else 0)
     end = first + plain(length)
     message = "cannot take the positions from {first} to {end} of {size}"

@@ -314,7 +314,7 @@ def pad(t: Tracer, input: Value, pad: Value, mode: Value = "constant", value: Va
     )
     crops = any(pair != [0, 0] for pair in cut)
     for axis, (size, removed) in enumerate(zip(input.sizes, map(sum, cut), strict=True)):
-        if mode in ("constant", "circular"):  # PyTorch crops first, though it may leave nothing
+        if mode == "constant":  # PyTorch crops first, though it may leave nothing
             message = "cannot crop {removed} from a size of {size}"
             t.require(at_most(removed, size), message, rule="input-too-small", axis=axis, removed=removed, size=size)
     has_values = t.builder.assumed.always(all_of(at_least(size, 1) for size in (*shape, *input.sizes)))
@@ -341,7 +341,7 @@ def _padded_shape(t: Tracer, x: Traced, pairs: Sequence[Sequence[Size]], mode: s
     if mode in ("reflect", "replicate"):
         _require_image(t, x, count)
         t.require(
-            any_of(at_least(size, 1) for size in shape[-count:]),
+            (any_of if mode == "reflect" else all_of)(at_least(size, 1) for size in shape[-count:]),
             "{shape} would be empty",
             rule="input-too-small",
             shape=shape,
