@@ -23,6 +23,7 @@ from convspec.dims.intset import EVERYTHING, NOTHING, POSITIVE, IntSet, check_pe
 from convspec.dims.size import Undecided
 
 _MOST_TRIES = 5 * limits.ENUMERATION
+_TRIES_PER_LOOK = 256
 
 
 class SingleSolver:
@@ -40,7 +41,10 @@ class SingleSolver:
         """Begin a new question, with a full allowance of work."""
         self._steps = 0
         self._tries = 0
-        self._clock = time.thread_time()
+        self._clock = self._now()
+
+    def _now(self) -> float:
+        return time.thread_time() if self._seconds_left < math.inf else 0
 
     def among(self, condition: Condition, domain: IntSet) -> IntSet:
         """The members of `domain` at which `condition` holds."""
@@ -55,7 +59,7 @@ class SingleSolver:
 
     def _step(self, count: float = 1) -> None:
         self._steps += int(count)
-        self._seconds_left += self._clock - (now := time.thread_time())
+        self._seconds_left += self._clock - (now := self._now())
         self._clock = now
         if self._seconds_left < 0:
             raise Undecided("deciding it takes more than the time limit")
@@ -71,12 +75,13 @@ class SingleSolver:
     def _one_by_one(self, condition: Open, domain: IntSet) -> IntSet:
         self._try(domain.count())
         (name,) = condition.names
-
-        def works(n: int) -> bool:
-            self._step(0)  # it takes time, but no step
-            return holds(condition, {name: n})
-
-        return IntSet.of(filter(works, domain))
+        found = []
+        for count, n in enumerate(domain):
+            if count % _TRIES_PER_LOOK == 0:
+                self._step(0)  # they take time, but no steps
+            if holds(condition, {name: n}):
+                found.append(n)
+        return IntSet.of(found)
 
     def _where(self, condition: Condition) -> IntSet:
         if isinstance(condition, bool):

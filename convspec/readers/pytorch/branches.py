@@ -109,6 +109,7 @@ class Branches(Builder):
         self._inlined: set[type] = set()
         self.graph.seconds = limits.DECISION_SECONDS
         self._deadline = time.thread_time() + limits.TRACE_SECONDS
+        self._not_before = 0.0
 
     def finish(self) -> None:
         for _, requirement in self._path.stated:
@@ -192,8 +193,10 @@ class Branches(Builder):
         """Leave a path that has ended, even if something caught that."""
         if self._path.restart:
             raise self._path.restart
-        if time.thread_time() > self._deadline:
-            self.give_up(f"reading it takes more than the limit of {limits.TRACE_SECONDS} s")
+        if time.monotonic() > self._not_before:  # the processor's time is slow to ask for, and never passes faster
+            if (left := self._deadline - time.thread_time()) < 0:
+                self.give_up(f"reading it takes more than the limit of {limits.TRACE_SECONDS} s")
+            self._not_before = time.monotonic() + left
         self._path.failed |= self.assumed.impossible
         if self._path.failed or self._path.lost:
             raise Stop
@@ -219,7 +222,7 @@ class Branches(Builder):
         """Make the result partial, and say why."""
         help = (_FIX_SIZES,) if self.graph.sizes else ()
         found = Diagnostic("undecided", message + faults.place(origin), origin.span, "warning", self.here, help=help)
-        if found not in self.graph.findings:
+        if clause not in self.graph.unchecked:
             self.note(found._replace(severity="error") if self.graph.claims else found)
             self.unchecked(clause)
 
@@ -237,7 +240,7 @@ class Branches(Builder):
         origin = origin or Origin()
         if not isinstance(condition, bool) and not condition.names <= {*self.graph.sizes}:
             if need.severity == "error":
-                clause = f"what `{path}` requires depends on a tensor's values"
+                clause = f"what `{path or 'forward'}` requires depends on a tensor's values"
                 self.doubt(clause, clause, origin)
         elif need.severity == "error" and frames.is_caught(RuntimeError):
             if not self.decide(condition):

@@ -23,6 +23,7 @@ from convspec.readers.importing.unsupported import Unsupported, stand_in
 from convspec.readers.importing.weights import Weight
 from convspec.readers.pytorch import contents, frames, outputs, strides, without_rule
 from convspec.readers.pytorch.branches import Branches, Stop
+from convspec.readers.pytorch.counts import Counts
 from convspec.readers.pytorch.operators import Call, Operator, find, patch_modules
 from convspec.readers.pytorch.real import RealTensors
 from convspec.readers.pytorch.scopes import Scopes
@@ -73,8 +74,7 @@ class Tracer:
         self.calls: list[Call] = []
         """The operator that the model called, then those that its rule is calling."""
         self.origin = Origin()
-        self.counts: dict[tuple[Tensor, str], Size] = {}
-        """The sizes that depend on a tensor's values, such as how many of a mask's are true."""
+        self.counts = Counts()
         self._doubts: list[tuple[Condition, str, Origin]] = []
         self._edited: dict[tuple[str | None, str], dict[str, Any]] = {}
         self.overwritten: list[tuple[Traced, dict[str, Any]]] = []
@@ -180,6 +180,7 @@ class Tracer:
             elif operator and operator.layout:
                 y.strides = self._strides(operator.layout, call, y.sizes)
         contents.follow(call, made, reads=operator.reads if operator else None)
+        self.counts.follow(call, result)
         if call.target is None or result is call.target:
             return result
         if call.target is not first and not isinstance(call.target, Traced):  # `out`, which takes any shape
