@@ -5,6 +5,7 @@ hunt: $(BIN)/.test $(FRAMEWORKS_BIN)/.installed
 	$(BIN)/python -m tools.hunt 10000
 	$(FRAMEWORKS_BIN)/python -m tools.hunt_pytorch 500
 	$(FRAMEWORKS_BIN)/python -m tools.hunt_onnx 5000
+	$(FRAMEWORKS_BIN)/python -m tools.hunt_modules 1000
 
 # Random single layers against each real framework.
 compare-layers: $(FRAMEWORKS_BIN)/.installed

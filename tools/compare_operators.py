@@ -103,8 +103,9 @@ def judged(sample: Sample, rng: random.Random) -> tuple[str, str]:
 
 
 def samples_of(info: Any, most: int, rng: random.Random) -> Iterator[Sample]:
-    found = [*islice(info.sample_inputs("cpu", torch.float32), 20 * most)]
-    errors = [each.sample_input for each in info.error_inputs("cpu")] if info.error_inputs_func else []
+    torch.manual_seed(0)
+    found = [*islice(info.sample_inputs_func(info, "cpu", torch.float32, False), 20 * most)]
+    errors = [each.sample_input for each in info.error_inputs_func(info, "cpu")] if info.error_inputs_func else []
     for samples in (found, errors):
         usable = [each for sample in samples if "out" not in sample.kwargs and (each := Sample(info.op, sample)).sizes]
         yield from rng.sample(usable, min(len(usable), most))

@@ -17,7 +17,7 @@ import torch
 
 import convspec
 from convspec.dims import evaluate
-from convspec.dims.condition import holds
+from tools.sweep_models import admits
 
 # In a template, each {name} is one choice from the table of that name. Each step keeps four axes and two channels.
 CHOICES = {
@@ -120,8 +120,7 @@ def examined(seed: int) -> tuple[str, str]:
             real = tuple(model(torch.zeros(1, 2, *point.values())).shape)
         except (RuntimeError, ValueError, AssertionError, IndexError, ZeroDivisionError):
             real = None
-        allowed = found is not None and all(n in found.values[name] for name, n in point.items())
-        allowed = allowed and all(holds(tie, point) for tie in found.ties)
+        allowed = found is not None and admits(found, point)
         if (real and not allowed and (found or is_exact)) or (not real and allowed and is_exact):
             return "wrong", f"`sizes` {'allows' if allowed else 'rules out'} {point}"
         if real and is_exact:

@@ -74,6 +74,11 @@ def points(model: Model, found: Any) -> Iterator[dict[str, int]]:
             yield from (least, *(least | {name: least[name] + rng.choice([-1, 1])} for name in names))
 
 
+def admits(found: Any, point: Mapping[str, int]) -> bool:
+    """Whether `sizes` says that it runs, by accidental broadcasting or not."""
+    return all(n in found.values[name] for name, n in point.items()) and all(holds(tie, point) for tie in found.ties)
+
+
 def judged(model: Model) -> Result:
     try:
         module = built(model)
@@ -91,8 +96,7 @@ def judged(model: Model) -> Result:
         ran |= shapes is not None
         if found is None:
             continue
-        admitted = all(n in found.values[name] for name, n in point.items())
-        admitted = admitted and all(holds(tie, point) for tie in found.ties)
+        admitted = admits(found, point)
         if shapes is not None and not admitted:
             return Result("wrong", f"it excludes {point}, which runs. {reason}", seconds)
         if report.ok and admitted:

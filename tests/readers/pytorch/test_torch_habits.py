@@ -1,0 +1,199 @@
+"""Branches, Python on sizes and operators without layers: the answer for every size, against real runs of each."""
+
+import math
+from functools import lru_cache
+from itertools import product
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+import convspec
+from convspec import limits
+from convspec.dims import evaluate
+from tests.readers.pytorch.modules import calling, model
+from tools import compare_operators, hunt_modules, sweep_models
+from tools.model_zoo import LIBRARIES
+
+pytestmark = pytest.mark.frameworks
+
+
+def by_type(x):
+    h = x.shape[2]
+    return F.pixel_unshuffle(x, 2) if isinstance(h, int) and type(h) is int and isinstance(x.shape, torch.Size) else x
+
+
+def looked_up(x):
+    return F.max_pool2d(x, {4: 2, 9: 3}[x.shape[2]]) if x.shape[3] not in {1, 6} else x
+
+
+@lru_cache
+def positions(count):
+    return torch.arange(count)
+
+
+def memoized(x):
+    return x + positions(x.shape[3])
+
+
+def rounded(x):
+    h, w = x.shape[2:]
+    return F.interpolate(x, (round(h / 4), int(np.ceil(w / 3)))) + x[:, :, : max(h // 4, 1), : math.ceil(w / 3)]
+
+
+def square_of_tokens(x):
+    tokens = x.flatten(2)
+    side = int(math.sqrt(tokens.shape[2]))
+    return tokens.view(1, 2, side, side)
+
+
+def shrinking_window(x):
+    h, w = x.shape[2:]
+    window = min(h, w) if min(h, w) <= 3 else 3
+    return x.view(1, 2, h // window, window, w // window, window).mean((3, 5))
+
+
+def caught(x):
+    try:
+        return F.pixel_unshuffle(x, 3)
+    except RuntimeError:
+        return F.max_pool2d(x, 4)
+
+
+def view_of_a_transpose(x):
+    return x.transpose(2, 3).view(1, -1)
+
+
+def old_constructor(x):
+    return x + torch.Tensor(x.shape[2], x.shape[3]).zero_()
+
+
+def mask_worked_out_twice(x):
+    y = torch.zeros_like(x[:, 0])
+    y[x[:, 0] > 0.5] = x[:, 1][x[:, 0] > 0.5]
+    return y
+
+
+def pieces(x):
+    return x.chunk(5, 3)
+
+
+def cropped_to_nothing(x):
+    return F.relu(x[:, :, 3:-3]).sum(3)
+
+
+def too_few_for_top_k(x):
+    return x.flatten(2).topk(10).values
+
+
+def decomposed(x):
+    u, s, vh = torch.linalg.svd(x, full_matrices=False)
+    return u @ torch.diag_embed(s) @ vh + x
+
+
+def spectrum(x):
+    return torch.fft.irfft2(torch.fft.rfft2(x)) + x
+
+
+def folded(x):
+    return F.fold(F.unfold(x, 3, stride=2), x.shape[2:], 3, stride=2)
+
+
+HABITS = [
+    *(by_type, looked_up, memoized, rounded, square_of_tokens, shrinking_window, caught, view_of_a_transpose),
+    *(old_constructor, mask_worked_out_twice, pieces, cropped_to_nothing, too_few_for_top_k, decomposed, spectrum),
+    folded,
+]
+
+
+def assert_exact(module, input="1x2xHxW", training=False):
+    report = convspec.sizes(convspec.from_torch(module, input, training=training))
+    assert report.ok
+    for h, w in product(range(1, 14), repeat=2):
+        point = {"H": h, "W": w}
+        try:
+            result = module.train(training)(torch.rand(1, 2, h, w))
+        except (RuntimeError, ValueError, KeyError):
+            result = None
+        assert sweep_models.admits(report.sizes, point) == (result is not None), point
+        said = {tuple(evaluate(size, point) for size in y.shape) for y in report.graph.outputs.values()}
+        for y in result if isinstance(result, tuple) else [] if result is None else [result]:
+            assert tuple(y.shape) in said, point
+
+
+@pytest.mark.parametrize("forward", HABITS)
+def test_a_habit_gets_exactly_the_sizes_that_run(forward):
+    assert_exact(calling(forward))
+
+
+def test_batch_norm_in_training_needs_two_values():
+    assert_exact(nn.Sequential(nn.MaxPool2d(4), nn.BatchNorm2d(2)), training=True)
+
+
+def test_a_weight_that_forward_writes_to_is_put_back_after_each_path():
+    def forward(self, x):
+        self.conv.weight.data.mul_(2)
+        return self.conv(x if x.shape[2] % 2 else x[:, :, 1:])
+
+    module = model(forward, conv=nn.Conv2d(2, 2, 3))
+    before = module.conv.weight.clone()
+    assert convspec.sizes(convspec.from_torch(module, "1x2xHxW")).sizes.values["H"].min == 3
+    assert torch.equal(module.conv.weight, before)
+
+
+def test_the_paths_of_different_modules_add_up():
+    """Forty modules with four paths each would be 4**40 paths if they multiplied."""
+
+    def resized(x):
+        if x.shape[2] % 2:
+            x = F.pad(x, (0, 0, 0, 1))
+        return x if x.shape[3] > 4 else F.pad(x, (0, 5 - x.shape[3]))
+
+    assert_exact(nn.Sequential(*(calling(resized) for _ in range(40))))
+
+
+def test_a_loop_over_a_size_is_decided_only_under_a_bounded_claim():
+    module = calling(lambda x: sum(x[:, :, row + 2] for row in range(x.shape[2] // 2)))
+    assert convspec.check(convspec.from_torch(module, "1x2xHxW")).status == "partial"
+    assert convspec.check(convspec.from_torch(module, "1x2xHxW", sizes={"H": {"min": 3, "max": 12}})).ok
+    assert convspec.check(convspec.from_torch(module, "1x2xHxW", sizes={"H": {"min": 2, "max": 12}})).status == "error"
+
+
+def test_two_masks_are_not_taken_for_one():
+    def forward(x):
+        y = torch.zeros_like(x)
+        y[x > 0.5] = x[x > 0.25]
+        return y
+
+    assert not convspec.check(convspec.from_torch(calling(forward), "1x2xHxW")).ok
+
+
+def test_past_the_time_limit_the_answer_is_partial(monkeypatch):
+    monkeypatch.setattr(limits, "TRACE_SECONDS", -1)
+    report = convspec.sizes(convspec.from_torch(nn.Conv2d(2, 2, 3), "1x2xHxW"))
+    assert report.status == "partial"
+    assert "takes more than the limit" in report.diagnostics[0].message
+
+
+def test_random_modules_with_branches():
+    tally, wrong = hunt_modules.hunt(range(20, 80))
+    assert not wrong
+    assert tally["exact"] >= 57
+
+
+def test_the_rules_agree_with_pytorchs_own_operator_tests():
+    verdicts = list(compare_operators.compared([], 1))
+    assert [(name, reason) for name, verdict, reason in verdicts if verdict == "wrong"] == []
+    assert sum(verdict == "exact" for _, verdict, _ in verdicts) > 500
+
+
+@pytest.mark.parametrize(
+    ("library", "name"),
+    [("timm", name) for name in ("test_vit", "tf_mobilenetv3_small_minimal_100", "mobilevit_xxs", "edgenext_xx_small")]
+    + [("torchvision", name) for name in ("squeezenet1_1", "lraspp_mobilenet_v3_large")],
+)
+def test_a_published_model(library, name):
+    result = sweep_models.judged(next(model for model in LIBRARIES[library]() if model.name == name))
+    assert result[:2] == ("exact", "")
