@@ -12,7 +12,8 @@ import torch
 from convspec.dims import Size, Undecided, any_of, equal, names_in
 from convspec.dims.condition import Comparison
 from convspec.dims.products import piecewise
-from convspec.readers.pytorch import contents, strides
+from convspec.graph import strides
+from convspec.readers.pytorch import contents
 from convspec.readers.pytorch.branches import Path, Unjoinable
 from convspec.readers.pytorch.sizes import FreeFloat, Sizes, Symbolic, as_number, as_shape, plain
 from convspec.readers.pytorch.tensor import Contents, Traced, sizes_of, strides_of, traced_in

@@ -15,13 +15,13 @@ from torch.overrides import TorchFunctionMode
 
 from convspec.dims import Condition, Shape, Size, any_of, equal, shape_text
 from convspec.dims.assumptions import Assumptions
-from convspec.graph import Origin, Tensor
+from convspec.graph import Origin, Tensor, strides
 from convspec.layers.needs import Need, NoShape
 from convspec.readers.importing.context import ImportContext
 from convspec.readers.importing.links import LayerSpec
 from convspec.readers.importing.unsupported import Unsupported, stand_in
 from convspec.readers.importing.weights import Weight
-from convspec.readers.pytorch import contents, frames, outputs, strides, without_rule
+from convspec.readers.pytorch import contents, frames, outputs, without_rule
 from convspec.readers.pytorch.branches import Branches, Stop
 from convspec.readers.pytorch.counts import Counts
 from convspec.readers.pytorch.operators import Call, Operator, find, patch_modules
@@ -44,6 +44,7 @@ if TYPE_CHECKING:
     from convspec.readers.pytorch.network import TorchNetwork
 
 _NUMPY_KEYWORDS = {"axis": "dim", "keepdims": "keepdim"}
+_FORMATTED = {"pooled format": (3, 4)}
 _signature = cache(inspect.signature)
 
 
@@ -216,7 +217,7 @@ class Tracer:
         read = call.arguments(torch.Tensor)[: 1 if layout == "like the first" else None]
         known = [(sizes_of(x), strides_of(x)) for x in read]
         layouts = [(sizes, steps) for sizes, steps in known if steps is not None]
-        if layout == "contiguous" or (layout.endswith("format") and len(shape) not in (4, 5)):
+        if layout == "contiguous" or (layout.endswith("format") and len(shape) not in _FORMATTED.get(layout, (4, 5))):
             return strides.dense(shape)
         if len(layouts) < len(known):
             return None

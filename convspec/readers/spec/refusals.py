@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterator
 
 from convspec.dims import Condition, all_of, equal
 from convspec.graph import Node
+from convspec.graph.strides import can_view
 from convspec.layers import Layer
 from convspec.layers.needs import Need
-from convspec.readers.spec.strides import Strides, viewable
+from convspec.readers.spec.strides import Strides
 
 
 def refusals(spelling: str, node: Node, strides: Strides) -> Iterator[Need]:
@@ -25,7 +26,7 @@ def _view(node: Node, layer: Layer, strides: Strides) -> Need:
     x, y = node.input_shapes[0], node.outputs[0].shape or ()
     message = "PyTorch refuses to view {x} as {y}: the axes to merge are not contiguous in memory"
     help = "use `reshape`, which copies what a permute, a slice or an expand has left out of order"
-    return _need(viewable(x, strides.of(node.inputs[0]), y), message, help, x=x, y=y)
+    return _need(can_view((x, strides.of(node.inputs[0])), y), message, help, x=x, y=y)
 
 
 def _bmm(node: Node, layer: Layer, strides: Strides) -> Need:

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Sequence
-from itertools import combinations, pairwise
-
-from convspec.dims import Condition, Shape, Size, all_of, any_of, equal, evaluate, names_in, product, unequal
+from convspec.dims import Condition, Shape, Size, evaluate, names_in
+from convspec.dims.condition import holds
 from convspec.graph import Graph, Node, Tensor
+from convspec.graph.strides import Layout, channels_last, dense, is_channels_last, like, viewed
 from convspec.layers import Pointwise
 from convspec.layers.arithmetic import Arithmetic
 from convspec.layers.merge import Elementwise
@@ -42,14 +40,13 @@ class Strides:
         for node in self._graph.nodes[self._done :]:
             for output in node.outputs if node.solved else ():
                 y = output.shape or ()
-                if (strides := self._after(node, y)) and strides != _dense(y, range(len(y))):
+                if (strides := self._after(node, y)) and strides != dense(y):
                     self._strided[output] = strides
         self._done = len(self._graph.nodes)
         return self._known(tensor)
 
     def _known(self, tensor: Tensor) -> Shape:
-        shape = tensor.shape or ()
-        return self._strided.get(tensor) or _dense(shape, range(len(shape)))
+        return self._strided.get(tensor) or dense(tensor.shape or ())
 
     def _after(self, node: Node, y: Shape) -> Shape | None:
         layer, x, strides = node.layer, node.input_shapes[0], self._known(node.inputs[0])
@@ -67,68 +64,35 @@ class Strides:
         if not any(tensor in self._strided for tensor in node.inputs):
             return None
         if node.type in _RESHAPES:
-            return _viewed(x, strides, y)
+            return viewed((x, strides), y, _TYPICAL)
         if layer.name in _KEEP_CHANNELS_LAST.get(len(y), ()) and layer.fill != "circular":
-            order = (0, *range(2, len(y)), 1)
-            keeps = all(self._is_channels_last(node.inputs[index]) for index in layer.operands(len(node.inputs)))
-            return _dense(y, order) if keeps else None
+            operands = (self._layout(node.inputs[index]) for index in layer.operands(len(node.inputs)))
+            return channels_last(y) if all(is_channels_last(each, _TYPICAL) for each in operands) else None
         if isinstance(layer, Elementwise | Arithmetic | LocalResponseNorm) or (
             isinstance(layer, Pointwise) and layer.per_value and layer.name != "batch_norm"
         ):
-            whole = (tensor for tensor in node.inputs if tensor.shape == y and 0 not in self._known(tensor))
-            return next((_dense(y, self._order(tensor)) for tensor in whole), None)
+            return like(y, [*map(self._layout, node.inputs)], _TYPICAL)
         return None
 
-    def _is_channels_last(self, tensor: Tensor) -> bool:
-        shape = tensor.shape or ()
-        order = [axis for axis in self._order(tensor) if shape[axis] != 1]
-        return order[-1:] == [1] and order[:-1] == sorted(order[:-1]) and max(order) > 1
-
-    def _order(self, tensor: Tensor) -> tuple[int, ...]:
-        """The axes from the outermost in memory to the innermost."""
-        strides, sizes = _typical(self._known(tensor)), _typical(tensor.shape or ())
-        return tuple(sorted(range(len(strides)), key=lambda axis: (-strides[axis], -sizes[axis])))
+    def _layout(self, tensor: Tensor) -> Layout:
+        return tensor.shape or (), self._known(tensor)
 
 
-def viewable(x: Shape, strides: Shape, y: Shape) -> Condition:
-    """Axes may be merged only where they are contiguous, so `y` must have a boundary at every other place."""
-    boundaries = [product(y[axis:]) for axis in range(1, len(y))]
-    return all_of(
-        any_of(
-            [
-                *(equal(x[axis], 1) for axis in (outer, inner)),
-                *(unequal(size, 1) for size in x[outer + 1 : inner]),
-                equal(strides[outer], x[inner] * strides[inner]),
-                *(equal(product(x[inner:]), boundary) for boundary in boundaries),
-            ]
+class _AtTypicalSizes:
+    """A spec's strides are put in order as they are at a large, round size."""
+
+    def typical(self, size: Size) -> int:
+        return evaluate(size, dict.fromkeys(names_in(size), _TYPICAL_SIZE))
+
+    def always(self, condition: Condition) -> bool:
+        return (
+            condition
+            if isinstance(condition, bool)
+            else holds(condition, dict.fromkeys(condition.names, _TYPICAL_SIZE))
         )
-        for outer, inner in combinations(range(len(x)), 2)
-    )
+
+    def equal(self, a: Size, b: Size) -> Condition:
+        return self.typical(a) == self.typical(b)
 
 
-def _viewed(x: Shape, strides: Shape, y: Shape) -> Shape | None:
-    """The strides of `reshape`, or None if it copies."""
-    old, new = _typical(x), _typical(y)
-    if viewable(old, _typical(strides), new) is not True:
-        return None
-    # `x` falls into contiguous runs of axes, and each axis of `y` lies within one of them.
-    long, steps = [axis for axis, size in enumerate(old) if size != 1], _typical(strides)
-    ends = [outer for outer, inner in pairwise(long) if steps[outer] != old[inner] * steps[inner]] + long[-1:]
-    found: list[Size] = []
-    for axis in range(len(y)):
-        end = next((end for end in ends if math.prod(old[end + 1 :]) <= math.prod(new[axis + 1 :])), None)
-        if end is None:
-            return None
-        inside = (a for a in range(axis + 1, len(y)) if math.prod(new[a:]) > math.prod(old[end + 1 :]))
-        found.append(strides[end] * product(y[a] for a in inside))
-    return tuple(found)
-
-
-def _dense(shape: Shape, order: Sequence[int]) -> Shape:
-    """The strides of a tensor without gaps whose axes lie in this order."""
-    return tuple(product(shape[inner] for inner in order[order.index(axis) + 1 :]) for axis in range(len(shape)))
-
-
-def _typical(sizes: Shape) -> tuple[int, ...]:
-    values = dict.fromkeys(names_in(*sizes), _TYPICAL_SIZE)
-    return tuple(evaluate(size, values) for size in sizes)
+_TYPICAL = _AtTypicalSizes()

@@ -66,6 +66,10 @@ def view_of_a_transpose(x):
     return x.transpose(2, 3).view(1, -1)
 
 
+def view_of_a_pooled_sequence(x):
+    return F.avg_pool1d(x[0].permute(2, 0, 1).contiguous().transpose(1, 2), 2).view(-1)
+
+
 def old_constructor(x):
     return x + torch.Tensor(x.shape[2], x.shape[3]).zero_()
 
@@ -104,7 +108,7 @@ def folded(x):
 HABITS = [
     *(by_type, looked_up, memoized, rounded, square_of_tokens, shrinking_window, caught, view_of_a_transpose),
     *(old_constructor, mask_worked_out_twice, pieces, cropped_to_nothing, too_few_for_top_k, decomposed, spectrum),
-    folded,
+    *(folded, view_of_a_pooled_sequence),
 ]
 
 

@@ -14,7 +14,8 @@ from convspec.dims import (
     at_least,
     ceil_div,
 )
-from convspec.readers.pytorch import contents, strides
+from convspec.graph import strides
+from convspec.readers.pytorch import contents
 from convspec.readers.pytorch.operators.table import Value, listed, translates
 from convspec.readers.pytorch.sizes import Symbolic, plain
 from convspec.readers.pytorch.tensor import DATA, Contents, Traced, leaves, mapped, sizes_of

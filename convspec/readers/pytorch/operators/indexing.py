@@ -17,8 +17,9 @@ from convspec.dims import (
     maximum,
     product,
 )
+from convspec.graph import strides
 from convspec.readers.importing.unsupported import Unsupported
-from convspec.readers.pytorch import contents, strides
+from convspec.readers.pytorch import contents
 from convspec.readers.pytorch.operators.table import Value, replaced, translates
 from convspec.readers.pytorch.operators.views import sliced, taken
 from convspec.readers.pytorch.sizes import Symbolic, plain

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
+from convspec.graph import strides
 from convspec.readers.importing import idioms
 from convspec.readers.importing.unsupported import Unsupported
-from convspec.readers.pytorch import contents, strides
+from convspec.readers.pytorch import contents
 from convspec.readers.pytorch.operators.table import Call, Value, family, translates
 from convspec.readers.pytorch.sizes import Symbolic, plain
 from convspec.readers.pytorch.tensor import Traced, leaves, mapped, sizes_of

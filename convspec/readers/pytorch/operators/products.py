@@ -15,10 +15,10 @@ from convspec.dims import (
     maximum,
     minimum,
 )
+from convspec.graph import strides
 from convspec.layers.needs import DeclaredSize, Need
 from convspec.readers.importing.einsum import einsum_shape
 from convspec.readers.importing.unsupported import Unsupported
-from convspec.readers.pytorch import strides
 from convspec.readers.pytorch.operators.activations import note_dropout
 from convspec.readers.pytorch.operators.table import Value, listed, replaced, translates
 from convspec.readers.pytorch.sizes import as_number, plain

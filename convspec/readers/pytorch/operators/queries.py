@@ -13,7 +13,8 @@ from convspec.dims import (
     equal,
     product,
 )
-from convspec.readers.pytorch import contents, strides
+from convspec.graph import strides
+from convspec.readers.pytorch import contents
 from convspec.readers.pytorch.operators.table import Value, translates
 from convspec.readers.pytorch.sizes import FreeFloat, as_number
 from convspec.readers.pytorch.tensor import Traced, mapped, sizes_of

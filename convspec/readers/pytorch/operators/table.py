@@ -73,9 +73,11 @@ class Operator(NamedTuple):
     """A rule that many operators share, for where `translate` has none. It gets the call and its `probe`."""
     view: bool = False
     """The result may share the memory of the first argument. The rule gives its strides."""
-    layout: Literal["contiguous", "like all", "like the first", "format", "common format"] | None = None
+    layout: Literal["contiguous", "like all", "like the first", "format", "common format", "pooled format"] | None = (
+        None
+    )
     """How the result lies in memory: its axes in order, or in that of its operands; or with its channels last if any
-    operand has that format, or only if all have."""
+    operand has that format, or only if all have. An average or adaptive pool keeps it for sequences, and not for volumes."""
     stores: bool = False
     """A real first operand is stored in the layer, and is no layer of its own."""
     reads: int | None = None

@@ -25,10 +25,10 @@ from convspec.dims import (
     total,
     unequal,
 )
+from convspec.graph import strides
 from convspec.layers.needs import Need
 from convspec.readers.importing import idioms
 from convspec.readers.importing.unsupported import Unsupported
-from convspec.readers.pytorch import strides
 from convspec.readers.pytorch.operators.table import Value, listed, replaced, translates
 from convspec.readers.pytorch.sizes import as_number, plain
 from convspec.readers.pytorch.tensor import Traced, leaves, sizes_of
@@ -74,7 +74,7 @@ def _reshaped(t: Tracer, y: Traced, x: Traced, *, may_copy: bool = True) -> Trac
             message = (
                 "PyTorch refuses this `view` of {shape} as {target}: its values do not lie in that order in memory"
             )
-            fits = strides.can_view(layout, y.sizes, t.builder.assumed)
+            fits = strides.can_view(layout, y.sizes, t.builder.assumed.equal)
             values = {"shape": x.sizes, "target": y.sizes}
             t.state(
                 Need(fits, "unsupported-by-framework", message, values, help="use `reshape`, which copies if it must")

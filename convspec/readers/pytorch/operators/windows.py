@@ -139,7 +139,7 @@ def _with_indices(t: Tracer, y: Traced) -> Value:
     return y, t.operator(call.name, [y], y.sizes, dtype=torch.int64)
 
 
-@translates("avg_pool{n}d", layout="format")
+@translates("avg_pool{n}d", layout="pooled format")
 def avg_pool(
     n: int,
     t: Tracer,
@@ -171,8 +171,10 @@ def adaptive_pool(
     return _with_indices(t, t.result((*input.sizes[:-n], *shape)))
 
 
-translates("adaptive_avg_pool{n}d", layout="format")(partial(adaptive_pool, "avg"))
-translates("adaptive_max_pool{n}d adaptive_max_pool{n}d_with_indices", layout="format")(partial(adaptive_pool, "max"))
+translates("adaptive_avg_pool{n}d", layout="pooled format")(partial(adaptive_pool, "avg"))
+translates("adaptive_max_pool{n}d adaptive_max_pool{n}d_with_indices", layout="pooled format")(
+    partial(adaptive_pool, "max")
+)
 
 
 def _require_image(t: Tracer, x: Traced, n: int) -> None:

@@ -1,19 +1,24 @@
-"""How each tensor lies in memory, which decides whether `view` works. Strides are formulas like any size."""
+"""How PyTorch lays each tensor out in memory, which decides whether `view` works. Strides are formulas like any size."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from itertools import combinations, pairwise
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from convspec.dims import Condition, Shape, Size, all_of, any_of, equal, product, unequal
 
-if TYPE_CHECKING:
-    from convspec.dims.assumptions import Assumptions
-
 Layout = tuple[Shape, Shape]
 """A tensor's sizes and its strides."""
+
+
+class Assumptions(Protocol):
+    """What is taken to hold of the free sizes."""
+
+    def typical(self, size: Size) -> int: ...
+    def always(self, condition: Condition) -> bool: ...
+    def equal(self, a: Size, b: Size) -> Condition: ...
 
 
 @lru_cache(maxsize=2**12)
@@ -32,6 +37,8 @@ def channels_last(shape: Shape) -> Shape:
 def is_channels_last(layout: Layout, assumed: Assumptions) -> bool:
     """PyTorch's `suggest_memory_format`: the strides rise from the channels, through the last axes, to the batch."""
     shape, strides = layout
+    if len(shape) == 3:  # a pool makes an image of it, one row high
+        shape, strides = (*shape[:2], 1, shape[2]), (*strides[:2], strides[2] * shape[2], strides[2])
     if len(shape) not in (4, 5) or strides == dense(shape) or strides[1] == 0:
         return False
     least = 0
@@ -105,14 +112,14 @@ def _runs(layout: Layout, assumed: Assumptions) -> list[tuple[Size, Size]]:
     return runs
 
 
-def can_view(layout: Layout, target: Shape, assumed: Assumptions) -> Condition:
+def can_view(layout: Layout, target: Shape, same: Callable[[Size, Size], Condition] = equal) -> Condition:
     """Each two neighbouring axes, leaving out those of size 1, follow on in memory or stay apart in `target`."""
     shape, strides = layout
     counts = [product(target[axis:]) for axis in range(len(target))]
     pairs = []
     for outer, inner in combinations(range(len(shape)), 2):
         apart = [equal(shape[outer], 1), equal(shape[inner], 1), *(unequal(n, 1) for n in shape[outer + 1 : inner])]
-        if not assumed.always(any_of(apart)):
-            follows = assumed.equal(strides[outer], strides[inner] * shape[inner])
-            pairs.append(any_of([*apart, follows, *(assumed.equal(product(shape[inner:]), n) for n in counts)]))
+        if any_of(apart) is not True:
+            follows = same(strides[outer], strides[inner] * shape[inner])
+            pairs.append(any_of([*apart, follows, *(same(product(shape[inner:]), n) for n in counts)]))
     return any_of([all_of(pairs), *(equal(size, 0) for size in shape)])
