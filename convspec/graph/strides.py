@@ -1,4 +1,4 @@
-"""How PyTorch lays each tensor out in memory, which decides whether `view` works. Strides are formulas like any size."""
+"""How PyTorch lays a tensor out in memory, which decides whether `view` works. Strides are formulas like any size."""
 
 from __future__ import annotations
 

@@ -10,11 +10,11 @@ import ast
 import builtins
 import math
 import operator
-import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import reduce
 from itertools import count
-from types import CodeType, FunctionType, ModuleType
+from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, NoReturn
 
 import numpy as np
@@ -208,14 +208,12 @@ class Shadows:
         if frame is not None and self._install(frame.f_globals, frame.f_code.co_names, for_constructor):
             self._restart()
 
-    def install_for_classes(self, classes: Iterable[type]) -> None:
+    def install_ahead(self, root: torch.nn.Module) -> None:
         """`type(h) is int` asks a size nothing, and TorchScript would not know a traced tensor for one."""
-        for module in {sys.modules.get(base.__module__) for cls in classes for base in cls.__mro__}:
-            if module and frames.is_model_file(getattr(module, "__file__", None) or "<frozen"):
-                scripted = [name for name, value in vars(module).items() if type(value) is torch.jit.ScriptFunction]
-                asks = (code for code in _code_in(module) if "type" in code.co_names)
-                asks_type = any(not {"int", "float", "Size", "Tensor"}.isdisjoint(code.co_names) for code in asks)
-                self._install(vars(module), [*scripted, *(("type", "int", "float") if asks_type else ())])
+        for namespace, names in _code_of(root):
+            scripted = [name for name in names if type(namespace.get(name)) is torch.jit.ScriptFunction]
+            asks_type = "type" in names and not names.isdisjoint(("int", "float", "Size", "Tensor"))
+            self._install(namespace, [*scripted, *(["type"] if asks_type else [])])
 
     def _install(self, namespace: dict[str, Any], names: Iterable[str], for_constructor: bool = False) -> bool:
         before, names = len(self._hidden), set(names)
@@ -278,11 +276,27 @@ def _searched_by(node: ast.AST) -> ast.expr | None:
     return None
 
 
-def _code_in(module: ModuleType) -> Iterator[CodeType]:
-    """Of its functions and methods, and of the functions inside those."""
-    classes = [value for value in vars(module).values() if type(value) is type and value.__module__ == module.__name__]
-    members = [value for owner in (module, *classes) for value in vars(owner).values()]
-    pending = [member.__code__ for member in members if type(member) is FunctionType and member.__name__ != "__init__"]
+def _code_of(root: torch.nn.Module) -> Iterator[tuple[dict[str, Any], set[str]]]:
+    """The globals of each function that a `forward` may reach by name, and the names that the function uses."""
+    held = [value for module in root.modules() for value in (module, *vars(module).values())]
+    owners: set[Any] = {base for cls in set(map(type, held)) for base in cls.__mro__}
+    pending = [*held, *(vars(owner).get(name) for owner in owners for name in ("forward", "__call__"))]
+    seen = set()
     while pending:
-        yield (code := pending.pop())
-        pending += [constant for constant in code.co_consts if isinstance(constant, CodeType)]
+        found = pending.pop()
+        if type(found) in (staticmethod, classmethod, MethodType, torch.jit.ScriptFunction):
+            found = getattr(found, "__func__", None) or getattr(found, "_torchdynamo_inline", None)
+        if type(found) is not FunctionType or found in seen:
+            continue
+        seen.add(found)
+        with suppress(ValueError):  # an empty cell
+            pending += [cell.cell_contents for cell in found.__closure__ or ()]
+        if frames.is_model_file(found.__code__.co_filename):
+            yield found.__globals__, (names := _names_in(found.__code__))
+            named = [found.__globals__.get(name) for name in names]
+            spaces = [vars(each) for each in (*owners, *named) if issubclass(type(each), type | ModuleType)]
+            pending += [*named, *(space[name] for space in spaces for name in space.keys() & names)]
+
+
+def _names_in(code: CodeType) -> set[str]:
+    return set(code.co_names).union(*(_names_in(inner) for inner in code.co_consts if isinstance(inner, CodeType)))

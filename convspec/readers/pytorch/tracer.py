@@ -102,7 +102,7 @@ class Tracer:
             self.builder.placed = self.scopes.placed
             try:
                 with suppress(Stop):
-                    self.shadows.install_for_classes({type(module) for module in root.modules()})
+                    self.shadows.install_ahead(root)
                     forward = partial(self._forward, root)
                     named = frames.run_model(partial(self.builder.explore, None, forward, self.scopes.checkpoint, []))
                     for condition, clause, origin in self._doubts:

@@ -77,7 +77,8 @@ class Operator(NamedTuple):
         None
     )
     """How the result lies in memory: its axes in order, or in that of its operands; or with its channels last if any
-    operand has that format, or only if all have. An average or adaptive pool keeps it for sequences, and not for volumes."""
+    operand has that format, or only if all have.
+    An average or adaptive pool keeps it for sequences, and not for volumes."""
     stores: bool = False
     """A real first operand is stored in the layer, and is no layer of its own."""
     reads: int | None = None
