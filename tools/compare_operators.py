@@ -29,7 +29,7 @@ Point = Mapping[str, int]
 
 _ABOUT_VALUES = re.compile(
     "singular|positive-definite|converge|Target .* out of bounds|expects (std|lambda|p|sigma)|Number of elements of"
-    "|distribution"
+    "|distribution|probability"
 )
 
 
