@@ -14,7 +14,7 @@ from contextlib import suppress
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
-from convspec.diagnostics import ConvspecError
+from convspec.diagnostics import Diagnostic, NetworkError
 from convspec.readers.python.importing import Importer
 from convspec.readers.yolo.file import File
 from convspec.readers.yolo.model import Row, Scale, classes_key
@@ -28,8 +28,11 @@ _STOCK_MODEL = re.compile("Base|Classification|Depth|Detection|OBB|Pose|Segmenta
 _TRAINS_WITH = re.compile(r"^from (models\.\w+) import .*\bModel\b", re.MULTILINE)
 
 
-class Unreadable(ConvspecError):
-    """The fork's code cannot say here whether the file is sound. The message says why, as a clause."""
+class Unreadable(NetworkError):
+    """The fork's code cannot say here whether the file is sound."""
+
+    def __init__(self, why: str) -> None:
+        super().__init__(Diagnostic("changed-parser", f"the file could not be read with its own parser: {why}"))
 
 
 class Built(NamedTuple):

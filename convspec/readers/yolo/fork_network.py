@@ -6,6 +6,7 @@ import copy
 import inspect
 import re
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from convspec.diagnostics import Diagnostic
@@ -53,11 +54,12 @@ class Traces:
         return self._built.setdefault(key, Watched(built))
 
     def model(self, file: File, scale: Scale, settings: Settings, view: View = AS_WRITTEN) -> TracedModel:
-        from convspec.readers.yolo.traced import TracedModel
+        from convspec.readers.yolo.traced import TracedModel, with_usual_sizes
 
         kept, key = self._traced if file.rows == self.rows else {}, (scale, view, *sorted(settings.items()))
         if key not in kept:
-            kept[key] = TracedModel(self, file, scale, settings, view, self.built(file, scale, settings))
+            watched = self.built(file, scale, settings)
+            kept[key] = with_usual_sizes(partial(TracedModel, self, file, scale, settings, view, watched))
         return kept[key]
 
 
@@ -70,6 +72,9 @@ class ForkYolo(Yolo):
         self.lowering = self.file.traces.model(self.file, self.scale, self.settings, self.view)
         builder.graph = copy.copy(self.lowering.builder.graph)
         builder.graph.findings = [*builder.graph.findings, *self.warnings]
+
+    def suits(self, rule: str) -> bool:
+        return False
 
     def disagreement(self, works: Sequence[Mapping[str, int]], fails: Sequence[Mapping[str, int]]) -> Diagnostic | None:
         graph, watched = self.graph, self.lowering.watched

@@ -87,19 +87,17 @@ def _run(file: File) -> File:
     stock = signs.heeded(file)
     if not own and not (stock.signs or stock.activation_is_unknown or any(findings.unknown_modules(stock))):
         return stock
-    why = "no `ultralytics/nn/tasks.py` or `models/yolo.py` was found above the file or the working directory"
-    for parser in own[:1] or (parsers.installed() if file.repository.is_package else ()):
-        worker.require()
-        from convspec.readers.yolo.fork import Unreadable
-        from convspec.readers.yolo.fork_network import with_its_code
+    from convspec.readers.yolo.fork import Unreadable
+    from convspec.readers.yolo.fork_network import with_its_code
 
-        try:
-            return with_its_code(file, parser, is_its_own=bool(own))
-        except Unreadable as error:
-            why = str(error)
-    message = f"the file could not be read with its own parser: {why}"
-    warning = Diagnostic("changed-parser", message, file.keys.span("backbone"), "warning")
-    return stock._replace(signs=(warning, *stock.signs))
+    try:
+        if not (found := own or (parsers.installed() if file.repository.is_package else [])):
+            raise Unreadable("no `ultralytics/nn/tasks.py` or `models/yolo.py` is above it or the working directory")
+        worker.require()
+        return with_its_code(file, found[0], is_its_own=bool(own))
+    except Unreadable as error:
+        warning = error.diagnostics[0]._replace(span=file.keys.span("backbone"), severity="warning")
+        return stock._replace(signs=(warning, *stock.signs))
 
 
 def _putting_rows_to_use(file: File, checker: RowChecker) -> Rewrite | None:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import inspect
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import torch
 
@@ -34,6 +34,10 @@ from convspec.readers.yolo.model import IMAGE, Row, Scale
 if TYPE_CHECKING:
     from convspec.readers.yolo.fork_network import Traces
 
+Seen: TypeAlias = dict[int, list[tuple[Tensor, ...]]]
+"""For each place in `Built.layers`, the tensors on each path of the latest trace."""
+
+_USUAL_SIZE = 640
 _IN_A_ROW = re.compile(r"model\.(\d+)(?:_\d+)?(\..*)?")
 _LARGE = 2**12 * 3**2 * 5 * 7  # a multiple of any stride and window
 
@@ -49,9 +53,8 @@ class Watched:
 
     def __init__(self, built: Built) -> None:
         self.built = built
-        self.given: dict[int, tuple[Tensor, ...]] = {}
-        self.gave: dict[int, tuple[Tensor, ...]] = {}
-        """By place in `built.layers`, for the latest trace."""
+        self.given: Seen = {}
+        self.gave: Seen = {}
         self.real_paths: dict[str | None, str] = {}
         self.network: TorchNetwork | None = None
         # A model whose trial run failed has no strides, so it is read at the size and in the mode of that run.
@@ -65,24 +68,34 @@ class Watched:
             strides = (int(torch.as_tensor(each).max()) for each in leaves(getattr(model, "stride", ())))
             self.stride = max([LEAST_STRIDE, *strides])
         inputs = [Given(None, ("N", built.channels, "H", "W"))] * image_count(model)
-        claim = Declared(IntSet.between(self.stride, None, self.stride))
-        self.network = TorchNetwork(model, inputs, training=bool(built.error)).changed(claims={"H": claim, "W": claim})
+        self.network = TorchNetwork(model, inputs, training=bool(built.error))
 
 
-def _note(seen: dict[int, tuple[Tensor, ...]], place: int, *arguments: Any) -> None:
+def _note(seen: Seen, place: int, *arguments: Any) -> None:
     if found := traced_in(arguments[-1]):
-        seen[place] = tuple(x.tensor for x in found)
+        seen.setdefault(place, []).append(tuple(x.tensor for x in found))
 
 
 class TracedModel(LoweredModel):
     """It has what the search for fixes asks of a model that was lowered by the stock rules."""
 
-    def __init__(self, traces: Traces, file: File, scale: Scale, settings: Settings, view: View, watched: Watched):
+    def __init__(
+        self,
+        traces: Traces,
+        file: File,
+        scale: Scale,
+        settings: Settings,
+        view: View,
+        watched: Watched,
+        least: int = 1,
+        most: int | None = None,
+    ) -> None:
         self.file, self.scale, self.stride, self.watched = file, scale, watched.stride, watched
         self.levels, self.outputs = Levels(), {}
         self._traces, self._settings = traces, settings
         self._rows = as_written(file.rows)
-        self.builder = self._traced(view)
+        sides = IntSet.between(self.stride, None, self.stride) & IntSet.between(least, most)
+        self.builder = self._traced(view, Declared(sides))
         self._rename()
         self._regroup()
         if watched.built.error:
@@ -91,7 +104,7 @@ class TracedModel(LoweredModel):
         if view.claims and any(one.condition is not False and "N" in one.condition.names for one in graph.requirements):  # type: ignore[union-attr]
             graph.claims["N"] = Declared(POSITIVE)  # the last batch of an epoch may have any size
 
-    def _traced(self, view: View) -> Builder:
+    def _traced(self, view: View, claim: Declared) -> Builder:
         watched = self.watched
         watched.given.clear()
         watched.gave.clear()
@@ -101,7 +114,8 @@ class TracedModel(LoweredModel):
             builder.input("input", (batch, watched.built.channels, height, width))
             return builder
         merges = frozenset(watched.real_paths.get(path, path) for path in view.strict_merges)
-        network = watched.network.changed(settings=self._settings, view=view._replace(strict_merges=merges))
+        view, claims = view._replace(strict_merges=merges), {"H": claim, "W": claim}
+        network = watched.network.changed(settings=self._settings, view=view, claims=claims)
         network.lower(builder := network.builder())
         return builder
 
@@ -150,13 +164,19 @@ class TracedModel(LoweredModel):
         image = next(iter(graph.inputs.values()))
         self.outputs[IMAGE] = Output((image,), channels(image))
         shown: dict[int | None, tuple[Tensor, ...]] = {IMAGE: (image,)}
-        parts, graph.layers = graph.layers, []
+        parts, graph.layers, kept = graph.layers, [], {None, *graph.nodes}
+
+        def of_this_graph(paths: Sequence[tuple[Tensor, ...]]) -> tuple[Tensor, ...]:
+            return next((each for each in paths if all(x.node in kept for x in each)), ())
+
         for place, row in enumerate(self._rows):
             first = self._rows[place - 1].number + 1 if place else 0
             read = tuple(x for number in self.file.rows[first].reads for x in shown.get(number, ()))
-            block = Block(str(row.number), row.module, watched.given.get(place, read), _origin(row))
+            block = Block(
+                str(row.number), row.module, of_this_graph(watched.given.get(place, ())) or read, _origin(row)
+            )
             block.children = [*_inside([part for part in parts if row_of(part.path) == row.number], block.path)]
-            if gave := watched.gave.get(place):
+            if gave := of_this_graph(watched.gave.get(place, ())):
                 block.outputs = gave[:1] if place == len(self._rows) - 1 else gave
                 self._count_parameters(block, watched.built.layers[place])
                 self._keep_outputs(range(first, row.number + 1), gave)
@@ -217,6 +237,29 @@ class TracedModel(LoweredModel):
             return None
         small, large = (evaluate(shape[2], {"N": 1, "H": side, "W": side}) for side in (_LARGE, 2 * _LARGE))
         return Level(Fraction(_LARGE, large - small)) if large > small else None
+
+
+def with_usual_sizes(trace: Callable[..., TracedModel]) -> TracedModel:
+    """Many modules need a map of some size, or have a table for at most so many positions. That is only a warning."""
+    whole = trace()
+    graph = whole.builder.graph
+    is_open = graph.claims.keys() >= {"H", "W"} and not any(one.condition is False for one in graph.requirements)
+    if (
+        is_open
+        and whole.stride <= SIZE
+        and not whole.watched.built.error
+        and (number := whole.first_failing_row()) is not None
+    ):
+        for most in (None, _USUAL_SIZE):
+            if (narrower := trace(SIZE, most)).first_failing_row() is None:
+                row, sizes = whole.file.rows[number], f"from {SIZE}" + (f" to {most}" if most else "")
+                message = f"{row} fails at some sizes, so only those {sizes} are claimed"
+                help = ("`convspec sizes --run-code` lists the sizes that work",)
+                narrower.builder.note(
+                    Diagnostic("shape-mismatch", message, row.span, "warning", str(number), help=help)
+                )
+                return narrower
+    return whole
 
 
 def _origin(row: Row, in_code: Origin | None = None) -> Origin:

@@ -78,6 +78,24 @@ class Pyramid(nn.Module):
         return [x := stage(x) for stage in self.stages]
 
 
+class Mirror(nn.Conv2d):
+    """It needs a map of 3 by 3."""
+
+    def __init__(self, c1, c2):
+        super().__init__(c1, c2, 5, 1, 2, padding_mode="reflect")
+
+
+class Placed(nn.Module):
+    """It has something to add to each of so many positions."""
+
+    def __init__(self, c1, c2, count):
+        super().__init__()
+        self.table = nn.Parameter(torch.zeros(count))
+
+    def forward(self, x):
+        return (x.flatten(2) + self.table[: x.shape[2] * x.shape[3]]).view(x.shape)
+
+
 class Detect(nn.Module):
     def __init__(self, nc, anchors, channels):
         super().__init__()

@@ -98,6 +98,21 @@ def test_a_claimed_size_fails_though_the_trial_run_passes(tmp_path):
     assert found["layer"] == "5" and "multiples of 64" in found["help"]
 
 
+@pytest.mark.parametrize(
+    ("module", "status", "says"),
+    [
+        ("Mirror, [64]", "ok", "only those from 256 are claimed"),
+        ("Placed, [64, 400]", "ok", "only those from 256 to 640 are claimed"),
+        ("Placed, [64, 399]", "error", "when H="),
+    ],
+)
+def test_a_module_that_does_not_take_every_size(tmp_path, module, status, says):
+    forks.of_yolov5(tmp_path)
+    (result,) = results(tmp_path, *PYRAMID, f"[-1, 1, {module}]", ANCHORED)
+    (found,) = result["diagnostics"]
+    assert (result["status"], found["layer"]) == (status, "3") and says in found["message"]
+
+
 def test_sizes_and_pictures(tmp_path):
     forks.of_yolov5(tmp_path)
     (found,) = results(tmp_path, *neck(1), words=["sizes"])
