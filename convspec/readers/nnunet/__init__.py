@@ -14,8 +14,6 @@ from convspec.graph.network import Network
 from convspec.readers.base import Reader
 from convspec.readers.yaml.document import Table
 
-KIND = "configuration"
-
 _CLASS_KEYS = ('"UNet_class_name"', '"network_class_name"')
 
 
@@ -37,12 +35,14 @@ class PlansReader(Reader):
         )
 
     def read_yaml(self, source: Source, root: Table, scale: str | None, config: Mapping[str, Any]) -> list[Network]:
-        from convspec.readers.nnunet.network import read_plans
+        from convspec.readers.nnunet.reading import read_plans
 
         return read_plans(source, root, scale, run_code=bool(config.get("run-code")))
 
     def applied_scale(self, network: Network) -> bool:
-        return network.variant_kind == KIND and getattr(network, "is_chosen", False)
+        from convspec.readers.nnunet.network import Configuration
+
+        return isinstance(network, Configuration) and network.is_chosen
 
 
 READER = PlansReader()

@@ -1,25 +1,23 @@
-"""A plans file as one network for each of its configurations."""
+"""One configuration of a plans file as a network."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from typing import Any
 
-from convspec import limits, worker
-from convspec.diagnostics import Diagnostic, NetworkError, UsageError, fault
+from convspec.diagnostics import Diagnostic, NetworkError, UsageError
 from convspec.diagnostics.source import Source
-from convspec.diagnostics.words import quoted, shortened
+from convspec.diagnostics.words import shortened
 from convspec.dims import Size
 from convspec.graph import Origin, Requirement
 from convspec.graph.builder import Builder
 from convspec.graph.network import Network
 from convspec.layers.dialects import PYTORCH
-from convspec.readers.nnunet import KIND, dataset, findings, plans
+from convspec.readers.nnunet import findings, plans
 from convspec.readers.nnunet.architecture import NoRule, UNet, read_unet
 from convspec.readers.nnunet.dataset import Dataset
 from convspec.readers.nnunet.lower import Lowering
 from convspec.readers.nnunet.plans import Entry, Section
-from convspec.readers.yaml.document import Table
 
 _AXES = {1: "L", 2: "HW", 3: "DHW"}
 
@@ -28,7 +26,7 @@ class Configuration(Network):
     """Its input is a batch of patches. What keeps it from being read is its own finding, and spares the others."""
 
     dialect = PYTORCH
-    variant_kind = KIND
+    variant_kind = "configuration"
     is_chosen = False
     """It was asked for by name."""
     lineage: list[str]
@@ -122,36 +120,3 @@ class Configuration(Network):
         from convspec.readers.nnunet.explain import explained
 
         return explained(self, failure)
-
-
-def read_plans(source: Source, root: Table, chosen: str | None, *, run_code: bool = False) -> list[Network]:
-    written, data = plans.configurations(source, root), dataset.beside(source.path)
-    table = root.values["configurations"]
-    assert isinstance(table, Table)
-    if chosen in written:
-        found = [Configuration(source, chosen, written, data).changed(is_chosen=True)]
-    elif chosen is None or len(chosen) == 1:  # a letter is meant for the YOLO files beside it
-        found = [Configuration(source, name, written, data) for name in written]
-        parents = {name for each in found if each.axes for name in each.lineage[1:]}
-        found = [each for each in found if not (each.variant in parents and _is_only_a_base(each))]
-    else:
-        message = f"there is no configuration `{shortened(chosen)}`; the file has {shortened(quoted(written), 200)}"
-        raise fault("unknown-name", message, root.keys["configurations"].span)
-    if sum(each.unet.depth for each in found if each.unet) > limits.PLANS_BLOCKS:
-        message = f"the convolutions and residual blocks add up to more than the limit of {limits.PLANS_BLOCKS:,}"
-        raise fault("limit-exceeded", message, root.keys["configurations"].span)
-    for warning in findings.repeated_keys(table):
-        for each in found:
-            each.findings.append(warning)
-    if run_code and any(each.names_a_class for each in found):
-        worker.require()
-        from convspec.readers.nnunet.traced import with_its_code
-
-        return [with_its_code(each) if each.names_a_class else each for each in found]
-    return [*found]
-
-
-def _is_only_a_base(parent: Configuration) -> bool:
-    """One that leaves the rest to those that inherit from it is never trained."""
-    keys = parent.section.entries.keys()
-    return not keys >= {"patch_size", "batch_size"} or keys.isdisjoint(("architecture", "UNet_class_name"))

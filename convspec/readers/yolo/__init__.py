@@ -2,6 +2,7 @@
 
 `file` reads the keys and rows, `lower` builds one scale of them from the functions in `modules`,
 `first_run` adds what a repository's own trial run needs, `explain` words a failure, and `checker` tries its `fixes`.
+With `--run-code`, `fork` has a project's own parser build the rows, and `traced` takes the place of `lower`.
 """
 
 from __future__ import annotations
@@ -46,7 +47,7 @@ class YoloReader(Reader):
         return has_key and any(_is_row(row, whole=True) for part in root.values.values() for row in _items(part))
 
     def read_yaml(self, source: Source, root: Table, scale: str | None, config: Mapping[str, Any]) -> list[Network]:
-        from convspec.readers.yolo.network import read_yolo
+        from convspec.readers.yolo.reading import read_yolo
 
         for key in _SECTIONS:
             if key not in root.values:
