@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable, ItemsView, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
+from types import FrameType
 from typing import Any
 
 from convspec.folders import is_installed
@@ -17,6 +18,9 @@ _HASHED_BYTES = 2**20  # a larger file goes by its size, times and inode, as one
 _SYSTEM = ("/proc/", "/sys/", "/dev/")
 _UNSEEN = {"subprocess.Popen", "os.system", "os.exec", "os.posix_spawn", "os.fork", "socket.connect", "sqlite3.connect"}
 _EVENTS = {"open", "os.listdir", "os.scandir", "tempfile.mkdtemp", *_UNSEEN}
+# On Windows those of `os.path` are compiled, and so do not call `os.stat`.
+_ASKING = {os: ("stat", "lstat", "access"), os.path: ("exists", "lexists", "isfile", "isdir", "islink")}
+_OF_THE_MACHINE = ("platform", "ctypes.util")  # they run `uname` and `ldconfig`, as TensorFlow's import has them do
 _MODULES = ("importlib._bootstrap_external", "importlib.metadata")  # their listings are of what is installed
 
 EVERY_VARIABLE = "="
@@ -128,7 +132,8 @@ def watched(reads: Reads, *, files: bool = True) -> Iterator[None]:
     }
     if files:
         _hook()
-        patches |= {(os, name): _noting(getattr(os, name), _note_path) for name in ("stat", "lstat", "access")}
+        for owner, names in _ASKING.items():
+            patches |= {(owner, name): _noting(getattr(owner, name), _note_path) for name in names}
     with ExitStack() as stack:
         stack.enter_context(paused())
         for (owner, name), patch in patches.items():
@@ -166,7 +171,7 @@ def _hook() -> None:
 
 def _note_event(reads: Reads, event: str, args: tuple[Any, ...], caller: str) -> None:
     if event in _UNSEEN:
-        reads.is_complete = False
+        reads.is_complete &= any(name in _OF_THE_MACHINE for name in _callers())
     elif event == "tempfile.mkdtemp" or (event == "open" and args[2] & (os.O_TRUNC | os.O_EXCL)):
         _written.add(_absolute(args[0]))
     elif event == "open":
@@ -174,6 +179,13 @@ def _note_event(reads: Reads, event: str, args: tuple[Any, ...], caller: str) ->
     elif not caller.startswith(_MODULES) and (path := _absolute(args[0] or ".")) and path not in reads.listings:
         with paused():
             reads.listings[path] = listing(path)
+
+
+def _callers() -> Iterator[str]:
+    frame: FrameType | None = sys._getframe()
+    while frame:
+        yield frame.f_globals.get("__name__", "")
+        frame = frame.f_back
 
 
 def _note_path(reads: Reads, name: Any, *_: Any) -> None:

@@ -1,6 +1,8 @@
 """The cache gives the answer that a fresh run would, or none."""
 
 import os
+import platform
+import subprocess
 import sys
 from pathlib import Path
 
@@ -111,3 +113,12 @@ def test_watching_sees_what_is_read_asked_after_and_listed(tmp_path):
         (tmp_path / "scratch").read_text()
     assert {*reads.contents} == {str(tmp_path / name) for name in ("read.txt", "absent")}
     assert ({*reads.listings}, reads.variables, reads.is_complete) == ({str(tmp_path / "folder")}, {"WIDTH"}, True)
+
+
+def test_a_program_may_read_anything_unless_python_asks_it_about_the_machine(monkeypatch):
+    monkeypatch.setattr(platform, "_uname_cache", None)
+    with watching.watched(reads := watching.Reads()):
+        platform.processor()
+        assert reads.is_complete
+        subprocess.run([sys.executable, "-SV"], capture_output=True)
+    assert not reads.is_complete

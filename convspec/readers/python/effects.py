@@ -30,10 +30,13 @@ _GIVES_A_PART = re.compile(
     r"(named_)?(modules|children)|get(_submodule|_layer)?|items|values|setdefault|to|cuda|cpu|eval|train|half|float"
     r"|add_\w+|getattr|vars|enumerate|zip|reversed|list|iter|next|sorted"
 )
+_CHANGES_AND_GIVES = ("add_", "pop", "setd", "regist", "update", "merge_")
+_DTYPE = re.compile(r"b?float\d*|half|double|\w*dtype")
 _NOT_OF_SHAPES = {"requires_grad", "trainable", "grad", "data"}
 
 GLOBALS = "globals()"
 """Stands for a variable, in a change to the table of globals itself."""
+_NEW = "new object"  # stands for a constructor's first parameter, which may hold any of its arguments
 
 
 class Change(NamedTuple):
@@ -42,6 +45,8 @@ class Change(NamedTuple):
     key: str | None = None
     """Its attribute or item that is changed, if it is only that one."""
     is_sure: bool = True
+    is_inner: bool = False
+    """The change is to an object that the variable's holds, as with `trainer.model.fc = ...`, whose key is `fc`."""
 
 
 class Effects:
@@ -61,6 +66,10 @@ class Effects:
         bare = {node.value for node in every if isinstance(node, ast.Expr)}
         for node in every:
             self._add(node, is_bare=node in bare)
+        for node in every if not self.work else ():  # in training, new data has the old shape
+            for target in node.targets if isinstance(node, ast.Assign) else ():
+                if isinstance(target, ast.Attribute) and target.attr == "data":
+                    self._change(target)
         self.changes = _with_wholes(self.changes, self.parts)
 
     def _add(self, node: ast.AST, *, is_bare: bool) -> None:
@@ -74,6 +83,7 @@ class Effects:
             case ast.Attribute(ctx=ast.Store() | ast.Del()) | ast.Subscript(ctx=ast.Store() | ast.Del()):
                 if _NOT_OF_SHAPES.isdisjoint(dotted(node)[1:][-1:]) or len(dotted(node)) == 2:
                     self._change(node)
+                    self.changes.update(Change(x, key, False, True) for key in dotted(node)[2:3] for x in holders(node))
             case ast.AugAssign(ast.Name() as target, ast.Add() | ast.BitOr(), value) if type(value) is not ast.Constant:
                 self._change(target)  # as it does to a list or a dict
             case ast.Assign(targets, value):
@@ -109,12 +119,15 @@ class Effects:
             own = self._lookup(path)
             arguments = [*receiver, *arguments] if own and own.is_method else arguments
         if own:
-            self._take_on(own, dict(zip(own.parameters, arguments, strict=False)) | keywords)
+            given = dict(zip(own.parameters, arguments, strict=False)) | keywords
+            self._take_on(own, given | {_NEW: ast.Tuple([*arguments, *keywords.values()])})
         if own and not own.is_method:
             return
-        if name in ("setattr", "delattr") and arguments:
+        is_bare |= "inplace" in keywords
+        is_cast = name == "to" and any(map(_DTYPE.fullmatch, words(ast.Tuple([*arguments, *call.keywords]))))
+        if arguments and (name in ("setattr", "delattr") or (path == ["next"] and isinstance(arguments[0], ast.Name))):
             self._change(arguments[0])
-        elif receiver and _CHANGES.fullmatch(name) and (is_bare or name.startswith(("add_", "pop", "setd", "regist"))):
+        elif receiver and (is_cast or _CHANGES.fullmatch(name)) and (is_bare or name.startswith(_CHANGES_AND_GIVES)):
             self._change(receiver[0])
         elif is_bare and not own and name != "apply" and not _LEAVES.fullmatch(name):
             passed = (each for each in (*arguments, *keywords.values()) if isinstance(each, ast.Name))
@@ -125,7 +138,9 @@ class Effects:
         self.work = self.work or own.work
         outer = {change for change in own.changes if change.name not in own.parameters}
         for change in own.changes - outer:
-            if change.name in given:
+            if change.name in given and change.is_inner:
+                self.changes.update(change._replace(name=name) for name in holders(given[change.name]))
+            elif change.name in given:
                 self._change(given[change.name], change.key, is_sure=change.is_sure)
         if own.is_elsewhere:
             self.reaches_out |= own.binds | {change.name for change in outer if change.is_sure}
@@ -162,6 +177,14 @@ def summary(function: Function, lookup: Lookup) -> Summary:
     )
 
 
+def of_constructor(found: Summary, *, is_model: bool) -> Summary:
+    """From that of `__init__`. Building a model is never taken for work."""
+    new, *parameters = found.parameters or [""]
+    inner = {each._replace(name=_NEW) if each.name == new else each for each in found.changes if each.is_inner}
+    changes = frozenset({each for each in found.changes if each.is_sure and each.name != new} | inner)
+    return found._replace(parameters=[*parameters, _NEW], changes=changes, work=None if is_model else found.work)
+
+
 def _is_function(node: ast.AST) -> TypeGuard[Function]:
     return isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)
 
@@ -172,9 +195,8 @@ def _with_wholes(changes: Iterable[Change], parts: dict[str, set[str]]) -> set[C
     while pending:
         if (change := pending.pop()) not in found:
             found.add(change)
-            pending += (
-                Change(name, None, change.is_sure) for name in parts.get(change.name, ()) if name != change.name
-            )
+            wholes = (name for name in parts.get(change.name, ()) if name != change.name and not change.is_inner)
+            pending += (Change(name, None, change.is_sure) for name in wholes)
     return found
 
 

@@ -66,6 +66,10 @@ class Outline:
             case ast.Expr(ast.Call(ast.Attribute(ast.Name(name), "eval"))):  # a later statement may call the model
                 writes.append((name, Write(step, Change(name, "training"))))
         for change in found.changes:
+            if change.is_inner:
+                inside = held([change.name]) - before([change.name])
+                writes += ((name, Write(step, change)) for name, each in self._objects.items() if each & inside)
+                continue
             is_sure = change.is_sure and change.name not in self._libraries  # as with `os.remove(...)`
             reached = self._sharing(change.name, self._held if is_sure else self._objects)
             writes += ((name, Write(step, change._replace(is_sure=is_sure))) for name in reached)
@@ -120,10 +124,14 @@ class Outline:
                 self._libraries[name] = full
 
     def lookup(self, path: Sequence[str], depth: int = 0) -> Summary | None:
-        """Of the user's own function, or of a method of that name in any of the user's classes."""
+        """Of the user's own function or constructor, or of a method of that name in any of the user's classes."""
         first, *rest = path
         if not rest and first in self._functions:
             return self._summary(self._functions[first])
+        for cls in (each for each in self._classes if [each.name] == path):
+            methods = {each.name: each for each in cls.body if isinstance(each, Function)}
+            if "__init__" in methods and (found := self._summary(methods["__init__"])):
+                return effects.of_constructor(found, is_model=bool(cls.bases))
         if first in self._libraries or depth > len(self._others):
             return None
         for origin in (

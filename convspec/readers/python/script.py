@@ -249,6 +249,8 @@ class Script:
         is_inert = not is_model and (isinstance(value, _INERT) or _library_of(value) in _INERT_LIBRARIES)
         if isinstance(value, _SCALARS) or (is_inert and (step.effects.work or not change.is_sure)):
             return
+        if change.is_inner and not (is_model and hasattr(value, change.key or "")):
+            return
         try:
             if change.is_sure:
                 self._change(step, may_defer=not is_model)
@@ -304,7 +306,7 @@ class Script:
     def _execute(self, step: Step, node: ast.stmt | ast.expr) -> None:
         program, is_test = self._program, isinstance(node, ast.expr)
         tree = ast.Expression(node) if isinstance(node, ast.expr) else ast.Module([node], [])
-        forgives = isinstance(node, Import) and not self._is_strict
+        forgives = step.is_import and not self._is_strict
         try:
             code = compile(tree, self._source.path, "eval" if is_test else "exec", self._flags, dont_inherit=True)
             with self._at(step), program.state(forgives_imports=forgives), program.around_step():

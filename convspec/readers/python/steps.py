@@ -50,6 +50,10 @@ class Step:
         return _is_quiet(self.node)
 
     @property
+    def is_import(self) -> bool:
+        return isinstance(self.node, Import) or (isinstance(self.node, ast.Expr) and self.calls == {STAR})
+
+    @property
     def calls(self) -> set[str]:
         return {".".join(dotted(node.func)) for node in running([self.node]) if isinstance(node, ast.Call)}
 

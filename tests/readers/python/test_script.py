@@ -51,6 +51,15 @@ NEEDED = {
     "a global": ("w = 1\ndef setup():\n    global w\n    w = 8\nsetup()\ndef model(): return w", 8),
     "the value at its line": ("w = abs(-8).real\nmodel = str(w).strip()\nw = NEVER", "8"),
     "a branch": ("if len('a'.strip()):\n    w = 8\n    NEVER\nelse:\n    w = NEVER\ndef model(): return w", 8),
+    "a constructor": ("class T:\n def __init__(self, m): m[0] = 8\nmodel = [4]\nt = T(model)", [8]),
+    "a constructor that only keeps it": (
+        "class T:\n def __init__(s, m): s.m = m; NEVER\nmodel = [8]\nt = T(model)",
+        [8],
+    ),
+    "a constructor's global": ("w = 4\nclass T:\n def __init__(self):\n  global w\n  w = 8\nt = T()\nmodel = w", 8),
+    "an update that is kept": ("c = {'w': 4}\n_ = c.update(w=8)\nmodel = c['w']", 8),
+    "an iterator": ("widths = iter([4, 8])\nfirst = next(widths)\nmodel = next(widths)", 8),
+    "a weight's data": ("class M: pass\nm = M()\nm.w = M()\nm.w.data = 8\nmodel = m.w.data", 8),
     "a method that is not called": ("data = NEVER\nclass N:\n    def fit(self): data\nmodel = N.__name__", "N"),
     "a missing library": ("import no_such_library\nfrom no_such import *\nmodel = 8", 8),
     "an optional library": ("try:\n    import no_such\nexcept ImportError:\n    no_such = 8\nmodel = no_such", 8),
@@ -82,6 +91,7 @@ def test_only_what_is_needed_runs(built, text, expected):
 ACROSS_FILES = {
     "one name": ("from other import w, data\nmodel = w", {"other": "w = int('8'.strip())\ndata = NEVER"}),
     "a star": ("w = 4\nfrom other import *\nmodel = w", {"other": "w = int('8'.strip())\ndata = NEVER"}),
+    "a star with a missing library": ("from other import *\nmodel = w", {"other": "import no_such_library\nw = 8"}),
     "an attribute": ("import other\nother.w = 8\nmodel = other.get", {"other": "w = 4\ndef get(): return w"}),
     "an earlier reader": ("import other\nother.w = 1\nmodel = other.v", {"other": "w = 4\nv = w.__mul__(2)"}),
     "a setter": ("import other\nother.use(8)\nmodel = other.w", {"other": "w = 4\ndef use(v):\n global w\n w = v"}),
@@ -116,6 +126,9 @@ def test_the_files_that_it_imports_are_spared_too(built, text, others):
     [
         ("import random\nmodel = [1, 2]\nrandom.shuffle(model)", 3),
         ("model = [1]\nmodel.grow()", 2),
+        ("import shrinking\nmodel = [1]\nsmall = shrinking.cut(model, inplace=True)", 3),
+        ("class N: forward = fc = 1\nmodel = N()\ntrainer = dict(m=model)\ntrainer['m'].fc = 2", 4),
+        ("class N: forward = fc = 1\nclass T:\n def __init__(s, m): s.m = m; s.m.fc = 2\nmodel = N()\nt = T(model)", 5),
         ("model = [1]\nexec('model = [2]')", 2),
         ("model = [1]\nfor x in NEVER:\n    model.append(x)\n    x.backward()", 2),
         ("model = [1]\nmodel = open('best.pt').read()", 2),
@@ -133,6 +146,7 @@ def test_a_statement_that_may_matter_and_is_left_out_is_named(built, text, line)
     [
         ("data = ImageFolder(NEVER)\nn = len(data.classes)\nmodel = [n]", 1, "loads data"),
         ("c = {}\ndata = load_data(NEVER)\nc['n'] = len(data)\ndef model(): return c['n'] + 1", 2, "loads data"),
+        ("class T:\n def __init__(s): s.n = len(load_data(NEVER))\nt = T()\nmodel = t.n", 3, "loads data"),
         ("c = {}\nw = c['w']\ndef model():\n    try: return w\n    except Exception: return 1", 2, "KeyError"),
         ("import no_such\ndef model(): return no_such", 1, "ModuleNotFoundError"),
         ("import sys\nw = sys.exit(0)\nmodel = w", 2, "SystemExit"),
