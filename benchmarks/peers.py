@@ -79,6 +79,7 @@ def save_small_unet(path):
 
 
 def infer_shapes(path):
+    sys.modules["torch"] = None  # or onnxruntime's tools import it, which this does not need
     import onnx
     from onnxruntime.tools.symbolic_shape_infer import SymbolicShapeInference
 

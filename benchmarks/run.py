@@ -1,4 +1,4 @@
-"""Measures convspec beside its peers, taking turns, and prints Markdown tables of medians."""
+"""Measures convspec beside its peers, taking turns, and prints tables of medians. A missed target fails it."""
 
 import argparse
 import os
@@ -6,6 +6,9 @@ import statistics
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +18,8 @@ ROOT = Path(__file__).parent.parent
 PEERS = ROOT / "benchmarks/peers.py"
 CONVSPEC = str(Path(sys.executable).with_name("convspec"))
 FRESH = "--no-cache"
+ROUNDS = range(3, 16)
+SECONDS = 10  # that a row's rounds may take, once it has had the least number
 # A child's peak memory starts at its parent's, so a bare interpreter launches each command.
 LAUNCH = """
 import os, sys, time
@@ -32,6 +37,9 @@ print(time.perf_counter() - start)
 """
 
 
+missed = []
+
+
 class Cost(NamedTuple):
     seconds: float
     megabytes: float
@@ -47,9 +55,12 @@ def measure(command):
     return Cost(seconds, peak / (10**6 if sys.platform == "darwin" else 10**3), busy)
 
 
-def medians(rounds, *commands):
-    """The first round only warms the caches."""
-    costs = [[measure(command) for command in commands] for _ in range(rounds + 1)][1:]
+def medians(*commands):
+    """The first command, which is convspec's, is also run once beforehand, to fill its cache."""
+    measure(commands[0])
+    costs = []
+    while len(costs) < ROUNDS[0] or (len(costs) < ROUNDS[-1] and sum(x.seconds for x in chain(*costs)) < SECONDS):
+        costs.append([measure(command) for command in commands])
     return [Cost(*map(statistics.median, zip(*column, strict=True))) for column in zip(*costs, strict=True)]
 
 
@@ -67,54 +78,84 @@ def table(*headings):
     row(*["---"] * len(headings))
 
 
-def compared(rounds, work, command, *peers):
-    """A row for each peer, which is its name and its command."""
-    ours, *others = medians(rounds, command, *(each for _, each in peers))
-    for (name, _), theirs in zip(peers, others, strict=True):
+class Target(NamedTuple):
+    words: str
+    holds: Callable[[Cost, Cost], bool]
+    """Of convspec's cost and the peer's."""
+
+
+def sooner(times):
+    return Target(f"{times} times sooner", lambda ours, theirs: ours.seconds * times <= theirs.seconds)
+
+
+def within(times):
+    return Target(f"within {times} times", lambda ours, theirs: ours.seconds <= theirs.seconds * times)
+
+
+class Peer(NamedTuple):
+    name: str
+    command: list
+    target: Target | None = None
+
+
+def compared(work, command, *peers):
+    """A row for each peer."""
+    ours, *others = medians(command, *(peer.command for peer in peers))
+    first = work, ours
+    for (name, _, target), theirs in zip(peers, others, strict=True):
         ratio = theirs.seconds / ours.seconds
-        row(work, ours, name, theirs, f"{ratio:.1f} times faster" if ratio > 1 else f"{1 / ratio:.2f} times as long")
-        work = ours = ""
+        if is_missed := target and not target.holds(ours, theirs):
+            missed.append(f"{work}: {target.words}")
+        verdict = f"{target.words}: {'MISSED' if is_missed else 'met'}" if target else ""
+        row(
+            *first,
+            name,
+            theirs,
+            f"{ratio:.1f} times sooner" if ratio > 1 else f"{1 / ratio:.2f} times as long",
+            verdict,
+        )
+        first = "", ""
 
 
-def models(rounds, peer, folder):
-    table("work", "convspec", "beside", "its cost", "ratio")
-    convspec, unet, exported = peer.with_name("convspec"), "examples/pytorch/unet.py", folder / "unet.onnx"
-    torch = "`import torch`", [peer, "-c", "import torch"]
-    compared(rounds, "`check` a U-Net in Python, unchanged", [convspec, "check", unet], torch)
-    export = "`torch.export`", [peer, PEERS, "export_small_unet"]
-    summary = "torchinfo, at one size", [peer, PEERS, "summarize_small_unet"]
-    compared(rounds, "`sizes` on it, no cache", [convspec, "sizes", unet, FRESH], torch, export, summary)
-    subprocess.run([peer, PEERS, "save_small_unet", exported], check=True)
-    inference = "onnxruntime's symbolic inference", [peer, PEERS, "infer_shapes", exported]
-    compared(rounds, "`shapes` on its ONNX export, no cache", [convspec, "shapes", exported, FRESH], inference)
+def models(python, folder):
+    table("work", "convspec", "beside", "its cost", "ratio", "target")
+    convspec, unet, exported = python.with_name("convspec"), "examples/pytorch/unet.py", folder / "unet.onnx"
+    torch = partial(Peer, "`import torch`", [python, "-c", "import torch"])
+    compared("`check` a U-Net in Python, unchanged", [convspec, "check", unet], torch(sooner(15)))
+    export = Peer("`torch.export`", [python, PEERS, "export_small_unet"], sooner(3))
+    summary = Peer("torchinfo, at one size", [python, PEERS, "summarize_small_unet"])
+    compared("`sizes` on it, no cache", [convspec, "sizes", unet, FRESH], torch(within(1.5)), export, summary)
+    subprocess.run([python, PEERS, "save_small_unet", exported], check=True)
+    inference = Peer("onnxruntime's symbolic inference", [python, PEERS, "infer_shapes", exported])
+    compared("`shapes` on its ONNX export, no cache", [convspec, "shapes", exported, FRESH], inference)
     for index in range(20):
         saved(folder / f"models/unet{index}.py", (ROOT / unet).read_text().replace("width=16", f"width={8 + index}"))
     many, one = ([convspec, "check", "--run-code", FRESH, folder / name] for name in ("models", "models/unet8.py"))
-    compared(rounds, "`check` 20 declared U-Nets, no cache", many, ("one of them", one))
+    in_parallel = Target("over 1.3 cores busy", lambda ours, _: ours.busy > 1.3 * ours.seconds)
+    compared("`check` 20 declared U-Nets, no cache", many, Peer("one of them", one, in_parallel))
     large = [convspec, "check", saved(folder / "large.py", specs.BILLION), FRESH]
-    compared(rounds, "`check` a billion parameters, no cache", large, torch)
+    modest = Target("under 1 GB more", lambda ours, theirs: ours.megabytes < theirs.megabytes + 1000)
+    compared("`check` a billion parameters, no cache", large, torch(modest))
 
 
-def data(rounds, peer, _):
-    table("work", "convspec", "beside", "its cost", "ratio")
+def data(python, _):
+    table("work", "convspec", "beside", "its cost", "ratio", "target")
     resnet = [CONVSPEC, "check", "examples/resnet50.yaml"]
-    on_meta = "torchvision on the meta device", [peer, PEERS, "resnet50_on_meta"]
-    compared(rounds, "`check` ResNet-50, unchanged", resnet, on_meta)
-    floor = "`import yaml, jsonschema`", [sys.executable, "-c", "import yaml, jsonschema"]
-    compared(3 * rounds, "`check` ResNet-50, no cache", [*resnet, FRESH], floor)
-    unet, export = [CONVSPEC, "sizes", "examples/unet_2015.yaml", FRESH], [peer, PEERS, "export_unet"]
-    compared(rounds, "`sizes` on the 2015 U-Net, no cache", unet, ("`torch.export`", export))
-    yolo, build = [CONVSPEC, "check", "benchmarks/detector.yaml", FRESH], [peer, PEERS, "build_detectors"]
-    compared(rounds, "`check` a YOLO file at five scales, no cache", yolo, ("ultralytics", build))
+    on_meta = Peer("torchvision on the meta device", [python, PEERS, "resnet50_on_meta"], sooner(50))
+    compared("`check` ResNet-50, unchanged", resnet, on_meta)
+    floor = Peer("`import yaml, jsonschema`", [sys.executable, "-c", "import yaml, jsonschema"])
+    compared("`check` ResNet-50, no cache", [*resnet, FRESH], floor)
+    unet, export = [CONVSPEC, "sizes", "examples/unet_2015.yaml", FRESH], [python, PEERS, "export_unet"]
+    compared("`sizes` on the 2015 U-Net, no cache", unet, Peer("`torch.export`", export))
+    yolo, build = [CONVSPEC, "check", "benchmarks/detector.yaml", FRESH], [python, PEERS, "build_detectors"]
+    compared("`check` a YOLO file at five scales, no cache", yolo, Peer("ultralytics", build))
+
+
+def executor(python, _):
+    table("forward pass", "convspec", "PyTorch eager", "ratio")
     for name in ("resnet50", "vgg16", "mobilenet_v2"):
-        ours, theirs = printed([peer, PEERS, "forward_passes", name, str(rounds)])
-        row(
-            f"forward pass, {name}",
-            f"{ours * 1000:.0f} ms",
-            "PyTorch eager",
-            f"{theirs * 1000:.0f} ms",
-            f"{ours / theirs:.2f} times as long",
-        )
+        ours, theirs = printed([python, PEERS, "forward_passes", name, "5"])
+        row(name, f"{ours * 1000:.0f} ms", f"{theirs * 1000:.0f} ms", f"{ours / theirs:.2f} times as long")
 
 
 def saved(path, text):
@@ -123,7 +164,7 @@ def saved(path, text):
     return path
 
 
-def scaling(rounds, _, folder):
+def scaling(_, folder):
     table("work", "convspec", "beside", "its cost", "ratio of time, of memory")
     first, *_ = [saved(folder / f"many/{index}.yaml", specs.small(index)) for index in range(1000)]
     pairs = [("`check` 1,000 small specs", first.parent, "one of them", first)]
@@ -133,37 +174,38 @@ def scaling(rounds, _, folder):
         )
         pairs.append((f"`check` 10,000 layers, {kind} sizes", large, "1,000 layers", small))
     for work, large, beside, small in pairs:
-        ours, base = medians(rounds, [CONVSPEC, "check", large, FRESH], [CONVSPEC, "check", small, FRESH])
+        ours, base = medians([CONVSPEC, "check", large, FRESH], [CONVSPEC, "check", small, FRESH])
         row(work, ours, beside, base, f"{ours.seconds / base.seconds:.1f}, {ours.megabytes / base.megabytes:.1f}")
 
     table("work", "convspec")
     for levels in (8, 20):
         command = [sys.executable, "-c", DECIDE, saved(folder / f"unet{levels}.yaml", specs.unet(levels))]
-        seconds = statistics.median(printed(command)[0] for _ in range(rounds))
+        seconds = statistics.median(printed(command)[0] for _ in range(ROUNDS[0]))
         row(f"`sizes` on a U-Net of {levels} levels, after imports", f"{seconds:.2f} s")
     row(
         "`solve` twenty unknowns of ten values",
-        *medians(rounds, [CONVSPEC, "solve", saved(folder / "u.yaml", specs.twenty_unknowns())]),
+        *medians([CONVSPEC, "solve", saved(folder / "u.yaml", specs.twenty_unknowns())]),
     )
     large = [CONVSPEC, "verify", "examples/unet.yaml", "--set", "N=1", "--set", "H=1024", "--set", "W=1024"]
     row("`verify` the U-Net at 1024 by 1024, once", measure(large))
 
 
-TABLES = {"models": models, "data": data, "scaling": scaling}
+TABLES = {"models": models, "data": data, "executor": executor, "scaling": scaling}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", metavar="TABLE", help=f"of {', '.join(TABLES)} (default: all)")
     parser.add_argument("--peers", type=Path, required=True, metavar="PYTHON", help="the frameworks' interpreter")
-    parser.add_argument("--rounds", type=int, default=7)
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         os.environ.update(YOLO_OFFLINE="true", YOLO_CONFIG_DIR=folder, YOLO_VERBOSE="false", XDG_CACHE_HOME=folder)
-        for name in ("PYTHONDONTWRITEBYTECODE", "CONVSPEC_NO_CACHE"):  # the first round compiles, as an install would
+        for name in ("PYTHONDONTWRITEBYTECODE", "CONVSPEC_NO_CACHE"):  # the first run compiles, as an install would
             os.environ.pop(name, None)
         for name in args.tables or TABLES:
-            TABLES[name](args.rounds, args.peers.absolute(), Path(folder))
+            TABLES[name](args.peers.absolute(), Path(folder))
+    if missed:
+        sys.exit("\nMissed: " + "; ".join(missed))
 
 
 if __name__ == "__main__":

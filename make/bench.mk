@@ -1,5 +1,5 @@
 # Specs are timed with only convspec's own dependencies. Models, and the peers, are timed among the frameworks.
-# `make bench BENCH="--rounds 3 models"` prints one table.
+# `make bench BENCH=models` prints one table.
 BENCH ?=
 
 .PHONY: bench

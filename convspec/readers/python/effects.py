@@ -36,7 +36,8 @@ _NOT_OF_SHAPES = {"requires_grad", "trainable", "grad", "data"}
 
 GLOBALS = "globals()"
 """Stands for a variable, in a change to the table of globals itself."""
-_NEW = "new object"  # stands for a constructor's first parameter, which may hold any of its arguments
+NEW = "new object"
+"""Stands for a variable, in a change that a constructor makes. The object may hold whatever the statement hands on."""
 
 
 class Change(NamedTuple):
@@ -119,12 +120,11 @@ class Effects:
             own = self._lookup(path)
             arguments = [*receiver, *arguments] if own and own.is_method else arguments
         if own:
-            given = dict(zip(own.parameters, arguments, strict=False)) | keywords
-            self._take_on(own, given | {_NEW: ast.Tuple([*arguments, *keywords.values()])})
+            self._take_on(own, dict(zip(own.parameters, arguments, strict=False)) | keywords)
         if own and not own.is_method:
             return
         is_bare |= "inplace" in keywords
-        is_cast = name == "to" and any(map(_DTYPE.fullmatch, words(ast.Tuple([*arguments, *call.keywords]))))
+        is_cast = name == "to" and any(map(_DTYPE.fullmatch, words(call)))
         if arguments and (name in ("setattr", "delattr") or (path == ["next"] and isinstance(arguments[0], ast.Name))):
             self._change(arguments[0])
         elif receiver and (is_cast or _CHANGES.fullmatch(name)) and (is_bare or name.startswith(_CHANGES_AND_GIVES)):
@@ -144,6 +144,7 @@ class Effects:
                 self._change(given[change.name], change.key, is_sure=change.is_sure)
         if own.is_elsewhere:
             self.reaches_out |= own.binds | {change.name for change in outer if change.is_sure}
+            self.changes |= {change for change in outer if change.name == NEW}
         else:
             self.binds |= own.binds
             self.changes |= outer
@@ -180,9 +181,9 @@ def summary(function: Function, lookup: Lookup) -> Summary:
 def of_constructor(found: Summary, *, is_model: bool) -> Summary:
     """From that of `__init__`. Building a model is never taken for work."""
     new, *parameters = found.parameters or [""]
-    inner = {each._replace(name=_NEW) if each.name == new else each for each in found.changes if each.is_inner}
+    inner = {each._replace(name=NEW) if each.name == new else each for each in found.changes if each.is_inner}
     changes = frozenset({each for each in found.changes if each.is_sure and each.name != new} | inner)
-    return found._replace(parameters=[*parameters, _NEW], changes=changes, work=None if is_model else found.work)
+    return found._replace(parameters=parameters, changes=changes, work=None if is_model else found.work)
 
 
 def _is_function(node: ast.AST) -> TypeGuard[Function]:

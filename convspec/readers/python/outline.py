@@ -67,7 +67,7 @@ class Outline:
                 writes.append((name, Write(step, Change(name, "training"))))
         for change in found.changes:
             if change.is_inner:
-                inside = held([change.name]) - before([change.name])
+                inside = taken if change.name == effects.NEW else held([change.name]) - before([change.name])
                 writes += ((name, Write(step, change)) for name, each in self._objects.items() if each & inside)
                 continue
             is_sure = change.is_sure and change.name not in self._libraries  # as with `os.remove(...)`
