@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-from convspec.diagnostics import Diagnostic, file_of, has_errors
+from convspec.diagnostics import Diagnostic, Span, file_of, has_errors
 
 if TYPE_CHECKING:
     from convspec.analysis.sizes import ValidSizes
@@ -39,6 +39,8 @@ class Report(NamedTuple):
     solutions: tuple[Mapping[str, int], ...] | None = None
     model: str | None = None
     """Which model of a Python file it is, such as `UNet(3, classes=2)`."""
+    defined_at: Span | None = None
+    """That model's line."""
     assumed: tuple[str, ...] = ()
     """What nobody said about that model, and convspec chose, each as a phrase."""
     made: Any = None

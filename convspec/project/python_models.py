@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
@@ -57,8 +57,8 @@ class Started(NamedTuple):
             if echo:
                 sys.stderr.write(call.printed)
             found = tuple(each._replace(span=each.span or model.span) for each in report.diagnostics)
-            title = report.model or model.title
-            reports.append(report._replace(path=path, diagnostics=found, source=self.source, model=title))
+            report = report._replace(model=report.model or model.title, defined_at=model.span)
+            reports.append(report._replace(path=path, diagnostics=found, source=self.source))
         kept = [each for each in reports if not each.skipped]
         if (
             self.models
@@ -84,9 +84,12 @@ def start(
         partial(_report, apply, model, each.source, options, unsaved) for each in planned for model in each.models
     ]
     frameworks = {model.target.framework(each.source) for each in planned for model in each.models}
-    preload = (*worker.TORCH * ("torch" in frameworks), *_PRELOAD)
-    calls = worker.shared().start(functions, preload=preload, patient=options.whole)
+    calls = worker.shared().start(functions, preload=preload(frameworks), patient=options.whole)
     return [each._replace(calls=[calls.popleft() for _ in each.models]) for each in planned]
+
+
+def preload(frameworks: Container[str]) -> Sequence[str]:
+    return (*worker.TORCH * ("torch" in frameworks), *_PRELOAD)
 
 
 def _planned(file: Found, options: Options, unsaved: Mapping[Path, str]) -> Started:

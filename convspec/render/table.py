@@ -44,6 +44,25 @@ def tables(graph: Graph, *, expand: bool = False) -> list[Table]:
     return [_shapes(measures, shown), _geometry(measures, shown)]
 
 
+def layer_row(measures: Measures, layer: Node | Block) -> dict[str, str]:
+    """One layer's cells of both tables, by their headings, with no need of a note."""
+    nodes = list(layer.nodes()) if isinstance(layer, Block) else [layer]
+    paddings = {_padding_in_full(measures, node) for node in nodes}  # a repeat has its copies', if they agree
+    field, stride, _ = _field_cells(measures.fields(layer))
+    return {
+        "layer": layer.path,
+        "shape": shapes_of(layer),
+        "padding": paddings.pop() if len(paddings) == 1 else "",
+        "params": count_text(measures.cost(layer).params, measures.graph),
+        "field": field,
+        "stride": stride,
+    }
+
+
+def shapes_of(layer: Node | Block) -> str:
+    return " ".join(map(_shape, layer.outputs))
+
+
 def _shown(layers: Sequence[Node | Block], expand: bool) -> Iterator[Node | Block]:
     for layer in layers:
         yield layer
@@ -69,7 +88,7 @@ def _shapes(measures: Measures, shown: list[Node | Block]) -> Table:
         else:
             padding = f"{word} {_pairs(windows)}".strip() if word or any(map(_pads, windows)) else ""
             spelt_out.add(layer)
-        rows.append((layer.path, layer.type, " ".join(map(_shape, layer.outputs)), padding, params(layer)))
+        rows.append((layer.path, layer.type, shapes_of(layer), padding, params(layer)))
     rows.append(("total", "", "", "", params(graph)))
     notes = _padding_notes(measures, (node for node in graph.nodes if node not in spelt_out))
     return Table(("layer", "type", "shape", "padding", "params"), rows, (4,), notes)
@@ -106,14 +125,22 @@ def _padding_notes(measures: Measures, nodes: Iterable[Node]) -> list[str]:
     users: dict[str, list[Node]] = {}
     for node in nodes:
         if (word := _padding_word(node)) not in ("", "valid") and (windows := measures.padding(node)):
-            amounts = _per_axis(
-                [_padding_by_remainder(window, word) for window in windows], "; then " if _varies(windows) else " "
-            )
-            users.setdefault(f"`{word}` is {amounts}", []).append(node)
+            users.setdefault(f"`{word}` is {_padding_amounts(windows, word)}", []).append(node)
     return [
         f"{text}: `{first.path}`" + (f" and {counted(len(others), 'other layer')}" if others else "")
         for text, (first, *others) in users.items()
     ]
+
+
+def _padding_in_full(measures: Measures, node: Node) -> str:
+    word, windows = _padding_word(node), measures.padding(node)
+    return f"{word} {_padding_amounts(windows, word) if word in SAME_WORDS else _pairs(windows)}".strip()
+
+
+def _padding_amounts(windows: Sequence[Window], word: str) -> str:
+    return _per_axis(
+        [_padding_by_remainder(window, word) for window in windows], "; then " if _varies(windows) else " "
+    )
 
 
 def _padding_by_remainder(window: Window, word: str) -> str:

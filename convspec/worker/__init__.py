@@ -9,6 +9,7 @@ from __future__ import annotations
 import atexit
 import os
 import pickle
+import signal
 import sys
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -148,6 +149,11 @@ class Worker:
         else:
             call = self._waiting.pop(reply.number)
             call.answer, call.printed = reply.answer, reply.printed
+
+    def interrupt(self) -> None:
+        """From any thread: end the calls that are running just now, and keep what the server has imported."""
+        if server := self._server:
+            server.send_signal(signal.SIGUSR1 if hasattr(os, "fork") else signal.SIGTERM)
 
     def close(self) -> None:
         """Stop the server and its calls. The next call starts another."""

@@ -40,6 +40,7 @@ def serve() -> NoReturn:
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     for descriptor in (0, 1):
         os.dup2(os.open(os.devnull, os.O_RDWR), descriptor)
+    _on_interrupt(signal.SIG_IGN)
     gc.disable()  # imports make no garbage, and looking for it is a tenth of their time
     try:
         while True:
@@ -59,11 +60,18 @@ def serve() -> NoReturn:
         os._exit(0)  # taking PyTorch down in good order would only keep the user waiting
 
 
+def _on_interrupt(handler: Any) -> None:
+    """What `Worker.interrupt` does. Without `fork` nothing is kept warm, so it ends this process."""
+    if _CAN_FORK:
+        signal.signal(signal.SIGUSR1, handler)
+
+
 def _replies(request: Request, stack: ExitStack, private: list[int]) -> Iterator[Reply]:
     folder, parent = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="convspec-"))), os.getppid()
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     pending = deque(range(len(request.calls)))
     running: list[_Running] = []
+    _on_interrupt(lambda *_: [each.process.kill() for each in running])
     while pending or running:
         while pending and len(running) < cores:
             running.append(stack.enter_context(closing(_Running(request, pending.popleft(), folder, private))))
@@ -136,6 +144,7 @@ class _Running:
 def _call(request: Request, answers: Connection, printed: Path, stack: Path, private: list[int]) -> NoReturn:
     if _CAN_FORK:
         os.setsid()
+        _on_interrupt(signal.SIG_DFL)
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         for descriptor in private:
             os.close(descriptor)

@@ -10,7 +10,7 @@ from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from convspec.graph import Origin
-from convspec.readers.pytorch.frames import is_installed
+from convspec.readers.pytorch.frames import is_installed, origin_now
 from convspec.readers.pytorch.joins import Checkpoint, containers_in
 from convspec.readers.pytorch.origins import Origins, shown_name
 from convspec.readers.pytorch.tensor import traced_in
@@ -52,6 +52,12 @@ class _Paths:
             path = f"{wanted}_{(number := number + 1)}"
         self.taken[path], self._last[wanted] = None, number
         return path
+
+
+def _called(name: str) -> Origin:
+    """Of a module with others in it. Findings point at those, so it has only the calls that lead to it."""
+    here = origin_now()
+    return Origin(used_at=(here.span, *here.used_at) if here.span else (), name=shown_name(name))
 
 
 class Scopes:
@@ -108,9 +114,7 @@ class Scopes:
                 with (
                     nullcontext()
                     if scope.is_layer
-                    else builder.block(
-                        scope.path, type(module).__name__, inputs, Origin(name=shown_name(scope.name))
-                    ) as block
+                    else builder.block(scope.path, type(module).__name__, inputs, _called(scope.name)) as block
                 ):
                     start = partial(self.checkpoint, (args, kwargs))
                     result = builder.explore(type(module), partial(forward, *args, **kwargs), start, inputs)
