@@ -13,7 +13,7 @@ import random
 import re
 import tempfile
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from difflib import ndiff
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -27,7 +27,12 @@ _NUMBER = re.compile(r"(?<![\w.\"])-?\d+(?![\w.\"])")
 _NOT_A_LAYERS = re.compile(r"#.*|expect: \[.*?\]")
 _LAYER = re.compile(r"\s*- [{\[]|\s*params:|constants:")
 _CONVOLUTION = re.compile(r"(?:Conv|SCDown), \[((\d+), (\d+), (\d+))\]")
+_COMMENT = re.compile(r"#.*")
+_KINDS = ("examples", "small", "YOLO", "Python")
+_HABITS = ("CRLF", "BOM", "tabs", "non-ASCII", "no last newline")
 _OUTCOMES = ("harmless", "refused", "undone", "mended otherwise", "left", "damaged")
+_OWN_FAULTS = {"internal-fault", "unreadable", "yaml-syntax"}
+"""No slip spoils the syntax, and no habit should."""
 _REFUSALS = {"schema"}
 """A value that no layer takes, such as a stride of 0. The error is on that very number."""
 
@@ -37,10 +42,18 @@ class Slip(NamedTuple):
     sound: str
     slipped: str
     line: int
+    habits: tuple[str, ...] = ()
+    """Those of the editor that saves it."""
 
-    @property
-    def kind(self) -> str:
-        return "Python" if self.name.endswith(".py") else "YOLO" if "backbone:" in self.sound else "spec"
+    def saved(self, text: str) -> str:
+        is_python = self.name.endswith(".py")
+        if "non-ASCII" in self.habits:  # on the line of an edit, before it and after it
+            text = re.sub(r"(?<=self\.)(?=\w)" if is_python else r"(?=small_)", "größe_", text)
+            text = re.sub(r"(?m)^([^#\n]*[\])}])$", "\\1  # 卷积 🙂", text)
+        if "tabs" in self.habits:  # YAML cannot be indented with them
+            text = text.replace("    ", "\t") if is_python else text.replace(", ", ",\t")
+        text = text.rstrip("\n") if "no last newline" in self.habits else text
+        return "\ufeff" * ("BOM" in self.habits) + text.replace("\n", "\r\n" if "CRLF" in self.habits else "\n")
 
 
 def slips_in(name: str, text: str) -> Iterator[Slip]:
@@ -97,6 +110,27 @@ def detector(rng: random.Random) -> str:
     return "nc: 3\nbackbone:\n" + "".join(rows)
 
 
+def small_network(rng: random.Random) -> str:
+    """A spec of one to three halvings, and then a classifier or the way back up with skips."""
+    depth, side, width = rng.randint(1, 3), rng.choice([16, 24, 32, 48, 64]), rng.choice([4, 8, 16])
+    kernel = rng.choice([3, 3, 5])
+    keeps = f"kernel: {kernel}, padding: {kernel // 2}"
+    down = rng.choice(["max_pool2d, kernel: 2, stride: 2", "conv2d, filters: C, kernel: 3, stride: 2, padding: 1"])
+    up = rng.choice(["upsample, scale: 2", "conv_transpose2d, filters: C, kernel: 4, stride: 2, padding: 1"])
+    layers = []
+    for level in range(depth):
+        layers += [f"conv2d, filters: {width << level}, {keeps}", down.replace("C", str(width << level))]
+    if rng.random() < 0.5:
+        features = (width << (depth - 1)) * (side >> depth) ** 2
+        layers += ["flatten", f"dense, in_features: {features}, units: 10"]
+    else:
+        for level in reversed(range(depth)):
+            layers += [up.replace("C", str(width << level)), f"concat, from: [prev, small_{2 * level}]"]
+        layers += [f"conv2d, filters: 2, kernel: 1, expect: [1, 2, {side}, {side}]"]
+    rows = (f"  - {{name: small_{index}, type: {layer}}}\n" for index, layer in enumerate(layers))
+    return f"convspec: 1\ninput: [1, 3, {side}, {side}]\nlayers:\n{''.join(rows)}"
+
+
 def _run(path: Path, *words: str) -> list[dict[str, Any]]:
     printed = io.StringIO()
     with contextlib.redirect_stdout(printed), contextlib.redirect_stderr(io.StringIO()):
@@ -112,21 +146,28 @@ def _errors(results: list[dict[str, Any]]) -> set[str]:
 def outcome(slip: Slip, folder: Path) -> tuple[str, str]:
     """What `--fix` made of a slip, and the text that it left.
 
-    A file is damaged if it was changed and yet a fresh check fails, or if it has lost a comment.
+    A file is damaged if it was changed and yet a fresh `--fix` fails or changes it again, or if its look has changed.
     """
-    path = folder / slip.name
-    path.write_text(slip.slipped, encoding="utf-8")
+    path, slipped = folder / slip.name, slip.saved(slip.slipped)
+    path.write_bytes(slipped.encode())
     errors = _errors(_run(path, "check", "--fix"))
-    text = path.read_text(encoding="utf-8")
-    if "internal-fault" in errors:
+    text = path.read_bytes().decode()
+    if errors & _OWN_FAULTS:
         return "damaged", text
-    if text == slip.slipped:
+    if text == slipped:
         return "left" if errors - _REFUSALS else "refused" if errors else "harmless", text
-    if text == slip.sound:
+    if text == slip.saved(slip.sound):
         return "undone", text
     is_sound = all(result["status"] == "ok" for result in _run(path, "check", "--fix"))
-    is_whole = path.read_text(encoding="utf-8") == text and text.count("#") == slip.sound.count("#")
+    is_whole = path.read_bytes().decode() == text and _look(text) == _look(slipped)
     return "mended otherwise" if is_sound and is_whole else "damaged", text
+
+
+def _look(text: str) -> tuple[object, ...]:
+    """What no fix may change: the comments, the BOM, the last newline, and the kinds of line ending and indentation."""
+    endings, indents = set(re.findall(r"\r?\n", text)), set(re.findall(r"(?m)^[ \t]", text))
+    comments = [comment.rstrip() for comment in _COMMENT.findall(text)]
+    return comments, text.count("\ufeff"), text.endswith("\n"), endings, indents
 
 
 def measure(slips: Sequence[Slip], *, verbose: bool = False) -> Counter[str]:
@@ -137,21 +178,29 @@ def measure(slips: Sequence[Slip], *, verbose: bool = False) -> Counter[str]:
             tally[result] += 1
             if result == "damaged" or (verbose and result in ("mended otherwise", "left")):
                 was, typed = (each.splitlines()[slip.line].strip() for each in (slip.sound, slip.slipped))
-                changes = ndiff(slip.slipped.splitlines(), text.splitlines())
+                changes = ndiff(slip.saved(slip.slipped).splitlines(), text.splitlines())
                 wrote = [line[1:].strip() for line in changes if line.startswith("+")]
-                print(f"{result}: {slip.name}\n  was   {was}\n  typed {typed}\n  wrote {wrote[:2]}", flush=True)
+                print(f"{result}: {slip.name} {slip.habits}\n  was   {was}\n  typed {typed}\n  wrote {wrote[:2]}", flush=True)
     return tally
 
 
-def shuffled(seed: int, files: Sequence[Path] = ()) -> list[Slip]:
-    """In `files`, or else in the examples, ten generated YOLO files and the tests' PyTorch models."""
-    rng = random.Random(seed)
-    texts = {path.name: path.read_text(encoding="utf-8") for path in files or sorted(EXAMPLES.glob("*.yaml"))}
-    texts |= {} if files else {f"detector{number}.yaml": detector(rng) for number in range(10)}
-    texts |= {} if files else {path.name: path.read_text("utf-8") for path in sorted(PYTHON_MODELS.glob("*.py"))}
+def sound_files(kind: str, rng: random.Random) -> dict[str, str]:
+    if kind == "YOLO":
+        return {f"detector{number}.yaml": detector(rng) for number in range(10)}
+    if kind == "small":
+        return {f"small{number}.yaml": small_network(rng) for number in range(100)}
+    return _read(sorted(EXAMPLES.glob("*.yaml") if kind == "examples" else PYTHON_MODELS.glob("*.py")))
+
+
+def _read(paths: Sequence[Path]) -> dict[str, str]:
+    return {path.name: path.read_text(encoding="utf-8") for path in paths}
+
+
+def sample(texts: Mapping[str, str], count: int, rng: random.Random) -> list[Slip]:
+    """Each is saved with some of the habits, at random."""
     every = [slip for name, text in texts.items() for slip in slips_in(name, text)]
     rng.shuffle(every)
-    return every
+    return [slip._replace(habits=tuple(each for each in _HABITS if rng.random() < 0.4)) for slip in every[:count]]
 
 
 def main() -> int:
@@ -159,15 +208,14 @@ def main() -> int:
     parser.add_argument("files", nargs="*", type=Path)
     parser.add_argument("--count", type=int, default=1000, help="slips in each kind of file")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument(
-        "--kind", choices=("spec", "YOLO", "Python"), help="Python needs PyTorch, so it is not a default"
-    )
+    parser.add_argument("--kind", choices=_KINDS, help="Python needs PyTorch, so it is not a default")
     parser.add_argument("--verbose", action="store_true", help="show each slip that is not undone")
     args = parser.parse_args()
-    every, damaged = shuffled(args.seed, args.files), 0
-    kinds = sorted({slip.kind for slip in every}) if args.files else ["YOLO", "spec"]
-    for kind in [args.kind] if args.kind else kinds:
-        tally = measure([slip for slip in every if slip.kind == kind][: args.count], verbose=args.verbose)
+    damaged = 0
+    for kind in ["files"] if args.files else [args.kind] if args.kind else _KINDS[:-1]:
+        rng = random.Random(args.seed)
+        texts = _read(args.files) or sound_files(kind, rng)
+        tally = measure(sample(texts, args.count, rng), verbose=args.verbose)
         shares = (f"{tally[key]} {key}" for key in _OUTCOMES)
         print(f"{kind}: of {tally.total()} slips, {', '.join(shares)}", flush=True)
         damaged += tally["damaged"]

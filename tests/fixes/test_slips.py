@@ -112,7 +112,7 @@ def test_sizes_that_work_are_offered_after_the_slip():
 
 def test_seeded_slips_are_undone_or_mended_and_damage_nothing():
     texts = {"lenet.yaml": example("lenet"), "dcgan.yaml": example("dcgan"), "detector.yaml": DETECTOR}
-    every = [slip for name, text in texts.items() for slip in slips.slips_in(name, text)]
-    tally = slips.measure(random.Random(0).sample(every, 20))
+    texts["small.yaml"] = slips.small_network(rng := random.Random(0))
+    tally = slips.measure(slips.sample(texts, 20, rng))
     assert tally["damaged"] == 0
     assert tally["undone"] > 2 * (tally["mended otherwise"] + tally["left"])
