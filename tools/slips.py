@@ -180,7 +180,10 @@ def measure(slips: Sequence[Slip], *, verbose: bool = False) -> Counter[str]:
                 was, typed = (each.splitlines()[slip.line].strip() for each in (slip.sound, slip.slipped))
                 changes = ndiff(slip.saved(slip.slipped).splitlines(), text.splitlines())
                 wrote = [line[1:].strip() for line in changes if line.startswith("+")]
-                print(f"{result}: {slip.name} {slip.habits}\n  was   {was}\n  typed {typed}\n  wrote {wrote[:2]}", flush=True)
+                print(
+                    f"{result}: {slip.name} {slip.habits}\n  was   {was}\n  typed {typed}\n  wrote {wrote[:2]}",
+                    flush=True,
+                )
     return tally
 
 

@@ -294,7 +294,18 @@ def tensor_name(graph: Graph, tensor: Tensor) -> str:
 def without_consequences(failures: Sequence[Failure]) -> list[Failure]:
     """With free sizes, layers have formulas even past one that no size gets through, and fail for its reason."""
     impassable = [failure for failure in failures if failure.conflict]
-    return [later for later in failures if not any(_follows_from(later, earlier) for earlier in impassable)]
+    kept = [later for later in failures if not any(_follows_from(later, earlier) for earlier in impassable)]
+    return [each for each in kept if not any(_divides_as_declared(each, other) for other in kept)]
+
+
+def _divides_as_declared(groups: Failure, channels: Failure) -> bool:
+    """Whether a layer's groups fail only because it gets other channels than it declares."""
+    about, need = groups.requirement.need.about, channels.requirement.need
+    if groups.requirement.layer != channels.requirement.layer or need.option != "in_channels" or not need.mismatch:
+        return False
+    return (
+        isinstance(about, Divisor) and not about.of_output and divisible(need.mismatch.declared, about.divisor) is True
+    )
 
 
 def _follows_from(later: Failure, earlier: Failure) -> bool:

@@ -147,9 +147,18 @@ def _search(checker: FixChecker, failure: Failure, cause: Cause) -> Advice:
         # The input's size is the data's, so what plainly suits the layers to it comes first.
         plain = list(islice(layers.plain(windows=not size_first), _MOST_EDITS))
         rest = [] if plain else list(islice(layers.compensating(guess=not size_first), _MOST_EDITS - 1))
-        return Advice([*plain, *sizes, *rest], notes)
+        is_tied = not size_first and _keeps_size(failure)
+        return Advice([*plain, *rest, *sizes] if is_tied else [*plain, *sizes, *rest], notes)
     edits = list(islice(layers.compensating(guess=not size_first), _MOST_EDITS))
     return Advice([*sizes, *edits] if size_first else [*edits, *sizes], notes)
+
+
+def _keeps_size(failure: Failure) -> bool:
+    """Whether the output is expected to be as large as the input, so that another input alone is not what was meant."""
+    about, graph = failure.requirement.need.about, failure.network.graph
+    space = graph.dialect.spatial
+    sizes = ((tensor.shape or ())[space] for tensor in graph.inputs.values())
+    return isinstance(about, ExpectedShape) and any(each and each == tuple(about.wanted[space]) for each in sizes)
 
 
 def _no_fix(checker: FixChecker, failure: Failure, cause: Cause) -> str:
@@ -197,7 +206,8 @@ class _LayerFixes:
         yield from counts or (fix() for fix in self._partial[:1])
         if not counts and not self._partial:
             yield from self.of_options() if windows else ()
-            if requirement.operands and not self._offered and any(step.rounds for step in self._cause.steps):
+            rounds = self._cause.axis and any(step.rounds for step in self._cause.steps)
+            if requirement.operands and not self._offered and rounds:
                 yield from insertions.matching(checker, self._failure)
 
     def of_counts(self) -> Iterator[Fix]:
@@ -227,7 +237,7 @@ class _LayerFixes:
         if not self._offered:
             yield from (fix() for fix in self._partial[:1])
         resizes = (step.window or upsamples(step.node) for step in cause.steps if step.before != step.after)
-        is_image = not self._in_code or any(resizes)
+        is_image = not self._in_code or (cause.axis and any(resizes))
         if failure.requirement.operands and cause.axis not in ("batch", "channels") and is_image:
             yield from insertions.matching(checker, failure)
         elif (

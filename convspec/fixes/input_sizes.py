@@ -168,10 +168,12 @@ class _Names:
         self.dialect = graph.dialect
         self._axes = {letter: word for word, letter in LETTERS.items()}
         self._inputs: dict[str, list[str]] = {}
+        has_windows = any(node.layer and node.layer.spatial for node in graph.nodes)
         for input_name, tensor in graph.inputs.items():
             for axis, size in enumerate(tensor.shape or ()):
                 if str(size) in graph.freed:
-                    self._axes[str(size)] = axis_name(axis, tensor.shape or (), graph.dialect)
+                    name = axis_name(axis, tensor.shape or (), graph.dialect)
+                    self._axes[str(size)] = "last axis" if (name, axis, has_windows) == ("length", 2, False) else name
                     self._inputs.setdefault(str(size), []).append(input_name)
         self._count = len(graph.inputs)
 
@@ -226,5 +228,6 @@ def _formula(names: _Names, shape: Shape, owner: str) -> list[str]:
         text, free = str(size), sorted(names_in(size))
         if len(free) == 1 and text not in free and len(text) <= _LONGEST_FORMULA:
             given = f"a {names(free)} equal to" if names.owners(free) else f"an input {names(free)} of"
-            return [f"for {given} {free[0]}, {owner} {axis_name(axis, shape, names.dialect)} is {text}"]
+            name = axis_name(axis, shape, names.dialect).replace("channels", f"axis {axis}")  # they may be tokens
+            return [f"for {given} {free[0]}, {owner} {name} is {text}"]
     return []

@@ -14,13 +14,14 @@ from convspec.diagnostics import Fix
 from convspec.diagnostics.words import counted
 from convspec.dims import Shape, Size, product, shape_text
 from convspec.fixes.causes import flatten_before, sources
+from convspec.fixes.changes import CHECKED_OPTIONS
 from convspec.fixes.checker import FixChecker
 from convspec.fixes.in_code import getting_past
 from convspec.graph import Node, Origin, Requirement, Tensor
 from convspec.graph.edits import Edits
 from convspec.readers.python import idioms
 
-_NORM = re.compile(r"(\w+Norm)\dd")
+_RANKED = re.compile(r"([A-Z]\w+)(\d)d")
 
 
 class _Suspicion(NamedTuple):
@@ -48,8 +49,8 @@ def _suspicions(requirement: Requirement) -> Iterator[_Suspicion]:
         fix = idioms.renamed(origin, other := kind.replace("view", "reshape"))
         fix = fix and fix._replace(message=f"{fix.message}, which copies if it must")
         yield _Suspicion(fix, f"use `{other}`, which copies if it must")
-    elif need.rule == "model-error" and (norm := _NORM.fullmatch(kind)):
-        if (other := f"{norm[1]}{max(len(shape) - 2, 1)}d") != kind and len(shape) <= 5:
+    elif (ranked := _RANKED.fullmatch(kind)) and (need.rule == "model-error" or len(shape) > int(ranked[2]) + 2):
+        if (other := f"{ranked[1]}{max(len(shape) - 2, 1)}d") != kind and len(shape) <= 5:
             yield _Suspicion(idioms.renamed(origin, other), f"`{other}` is for {shape_text(shape)}")
     elif need.option == "shape" and (target := need.values.get("target")) and target[0] not in (-1, shape[0]):
         if len(target) > 1 and (-1 in target or product(target[1:]) == product(shape[1:])):
@@ -59,6 +60,44 @@ def _suspicions(requirement: Requirement) -> Iterator[_Suspicion]:
         if need.option == "in_features" and len(shape) > 2 and product(shape[1:]) == declared:
             hint = f"flatten {shape_text(shape)} first, as `x.flatten(1)` does"
             yield _Suspicion(idioms.flattened_before(origin), hint)
+    if need.option in CHECKED_OPTIONS and len(shape) > 2:
+        yield from _wrong_end(
+            requirement, declared[0] if isinstance(declared, tuple) and len(declared) == 1 else declared
+        )
+
+
+def _wrong_end(requirement: Requirement, declared: object) -> Iterator[_Suspicion]:
+    """A convolution has its channels at axis 1, and other layers last. Between them a `permute` is easily left out."""
+    origin, x = requirement.origin, requirement.tensors[0]
+    shape, takes_first = x.shape or (), requirement.need.option == "in_channels"
+    if _channel_axis(x) != (axis := -1 if takes_first else 1) or shape[axis] != declared:
+        return
+    space = (*range(2, len(shape)),)
+    order = (0, len(shape) - 1, *range(1, len(shape) - 1)) if takes_first else (0, *space, 1)
+    method = "transpose(1, 2)" if len(shape) == 3 else f"permute{order}"
+    where = "to axis 1" if takes_first else "last"
+    hint = f"move the {declared} channels of {shape_text(shape)} {where}, as `x.{method}` does"
+    if origin.kind in ("Linear", "linear"):
+        yield _Suspicion(None, f"pool each channel to one value, as `x.mean({space})` does, or {hint}")
+    elif requirement.need.option == "normalized_shape":
+        yield _Suspicion(
+            None, f"{hint}, and back after it; or use `GroupNorm(1, {declared})`, which takes them at axis 1"
+        )
+    else:
+        yield _Suspicion(idioms.reordered_before(origin, method), hint)
+
+
+def _channel_axis(x: Tensor) -> int | None:
+    """1 or -1: where the latest layer that sets the channels has put them. None if they may have moved since."""
+    while (node := x.node) and node.inputs and node.layer:
+        if "filters" in node.layer.declared:
+            return 1
+        if node.type in ("dense", "embedding") or node.origin.kind in ("LSTM", "GRU", "RNN"):
+            return -1
+        if node.type == "permute" or not (node.layer.spatial or node.inputs[0].shape == x.shape):
+            break
+        x = node.inputs[0]
+    return None
 
 
 def _wrong_axis(x: Tensor, declared: Size) -> Iterator[_Suspicion]:
@@ -110,8 +149,7 @@ def other_channels(checker: FixChecker, failure: Failure) -> Fix | None:
     if not name or len(shape) != len(failure.requirement.tensors[0].shape or ()):
         return None
     message = f"give it an input with {counted(channels, 'channel')}"
-    fix = _with_input(checker, failure, name, (shape[0], channels, *shape[2:]), message)
-    return fix if fix and fix.message == message else None
+    return _with_input(checker, failure, name, (shape[0], channels, *shape[2:]), message)
 
 
 def _layouts(failure: Failure) -> Iterator[tuple[str, Shape, str]]:
@@ -124,6 +162,11 @@ def _layouts(failure: Failure) -> Iterator[tuple[str, Shape, str]]:
         order = (0, len(shape) - 1, *range(1, len(shape) - 1))
         moved = tuple(shape[axis] for axis in order)
         yield name, moved, f"give it {shape_text(moved)}, with the channels first, as `x.permute{order}` puts them"
+    for name, tensor in failure.network.graph.inputs.items():
+        readers = (node for node in failure.network.graph.nodes if node.inputs == (tensor,))
+        if any(node.type == "unsqueeze" and _RANKED.fullmatch(node.origin.kind or "") for node in readers):
+            batch = (1, *(tensor.shape or ()))
+            yield name, batch, f"give it {shape_text(batch)}, with an axis for the batch, as `x.unsqueeze(0)` adds"
 
 
 def _input_at_fault(failure: Failure) -> tuple[str, Shape, int]:

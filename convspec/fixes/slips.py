@@ -39,10 +39,11 @@ from convspec.layers.spelling import shortest
 _NOT_WRITTEN = 0.8
 _FORGOTTEN_PADDING = 0.05
 _OVERWRITES_ARITHMETIC = 1.0
-_ABSURD = 1.0
+_ABSURD = LIKE_A_SIBLING + 1.5 * PER_STEP
+"""To stop being like a sibling, by one step, is not."""
 _CONVINCING = -1.5
 _BEATS_A_COUNT = -0.2
-"""Code states each layer's input by hand, which is easily left behind when the layer before is changed."""
+"""A layer's input that is stated by hand is easily left behind when the layer before is changed."""
 _COSTS = {"kernel": 0.2, "filters": 0.3, "units": 0.3, "groups": 0.3, "size": -0.5}
 """Other weights cost more. An output size that gives exactly the count that is declared after it is no coincidence."""
 _SWAPS = (("kernel", "stride"), ("stride", "padding"), ("kernel", "padding"))
@@ -73,7 +74,8 @@ class Slips:
         self._screen = Screen(failure.requirement, failure.network.graph)
         self._written = Options(failure.network)
         may_be_count = cause.axis.partition(" ")[0] in ("channels", "axis", "") or self._need.option == "in_features"
-        self._options = (*(SPATIAL_OPTIONS if cause.axis != "channels" else ()), *(COUNTS if may_be_count else ()))
+        spatial = ("factor",) if cause.axis == "channels" else SPATIAL_OPTIONS  # a pixel shuffle changes both
+        self._options = (*spatial, *(COUNTS if may_be_count else ()))
         # Many changes make room or lift a refusal, so one that does proves little. Few make two sizes equal.
         is_in_expression = self._need.rule == "not-divisible" and self._need.about is None
         is_view = self._network.is_code and self._need.option == "shape"
@@ -82,7 +84,7 @@ class Slips:
     def undoing(self) -> Iterator[Change]:
         """Those that put right a number that is out of line."""
         yield from self._scoring(-inf, _CONVINCING, retyped=False)  # these are quick, and nearly always right
-        is_stated = self._network.is_code and self._need.option in (*CHECKED_OPTIONS, "shape")
+        is_stated = self._need.option in CHECKED_OPTIONS or (self._network.is_code and self._need.option == "shape")
         yield from self._scoring(-inf, _BEATS_A_COUNT if is_stated else 0 if self._is_exact else _CONVINCING)
 
     def plausible(self) -> Iterator[Change]:

@@ -36,14 +36,18 @@ def _in_a_project(tmp_path, monkeypatch):
         ("rhythm", "kernel_size=5, padding=2", "kernel_size=5, padding=4"),
         ("video", "16 * 2 * 4 * 4", "16 * 2 * 8 * 8"),
         ("vit", "Linear(96, 48)", "Linear(96, 47)"),
+        ("vit", "LayerNorm(48)", "LayerNorm(24)"),
         ("pyramid", "3, padding=1, groups", "3, groups"),
+        ("pyramid", "PixelShuffle(2)", "PixelShuffle(1)"),
+        ("pyramid", "7, 2, 3", "7, 1, 3"),  # half the input would give the expected output too
+        ("lenet", "Conv2d(3, 6", "Conv1d(3, 6"),
     ],
 )
 def test_the_first_fix_undoes_the_slip(name, meant, typed):
     with pytest.raises((RuntimeError, ValueError, AssertionError)):
         assert output_in_pytorch(slipped(name, meant, typed)) == output_in_pytorch(sound(name))
-    wanted = sound(name).replace("3, padding=1, groups=32", "3, groups=32, padding=1")  # a keyword is added last
-    assert fixed(slipped(name, meant, typed)) == wanted
+    found = fixed(slipped(name, meant, typed))
+    assert found.replace("groups=32, padding=1", "padding=1, groups=32") == sound(name)  # a keyword is added last
 
 
 def test_a_size_that_stands_twice_changes_in_both_places():
@@ -185,3 +189,65 @@ def test_sizes_are_offered_to_a_head_that_makes_a_row_of_each_anchor():
     text = net([2, 3, 10, 10], "self.boxes = nn.Conv2d(3, 12, 1)", forward)
     assert output_in_pytorch(text, [2, 3, 12, 12]) == [864, 4]
     assert findings(text)[0]["fixes"][-1]["message"] == "give it images of 8 or 12"
+
+
+def test_the_left_side_of_an_addition_in_place_is_resized():
+    layers = "self.down = nn.Conv2d(3, 3, 3, 2, 1)\nself.up = nn.ConvTranspose2d(3, 3, 2, 2)"
+    text = fixed(net("[2, 3, 25, 25]", layers, "y = self.up(self.down(x))\ny += x\nreturn y"))
+    assert "y = F.interpolate(y, size=x.shape[2:]) + x" in text
+    assert output_in_pytorch(text) == [2, 3, 25, 25]
+
+
+def test_features_are_never_interpolated():
+    assert "interpolate" not in findings(slipped("vit", "3 * 48", "1 * 48"))[0]["help"]
+
+
+@pytest.mark.parametrize(
+    ("layers", "forward", "output"),
+    [
+        ("self.a, self.b = nn.Conv1d(6, 8, 3), nn.LSTM(8, 5)", "return self.b(self.a(x))[0]", [2, 18, 5]),
+        ("self.a, self.b = nn.LSTM(20, 8), nn.Conv1d(8, 5, 3)", "return self.b(self.a(x)[0])", [2, 5, 4]),
+        (
+            "self.a, self.b = nn.Embedding(9, 8), nn.Conv1d(8, 5, 3)",
+            "return self.b(self.a(x[:, 0].long()))",
+            [2, 5, 18],
+        ),
+    ],
+)
+def test_channels_at_the_wrong_end_are_moved(layers, forward, output):
+    text = fixed(net("[2, 6, 20]", layers, forward))
+    assert layers in text
+    assert output_in_pytorch(text) == output
+
+
+@pytest.mark.parametrize(("layer", "advice"), [("LayerNorm(8)", "GroupNorm(1, 8)"), ("Linear(8, 2)", "x.mean((2, 3))")])
+def test_a_layer_for_channels_is_not_fitted_to_the_width(layer, advice):
+    text = net("[2, 3, 20, 20]", f"self.a, self.b = nn.Conv2d(3, 8, 3), nn.{layer}", "return self.b(self.a(x).relu())")
+    assert advice in findings(text)[0]["help"]
+    assert fixed(text) == text
+
+
+@pytest.mark.parametrize("rest", ["nn.BatchNorm2d(8)", "nn.Flatten(), nn.Linear(8 * 30 * 30, 2)"])
+def test_an_image_with_no_batch_is_given_one(rest):
+    text = net("[3, 32, 32]", f"self.body = nn.Sequential(nn.Conv2d(3, 8, 3), {rest})", "return self.body(x)")
+    assert findings(text)[0]["help"].startswith("give it [1, 3, 32, 32]")
+    assert output_in_pytorch(text, [1, 3, 32, 32])[0] == 1
+
+
+def test_other_channels_before_a_group_norm_are_one_fault():
+    text = net("[2, 3, 9, 9]", "self.a, self.b = nn.Conv2d(3, 30, 3), nn.GroupNorm(8, 32)", "return self.b(self.a(x))")
+    assert len(findings(text)) == 1
+    assert output_in_pytorch(fixed(text)) == [2, 32, 7, 7]
+
+
+@pytest.mark.parametrize(
+    ("layer", "advice", "mended", "output"),
+    [
+        ("Conv2d(4, 10, 1, groups=4)", "`out_channels=10` is no multiple of `groups=4`; try 8 or 12", ("10", "12"), 12),
+        ("Conv2d(4, 4, (7, 4), 2, 'same')", "write `padding=(3, 1)`", ("'same'", "(3, 1)"), 6),
+    ],
+)
+def test_a_constructor_that_refuses_its_numbers_is_told_which(layer, advice, mended, output):
+    text = net("[1, 4, 12, 12]", f"self.a = nn.{layer}", "return self.a(x)")
+    assert findings(text)[0]["help"].startswith(advice)
+    assert output_in_pytorch(text.replace(*mended))[2:] == [output, output]

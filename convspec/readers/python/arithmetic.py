@@ -29,6 +29,8 @@ def replacements(node: ast.expr, old: Any, new: Any, parts: Sequence[int] = ()) 
         olds, news = ([*each] if isinstance(each, list | tuple) else [each] * len(node.elts) for each in (old, new))
         if len(node.elts) == len(olds) == len(news):
             return each_of(node.elts, olds, news, parts)
+    if all(isinstance(each, list | tuple) and len(each) == 1 for each in (old, new)):  # as in `LayerNorm(48)`
+        old, new = old[0], new[0]
     is_count = type(new) is int and type(old) is int
     if (
         is_count

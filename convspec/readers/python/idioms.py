@@ -65,7 +65,11 @@ def pooled_before(origin: Origin, rank: int) -> Fix | None:
     return _put_before(origin, f"AdaptiveAvgPool{rank}d(1)", f"{{F}}.adaptive_avg_pool{rank}d({{x}}, 1)")
 
 
-def _put_before(origin: Origin, module: str, template: str) -> Fix | None:
+def reordered_before(origin: Origin, method: str) -> Fix | None:
+    return _put_before(origin, None, f"{{x}}.{method}")
+
+
+def _put_before(origin: Origin, module: str | None, template: str) -> Fix | None:
     """A `module` before this one in a `Sequential`, or else the `template` around the tensor that this call takes."""
     if origin.span is None:
         return None
@@ -77,7 +81,7 @@ def _put_before(origin: Origin, module: str, template: str) -> Fix | None:
             prefix, lead = file.path_to("torch.nn"), file.lines[span.line - 1][: span.column - 1]
             gap = file.newline + lead if lead.isspace() else " "
             message = f"put `{prefix}.{module}` before `{one_line(file.text(span))}` on {line_of(span, origin.span)}"
-            return Fix(message, (TextEdit(span.start, f"{prefix}.{module},{gap}"),)) if prefix else None
+            return Fix(message, (TextEdit(span.start, f"{prefix}.{module},{gap}"),)) if prefix and module else None
     file = file_at(origin.span)
     use = file.expression(origin.span)
     if not isinstance(use, ast.Call) or origin.span == next(iter(origin.declared_at), None):

@@ -4,19 +4,22 @@ from __future__ import annotations
 
 import linecache
 import os
+import re
 import sys
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from convspec.diagnostics import ConvspecError, Diagnostic, Label, NetworkError, Span
-from convspec.diagnostics.words import shortened
+from convspec.diagnostics.words import listed, shortened
 from convspec.folders import is_installed
 from convspec.readers.python.program import Halted, Program
 from convspec.readers.python.source import RULE, shown
 from convspec.readers.python.standins import MissingOption
 
+_NOT_DIVISIBLE = re.compile(r"(\w+)(?: \(\d+\))? must be divisible by (\w+)")
 _INSTEAD = "name or declare the model's class or factory, with plain values for its arguments"
 
 
@@ -76,7 +79,25 @@ def _as_finding(what: str, error: BaseException) -> ConvspecError:
 def _hints(error: BaseException) -> tuple[str, ...]:
     if isinstance(error, ModuleNotFoundError):
         return (f"install it for {sys.executable}, which convspec runs in",)
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    if frames and str(frames[-1].f_globals.get("__name__")).startswith("torch.nn.modules."):
+        return (*_refused_numbers(str(error), frames[-1].f_locals),)
     return ()
+
+
+def _refused_numbers(message: str, given: Mapping[str, Any]) -> Iterator[str]:
+    """For a layer of PyTorch's whose constructor refuses what it is `given`."""
+    if match := _NOT_DIVISIBLE.match(message):
+        count, divisor = given.get(match[1]), given.get(match[2])
+        if isinstance(count, int) and isinstance(divisor, int) and min(count, divisor) > 0:
+            multiples = listed(filter(None, (count - count % divisor, count + -count % divisor)), "or")
+            yield f"`{match[1]}={count}` is no multiple of `{match[2]}={divisor}`; try {multiples}"
+    elif message.startswith("padding='same' is not supported for strided"):
+        axes = [*zip(*(given.get(name, ()) for name in ("kernel_size", "dilation", "stride")), strict=False)]
+        spans = [(dilation * (kernel - 1) + 1, stride) for kernel, dilation, stride in axes]
+        if spans and all(span % 2 or stride > 1 for span, stride in spans):
+            sides = tuple((span - 1) // 2 for span, _ in spans)
+            yield f"write `padding={sides if len({*sides}) > 1 else sides[0]}`, which divides the size by the stride"
 
 
 def _spans(error: BaseException) -> list[Span]:

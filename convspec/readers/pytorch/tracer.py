@@ -230,7 +230,9 @@ class Tracer:
 
     def _overwritten(self, x: Traced, result: Any, operator: str, *, is_view: bool) -> Traced:
         result = self.traced(result)
-        if is_view:
+        # A fix that resizes `x` before `x += y` binds the name to a new tensor.
+        insertion = (node := result.tensor.node) and self.builder.edits.at(node.path).before
+        if is_view or (insertion and insertion.reads[0] == 0):
             self.change(x, tensor=result.tensor, strides=result.strides, contents=result.contents)
             return x
         if self.calls[-1].kwargs.get("out") is None:
