@@ -171,7 +171,8 @@ class OperatorCall:
             for other in others:
                 for axis, (a, b) in enumerate(zip(result, other, strict=True)):
                     name = axis_name(axis, other, self.dialect)
-                    message = "cannot broadcast {name} {a} with {name} {b}"
+                    sizes = "{a} with {b} on {name}" if name.startswith("axis") else "{name} {a} with {name} {b}"
+                    message = f"cannot broadcast {sizes}"
                     result[axis] = need.broadcast(a, b, message, axis=axis, name=name)
         finally:
             self._state(need)

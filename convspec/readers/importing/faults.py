@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import graphlib
+import re
 from collections.abc import Callable, Collection, Mapping
 from typing import TypeVar
 
@@ -14,10 +15,24 @@ Key = TypeVar("Key")
 INVALID = "invalid-model"
 MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 """What Python raises when a file holds the wrong kind of value. Neither format has a schema that rules that out."""
+AGAIN = "download or copy it again"
+_NO_MODEL = {  # by how the file starts
+    rb"\Z": ("empty", AGAIN),
+    rb"\x1f\x8b": ("compressed with gzip", "unpack it"),
+    rb"(?i)\s*<(!doctype|html)": ("a web page, not a model", "download the raw file"),
+}
 
 
 def invalid(message: str, *help: str) -> NetworkError:
     return fault(INVALID, message, None, *help)
+
+
+def mistaken(start: bytes, others: Mapping[bytes, tuple[str, str]] = {}) -> NetworkError | None:
+    """What a file that cannot be read is instead, if its start tells. `others` has more patterns, words and advice."""
+    for pattern, (what, advice) in {**_NO_MODEL, **others}.items():
+        if re.match(pattern, start, re.DOTALL):
+            return invalid(f"the file is {what}", advice)
+    return None
 
 
 def problem(error: Exception) -> str:

@@ -19,7 +19,7 @@ from convspec.diagnostics import NetworkError, fault
 from convspec.diagnostics.source import Source
 from convspec.layers import Array, np
 from convspec.readers.detect import MissingPackage, NotANetwork, Unchecked
-from convspec.readers.importing.faults import MALFORMED, invalid, problem
+from convspec.readers.importing.faults import AGAIN, MALFORMED, invalid, mistaken, problem
 from convspec.readers.keras.model import Layer
 
 _T = TypeVar("_T")
@@ -28,7 +28,6 @@ _CONFIG = "config.json"
 _WEIGHTS = "model.weights.h5"
 _UNREADABLE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, *MALFORMED)
 _SAVE = "give a file from `model.save`, or the JSON from `model.to_json`"
-_AGAIN = "download or copy it again"
 
 
 class Archive:
@@ -71,8 +70,10 @@ class Archive:
                     return stream.read(info.file_size)
         except _UNREADABLE as error:
             with self._path.open("rb") as file:
-                if file.read(2) == b"PK" and not zipfile.is_zipfile(file):
-                    raise invalid("the file is cut short: a zip ends with an index, and it has none", _AGAIN) from None
+                if instead := mistaken(start := file.read(64)):
+                    raise instead from None
+                if start.startswith(b"PK") and not zipfile.is_zipfile(file):
+                    raise invalid("the file is cut short: a zip ends with an index, and it has none", AGAIN) from None
             raise invalid(f"the file is not a Keras model, or is corrupt or cut short: {problem(error)}") from None
 
 
@@ -87,7 +88,9 @@ class Hdf5:
         with self._path.open("rb") as file:
             start = file.read(2**20)
         if not start.startswith(b"\x89HDF"):
-            raise NotANetwork(*invalid("the file is not HDF5" if start else "the file is empty").diagnostics)
+            if instead := mistaken(start):  # it was to be a model or a data set, and nothing tells which
+                raise Unchecked(*instead.diagnostics)
+            raise NotANetwork(*invalid("the file is not HDF5").diagnostics)
         other = NotANetwork(*invalid("the file holds weights or other data, but no model", _SAVE).diagnostics)
         # Keras writes this attribute first, so data sets and bare weights can be passed over without h5py.
         is_model = b"model_config" in start
@@ -107,7 +110,7 @@ class Hdf5:
     def _damage(self, error: Exception) -> NetworkError:
         if whole := re.search(r"truncated file.*stored_eof = (\d+)", str(error)):
             size = self._path.stat().st_size
-            return invalid(f"the file is cut short: it has {size:,} of its {int(whole[1]):,} bytes", _AGAIN)
+            return invalid(f"the file is cut short: it has {size:,} of its {int(whole[1]):,} bytes", AGAIN)
         return invalid(f"the HDF5 file is corrupt or cut short: {problem(error)}")
 
     def variable(self, layer: Layer, index: int) -> Array:

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import io
-import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sized
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +14,10 @@ import onnx.inliner
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
 
 from convspec import limits
-from convspec.diagnostics import fault
+from convspec.diagnostics import NetworkError, fault
 from convspec.diagnostics.words import shortened
 from convspec.graph.builder import too_many_layers
-from convspec.readers.importing.faults import MALFORMED, in_running_order, invalid, problem
+from convspec.readers.importing.faults import AGAIN, MALFORMED, in_running_order, invalid, mistaken, problem
 from convspec.readers.importing.names import Names, identifier
 from convspec.readers.onnx.constants import written
 from convspec.readers.onnx.definitions import flaw_in, schema_of
@@ -32,8 +31,7 @@ _NAMELESS = ("", "?", "-1", "None")
 _OTHER_FORMATS = {
     rb"....ORTM": ("in onnxruntime's own format", "check the `.onnx` file that it was made from"),
     rb"PK\x03\x04": ("a zip archive, as a PyTorch checkpoint is", "unpack it, or export it with `torch.onnx.export`"),
-    rb"\x1f\x8b": ("compressed with gzip", "unpack it"),
-    rb"(?i)\s*<(!doctype|html)": ("a web page", "download the raw file"),
+    rb"\x08\x01\x12.{0,5}\n": ("a TensorFlow SavedModel", "convert it with tf2onnx, or save it as `.keras`"),
     rb'[\s<{"]*ir_version': ("a model written out as text", "convert it with `onnx.load` and `onnx.save`"),
 }
 
@@ -46,22 +44,23 @@ def load(path: Path) -> Model:
     try:
         proto = onnx.load_model_from_string(data)
     except (DecodeError, UnicodeError):
-        for start, (what, hint) in _OTHER_FORMATS.items():
-            if re.match(start, data, re.DOTALL):
-                raise invalid(f"the file is {what}, not an ONNX model", hint) from None
-        if missing := _missing_bytes(data):
-            message = f"the file is cut short: it has {len(data):,} bytes, and lacks at least {missing:,} more"
-            raise invalid(message, "download or copy it again") from None
-        raise invalid("the file is not an ONNX model, or is corrupt or cut short") from None
+        raise mistaken(data, _OTHER_FORMATS) or _damage(data) from None
     if not proto.graph.output or not (proto.opset_import or proto.ir_version < 3):
         lacks = "operator set" if proto.graph.output else "graph with outputs"
-        raise invalid(f"the file is not a whole ONNX model, and may be cut short: it has no {lacks}")
+        message = f"the file is not a whole ONNX model, and may be cut short: it has no {lacks}"
+        raise mistaken(data, _OTHER_FORMATS) or invalid(message)
     if (opset := _opset(proto)) < 1:
         raise invalid(f"the model is for operator set {opset}, and they count from 1")
     try:
         return _model(_inlined(proto) if proto.functions else proto, path.parent.absolute())
     except MALFORMED as error:
         raise invalid(f"the ONNX model is malformed: {problem(error)}") from None
+
+
+def _damage(data: bytes) -> NetworkError:
+    if missing := _missing_bytes(data):
+        return invalid(f"the file is cut short: it has {len(data):,} bytes, and lacks at least {missing:,} more", AGAIN)
+    return invalid("the file is not an ONNX model, or is corrupt or cut short")
 
 
 def _missing_bytes(data: bytes) -> int:
@@ -100,18 +99,24 @@ def _inlined(proto: Any) -> Any:
                 yield from calls(attribute.g.node)
 
     bodies: dict[tuple[str, str], list[tuple[str, str]]] = {}
+    sizes = Counter[tuple[str, str]]()
     for function in proto.functions:
+        sizes[function.domain, function.name] += function.ByteSize()
         bodies.setdefault((function.domain, function.name), []).extend(calls(function.node))
     reads = {key: bodies.keys() & body for key, body in bodies.items()}
     counts: dict[tuple[str, str], int] = {}
     depths: dict[tuple[str, str], int] = {}
     for key in in_running_order(reads, lambda key: f"the function `{shortened(key[1])}`"):
         counts[key] = sum(1 + counts.get(call, 0) for call in bodies[key])
+        sizes[key] += sum(sizes[call] for call in bodies[key])
         depths[key] = 1 + max((depths[call] for call in reads[key]), default=0)
         if depths[key] > limits.BLOCK_DEPTH:
             raise fault("limit-exceeded", f"its functions are nested deeper than the limit of {limits.BLOCK_DEPTH}")
     if sum(counts.get(call, 1) for call in calls(proto.graph.node)) > limits.LAYERS:
         raise too_many_layers(None)
+    if sum(sizes[call] for call in calls(proto.graph.node)) > limits.ONNX_FUNCTION_BYTES:
+        limit = f"the limit of {limits.ONNX_FUNCTION_BYTES // 2**20} MiB"
+        raise fault("limit-exceeded", f"its functions expand to more than {limit}")
     # onnxruntime reads a function's nodes by the model's own operator sets, whichever the function names.
     versions = {entry.domain: entry.version for entry in proto.opset_import}
     for entry in (entry for function in proto.functions for entry in function.opset_import):
@@ -124,6 +129,8 @@ def _inlined(proto: Any) -> Any:
 
 def _model(proto: Any, folder: Path) -> Model:
     graph, body = proto.graph, body_of(proto, folder)
+    for info in graph.input:
+        _limit("axes in an input", limits.RANK, info.type.tensor_type.shape.dim)
     for name in body.captures:
         raise invalid(f"the model reads `{shortened(name)}`, which is no input, initializer or output of a node")
     infos = (*graph.value_info, *graph.output, *graph.input)
@@ -168,6 +175,7 @@ def _size_names(labels: Iterable[str]) -> dict[str, str]:
 def _body(graph: Any, opset: int, folder: Path) -> Body:
     if len(graph.node) > limits.LAYERS:
         raise too_many_layers(None)
+    _limit("inputs, outputs or initializers", limits.LAYERS, graph.input, graph.output, graph.initializer)
     constants = {text(tensor.name): stored_constant(tensor, folder, learned=True) for tensor in graph.initializer}
     for tensor in graph.sparse_initializer:
         constants[text(tensor.values.name)] = sparse_constant(tensor, folder, learned=True)
@@ -183,6 +191,11 @@ def _body(graph: Any, opset: int, folder: Path) -> Body:
         for name in node.reads:
             readers.setdefault(name, []).append(node)
     return Body(operators, constants, inputs, outputs, readers)
+
+
+def _limit(what: str, most: int, *lists: Sized) -> None:
+    if max(map(len, lists)) > most:
+        raise fault("limit-exceeded", f"the model has more than the limit of {most:,} {what}")
 
 
 def _in_order(operators: list[Operator], given: Iterable[str]) -> list[Operator]:
@@ -210,10 +223,13 @@ def _operator(node: Any, opset: int, folder: Path) -> Operator:
             return written(np.float32(value))
         return text(value) if isinstance(value, bytes) else value
 
+    standard = node.domain in _STANDARD
+    _limit("inputs or outputs of one node", limits.ONNX_LIST, node.input, node.output)
+    for each in node.attribute if standard else ():  # those of `ai.onnx.ml` hold whole forests
+        _limit("integers in one attribute", limits.ONNX_ATTRIBUTE, each.ints)
     attributes = {text(each.name): plain(onnx.helper.get_attribute_value(each)) for each in node.attribute}
     captures = tuple(name for value in attributes.values() if isinstance(value, Body) for name in value.captures)
     inputs, outputs = (tuple(map(text, names)) for names in (node.input, node.output))
-    standard = node.domain in _STANDARD
     type = text(node.op_type) if standard else f"{text(node.domain)}.{text(node.op_type)}"
     schema, flaw = (schema_of(type, opset), flaw_in(node, opset)) if standard else (None, "")
     return Operator(type, text(node.name), inputs, outputs, attributes, captures, opset, node, schema, flaw)

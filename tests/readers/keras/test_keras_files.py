@@ -199,6 +199,14 @@ def test_a_model_that_is_cut_short_is_an_error_in_a_walk(folder, name):
     assert (status, f"{name}: error[invalid-model]: the file is cut short" in text) == (1, True)
 
 
+@pytest.mark.parametrize(("name", "status"), [("a.keras", 1), ("a.h5", 0)])
+@pytest.mark.parametrize(("text", "words"), [("", "is empty"), ("\n<!DOCTYPE html>", "is a web page")])
+def test_a_download_that_failed_is_named_in_a_walk(tmp_path, name, status, text, words):
+    (tmp_path / name).write_text(text)
+    found, printed = run("check", tmp_path)
+    assert (found, words in printed) == (status, True)
+
+
 def crash(path):
     os.kill(os.getpid(), signal.SIGKILL)
 

@@ -329,6 +329,30 @@ def test_functions_that_never_end_are_refused(bodies, words, write):
     assert (status, words in text) == (1, True), text
 
 
+def test_functions_that_would_fill_the_memory_are_refused(write):
+    last = f"k = Constant<value_ints={[*range(20_000)]}>() b = Relu(a)"
+    defined = functions(*(f"c = my.F{n}(a) b = my.F{n}(c)" for n in range(1, 14)), last)
+    with pytest.raises(NetworkError, match="expand to more than the limit of 256 MiB"):
+        convspec.load(write("(float[2] x) => (float[] y) { y = my.F0(x) }", 18, defined))
+
+
+@pytest.mark.parametrize(
+    ("grow", "words"),
+    [
+        (lambda graph: graph.node[0].input.extend(["x"] * 10_000), "10,000 inputs or outputs of one node"),
+        (lambda graph: graph.node[0].attribute[0].ints.extend([0] * 10**6), "1,000,000 integers"),
+        (lambda graph: graph.output.extend([graph.output[0]] * 10**5), "100,000 inputs, outputs or initializers"),
+        (lambda graph: [graph.input[0].type.tensor_type.shape.dim.add() for _ in range(32)], "32 axes"),
+    ],
+)
+def test_a_list_past_its_limit_is_refused(grow, words, write):
+    path = write("(float[2] x) => (float[] y) { y = Transpose<perm=[0]>(x) }")
+    grow((model := onnx.load(path)).graph)
+    onnx.save(model, path)
+    with pytest.raises(NetworkError, match=words):
+        convspec.load(path)
+
+
 # Sizes that an export has baked in
 
 
@@ -503,6 +527,8 @@ def test_a_broadcast_of_sizes_that_depend_on_values_is_no_size_of_the_input(writ
     ("change", "words"),
     [
         (gzip.compress, "gzip"),
+        (lambda _: b"", "is empty"),
+        (lambda _: b"\x08\x01\x12\x04\n\x02\x22\x00", "SavedModel"),
         (lambda data: b"PK\x03\x04" + data, "zip archive"),
         (lambda data: b"\x14\0\0\0ORTM" + data, "onnxruntime's own format"),
         (lambda _: b"<!DOCTYPE html>\n<html>", "web page"),
