@@ -10,7 +10,7 @@ from operator import and_
 
 from convspec.analysis.space import SizeSpace
 from convspec.dims import Condition, Undecided, all_of, at_least, divisible, equal, negated, symbol
-from convspec.dims.condition import given
+from convspec.dims.condition import given, holds
 from convspec.dims.intset import IntSet
 from convspec.layers.needs import ExpectedShape
 
@@ -19,6 +19,7 @@ Sample = dict[str, int]
 _SAMPLES = 3
 _FAILURES = 12
 _MANY_SIZES = 12
+_USUAL_SIZES = (32, 224)
 
 
 def samples(space: SizeSpace, *, may_be_empty: bool = False) -> list[dict[str, int]]:
@@ -63,7 +64,12 @@ def for_the_witness(space: SizeSpace, *, is_complete: bool) -> tuple[list[Sample
     # A fault that the framework would let pass is no reason for it to raise.
     errors = [each for each in graph.requirements if not isinstance(each.need.about, ExpectedShape)]
     conditions = [each.condition for each in errors]
-    fails = (_first(space, all_of([*conditions[:n], negated(each)])) for n, each in enumerate(conditions[:_FAILURES]))
+    least_failing = (all_of([*conditions[:n], negated(each)]) for n, each in enumerate(conditions[:_FAILURES]))
+    # At the least sizes the real model may fail for a reason of its own, which would hide a false error.
+    usual = (dict.fromkeys(space.domains, size) | dict.fromkeys(graph.batch_sizes, 2) for size in _USUAL_SIZES)
+    claimed = (sample for sample in usual if all(sample[name] in domain for name, domain in space.domains.items()))
+    fails = [_first(space, condition) for condition in least_failing]
+    fails += [sample for sample in claimed if not all(holds(each, sample) for each in conditions)]
     works: list[Sample | None] = []
     if not space.domains or is_complete:
         works.append(least := _first(space, space.runs_as_meant) or _first(space, space.runs))

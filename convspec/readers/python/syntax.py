@@ -74,18 +74,18 @@ class PythonFile:
 
     def operation(self, span: Span) -> ast.AST | None:
         """The expression at `span`, or a statement such as `x += y`."""
-        in_place = (node for node in self._around(span, ast.AugAssign) if self.span_of(node) == span)
+        in_place = (node for node in self.around(span, ast.AugAssign) if self.span_of(node) == span)
         return next(in_place, None) or self.expression(span)
 
     def function_around(self, span: Span) -> ast.FunctionDef | None:
-        return next(self._around(span, ast.FunctionDef), None)
+        return next(self.around(span, ast.FunctionDef), None)
 
     def call_around(self, span: Span) -> Span | None:
-        calls = map(self.span_of, self._around(span, ast.Call))
+        calls = map(self.span_of, self.around(span, ast.Call))
         # What is added after an argument that is itself a call belongs to the outer one.
         return next((own for own in calls if span not in (own, own.end)), None)
 
-    def _around(self, span: Span, kind: type[N]) -> Iterator[N]:
+    def around(self, span: Span, kind: type[N]) -> Iterator[N]:
         """Innermost first."""
         for node in reversed(self._of_kind(kind)):
             if node.lineno <= span.line <= node.end_lineno and self.span_of(node).holds(span):

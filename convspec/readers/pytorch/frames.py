@@ -15,7 +15,7 @@ from typing import Any
 
 from convspec.diagnostics import Span
 from convspec.graph import Origin
-from convspec.readers.python.syntax import PythonFile, python_file
+from convspec.readers.python.syntax import PythonFile, called, python_file
 
 Position = tuple[CodeType, int]
 """A function's code, and the offset of an instruction in it."""
@@ -116,7 +116,7 @@ def is_caught(kind: type[BaseException]) -> bool:
             handler = next(
                 (each for each in node.handlers if not each.type or _catches([each.type], kind, frame)), None
             )
-            if handler and not _only_raises(handler):
+            if handler and not only_raises(handler.body):
                 return True
     return False
 
@@ -138,6 +138,18 @@ def _catches(kinds: list[ast.expr], kind: type[BaseException], frame: FrameType)
     return any(value is UNKNOWN or issubclass(kind, value) for value in (value_of(node, frame) for node in kinds))
 
 
-def _only_raises(handler: ast.ExceptHandler) -> bool:
-    leaves = any(isinstance(node, ast.Return | ast.Continue | ast.Break) for node in ast.walk(handler))
-    return isinstance(handler.body[-1], ast.Raise) and not leaves
+def only_raises(block: list[ast.stmt]) -> bool:
+    leaves = any(isinstance(node, ast.Return | ast.Continue | ast.Break) for each in block for node in ast.walk(each))
+    return bool(block) and isinstance(block[-1], ast.Raise) and not leaves
+
+
+def names_unpacked(function: str) -> int | None:
+    """2 if the model is at `a, b = x.function(...)`."""
+    frame = next(iter(model_frames()), None)
+    if frame is None or (span := span_at(frame.f_code, frame.f_lasti)) is None:
+        return None
+    match next(python_file(frame.f_code.co_filename).around(span, ast.stmt), None):
+        case ast.Assign([ast.Tuple(names)], ast.Call() as call) if called(call) == function:
+            is_exact = call is expression_at(frame) and not any(isinstance(name, ast.Starred) for name in names)
+            return len(names) if is_exact else None
+    return None

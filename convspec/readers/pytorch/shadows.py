@@ -117,6 +117,12 @@ def _on_formulas(real: Callable[..., Any], symbolic: Callable[..., Any] | None =
     return function
 
 
+def _gcd(*numbers: Any) -> int:
+    """Only the remainders by the fixed numbers matter, and they are few."""
+    fixed = math.gcd(*(n for n in numbers if not isinstance(n, Symbolic)))
+    return math.gcd(fixed, *(concrete(n % fixed if fixed else n) for n in numbers))
+
+
 def _whole_float(rounding: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return lambda value: rounding(value) * 1.0
 
@@ -150,6 +156,7 @@ _max, _min = _extremum(max, maximum), _extremum(min, minimum)
 _MATH = {
     "sqrt": _on_formulas(math.sqrt, square_root),
     "isqrt": _on_formulas(math.isqrt, lambda n: math.floor(square_root(n))),
+    "gcd": _on_formulas(math.gcd, _gcd),
     "pow": _on_formulas(math.pow, lambda a, b: a**b * 1.0),
     "fabs": _on_formulas(math.fabs, lambda a: abs(a) * 1.0),
     **{name: _on_formulas(getattr(math, name), getattr(math, name)) for name in ("floor", "ceil", "trunc")},

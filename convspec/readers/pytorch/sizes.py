@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import numbers
 import operator
+import sys
 from collections.abc import Callable
 from fractions import Fraction
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
@@ -15,6 +16,7 @@ from convspec.dims import Condition, Size, all_of, at_least, ceil_div, divisible
 from convspec.dims.formula import Formula, isqrt
 from convspec.dims.size import EXACT_DENOMINATOR
 from convspec.graph import Tensor
+from convspec.readers.pytorch import messages
 
 if TYPE_CHECKING:
     from convspec.readers.pytorch.tracer import Tracer
@@ -91,11 +93,13 @@ class Symbolic:
         return bool(self._compared("ne", 0))
 
     def __int__(self) -> int:
+        if messages.is_printing():
+            return 0
         self.tracer.shadows.install_for_caller()
         return int(concrete(math.trunc(self)))
 
     def __float__(self) -> float:
-        return float(self._needed())
+        return 0.0 if messages.is_printing() else float(self._needed())
 
     def __neg__(self) -> Any:
         return arithmetic("sub", 0, self)
@@ -112,8 +116,14 @@ class Symbolic:
     def __array_ufunc__(self, function: Any, method: str, *inputs: Any, **options: Any) -> Any:
         return self.tracer.shadows.ufunc(function, method, inputs, options)
 
-    def __format__(self, _: str) -> str:
-        return repr(self)
+    def __format__(self, spec: str) -> str:
+        return format(self.concrete(), spec) if messages.needs_the_number(sys._getframe(1)) else self._text()
+
+    def __repr__(self) -> str:
+        return repr(self.concrete()) if messages.needs_the_number(sys._getframe(1)) else self._text()
+
+    def _text(self) -> str:
+        raise NotImplementedError
 
     def __deepcopy__(self, _: object) -> Self:
         return self
@@ -190,7 +200,7 @@ class FreeInt(Symbolic, torch.SymInt):  # type: ignore[misc]
     def bit_length(self) -> int:
         return self.concrete().bit_length()
 
-    def __repr__(self) -> str:
+    def _text(self) -> str:
         return str(self.size)
 
 
@@ -268,7 +278,7 @@ class FreeFloat(Symbolic, torch.SymFloat):  # type: ignore[misc]
     def __hash__(self) -> int:
         return self.tracer.shadows.hash_of(self)
 
-    def __repr__(self) -> str:
+    def _text(self) -> str:
         return f"({self.quotient.numerator})/({self.quotient.denominator})" if self.quotient else "a float"
 
 
@@ -435,7 +445,8 @@ class Sizes(tuple[Any, ...]):
         return math.prod(self)
 
     def __repr__(self) -> str:
-        return f"torch.Size({list(self)})"
+        is_read = messages.needs_the_number(sys._getframe(1))
+        return f"torch.Size({[concrete(size) if is_read else size for size in self]})"
 
 
 def as_shape(sizes: Any) -> Any:

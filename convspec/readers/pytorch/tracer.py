@@ -21,7 +21,7 @@ from convspec.readers.importing.context import ImportContext
 from convspec.readers.importing.links import LayerSpec
 from convspec.readers.importing.unsupported import Unsupported, stand_in
 from convspec.readers.importing.weights import Weight
-from convspec.readers.pytorch import contents, frames, outputs, without_rule
+from convspec.readers.pytorch import chance, contents, frames, outputs, without_rule
 from convspec.readers.pytorch.branches import Branches, Stop
 from convspec.readers.pytorch.counts import Counts
 from convspec.readers.pytorch.operators import Call, Operator, find, patch_modules
@@ -101,7 +101,7 @@ class Tracer:
             self.scopes = Scopes(self, root)
             self.builder.placed = self.scopes.placed
             try:
-                with suppress(Stop):
+                with chance.watched(self), suppress(Stop):
                     self.shadows.install_ahead(root)
                     forward = partial(self._forward, root)
                     named = frames.run_model(partial(self.builder.explore, None, forward, self.scopes.checkpoint, []))
@@ -130,6 +130,8 @@ class Tracer:
     # What PyTorch calls
 
     def call(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        if torch._C._are_functorch_transforms_active():  # they wrap each tensor in one that hides its sizes
+            self.builder.give_up("it runs under `vmap` or another transform of `torch.func`")
         call = Call(function, tuple(args), dict(kwargs))
         if self._is_real(call):
             return self.real.run(call)
@@ -423,6 +425,9 @@ class Tracer:
             self.state(Need(condition, rule, message, values, axis=axis))
 
     def state(self, need: Need) -> None:
+        floats = self.calls[-1].arguments(FreeFloat) if self.calls and need.condition is False else ()
+        if any(not number.quotient and number.square is None for number in floats):  # as from `item`, it may be whole
+            self.builder.give_up("it needs a number that depends on a tensor's values")
         tensors = [x.tensor for x in self.calls[-1].inputs] if self.calls else []
         self.builder.require(need, self.builder.here, self.origin, tensors)
         self.builder.check()

@@ -1,6 +1,7 @@
 """Branches, Python on sizes and operators without layers: the answer for every size, against real runs of each."""
 
 import math
+import random
 from functools import lru_cache
 from itertools import product
 
@@ -105,10 +106,36 @@ def folded(x):
     return F.fold(F.unfold(x, 3, stride=2), x.shape[2:], 3, stride=2)
 
 
+def worded_guard(x):
+    message = f"got {x.shape}"
+    assert x.shape[3] > 2, message
+    if x.shape[2] % 2:
+        raise ValueError("%d rows" % x.shape[2])  # noqa: UP031
+    return x + 1
+
+
+def unpacked(x):
+    top, bottom = x.split(x.shape[2] // 2, 2)
+    return top + bottom
+
+
+def common_divisor(x):
+    return F.avg_pool2d(x, (math.gcd(x.shape[2], 4), 1))
+
+
+def sampled(x):
+    mean = F.max_pool2d(x, 2)
+    return torch.distributions.Normal(mean, mean.exp()).rsample()
+
+
+def layer_drop(x):
+    return F.max_pool2d(x if random.random() < 0.5 else x * 2, 3)
+
+
 HABITS = [
     *(by_type, looked_up, memoized, rounded, square_of_tokens, shrinking_window, caught, view_of_a_transpose),
     *(old_constructor, mask_worked_out_twice, pieces, cropped_to_nothing, too_few_for_top_k, decomposed, spectrum),
-    *(folded, view_of_a_pooled_sequence),
+    *(folded, view_of_a_pooled_sequence, worded_guard, unpacked, common_divisor, sampled, layer_drop),
 ]
 
 
@@ -119,7 +146,7 @@ def assert_exact(module, input="1x2xHxW", training=False):
         point = {"H": h, "W": w}
         try:
             result = module.train(training)(torch.rand(1, 2, h, w))
-        except (RuntimeError, ValueError, KeyError):
+        except (RuntimeError, ValueError, KeyError, AssertionError):
             result = None
         assert sweep_models.admits(report.sizes, point) == (result is not None), point
         said = {tuple(evaluate(size, point) for size in y.shape) for y in report.graph.outputs.values()}
@@ -163,6 +190,27 @@ def test_a_loop_over_a_size_is_decided_only_under_a_bounded_claim():
     assert convspec.check(convspec.from_torch(module, "1x2xHxW")).status == "partial"
     assert convspec.check(convspec.from_torch(module, "1x2xHxW", sizes={"H": {"min": 3, "max": 12}})).ok
     assert convspec.check(convspec.from_torch(module, "1x2xHxW", sizes={"H": {"min": 2, "max": 12}})).status == "error"
+
+
+def test_the_text_of_a_size_is_decided_only_under_a_bounded_claim():
+    module = calling(lambda x: F.max_pool2d(x, {"4": 8}.get(str(x.shape[2]), 1)))
+    assert convspec.check(convspec.from_torch(module, "1x2xHx8")).status == "partial"
+    assert convspec.check(convspec.from_torch(module, "1x2xHx8", sizes={"H": {"min": 5, "max": 9}})).ok
+    assert convspec.check(convspec.from_torch(module, "1x2xHx8", sizes={"H": {"max": 9}})).status == "error"
+
+
+@pytest.mark.parametrize(
+    "forward",
+    [
+        lambda x: torch.vmap(lambda y: F.max_pool2d(y, 2))(x),
+        lambda x: x[..., : (x > -1).sum(3).max().item()],
+        lambda x: F.max_pool2d(x, random.choice([1] * 99 + [4])),
+        lambda x: F.max_pool2d(x, 4) if np.random.rand() < 0.01 else x,
+    ],
+    ids=["vmap", "item", "choice", "rare branch"],
+)
+def test_what_cannot_be_followed_is_neither_ok_nor_an_error(forward):
+    assert convspec.check(convspec.from_torch(calling(forward), "1x2xHxW")).status == "partial"
 
 
 def test_two_masks_are_not_taken_for_one():

@@ -33,7 +33,8 @@ _NEED_VALUES = ("max", "min", "amax", "amin", "aminmax", "argmax", "argmin", "mo
 
 
 @family(
-    """mean sum prod nansum nanmean var std var_mean std_mean logsumexp all any count_nonzero median nanmedian""",
+    """mean sum prod nansum nanmean var std var_mean std_mean logsumexp all any count_nonzero median nanmedian
+    is_all_true is_any_true""",
     layout="contiguous",
 )
 @family(" ".join((*_DIM_THIRD, *_NEED_VALUES)), layout="contiguous")

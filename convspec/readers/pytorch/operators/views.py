@@ -29,6 +29,7 @@ from convspec.graph import strides
 from convspec.layers.needs import Need
 from convspec.readers.importing import idioms
 from convspec.readers.importing.unsupported import Unsupported
+from convspec.readers.pytorch import frames
 from convspec.readers.pytorch.operators.table import Value, listed, replaced, translates
 from convspec.readers.pytorch.sizes import as_number, plain
 from convspec.readers.pytorch.tensor import Traced, leaves, sizes_of
@@ -238,13 +239,22 @@ def _length(t: Tracer, input: Value, dim: Value) -> Size:
     return length
 
 
+def _count(t: Tracer, pieces: Size) -> int:
+    """How many pieces there are. In `a, b = x.split(n)` there must be two."""
+    if isinstance(pieces, int) or (wanted := frames.names_unpacked(t.calls[-1].name)) is None:
+        return t.builder.number(pieces)
+    if not t.builder.decide(equal(pieces, wanted)):
+        raise ValueError(f"cannot unpack {pieces} pieces into {wanted} names")
+    return wanted
+
+
 @translates("split split_with_sizes unsafe_split", view=True)
 def split(t: Tracer, tensor: Value, split_size: Value = None, dim: Value = 0, **named: Value) -> Value:
     length, step = _length(t, tensor, dim), plain([split_size, *named.values()][-1])
     if isinstance(step, list):
         return _cut(t, tensor, dim, step)
     t.require(any_of([at_least(step, 1), equal(length, step)]), "cannot split into pieces of {step}", step=step)
-    count = max(t.builder.number(ceil_div(length, maximum(step, 1))), 1)
+    count = _count(t, maximum(ceil_div(length, maximum(step, 1)), 1))
     return _cut(t, tensor, dim, idioms.pieces(length, step, count), evenly=count * step == length)
 
 
@@ -273,7 +283,7 @@ def tensor_split(t: Tracer, input: Value, sections: Value, dim: Value = 0) -> Va
 
 @translates("unbind", view=True)
 def unbind(t: Tracer, input: Value, dim: Value = 0) -> Value:
-    count, axis = t.builder.number(_length(t, input, dim)), t.axis(dim, input.ndim)
+    count, axis = _count(t, _length(t, input, dim)), t.axis(dim, input.ndim)
     if not 0 < count <= limits.SPLIT_PIECES:
         return tuple(input.select(dim, index) for index in range(count))
     parts = _cut(t, input, dim, [1] * count, evenly=True)
