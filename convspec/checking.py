@@ -11,11 +11,11 @@ from convspec.analysis.space import SizeSpace
 from convspec.analysis.verdict import certain, decide
 from convspec.analysis.weights import WithWeights
 from convspec.analysis.wording import Wording
-from convspec.diagnostics import NetworkError, has_errors
+from convspec.diagnostics import Diagnostic, NetworkError, has_errors
 from convspec.diagnostics.budget import Budget
 from convspec.diagnostics.words import listed, quoted
 from convspec.fixes import explain
-from convspec.graph.network import Network
+from convspec.graph.network import STATEFUL, Network
 
 
 def check(network: Network) -> Report:
@@ -99,13 +99,14 @@ def failed(network: Network, error: NetworkError) -> Report:
     return Report(network.path, error.diagnostics, source=network.source)
 
 
-def _overruled(network: Network, space: SizeSpace) -> Report | None:
-    """If the framework's own model does not do as the graph says, nothing that the graph says can stand."""
+def _disagreement(network: Network, space: SizeSpace) -> Diagnostic | None:
     from convspec.analysis.samples import for_the_witness
 
-    found = network.disagreement(*for_the_witness(space, is_complete=not network.graph.unchecked))
-    if found is None:
-        return None
+    return network.disagreement(*for_the_witness(space, is_complete=not network.graph.unchecked))
+
+
+def _overruled(network: Network, found: Diagnostic) -> Report:
+    """If the framework's own model does not do as the graph says, nothing that the graph says can stand."""
     is_error = found.severity == "error"
     claims = tuple(Claim(name, claim.members, "undecided") for name, claim in network.graph.claims.items())
     unchecked = () if is_error else ("the real model does not do as convspec worked out",)
@@ -122,13 +123,17 @@ def _checked(network: Network, *, with_lint: bool) -> tuple[Report, SizeSpace | 
     if with_lint and not network.view.strict_merges and (merges := needed_accidents(space)):
         # A residual with its padding forgotten runs at the one size that shrinks to 1, which nobody means.
         return _checked(network.changed(view=network.view._replace(strict_merges=merges)), with_lint=True)
-    if network.has_witness and not network.view.strict_merges and (report := _overruled(network, space)) is not None:
-        return report, None
+    differs = _disagreement(network, space) if network.has_witness and not network.view.strict_merges else None
+    if differs and differs.rule != STATEFUL:
+        return _overruled(network, differs), None
     verdict = decide(network, space)
     budget = Budget()
     found = explain(network, space, verdict, budget)
     diagnostics = [*found, *graph.findings]
     unchecked = list(graph.unchecked)
+    if differs:
+        diagnostics.append(differs._replace(severity="error") if graph.claims else differs)
+        unchecked.append("only a first call was checked, and calls change it")
     if any(each.rule == "undecided" for each in found):
         unchecked.append("a condition on its sizes is undecided")
     if graph.unknowns:

@@ -17,6 +17,8 @@ from convspec.graph.edits import UNEDITED, Edit, Edits, Place
 from convspec.layers.dialects import GENERIC, Dialect
 
 Settings: TypeAlias = Mapping[str, int | str]
+STATEFUL = "stateful-forward"
+"""The one disagreement that leaves the graph standing, as that of a first call."""
 
 
 class Network(ABC):

@@ -347,7 +347,7 @@ def arithmetic(name: str, a: Any, b: Any) -> Any:
     tracer = (a if isinstance(a, Symbolic) else b).tracer
     if not is_number(a) or not is_number(b):
         return NotImplemented
-    if name in ("floordiv", "mod") and isinstance(b, FreeInt):
+    if name in ("floordiv", "mod") and isinstance(b, FreeInt) and not (isinstance(a, int) and plain(a) in (0, b.size)):
         b = as_number(tracer, tracer.builder.without_choices(b.size))
         if not isinstance(a, Symbolic) and not isinstance(b, Symbolic):
             return getattr(operator, name)(a, b)

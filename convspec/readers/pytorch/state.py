@@ -21,7 +21,7 @@ class Snapshot:
             attributes.pop("_compiled_call_impl", None)
             if "_orig_mod" in module._modules:  # the wrapper of `torch.compile`
                 attributes["forward"] = module._orig_mod
-        self._is_lazy = any(map(torch.nn.parameter.is_lazy, (*root.parameters(), *root.buffers())))
+        self.is_lazy = any(map(torch.nn.parameter.is_lazy, (*root.parameters(), *root.buffers())))
 
     @contextmanager
     def in_place(self, *, own_weights: bool = False, as_at_inference: bool = False) -> Iterator[Any]:
@@ -31,7 +31,7 @@ class Snapshot:
             for module, attributes in self._attributes.items():
                 object.__setattr__(module, "__dict__", _copied(attributes))
             # A lazy module changes its class and its weights when it is first called.
-            root = copy.deepcopy(self._root) if self._is_lazy or own_weights else self._root
+            root = copy.deepcopy(self._root) if self.is_lazy or own_weights else self._root
             if not (self._training and root.training):  # a model in training may have parts that were frozen
                 root.train(self._training)
             for module in root.modules() if as_at_inference else ():

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import nullcontext, redirect_stdout
 from functools import partial
 from io import StringIO
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
 
@@ -17,6 +17,7 @@ from convspec.diagnostics import Diagnostic, Span
 from convspec.diagnostics.words import assignments
 from convspec.dims import evaluate, shape_text
 from convspec.graph import Graph
+from convspec.graph.network import STATEFUL
 from convspec.readers.pytorch import faults, frames
 from convspec.readers.pytorch.outputs import flattened
 
@@ -31,12 +32,15 @@ def disagreement(
 ) -> Diagnostic | None:
     """The first of each kind is always run, and the others while they are cheap."""
     graph, spent = network.graph, 0
+    changing = []
     for sizes in {tuple(each.items()): each for each in (*works[:1], *fails[:1], *works[1:], *fails[1:])}.values():
         steps, where = _cost(graph, sizes), f" at {assignments(sizes)}" if sizes else ""
         if sizes not in (*works[:1], *fails[:1]) and spent + steps > limits.WITNESS_STEPS:
             continue
         spent += steps
-        found = _run(network, sizes, steps)
+        found, changed = _run(network, [sizes], steps)
+        if changed and sizes in (*works[:1], *fails[:1]):
+            changing.append((sizes, changed))
         if isinstance(found, BaseException) and sizes in works:
             span = frames.origin_of_error(found).span
             if not sizes:
@@ -48,7 +52,22 @@ def disagreement(
             said = [tuple(evaluate(size, sizes) for size in y.shape or ()) for y in graph.outputs.values()]
             if (other := next((shape for shape in found if shape not in said), None)) is not None:
                 return _disagrees(f"PyTorch gives an output of {shape_text(other)}{where}, and convspec does not")
-    return None
+    return next(filter(None, (_after_effect(network, *each, works) for each in changing)), None)
+
+
+def _after_effect(
+    network: TorchNetwork, first: Mapping[str, int], changed: Sequence[str], works: Sequence[Mapping[str, int]]
+) -> Diagnostic | None:
+    """A trace speaks of a first call. Does the module still work after one that has changed it?"""
+    if (then := next((sizes for sizes in works if sizes != first), None)) is None:
+        return None
+    steps = _cost(network.graph, first) + _cost(network.graph, then)
+    error = _run(network, [first, then], steps).outcome
+    if not isinstance(error, BaseException) or not isinstance(_run(network, [then], steps).outcome, list):
+        return None
+    message = f"a call at {assignments(first)} changes `{changed[0]}`, and it then fails at {assignments(then)}"
+    note = f"PyTorch raises {faults.described(error)}"
+    return Diagnostic(STATEFUL, message, frames.origin_of_error(error).span, "warning", notes=(note,))
 
 
 def _disagrees(message: str, span: Span | None = None) -> Diagnostic:
@@ -70,8 +89,15 @@ class _Defaulted(dict[str, int]):
         return 1
 
 
-def _run(network: TorchNetwork, sizes: Mapping[str, int], steps: int) -> list[tuple[int, ...]] | BaseException | None:
+class _Run(NamedTuple):
+    outcome: list[tuple[int, ...]] | BaseException | None
     """The outputs' shapes, or what the module raises. None if it is too large to run, and cannot run without data."""
+    changed: list[str]
+    """The attributes that were given other values."""
+
+
+def _run(network: TorchNetwork, calls: Sequence[Mapping[str, int]], steps: int) -> _Run:
+    """Call a fresh module at each of these sizes, for the outcome of the last."""
     with (
         network.snapshot.in_place(own_weights=network.writes_weights) as root,
         torch.no_grad(),
@@ -82,18 +108,33 @@ def _run(network: TorchNetwork, sizes: Mapping[str, int], steps: int) -> list[tu
         stored = (x for x in (*root.parameters(), *root.buffers()) if not torch.nn.parameter.is_lazy(x))
         device = "meta" if steps > limits.WITNESS_STEPS else next(stored, torch.empty(0)).device.type
         _prepare(root, device)
-        inputs = {}
-        for name, tensor in network.graph.inputs.items():
-            shape, dtype = [evaluate(size, sizes) for size in tensor.shape or ()], getattr(torch, tensor.dtype or "")
-            inputs[name] = torch.rand(shape, device=device).to(dtype)  # as an index, 0
-        args, kwargs = network.as_arguments(inputs)
-        try:
-            with torch.device("meta") if device == "meta" else nullcontext():
-                result = frames.run_model(partial(root, *args, **kwargs))
-        except (Exception, SystemExit) as error:
-            needs_data = device == "meta" and (isinstance(error, NotImplementedError) or "meta" in str(error).lower())
-            return None if needs_data else error
-        return [tuple(y.shape) for _, y in flattened(result) if isinstance(y, torch.Tensor)]
+        before = _attributes(root)
+        outcomes = [_call(network, root, sizes, device) for sizes in calls]
+        changed = [name for name, value in _attributes(root).items() if value is not before.get(name)]
+        return _Run(outcomes[-1], [] if network.snapshot.is_lazy else changed)
+
+
+def _call(network: TorchNetwork, root: Any, sizes: Mapping[str, int], device: str) -> Any:
+    inputs = {}
+    for name, tensor in network.graph.inputs.items():
+        shape, dtype = [evaluate(size, sizes) for size in tensor.shape or ()], getattr(torch, tensor.dtype or "")
+        inputs[name] = torch.rand(shape, device=device).to(dtype)  # as an index, 0
+    args, kwargs = network.as_arguments(inputs)
+    try:
+        with torch.device("meta") if device == "meta" else nullcontext():
+            result = frames.run_model(partial(root, *args, **kwargs))
+    except (Exception, SystemExit) as error:
+        needs_data = device == "meta" and (isinstance(error, NotImplementedError) or "meta" in str(error).lower())
+        return None if needs_data else error
+    return [tuple(y.shape) for _, y in flattened(result) if isinstance(y, torch.Tensor)]
+
+
+def _attributes(root: Any) -> dict[str, Any]:
+    return {
+        f"{path}.{name}".removeprefix("."): value
+        for path, module in root.named_modules()
+        for name, value in (*vars(module).items(), *module._buffers.items())
+    }
 
 
 def _prepare(root: Any, device: str) -> None:

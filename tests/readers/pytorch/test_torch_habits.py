@@ -213,6 +213,19 @@ def test_what_cannot_be_followed_is_neither_ok_nor_an_error(forward):
     assert convspec.check(convspec.from_torch(calling(forward), "1x2xHxW")).status == "partial"
 
 
+@pytest.mark.parametrize("is_remade", [False, True])
+def test_a_grid_that_is_kept_from_the_first_call(is_remade):
+    def forward(self, x):
+        if not hasattr(self, "grid") or (is_remade and self.grid.shape != x.shape):
+            self.grid = torch.zeros_like(x)
+        return F.max_pool2d(x + self.grid, 2)
+
+    report = convspec.sizes(convspec.from_torch(model(forward), "1x2xHxW"))
+    assert report.sizes.values["H"].min == 2
+    assert [each.rule for each in report.diagnostics] == ([] if is_remade else ["stateful-forward"])
+    assert report.ok == is_remade
+
+
 def test_two_masks_are_not_taken_for_one():
     def forward(x):
         y = torch.zeros_like(x)
