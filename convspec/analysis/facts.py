@@ -18,7 +18,7 @@ class SizeFacts:
         self._samples: dict[object, dict[str, int] | None] = {}
 
     def example(self, condition: Condition) -> dict[str, int] | None:
-        """The smallest sizes, of those in `condition`, at which it holds. None if there are none that are known."""
+        """Sizes in `condition` at which it holds: the smallest, if that can be told. None if none are known."""
         answer = self._answer(condition)
         self.undecided += isinstance(answer, Undecided)
         return None if isinstance(answer, Undecided) else answer
@@ -64,8 +64,9 @@ class SizeFacts:
             if len(self._answers) >= limits.LINT_QUESTIONS or not condition.names <= self.space.domains.keys():
                 return Undecided()
             try:
-                found = self.space.smallest(all_of([self.space.runs, condition]))
-                self._answers[condition] = found and {name: found[name] for name in found if name in condition.names}
+                found = self.space.smallest(both := all_of([self.space.runs, condition]))
             except Undecided as error:
-                self._answers[condition] = error
+                if (found := self.space.some_square(both)) is None:
+                    return self._answers.setdefault(condition, error)
+            self._answers[condition] = found and {name: found[name] for name in found if name in condition.names}
         return self._answers[condition]

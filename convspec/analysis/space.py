@@ -7,13 +7,15 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from convspec.dims import Condition, all_of
-from convspec.dims.condition import Open, given
+from convspec.dims.condition import Open, given, holds
 from convspec.dims.intset import NOTHING, IntSet
 from convspec.graph import Graph, Requirement
 from convspec.layers.needs import ACCIDENTAL
 
 if TYPE_CHECKING:
     from convspec.dims.solver import Solver
+
+_LARGEST_SQUARE = 300
 
 
 def broadcast_cautions(graph: Graph) -> list[Requirement]:
@@ -95,6 +97,15 @@ class SizeSpace:
             return None
         loose = {name: domain.min for name, domain in self.domains.items()}
         return loose | rest | dict(chosen)
+
+    def some_square(self, condition: Condition, start: int = 1) -> dict[str, int] | None:
+        """Sizes at which `condition` holds, all alike but for the batch. It only tries them, so None proves nothing."""
+        batch = {name: self.domains[name].min for name in self.graph.batch_sizes & self.domains.keys()}
+        for side in range(start, _LARGEST_SQUARE):
+            sizes = dict.fromkeys(self.domains, side) | batch
+            if all(sizes[name] in domain for name, domain in self.domains.items()) and holds(condition, sizes):
+                return sizes
+        return None
 
     def satisfiable(self, conditions: Iterable[Condition]) -> bool:
         condition = all_of(conditions)

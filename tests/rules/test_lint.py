@@ -350,6 +350,20 @@ def test_a_size_limit_comes_with_a_claim_that_holds():
     assert not findings("undeclared-size-limit", [conv2d(9)], ["N", 3, "H", "W"])
 
 
+def test_tied_sides_are_spoken_of_as_squares():
+    layers = [pool(4), {"type": "flatten"}, {"type": "dense", "in_features": 3 * 6 * 6, "units": 2}]
+    (found,) = findings("undeclared-size-limit", layers, [1, 3, "H", "W"])
+    assert "H and W, where equal, must each be 24 to 27" in found.message
+    assert found.counterexample == {"H": 28, "W": 28}
+
+
+def test_a_limit_that_cannot_be_solved_is_still_shown():
+    layers = [{"type": "max_pool3d", "kernel": [16, 32, 32], "padding": [0, 16, 16]}, reshape(-1, 16)]
+    (found,) = findings("undeclared-size-limit", layers, ["N", 1, "D", "H", "W"])
+    n, d, h, w = ({"N": 1, "D": 16, "H": 1, "W": 1} | found.counterexample).values()
+    assert n * (d // 16) * (h // 32 + 1) * (w // 32 + 1) % 16
+
+
 def test_sizes_that_work_only_together():
     layers = [{"type": "permute", "axes": [0, 1, 3, 2]}, {"type": "concat", "from": ["input", "prev"]}]
     (found,) = findings("undeclared-size-limit", layers, [1, 3, "H", "W"])

@@ -34,6 +34,7 @@ layers:
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import combinations
 from typing import NamedTuple
 
@@ -41,11 +42,13 @@ from convspec.analysis.verdict import certain, first_to_fail
 from convspec.diagnostics import Fix
 from convspec.diagnostics.words import assignments, listed
 from convspec.dims import Undecided, all_of, at_least, equal, names_in, negated, symbol
+from convspec.dims.condition import holds
 from convspec.dims.intset import IntSet
 from convspec.graph import Block, Requirement
 from convspec.rules.context import Finding, Lint, Tried
 
 _MOST_RANGES = 4
+_UNDECLARED = "it needs {}, which nothing declares: the network fails"
 _FEED = "feed it only those sizes; `--set NAME=VALUE` checks one of them"
 
 
@@ -59,16 +62,17 @@ def check(lint: Lint) -> Iterator[Finding]:
             alike.setdefault(next((each for each in alike if not each ^ members), members), []).append(name)
     by_layer: dict[int, list[_Limit]] = {}
     for members, names in alike.items():
-        example = {names[0]: _first_gap(members) or 0}
-        stated = [(condition, each) for condition, each in lint.space.open if names[0] in condition.names]
-        limit = _Limit(names, members, example, first_to_fail(stated, example))
+        squares = _tied_squares(lint, names)
+        example = dict.fromkeys(names if squares else names[:1], _first_gap(squares or members) or 0)
+        stated = [(condition, each) for condition, each in lint.space.open if condition.names & example.keys()]
+        limit = _Limit(names, squares or members, example, first_to_fail(stated, example))
         by_layer.setdefault(limit.requirement.position, []).append(limit)
     for limits in by_layer.values():
         message = f"{listed(limit.text for limit in limits)}, but the file does not say so: the network fails"
         help = _claims(lint, [name for limit in limits for name in limit.names])
         yield _finding(lint, limits[0].requirement, message, limits[0].example, help)
     if not alike:
-        yield from _ties(lint, working)
+        yield from _ties(lint, working) if working.keys() == _limited(lint) else _unsolved(lint)
 
 
 class _Limit(NamedTuple):
@@ -84,13 +88,27 @@ class _Limit(NamedTuple):
         from convspec.dims.describing import describe
 
         values = describe(self.members).replace("any ", "a ")
-        return f"{listed(self.names)} must {'each be' if len(self.names) > 1 else 'be'} {values}"
+        names = listed(self.names) + ", where equal," * (len(self.example) > 1)
+        return f"{names} must {'each be' if len(self.names) > 1 else 'be'} {values}"
+
+
+def _tied_squares(lint: Lint, names: Sequence[str]) -> IntSet | None:
+    """If these sizes work only in certain pairs, as before a linear layer, the values that work for all at once."""
+    if len(names) > 1 and any(condition.names >= {*names} for condition, _ in lint.space.open):
+        with suppress(Undecided):
+            squares = lint.squares(lint.space.runs)
+            if squares.keys() == {*names} and _first_gap(squares[names[0]]) is not None:
+                return squares[names[0]]
+    return None
+
+
+def _limited(lint: Lint) -> set[str]:
+    """The sizes that have no claim, and that some requirement speaks of."""
+    return {name for condition, _ in lint.space.open for name in condition.names} - lint.graph.claims.keys()
 
 
 def _working(lint: Lint) -> dict[str, IntSet]:
-    """The values that work, for each size that has no claim and that some requirement speaks of."""
-    space, found = lint.space, {}
-    limited = {name for condition, _ in space.open for name in condition.names} - lint.graph.claims.keys()
+    space, limited, found = lint.space, _limited(lint), {}
     for name in lint.graph.sizes:
         if name in limited and not space.always_fails:
             try:
@@ -115,12 +133,23 @@ def _ties(lint: Lint, working: dict[str, IntSet]) -> Iterator[Finding]:
         if unclaimed and len(condition.names) > 1 and any(condition.names <= names for names in together):
             large = (at_least(symbol(name), working[name].min) for name in unclaimed)
             if example := lint.space.smallest(all_of([negated(condition), *large])):
-                message = f"it needs {condition}, which nothing declares: the network fails"
                 alike = condition in (equal(*map(symbol, pair)) for pair in combinations(condition.names, 2))
                 hint = "use one name for sizes that must be equal" if alike else "claim the sizes that you use"
                 help = [hint] if lint.network.is_spec else _claims(lint, sorted(unclaimed))
-                yield _finding(lint, requirement, message, example, help)
+                yield _finding(lint, requirement, _UNDECLARED.format(condition), example, help)
                 return
+
+
+def _unsolved(lint: Lint) -> Iterator[Finding]:
+    """The sizes that work are not known. One that does, and a larger one that does not, still show a limit."""
+    space = lint.space
+    works = space.some_square(space.runs)
+    if works and (example := space.some_square(negated(space.runs), max(works.values()))):
+        condition, requirement = next(each for each in space.open if not holds(each[0], example))
+        if unclaimed := condition.names - lint.graph.claims.keys() - lint.graph.batch_sizes:
+            can_claim = lint.network.is_spec or lint.network.is_code
+            help = f"claim the values of {listed(sorted(unclaimed))} that you use" if can_claim else _FEED
+            yield _finding(lint, requirement, _UNDECLARED.format(condition), example, [help])
 
 
 def _finding(
