@@ -26,7 +26,10 @@ if TYPE_CHECKING:
     from convspec.graph.network import Network
 
 # Imported once, so that no model pays for them.
-_PRELOAD = ("convspec.checking", "convspec.readers.python.building", "convspec.dims.solver", "convspec.rules.running")
+_PRELOAD = (
+    *("convspec.checking", "convspec.project.job", "convspec.readers.python.building", "convspec.rules.running"),
+    *("convspec.dims.solver", "sympy.tensor.tensor"),  # SymPy imports that for its first sum
+)
 
 
 class Started(NamedTuple):

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 _T = TypeVar("_T")
 _START = "import sys; sys.path.append(sys.argv[1]); from convspec.worker.server import serve; serve()"
 
-TORCH = ("torch", "convspec.readers.pytorch.network")
+TORCH = ("torch", "convspec.readers.pytorch.guessing", "convspec.readers.pytorch.standins")
 """What to import ahead of a PyTorch model."""
 
 is_inside = False
