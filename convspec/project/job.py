@@ -79,8 +79,8 @@ class Job:
             return selected(started.reports(echo=self._code.whole), file.config, complete=complete)
         try:
             reports = self._of_data(file, unsaved)
-        except worker.Needed:
-            reports = self._in_worker(file, unsaved)
+        except worker.Needed as needed:
+            reports = self._in_worker(file, unsaved, (*worker.TORCH, *needed.args))
         return selected(reports, file.config, complete=self._complete)
 
     def skips(self, file: Found) -> bool:
@@ -133,11 +133,12 @@ class Job:
         reports = [read] if isinstance(read, Report) else [self._apply(network) for network in read]
         return list(map(detached, reports)) if worker.is_inside else reports
 
-    def _in_worker(self, file: Found, unsaved: Mapping[Path, str]) -> list[Report]:
+    def _in_worker(self, file: Found, unsaved: Mapping[Path, str], preload: Sequence[str]) -> list[Report]:
         """For a data file whose reader has been asked to run the code that it refers to."""
         from convspec.project.python_models import died
 
-        (call,) = worker.shared().start([partial(self._of_data, file, unsaved)], seconds=limits.DATA_FILE_SECONDS)
+        work = partial(self._of_data, file, unsaved)
+        (call,) = worker.shared().start([work], preload=preload, seconds=limits.DATA_FILE_SECONDS)
         try:
             return call.result()
         except worker.Died as error:

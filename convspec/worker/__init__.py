@@ -38,10 +38,10 @@ class Needed(BaseException):
     """Raised by `require`. Whoever reads a file catches it, and reads the file again in a call."""
 
 
-def require() -> None:
-    """For a reader that has been asked to run the user's code, before it does."""
+def require(*preload: str) -> None:
+    """For a reader that has been asked to run the user's code, before it does. `preload` is what that code imports."""
     if not is_inside:
-        raise Needed
+        raise Needed(*preload)
 
 
 class Died(ConvspecError):

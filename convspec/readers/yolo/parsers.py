@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 PACKAGE, REPOSITORY = "ultralytics.nn.tasks", "models.yolo"
+LIBRARIES = {PACKAGE: ("cv2", "torchvision"), REPOSITORY: ("cv2", "torchvision", "pandas", "seaborn")}
+"""What the forks of each import. That takes longer than reading a model, so it is done once for all files."""
 
 
 class Parser(NamedTuple):

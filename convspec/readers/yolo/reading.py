@@ -53,7 +53,7 @@ def _run(file: File) -> File:
     try:
         if not (found := own or (parsers.installed() if file.repository.is_package else [])):
             raise Unreadable("no `ultralytics/nn/tasks.py` or `models/yolo.py` is above it or the working directory")
-        worker.require()
+        worker.require(*parsers.LIBRARIES[found[0].module])
         return with_its_code(file, found[0], is_its_own=bool(own))
     except Unreadable as error:
         warning = error.diagnostics[0]._replace(span=file.keys.span("backbone"), severity="warning")
