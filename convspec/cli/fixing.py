@@ -68,7 +68,10 @@ def diff(args: argparse.Namespace, work: batch.Work) -> int:
 def _mend(args: argparse.Namespace, mender: Mender, job: Job, file: Found) -> Mended:
     """Only what fails the check is fixed, so a warning changes a network only under `--strict`."""
     strict = file.config.strict if args.strict is None else args.strict
-    mended = mender.mend(partial(job.reports, file), project_roots(file.path, args.paths), warnings=strict)
+    # To check the others with the new texts also discards what was started for them on the old.
+    others = [partial(job.reports, other) for other in job.python_files if file.target and other != file]
+    roots = project_roots(file.path, args.paths)
+    mended = mender.mend(partial(job.reports, file), roots, warnings=strict, others=others)
     while mender.refusals:
         remark(mender.refusals.pop(0))
     warnings = (found for report in mended.reports for found in report.diagnostics if found.severity == "warning")

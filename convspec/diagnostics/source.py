@@ -11,12 +11,14 @@ from convspec import limits
 from convspec.diagnostics import Span, TextEdit, fault
 
 LINE_BREAK = re.compile("\r\n|[\r\n\x85\u2028\u2029]")  # the breaks that YAML counts
+_PYTHON_LINE_BREAK = re.compile("\r\n|[\r\n]")
 
 
 class Source:
     def __init__(self, text: str, path: str = "<string>") -> None:
         self.text = text.removeprefix("\ufeff")
         self.path = path
+        self._break = _PYTHON_LINE_BREAK if path.endswith(".py") else LINE_BREAK
 
     @classmethod
     def decode(cls, data: bytes, path: str) -> Source:
@@ -25,18 +27,18 @@ class Source:
 
     @cached_property
     def lines(self) -> list[str]:
-        return LINE_BREAK.split(self.text)
+        return self._break.split(self.text)
 
     def line(self, number: int) -> str:
         return self.lines[number - 1] if 1 <= number <= len(self.lines) else ""
 
     def span_at(self, offset: int) -> Span:
-        *earlier, last = LINE_BREAK.split(self.text[:offset])
+        *earlier, last = self._break.split(self.text[:offset])
         return Span(len(earlier) + 1, len(last) + 1, len(earlier) + 1, len(last) + 2)
 
     @cached_property
     def _line_starts(self) -> list[int]:
-        return [0, *(match.end() for match in LINE_BREAK.finditer(self.text))]
+        return [0, *(match.end() for match in self._break.finditer(self.text))]
 
     @property
     def newline(self) -> str:

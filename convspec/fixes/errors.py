@@ -174,6 +174,9 @@ def _no_fix(checker: FixChecker, failure: Failure, cause: Cause) -> str:
         return f"{text}: {axis} must be the same on both branches, not {need.about.a} and {need.about.b}"
     if isinstance(need.about, Divisor):
         return f"{text}: {need.about.count} must be a multiple of {need.about.divisor}"
+    if need.option == "shape" and (x := need.values.get("x")) and (stored := need.values.get("other")):
+        fitting = tuple(1 if own == 1 else size for size, own in zip(x[::-1], stored[::-1], strict=False))[::-1]
+        return f"{text}: the stored tensor must be {shape_text(fitting)}, not {shape_text(stored)}"
     return text
 
 

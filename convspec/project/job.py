@@ -52,15 +52,17 @@ class Job:
         self._code = code
         self._read_ahead: dict[Path, list[Network] | Report] = {}
         self._started: dict[str, Started] = {}
+        self.python_files: Sequence[Found] = ()
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_read_ahead": {}, "_started": {}}
+        return vars(self) | {"_read_ahead": {}, "_started": {}, "python_files": ()}
 
     def start(self, files: Sequence[Found]) -> None:
         """Set the Python models among `files` going side by side, ahead of `reports`."""
         if own := [file for file in files if file.target]:
             from convspec.project import python_models
 
+            self.python_files = own
             self._started |= {str(each.file.target): each for each in python_models.start(own, self._apply, self._code)}
 
     def reports(self, file: Found, unsaved: Mapping[Path, str] = {}) -> list[Report]:

@@ -73,12 +73,13 @@ class Mender:
         self.refusals: list[str] = []
         """Why files were left alone, each as a sentence."""
 
-    def mend(self, check: Check, roots: Sequence[Path], *, warnings: bool) -> Mended:
+    def mend(self, check: Check, roots: Sequence[Path], *, warnings: bool, others: Sequence[Check] = ()) -> Mended:
         """Fix one file's errors, and its `warnings` if so asked, changing only files under `roots`.
 
         A fix may uncover the next fault, so what is kept is the best state that any run of fixes reached.
+        It is dropped if it breaks one of the `others`, which may be built from the same files.
         """
-        best = state = Mended(check(_as_read(self._texts)), (), self._texts)
+        first = best = state = Mended(check(_as_read(self._texts)), (), self._texts)
         seen = [state.texts]
         for _ in range(limits.FIX_ROUNDS):
             for found, fix in _candidates(state.reports, warnings=warnings):
@@ -94,6 +95,9 @@ class Mender:
                 best = state
         if len(seen) > 1 and not best.fixes:
             self.refusals.append(f"{best.reports[0].path} is left alone: with its fixes it has no fewer faults")
+        if best.fixes and (broken := _broken(others, first.texts, best.texts)):
+            self.refusals.append(f"{best.reports[0].path} is left alone: its fixes would break {broken}")
+            best = first
         self._texts = best.texts
         return best
 
@@ -126,7 +130,7 @@ class Mender:
         for path, edits in by_file.items():
             try:
                 _require_own(path, roots)
-                source = Source(texts[path] if path in texts else self._original(path).text)
+                source = Source(texts[path] if path in texts else self._original(path).text, str(path))
                 if (
                     checked.source
                     and not edits[0].span.file
@@ -195,6 +199,15 @@ def _candidates(reports: Sequence[Report], *, warnings: bool) -> Iterator[tuple[
 def _faults(reports: Sequence[Report]) -> tuple[int, int]:
     counts = Counter(found.severity for report in reports for found in report.diagnostics)
     return counts["error"], counts["warning"]
+
+
+def _broken(checks: Sequence[Check], old: Texts, new: Texts) -> str | None:
+    """The first file that has more errors with the `new` texts."""
+    for check in checks:
+        after = check(_as_read(new))
+        if (errors := _faults(after)[0]) and errors > _faults(check(_as_read(old)))[0]:
+            return after[0].path
+    return None
 
 
 def _is_progress(before: Sequence[Report], after: Sequence[Report], mended: Diagnostic) -> bool:

@@ -251,3 +251,34 @@ def test_a_constructor_that_refuses_its_numbers_is_told_which(layer, advice, men
     text = net("[1, 4, 12, 12]", f"self.a = nn.{layer}", "return self.a(x)")
     assert findings(text)[0]["help"].startswith(advice)
     assert output_in_pytorch(text.replace(*mended))[2:] == [output, output]
+
+
+def test_a_parameter_that_does_not_fit_is_told_its_shape():
+    assert findings(slipped("vit", "8 * 8, 48", "8 * 8, 49"))[0]["help"].endswith("must be [64, 48], not [64, 49]")
+
+
+def test_what_only_yaml_takes_for_a_line_break_moves_no_edit():
+    head = 'note = "one\u2028line\x85"\n'
+    assert fixed(head + slipped("lenet", "Linear(84,", "Linear(83,")) == head + sound("lenet")
+
+
+def _sharing_a_head(features, *lengths):
+    Path("parts.py").write_text(f"from torch import nn\n\n\ndef head():\n    return nn.Linear({features}, 2)\n")
+    for name, length in zip("ab", lengths, strict=True):
+        text = net([1, 8, length], "self.head = parts.head()", "return self.head(x.flatten(1))")
+        Path(f"{name}.py").write_text(f"import parts\n{text}")
+    return run("check", "a.py", "b.py", "--fix")
+
+
+@pytest.mark.parametrize("lengths", [(3, 4), (4, 3)])
+def test_a_fix_that_would_break_another_model_is_dropped(lengths):
+    code, said = _sharing_a_head(24, *lengths)
+    assert code == 1
+    assert "its fixes would break" in said
+    assert "Linear(24, 2)" in Path("parts.py").read_text()
+
+
+def test_a_fault_that_two_models_share_is_fixed_once():
+    code, said = _sharing_a_head(24, 16, 16)
+    assert (code, said.count("fixed")) == (0, 1)
+    assert "Linear(128, 2)" in Path("parts.py").read_text()
