@@ -103,6 +103,10 @@ class Tally:
     def is_one_clean_file(self) -> bool:
         return self._counts == {"checked": 1}
 
+    @property
+    def has_no_network(self) -> bool:
+        return self._counts.keys() <= {"skipped"}
+
     def __str__(self) -> str:
         counts = self._counts
         parts = [counted(counts[severity], severity) for severity in ("error", "warning") if counts[severity]]

@@ -150,7 +150,8 @@ NETWORKS = {
 @pytest.mark.parametrize("name", OTHER)
 def test_another_file_is_skipped_and_counted_unless_it_is_named(tmp_path, name):
     write(tmp_path, {"x.yaml": OTHER[name]})
-    assert run("check") == (0, "0 files checked: no errors; 1 other file skipped\n")
+    status, text = run("check")
+    assert (status, text.startswith("0 files checked: no errors; 1 other file skipped\nfor a model")) == (0, True)
     assert run("check", "--skip-other", "x.yaml") == (0, "")
     assert results("check")[1][0]["status"] == "skipped"
     assert run("check", "x.yaml")[0] == 1

@@ -15,8 +15,10 @@ from convspec.readers.python.source import comments, defined_name, statements
 
 KEYS = ("name", "args", "input", "inputs", "dtype", "forward", "training", "sizes", "expect")
 
-# Nothing, a brace or a key follows. A suppression, `# convspec: 1` and prose are no declarations.
-_OPENING = r"(?<!#)#++[^\S\n]*convspec[^\S\n]*:[^\S\n]*(?=$|[{#]|\w+[^\S\n]*:)"
+# Nothing, a brace or a key follows, or the word stands alone. A suppression, `# convspec: 1` and prose are no
+# declarations. One with `key=value` is, so that it gets a finding rather than being passed over.
+_FOLLOWS = rf"$|[{{#]|\w+[^\S\n]*:|(?:{'|'.join(KEYS)}) ?="
+_OPENING = rf"(?<!#)#++[^\S\n]*convspec[^\S\n]*(?:$|:[^\S\n]*(?={_FOLLOWS}))"
 _OPENS = re.compile(_OPENING, re.IGNORECASE)
 _ANY_OPENING = re.compile(_OPENING, re.IGNORECASE | re.MULTILINE)
 _KEY = re.compile(r"\s*(\w+)\s*:")
@@ -60,6 +62,8 @@ def declared_in(source: Source, tree: ast.Module) -> list[Comment]:
             if number not in alone or _OPENS.match(lines[number - 1].lstrip()) or _ends(block, text, span):
                 break
             block.append(text)
+        if ":" not in opening[0] + "".join(block):
+            continue
         after = bisect_right(starts, span.line)
         is_inside = after > 0 and (before := every[after - 1]).end_lineno > span.line and defined_name(before)  # type: ignore[operator]
         owner = every[after] if after < len(every) and span.line in alone and not is_inside else None

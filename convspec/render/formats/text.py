@@ -20,4 +20,6 @@ def render(files: Files, output: Output) -> str:
     lines = findings + outcomes
     if output.summary and (bool(lines) if output.quiet else not tally.is_one_clean_file):
         lines.append(str(tally))
+        if tally.has_no_network:
+            lines.append("for a model in Python, name its file; `--run-code` finds those that are declared")
     return "\n".join(lines).rstrip("\n")

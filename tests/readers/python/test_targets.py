@@ -69,6 +69,7 @@ def test_a_declaration():
         (FULL.replace("#   ", "# ") + CLASS).encode(),
         (FULL.replace("#   ", "#\t") + CLASS).encode(),
         (FULL.replace("# convspec:", "#Convspec :  ") + CLASS).encode(),
+        (FULL.replace("# convspec:", "# convspec") + CLASS).encode(),
     ],
 )
 def test_a_declaration_as_people_save_and_type_it(tmp_path, data):
@@ -86,6 +87,7 @@ def test_a_declaration_as_people_save_and_type_it(tmp_path, data):
         ("[N, _, H, 32*k]", "[N, _, Q, 32*k]", 5, "`Q`"),
         ("[N, 3, H, 32*k]", "[N, 0, H, 32*k]", 3, "at least 1"),
         ("args: {in_channels: 3, norm: None, rate: 1e-3, name: small}", "args: 3", 2, "`args`"),
+        (FULL, "# convspec: input=[1, 3]\n", 1, "is a mapping"),
         ("@register", "print(1)", 1, "belongs to no model"),
     ],
 )
@@ -96,7 +98,7 @@ def test_a_slip_in_a_declaration_is_at_its_own_line(old, new, line, words):
 
 
 def test_text_that_is_no_declaration():
-    assert declared(f'"""\n{FULL}"""\n# convspec: ignore[checkerboard]\n# convspec: 1\n{CLASS}') == []
+    assert declared(f'"""\n{FULL}"""\n# convspec: ignore[checkerboard]\n# convspec: 1\n# convspec\n{CLASS}') == []
 
 
 BLOCK = "class Block(nn.Module):\n    def __init__(self, c): ...\n    def forward(self, x): ...\n"
