@@ -21,6 +21,9 @@ _EVENTS = {"open", "os.listdir", "os.scandir", "tempfile.mkdtemp", *_UNSEEN}
 # On Windows those of `os.path` are compiled, and so do not call `os.stat`.
 _ASKING = {os: ("stat", "lstat", "access"), os.path: ("exists", "lexists", "isfile", "isdir", "islink")}
 _OF_THE_MACHINE = ("platform", "ctypes.util")  # they run `uname` and `ldconfig`, as TensorFlow's import has them do
+# Their compiled code opens files without telling Python.
+_READ_UNSEEN = {"cv2", "duckdb", "h5py", "lmdb", "netCDF4", "onnxruntime", "polars", "pyarrow", "safetensors"}
+_READ_UNSEEN |= {"av", "itk", "rasterio", "sentencepiece", "SimpleITK", "soundfile", "tables", "tokenizers"}
 _MODULES = ("importlib._bootstrap_external", "importlib.metadata")  # their listings are of what is installed
 
 EVERY_VARIABLE = "="
@@ -36,7 +39,7 @@ class Reads:
         self.variables: set[str] = set()
         """Of the environment."""
         self.is_complete = True
-        """False if it asked another process, which may have read anything."""
+        """False if it asked another process or compiled code, which may have read anything."""
         self.seconds = 0.0
         """The longest that another process took over it."""
 
@@ -100,6 +103,13 @@ def depend_on(*paths: str) -> None:
     if (reads := _reads) is not None:
         for path in paths:
             _note_path(reads, path)
+
+
+def users_import(name: str, *args: Any, **kwargs: Any) -> Any:
+    """`__import__` for the user's own files."""
+    if _reads is not None and name.partition(".")[0] in _READ_UNSEEN:
+        _reads.is_complete = False
+    return __import__(name, *args, **kwargs)
 
 
 def absorb(other: Reads | None) -> None:

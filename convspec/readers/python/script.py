@@ -25,6 +25,7 @@ from convspec.readers.python.outline import Outline, Write, is_own
 from convspec.readers.python.program import Halted, Later, Program, Refused, unavailable
 from convspec.readers.python.source import Definition, defined_name, is_main_guard, line_span, shown, statements
 from convspec.readers.python.steps import STAR, Import, Step, steps
+from convspec.worker.watching import users_import
 
 _MISSING: Any = object()
 _STORED = "__convspec_stored__"
@@ -66,7 +67,8 @@ class Script:
         self._source, self._tree, self._program = source, tree, program
         self._file = shown(source.path)  # before its code can leave the directory
         self._name, self._globals = module.__name__, vars(module)
-        self._builtins = self._globals["__builtins__"] = _Builtins(vars(builtins) | {STAR: self._import_star})
+        own = {STAR: self._import_star, "__import__": users_import}
+        self._builtins = self._globals["__builtins__"] = _Builtins(vars(builtins) | own)
         self._builtins.script = module._convspec_script = self
         self._outline = program.outlines[self._name] = Outline(tree, module.__package__ or "", program.outlines)
         self._varying: set[str] = set()

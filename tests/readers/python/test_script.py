@@ -5,6 +5,7 @@ import sys
 from contextlib import ExitStack
 from pathlib import Path
 from textwrap import dedent
+from unittest.mock import patch
 
 import pytest
 
@@ -13,6 +14,8 @@ from convspec.readers.python import standins
 from convspec.readers.python.importing import Importer
 from convspec.readers.python.raised import users_code
 from convspec.readers.python.target import Target
+from convspec.worker import watching
+from tests.support.specs import write
 
 NEVER = "__import__('pytest').fail('this is not needed')"
 
@@ -226,3 +229,13 @@ def test_a_random_script_gives_what_python_gives_or_a_doubt(built):
         doubted += bool(program.doubts)
         assert program.doubts or model == whole["model"](), text
     assert doubted < 12
+
+
+@pytest.mark.parametrize(("value", "is_seen"), [("8", True), ("h5py.width", False)])
+def test_a_library_that_reads_unseen_counts_only_if_the_model_needs_it(built, tmp_path, monkeypatch, value, is_seen):
+    write(tmp_path, {"site-packages/h5py.py": "width = 8"})
+    monkeypatch.syspath_prepend(tmp_path / "site-packages")
+    with patch.dict(sys.modules), watching.watched(reads := watching.Reads(), files=False):
+        sys.modules.pop("h5py", None)
+        assert built(f"import h5py\nmodel = {value}")[0] == 8
+    assert reads.is_complete == is_seen
