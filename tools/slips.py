@@ -1,6 +1,7 @@
 """Makes one slip at a time in sound files, runs `check --fix`, and counts the slips that it undoes.
 
-Run as `python -m tools.slips [--kind KIND] [--count N] [--seed N] [--verbose] [FILE ...]`. It exits 1 if a file is damaged.
+Run as `python -m tools.slips [--kind KIND] [--count N] [--seed N] [--verbose] [FILE ...]`.
+It exits 1 if a file is damaged.
 """
 
 from __future__ import annotations
