@@ -373,7 +373,7 @@ class Branches(Builder):
         guesses = [decision for decision in path.decisions[:depth] if decision.condition is True]
         if guesses and not everywhere(condition):
             # Code that raises straight after a look at the input's values is checking those, and not the sizes.
-            checks_data = need.rule == faults.RULE and path.decisions[depth - 1].on_data
+            checks_data = need.rule == faults.RULE and need.condition is False and path.decisions[depth - 1].on_data
             if is_error and not checks_data and returned is not None:
                 clause = "whether it works depends on a tensor's values"
                 self.doubt(f"{clause}: on one path, {need.message}", clause, requirement.origin)

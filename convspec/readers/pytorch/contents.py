@@ -5,14 +5,23 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import partial, reduce
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 
 from convspec.dims import Size, at_least, maximum, minimum
-from convspec.readers.pytorch.sizes import FreeInt, Symbolic, as_number, is_number, plain, square_root
+from convspec.readers.pytorch.sizes import (
+    FreeFloat,
+    FreeInt,
+    Symbolic,
+    as_number,
+    concrete,
+    is_number,
+    plain,
+    square_root,
+)
 from convspec.readers.pytorch.tensor import DATA, Contents, Traced, leaves, mapped
 
 if TYPE_CHECKING:
@@ -114,13 +123,14 @@ def follow(call: Call, made: Sequence[Traced], reads: int | None) -> None:
         return
     read = leaves((call.args, call.kwargs) if reads is None else call.args[:reads])
     data = (x.contents.from_data if isinstance(x, Traced) else getattr(x, "from_data", False) for x in read)
-    if call.is_random or any(data):
-        for y in made:
-            y.contents = DATA
-        return
     name = call.operation
+    if call.is_random or any(data):
+        bounds, tight = _bounds(name, call, made[0].dtype) if name in _KEEP_ALL | _CASTS else (None, False)
+        for y in made:
+            y.contents = Contents(True, None, bounds, tight)
+        return
     known = _values(name, call, made)
-    bounds, tight = (None, False) if known else _bounds(name, call)
+    bounds, tight = (None, False) if known else _bounds(name, call, made[0].dtype)
     for index, y in enumerate(made):
         y.contents = of_numbers(known[index]) if known else Contents(False, None, bounds, tight)
 
@@ -133,19 +143,39 @@ def _values(name: str, call: Call, made: Sequence[Traced]) -> list[Any] | None:
         return None
     if name in _KEEP_ALL | _KEEP_SOME:
         return _rearranged(call, tensors if name in ("cat", "stack") else tensors[:1])
+    dtype = made[0].dtype
     if name in _OVER_ALL and len(tensors) == len(made) == 1 and math.prod(made[0].sizes) == 1:
-        numbers = [reduce(_OVER_ALL[name], of(tensors[0]).values.flat)]
+        numbers = [as_element(dtype, reduce(_OVER_ALL[name], of(tensors[0]).values.flat))]
     elif name in _CASTS:
-        numbers = list(of(tensors[0]).values.flat)
+        numbers = [as_element(dtype, number) for number in of(tensors[0]).values.flat]
     elif name in _ON_NUMBERS and len(made) == 1 and not {"alpha", "dim"} & call.kwargs.keys():
         operands = [np.broadcast_to(of(x).values, made[0].shape).flat for x in call.args]
         options = {key: x.item() if isinstance(x, torch.Tensor) else x for key, x in call.kwargs.items()}
-        numbers = [_ON_NUMBERS[name](*each, **options) for each in zip(*operands, strict=True)]
+        function = partial(_ON_NUMBERS[name], **options)
+        try:
+            numbers = [as_element(dtype, *each, function=function) for each in zip(*operands, strict=True)]
+        except (ArithmeticError, ValueError):
+            if not dtype.is_floating_point:
+                raise
+            return None  # where Python raises, a tensor of floats gets an infinity or NaN
     else:
         return None
-    dtype = made[0].dtype
-    cast: Any = bool if dtype == torch.bool else (lambda n: n * 1.0) if dtype.is_floating_point else math.trunc
-    return [of_numbers([cast(number) for number in numbers]).values.reshape(made[0].sizes).tolist()]
+    return [of_numbers(numbers).values.reshape(made[0].sizes).tolist()]
+
+
+def as_element(dtype: Any, *operands: Any, function: Callable[..., Any] = lambda number: number) -> Any:
+    """A number, or a function of numbers, as a tensor of this type holds it."""
+    number = function(*operands)
+    if not dtype.is_floating_point:
+        return bool(number) if dtype == torch.bool else math.trunc(number)
+
+    def in_float32() -> float:  # 90 * 0.7 is 63 there, and just below 63 in Python
+        return float(np.float32(function(*(x if x is None else np.float32(concrete(x)) for x in operands))))
+
+    number = number * 1.0
+    if dtype == torch.float32 and isinstance(number, FreeFloat):
+        return FreeFloat(number.tracer, number.quotient, in_float32, from_data=number.from_data)
+    return in_float32() if dtype == torch.float32 and not any(isinstance(x, Symbolic) for x in operands) else number
 
 
 def _rearranged(call: Call, moved: Sequence[Any]) -> list[Any] | None:
@@ -164,7 +194,12 @@ def _rearranged(call: Call, moved: Sequence[Any]) -> list[Any] | None:
     return [mapped(y.tolist(), pool.__getitem__) for y in leaves(call.function(*args, **kwargs))]
 
 
-def _bounds(name: str, call: Call) -> tuple[tuple[Size, Size] | None, bool]:
+def _bounds(name: str, call: Call, dtype: Any) -> tuple[tuple[Size, Size] | None, bool]:
+    """The least and the greatest value of the result, and whether both are reached."""
+    if dtype == torch.bool and name in _CASTS:
+        return (0, 1), False
+    if dtype in (torch.uint8, torch.int8, torch.int16):  # they may wrap around
+        return None, False
     operands = [
         x
         for x in leaves(call.args[:1] if name in _KEEP_SOME else call.args)
@@ -172,7 +207,8 @@ def _bounds(name: str, call: Call) -> tuple[tuple[Size, Size] | None, bool]:
     ]
     if name in _KEEP_ALL | _CASTS and operands:
         return of(operands[0])[2:]
-    operands = operands[1:] if name == "where" else operands
+    if name == "where":  # without its condition, which comes second in the method
+        operands = [call.argument(call.function is not torch.Tensor.where, "input"), call.argument(2, "other")]
     known = [of(x) for x in operands]
     ends = [each.bounds for each in known if each.bounds]
     if not ends or len(ends) < len(known):

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections import OrderedDict, defaultdict, deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from enum import Enum
+from types import ModuleType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
@@ -15,13 +17,13 @@ from convspec.dims.products import piecewise
 from convspec.graph import strides
 from convspec.readers.pytorch import contents
 from convspec.readers.pytorch.branches import Path, Unjoinable
-from convspec.readers.pytorch.sizes import FreeFloat, Sizes, Symbolic, as_number, as_shape, plain
+from convspec.readers.pytorch.sizes import Fixed, FreeFloat, Sizes, Symbolic, as_number, as_shape, plain
 from convspec.readers.pytorch.tensor import Contents, Traced, sizes_of, strides_of, traced_in
 
 if TYPE_CHECKING:
     from convspec.readers.pytorch.tracer import Tracer
 
-Container = list[Any] | dict[Any, Any] | set[Any]
+Container = list[Any] | deque[Any] | dict[Any, Any] | set[Any]
 _DEPTH = 6
 
 
@@ -46,7 +48,7 @@ class Checkpoint:
             tracer.real.writes,
         ]
         self._lengths = [len(record) for record in self._records]
-        self._containers = [*containers, *containers_in(arguments)]
+        self._containers = [*containers, *containers_in(arguments, _DEPTH, in_objects=True)]
         self._state = [container.copy() for container in self._containers]
         self._overwritten, self._saved = len(tracer.overwritten), len(tracer.real.saved)
         self._is_root = tracer.builder.here is None
@@ -65,7 +67,7 @@ class Checkpoint:
     def _put_back(self, state: Sequence[Any]) -> None:
         for container, items in zip(self._containers, state, strict=True):
             container.clear()
-            container.extend(items) if isinstance(container, list) else container.update(items)
+            container.extend(items) if isinstance(container, list | deque) else container.update(items)
 
     def join(self, paths: Sequence[Path]) -> Any:
         """The graph keeps the layers of the longest path, which is the one that pads or resizes."""
@@ -110,15 +112,21 @@ def _cut(record: Any, length: int) -> Any:
     return end
 
 
-def containers_in(value: Any, depth: int = 3) -> Iterator[Container]:
-    """The lists, dicts and sets in a value that code could change."""
-    if not depth or isinstance(value, torch.Tensor | torch.nn.Module | Symbolic | type) or callable(value):
+def containers_in(value: Any, depth: int = 3, *, in_objects: bool = False) -> Iterator[Container]:
+    """The lists, dicts and sets in a value that code could change. With `in_objects`, objects' attributes count too."""
+    if not depth or isinstance(value, torch.Tensor | torch.nn.Module | Symbolic | ModuleType) or callable(value):
         return
-    if type(value) in (list, dict, set):
+    if type(value) in (list, deque, dict, OrderedDict, defaultdict, set):
         yield value
-    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ()
+    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list | deque | tuple) else ()
+    if in_objects and not inner and _is_plain_object(value):
+        inner = [vars(value)]
     for item in inner:
-        yield from containers_in(item, depth - 1)
+        yield from containers_in(item, depth - 1, in_objects=in_objects)
+
+
+def _is_plain_object(value: Any) -> bool:
+    return hasattr(value, "__dict__") and not callable(value) and not isinstance(value, Enum | Fixed | Sizes)
 
 
 class _Joiner:
@@ -161,9 +169,9 @@ class _Joiner:
             return as_shape([self.value(column) for column in zip(*values, strict=True)])
         if not depth or len({*map(type, values)}) > 1 or isinstance(first, Sizes):
             raise Unjoinable
-        if isinstance(first, list | tuple | dict):
+        if isinstance(first, list | deque | tuple | dict):
             return self._container(values, depth)
-        if hasattr(first, "__dict__") and not callable(first) and not isinstance(first, Enum):
+        if _is_plain_object(first):
             self._container([vars(value) for value in values], depth)
             return first
         with suppress(ValueError):  # an array
@@ -187,8 +195,9 @@ class _Joiner:
                     first[key] = item
             return first
         items = [self.value(column, depth - 1) for column in zip(*values, strict=True)]
-        if isinstance(first, list):
-            first[:] = items
+        if isinstance(first, list | deque):
+            first.clear()
+            first.extend(items)
             return first
         return first._make(items) if hasattr(first, "_make") else type(first)(items)
 

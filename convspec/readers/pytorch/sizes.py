@@ -254,9 +254,10 @@ class FreeFloat(Symbolic, torch.SymFloat):  # type: ignore[misc]
         return math.ceil(self.concrete())
 
     def __trunc__(self) -> Any:
-        is_positive = self.quotient is None or self.tracer.builder.decide(at_least(self.quotient.numerator, 0))
-        known = self.quotient or self.floor or self.square is not None
-        return (math.floor(self) if is_positive else math.ceil(self)) if known else math.trunc(self.concrete())
+        if not self.quotient and not self.floor:
+            return math.trunc(self.concrete()) if self.square is None else math.floor(self)
+        same_sign = self.quotient.numerator if self.quotient else plain(math.floor(self))
+        return math.floor(self) if self.tracer.builder.decide(at_least(same_sign, 0)) else math.ceil(self)
 
     def __round__(self, digits: int | None = None) -> Any:
         if digits is not None:

@@ -2,8 +2,10 @@
 
 import math
 import random
+from collections import OrderedDict, deque
 from functools import lru_cache
 from itertools import product
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -132,7 +134,64 @@ def layer_drop(x):
     return F.max_pool2d(x if random.random() < 0.5 else x * 2, 3)
 
 
+def scaled_by_sizes(x):
+    sides = torch.tensor(x.shape[2:]) - 5
+    return x * (2 / sides + sides.sqrt()).sum()
+
+
+def rounded_towards_zero(x):
+    return x.new_zeros(int((x.shape[2] - 10) * (math.pi / 100)))
+
+
+def caught_index(x):
+    try:
+        return x[:, :, 9]
+    except IndexError:
+        return x[:, :, :, 2]
+
+
+def uncaught_index(x):
+    try:
+        return x[:, :, 9]
+    except RuntimeError:
+        return x[:, :, 0]
+
+
+def flags_as_index(x):
+    return x[:, torch.arange(x.shape[2]).to(torch.bool).long()]
+
+
+def shuffled_table(x):
+    return x.sum() + torch.zeros(9)[torch.randperm(x.shape[2]).to(x.device)]
+
+
+def labels_from_sizes(x):
+    return F.cross_entropy(x[0, 0], torch.arange(x.shape[2]))
+
+
+def whole_division(x):
+    return torch.arange(x.shape[2]) // (x.shape[3] % 9)
+
+
+def random_offset(x):
+    return x + torch.randint(x.shape[2] % 9, (1,))
+
+
+def largest_of_none(x):
+    return x[:, :, : x.shape[2] % 9].norm(math.inf, 2)
+
+
+def stated_length(x):
+    return x.repeat_interleave(2, 2, output_size=18)
+
+
+def view_of_a_flip(x):
+    return x.transpose(2, 3).flip(2).view(-1) if x.shape[2] > 9 else x.flatten()
+
+
 HABITS = [
+    *(scaled_by_sizes, rounded_towards_zero, caught_index, uncaught_index, flags_as_index, shuffled_table),
+    *(labels_from_sizes, whole_division, random_offset, largest_of_none, stated_length, view_of_a_flip),
     *(by_type, looked_up, memoized, rounded, square_of_tokens, shrinking_window, caught, view_of_a_transpose),
     *(old_constructor, mask_worked_out_twice, pieces, cropped_to_nothing, too_few_for_top_k, decomposed, spectrum),
     *(folded, view_of_a_pooled_sequence, worded_guard, unpacked, common_divisor, sampled, layer_drop),
@@ -146,7 +205,7 @@ def assert_exact(module, input="1x2xHxW", training=False):
         point = {"H": h, "W": w}
         try:
             result = module.train(training)(torch.rand(1, 2, h, w))
-        except (RuntimeError, ValueError, KeyError, AssertionError):
+        except (RuntimeError, ValueError, LookupError, AssertionError):
             result = None
         assert sweep_models.admits(report.sizes, point) == (result is not None), point
         said = {tuple(evaluate(size, point) for size in y.shape) for y in report.graph.outputs.values()}
@@ -185,6 +244,39 @@ def test_the_paths_of_different_modules_add_up():
     assert_exact(nn.Sequential(*(calling(resized) for _ in range(40))))
 
 
+@pytest.mark.parametrize("kind", [deque, OrderedDict, SimpleNamespace])
+def test_what_a_module_leaves_in_its_argument_is_joined_like_its_result(kind):
+    def store(self, x, skips):
+        y = F.pad(x, (0, 1)) if x.shape[3] % 9 == 0 else x
+        skips.append(y) if kind is deque else (skips if kind is OrderedDict else vars(skips)).update(y=y)
+
+    def forward(self, x):
+        self.part(x, skips := kind())
+        return torch.stack([x, skips.pop() if kind is deque else skips["y"] if kind is OrderedDict else skips.y])
+
+    assert_exact(model(forward, part=model(store)))
+
+
+def test_sizes_in_a_tensor_are_rounded_as_float32():
+    def forward(x):
+        in_torch, in_python = int(torch.tensor(x.shape[2]) * 0.7), int(x.shape[2] * 0.7)
+        return torch.stack([x[:, :, :in_torch], x[:, :, :in_python]])
+
+    with pytest.raises(RuntimeError):
+        forward(torch.zeros(1, 2, 90))
+    report = convspec.check(convspec.from_torch(calling(forward), "1x2xH", sizes={"H": {"min": 85, "max": 95}}))
+    assert report.diagnostics[0].counterexample == {"H": 90}
+
+
+def test_a_guard_on_sizes_counts_behind_a_branch_on_values():
+    def guarded(x):
+        assert x.shape[2] % 2
+        return x
+
+    module = model(lambda self, x: self.part(x) if x.mean() < 0 else x, part=calling(guarded))
+    assert convspec.check(convspec.from_torch(module, "1x2xHxW")).status == "partial"
+
+
 def test_a_loop_over_a_size_is_decided_only_under_a_bounded_claim():
     module = calling(lambda x: sum(x[:, :, row + 2] for row in range(x.shape[2] // 2)))
     assert convspec.check(convspec.from_torch(module, "1x2xHxW")).status == "partial"
@@ -206,8 +298,9 @@ def test_the_text_of_a_size_is_decided_only_under_a_bounded_claim():
         lambda x: x[..., : (x > -1).sum(3).max().item()],
         lambda x: F.max_pool2d(x, random.choice([1] * 99 + [4])),
         lambda x: F.max_pool2d(x, 4) if np.random.rand() < 0.01 else x,
+        lambda x: torch.zeros(20)[(x.shape[2] * torch.ones(40).long()).where(torch.tensor(True), torch.tensor(0))],
     ],
-    ids=["vmap", "item", "choice", "rare branch"],
+    ids=["vmap", "item", "choice", "rare branch", "where"],
 )
 def test_what_cannot_be_followed_is_neither_ok_nor_an_error(forward):
     assert convspec.check(convspec.from_torch(calling(forward), "1x2xHxW")).status == "partial"

@@ -57,7 +57,11 @@ def _type_of(value: Value) -> Any:
 
 def _of_size(name: str, t: Tracer, *args: Value, size: Value = None, dtype: Any = None, **options: Any) -> Value:
     if name == "randint":
-        return _made(t, plain(args[-1] if size is None else size), dtype or torch.int64, DATA)
+        *ends, shape = args if size is None else (*args, size)
+        low, high = plain([options.get("low", 0), *ends, *(options[key] for key in options.keys() & {"high"})][-2:])
+        if not isinstance(low, float) and not isinstance(high, float):  # as a value of the input is
+            t.require(at_least(high, low + 1), "there is no number from {low} to below {high}", low=low, high=high)
+        return _made(t, plain(shape), dtype or torch.int64, DATA)
     value = [*args, options.get("fill_value")][int(size is None)] if name == "full" else None
     shape = size if size is not None else args[0] if name == "full" else listed(*args)
     return _filled(name, t, plain(shape), value, dtype or (_type_of(value) if name == "full" else None))
@@ -132,9 +136,9 @@ def arange(t: Tracer, *args: Value, dtype: Any = None, **options: Any) -> Value:
 
 def _line(position: int, keyword: str, t: Tracer, *args: Value, dtype: Any = None, **options: Any) -> Value:
     length, name = plain(t.calls[-1].argument(position, keyword)), t.calls[-1].operation
-    is_order = name == "randperm"
-    shape = [length // 2 + 1 if name == "fft_rfftfreq" else length]
-    return _made(t, shape, dtype or (torch.int64 if is_order else None), DATA if is_order else Contents())
+    if name == "randperm":
+        return _made(t, [length], dtype or torch.int64, DATA._replace(bounds=(0, length - 1), tight=True))
+    return _made(t, [length // 2 + 1 if name == "fft_rfftfreq" else length], dtype, Contents())
 
 
 _LINE: dict[str, Any] = {"layout": "contiguous", "reads": 0, "stores": True}
@@ -158,7 +162,7 @@ def tensor(t: Tracer, data: Value, dtype: Any = None, *device: Any, **placement:
     dtype = dtype or reduce(torch.promote_types, map(_type_of, leaves(data)), torch.bool)
     if not any(isinstance(number, Symbolic) for number in leaves(numbers)):
         return torch.tensor(numbers, dtype=dtype, device=t.example.device)
-    numbers = mapped(numbers, (lambda number: number * 1.0) if dtype.is_floating_point else math.trunc)
+    numbers = mapped(numbers, partial(contents.as_element, dtype))
     y = _made(t, contents.shape_of(numbers), dtype, contents.of_numbers(numbers))
     y.strides = strides.dense(y.sizes)
     return y

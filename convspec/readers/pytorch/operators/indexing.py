@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 
 def indices(t: Tracer, index: Value, size: Size, *, from_the_end: bool = False, wraps: bool = False) -> None:
-    """Require that `index` holds positions of an axis of `size`. Those that come from the input are taken to."""
+    """Require that `index` holds positions of an axis of `size`. Values of the input are taken to be in range."""
     if 0 in sizes_of(index) and t.calls[-1].operation == "gather":
         return
     if index.is_floating_point():
@@ -41,7 +41,7 @@ def indices(t: Tracer, index: Value, size: Size, *, from_the_end: bool = False, 
     t.require(
         any_of([none, at_least(size, 1)]), "there is no position to take from a size of 0", rule="input-too-small"
     )
-    if wraps or known.from_data or t.builder.assumed.always(none):
+    if wraps or (known.from_data and not known.tight) or t.builder.assumed.always(none):
         return
     low, high = known.bounds or (0, 0)
     fits = any_of([none, all_of([at_least(low, -size if from_the_end else 0), at_most(high, size - 1)])])

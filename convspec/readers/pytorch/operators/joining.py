@@ -87,8 +87,12 @@ def repeat_each(t: Tracer, input: Value, repeats: Value, dim: Value = None, *, o
     axis, counts = t.axis(dim or 0, len(shape)), plain(repeats)
     if isinstance(counts, list) and len(counts) != 1:
         t.require_same([len(counts)], shape[axis : axis + 1], "the number of counts and the axis")
-        return t.result(replaced(shape, axis, total(counts)))
-    return t.result(replaced(shape, axis, shape[axis] * listed(counts)[0]))
+        length = total(counts)
+    else:
+        length = shape[axis] * listed(counts)[0]
+    if isinstance(output_size, int):
+        t.require_same([plain(output_size)], [length], "`output_size` and the length of the result")
+    return t.result(replaced(shape, axis, length))
 
 
 @translates("channel_shuffle", layout="format")

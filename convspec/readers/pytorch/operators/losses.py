@@ -9,12 +9,15 @@ import torch
 from convspec.dims import (
     Shape,
     all_of,
+    any_of,
     at_most,
+    equal,
     product,
 )
 from convspec.layers.needs import Need
 from convspec.readers.pytorch import contents
 from convspec.readers.pytorch.operators.table import Value, replaced, translates
+from convspec.readers.pytorch.sizes import plain
 from convspec.readers.pytorch.tensor import sizes_of
 
 if TYPE_CHECKING:
@@ -105,4 +108,9 @@ def over_classes(t: Tracer, input: Value, target: Value, **options: Any) -> Valu
     if target.is_floating_point():
         t.network.retype(t, target)
     t.require(target.dtype in (torch.int64, torch.uint8), "the target must hold the numbers of classes, as int64")
+    if (known := contents.of(target)).bounds and known.tight:  # as with `arange` for the labels of a contrastive loss
+        label, classes = known.bounds[1], input.sizes[axis]
+        is_unused = any_of([equal(label, plain(options.get("ignore_index", -100))), equal(product(given), 0)])
+        message = "the target has the class {label}, but there are {classes} classes"
+        t.require(any_of([is_unused, at_most(label, classes - 1)]), message, label=label, classes=classes)
     return _reduced(t, shape, options)

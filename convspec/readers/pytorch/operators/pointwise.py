@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
+from convspec.dims import any_of, equal, product, unequal
 from convspec.graph import strides
 from convspec.readers.importing import idioms
 from convspec.readers.importing.unsupported import Unsupported
 from convspec.readers.pytorch import contents
 from convspec.readers.pytorch.operators.table import Call, Value, family, translates
-from convspec.readers.pytorch.sizes import Symbolic, plain
+from convspec.readers.pytorch.sizes import FreeInt, Symbolic, plain
 from convspec.readers.pytorch.tensor import Traced, leaves, mapped, sizes_of
 
 if TYPE_CHECKING:
@@ -29,6 +30,7 @@ copysign expit
 logit ndtr arccos arcsin arctan arctan2 arccosh arcsinh arctanh heaviside where masked_fill lerp copy conj resolve_conj
 resolve_neg positive relu relu6 selu celu silu mish sigmoid tanh softsign softplus hardsigmoid hardswish hardtanh
 leaky_relu elu gelu log_sigmoid hardshrink softshrink threshold rrelu fake_quantize_per_tensor_affine"""
+_DIVISIONS = ("div", "divide", "floor_divide", "floordiv", "mod", "remainder", "fmod")
 
 
 @family(_POINTWISE, layout="like all", stores=True)
@@ -37,11 +39,16 @@ def pointwise(t: Tracer, call: Call, probe: Value) -> Value:
     if call.operation == "where" and len(operands) == len(call.args) + len(call.kwargs) == 1:
         return t.traced(operands[0]).nonzero(as_tuple=True)
     shape = t.broadcast(*map(sizes_of, operands)) if operands else ()
+    divisor = call.argument(1, "other") if call.operation in _DIVISIONS else None
+    if isinstance(divisor, FreeInt) and not probe.is_floating_point() and not probe.is_complex():
+        fits = any_of([unequal(divisor.size, 0), equal(product(shape), 0)])
+        t.require(fits, "it divides whole numbers by {divisor}", rule="input-too-small", divisor=divisor.size)
     return t.result(*[shape] * len([*leaves(probe)]), pointwise=True)
 
 
 @family("softmax log_softmax softmin", layout="contiguous")
-@family("roll flip fliplr flipud tril triu cumsum cumprod cummax cummin logcumsumexp sort argsort msort renorm")
+@family("flip fliplr flipud", layout="like the first")
+@family("roll tril triu cumsum cumprod cummax cummin logcumsumexp sort argsort msort renorm")
 @family("fft_fftshift fft_ifftshift bernoulli poisson uniform random exponential cauchy geometric log_normal isin")
 def same_shape(t: Tracer, call: Call, probe: Value) -> Value:
     """Each result has the shape of the input, whatever the other arguments are."""

@@ -46,7 +46,10 @@ def reduction(t: Tracer, call: Call, probe: Value) -> Value:
     quantiles = call.argument(1, "q")
     front = sizes_of(quantiles) if isinstance(quantiles, torch.Tensor) else ()
     axes = _axes(t, x, _DEFAULT_DIM.get(name) if dim is None else dim)
-    _require_values(t, x, axes if name in _NEED_VALUES or (name.endswith("median") and dim is not None) else ())
+    order = call.argument(1, "p", "ord") if name in ("norm", "linalg_vector_norm") else None
+    has_no_identity = isinstance(order, int | float) and not 0 <= order < math.inf
+    if name in _NEED_VALUES or has_no_identity or (name.endswith("median") and dim is not None):
+        _require_values(t, x, axes)
     kept = next(leaves(probe)).ndim == x.ndim + len(front)
     shape = [1 if axis in axes else size for axis, size in enumerate(x.sizes) if kept or axis not in axes]
     made = iter(leaves(t.result(*[(*front, *shape)] * len([*leaves(probe)]))))

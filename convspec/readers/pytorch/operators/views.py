@@ -313,6 +313,9 @@ def taken(t: Tracer, x: Traced, axis: int, index: Value) -> Traced:
     position, size = plain(index), x.sizes[axis]
     fits = all_of([at_least(position, -size), at_most(position, size - 1)])
     message = "index {index} is out of range for a size of {size}"
+    # Other requirements stand for a `RuntimeError`, which matters inside a `try`.
+    if any(map(frames.is_caught, (IndexError, RuntimeError))) and not t.builder.decide(fits):
+        raise IndexError(message.format(index=position, size=size))
     t.require(fits, message, rule="input-too-small", axis=axis, index=position, size=size)
     is_last = t.builder.decide(equal(position, -1))
     y = sliced(t, x, axis, slice(position, None if is_last else position + 1))
