@@ -130,7 +130,7 @@ def _checked(network: Network, *, with_lint: bool) -> tuple[Report, SizeSpace | 
     budget = Budget()
     found = explain(network, space, verdict, budget)
     diagnostics = [*found, *graph.findings]
-    unchecked = list(graph.unchecked)
+    unchecked = list(dict.fromkeys(graph.unchecked))
     if differs:
         diagnostics.append(differs._replace(severity="error") if graph.claims else differs)
         unchecked.append("only a first call was checked, and calls change it")

@@ -15,15 +15,17 @@ _PYTHON_LINE_BREAK = re.compile("\r\n|[\r\n]")
 
 
 class Source:
-    def __init__(self, text: str, path: str = "<string>") -> None:
+    def __init__(self, text: str, path: str = "<string>", encoding: str = "utf-8") -> None:
         self.text = text.removeprefix("\ufeff")
         self.path = path
         self._break = _PYTHON_LINE_BREAK if path.endswith(".py") else LINE_BREAK
+        self.encoding = encoding
 
     @classmethod
     def decode(cls, data: bytes, path: str) -> Source:
         # YAML and JSON tell their encodings apart in the same way.
-        return cls(data.decode(json.detect_encoding(data), errors="replace"), path)
+        encoding = json.detect_encoding(data)
+        return cls(data.decode(encoding, errors="replace"), path, encoding)
 
     @cached_property
     def lines(self) -> list[str]:

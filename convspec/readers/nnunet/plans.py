@@ -82,6 +82,10 @@ class Section(NamedTuple):
 
 def configurations(source: Source, root: Table) -> dict[str, Entry]:
     """As they are written. The text is held to JSON, which is stricter than the YAML that gave the places."""
+    if source.encoding != "utf-8":  # nnU-Net opens it as plain text
+        saved = "with a byte-order mark" if source.encoding == "utf-8-sig" else f"as {source.encoding.upper()}"
+        help = "save it as UTF-8, without a byte-order mark"
+        raise fault("yaml-syntax", f"nnU-Net cannot load a file that is saved {saved}", source.span_at(0), help)
     try:
         data = json.loads(source.text)
     except json.JSONDecodeError as error:

@@ -140,6 +140,15 @@ def test_what_only_yaml_allows_is_an_error():
         networks(text(None, only=current())[:-1] + ",}")
 
 
+@pytest.mark.parametrize(("encoding", "says"), [("utf-8-sig", "with a byte-order mark"), ("utf-16", "as UTF-16")])
+def test_an_encoding_that_nnunet_cannot_load_is_an_error(tmp_path, encoding, says):
+    (plans := tmp_path / "plans.json").write_text(text(only=current()), encoding)
+    with pytest.raises(ValueError):
+        json.loads(plans.read_text("utf-8"))
+    status, shown = run("check", "--skip-other", plans)
+    assert status == 1 and f"saved {says}" in shown
+
+
 @pytest.mark.parametrize(
     "other", ['{"configurations": [{"plans_name": "x"}]}', '{"configurations": {"a": {"network_class_name": 1}}}']
 )
