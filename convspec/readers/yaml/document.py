@@ -214,6 +214,8 @@ def syntax_error(error: yaml.MarkedYAMLError, source: Source) -> NetworkError:
         return fault("yaml-syntax", "this line is indented with a tab", span, "indent with spaces")
     if "depth" in str(error.problem) or "nesting" in str(error.problem):
         return too_deep(span)
+    if comment := _comment_in_json(source):
+        return fault("yaml-syntax", "JSON has no comments", comment, "take it out")
     start = error.context_mark
     # YAML takes each of these slips for plain text, and may notice only on the next line.
     for number in (start.line + 1 if start else line, line - 1, line):
@@ -222,6 +224,16 @@ def syntax_error(error: yaml.MarkedYAMLError, source: Source) -> NetworkError:
     context = f" ({error.context} from line {start.line + 1})" if error.context and start else ""
     hints = [hint for sign, hint in _HINTS.items() if sign in str(error.problem)]
     return fault("yaml-syntax", f"this is not valid YAML: {error.problem}{context}", span, *hints)
+
+
+def _comment_in_json(source: Source) -> Span | None:
+    try:
+        if source.path.lower().endswith(".json"):
+            json.loads(source.text)
+    except (ValueError, RecursionError) as error:
+        if isinstance(error, json.JSONDecodeError) and source.text.startswith(("//", "/*"), error.pos):
+            return source.span_at(error.pos)
+    return None
 
 
 def too_deep(span: Span) -> NetworkError:

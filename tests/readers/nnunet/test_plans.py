@@ -140,6 +140,14 @@ def test_what_only_yaml_allows_is_an_error():
         networks(text(None, only=current())[:-1] + ",}")
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "place"), [("{", "// mine\n{", "1:1"), ('Plans",', 'Plans", /* mine */', "2:31")]
+)
+def test_a_comment_is_named_where_it_is(tmp_path, old, new, place):
+    (plans := tmp_path / "plans.json").write_text(text(only=current()).replace(old, new, 1))
+    assert f"plans.json:{place}: error[yaml-syntax]: JSON has no comments" in run("check", "--skip-other", plans)[1]
+
+
 @pytest.mark.parametrize(("encoding", "says"), [("utf-8-sig", "with a byte-order mark"), ("utf-16", "as UTF-16")])
 def test_an_encoding_that_nnunet_cannot_load_is_an_error(tmp_path, encoding, says):
     (plans := tmp_path / "plans.json").write_text(text(only=current()), encoding)
