@@ -172,6 +172,11 @@ def test_tied_dimensions_are_the_largest_range_around_the_files_size_or_share_a_
     assert [h // 2 for h in a[2]] == list(b[2]) == list(range(2, 301))
 
 
+def test_pools_that_round_up_get_the_multiples_of_their_stride(dims):
+    text, left_out = emit(convspec.sizes(EXPORTED["ceil_mode"]()), "torch-export")
+    assert (module(text).dynamic_shapes[0][2][:3], "ceil_mode" in left_out[0]) == ((16, 24, 32), True)
+
+
 @pytest.mark.parametrize("form", ["python", "torch-export"])
 def test_names_stay_text(form, dims):
     odd = 'x"]);\nraise SystemExit # coding: utf-16 \\'
@@ -201,6 +206,10 @@ EXPORTED = {
         shape=["N", 1, "H", "W"],
     ),
     "strides": lambda: spec([{**VALID, "stride": 2, "padding": 1}, POOL, {"type": "relu"}], shape=["N", 1, "H", "W"]),
+    "ceil_mode": lambda: spec(
+        [{**VALID, "stride": 2}, {**POOL, "kernel": 3, "stride": 2, "ceil_mode": True}, {**POOL, "ceil_mode": True}],
+        shape=["N", 1, "H", "W"],
+    ),
     "a classifier": lambda: convspec.load(LENET),
     "two inputs": lambda: two_inputs(
         {**POOL, "kernel": [2, 1], "from": "a"}, {"type": "concat", "from": ["prev", "b"]}

@@ -17,6 +17,7 @@ from convspec.dims import (
     Undecided,
     all_of,
     at_least,
+    equal,
     evaluate,
     names_in,
     negated,
@@ -27,7 +28,7 @@ from convspec.dims import (
 from convspec.dims.condition import conjuncts, given
 from convspec.dims.describing import describe
 from convspec.dims.domains import membership
-from convspec.dims.intset import EVERYTHING, IntSet, Range
+from convspec.dims.intset import EVERYTHING, POSITIVE, IntSet, Range
 from convspec.dims.ranges import as_ranges
 from convspec.dims.solver import Solver, connected
 from convspec.graph import Graph
@@ -58,11 +59,12 @@ def write(found: ValidSizes, graph: Graph) -> tuple[str, list[str]]:
     """The code, and what it leaves out."""
     members = {name: found.meant(name) for name in found.values}
     wide = _never_one(members, graph)
+    even = _rounding_alike(wide, graph)
     try:
-        lines = list(_lines(wide, found.together, graph))
-    except ValueError:  # the ties hold only where some axis is 1
-        lines = list(_lines(wide := members, found.together, graph))
-    return _code(lines, graph), list(_left_out(lines, members, wide, found.together))
+        lines = list(_lines(even, found.together, graph))
+    except ValueError:  # the ties hold only among the sizes that were left out
+        lines = list(_lines(even := (wide := members), found.together, graph))
+    return _code(lines, graph), list(_left_out(lines, members, wide, even, found.together))
 
 
 def _never_one(members: Mapping[str, IntSet], graph: Graph) -> dict[str, IntSet]:
@@ -74,6 +76,21 @@ def _never_one(members: Mapping[str, IntSet], graph: Graph) -> dict[str, IntSet]
             with suppress(Undecided):
                 members[name] = solver.values(name, at_least(size, 2), members) or members[name]
     return members
+
+
+def _rounding_alike(members: Mapping[str, IntSet], graph: Graph) -> dict[str, IntSet]:
+    """`torch.export` cannot prove where the last window of a `ceil_mode` pool starts, unless it always rounds alike."""
+    steps, solver = dict.fromkeys(members, 1), Solver()
+    for node in graph.nodes:
+        if node.solved and node.layer and getattr(node.layer, "ceil_mode", False):
+            for window in node.layer.windows(*node.input_shapes) or ():
+                if len(names := names_in(rest := window.size % window.stride)) == 1 and (name := min(names)) in steps:
+                    with suppress(Undecided):
+                        steps[name] = math.lcm(steps[name], solver.among(equal(rest, 0), POSITIVE).period)
+    return {
+        name: values & IntSet.between(step, None, step) or values & IntSet.between(values.min, None, step)
+        for (name, values), step in zip(members.items(), steps.values(), strict=True)
+    }
 
 
 def _lines(members: Mapping[str, IntSet], together: Condition, graph: Graph) -> Iterator[Line]:
@@ -144,7 +161,11 @@ def _line_through(
 
 
 def _left_out(
-    lines: list[Line], members: Mapping[str, IntSet], wide: Mapping[str, IntSet], together: Condition
+    lines: list[Line],
+    members: Mapping[str, IntSet],
+    wide: Mapping[str, IntSet],
+    even: Mapping[str, IntSet],
+    together: Condition,
 ) -> Iterator[str]:
     tied = frozenset() if isinstance(together, bool) else together.names
     alike: dict[str, list[str]] = {}
@@ -153,6 +174,8 @@ def _left_out(
             reason = "a dimension is one range in equal steps, and can follow only one other"
             if not wide[name] - kept:
                 reason = "at the others an axis shrinks to 1, which torch.export traces apart"
+            elif not even[name] - kept:
+                reason = "torch.export follows a pool with `ceil_mode` only if it always rounds alike"
             alike.setdefault(f"{describe(kept)}, out of {describe(members[name])}: {reason}.", []).append(name)
     yield from (f"Here {listed(names)} can be {words}" for words, names in alike.items())
     if tied and not alike:
