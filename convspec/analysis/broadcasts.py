@@ -35,7 +35,7 @@ def always_broadcasts(requirement: Requirement, space: SizeSpace) -> bool:
 
 def _is_largest_input(size: Size) -> bool:
     """Whether it is a free size, or the largest of several."""
-    from convspec.dims.formula import Greater
+    from convspec.dims.operations import Greater
 
     if isinstance(size, int):
         return False

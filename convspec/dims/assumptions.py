@@ -32,8 +32,9 @@ from convspec.dims.condition import (
     with_value,
 )
 from convspec.dims.domains import hulls, within
-from convspec.dims.formula import Expr, FloorDiv, Formula, Lesser, Operation, Selection, Term, from_terms, symbol
+from convspec.dims.formula import Expr, FloorDiv, Formula, Operation, Term, from_terms, symbol
 from convspec.dims.intset import NOTHING, IntSet
+from convspec.dims.operations import Lesser, Selection
 from convspec.dims.products import separated
 from convspec.dims.size import Size, Undecided, evaluate
 from convspec.dims.solver import Solver

@@ -9,19 +9,8 @@ from fractions import Fraction
 from typing import NamedTuple, TypeAlias
 
 from convspec import limits
-from convspec.dims.formula import (
-    Expr,
-    FloatProduct,
-    FloorDiv,
-    Formula,
-    Greater,
-    Isqrt,
-    Lesser,
-    Operation,
-    Term,
-    Where,
-    memoized,
-)
+from convspec.dims.formula import Expr, FloorDiv, Formula, Operation, Term, memoized
+from convspec.dims.operations import FloatProduct, Greater, Isqrt, Lesser, Where
 from convspec.dims.size import Size
 
 Interval: TypeAlias = tuple[float, float]

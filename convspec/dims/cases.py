@@ -7,7 +7,8 @@ from typing import NamedTuple
 import sympy
 
 from convspec.dims.condition import Condition, all_of, at_least, at_most, negated
-from convspec.dims.formula import FloorDiv, Greater, Selection, Where, from_expr, symbol, to_expr
+from convspec.dims.formula import FloorDiv, from_expr, symbol, to_expr
+from convspec.dims.operations import Greater, Selection, Where
 from convspec.dims.size import Size, names_in
 
 

@@ -8,18 +8,8 @@ from bisect import bisect_left
 from convspec import limits
 from convspec.dims.bounds import bounds
 from convspec.dims.condition import Comparison, Condition, Relation, all_of, any_of, at_least, at_most, compare, equal
-from convspec.dims.formula import (
-    FloatProduct,
-    FloorDiv,
-    Formula,
-    Greater,
-    Isqrt,
-    Lesser,
-    Operation,
-    Term,
-    from_terms,
-    memoized,
-)
+from convspec.dims.formula import FloorDiv, Formula, Operation, Term, from_terms, memoized
+from convspec.dims.operations import FloatProduct, Greater, Isqrt, Lesser
 from convspec.dims.printing import grouped
 from convspec.dims.products import as_product
 

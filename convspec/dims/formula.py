@@ -1,4 +1,4 @@
-"""Formulas: SymPy polynomials over names, floor divisions, minima and maxima.
+"""Formulas: SymPy polynomials over names, floor divisions and the other `operations`.
 
 This module owns division and remainder. SymPy's `floor` leaves the integers and does not merge, and
 its `Mod` can be wrong (1.14 gives 2 for `(2*(H%5))%6` at H=2), so a raw SymPy expression never
@@ -15,17 +15,13 @@ from typing import Any, NamedTuple, NoReturn, TypeAlias
 import sympy
 
 from convspec import limits
-from convspec.dims.condition import Condition, Junction, compare
 from convspec.dims.size import (
     NotFixed,
     Size,
     Undecided,
     evaluate,
-    maximum,
-    minimum,
     names_in,
     product,
-    scaled,
     total,
 )
 
@@ -219,78 +215,6 @@ class FloorDiv(Operation):
         return self.operands[1]
 
 
-class Selection(Operation):
-    """It equals one of its operands. `cases` says which, and when."""
-
-
-class Greater(Selection):
-    @staticmethod
-    def apply(*operands: Size) -> Size:
-        return maximum(*operands)
-
-
-class Lesser(Selection):
-    @staticmethod
-    def apply(*operands: Size) -> Size:
-        return minimum(*operands)
-
-
-class Where(Selection):
-    """One size if a comparison holds, and another if not: its value, its relation as a number, and the two sizes."""
-
-    ZERO, NONNEGATIVE = 0, -1  # any other number is a modulus
-
-    @staticmethod
-    def apply(*operands: Size) -> Size:
-        value, relation, if_so, if_not = operands
-        return where(Where._compared(value, int(relation)), if_so, if_not)
-
-    @staticmethod
-    def _compared(value: Size, relation: int) -> Condition:
-        if relation > 0:
-            return compare(value, "multiple", relation)
-        return compare(value, "zero" if relation == Where.ZERO else "nonnegative")
-
-    @property
-    def condition(self) -> Condition:
-        return self._compared(self.operands[0], int(self.operands[1]))
-
-
-class Isqrt(Operation):
-    """The whole part of a square root, which is 0 for a negative size."""
-
-    @staticmethod
-    def apply(*operands: Size) -> Size:
-        return isqrt(*operands)
-
-
-class FloatProduct(Operation):
-    """A size times a positive scale, in floating point: size, the scale as a fraction, and the float's bits.
-
-    Every rounding keeps order, so the result never falls as the size rises.
-    """
-
-    @staticmethod
-    def apply(*operands: Size) -> Size:
-        size, numerator, denominator, bits = operands
-        return scaled(size, int(numerator) / int(denominator), int(bits))
-
-    @property
-    def size(self) -> Formula:
-        return self.formulas[0]
-
-    @property
-    def scale(self) -> float:
-        return int(self.operands[1]) / int(self.operands[2])
-
-    @property
-    def bits(self) -> int:
-        return int(self.operands[3])
-
-    def at(self, size: int) -> int:
-        return int(scaled(size, self.scale, self.bits))
-
-
 @memoized
 def symbol(name: str) -> Formula:
     return Formula(sympy.Symbol(name))
@@ -312,33 +236,6 @@ def to_expr(size: Size) -> Expr:
 
 def add(formulas: list[Formula]) -> Size:
     return _sum(*(formula.body for formula in formulas)) + sum(formula.constant for formula in formulas)
-
-
-def float_product(size: Formula, scale: float, bits: int) -> Formula:
-    if scale < 0:
-        raise Undecided(f"its scale, {scale}, is negative")
-    return FloatProduct.of(size, *scale.as_integer_ratio(), bits)
-
-
-def where(condition: Condition, if_so: Size, if_not: Size) -> Size:
-    """A piecewise size."""
-    if isinstance(condition, bool) or if_so == if_not:
-        return if_not if condition is False else if_so
-    if isinstance(condition, Junction):
-        first, rest = condition.parts[0], where(condition.with_parts(condition.parts[1:]), if_so, if_not)
-        return where(first, rest, if_not) if condition.every else where(first, if_so, rest)
-    relation = {"zero": Where.ZERO, "nonnegative": Where.NONNEGATIVE}.get(condition.relation, condition.modulus)
-    return Where.of(condition.value, relation, *((if_so, if_not) if condition.affirmed else (if_not, if_so)))
-
-
-def isqrt(size: Size) -> Size:
-    if isinstance(size, int):
-        return math.isqrt(max(size, 0))
-    number, found = factors(size)
-    if number > 0 and math.isqrt(number) ** 2 == number and found[::2] == found[1::2]:
-        root = product(found[::2]) * math.isqrt(number)
-        return maximum(root, -root)
-    return Isqrt.of(size)
 
 
 def floor_div(dividend: Size, divisor: Size) -> Size:

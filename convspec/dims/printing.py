@@ -4,20 +4,8 @@ from __future__ import annotations
 
 from itertools import groupby
 
-from convspec.dims.formula import (
-    Expr,
-    FloatProduct,
-    FloorDiv,
-    Formula,
-    Greater,
-    Isqrt,
-    Operation,
-    Term,
-    Where,
-    factors,
-    from_terms,
-    memoized,
-)
+from convspec.dims.formula import Expr, FloorDiv, Formula, Operation, Term, factors, from_terms, memoized
+from convspec.dims.operations import FloatProduct, Greater, Isqrt, Where
 from convspec.dims.size import Size
 
 _MOST_TERMS_TO_FACTOR = 32

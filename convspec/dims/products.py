@@ -8,7 +8,8 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from convspec.dims.condition import Condition
-from convspec.dims.formula import Expr, Formula, Term, factors, from_terms, memoized, where
+from convspec.dims.formula import Expr, Formula, Term, factors, from_terms, memoized
+from convspec.dims.operations import where
 from convspec.dims.size import Size, product
 
 

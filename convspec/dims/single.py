@@ -18,8 +18,9 @@ from convspec import limits
 from convspec.dims.cases import Case, quotient_cases, selection_cases
 from convspec.dims.condition import Comparison, Condition, Junction, Open, all_of, at_least, given, holds, with_value
 from convspec.dims.domains import within
-from convspec.dims.formula import FloatProduct, FloorDiv, Isqrt, Operation, Selection, memoized, symbol
+from convspec.dims.formula import FloorDiv, Operation, memoized, symbol
 from convspec.dims.intset import EVERYTHING, NOTHING, POSITIVE, IntSet, check_period, least_prime
+from convspec.dims.operations import FloatProduct, Isqrt, Selection
 from convspec.dims.size import Undecided
 
 _MOST_TRIES = 5 * limits.ENUMERATION

@@ -114,9 +114,9 @@ def scaled(size: Size, scale: Size | float, bits: int = 64) -> Size:
         return size * numerator // denominator
     if isinstance(size, int):
         return math.floor(size * scale if bits == 64 else _single(_single(size) * _single(scale)))
-    from convspec.dims import formula
+    from convspec.dims import operations
 
-    return formula.float_product(size, scale, bits)
+    return operations.float_product(size, scale, bits)
 
 
 def _single(value: float) -> float:

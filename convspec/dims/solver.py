@@ -34,8 +34,9 @@ from convspec.dims.condition import (
     with_value,
 )
 from convspec.dims.domains import Domains, along_progressions, capped, hulls, membership, within
-from convspec.dims.formula import FloorDiv, Formula, Operation, Selection, symbol
+from convspec.dims.formula import FloorDiv, Formula, Operation, symbol
 from convspec.dims.intset import NOTHING, IntSet, check_period, least_prime
+from convspec.dims.operations import Selection
 from convspec.dims.products import as_product
 from convspec.dims.single import SingleSolver, no_period
 from convspec.dims.size import Size, Undecided, names_in, product, substitute

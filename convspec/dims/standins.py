@@ -7,7 +7,8 @@ from __future__ import annotations
 
 from convspec.dims.bounds import bounds
 from convspec.dims.condition import Condition, Junction, with_value
-from convspec.dims.formula import Expr, Formula, Isqrt, Operation, memoized, symbol
+from convspec.dims.formula import Expr, Formula, Operation, memoized, symbol
+from convspec.dims.operations import Isqrt
 from convspec.dims.size import Size, names_in, product, substitute, total
 
 _MEANINGS: dict[str, Formula] = {}

@@ -2,24 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from convspec import limits
 from convspec.diagnostics import ConvspecError, Diagnostic, Severity, Span, UsageError, fault
-from convspec.diagnostics.words import counted, quoted
-from convspec.dims import Condition, NotFixed, Shape, Size, Undecided, at_least, equal, names_in, substitute, symbol
+from convspec.diagnostics.words import quoted
+from convspec.dims import Condition, NotFixed, Shape, Size, Undecided, equal, names_in, substitute, symbol
 from convspec.dims.condition import all_of, any_of, negated
 from convspec.dims.expression import Evaluator, ExpressionError, Value
 from convspec.dims.intset import EVERYTHING, IntSet
 from convspec.graph import Block, Declared, Graph, Node, Origin, Requirement, Tensor
+from convspec.graph.checks import check_arity, check_rank, check_sizes, expectations
 from convspec.graph.edits import UNEDITED, Edits, Insertion
 from convspec.layers.base import axis_name
 from convspec.layers.dialects import Dialect
-from convspec.layers.needs import ExpectedShape, Merge, Need, Needs, NoShape
-from convspec.layers.options import LayerName, OptionError, sizes_in
+from convspec.layers.needs import Merge, Need, Needs, NoShape
+from convspec.layers.options import OptionError, sizes_in
 from convspec.layers.plugin_rule import plugin_shapes
 from convspec.layers.registry import LayerType, registry
 from convspec.layers.shape_only import ShapeOnly, ShapeOnlyPointwise
@@ -144,7 +145,7 @@ class Builder:
         self.graph.input_spans[name] = span
         need = Needs()
         try:
-            self._check_sizes(need, shape, (), range(0 if self._allows_empty else len(shape)))
+            check_sizes(need, shape, (), range(0 if self._allows_empty else len(shape)), self.graph.dialect)
         except NoShape:
             tensor.shape = None
         for found in need.found:
@@ -233,12 +234,12 @@ class Builder:
     def _solve(self, node: Node, kind: LayerType, options: Mapping[str, Any], need: Needs) -> None:
         shapes = node.input_shapes
         blocked = len(shapes) < len(node.inputs)
-        _check_arity(kind, options, len(node.inputs))
+        check_arity(kind, options, len(node.inputs))
         if blocked and kind.rank is None:
             return
         first = shapes[0] if shapes else ()
         if not blocked and (kind.cls.spatial or kind.ranks):
-            _check_rank(need, kind, first, self.graph.dialect)
+            check_rank(need, kind, first, self.graph.dialect)
         make = partial(kind.cls, self.graph.dialect, kind.rank or max(len(first) - 2, 0))
         layer = node.layer = make(**options)
         node.shape_only = None if layer.has_forward else f"`{kind.name}`"
@@ -250,30 +251,20 @@ class Builder:
             return
         if self._allows_empty:  # that no size of its input is negative is already required
             filled = layer.nonempty_axes(len(first))
-            self._check_sizes(need, tuple(n if axis in filled else 0 for axis, n in enumerate(first)), (), filled)
+            sizes = tuple(n if axis in filled else 0 for axis, n in enumerate(first))
+            check_sizes(need, sizes, (), filled, self.graph.dialect)
         result = plugin_shapes(make, options, need, shapes) if is_guarded else layer.shape(need, *shapes)
         if isinstance(result, list) and not all(isinstance(shape, tuple) for shape in result):
             raise TypeError(f"the shape rule of `{layer.type}` must return a tuple, or a list of tuples")
         for shape in result if isinstance(result, list) else [result]:
             positive = layer.nonempty_axes(len(shape)) if self._allows_empty else range(len(shape))
-            self._check_sizes(need, shape, first, positive)
+            check_sizes(need, shape, first, positive, self.graph.dialect)
         if isinstance(result, list):
             node.outputs = tuple(Tensor(f"{node.path}.{index}", shape, node) for index, shape in enumerate(result))
         else:
             node.outputs[0].shape = result
         if layer.on_trust:
             self.unchecked(f"the shape of `{node.path}` is taken on trust")
-
-    def _check_sizes(self, need: Needs, shape: Shape, known: Shape, positive: Container[int]) -> None:
-        """No size is negative, and none on the axes in `positive` is 0. Those in `known` have been checked."""
-        need(len(shape) <= limits.RANK, "limit-exceeded", f"a shape may have at most {limits.RANK} axes")
-        for axis, size in enumerate(shape):
-            unchecked = size not in known and size not in need.implied
-            if unchecked and (enough := at_least(size, int(axis in positive))) is not True:
-                name = axis_name(axis, shape, self.graph.dialect)
-                need(enough, "input-too-small", "the {name} would be {size}", axis=axis, name=name, size=size)
-            if isinstance(size, int) and size > limits.INTEGER:
-                need(False, "limit-exceeded", f"a size grows past the limit of {limits.INTEGER:,}")
 
     @contextmanager
     def block(self, path: str, type: str, inputs: Sequence[Tensor], origin: Origin = _NOWHERE) -> Iterator[Block]:
@@ -370,7 +361,7 @@ class Builder:
                 self.size(name) if self.graph.freed.get(name, 0) == size else size
                 for name, size in zip(letters, wanted, strict=True)
             ]
-        for need in _expectations(shape, wanted):
+        for need in expectations(shape, wanted):
             self.require(need, path, origin, [tensor])
             if need.condition is False:
                 return Tensor(tensor.name, None, tensor.node, tensor.dtype)
@@ -409,38 +400,3 @@ class Builder:
 def too_many_layers(span: Span | None) -> ConvspecError:
     message = f"with blocks and repeats expanded, the network has more than the limit of {limits.LAYERS:,} layers"
     return fault("limit-exceeded", message, span)
-
-
-def _expectations(shape: Shape, wanted: Sequence[Size | None]) -> Iterator[Need]:
-    message = "expected the shape {wanted}, but it is {shape}"
-    about = ExpectedShape(shape, tuple("_" if size is None else size for size in wanted))
-    if len(shape) != len(wanted):
-        hint = "shapes include the batch axis" if len(wanted) == len(shape) - 1 else None
-        yield Need(False, "shape-mismatch", message, {}, "expect", help=hint, about=about)
-        return
-    for axis, (actual, declared) in enumerate(zip(shape, wanted, strict=True)):
-        if declared is not None:
-            yield Need(equal(actual, declared), "shape-mismatch", message, {}, "expect", axis, about=about)
-
-
-def _check_arity(kind: LayerType, options: Mapping[str, Any], count: int) -> None:
-    fewest, most = kind.cls.arity
-    declared = kind.cls.declared
-    count -= sum(
-        value is not None and name in declared and isinstance(declared[name].kind, LayerName)
-        for name, value in options.items()
-    )
-    if count < fewest or (most is not None and count > most):
-        too_few = count < fewest and most != fewest
-        wanted = f"at least {counted(fewest, 'input')}" if too_few else counted(most or fewest, "input")
-        raise OptionError(f"`{kind.name}` takes {wanted}, but gets {count}", "from", "name its inputs in `from`")
-
-
-def _check_rank(need: Needs, kind: LayerType, shape: Shape, dialect: Dialect) -> None:
-    ranks = kind.ranks or ((kind.rank,) if kind.rank else ())
-    if len(shape) - 2 in ranks if ranks else len(shape) > 2:
-        return
-    axes = range(max(ranks, default=1) + 2)
-    names = ", ".join(axis_name(axis, axes, dialect) for axis in axes) + ("" if ranks else ", ...")
-    hint = "a shape includes the batch axis: put `1` or `N` first" if len(shape) == len(axes) - 1 else None
-    need(False, "shape-mismatch", f"`{kind.name}` takes [{names}], but gets {{shape}}", help=hint, shape=shape)

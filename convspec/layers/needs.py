@@ -225,7 +225,7 @@ class Needs:
         if whole:
             return simplest(whole)
         if self.allows_empty and self.possible(any_of([equal(a, 0), equal(b, 0)])):  # 1 stretches to 0 too
-            from convspec.dims.formula import where
+            from convspec.dims.operations import where
 
             return where(equal(a, 1), b, a)
         return _running_maximum(a, b)
@@ -236,7 +236,7 @@ class Needs:
 
 def _running_maximum(so_far: Size, size: Size) -> Size:
     """`maximum`, kept as a balanced tree, so that broadcasting n inputs nests only log n deep."""
-    from convspec.dims.formula import Greater
+    from convspec.dims.operations import Greater
 
     if not isinstance(so_far, int) and isinstance(so_far.expr, Greater) and len(so_far.names) > 2:
         few, many = sorted(so_far.expr.operands, key=lambda side: len(names_in(side)))

@@ -32,8 +32,9 @@ from convspec.dims import (
 )
 from convspec.dims.cases import selection_cases
 from convspec.dims.condition import Comparison, Junction, with_value
-from convspec.dims.formula import FloorDiv, Selection
+from convspec.dims.formula import FloorDiv
 from convspec.dims.intset import EVERYTHING, IntSet
+from convspec.dims.operations import Selection
 from convspec.dims.solver import Solver
 from convspec.solve.axis import (
     MOST_CASES,

@@ -9,8 +9,8 @@ from convspec import dims
 from convspec.dims import Undecided, evaluate, symbol
 from convspec.dims.assumptions import Assumptions
 from convspec.dims.condition import holds
-from convspec.dims.formula import isqrt, where
 from convspec.dims.intset import POSITIVE
+from convspec.dims.operations import isqrt, where
 
 H, W = symbol("H"), symbol("W")
 FREE = Assumptions({"H": POSITIVE, "W": POSITIVE})

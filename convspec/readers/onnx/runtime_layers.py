@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from convspec.dims import Shape, Size, all_of, at_least, maximum, negated
-from convspec.dims.formula import Formula, Greater, where
+from convspec.dims.formula import Formula
+from convspec.dims.operations import Greater, where
 from convspec.graph import Node
 from convspec.layers import arithmetic, border, merge, pool, resize
 from convspec.layers.needs import Needs

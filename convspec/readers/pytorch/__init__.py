@@ -1,9 +1,9 @@
 """The reader of PyTorch modules.
 
 `forward` runs on tensors that have shapes and no data (`tensor`), and each operator becomes layers the moment it is
-called (`tracer`, `operators`). So a shape is always solved already, and code that asks for it gets numbers or formulas
-(`sizes`, `shadows`). A branch on a formula is followed both ways (`branches`, `joins`), and the real module confirms
-the verdict (`witness`). Only `inputs` and this file can be imported without PyTorch.
+called (`tracer`, `dispatch`, `operators`). So a shape is always solved already, and code that asks for it gets numbers
+or formulas (`sizes`, `shadows`). A branch on a formula is followed both ways (`branches`, `joins`), and the real module
+confirms the verdict (`witness`). Only `inputs` and this file can be imported without PyTorch.
 """
 
 from __future__ import annotations

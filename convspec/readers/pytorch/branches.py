@@ -15,7 +15,7 @@ from convspec import limits
 from convspec.diagnostics import ConvspecError, Diagnostic
 from convspec.dims import Condition, NotFixed, Size, Undecided, all_of, any_of, at_most, equal, negated
 from convspec.dims.cases import selection_cases
-from convspec.dims.formula import Selection
+from convspec.dims.operations import Selection
 from convspec.graph import Block, Origin, Requirement, Tensor
 from convspec.graph.builder import Builder
 from convspec.layers.needs import Merge, Need

@@ -12,17 +12,17 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import torch
 
-from convspec.dims import Condition, Size, all_of, at_least, ceil_div, divisible, equal, maximum, negated, scaled
-from convspec.dims.formula import Formula, isqrt
-from convspec.dims.size import EXACT_DENOMINATOR
+from convspec.dims import Condition, Size, all_of, at_least, ceil_div, divisible, equal, maximum, scaled
+from convspec.dims.formula import Formula
+from convspec.dims.operations import isqrt
 from convspec.graph import Tensor
-from convspec.readers.pytorch import messages
+from convspec.readers.pytorch import messages, quotients
+from convspec.readers.pytorch.quotients import Quotient
 
 if TYPE_CHECKING:
     from convspec.readers.pytorch.tracer import Tracer
 
 _HIGHEST_POWER = 64
-_FINEST_DECIMAL = 10**6
 
 
 class Axis(NamedTuple):
@@ -42,19 +42,6 @@ class Fixed(int):
         made = cls(size)
         made.read_at = read_at
         return made
-
-
-class Quotient(NamedTuple):
-    """The value that a float would have if nothing were rounded. The denominator is positive."""
-
-    numerator: Size
-    denominator: Size = 1
-    faithful: bool = True
-    """The float is exact wherever it can be, so it lies on the same side of every integer as this does."""
-
-    @property
-    def is_exact(self) -> bool:
-        return self.faithful and isinstance(self.denominator, int) and self.denominator.bit_count() == 1
 
 
 class Symbolic:
@@ -332,15 +319,7 @@ def _float(tracer: Tracer, quotient: Quotient | None, function: Callable[..., fl
 
 
 def _quotient(value: Any) -> Quotient | None:
-    if isinstance(value, Symbolic):
-        return value.quotient
-    if not math.isfinite(value):
-        return None
-    exact = Fraction(int(value) if isinstance(value, numbers.Integral) else float(value))
-    if exact.denominator <= EXACT_DENOMINATOR:
-        return Quotient(exact.numerator, exact.denominator)
-    meant = exact.limit_denominator(_FINEST_DECIMAL)
-    return Quotient(meant.numerator, meant.denominator, faithful=False) if float(meant) == value else None
+    return value.quotient if isinstance(value, Symbolic) else quotients.of_number(value)
 
 
 def arithmetic(name: str, a: Any, b: Any) -> Any:
@@ -360,29 +339,11 @@ def arithmetic(name: str, a: Any, b: Any) -> Any:
     are_whole = isinstance(a, numbers.Integral) and isinstance(b, numbers.Integral)
     if p and q and are_whole and name != "truediv":
         return as_number(tracer, function(p.numerator, q.numerator))
-    made = _float(tracer, p and q and _combined(tracer, name, p, q), function, a, b)
+    made = _float(tracer, p and q and quotients.combined(tracer.builder, name, p, q), function, a, b)
     size, scale = (a, b) if isinstance(a, FreeInt) else (b, a)
     if name == "mul" and isinstance(size, FreeInt) and isinstance(made, FreeFloat) and type(scale) is float:
         made.floor = (lambda: scaled(size.size, scale)) if 0 < scale < math.inf else None
     return made
-
-
-def _combined(tracer: Tracer, name: str, p: Quotient, q: Quotient) -> Quotient | None:
-    both, one_is_exact = p.faithful and q.faithful, p.is_exact or q.is_exact
-    if name == "mul":  # in floats, `1 / 49 * 49` is less than 1
-        doubles = any(each.is_exact and isinstance(n := each.numerator, int) and n.bit_count() == 1 for each in (p, q))
-        found = Quotient(
-            p.numerator * q.numerator, p.denominator * q.denominator, both and (doubles or (p.is_exact and q.is_exact))
-        )
-    elif name == "truediv":
-        sign = 1 if tracer.builder.decide(at_least(q.numerator, 0)) else -1
-        found = Quotient(p.numerator * q.denominator * sign, q.numerator * p.denominator * sign, both and q.is_exact)
-    elif name in ("add", "sub") or (both and q.is_exact):
-        numerator = getattr(operator, name)(p.numerator * q.denominator, q.numerator * p.denominator)
-        found = Quotient(numerator, 1 if name == "floordiv" else p.denominator * q.denominator, both and one_is_exact)
-    else:
-        return None
-    return found._replace(numerator=tracer.builder.assumed.simplified(found.numerator))
 
 
 def _power(base: Any, exponent: Any) -> Any:
@@ -402,15 +363,7 @@ def _comparison(tracer: Tracer, name: str, a: Any, b: Any) -> Condition | None:
         p, q = Quotient(a.square), Quotient(q.numerator * q.numerator, q.denominator * q.denominator)
     elif getattr(b, "square", None) is not None and isinstance(a, FreeInt):
         return _comparison(tracer, {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le"}.get(name, name), b, a)
-    if not p or not q:
-        return None
-    left, right = p.numerator * q.denominator, q.numerator * p.denominator
-    if not (p.faithful and q.faithful and (p.is_exact or q.is_exact)) and assumed.possible(equal(left, right)):
-        return None
-    if name in ("eq", "ne"):
-        return assumed.equal(left, right) if name == "eq" else negated(assumed.equal(left, right))
-    larger, smaller = (left, right) if name in ("gt", "ge") else (right, left)
-    return at_least(larger, smaller + (name in ("gt", "lt")))
+    return p and q and quotients.compared(assumed, name, p, q)
 
 
 class Sizes(tuple[Any, ...]):

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import inspect
 import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import redirect_stdout, suppress
-from functools import cache, partial
+from functools import partial
 from io import StringIO
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -21,31 +20,25 @@ from convspec.readers.importing.context import ImportContext
 from convspec.readers.importing.links import LayerSpec
 from convspec.readers.importing.unsupported import Unsupported, stand_in
 from convspec.readers.importing.weights import Weight
-from convspec.readers.pytorch import chance, contents, frames, outputs, without_rule
+from convspec.readers.pytorch import chance, contents, dispatch, frames, outputs
 from convspec.readers.pytorch.branches import Branches, Stop
 from convspec.readers.pytorch.counts import Counts
-from convspec.readers.pytorch.operators import Call, Operator, find, patch_modules
+from convspec.readers.pytorch.operators import Call, find, patch_modules
 from convspec.readers.pytorch.real import RealTensors
 from convspec.readers.pytorch.scopes import Scopes
 from convspec.readers.pytorch.shadows import Shadows
 from convspec.readers.pytorch.sizes import Fixed, FreeFloat, FreeInt, Symbolic, plain
 from convspec.readers.pytorch.tensor import (
-    Contents,
     Traced,
     dtype_name,
     leaves,
     mapped,
     sizes_of,
     strides_of,
-    traced_in,
 )
 
 if TYPE_CHECKING:
     from convspec.readers.pytorch.network import TorchNetwork
-
-_NUMPY_KEYWORDS = {"axis": "dim", "keepdims": "keepdim"}
-_FORMATTED = {"pooled format": (3, 4)}
-_signature = cache(inspect.signature)
 
 
 class _Mode(TorchFunctionMode):  # type: ignore[misc]
@@ -145,7 +138,7 @@ class Tracer:
             return self.real.run(call)
         self.calls.append(call)
         try:
-            result = self._result(call)
+            result = dispatch.result_of(self, call)
             if target is not None and not isinstance(target, Traced):
                 self.real.written(target, result, call.name)
             return result
@@ -166,93 +159,6 @@ class Tracer:
         if isinstance(value, Traced) and value.stale:
             self.change(value, tensor=self.operator(value.stale, [value], value.sizes).tensor, stale=None)
         return self.real.lifted(value) if self.real.is_written(value) else value
-
-    def _result(self, call: Call) -> Any:
-        operator = find(call)
-        if operator is None and without_rule.is_python(self, call):
-            return without_rule.traced_through(self, call)
-        first = call.args[0] if call.args else None
-        if isinstance(first, torch.Tensor) and (call.target is first or not (operator and operator.stores)):
-            call = self.calls[-1] = call._replace(args=(first := self.traced(first), *call.args[1:]))
-        self.builder.in_place = call.target is first and call.operation in ("add", "sub", "mul", "div", "truediv")
-        result = self._translated(call, operator or Operator())
-        made = [y for y in traced_in(result) if not any(y is x for x in call.inputs)]
-        for y in made:
-            if operator and operator.view and isinstance(first, Traced):
-                y.share_memory_of(first)
-            elif operator and operator.layout:
-                y.strides = self._strides(operator.layout, call, y.sizes)
-        contents.follow(call, made, reads=operator.reads if operator else None)
-        self.counts.follow(call, result)
-        if call.target is None or result is call.target:
-            return result
-        if call.target is not first and not isinstance(call.target, Traced):  # `out`, which takes any shape
-            return result
-        return self._overwritten(self.traced(call.target), result, call.name, is_view=bool(operator and operator.view))
-
-    def _translated(self, call: Call, operator: Operator) -> Any:
-        keywords = {_NUMPY_KEYWORDS.get(key, key): value for key, value in call.kwargs.items()}
-        keywords = {key: value for key, value in keywords.items() if key not in ("inplace", "out")}
-        probe = operator.family and without_rule.probe(self, call)
-        wanted = [y for y in leaves(probe) if isinstance(y, torch.Tensor)]
-        try:
-            if not operator.translate or not all(y.is_floating_point() for y in wanted[:1]):
-                raise Unsupported
-            try:
-                _signature(operator.translate).bind(self, *call.args, **keywords)
-            except TypeError:
-                raise Unsupported("with these arguments") from None
-            result = operator.translate(self, *call.args, **keywords)
-        except Unsupported as error:
-            if not operator.family:
-                return without_rule.asked_of_pytorch(self, call, str(error))
-            result = operator.family(self, call._replace(kwargs=keywords), probe)
-            for y in traced_in(result):
-                self.without_values(y, str(error))
-        for y, real in zip(traced_in(result), wanted, strict=False):
-            if any(y.tensor is x.tensor for x in call.inputs):  # as in `x + 0.0`
-                y.tensor = self.typed(y, real.dtype).tensor
-            y.tensor.dtype = dtype_name(real.dtype)
-        return result
-
-    def _strides(self, layout: str, call: Call, shape: Shape) -> Shape | None:
-        read = call.arguments(torch.Tensor)[: 1 if layout == "like the first" else None]
-        known = [(sizes_of(x), strides_of(x)) for x in read]
-        layouts = [(sizes, steps) for sizes, steps in known if steps is not None]
-        if layout == "contiguous" or (layout.endswith("format") and len(shape) not in _FORMATTED.get(layout, (4, 5))):
-            return strides.dense(shape)
-        if len(layouts) < len(known):
-            return None
-        if layout.startswith("like"):
-            return strides.like(shape, layouts, self.builder.assumed)
-        last = [strides.is_channels_last(each, self.builder.assumed) for each in layouts]
-        return (
-            strides.channels_last(shape) if (all if layout == "common format" else any)(last) else strides.dense(shape)
-        )
-
-    def _overwritten(self, x: Traced, result: Any, operator: str, *, is_view: bool) -> Traced:
-        result = self.traced(result)
-        # A fix that resizes `x` before `x += y` binds the name to a new tensor.
-        insertion = (node := result.tensor.node) and self.builder.edits.at(node.path).before
-        if is_view or (insertion and insertion.reads[0] == 0):
-            self.change(x, tensor=result.tensor, strides=result.strides, contents=result.contents)
-            return x
-        if self.calls[-1].kwargs.get("out") is None:
-            message = f"`{operator}` works in place, so its result {{result}} cannot be larger than {{own}}"
-            sizes = {"result": result.sizes, "own": x.sizes}
-            for fits in map(self.builder.assumed.equal, x.sizes, result.sizes) if x.ndim == result.ndim else [False]:
-                self.require(fits, message, **sizes)
-            for size, stride in zip(x.sizes, x.strides or (), strict=False):
-                message = f"`{operator}` works in place, but `expand` has made {{size}} positions share each value"
-                if stride == 0 and operator not in ("__setitem__", "fill_", "zero_", "masked_fill_"):
-                    self.require(equal(size, 1), message, size=size)
-            if result.tensor is not x.tensor:
-                result.tensor.shape = x.tensor.shape
-        for view in x.overlapping():
-            unknown = Contents(view.contents.from_data or result.contents.from_data)
-            self.change(view, stale=f"`{operator}` in place, through another view", contents=unknown)
-        self.change(x, tensor=result.tensor, contents=result.contents)
-        return x
 
     def bypassed(self, operator: str, args: Sequence[Any]) -> Any:
         if operator in ("detach", "alias"):  # as `torch.autograd.Variable` does

@@ -5,13 +5,13 @@ from __future__ import annotations
 from convspec import limits
 from convspec.analysis.sizes import ValidSizes
 from convspec.analysis.ties import Tie, ties_in
-from convspec.dims import Size, formula
+from convspec.dims import Size, formula, operations
 from convspec.dims.condition import Junction, Open
 from convspec.dims.printing import grouped
 from convspec.dims.ranges import as_ranges
 from convspec.writers.code.syntax import CallCode, Keyword, bracketed, laid_out, literal
 
-_EXTREMES = {formula.Greater: "max", formula.Lesser: "min"}
+_EXTREMES = {operations.Greater: "max", operations.Lesser: "min"}
 
 _NEXT = '''
 def _next(name, size):
@@ -141,15 +141,15 @@ def _in_python(size: Size) -> Size:
                 return f"({first} // {last})"
             case formula.FloorDiv():
                 return f"({first} // {last} if {last} else 0)"
-            case formula.Isqrt():
+            case operations.Isqrt():
                 return f"int(max({first}, 0) ** 0.5)"
-            case formula.FloatProduct(bits=64):
+            case operations.FloatProduct(bits=64):
                 return f"int({first} * {atom.scale} // 1)"
-            case formula.FloatProduct():
+            case operations.FloatProduct():
                 return f"int(_single(_single({first}) * _single({atom.scale})) // 1)"
-            case formula.Where(condition=condition) if not isinstance(condition, bool):
+            case operations.Where(condition=condition) if not isinstance(condition, bool):
                 return f"({operands[2]} if {_condition(condition)} else {last})"
-            case formula.Where():
+            case operations.Where():
                 return operands[2] if atom.condition else last
         return f"{_EXTREMES[type(atom)]}({first}, {last})"
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from convspec.dims import Condition, NotFixed, Shape, Size, Undecided, at_least, maximum, names_in, negated
-from convspec.dims.formula import where
+from convspec.dims.operations import where
 from convspec.graph import Tensor
 from convspec.layers.needs import NoShape
 from convspec.readers.importing.unsupported import Unsupported

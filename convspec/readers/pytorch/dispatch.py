@@ -1,0 +1,114 @@
+"""Applies an operator's rule, and then does what all operators share: element types, strides and writes in place."""
+
+from __future__ import annotations
+
+import inspect
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from convspec.dims import Shape, equal
+from convspec.graph import strides
+from convspec.readers.importing.unsupported import Unsupported
+from convspec.readers.pytorch import contents, without_rule
+from convspec.readers.pytorch.operators import Call, Operator, find
+from convspec.readers.pytorch.tensor import Contents, Traced, dtype_name, leaves, sizes_of, strides_of, traced_in
+
+if TYPE_CHECKING:
+    from convspec.readers.pytorch.tracer import Tracer
+
+_NUMPY_KEYWORDS = {"axis": "dim", "keepdims": "keepdim"}
+_signature = cache(inspect.signature)
+
+
+def result_of(t: Tracer, call: Call) -> Any:
+    operator = find(call)
+    if operator is None and without_rule.is_python(t, call):
+        return without_rule.traced_through(t, call)
+    first = call.args[0] if call.args else None
+    if isinstance(first, torch.Tensor) and (call.target is first or not (operator and operator.stores)):
+        call = t.calls[-1] = call._replace(args=(first := t.traced(first), *call.args[1:]))
+    t.builder.in_place = call.target is first and call.operation in ("add", "sub", "mul", "div", "truediv")
+    result = _translated(t, call, operator or Operator())
+    made = [y for y in traced_in(result) if not any(y is x for x in call.inputs)]
+    for y in made:
+        if operator and operator.view and isinstance(first, Traced):
+            y.share_memory_of(first)
+        elif operator and operator.layout:
+            y.strides = _strides(t, operator.layout, call, y.sizes)
+    contents.follow(call, made, reads=operator.reads if operator else None)
+    t.counts.follow(call, result)
+    if call.target is None or result is call.target:
+        return result
+    if call.target is not first and not isinstance(call.target, Traced):  # `out`, which takes any shape
+        return result
+    return _overwritten(t, t.traced(call.target), result, call.name, is_view=bool(operator and operator.view))
+
+
+def _translated(t: Tracer, call: Call, operator: Operator) -> Any:
+    """By the operator's own rule, or else by its family's, or else by PyTorch itself."""
+    keywords = {_NUMPY_KEYWORDS.get(key, key): value for key, value in call.kwargs.items()}
+    keywords = {key: value for key, value in keywords.items() if key not in ("inplace", "out")}
+    probe = operator.family and without_rule.probe(t, call)
+    wanted = [y for y in leaves(probe) if isinstance(y, torch.Tensor)]
+    try:
+        if not operator.translate or not all(y.is_floating_point() for y in wanted[:1]):
+            raise Unsupported
+        try:
+            _signature(operator.translate).bind(t, *call.args, **keywords)
+        except TypeError:
+            raise Unsupported("with these arguments") from None
+        result = operator.translate(t, *call.args, **keywords)
+    except Unsupported as error:
+        if not operator.family:
+            return without_rule.asked_of_pytorch(t, call, str(error))
+        result = operator.family(t, call._replace(kwargs=keywords), probe)
+        for y in traced_in(result):
+            t.without_values(y, str(error))
+    for y, real in zip(traced_in(result), wanted, strict=False):
+        if any(y.tensor is x.tensor for x in call.inputs):  # as in `x + 0.0`
+            y.tensor = t.typed(y, real.dtype).tensor
+        y.tensor.dtype = dtype_name(real.dtype)
+    return result
+
+
+def _strides(t: Tracer, layout: str, call: Call, shape: Shape) -> Shape | None:
+    read = call.arguments(torch.Tensor)[: 1 if layout == "like the first" else None]
+    known = [(sizes_of(x), strides_of(x)) for x in read]
+    layouts = [(sizes, steps) for sizes, steps in known if steps is not None]
+    can_be_channels_last = len(shape) in ((3, 4) if layout == "pooled format" else (4, 5))
+    if layout == "contiguous" or (layout.endswith("format") and not can_be_channels_last):
+        return strides.dense(shape)
+    if len(layouts) < len(known):
+        return None
+    if layout.startswith("like"):
+        return strides.like(shape, layouts, t.builder.assumed)
+    last = [strides.is_channels_last(each, t.builder.assumed) for each in layouts]
+    return strides.channels_last(shape) if (all if layout == "common format" else any)(last) else strides.dense(shape)
+
+
+def _overwritten(t: Tracer, x: Traced, result: Any, operator: str, *, is_view: bool) -> Traced:
+    """`x`, after an operator has written its result to it."""
+    result = t.traced(result)
+    # A fix that resizes `x` before `x += y` binds the name to a new tensor.
+    insertion = (node := result.tensor.node) and t.builder.edits.at(node.path).before
+    if is_view or (insertion and insertion.reads[0] == 0):
+        t.change(x, tensor=result.tensor, strides=result.strides, contents=result.contents)
+        return x
+    if t.calls[-1].kwargs.get("out") is None:
+        message = f"`{operator}` works in place, so its result {{result}} cannot be larger than {{own}}"
+        sizes = {"result": result.sizes, "own": x.sizes}
+        for fits in map(t.builder.assumed.equal, x.sizes, result.sizes) if x.ndim == result.ndim else [False]:
+            t.require(fits, message, **sizes)
+        for size, stride in zip(x.sizes, x.strides or (), strict=False):
+            message = f"`{operator}` works in place, but `expand` has made {{size}} positions share each value"
+            if stride == 0 and operator not in ("__setitem__", "fill_", "zero_", "masked_fill_"):
+                t.require(equal(size, 1), message, size=size)
+        if result.tensor is not x.tensor:
+            result.tensor.shape = x.tensor.shape
+    for view in x.overlapping():
+        unknown = Contents(view.contents.from_data or result.contents.from_data)
+        t.change(view, stale=f"`{operator}` in place, through another view", contents=unknown)
+    t.change(x, tensor=result.tensor, contents=result.contents)
+    return x
