@@ -11,11 +11,13 @@ from convspec.analysis.space import SizeSpace
 from convspec.analysis.verdict import certain, decide
 from convspec.analysis.weights import WithWeights
 from convspec.analysis.wording import Wording
-from convspec.diagnostics import Diagnostic, NetworkError, has_errors
+from convspec.diagnostics import Diagnostic, NetworkError, fault, has_errors
 from convspec.diagnostics.budget import Budget
 from convspec.diagnostics.words import listed, quoted
 from convspec.fixes import explain
+from convspec.graph import Graph
 from convspec.graph.network import STATEFUL, Network
+from convspec.readers.importing.unsupported import require_supported
 
 
 def check(network: Network) -> Report:
@@ -93,6 +95,21 @@ def confirmed(report: Report, network: Network, space: SizeSpace) -> Report:
 def _works(fixed: Network) -> bool:
     """Sizes chosen for a network that is only partly worked out may fail in the rest of it."""
     return all(node.solved for node in fixed.graph.nodes) and not certain(fixed)
+
+
+def require_sound(report: Report) -> None:
+    """Raise `NetworkError` unless the network has no errors and no unknowns, for work that needs all its values."""
+    if errors := [found for found in report.diagnostics if found.severity == "error"]:
+        raise NetworkError(*errors)
+    assert report.graph is not None
+    require_solved(report.graph)
+    require_supported(report.graph)
+
+
+def require_solved(graph: Graph) -> None:
+    if graph.unknowns:
+        message = f"the network has open unknowns ({quoted(graph.unknowns)})"
+        raise fault("unsolvable", message, None, "run `convspec solve --write` first, or give them values with `--set`")
 
 
 def failed(network: Network, error: NetworkError) -> Report:

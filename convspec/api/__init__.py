@@ -85,15 +85,11 @@ def run(network: Network, inputs: Any, weights: Mapping[str, Any] | None = None,
             "unsupported-layer", "convspec knows this kind of file's shapes but not its values, so it cannot run"
         )
     network, inputs = network.fed(inputs)
-    if network.graph.unknowns:
-        message = f"the network has open unknowns ({quoted(network.graph.unknowns)})"
-        raise fault("unsolvable", message, None, "run `convspec solve --write` first, or give them values with `--set`")
+    checking.require_solved(network.graph)
     arrays = as_inputs(network.graph, inputs) if network.graph.inputs else {}
     if arrays:
         network = fitted(network, arrays)
-    if errors := [found for found in checking.shapes(network).diagnostics if found.severity == "error"]:
-        raise NetworkError(*errors)
-    require_supported(network.graph)
+    checking.require_sound(checking.shapes(network))
     return outputs_of(network, arrays, weights, seed)
 
 

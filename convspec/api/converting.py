@@ -7,12 +7,11 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from convspec.api.notebook import with_picture
-from convspec.checking import check
+from convspec.checking import check, require_sound
 from convspec.diagnostics import Diagnostic, NetworkError, UsageError, fault
 from convspec.diagnostics.words import did_you_mean, listed, quoted
-from convspec.graph import Node
+from convspec.graph import Graph, Node
 from convspec.graph.network import Network
-from convspec.readers.importing.unsupported import require_supported
 from convspec.writers import TARGETS
 from convspec.writers.sharing import lost_in_code
 
@@ -70,7 +69,8 @@ def conversion(network: Network, to: str) -> Conversion:
         message = "convspec knows this kind of file's shapes but not its values, so it cannot write code for it"
         raise fault("not-convertible", message, None, "`--to spec` keeps its shapes and parameter counts")
     network = network.for_values()
-    _require_sound(network)
+    require_sound(check(network))
+    _require_shapes(network.graph)
     remarks = tuple(network.graph.findings)
     if to != "spec":
         text = importlib.import_module(f"convspec.writers.{to}").write(network)
@@ -81,15 +81,7 @@ def conversion(network: Network, to: str) -> Conversion:
     return Conversion(network, text, remarks + warnings, paths)
 
 
-def _require_sound(network: Network) -> None:
-    report = check(network)
-    if errors := [found for found in report.diagnostics if found.severity == "error"]:
-        raise NetworkError(*errors)
-    graph = network.graph
-    if graph.unknowns:
-        message = f"the network has open unknowns ({quoted(graph.unknowns)})"
-        raise fault("unsolvable", message, None, "run `convspec solve --write` first, or give them values with `--set`")
-    require_supported(graph)
+def _require_shapes(graph: Graph) -> None:
     solved = all(node.solved for node in graph.nodes) and graph.outputs
     if not solved or any(tensor.shape is None for tensor in graph.outputs.values()):
         reasons = [found._replace(severity="error") for found in graph.findings if found.severity == "warning"]

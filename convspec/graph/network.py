@@ -47,8 +47,7 @@ class Network(ABC):
     """Its framework lets a tensor have an axis of size 0."""
     has_witness: bool = False
     """Whether `disagreement` has a real model to ask."""
-    folded: bool = False
-    """The insides of its blocks are the reader's own making, and mean little to the file's author."""
+
     settings: Settings = {}
     view: View = AS_WRITTEN
     edits: Edits = UNEDITED

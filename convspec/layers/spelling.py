@@ -18,21 +18,27 @@ def shortest(key: str, value: Any) -> Any:
 
 
 def option_text(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key}: {option_text(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list | tuple):
         return f"[{', '.join(map(option_text, value))}]"
     return "_" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
 
 
-def claim_text(ranges: Sequence[tuple[int, int | None, int]]) -> str:
+def claim_data(ranges: Sequence[tuple[int, int | None, int]]) -> Any:
     """The value of a name under `sizes`, given each range's `min`, `max` and `step`."""
-    texts = [_range_text(*each) for each in ranges]
-    return texts[0] if len(texts) == 1 else option_text(texts)
+    found = [_range_data(*each) for each in ranges]
+    return found[0] if len(found) == 1 else found
 
 
-def _range_text(low: int, high: int | None, step: int) -> str:
+def claim_text(ranges: Sequence[tuple[int, int | None, int]]) -> str:
+    return option_text(claim_data(ranges))
+
+
+def _range_data(low: int, high: int | None, step: int) -> int | dict[str, int]:
     if low == high:
-        return str(low)
+        return low
     fields = {"min": None if low == step > 1 else low, "max": high}
     if step != 1:
         fields["multiple_of" if low % step == 0 else "step"] = step
-    return "{" + ", ".join(f"{key}: {value}" for key, value in fields.items() if value is not None) + "}"
+    return {key: value for key, value in fields.items() if value is not None}

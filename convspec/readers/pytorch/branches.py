@@ -209,7 +209,7 @@ class Branches(Builder):
         if not self._path.failed and not self._path.lost:
             origin = origin or frames.origin_now()
             where = f"`{self.here}` and the layers after it" if self.here else "the network"
-            self.doubt(f"cannot work out {where}: {reason}", f"{where} could not be worked out", origin)
+            self.doubt(f"{where} could not be worked out", origin, f"cannot work out {where}: {reason}")
             self._path.lost = True
         raise Stop
 
@@ -218,10 +218,11 @@ class Branches(Builder):
         self._path.lost = not self._path.failed
         raise Stop
 
-    def doubt(self, message: str, clause: str, origin: Origin) -> None:
-        """Make the result partial, and say why."""
+    def doubt(self, clause: str, origin: Origin, message: str = "") -> None:
+        """Make the result partial. `clause` says why, and so does the finding unless it has a longer `message`."""
+        message = (message or clause) + faults.place(origin)
         help = (_FIX_SIZES,) if self.graph.sizes else ()
-        found = Diagnostic("undecided", message + faults.place(origin), origin.span, "warning", self.here, help=help)
+        found = Diagnostic("undecided", message, origin.span, "warning", self.here, help=help)
         if clause not in self.graph.unchecked:
             self.note(found._replace(severity="error") if self.graph.claims else found)
             self.unchecked(clause)
@@ -241,7 +242,7 @@ class Branches(Builder):
         if not isinstance(condition, bool) and not condition.names <= {*self.graph.sizes}:
             if need.severity == "error":
                 clause = f"what `{path or 'forward'}` requires depends on a tensor's values"
-                self.doubt(clause, clause, origin)
+                self.doubt(clause, origin)
         elif need.severity == "error" and frames.is_caught(RuntimeError):
             if not self.decide(condition):
                 raise Refused(Requirement(need, path, origin, tuple(tensors), len(self.graph.nodes)))
@@ -376,7 +377,7 @@ class Branches(Builder):
             checks_data = need.rule == faults.RULE and need.condition is False and path.decisions[depth - 1].on_data
             if is_error and not checks_data and returned is not None:
                 clause = "whether it works depends on a tensor's values"
-                self.doubt(f"{clause}: on one path, {need.message}", clause, requirement.origin)
+                self.doubt(clause, requirement.origin, f"{clause}: on one path, {need.message}")
             return
         if (reduced := self.assumed.reduced(condition)) is not True:
             self.assumed = self.assumed.given(reduced) if is_error else self.assumed

@@ -43,7 +43,7 @@ def watched(tracer: Tracer) -> Iterator[None]:
             setattr(*place, real)
     if _states() != before:
         clause = "it draws random numbers in Python, and only one draw was followed"
-        tracer.builder.doubt(clause, clause, Origin())
+        tracer.builder.doubt(clause, Origin())
 
 
 def _states() -> tuple[Any, ...]:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import copy
+import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
+from io import StringIO
 from typing import Any
 
 import torch
@@ -40,6 +42,18 @@ class Snapshot:
         finally:
             for module, attributes in own.items():
                 object.__setattr__(module, "__dict__", attributes)
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Run a module with no gradients, warnings or printing, and leave PyTorch's random numbers as they were."""
+    with (
+        torch.no_grad(),
+        torch.random.fork_rng(devices=[]),
+        warnings.catch_warnings(action="ignore"),
+        redirect_stdout(StringIO()),  # each path would print again, and not what a real run prints
+    ):
+        yield
 
 
 def _copied(value: Any, depth: int = 3) -> Any:

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import warnings
-from collections.abc import Mapping, Sequence
-from contextlib import redirect_stdout, suppress
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
-from io import StringIO
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import torch
 from torch.overrides import TorchFunctionMode
 
-from convspec.dims import Condition, Shape, Size, any_of, equal, shape_text
+from convspec.dims import Condition, Shape, Size, all_of, any_of, at_least, equal, shape_text
 from convspec.dims.assumptions import Assumptions
 from convspec.graph import Origin, Tensor, strides
 from convspec.layers.needs import Need, NoShape
@@ -28,6 +26,7 @@ from convspec.readers.pytorch.real import RealTensors
 from convspec.readers.pytorch.scopes import Scopes
 from convspec.readers.pytorch.shadows import Shadows
 from convspec.readers.pytorch.sizes import Fixed, FreeFloat, FreeInt, Symbolic, plain
+from convspec.readers.pytorch.state import quietly
 from convspec.readers.pytorch.tensor import (
     Traced,
     dtype_name,
@@ -80,10 +79,7 @@ class Tracer:
         with (
             self.network.snapshot.in_place(as_at_inference=self.network.needs_values) as root,
             RealTensors(self, root) as self.real,
-            torch.no_grad(),
-            torch.random.fork_rng(devices=[]),
-            warnings.catch_warnings(action="ignore"),
-            redirect_stdout(StringIO()),  # each path would print again, and not what a real run prints
+            quietly(),
         ):
             self.example = self.real.example
             self.builder.begin(Assumptions({}))
@@ -100,7 +96,7 @@ class Tracer:
                     named = frames.run_model(partial(self.builder.explore, None, forward, self.scopes.checkpoint, []))
                     for condition, clause, origin in self._doubts:
                         if not self.builder.assumed.always(condition):
-                            self.builder.doubt(clause, clause, origin)
+                            self.builder.doubt(clause, origin)
                     outputs.add(self, root, named)
             finally:
                 self.shadows.remove()
@@ -197,19 +193,15 @@ class Tracer:
             self._edited[key] = dict(options)
         return self._edited.get(key, {})
 
-    def chain(self, x: Any, *specs: LayerSpec) -> Any:
-        """Add layers without weights, one after the other. With none, give another object for the same value."""
-        y = self.alias(x)
-        for spec in specs:
-            y = self.layer(spec.type, y, **spec.options)
-        return y
-
     def result(self, *shapes: Sequence[Size], dtype: Any = None, pointwise: bool = False) -> Any:
         """The outputs of the operator that is being called, which has a shape rule and nothing else."""
         call = self.calls[-1]
-        return self.operator(
-            call.name.strip("_"), call.arguments(torch.Tensor), *shapes, dtype=dtype, pointwise=pointwise
-        )
+        return self.operator(call.shown, call.arguments(torch.Tensor), *shapes, dtype=dtype, pointwise=pointwise)
+
+    def results_like(self, probe: Any, shapes: Sequence[Sequence[Size]]) -> Any:
+        """`result`, in the kind of tuple that PyTorch gives. One shape may stand for all."""
+        made = leaves(self.result(*shapes if len(shapes) > 1 else [shapes[0] for _ in leaves(probe)]))
+        return mapped(probe, lambda _: next(made))
 
     def operator(
         self, name: str, inputs: Sequence[Any], *shapes: Sequence[Size], dtype: Any = None, pointwise: bool = False
@@ -232,7 +224,7 @@ class Tracer:
     def without_values(self, y: Traced, form: str) -> Traced:
         """Note that the layer which gives `y` has the operator's shape, but does not compute what it does."""
         if (node := y.tensor.node) and (form or not node.shape_only):
-            node.shape_only = f"`{self.calls[-1].name.strip('_')}` {form}".rstrip()
+            node.shape_only = f"`{self.calls[-1].shown}` {form}".rstrip()
         return y
 
     def typed(self, x: Traced, dtype: Any) -> Traced:
@@ -281,6 +273,10 @@ class Tracer:
         self.overwritten.append((x, {name: getattr(x, name) for name in attributes}))
         x.update(attributes)
 
+    def never_empty(self, sizes: Iterable[Size]) -> bool:
+        """Whether each is known to be at least 1, as a built-in layer's options must be."""
+        return self.builder.assumed.always(all_of(at_least(size, 1) for size in sizes))
+
     def axis(self, dim: Any, rank: int) -> int:
         """`dim` counted from 0. A scalar takes 0 and -1."""
         axis, most = self.builder.number(plain(dim)), max(rank, 1)
@@ -292,7 +288,7 @@ class Tracer:
         result: Shape = (1,) * rank
         try:
             for shape in shapes:
-                message = f"`{self.calls[-1].name.strip('_')}` cannot broadcast {{x}} with {{y}}"
+                message = f"`{self.calls[-1].shown}` cannot broadcast {{x}} with {{y}}"
                 pairs = enumerate(zip(result, (1,) * (rank - len(shape)) + shape, strict=True))
                 result = tuple(need.broadcast(a, b, message, axis=axis, x=result, y=shape) for axis, (a, b) in pairs)
         finally:

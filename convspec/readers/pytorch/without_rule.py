@@ -13,7 +13,7 @@ from convspec import limits
 from convspec.diagnostics.words import shortened
 from convspec.readers.pytorch.operators import Call, has_tag
 from convspec.readers.pytorch.sizes import FreeFloat, FreeInt, concrete
-from convspec.readers.pytorch.tensor import Traced, leaves, mapped
+from convspec.readers.pytorch.tensor import Traced, dtype_name, leaves, mapped
 
 if TYPE_CHECKING:
     from convspec.readers.pytorch.tracer import Tracer
@@ -37,7 +37,7 @@ def probe(t: Tracer, call: Call) -> Any:
 
 
 def _refuse(t: Tracer, call: Call, error: Exception) -> None:
-    t.refuse(f"PyTorch refuses this `{call.name.strip('_')}`: {shortened(' '.join(str(error).split()), 200)}")
+    t.refuse(f"PyTorch refuses this `{call.shown}`: {shortened(' '.join(str(error).split()), 200)}")
 
 
 def is_python(t: Tracer, call: Call) -> bool:
@@ -64,7 +64,7 @@ def _undispatched(function: FunctionType) -> FunctionType:
 
 def asked_of_pytorch(t: Tracer, call: Call, form: str) -> Any:
     """The operator's result at the sizes of this path, which must be few."""
-    name, assumed = call.name.strip("_"), t.builder.assumed
+    name, assumed = call.shown, t.builder.assumed
     sizes = [size for x in call.inputs for size in x.sizes] + [n.size for n in call.arguments(FreeInt)]
     free = [size for size in sizes if not isinstance(size, int)]
     if any(assumed.values(size, limits.TRACE_PATHS) is None for size in free):
@@ -106,7 +106,7 @@ def asked_of_pytorch(t: Tracer, call: Call, form: str) -> Any:
         if not isinstance(value, torch.Tensor):
             return value
         y = t.without_values(next(made), form)
-        y.tensor.dtype, y.strides = str(value.dtype).removeprefix("torch."), value.stride() if is_small else None
+        y.tensor.dtype, y.strides = dtype_name(value.dtype), value.stride() if is_small else None
         return y
 
     return mapped(results[0], traced)

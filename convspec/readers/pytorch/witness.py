@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import math
-import warnings
 from collections.abc import Mapping, Sequence
-from contextlib import nullcontext, redirect_stdout
+from contextlib import nullcontext
 from functools import partial
-from io import StringIO
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
@@ -20,6 +18,7 @@ from convspec.graph import Graph
 from convspec.graph.network import STATEFUL
 from convspec.readers.pytorch import faults, frames
 from convspec.readers.pytorch.outputs import flattened
+from convspec.readers.pytorch.state import quietly
 
 if TYPE_CHECKING:
     from convspec.readers.pytorch.network import TorchNetwork
@@ -98,13 +97,7 @@ class _Run(NamedTuple):
 
 def _run(network: TorchNetwork, calls: Sequence[Mapping[str, int]], steps: int) -> _Run:
     """Call a fresh module at each of these sizes, for the outcome of the last."""
-    with (
-        network.snapshot.in_place(own_weights=network.writes_weights) as root,
-        torch.no_grad(),
-        torch.random.fork_rng(devices=[]),
-        warnings.catch_warnings(action="ignore"),
-        redirect_stdout(StringIO()),
-    ):
+    with network.snapshot.in_place(own_weights=network.writes_weights) as root, quietly():
         stored = (x for x in (*root.parameters(), *root.buffers()) if not torch.nn.parameter.is_lazy(x))
         device = "meta" if steps > limits.WITNESS_STEPS else next(stored, torch.empty(0)).device.type
         _prepare(root, device)

@@ -7,15 +7,13 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import yaml
-
 from convspec.diagnostics import NetworkError, Span, TextEdit
 from convspec.diagnostics.source import Source
 from convspec.dims.intset import IntSet, Range
 from convspec.graph import Graph
 from convspec.graph.edits import Edit, Edits, Insertion
 from convspec.graph.network import Network
-from convspec.layers.spelling import claim_text, option_text
+from convspec.layers.spelling import claim_data, option_text
 from convspec.readers.spec.model import Entry, Parsed, Where, as_list, texts_in
 
 _FLOW_MAPPING = re.compile(r"(&\S+\s+)?\{")
@@ -86,7 +84,7 @@ class _Editor:
             self._change_layers(entries, changed.edits)
 
     def claim(self, claims: Mapping[str, Sequence[Range]]) -> None:
-        values = {name: yaml.safe_load(claim_text(ranges)) for name, ranges in claims.items()}
+        values = {name: claim_data(ranges) for name, ranges in claims.items()}
         if "sizes" in self._parsed.data:
             for name, value in values.items():
                 self._set(("sizes", name), value)

@@ -110,7 +110,7 @@ def words() -> dict[str, Any]:
 def free_sizes(parsed: Parsed) -> list[str]:
     texts = (text for _, where, shape in parsed.inputs() for text, _ in texts_in(shape, where))
     declared = parsed.declared_names | {"_"}
-    return [name for name in dict.fromkeys(name for text in texts for name in _names_in(text)) if name not in declared]
+    return list(dict.fromkeys(name for text in texts for name in names_in_text(text) if name not in declared))
 
 
 def unnamed_sizes(parsed: Parsed) -> dict[tuple[str, int], str]:
@@ -123,7 +123,8 @@ def unnamed_sizes(parsed: Parsed) -> dict[tuple[str, int], str]:
     }
 
 
-def _names_in(text: str) -> list[str]:
+def names_in_text(text: str) -> list[str]:
+    """Empty if it is no expression."""
     try:
         return [text] if text.isidentifier() else names_used(text)
     except ExpressionError:

@@ -19,7 +19,6 @@ from convspec.readers.yolo.model import Scale
 class Yolo(Network):
     dialect = PYTORCH
     shapes_only = True
-    folded = True
     lowering: LoweredModel
 
     def __init__(self, file: File, scale: Scale, checker: RowChecker, warnings: list[Diagnostic]) -> None:

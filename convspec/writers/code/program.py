@@ -7,15 +7,14 @@ from itertools import count
 from typing import Any, Generic, TypeAlias, TypeVar
 
 from convspec.analysis.space import SizeSpace
-from convspec.checking import shapes
-from convspec.diagnostics import NetworkError, fault
+from convspec.checking import require_sound, shapes
+from convspec.diagnostics import fault
 from convspec.diagnostics.words import listed, quoted
 from convspec.dims import NotFixed, Shape, shape_text
 from convspec.graph import Node, Origin, Tensor
 from convspec.graph.network import Network
 from convspec.layers import Array, Layer
 from convspec.layers.writing import Order, Value
-from convspec.readers.importing.unsupported import require_supported
 from convspec.writers.code.definitions import Definitions
 from convspec.writers.code.emitter import Weight, how_to_fix
 from convspec.writers.code.step import CodeStep
@@ -28,7 +27,7 @@ Translations: TypeAlias = Mapping[type[Layer], Callable[[Any, Any], Value]]
 
 class Program(Generic[S]):
     def __init__(self, network: Network, kind: type[S], translations: Translations, definitions: Definitions) -> None:
-        _require_sound(network)
+        require_sound(shapes(network))
         self.network = network
         self.graph = graph = network.graph
         self.space = SizeSpace(graph)
@@ -118,13 +117,3 @@ class Program(Generic[S]):
             for weight in step.weights:
                 array = arrays[weight.name].transpose(weight.axes) if weight.axes else arrays[weight.name]
                 yield weight, np.array(array.reshape(weight.shape or array.shape), order="C")
-
-
-def _require_sound(network: Network) -> None:
-    if errors := [found for found in shapes(network).diagnostics if found.severity == "error"]:
-        raise NetworkError(*errors)
-    require_supported(network.graph)
-    if unknowns := network.graph.unknowns:
-        raise fault(
-            "unsolvable", f"the network has open unknowns ({quoted(unknowns)})", None, "run `convspec solve` first"
-        )

@@ -27,7 +27,7 @@ def emit(report: Report, form: str) -> Emitted:
         raise fault("not-convertible", f"its sizes are not known: {listed(report.unchecked)}")
     if not found.any_work:
         raise fault("not-convertible", "no size works, other than by accidental broadcasting")
-    title = report.path + (f" (scale {report.variant})" if report.variant else "")
+    title = report.path + (f" ({report.variant_kind} {report.variant})" if report.variant else "")
     remarks = [f"The input sizes at which {title} works, from `convspec sizes`."]
     if report.unchecked:
         remarks.append(f"It was only partly checked, so some of them may fail: {listed(report.unchecked)}.")

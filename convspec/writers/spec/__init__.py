@@ -15,7 +15,7 @@ from convspec.dims.ranges import as_ranges
 from convspec.graph import Graph, Node
 from convspec.graph.network import Network
 from convspec.layers.dialects import DIALECTS, GENERIC
-from convspec.layers.spelling import shortest
+from convspec.layers.spelling import claim_data, shortest
 from convspec.readers.importing.unsupported import require_supported
 from convspec.readers.spec.model import VERSION
 from convspec.readers.spec.network import Spec
@@ -66,29 +66,10 @@ def _data(network: Network, folded: folding.Folded) -> dict[str, Any]:
         "framework": dialect.name,
         "layout": None if usual_layout else layout,
         "causal": True if network.causal else None,
-        "sizes": _claims(graph),
+        "sizes": {name: claim_data(as_ranges(claim.members)) for name, claim in graph.claims.items()},
         **(inputs if list(inputs) == ["input"] else {"inputs": inputs}),
         "blocks": folded.blocks,
         "layers": entries.as_layers(folded.entries, "", {name: name for name in inputs}),
         "outputs": None if list(graph.outputs) == [last.path] else list(graph.outputs),
     }
     return {key: value for key, value in data.items() if value}
-
-
-def _claims(graph: Graph) -> dict[str, Any]:
-    claims = {}
-    for name, claim in graph.claims.items():
-        ranges = [_range(*span) for span in as_ranges(claim.members)]
-        claims[name] = ranges if len(ranges) > 1 else ranges[0]
-    return claims
-
-
-def _range(low: int, high: int | None, step: int) -> int | dict[str, int]:
-    if low == high:
-        return low
-    found = {} if low == step else {"min": low}
-    if high is not None:
-        found["max"] = high
-    if step > 1:
-        found["step" if low % step else "multiple_of"] = step
-    return found or {"min": low}

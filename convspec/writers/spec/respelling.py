@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from convspec.dims.expression import ExpressionError, names_used
 from convspec.layers.options import OptionError
 from convspec.layers.spelling import shortest
-from convspec.readers.spec.model import Entry, texts_in
+from convspec.readers.spec.model import Entry, names_in_text, texts_in
 from convspec.readers.spec.network import Spec
 
 _ORDER = (
@@ -32,16 +31,9 @@ def _apply_settings(spec: Spec, data: dict[str, Any]) -> None:
         data |= shapes if "input" in data else {"inputs": shapes}
     for key in ("sizes", "unknowns"):
         data[key] = {name: value for name, value in data.get(key, {}).items() if name not in settings}
-    used = {name for text, _ in texts_in(data, ()) for name in _names(text)} | spec.parsed.declared_names
+    used = {name for text, _ in texts_in(data, ()) for name in names_in_text(text)} | spec.parsed.declared_names
     needed = {name: value for name, value in settings.items() if name in used and value != name}
     data["constants"] = data.get("constants", {}) | needed
-
-
-def _names(text: str) -> list[str]:
-    try:
-        return names_used(text)
-    except ExpressionError:
-        return []
 
 
 def _layers(spec: Spec, block: str | None) -> list[dict[str, Any]]:

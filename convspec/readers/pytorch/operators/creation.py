@@ -9,11 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
-from convspec.dims import (
-    all_of,
-    at_least,
-    ceil_div,
-)
+from convspec.dims import all_of, at_least, ceil_div
 from convspec.graph import strides
 from convspec.readers.pytorch import contents
 from convspec.readers.pytorch.operators.table import Value, listed, translates

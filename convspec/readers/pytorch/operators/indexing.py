@@ -6,17 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
-from convspec.dims import (
-    Shape,
-    Size,
-    all_of,
-    any_of,
-    at_least,
-    at_most,
-    equal,
-    maximum,
-    product,
-)
+from convspec.dims import Shape, Size, all_of, any_of, at_least, at_most, equal, maximum, product
 from convspec.graph import strides
 from convspec.readers.importing.unsupported import Unsupported
 from convspec.readers.pytorch import contents
@@ -50,7 +40,7 @@ def indices(t: Tracer, index: Value, size: Size, *, from_the_end: bool = False, 
         t.require(fits, message, low=low, high=high, size=size)
     else:
         clause = "it is not known whether an index that is computed from sizes stays in range"
-        t.builder.doubt(clause, clause, t.origin)
+        t.builder.doubt(clause, t.origin)
 
 
 def _count_of(t: Tracer, mask: Value) -> Size:

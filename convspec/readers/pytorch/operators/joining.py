@@ -7,13 +7,7 @@ from typing import TYPE_CHECKING
 
 import torch
 
-from convspec.dims import (
-    all_of,
-    at_least,
-    equal,
-    product,
-    total,
-)
+from convspec.dims import all_of, at_least, equal, product, total
 from convspec.readers.pytorch.operators.table import Value, listed, replaced, translates
 from convspec.readers.pytorch.sizes import plain
 from convspec.readers.pytorch.tensor import dtype_name, sizes_of
@@ -69,7 +63,7 @@ def repeat(t: Tracer, input: Value, *counts: Value, repeats: Value = None) -> Va
     t.require(len(times) >= input.ndim, message, shape=input.sizes)
     own = [*[1] * (len(times) - input.ndim), *input.sizes]
     only_grows = all(1 in pair for pair in zip(own, times, strict=True))
-    if times and only_grows and t.builder.assumed.always(all_of(at_least(count, 1) for count in times)):
+    if times and only_grows and t.never_empty(times):
         return t.layer("expand", input, shape=[None if count == 1 else count for count in times])
     t.require(all_of(at_least(count, 0) for count in times), "cannot repeat {times} times", times=tuple(times))
     return t.result([size * count for size, count in zip(own, times, strict=True)])

@@ -6,14 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
-from convspec.dims import (
-    Shape,
-    all_of,
-    any_of,
-    at_most,
-    equal,
-    product,
-)
+from convspec.dims import Shape, all_of, any_of, at_most, equal, product
 from convspec.layers.needs import Need
 from convspec.readers.pytorch import contents
 from convspec.readers.pytorch.operators.table import Value, replaced, translates

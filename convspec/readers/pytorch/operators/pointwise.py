@@ -15,7 +15,7 @@ from convspec.readers.importing.unsupported import Unsupported
 from convspec.readers.pytorch import contents
 from convspec.readers.pytorch.operators.table import Call, Value, family, translates
 from convspec.readers.pytorch.sizes import FreeInt, Symbolic, plain
-from convspec.readers.pytorch.tensor import Traced, leaves, mapped, sizes_of
+from convspec.readers.pytorch.tensor import Traced, leaves, sizes_of
 
 if TYPE_CHECKING:
     from convspec.readers.pytorch.tracer import Tracer
@@ -52,8 +52,7 @@ def pointwise(t: Tracer, call: Call, probe: Value) -> Value:
 @family("fft_fftshift fft_ifftshift bernoulli poisson uniform random exponential cauchy geometric log_normal isin")
 def same_shape(t: Tracer, call: Call, probe: Value) -> Value:
     """Each result has the shape of the input, whatever the other arguments are."""
-    made = iter(leaves(t.result(*[sizes_of(call.argument(0, "input"))] * len([*leaves(probe)]))))
-    return mapped(probe, lambda _: next(made))
+    return t.results_like(probe, [sizes_of(call.argument(0, "input"))])
 
 
 @translates("fill zero", reads=0, layout="like the first")

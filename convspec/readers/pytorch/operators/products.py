@@ -8,13 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
-from convspec.dims import (
-    at_least,
-    divisible,
-    equal,
-    maximum,
-    minimum,
-)
+from convspec.dims import at_least, divisible, equal, maximum, minimum
 from convspec.graph import strides
 from convspec.layers.needs import DeclaredSize, Need
 from convspec.readers.importing.einsum import einsum_shape

@@ -7,12 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
-from convspec.dims import (
-    all_of,
-    any_of,
-    equal,
-    product,
-)
+from convspec.dims import all_of, any_of, equal, product
 from convspec.graph import strides
 from convspec.readers.pytorch import contents
 from convspec.readers.pytorch.operators.table import Value, translates

@@ -9,19 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
-from convspec.dims import (
-    Shape,
-    all_of,
-    at_least,
-    at_most,
-    maximum,
-    product,
-)
+from convspec.dims import Shape, all_of, at_least, at_most, maximum, product
 from convspec.graph import Tensor
 from convspec.readers.importing.unsupported import Unsupported
 from convspec.readers.pytorch.operators.table import Call, Value, family, listed, replaced, translates
 from convspec.readers.pytorch.sizes import plain
-from convspec.readers.pytorch.tensor import Traced, leaves, mapped, sizes_of
+from convspec.readers.pytorch.tensor import Traced, leaves, sizes_of
 
 if TYPE_CHECKING:
     from convspec.readers.pytorch.tracer import Tracer
@@ -52,8 +45,7 @@ def reduction(t: Tracer, call: Call, probe: Value) -> Value:
         _require_values(t, x, axes)
     kept = next(leaves(probe)).ndim == x.ndim + len(front)
     shape = [1 if axis in axes else size for axis, size in enumerate(x.sizes) if kept or axis not in axes]
-    made = iter(leaves(t.result(*[(*front, *shape)] * len([*leaves(probe)]))))
-    return mapped(probe, lambda _: next(made))
+    return t.results_like(probe, [(*front, *shape)])
 
 
 def _axes(t: Tracer, input: Value, dim: Value) -> list[int]:
@@ -73,7 +65,7 @@ def _reduce(op: str, t: Tracer, input: Value, dim: Value = None, keepdim: bool =
         return t.alias(input)
     axes = _axes(t, input, dim)
     _require_values(t, input, axes if op in ("max", "min") else ())
-    has_values = t.builder.assumed.always(all_of(at_least(size, 1) for size in input.sizes))
+    has_values = t.never_empty(input.sizes)
     if sorted(axes) == [*range(2, input.ndim)] and op in ("mean", "max") and (has_values or t.network.needs_values):
         return t.layer("global_avg_pool" if op == "mean" else "global_max_pool", input, keepdims=keepdim)
     return t.layer("reduce", input, op=op, axes=axes if dim is None else plain(listed(dim)) or axes, keepdims=keepdim)

@@ -8,12 +8,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from convspec.diagnostics.words import shortened
-from convspec.dims import (
-    all_of,
-    at_least,
-    equal,
-    scaled,
-)
+from convspec.dims import all_of, at_least, equal, scaled
 from convspec.readers.pytorch.operators.table import Value, listed, translates
 from convspec.readers.pytorch.operators.windows import adaptive_pool
 from convspec.readers.pytorch.sizes import Symbolic, plain, read_from

@@ -14,7 +14,7 @@ import torch
 
 from convspec.dims import Size, minimum
 from convspec.readers.pytorch.operators.table import Call, Value, family
-from convspec.readers.pytorch.tensor import leaves, mapped, sizes_of
+from convspec.readers.pytorch.tensor import sizes_of
 
 if TYPE_CHECKING:
     from convspec.readers.pytorch.tracer import Tracer
@@ -60,8 +60,7 @@ def _by_signature(signature: str | Callable[[Call], str], t: Tracer, call: Call,
     sizes["k"] = minimum(sizes.get("m", 0), sizes["n"])
     batch = t.broadcast(*batches)
     shapes = [[*batch, *(sizes[letter] for letter in axes.removeprefix("*"))] for axes in results.split(",")]
-    made = iter(leaves(t.result(*shapes)))
-    return mapped(probe, lambda _: next(made))
+    return t.results_like(probe, shapes)
 
 
 for _names, _signature in _SIGNATURES.items():

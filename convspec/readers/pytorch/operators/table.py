@@ -36,9 +36,14 @@ class Call(NamedTuple):
         return str(getattr(self.function.__self__, "__name__", "attribute")) if name == "__get__" else name
 
     @property
+    def shown(self) -> str:
+        """For a message."""
+        return self.name.strip("_")
+
+    @property
     def operation(self) -> str:
         """The same for a function, its method, its operator and its form in place."""
-        return _ASSIGNMENTS.get(self.name) or self.name.strip("_")
+        return _ASSIGNMENTS.get(self.name) or self.shown
 
     @property
     def target(self) -> Any:

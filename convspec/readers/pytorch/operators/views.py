@@ -185,7 +185,7 @@ def expand(t: Tracer, input: Value, *sizes: Value, size: Value = None) -> Value:
     t.require(fits, "cannot expand {own} to {target}", own=own, target=tuple(target))
     old = [*[None] * added, *own]
     shape: list[Any] = [a if b == -1 else b for a, b in zip(old, target, strict=True)]
-    if shape and (t.network.needs_values or t.builder.assumed.always(all_of(at_least(size, 1) for size in shape))):
+    if shape and (t.network.needs_values or t.never_empty(shape)):
         y = t.layer("expand", input, shape=[None if b in (a, -1) else b for a, b in zip(old, target, strict=True)])
         y.tensor.shape = y.tensor.shape if t.network.needs_values else tuple(shape)
     else:
@@ -223,7 +223,7 @@ def meshgrid(t: Tracer, *tensors: Value, indexing: str | None = None) -> Value:
 
 def _cut(t: Tracer, input: Value, dim: Value, sizes: Sequence[Size], *, evenly: bool = False) -> Value:
     axis = t.axis(dim, input.ndim)
-    if evenly or t.network.needs_values or t.builder.assumed.always(all_of(at_least(size, 1) for size in sizes)):
+    if evenly or t.network.needs_values or t.never_empty(sizes):
         parts = t.layer("split", input, axis=dim, **({"parts": len(sizes)} if evenly else {"sizes": sizes}))
     else:
         t.require_same([total(sizes)], input.sizes[axis : axis + 1], "the pieces together and the axis")

@@ -10,17 +10,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from convspec.diagnostics.words import quoted, shortened
-from convspec.dims import (
-    Shape,
-    Size,
-    all_of,
-    any_of,
-    at_least,
-    at_most,
-    divisible,
-    maximum,
-    product,
-)
+from convspec.dims import Shape, Size, all_of, any_of, at_least, at_most, divisible, maximum, product
 from convspec.layers.window import slide, span_of
 from convspec.readers.pytorch.operators.table import Value, listed, per_axis, replaced, translates
 from convspec.readers.pytorch.sizes import Symbolic, plain, read_from
@@ -161,9 +151,7 @@ def adaptive_pool(
     kind: str, n: int, t: Tracer, input: Value, output_size: Value, return_indices: bool = False
 ) -> Value:
     sizes = per_axis(output_size, n)
-    if t.network.needs_values or t.builder.assumed.always(
-        all_of(at_least(size, 1) for size in sizes if size is not None)
-    ):
+    if t.network.needs_values or t.never_empty(size for size in sizes if size is not None):
         return _with_indices(t, _batched(t, f"adaptive_{kind}_pool{n}d", n, input, size=output_size))
     _require_image(t, input, n)
     t.require(len(sizes) == n, f"`output_size` must have {n} sizes")
@@ -319,7 +307,7 @@ def pad(t: Tracer, input: Value, pad: Value, mode: Value = "constant", value: Va
         if mode == "constant":  # PyTorch crops first, though it may leave nothing
             message = "cannot crop {removed} from a size of {size}"
             t.require(at_most(removed, size), message, rule="input-too-small", axis=axis, removed=removed, size=size)
-    has_values = t.builder.assumed.always(all_of(at_least(size, 1) for size in (*shape, *input.sizes)))
+    has_values = t.never_empty((*shape, *input.sizes))
     is_plain = not isinstance(value, Symbolic | torch.Tensor) and math.isfinite(value or 0)
     if (crops and mode != "constant") or not is_plain or not (has_values or t.network.needs_values):
         return _padded_shape(t, input, pairs, mode, shape)
