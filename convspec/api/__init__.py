@@ -10,14 +10,12 @@ from typing import TYPE_CHECKING, Any
 from convspec import checking, readers
 from convspec.analysis.report import Report
 from convspec.api.notebook import with_picture, with_renderers
-from convspec.diagnostics import NetworkError, UsageError, fault
+from convspec.diagnostics import UsageError, fault
 from convspec.diagnostics.source import Source
-from convspec.diagnostics.words import quoted
 from convspec.graph.network import Network
 from convspec.project.config import DEFAULT, config_for
 from convspec.project.selection import selected
 from convspec.project.settings import NO_SCALES, only_one, settled
-from convspec.readers.importing.unsupported import require_supported
 
 if TYPE_CHECKING:
     from convspec.layers import Array

@@ -15,6 +15,7 @@ from functools import cached_property, reduce
 from itertools import islice
 from operator import or_
 
+from convspec.dims.abstraction import abstracted, abstracted_condition, meanings, restored
 from convspec.dims.bounds import bounds
 from convspec.dims.cases import selection_cases
 from convspec.dims.condition import (
@@ -38,7 +39,6 @@ from convspec.dims.operations import Lesser, Selection
 from convspec.dims.products import separated
 from convspec.dims.size import Size, Undecided, evaluate
 from convspec.dims.solver import Solver
-from convspec.dims.standins import abstracted, abstracted_condition, meanings, restored
 
 _STEPS = 2_000  # for one question
 _POINTS = 12
@@ -48,7 +48,7 @@ _ROUND = 2**10 * 3**3 * 5**2 * 7**2 * 11 * 13
 
 
 class Assumptions:
-    """Immutable: `given` makes another. Each name lies in its domain, and the ties hold between them."""
+    """Immutable: `given` makes another. Each name lies in its domain. A tie is a condition on several names."""
 
     def __init__(self, domains: Mapping[str, IntSet], ties: Sequence[Open] = (), solver: Solver | None = None) -> None:
         self.domains = domains
@@ -60,6 +60,7 @@ class Assumptions:
         self._abstractions: dict[frozenset[str], Assumptions] = {}
 
     def given(self, condition: Condition) -> Assumptions:
+        """These assumptions, and `condition` too."""
         condition = self.reduced(condition)
         if condition is True or self.impossible:
             return self
@@ -78,7 +79,7 @@ class Assumptions:
         return reduce(Assumptions.given, (*self.ties, *new), Assumptions(domains, (), self._solver))
 
     def either(self, cases: Sequence[Assumptions]) -> Assumptions:
-        """These assumptions, with what each of `cases` adds to them."""
+        """What is known after a branch: these assumptions, and whatever holds in every one of `cases`."""
         domains = {name: reduce(or_, (case.domains[name] for case in cases)) for name in self.domains}
         shared = [tie for tie in cases[0].ties if all(case.always(tie) for case in cases[1:])]
         if domains == self.domains and set(shared) <= set(self.ties):
@@ -131,8 +132,8 @@ class Assumptions:
             if condition.relation == "nonnegative" and (sign := self._sign(condition.value)) is not None:
                 return sign
         # The solver is quick on junctions of conditions on one name each. It is not asked about anything harder.
-        ties = [tie for tie in self.ties if tie.names & condition.names and _is_boxed(tie)]
-        if _is_boxed(condition) and (ties or len(condition.names) > 1):
+        ties = [tie for tie in self.ties if tie.names & condition.names and _is_separable(tie)]
+        if _is_separable(condition) and (ties or len(condition.names) > 1):
             for answer, exception in ((True, negated(condition)), (False, condition)):
                 if self._solver.smallest(all_of([*ties, exception]), self.domains) is None:
                     return answer
@@ -247,6 +248,7 @@ class Assumptions:
         return guess if self._is_proved(equal(size, guess)) else size
 
     def _as_one_name(self, size: Formula) -> Size:
+        """Simplified with a product such as `H*W` taken for one name."""
         if not any(len(Formula(each).names) > 1 for each in size.operations()):
             return size
         general = abstracted(size)
@@ -370,7 +372,8 @@ class Assumptions:
         return not self.impossible and names <= self.domains.keys()
 
 
-def _is_boxed(condition: Open) -> bool:
+def _is_separable(condition: Open) -> bool:
+    """Whether each comparison in it is about one name."""
     return all(len(comparison.names) == 1 for comparison in comparisons_in(condition))
 
 

@@ -73,22 +73,22 @@ def within(condition: Condition, ranges: Mapping[str, Interval]) -> Condition:
 def capped(name: str, members: IntSet, ties: Collection[Open], ranges: Mapping[str, Interval]) -> IntSet:
     """`members`, cut off where bounds show that no larger value of `name` can satisfy the ties."""
 
-    def hopeless(start: int) -> bool:
+    def always_fails(start: int) -> bool:
         return any(within(tie, {**ranges, name: (start, math.inf)}) is False for tie in ties)
 
     high = members.max or limits.INTEGER
-    return members & IntSet.between(0, _edge(hopeless, high, -1) - 1) if hopeless(high) else members
+    return members & IntSet.between(0, _edge(always_fails, high, -1) - 1) if always_fails(high) else members
 
 
 def raised(name: str, members: IntSet, ties: Collection[Open], ranges: Mapping[str, Interval]) -> IntSet:
     """`capped`, from below."""
     low = members.min
 
-    def hopeless(end: int) -> bool:
+    def always_fails(end: int) -> bool:
         return any(within(tie, {**ranges, name: (low, end)}) is False for tie in ties)
 
     beyond = (members.max or limits.INTEGER) + 1
-    return members & IntSet.between(_edge(hopeless, low, beyond) + 1) if hopeless(low) else members
+    return members & IntSet.between(_edge(always_fails, low, beyond) + 1) if always_fails(low) else members
 
 
 def _edge(test: Callable[[int], bool], passed: int, beyond: int) -> int:

@@ -321,6 +321,7 @@ class Builder:
                     self.assumed = self.assumed.given(requirement.condition)
 
     def record(self, requirement: Requirement) -> None:
+        """`require`, without simplifying it or assuming it from now on."""
         need = requirement.need
         if self._supposed is not True:
             need = need._replace(condition=any_of([negated(self._supposed), need.condition]))
@@ -335,7 +336,7 @@ class Builder:
         (self.graph.requirements if need.severity == "error" else self.graph.cautions).append(requirement)
 
     def stated(self) -> Iterator[Requirement]:
-        """Latest first."""
+        """The requirements so far, latest first."""
         yield from reversed(self.graph.requirements)
 
     def fail(

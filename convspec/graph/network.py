@@ -47,7 +47,6 @@ class Network(ABC):
     """Its framework lets a tensor have an axis of size 0."""
     has_witness: bool = False
     """Whether `disagreement` has a real model to ask."""
-
     settings: Settings = {}
     view: View = AS_WRITTEN
     edits: Edits = UNEDITED

@@ -13,7 +13,7 @@ Layout = tuple[Shape, Shape]
 """A tensor's sizes and its strides."""
 
 
-class Assumptions(Protocol):
+class KnownSizes(Protocol):
     """What is taken to hold of the free sizes."""
 
     def typical(self, size: Size) -> int: ...
@@ -34,7 +34,7 @@ def channels_last(shape: Shape) -> Shape:
     return dense(shape, (0, *range(2, len(shape)), 1))
 
 
-def is_channels_last(layout: Layout, assumed: Assumptions) -> bool:
+def is_channels_last(layout: Layout, assumed: KnownSizes) -> bool:
     """PyTorch's `suggest_memory_format`: the strides rise from the channels, through the last axes, to the batch."""
     shape, strides = layout
     if len(shape) == 3:  # a pool makes an image of it, one row high
@@ -50,7 +50,7 @@ def is_channels_last(layout: Layout, assumed: Assumptions) -> bool:
     return True
 
 
-def like(shape: Shape, operands: Sequence[Layout], assumed: Assumptions) -> Shape:
+def like(shape: Shape, operands: Sequence[Layout], assumed: KnownSizes) -> Shape:
     """Of a pointwise result: its axes are in the order of the first operand that has a view on it."""
     if all(strides == dense(sizes) for sizes, strides in operands):
         return dense(shape)
@@ -82,7 +82,7 @@ def like(shape: Shape, operands: Sequence[Layout], assumed: Assumptions) -> Shap
     return dense(shape, tuple(order[::-1]))
 
 
-def viewed(layout: Layout, target: Shape, assumed: Assumptions) -> Shape | None:
+def viewed(layout: Layout, target: Shape, assumed: KnownSizes) -> Shape | None:
     """The strides of a view with as many values, if one is possible at every size."""
     shape, strides = layout
     if strides == dense(shape):
@@ -101,7 +101,7 @@ def viewed(layout: Layout, target: Shape, assumed: Assumptions) -> Shape | None:
     return (*[1] * len(rest), *found[::-1])
 
 
-def _runs(layout: Layout, assumed: Assumptions) -> list[tuple[Size, Size]]:
+def _runs(layout: Layout, assumed: KnownSizes) -> list[tuple[Size, Size]]:
     """The runs of axes that are evenly spaced in memory, innermost first: their number of values and their step."""
     runs: list[tuple[Size, Size]] = []
     for size, stride in reversed([pair for pair in zip(*layout, strict=True) if pair[0] != 1]):

@@ -156,7 +156,7 @@ class Lint:
                 return Tried(fix.message, lint)
         return None
 
-    def mending(self, node: Node) -> Sequence[Fix | str]:
+    def spill_fixes(self, node: Node) -> Sequence[Fix | str]:
         """For code: the fixes for a `view` that spills into the batch."""
         from convspec.fixes.errors import spilling
 

@@ -140,8 +140,8 @@ class Search:
             longer: dict[int, Found] = {}
             for value in self._unknowns[name]:
                 own = Found(self._prices[name](value), ((name, value),))
-                for total, so_large in table.items():
-                    found = joined([so_large, own])
+                for total, so_far in table.items():
+                    found = joined([so_far, own])
                     longer[total + value] = min(longer.get(total + value, found), found)
             table = longer
         return table

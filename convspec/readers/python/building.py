@@ -99,7 +99,7 @@ def _prepared(
     mode = install(stack, importer.program)
 
     def sparingly() -> Any:
-        made = mode.sparing(make, importer.forget)
+        made = mode.built_lightly(make, importer.forget)
         if mode.has_no_checkpoint:
             importer.program.assumed["that a checkpoint, which was not read, changes no shape"] = None
         return made

@@ -45,7 +45,7 @@ class Unjoinable(Exception):
     """Paths end in values that no one value can stand for, such as tensors of different ranks."""
 
 
-class Refused(RuntimeError):
+class OperatorError(RuntimeError):
     """What PyTorch raises, for code that catches it."""
 
     def __init__(self, requirement: Requirement) -> None:
@@ -82,7 +82,7 @@ class Path:
         return all_of(decision.condition for decision in self.decisions[:depth])
 
 
-class Checkpoint(Protocol):
+class Rewindable(Protocol):
     def rewind(self) -> Any:
         """Take back everything since the checkpoint was made, and give it."""
 
@@ -138,6 +138,7 @@ class Branches(Builder):
     # Questions
 
     def decide(self, condition: Condition) -> bool:
+        """Its answer on this path. If the other answer is possible too, that becomes another path."""
         condition = self.assumed.reduced(condition)
         if isinstance(condition, bool):
             return condition
@@ -206,6 +207,7 @@ class Branches(Builder):
         raise self._path.restart
 
     def give_up(self, reason: str, origin: Origin | None = None) -> NoReturn:
+        """End a path that cannot be followed, which makes the result partial."""
         if not self._path.failed and not self._path.lost:
             origin = origin or frames.origin_now()
             where = f"`{self.here}` and the layers after it" if self.here else "the network"
@@ -245,7 +247,7 @@ class Branches(Builder):
                 self.doubt(clause, origin)
         elif need.severity == "error" and frames.is_caught(RuntimeError):
             if not self.decide(condition):
-                raise Refused(Requirement(need, path, origin, tuple(tensors), len(self.graph.nodes)))
+                raise OperatorError(Requirement(need, path, origin, tuple(tensors), len(self.graph.nodes)))
         else:
             super().require(need, path, origin, tensors)
 
@@ -259,7 +261,7 @@ class Branches(Builder):
     # Calls
 
     def explore(
-        self, kind: type | None, call: Callable[[], Any], start: Callable[[], Checkpoint], inputs: Sequence[Tensor]
+        self, kind: type | None, call: Callable[[], Any], start: Callable[[], Rewindable], inputs: Sequence[Tensor]
     ) -> Any:
         """What `call` gives on all its paths. If no one value can say, they become paths of its caller instead."""
         if kind in self._inlined:
@@ -289,7 +291,7 @@ class Branches(Builder):
             raise Restart from None
 
     def _paths(
-        self, call: Callable[[], Any], checkpoint: Checkpoint, inputs: Sequence[Tensor], *, is_root: bool
+        self, call: Callable[[], Any], checkpoint: Rewindable, inputs: Sequence[Tensor], *, is_root: bool
     ) -> list[Path]:
         before, here = self.assumed, self.here
         done: list[Path] = []
@@ -337,13 +339,13 @@ class Branches(Builder):
             self.give_up(f"with free sizes, `forward` raised {type(error).__name__}: {error}", origin)
         if isinstance(error, Exception) and frames.is_caught(type(error)):
             path.raised = error
-        elif isinstance(error, Refused):
+        elif isinstance(error, OperatorError):
             self.record(error.requirement._replace(need=error.requirement.need._replace(condition=False)))
         else:
             need, tensors = faults.as_need(error, inputs)
             self.record(Requirement(need, self.here, self.placed(origin), tuple(tensors), len(self.graph.nodes)))
 
-    def _joined(self, paths: list[Path], checkpoint: Checkpoint) -> Any:
+    def _joined(self, paths: list[Path], checkpoint: Rewindable) -> Any:
         lost = paths[-1].lost
         if not lost and any(path.raised for path in paths):  # a caller catches it
             raise Unjoinable

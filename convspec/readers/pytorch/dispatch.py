@@ -38,7 +38,7 @@ def result_of(t: Tracer, call: Call) -> Any:
         elif operator and operator.layout:
             y.strides = _strides(t, operator.layout, call, y.sizes)
     contents.follow(call, made, reads=operator.reads if operator else None)
-    t.counts.follow(call, result)
+    t.value_sizes.follow(call, result)
     if call.target is None or result is call.target:
         return result
     if call.target is not first and not isinstance(call.target, Traced):  # `out`, which takes any shape

@@ -23,7 +23,7 @@ _MAKES = {torch.empty, torch.zeros, torch.ones, torch.rand, torch.randn, torch.T
 _SMALL = 2**12  # values in a tensor that may hold sizes or rates, and so always has its data
 
 
-class Modest(overrides.TorchFunctionMode):  # type: ignore[misc]
+class CpuMode(overrides.TorchFunctionMode):  # type: ignore[misc]
     """Everything stays on the CPU. While there is a `room`, large tensors that do not fit in it have no data."""
 
     def __init__(self) -> None:
@@ -52,7 +52,7 @@ class Modest(overrides.TorchFunctionMode):  # type: ignore[misc]
             return args[0] if args else kwargs["tensor"]
         return function(*args, **kwargs)
 
-    def sparing(self, make: Callable[[], Any], forget: Callable[[], object]) -> Any:
+    def built_lightly(self, make: Callable[[], Any], forget: Callable[[], object]) -> Any:
         """Build a model without the weights that it can do without. If it cannot, `forget` that, and build it whole."""
         self.room, self.has_no_checkpoint, self.needs_checkpoint = limits.WEIGHT_VALUES, False, False
         try:
@@ -90,10 +90,10 @@ def _without_data(module: Any) -> None:
             part._parameters.update({name: empty.get(id(each), each) for name, each in part._parameters.items()})
 
 
-def install(stack: ExitStack, program: Program) -> Modest:
+def install(stack: ExitStack, program: Program) -> CpuMode:
     """Until `stack` closes."""
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
-    stack.enter_context(mode := Modest())
+    stack.enter_context(mode := CpuMode())
     depth = len(overrides._get_current_function_mode_stack())
     in_step = 0
 
@@ -144,7 +144,7 @@ def _saved(real: Any, obj: Any, f: Any, *args: Any, **kwargs: Any) -> None:
 class _NoWeights(dict[str, Any]):
     """Stands for a checkpoint that is not at hand. It can be loaded into a model, but not asked for anything."""
 
-    def __init__(self, mode: Modest) -> None:
+    def __init__(self, mode: CpuMode) -> None:
         self._mode = mode
         mode.has_no_checkpoint = True
 

@@ -20,7 +20,7 @@ class Contents(NamedTuple):
     """What is known of a tensor's values. It matters where they become a size, a branch or an index."""
 
     from_data: bool = False
-    """They depend on the input's values or on chance, and not only on its sizes."""
+    """They depend on the input's values or on random numbers, and not only on its sizes."""
     values: Any = None
     """All of them, as a NumPy array of numbers and symbolic numbers, if there are only a few."""
     bounds: tuple[Size, Size] | None = None

@@ -18,9 +18,8 @@ from convspec.readers.importing.context import ImportContext
 from convspec.readers.importing.links import LayerSpec
 from convspec.readers.importing.unsupported import Unsupported, stand_in
 from convspec.readers.importing.weights import Weight
-from convspec.readers.pytorch import chance, contents, dispatch, frames, outputs
+from convspec.readers.pytorch import contents, dispatch, frames, outputs, randomness
 from convspec.readers.pytorch.branches import Branches, Stop
-from convspec.readers.pytorch.counts import Counts
 from convspec.readers.pytorch.operators import Call, find, patch_modules
 from convspec.readers.pytorch.real import RealTensors
 from convspec.readers.pytorch.scopes import Scopes
@@ -35,6 +34,7 @@ from convspec.readers.pytorch.tensor import (
     sizes_of,
     strides_of,
 )
+from convspec.readers.pytorch.value_sizes import ValueSizes
 
 if TYPE_CHECKING:
     from convspec.readers.pytorch.network import TorchNetwork
@@ -52,6 +52,8 @@ class _Mode(TorchFunctionMode):  # type: ignore[misc]
 
 
 class Tracer:
+    """One trace of a module. An operator's rule gets it as `t`."""
+
     scopes: Scopes
     real: RealTensors
     example: Any
@@ -67,7 +69,7 @@ class Tracer:
         self.calls: list[Call] = []
         """The operator that the model called, then those that its rule is calling."""
         self.origin = Origin()
-        self.counts = Counts()
+        self.value_sizes = ValueSizes()
         self._doubts: list[tuple[Condition, str, Origin]] = []
         self._edited: dict[tuple[str | None, str], dict[str, Any]] = {}
         self.overwritten: list[tuple[Traced, dict[str, Any]]] = []
@@ -90,7 +92,7 @@ class Tracer:
             self.scopes = Scopes(self, root)
             self.builder.placed = self.scopes.placed
             try:
-                with chance.watched(self), suppress(Stop):
+                with randomness.watched(self), suppress(Stop):
                     self.shadows.install_ahead(root)
                     forward = partial(self._forward, root)
                     named = frames.run_model(partial(self.builder.explore, None, forward, self.scopes.checkpoint, []))
@@ -270,6 +272,7 @@ class Tracer:
         return y
 
     def change(self, x: Traced, **attributes: Any) -> None:
+        """Change a tensor in place, in a way that can be taken back for the next path."""
         self.overwritten.append((x, {name: getattr(x, name) for name in attributes}))
         x.update(attributes)
 
@@ -327,6 +330,7 @@ class Tracer:
             self.state(Need(condition, rule, message, values, axis=axis))
 
     def state(self, need: Need) -> None:
+        """`require`, for a requirement that needs more said. If it fails at every size, the path ends."""
         floats = self.calls[-1].arguments(FreeFloat) if self.calls and need.condition is False else ()
         if any(not number.quotient and number.square is None for number in floats):  # as from `item`, it may be whole
             self.builder.give_up("it needs a number that depends on a tensor's values")
@@ -334,7 +338,7 @@ class Tracer:
         self.builder.require(need, self.builder.here, self.origin, tensors)
         self.builder.check()
 
-    def unless_later(self, condition: Condition, clause: str) -> None:
+    def doubt_unless_required(self, condition: Condition, clause: str) -> None:
         """Make the result partial, unless the rest of the model requires `condition` anyway."""
         self._doubts.append((condition, clause, self.origin))
 

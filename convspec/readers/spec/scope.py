@@ -15,7 +15,7 @@ from convspec.readers.spec.model import LIST_DEPTH, words
 Require: TypeAlias = Callable[[Condition, str], None]
 
 
-class Budget:
+class ValueCount:
     """Counts the values that a spec expands to. A short one can repeat a long list or expression very often."""
 
     def __init__(self) -> None:
@@ -39,7 +39,7 @@ class Scope:
         self, parent: Scope | None = None, channels: Callable[[], Value] | None = None, **values: Value
     ) -> None:
         self.values = values
-        self.budget: Budget = parent.budget if parent else Budget()
+        self.budget: ValueCount = parent.budget if parent else ValueCount()
         self._parent = parent
         self._channels = channels
         self._pending: dict[str, Callable[[], Value]] = {}

@@ -100,7 +100,7 @@ def _fixes(lint: Lint, node: Node, batch: Size) -> Iterator[Fix | str]:
     layer = node.layer
     if lint.network.is_code:
         is_fixed = not lint.space.always_fails and not names_in(*node.input_shapes[0][1:])
-        yield from (is_fixed and lint.mending(node)) or [_KEEP]
+        yield from (is_fixed and lint.spill_fixes(node)) or [_KEEP]
         return
     options: dict[str, object]
     if isinstance(layer, Reshape) and len(layer.target) > 1 and -1 not in layer.target[2:]:

@@ -49,10 +49,10 @@ _WIDEST_FIELD = 2**20
 _MOST_NAMED = 6
 
 
-class _Comb(NamedTuple):
+class _Field(NamedTuple):
     """The input positions that one output reads, as bits counted from `start`."""
 
-    teeth: int = 1
+    bits: int = 1
     start: int = 0
     stride: int | None = 1
     """None after upsampling, when the next window of any width would fill holes in ways that are not followed."""
@@ -63,14 +63,14 @@ class _Comb(NamedTuple):
 
     @property
     def has_holes(self) -> bool:
-        return bool(self.teeth & (self.teeth + 1))
+        return bool(self.bits & (self.bits + 1))
 
 
 def check(lint: Lint) -> Iterator[Finding]:
-    for flow, comb in _gridded(lint):
-        nodes = [node for node, _ in comb.dilated]
-        read, width = comb.teeth.bit_count(), comb.teeth.bit_length()
-        dilations = (*comb.beneath, *(dilation for _, dilation in comb.dilated))
+    for flow, field in _gridded(lint):
+        nodes = [node for node, _ in field.dilated]
+        read, width = field.bits.bit_count(), field.bits.bit_length()
+        dilations = (*field.beneath, *(dilation for _, dilation in field.dilated))
         message = (
             f"the stacked dilations {listed(dilations)} leave holes: "
             f"an output reads only {read:,} of the {width:,} input positions that its field spans in {flow.name}"
@@ -82,17 +82,17 @@ def check(lint: Lint) -> Iterator[Finding]:
         yield Finding(nodes[0], message, "dilation", help=_fixes(lint, nodes), labels=labels, causes=nodes)
 
 
-def _gridded(lint: Lint) -> Iterator[tuple[Flow, _Comb]]:
+def _gridded(lint: Lint) -> Iterator[tuple[Flow, _Field]]:
     if sum(set(layer.dilation) != {1} for _, layer in lint.layers(Windowed)) < 2 or not lint.complete:
         return
     for flow in lint.flows.each:
-        combs = dict.fromkeys(flow.starts, _Comb())
+        fields = dict.fromkeys(flow.starts, _Field())
         for target, steps in flow.steps.items():
             local = [step for step in steps if step.move is not Reads.ALL]
-            if local and (comb := _joined([_moved(lint, combs.get(step.source), step) for step in local])):
-                combs[target] = comb
-        found = (combs[tensor] for tensor in _last_maps(lint, flow) if tensor in combs)
-        yield from ((flow, comb) for comb in found if comb.dilated and len(comb.beneath + comb.dilated) > 1)
+            if local and (field := _joined([_moved(lint, fields.get(step.source), step) for step in local])):
+                fields[target] = field
+        found = (fields[tensor] for tensor in _last_maps(lint, flow) if tensor in fields)
+        yield from ((flow, field) for field in found if field.dilated and len(field.beneath + field.dilated) > 1)
 
 
 def _last_maps(lint: Lint, flow: Flow) -> list[Tensor]:
@@ -104,49 +104,49 @@ def _last_maps(lint: Lint, flow: Flow) -> list[Tensor]:
     return list(ends)
 
 
-def _moved(lint: Lint, comb: _Comb | None, step: Step) -> _Comb | None:
+def _moved(lint: Lint, field: _Field | None, step: Step) -> _Field | None:
     move = step.move
-    if comb is None or move is Reads.SAME:
-        return comb
+    if field is None or move is Reads.SAME:
+        return field
     if isinstance(move, Resample):
-        return comb._replace(stride=None) if move.low == move.high else None
+        return field._replace(stride=None) if move.low == move.high else None
     if not isinstance(move, Window) or names_in(move.kernel, move.dilation):
         return None
     kernel, stride, dilation = map(fixed, (move.kernel, move.stride, move.dilation))
-    if move.transposed or comb.stride is None:
-        return comb._replace(stride=None) if fixed(move.span) <= (stride if move.transposed else 1) else None
+    if move.transposed or field.stride is None:
+        return field._replace(stride=None) if fixed(move.span) <= (stride if move.transposed else 1) else None
     # Padding that follows the size moves the whole field, and its holes with it.
     before = lint.facts.constant(move.before)
     before = before if isinstance(before, int) else (fixed(move.span) - 1) // 2
-    if comb.teeth.bit_length() + max(fixed(move.span), stride) * comb.stride > _WIDEST_FIELD:
+    if field.bits.bit_length() + max(fixed(move.span), stride) * field.stride > _WIDEST_FIELD:
         return None
-    beneath = () if dilation == 1 < kernel and not comb.has_holes else comb.beneath
+    beneath = () if dilation == 1 < kernel and not field.has_holes else field.beneath
     if dilation == 1 or kernel == 1:  # what a stride skips is not this rule's business
-        teeth, dilated = with_taps(comb.teeth, max(kernel, stride), comb.stride), comb.dilated
+        bits, dilated = with_taps(field.bits, max(kernel, stride), field.stride), field.dilated
     else:
-        teeth = with_taps(comb.teeth, kernel, dilation * comb.stride)
-        dilated = (*comb.dilated, (step.node, dilation))[:_MOST_NAMED]
-    return _settled(_Comb(teeth, comb.start - before * comb.stride, comb.stride * stride, dilated, beneath))
+        bits = with_taps(field.bits, kernel, dilation * field.stride)
+        dilated = (*field.dilated, (step.node, dilation))[:_MOST_NAMED]
+    return _settled(_Field(bits, field.start - before * field.stride, field.stride * stride, dilated, beneath))
 
 
-def _joined(combs: list[_Comb | None]) -> _Comb | None:
-    known = [comb for comb in combs if comb]
-    if len(known) < len(combs) or len({comb.stride for comb in known}) > 1:
+def _joined(fields: list[_Field | None]) -> _Field | None:
+    known = [field for field in fields if field]
+    if len(known) < len(fields) or len({field.stride for field in known}) > 1:
         return None
-    start, teeth = min(comb.start for comb in known), 0
-    for comb in known:
-        if comb.start - start > _WIDEST_FIELD:
+    start, bits = min(field.start for field in known), 0
+    for field in known:
+        if field.start - start > _WIDEST_FIELD:
             return None
-        teeth |= comb.teeth << comb.start - start
-    deepest = max(known, key=lambda comb: (len(comb.dilated), len(comb.beneath)))
-    return _settled(deepest._replace(teeth=teeth, start=start))
+        bits |= field.bits << field.start - start
+    deepest = max(known, key=lambda field: (len(field.dilated), len(field.beneath)))
+    return _settled(deepest._replace(bits=bits, start=start))
 
 
-def _settled(comb: _Comb) -> _Comb:
-    if comb.has_holes:
-        return comb
-    run = (*comb.beneath, *(dilation for _, dilation in comb.dilated))
-    return comb._replace(dilated=(), beneath=run[-_MOST_NAMED:])
+def _settled(field: _Field) -> _Field:
+    if field.has_holes:
+        return field
+    run = (*field.beneath, *(dilation for _, dilation in field.dilated))
+    return field._replace(dilated=(), beneath=run[-_MOST_NAMED:])
 
 
 def _fixes(lint: Lint, nodes: list[Node]) -> Iterator[Fix | str]:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from convspec.diagnostics import Diagnostic, NetworkError
 from convspec.dims.ranges import as_ranges
-from convspec.graph import Graph, Node
+from convspec.graph import Node
 from convspec.graph.network import Network
 from convspec.layers.dialects import DIALECTS, GENERIC
 from convspec.layers.spelling import claim_data, shortest

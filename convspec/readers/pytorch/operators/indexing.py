@@ -49,7 +49,7 @@ def _count_of(t: Tracer, mask: Value) -> Size:
         return int(mask.count_nonzero())
     if mask.contents.values is not None:
         return sum(map(bool, mask.contents.values.flat))
-    return t.counts.of(mask, "nonzero")
+    return t.value_sizes.of(mask, "nonzero")
 
 
 def _as_tensor(item: Value) -> Value:
@@ -202,7 +202,7 @@ def embedding(t: Tracer, input: Value, weight: Value, *, max_norm: Value = None,
 def one_hot(t: Tracer, input: Value, num_classes: Value = -1) -> Value:
     count = plain(num_classes)
     if count == -1:
-        count = t.counts.of(input, "classes")
+        count = t.value_sizes.of(input, "classes")
     else:
         indices(t, input, count)
     return t.result((*input.sizes, count))
@@ -234,12 +234,12 @@ def masked_scatter(t: Tracer, input: Value, mask: Value, source: Value) -> Value
 def bincount(t: Tracer, input: Value, weights: Value = None, minlength: Value = 0) -> Value:
     t.require(input.ndim == 1, "`bincount` takes a vector, but gets {shape}", shape=input.sizes)
     dtype = torch.int64 if weights is None else weights.dtype if weights.dtype == torch.float32 else torch.float64
-    return t.result([maximum(t.counts.of(input, "classes"), plain(minlength))], dtype=dtype)
+    return t.result([maximum(t.value_sizes.of(input, "classes"), plain(minlength))], dtype=dtype)
 
 
 @translates("unique")
 def unique(t: Tracer, input: Value, *, dim: Value = None, **options: Any) -> Value:
-    count = t.counts.of(input, f"distinct along {dim}")
+    count = t.value_sizes.of(input, f"distinct along {dim}")
     axis = None if dim is None else t.axis(dim, input.ndim)
     found = [t.result((count,) if axis is None else replaced(input.sizes, axis, count))]
     for name, shape in {"inverse": input.sizes if axis is None else input.sizes[axis:][:1], "counts": [count]}.items():
@@ -256,7 +256,7 @@ def histogram(t: Tracer, input: Value, bins: Value = 100, min: Value = 0, max: V
 @translates("torchvision.nms")
 def suppress_overlaps(t: Tracer, boxes: Value, scores: Value, threshold: Value) -> Value:
     t.require_same(boxes.sizes, (*sizes_of(scores), 4), "the boxes' shape and 4 numbers for each score")
-    return t.result([t.counts.of(boxes, f"kept at {threshold}")], dtype=torch.int64)
+    return t.result([t.value_sizes.of(boxes, f"kept at {threshold}")], dtype=torch.int64)
 
 
 @translates("searchsorted", layout="contiguous")

@@ -81,9 +81,9 @@ class Operator(NamedTuple):
     layout: Literal["contiguous", "like all", "like the first", "format", "common format", "pooled format"] | None = (
         None
     )
-    """How the result lies in memory: its axes in order, or in that of its operands; or with its channels last if any
-    operand has that format, or only if all have.
-    An average or adaptive pool keeps it for sequences, and not for volumes."""
+    """The result's strides, if they are known. `like` keeps the operands' order of axes in memory. `format` is
+    `torch.channels_last` if any operand is, and `common format` if all are. `pooled format` is `format` for 3 or 4
+    axes, not 4 or 5, as in an average or adaptive pool."""
     stores: bool = False
     """A real first operand is stored in the layer, and is no layer of its own."""
     reads: int | None = None
@@ -113,6 +113,8 @@ def translates(names: str, **traits: Any) -> Callable[[F], F]:
 
 
 def family(names: str, **traits: Any) -> Callable[[F], F]:
+    """Register one shape rule for many operators, as `Operator.family`."""
+
     def register(rule: F) -> F:
         for name in names.split():
             _register(name, family=rule, **traits)

@@ -215,7 +215,7 @@ def _require_indices_fit(t: Tracer, indices: Value, shape: Sequence[Size]) -> No
     pool = node.inputs[0].node if node and node.type.endswith("with_indices") else None
     pooled = pool.inputs[0].shape[-len(shape) :] if pool and pool.inputs[0].shape else shape
     if t.builder.assumed.possible(any_of(at_most(size, old - 1) for size, old in zip(shape, pooled, strict=True))):
-        t.unless_later(
+        t.doubt_unless_required(
             all_of(map(at_least, shape, pooled)), "whether the indices of `max_unpool` fit depends on the values"
         )
 

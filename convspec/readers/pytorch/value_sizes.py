@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from convspec.readers.pytorch.operators import Call
 
 
-class Counts:
+class ValueSizes:
     """Each gets a name. A mask that is worked out twice, as in `y[x > 0] = x[x > 0]`, is one mask."""
 
     def __init__(self) -> None:
