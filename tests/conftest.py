@@ -5,11 +5,11 @@ import pytest
 
 os.environ["CONVSPEC_NO_CACHE"] = "1"  # the tests of the cache have folders of their own
 
-_NEEDS_A_FRAMEWORK = re.compile(r"^pytestmark = pytest\.mark\.(frameworks|models)$", re.MULTILINE)
+_NEEDS_A_FRAMEWORK = re.compile(r"^pytestmark = pytest\.mark\.(editors|frameworks|models)$", re.MULTILINE)
 
 
 def pytest_ignore_collect(collection_path, config):
-    """A module marked `frameworks` or `models` imports a framework, so it is read only under `-m` of its mark."""
+    """A module with one of these marks needs more installed, so it is read only under `-m` of its mark."""
     if not collection_path.match("test_*.py"):
         return None
     mark = _NEEDS_A_FRAMEWORK.search(collection_path.read_text("utf-8"))

@@ -115,6 +115,6 @@ def solve_padding(**given: Any) -> Answer:
 def schema() -> dict[str, Any]:
     """The JSON Schema of a spec, plugins included."""
     from convspec.layers.registry import registry
-    from convspec.readers.spec.schema import full_schema
+    from convspec.readers.spec.published import full_schema
 
     return full_schema(registry())

@@ -14,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from convspec.layers.registry import registry
-    from convspec.readers.spec.schema import schema_text
+    from convspec.readers.spec.published import schema_text
 
     warn_of_plugins()
     print_file(schema_text(registry()))

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import inspect
-import json
 from collections.abc import Mapping
 from typing import Any
 
 from convspec.layers.base import Layer
 from convspec.layers.dialects import DIALECTS
 from convspec.layers.options import REQUIRED, Schema
-from convspec.layers.registry import COMMON_KEYS, Registry
+from convspec.layers.registry import COMMON_KEYS
 from convspec.readers.spec import model
 
 
@@ -132,24 +131,3 @@ def block_use_schema(params: Mapping[str, Any]) -> Schema:
 
 def summary(cls: type[Layer]) -> str:
     return " ".join((inspect.getdoc(cls) or "").split())
-
-
-def full_schema(registry: Registry) -> Schema:
-    """The published schema. A `type` that it does not know is taken for a block."""
-    names: dict[type[Layer], list[str]] = {}
-    for name, found in registry.types.items():
-        names.setdefault(found.cls, []).append(name)
-    definitions = {cls.name.format(n="N"): layer_schema(cls, dict.fromkeys(COMMON, True)) for cls in names}
-    cases = [
-        {"if": {"properties": {"type": {"enum": types}}, "required": ["type"]}, "then": {"$ref": f"#/$defs/{key}"}}
-        for key, types in zip(definitions, names.values(), strict=True)
-    ]
-    choices = [{"enum": types, "description": summary(cls)} for cls, types in names.items()]
-    common = COMMON | {"type": COMMON["type"] | {"anyOf": [*choices, {"description": "A block."}]}}
-    layer = {"type": "object", "required": ["type"], "properties": common, "allOf": cases}
-    head = {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": "convspec network"}
-    return head | outline({"$ref": "#/$defs/layer"}) | {"$defs": {"layer": layer, **definitions}}
-
-
-def schema_text(registry: Registry) -> str:
-    return json.dumps(full_schema(registry), indent=2) + "\n"

@@ -18,12 +18,12 @@ from convspec.readers.yaml.document import Items, Node, Scalar, Table
 
 Read: TypeAlias = Callable[[Node, Where], Any]
 
-_FRAMEWORKS = {"torch": "pytorch", "tensorflow": "keras", "tf": "keras"}
+FRAMEWORKS = {"torch": "pytorch", "tensorflow": "keras", "tf": "keras"}
 _DASHED = re.compile(r"([0-9]{1,18}) ?(-|:|\.\.\.?|to) ?([0-9]{1,18})")
-_LAYOUTS = {"nchw": "channels_first", "nhwc": "channels_last"}
+LAYOUTS = {"nchw": "channels_first", "nhwc": "channels_last"}
 # The frameworks' options that matter only in training, or only for where the weights are kept.
-_TRAINING_KEYS = ("inplace", "momentum", "trainable", "seed", "init", "padding_idx", "noise_shape", "device")
-_TRAINING_SUFFIXES = ("_momentum", "_initializer", "_regularizer", "_constraint")
+TRAINING_KEYS = ("inplace", "momentum", "trainable", "seed", "init", "padding_idx", "noise_shape", "device")
+TRAINING_SUFFIXES = ("_momentum", "_initializer", "_regularizer", "_constraint")
 
 
 def tidy(root: Table) -> Parsed:
@@ -77,15 +77,15 @@ class _Tidier:
         )
         self._blocks_by_lower = {name.lower(): name for name in self._params}
         self._forms: dict[tuple[str, bool], _Form] = {}
-        self._framework = _setting(root, "framework", _FRAMEWORKS)
+        self._framework = _setting(root, "framework", FRAMEWORKS)
         channels_last = DIALECTS.get(self._framework or "", GENERIC).channels_last
-        self._layout = _setting(root, "layout", _LAYOUTS) or ("channels_last" if channels_last else "channels_first")
+        self._layout = _setting(root, "layout", LAYOUTS) or ("channels_last" if channels_last else "channels_first")
         fields: dict[str, Read] = {
             **dict.fromkeys(("name", "description", "$schema"), self._text),
             "outputs": self._names,
             "convspec": self._value,
-            "framework": partial(self._word, _FRAMEWORKS),
-            "layout": partial(self._word, _LAYOUTS),
+            "framework": partial(self._word, FRAMEWORKS),
+            "layout": partial(self._word, LAYOUTS),
             "causal": partial(self._option, Flag()),
             "input": self._shape,
             "inputs": partial(self._named, self._shape),
@@ -219,7 +219,7 @@ class _Tidier:
         """Whether a key that the layer lacks is a framework's, and makes no difference. It is an error if it would."""
         only_as = {"data_format": self._layout, **kind.cls.only_as}
         if (key := _spelling(key)) not in only_as:
-            return key in _TRAINING_KEYS or key.endswith(_TRAINING_SUFFIXES)
+            return key in TRAINING_KEYS or key.endswith(TRAINING_SUFFIXES)
         if value is None or only_as[key] == (_spelling(value) if isinstance(value, str) else value):
             return True
         message = f"`{kind.name}` takes `{key}` only as `{str(only_as[key]).lower()}`"

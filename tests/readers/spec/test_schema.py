@@ -6,8 +6,10 @@ import pytest
 import yaml
 from jsonschema import Draft202012Validator
 
+import convspec
 from convspec.layers.registry import builtin_registry
-from convspec.readers.spec.schema import schema_text
+from convspec.readers.spec.published import schema_text
+from tests.readers.spec.test_spec_as_typed import CLEAN, SPELLINGS
 from tests.support import ROOT
 from tests.support.commands import run
 from tests.support.specs import errors_of, spec
@@ -65,9 +67,46 @@ def test_it_refuses_what_the_reader_refuses(text):
     assert [found.rule for found in errors_of(text)] == ["schema"]
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        *(CLEAN.replace(clean, typed) for clean, typed in SPELLINGS if "!!" not in typed and typed[-5:] != "\n---\n"),
+        spec("{name: 0, type: relu, inplace: true}", "{name: null, type: add, from: [0, input], when: 1, repeat: ~}"),
+        spec("{type: upsample, scale: 2, size: null}", "{type: upsample, scale: None, size: 4, mode: NEAREST}"),
+        spec(
+            "{type: conv2d, filters: 1, kernel: 1, activation: null, data_format: channels_first, bias_initializer: a}"
+        ),
+        spec(
+            "{type: dense, c: 1}", top="blocks: {dense: {params: {c: 1}, inputs: , Layers: [{type: dense, units: c}]}}"
+        ),
+        spec("{type: relu}", top='causal: "no"'),
+        spec("{type: dense}", top="BLOCKS: {dense: {layers: [{type: relu}]}}"),
+        spec(
+            "{type: relu}", top="framework: tf\nlayout: nchw\nname: 50\ncausal: 0\ninputs:\noutputs: ''\nblocks: None"
+        ),
+        spec(
+            "{type: relu}",
+            top="sizes: {H: {MIN: 2, multiple-of: 2, max: null}}",
+            head="Convspec: 1\ninput: [~, 3, H]\n",
+        ),
+    ],
+)
+def test_it_marks_no_spelling_that_the_reader_accepts(text):
+    convspec.loads(text)
+    VALIDATOR.validate(yaml.safe_load(text))
+
+
+def test_it_knows_every_other_name_of_every_option():
+    for name, found in builtin_registry().types.items():
+        aliases = [alias for option in found.cls.declared.values() for alias in option.aliases]
+        layer = dict.fromkeys([*aliases, *found.cls.only_as, *map(str.upper, found.cls.declared)], 1) | {"type": name}
+        VALIDATOR.validate({"convspec": 1, "input": [1], "layers": [layer]})
+
+
 def test_every_key_and_layer_is_described():
     block = SCHEMA["properties"]["blocks"]["additionalProperties"]
-    for owner in (SCHEMA, block, *SCHEMA["$defs"].values()):
+    layers = [rules for name, rules in SCHEMA["$defs"].items() if name not in ("set", "layer", "options")]
+    for owner in (SCHEMA, block, SCHEMA["$defs"]["layer"], *layers):
         for key, rules in owner["properties"].items():
             assert rules is True or rules["description"], key  # True: described once, for every layer
-    assert all(rules.get("description") for name, rules in SCHEMA["$defs"].items() if name != "layer")
+    assert all(rules.get("description") for rules in layers)
