@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import Literal, NamedTuple, TypeVar
 
@@ -37,7 +36,7 @@ class Question(NamedTuple):
     command: Literal["check", "sizes"] = "check"
 
     def reports(self) -> list[Report]:
-        """None for a file that is excluded, or is no network."""
+        """A file that is excluded, or is no network, has none."""
         work, prepare = (checking.check, None) if self.command == "check" else (checking.sizes, checking.for_sizes)
         job = Job(work, lints=prepare is None, prepare=prepare, code=Options(run_code=self.run_code))
         try:
@@ -102,13 +101,21 @@ class Checks:
         self._text, self._code = _Lane(worker.Worker()), _Lane(worker.shared())
 
     async def ask(self, question: Question) -> list[Report]:
-        if question.run_code:  # the job takes the user's code to the worker by itself
-            return await self._code.run(partial(_guarded, question, question.reports))
-        return await self._text.run(partial(_guarded, question, partial(self._forked, question)))
+        lane, preload = (self._code, (*worker.TORCH, *_WARM)) if question.run_code else (self._text, _WARM)
 
-    def _forked(self, question: Question) -> list[Report]:
-        calls = self._text.worker.start([question.reports], preload=_WARM, seconds=limits.DATA_FILE_SECONDS)
-        return calls[0].result()
+        def answer() -> list[Report]:
+            try:
+                if question.run_code and question.path.suffix == ".py":  # the job takes each model to the worker
+                    return question.reports()
+                return lane.worker.start([question.reports], preload=preload, seconds=limits.DATA_FILE_SECONDS)[
+                    0
+                ].result()
+            except worker.Died as error:
+                return [Report(str(question.path), (Diagnostic("unreadable", f"the check {error}"),))]
+            except Exception as error:
+                return [failure(str(question.path), error)]
+
+        return await lane.run(answer)
 
     async def warm_up(self, path: Path) -> None:
         """Import the framework of a file's models ahead of the first save. None of the user's code runs."""
@@ -124,12 +131,3 @@ class Checks:
     def close(self) -> None:
         self._text.worker.close()
         self._code.worker.close()
-
-
-def _guarded(question: Question, ask: Callable[[], list[Report]]) -> list[Report]:
-    try:
-        return ask()
-    except worker.Died as error:
-        return [Report(str(question.path), (Diagnostic("unreadable", f"the check {error}"),))]
-    except Exception as error:
-        return [failure(str(question.path), error)]

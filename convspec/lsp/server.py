@@ -41,12 +41,18 @@ class Document:
     """The texts that were checked, by their names in spans."""
     marked: set[Path] = field(default_factory=set)
     """The files that show its findings."""
+    has_run: bool = False
+    """It is Python, and has been saved."""
     checking: asyncio.Task[None] | None = None
     sizes: asyncio.Task[list[Report]] | None = None
 
     @property
     def is_python(self) -> bool:
         return self.path.suffix == ".py"
+
+    @property
+    def is_busy(self) -> bool:
+        return self.checking is not None and not self.checking.done()
 
     def drop_work(self) -> None:
         for task in filter(None, (self.checking, self.sizes)):
@@ -83,8 +89,9 @@ class Server(LanguageServer):
         elif not self.run_code:
             self._start(document, self._announce(document))
         else:  # any model that has been run may import it
-            run = [each for each in self.documents.values() if each.is_python and each.question and each.reports]
-            for each in (document, *(each for each in run if each is not document)):
+            others = [each for each in self.documents.values() if each.has_run and each is not document]
+            for each in (document, *(each for each in others if each.reports or each.is_busy)):
+                each.has_run = True
                 self._start(each, self._check(each, Question(each.path, None, run_code=True)))
 
     def closed(self, document: Document) -> None:
@@ -120,7 +127,7 @@ class Server(LanguageServer):
 
     async def settled(self, document: Document) -> None:
         """Wait for the check of what has been typed. Code may take long, and the editor is told when it is done."""
-        while not document.is_python and document.checking and not document.checking.done():
+        while not document.is_python and document.checking and document.is_busy:
             await asyncio.wait([document.checking])
 
     async def sizes(self, document: Document) -> list[Report]:

@@ -31,11 +31,12 @@ class Use(NamedTuple):
 
 
 def written(reports: Sequence[Report], files: Files, path: Path) -> dict[Span, list[Use]]:
-    """The layers that one file writes, on lines that are as they were when it was checked."""
+    """The solved layers that one file writes, on lines that are as they were when it was checked."""
     found = defaultdict(list)
     for report in reports:
         for span, layer in _places(report.graph) if report.graph else ():
-            found[span].append(Use(report, layer))
+            if all(tensor.shape is not None for tensor in layer.outputs):
+                found[span].append(Use(report, layer))
     return {
         span: uses for span, uses in found.items() if (file := files(span.file)).path == path and file.text.keeps(span)
     }
@@ -70,16 +71,12 @@ def hints(layers: dict[Span, list[Use]], text: Text) -> Iterator[types.InlayHint
     last: dict[object, tuple[Span, str]] = {}
     for span, uses in sorted(layers.items(), key=lambda item: item[0][2:4]):
         first = uses[0].report
-        shapes = [shapes_of(layer) for report, layer in uses if report.variant == first.variant and _is_solved(layer)]
+        shapes = [shapes_of(layer) for report, layer in uses if report.variant == first.variant]
         # Plans write no layers, so theirs all stand at the patch size.
-        if shapes and first.graph and span not in first.graph.input_spans.values():
+        if first.graph and span not in first.graph.input_spans.values():
             last[span.end_line if span.file else span] = span, _summary(shapes)
     for span, label in last.values():
         yield types.InlayHint(text.range(span).end, harmless(label), types.InlayHintKind.Type, padding_left=True)
-
-
-def _is_solved(layer: Node | Block) -> bool:
-    return all(tensor.shape is not None for tensor in layer.outputs)
 
 
 def _summary(shapes: list[str]) -> str:

@@ -15,7 +15,7 @@ from pygls.workspace import PositionCodec
 from convspec.diagnostics import Span
 from convspec.diagnostics.source import Source
 
-_BREAK = re.compile("\r\n|[\r\n]")  # as the protocol and Python count lines; YAML has three more
+_BREAK = re.compile("\r\n|[\r\n]")  # as the protocol counts lines; YAML has three more
 
 
 class Text:
@@ -44,8 +44,6 @@ class Text:
 
     def _ends(self, span: Span) -> list[tuple[int, int]]:
         """The line and column of each, from 0."""
-        if self._checked.path.endswith(".py"):
-            return [(min(line, len(self._old)) - 1, column - 1) for line, column in (span[:2], span[2:4])]
         offsets = self._checked.offsets(span)
         lines = (bisect_right(self._starts, offset) - 1 for offset in offsets)
         return [(line, offset - self._starts[line]) for line, offset in zip(lines, offsets, strict=True)]
