@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TypeAlias
@@ -31,16 +32,16 @@ def diagnostics(reports: Sequence[Report], files: Files) -> Iterator[tuple[File,
     """Each with the file that it marks."""
     for _, file, shown in _marks(reports, files):
         yield file, shown
-    partial = [report for report in reports if report.status == "partial"]
-    for sentence in partly_checked(reports):
-        place = files("").text.range(head_of(partial[0]))
-        yield (
-            files(""),
-            types.Diagnostic(place, sentence, types.DiagnosticSeverity.Information, "partial", source="convspec"),
-        )
+    partial = defaultdict(list)
+    for report in (each for each in reports if each.status == "partial"):
+        partial[_head_of(report)].append(report)
+    for span, group in partial.items():
+        (sentence,), is_unrun = partly_checked(group), group[0].is_unread and group[0].defined_at
+        severity = _SEVERITIES["info"] if is_unrun else types.DiagnosticSeverity.Information
+        yield files(""), types.Diagnostic(files("").text.range(span), sentence, severity, source="convspec")
 
 
-def head_of(report: Report) -> Span:
+def _head_of(report: Report) -> Span:
     """Where to speak of a network as a whole."""
     inputs = report.graph.input_spans.values() if report.graph else ()
     return report.defined_at or next((span for span in inputs if span and not span.file), _START)
@@ -71,7 +72,7 @@ def _marks(reports: Sequence[Report], files: Files) -> Iterator[tuple[Diagnostic
             # The checked file must not look clean, and a library's file is not the user's to mend.
             here = (span for span, _ in found.labels if files(span.file).path == own.path)
             labels = (Label(found.span, "it is found here"), *found.labels)
-            echo = found._replace(span=next(here, None) or head_of(reports[0]), labels=labels)
+            echo = found._replace(span=next(here, None) or _head_of(reports[0]), labels=labels)
             places = [echo] if is_installed(other.path) else [found, echo] if found.severity == "error" else [found]
         for each in places:
             yield each, files((each.span or _START).file), _diagnostic(each, files)

@@ -16,14 +16,14 @@ from pygls.lsp.server import LanguageServer
 
 from convspec import __version__
 from convspec.analysis.report import Report
-from convspec.diagnostics import ConvspecError, Diagnostic
+from convspec.diagnostics import ConvspecError
 from convspec.diagnostics.source import Source
 from convspec.lsp import findings
 from convspec.lsp.checks import Checks, Question
 from convspec.lsp.text import File, Text
 from convspec.readers.python import source as python
 
-_UNTIL_SAVED = "it is checked when the file is saved"
+_UNTIL_SAVED = "its code runs only when the file is saved"
 _NOT_ALLOWED = (
     "that would run its code. To allow it on saving, turn on `convspec.runCode` in VS Code's user settings, "
     "or start the server with `--run-code`"
@@ -114,12 +114,9 @@ class Server(LanguageServer):
 
     async def _announce(self, document: Document) -> None:
         """Opening a file runs none of it. A declared model says so, or it would look sound."""
-        message = f"this model is not checked: {_UNTIL_SAVED if self.run_code else _NOT_ALLOWED}"
-        reports = [
-            each._replace(diagnostics=each.diagnostics or (Diagnostic("not-run", message, each.defined_at, "info"),))
-            for each in await self.checks.ask(Question(document.path, self.text_of(document)))
-        ]
-        self._show(document, None, reports)
+        why = _UNTIL_SAVED if self.run_code else _NOT_ALLOWED
+        reports = await self.checks.ask(Question(document.path, self.text_of(document)))
+        self._show(document, None, [each._replace(unchecked=(why,)) for each in reports])
         if self.run_code:
             await self.checks.warm_up(document.path)
 
