@@ -63,6 +63,8 @@ def verdict(path, *, compare, pipe):
         opened = graphs.session(path)
     except Exception:  # it also refuses what it has no kernel for, and what its own inference cannot follow
         return "read" if report.ok else "agreed"
+    if len(opened.get_inputs()) > len(graph.inputs):  # an input is read as a weight, so nothing would feed it
+        return "read"
     for point in itertools.product(range(1, 6), repeat=len(graph.sizes)):
         sizes = dict(zip(graph.sizes, point, strict=True))
         if (said := cases.outcome(graph, sizes)) != (real := cases.real_outcome(opened, graph, sizes)):

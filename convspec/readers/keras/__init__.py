@@ -28,7 +28,7 @@ class KerasReader(Reader):
 
     def read_text(self, source: Source) -> Network | None:
         text = source.text
-        if '"class_name' not in text or not text.lstrip().startswith(("{", '"{')):
+        if '"class_name' not in text or not text.lstrip().startswith(("{", '"{', "//")):
             return None
         from convspec.readers.keras.files import read_json
 
