@@ -71,6 +71,8 @@ class Checkpoint:
 
     def join(self, paths: Sequence[Path]) -> Any:
         """The graph keeps the layers of the longest path, which is the one that pads or resizes."""
+        if len(paths) > 1 and not self._is_root and any(map(self._alters_an_input, paths)):
+            raise Unjoinable
         paths = sorted(paths, key=lambda path: -len(path.changes.added[0]))
         main: Changes = paths[0].changes
         for record, added in zip(self._records, main.added, strict=True):
@@ -84,6 +86,11 @@ class Checkpoint:
         joiner = _Joiner(self._tracer, paths, self._inputs)
         self._put_back([joiner.value(states) for states in zip(*(path.changes.state for path in paths), strict=True)])
         return joiner.value([path.result for path in paths])
+
+    def _alters_an_input(self, path: Path) -> bool:
+        """Whether it changes an input in place, other than in values that nothing is known of anyway."""
+        written = ((x, new) for x, new in path.changes.overwritten if any(x is given for given in self._inputs))
+        return any("strides" in new or not x.contents.from_data for x, new in written)
 
     def _outputs(self, paths: Sequence[Path]) -> list[tuple[str, Any]]:
         """Where the number or the ranks of the outputs depend on the sizes, each case has outputs of its own."""

@@ -172,6 +172,12 @@ class FreeInt(Symbolic, torch.SymInt):  # type: ignore[misc]
     def __rshift__(self, bits: Any) -> Any:
         return self // 2 ** operator.index(bits)
 
+    def __rlshift__(self, number: int) -> int:
+        return number << self.concrete()
+
+    def __rrshift__(self, number: int) -> int:
+        return number >> self.concrete()
+
     def __and__(self, mask: Any) -> Any:
         """`n & 7` and `n & ~7` are arithmetic. Any other mask needs the number."""
         mask = operator.index(mask)
@@ -179,7 +185,13 @@ class FreeInt(Symbolic, torch.SymInt):  # type: ignore[misc]
             return self % (mask + 1)
         return self - self % -mask if mask.bit_count() == 1 and mask < 0 else self.concrete() & mask
 
-    __rand__ = __and__
+    def __or__(self, mask: Any) -> Any:
+        return self + mask - (self & mask)
+
+    def __xor__(self, mask: Any) -> Any:
+        return self + mask - 2 * (self & mask)
+
+    __rand__, __ror__, __rxor__ = __and__, __or__, __xor__
 
     def __invert__(self) -> Any:
         return -1 - self

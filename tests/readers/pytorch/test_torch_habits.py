@@ -189,7 +189,12 @@ def view_of_a_flip(x):
     return x.transpose(2, 3).flip(2).view(-1) if x.shape[2] > 9 else x.flatten()
 
 
+def odd_window(x):
+    return F.avg_pool2d(x, (x.shape[2] | 1, 1 << (x.shape[3] % 4 ^ 1)))
+
+
 HABITS = [
+    odd_window,
     *(scaled_by_sizes, rounded_towards_zero, caught_index, uncaught_index, flags_as_index, shuffled_table),
     *(labels_from_sizes, whole_division, random_offset, largest_of_none, stated_length, view_of_a_flip),
     *(by_type, looked_up, memoized, rounded, square_of_tokens, shrinking_window, caught, view_of_a_transpose),
@@ -255,6 +260,17 @@ def test_what_a_module_leaves_in_its_argument_is_joined_like_its_result(kind):
         return torch.stack([x, skips.pop() if kind is deque else skips["y"] if kind is OrderedDict else skips.y])
 
     assert_exact(model(forward, part=model(store)))
+
+
+def test_a_module_that_reshapes_its_input_in_place_on_one_path():
+    def flip(x):
+        return x.transpose_(2, 3).sum() if x.shape[3] % 9 == 0 else x.abs().exp().sum()
+
+    def forward(self, x):
+        self.part(y := x.clone())
+        return torch.stack([x, y])
+
+    assert_exact(model(forward, part=calling(flip)))
 
 
 def test_sizes_in_a_tensor_are_rounded_as_float32():
