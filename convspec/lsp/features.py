@@ -43,6 +43,8 @@ def serve(*, run_code: bool) -> int:
 
 def _initialize(ls: Server, _: types.InitializeParams) -> None:
     """A model's imports and relative paths start from the project, wherever the editor was started."""
+    if path := os.environ.get("PYTHONPATH"):  # or an empty entry would have the workers import the project's files
+        os.environ["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, path.split(os.pathsep)))
     with suppress(OSError):
         os.chdir(ls.workspace.root_path or ".")
 
@@ -101,11 +103,10 @@ async def _code_action(ls: Server, params: types.CodeActionParams) -> list[types
 
 async def _inlay_hint(ls: Server, params: types.InlayHintParams) -> list[types.InlayHint]:
     found = await _layers(ls, params.text_document.uri)
-    return (
-        [hint for hint in shapes.hints(*found) if params.range.start <= hint.position <= params.range.end]
-        if found
-        else []
-    )
+    hints = list(shapes.hints(*found)) if found else []
+    if (document := ls.documents.get(params.text_document.uri)) and document.reports:
+        hints += shapes.assumed(document.reports, ls.files(document)("").text)
+    return [hint for hint in hints if params.range.start <= hint.position <= params.range.end]
 
 
 async def _hover(ls: Server, params: types.HoverParams) -> types.Hover | None:
@@ -115,10 +116,8 @@ async def _hover(ls: Server, params: types.HoverParams) -> types.Hover | None:
     if (document := ls.documents.get(params.text_document.uri)) and (inputs := shapes.inputs(document.reports)):
         text = ls.files(document)("").text
         if span := shapes.innermost(inputs, text, params.position):
-            lines, place = (
-                [*shapes.sizes(await ls.sizes(document), inputs[span]), *[""] * bool(lines), *lines],
-                text.range(span),
-            )
+            sizes = shapes.sizes(await ls.sizes(document), inputs[span])
+            lines, place = [*sizes, "", *lines] if lines else sizes, text.range(span)
     return types.Hover(shapes.verbatim(lines), place) if lines else None
 
 

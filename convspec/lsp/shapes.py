@@ -12,6 +12,7 @@ from lsprotocol import types
 
 from convspec.analysis.report import Report
 from convspec.diagnostics import Span
+from convspec.diagnostics.words import listed
 from convspec.geometry.measures import Measures
 from convspec.graph import Block, Graph, Node
 from convspec.lsp.findings import Files
@@ -75,8 +76,18 @@ def hints(layers: dict[Span, list[Use]], text: Text) -> Iterator[types.InlayHint
         # Plans write no layers, so theirs all stand at the patch size.
         if first.graph and span not in first.graph.input_spans.values():
             last[span.end_line if span.file else span] = span, _summary(shapes)
-    for span, label in last.values():
-        yield types.InlayHint(text.range(span).end, harmless(label), types.InlayHintKind.Type, padding_left=True)
+    return (_hint(text, span, label) for span, label in last.values())
+
+
+def assumed(reports: Sequence[Report], text: Text) -> Iterator[types.InlayHint]:
+    """What nobody declared of a model, and its other hints and findings rest on."""
+    for report in reports:
+        if report.assumed and report.defined_at and text.keeps(report.defined_at):
+            yield _hint(text, report.defined_at, f"assuming {listed(report.assumed)}")
+
+
+def _hint(text: Text, after: Span, label: str) -> types.InlayHint:
+    return types.InlayHint(text.range(after).end, harmless(label), types.InlayHintKind.Type, padding_left=True)
 
 
 def _summary(shapes: list[str]) -> str:

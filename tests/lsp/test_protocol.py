@@ -1,6 +1,7 @@
 """`convspec lsp` as an editor meets it, with files that need no framework."""
 
 import json
+import os
 
 import pytest
 
@@ -40,7 +41,10 @@ def build():
 @pytest.fixture(scope="module")
 def editor(tmp_path_factory):
     # Nothing that a client says may allow code to run.
-    with Editor(tmp_path_factory.mktemp("my project é"), initializationOptions={"runCode": True}) as started:
+    root = tmp_path_factory.mktemp("my project é")
+    (root / "yaml.py").write_text("raise SystemExit")  # nor may the project's files stand in for a library
+    env = os.environ | {"PYTHONPATH": f"{ROOT}{os.pathsep}"}
+    with Editor(root, env=env, initializationOptions={"runCode": True}) as started:
         started.notify("workspace/didChangeConfiguration", settings={"convspec": {"runCode": True}})
         yield started
 

@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from tests.readers.yolo import forks, models
 from tests.support import ROOT
 from tests.support.editor import PATIENCE, Editor
 from tests.support.specs import BROKEN
@@ -121,7 +122,9 @@ def test_a_model_in_two_files_is_marked_in_both_and_checked_when_either_is_saved
 def test_a_model_needs_no_declaration_and_other_python_gets_no_error(editor):
     assert editor.open("plain.py", PARTS) == []
     assert errors(saved(editor, "plain.py")) == []
-    assert editor.hints("plain.py") == ["return self.mix(x)«[N, 2, H, W]»"]
+    assumed, hint = editor.hints("plain.py")
+    assert assumed.startswith("class Head(nn.Module):«assuming") and "[N, 9, H, W]" in assumed
+    assert hint == "return self.mix(x)«[N, 2, H, W]»"
     for text in (PARTS.replace("(self):", "(self, c):"), PARTS[:80], "print(1)"):
         editor.type("plain.py", text)
         assert [each for each in saved(editor, "plain.py") if each["severity"] != 4] == []
@@ -148,3 +151,21 @@ def test_a_model_that_hangs_stops_nothing_and_is_ended_by_the_next_save(editor):
     assert [each["code"] for each in errors(saved(editor, "hang.py"))] == ["shape-mismatch"]
     with pytest.raises(ProcessLookupError):
         os.kill(pid, 0)
+
+
+def test_a_forks_own_parser_runs_only_on_saving(editor):
+    (editor.root / "fork").mkdir()
+    forks.of_yolov5(editor.root / "fork")
+    rows = (
+        "[-1, 1, Pyramid, [8]]",
+        "[-1, 1, Conv, [8]]",
+        models.UP,
+        models.join(0),
+        "[[5, 3], 1, Detect, [nc, anchors]]",
+    )
+    name, words = "fork/model.yaml", "row 4 (stride 16) meets row 0 (stride 8)"
+    typed = editor.open(name, models.text(*rows, top=models.OLDER))
+    assert not any(words in each["message"] for each in typed)
+    assert saved(editor, name) == typed
+    (found,) = errors(editor.diagnostics(name))
+    assert words in found["message"] and editor.fixes(name, found["range"])

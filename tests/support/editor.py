@@ -15,8 +15,8 @@ _UNITS = {"utf-8": ("utf-8", 1), "utf-16": ("utf-16-le", 2), "utf-32": ("utf-32-
 class Editor:
     """Files are named relative to `root`. `published` has each one's latest diagnostics."""
 
-    def __init__(self, root, *options, python=sys.executable, encoding="utf-16", env=None, **initialize):
-        command = [python, "-P", "-m", "convspec", "lsp", *options]
+    def __init__(self, root, *options, encoding="utf-16", env=None, **initialize):
+        command = [sys.executable, "-P", "-m", "convspec", "lsp", *options]
         self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=env)
         self.root, self.texts, self.published = Path(root), {}, {}
         self._codec, self._width = _UNITS[encoding]
