@@ -15,6 +15,7 @@ _BASE = re.compile(r"\w*((?<!Data)Module|Sequential|Model|Net\w*|Transformer)")
 _NO_MODEL = re.compile(r"\w*(Loss|Criterion|Function)\w*|BaseModel")
 _LIBRARY_MAKER = re.compile(r"(.*\.)?(Sequential|Model|create_model|(models|applications|smp)\.[\w.]+)")
 _NAMED_AS_ONE = re.compile(r"(?i)((build|create|get|make)_?)?(\w+_)?(model|net|network|generator|discriminator)(_?\w)?")
+_ONLY_OF_A_MODEL = ("parameters", "named_parameters")
 _WRAPS = ("to", "cuda", "cpu", "eval", "train", "half", "float", "double")
 
 
@@ -37,9 +38,11 @@ def candidates(tree: ast.Module) -> list[Candidate]:
     looped = {each for node in every if isinstance(node, ast.For | ast.While) for each in statements(node.body)}
     outside = (node for node in every if node not in looped and not isinstance(node, ast.ClassDef))
     others = [(name, node) for node in outside if (name := defined_name(node))]
+    attributes = (node for node in running(tree.body) if isinstance(node, ast.Attribute))
+    used_as_one = {x.value.id for x in attributes if x.attr in _ONLY_OF_A_MODEL and isinstance(x.value, ast.Name)}
     for _ in range(3):  # a factory may call one that comes later
         for name, node in others:
-            if node not in found.get(name, ()) and _makes_a_model(name, node, found):
+            if node not in found.get(name, ()) and _makes_a_model(name, node, found, used_as_one):
                 found.setdefault(name, []).append(node)
     inner = {each for name, nodes in found.items() for node in nodes for each in _inner(node, found) if each != name}
     calls = [node for node in ast.walk(tree) if isinstance(node, ast.Call) and isinstance(node.func, ast.Name)]
@@ -58,13 +61,13 @@ def _method(node: ast.ClassDef, name: str) -> ast.FunctionDef | None:
     return next((each for each in node.body if isinstance(each, ast.FunctionDef) and each.name == name), None)
 
 
-def _makes_a_model(name: str, node: ast.stmt, known: Mapping[str, list[ast.stmt]]) -> bool:
+def _makes_a_model(name: str, node: ast.stmt, known: Mapping[str, list[ast.stmt]], used_as_one: set[str]) -> bool:
     if isinstance(node, Function) and Effects(node.body, lambda _: None).work:
         return False
     # Calling a variable runs the model that it holds.
     makers = [each for each in _makers(node) if each not in known or isinstance(known[each][0], Definition)]
     is_known = any(each in known or _LIBRARY_MAKER.fullmatch(each) for each in makers)
-    return is_known or bool(makers and _NAMED_AS_ONE.fullmatch(name))
+    return is_known or bool(makers and (name in used_as_one or _NAMED_AS_ONE.fullmatch(name)))
 
 
 def _makers(node: ast.stmt) -> Iterator[str]:

@@ -114,6 +114,7 @@ WHOLE = "class Net(nn.Module):\n    def __init__(self, c): self.a = Block(c)\n  
         (CLASS + "def build(config): return Net()", ["Net", "build"]),
         (CLASS + "if __name__ == '__main__':\n    net = Net().to(device)", ["net"]),
         ("model = models.resnet18()\nloader = DataLoader(data)\ndef main(): train(model)", ["model"]),
+        ("G = Painter(3)\nbuffer = Replay()\nadam = Adam(G.parameters())", ["G"]),
         (CLASS + "net = Net()\ny = net(x)\nfor k in folds:\n    model = Net()", ["net"]),
         (CLASS + "def main():\n    model = Net()\n    model.fit()\n    return model", ["Net"]),
     ],
