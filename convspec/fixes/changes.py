@@ -128,6 +128,25 @@ class Options:
         return set_options(self._network, nodes, options)
 
 
+def with_later_uses(change: Change, failed: Network, whole: Network) -> Change:
+    """In code that `failed` early, the line that a change edits may build later layers of the `whole` network too."""
+    reached = {node.path: node for node in failed.graph.nodes}
+
+    def setting(node: Node, option: str) -> Hashable:
+        span, layer = node.origin.declared(option), node.layer
+        return span and layer and option in layer.declared and (span, node.type, str(layer.option(option)))
+
+    later: dict[Place, Edit] = {
+        node.path: edit
+        for path, edit in change.edits.items()
+        if isinstance(path, str) and (changed := reached.get(path)) and edit.options
+        for node in whole.graph.nodes
+        if node.path not in reached
+        and all((own := setting(node, option)) and own == setting(changed, option) for option in edit.options)
+    }
+    return change._replace(edits={**change.edits, **later})
+
+
 def count_changes(failure: Failure, node: Node | None, cause: Cause) -> Iterator[Change]:
     need = failure.requirement.need
     if failure.network.is_code and need.option in CHECKED_OPTIONS and (view := views.spilling_into(node)):

@@ -14,7 +14,7 @@ from convspec.diagnostics.words import counted, headline, listed
 from convspec.dims import shape_text
 from convspec.fixes import input_sizes, insertions, omissions
 from convspec.fixes.causes import Cause, cause_of, has_own_cause, hidden_failures, upsamples, without_consequences
-from convspec.fixes.changes import Change, count_changes
+from convspec.fixes.changes import Change, count_changes, with_later_uses
 from convspec.fixes.checker import Advice, FixChecker, fault_of
 from convspec.fixes.in_code import CodeTrials
 from convspec.fixes.slips import Slips
@@ -251,6 +251,8 @@ class _LayerFixes:
 
     def _checked(self, changes: Iterable[Change]) -> Iterator[Fix]:
         checker = self._checker
+        if self._in_code:
+            changes = (with_later_uses(each, self._failure.network, checker.network) for each in changes)
         for change in changes:
             is_part = any(change.edits and change.edits.items() <= wider.edits.items() for wider in self._offered)
             if is_part or any(change[1:] == other[1:] for other in self._tried):

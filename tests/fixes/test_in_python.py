@@ -282,3 +282,12 @@ def test_a_fault_that_two_models_share_is_fixed_once():
     code, said = _sharing_a_head(24, 16, 16)
     assert (code, said.count("fixed")) == (0, 1)
     assert "Linear(128, 2)" in Path("parts.py").read_text()
+
+
+def test_a_line_that_builds_layers_past_the_failure_is_mended_for_all():
+    layers = "self.convs = nn.ModuleList(nn.Conv2d(3, 3, 3) for _ in range(3))"
+    forward = "y = self.convs[1](F.max_pool2d(self.convs[0](x), 2))\n"
+    forward += "return x + self.convs[2](F.interpolate(y, scale_factor=2))"
+    text = fixed(net("[N, 3, H, W]\n#   sizes: {H: {multiple_of: 2}, W: {multiple_of: 2}}", layers, forward))
+    assert "nn.Conv2d(3, 3, 3, padding=1)" in text
+    assert output_in_pytorch(text, [1, 3, 2, 6]) == [1, 3, 2, 6]
