@@ -52,10 +52,10 @@ def built(model: Model) -> Any:
     return model.build().eval()
 
 
-def real_shapes(module: Any, model: Model, point: Mapping[str, int]) -> list[tuple[int, ...]] | None:
+def real_shapes(module: Any, model: Model, point: Mapping[str, int], dtype: Any) -> list[tuple[int, ...]] | None:
     try:
         with torch.no_grad(), next(module.parameters()).device:
-            result = module(torch.rand([point.get(size, size) for size in model.input]))
+            result = module(torch.rand([point.get(size, size) for size in model.input]).to(dtype))
     except Exception:
         return None
     return [tuple(y.shape) for _, y in flattened(result) if isinstance(y, torch.Tensor)]
@@ -91,8 +91,9 @@ def judged(model: Model) -> Result:
     reason = next(
         iter([*(each.message for each in report.diagnostics if each.severity != "info"), *report.unchecked]), ""
     )
+    dtype = getattr(torch, next(iter(report.graph.inputs.values())).dtype)
     for point in (point for point in points(model, found) if all(point.values())):
-        shapes = real_shapes(module, model, point)
+        shapes = real_shapes(module, model, point, dtype)
         ran |= shapes is not None
         if found is None:
             continue

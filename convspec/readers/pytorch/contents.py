@@ -106,9 +106,19 @@ def of_numbers(numbers: Any) -> Contents:
     values = np.empty(len(flat), object)
     for index, number in enumerate(flat):
         values[index] = number
-    if not flat or not all(isinstance(number, int) for number in flat):
+    whole = [size for number in flat if (size := _whole(number)) is not None]
+    if not flat or len(whole) < len(flat):
         return Contents(values=values.reshape(shape))
-    return Contents(False, values.reshape(shape), (reduce(minimum, plain(flat)), reduce(maximum, plain(flat))), True)
+    return Contents(False, values.reshape(shape), (reduce(minimum, whole), reduce(maximum, whole)), True)
+
+
+def _whole(number: Any) -> Any:
+    """The size that a number stands for, as `2.0` and `h * 1.0` do too."""
+    if isinstance(number, FreeFloat):
+        return q.numerator if (q := number.quotient) and q.faithful and q.denominator == 1 else None
+    if isinstance(number, float):
+        return int(number) if number.is_integer() else None
+    return plain(number) if isinstance(number, int) else None
 
 
 def of(value: Any) -> Contents:

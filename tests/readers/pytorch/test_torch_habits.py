@@ -130,6 +130,12 @@ def sampled(x):
     return torch.distributions.Normal(mean, mean.exp()).rsample()
 
 
+def relative_positions(x):
+    h = x.shape[2]
+    rows = torch.arange(h) * max(h / x.shape[2], 1.0)
+    return torch.zeros(9)[(rows[:, None] - rows + (h - 1) * 1.0).long()]
+
+
 def layer_drop(x):
     return F.max_pool2d(x if random.random() < 0.5 else x * 2, 3)
 
@@ -199,7 +205,16 @@ HABITS = [
     *(labels_from_sizes, whole_division, random_offset, largest_of_none, stated_length, view_of_a_flip),
     *(by_type, looked_up, memoized, rounded, square_of_tokens, shrinking_window, caught, view_of_a_transpose),
     *(old_constructor, mask_worked_out_twice, pieces, cropped_to_nothing, too_few_for_top_k, decomposed, spectrum),
-    *(folded, view_of_a_pooled_sequence, worded_guard, unpacked, common_divisor, sampled, layer_drop),
+    *(
+        folded,
+        view_of_a_pooled_sequence,
+        worded_guard,
+        unpacked,
+        common_divisor,
+        sampled,
+        layer_drop,
+        relative_positions,
+    ),
 ]
 
 
