@@ -6,7 +6,7 @@ exact    the answer is complete, and PyTorch agrees at every size tried, on the 
 partial  it says that it is incomplete, and excludes no size that PyTorch ran
 wrong    anything else that is an answer
 crash    there is no answer
-unused   PyTorch cannot build the model, or ran it at no size tried
+unused   it takes tokens, or PyTorch cannot build it, or ran it at no size tried
 """
 
 import argparse
@@ -52,10 +52,10 @@ def built(model: Model) -> Any:
     return model.build().eval()
 
 
-def real_shapes(module: Any, model: Model, point: Mapping[str, int], dtype: Any) -> list[tuple[int, ...]] | None:
+def real_shapes(module: Any, model: Model, point: Mapping[str, int]) -> list[tuple[int, ...]] | None:
     try:
         with torch.no_grad(), next(module.parameters()).device:
-            result = module(torch.rand([point.get(size, size) for size in model.input]).to(dtype))
+            result = module(torch.rand([point.get(size, size) for size in model.input]))
     except Exception:
         return None
     return [tuple(y.shape) for _, y in flattened(result) if isinstance(y, torch.Tensor)]
@@ -91,9 +91,10 @@ def judged(model: Model) -> Result:
     reason = next(
         iter([*(each.message for each in report.diagnostics if each.severity != "info"), *report.unchecked]), ""
     )
-    dtype = getattr(torch, next(iter(report.graph.inputs.values())).dtype)
+    if any(x.dtype == "int64" for x in report.graph.inputs.values()):
+        return Result("unused", "it takes tokens")
     for point in (point for point in points(model, found) if all(point.values())):
-        shapes = real_shapes(module, model, point, dtype)
+        shapes = real_shapes(module, model, point)
         ran |= shapes is not None
         if found is None:
             continue

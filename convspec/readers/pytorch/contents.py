@@ -219,6 +219,8 @@ def _bounds(name: str, call: Call, dtype: Any) -> tuple[tuple[Size, Size] | None
         return of(operands[0])[2:]
     if name == "where":  # without its condition, which comes second in the method
         operands = [call.argument(call.function is not torch.Tensor.where, "input"), call.argument(2, "other")]
+    if name in ("clamp", "clip") and not of(operands[0]).bounds and len(operands) + len(call.kwargs) == 3:
+        operands, name = [call.argument(1, "min"), call.argument(2, "max")], "where"  # whatever went in
     known = [of(x) for x in operands]
     ends = [each.bounds for each in known if each.bounds]
     if not ends or len(ends) < len(known):

@@ -10,7 +10,7 @@ from convspec.diagnostics import Span
 from convspec.readers.python.syntax import PythonFile, called, python_file
 from convspec.readers.pytorch import frames
 
-_TELLS = re.compile("print|write|warn|log|debug|info|error|assert|check")
+_TELLS = re.compile(r"p?print|write|log|debug|info|warn(ing)?(_once)?|error|\w*(_check|assert)\w*")
 
 
 def needs_the_number(caller: FrameType | None) -> bool:
@@ -44,7 +44,7 @@ def _is_harmless(file: PythonFile, span: Span, followed: set[str]) -> bool:
         case ast.Assert(test):
             return not file.span_of(test).holds(span)
         case ast.Expr(ast.Call() as call):
-            return bool(_TELLS.search(called(call)))
+            return bool(_TELLS.fullmatch(called(call)))
         case ast.Assign([ast.Name(name)]) | ast.AugAssign(ast.Name(name)) if function := file.function_around(span):
             return (
                 name in followed

@@ -50,6 +50,8 @@ def combined(builder: Branches, name: str, p: Quotient, q: Quotient) -> Quotient
         found = Quotient(
             p.numerator * q.numerator, p.denominator * q.denominator, both and (doubles or (p.is_exact and q.is_exact))
         )
+    elif name == "truediv" and p == q and p.is_exact:
+        return Quotient(1)
     elif name == "truediv":
         sign = 1 if builder.decide(at_least(q.numerator, 0)) else -1
         found = Quotient(p.numerator * q.denominator * sign, q.numerator * p.denominator * sign, both and q.is_exact)

@@ -133,7 +133,11 @@ def sampled(x):
 def relative_positions(x):
     h = x.shape[2]
     rows = torch.arange(h) * max(h / x.shape[2], 1.0)
-    return torch.zeros(9)[(rows[:, None] - rows + (h - 1) * 1.0).long()]
+    return torch.zeros(2 * h - 1)[(rows[:, None] - rows + (h - 1) * 1.0).long()]
+
+
+def clamped_positions(x):
+    return torch.zeros(9)[torch.arange(x.shape[2]).sin().mul(99).long().clamp(0, 8)]
 
 
 def layer_drop(x):
@@ -200,21 +204,12 @@ def odd_window(x):
 
 
 HABITS = [
-    odd_window,
     *(scaled_by_sizes, rounded_towards_zero, caught_index, uncaught_index, flags_as_index, shuffled_table),
     *(labels_from_sizes, whole_division, random_offset, largest_of_none, stated_length, view_of_a_flip),
     *(by_type, looked_up, memoized, rounded, square_of_tokens, shrinking_window, caught, view_of_a_transpose),
     *(old_constructor, mask_worked_out_twice, pieces, cropped_to_nothing, too_few_for_top_k, decomposed, spectrum),
-    *(
-        folded,
-        view_of_a_pooled_sequence,
-        worded_guard,
-        unpacked,
-        common_divisor,
-        sampled,
-        layer_drop,
-        relative_positions,
-    ),
+    *(folded, view_of_a_pooled_sequence, worded_guard, unpacked, common_divisor, sampled, layer_drop),
+    *(odd_window, relative_positions, clamped_positions),
 ]
 
 

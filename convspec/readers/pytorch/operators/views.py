@@ -271,7 +271,8 @@ def chunk(t: Tracer, input: Value, chunks: Value, dim: Value = 0) -> Value:
 
 
 @translates("tensor_split", view=True)
-def tensor_split(t: Tracer, input: Value, sections: Value, dim: Value = 0) -> Value:
+def tensor_split(t: Tracer, input: Value, sections: Value = None, dim: Value = 0, **named: Value) -> Value:
+    sections = [sections, *named.values()][-1]
     length, cuts = _length(t, input, dim), plain(sections)
     if isinstance(cuts, list):
         before = (slice(None),) * t.axis(dim, input.ndim)
