@@ -225,7 +225,7 @@ def places(value):
 @pytest.mark.parametrize(
     ("name", "make", "words"),
     [
-        ("a.keras", lambda path: path.write_bytes(b""), "corrupt or cut short"),
+        ("a.keras", lambda path: path.write_bytes(b""), "is empty"),
         ("a.keras", lambda path: path.write_bytes(archive(path, DIGITS.read_text()).read_bytes()[:900]), "cut short"),
         ("a.keras", lambda path: zipfile.ZipFile(path, "w").close(), "has no `config.json`"),
         ("a.keras", lambda path: archive(path, " " * 2**24, zipfile.ZIP_DEFLATED), "limit of 8 MiB"),

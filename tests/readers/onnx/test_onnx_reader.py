@@ -470,7 +470,7 @@ def test_a_weight_may_be_the_end_of_a_long_chain(write):
 def test_a_damaged_file_gets_a_message(tmp_path):
     path = export(Idioms(), tmp_path / "net.onnx", 13, free=False)
     data, chance = path.read_bytes(), random.Random(0)
-    for length in range(0, len(data) - 1, len(data) // 40):
+    for length in range(1, len(data) - 1, len(data) // 40):
         path.write_bytes(data[:length])
         status, text = run("check", path)
         assert (status, "invalid-model" in text, "cut short" in text) == (1, True, True), text
@@ -541,3 +541,10 @@ def test_a_file_in_another_format_is_named(change, words, write):
     path.write_bytes(change(path.read_bytes()))
     with pytest.raises(NetworkError, match=words):
         convspec.load(path)
+
+
+def test_sizes_that_take_too_long_to_decide_are_not_vouched_for(write, monkeypatch):
+    path = write("(float[1, 1, H, W] x) => (float[] y) { y = SpaceToDepth<blocksize=2>(x) }")
+    assert convspec.sizes(convspec.load(path)).status == "ok"
+    monkeypatch.setattr("convspec.limits.ONNX_SECONDS", -1)
+    assert convspec.sizes(convspec.load(path)).status == "partial"
