@@ -13,6 +13,12 @@ def rules(network):
     return [found.rule for found in convspec.check(network).diagnostics]
 
 
+def test_padding_up_to_a_multiple_is_meant():
+    pad = {"type": "pad", "padding": [[0, "(-L) % 16"]]}
+    assert rules(spec([pad, conv(3, padding=1)], [1, 3, "L"])) == []
+    assert rules(spec([pad | {"padding": [[0, 15]]}, conv(3, padding=1)], [1, 3, "L"])) == ["only-padding"]
+
+
 @pytest.mark.parametrize(
     ("size", "options", "cropping", "warns"),
     [

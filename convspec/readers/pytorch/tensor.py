@@ -49,7 +49,7 @@ class Traced(torch.Tensor):  # type: ignore[misc]
         """None where PyTorch's backends differ, or where they are not followed."""
         self.contents = DATA
         self.stale: str | None = None
-        """What has changed it through another view. The graph cannot say that, so it has no values."""
+        """An operator without values that is still to be added when it is read, such as a write through another view."""
         self.views: list[Traced] = [self]
         """Everything that shares its memory."""
         self.pieces: dict[object, int] = {}

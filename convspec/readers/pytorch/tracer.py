@@ -155,7 +155,10 @@ class Tracer:
         if isinstance(value, FreeInt) and isinstance(size := value.size, int):
             return Fixed.of(size, value.read_at) if value.read_at else size
         if isinstance(value, Traced) and value.stale:
-            self.change(value, tensor=self.operator(value.stale, [value], value.sizes).tensor, stale=None)
+            node = value.tensor.node  # the indices of `max` are no output of its layer, only made from it
+            source = Traced(self, node.outputs[0]) if node and value.tensor not in node.outputs else value
+            made = self.operator(value.stale, [source], value.sizes, dtype=value.dtype)
+            self.change(value, tensor=made.tensor, stale=None)
         return self.real.lifted(value) if self.real.is_written(value) else value
 
     def bypassed(self, operator: str, args: Sequence[Any]) -> Any:

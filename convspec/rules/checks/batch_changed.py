@@ -55,6 +55,7 @@ class _Fold(NamedTuple):
 
 def check(lint: Lint) -> Iterator[Finding]:
     for node, batch, example, undone in _folds(lint):
+        example = lint.facts.completed(example) or example
         x, y = (tuple(substitute(n, example) for n in t.shape or ()) for t in (node.inputs[0], node.outputs[0]))
         message = f"reshaping {shape_text(x)} to {shape_text(y)} changes the batch from {x[0]} to {y[0]}"
         option = node.layer.key if isinstance(node.layer, Reshape) else "axis"

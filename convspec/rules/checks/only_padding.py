@@ -37,6 +37,7 @@ from convspec.graph import Node
 from convspec.layers import Window
 from convspec.layers.base import axis_name
 from convspec.layers.border import Pad
+from convspec.layers.options import sizes_in
 from convspec.layers.windowed import Windowed
 from convspec.rules.context import Finding, Lint
 
@@ -107,7 +108,9 @@ def _is_read(lint: Lint, node: Node, index: int, window: Window, example: dict[s
 def _pad_before(node: Node) -> Node | None:
     """A border of constants, of a width that was written down, right before the layer."""
     source = node.inputs[0].node
-    return source if source and isinstance(pad := source.layer, Pad) and pad.padding and pad.mode == "zeros" else None
+    if source is None or not isinstance(pad := source.layer, Pad) or not pad.padding or pad.mode != "zeros":
+        return None
+    return None if names_in(*sizes_in(pad.padding)) else source  # as when it pads up to a multiple
 
 
 def _with_pad(lint: Lint, node: Node, pad: Node | None) -> tuple[Window, ...]:

@@ -62,7 +62,7 @@ def check(lint: Lint) -> Iterator[Finding]:
             alike.setdefault(next((each for each in alike if not each ^ members), members), []).append(name)
     by_layer: dict[int, list[_Limit]] = {}
     for members, names in alike.items():
-        squares = _tied_squares(lint, names)
+        squares = _tied_squares(lint, names, members)
         example = dict.fromkeys(names if squares else names[:1], _first_gap(squares or members) or 0)
         stated = [(condition, each) for condition, each in lint.space.open if condition.names & example.keys()]
         limit = _Limit(names, squares or members, example, first_to_fail(stated, example))
@@ -92,13 +92,13 @@ class _Limit(NamedTuple):
         return f"{names} must {'each be' if len(self.names) > 1 else 'be'} {values}"
 
 
-def _tied_squares(lint: Lint, names: Sequence[str]) -> IntSet | None:
+def _tied_squares(lint: Lint, names: Sequence[str], members: IntSet) -> IntSet | None:
     """If these sizes work only in certain pairs, as before a linear layer, the values that work for all at once."""
     if len(names) > 1 and any(condition.names >= {*names} for condition, _ in lint.space.open):
         with suppress(Undecided):
             squares = lint.squares(lint.space.runs)
-            if squares.keys() == {*names} and _first_gap(squares[names[0]]) is not None:
-                return squares[names[0]]
+            if squares.keys() == {*names} and (found := squares[names[0]]) ^ members and _first_gap(found) is not None:
+                return found
     return None
 
 

@@ -345,6 +345,11 @@ def test_a_grid_that_is_kept_from_the_first_call(is_remade):
     assert report.ok == is_remade
 
 
+def test_a_batch_that_is_restored_through_the_indices_of_max():
+    module = calling(lambda x: x.permute(0, 2, 3, 1).reshape(-1, 2).max(1)[1].view(-1, *x.shape[2:]))
+    assert [each.severity for each in convspec.check(convspec.from_torch(module, "Nx2xHxW")).diagnostics] == ["info"]
+
+
 def test_two_masks_are_not_taken_for_one():
     def forward(x):
         y = torch.zeros_like(x)
