@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from convspec.diagnostics import ConvspecError, Diagnostic, NetworkError, UsageError
     from convspec.graph.network import Network
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "ConvspecError",
     "Diagnostic",

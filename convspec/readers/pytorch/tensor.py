@@ -49,7 +49,7 @@ class Traced(torch.Tensor):  # type: ignore[misc]
         """None where PyTorch's backends differ, or where they are not followed."""
         self.contents = DATA
         self.stale: str | None = None
-        """An operator without values that is still to be added when it is read, such as a write through another view."""
+        """An operator without values that is added once it is read, such as a write through another view."""
         self.views: list[Traced] = [self]
         """Everything that shares its memory."""
         self.pieces: dict[object, int] = {}
