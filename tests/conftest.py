@@ -5,7 +5,8 @@ import pytest
 
 os.environ["CONVSPEC_NO_CACHE"] = "1"  # the tests of the cache have folders of their own
 
-_NEEDS_A_FRAMEWORK = re.compile(r"^pytestmark = pytest\.mark\.(editors|frameworks|models)$", re.MULTILINE)
+_MARKS = ("editors", "frameworks", "models")
+_NEEDS_A_FRAMEWORK = re.compile(rf"^pytestmark = pytest\.mark\.({'|'.join(_MARKS)})$", re.MULTILINE)
 
 
 def pytest_ignore_collect(collection_path, config):
@@ -14,6 +15,12 @@ def pytest_ignore_collect(collection_path, config):
         return None
     mark = _NEEDS_A_FRAMEWORK.search(collection_path.read_text("utf-8"))
     return True if mark and mark[1] not in config.option.markexpr else None
+
+
+def pytest_collection_modifyitems(config, items):
+    """The same for a single test."""
+    absent = [mark for mark in _MARKS if mark not in config.option.markexpr]
+    items[:] = [item for item in items if not any(map(item.get_closest_marker, absent))]
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import pytest
 
 import convspec
 from tests.support import ROOT
-from tests.test_docs import fenced, run_as_shown, shown_commands
+from tests.support.manual import fenced, run_as_shown, shown_commands
 
 pytestmark = pytest.mark.frameworks
 

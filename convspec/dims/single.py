@@ -60,12 +60,15 @@ class SingleSolver:
 
     def _step(self, count: float = 1) -> None:
         self._steps += int(count)
+        self._count_time()
+        if self._steps > self._most_steps:
+            raise Undecided(f"deciding it takes more than {self._most_steps:,} steps")
+
+    def _count_time(self) -> None:
         self._seconds_left += self._clock - (now := self._now())
         self._clock = now
         if self._seconds_left < 0:
             raise Undecided("deciding it takes more than the time limit")
-        if self._steps > self._most_steps:
-            raise Undecided(f"deciding it takes more than {self._most_steps:,} steps")
 
     def _try(self, count: float) -> None:
         """Count values that are about to be tried one by one, where reasoning has failed."""
@@ -79,7 +82,7 @@ class SingleSolver:
         found = []
         for count, n in enumerate(domain):
             if count % _TRIES_PER_LOOK == 0:
-                self._step(0)  # they take time, but no steps
+                self._count_time()
             if holds(condition, {name: n}):
                 found.append(n)
         return IntSet.of(found)

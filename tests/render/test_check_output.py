@@ -159,7 +159,9 @@ def test_sarif_without_findings_is_valid():
 
 
 @pytest.mark.parametrize("form", ["text", "json"])
-def test_a_batch_does_not_keep_its_graphs(tmp_path, monkeypatch, form):
+def test_a_batch_does_not_keep_its_graphs(tmp_path, monkeypatch, request, form):
+    gc.freeze()  # so that what other tests have left is not walked through each time
+    request.addfinalizer(gc.unfreeze)
     write(tmp_path, {f"{n}.yaml": WARNED for n in range(8)})
     check, alive = checking.check, []
 

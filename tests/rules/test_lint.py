@@ -10,7 +10,9 @@ import numpy as np
 import pytest
 
 import convspec
+from convspec.analysis.space import SizeSpace
 from convspec.diagnostics.words import listed
+from convspec.dims.solver import Solver
 from convspec.render.layer_data import graph_data
 from convspec.rules import catalog
 from convspec.rules.catalog import checks
@@ -357,7 +359,8 @@ def test_tied_sides_are_spoken_of_as_squares():
     assert found.counterexample == {"H": 28, "W": 28}
 
 
-def test_a_limit_that_cannot_be_solved_is_still_shown():
+def test_a_limit_that_cannot_be_solved_is_still_shown(monkeypatch):
+    monkeypatch.setattr(SizeSpace, "solver", Solver(most_steps=50))  # it gives up sooner
     layers = [{"type": "max_pool3d", "kernel": [16, 32, 32], "padding": [0, 16, 16]}, reshape(-1, 16)]
     (found,) = findings("undeclared-size-limit", layers, ["N", 1, "D", "H", "W"])
     n, d, h, w = ({"N": 1, "D": 16, "H": 1, "W": 1} | found.counterexample).values()

@@ -11,51 +11,22 @@ import pytest
 
 import convspec
 from convspec.diagnostics import NetworkError
-from tests.support import ROOT
+from tests.readers.keras.configs import (
+    DIGITS,
+    ODD_VALUES,
+    archive,
+    functional,
+    layer,
+    loaded,
+    output_shapes,
+    places,
+    tensor,
+)
 from tests.support.commands import run
-
-DIGITS = ROOT / "examples/models/digits.json"  # as Keras wrote it
-ODD_VALUES = [None, -1, 0, 1.5, 99, "", "x", True, [], [None], [[1]], {}, {"a": 1}]
-
-
-def tensor(name, call=0, shape=None):
-    return {"class_name": "__keras_tensor__", "config": {"shape": shape, "keras_history": [name, call, 0]}}
-
-
-def layer(kind, name, *calls, module="keras.layers", **config):
-    nodes = [{"args": list(args), "kwargs": {}} for args in calls]
-    return {
-        "module": module,
-        "class_name": kind,
-        "name": name,
-        "config": {"name": name, **config},
-        "inbound_nodes": nodes,
-    }
-
-
-def functional(shape, *layers, output=None):
-    first = layer("InputLayer", "x", batch_shape=shape)
-    last = output or [layers[-1]["name"], len(layers[-1]["inbound_nodes"]) - 1, 0]
-    return {"name": "net", "layers": [first, *layers], "input_layers": ["x", 0, 0], "output_layers": last}
 
 
 def conv(name, *calls, filters=2, **config):
     return layer("Conv2D", name, *calls, filters=filters, kernel_size=[3, 3], **config)
-
-
-def loaded(config, **settings):
-    return convspec.loads(json.dumps(config), settings=settings)
-
-
-def output_shapes(network):
-    return [tensor.shape for tensor in network.graph.outputs.values()]
-
-
-def archive(path, config, method=zipfile.ZIP_STORED):
-    with zipfile.ZipFile(path, "w", method) as file:
-        file.writestr("metadata.json", "{}")
-        file.writestr("config.json", config)
-    return path
 
 
 def test_a_config_and_an_archive_have_kerass_shape_and_parameter_count(tmp_path):
@@ -213,13 +184,6 @@ def test_a_config_with_any_value_changed_gets_a_verdict(tmp_path):
         (tmp_path / "net.json").write_text(json.dumps(config))
         status, text = run("check", tmp_path / "net.json")
         assert status in (0, 1), (key, holder[key], text)
-
-
-def places(value):
-    for key in value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ():
-        if not str(key).endswith("izer"):
-            yield value, key
-            yield from places(value[key])
 
 
 @pytest.mark.parametrize(

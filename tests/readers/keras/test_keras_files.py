@@ -14,7 +14,7 @@ import pytest
 import convspec
 from convspec.diagnostics import NetworkError
 from convspec.readers.keras import stores
-from tests.readers.keras.test_keras_configs import (
+from tests.readers.keras.configs import (
     DIGITS,
     ODD_VALUES,
     archive,

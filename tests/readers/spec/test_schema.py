@@ -9,7 +9,7 @@ from jsonschema import Draft202012Validator
 import convspec
 from convspec.layers.registry import builtin_registry
 from convspec.readers.spec.published import schema_text
-from tests.readers.spec.test_spec_as_typed import CLEAN, SPELLINGS
+from tests.readers.spec.spellings import CLEAN, SPELLINGS
 from tests.support import ROOT
 from tests.support.commands import run
 from tests.support.specs import errors_of, spec

@@ -69,7 +69,7 @@ def test_spellings_of_the_same_arguments(args):
         ("-4, 1, Conv, [64]", "only row 0 can read the image", "read `-1`"),
         ("-1, 1, torch.nn.Identity, []", "write `nn.Identity`", ""),
         ("-1, 1, nn.UpSample, [None, 2]", "did you mean `nn.Upsample`", ""),
-        ("-1, 1, nn.Upsample, [2, 2]", "exactly one of", "[None, 2, nearest]"),
+        ("-1, 1, nn.Upsample, [2, 2]", "exactly one of", "[None, 2]"),
     ],
 )
 def test_wrong_rows(row, words, help):
