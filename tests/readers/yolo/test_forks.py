@@ -43,7 +43,6 @@ def test_a_fork_of_the_package_is_read_whole(tmp_path):
     assert [row["params"] for row in found["layers"][3:8]] == params
 
 
-@pytest.mark.models
 @pytest.mark.parametrize(
     ("rows", "row", "says", "fix"),
     [
