@@ -10,6 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from convspec.diagnostics import Diagnostic, Label
 from convspec.graph import DECLARED_HERE, Graph, Origin
+from convspec.layers.arithmetic import Arithmetic
 
 _QUOTED = re.compile(r"`([^`]+)`")
 _DECLARED = re.compile(r"`(?:in_features|in_channels)` is (.+), but (.+) (features|channels) come in")
@@ -37,7 +38,7 @@ class Wording:
             self._parameters |= {
                 node.path
                 for node in graph.nodes
-                if node.type == "arithmetic" and node.layer and node.layer.option("op") not in node.path
+                if isinstance(node.layer, Arithmetic) and node.layer.option("op") not in node.path
             }
             self._names |= {y.name: node.origin.name for node in graph.nodes if node.origin.name for y in node.outputs}
         self._names |= {path: origin.name or path for path, origin in self._origins.items()}

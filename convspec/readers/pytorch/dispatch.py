@@ -78,6 +78,8 @@ def _strides(t: Tracer, layout: str, call: Call, shape: Shape) -> Shape | None:
     known = [(sizes_of(x), strides_of(x)) for x in read]
     layouts = [(sizes, steps) for sizes, steps in known if steps is not None]
     can_be_channels_last = len(shape) in ((3, 4) if layout == "pooled format" else (4, 5))
+    if call.name == "roll" and call.argument(2, "dims") in (None, (), []):  # it rolls a flat copy
+        can_be_channels_last = False
     if layout == "contiguous" or (layout.endswith("format") and not can_be_channels_last):
         return strides.dense(shape)
     if len(layouts) < len(known):

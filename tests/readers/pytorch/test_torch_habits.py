@@ -140,6 +140,11 @@ def clamped_positions(x):
     return torch.zeros(9)[torch.arange(x.shape[2]).sin().mul(99).long().clamp(0, 8)]
 
 
+def view_of_a_roll(x):
+    last = x.permute(0, 2, 3, 1).contiguous().permute(0, 3, 1, 2)
+    return (last.roll(1, 2) if x.shape[2] == 7 else last.roll(1) if x.shape[2] == 8 else last.cumsum(1)).view(-1)
+
+
 def layer_drop(x):
     return F.max_pool2d(x if random.random() < 0.5 else x * 2, 3)
 
@@ -209,7 +214,7 @@ HABITS = [
     *(by_type, looked_up, memoized, rounded, square_of_tokens, shrinking_window, caught, view_of_a_transpose),
     *(old_constructor, mask_worked_out_twice, pieces, cropped_to_nothing, too_few_for_top_k, decomposed, spectrum),
     *(folded, view_of_a_pooled_sequence, worded_guard, unpacked, common_divisor, sampled, layer_drop),
-    *(odd_window, relative_positions, clamped_positions),
+    *(odd_window, relative_positions, clamped_positions, view_of_a_roll),
 ]
 
 

@@ -46,10 +46,11 @@ def pointwise(t: Tracer, call: Call, probe: Value) -> Value:
     return t.result(*[shape] * len([*leaves(probe)]), pointwise=True)
 
 
-@family("softmax log_softmax softmin", layout="contiguous")
-@family("flip fliplr flipud", layout="like the first")
-@family("roll tril triu cumsum cumprod cummax cummin logcumsumexp sort argsort msort renorm")
-@family("fft_fftshift fft_ifftshift bernoulli poisson uniform random exponential cauchy geometric log_normal isin")
+@family("softmax log_softmax softmin tril triu renorm", layout="contiguous")
+@family("cumsum cumprod cummax cummin logcumsumexp bernoulli poisson", layout="contiguous")
+@family("flip fliplr flipud sort argsort msort", layout="like the first")
+@family("roll fft_fftshift fft_ifftshift", layout="format")
+@family("uniform random exponential cauchy geometric log_normal isin")
 def same_shape(t: Tracer, call: Call, probe: Value) -> Value:
     """Each result has the shape of the input, whatever the other arguments are."""
     return t.results_like(probe, [sizes_of(call.argument(0, "input"))])
