@@ -105,6 +105,7 @@ def multinomial(t: Tracer, input: Value, num_samples: Value, replacement: bool =
     count, size = plain(num_samples), input.sizes[-1]
     fits = all_of([at_least(count, 1), at_least(size, 1 if replacement else count)])
     t.require(fits, "cannot draw {count} of {size}", rule="input-too-small", count=count, size=size)
+    t.require(at_least(2**24, size), "`multinomial` takes at most 2**24 categories, but gets {size}", size=size)
     return _made(t, (*input.sizes[:-1], count), torch.int64, DATA)
 
 

@@ -46,6 +46,7 @@ def ranking(t: Tracer, input1: Value, input2: Value, target: Value, **options: A
 @translates("F.triplet_margin_loss")
 def triplet(t: Tracer, anchor: Value, positive: Value, negative: Value, **options: Any) -> Value:
     t.require(anchor.ndim == positive.ndim == negative.ndim, "the three inputs must have as many axes")
+    t.require(options.get("margin", 1) > 0, "`margin` must be greater than 0")
     ends = [(anchor, positive), (anchor, negative), *[(positive, negative)] * bool(options.get("swap"))]
     return _reduced(t, t.broadcast(*(t.broadcast(*map(sizes_of, pair))[:-1] for pair in ends)), options)
 
