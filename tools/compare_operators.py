@@ -118,7 +118,8 @@ def compared(names: list[str], most: int) -> Iterator[tuple[str, str, str]]:
     for info in op_db:
         if (names and info.name not in names) or torch.float32 not in info.supported_dtypes("cpu"):
             continue
-        rng, verdicts = random.Random(info.full_name), {}
+        name = f"{info.name}.{info.variant_test_name}".rstrip(".")
+        rng, verdicts = random.Random(name), {}
         # The fused attention does not check its lengths, and reads past the end.
         with warnings.catch_warnings(action="ignore"), sdpa_kernel(SDPBackend.MATH):
             for sample in samples_of(info, most, rng):
@@ -129,7 +130,7 @@ def compared(names: list[str], most: int) -> Iterator[tuple[str, str, str]]:
                 arguments = mapped(sample.call[1:], lambda x: [*x.shape] if isinstance(x, torch.Tensor) else x)
                 verdicts.setdefault(verdict, f"{reason}; called with {arguments}")
         if verdicts:
-            yield info.full_name, (worst := max(verdicts)), verdicts[worst]
+            yield name, (worst := max(verdicts)), verdicts[worst]
 
 
 def main() -> int:

@@ -353,7 +353,7 @@ class Branches(Builder):
         for path in sorted(paths, key=lambda path: path.failed):
             for depth, requirement in path.stated:
                 self._state(requirement, path, depth, None if lost else returned)
-        if lost or not returned:
+        if lost or not returned or self.assumed.impossible:
             self._path.failed |= not lost
             self.leave()
         self.assumed = self.assumed.either([path.assumed for path in returned])

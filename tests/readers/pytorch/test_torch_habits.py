@@ -355,6 +355,20 @@ def test_a_batch_that_is_restored_through_the_indices_of_max():
     assert [each.severity for each in convspec.check(convspec.from_torch(module, "Nx2xHxW")).diagnostics] == ["info"]
 
 
+def test_guards_that_contradict_each_other():
+    def square(x):
+        assert x.shape[2] == x.shape[3]
+        return F.max_pool2d(x, 1, 5)
+
+    def forward(self, x):
+        assert x.shape[2] > x.shape[3]
+        x = self.square(x)
+        assert x.shape[3] not in (3, 4, 8)
+        return x
+
+    assert convspec.check(convspec.from_torch(model(forward, square=calling(square)), "1x2xHxW")).status == "error"
+
+
 def test_two_masks_are_not_taken_for_one():
     def forward(x):
         y = torch.zeros_like(x)
