@@ -41,6 +41,10 @@ class Result(NamedTuple):
     seconds: float = 0
 
 
+class _NeedsData(Exception):
+    """A large model that keeps some tensors on the CPU cannot be run without data."""
+
+
 def built(model: Model) -> Any:
     try:
         with torch.device("meta"):
@@ -56,7 +60,9 @@ def real_shapes(module: Any, model: Model, point: Mapping[str, int]) -> list[tup
     try:
         with torch.no_grad(), next(module.parameters()).device:
             result = module(torch.rand([point.get(size, size) for size in model.input]))
-    except Exception:
+    except Exception as error:
+        if "device meta" in str(error):
+            raise _NeedsData from error
         return None
     return [tuple(y.shape) for _, y in flattened(result) if isinstance(y, torch.Tensor)]
 
@@ -114,6 +120,8 @@ def _answer(model: Model, pipe: Connection) -> None:
     try:
         with redirect_stdout(StringIO()):
             pipe.send(judged(model))
+    except _NeedsData:
+        pipe.send(Result("unused", "it cannot run without data"))
     except Exception as error:
         pipe.send(Result("crash", repr(error)))
 

@@ -44,7 +44,8 @@ class Screen:
         for node in self.nodes:
             if node.layer and (node in layers or not shapes.keys().isdisjoint(node.inputs)):
                 self.visited += 1
-                if type(node.layer) is ShapeOnly:  # only its reader can tell
+                other_rank = any(len(shapes[t]) != len(t.shape or ()) for t in node.inputs if t in shapes)
+                if type(node.layer) is ShapeOnly or other_rank:  # only its reader can tell
                     return True
                 outputs = _outputs(layers.get(node, node.layer), [shapes.get(t, t.shape) for t in node.inputs])
                 if outputs is None:

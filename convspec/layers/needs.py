@@ -68,6 +68,14 @@ class WindowFit(NamedTuple):
     size: Size
 
 
+class IndexRange(NamedTuple):
+    """Indices from `low` to `high` must be positions of an axis of `size`."""
+
+    low: Size
+    high: Size
+    size: Size
+
+
 class Need(NamedTuple):
     """A condition, and what to say when it fails. `{name}` in the texts is a field of `about`, or in `values`."""
 

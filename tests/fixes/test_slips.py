@@ -7,6 +7,7 @@ import pytest
 import convspec
 from convspec.diagnostics.source import Source
 from tests.support import ROOT
+from tests.support.networks import spec
 from tools import slips
 
 DETECTOR = """\
@@ -116,3 +117,13 @@ def test_seeded_slips_are_undone_or_mended_and_damage_nothing():
     tally = slips.measure(slips.sample(texts, 20, rng))
     assert tally["damaged"] == 0
     assert tally["undone"] > 2 * (tally["mended otherwise"] + tally["left"])
+
+
+def test_a_change_that_gives_later_layers_another_rank():
+    layers = [
+        {"type": "conv2d", "filters": 2, "kernel": 4},
+        {"type": "squeeze", "name": "few"},  # a kernel of 5 would leave it one axis
+        {"type": "upsample", "scale": 2},
+        {"type": "concat", "from": ["few", "prev"]},
+    ]
+    assert convspec.check(spec(layers, [1, 2, 5, 5])).diagnostics[0].rule == "shape-mismatch"

@@ -14,8 +14,10 @@ from convspec import limits
 from convspec.diagnostics import Diagnostic, Span
 from convspec.diagnostics.words import assignments
 from convspec.dims import evaluate, shape_text
+from convspec.dims.condition import holds
 from convspec.graph import Graph
 from convspec.graph.network import STATEFUL
+from convspec.layers.needs import IndexRange
 from convspec.readers.pytorch import faults, frames
 from convspec.readers.pytorch.outputs import flattened
 from convspec.readers.pytorch.state import quietly
@@ -37,7 +39,7 @@ def disagreement(
         if sizes not in (*works[:1], *fails[:1]) and spent + steps > limits.WITNESS_STEPS:
             continue
         spent += steps
-        found, changed = _run(network, [sizes], steps)
+        found, changed, has_data = _run(network, [sizes], steps)
         if changed and sizes in (*works[:1], *fails[:1]):
             changing.append((sizes, changed))
         if isinstance(found, BaseException) and sizes in works:
@@ -46,6 +48,9 @@ def disagreement(
                 return Diagnostic(faults.RULE, f"`forward` raised {faults.described(found)}", span)
             return _disagrees(f"PyTorch raises {faults.described(found)}{where}, and convspec found no fault", span)
         if isinstance(found, list) and sizes in fails:
+            broken = (each.need.about for each in graph.requirements if not holds(each.condition, sizes))
+            if not has_data and isinstance(next(broken, None), IndexRange):  # there was no index to look at
+                continue
             return _disagrees(f"PyTorch runs it{where}, and convspec found that it fails")
         if isinstance(found, list) and not graph.unchecked:
             said = [tuple(evaluate(size, sizes) for size in y.shape or ()) for y in graph.outputs.values()]
@@ -93,6 +98,7 @@ class _Run(NamedTuple):
     """The outputs' shapes, or what the module raises. None if it is too large to run, and cannot run without data."""
     changed: list[str]
     """The attributes that were given other values."""
+    has_data: bool
 
 
 def _run(network: TorchNetwork, calls: Sequence[Mapping[str, int]], steps: int) -> _Run:
@@ -104,7 +110,7 @@ def _run(network: TorchNetwork, calls: Sequence[Mapping[str, int]], steps: int) 
         before = _attributes(root)
         outcomes = [_call(network, root, sizes, device) for sizes in calls]
         changed = [name for name, value in _attributes(root).items() if value is not before.get(name)]
-        return _Run(outcomes[-1], [] if network.snapshot.is_lazy else changed)
+        return _Run(outcomes[-1], [] if network.snapshot.is_lazy else changed, device != "meta")
 
 
 def _call(network: TorchNetwork, root: Any, sizes: Mapping[str, int], device: str) -> Any:

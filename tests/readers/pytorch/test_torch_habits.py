@@ -369,6 +369,13 @@ def test_guards_that_contradict_each_other():
     assert convspec.check(convspec.from_torch(model(forward, square=calling(square)), "1x2xHxW")).status == "error"
 
 
+def test_a_table_of_positions_limits_a_model_without_data():
+    module = model(lambda self, x: x + self.table(torch.arange(x.shape[1])), table=nn.Embedding(9, 2, device="meta"))
+    report = convspec.sizes(convspec.from_torch(module, "1xLx2"))
+    assert report.ok
+    assert report.sizes.values["L"].max == 9
+
+
 def test_two_masks_are_not_taken_for_one():
     def forward(x):
         y = torch.zeros_like(x)
