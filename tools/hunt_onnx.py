@@ -1,7 +1,8 @@
 """The hunt for ONNX files that convspec gets wrong: `python -m tools.hunt_onnx COUNT [SEED]`.
 
 Each is a model of the operator tests with a number, a name, an operator or a few bytes changed. Checking it must
-end without a traceback. If the answer is complete, it must be onnxruntime's at every small size.
+end without a traceback. If the answer is complete, it must be onnxruntime's at every small size, but for the
+differences that docs/onnx.md lists, which are counted under their own names.
 """
 
 import contextlib
@@ -20,6 +21,8 @@ import onnx
 
 import convspec
 from convspec.diagnostics import ConvspecError
+from convspec.dims import evaluate
+from convspec.dims.condition import holds
 from tests.readers.onnx import graphs
 from tests.readers.onnx import test_onnx_operators as cases
 
@@ -27,6 +30,14 @@ SECONDS = 60
 MODELS = [*cases.CASES.values(), *cases.OPEN.values(), *(case[:2] for case in cases.BY_VALUES.values())]
 OPERATORS = sorted({schema.name for schema in onnx.defs.get_all_schemas() if not schema.domain})
 NUMBER, NAME, OPERATOR = r"(?<![\w.])-?\d+", r"\b[a-z]\d?\b(?=[,)])", r"(?<== )[A-Z]\w+"
+# What convspec refuses on purpose: the name, the layer's operator, the message, and whether an input must be empty
+STRICTER = [
+    ("a window on nothing", r"Conv|Pool", r"the \w+ would be", True),
+    ("`GatherND` of other batch sizes", r"GatherND", r"its batch sizes differ", False),
+    ("`Split` without a count", r"Split$", r"it needs either `split`, or a `num_outputs`", False),
+    ("heads of an empty tensor", r"Attention", r"features do not divide into", True),
+]
+SCALE_OUT_OF_RANGE = "parameter out of computation range"  # onnxruntime's words
 
 
 def mutated(rng, text):
@@ -48,6 +59,21 @@ def damaged(rng, data):
     return data
 
 
+def listed_difference(path, opened, graph, sizes):
+    """The name of the manual's difference that accounts for a disagreement at `sizes`, if one does."""
+    try:
+        cases.run_on_zeros(opened, graph, sizes)
+    except Exception as error:
+        return "a scale's value" if SCALE_OUT_OF_RANGE in str(error) else None
+    if failed := next((each for each in graph.requirements if not holds(each.condition, sizes)), None):
+        operator = next((node.op_type for node in onnx.load(path).graph.node if failed.layer in node.output), "")
+        is_empty = any(evaluate(size, sizes) == 0 for x in failed.tensors for size in x.shape or ())
+        for name, operators, words, if_empty in STRICTER:
+            if re.search(operators, operator) and re.search(words, failed.need.message) and (is_empty or not if_empty):
+                return name
+    return None
+
+
 def verdict(path, *, compare, pipe):
     """Sends what it has got to, so that a crash of onnxruntime is not taken for convspec's."""
     try:
@@ -65,11 +91,14 @@ def verdict(path, *, compare, pipe):
         return "read" if report.ok else "agreed"
     if len(opened.get_inputs()) > len(graph.inputs):  # an input is read as a weight, so nothing would feed it
         return "read"
+    answer = "agreed"
     for point in itertools.product(range(1, 6), repeat=len(graph.sizes)):
         sizes = dict(zip(graph.sizes, point, strict=True))
         if (said := cases.outcome(graph, sizes)) != (real := cases.real_outcome(opened, graph, sizes)):
-            return f"WRONG at {sizes}: {said}, but onnxruntime gives {real}"
-    return "agreed"
+            if not (name := listed_difference(path, opened, graph, sizes)):
+                return f"WRONG at {sizes}: {said}, but onnxruntime gives {real}"
+            answer = f"differed as listed ({name})"
+    return answer
 
 
 def in_a_process(function):

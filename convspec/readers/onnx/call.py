@@ -153,6 +153,7 @@ class NodeCall(OperatorCall):
 
     def axes(self, index: int, rank: int) -> list[int]:
         """The axes that `axes` names, each once and counted from 0."""
+        self.require_lists()
         return list(dict.fromkeys(self.axis(fixed(axis), rank) for axis in self.sizes(index, "axes") or ()))
 
     def distinct_axes(self, axes: Iterable[Size], rank: int) -> list[int]:

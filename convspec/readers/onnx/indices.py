@@ -73,8 +73,13 @@ class Indices:
         self.known: dict[tuple[Value, Part | None], Bounds] = {}
         """For a whole tensor, or for a part of it."""
 
-    def require_inside(self, call: NodeCall, indices: Value, size: Size, column: int | None = None) -> None:
-        """Require that `indices`, or those in one `column` of the last axis, fit an axis of `size`."""
+    def require_inside(
+        self, call: NodeCall, indices: Value, size: Size, column: int | None = None, least: Size | None = None
+    ) -> None:
+        """Require that `indices`, or those in one `column` of the last axis, fit an axis of `size`.
+
+        They may count from its end, unless `least` says where they start.
+        """
         if isinstance(indices, Constant) and not indices.is_readable and names_in(size):
             why = "there are too many to read" if indices.is_at_hand else "their external data is missing"
             call.leave_unchecked(f"the indices of `{call.path}` bear on the sizes, but {why}", hints=())
@@ -82,12 +87,13 @@ class Indices:
             return
         low, high, exact = self._bounds(indices, None if column is None else _column(indices, column), 0)
         if low is not None and high is not None:
-            fits = all_of([at_least(low, -size), at_most(high, size - 1)])
+            fits = all_of([at_least(low, -size if least is None else least), at_most(high, size - 1)])
             if exact:
                 empty = (equal(each, 0) for each in call.shape_of(indices))
                 taken = "position {high}" if low == high else "positions from {low} to {high}"
                 message = f"it takes {taken}, but the axis has {{size}}"
-                call.require(any_of([fits, *empty]), message, low=low, high=high, size=size)
+                message += "" if least is None else ", and none before {least} may be taken"
+                call.require(any_of([fits, *empty]), message, low=low, high=high, size=size, least=least)
             if exact or (call.builder.assumed and not call.builder.assumed.satisfiable(negated(fits))):
                 return
         call.leave_unchecked(f"the indices of `{call.path}` could not be shown to lie within their axis")

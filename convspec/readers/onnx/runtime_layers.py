@@ -6,7 +6,7 @@ from convspec.dims import Shape, Size, all_of, at_least, maximum, negated
 from convspec.dims.formula import Formula
 from convspec.dims.operations import Greater, where
 from convspec.graph import Node
-from convspec.layers import arithmetic, border, merge, pool, resize
+from convspec.layers import arithmetic, border, merge, norm, pool, resize
 from convspec.layers.needs import Needs
 from convspec.layers.registry import LayerType, registry
 from convspec.layers.shape_only import ShapeOnly
@@ -81,6 +81,11 @@ class Crop(border.Crop):
         return self.shaped(x[0], self.channels(x), (window.output for window in self.windows(x)))
 
 
+class InstanceNorm(norm.InstanceNorm):
+    def nonempty_axes(self, rank: int) -> range:
+        return range(1, 2)
+
+
 class Expand(arithmetic.Expand):
     def check_minimums(self, need: Needs) -> None:
         """A size may be 0, and the builder rules out a negative one."""
@@ -91,7 +96,7 @@ class Split(merge.Split):
         """As for `Expand`."""
 
 
-_VARIANTS = (MaxPool, AvgPool, Upsample, Pad, Crop, Expand, Split)
+_VARIANTS = (MaxPool, AvgPool, Upsample, Pad, Crop, InstanceNorm, Expand, Split)
 
 
 def as_the_runtime_has_it(name: str) -> LayerType:

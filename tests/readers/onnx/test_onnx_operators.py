@@ -269,6 +269,45 @@ CASES = {
     ),
 }
 
+GROUPED = f"y, y2, y3 = {MS}GroupQueryAttention<num_heads=2, kv_num_heads=1>"
+# Arguments at the edge of what an operator takes, as in `CASES`
+EDGES = {
+    "several values to pad with": ("float[A] x, float[B, 1] v", "y = Pad(x, #[1, 1], v)"),
+    "reflect and crop to nothing": ("float[A] x", 'y = Pad<mode="reflect">(x, #[-3, -1])'),
+    "edge and crop to nothing": ("float[A, B] x", 'y = Pad<mode="edge">(x, #[0, -2, 0, 0])'),
+    "regions of an empty batch": (
+        "float[A, 2, 4, 4] x, float[B, 4] r, int64[B] i",
+        "e = Slice(x, #[1], #[9]) y = RoiAlign(e, r, i)",
+    ),
+    "regions of a later sample": ("float[A, 2, 4, 4] x, float[2, 4] r", "y = RoiAlign(x, r, #[0, 2])"),
+    "instance norm of nothing": ("float[1, A, 0] x", "y = InstanceNormalization(x, #[1.0, 2.0], #[1.0, 2.0])"),
+    "attention to nothing": ("float[1, 1, A, 2] x", "k = Slice(x, #[2], #[9], #[2]) y = Attention(x, k, k)", 23),
+    "self-attention's mask": (
+        "float[2, A, 2] x, float[2, 12] w, float[12] b, int32[B, C] m",
+        f"y = {MS}Attention<num_heads=2>(x, w, b, m)",
+    ),
+    "multi-head mask": (
+        "float[2, 1, 4] x, float[2, A, 4] k, int32[B, C] m",
+        f"y = {MS}MultiHeadAttention<num_heads=2>(x, k, k, , m)",
+    ),
+    "a length for each sample": (
+        "float[A, 1, 16] x, float[A, 1, 8] k, int32[B] e",
+        f"n = Cast<to=6>(#1) {GROUPED}(x, k, k, , , e, n)",
+    ),
+    **{
+        f"a cache whose last position is {last}": (
+            "float[1, A, 16] x, float[1, A, 8] k, float[1, 1, B, 8] p",
+            f"n = Cast<to=6>(#3) e = Cast<to=6>(#[{last}]) {GROUPED}(x, k, k, p, p, e, n)",
+        )
+        for last in (0, 2, 4)
+    },
+    "a zero point for each scale": (
+        "float[2, 2] x, float[3, 2] w, float[A] s, uint8[B] z",
+        f"{U8} y = {MS}QGemm<transB=1>(q, #1.0, o, v, s, z)",
+    ),
+    "a sequence as the output": (AB, "y = SequenceConstruct(x, w)"),
+}
+
 
 def outcome(graph, sizes):
     """The outputs' shapes and types at `sizes`, or None if a requirement fails there."""
@@ -277,10 +316,16 @@ def outcome(graph, sizes):
     return None
 
 
-def real_outcome(opened, graph, sizes):
+def run_on_zeros(opened, graph, sizes):
+    """As `outcome` has them: a sequence counts as its tensors."""
     feeds = {name: np.zeros([evaluate(n, sizes) for n in x.shape], x.dtype) for name, x in graph.inputs.items()}
+    outputs = (each if isinstance(each, list) else [each] for each in opened.run(None, feeds))
+    return [(y.shape, y.dtype.name) for y in itertools.chain(*outputs)]
+
+
+def real_outcome(opened, graph, sizes):
     try:
-        return [(y.shape, y.dtype.name) for y in opened.run(None, feeds)]
+        return run_on_zeros(opened, graph, sizes)
     except Exception as error:
         assert "ONNXRuntimeError" in str(error)
         return None
@@ -291,9 +336,9 @@ def model(write, inputs, nodes, opset=18):
     return write(f"({inputs}) => ({outputs}) {{ {nodes} }}", opset, filters=(2, 2, 3))
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", CASES | EDGES)
 def test_formulas_and_fixed_sizes_agree_with_the_runtime(name, write):
-    path = model(write, *CASES[name])
+    path = model(write, *(CASES | EDGES)[name])
     network, opened = convspec.load(path), session(path)
     graph, ran = network.graph, 0
     report = convspec.shapes(network)
@@ -394,6 +439,34 @@ def test_a_wrong_element_type_is_an_error(inputs, nodes, words, write):
         session(path)
     (found,) = convspec.check(convspec.load(path)).diagnostics
     assert (found.rule, words in found.message) == ("type-mismatch", True), found.message
+
+
+@pytest.mark.parametrize(
+    ("nodes", "words"),
+    [
+        ("y = ReduceProd(x, #0)", "a number where it takes a list"),
+        ("y = Squeeze(x, #0)", "a number where it takes a list"),
+        (f"{U8} y = {MS}QGemm<transB=1>(q, #1.0, o, v, #1.0, v)", "input 6 is [1, 1]"),
+        (f"{U8} y = {MS}QLinearConcat<axis=0>(#1.0, o, q, #1.0, x, v, #1.0, o)", "float32, but must be uint8"),
+        (f"{U8} y = {MS}QLinearAdd(q, #1, o, v, #1.0, o, #1.0, o)", "int64, but must be float32"),
+        (f"n = Cast<to=6>(#1) e = Cast<to=6>(#0) {GROUPED}(u, k, k, , , e, n)", "needs at least 1"),
+        ("y, y2 = Split<axis=2>(k)", "either `split`, or a `num_outputs`"),
+    ],
+)
+def test_an_argument_that_the_runtime_refuses_is_an_error(nodes, words, write):
+    path = model(write, "float[1, 1] x, float[1, 1] w, float[1, 1, 16] u, float[1, 1, 8] k", nodes)
+    report = convspec.check(convspec.load(path))
+    with pytest.raises(Exception, match="ONNXRuntimeError"):
+        run_on_zeros(session(path), report.graph, {})
+    (message,) = (found.message for found in report.diagnostics if found.severity == "error")
+    assert words in message
+
+
+@pytest.mark.parametrize(("rounds", "status"), [("#0", "partial"), ("m", "partial"), ("a", "error")])
+def test_a_loop_whose_body_cannot_run_is_never_ok(rounds, status, write):
+    body = f"b {STEP} {{ d = Identity(c) g = Concat<axis=1>(h, h) e = Relu(h) }}"
+    path = model(write, "float[A] x", f"{A} m = Sub(a, #2) y, y2 = Loop({rounds}, #True, x)<body={body}>")
+    assert convspec.check(convspec.load(path)).status == status
 
 
 def test_an_output_must_have_its_declared_type(write):

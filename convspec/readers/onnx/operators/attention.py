@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from convspec.dims import Shape, Size, at_most, divisible
+from convspec.dims import Shape, Size, all_of, at_least, at_most, divisible
 from convspec.layers.needs import Divisor
 from convspec.readers.onnx.call import NodeCall, translates
 
@@ -73,6 +73,8 @@ def _attention(call: NodeCall) -> Any:
     for index in (1, 2):
         call.shape_at(index, rank)
     query, key, value = (heads_of(call, index, "kv_num_heads" if index else "q_num_heads") for index in range(3))
+    filled = all_of(at_least(size, 1) for size in (*query, *key, *value))
+    call.require(filled, "its query, key and value cannot be empty")
     keys, values, scores = attended(call, query, key, value, past=4)
     if call.optional(3) and (mask := call.shape_at(3)):
         message = "its `attn_mask` covers {covered} positions, but there are only {length}"

@@ -156,7 +156,7 @@ def _loop(call: NodeCall) -> Any:
     is_counted = names_in(rounds).isdisjoint(call.builder.graph.value_sizes)
     first, going = _values(carried), _scalar(True, "bool")
     shapes = [call.shape_of(value) for value in first]
-    with _varying(call), call.builder.supposing(not is_counted or at_least(rounds, 1)):
+    with _varying(call), _unless_skipped(call, not is_counted or at_least(rounds, 1)):
         (number,) = _stand_ins(call, [_scalar(0, "int64")], [()], "round")
         call.importer.indices.known[number, None] = Bounds(0, rounds - 1, exact=True)
         if not is_counted:
@@ -166,6 +166,18 @@ def _loop(call: NodeCall) -> Any:
             inner, shapes = _growing(call, [number, going], first, inner, rounds)
     stacked = [(rounds, *call.shape_of(value)) for value in inner[len(first) :]]
     return _giving(call, inner, [*shapes, *stacked], inner)
+
+
+@contextmanager
+def _unless_skipped(call: NodeCall, runs: Condition) -> Iterator[None]:
+    """A body that cannot work is no error where it has no rounds, but it gives no shapes to go on with."""
+    try:
+        with call.builder.supposing(runs):
+            yield
+    except NoShape:
+        if call.possible(negated(runs)) and not call.builder.graph.unchecked:
+            raise Unsupported("whose body cannot run") from None
+        raise
 
 
 def _unrolled(call: NodeCall, rounds: int, carried: list[Held]) -> list[Any]:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from convspec.dims import Shape, Size, any_of, at_most, equal, maximum, total
+from convspec.dims import Shape, Size, all_of, any_of, at_most, equal, maximum, product, total
+from convspec.dims.operations import where
 from convspec.readers.importing.links import link
 from convspec.readers.onnx.call import TRANSLATIONS, NodeCall, translates
 from convspec.readers.onnx.operators.attention import Heads, attended, heads_of, per_head
@@ -132,8 +133,12 @@ def _require_mask(call: NodeCall, index: int, batch: Size, queries: Size, keys: 
         case (size,):
             fits = any_of(equal(size, wanted) for wanted in (batch, 2 * batch, 3 * batch + 2))
             call.require(fits, "its mask has {size} entries for a batch of {batch}", size=size, batch=batch)
-        case (_, _):
+        case (rows, columns) if call.operator != MS + "MultiHeadAttention":  # these take one column for "no mask"
             call.require_within(index, (batch, keys))
+            message = "its mask has {rows} rows for a batch of {batch}"
+            call.require(any_of([equal(rows, batch), equal(columns, 1)]), message, rows=rows, batch=batch)
+        case (_, _):
+            call.require_shape(index, batch, keys)
         case (_, _, _):
             call.require_shape(index, batch, queries, keys)
 
@@ -170,9 +175,19 @@ def _group_query(call: NodeCall) -> Any:
     for index in (1, 2):
         call.require_shape(index, batch, length, shared * size)
         call.require_shape(index + 2, batch, shared, None, size)
-    present = call.number(6, "total_sequence_length")
+    call.same(product(call.at_least_rank(1, 5)), batch, "numbers of lengths and of samples")
+    whole = call.number(6, "total_sequence_length")
+    earlier: Size = 0
     if past := call.optional(3):
-        present = maximum(present, call.same(call.shape_at(3)[2], call.shape_at(4)[2], "past lengths"))
+        earlier = call.same(call.shape_at(3)[2], call.shape_at(4)[2], "past lengths")
         call.types[1:3] = [past.dtype] * len(call.types[1:3])
+    present = maximum(whole, earlier) if past else whole
+    if call.importer.is_from_sizes(call.value(6)) and not given.get("sliding_window_cache"):
+        # The past either grows, or is a buffer that has room for the new positions.
+        fits = any_of([equal(whole, earlier + length), all_of([at_most(length, whole), at_most(whole, earlier)])])
+        message = "its `total_sequence_length` is {whole}, for {length} new positions and a past of {earlier}"
+        call.require(fits, message, whole=whole, length=length, earlier=earlier)
+        least = where(equal(whole, length), 0, length - 1)  # only a first prompt may be padded
+        call.importer.indices.require_inside(call, call.value(5), present, least=least)
     cache = (batch, shared, present, size)
     return call.result((batch, length, heads * size), cache, cache, (batch, heads, length, present))

@@ -56,12 +56,24 @@ def with_the_shape_of(call: NodeCall, operator: str, *places: int) -> Tensor:
     return call.without_values(call.add(y, moving(rank, [1], [rank - 1])) if channels_last else y)
 
 
+def _require_types(call: NodeCall, *places: int) -> None:
+    """For operands that are followed by their scale and their zero point, where no schema gives the types."""
+    for place in places:
+        for index, wanted in ((place + 1, "float32"), (place + 2, call.value(place).dtype)):
+            if wanted and (given := call.optional(index)) and given.dtype not in (wanted, None):
+                raise WrongType(f"its {call.input_name(index)} is {given.dtype}, but must be {wanted}")
+
+
 @translates(*_QUANTIZED)
 def _as_floats(call: NodeCall) -> Any:
     operator, operands, per_channel, typed_as = _QUANTIZED[call.operator]
     if typed_as is not None:
         call.types[0] = like.dtype if (like := call.optional(typed_as)) else "float32"
+    if call.operator.startswith(MS + "Q"):
+        _require_types(call, *operands[-2:] if operator == "Where" else operands[:2])
     y = with_the_shape_of(call, operator, *operands)
+    if operator == "Gemm":
+        call.require_shape(5, *call.shape_at(4, 0, 1))
     for index in (index for index in range(len(call.values)) if index not in operands):
         if index not in per_channel or operator == "Conv":
             call.require_within(index, call.shape_at(operands[1])[:1] if index in per_channel else (1,))
@@ -75,7 +87,8 @@ def _concat(call: NodeCall) -> Any:
     call.types[0] = call.value(1).dtype
     if others := {value.dtype for value in call.every_value()[2::3]} - {call.types[0], None}:
         raise WrongType(f"its inputs must be {call.types[0]} like its zero point, but one is {others.pop()}")
-    return with_the_shape_of(call, "Concat", *range(2, len(call.values), 3))
+    _require_types(call, *(places := range(2, len(call.values), 3)))
+    return with_the_shape_of(call, "Concat", *places)
 
 
 @translates("QuantizeLinear", "DequantizeLinear", MS + "QuantizeLinear", MS + "DequantizeLinear")

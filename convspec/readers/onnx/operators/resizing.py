@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from convspec.dims import Size, Undecided, all_of, any_of, at_least, equal, fixed, maximum, minimum, scaled
+from convspec.dims import Size, Undecided, all_of, any_of, at_least, equal, fixed, maximum, minimum, product, scaled
 from convspec.graph import Tensor
 from convspec.readers.importing.idioms import padding, spare_axis, with_channels_at
 from convspec.readers.importing.links import LayerSpec
@@ -41,6 +41,12 @@ def _pad(call: NodeCall) -> Any:
     pairs = [given.get(axis, (0, 0)) for axis in range(rank)]
     shape = tuple(call.simplified(n + before + after) for n, (before, after) in zip(call.x_shape, pairs, strict=True))
     mode, is_computed = call.choice("mode", "constant", _PAD_MODES), call.is_computed(2)
+    if call.optional(2):
+        call.require(equal(product(fill := call.shape_at(2)), 1), "it pads with one value, but gets {fill}", fill=fill)
+    for axis, (n, pair) in enumerate(zip(call.x_shape, pairs, strict=True)) if mode != "zeros" else ():
+        rest = n + minimum(pair[0], 0) + minimum(pair[1], 0)
+        fits = rest == n or any_of([at_least(rest, 1), *(equal(size, 0) for size in call.x_shape)])
+        call.require(fits, "it crops all of an axis of {size}, which only the mode `constant` may", axis=axis, size=n)
     value = 0 if is_computed or x.dtype == "string" else call.number(2, "value") or 0
     only_adds = all(isinstance(amount, int) and amount >= 0 for pair in pairs for amount in pair)
     if isinstance(x, Constant) and mode == "zeros" and only_adds and not is_computed:

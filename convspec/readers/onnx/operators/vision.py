@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from convspec.dims import any_of, at_least, equal
 from convspec.readers.onnx.call import NodeCall, translates
 
 
@@ -17,9 +18,11 @@ def _suppression(call: NodeCall) -> Any:
 
 @translates("RoiAlign")
 def _aligned_regions(call: NodeCall) -> Any:
-    channels, given = call.shape_at(0, 4)[1], call.attributes
+    (batch, channels, _, _), given = call.shape_at(0, 4), call.attributes
     call.require_shape(1, None, 4)
     call.require_shape(2, regions := call.shape_at(1)[0])
+    call.require(any_of([at_least(batch, 1), equal(regions, 0)]), "it takes regions from an empty batch")
+    call.importer.indices.require_inside(call, call.value(2), batch, least=0)
     return call.result((regions, channels, given.get("output_height", 1), given.get("output_width", 1)))
 
 
