@@ -8,5 +8,5 @@ bench: $(BIN)/.installed $(FRAMEWORKS_BIN)/.peers
 	$(BIN)/python benchmarks/run.py --peers $(FRAMEWORKS_BIN)/python $(BENCH)
 
 $(FRAMEWORKS_BIN)/.peers: $(FRAMEWORKS_BIN)/.installed make/bench.mk
-	$(FRAMEWORKS_BIN)/pip install --quiet $(TORCH) torchinfo ultralytics
+	$(FRAMEWORKS_BIN)/pip install --quiet $(TORCH) torchinfo
 	touch $@

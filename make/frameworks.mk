@@ -6,6 +6,8 @@ TORCH ?= torch==2.14.1 torchvision==0.29.1
 # TensorFlow has a separate CPU build only for x86-64. Elsewhere the plain one is the CPU build.
 TENSORFLOW ?= $(if $(filter x86_64,$(shell uname -m)),tensorflow-cpu,tensorflow)
 FRAMEWORKS := $(TORCH) $(TENSORFLOW) "keras>=3.16" onnx onnxruntime timm expecttest einops h5py ruff
+# The tests make a fork by editing its source.
+FRAMEWORKS += ultralytics==8.4.190
 # It would hold timm back, which its U-Nets do not use.
 WITHOUT_DEPENDENCIES := dynamic-network-architectures
 # Keras 2, which would bring a second TensorFlow.

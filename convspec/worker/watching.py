@@ -134,23 +134,25 @@ def paused() -> Iterator[None]:
 def watched(reads: Reads, *, files: bool = True) -> Iterator[None]:
     """Python reports each file that is opened, but only to a hook that slows it down for good."""
     global _reads
-    environ = type(os.environ)
-    patches: dict[tuple[Any, str], Callable[..., Any]] = {
-        (environ, "__getitem__"): _noting(environ.__getitem__, lambda x, _, key: x.variables.add(os.fsdecode(key))),
-        (environ, "__iter__"): _noting(environ.__iter__, lambda x, _: x.variables.add(EVERY_VARIABLE)),
-        (environ, "items"): _items,
-    }
-    if files:
-        _hook()
-        for owner, names in _ASKING.items():
-            patches |= {(owner, name): _noting(getattr(owner, name), _note_path) for name in names}
+    _watch_environment()
     with ExitStack() as stack:
         stack.enter_context(paused())
-        for (owner, name), patch in patches.items():
-            stack.callback(setattr, owner, name, getattr(owner, name))
-            setattr(owner, name, patch)
+        if files:
+            _hook()
+            for owner, name in ((owner, name) for owner, names in _ASKING.items() for name in names):
+                stack.callback(setattr, owner, name, real := getattr(owner, name))
+                setattr(owner, name, _noting(real, _note_path))
         _reads = reads
         yield
+
+
+@cache
+def _watch_environment() -> None:
+    """For good: once a class has been changed some hundred times, Python 3.13 goes on calling its old `__getitem__`."""
+    environ: Any = type(os.environ)
+    environ.__getitem__ = _noting(environ.__getitem__, lambda x, _, key: x.variables.add(os.fsdecode(key)))
+    environ.__iter__ = _noting(environ.__iter__, lambda x, _: x.variables.add(EVERY_VARIABLE))
+    environ.items = _items
 
 
 def _items(environ: Any) -> ItemsView[Any, Any]:

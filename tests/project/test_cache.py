@@ -122,3 +122,12 @@ def test_a_program_may_read_anything_unless_python_asks_it_about_the_machine(mon
         assert reads.is_complete
         subprocess.run([sys.executable, "-SV"], capture_output=True)
     assert not reads.is_complete
+
+
+def test_a_variable_is_noted_however_many_files_came_before():
+    for _ in range(400):
+        with watching.watched(reads := watching.Reads()):
+            os.environ.get("WIDTH")
+        assert reads.variables == {"WIDTH"}
+        for _ in range(100):  # so that Python specializes the lookup
+            os.environ.get("HEIGHT")
