@@ -95,6 +95,7 @@ def comments(source: Source) -> Iterator[Span]:
     """Every comment: a `#` that no token of the YAML covers, and the rest of its line."""
     covered: dict[int, int] = {}  # the column up to which tokens reach on each line
     try:
+        token: Any
         for token in yaml.scan(source.text, Loader=_LOADER):
             start, end = token.start_mark, token.end_mark
             if (start.line, start.column) < (end.line, end.column):
