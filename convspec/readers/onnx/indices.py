@@ -83,13 +83,15 @@ class Indices:
         if isinstance(indices, Constant) and not indices.is_readable and names_in(size):
             why = "there are too many to read" if indices.is_at_hand else "their external data is missing"
             call.leave_unchecked(f"the indices of `{call.path}` bear on the sizes, but {why}", hints=())
+        empty = [equal(each, 0) for each in call.shape_of(indices)]
+        if least is None:
+            call.require(any_of([at_least(size, 1), *empty]), "there is no position to take from an axis of size 0")
         if not self._importer.is_from_sizes(indices) or 0 in call.shape_of(indices):
             return
         low, high, exact = self._bounds(indices, None if column is None else _column(indices, column), 0)
         if low is not None and high is not None:
             fits = all_of([at_least(low, -size if least is None else least), at_most(high, size - 1)])
             if exact:
-                empty = (equal(each, 0) for each in call.shape_of(indices))
                 taken = "position {high}" if low == high else "positions from {low} to {high}"
                 message = f"it takes {taken}, but the axis has {{size}}"
                 message += "" if least is None else ", and none before {least} may be taken"

@@ -272,6 +272,8 @@ CASES = {
 GROUPED = f"y, y2, y3 = {MS}GroupQueryAttention<num_heads=2, kv_num_heads=1>"
 # Arguments at the edge of what an operator takes, as in `CASES`
 EDGES = {
+    "elements of an empty axis": ("float[A, 2] x, int64[B, 2] i", "e = Slice(x, #[1], #[9]) y = GatherElements(e, i)"),
+    "rows of an empty axis": ("float[A, 2] x, int64[B] i", "e = Slice(x, #[1], #[9]) y = Gather(e, i)"),
     "several values to pad with": ("float[A] x, float[B, 1] v", "y = Pad(x, #[1, 1], v)"),
     "reflect and crop to nothing": ("float[A] x", 'y = Pad<mode="reflect">(x, #[-3, -1])'),
     "edge and crop to nothing": ("float[A, B] x", 'y = Pad<mode="edge">(x, #[0, -2, 0, 0])'),
