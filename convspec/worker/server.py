@@ -71,6 +71,8 @@ def _replies(request: Request, stack: ExitStack, private: list[int]) -> Iterator
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     pending = deque(range(len(request.calls)))
     running: list[_Running] = []
+    if torch := sys.modules.get("torch"):  # calls that each kept a thread on every core would spin for one another
+        torch.set_num_threads(max(cores // max(len(pending), 1), 1))
     _on_interrupt(lambda *_: [each.process.kill() for each in running])
     while pending or running:
         while pending and len(running) < cores:
