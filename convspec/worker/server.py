@@ -71,8 +71,6 @@ def _replies(request: Request, stack: ExitStack, private: list[int]) -> Iterator
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     pending = deque(range(len(request.calls)))
     running: list[_Running] = []
-    if torch := sys.modules.get("torch"):  # calls that each kept a thread on every core would spin for one another
-        torch.set_num_threads(max(cores // max(len(pending), 1), 1))
     _on_interrupt(lambda *_: [each.process.kill() for each in running])
     while pending or running:
         while pending and len(running) < cores:
@@ -94,7 +92,8 @@ class _Running:
         self._stack.touch()
         self.answers, sending = _PROCESSES.Pipe(duplex=False)
         own = request._replace(calls=[request.calls[number]])
-        self.process = _PROCESSES.Process(target=_call, args=(own, sending, self._printed, self._stack, private))
+        arguments = own, sending, self._printed, self._stack, private, len(request.calls) == 1
+        self.process = _PROCESSES.Process(target=_call, args=arguments)
         self.process.start()
         self._deadline = time.monotonic() + (request.seconds or math.inf)
         sending.close()
@@ -143,7 +142,9 @@ class _Running:
         self.answers.close()
 
 
-def _call(request: Request, answers: Connection, printed: Path, stack: Path, private: list[int]) -> NoReturn:
+def _call(
+    request: Request, answers: Connection, printed: Path, stack: Path, private: list[int], is_alone: bool
+) -> NoReturn:
     if _CAN_FORK:
         os.setsid()
         _on_interrupt(signal.SIG_DFL)
@@ -155,6 +156,8 @@ def _call(request: Request, answers: Connection, printed: Path, stack: Path, pri
     faulthandler.enable(dump := os.open(stack, os.O_WRONLY))
     if request.seconds:
         faulthandler.dump_traceback_later(request.seconds, file=dump, exit=True)
+    if not is_alone and (torch := sys.modules.get("torch")):
+        torch.set_num_threads(1)  # with a thread on every core, the calls would spin while waiting for one another
     gc.set_threshold(100_000)
     gc.enable()
     worker.is_inside = True
