@@ -67,7 +67,7 @@ def verify(network: Network) -> Report:
 
 
 def confirmed(report: Report, network: Network, space: SizeSpace) -> Report:
-    from convspec.analysis.samples import samples
+    from convspec.analysis.samples import past_the_least, samples
     from convspec.execute.confirm import confirm
 
     if network.graph.unknowns:
@@ -75,7 +75,11 @@ def confirmed(report: Report, network: Network, space: SizeSpace) -> Report:
     agreed = []
     missing: dict[str, None] = {}
     try:
-        for sample in samples(space, may_be_empty=network.allows_empty):
+        chosen = samples(space, may_be_empty=network.allows_empty)
+        if chosen and _can_run(network) and not _can_run(network.with_settings(chosen[0])):
+            # Only the least sizes lack a forward pass, as where onnxruntime pools an input shorter than the window.
+            chosen = samples(past_the_least(space), may_be_empty=network.allows_empty) or chosen
+        for sample in chosen:
             fixed = network.with_settings(sample)
             if not report.unchecked or _works(fixed):
                 confirm(network, fixed, sample)
@@ -90,6 +94,10 @@ def confirmed(report: Report, network: Network, space: SizeSpace) -> Report:
     if missing:
         unrun += (f"there is no NumPy forward pass for {listed(missing)}",)
     return report._replace(confirmed_at=tuple(agreed), unchecked=report.unchecked + unrun)
+
+
+def _can_run(network: Network) -> bool:
+    return not any(node.shape_only for node in network.graph.nodes)
 
 
 def _works(fixed: Network) -> bool:

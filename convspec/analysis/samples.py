@@ -58,6 +58,13 @@ def _all_at_once(space: SizeSpace, base: Condition) -> list[dict[str, int]]:
     return found
 
 
+def past_the_least(space: SizeSpace) -> SizeSpace:
+    """With every size but the batch held to usual values, where it has any."""
+    sides = space.domains.keys() - space.graph.batch_sizes
+    usual = {name: space.domains[name] & IntSet.between(_USUAL_SIZES[0]) for name in sides}
+    return space.within({name: members for name, members in usual.items() if members})
+
+
 def for_the_witness(space: SizeSpace, *, is_complete: bool) -> tuple[list[Sample], list[Sample]]:
     """Sizes that are said to work, and for each requirement, sizes at which it is the first that fails."""
     graph = space.graph

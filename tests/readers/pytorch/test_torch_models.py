@@ -89,11 +89,11 @@ def test_inception_with_its_auxiliary_head():
     network = from_torch(module, "1x3x299x299")
     assert network.graph.params == count(module) - count(module.AuxLogits)
     assert ["`AuxLogits`" in found.message for found in network.graph.findings] == [True]
-    network = from_torch(module, "1x3x299x299", training=True)
+    network = from_torch(module, "2x3x299x299", training=True)  # its batch norm refuses a batch of 1
     assert network.graph.params == count(module)
     assert {name: y.shape for name, y in network.graph.outputs.items()} == {
-        "logits": (1, 1000),
-        "aux_logits": (1, 1000),
+        "logits": (2, 1000),
+        "aux_logits": (2, 1000),
     }
 
 
