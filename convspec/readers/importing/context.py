@@ -15,7 +15,7 @@ from convspec.layers.needs import Merge, Need, Needs, NoShape
 from convspec.layers.registry import LayerType
 from convspec.readers.importing.faults import INVALID, MALFORMED, problem
 from convspec.readers.importing.inputs import Input
-from convspec.readers.importing.links import LayerSpec
+from convspec.readers.importing.layer_spec import LayerSpec
 from convspec.readers.importing.names import Names
 from convspec.readers.importing.unsupported import Unsupported, stand_in
 from convspec.readers.importing.weights import StoredWeights, require_fit
@@ -187,18 +187,18 @@ class OperatorCall:
         """A declared channel count, for a layer to check; None if that would say nothing."""
         return None if declared == actual else declared
 
-    def add(self, x: Tensor, *links: LayerSpec) -> Tensor:
+    def add(self, x: Tensor, *chain: LayerSpec) -> Tensor:
         """Apply the layers that give the operator's result."""
-        return self.add_all(x, *links)[0]
+        return self.add_all(x, *chain)[0]
 
-    def add_all(self, x: Tensor, *links: LayerSpec) -> list[Tensor]:
+    def add_all(self, x: Tensor, *chain: LayerSpec) -> list[Tensor]:
         """`add`, where the last layer has several outputs."""
-        *earlier, last = links or [LayerSpec("identity")]
+        *earlier, last = chain or [LayerSpec("identity")]
         return self._apply(self.add_intermediate(x, *earlier), last, self.path)
 
-    def add_intermediate(self, x: Tensor, *links: LayerSpec) -> Tensor:
+    def add_intermediate(self, x: Tensor, *chain: LayerSpec) -> Tensor:
         """Apply layers on the way to the result."""
-        for each in links:
+        for each in chain:
             x = self._apply(x, each, self.importer.names.claim(f"{self.path}_{each.type}"))[0]
         return x
 

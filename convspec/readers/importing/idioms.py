@@ -7,7 +7,7 @@ from typing import Any
 
 from convspec.dims import Size, maximum
 from convspec.layers.dialects import Dialect
-from convspec.readers.importing.links import LayerSpec, link
+from convspec.readers.importing.layer_spec import LayerSpec, builtin
 from convspec.readers.importing.weights import Weight
 
 ORDER_MATTERS = ("subtract", "divide", "power")
@@ -19,21 +19,21 @@ def moving(rank: int, sources: Sequence[int], destinations: Sequence[int]) -> La
     if len(moved) != len(set(sources)) or len(moved) != len(sources):
         raise ValueError("an axis is named twice")
     rest = (axis for axis in range(rank) if axis not in sources)
-    return link("permute", axes=[moved[axis] if axis in moved else next(rest) for axis in range(rank)])
+    return builtin("permute", axes=[moved[axis] if axis in moved else next(rest) for axis in range(rank)])
 
 
 def swapping(rank: int, a: int, b: int) -> LayerSpec:
     order = list(range(rank))
     order[a], order[b] = order[b], order[a]
-    return link("permute", axes=order)
+    return builtin("permute", axes=order)
 
 
-def with_channels_at(axis: int, rank: int, dialect: Dialect, *links: LayerSpec) -> list[LayerSpec]:
-    """`links`, for a tensor whose channels are on `axis`, wherever the dialect expects them."""
+def with_channels_at(axis: int, rank: int, dialect: Dialect, *chain: LayerSpec) -> list[LayerSpec]:
+    """`chain`, for a tensor whose channels are on `axis`, wherever the dialect expects them."""
     axis, home = axis % rank, rank - 1 if dialect.channels_last else 1
     if axis == home:
-        return list(links)
-    return [moving(rank, [axis], [home]), *links, moving(rank, [home], [axis])]
+        return list(chain)
+    return [moving(rank, [axis], [home]), *chain, moving(rank, [home], [axis])]
 
 
 def spare_axis(kept: Sequence[bool], dialect: Dialect) -> int | None:
@@ -53,21 +53,21 @@ def padding(pairs: Sequence[tuple[Size, Size]], dialect: Dialect, mode: str, val
         pairs = [pair for axis, pair in enumerate(pairs) if axis not in (0, channels)]
     added = [[maximum(amount, 0) for amount in pair] for pair in pairs]
     removed = [[maximum(-amount, 0) for amount in pair] for pair in pairs]
-    links = []
+    chain = []
     if any(pair != [0, 0] for pair in added):
-        links.append(link("pad", padding=added, mode=None if mode == "zeros" else mode, value=value or None))
+        chain.append(builtin("pad", padding=added, mode=None if mode == "zeros" else mode, value=value or None))
     if any(pair != [0, 0] for pair in removed):
-        links.append(link("crop", cropping=removed))
-    if not links:
+        chain.append(builtin("crop", cropping=removed))
+    if not chain:
         return []
     if channels is not None:
-        return with_channels_at(channels, rank, dialect, *links)
+        return with_channels_at(channels, rank, dialect, *chain)
     new = [0, rank + 1 if dialect.channels_last else 1]  # so that every axis is a spatial one
-    return [link("unsqueeze", axes=new), *links, link("squeeze", axes=new)]
+    return [builtin("unsqueeze", axes=new), *chain, builtin("squeeze", axes=new)]
 
 
 def slicing(axis: int, cut: slice) -> LayerSpec:
-    return link("slice", axis=axis, start=cut.start, stop=cut.stop, step=cut.step)
+    return builtin("slice", axis=axis, start=cut.start, stop=cut.stop, step=cut.step)
 
 
 def taking(axis: int, position: Size) -> LayerSpec:
@@ -83,22 +83,22 @@ def spelled_out(key: Sequence[Any], rank: int) -> list[Any]:
 
 def indexing(key: Sequence[Any]) -> list[LayerSpec]:
     """Python's `x[key]`, for positions, slices and None."""
-    links, dropped = [], []
+    chain, dropped = [], []
     for axis, item in enumerate(item for item in key if item is not None):
         if not isinstance(item, slice):
-            links.append(taking(axis, item))
+            chain.append(taking(axis, item))
             dropped.append(axis)
         elif item.start not in (None, 0) or item.stop is not None or item.step not in (None, 1):
             backwards = isinstance(item.step, int) and item.step < 0
             start = None if item.start == 0 and not backwards else item.start
-            links.append(slicing(axis, slice(start, item.stop, item.step)))
+            chain.append(slicing(axis, slice(start, item.stop, item.step)))
     in_result = [item for item in key if item is None or isinstance(item, slice)]
     added = [axis for axis, item in enumerate(in_result) if item is None]
     if dropped:
-        links.append(link("squeeze", axes=dropped))
+        chain.append(builtin("squeeze", axes=dropped))
     if added:
-        links.append(link("unsqueeze", axes=added))
-    return links
+        chain.append(builtin("unsqueeze", axes=added))
+    return chain
 
 
 def pieces(length: Size, size: Size, count: int) -> list[Size]:
@@ -109,17 +109,21 @@ def pieces(length: Size, size: Size, count: int) -> list[Size]:
 def softmax_over(type: str, first: int, shape: Sequence[Size]) -> list[LayerSpec]:
     """A softmax over all the axes from `first` together."""
     if all(size == 1 for size in shape[first + 1 :]):
-        return [link(type, axis=first)]
-    return [link("flatten", axis=first), link(type, axis=-1), link("reshape", shape=[*[None] * first, *shape[first:]])]
+        return [builtin(type, axis=first)]
+    return [
+        builtin("flatten", axis=first),
+        builtin(type, axis=-1),
+        builtin("reshape", shape=[*[None] * first, *shape[first:]]),
+    ]
 
 
 def clipping(low: float | None, high: float | None) -> LayerSpec:
-    return link("relu6") if (low, high) == (0, 6) else link("clip", min=low, max=high)
+    return builtin("relu6") if (low, high) == (0, 6) else builtin("clip", min=low, max=high)
 
 
 def by_number(op: str, value: float, *, reverse: bool = False) -> LayerSpec:
     """`x op value`, or with `reverse`, `value op x`."""
-    return link("arithmetic", op=op, value=value, reverse=(reverse and op in ORDER_MATTERS) or None)
+    return builtin("arithmetic", op=op, value=value, reverse=(reverse and op in ORDER_MATTERS) or None)
 
 
 def by_stored(op: str, weight: Weight, *, learned: bool, reverse: bool = False) -> LayerSpec:

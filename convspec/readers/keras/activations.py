@@ -8,16 +8,16 @@ from typing import Any
 from convspec.graph import Tensor
 from convspec.layers.named_activations import ACTIVATIONS
 from convspec.readers.importing.idioms import by_number, clipping, softmax_over
-from convspec.readers.importing.links import LayerSpec, link
+from convspec.readers.importing.layer_spec import LayerSpec, builtin
 from convspec.readers.importing.unsupported import Unsupported
 from convspec.readers.keras.call import LayerCall, translates
 
 _NAMED = {name: name for name in ACTIVATIONS} | {"swish": "silu", "hard_silu": "hard_swish"}
 """Those that the `activation` option of convspec's own layers takes."""
 _COMPOSED = {
-    "exponential": [link("math", op="exp")],
-    "log_sigmoid": [by_number("multiply", -1), link("softplus"), by_number("multiply", -1)],
-    "approximate_gelu": [link("gelu", approximate="tanh")],
+    "exponential": [builtin("math", op="exp")],
+    "log_sigmoid": [by_number("multiply", -1), builtin("softplus"), by_number("multiply", -1)],
+    "approximate_gelu": [builtin("gelu", approximate="tanh")],
     "keras2.hard_sigmoid": [by_number("multiply", 0.2), by_number("add", 0.5), clipping(0, 1)],
 }
 _WITHOUT_VALUES = (
@@ -50,20 +50,20 @@ def option_for(call: LayerCall) -> str | None:
     return _NAMED.get(_activation_name(call.config.get("activation")))
 
 
-def activated(call: LayerCall, links: Sequence[LayerSpec], *, fused: bool = True) -> Tensor:
-    """Apply `links`, then whatever `option_for` has not already put in them."""
+def activated(call: LayerCall, chain: Sequence[LayerSpec], *, fused: bool = True) -> Tensor:
+    """Apply `chain`, then whatever `option_for` has not already put in them."""
     name, x = _activation_name(call.config.get("activation")), call.x
     if "activation" in call.layer.parts:
-        return call.apply(call.part("activation"), call.add_intermediate(x, *links), is_last=True)
+        return call.apply(call.part("activation"), call.add_intermediate(x, *chain), is_last=True)
     if name == "linear" or (fused and name in _NAMED):
-        return call.add(x, *links)
+        return call.add(x, *chain)
     if name == "leaky_relu":
-        return call.add(x, *links, link(name, slope=call.dialect.leaky_slope_as_activation))
+        return call.add(x, *chain, builtin(name, slope=call.dialect.leaky_slope_as_activation))
     if name in _NAMED or name in _COMPOSED:
-        return call.add(x, *links, *(_COMPOSED.get(name) or [link(_NAMED[name])]))
+        return call.add(x, *chain, *(_COMPOSED.get(name) or [builtin(_NAMED[name])]))
     if name in _WITHOUT_VALUES:
-        return call.without_values(f"with the activation `{name}`", call.add(x, *links))
-    y = call.add_intermediate(x, *links)
+        return call.without_values(f"with the activation `{name}`", call.add(x, *chain))
+    y = call.add_intermediate(x, *chain)
     if name == "glu":
         return _gated(call, y, -1)
     raise Unsupported(f"with the activation `{name}`", call.shape(y), [y])
@@ -71,8 +71,8 @@ def activated(call: LayerCall, links: Sequence[LayerSpec], *, fused: bool = True
 
 def _gated(call: LayerCall, x: Tensor, axis: int) -> Tensor:
     path = call.importer.names.claim(f"{call.path}_split")
-    halves = call.importer.add(link("split", axis=axis, parts=2), [x], path, call.origin)
-    return call.add(halves[-1], link("sigmoid"), link("multiply", halves[0]))
+    halves = call.importer.add(builtin("split", axis=axis, parts=2), [x], path, call.origin)
+    return call.add(halves[-1], builtin("sigmoid"), builtin("multiply", halves[0]))
 
 
 @translates("ops.Glu")
@@ -87,7 +87,7 @@ def _activation(call: LayerCall) -> Tensor:
 
 @translates(*_PLAIN_OPERATIONS)
 def _plain(call: LayerCall) -> Tensor:
-    return call.add(call.x, link(_PLAIN_OPERATIONS[call.operator]))
+    return call.add(call.x, builtin(_PLAIN_OPERATIONS[call.operator]))
 
 
 def _not_negative(call: LayerCall, name: str) -> Any:
@@ -102,26 +102,26 @@ def _not_negative(call: LayerCall, name: str) -> Any:
 def _relu(call: LayerCall) -> Tensor:
     slope, most = _not_negative(call, "negative_slope"), _not_negative(call, "max_value")
     if threshold := call.config.get("threshold"):
-        return call.add(call.x, link("relu", threshold=threshold, negative_slope=slope or None, max_value=most))
+        return call.add(call.x, builtin("relu", threshold=threshold, negative_slope=slope or None, max_value=most))
     if slope:
-        return call.add(call.x, link("leaky_relu", slope=slope), *([] if most is None else [clipping(None, most)]))
-    return call.add(call.x, link("relu") if most is None else clipping(0, most))
+        return call.add(call.x, builtin("leaky_relu", slope=slope), *([] if most is None else [clipping(None, most)]))
+    return call.add(call.x, builtin("relu") if most is None else clipping(0, most))
 
 
 @translates("LeakyReLU", "ops.LeakyRelu")
 def _leaky_relu(call: LayerCall) -> Tensor:
     slope = _not_negative(call, "alpha" if "alpha" in call.config else "negative_slope")
-    return call.add(call.x, link("leaky_relu", slope=slope))
+    return call.add(call.x, builtin("leaky_relu", slope=slope))
 
 
 @translates("ELU", "ops.Elu")
 def _elu(call: LayerCall) -> Tensor:
-    return call.add(call.x, link("elu", alpha=call.config.get("alpha")))
+    return call.add(call.x, builtin("elu", alpha=call.config.get("alpha")))
 
 
 @translates("ops.Gelu")
 def _gelu(call: LayerCall) -> Tensor:
-    return call.add(call.x, link("gelu", approximate="tanh" if call.config.get("approximate", True) else None))
+    return call.add(call.x, builtin("gelu", approximate="tanh" if call.config.get("approximate", True) else None))
 
 
 @translates("Softmax", "ops.Softmax", "ops.LogSoftmax")
@@ -129,11 +129,11 @@ def _softmax(call: LayerCall) -> Tensor:
     type, rank = "log_softmax" if "Log" in call.operator else "softmax", len(call.x_shape)
     given = call.config.get("axis", -1)
     if isinstance(given, int):
-        return call.add(call.x, link(type, axis=given))
+        return call.add(call.x, builtin(type, axis=given))
     axes = sorted(call.axis(axis, rank) for axis in (range(rank) if given is None else given))
     call.require(len(set(axes)) == len(axes), "it names an axis twice")
     if len(axes) == 1:
-        return call.add(call.x, link(type, axis=axes[0]))
+        return call.add(call.x, builtin(type, axis=axes[0]))
     if axes != list(range(axes[0], rank)):
         return call.shaped(call.x_shape)[0]
     return call.add(call.x, *softmax_over(type, axes[0], call.x_shape))

@@ -13,7 +13,7 @@ from convspec.layers import Array, np
 from convspec.layers.needs import DeclaredSize
 from convspec.readers.importing.context import OperatorCall, Translations
 from convspec.readers.importing.idioms import by_number, by_stored, with_channels_at
-from convspec.readers.importing.links import LayerSpec
+from convspec.readers.importing.layer_spec import LayerSpec
 from convspec.readers.importing.names import identifier
 from convspec.readers.importing.unsupported import Unsupported
 from convspec.readers.importing.weights import Weight
@@ -97,10 +97,10 @@ class LayerCall(OperatorCall):
             help = f"build `{tensor.name}` with `return_sequences=True`, to keep its time axis"
         super().require_rank(tensor, rank, help)
 
-    def laid_out(self, rank: int, *links: LayerSpec) -> list[LayerSpec]:
+    def laid_out(self, rank: int, *chain: LayerSpec) -> list[LayerSpec]:
         """Layers for `rank` spatial axes, in this layer's own `data_format`."""
         self.require_rank(self.x, rank + 2)
-        return with_channels_at(self.channel_axis, rank + 2, self.dialect, *links)
+        return with_channels_at(self.channel_axis, rank + 2, self.dialect, *chain)
 
     def shape_of_at_least(self, rank: int, tensor: Tensor) -> Shape:
         shape = self.shape(tensor)

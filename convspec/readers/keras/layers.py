@@ -8,7 +8,7 @@ from convspec.diagnostics.words import quoted
 from convspec.dims import fixed, names_in, product
 from convspec.graph import Tensor
 from convspec.readers.importing.idioms import by_number, with_channels_at
-from convspec.readers.importing.links import LayerSpec, link
+from convspec.readers.importing.layer_spec import LayerSpec, builtin
 from convspec.readers.importing.unsupported import Unsupported
 from convspec.readers.keras.activations import activated, option_for
 from convspec.readers.keras.call import LayerCall, only_tensors, translates
@@ -100,15 +100,15 @@ def _pool(call: LayerCall) -> Tensor:
 
 @translates("AdaptiveMaxPooling{n}D", "AdaptiveAveragePooling{n}D")
 def _adaptive_pool(call: LayerCall) -> Tensor:
-    pool = link(f"adaptive_{_pooling(call)}_pool{call.rank}d", size=call.config["output_size"])
+    pool = builtin(f"adaptive_{_pooling(call)}_pool{call.rank}d", size=call.config["output_size"])
     return call.add(call.x, *call.laid_out(call.rank, pool))
 
 
 @translates("GlobalMaxPooling{n}D", "GlobalAveragePooling{n}D")
 def _global_pool(call: LayerCall) -> Tensor:
     keepdims = call.config.get("keepdims") or None
-    links = call.laid_out(call.rank, link(f"global_{_pooling(call)}_pool", keepdims=keepdims))
-    return call.add(call.x, *(links if keepdims else links[:2]))  # without its spatial axes, it has no layout
+    chain = call.laid_out(call.rank, builtin(f"global_{_pooling(call)}_pool", keepdims=keepdims))
+    return call.add(call.x, *(chain if keepdims else chain[:2]))  # without its spatial axes, it has no layout
 
 
 @translates("ZeroPadding{n}D", "Cropping{n}D")
@@ -123,46 +123,46 @@ def _border(call: LayerCall) -> Tensor:
 def _flatten(call: LayerCall) -> Tensor:
     rank = len(call.x_shape)
     if rank < 3 or call.in_models_layout:
-        return call.add(call.x, link("flatten"))
-    channels_last = [link("permute", axes=[0, *range(2, rank), 1])] if call.channel_axis == 1 else []
-    return call.add(call.x, *channels_last, link("reshape", shape=[None, -1]))
+        return call.add(call.x, builtin("flatten"))
+    channels_last = [builtin("permute", axes=[0, *range(2, rank), 1])] if call.channel_axis == 1 else []
+    return call.add(call.x, *channels_last, builtin("reshape", shape=[None, -1]))
 
 
 @translates("Reshape")
 def _reshape(call: LayerCall) -> Tensor:
     if not isinstance(call.config["target_shape"], list):
         raise ValueError("`target_shape` must be a list")
-    return call.add(call.x, link("reshape", shape=[None, *call.integers("target_shape", -1)]))
+    return call.add(call.x, builtin("reshape", shape=[None, *call.integers("target_shape", -1)]))
 
 
 @translates("Permute")
 def _permute(call: LayerCall) -> Tensor:
-    return call.add(call.x, link("permute", axes=[0, *call.integers("dims", 1)]))
+    return call.add(call.x, builtin("permute", axes=[0, *call.integers("dims", 1)]))
 
 
 @translates("RepeatVector")
 def _repeat_vector(call: LayerCall) -> Tensor:
     call.require_rank(call.x, 2)
-    return call.add(call.x, link("unsqueeze", axes=[1]), link("expand", shape=[*call.integers("n", 1), 1]))
+    return call.add(call.x, builtin("unsqueeze", axes=[1]), builtin("expand", shape=[*call.integers("n", 1), 1]))
 
 
 @translates("Add", "Subtract", "Multiply", "Maximum", "Minimum", "Average", "Concatenate")
 def _merge(call: LayerCall) -> Tensor:
     x, *others = only_tensors(call.argument(0, "inputs"))
     if call.operator == "Concatenate":
-        return call.add(x, link("concat", *others, axis=call.config.get("axis", -1)))
+        return call.add(x, builtin("concat", *others, axis=call.config.get("axis", -1)))
     if not others:
         return call.add(x)
     if call.operator == "Average":
-        return call.add(x, link("add", *others), by_number("divide", len(others) + 1))
-    return call.add(x, link(call.operator.lower(), *others))
+        return call.add(x, builtin("add", *others), by_number("divide", len(others) + 1))
+    return call.add(x, builtin(call.operator.lower(), *others))
 
 
 @translates("Dropout", "SpatialDropout{n}D")
 def _dropout(call: LayerCall) -> Tensor:
     if call.operator != "Dropout":
         call.require_rank(call.x, call.rank + 2)
-    return call.at_inference(call.add(call.x, link("dropout", rate=call.config["rate"])))
+    return call.at_inference(call.add(call.x, builtin("dropout", rate=call.config["rate"])))
 
 
 @translates("Identity", "ActivityRegularization", "ops.StopGradient")
@@ -243,4 +243,4 @@ def _layer_scale(call: LayerCall) -> Tensor:
 def _scaled_sum(call: LayerCall) -> Tensor:
     """From keras.applications: Inception-ResNet's shortcut."""
     x, branch = call.tensors
-    return call.add(branch, by_number("multiply", call.config["scale"]), link("add", x))
+    return call.add(branch, by_number("multiply", call.config["scale"]), builtin("add", x))

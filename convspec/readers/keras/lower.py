@@ -12,7 +12,7 @@ from convspec.graph import Node, Origin, Tensor
 from convspec.graph.builder import Builder
 from convspec.readers.importing.context import ImportContext
 from convspec.readers.importing.faults import INVALID
-from convspec.readers.importing.links import LayerSpec, link
+from convspec.readers.importing.layer_spec import LayerSpec, builtin
 from convspec.readers.importing.names import identifier
 from convspec.readers.keras import (  # noqa: F401
     activations,
@@ -135,9 +135,9 @@ class KerasImporter(ImportContext):
     def _as_input(self, call: LayerCall, x: Tensor, wanted: Declared) -> Tensor:
         """Keras holds a nested model to its own input shape, give or take a last axis of 1."""
         if x.shape and len(x.shape) == len(wanted) + 1 and x.shape[-1] == 1:
-            x = call.add_intermediate(x, link("squeeze", axes=[-1]))
+            x = call.add_intermediate(x, builtin("squeeze", axes=[-1]))
         elif x.shape and len(x.shape) == len(wanted) - 1 and wanted[-1] == 1:
-            x = call.add_intermediate(x, link("unsqueeze", axes=[len(x.shape)]))
+            x = call.add_intermediate(x, builtin("unsqueeze", axes=[len(x.shape)]))
         if not self.as_declared and call.path not in self.misfits:
             return x  # its sizes follow from the outer model's, and are freed with those
         y = self.builder.expect(x, (None, *wanted[1:]), call.path, call.origin)

@@ -8,7 +8,7 @@ from typing import Any
 from convspec.dims import Size
 from convspec.graph import Tensor
 from convspec.readers.importing.idioms import by_number, clipping, indexing, moving, padding, spelled_out, swapping
-from convspec.readers.importing.links import link
+from convspec.readers.importing.layer_spec import builtin
 from convspec.readers.importing.unsupported import Unsupported
 from convspec.readers.keras.call import LayerCall, only_tensors, translates, with_values
 from convspec.readers.keras.values import leaves, nested_shape
@@ -16,9 +16,11 @@ from convspec.readers.keras.values import leaves, nested_shape
 _BINARY = {f"ops.{name}": name.lower() for name in ("Add", "Subtract", "Multiply", "Divide", "Power")}
 _BINARY |= {"ops.TrueDivide": "divide", "ops.Maximum": "maximum", "ops.Minimum": "minimum"}
 _UNARY = {
-    **{f"ops.{name}": [link("math", op=name.lower())] for name in ("Abs", "Sqrt", "Exp", "Log", "Erf", "Sin", "Cos")},
-    "ops.Absolute": [link("math", op="abs")],
-    "ops.Floor": [link("math", op="floor")],
+    **{
+        f"ops.{name}": [builtin("math", op=name.lower())] for name in ("Abs", "Sqrt", "Exp", "Log", "Erf", "Sin", "Cos")
+    },
+    "ops.Absolute": [builtin("math", op="abs")],
+    "ops.Floor": [builtin("math", op="floor")],
     "ops.Negative": [by_number("multiply", -1)],
     "ops.Square": [by_number("power", 2)],
     "ops.Rsqrt": [by_number("power", -0.5)],
@@ -54,19 +56,19 @@ def _binary(call: LayerCall) -> Tensor:
     # Unlike the merging layers, operators match shapes from their last axes, and broadcast the batch.
     rank = max(len(call.shape(a)), len(call.shape(b)))
     a, b = (_with_rank(call, x, rank) for x in (a, b))
-    return call.add(_with_batch_of(call, a, b), link(op, _with_batch_of(call, b, a)))
+    return call.add(_with_batch_of(call, a, b), builtin(op, _with_batch_of(call, b, a)))
 
 
 def _with_rank(call: LayerCall, x: Tensor, rank: int) -> Tensor:
     missing = list(range(rank - len(call.shape(x))))
-    return call.add_intermediate(x, link("unsqueeze", axes=missing)) if missing else x
+    return call.add_intermediate(x, builtin("unsqueeze", axes=missing)) if missing else x
 
 
 def _with_batch_of(call: LayerCall, x: Tensor, other: Tensor) -> Tensor:
     shape, wanted = call.shape(x), call.shape(other)
     if shape[:1] != (1,) or wanted[0] == 1:
         return x
-    return call.add_intermediate(x, link("expand", shape=[wanted[0], *[1] * (len(shape) - 1)]))
+    return call.add_intermediate(x, builtin("expand", shape=[wanted[0], *[1] * (len(shape) - 1)]))
 
 
 @translates(*(f"ops.{name}" for name in _BROADCASTING))
@@ -135,9 +137,9 @@ def _cast(call: LayerCall) -> Tensor:
 def _reduce(call: LayerCall) -> Tensor:
     op, config = call.operator.removeprefix("ops.").lower().removeprefix("a"), call.config
     axes = list(range(len(call.x_shape))) if config.get("axis") is None else _listed(config["axis"])
-    links = [link("reduce", op=op, axes=axes, keepdims=config.get("keepdims") or None)] if axes else []
+    chain = [builtin("reduce", op=op, axes=axes, keepdims=config.get("keepdims") or None)] if axes else []
     initial = [] if config.get("initial") is None else [by_number(f"{op}imum", config["initial"])]
-    return call.add(call.x, *links, *initial)
+    return call.add(call.x, *chain, *initial)
 
 
 @translates("ops.Matmul")
@@ -145,36 +147,38 @@ def _matmul(call: LayerCall) -> Tensor:
     a, b = only_tensors([call.argument(0, "x1"), call.argument(1, "x2")])
     if min(len(call.shape(a)), len(call.shape(b))) < 2:
         raise Unsupported("of a vector")
-    return call.add(a, link("matmul", b))
+    return call.add(a, builtin("matmul", b))
 
 
 @translates("ops.Concatenate", "ops.Stack")
 def _join(call: LayerCall) -> Tensor:
     tensors, axis = only_tensors(call.argument(0, "xs" if "xs" in call.kwargs else "x")), call.config.get("axis", 0)
     if call.operator == "ops.Stack":
-        tensors = [call.add_intermediate(x, link("unsqueeze", axes=[axis])) for x in tensors]
-    return call.add(tensors[0], link("concat", *tensors[1:], axis=axis))
+        tensors = [call.add_intermediate(x, builtin("unsqueeze", axes=[axis])) for x in tensors]
+    return call.add(tensors[0], builtin("concat", *tensors[1:], axis=axis))
 
 
 @translates("ops.Split")
 def _split(call: LayerCall) -> list[Tensor]:
     cuts, axis = call.config["indices_or_sections"], call.axis(call.config.get("axis", 0), len(call.x_shape))
     if isinstance(cuts, int):
-        return call.add_all(call.x, link("split", axis=axis, parts=cuts))
+        return call.add_all(call.x, builtin("split", axis=axis, parts=cuts))
     length = call.x_shape[axis]
     edges = [0, *(cut if cut >= 0 else cut + length for cut in cuts), length]
-    return call.add_all(call.x, link("split", axis=axis, sizes=[stop - start for start, stop in pairwise(edges)]))
+    return call.add_all(call.x, builtin("split", axis=axis, sizes=[stop - start for start, stop in pairwise(edges)]))
 
 
 @translates("ops.Reshape")
 def _reshape(call: LayerCall) -> Tensor:
     target = _sizes(call.config["newshape"])
-    return call.add(call.x, link("reshape", shape=target))
+    return call.add(call.x, builtin("reshape", shape=target))
 
 
 @translates("ops.Transpose")
 def _transpose(call: LayerCall) -> Tensor:
-    return call.add(call.x, link("permute", axes=call.config.get("axes") or list(reversed(range(len(call.x_shape))))))
+    return call.add(
+        call.x, builtin("permute", axes=call.config.get("axes") or list(reversed(range(len(call.x_shape)))))
+    )
 
 
 @translates("ops.Swapaxes")
@@ -196,7 +200,7 @@ def _move_axes(call: LayerCall) -> Tensor:
 @translates("ops.Squeeze", "ops.ExpandDims")
 def _squeeze(call: LayerCall) -> Tensor:
     type = "squeeze" if call.operator == "ops.Squeeze" else "unsqueeze"
-    return call.add(call.x, link(type, axes=_listed(call.config.get("axis"))))
+    return call.add(call.x, builtin(type, axes=_listed(call.config.get("axis"))))
 
 
 @translates("ops.Pad")
@@ -215,7 +219,7 @@ def _pad(call: LayerCall) -> Tensor:
 @translates("ops.DepthToSpace", "ops.SpaceToDepth")
 def _shuffle(call: LayerCall) -> Tensor:
     type = "pixel_shuffle" if call.operator == "ops.DepthToSpace" else "pixel_unshuffle"
-    return call.add(call.x, *call.laid_out(2, link(type, factor=call.config["block_size"])))
+    return call.add(call.x, *call.laid_out(2, builtin(type, factor=call.config["block_size"])))
 
 
 @translates("ops.GetItem")

@@ -10,7 +10,7 @@ from typing import Any
 from convspec.dims import fixed
 from convspec.graph import Tensor
 from convspec.layers import Array, np
-from convspec.readers.importing.links import LayerSpec, link
+from convspec.readers.importing.layer_spec import LayerSpec, builtin
 from convspec.readers.importing.unsupported import Unsupported
 from convspec.readers.importing.weights import Weight
 from convspec.readers.keras.call import LayerCall, translates, with_values
@@ -41,14 +41,14 @@ def _same_shape(call: LayerCall) -> list[Tensor]:
 
 @translates("Rescaling")
 def _rescaling(call: LayerCall) -> Tensor:
-    links = []
+    chain = []
     for op, values, neutral in (("multiply", call.config["scale"], 1), ("add", call.config.get("offset", 0), 0)):
         shape = nested_shape(values)
         if shape and op == "multiply" and not call.dialect.channels_last:
             shape += (1,) * (3 - len(shape))
         if values != neutral:
-            links.append(with_values(op, values, shape=shape))
-    return call.add(call.x, *links)
+            chain.append(with_values(op, values, shape=shape))
+    return call.add(call.x, *chain)
 
 
 @translates("Normalization")
@@ -106,10 +106,10 @@ def _refuse_unbatched(call: LayerCall) -> None:
 
 def _resized(call: LayerCall, rank: int, usual_mode: str, **target: Any) -> Tensor:
     mode = call.config.get("interpolation", usual_mode)
-    links = call.laid_out(rank, link("upsample", mode="bilinear" if mode == "bilinear" else None, **target))
+    chain = call.laid_out(rank, builtin("upsample", mode="bilinear" if mode == "bilinear" else None, **target))
     forms = [f"`{name}`" for name in _OF_RESIZING if call.config.get(name)]
     forms += [] if mode in ("nearest", "bilinear") else [f"`interpolation` {mode}"]
-    y = call.add(call.x, *links)
+    y = call.add(call.x, *chain)
     return call.without_values(f"with {forms[0]}", y) if forms else y
 
 
@@ -123,4 +123,4 @@ def _crop(call: LayerCall) -> Tensor:
     surplus = [size - wanted for size, wanted in zip(shape[first:], target, strict=False)]
     if call.operator == "RandomCrop" or not all(isinstance(n, int) and n >= 0 for n in surplus):
         return call.shaped((*shape[:first], *target, *shape[first + 2 :]))[0]
-    return call.add(call.x, *call.laid_out(2, link("crop", cropping=[(n // 2, n - n // 2) for n in surplus])))
+    return call.add(call.x, *call.laid_out(2, builtin("crop", cropping=[(n // 2, n - n // 2) for n in surplus])))

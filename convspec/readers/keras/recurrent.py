@@ -8,7 +8,7 @@ from typing import NamedTuple
 from convspec.diagnostics.words import counted
 from convspec.dims import Shape, Size
 from convspec.graph import Tensor
-from convspec.readers.importing.links import link
+from convspec.readers.importing.layer_spec import builtin
 from convspec.readers.importing.unsupported import Unsupported
 from convspec.readers.keras.call import LayerCall, translates
 from convspec.readers.keras.keys import slips
@@ -40,8 +40,8 @@ def _time_distributed(call: LayerCall) -> Tensor:
 def at_each_step(call: LayerCall, layer: Layer, x: Tensor, declared: Declared = (), *, is_last: bool) -> Tensor:
     """Time is folded into the batch, and taken out again."""
     batch, steps, *rest = call.shape(x)
-    y = call.apply(layer, call.add_intermediate(x, link("reshape", shape=[batch * steps, *rest])), declared=declared)
-    unfold = link("reshape", shape=[batch, steps, *call.shape(y)[1:]])
+    y = call.apply(layer, call.add_intermediate(x, builtin("reshape", shape=[batch * steps, *rest])), declared=declared)
+    unfold = builtin("reshape", shape=[batch, steps, *call.shape(y)[1:]])
     return call.add(y, unfold) if is_last else call.add_intermediate(y, unfold)
 
 

@@ -13,7 +13,7 @@ from typing import Any
 from convspec.graph import Tensor
 from convspec.readers.importing.faults import MALFORMED
 from convspec.readers.importing.idioms import swapping
-from convspec.readers.importing.links import link
+from convspec.readers.importing.layer_spec import builtin
 from convspec.readers.importing.unsupported import Unsupported
 from convspec.readers.keras.call import TRANSLATIONS, LayerCall, translates
 from convspec.readers.keras.model import InboundNode
@@ -146,4 +146,4 @@ def _split(call: LayerCall, pieces: list[int], axis: int) -> list[Tensor]:
     """One piece may be -1, for what the others leave."""
     axis = call.axis(axis, len(call.x_shape))
     sizes = [call.x_shape[axis] - sum(pieces) - 1 if size == -1 else size for size in pieces]
-    return call.add_all(call.x, link("split", axis=axis, sizes=sizes))
+    return call.add_all(call.x, builtin("split", axis=axis, sizes=sizes))

@@ -17,7 +17,7 @@ from convspec.layers.needs import NoShape
 from convspec.layers.registry import LayerType
 from convspec.readers.importing.context import ImportContext
 from convspec.readers.importing.inputs import free_sizes
-from convspec.readers.importing.links import LayerSpec, link
+from convspec.readers.importing.layer_spec import LayerSpec, builtin
 from convspec.readers.importing.names import identifier
 from convspec.readers.importing.unsupported import RULE as UNSUPPORTED
 from convspec.readers.importing.unsupported import Unsupported
@@ -263,4 +263,4 @@ def _giving(constant: Constant) -> list[LayerSpec]:
     stored = constant.reshaped(*constant.shape or [1])
     options = {"shape": stored.shape, "learned": None if stored.learned else False}
     giving = LayerSpec("constant", options, {"weight": stored.weight()})
-    return [giving] if constant.shape else [giving, link("squeeze")]
+    return [giving] if constant.shape else [giving, builtin("squeeze")]

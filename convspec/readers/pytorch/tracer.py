@@ -15,7 +15,7 @@ from convspec.dims.assumptions import Assumptions
 from convspec.graph import Origin, Tensor, strides
 from convspec.layers.needs import Need, NoShape
 from convspec.readers.importing.context import ImportContext
-from convspec.readers.importing.links import LayerSpec
+from convspec.readers.importing.layer_spec import LayerSpec
 from convspec.readers.importing.unsupported import Unsupported, stand_in
 from convspec.readers.importing.weights import Weight
 from convspec.readers.pytorch import contents, dispatch, frames, outputs, randomness

@@ -17,7 +17,7 @@ from convspec.graph import Origin, Tensor
 from convspec.layers.needs import Need, NoShape
 from convspec.layers.registry import LayerType
 from convspec.readers.importing.context import ImportContext
-from convspec.readers.importing.links import LayerSpec
+from convspec.readers.importing.layer_spec import LayerSpec
 from convspec.readers.yolo.arguments import Signature, kind_of, signature_of
 from convspec.readers.yolo.layers import CONV_NORM, STAND_IN
 from convspec.readers.yolo.levels import Level, Levels

@@ -9,7 +9,7 @@ import numpy as np
 
 from convspec.graph import Tensor
 from convspec.readers.importing.idioms import by_number, clipping, softmax_over
-from convspec.readers.importing.links import link
+from convspec.readers.importing.layer_spec import builtin
 from convspec.readers.onnx.call import NodeCall, Value, translates
 from convspec.readers.onnx.constants import Constant
 from convspec.readers.onnx.folding import folded
@@ -31,7 +31,7 @@ _LARGEST_FLOAT = 3.4e38  # what exporters write for "no bound"
 def _dropout(call: NodeCall) -> Any:
     for index in (1, 2):
         call.require_shape(index)
-    y = call.add(call.x, link("dropout", rate=None if call.is_computed(1) else call.number(1, "ratio")))
+    y = call.add(call.x, builtin("dropout", rate=None if call.is_computed(1) else call.number(1, "ratio")))
     if call.is_computed(2) or call.number(2, "training_mode"):
         call.without_values(y, "in training mode")
     return call.with_more(y, call.x_shape)
@@ -39,44 +39,44 @@ def _dropout(call: NodeCall) -> Any:
 
 @translates(*_PLAIN)
 def _activation(call: NodeCall) -> Value:
-    return call.add(call.x, link(_PLAIN[call.operator]))
+    return call.add(call.x, builtin(_PLAIN[call.operator]))
 
 
 @translates("LeakyRelu")
 def _leaky_relu(call: NodeCall) -> Value:
-    return call.add(call.x, link("leaky_relu", slope=call.attributes.get("alpha")))
+    return call.add(call.x, builtin("leaky_relu", slope=call.attributes.get("alpha")))
 
 
 @translates("Elu")
 def _elu(call: NodeCall) -> Value:
-    return call.add(call.x, link("elu", alpha=call.attributes.get("alpha")))
+    return call.add(call.x, builtin("elu", alpha=call.attributes.get("alpha")))
 
 
 @translates("Selu")
 def _selu(call: NodeCall) -> Value:
     alpha, gamma = call.attributes.get("alpha", _SELU_ALPHA), call.attributes.get("gamma", _SELU_GAMMA)
     if math.isclose(alpha, _SELU_ALPHA, rel_tol=1e-6) and math.isclose(gamma, _SELU_GAMMA, rel_tol=1e-6):
-        return call.add(call.x, link("selu"))
-    return call.add(call.x, link("elu", alpha=alpha), by_number("multiply", gamma))
+        return call.add(call.x, builtin("selu"))
+    return call.add(call.x, builtin("elu", alpha=alpha), by_number("multiply", gamma))
 
 
 @translates("Gelu")
 def _gelu(call: NodeCall) -> Value:
-    return call.add(call.x, link("gelu", approximate=call.attributes.get("approximate")))
+    return call.add(call.x, builtin("gelu", approximate=call.attributes.get("approximate")))
 
 
 @translates("Swish")
 def _swish(call: NodeCall) -> Value:
     if (alpha := call.attributes.get("alpha", 1)) == 1:
-        return call.add(call.x, link("silu"))
-    return call.add(call.x, by_number("multiply", alpha), link("sigmoid"), link("multiply", call.x))
+        return call.add(call.x, builtin("silu"))
+    return call.add(call.x, by_number("multiply", alpha), builtin("sigmoid"), builtin("multiply", call.x))
 
 
 @translates("HardSigmoid")
 def _hard_sigmoid(call: NodeCall) -> Value:
     alpha, beta = call.attributes.get("alpha", 0.2), call.attributes.get("beta", 0.5)
     if beta == 0.5:
-        return call.add(call.x, link("hard_sigmoid", slope=alpha))
+        return call.add(call.x, builtin("hard_sigmoid", slope=alpha))
     return call.add(call.x, by_number("multiply", alpha), by_number("add", beta), clipping(0, 1))
 
 
@@ -104,7 +104,7 @@ def _clip(call: NodeCall) -> Any:
 def _softmax(call: NodeCall) -> Value:
     type = "softmax" if call.operator == "Softmax" else "log_softmax"
     if call.opset >= 13:
-        return call.add(call.x, link(type, axis=call.attributes.get("axis")))
+        return call.add(call.x, builtin(type, axis=call.attributes.get("axis")))
     first = call.axis(call.attributes.get("axis", 1), len(call.x_shape))
     return call.add(call.x, *softmax_over(type, first, call.x_shape))
 
@@ -120,5 +120,7 @@ def _prelu(call: NodeCall) -> Any:
             return call.add(call.x, call.learned("prelu", options, weight=slope.reshaped(slope.size)))
         if padded[0] == 1 and (shared := [axis for axis, size in enumerate(padded) if axis and size == 1]):
             return call.add(call.x, call.learned("prelu", {"shared_axes": shared}, weight=slope.reshaped(*padded[1:])))
-    scaling = link("multiply", slope) if isinstance(slope, Tensor) else with_constant("multiply", slope, len(shape))
-    return call.add(call.x, link("relu"), link("add", call.add_intermediate(call.x, link("clip", max=0), scaling)))
+    scaling = builtin("multiply", slope) if isinstance(slope, Tensor) else with_constant("multiply", slope, len(shape))
+    return call.add(
+        call.x, builtin("relu"), builtin("add", call.add_intermediate(call.x, builtin("clip", max=0), scaling))
+    )

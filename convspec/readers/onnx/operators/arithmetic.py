@@ -12,7 +12,7 @@ import numpy as np
 from convspec.dims import NotFixed, negated, unequal
 from convspec.graph import Tensor
 from convspec.readers.importing.idioms import by_number, by_stored
-from convspec.readers.importing.links import LayerSpec, link
+from convspec.readers.importing.layer_spec import LayerSpec, builtin
 from convspec.readers.importing.unsupported import Unsupported
 from convspec.readers.onnx import folding
 from convspec.readers.onnx.call import NodeCall, Value, is_integer, translates
@@ -81,12 +81,12 @@ def _elementwise(call: NodeCall) -> Any:
     op, rank = _LAYERS[type], max(len(call.shape(tensor)) for tensor in tensors)
     for index, x in enumerate(tensors):  # so that it is not taken for a batch that has landed on another axis
         if x in call.importer.batchless and 0 < len(call.shape(x)) < rank:
-            tensors[index] = call.add_intermediate(x, link("unsqueeze", axes=list(range(rank - len(call.shape(x))))))
-    links = [link(op, *tensors[1:])] if tensors[1:] else []
-    links += (with_constant(op, constant, rank, reverse=constant is values[0]) for constant in constants)
+            tensors[index] = call.add_intermediate(x, builtin("unsqueeze", axes=list(range(rank - len(call.shape(x))))))
+    chain = [builtin(op, *tensors[1:])] if tensors[1:] else []
+    chain += (with_constant(op, constant, rank, reverse=constant is values[0]) for constant in constants)
     if call.operator == "Mean":
-        links.append(by_number("divide", len(values)))
-    y = call.add(tensors[0], *links)
+        chain.append(by_number("divide", len(values)))
+    y = call.add(tensors[0], *chain)
     return call.without_values(y, "of integers") if type == "Div" and is_integer(values[0]) else y
 
 
@@ -95,7 +95,7 @@ def _aligned(call: NodeCall, value: Value, axis: int) -> Value:
     missing = len(call.x_shape) - call.axis(axis, len(call.x_shape)) - len(shape)
     if isinstance(value, Constant):
         return value.reshaped(*value.shape, *[1] * missing)
-    return call.add_intermediate(value, link("unsqueeze", axes=list(range(-missing, 0)))) if missing > 0 else value
+    return call.add_intermediate(value, builtin("unsqueeze", axes=list(range(-missing, 0)))) if missing > 0 else value
 
 
 @translates("Where")
@@ -115,11 +115,11 @@ def _keeps_its_shape(call: NodeCall) -> Any:
     return call.like_input()
 
 
-def _unary(call: NodeCall, on_arrays: Any, on_formulas: Callable[[Any], Any] | None, *links: LayerSpec) -> Any:
+def _unary(call: NodeCall, on_arrays: Any, on_formulas: Callable[[Any], Any] | None, *chain: LayerSpec) -> Any:
     """An operator on each value: of a constant's array, of a constant's formulas, or of a tensor by these layers."""
     x = call.value()
     if isinstance(x, Tensor):
-        return call.add(x, *links) if links else call.like_input()
+        return call.add(x, *chain) if chain else call.like_input()
     if not x.is_symbolic and on_arrays:
         return x.mapped(on_arrays)
     folded = on_formulas and x.is_symbolic and on_constants(call, lambda *_: each(on_formulas, x))
@@ -135,7 +135,9 @@ def _negative(call: NodeCall) -> Any:
 @translates("Relu")
 def _relu(call: NodeCall) -> Any:
     need = call.builder.needs()
-    return _unary(call, lambda array: np.maximum(array, 0), lambda a: folding.combined("Max", a, 0, need), link("relu"))
+    return _unary(
+        call, lambda array: np.maximum(array, 0), lambda a: folding.combined("Max", a, 0, need), builtin("relu")
+    )
 
 
 @translates("Reciprocal")
@@ -151,8 +153,8 @@ def _function(call: NodeCall) -> Any:
         "sqrt": lambda a: folding.combined("Pow", a, 0.5, need),
     }
     if name == "erf" and call.stored(0):
-        return call.add(call.x, link("math", op=name))
-    return _unary(call, getattr(np, name, None), on_formulas.get(name), link("math", op=name))
+        return call.add(call.x, builtin("math", op=name))
+    return _unary(call, getattr(np, name, None), on_formulas.get(name), builtin("math", op=name))
 
 
 @translates("Sign")
@@ -172,7 +174,7 @@ def _floor(call: NodeCall) -> Any:
     def on_formulas(value: Any) -> Any:
         return folding.as_float(folding.rounded(value, call.operator, call.builder.needs()))
 
-    return _unary(call, getattr(np, call.operator.lower()), on_formulas, *negate, link("math", op="floor"), *negate)
+    return _unary(call, getattr(np, call.operator.lower()), on_formulas, *negate, builtin("math", op="floor"), *negate)
 
 
 @translates("Round")

@@ -8,7 +8,7 @@ import numpy as np
 
 from convspec.dims import at_least, ceil_div, fixed, maximum, product, unequal
 from convspec.graph import Tensor
-from convspec.readers.importing.links import link
+from convspec.readers.importing.layer_spec import builtin
 from convspec.readers.importing.ratios import aligned
 from convspec.readers.onnx.call import NodeCall, is_integer, replaced, translates
 from convspec.readers.onnx.constants import Constant
@@ -32,7 +32,7 @@ def _filled(call: NodeCall) -> Any:
     if not all(isinstance(size, int) and size >= 0 for size in shape):
         if any(isinstance(size, int) and size <= 0 for size in shape):
             return call.result(shape)
-        return call.add(call.tensor(fill.reshaped(1)), link("expand", shape=shape))
+        return call.add(call.tensor(fill.reshaped(1)), builtin("expand", shape=shape))
     filled = Constant.derived(shape, lambda value: np.broadcast_to(value, shape), fill)
     filled.learned = isinstance(given, Constant) and given.learned  # as ONNX's own test models leave out their weights
     return filled

@@ -11,7 +11,7 @@ from convspec.dims import Shape, Size, at_most, ceil_div, equal, fixed, product,
 from convspec.graph import Tensor
 from convspec.layers.needs import DeclaredSize
 from convspec.readers.importing.idioms import pieces, slicing
-from convspec.readers.importing.links import link
+from convspec.readers.importing.layer_spec import builtin
 from convspec.readers.onnx.call import NodeCall, replaced, translates
 from convspec.readers.onnx.constants import EAGER_VALUES, Constant
 
@@ -61,14 +61,14 @@ def _split(call: NodeCall) -> Any:
     if sizes and len(sizes) != count:
         raise ValueError(f"`split` has {len(sizes)} entries for {count} outputs")
     if isinstance(x := call.value(), Tensor) and not sizes:
-        return call.add_all(x, link("split", axis=axis, parts=count))
+        return call.add_all(x, builtin("split", axis=axis, parts=count))
     return split_into(call, axis, sizes or [length // count] * count)
 
 
 def split_into(call: NodeCall, axis: int, sizes: list[Size]) -> list[Any]:
     x, length = call.value(), call.x_shape[axis]
     if isinstance(x, Tensor) and all(not isinstance(size, int) or size > 0 for size in sizes):
-        return call.add_all(x, link("split", axis=axis, sizes=sizes))
+        return call.add_all(x, builtin("split", axis=axis, sizes=sizes))
     message = "its pieces add up to {declared}, but the axis has {actual}"
     call.require(equal(total(sizes), length), message, axis=axis, about=DeclaredSize(length, total(sizes)))
     if isinstance(x, Constant) and all(isinstance(size, int) and size >= 0 for size in sizes):
@@ -89,7 +89,7 @@ def _gather(call: NodeCall) -> Any:
         return Constant.derived(tuple(map(fixed, shape)), lambda a, i: np.take(a, i.astype(int), axis), x, stored)
     is_list = stored and len(stored.shape) <= 1 and stored.is_readable and stored.size <= EAGER_VALUES**2
     if stored and is_list and (cut := _as_slice(stored.items())):
-        return call.add(call.x, slicing(axis, cut), *([] if stored.shape else [link("squeeze", axes=[axis])]))
+        return call.add(call.x, slicing(axis, cut), *([] if stored.shape else [builtin("squeeze", axes=[axis])]))
     return call.result(shape, form="of indices that are not evenly spaced constants")
 
 

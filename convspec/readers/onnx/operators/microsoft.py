@@ -6,7 +6,7 @@ from typing import Any
 
 from convspec.dims import Shape, Size, all_of, any_of, at_most, equal, maximum, product, total
 from convspec.dims.operations import where
-from convspec.readers.importing.links import link
+from convspec.readers.importing.layer_spec import builtin
 from convspec.readers.onnx.call import TRANSLATIONS, NodeCall, translates
 from convspec.readers.onnx.operators.attention import Heads, attended, heads_of, per_head
 from convspec.readers.onnx.operators.products import product_shape
@@ -15,7 +15,7 @@ from convspec.readers.onnx.operators.quantized import MS, with_the_shape_of
 
 @translates(MS + "Gelu")
 def _gelu(call: NodeCall) -> Any:
-    return call.add(call.x, link("gelu"))
+    return call.add(call.x, builtin("gelu"))
 
 
 @translates(MS + "FastGelu", MS + "BiasGelu", MS + "QuickGelu", MS + "BiasAdd")
@@ -70,7 +70,7 @@ def _skip_norm(call: NodeCall) -> Any:
 @translates(MS + "GroupNorm")
 def _group_norm(call: NodeCall) -> Any:
     channels = call.shape_at(0, 4)[-1 if call.attributes.get("channels_last", 1) else 1]
-    call.shape_after(link("group_norm", groups=call.attributes["groups"]), (1, channels, 1))
+    call.shape_after(builtin("group_norm", groups=call.attributes["groups"]), (1, channels, 1))
     for index in (1, 2):
         call.require_shape(index, channels)
     return call.result(call.x_shape)

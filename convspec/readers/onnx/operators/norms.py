@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from convspec.dims import Size, at_least, fixed, product
-from convspec.readers.importing.links import LayerSpec, link
+from convspec.readers.importing.layer_spec import LayerSpec, builtin
 from convspec.readers.onnx.call import NodeCall, translates
 from convspec.readers.onnx.constants import Constant
 from convspec.readers.onnx.operators.arithmetic import with_constant
@@ -39,7 +39,7 @@ def _grouped_norm(call: NodeCall) -> Any:
     if not weight or not bias:
         for index in (1, 2):
             call.require_shape(index, factors)
-        return call.without_values(call.add(call.x, link(type, affine=False, **options)), _COMPUTED)
+        return call.without_values(call.add(call.x, builtin(type, affine=False, **options)), _COMPUTED)
     if factors != channels:
         width = max(fixed(channels // factors), 1)
         weight, bias = (Constant.rearranged(lambda array: array.repeat(width), each) for each in (weight, bias))
@@ -66,7 +66,7 @@ def _layer_norm(call: NodeCall) -> Any:
         for index in (1, 2):
             call.require_within(index, shape)
         after = (with_constant(op, each, len(shape)) for op, each in (("multiply", scale), ("add", bias)) if each)
-        y = call.add(call.x, link("layer_norm", affine=False, **options), *after)
+        y = call.add(call.x, builtin("layer_norm", affine=False, **options), *after)
     if is_computed or call.operator != "LayerNormalization":
         call.without_values(y, _COMPUTED if is_computed else "")
     if call.operator == "SimplifiedLayerNormalization":  # onnxruntime's name for `RMSNormalization`

@@ -11,7 +11,7 @@ from convspec.graph import Tensor
 from convspec.readers.importing.einsum import einsum_shape
 from convspec.readers.importing.idioms import by_number, swapping
 from convspec.readers.importing.inputs import free_sizes
-from convspec.readers.importing.links import LayerSpec, link
+from convspec.readers.importing.layer_spec import LayerSpec, builtin
 from convspec.readers.onnx.call import NodeCall, Value, translates
 from convspec.readers.onnx.constants import Constant
 from convspec.readers.onnx.operators.arithmetic import with_constant
@@ -36,29 +36,29 @@ def _gemm(call: NodeCall) -> Value:
     c = c if beta else None
     rank = len(call.x_shape)
     if call.opset < 7 and rank > 2:  # as Caffe2 wrote it, to flatten by itself
-        links = [link("flatten")]
+        chain = [builtin("flatten")]
     elif rank == 1 and _has_open_rank(call):
-        links = [link("unsqueeze", axes=[call.attributes.get("transA", 0)])]
+        chain = [builtin("unsqueeze", axes=[call.attributes.get("transA", 0)])]
     else:
         if call.opset < 29:
             call.require_rank(call.x, 2)
-        links = [swapping(rank, -2, -1)] if call.attributes.get("transA") and rank > 1 else []
+        chain = [swapping(rank, -2, -1)] if call.attributes.get("transA") and rank > 1 else []
     if isinstance(b, Constant):
         weight = _times(Constant.rearranged(np.transpose, b) if call.attributes.get("transB") else b, alpha)
         bias = None
         if isinstance(c, Constant) and c.shape in (weight.shape[1:], (1, *weight.shape[1:])):
             bias, c = _times(c.reshaped(c.size), beta), None
-        links.append(_dense(call, weight, bias))
+        chain.append(_dense(call, weight, bias))
     else:
-        links += _product(call, call.add_intermediate(b, swapping(2, 0, 1)) if call.attributes.get("transB") else b)
-        links += [] if alpha == 1 else [by_number("multiply", alpha)]
+        chain += _product(call, call.add_intermediate(b, swapping(2, 0, 1)) if call.attributes.get("transB") else b)
+        chain += [] if alpha == 1 else [by_number("multiply", alpha)]
     if c is None:
-        return call.add(call.x, *links)
-    y = call.add_intermediate(call.x, *links)
+        return call.add(call.x, *chain)
+    y = call.add_intermediate(call.x, *chain)
     call.require_within(2, call.shape(y))
     if isinstance(c, Constant):
         return call.add(y, with_constant("add", _times(c, beta), min(rank, 2)))
-    return call.add(y, link("add", c if beta == 1 else call.add_intermediate(c, by_number("multiply", beta))))
+    return call.add(y, builtin("add", c if beta == 1 else call.add_intermediate(c, by_number("multiply", beta))))
 
 
 def _has_open_rank(call: NodeCall) -> bool:
@@ -88,7 +88,7 @@ def _matmul(call: NodeCall) -> Any:
 
 def product_shape(call: NodeCall, a: Shape, b: Shape) -> Shape:
     """As `numpy.matmul` has it."""
-    shape = call.shape_after(link("matmul"), (1, *a) if len(a) == 1 else a, (*b, 1) if len(b) == 1 else b)
+    shape = call.shape_after(builtin("matmul"), (1, *a) if len(a) == 1 else a, (*b, 1) if len(b) == 1 else b)
     return (*shape[:-2], *a[-2:-1], *b[1:][-1:])
 
 
@@ -96,13 +96,13 @@ def _product(call: NodeCall, b: Tensor) -> list[LayerSpec]:
     """A vector is a matrix for the time being: a row on the left, and a column on the right."""
     before, added_axes = [], []
     if len(call.x_shape) == 1:
-        before.append(link("unsqueeze", axes=[0]))
+        before.append(builtin("unsqueeze", axes=[0]))
         added_axes.append(-2)
     if len(call.shape(b)) == 1:
-        b = call.add_intermediate(b, link("unsqueeze", axes=[-1]))
+        b = call.add_intermediate(b, builtin("unsqueeze", axes=[-1]))
         added_axes.append(-1)
-    after = [link("squeeze", axes=added_axes)] if added_axes else []
-    return [*before, link("matmul", b), *after]
+    after = [builtin("squeeze", axes=added_axes)] if added_axes else []
+    return [*before, builtin("matmul", b), *after]
 
 
 def _added_bias(call: NodeCall, weight: Constant) -> tuple[str, Constant | None]:

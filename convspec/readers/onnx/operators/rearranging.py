@@ -11,7 +11,7 @@ from convspec import limits
 from convspec.dims import Shape, Size, at_least, divisible, equal, fixed, names_in, negated, product
 from convspec.dims.operations import where
 from convspec.layers.needs import DeclaredSize
-from convspec.readers.importing.links import LayerSpec, link
+from convspec.readers.importing.layer_spec import LayerSpec, builtin
 from convspec.readers.onnx.call import NodeCall, Value, is_integer, translates
 from convspec.readers.onnx.constants import Constant
 
@@ -33,7 +33,7 @@ def _reshape(call: NodeCall) -> Any:
     layer = _reshaping([None if axis in kept or size == 0 else size for axis, size in enumerate(target)], shape)
     if isinstance(x, Constant) and not names_in(*target):
         return x.reshaped(*map(fixed, call.shape_after(layer, shape) if target else _scalar(call)))
-    return call.add(call.x, layer if target else link("squeeze", axes=list(range(len(shape))) or None))
+    return call.add(call.x, layer if target else builtin("squeeze", axes=list(range(len(shape))) or None))
 
 
 def _scalar(call: NodeCall) -> Shape:
@@ -75,7 +75,7 @@ def _with_zeros_copied(call: NodeCall, target: list[Size]) -> list[Size]:
 
 
 def _reshaping(target: list[Size | None], shape: Shape) -> LayerSpec:
-    return link("flatten") if target == [None, -1] and len(shape) > 1 else link("reshape", shape=target)
+    return builtin("flatten") if target == [None, -1] and len(shape) > 1 else builtin("reshape", shape=target)
 
 
 @translates("Flatten")
@@ -89,7 +89,7 @@ def _flatten(call: NodeCall) -> Any:
     if 0 in shape:
         return call.result((product(shape[:axis]), product(shape[axis:])))
     if axis > 1:
-        return call.add(x, link("reshape", shape=[-1, product(shape[axis:])]))
+        return call.add(x, builtin("reshape", shape=[-1, product(shape[axis:])]))
     return call.add(x, _reshaping([None if axis else 1, -1], shape))
 
 
@@ -100,18 +100,18 @@ def _transpose(call: NodeCall) -> Any:
         raise ValueError("`perm` holds a negative axis")
     if isinstance(x, Constant):
         return Constant.rearranged(lambda array: array.transpose(order), x)
-    return call.add(x, link("permute", axes=order)) if order else call.add(x)
+    return call.add(x, builtin("permute", axes=order)) if order else call.add(x)
 
 
 @translates("Squeeze")
 def _squeeze(call: NodeCall) -> Any:
     x, axes = call.value(), call.axes(1, len(call.x_shape))
     if isinstance(x, Constant):
-        return x.reshaped(*map(fixed, call.shape_after(link("squeeze", axes=axes or None), x.shape)))
+        return x.reshaped(*map(fixed, call.shape_after(builtin("squeeze", axes=axes or None), x.shape)))
     for axis, size in enumerate(() if axes else call.x_shape):
         if call.possible(is_one := equal(size, 1)) and call.possible(negated(is_one)):
             call.require_one_rank(is_one, f"{call.path}.{axis}", "it drops every axis of 1")
-    return call.add(x, link("squeeze", axes=axes or None))
+    return call.add(x, builtin("squeeze", axes=axes or None))
 
 
 @translates("Unsqueeze")
@@ -119,7 +119,7 @@ def _unsqueeze(call: NodeCall) -> Any:
     x, axes = call.value(), [fixed(axis) for axis in call.needed(1, "axes")]
     if isinstance(x, Constant):
         return Constant.rearranged(lambda array: np.expand_dims(array, axes), x)
-    return call.add(x, *([link("unsqueeze", axes=axes)] if axes else []))
+    return call.add(x, *([builtin("unsqueeze", axes=axes)] if axes else []))
 
 
 @translates("Concat")
@@ -133,12 +133,12 @@ def joined(call: NodeCall, values: list[Value], axis: int) -> Value:
     constants = [value for value in values if isinstance(value, Constant)]
     if len(constants) < len(values):
         x, *others = map(call.tensor, values)
-        return call.add(x, link("concat", *others, axis=axis))
+        return call.add(x, builtin("concat", *others, axis=axis))
     shapes = [constant.shape for constant in constants]
     if all(len(shape) == 1 for shape in shapes) and axis in (0, -1):  # a list of sizes, which is most of them
         shape: Shape = (sum(constant.size for constant in constants),)
     else:
-        shape = call.shape_after(link("concat", axis=axis), *shapes)
+        shape = call.shape_after(builtin("concat", axis=axis), *shapes)
     return Constant.derived(tuple(map(fixed, shape)), lambda *arrays: np.concatenate(arrays, axis), *constants)
 
 
@@ -154,7 +154,7 @@ def _expand(call: NodeCall) -> Any:
             expanded = Constant.derived(shape, lambda array: np.broadcast_to(array, shape), x)
             expanded.learned = False
             return expanded
-    return call.add(call.x, *([link("expand", shape=target)] if target else []))
+    return call.add(call.x, *([builtin("expand", shape=target)] if target else []))
 
 
 @translates("Tile")
@@ -172,13 +172,13 @@ def _tile(call: NodeCall) -> Any:
     if isinstance(x, Constant) and not names_in(*repeats):
         return Constant.derived(tuple(map(fixed, result)), lambda array: np.tile(array, repeats), x)
     if all(1 in pair for pair in pairs):
-        return call.add(call.x, *([link("expand", shape=repeats)] if repeats else []))
+        return call.add(call.x, *([builtin("expand", shape=repeats)] if repeats else []))
     # Each repeated axis gets a new one before it, along which it is expanded.
     return call.add(
         call.x,
-        link("unsqueeze", axes=[axis + index for index, axis in enumerate(repeated)]),
-        link("expand", shape=[size for count in repeats for size in ([1] if count == 1 else [count, 1])]),
-        link("reshape", shape=result),
+        builtin("unsqueeze", axes=[axis + index for index, axis in enumerate(repeated)]),
+        builtin("expand", shape=[size for count in repeats for size in ([1] if count == 1 else [count, 1])]),
+        builtin("reshape", shape=result),
     )
 
 
@@ -186,4 +186,4 @@ def _tile(call: NodeCall) -> Any:
 def _shuffle(call: NodeCall) -> Any:
     type = "pixel_shuffle" if call.operator == "DepthToSpace" else "pixel_unshuffle"
     order = call.choice("mode", "DCR", {"DCR": None, "CRD": "crd"})
-    return call.add(call.x, link(type, factor=call.attributes["blocksize"], order=order))
+    return call.add(call.x, builtin(type, factor=call.attributes["blocksize"], order=order))

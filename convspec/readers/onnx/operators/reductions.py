@@ -9,7 +9,7 @@ import numpy as np
 from convspec.dims import Shape, at_least, at_most, fixed, product
 from convspec.graph import Tensor
 from convspec.readers.importing.idioms import by_number
-from convspec.readers.importing.links import link
+from convspec.readers.importing.layer_spec import builtin
 from convspec.readers.onnx.call import NodeCall, is_integer, replaced, translates
 from convspec.readers.onnx.constants import Constant
 from convspec.readers.onnx.folding import reduced
@@ -42,15 +42,15 @@ def _reduce(call: NodeCall) -> Any:
     if not isinstance(x, Tensor) or name not in _WITH_LAYERS or (op in ("mean", "l2") and is_integer(x)):
         return call.result(shape)
     squares = op in ("l2", "sumsquare")
-    links = [by_number("power", 2)] if squares else []
+    chain = [by_number("power", 2)] if squares else []
     is_pool = op == "mean" and rank > 2 and sorted(axes) == list(range(2, rank))
     if is_pool and not any(call.possible(at_most(size, 0)) for size in call.x_shape[1:]):
-        links.append(link("global_avg_pool", keepdims=keepdims or None))
+        chain.append(builtin("global_avg_pool", keepdims=keepdims or None))
     elif axes:
-        links.append(link("reduce", op="sum" if squares else op, axes=axes, keepdims=keepdims or None))
+        chain.append(builtin("reduce", op="sum" if squares else op, axes=axes, keepdims=keepdims or None))
     if op == "l2":
-        links.append(link("math", op="sqrt"))
-    return call.add(x, *links)
+        chain.append(builtin("math", op="sqrt"))
+    return call.add(x, *chain)
 
 
 @translates("ArgMax", "ArgMin")

@@ -11,7 +11,7 @@ import numpy as np
 from convspec.dims import Size, Undecided, all_of, any_of, at_least, equal, fixed, maximum, minimum, product, scaled
 from convspec.graph import Tensor
 from convspec.readers.importing.idioms import padding, spare_axis, with_channels_at
-from convspec.readers.importing.links import LayerSpec
+from convspec.readers.importing.layer_spec import LayerSpec
 from convspec.readers.onnx.call import NodeCall, translates
 from convspec.readers.onnx.constants import Constant
 from convspec.readers.onnx.operators.windows import pad_pairs

@@ -8,7 +8,7 @@ from convspec import limits
 from convspec.dims import ceil_div, fixed
 from convspec.graph import Tensor
 from convspec.readers.importing.idioms import pieces
-from convspec.readers.importing.links import link
+from convspec.readers.importing.layer_spec import builtin
 from convspec.readers.importing.unsupported import Unsupported
 from convspec.readers.onnx.call import NodeCall, TensorSequence, Value, translates
 from convspec.readers.onnx.constants import Constant
@@ -79,7 +79,7 @@ def _split(call: NodeCall) -> Any:
 
 def _with_axis(call: NodeCall, value: Value, change: str, axis: int) -> Value:
     """`value`, squeezed or unsqueezed."""
-    layer = link(change, axes=[axis])
+    layer = builtin(change, axes=[axis])
     if isinstance(value, Tensor):
         return call.add_intermediate(value, layer)
     return value.reshaped(*map(fixed, call.shape_after(layer, value.shape)))

@@ -7,7 +7,7 @@ from typing import Any
 from convspec.dims import Shape, at_least, divisible, maximum, product
 from convspec.layers.needs import Divisor
 from convspec.layers.window import span_of, split
-from convspec.readers.importing.links import LayerSpec, link
+from convspec.readers.importing.layer_spec import LayerSpec, builtin
 from convspec.readers.onnx.call import NodeCall, Value, translates
 
 _AUTO_PAD = {"NOTSET": None, "": None, "VALID": "valid", "SAME_UPPER": "same_upper", "SAME_LOWER": "same_lower"}
@@ -120,7 +120,7 @@ def _pool(call: NodeCall) -> Any:
 
 @translates("GlobalAveragePool", "GlobalMaxPool", "GlobalLpPool")
 def _global_pool(call: NodeCall) -> Value:
-    y = call.add(call.x, link("global_max_pool" if "Max" in call.operator else "global_avg_pool", keepdims=True))
+    y = call.add(call.x, builtin("global_max_pool" if "Max" in call.operator else "global_avg_pool", keepdims=True))
     return call.without_values(y) if call.operator == "GlobalLpPool" else y
 
 

@@ -23,5 +23,6 @@ class LayerSpec(NamedTuple):
     extra_params: int = 0
 
 
-def link(type: str, *others: Tensor, **options: Any) -> LayerSpec:
+def builtin(type: str, *others: Tensor, **options: Any) -> LayerSpec:
+    """A built-in layer with no weights, by its type and options as a spec writes them."""
     return LayerSpec(type, options, others=others)
