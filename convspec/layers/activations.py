@@ -12,7 +12,7 @@ from convspec.layers.base import Pointwise
 from convspec.layers.dialects import Refusal
 from convspec.layers.needs import DeclaredSize, Needs
 from convspec.layers.options import Choice, Integer, ListOf, Number, OptionError, option
-from convspec.layers.writing import KerasWriting, Step, TorchWriting, Value
+from convspec.layers.writing import KerasWriteStep, TorchWriteStep, Value, WriteStep
 
 
 class Unary(Pointwise):
@@ -31,10 +31,10 @@ class Unary(Pointwise):
     def forward_in_place(self, weights: Weights, *inputs: Array) -> Array:
         return self.apply(inputs[0])
 
-    def write_pytorch(self, step: TorchWriting) -> Value:
+    def write_pytorch(self, step: TorchWriteStep) -> Value:
         return step.activation(*self.in_pytorch)
 
-    def write_keras(self, step: KerasWriting) -> Value:
+    def write_keras(self, step: KerasWriteStep) -> Value:
         return step.activation(self.name)
 
 
@@ -87,10 +87,10 @@ class Identity(Unary):
     def apply(self, x: Array) -> Array:
         return x
 
-    def write_pytorch(self, step: TorchWriting) -> Value:
+    def write_pytorch(self, step: TorchWriteStep) -> Value:
         return step.apply(step.construct("nn.Identity"), step.input) if step.wants_module else step.input
 
-    def write_keras(self, step: KerasWriting) -> Value:
+    def write_keras(self, step: KerasWriteStep) -> Value:
         return step.input
 
 
@@ -134,7 +134,7 @@ class ReLU(_Clipping):
     def forward_in_place(self, weights: Weights, *inputs: Array) -> Array:
         return super().forward_in_place(weights, *inputs) if self.only_clips else self.apply(inputs[0])
 
-    def write_pytorch(self, step: TorchWriting) -> Value:
+    def write_pytorch(self, step: TorchWriteStep) -> Value:
         if self.threshold:
             y = step.mapped(step.input, "F.threshold", float(self.threshold), 0.0)
             if self.negative_slope:
@@ -146,7 +146,7 @@ class ReLU(_Clipping):
             y = step.activation("F.relu", "nn.ReLU")
         return step.clipped(y, None, self.max_value)
 
-    def write_keras(self, step: KerasWriting) -> Value:
+    def write_keras(self, step: KerasWriteStep) -> Value:
         if self.max_value is None and self.only_clips:
             return step.activation("relu")
         below = {"negative_slope": self.negative_slope or None, "threshold": self.threshold or None}
@@ -174,7 +174,7 @@ class Clip(_Clipping):
     def bounds(self) -> tuple[float, float]:
         return -math.inf if self.min is None else self.min, math.inf if self.max is None else self.max
 
-    def write(self, step: Step) -> Value:
+    def write(self, step: WriteStep) -> Value:
         return step.clipped(step.input, self.min, self.max)
 
 
@@ -193,10 +193,10 @@ class HardTanh(_Clipping):
     def bounds(self) -> tuple[float, float]:
         return self.min, self.max
 
-    def write_pytorch(self, step: TorchWriting) -> Value:
+    def write_pytorch(self, step: TorchWriteStep) -> Value:
         return step.activation("F.hardtanh", "nn.Hardtanh", min_val=float(self.min), max_val=float(self.max))
 
-    def write_keras(self, step: KerasWriting) -> Value:
+    def write_keras(self, step: KerasWriteStep) -> Value:
         return step.activation("hard_tanh") if self.bounds() == (-1, 1) else step.clipped(step.input, *self.bounds())
 
 
@@ -217,10 +217,10 @@ class LeakyReLU(Unary):
     def apply(self, x: Array) -> Array:
         return _leaky(x, self.slope)
 
-    def write_pytorch(self, step: TorchWriting) -> Value:
+    def write_pytorch(self, step: TorchWriteStep) -> Value:
         return step.activation("F.leaky_relu", "nn.LeakyReLU", negative_slope=float(self.slope))
 
-    def write_keras(self, step: KerasWriting) -> Value:
+    def write_keras(self, step: KerasWriteStep) -> Value:
         x = step.input
         if self.slope == 0.2:
             return step.activation("leaky_relu")
@@ -273,7 +273,7 @@ class PReLU(Pointwise):
             slope = slope.reshape(-1, *[1] * (x.ndim - 2))
         return _leaky(x, np.broadcast_to(slope, x.shape))
 
-    def write_pytorch(self, step: TorchWriting) -> Value:
+    def write_pytorch(self, step: TorchWriteStep) -> Value:
         x, slopes = step.input, self._fixed_slopes(step)
         if self.per_element:
             y = step.apply(step.construct("ElementwisePReLU", {"shape": slopes}), step.as_written(x))
@@ -282,7 +282,7 @@ class PReLU(Pointwise):
         step.keep("weight")
         return y
 
-    def write_keras(self, step: KerasWriting) -> Value:
+    def write_keras(self, step: KerasWriteStep) -> Value:
         x, slopes = step.input, self._fixed_slopes(step)
         if x.rank < 2:
             raise step.refuse("it needs a batch axis and at least one more")
@@ -296,7 +296,7 @@ class PReLU(Pointwise):
         step.keep("weight", shape=slopes)
         return y
 
-    def _fixed_slopes(self, step: Step) -> tuple[int, ...]:
+    def _fixed_slopes(self, step: WriteStep) -> tuple[int, ...]:
         return tuple(step.each_fixed(self.weights(step.input.shape)["weight"], "the shape of its slopes"))
 
 
@@ -309,10 +309,10 @@ class ELU(Unary):
     def apply(self, x: Array) -> Array:
         return _elu(x, self.alpha)
 
-    def write_pytorch(self, step: TorchWriting) -> Value:
+    def write_pytorch(self, step: TorchWriteStep) -> Value:
         return step.activation("F.elu", "nn.ELU", alpha=None if self.alpha == 1 else float(self.alpha))
 
-    def write_keras(self, step: KerasWriting) -> Value:
+    def write_keras(self, step: KerasWriteStep) -> Value:
         if self.alpha == 1:
             return step.activation("elu")
         return step.apply(step.construct("layers.ELU", {"alpha": float(self.alpha)}), step.input)
@@ -329,10 +329,10 @@ class GELU(Unary):
             return np.asarray(0.5 * x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))))
         return np.asarray(0.5 * x * (1 + erf(x / math.sqrt(2))))
 
-    def write_pytorch(self, step: TorchWriting) -> Value:
+    def write_pytorch(self, step: TorchWriteStep) -> Value:
         return step.activation("F.gelu", "nn.GELU", approximate="tanh" if self.approximate == "tanh" else None)
 
-    def write_keras(self, step: KerasWriting) -> Value:
+    def write_keras(self, step: KerasWriteStep) -> Value:
         if self.approximate == "tanh":
             return step.mapped(step.input, "ops.gelu", approximate=True)
         return step.activation("gelu")
@@ -351,13 +351,13 @@ class HardSigmoid(Unary):
     def apply(self, x: Array) -> Array:
         return np.clip(self.slope * x + 0.5, 0, 1)
 
-    def write_pytorch(self, step: TorchWriting) -> Value:
+    def write_pytorch(self, step: TorchWriteStep) -> Value:
         if self.slope == 1 / 6:
             return step.activation("F.hardsigmoid", "nn.Hardsigmoid")
         scaled = step.combined("multiply", [self.slope, step.input])
         return step.clipped(step.combined("add", [scaled, 0.5]), 0, 1)
 
-    def write_keras(self, step: KerasWriting) -> Value:
+    def write_keras(self, step: KerasWriteStep) -> Value:
         if self.slope == 1 / 6:
             return step.activation("hard_sigmoid")
         line = step.apply(step.construct("layers.Rescaling", {"slope": self.slope}, offset=0.5), step.input)

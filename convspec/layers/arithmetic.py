@@ -10,7 +10,7 @@ from convspec.layers.merge import Elementwise
 from convspec.layers.needs import Needs
 from convspec.layers.options import Choice, Flag, Integer, IntegerOr, ListOf, Number, OrNull, option
 from convspec.layers.window import Window
-from convspec.layers.writing import Step, Value
+from convspec.layers.writing import Value, WriteStep
 
 
 class Divide(Elementwise):
@@ -43,7 +43,7 @@ class _Stored(Layer):
     def params(self, *inputs: Shape) -> Size | None:
         return super().params(*inputs) if self.learned else 0
 
-    def write_stored(self, step: Step) -> Value:
+    def write_stored(self, step: WriteStep) -> Value:
         return step.stored(step.each_fixed(self.stored, "the shape of its weight"), self.learned)
 
 
@@ -76,7 +76,7 @@ class Arithmetic(_Stored):
         other = weights["weight"] if self.stored else np.asarray(self.value, x.dtype)
         return np.asarray(getattr(np, self.op)(*((other, x) if self.reverse else (x, other))))
 
-    def write(self, step: Step) -> Value:
+    def write(self, step: WriteStep) -> Value:
         x, other = step.input, self.write_stored(step) if self.value is None else self.value
         return step.combined(self.op, [other, x] if self.reverse else [x, other], step.shape)
 
@@ -95,7 +95,7 @@ class Constant(_Stored):
     def forward(self, weights: Weights, *inputs: Array) -> Array:
         return weights["weight"]
 
-    def write(self, step: Step) -> Value:
+    def write(self, step: WriteStep) -> Value:
         step.counts_on_batch = True
         return self.write_stored(step)
 
@@ -120,7 +120,7 @@ class Expand(Layer):
         target = [1 if size is None or size == -1 else fixed(size) for size in self.target]
         return np.broadcast_to(inputs[0], np.broadcast_shapes(inputs[0].shape, target)).copy()
 
-    def write(self, step: Step) -> Value:
+    def write(self, step: WriteStep) -> Value:
         return step.expanded(step.input, step.shape)
 
 
@@ -134,7 +134,7 @@ class Math(Pointwise):
     def forward(self, weights: Weights, *inputs: Array) -> Array:
         return np.asarray((erf if self.op == "erf" else getattr(np, self.op))(inputs[0]))
 
-    def write(self, step: Step) -> Value:
+    def write(self, step: WriteStep) -> Value:
         return step.emit(step.function(self.op, step.input.code), step.input)
 
 
@@ -162,7 +162,7 @@ class Reduce(Layer):
     def forward(self, weights: Weights, *inputs: Array) -> Array:
         return np.asarray(getattr(np, self.op)(inputs[0], tuple(map(fixed, self.axes)), keepdims=self.keepdims))
 
-    def write(self, step: Step) -> Value:
+    def write(self, step: WriteStep) -> Value:
         return step.reduced(step.input, self.op, self.axes, self.keepdims)
 
 
@@ -191,7 +191,7 @@ class MatMul(Layer):
     def forward(self, weights: Weights, *inputs: Array) -> Array:
         return np.asarray(inputs[0] @ inputs[1])
 
-    def write(self, step: Step) -> Value:
+    def write(self, step: WriteStep) -> Value:
         a, b = map(step.as_written, step.inputs)
         return step.emit(step.function("matmul", a.code, b.code), a, step.shape)
 

@@ -12,7 +12,7 @@ from convspec.layers.needs import Needs
 from convspec.layers.options import Flag, Integer, ListOf, OrNull, option
 from convspec.layers.reshape import filled_in
 from convspec.layers.window import Window
-from convspec.layers.writing import KerasWriting, Step, TorchWriting, Value
+from convspec.layers.writing import KerasWriteStep, TorchWriteStep, Value, WriteStep
 
 
 class Dense(Activated):
@@ -53,7 +53,7 @@ class Dense(Activated):
         y = inputs[0] @ (weights["weight"] if self.dialect.dense_inputs_first else weights["weight"].T)
         return self.activate(y + weights["bias"] if self.bias else y)
 
-    def write_pytorch(self, step: TorchWriting) -> Value:
+    def write_pytorch(self, step: TorchWriteStep) -> Value:
         x = _last_axis_last(step, step.input)
         sizes = {
             "in_features": step.fixed(x.shape[-1], "the number of input features"),
@@ -64,7 +64,7 @@ class Dense(Activated):
         step.keep("bias")
         return step.activated(self, y)
 
-    def write_keras(self, step: KerasWriting) -> Value:
+    def write_keras(self, step: KerasWriteStep) -> Value:
         if step.input.rank < 2:
             raise step.refuse("it needs a batch axis and at least one more")
         x = step.known(_last_axis_last(step, step.input), [-1], "the number of input features")
@@ -75,7 +75,7 @@ class Dense(Activated):
         return step.activated(self, y)
 
 
-def _last_axis_last(step: Step, x: Value) -> Value:
+def _last_axis_last(step: WriteStep, x: Value) -> Value:
     return x if x.axis(-1) == x.rank - 1 else step.as_written(x)
 
 
@@ -104,14 +104,14 @@ class Embedding(Layer):
             raise Refused(f"its input must hold whole numbers from 0 to {len(weights['weight']) - 1}")
         return np.asarray(weights["weight"][indices])
 
-    def write_pytorch(self, step: TorchWriting) -> Value:
+    def write_pytorch(self, step: TorchWriteStep) -> Value:
         x = step.as_written(step.input)
         return self._look_up(step, "nn.Embedding", step.emit(f"{x.code}.long()", x))
 
-    def write_keras(self, step: KerasWriting) -> Value:
+    def write_keras(self, step: KerasWriteStep) -> Value:
         return self._look_up(step, "layers.Embedding", step.as_written(step.input))
 
-    def _look_up(self, step: Step, kind: str, indices: Value) -> Value:
+    def _look_up(self, step: WriteStep, kind: str, indices: Value) -> Value:
         sizes = {name: step.fixed(self.option(name), f"`{name}`") for name in ("num_embeddings", "embedding_dim")}
         y = step.apply(step.construct(kind, sizes), indices, step.shape)
         step.keep("weight")

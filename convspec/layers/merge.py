@@ -14,7 +14,7 @@ from convspec.layers.dialects import Refusal
 from convspec.layers.needs import DeclaredSize, Needs
 from convspec.layers.options import Integer, ListOf, option
 from convspec.layers.window import Window
-from convspec.layers.writing import Step, Value
+from convspec.layers.writing import Value, WriteStep
 
 
 class _AlongAxis(Layer):
@@ -65,7 +65,7 @@ class Concat(_AlongAxis):
     def forward(self, weights: Weights, *inputs: Array) -> Array:
         return np.concatenate(inputs, self.along(inputs[0].ndim))
 
-    def write(self, step: Step) -> Value:
+    def write(self, step: WriteStep) -> Value:
         return step.concatenated(step.inputs, self.along(step.input.rank), step.shape)
 
 
@@ -123,7 +123,7 @@ class Split(_AlongAxis):
             raise Refused(f"the pieces end at {end}, not at {x.shape[axis]}")
         return np.split(x, cuts, axis)
 
-    def write(self, step: Step) -> list[Value]:
+    def write(self, step: WriteStep) -> list[Value]:
         return step.split(step.input, self.along(step.input.rank), evenly=self.parts is not None)
 
 
@@ -176,7 +176,7 @@ class Elementwise(Layer):
             return self.forward(weights, *inputs)
         return np.asarray(getattr(np, self.ufunc)(*inputs, out=inputs[0]))
 
-    def write(self, step: Step) -> Value:
+    def write(self, step: WriteStep) -> Value:
         widest = max(step.inputs, key=lambda x: x.rank)
         operands = [step.aligned(x, widest, self.dialect.broadcast_from_batch) for x in step.inputs]
         return step.combined(self.ufunc, operands, step.shape)

@@ -13,7 +13,7 @@ from convspec.layers.needs import Needs
 from convspec.layers.options import Choice, option
 from convspec.layers.softmax import LogSoftmax, Softmax
 from convspec.layers.window import Window
-from convspec.layers.writing import Step, Value
+from convspec.layers.writing import Value, WriteStep
 
 ACTIVATIONS: dict[str, type[Unary]] = {
     cls.name: cls
@@ -50,7 +50,7 @@ class Activation(Unary):
     def apply(self, x: Array) -> Array:
         return named_activation(self.activation, self).apply(x)
 
-    def write(self, step: Step) -> Value:
+    def write(self, step: WriteStep) -> Value:
         y: Value = step.translated(named_activation(self.activation, self))
         return y
 

@@ -13,7 +13,7 @@ from convspec.layers.dialects import Refusal
 from convspec.layers.needs import DeclaredSize, Needs
 from convspec.layers.options import Flag, Integer, IntegerOr, ListOf, Number, OptionError, option
 from convspec.layers.window import Window
-from convspec.layers.writing import KerasWriting, TorchWriting, Value
+from convspec.layers.writing import KerasWriteStep, TorchWriteStep, Value
 
 
 class _Norm(Layer):
@@ -308,12 +308,12 @@ class Dropout(Unary):
     def apply(self, x: Array) -> Array:
         return x
 
-    def write_pytorch(self, step: TorchWriting) -> Value:
+    def write_pytorch(self, step: TorchWriteStep) -> Value:
         if not 0 <= self.rate <= 1:
             raise step.refuse("its `rate` must be from 0 to 1")
         return step.apply(step.construct("nn.Dropout", {"p": self.rate}), step.input)
 
-    def write_keras(self, step: KerasWriting) -> Value:
+    def write_keras(self, step: KerasWriteStep) -> Value:
         if not 0 <= self.rate < 1:
             raise step.refuse("its `rate` must be from 0 to below 1")
         return step.apply(step.construct("layers.Dropout", {"rate": float(self.rate)}), step.input)

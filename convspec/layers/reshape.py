@@ -26,7 +26,7 @@ from convspec.layers.dialects import Refusal
 from convspec.layers.needs import DeclaredSize, Divisor, Needs
 from convspec.layers.options import Flag, Integer, ListOf, OptionError, OrNull, option
 from convspec.layers.window import Window
-from convspec.layers.writing import Step, Value
+from convspec.layers.writing import Value, WriteStep
 
 _AXIS = Integer(None)
 
@@ -76,7 +76,7 @@ class Flatten(_Reshaping):
             return x[:, None]
         return x.reshape(*x.shape[: real_axes(x, [self.axis])[0]], -1)
 
-    def write(self, step: Step) -> Value:
+    def write(self, step: WriteStep) -> Value:
         return step.flattened(step.input.renumbered(self.reading_order(step.input.rank)), step.shape)
 
 
@@ -131,7 +131,7 @@ class Reshape(_Reshaping):
         (x,) = inputs
         return x.reshape([x.shape[axis] if size is None else fixed(size) for axis, size in enumerate(self.target)])
 
-    def write(self, step: Step) -> Value:
+    def write(self, step: WriteStep) -> Value:
         return step.reshaped(step.input, step.shape)
 
 
@@ -203,7 +203,7 @@ class Permute(Layer):
         (x,) = inputs
         return x.swapaxes(*map(fixed, self._pair)) if self._pair else x.transpose([fixed(axis) for axis in self.axes])
 
-    def write(self, step: Step) -> Value:
+    def write(self, step: WriteStep) -> Value:
         return step.permuted(step.input, self.order(step.input.rank))
 
 
@@ -278,7 +278,7 @@ class Slice(Layer):
             start = max(fixed(start), -len(x))
         return np.moveaxis(x[start : self.stop : self.step], 0, axis)
 
-    def write(self, step: Step) -> Value:
+    def write(self, step: WriteStep) -> Value:
         x, start, stride = step.input, self.start, fixed(self.step)
         axis = self.along(x.rank)
         clamps = self.dialect.reversal_clamps_start and stride < 0
@@ -314,7 +314,7 @@ class Squeeze(_Reshaping):
         skips = self.dialect.squeeze_skips or not self.axes
         return x.squeeze(tuple(axis for axis in axes if not skips or x.shape[axis] == 1))
 
-    def write(self, step: Step) -> Value:
+    def write(self, step: WriteStep) -> Value:
         x = step.input
         axes = self.axes or range(x.rank)
         if len(axes) != x.rank - len(step.shape):  # those that are longer than 1 stay
@@ -338,7 +338,7 @@ class Unsqueeze(_Reshaping):
     def forward(self, weights: Weights, *inputs: Array) -> Array:
         return np.expand_dims(inputs[0], [fixed(axis) for axis in self.axes])
 
-    def write(self, step: Step) -> Value:
+    def write(self, step: WriteStep) -> Value:
         return step.unsqueezed(step.input, self.axes)
 
 
@@ -358,5 +358,5 @@ class ChannelShuffle(Pointwise):
         order = np.arange(x.shape[self.channel_axis]).reshape(fixed(self.groups), -1).T
         return x.take(order.ravel(), self.channel_axis)
 
-    def write(self, step: Step) -> Value:
+    def write(self, step: WriteStep) -> Value:
         return step.shuffled(step.native(step.input), step.fixed(self.groups, "`groups`"))

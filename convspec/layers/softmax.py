@@ -11,7 +11,7 @@ from convspec.layers.axes import AxisMap, Edge
 from convspec.layers.needs import Needs
 from convspec.layers.options import Integer, ListOf, OptionError, Schema, option
 from convspec.layers.window import Window
-from convspec.layers.writing import KerasWriting, TorchWriting, Value
+from convspec.layers.writing import KerasWriteStep, TorchWriteStep, Value
 
 
 class _OneAxis(Integer):
@@ -67,10 +67,10 @@ class LogSoftmax(Unary):
         shifted = x - x.max(axis, keepdims=True)
         return np.asarray(shifted - np.log(np.exp(shifted).sum(axis, keepdims=True)))
 
-    def write_pytorch(self, step: TorchWriting) -> Value:
+    def write_pytorch(self, step: TorchWriteStep) -> Value:
         return step.activation("F.log_softmax", "nn.LogSoftmax", dim=self.real_axis(step.input))
 
-    def write_keras(self, step: KerasWriting) -> Value:
+    def write_keras(self, step: KerasWriteStep) -> Value:
         x, axis = step.input, self.real_axis(step.input)
         return step.activation("log_softmax") if axis == x.rank - 1 else step.mapped(x, "ops.log_softmax", axis=axis)
 
@@ -86,10 +86,10 @@ class Softmax(LogSoftmax):
     def apply(self, x: Array) -> Array:
         return np.asarray(np.exp(super().apply(x)))
 
-    def write_pytorch(self, step: TorchWriting) -> Value:
+    def write_pytorch(self, step: TorchWriteStep) -> Value:
         return step.activation("F.softmax", "nn.Softmax", dim=self.real_axis(step.input))
 
-    def write_keras(self, step: KerasWriting) -> Value:
+    def write_keras(self, step: KerasWriteStep) -> Value:
         x, axis = step.input, self.real_axis(step.input)
         if axis == x.rank - 1:
             return step.activation("softmax")

@@ -53,7 +53,7 @@ def written(shape: Shape) -> Value:
     return Value("", shape, tuple(range(len(shape))))
 
 
-class Step(Protocol):
+class WriteStep(Protocol):
     """Emits one layer's code, for either framework. A layer only passes on the code that it is given."""
 
     inputs: Sequence[Value]
@@ -103,12 +103,12 @@ class Step(Protocol):
     def keep(self, *names: str, axes: Order | None = None, shape: tuple[int, ...] | None = None) -> None: ...
 
 
-class TorchWriting(Step, Protocol):
+class TorchWriteStep(WriteStep, Protocol):
     @property
     def wants_module(self) -> bool: ...
     def activation(self, function: str, module: str, **options: object) -> Value: ...
 
 
-class KerasWriting(Step, Protocol):
+class KerasWriteStep(WriteStep, Protocol):
     def activation(self, word: str) -> Value: ...
     def known(self, x: Value, axes: Sequence[int], what: str) -> Value: ...

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from convspec.dims import Shape, Size
 from convspec.graph import Node
-from convspec.layers.writing import KerasWriting, Order, Value, written
+from convspec.layers.writing import KerasWriteStep, Order, Value, written
 from convspec.writers.code.names import camel_case
 from convspec.writers.code.program import Program
 from convspec.writers.code.scopes import tensors_in
@@ -46,7 +46,7 @@ class NamePlaceholder(NamedTuple):
     """Empty for the layer that stands for the node itself."""
 
 
-class KerasStep(CodeStep, KerasWriting):
+class KerasStep(CodeStep, KerasWriteStep):
     title = "Keras"
     hook = "write_keras"
     channels_last = True

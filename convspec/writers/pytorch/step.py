@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from convspec.dims import Shape, at_least
 from convspec.layers.dialects import Refusal
-from convspec.layers.writing import Order, TorchWriting, Value, written
+from convspec.layers.writing import Order, TorchWriteStep, Value, written
 from convspec.writers.code.step import Amounts, CodeStep
 from convspec.writers.code.syntax import (
     CallCode,
@@ -24,7 +24,7 @@ _OPERATORS = {"add": " + ", "subtract": " - ", "multiply": " * ", "divide": " / 
 _METHODS = {"squeeze": "squeeze", "mean": "mean", "sum": "sum", "max": "amax", "min": "amin", "broadcast_to": "expand"}
 
 
-class TorchStep(CodeStep, TorchWriting):
+class TorchStep(CodeStep, TorchWriteStep):
     title = "PyTorch"
     hook = "write_pytorch"
     channels_last = False
