@@ -17,7 +17,7 @@ from convspec.diagnostics.words import listed, quoted
 from convspec.fixes import explain
 from convspec.graph import Graph
 from convspec.graph.network import STATEFUL, Network
-from convspec.readers.importing.unsupported import require_supported
+from convspec.readers.importing.errors import require_supported
 
 
 def check(network: Network) -> Report:

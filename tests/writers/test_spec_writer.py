@@ -14,7 +14,7 @@ from convspec.execute.weights import random_weight, weight_shapes
 from convspec.graph.network import Network
 from convspec.layers.dialects import KERAS, ONNX, PYTORCH
 from convspec.layers.needs import Need
-from convspec.readers.importing.unsupported import stand_in
+from convspec.readers.importing.errors import stand_in
 from tests.support import ROOT
 
 EXAMPLES = ROOT / "examples"

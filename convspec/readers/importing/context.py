@@ -13,12 +13,9 @@ from convspec.layers.base import axis_name
 from convspec.layers.dense import Opaque
 from convspec.layers.needs import Merge, Need, Needs, NoShape
 from convspec.layers.registry import LayerType
-from convspec.readers.importing.faults import INVALID, MALFORMED, problem
-from convspec.readers.importing.inputs import Input
-from convspec.readers.importing.layer_spec import LayerSpec
-from convspec.readers.importing.names import Names
-from convspec.readers.importing.unsupported import Unsupported, stand_in
-from convspec.readers.importing.weights import StoredWeights, require_fit
+from convspec.readers.importing.errors import INVALID, MALFORMED, Unsupported, problem, stand_in
+from convspec.readers.importing.layer_spec import LayerSpec, StoredWeights, require_fit
+from convspec.readers.importing.names import Input, Names
 
 S = TypeVar("S", bound="OperatorCall")
 

@@ -7,8 +7,7 @@ from typing import Any
 
 from convspec.dims import Size, maximum
 from convspec.layers.dialects import Dialect
-from convspec.readers.importing.layer_spec import LayerSpec, builtin
-from convspec.readers.importing.weights import Weight
+from convspec.readers.importing.layer_spec import LayerSpec, Weight, builtin
 
 ORDER_MATTERS = ("subtract", "divide", "power")
 

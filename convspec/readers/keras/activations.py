@@ -7,9 +7,9 @@ from typing import Any
 
 from convspec.graph import Tensor
 from convspec.layers.named_activations import ACTIVATIONS
+from convspec.readers.importing.errors import Unsupported
 from convspec.readers.importing.idioms import by_number, clipping, softmax_over
 from convspec.readers.importing.layer_spec import LayerSpec, builtin
-from convspec.readers.importing.unsupported import Unsupported
 from convspec.readers.keras.call import LayerCall, translates
 
 _NAMED = {name: name for name in ACTIVATIONS} | {"swish": "silu", "hard_silu": "hard_swish"}

@@ -7,7 +7,7 @@ from typing import Any
 
 from convspec.dims import Shape, Size, any_of, divisible, equal, product
 from convspec.graph import Tensor
-from convspec.readers.importing.unsupported import Unsupported
+from convspec.readers.importing.errors import Unsupported
 from convspec.readers.keras.activations import activated
 from convspec.readers.keras.call import LayerCall, only_tensors, translates
 from convspec.readers.keras.values import leaves

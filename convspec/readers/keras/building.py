@@ -16,7 +16,7 @@ from convspec.dims.intset import Range
 from convspec.graph import Declared, Tensor
 from convspec.graph.builder import Builder
 from convspec.graph.network import Network
-from convspec.readers.importing.inputs import Input
+from convspec.readers.importing.names import Input
 from convspec.readers.keras.live import LiveReader
 from convspec.readers.keras.model import Model
 from convspec.readers.keras.network import KerasNetwork

@@ -12,11 +12,10 @@ from convspec.graph import Origin, Tensor
 from convspec.layers import Array, np
 from convspec.layers.needs import DeclaredSize
 from convspec.readers.importing.context import OperatorCall, Translations
+from convspec.readers.importing.errors import Unsupported
 from convspec.readers.importing.idioms import by_number, by_stored, with_channels_at
-from convspec.readers.importing.layer_spec import LayerSpec
+from convspec.readers.importing.layer_spec import LayerSpec, Weight
 from convspec.readers.importing.names import identifier
-from convspec.readers.importing.unsupported import Unsupported
-from convspec.readers.importing.weights import Weight
 from convspec.readers.keras.model import InboundNode, Layer
 from convspec.readers.keras.values import Declared, declared_shape, leaves, nested_shape
 

@@ -13,7 +13,7 @@ from convspec.diagnostics import fault
 from convspec.diagnostics.words import shortened
 from convspec.graph.builder import too_many_layers
 from convspec.readers.detect import Unchecked
-from convspec.readers.importing.faults import in_running_order, invalid
+from convspec.readers.importing.errors import in_running_order, invalid
 from convspec.readers.importing.names import Names
 from convspec.readers.keras import keras2
 from convspec.readers.keras.model import InboundNode, Layer, Model

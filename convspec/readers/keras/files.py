@@ -15,7 +15,7 @@ from convspec.diagnostics import NetworkError, Span, fault
 from convspec.diagnostics.source import LINE_BREAK, Source
 from convspec.graph.network import Network
 from convspec.readers.detect import Unchecked
-from convspec.readers.importing.faults import INVALID, MALFORMED, invalid, problem
+from convspec.readers.importing.errors import INVALID, MALFORMED, invalid, problem
 from convspec.readers.keras.config import is_model, parsed
 from convspec.readers.keras.network import KerasNetwork
 from convspec.readers.keras.stores import Archive, Hdf5

@@ -7,9 +7,9 @@ from typing import Any
 from convspec.diagnostics.words import quoted
 from convspec.dims import fixed, names_in, product
 from convspec.graph import Tensor
+from convspec.readers.importing.errors import Unsupported
 from convspec.readers.importing.idioms import by_number, with_channels_at
 from convspec.readers.importing.layer_spec import LayerSpec, builtin
-from convspec.readers.importing.unsupported import Unsupported
 from convspec.readers.keras.activations import activated, option_for
 from convspec.readers.keras.call import LayerCall, only_tensors, translates
 from convspec.readers.keras.recurrent import at_each_step

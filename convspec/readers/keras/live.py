@@ -10,7 +10,7 @@ from typing import Any
 
 from convspec.diagnostics import Span
 from convspec.layers import Array, np
-from convspec.readers.importing.faults import in_running_order
+from convspec.readers.importing.errors import in_running_order
 from convspec.readers.importing.names import Names
 from convspec.readers.keras.config import Parser, check_depth, kind_of
 from convspec.readers.keras.model import InboundNode, Layer, Model

@@ -11,7 +11,7 @@ from convspec.dims import Shape, Size
 from convspec.graph import Node, Origin, Tensor
 from convspec.graph.builder import Builder
 from convspec.readers.importing.context import ImportContext
-from convspec.readers.importing.faults import INVALID
+from convspec.readers.importing.errors import INVALID
 from convspec.readers.importing.layer_spec import LayerSpec, builtin
 from convspec.readers.importing.names import identifier
 from convspec.readers.keras import (  # noqa: F401

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol
 from convspec.diagnostics.words import shortened
 from convspec.graph import Origin
 from convspec.layers import Array
-from convspec.readers.importing.faults import invalid
+from convspec.readers.importing.errors import invalid
 from convspec.readers.keras.values import Declared, Ref
 
 

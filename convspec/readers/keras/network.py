@@ -9,8 +9,7 @@ from convspec.diagnostics import Span
 from convspec.graph.builder import Builder
 from convspec.graph.network import Network
 from convspec.layers.dialects import KERAS
-from convspec.readers.importing.inputs import free_sizes, named_input
-from convspec.readers.importing.names import Names
+from convspec.readers.importing.names import Names, free_sizes, named_input
 from convspec.readers.keras.lower import KerasImporter
 from convspec.readers.keras.model import Model, Store
 

@@ -7,9 +7,9 @@ from typing import Any
 
 from convspec.dims import Size
 from convspec.graph import Tensor
+from convspec.readers.importing.errors import Unsupported
 from convspec.readers.importing.idioms import by_number, clipping, indexing, moving, padding, spelled_out, swapping
 from convspec.readers.importing.layer_spec import builtin
-from convspec.readers.importing.unsupported import Unsupported
 from convspec.readers.keras.call import LayerCall, only_tensors, translates, with_values
 from convspec.readers.keras.values import leaves, nested_shape
 

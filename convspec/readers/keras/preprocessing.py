@@ -10,9 +10,8 @@ from typing import Any
 from convspec.dims import fixed
 from convspec.graph import Tensor
 from convspec.layers import Array, np
-from convspec.readers.importing.layer_spec import LayerSpec, builtin
-from convspec.readers.importing.unsupported import Unsupported
-from convspec.readers.importing.weights import Weight
+from convspec.readers.importing.errors import Unsupported
+from convspec.readers.importing.layer_spec import LayerSpec, Weight, builtin
 from convspec.readers.keras.call import LayerCall, translates, with_values
 from convspec.readers.keras.values import leaves, nested_shape
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from convspec.diagnostics.words import counted
 from convspec.dims import Shape, Size
 from convspec.graph import Tensor
+from convspec.readers.importing.errors import Unsupported
 from convspec.readers.importing.layer_spec import builtin
-from convspec.readers.importing.unsupported import Unsupported
 from convspec.readers.keras.call import LayerCall, translates
 from convspec.readers.keras.keys import slips
 from convspec.readers.keras.model import Layer

@@ -19,7 +19,7 @@ from convspec.diagnostics import NetworkError, fault
 from convspec.diagnostics.source import Source
 from convspec.layers import Array, np
 from convspec.readers.detect import MissingPackage, NotANetwork, Unchecked
-from convspec.readers.importing.faults import AGAIN, MALFORMED, invalid, mistaken, problem
+from convspec.readers.importing.errors import AGAIN, MALFORMED, invalid, mistaken, problem
 from convspec.readers.keras.model import Layer
 
 _T = TypeVar("_T")

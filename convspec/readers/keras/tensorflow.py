@@ -11,10 +11,9 @@ from collections.abc import Callable
 from typing import Any
 
 from convspec.graph import Tensor
-from convspec.readers.importing.faults import MALFORMED
+from convspec.readers.importing.errors import MALFORMED, Unsupported
 from convspec.readers.importing.idioms import swapping
 from convspec.readers.importing.layer_spec import builtin
-from convspec.readers.importing.unsupported import Unsupported
 from convspec.readers.keras.call import TRANSLATIONS, LayerCall, translates
 from convspec.readers.keras.model import InboundNode
 from convspec.readers.keras.values import leaves

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 from convspec import limits
 from convspec.diagnostics import fault
 from convspec.diagnostics.words import closest, counted, quoted, shortened
-from convspec.readers.importing.links import LayerSpec
+from convspec.readers.importing.layer_spec import LayerSpec
 from convspec.readers.nnunet.plans import Entry, Section
 
 PLAIN, RESIDUAL = "PlainConvUNet", "ResidualEncoderUNet"

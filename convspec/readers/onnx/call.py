@@ -13,8 +13,8 @@ from convspec.graph import Origin, Tensor
 from convspec.layers.needs import Merge
 from convspec.layers.registry import registry
 from convspec.readers.importing.context import OperatorCall, Translations
+from convspec.readers.importing.errors import Unsupported
 from convspec.readers.importing.layer_spec import LayerSpec
-from convspec.readers.importing.unsupported import Unsupported
 from convspec.readers.onnx.constants import Constant
 from convspec.readers.onnx.definitions import evaluated
 from convspec.readers.onnx.folding import wholes

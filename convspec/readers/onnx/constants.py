@@ -13,9 +13,8 @@ from convspec import limits
 from convspec.diagnostics import fault
 from convspec.dims import shape_text
 from convspec.layers import Array
-from convspec.readers.importing.faults import MALFORMED, invalid, problem
-from convspec.readers.importing.unsupported import Unsupported
-from convspec.readers.importing.weights import Weight
+from convspec.readers.importing.errors import MALFORMED, Unsupported, invalid, problem
+from convspec.readers.importing.layer_spec import Weight
 
 EAGER_VALUES = 64  # a value up to this size is worked out at once
 

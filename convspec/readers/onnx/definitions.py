@@ -16,7 +16,7 @@ from convspec.diagnostics import ConvspecError
 from convspec.diagnostics.words import counted, listed, shortened
 from convspec.dims import Shape
 from convspec.layers import Array
-from convspec.readers.importing.unsupported import Unsupported
+from convspec.readers.importing.errors import Unsupported
 from convspec.readers.onnx.model import Operator
 from convspec.readers.onnx.tensors import TYPE_CODES, dtype_name, text
 

@@ -16,11 +16,9 @@ from convspec.graph.builder import Builder, too_many_layers
 from convspec.layers.needs import NoShape
 from convspec.layers.registry import LayerType
 from convspec.readers.importing.context import ImportContext
-from convspec.readers.importing.inputs import free_sizes
+from convspec.readers.importing.errors import UNSUPPORTED, Unsupported
 from convspec.readers.importing.layer_spec import LayerSpec, builtin
-from convspec.readers.importing.names import identifier
-from convspec.readers.importing.unsupported import RULE as UNSUPPORTED
-from convspec.readers.importing.unsupported import Unsupported
+from convspec.readers.importing.names import free_sizes, identifier
 from convspec.readers.onnx import operators  # noqa: F401  # it fills in the table
 from convspec.readers.onnx.baked import note_baked_sizes
 from convspec.readers.onnx.call import TRANSLATIONS, Held, NodeCall, TensorSequence, Value

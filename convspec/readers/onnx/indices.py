@@ -31,7 +31,7 @@ from convspec.dims import (
 )
 from convspec.graph import Tensor, upstream
 from convspec.layers import Needs
-from convspec.readers.importing.unsupported import Unsupported
+from convspec.readers.importing.errors import Unsupported
 from convspec.readers.onnx.call import NodeCall, Value, is_integer
 from convspec.readers.onnx.constants import Constant
 from convspec.readers.onnx.folding import rounded

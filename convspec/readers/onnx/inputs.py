@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from convspec.layers.dialects import ONNX
-from convspec.readers.importing.inputs import Input, named_input
-from convspec.readers.importing.names import Names
+from convspec.readers.importing.names import Input, Names, named_input
 from convspec.readers.onnx.constants import Constant
 from convspec.readers.onnx.model import Body, Declared, Operator, Readers
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from convspec.diagnostics import fault
 from convspec.dims import shape_text
-from convspec.readers.importing.inputs import Input
+from convspec.readers.importing.names import Input
 from convspec.readers.onnx.constants import Constant
 
 Declared: TypeAlias = tuple[int | str | None, ...]

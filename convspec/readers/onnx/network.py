@@ -11,7 +11,7 @@ import numpy as np
 from convspec.graph.builder import Builder
 from convspec.graph.network import Network
 from convspec.layers.dialects import ONNX
-from convspec.readers.importing.inputs import free_sizes
+from convspec.readers.importing.names import free_sizes
 from convspec.readers.onnx.importer import OnnxImporter
 from convspec.readers.onnx.parsing import load
 

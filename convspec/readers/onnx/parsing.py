@@ -17,7 +17,7 @@ from convspec import limits
 from convspec.diagnostics import NetworkError, fault
 from convspec.diagnostics.words import shortened
 from convspec.graph.builder import too_many_layers
-from convspec.readers.importing.faults import AGAIN, MALFORMED, in_running_order, invalid, mistaken, problem
+from convspec.readers.importing.errors import AGAIN, MALFORMED, in_running_order, invalid, mistaken, problem
 from convspec.readers.importing.names import Names, identifier
 from convspec.readers.onnx.constants import written
 from convspec.readers.onnx.definitions import flaw_in, schema_of

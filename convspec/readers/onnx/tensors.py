@@ -13,7 +13,7 @@ import onnx
 from convspec.diagnostics import NetworkError, fault
 from convspec.diagnostics.words import shortened
 from convspec.layers import Array
-from convspec.readers.importing.faults import MALFORMED
+from convspec.readers.importing.errors import MALFORMED
 from convspec.readers.onnx.constants import EAGER_VALUES, Constant
 from convspec.worker.watching import depend_on
 

@@ -15,8 +15,8 @@ from convspec.dims.condition import Open
 from convspec.dims.intset import EVERYTHING
 from convspec.dims.solver import Solver, connected
 from convspec.graph import Requirement, Tensor
+from convspec.readers.importing.errors import Unsupported
 from convspec.readers.importing.names import Names, identifier
-from convspec.readers.importing.unsupported import Unsupported
 from convspec.readers.onnx.call import TRANSLATIONS, NodeCall, is_integer
 from convspec.readers.onnx.constants import Constant
 

@@ -10,7 +10,7 @@ import torch
 
 from convspec.dims import Shape, equal
 from convspec.graph import strides
-from convspec.readers.importing.unsupported import Unsupported
+from convspec.readers.importing.errors import Unsupported
 from convspec.readers.pytorch import contents, without_rule
 from convspec.readers.pytorch.operators import Call, Operator, find
 from convspec.readers.pytorch.tensor import Contents, Traced, dtype_name, leaves, sizes_of, strides_of, traced_in

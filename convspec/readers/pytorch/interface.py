@@ -11,7 +11,7 @@ from convspec.dims.expression import Evaluator, ExpressionError, names_used
 from convspec.graph import Origin, Tensor
 from convspec.graph.builder import Builder
 from convspec.layers.needs import Need
-from convspec.readers.importing.inputs import Input
+from convspec.readers.importing.names import Input
 from convspec.readers.pytorch.inputs import Given
 
 

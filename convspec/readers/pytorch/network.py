@@ -16,7 +16,7 @@ from convspec.graph import Declared, Graph, Tensor, upstream
 from convspec.graph.builder import Builder
 from convspec.graph.network import Network
 from convspec.layers.dialects import PYTORCH
-from convspec.readers.importing.inputs import Input, free_sizes
+from convspec.readers.importing.names import Input, free_sizes
 from convspec.readers.python.syntax import edited_texts
 from convspec.readers.pytorch import interface, witness
 from convspec.readers.pytorch.branches import Branches

@@ -15,9 +15,8 @@ from convspec.dims.assumptions import Assumptions
 from convspec.graph import Origin, Tensor, strides
 from convspec.layers.needs import Need, NoShape
 from convspec.readers.importing.context import ImportContext
-from convspec.readers.importing.layer_spec import LayerSpec
-from convspec.readers.importing.unsupported import Unsupported, stand_in
-from convspec.readers.importing.weights import Weight
+from convspec.readers.importing.errors import Unsupported, stand_in
+from convspec.readers.importing.layer_spec import LayerSpec, Weight
 from convspec.readers.pytorch import contents, dispatch, frames, outputs, randomness
 from convspec.readers.pytorch.branches import Branches, Stop
 from convspec.readers.pytorch.operators import Call, find, patch_modules

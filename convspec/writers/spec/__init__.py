@@ -16,7 +16,7 @@ from convspec.graph import Node
 from convspec.graph.network import Network
 from convspec.layers.dialects import DIALECTS, GENERIC
 from convspec.layers.spelling import claim_data, shortest
-from convspec.readers.importing.unsupported import require_supported
+from convspec.readers.importing.errors import require_supported
 from convspec.readers.spec.model import VERSION
 from convspec.readers.spec.network import Spec
 from convspec.writers.spec import comparing, entries, folding, respelling

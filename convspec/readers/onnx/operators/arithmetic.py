@@ -11,9 +11,9 @@ import numpy as np
 
 from convspec.dims import NotFixed, negated, unequal
 from convspec.graph import Tensor
+from convspec.readers.importing.errors import Unsupported
 from convspec.readers.importing.idioms import by_number, by_stored
 from convspec.readers.importing.layer_spec import LayerSpec, builtin
-from convspec.readers.importing.unsupported import Unsupported
 from convspec.readers.onnx import folding
 from convspec.readers.onnx.call import NodeCall, Value, is_integer, translates
 from convspec.readers.onnx.constants import EAGER_VALUES, Constant

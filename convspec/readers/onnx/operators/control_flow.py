@@ -12,7 +12,7 @@ from convspec.dims import Condition, NotFixed, Shape, Size, Undecided, at_least,
 from convspec.dims.operations import where
 from convspec.graph import Tensor
 from convspec.layers.needs import NoShape
-from convspec.readers.importing.unsupported import Unsupported
+from convspec.readers.importing.errors import Unsupported
 from convspec.readers.onnx.call import Held, NodeCall, TensorSequence, Value, replaced, translates
 from convspec.readers.onnx.constants import Constant
 from convspec.readers.onnx.folding import chosen, condition_of, each, truth

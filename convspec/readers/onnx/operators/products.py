@@ -10,8 +10,8 @@ from convspec.dims import Shape
 from convspec.graph import Tensor
 from convspec.readers.importing.einsum import einsum_shape
 from convspec.readers.importing.idioms import by_number, swapping
-from convspec.readers.importing.inputs import free_sizes
 from convspec.readers.importing.layer_spec import LayerSpec, builtin
+from convspec.readers.importing.names import free_sizes
 from convspec.readers.onnx.call import NodeCall, Value, translates
 from convspec.readers.onnx.constants import Constant
 from convspec.readers.onnx.operators.arithmetic import with_constant

@@ -7,9 +7,9 @@ from typing import Any
 from convspec import limits
 from convspec.dims import ceil_div, fixed
 from convspec.graph import Tensor
+from convspec.readers.importing.errors import Unsupported
 from convspec.readers.importing.idioms import pieces
 from convspec.readers.importing.layer_spec import builtin
-from convspec.readers.importing.unsupported import Unsupported
 from convspec.readers.onnx.call import NodeCall, TensorSequence, Value, translates
 from convspec.readers.onnx.constants import Constant
 from convspec.readers.onnx.operators.indexing import split_into

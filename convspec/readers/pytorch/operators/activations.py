@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
-from convspec.readers.importing.unsupported import Unsupported
+from convspec.readers.importing.errors import Unsupported
 from convspec.readers.pytorch.operators.table import Value, translates
 from convspec.readers.pytorch.sizes import Symbolic, plain
 

@@ -9,7 +9,7 @@ import torch
 from convspec.dims import Shape, Size, all_of, any_of, at_least, at_most, equal, maximum, product
 from convspec.graph import strides
 from convspec.layers.needs import IndexRange, Need
-from convspec.readers.importing.unsupported import Unsupported
+from convspec.readers.importing.errors import Unsupported
 from convspec.readers.pytorch import contents
 from convspec.readers.pytorch.operators.table import Value, replaced, translates
 from convspec.readers.pytorch.operators.views import sliced, taken

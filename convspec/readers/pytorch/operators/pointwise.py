@@ -11,7 +11,7 @@ import torch
 from convspec.dims import any_of, equal, product, unequal
 from convspec.graph import strides
 from convspec.readers.importing import idioms
-from convspec.readers.importing.unsupported import Unsupported
+from convspec.readers.importing.errors import Unsupported
 from convspec.readers.pytorch import contents
 from convspec.readers.pytorch.operators.table import Call, Value, family, translates
 from convspec.readers.pytorch.sizes import FreeInt, Symbolic, plain

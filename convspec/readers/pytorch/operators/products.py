@@ -12,7 +12,7 @@ from convspec.dims import at_least, divisible, equal, maximum, minimum
 from convspec.graph import strides
 from convspec.layers.needs import DeclaredSize, Need
 from convspec.readers.importing.einsum import einsum_shape
-from convspec.readers.importing.unsupported import Unsupported
+from convspec.readers.importing.errors import Unsupported
 from convspec.readers.pytorch.operators.activations import note_dropout
 from convspec.readers.pytorch.operators.table import Value, listed, replaced, translates
 from convspec.readers.pytorch.sizes import as_number, plain

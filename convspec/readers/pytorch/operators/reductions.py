@@ -11,7 +11,7 @@ import torch
 
 from convspec.dims import Shape, all_of, at_least, at_most, maximum, product
 from convspec.graph import Tensor
-from convspec.readers.importing.unsupported import Unsupported
+from convspec.readers.importing.errors import Unsupported
 from convspec.readers.pytorch.operators.table import Call, Value, family, listed, replaced, translates
 from convspec.readers.pytorch.sizes import plain
 from convspec.readers.pytorch.tensor import Traced, leaves, sizes_of

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from convspec.dims import Size, all_of, any_of, at_least, at_most, equal
-from convspec.readers.importing.unsupported import Unsupported
+from convspec.readers.importing.errors import Unsupported
 from convspec.readers.pytorch.operators.table import Value, listed, translates
 from convspec.readers.pytorch.sizes import plain
 from convspec.readers.pytorch.tensor import sizes_of

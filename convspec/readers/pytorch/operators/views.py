@@ -28,7 +28,7 @@ from convspec.dims import (
 from convspec.graph import strides
 from convspec.layers.needs import Need
 from convspec.readers.importing import idioms
-from convspec.readers.importing.unsupported import Unsupported
+from convspec.readers.importing.errors import Unsupported
 from convspec.readers.pytorch import frames
 from convspec.readers.pytorch.operators.table import Value, listed, replaced, translates
 from convspec.readers.pytorch.sizes import as_number, plain

@@ -1,17 +1,67 @@
-"""How an importer reports an operator that convspec has no layer for."""
+"""What a reader reports of a model that it cannot read: a malformed file, or an operator that convspec lacks."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import TypeVar
 
-from convspec.diagnostics import ConvspecError, Diagnostic, NetworkError
+from convspec.diagnostics import ConvspecError, Diagnostic, NetworkError, fault
+from convspec.diagnostics.words import shortened
 from convspec.dims import Shape, Size
 from convspec.graph import Graph, Node, Origin, Tensor
 from convspec.graph.builder import Builder
 from convspec.layers.shape_only import ShapeOnly
 
-RULE = "unsupported-operator"
+Key = TypeVar("Key")
+
+INVALID = "invalid-model"
+UNSUPPORTED = "unsupported-operator"
 _NOWHERE = Origin()
+MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
+"""What Python raises when a file holds the wrong kind of value. Neither format has a schema that rules that out."""
+AGAIN = "download or copy it again"
+_NO_MODEL = {  # by how the file starts
+    rb"\Z": ("empty", AGAIN),
+    rb"\x1f\x8b": ("compressed with gzip", "unpack it"),
+    rb"(?i)\s*<(!doctype|html)": ("a web page, not a model", "download the raw file"),
+}
+
+
+# Malformed files
+
+
+def invalid(message: str, *help: str) -> NetworkError:
+    return fault(INVALID, message, None, *help)
+
+
+def mistaken(start: bytes, others: Mapping[bytes, tuple[str, str]] = {}) -> NetworkError | None:
+    """What a file that cannot be read is instead, if its start tells. `others` has more patterns, words and advice."""
+    for pattern, (what, advice) in {**_NO_MODEL, **others}.items():
+        if re.match(pattern, start, re.DOTALL):
+            return invalid(f"the file is {what}", advice)
+    return None
+
+
+def problem(error: Exception) -> str:
+    """One of `MALFORMED`, as a clause."""
+    return f"{error} is missing" if isinstance(error, KeyError) else shortened(str(error), 200)
+
+
+def in_running_order(reads: Mapping[Key, Collection[Key]], described: Callable[[Key], str]) -> list[Key]:
+    """A topological order, given what each operator reads. It is the file's own, if that is one."""
+    position = {key: index for index, key in enumerate(reads)}
+    if all(position[other] < position[key] for key, others in reads.items() for other in others):
+        return list(reads)
+    import graphlib
+
+    try:
+        return list(graphlib.TopologicalSorter(reads).static_order())
+    except graphlib.CycleError as error:
+        raise invalid(f"{described(error.args[1][0])} depends on its own output") from None
+
+
+# Unsupported operators
 
 
 class Unsupported(ConvspecError):
@@ -51,7 +101,7 @@ def stand_in(
     )
     known_as = f" (node `{node}`)" if node and node != path else ""
     message = f"layer `{path}`{known_as}: convspec does not support {what}"
-    builder.note(Diagnostic(RULE, message, origin.span, "warning", path, notes=(after,)))
+    builder.note(Diagnostic(UNSUPPORTED, message, origin.span, "warning", path, notes=(after,)))
     if not shapes or not all(shapes):  # otherwise the builder says that its shape is taken on trust
         builder.unchecked(f"`{path}` is the unsupported `{operator}`")
     known = [tensor for tensor in inputs if tensor.shape is not None] or [*builder.graph.inputs.values()][:1]
@@ -66,7 +116,7 @@ def stand_in(
 
 def require_supported(graph: Graph) -> None:
     """Raise `NetworkError`, naming each unsupported operator, if the graph has any: for work that needs them all."""
-    if found := [finding for finding in graph.findings if finding.rule == RULE]:
+    if found := [finding for finding in graph.findings if finding.rule == UNSUPPORTED]:
         raise NetworkError(*(finding._replace(severity="error", notes=()) for finding in found))
     if graph.beyond_layers:
         help = ("fix the sizes with `--set NAME=VALUE`",) if graph.sizes else ()
@@ -82,4 +132,4 @@ def require_supported(graph: Graph) -> None:
 
 def _without_values(node: Node) -> Diagnostic:
     message = f"layer `{node.path}`: convspec knows the shape of {node.shape_only}, but not its values"
-    return Diagnostic(RULE, message, node.origin.span, layer=node.path)
+    return Diagnostic(UNSUPPORTED, message, node.origin.span, layer=node.path)
