@@ -15,7 +15,7 @@ from convspec.layers.needs import Merge, Need, Needs, NoShape
 from convspec.layers.registry import LayerType
 from convspec.readers.importing.errors import INVALID, MALFORMED, Unsupported, problem, stand_in
 from convspec.readers.importing.layer_spec import LayerSpec, StoredWeights, require_fit
-from convspec.readers.importing.names import Input, Names
+from convspec.readers.importing.names import Input, UniqueNames
 
 S = TypeVar("S", bound="OperatorCall")
 
@@ -39,7 +39,7 @@ class ImportContext:
     def __init__(self, builder: Builder, inputs: Sequence[Input] = ()) -> None:
         self.builder = builder
         self.weights = StoredWeights()
-        self.names = Names(["input", "prev", *(given.name for given in inputs)])
+        self.names = UniqueNames(["input", "prev", *(given.name for given in inputs)])
         self.first_uses: dict[Hashable, Node] = {}
         for given in inputs:
             given.add_to(builder)

@@ -7,7 +7,7 @@ from typing import Any
 
 from convspec.dims import Size, maximum
 from convspec.layers.dialects import Dialect
-from convspec.readers.importing.layer_spec import LayerSpec, Weight, builtin
+from convspec.readers.importing.layer_spec import LayerSpec, StoredWeight, builtin
 
 ORDER_MATTERS = ("subtract", "divide", "power")
 
@@ -125,7 +125,7 @@ def by_number(op: str, value: float, *, reverse: bool = False) -> LayerSpec:
     return builtin("arithmetic", op=op, value=value, reverse=(reverse and op in ORDER_MATTERS) or None)
 
 
-def by_stored(op: str, weight: Weight, *, learned: bool, reverse: bool = False) -> LayerSpec:
+def by_stored(op: str, weight: StoredWeight, *, learned: bool, reverse: bool = False) -> LayerSpec:
     """`by_number`, for a tensor in the file."""
     options = {"op": op, "shape": weight.shape, "reverse": (reverse and op in ORDER_MATTERS) or None}
     return LayerSpec("arithmetic", options | {"learned": None if learned else False}, {"weight": weight})

@@ -12,7 +12,7 @@ from convspec.layers import Array
 from convspec.layers.needs import Need
 
 
-class Weight(NamedTuple):
+class StoredWeight(NamedTuple):
     load: Callable[[], Array] | None
     """None if the file has no values for it."""
     shape: Shape | None = None
@@ -25,7 +25,7 @@ class LayerSpec(NamedTuple):
     type: str
     options: Mapping[str, Any] = {}
     """None leaves an option at its default."""
-    weights: Mapping[str, Weight] = {}
+    weights: Mapping[str, StoredWeight] = {}
     others: tuple[Tensor, ...] = ()
     """Its further inputs."""
     source: Hashable = None
@@ -44,7 +44,7 @@ class StoredWeights(Mapping[str, Array]):
     def __init__(self) -> None:
         self._loaders: dict[str, Callable[[], Array]] = {}
 
-    def add(self, path: str, weights: Mapping[str, Weight]) -> None:
+    def add(self, path: str, weights: Mapping[str, StoredWeight]) -> None:
         self._loaders |= {f"{path}.{name}": weight.load for name, weight in weights.items() if weight.load}
 
     def __getitem__(self, name: str) -> Array:

@@ -23,7 +23,7 @@ def identifier(text: str) -> str:
     return f"{name}_" if keyword.iskeyword(name) or name in ("min", "max") else name
 
 
-class Names:
+class UniqueNames:
     """Hands out each name once: `conv`, then `conv_2`."""
 
     def __init__(self, taken: Iterable[str] = ()) -> None:
@@ -51,7 +51,7 @@ class Input(NamedTuple):
 
 
 def named_input(
-    name: str, shape: Sequence[int | str | None], dialect: Dialect, names: Names, batch: str = "N"
+    name: str, shape: Sequence[int | str | None], dialect: Dialect, names: UniqueNames, batch: str = "N"
 ) -> Input:
     """Give each unnamed free size a name: the spatial axes are `H`, `W` and so on."""
 

@@ -14,7 +14,7 @@ from convspec.layers.needs import DeclaredSize
 from convspec.readers.importing.context import OperatorCall, Translations
 from convspec.readers.importing.errors import Unsupported
 from convspec.readers.importing.idioms import by_number, by_stored, with_channels_at
-from convspec.readers.importing.layer_spec import LayerSpec, Weight
+from convspec.readers.importing.layer_spec import LayerSpec, StoredWeight
 from convspec.readers.importing.names import identifier
 from convspec.readers.keras.model import InboundNode, Layer
 from convspec.readers.keras.values import Declared, declared_shape, leaves, nested_shape
@@ -162,7 +162,7 @@ class LayerCall(OperatorCall):
     def learned(self, type: str, options: Mapping[str, Any], *names: str | None) -> LayerSpec:
         """A layer whose weights are this one's variables, in Keras's order. None is one that it lacks."""
         self.refuse_packed_weights()
-        weights = {name: Weight(self.variable(index)) for index, name in enumerate(filter(None, names))}
+        weights = {name: StoredWeight(self.variable(index)) for index, name in enumerate(filter(None, names))}
         return LayerSpec(type, options, weights, source=self.layer.store)
 
     def refuse_packed_weights(self) -> None:
@@ -189,5 +189,5 @@ def with_values(op: str, values: Any, *, shape: tuple[int, ...] = (), reverse: b
         return by_number(op, numbers[0], reverse=reverse)
     if len(numbers) != math.prod(shape):
         raise ValueError(f"{len(numbers)} values do not make a tensor of shape {list(shape)}")
-    weight = Weight(lambda: np.array(numbers, np.float32).reshape(shape), shape)
+    weight = StoredWeight(lambda: np.array(numbers, np.float32).reshape(shape), shape)
     return by_stored(op, weight, learned=False, reverse=reverse)

@@ -14,7 +14,7 @@ from convspec.diagnostics.words import shortened
 from convspec.graph.builder import too_many_layers
 from convspec.readers.detect import Unchecked
 from convspec.readers.importing.errors import in_running_order, invalid
-from convspec.readers.importing.names import Names
+from convspec.readers.importing.names import UniqueNames
 from convspec.readers.keras import keras2
 from convspec.readers.keras.model import InboundNode, Layer, Model
 from convspec.readers.keras.values import Declared, Ref, declared_shape, decoded, leaves, mapped
@@ -185,7 +185,7 @@ def _functional(name: str, config: Mapping[str, Any], layers: list[Layer], *, is
             else:
                 args, kwargs = (decoded(part, declared) for part in (node["args"], node.get("kwargs", {})))
             calls[layer.name, number] = InboundNode(layer, number, list(args), dict(kwargs))
-    inputs, names = list(_ends(decoded(config["input_layers"]))), Names()
+    inputs, names = list(_ends(decoded(config["input_layers"]))), UniqueNames()
     outputs = {names.claim(key): ref for key, ref in _ends(decoded(config["output_layers"]))}
     # A nested model's calls may count from 1. In Keras 3, a Functional one's do so among the outputs alone.
     if is_keras2:

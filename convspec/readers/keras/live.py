@@ -11,7 +11,7 @@ from typing import Any
 from convspec.diagnostics import Span
 from convspec.layers import Array, np
 from convspec.readers.importing.errors import in_running_order
-from convspec.readers.importing.names import Names
+from convspec.readers.importing.names import UniqueNames
 from convspec.readers.keras.config import Parser, check_depth, kind_of
 from convspec.readers.keras.model import InboundNode, Layer, Model
 from convspec.readers.keras.origins import origin_of
@@ -33,7 +33,7 @@ class LiveReader:
 
     def model(self, name: str, inputs: Sequence[Any], outputs: Any) -> Model:
         """With no `inputs`, it has those that `outputs` depend on."""
-        recorder, names, uses = self._recorder, Names(), Counter[int]()
+        recorder, names, uses = self._recorder, UniqueNames(), Counter[int]()
         check_depth(self._depth)
         nodes = self._nodes(inputs, recorder.tensors(outputs))
         inputs = inputs or [recorder.tensors(node.outputs)[0] for node in nodes if node.is_input]
@@ -60,7 +60,7 @@ class LiveReader:
             calls.append(InboundNode(layer._replace(name=own), ref.call, args, kwargs, origin))
             for index, y in enumerate(recorder.tensors(node.outputs)):
                 declared[ref._replace(output=index)] = () if id(y) in recorder.guessed else declared_shape([*y.shape])
-        keys, ends = Names(), list(map(plain, recorder.tensors(outputs)))
+        keys, ends = UniqueNames(), list(map(plain, recorder.tensors(outputs)))
         words = sorted(outputs) if isinstance(outputs, dict) and len(outputs) == len(ends) else [y.layer for y in ends]
         named = {keys.claim(str(word)): ref for word, ref in zip(words, ends, strict=True)}
         return Model(name, first, [each.name for each in first], calls, named, declared)

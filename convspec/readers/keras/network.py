@@ -9,7 +9,7 @@ from convspec.diagnostics import Span
 from convspec.graph.builder import Builder
 from convspec.graph.network import Network
 from convspec.layers.dialects import KERAS
-from convspec.readers.importing.names import Names, free_sizes, named_input
+from convspec.readers.importing.names import UniqueNames, free_sizes, named_input
 from convspec.readers.keras.lower import KerasImporter
 from convspec.readers.keras.model import Model, Store
 
@@ -26,7 +26,7 @@ class KerasNetwork(Network):
         self.dialect = KERAS._replace(channels_last=data_format != "channels_first")
         self.model = model
         self.store = store
-        names = Names(["N"])
+        names = UniqueNames(["N"])
         self.inputs = [named_input(each.name, each.input_shape(), self.dialect, names) for each in model.inputs]
         self._as_declared: list[KerasImporter] = []  # shared by its copies
 

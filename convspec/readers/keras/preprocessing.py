@@ -11,7 +11,7 @@ from convspec.dims import fixed
 from convspec.graph import Tensor
 from convspec.layers import Array, np
 from convspec.readers.importing.errors import Unsupported
-from convspec.readers.importing.layer_spec import LayerSpec, Weight, builtin
+from convspec.readers.importing.layer_spec import LayerSpec, StoredWeight, builtin
 from convspec.readers.keras.call import LayerCall, translates, with_values
 from convspec.readers.keras.values import leaves, nested_shape
 
@@ -83,7 +83,7 @@ def _adapted(
         return array.reshape(shape) if array.size == math.prod(shape) else array
 
     variable = call.variable(index)
-    weights = {"weight": Weight(partial(load, variable) if variable else None)}
+    weights = {"weight": StoredWeight(partial(load, variable) if variable else None)}
     return LayerSpec("arithmetic", {"op": op, "shape": shape}, weights, source=(call.layer.store, index))
 
 

@@ -14,7 +14,7 @@ from convspec.diagnostics import fault
 from convspec.dims import shape_text
 from convspec.layers import Array
 from convspec.readers.importing.errors import MALFORMED, Unsupported, invalid, problem
-from convspec.readers.importing.layer_spec import Weight
+from convspec.readers.importing.layer_spec import StoredWeight
 
 EAGER_VALUES = 64  # a value up to this size is worked out at once
 
@@ -138,7 +138,7 @@ class Constant:
         check_short(self.largest)
         return [written(item) for item in self.array.flat]
 
-    def weight(self) -> Weight:
+    def weight(self) -> StoredWeight:
         def load() -> Array:
             try:
                 array = self.array
@@ -148,7 +148,7 @@ class Constant:
             except MALFORMED as error:
                 raise invalid(f"a weight of shape {shape_text(self.shape)} is corrupt: {problem(error)}") from None
 
-        return Weight(load if self.has_values else None, self.shape)
+        return StoredWeight(load if self.has_values else None, self.shape)
 
 
 def check_short(*shapes: tuple[int, ...]) -> None:

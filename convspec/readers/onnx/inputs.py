@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from convspec.layers.dialects import ONNX
-from convspec.readers.importing.names import Input, Names, named_input
+from convspec.readers.importing.names import Input, UniqueNames, named_input
 from convspec.readers.onnx.constants import Constant
 from convspec.readers.onnx.model import Body, Declared, Operator, Readers
 
@@ -31,7 +31,7 @@ def inputs_and_weights(
             weights[name].dtype = types.get(name)
         else:
             shapes[name] = declared[name]
-    names = Names(size for shape in shapes.values() for size in shape if isinstance(size, str))
+    names = UniqueNames(size for shape in shapes.values() for size in shape if isinstance(size, str))
     inputs = []
     for name, shape in shapes.items():
         dialect = ONNX._replace(channels_last=_is_channels_last(name, len(shape), readers))

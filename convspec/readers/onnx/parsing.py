@@ -18,7 +18,7 @@ from convspec.diagnostics import NetworkError, fault
 from convspec.diagnostics.words import shortened
 from convspec.graph.builder import too_many_layers
 from convspec.readers.importing.errors import AGAIN, MALFORMED, in_running_order, invalid, mistaken, problem
-from convspec.readers.importing.names import Names, identifier
+from convspec.readers.importing.names import UniqueNames, identifier
 from convspec.readers.onnx.constants import written
 from convspec.readers.onnx.definitions import flaw_in, schema_of
 from convspec.readers.onnx.inputs import inputs_and_weights
@@ -168,7 +168,7 @@ def _declared_shapes(graph: Any) -> dict[str, Declared]:
 def _size_names(labels: Iterable[str]) -> dict[str, str]:
     """An identifier for each label. Different labels are different sizes, even if only in characters that are lost."""
     wanted = {label: identifier(label) for label in labels if label not in _NAMELESS}
-    names = Names(label for label, name in wanted.items() if label == name)
+    names = UniqueNames(label for label, name in wanted.items() if label == name)
     return {label: name if label == name else names.claim(name) for label, name in wanted.items()}
 
 

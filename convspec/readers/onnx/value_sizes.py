@@ -16,7 +16,7 @@ from convspec.dims.intset import EVERYTHING
 from convspec.dims.solver import Solver, connected
 from convspec.graph import Requirement, Tensor
 from convspec.readers.importing.errors import Unsupported
-from convspec.readers.importing.names import Names, identifier
+from convspec.readers.importing.names import UniqueNames, identifier
 from convspec.readers.onnx.call import TRANSLATIONS, NodeCall, is_integer
 from convspec.readers.onnx.constants import Constant
 
@@ -36,7 +36,7 @@ class ValueSizes:
     def __init__(self, importer: OnnxImporter) -> None:
         self._importer = importer
         self._builder = importer.builder
-        self._names = Names([*importer.builder.graph.sizes, *importer.builder.graph.fixed])
+        self._names = UniqueNames([*importer.builder.graph.sizes, *importer.builder.graph.fixed])
         self._lists: dict[Tensor, Constant] = {}
         self._counts: dict[Tensor, Size] = {}
         self.of_control_flow: set[str] = set()

@@ -16,7 +16,7 @@ from convspec.graph import Origin, Tensor, strides
 from convspec.layers.needs import Need, NoShape
 from convspec.readers.importing.context import ImportContext
 from convspec.readers.importing.errors import Unsupported, stand_in
-from convspec.readers.importing.layer_spec import LayerSpec, Weight
+from convspec.readers.importing.layer_spec import LayerSpec, StoredWeight
 from convspec.readers.pytorch import contents, dispatch, frames, outputs, randomness
 from convspec.readers.pytorch.branches import Branches, Stop
 from convspec.readers.pytorch.operators import Call, find, patch_modules
@@ -178,7 +178,9 @@ class Tracer:
         real = [weight for weight in given.values() if not isinstance(weight, Traced)]
         named = options["op"] if type in ("arithmetic", "math", "reduce") else type
         path = self.scopes.path_for(named, real, constant=type in ("arithmetic", "constant"))
-        stored = {name: Weight(None if computed else self.real.loader(w), sizes_of(w)) for name, w in given.items()}
+        stored = {
+            name: StoredWeight(None if computed else self.real.loader(w), sizes_of(w)) for name, w in given.items()
+        }
         if changed := self._changed_options(type, path):
             options, stored = options | changed, {}
         spec = LayerSpec(type, options, stored, source=self.real.identity(real) if real and not computed else None)
