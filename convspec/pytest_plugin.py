@@ -85,14 +85,15 @@ class NetworkFile(pytest.File):
     def collect(self) -> Iterator[NetworkCheck]:
         """A test for a file of data, or for each model that a Python file declares. Nothing is run yet."""
         from convspec.diagnostics import ConvspecError
-        from convspec.readers.python import models, source
+        from convspec.readers.models.finding import models_of
+        from convspec.readers.python import source
 
         if self.file.target is None:
             if not self._collection.job.skips(self.file):
                 yield NetworkCheck.from_parent(self, name="convspec", file=self)
             return
         try:
-            found = models.models_of(self.file.target, source.read(self.path), only_declared=True)
+            found = models_of(self.file.target, source.read(self.path), only_declared=True)
         except ConvspecError:  # the test says what is wrong
             yield NetworkCheck.from_parent(self, name="convspec", file=self)
         else:

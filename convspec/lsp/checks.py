@@ -18,8 +18,8 @@ from convspec.project.config import DEFAULT, config_for
 from convspec.project.failures import failure
 from convspec.project.files import Found, is_excluded, with_target
 from convspec.project.job import Job
+from convspec.readers.models.finding import Model, models_of
 from convspec.readers.python.comments import may_declare
-from convspec.readers.python.models import Model, models_of
 from convspec.readers.python.source import read
 from convspec.readers.python.target import Options, Target
 

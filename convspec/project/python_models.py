@@ -18,8 +18,8 @@ from convspec.folders import is_installed
 from convspec.project.detached import detached
 from convspec.project.failures import failure
 from convspec.project.files import Found
+from convspec.readers.models.finding import Model, models_of
 from convspec.readers.python import source as python
-from convspec.readers.python.models import Model, models_of
 from convspec.readers.python.target import Options
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 # Imported once, so that no model pays for them.
 _PRELOAD = (
-    *("convspec.checking", "convspec.project.job", "convspec.readers.python.building", "convspec.rules.running"),
+    *("convspec.checking", "convspec.project.job", "convspec.readers.models.building", "convspec.rules.running"),
     *("convspec.dims.solver", "sympy.tensor.tensor"),  # SymPy imports that for its first sum
 )
 
@@ -115,7 +115,8 @@ def _report(
     unsaved: Mapping[Path, str],
 ) -> Report:
     """In the worker."""
-    from convspec.readers.python import building, raised
+    from convspec.readers.models import building
+    from convspec.readers.python import raised
 
     path = model.target.place
     with ExitStack() as stack:

@@ -12,9 +12,9 @@ from convspec.dims.expression import Evaluator, ExpressionError, names_used
 from convspec.project.config import DEFAULT
 from convspec.project.selection import selected
 from convspec.project.suppressions import suppressions_in
-from convspec.readers.python import declarations
+from convspec.readers.models import declarations
+from convspec.readers.models.finding import models_of
 from convspec.readers.python import source as python_source
-from convspec.readers.python.models import models_of
 from convspec.readers.python.outline import Outline
 from convspec.readers.python.steps import steps
 from convspec.readers.python.target import Target, named_by
@@ -24,8 +24,9 @@ from convspec.render import formats
 from convspec.render.terminal import Style
 from convspec.solve.write import with_solution
 from tests.readers.keras import test_keras_files as keras_files
+from tests.readers.models import test_finding
 from tests.readers.nnunet import plans
-from tests.readers.python import test_script, test_targets
+from tests.readers.python import test_script
 from tests.readers.yolo import models
 from tests.support import ROOT, specs
 from tools import record_yolo as record
@@ -162,7 +163,7 @@ SEEDS = {
         for kind in (plans.PLAIN, plans.RESIDUAL)
     ],
     "python": [
-        *(f"{test_targets.FULL}{text}" for text in (test_targets.CLASS, "def f(): ...  # convspec: ignore[gridding]")),
+        *(f"{test_finding.FULL}{text}" for text in (test_finding.CLASS, "def f(): ...  # convspec: ignore[gridding]")),
         "# convspec: {inputs: {x: [N, 3], t: [N]}, dtype: {t: long}, forward: {a: 1}, expect: [[N], [_]]}\nm = f()",
         *(text for text, _ in test_script.NEEDED.values() if len(text) < 200),
     ],

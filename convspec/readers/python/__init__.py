@@ -1,1 +1,1 @@
-"""Models in Python files. Finding them runs nothing; building one runs the user's code."""
+"""Python source, apart from any framework: reading it, editing it, and running only the statements that are needed."""

@@ -10,8 +10,9 @@ import pytest
 import convspec
 from convspec.diagnostics import NetworkError
 from convspec.readers.keras.building import read_built
-from convspec.readers.python import building, source
-from convspec.readers.python.models import models_of
+from convspec.readers.models import building
+from convspec.readers.models.finding import models_of
+from convspec.readers.python import source
 from convspec.readers.python.target import Options, named_by
 from tests.readers.keras import builders
 from tests.support.commands import run

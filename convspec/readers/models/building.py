@@ -16,10 +16,11 @@ from convspec.diagnostics import ConvspecError, NetworkError, UsageError, fault
 from convspec.diagnostics.source import Source
 from convspec.diagnostics.words import did_you_mean, quoted
 from convspec.graph.network import Network
-from convspec.readers.python import declarations, standins
-from convspec.readers.python.declarations import Declaration
+from convspec.readers.models import declarations
+from convspec.readers.models.declarations import Declaration
+from convspec.readers.models.finding import Model
+from convspec.readers.python import standins
 from convspec.readers.python.importing import Importer
-from convspec.readers.python.models import Model
 from convspec.readers.python.program import Program
 from convspec.readers.python.raised import users_code
 from convspec.readers.python.target import Options

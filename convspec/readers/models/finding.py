@@ -39,7 +39,7 @@ def models_of(target: Target, source: Source | None, *, only_declared: bool = Fa
         return [*found, Model(target, target.call, line_span(source, line) if line else None)]
     if found or only_declared:
         return found
-    from convspec.readers.python.candidates import candidates
+    from convspec.readers.models.candidates import candidates
 
     guesses = [
         Model(named, named.call, line_span(source, each.line), is_guess=True, is_variable=each.is_variable)

@@ -8,8 +8,9 @@ import pytest
 
 from convspec.diagnostics import NetworkError, UsageError
 from convspec.diagnostics.source import Source
-from convspec.readers.python import declarations, source
-from convspec.readers.python.candidates import candidates
+from convspec.readers.models import declarations
+from convspec.readers.models.candidates import candidates
+from convspec.readers.python import source
 from convspec.readers.python.comments import declared_in
 from convspec.readers.python.target import Target, named_by
 from tests.support.commands import run
