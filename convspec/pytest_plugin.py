@@ -16,7 +16,7 @@ import pytest
 
 if TYPE_CHECKING:
     from convspec.analysis.report import Report
-    from convspec.project.files import Found
+    from convspec.project.files import ProjectFile
 
 
 class NetworkWarning(UserWarning):
@@ -40,16 +40,16 @@ class _Collection:
         from convspec.checking import check
         from convspec.project.config import Configs
         from convspec.project.job import Job
-        from convspec.readers.python.target import Options
+        from convspec.readers.python.target import CodeOptions
 
         self._configs = Configs()
-        self.job = Job(check, lints=True, code=Options(run_code=True))
+        self.job = Job(check, lints=True, code=CodeOptions(run_code=True))
         self._has_started = False
 
     @pytest.hookimpl(wrapper=True)
     def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> Generator[None, list[Any], list[Any]]:
         from convspec.diagnostics import UsageError
-        from convspec.project.files import SUFFIXES, Found, is_excluded, with_target
+        from convspec.project.files import SUFFIXES, ProjectFile, is_excluded, with_target
         from convspec.readers.python.comments import may_declare
 
         others = yield
@@ -64,10 +64,10 @@ class _Collection:
         if not any(map(file_path.match, parent.config.getini("python_files"))):
             # pytest imports any file that it is given by name, which would run a training script.
             others = [each for each in others if type(each) is not pytest.Module]
-        file = with_target(Found(file_path, project, may_be_other=True))
+        file = with_target(ProjectFile(file_path, project, may_be_other=True))
         return [*others, NetworkFile.from_parent(parent, path=file_path, file=file, collection=self)]
 
-    def reports(self, file: Found, session: pytest.Session) -> list[Report]:
+    def reports(self, file: ProjectFile, session: pytest.Session) -> list[Report]:
         """The first test sets every model going, unless xdist is sharing the tests out."""
         if not self._has_started and not hasattr(session.config, "workerinput"):
             self._has_started = True
@@ -77,7 +77,7 @@ class _Collection:
 
 
 class NetworkFile(pytest.File):
-    def __init__(self, *, file: Found, collection: _Collection, **arguments: Any) -> None:
+    def __init__(self, *, file: ProjectFile, collection: _Collection, **arguments: Any) -> None:
         super().__init__(**arguments)
         self.file = file
         self._collection = collection

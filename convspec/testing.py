@@ -54,7 +54,7 @@ def check_layer(
     dialect = DIALECTS[framework] if framework else GENERIC
     if channels_last is not None:
         dialect = dialect._replace(channels_last=channels_last)
-    case = _Case(layer, shapes, options or {}, dialect)
+    case = _LayerCase(layer, shapes, options or {}, dialect)
     free = case.graph({})
     outcomes = []
     for values in itertools.product(sizes, repeat=len(free.sizes)):
@@ -67,7 +67,7 @@ def check_layer(
     return Tally(ran, len(outcomes) - ran)
 
 
-class _Case(NamedTuple):
+class _LayerCase(NamedTuple):
     layer: type[Layer]
     shapes: Sequence[Sequence[int | str]]
     options: Mapping[str, Any]

@@ -14,18 +14,18 @@ from convspec.cli.options import ONE_SETTING_EACH, code_options, settings_of
 from convspec.cli.printing import print_reports, style_of, warn_of_plugins
 from convspec.diagnostics import NetworkError, UsageError
 from convspec.project.settings import only_one
-from convspec.readers.python.target import Options, named_by
+from convspec.readers.python.target import CodeOptions, named_by
 from convspec.render.formats import Output, no_data
 
 if TYPE_CHECKING:
     from convspec.graph.network import Network
     from convspec.project.cache import Cache
-    from convspec.project.files import Found
+    from convspec.project.files import ProjectFile
     from convspec.project.job import Job
 
 Work: TypeAlias = Callable[["Network"], Report]
 Prepare: TypeAlias = Callable[["Network"], "Network"]
-Visit: TypeAlias = Callable[["Job", "Found"], list[Report]]
+Visit: TypeAlias = Callable[["Job", "ProjectFile"], list[Report]]
 Data: TypeAlias = Callable[[Report], dict[str, Any]]
 
 
@@ -67,7 +67,7 @@ def describe(
         return print_reports(args, files, output)
 
 
-def one_network(args: argparse.Namespace, path: str, work: Work, code: Options) -> Report:
+def one_network(args: argparse.Namespace, path: str, work: Work, code: CodeOptions) -> Report:
     """For a command that needs the network itself, which for a Python model is in another process."""
     if named_by(path):
         return one_file(args, path, work, code=code._replace(only_one=True))[0]
@@ -83,7 +83,7 @@ def _unchecked(network: Network) -> Report:
 
 
 def one_file(
-    args: argparse.Namespace, path: str, work: Work, prepare: Prepare | None = None, *, code: Options | None = None
+    args: argparse.Namespace, path: str, work: Work, prepare: Prepare | None = None, *, code: CodeOptions | None = None
 ) -> list[Report]:
     """For a command that takes a single file: a report on each of its networks."""
     if os.path.isdir(path):  # noqa: PTH112 (Path.is_dir can raise)
@@ -100,7 +100,7 @@ def each_file(
     lints: bool = False,
     prepare: Prepare | None = None,
     visit: Visit | None = None,
-    code: Options | None = None,
+    code: CodeOptions | None = None,
 ) -> Generator[list[Report], None, None]:
     """Each file's reports, made as they are asked for. Closing it clears the progress bar.
 

@@ -11,29 +11,29 @@ from convspec.analysis.report import Report
 from convspec.cli import batch
 from convspec.cli.printing import exit_code, print_findings
 from convspec.diagnostics import UsageError
+from convspec.project.autofix import Fixed, Fixer, project_roots
 from convspec.project.config import Configs
-from convspec.project.files import Found
+from convspec.project.files import ProjectFile
 from convspec.project.job import Job
-from convspec.project.mending import Mended, Mender, project_roots
 from convspec.render.terminal import harmless, remark
 
 
 def fix(args: argparse.Namespace, work: batch.Work) -> int:
     """Save each file's fixes, and report on what is left."""
-    mender = Mender()
-    unsaved: list[Found] = []
+    fixer = Fixer()
+    unsaved: list[ProjectFile] = []
 
-    def visit(job: Job, file: Found) -> list[Report]:
-        mended = _mend(args, mender, job, file)
+    def visit(job: Job, file: ProjectFile) -> list[Report]:
+        fixed = _fixed(args, fixer, job, file)
         try:
-            mender.save()
+            fixer.save()
         except UsageError as error:
             unsaved.append(file)
             remark(f"error: {error}; nothing was changed")
             return job.reports(file)
-        for each in mended.fixes:
+        for each in fixed.fixes:
             remark(f"fixed {file.path}: {each.message}")
-        return mended.reports
+        return fixed.reports
 
     code = batch.judge(args, work, visit=visit)
     return 2 if unsaved else code
@@ -43,20 +43,20 @@ def diff(args: argparse.Namespace, work: batch.Work) -> int:
     """Print the patch alone on standard output, and what it would leave on standard error."""
     if args.format != "text":
         raise UsageError("`--diff` prints a patch, so it takes no `--format`; JSON and SARIF carry the edits anyway")
-    mender, configs, codes = Mender(), Configs(), {0}
+    fixer, configs, codes = Fixer(), Configs(), {0}
 
-    def visit(job: Job, file: Found) -> list[Report]:
-        mended = _mend(args, mender, job, file)
-        for each in mended.fixes:
+    def visit(job: Job, file: ProjectFile) -> list[Report]:
+        fixed = _fixed(args, fixer, job, file)
+        for each in fixed.fixes:
             remark(f"would fix {file.path}: {each.message}")
-        return mended.reports
+        return fixed.reports
 
     with closing(batch.each_file(args, args.paths, work, lints=True, visit=visit)) as files:
         for reports in files:
             codes.add(code := exit_code(args, reports, configs.of_file(reports[0].path)))
             if code:
                 print_findings(args, next((each for each in reports if not each.ok), reports[0]), sys.stderr)
-    patch = mender.patch()
+    patch = fixer.patch()
     if sys.stdout.isatty() or not hasattr(sys.stdout, "buffer"):
         for line in patch.decode(errors="replace").splitlines():
             print(harmless(line.expandtabs()))
@@ -65,16 +65,16 @@ def diff(args: argparse.Namespace, work: batch.Work) -> int:
     return max(*codes, int(bool(patch)))
 
 
-def _mend(args: argparse.Namespace, mender: Mender, job: Job, file: Found) -> Mended:
+def _fixed(args: argparse.Namespace, fixer: Fixer, job: Job, file: ProjectFile) -> Fixed:
     """Only what fails the check is fixed, so a warning changes a network only under `--strict`."""
     strict = file.config.strict if args.strict is None else args.strict
     # To check the others with the new texts also discards what was started for them on the old.
     others = [partial(job.reports, other) for other in job.python_files if file.target and other != file]
     roots = project_roots(file.path, args.paths)
-    mended = mender.mend(partial(job.reports, file), roots, warnings=strict, others=others)
-    while mender.refusals:
-        remark(mender.refusals.pop(0))
-    warnings = (found for report in mended.reports for found in report.diagnostics if found.severity == "warning")
+    fixed = fixer.fix(partial(job.reports, file), roots, warnings=strict, others=others)
+    while fixer.refusals:
+        remark(fixer.refusals.pop(0))
+    warnings = (found for report in fixed.reports for found in report.diagnostics if found.severity == "warning")
     if not strict and any(found.fixes and found.fixes[0].edits for found in warnings):
         remark(f"{file.path} has warnings that `--strict` would fix too")
-    return mended
+    return fixed

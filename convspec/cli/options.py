@@ -10,7 +10,7 @@ from typing import Any
 from convspec.diagnostics import UsageError
 from convspec.diagnostics.words import quoted
 from convspec.project.settings import as_setting
-from convspec.readers.python.target import Options
+from convspec.readers.python.target import CodeOptions
 
 ONE_SETTING_EACH = "give each name a `--set` of its own, as in `--set H=224 --set W=224`"
 
@@ -78,8 +78,8 @@ def add_for_models(parser: argparse.ArgumentParser, *, input: bool = True) -> No
     add("--training", action="store_true", help="read the model in training mode")
 
 
-def code_options(args: argparse.Namespace) -> Options:
-    return Options(args.shapes, args.claim, args.expect, args.training, args.run_code)
+def code_options(args: argparse.Namespace) -> CodeOptions:
+    return CodeOptions(args.shapes, args.claim, args.expect, args.training, args.run_code)
 
 
 def settings_of(args: argparse.Namespace) -> dict[str, int | str]:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from convspec.render.terminal import harmless
 
 if TYPE_CHECKING:
-    from convspec.project.files import Found
+    from convspec.project.files import ProjectFile
 
 DELAY = 1.0
 _TICK = 0.2
@@ -24,13 +24,13 @@ _CLEAR = "\r\x1b[K"
 class Progress:
     """Gives the files one by one. A thread draws the bar, so that it moves during one long file too."""
 
-    def __init__(self, files: Sequence[Found]) -> None:
+    def __init__(self, files: Sequence[ProjectFile]) -> None:
         self._files = files
         self._done = 0
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._draw, daemon=True)
 
-    def __enter__(self) -> Iterator[Found]:
+    def __enter__(self) -> Iterator[ProjectFile]:
         if self._files and sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
             self._thread.start()
         return self._each()
@@ -40,7 +40,7 @@ class Progress:
         if self._thread.is_alive():
             self._thread.join()
 
-    def _each(self) -> Iterator[Found]:
+    def _each(self) -> Iterator[ProjectFile]:
         for done, file in enumerate(self._files):
             self._done = done
             yield file

@@ -16,19 +16,19 @@ from convspec.folders import is_installed
 from convspec.project import python_models
 from convspec.project.config import DEFAULT, config_for
 from convspec.project.failures import failure
-from convspec.project.files import Found, is_excluded, with_target
+from convspec.project.files import ProjectFile, is_excluded, with_target
 from convspec.project.job import Job
-from convspec.readers.models.finding import Model, models_of
+from convspec.readers.models.finding import PythonModel, models_of
 from convspec.readers.python.comments import may_declare
 from convspec.readers.python.source import read
-from convspec.readers.python.target import Options, Target
+from convspec.readers.python.target import CodeOptions, Target
 
 _T = TypeVar("_T")
 _WARM = ("convspec.lsp.checks", "convspec.lsp.warm")
 _POLL = 0.01  # seconds between interrupts, since one that comes before a call has begun does nothing
 
 
-class Question(NamedTuple):
+class CheckRequest(NamedTuple):
     path: Path
     text: str | None
     """None for what is saved."""
@@ -38,12 +38,12 @@ class Question(NamedTuple):
     def reports(self) -> list[Report]:
         """A file that is excluded, or is no network, has none."""
         work, prepare = (checking.check, None) if self.command == "check" else (checking.sizes, checking.for_sizes)
-        job = Job(work, lints=prepare is None, prepare=prepare, code=Options(run_code=self.run_code))
+        job = Job(work, lints=prepare is None, prepare=prepare, code=CodeOptions(run_code=self.run_code))
         try:
             config, misconfigured = config_for(self.path), []
         except UsageError as error:
             config, misconfigured = DEFAULT, [failure(str(self.path), error)]
-        file = with_target(Found(self.path, config, may_be_other=True))
+        file = with_target(ProjectFile(self.path, config, may_be_other=True))
         if is_excluded(self.path, config) or (file.target and is_installed(self.path)):
             return []
         unsaved = {} if self.text is None else {self.path.resolve(): self.text}
@@ -52,7 +52,7 @@ class Question(NamedTuple):
         return found and (misconfigured or found)
 
 
-def _of_python(job: Job, file: Found, unsaved: dict[Path, str], *, run_code: bool) -> list[Report]:
+def _of_python(job: Job, file: ProjectFile, unsaved: dict[Path, str], *, run_code: bool) -> list[Report]:
     """Most Python has no model in it. So unless one is declared, what cannot be built is only remarked on."""
     source, models = _models(file.path, unsaved)
     if not run_code:
@@ -68,7 +68,7 @@ def _of_python(job: Job, file: Found, unsaved: dict[Path, str], *, run_code: boo
     ]
 
 
-def _models(path: Path, unsaved: dict[Path, str]) -> tuple[Source | None, list[Model]]:
+def _models(path: Path, unsaved: dict[Path, str]) -> tuple[Source | None, list[PythonModel]]:
     try:
         return (source := read(path, unsaved)), models_of(Target(str(path)), source)
     except ConvspecError:
@@ -100,20 +100,20 @@ class Checks:
     def __init__(self) -> None:
         self._text, self._code = _Lane(worker.Worker()), _Lane(worker.shared())
 
-    async def ask(self, question: Question) -> list[Report]:
-        lane, preload = (self._code, (*worker.TORCH, *_WARM)) if question.run_code else (self._text, _WARM)
+    async def ask(self, request: CheckRequest) -> list[Report]:
+        lane, preload = (self._code, (*worker.TORCH, *_WARM)) if request.run_code else (self._text, _WARM)
 
         def answer() -> list[Report]:
             try:
-                if question.run_code and question.path.suffix == ".py":  # the job takes each model to the worker
-                    return question.reports()
-                return lane.worker.start([question.reports], preload=preload, seconds=limits.DATA_FILE_SECONDS)[
+                if request.run_code and request.path.suffix == ".py":  # the job takes each model to the worker
+                    return request.reports()
+                return lane.worker.start([request.reports], preload=preload, seconds=limits.DATA_FILE_SECONDS)[
                     0
                 ].result()
             except worker.Died as error:
-                return [Report(str(question.path), (Diagnostic("unreadable", f"the check {error}"),))]
+                return [Report(str(request.path), (Diagnostic("unreadable", f"the check {error}"),))]
             except Exception as error:
-                return [failure(str(question.path), error)]
+                return [failure(str(request.path), error)]
 
         return await lane.run(answer)
 

@@ -12,12 +12,12 @@ from lsprotocol import types
 from convspec.analysis.report import Report
 from convspec.diagnostics import Diagnostic, Fix, Label, Span
 from convspec.folders import is_installed
-from convspec.lsp.text import File
+from convspec.lsp.text import EditorFile
 from convspec.render.findings import distinct, message_lines
 from convspec.render.outcomes import partly_checked
 from convspec.render.terminal import harmless
 
-Files: TypeAlias = Callable[[str], File]
+Files: TypeAlias = Callable[[str], EditorFile]
 """By the name in a span, which is empty for the file that was checked."""
 
 _START = Span(1, 1, 1, 2)
@@ -28,7 +28,7 @@ _SEVERITIES = {
 }
 
 
-def diagnostics(reports: Sequence[Report], files: Files) -> Iterator[tuple[File, types.Diagnostic]]:
+def diagnostics(reports: Sequence[Report], files: Files) -> Iterator[tuple[EditorFile, types.Diagnostic]]:
     """Each with the file that it marks."""
     for _, file, shown in _marks(reports, files):
         yield file, shown
@@ -64,7 +64,7 @@ def quick_fixes(reports: Sequence[Report], files: Files, path: Path, at: types.R
                     yield types.CodeAction(title, types.CodeActionKind.QuickFix, [shown], is_best, edit=edit)
 
 
-def _marks(reports: Sequence[Report], files: Files) -> Iterator[tuple[Diagnostic, File, types.Diagnostic]]:
+def _marks(reports: Sequence[Report], files: Files) -> Iterator[tuple[Diagnostic, EditorFile, types.Diagnostic]]:
     own = files("")
     for found in distinct(reports, show_info=True) if reports else ():
         places = [found]

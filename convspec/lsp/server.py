@@ -19,8 +19,8 @@ from convspec.analysis.report import Report
 from convspec.diagnostics import ConvspecError
 from convspec.diagnostics.source import Source
 from convspec.lsp import findings
-from convspec.lsp.checks import Checks, Question
-from convspec.lsp.text import File, Text
+from convspec.lsp.checks import CheckRequest, Checks
+from convspec.lsp.text import EditorFile, Text
 from convspec.readers.python import source as python
 
 _UNTIL_SAVED = "its code runs only when the file is saved"
@@ -34,7 +34,7 @@ _NOT_ALLOWED = (
 class Document:
     uri: str
     path: Path
-    question: Question | None = None
+    request: CheckRequest | None = None
     """The one that `reports` answer."""
     reports: list[Report] = field(default_factory=list)
     sources: dict[str, Source] = field(default_factory=dict)
@@ -92,7 +92,7 @@ class Server(LanguageServer):
             others = [each for each in self.documents.values() if each.has_run and each is not document]
             for each in (document, *(each for each in others if each.reports or each.is_busy)):
                 each.has_run = True
-                self._start(each, self._check(each, Question(each.path, None, run_code=True)))
+                self._start(each, self._check(each, CheckRequest(each.path, None, run_code=True)))
 
     def closed(self, document: Document) -> None:
         document.drop_work()
@@ -103,19 +103,19 @@ class Server(LanguageServer):
         document.drop_work()
         document.checking = asyncio.create_task(work)
 
-    async def _check(self, document: Document, question: Question) -> None:
-        self._show(document, question, await self.checks.ask(question))
+    async def _check(self, document: Document, request: CheckRequest) -> None:
+        self._show(document, request, await self.checks.ask(request))
 
     async def _check_text(self, document: Document, *, is_saved: bool = False) -> None:
-        question = Question(document.path, self.text_of(document))
-        await self._check(document, question)
+        request = CheckRequest(document.path, self.text_of(document))
+        await self._check(document, request)
         if is_saved and any(report.network and not report.network.is_spec for report in document.reports):
-            await self._check(document, question._replace(run_code=True))
+            await self._check(document, request._replace(run_code=True))
 
     async def _announce(self, document: Document) -> None:
         """Opening a file runs none of it. A declared model says so, or it would look sound."""
         why = _UNTIL_SAVED if self.run_code else _NOT_ALLOWED
-        reports = await self.checks.ask(Question(document.path, self.text_of(document)))
+        reports = await self.checks.ask(CheckRequest(document.path, self.text_of(document)))
         self._show(document, None, [each._replace(unchecked=(why,)) for each in reports])
         if self.run_code:
             await self.checks.warm_up(document.path)
@@ -129,10 +129,10 @@ class Server(LanguageServer):
 
     async def sizes(self, document: Document) -> list[Report]:
         """Worked out only when asked for, and once for each check."""
-        assert document.question is not None
+        assert document.request is not None
         if document.sizes is None:
-            question = document.question._replace(text=document.sources[""].text, command="sizes")
-            document.sizes = asyncio.create_task(self.checks.ask(question))
+            request = document.request._replace(text=document.sources[""].text, command="sizes")
+            document.sizes = asyncio.create_task(self.checks.ask(request))
         await asyncio.wait([task := document.sizes])
         return [] if task.cancelled() else task.result()
 
@@ -141,7 +141,7 @@ class Server(LanguageServer):
         opened = {each.path.resolve(): each for each in self.documents.values()}
 
         @cache
-        def file(name: str) -> File:
+        def file(name: str) -> EditorFile:
             path = Path(name or document.path).resolve()
             if name and path == document.path.resolve():
                 return file("")
@@ -149,15 +149,15 @@ class Server(LanguageServer):
                 document.sources[name] = _saved(path)
             checked, other = document.sources[name], opened.get(path) if name else document
             text = Text(checked, self.text_of(other) if other else _saved(path).text, self.workspace.position_codec)
-            return File(path, other.uri if other else path.as_uri(), text)
+            return EditorFile(path, other.uri if other else path.as_uri(), text)
 
         return file
 
-    def _show(self, document: Document, question: Question | None, reports: list[Report]) -> None:
+    def _show(self, document: Document, request: CheckRequest | None, reports: list[Report]) -> None:
         if document.sizes:
             document.sizes.cancel()
         source = next((each.source for each in reports if each.source), None)
-        document.question, document.reports, document.sizes = question, reports, None
+        document.request, document.reports, document.sizes = request, reports, None
         document.sources = {"": source or Source(self.text_of(document) if reports else "", str(document.path))}
         self._publish(document)
         if (able := self.client_capabilities.workspace) and able.inlay_hint and able.inlay_hint.refresh_support:

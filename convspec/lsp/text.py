@@ -69,7 +69,7 @@ class Text:
         ]
 
 
-class File(NamedTuple):
+class EditorFile(NamedTuple):
     """One that a report speaks of."""
 
     path: Path

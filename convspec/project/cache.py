@@ -18,15 +18,15 @@ from typing import NamedTuple
 
 from convspec import __version__, limits
 from convspec.analysis.report import Report
-from convspec.project.files import Found
-from convspec.worker.watching import EVERY_VARIABLE, Reads, content, digest, listing, stamp, watched
+from convspec.project.files import ProjectFile
+from convspec.worker.watching import EVERY_VARIABLE, Dependencies, content, digest, listing, stamp, watched
 
 _OF_THE_MOMENT = {"unreadable", "internal-fault", "limit-exceeded"}
 _INSTALLED = (".dist-info", ".egg-info", ".egg-link", ".pth")
 _TICK_NS = 2 * 10**9  # of the coarsest clock that a file system has
 
 
-class _Entry(NamedTuple):
+class _Stored(NamedTuple):
     contents: dict[str, str]
     listings: dict[str, str]
     variables: dict[str, str]
@@ -49,12 +49,12 @@ class Cache:
         self._question = digest((question, __version__, sys.version, sys.executable, os.getcwd(), _installed()))
         self._keys: dict[str, str] = {}
         self._stamps: dict[str, tuple[str, int]] = {}
-        self._shared = Reads()
+        self._shared = Dependencies()
         """What the work on any file has read besides that file. A reader may remember it for the next."""
         self._has_grown = False
         self.may_store = True
 
-    def get(self, file: Found) -> list[Report] | None:
+    def get(self, file: ProjectFile) -> list[Report] | None:
         key = self._keys[_name(file)] = self._key(file)
         with suppress(Exception), open(os.path.join(self._folder, key), "rb", opener=_without_waiting) as stored:
             if not _is_own(found := os.fstat(stored.fileno())) or found.st_size > limits.CACHE_BYTES // 8:
@@ -67,9 +67,9 @@ class Cache:
                 return reports
         return None
 
-    def made(self, file: Found, work: Callable[[], list[Report]]) -> list[Report]:
+    def made(self, file: ProjectFile, work: Callable[[], list[Report]]) -> list[Report]:
         """Do the work for a file that `get` did not have, and keep what it gives."""
-        reads, began = Reads(), time.monotonic()
+        reads, began = Dependencies(), time.monotonic()
         with watched(reads):
             reports = work()
         if file.target is None:
@@ -88,15 +88,18 @@ class Cache:
         with watched(self._shared):
             yield
 
-    def _store(self, file: Found, reports: list[Report], reads: Reads) -> None:
-        from convspec.project.detached import detached
+    def _store(self, file: ProjectFile, reports: list[Report], reads: Dependencies) -> None:
+        from convspec.project.snapshot import snapshot
 
-        packed = pickle.dumps([detached(report, with_graph=self._with_graphs) for report in reports])
+        packed = pickle.dumps([snapshot(report, with_graph=self._with_graphs) for report in reports])
         reads.add(self._shared)
         reads.add_modules()
         stamps, latest = self._stamps_of(stamped := "\0".join(sorted(reads.stamped)))
         variables = {name: _variable(name) for name in reads.variables}
-        entry, key = _Entry(reads.contents, reads.listings, variables, stamped, stamps, packed), self._keys[_name(file)]
+        entry, key = (
+            _Stored(reads.contents, reads.listings, variables, stamped, stamps, packed),
+            self._keys[_name(file)],
+        )
         # Anything that changed during the work may have been read in either state.
         if not (
             reads.is_complete and latest < self._began - _TICK_NS and self._holds(entry) and key == self._key(file)
@@ -129,13 +132,13 @@ class Cache:
                 if (size := size + max(found.st_size, 4096)) > limits.CACHE_BYTES:
                     os.unlink(path)
 
-    def _key(self, file: Found) -> str:
+    def _key(self, file: ProjectFile) -> str:
         """With the file as it is now, so that going back to an earlier text finds its entry."""
         path, config = str(file.path), file.config
         text = content(path) or stamp(path)
         return digest((self._question, _name(file), file.may_be_other, text, config.root, config.table))
 
-    def _holds(self, entry: _Entry) -> bool:
+    def _holds(self, entry: _Stored) -> bool:
         return (
             all(_variable(name) == value for name, value in entry.variables.items())
             and all(content(path) == value for path, value in entry.contents.items())
@@ -151,7 +154,7 @@ class Cache:
         return self._stamps[paths]
 
 
-def _name(file: Found) -> str:
+def _name(file: ProjectFile) -> str:
     return str(file.target or file.path)
 
 

@@ -26,7 +26,7 @@ _ENVIRONMENTS = {
 _MARKS = {"pyvenv.cfg", "conda-meta", "CACHEDIR.TAG"}  # of an environment or a cache, whatever it is called
 
 
-class Found(NamedTuple):
+class ProjectFile(NamedTuple):
     path: Path
     config: Config
     may_be_other: bool
@@ -35,7 +35,7 @@ class Found(NamedTuple):
     """For a model in Python."""
 
 
-def discover(paths: Sequence[str], *, skip_other: bool = False, run_code: bool = False) -> list[Found]:
+def discover(paths: Sequence[str], *, skip_other: bool = False, run_code: bool = False) -> list[ProjectFile]:
     """Each file, and each model that is named in one, once and sorted.
 
     A file that is named must be a network, and counts even if it is excluded. A hook names every file that changed,
@@ -43,13 +43,13 @@ def discover(paths: Sequence[str], *, skip_other: bool = False, run_code: bool =
     that declare models.
     """
     configs = Configs()
-    found: dict[tuple[Path, str], Found] = {}
+    found: dict[tuple[Path, str], ProjectFile] = {}
     for text in paths:
         path, target = Path(text), named_by(text)
         if target and (target.name or not skip_other):
             if run_code or not skip_other:
                 path = Path(target.place)
-                found[absolute(path), target.call] = Found(path, configs.of_file(path), False, target)
+                found[absolute(path), target.call] = ProjectFile(path, configs.of_file(path), False, target)
         elif os.path.isdir(path):  # noqa: PTH112 (Path.is_dir can raise)
             for file in _walk(path, configs, (*SUFFIXES, ".py") if run_code else SUFFIXES):
                 if not file.path.name.lower().endswith(".py") or may_declare(file.path):
@@ -57,11 +57,11 @@ def discover(paths: Sequence[str], *, skip_other: bool = False, run_code: bool =
         elif target and not (run_code and may_declare(path)):
             continue
         elif not (skip_other and is_excluded(path, configs.of_file(path))):
-            found[absolute(path), ""] = Found(path, configs.of_file(path), skip_other, target)
+            found[absolute(path), ""] = ProjectFile(path, configs.of_file(path), skip_other, target)
     return [found[key] for key in sorted(found, key=lambda key: (found[key].path, key[1]))]
 
 
-def with_target(file: Found) -> Found:
+def with_target(file: ProjectFile) -> ProjectFile:
     """A Python file stands for the models that it declares."""
     return file._replace(target=Target(str(file.path))) if file.path.suffix == ".py" else file
 
@@ -102,7 +102,7 @@ def _exclusions(config: Config) -> _Patterns:
     return _Patterns(config.root or Path(), config.exclude)
 
 
-class _Repository(NamedTuple):
+class _GitListing(NamedTuple):
     """What git says about the absolute paths below a directory."""
 
     tracked: frozenset[Path]
@@ -110,7 +110,7 @@ class _Repository(NamedTuple):
     ignored: frozenset[Path]
 
 
-def _ask_git(directory: Path, suffixes: tuple[str, ...]) -> _Repository:
+def _ask_git(directory: Path, suffixes: tuple[str, ...]) -> _GitListing:
     """Where git is missing or will not answer, any file may be tracked, so none is ignored."""
     import subprocess
 
@@ -130,16 +130,16 @@ def _ask_git(directory: Path, suffixes: tuple[str, ...]) -> _Repository:
     tracked = frozenset(directory / path for file in files for path in (file, *file.parents))
     # Whoever names an ignored directory wants to see inside it.
     if not os.path.lexists(directory / ".git") and names("check-ignore", "--no-index", str(directory.resolve())):
-        return _Repository(tracked, frozenset())
+        return _GitListing(tracked, frozenset())
     ignored = names("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
-    return _Repository(tracked, frozenset(directory / name for name in ignored))
+    return _GitListing(tracked, frozenset(directory / name for name in ignored))
 
 
-def _walk(root: Path, configs: Configs, suffixes: tuple[str, ...]) -> Iterator[Found]:
+def _walk(root: Path, configs: Configs, suffixes: tuple[str, ...]) -> Iterator[ProjectFile]:
     top = absolute(root)
     in_repository = any(os.path.lexists(folder / ".git") for folder in top.parents)
     # Outside a repository, as in an unpacked archive, there are only the .gitignore files, nearest first.
-    pending: list[tuple[Path, _Repository | None, list[_Patterns]]] = [(root, None, [])]
+    pending: list[tuple[Path, _GitListing | None, list[_Patterns]]] = [(root, None, [])]
     while pending:
         folder, git, ignores = pending.pop()
         place = absolute(folder)
@@ -149,7 +149,9 @@ def _walk(root: Path, configs: Configs, suffixes: tuple[str, ...]) -> Iterator[F
         try:
             entries = {entry.name: entry for entry in os.scandir(folder)}
         except OSError:
-            yield Found(folder, configs.of_directory(place), may_be_other=False)  # reading it will say what is wrong
+            yield ProjectFile(
+                folder, configs.of_directory(place), may_be_other=False
+            )  # reading it will say what is wrong
             continue
         if is_untracked and not _MARKS.isdisjoint(entries):
             continue
@@ -172,7 +174,7 @@ def _walk(root: Path, configs: Configs, suffixes: tuple[str, ...]) -> Iterator[F
             if directory:
                 pending.append((folder / name, git, ignores))
             else:
-                yield Found(folder / name, config, may_be_other=True)
+                yield ProjectFile(folder / name, config, may_be_other=True)
 
 
 def _gitignore(directory: Path) -> _Patterns:

@@ -12,13 +12,13 @@ from convspec import limits, readers, worker
 from convspec.analysis.report import Report
 from convspec.diagnostics import NetworkError, UsageError
 from convspec.diagnostics.source import Source
-from convspec.project.detached import detached
 from convspec.project.failures import failure
-from convspec.project.files import Found
+from convspec.project.files import ProjectFile
 from convspec.project.selection import selected
 from convspec.project.settings import NO_SCALES, applied, require_known
+from convspec.project.snapshot import snapshot
 from convspec.readers import detect
-from convspec.readers.python.target import NO_OPTIONS, Options
+from convspec.readers.python.target import NO_OPTIONS, CodeOptions
 
 if TYPE_CHECKING:
     from convspec.graph.network import Network, Settings
@@ -29,7 +29,7 @@ class Job:
     """`lints` says that `work` applies every rule. `prepare` changes each network before the settings apply to it.
 
     A hook has the same options whatever a commit touches, so `for_hook` lets them name what no file has.
-    For the user's code, `work` and `prepare` are pickled and run in the worker, and reports come back `detached`.
+    For the user's code, `work` and `prepare` are pickled and run in the worker, and reports come back as snapshots.
     """
 
     def __init__(
@@ -41,7 +41,7 @@ class Job:
         lints: bool = False,
         for_hook: bool = False,
         prepare: Callable[[Network], Network] | None = None,
-        code: Options = NO_OPTIONS,
+        code: CodeOptions = NO_OPTIONS,
     ) -> None:
         self._work = work
         self._settings = settings or {}
@@ -52,12 +52,12 @@ class Job:
         self._code = code
         self._read_ahead: dict[Path, list[Network] | Report] = {}
         self._started: dict[str, Started] = {}
-        self.python_files: Sequence[Found] = ()
+        self.python_files: Sequence[ProjectFile] = ()
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_read_ahead": {}, "_started": {}, "python_files": ()}
 
-    def start(self, files: Sequence[Found]) -> None:
+    def start(self, files: Sequence[ProjectFile]) -> None:
         """Set the Python models among `files` going side by side, ahead of `reports`."""
         if own := [file for file in files if file.target]:
             from convspec.project import python_models
@@ -65,7 +65,7 @@ class Job:
             self.python_files = own
             self._started |= {str(each.file.target): each for each in python_models.start(own, self._apply, self._code)}
 
-    def reports(self, file: Found, unsaved: Mapping[Path, str] = {}) -> list[Report]:
+    def reports(self, file: ProjectFile, unsaved: Mapping[Path, str] = {}) -> list[Report]:
         """One for each network in the file, less what is silenced.
 
         `unsaved` has texts to read in place of what files hold, by their resolved paths.
@@ -85,14 +85,14 @@ class Job:
             reports = self._in_worker(file, unsaved, (*worker.TORCH, *needed.args))
         return selected(reports, file.config, complete=self._complete)
 
-    def skips(self, file: Found) -> bool:
+    def skips(self, file: ProjectFile) -> bool:
         try:
             read = self._read(file)
         except worker.Needed:
             return False
         return isinstance(read, Report) and read.skipped
 
-    def check_options(self, files: Sequence[Found], done: Sequence[Report] = ()) -> None:
+    def check_options(self, files: Sequence[ProjectFile], done: Sequence[Report] = ()) -> None:
         """A name or a scale that no network has is a slip, unless a file that might have it cannot be read.
 
         `done` are the reports on the command's other files.
@@ -129,13 +129,13 @@ class Job:
         if not scaled:
             raise UsageError(NO_SCALES)
 
-    def _of_data(self, file: Found, unsaved: Mapping[Path, str]) -> list[Report]:
+    def _of_data(self, file: ProjectFile, unsaved: Mapping[Path, str]) -> list[Report]:
         ahead = self._read_ahead.pop(file.path, None)
         read = self._read(file, unsaved) if ahead is None or (unsaved and file.path.is_file()) else ahead
         reports = [read] if isinstance(read, Report) else [self._apply(network) for network in read]
-        return list(map(detached, reports)) if worker.is_inside else reports
+        return list(map(snapshot, reports)) if worker.is_inside else reports
 
-    def _in_worker(self, file: Found, unsaved: Mapping[Path, str], preload: Sequence[str]) -> list[Report]:
+    def _in_worker(self, file: ProjectFile, unsaved: Mapping[Path, str], preload: Sequence[str]) -> list[Report]:
         """For a data file whose reader has been asked to run the code that it refers to."""
         from convspec.project.python_models import died
 
@@ -146,7 +146,7 @@ class Job:
         except worker.Died as error:
             return [Report(str(file.path), (died(error, call.printed),))]
 
-    def _read(self, file: Found, unsaved: Mapping[Path, str] = {}) -> list[Network] | Report:
+    def _read(self, file: ProjectFile, unsaved: Mapping[Path, str] = {}) -> list[Network] | Report:
         """The file's networks, or the report on why there are none."""
         path = str(file.path)
         table = {**file.config.table, "run-code": self._code.run_code}  # no settings file may have this key

@@ -15,12 +15,12 @@ from convspec.diagnostics import ConvspecError, Diagnostic, Label, UsageError
 from convspec.diagnostics.source import Source
 from convspec.diagnostics.words import quoted
 from convspec.folders import is_installed
-from convspec.project.detached import detached
 from convspec.project.failures import failure
-from convspec.project.files import Found
-from convspec.readers.models.finding import Model, models_of
+from convspec.project.files import ProjectFile
+from convspec.project.snapshot import snapshot
+from convspec.readers.models.finding import PythonModel, models_of
 from convspec.readers.python import source as python
-from convspec.readers.python.target import Options
+from convspec.readers.python.target import CodeOptions
 
 if TYPE_CHECKING:
     from convspec.graph.network import Network
@@ -35,10 +35,10 @@ _PRELOAD = (
 class Started(NamedTuple):
     """One file's models, on their way."""
 
-    file: Found
+    file: ProjectFile
     source: Source | None
-    models: Sequence[Model]
-    calls: Sequence[worker.Call[Report]] = ()
+    models: Sequence[PythonModel]
+    calls: Sequence[worker.PendingCall[Report]] = ()
     failed: Report | None = None
     """Why no model could be found."""
 
@@ -79,7 +79,10 @@ class Started(NamedTuple):
 
 
 def start(
-    files: Iterable[Found], apply: Callable[[Network], Report], options: Options, unsaved: Mapping[Path, str] = {}
+    files: Iterable[ProjectFile],
+    apply: Callable[[Network], Report],
+    options: CodeOptions,
+    unsaved: Mapping[Path, str] = {},
 ) -> list[Started]:
     """All at once, so that every core has work."""
     planned = [_planned(file, options, unsaved) for file in files]
@@ -95,7 +98,7 @@ def preload(frameworks: Container[str]) -> Sequence[str]:
     return (*worker.TORCH * ("torch" in frameworks), *_PRELOAD)
 
 
-def _planned(file: Found, options: Options, unsaved: Mapping[Path, str]) -> Started:
+def _planned(file: ProjectFile, options: CodeOptions, unsaved: Mapping[Path, str]) -> Started:
     assert file.target is not None
     try:
         source = python.read(file.path, unsaved) if file.target.is_file else None
@@ -109,9 +112,9 @@ def _planned(file: Found, options: Options, unsaved: Mapping[Path, str]) -> Star
 
 def _report(
     apply: Callable[[Network], Report],
-    model: Model,
+    model: PythonModel,
     source: Source | None,
-    options: Options,
+    options: CodeOptions,
     unsaved: Mapping[Path, str],
 ) -> Report:
     """In the worker."""
@@ -133,13 +136,13 @@ def _report(
             if model.is_guess and isinstance(error, building.Incomplete | raised.NotRun):
                 return Report(path, unchecked=(getattr(error, "clause", str(error)),))
             return failure(path, error)
-        assumed, doubts = (*built.assumed, *built.program.assumed), built.program.doubts
+        assumed, doubts = (*built.assumed, *built.execution.assumed), built.execution.doubts
         notes = (*(f"convspec assumed {each}" for each in assumed), *doubts)
         found = (each._replace(notes=(*each.notes, *notes * (each.severity == "error"))) for each in report.diagnostics)
         if doubts:
             claims = tuple(each._replace(verdict="undecided") for each in report.claims)
             report = report._replace(unchecked=report.unchecked + doubts, claims=claims)
-        return detached(report._replace(diagnostics=tuple(found), model=built.title, assumed=assumed))
+        return snapshot(report._replace(diagnostics=tuple(found), model=built.title, assumed=assumed))
 
 
 def died(error: worker.Died, printed: str) -> Diagnostic:

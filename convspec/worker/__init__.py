@@ -71,7 +71,7 @@ class Reply(NamedTuple):
     printed: str
 
 
-class Call(Generic[_T]):
+class PendingCall(Generic[_T]):
     printed = ""
     """The end of what it wrote to standard output and error."""
 
@@ -94,7 +94,7 @@ class Call(Generic[_T]):
 class Worker:
     def __init__(self) -> None:
         self._server: Popen[bytes] | None = None
-        self._waiting: dict[int, Call[Any]] = {}
+        self._waiting: dict[int, PendingCall[Any]] = {}
         self.watches = False
         """Whether calls note what they read, for the work that `watching` watches when their results are taken."""
 
@@ -106,7 +106,7 @@ class Worker:
         preload: Sequence[str] = TORCH,
         patient: bool = False,
         seconds: float = limits.MODEL_SECONDS,
-    ) -> deque[Call[_T]]:
+    ) -> deque[PendingCall[_T]]:
         """Begin to call each function in a process of its own, as many at once as there are cores.
 
         The functions and their results are pickled. A call has this process's directory, environment and `sys.path`
@@ -133,7 +133,7 @@ class Worker:
         with suppress(OSError):  # `receive` finds out that it has gone
             self._server.stdin.write(pickle.dumps(request))
             self._server.stdin.flush()
-        self._waiting = {number: Call(self) for number in range(len(calls))}
+        self._waiting = {number: PendingCall(self) for number in range(len(calls))}
         return deque(self._waiting.values())
 
     def receive(self) -> None:

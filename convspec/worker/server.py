@@ -24,14 +24,14 @@ from typing import Any, NoReturn
 
 from convspec import worker
 from convspec.worker import Died, Reply, Request
-from convspec.worker.watching import Reads, watched
+from convspec.worker.watching import Dependencies, watched
 
 _CAN_FORK = hasattr(os, "fork")  # where it cannot, each call imports PyTorch for itself
 _PROCESSES: Any = multiprocessing.get_context("fork" if _CAN_FORK else "spawn")
 _TICK = 0.5  # seconds between looks at the calls that are running
 _GRACE = 2  # seconds that a call has, past its limit, to say where it is
 _KEPT_BYTES = 2**16  # of what a call prints
-_READS = Reads()  # each call goes on from what the imports have read
+_READS = Dependencies()  # each call goes on from what the imports have read
 _FRAME = re.compile(r'^ +File "(.+)", line (\d+) in ', re.MULTILINE)
 
 

@@ -29,7 +29,7 @@ _MODULES = ("importlib._bootstrap_external", "importlib.metadata")  # their list
 EVERY_VARIABLE = "="
 
 
-class Reads:
+class Dependencies:
     def __init__(self) -> None:
         self.contents: dict[str, str] = {}
         """Each path with its `content`, as it was before it was first read."""
@@ -43,7 +43,7 @@ class Reads:
         self.seconds = 0.0
         """The longest that another process took over it."""
 
-    def add(self, other: Reads, but: str = "") -> None:
+    def add(self, other: Dependencies, but: str = "") -> None:
         for own, others in ((self.contents, other.contents), (self.listings, other.listings)):
             self.is_complete &= all(own.setdefault(path, x) == x for path, x in others.items() if path != but)
         self.stamped |= other.stamped - {but}
@@ -59,7 +59,7 @@ class Reads:
         self.stamped -= self.contents.keys()
 
 
-_reads: Reads | None = None
+_reads: Dependencies | None = None
 _written: set[str] = set()
 
 
@@ -112,10 +112,10 @@ def users_import(name: str, *args: Any, **kwargs: Any) -> Any:
     return __import__(name, *args, **kwargs)
 
 
-def absorb(other: Reads | None) -> None:
+def absorb(other: Dependencies | None) -> None:
     """Count what another process read for the work that is being watched. None if that is not known."""
     if _reads is not None:
-        _reads.add(other or Reads())
+        _reads.add(other or Dependencies())
         _reads.is_complete &= other is not None
         _reads.seconds = max(_reads.seconds, other.seconds if other else 0)
 
@@ -131,7 +131,7 @@ def paused() -> Iterator[None]:
 
 
 @contextmanager
-def watched(reads: Reads, *, files: bool = True) -> Iterator[None]:
+def watched(reads: Dependencies, *, files: bool = True) -> Iterator[None]:
     """Python reports each file that is opened, but only to a hook that slows it down for good."""
     global _reads
     _watch_environment()
@@ -181,7 +181,7 @@ def _hook() -> None:
     sys.addaudithook(hook)
 
 
-def _note_event(reads: Reads, event: str, args: tuple[Any, ...], caller: str) -> None:
+def _note_event(reads: Dependencies, event: str, args: tuple[Any, ...], caller: str) -> None:
     if event in _UNSEEN:
         reads.is_complete &= any(name in _OF_THE_MACHINE for name in _callers())
     elif event == "tempfile.mkdtemp" or (event == "open" and args[2] & (os.O_TRUNC | os.O_EXCL)):
@@ -200,7 +200,7 @@ def _callers() -> Iterator[str]:
         frame = frame.f_back
 
 
-def _note_path(reads: Reads, name: Any, *_: Any) -> None:
+def _note_path(reads: Dependencies, name: Any, *_: Any) -> None:
     path = _absolute(name)
     folder, file = os.path.split(path)
     if folder.endswith("__pycache__"):

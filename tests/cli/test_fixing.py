@@ -10,7 +10,7 @@ import pytest
 from convspec.analysis.report import Report
 from convspec.diagnostics import Diagnostic, Fix, Span, TextEdit, UsageError
 from convspec.project import saving
-from convspec.project.mending import Mender
+from convspec.project.autofix import Fixer
 from tests.support.commands import run
 
 SOUND = """\
@@ -129,9 +129,9 @@ def test_a_full_disk_leaves_the_file_whole_and_the_error_reported(net, monkeypat
 def test_a_fix_that_fails_its_second_check_is_dropped(net):
     wrong = Fix("wrong", (TextEdit(Span(1, 1, 1, 2), "##"),))
     report = Report(str(net), (Diagnostic("shape-mismatch", "no").with_help([wrong]),))
-    mender = Mender()
-    assert not mender.mend(lambda _: [report], [Path.cwd()], warnings=False).fixes
-    assert mender.patch() == b"" and "no fewer faults" in mender.refusals[0]
+    fixer = Fixer()
+    assert not fixer.fix(lambda _: [report], [Path.cwd()], warnings=False).fixes
+    assert fixer.patch() == b"" and "no fewer faults" in fixer.refusals[0]
 
 
 @pytest.mark.parametrize("fault", ["changed meanwhile", "cannot be replaced"])

@@ -15,7 +15,7 @@ from convspec.project.suppressions import suppressions_in
 from convspec.readers.models import declarations
 from convspec.readers.models.finding import models_of
 from convspec.readers.python import source as python_source
-from convspec.readers.python.outline import Outline
+from convspec.readers.python.dataflow import DataFlow
 from convspec.readers.python.steps import steps
 from convspec.readers.python.target import Target, named_by
 from convspec.readers.pytorch import inputs
@@ -88,10 +88,10 @@ def python(data):
     with contextlib.suppress(ConvspecError):
         tree = python_source.parse(source)
         suppressions_in(source)
-        outline = Outline(tree, "", {})
-        for step in steps(tree.body, outline.lookup):
-            outline.written_by(step)
-            outline.reaches_out(step)
+        dataflow = DataFlow(tree, "", {})
+        for step in steps(tree.body, dataflow.lookup):
+            dataflow.written_by(step)
+            dataflow.reaches_out(step)
         for model in models_of(Target(source.path), source):
             try:
                 model.comment and declarations.read(model.comment, source)

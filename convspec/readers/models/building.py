@@ -18,12 +18,12 @@ from convspec.diagnostics.words import did_you_mean, quoted
 from convspec.graph.network import Network
 from convspec.readers.models import declarations
 from convspec.readers.models.declarations import Declaration
-from convspec.readers.models.finding import Model
+from convspec.readers.models.finding import PythonModel
 from convspec.readers.python import standins
+from convspec.readers.python.execution import Execution
 from convspec.readers.python.importing import Importer
-from convspec.readers.python.program import Program
 from convspec.readers.python.raised import users_code
-from convspec.readers.python.target import Options
+from convspec.readers.python.target import CodeOptions
 from convspec.readers.pytorch import inputs, require_torch
 
 
@@ -35,18 +35,18 @@ class NotAModel(UsageError):
     """What was built is something else."""
 
 
-class Built(NamedTuple):
+class BuiltModel(NamedTuple):
     network: Network
     title: str
     assumed: tuple[str, ...]
     """What nobody said of its input, each as a phrase."""
-    program: Program
+    execution: Execution
     """It has more to say once `forward` has run."""
 
 
 def built(
-    model: Model, source: Source | None, options: Options, unsaved: Mapping[Path, str], stack: ExitStack
-) -> Built:
+    model: PythonModel, source: Source | None, options: CodeOptions, unsaved: Mapping[Path, str], stack: ExitStack
+) -> BuiltModel:
     """`stack` is to stay open while the network is in use, since `forward` too runs the user's code."""
     declared = _asked(declarations.read(model.comment, source) if model.comment and source else Declaration(), model)
     given = tuple(inputs.shapes_of(list(map(inputs.parsed, options.inputs)))) if options.inputs else ()
@@ -80,35 +80,35 @@ def built(
     if claims:
         network = network.changed(claims={**declared.claims, **inputs.claims_of(claims, network.names())})
     network = network.changed(path=model.target.place, source=source, rebuild=rebuild)
-    return Built(network, title, assumed, importer.program)
+    return BuiltModel(network, title, assumed, importer.execution)
 
 
 def _prepared(
-    model: Model, declared: Declaration, importer: Importer, stack: ExitStack, *, uses_torch: bool
+    model: PythonModel, declared: Declaration, importer: Importer, stack: ExitStack, *, uses_torch: bool
 ) -> Callable[[], Any]:
     """Puts the stand-ins in place, and gives what builds the model."""
     stack.enter_context(importer.installed())
     make = partial(_made, model, declared, importer, uses_torch=uses_torch)
     if importer.whole:
         return make
-    standins.for_command_line(stack, importer.program)
+    standins.for_command_line(stack, importer.execution)
     standins.for_writing(stack, [Path.cwd(), Path(model.target.place).absolute().parent])
     if not (uses_torch and importlib.util.find_spec("torch")):
         return make
     from convspec.readers.pytorch.standins import install
 
-    mode = install(stack, importer.program)
+    mode = install(stack, importer.execution)
 
     def sparingly() -> Any:
         made = mode.built_lightly(make, importer.forget)
         if mode.has_no_checkpoint:
-            importer.program.assumed["that a checkpoint, which was not read, changes no shape"] = None
+            importer.execution.assumed["that a checkpoint, which was not read, changes no shape"] = None
         return made
 
     return sparingly
 
 
-def _asked(declared: Declaration, model: Model) -> Declaration:
+def _asked(declared: Declaration, model: PythonModel) -> Declaration:
     """The target's own arguments take the place of those that are declared."""
     target = model.target
     if target.args is None:
@@ -117,7 +117,7 @@ def _asked(declared: Declaration, model: Model) -> Declaration:
     return declared._replace(args=target.args, kwargs=target.kwargs, spans=spans)
 
 
-def _made(model: Model, declared: Declaration, importer: Importer, *, uses_torch: bool) -> Any:
+def _made(model: PythonModel, declared: Declaration, importer: Importer, *, uses_torch: bool) -> Any:
     """The model that the target's name is, or that calling it gives."""
     target, directory = model.target, Path.cwd()
     with ExitStack() as stack:
@@ -126,7 +126,7 @@ def _made(model: Model, declared: Declaration, importer: Importer, *, uses_torch
             from convspec.readers.pytorch import constructors
 
             stack.enter_context(constructors.recording())
-        with users_code(f"importing {target.place}", importer.program, directory):
+        with users_code(f"importing {target.place}", importer.execution, directory):
             found: Any = importer.load(target)
             for part in target.name.split("."):
                 if not hasattr(found, part):
@@ -140,11 +140,11 @@ def _made(model: Model, declared: Declaration, importer: Importer, *, uses_torch
             raise NotAModel
         _check_arguments(found, model, declared)
         call = target.call if target.args or target.kwargs else f"{target.name}()"
-        with users_code(f"`{call}`", importer.program, directory):
+        with users_code(f"`{call}`", importer.execution, directory):
             return found(*declared.args, **declared.kwargs)
 
 
-def _check_arguments(function: Any, model: Model, declared: Declaration) -> None:
+def _check_arguments(function: Any, model: PythonModel, declared: Declaration) -> None:
     name = model.target.name
     try:
         signature = inspect.signature(function)
@@ -200,7 +200,7 @@ def _keras_package(made: Any) -> Any:
 
 
 def _keras_network(
-    keras: Any, make: Callable[[], Any], made: Any, model: Model, declared: Declaration
+    keras: Any, make: Callable[[], Any], made: Any, model: PythonModel, declared: Declaration
 ) -> tuple[Network, tuple[str, ...]]:
     from convspec.readers.keras.building import NoInput, read_built
 
@@ -212,7 +212,7 @@ def _keras_network(
     return network.expecting(declared.expects).changed(claims=declared.claims), ()
 
 
-def _torch_network(made: Any, model: Model, declared: Declaration) -> tuple[Network, tuple[str, ...]]:
+def _torch_network(made: Any, model: PythonModel, declared: Declaration) -> tuple[Network, tuple[str, ...]]:
     if not _is_torch(made):
         raise NotAModel(f"a `torch.nn.Module` is needed, not an object of type `{type(made).__name__}`")
     from convspec.readers.pytorch.guessing import guessed

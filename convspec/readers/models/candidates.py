@@ -19,7 +19,7 @@ _ONLY_OF_A_MODEL = ("parameters", "named_parameters")
 _WRAPS = ("to", "cuda", "cpu", "eval", "train", "half", "float", "double")
 
 
-class Candidate(NamedTuple):
+class Guess(NamedTuple):
     name: str
     line: int
     is_variable: bool
@@ -28,7 +28,7 @@ class Candidate(NamedTuple):
     kwargs: dict[str, Any] = {}
 
 
-def candidates(tree: ast.Module) -> list[Candidate]:
+def candidates(tree: ast.Module) -> list[Guess]:
     """A variable stands for the class or factory that built it, and a factory for its class."""
     every = list(statements(tree.body))
     found: dict[str, list[ast.stmt]] = {}
@@ -117,10 +117,10 @@ def _needs_arguments(node: ast.stmt) -> bool:
     return required > 0 or None in args.kw_defaults
 
 
-def _candidate(name: str, node: ast.stmt, calls: list[ast.Call]) -> Candidate:
+def _candidate(name: str, node: ast.stmt, calls: list[ast.Call]) -> Guess:
     for call in calls if _needs_arguments(node) else ():
         if dotted(call.func) == [name] and all(each.arg for each in call.keywords):
             with suppress(ValueError, TypeError):
                 kwargs = {str(each.arg): ast.literal_eval(each.value) for each in call.keywords}
-                return Candidate(name, node.lineno, False, tuple(map(ast.literal_eval, call.args)), kwargs)
-    return Candidate(name, node.lineno, isinstance(node, ast.Assign | ast.AnnAssign))
+                return Guess(name, node.lineno, False, tuple(map(ast.literal_eval, call.args)), kwargs)
+    return Guess(name, node.lineno, isinstance(node, ast.Assign | ast.AnnAssign))

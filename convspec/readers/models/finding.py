@@ -13,7 +13,7 @@ from convspec.readers.python.source import defined_name, line_span, parse, state
 from convspec.readers.python.target import Target
 
 
-class Model(NamedTuple):
+class PythonModel(NamedTuple):
     target: Target
     title: str
     """What tells it from the file's other models."""
@@ -26,23 +26,23 @@ class Model(NamedTuple):
     """The guess is of something that is built already, so it is never called."""
 
 
-def models_of(target: Target, source: Source | None, *, only_declared: bool = False) -> list[Model]:
+def models_of(target: Target, source: Source | None, *, only_declared: bool = False) -> list[PythonModel]:
     """`source` is None for an installed module. Raises `NetworkError` if the file is not valid Python."""
     if source is None:
-        return [Model(target, target.call)]
+        return [PythonModel(target, target.call)]
     tree = parse(source)
     lines = {defined_name(statement): statement.lineno for statement in statements(tree.body)}
     declared = [each for each in declared_in(source, tree) if not target.name or each.owner in (target.name, None)]
     found = _declared(target, source, declared)
     if target.name and not any(each.owner for each in declared):
         line = lines.get(target.name.partition(".")[0])
-        return [*found, Model(target, target.call, line_span(source, line) if line else None)]
+        return [*found, PythonModel(target, target.call, line_span(source, line) if line else None)]
     if found or only_declared:
         return found
     from convspec.readers.models.candidates import candidates
 
     guesses = [
-        Model(named, named.call, line_span(source, each.line), is_guess=True, is_variable=each.is_variable)
+        PythonModel(named, named.call, line_span(source, each.line), is_guess=True, is_variable=each.is_variable)
         for each in candidates(tree)
         for named in [Target(target.place, each.name, each.args, each.kwargs)]
     ]
@@ -52,10 +52,10 @@ def models_of(target: Target, source: Source | None, *, only_declared: bool = Fa
     return guesses
 
 
-def _declared(target: Target, source: Source, comments: Sequence[Comment]) -> list[Model]:
+def _declared(target: Target, source: Source, comments: Sequence[Comment]) -> list[PythonModel]:
     counts, models = Counter(each.owner for each in comments), []
     for each in comments:
         named = target._replace(name=each.owner or "")
         title = named.call if counts[each.owner] == 1 else f"{named.call} (line {each.span.line})"
-        models.append(Model(named, title, line_span(source, each.owner_line), each))
+        models.append(PythonModel(named, title, line_span(source, each.owner_line), each))
     return models

@@ -40,7 +40,7 @@ NEW = "new object"
 """Stands for a variable, in a change that a constructor makes. The object may hold whatever the statement hands on."""
 
 
-class Change(NamedTuple):
+class Mutation(NamedTuple):
     name: str
     """Of the variable that holds the object."""
     key: str | None = None
@@ -55,7 +55,7 @@ class Effects:
 
     def __init__(self, nodes: Sequence[ast.AST], lookup: Lookup) -> None:
         self.binds: set[str] = set()
-        self.changes: set[Change] = set()
+        self.changes: set[Mutation] = set()
         self.parts: dict[str, set[str]] = {}
         """For a name that is bound to another variable's object, or to a part of it: that variable."""
         self.work: str | None = None
@@ -84,7 +84,9 @@ class Effects:
             case ast.Attribute(ctx=ast.Store() | ast.Del()) | ast.Subscript(ctx=ast.Store() | ast.Del()):
                 if _NOT_OF_SHAPES.isdisjoint(dotted(node)[1:][-1:]) or len(dotted(node)) == 2:
                     self._change(node)
-                    self.changes.update(Change(x, key, False, True) for key in dotted(node)[2:3] for x in holders(node))
+                    self.changes.update(
+                        Mutation(x, key, False, True) for key in dotted(node)[2:3] for x in holders(node)
+                    )
             case ast.AugAssign(ast.Name() as target, ast.Add() | ast.BitOr(), value) if type(value) is not ast.Constant:
                 self._change(target)  # as it does to a list or a dict
             case ast.Assign(targets, value):
@@ -102,7 +104,7 @@ class Effects:
 
     def _change(self, node: ast.expr, key: str | None = None, *, is_sure: bool = True) -> None:
         key = key if isinstance(node, ast.Name) else next(iter(dotted(node)[1:]), None) or None
-        self.changes.update(Change(name, key, is_sure) for name in holders(node))
+        self.changes.update(Mutation(name, key, is_sure) for name in holders(node))
 
     def _call(self, call: ast.Call, *, is_bare: bool) -> None:
         *owner, name = path = dotted(call.func)
@@ -156,7 +158,7 @@ class Summary(NamedTuple):
 
     parameters: Sequence[str]
     binds: frozenset[str] = frozenset()
-    changes: frozenset[Change] = frozenset()
+    changes: frozenset[Mutation] = frozenset()
     """To its parameters and to globals."""
     work: str | None = None
     reaches_out: frozenset[str] = frozenset()
@@ -190,14 +192,14 @@ def _is_function(node: ast.AST) -> TypeGuard[Function]:
     return isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)
 
 
-def _with_wholes(changes: Iterable[Change], parts: dict[str, set[str]]) -> set[Change]:
+def _with_wholes(changes: Iterable[Mutation], parts: dict[str, set[str]]) -> set[Mutation]:
     """A change to a part of an object is a change to the object."""
     found, pending = set(), list(changes)
     while pending:
         if (change := pending.pop()) not in found:
             found.add(change)
             wholes = (name for name in parts.get(change.name, ()) if name != change.name and not change.is_inner)
-            pending += (Change(name, None, change.is_sure) for name in wholes)
+            pending += (Mutation(name, None, change.is_sure) for name in wholes)
     return found
 
 

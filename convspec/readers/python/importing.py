@@ -18,7 +18,7 @@ from types import ModuleType
 from convspec.diagnostics import UsageError
 from convspec.folders import is_installed
 from convspec.readers.python import source
-from convspec.readers.python.program import Program
+from convspec.readers.python.execution import Execution
 from convspec.readers.python.script import LazyModule, Script
 from convspec.readers.python.target import Target
 from convspec.worker import watching
@@ -30,7 +30,7 @@ class Importer:
     def __init__(self, unsaved: Mapping[Path, str], *, whole: bool) -> None:
         self.unsaved = unsaved
         self.whole = whole
-        self.program = Program()
+        self.execution = Execution()
         self.named: tuple[str, str] = ("", "")
         """The file that the user named, and the name in it."""
         self._before = {*sys.modules}
@@ -125,12 +125,12 @@ class _Loader(SourceFileLoader):
         text = source.read(self.path, self._importer.unsaved)
         lines = io.StringIO(text.text, newline=None).readlines()
         linecache.cache[self.path] = len(text.text), None, lines, self.path  # with no time, it is never read again
-        tree, program, (file, name) = source.parse(text), self._importer.program, self._importer.named
+        tree, execution, (file, name) = source.parse(text), self._importer.execution, self._importer.named
         if not isinstance(module, LazyModule):
             exec(compile(tree, self.path, "exec", dont_inherit=True), vars(module))
             return
-        with program.state(is_unasked=False):
-            Script(module, text, tree, program).start(name if file == self.path else None)
+        with execution.state(is_unasked=False):
+            Script(module, text, tree, execution).start(name if file == self.path else None)
 
 
 def _by_name(name: str) -> ModuleType:

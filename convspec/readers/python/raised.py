@@ -15,7 +15,7 @@ from typing import Any
 from convspec.diagnostics import ConvspecError, Diagnostic, Label, NetworkError, Span
 from convspec.diagnostics.words import listed, shortened
 from convspec.folders import is_installed
-from convspec.readers.python.program import Halted, Program
+from convspec.readers.python.execution import Execution, Halted
 from convspec.readers.python.source import RULE, shown
 from convspec.readers.python.standins import MissingOption
 
@@ -32,7 +32,7 @@ class NotRun(NetworkError):
 
 
 @contextmanager
-def users_code(what: str, program: Program | None = None, directory: Path | None = None) -> Iterator[None]:
+def users_code(what: str, execution: Execution | None = None, directory: Path | None = None) -> Iterator[None]:
     """`what` is being done. Findings name files from `directory`, if the code may leave it."""
     try:
         yield
@@ -41,8 +41,8 @@ def users_code(what: str, program: Program | None = None, directory: Path | None
     except (Exception, SystemExit, KeyboardInterrupt, Halted) as error:
         if directory:
             os.chdir(directory)
-        if program and isinstance(error, Halted):
-            program.forget(error)
+        if execution and isinstance(error, Halted):
+            execution.forget(error)
         raise _as_finding(what, error) from error
 
 

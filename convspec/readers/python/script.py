@@ -20,11 +20,11 @@ from typing import Any
 
 from convspec.diagnostics import Span
 from convspec.diagnostics.source import Source
-from convspec.readers.python.effects import GLOBALS, Change, holders, whole_uses, words
-from convspec.readers.python.outline import Outline, Write, is_own
-from convspec.readers.python.program import Halted, Later, Program, Refused, unavailable
+from convspec.readers.python.dataflow import DataFlow, GlobalWrite, is_own
+from convspec.readers.python.effects import GLOBALS, Mutation, holders, whole_uses, words
+from convspec.readers.python.execution import Execution, Forbidden, Halted, Later, unavailable
 from convspec.readers.python.source import Definition, defined_name, is_main_guard, line_span, shown, statements
-from convspec.readers.python.steps import STAR, Import, Step, steps
+from convspec.readers.python.steps import STAR, Import, ScriptStep, steps
 from convspec.worker.watching import users_import
 
 _MISSING: Any = object()
@@ -63,22 +63,22 @@ class _Builtins(dict[str, Any]):
 
 
 class Script:
-    def __init__(self, module: LazyModule, source: Source, tree: ast.Module, program: Program) -> None:
-        self._source, self._tree, self._program = source, tree, program
+    def __init__(self, module: LazyModule, source: Source, tree: ast.Module, execution: Execution) -> None:
+        self._source, self._tree, self._execution = source, tree, execution
         self._file = shown(source.path)  # before its code can leave the directory
         self._name, self._globals = module.__name__, vars(module)
         own = {STAR: self._import_star, "__import__": users_import}
         self._builtins = self._globals["__builtins__"] = _Builtins(vars(builtins) | own)
         self._builtins.script = module._convspec_script = self
-        self._outline = program.outlines[self._name] = Outline(tree, module.__package__ or "", program.outlines)
+        self._dataflow = execution.dataflows[self._name] = DataFlow(tree, module.__package__ or "", execution.dataflows)
         self._varying: set[str] = set()
         """Names whose value depends on the line. They are among the globals only while it is the right one."""
         self._shown: set[str] = set()
         """Those of them that are there now."""
-        self._running: list[Step] = []
-        self._failed: dict[Step, Halted] = {}
+        self._running: list[ScriptStep] = []
+        self._failed: dict[ScriptStep, Halted] = {}
         self.failed_star: Halted | None = None
-        self._is_strict = not program.forgives_imports
+        self._is_strict = not execution.forgives_imports
         """Its imports run at once, and may fail."""
         futures = [each for each in tree.body if isinstance(each, ast.ImportFrom) and each.module == "__future__"]
         is_postponed = any(alias.name == "annotations" for each in futures for alias in each.names)
@@ -91,34 +91,34 @@ class Script:
         body = self._tree.body
         imported = statements([each for each in body if not is_main_guard(each)])
         as_main = target not in map(defined_name, imported) and target in map(defined_name, statements(body))
-        for step in steps(body, self._outline.lookup):
+        for step in steps(body, self._dataflow.lookup):
             if step.is_main and target is None:
                 continue
             step.is_main &= not as_main
-            for name, write in self._outline.written_by(step):
+            for name, write in self._dataflow.written_by(step):
                 self._add(name, write)
             if step.is_main:
                 continue
             if "exec" in step.calls:
-                self._program.doubt(Halted(self._span(step), "runs text as code"))
+                self._execution.doubt(Halted(self._span(step), "runs text as code"))
             elif isinstance(step.node, Import) and self._is_strict:
                 self._import_now(step)
-            elif self._outline.reaches_out(step):
+            elif self._dataflow.reaches_out(step):
                 self._reach_out(step)
             elif step.effects.binds and step.is_quiet and self._is_cheap(step):
                 self._prepare_decorators(step.node)
                 with self._unasked():
                     self._run(step)
         for name in self._varying - self._shown:  # for code that looks among `globals()`
-            writes = self._outline.writes[name]
+            writes = self._dataflow.writes[name]
             is_waiting = (isinstance(each.step.node, Import) and not each.step.bound for each in writes)
             if not any(is_waiting) and (writes[-1].star is None or name in vars(writes[-1].star)):
                 with self._unasked():
                     self.read(name)
 
-    def _add(self, name: str, write: Write) -> None:
+    def _add(self, name: str, write: GlobalWrite) -> None:
         self._builtins.pop(name, None)
-        (writes := self._outline.writes.setdefault(name, [])).append(write)
+        (writes := self._dataflow.writes.setdefault(name, [])).append(write)
         if len(writes) > 1 or write.star:
             self._varying.add(name)
             self._shown.discard(name)
@@ -129,15 +129,15 @@ class Script:
 
     def note_override(self, name: str) -> None:
         """Another file sets it. This file's own statements came before that."""
-        if name in self._outline.writes:
+        if name in self._dataflow.writes:
             self._varying.add(name)
             self._shown.add(name)
 
-    def _is_cheap(self, step: Step) -> bool:
+    def _is_cheap(self, step: ScriptStep) -> bool:
         """A library that is not yet imported waits until it is used, unless it is there for what importing it does."""
         if not isinstance(step.node, Import):
             return True
-        module, line = self._outline.module_of(step.node), self._source.line(step.node.lineno)
+        module, line = self._dataflow.module_of(step.node), self._source.line(step.node.lineno)
         return module in sys.modules or is_own(module) or "noqa" in line or "globals()" in self._source.text
 
     def _prepare_decorators(self, node: ast.AST) -> None:
@@ -147,37 +147,37 @@ class Script:
             with self._forgiven():
                 self.read(name)
 
-    def _import_now(self, step: Step) -> None:
+    def _import_now(self, step: ScriptStep) -> None:
         try:
-            with suppress(Later), self._program.state(is_unasked=True):
+            with suppress(Later), self._execution.state(is_unasked=True):
                 self._run(step)
         except Halted as halt:
-            self._program.forget(halt)
+            self._execution.forget(halt)
             raise halt.__cause__ or halt from None
 
-    def _reach_out(self, step: Step) -> None:
+    def _reach_out(self, step: ScriptStep) -> None:
         try:
             self._change(step)
         except Halted as halt:
-            self._program.forget(halt)
+            self._execution.forget(halt)
             changed = {*step.effects.reaches_out, *(each.key or each.name for each in step.effects.changes)}
             if isinstance(halt.__cause__, ImportError):  # a model that needs that module fails by itself
                 self.failed_star = halt if STAR in step.calls else self.failed_star
-            elif not halt.why or any(map(self._program.mentions, changed)):
-                self._program.doubt(halt)
+            elif not halt.why or any(map(self._execution.mentions, changed)):
+                self._execution.doubt(halt)
 
     def _import_star(self, name: str) -> None:
         module = importlib.import_module(name, self._globals["__package__"])
-        self._outline.stars.append(module.__name__)
-        waiting = outline.writes if (outline := self._program.outlines.get(module.__name__)) else ()
+        self._dataflow.stars.append(module.__name__)
+        waiting = dataflow.writes if (dataflow := self._execution.dataflows.get(module.__name__)) else ()
         public = [each for each in {*vars(module), *waiting} if not each.startswith("_")]
         for each in getattr(module, "__all__", public):
-            self._add(each, Write(self._running[-1], star=module))
+            self._add(each, GlobalWrite(self._running[-1], star=module))
 
     @contextmanager
     def _unasked(self) -> Iterator[None]:
         """What cannot be done at no risk is left until it is needed, and so is any fault in it."""
-        with self._forgiven(), self._program.state(is_unasked=True):
+        with self._forgiven(), self._execution.state(is_unasked=True):
             yield
 
     @contextmanager
@@ -186,7 +186,7 @@ class Script:
             with suppress(Later):
                 yield
         except Halted as halt:
-            self._program.forget(halt)
+            self._execution.forget(halt)
 
     # Reading a global
 
@@ -198,13 +198,13 @@ class Script:
     def read(self, name: str) -> Any:
         """Its value at the statement that is running, or else at the end of the file."""
         now = self._running[-1] if self._running else None
-        every = self._outline.writes.get(name, [])
+        every = self._dataflow.writes.get(name, [])
         writes = [each for each in every if now is None or each.step.index < now.index]
         imported = [each for each in writes if not each.step.is_main]
         if not (now and now.is_main) and any(each.change is None for each in imported):
             sure = (step for step, change, _ in writes if step.is_main and (change is None or change.is_sure))
             if left := [step for step in sure if not isinstance(step.node, Import)]:
-                self._program.assume(f"that the file is imported, so that line {left[0].node.lineno} does not run")
+                self._execution.assume(f"that the file is imported, so that line {left[0].node.lineno} does not run")
             writes = imported
         value = self._value(name, writes)
         if value is not _MISSING:
@@ -215,7 +215,7 @@ class Script:
                 self._shown.add(name)
         return value
 
-    def _value(self, name: str, writes: Sequence[Write]) -> Any:
+    def _value(self, name: str, writes: Sequence[GlobalWrite]) -> Any:
         bindings = [index for index, each in enumerate(writes) if each.change is None]
         for index in reversed(bindings):
             write = writes[index]
@@ -226,9 +226,9 @@ class Script:
                 is_submodule = isinstance(write.step.node, ast.Import) and not write.step.node.names[0].asname
                 if index == bindings[0] or not (halt.why or isinstance(halt.__cause__, OSError) or is_submodule):
                     raise
-                self._program.forget(halt)
+                self._execution.forget(halt)
                 if not is_submodule and not _gives_back(write.step, name):
-                    self._program.doubt(halt)
+                    self._execution.doubt(halt)
                 continue
             if value is _MISSING:
                 continue
@@ -241,12 +241,12 @@ class Script:
             return value
         return _MISSING
 
-    def _bound(self, name: str, write: Write) -> Any:
+    def _bound(self, name: str, write: GlobalWrite) -> Any:
         if write.star:
             return getattr(write.star, name, _MISSING)
         return self._run(write.step).get(name, _MISSING)
 
-    def _apply(self, step: Step, change: Change, value: Any) -> None:
+    def _apply(self, step: ScriptStep, change: Mutation, value: Any) -> None:
         is_model = hasattr(type(value), "forward") or hasattr(type(value), "call")
         is_inert = not is_model and (isinstance(value, _INERT) or _library_of(value) in _INERT_LIBRARIES)
         if isinstance(value, _SCALARS) or (is_inert and (step.effects.work or not change.is_sure)):
@@ -261,12 +261,12 @@ class Script:
         except Halted as halt:
             if not halt.why:
                 raise
-            self._program.forget(halt)
+            self._execution.forget(halt)
             key = change.key
-            if key is None or self._program.mentions(key) or (is_model and hasattr(value, key)):
-                self._program.doubt(halt)
+            if key is None or self._execution.mentions(key) or (is_model and hasattr(value, key)):
+                self._execution.doubt(halt)
 
-    def _change(self, step: Step, *, may_defer: bool = True) -> None:
+    def _change(self, step: ScriptStep, *, may_defer: bool = True) -> None:
         """If what it would store cannot be had, the model is held up only if it uses that."""
         node = step.node
         try:
@@ -274,47 +274,49 @@ class Script:
         except Halted as halt:
             if not (may_defer and isinstance(node, ast.Assign) and not step.effects.binds and self._is_reached(step)):
                 raise
-            self._program.forget(halt)
-            self._builtins[_STORED] = unavailable(halt, self._program)
+            self._execution.forget(halt)
+            self._builtins[_STORED] = unavailable(halt, self._execution)
             store = ast.copy_location(ast.Assign(node.targets, ast.Name(_STORED, ast.Load())), node)
             self._execute(step, ast.fix_missing_locations(store))
 
-    def _check_order(self, name: str, value: Any, now: Step) -> None:
+    def _check_order(self, name: str, value: Any, now: ScriptStep) -> None:
         """A later statement may have changed the object already, because it was needed sooner."""
-        later = takewhile(lambda each: each.change, (x for x in self._outline.writes[name] if x.step.index > now.index))
+        later = takewhile(
+            lambda each: each.change, (x for x in self._dataflow.writes[name] if x.step.index > now.index)
+        )
         through_a_part = [(step, change.key) for step, change, _ in later if change and step.bound is not None]
-        itself = [(step, key) for _, step, key in self._program.changed.get(id(value), ())]
+        itself = [(step, key) for _, step, key in self._execution.changed.get(id(value), ())]
         for step, key in () if isinstance(value, _INERT) else (*itself, *through_a_part):
             if step.index > now.index and (key is None or key in words(now.node) or _passes(now.node, name)):
-                self._program.doubt(Halted(self._span(now), f"comes before line {step.node.lineno} changes `{name}`"))
+                self._execution.doubt(Halted(self._span(now), f"comes before line {step.node.lineno} changes `{name}`"))
 
     # Running a step
 
-    def _is_reached(self, step: Step) -> bool:
+    def _is_reached(self, step: ScriptStep) -> bool:
         return all(self._run(test)[""] is wanted for test, wanted in step.within)
 
-    def _run(self, step: Step) -> dict[str, Any]:
+    def _run(self, step: ScriptStep) -> dict[str, Any]:
         """What it binds, which is nothing if it is in a branch that is not taken."""
         if step.bound is None:
             if not self._is_reached(step):
                 return {}
-            if self._program.is_unasked and not step.is_quiet:
+            if self._execution.is_unasked and not step.is_quiet:
                 raise Later
             if step.effects.work or step in self._failed:
-                raise self._program.halt(self._failed.get(step) or Halted(self._span(step), step.effects.work or ""))
+                raise self._execution.halt(self._failed.get(step) or Halted(self._span(step), step.effects.work or ""))
             self._execute(step, step.node)
         return step.bound or {}
 
-    def _execute(self, step: Step, node: ast.stmt | ast.expr) -> None:
-        program, is_test = self._program, isinstance(node, ast.expr)
+    def _execute(self, step: ScriptStep, node: ast.stmt | ast.expr) -> None:
+        execution, is_test = self._execution, isinstance(node, ast.expr)
         tree = ast.Expression(node) if isinstance(node, ast.expr) else ast.Module([node], [])
         forgives = step.is_import and not self._is_strict
         try:
             code = compile(tree, self._source.path, "eval" if is_test else "exec", self._flags, dont_inherit=True)
-            with self._at(step), program.state(forgives_imports=forgives), program.around_step():
+            with self._at(step), execution.state(forgives_imports=forgives), execution.around_step():
                 before = dict(self._globals) if any(each.name == GLOBALS for each in step.effects.changes) else None
                 if isinstance(node, Definition) and "jit" in words(ast.Tuple(node.decorator_list)):
-                    for name in words(node) & self._outline.writes.keys():  # TorchScript looks among the globals
+                    for name in words(node) & self._dataflow.writes.keys():  # TorchScript looks among the globals
                         with self._forgiven():
                             self.read(name)
                 result = eval(code, self._globals)
@@ -322,24 +324,24 @@ class Script:
                 step.bound = bound | ({"": bool(result)} if is_test else {})
                 for change in (each for each in step.effects.changes if each.is_sure):
                     value = self._globals.get(change.name)
-                    program.changed.setdefault(id(value), []).append((value, step, change.key))
+                    execution.changed.setdefault(id(value), []).append((value, step, change.key))
                 if before is not None:
                     self._note_new(step, before)
-        except (Exception, SystemExit, Refused) as error:
-            halt = Halted(self._span(step), str(error) if isinstance(error, Refused) else "")
-            if not program.is_unasked:
+        except (Exception, SystemExit, Forbidden) as error:
+            halt = Halted(self._span(step), str(error) if isinstance(error, Forbidden) else "")
+            if not execution.is_unasked:
                 self._failed[step] = halt
-            raise program.halt(halt) from error
+            raise execution.halt(halt) from error
 
-    def _note_new(self, step: Step, before: dict[str, Any]) -> None:
+    def _note_new(self, step: ScriptStep, before: dict[str, Any]) -> None:
         assert step.bound is not None
         for name, value in list(self._globals.items()):
             if before.get(name, _MISSING) is not value and name not in self._shown and name not in step.bound:
                 step.bound[name] = value
-                self._add(name, Write(step))
+                self._add(name, GlobalWrite(step))
 
     @contextmanager
-    def _at(self, step: Step) -> Iterator[None]:
+    def _at(self, step: ScriptStep) -> Iterator[None]:
         """Meanwhile the globals are as they are at this step."""
         hidden = {name: self._globals.pop(name) for name in self._shown if name in self._globals}
         self._shown = set()
@@ -355,7 +357,7 @@ class Script:
             self._globals.update(hidden)
             self._shown = {*hidden}
 
-    def _span(self, step: Step) -> Span:
+    def _span(self, step: ScriptStep) -> Span:
         return line_span(self._source, step.node.lineno)._replace(file=self._file)
 
 
@@ -363,7 +365,7 @@ def _library_of(value: Any) -> str:
     return type(value).__module__.partition(".")[0]
 
 
-def _gives_back(step: Step, name: str) -> bool:
+def _gives_back(step: ScriptStep, name: str) -> bool:
     """Whether it only hands the object to a function of the user's that trains it, and takes it back."""
     is_changed = any(change.name == name for change in step.effects.changes)
     return (

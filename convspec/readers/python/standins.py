@@ -14,7 +14,7 @@ from functools import wraps
 from pathlib import Path
 from typing import Any, NoReturn
 
-from convspec.readers.python.program import Program
+from convspec.readers.python.execution import Execution
 
 _ALTERING = {
     os: ("mkdir", "remove", "unlink", "rmdir", "rename", "replace"),
@@ -33,7 +33,7 @@ class MissingOption(AttributeError):
     """The script requires it, and has no default for it."""
 
 
-def for_command_line(stack: ExitStack, program: Program) -> None:
+def for_command_line(stack: ExitStack, execution: Execution) -> None:
     """Options have their defaults. One that is required is left out, so that only a model that reads it fails."""
 
     required: set[str] = set()
@@ -43,7 +43,7 @@ def for_command_line(stack: ExitStack, program: Program) -> None:
 
     def parse(real: Any, parser: argparse.ArgumentParser, args: Any = None, namespace: Any = None) -> Any:
         if args is None:
-            program.assumed["the defaults of the script's options"] = None
+            execution.assumed["the defaults of the script's options"] = None
             for action in (each for each in parser._actions if each.required):
                 action.required = False
                 if action.default is None:

@@ -30,7 +30,7 @@ _NO_SETTING = re.compile(r"(?i).*(cuda|backends|rcParams|wandb|sys\.std|sys\.exc
 _order = count()
 
 
-class Step:
+class ScriptStep:
     """One statement, or the test of an `if`."""
 
     def __init__(self, node: ast.stmt | ast.expr, lookup: Lookup, within: Sequence[Branch], *, is_main: bool) -> None:
@@ -77,13 +77,13 @@ class Step:
         return False
 
 
-Branch = tuple[Step, bool]
+Branch = tuple[ScriptStep, bool]
 """A test, and the value that it must have."""
 
 
 def steps(
     body: Sequence[ast.stmt], lookup: Lookup, within: Sequence[Branch] = (), *, is_main: bool = False
-) -> Iterator[Step]:
+) -> Iterator[ScriptStep]:
     """Each is made only when it is asked for, so that `lookup` knows what the earlier ones have imported."""
     for node in body:
         match node:
@@ -91,15 +91,15 @@ def steps(
                 yield from steps(then, lookup, within, is_main=True)
                 yield from steps(otherwise, lookup, within, is_main=is_main)
             case ast.If(condition, then, otherwise):
-                yield (test := Step(condition, lookup, within, is_main=is_main))
+                yield (test := ScriptStep(condition, lookup, within, is_main=is_main))
                 yield from steps(then, lookup, (*within, (test, True)), is_main=is_main)
                 yield from steps(otherwise, lookup, (*within, (test, False)), is_main=is_main)
             case ast.Import(names) | ast.ImportFrom(names=names) if names[0].name != "*":
                 for name in names:
                     (alone := copy.copy(node)).names = [name]
-                    yield Step(alone, lookup, within, is_main=is_main)
+                    yield ScriptStep(alone, lookup, within, is_main=is_main)
             case _:
-                step = Step(_without_stars(node), lookup, within, is_main=is_main)
+                step = ScriptStep(_without_stars(node), lookup, within, is_main=is_main)
                 # A model may be built in the same `with` or `try` that trains it.
                 if step.effects.work and isinstance(node, ast.With | ast.Try):
                     yield from steps([*node.body, *getattr(node, "orelse", ())], lookup, within, is_main=is_main)

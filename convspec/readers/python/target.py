@@ -50,7 +50,7 @@ class Target(NamedTuple):
         return self.place + (self.name and f":{self.call}")
 
 
-class Options(NamedTuple):
+class CodeOptions(NamedTuple):
     """What a command says about the user's code. The first four take the place of what is declared."""
 
     inputs: Sequence[Any] = ()
@@ -65,7 +65,7 @@ class Options(NamedTuple):
     """A file with several models is refused."""
 
 
-NO_OPTIONS = Options()
+NO_OPTIONS = CodeOptions()
 
 
 def named_by(text: str) -> Target | None:

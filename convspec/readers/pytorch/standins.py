@@ -15,7 +15,7 @@ from torch.utils import model_zoo
 
 from convspec import limits
 from convspec.diagnostics import NetworkError
-from convspec.readers.python.program import Program, Refused
+from convspec.readers.python.execution import Execution, Forbidden
 from convspec.readers.python.standins import replace
 
 _GPU = re.compile(r"(cuda|mps|xpu)(:\d+)?")
@@ -90,7 +90,7 @@ def _without_data(module: Any) -> None:
             part._parameters.update({name: empty.get(id(each), each) for name, each in part._parameters.items()})
 
 
-def install(stack: ExitStack, program: Program) -> CpuMode:
+def install(stack: ExitStack, execution: Execution) -> CpuMode:
     """Until `stack` closes."""
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
     stack.enter_context(mode := CpuMode())
@@ -120,7 +120,7 @@ def install(stack: ExitStack, program: Program) -> CpuMode:
         is_absent = mode.room is not None and isinstance(f, str | os.PathLike) and not Path(f).exists()
         return _NoWeights(mode) if is_absent else real(f, "cpu", *args, **kwargs)
 
-    program.around_step = around_step
+    execution.around_step = around_step
     replace(stack, torch.autograd, "backward", refusing("trains"))
     replace(stack, torch.utils.data.DataLoader, "__iter__", refusing("loads data"))
     replace(stack, torch, "save", _saved)
@@ -133,7 +133,7 @@ def install(stack: ExitStack, program: Program) -> CpuMode:
 
 
 def _refuse(why: str) -> NoReturn:
-    raise Refused(why)
+    raise Forbidden(why)
 
 
 def _saved(real: Any, obj: Any, f: Any, *args: Any, **kwargs: Any) -> None:

@@ -22,7 +22,7 @@ NEVER = "__import__('pytest').fail('this is not needed')"
 
 @pytest.fixture
 def built(tmp_path, monkeypatch):
-    """Gives `model`, called if it is a function, and the program."""
+    """Gives `model`, called if it is a function, and its execution."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", sys.path.copy())
     monkeypatch.setattr(sys, "argv", sys.argv)
@@ -35,11 +35,11 @@ def built(tmp_path, monkeypatch):
         with ExitStack() as stack:
             stack.callback(importer.forget)
             stack.enter_context(importer.installed())
-            standins.for_command_line(stack, importer.program)
+            standins.for_command_line(stack, importer.execution)
             standins.for_writing(stack, [tmp_path])
-            with users_code("it", importer.program):
+            with users_code("it", importer.execution):
                 model = importer.load(Target("train.py", "model")).model
-                return model() if callable(model) else model, importer.program
+                return model() if callable(model) else model, importer.execution
 
     return build
 
@@ -87,8 +87,8 @@ NEEDED = {
 
 @pytest.mark.parametrize(("text", "expected"), NEEDED.values(), ids=NEEDED)
 def test_only_what_is_needed_runs(built, text, expected):
-    model, program = built(text)
-    assert (model, program.doubts) == (expected, ())
+    model, execution = built(text)
+    assert (model, execution.doubts) == (expected, ())
 
 
 ACROSS_FILES = {
@@ -120,8 +120,8 @@ ACROSS_FILES = {
 
 @pytest.mark.parametrize(("text", "others"), ACROSS_FILES.values(), ids=ACROSS_FILES)
 def test_the_files_that_it_imports_are_spared_too(built, text, others):
-    model, program = built(text, **others)
-    assert (model, program.doubts) == (8, ())
+    model, execution = built(text, **others)
+    assert (model, execution.doubts) == (8, ())
 
 
 @pytest.mark.parametrize(
@@ -173,8 +173,8 @@ OPTIONS = """
 
 
 def test_options_have_their_defaults(built):
-    model, program = built(OPTIONS + "    model = args.width")
-    assert (model, [*program.assumed]) == (8, ["the defaults of the script's options"])
+    model, execution = built(OPTIONS + "    model = args.width")
+    assert (model, [*execution.assumed]) == (8, ["the defaults of the script's options"])
 
 
 def test_a_required_option_is_never_taken_for_none(built):
@@ -183,8 +183,8 @@ def test_a_required_option_is_never_taken_for_none(built):
 
 
 def test_it_says_that_the_main_block_is_left_out(built):
-    model, program = built("c = [4]\ndef model(): return c\nif __name__ == '__main__':\n    c[0] = 8")
-    assert (model, [*program.assumed]) == ([4], ["that the file is imported, so that line 4 does not run"])
+    model, execution = built("c = [4]\ndef model(): return c\nif __name__ == '__main__':\n    c[0] = 8")
+    assert (model, [*execution.assumed]) == ([4], ["that the file is imported, so that line 4 does not run"])
 
 
 def test_a_needed_statement_writes_nothing_in_the_project(built, tmp_path):
@@ -225,9 +225,9 @@ def test_a_random_script_gives_what_python_gives_or_a_doubt(built):
     doubted = 0
     for seed in range(60):
         exec(text := random_script(random.Random(seed)), whole := {})
-        model, program = built(text)
-        doubted += bool(program.doubts)
-        assert program.doubts or model == whole["model"](), text
+        model, execution = built(text)
+        doubted += bool(execution.doubts)
+        assert execution.doubts or model == whole["model"](), text
     assert doubted < 12
 
 
@@ -235,7 +235,7 @@ def test_a_random_script_gives_what_python_gives_or_a_doubt(built):
 def test_a_library_that_reads_unseen_counts_only_if_the_model_needs_it(built, tmp_path, monkeypatch, value, is_seen):
     write(tmp_path, {"site-packages/h5py.py": "width = 8"})
     monkeypatch.syspath_prepend(tmp_path / "site-packages")
-    with patch.dict(sys.modules), watching.watched(reads := watching.Reads(), files=False):
+    with patch.dict(sys.modules), watching.watched(reads := watching.Dependencies(), files=False):
         sys.modules.pop("h5py", None)
         assert built(f"import h5py\nmodel = {value}")[0] == 8
     assert reads.is_complete == is_seen

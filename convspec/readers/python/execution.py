@@ -7,8 +7,8 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, NoReturn
 
 from convspec.diagnostics import Span
-from convspec.readers.python.outline import Outline
-from convspec.readers.python.steps import Step
+from convspec.readers.python.dataflow import DataFlow
+from convspec.readers.python.steps import ScriptStep
 
 _USES = """getattr getitem call iter len contains bool index int float str format hash eq ne lt le gt ge neg
 add radd sub rsub mul rmul truediv rtruediv floordiv rfloordiv mod rmod pow rpow lshift rshift"""
@@ -24,7 +24,7 @@ class Halted(BaseException):
         self.span, self.why = span, why
 
 
-class Refused(BaseException):
+class Forbidden(BaseException):
     """Raised in place of what a statement may not do. Its message completes "which ..."."""
 
 
@@ -32,15 +32,15 @@ class Later(BaseException):
     """A step that is being run unasked needs one that may not be."""
 
 
-class Program:
+class Execution:
     def __init__(self) -> None:
-        self.outlines: dict[str, Outline] = {}
+        self.dataflows: dict[str, DataFlow] = {}
         self.around_step: Callable[[], AbstractContextManager[Any]] = nullcontext
         self.is_unasked = False
         """Nothing has needed the step that is running."""
         self.forgives_imports = True
         """False where the user's code may be waiting for an `ImportError`, so that none may be put off."""
-        self.changed: dict[int, list[tuple[Any, Step, str | None]]] = {}
+        self.changed: dict[int, list[tuple[Any, ScriptStep, str | None]]] = {}
         """By an object's id: the object, each step that has changed it, and the key."""
         self.assumed: dict[str, None] = {}
         self._doubts: list[Halted] = []
@@ -58,7 +58,7 @@ class Program:
 
     def mentions(self, word: str) -> bool:
         """Whether any class of the user's does."""
-        return any(word in each.class_words for each in self.outlines.values())
+        return any(word in each.class_words for each in self.dataflows.values())
 
     def halt(self, halt: Halted) -> Halted:
         self._halts.append(halt)
@@ -89,12 +89,12 @@ class Program:
         return tuple(dict.fromkeys(clauses))
 
 
-def unavailable(halt: Halted, program: Program) -> Any:
+def unavailable(halt: Halted, execution: Execution) -> Any:
     """Stands for a value that could not be had. Any use of it raises `halt`."""
 
     def use(_: object, *more: Any, **__: Any) -> NoReturn:
         if more and isinstance(more[0], str) and more[0].startswith("__"):  # as when it is copied
             raise AttributeError(more[0])
-        raise program.halt(halt)
+        raise execution.halt(halt)
 
     return type("Unavailable", (), {f"__{name}__": use for name in _USES.split()})()

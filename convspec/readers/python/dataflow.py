@@ -12,23 +12,23 @@ from typing import NamedTuple
 
 from convspec.folders import is_installed
 from convspec.readers.python import effects
-from convspec.readers.python.effects import Change, Function, Summary, running, whole_uses, words
+from convspec.readers.python.effects import Function, Mutation, Summary, running, whole_uses, words
 from convspec.readers.python.source import Definition, statements
-from convspec.readers.python.steps import STAR, Import, Step
+from convspec.readers.python.steps import STAR, Import, ScriptStep
 
 
-class Write(NamedTuple):
-    step: Step
-    change: Change | None = None
+class GlobalWrite(NamedTuple):
+    step: ScriptStep
+    change: Mutation | None = None
     """None if it binds the name."""
     star: ModuleType | None = None
     """The module that has the name, if the step is `from module import *`."""
 
 
-class Outline:
-    def __init__(self, tree: ast.Module, package: str, others: Mapping[str, Outline]) -> None:
-        """`others` are the outlines of the user's files, by the names of their modules."""
-        self.writes: dict[str, list[Write]] = {}
+class DataFlow:
+    def __init__(self, tree: ast.Module, package: str, others: Mapping[str, DataFlow]) -> None:
+        """`others` are those of the user's files, by the names of their modules."""
+        self.writes: dict[str, list[GlobalWrite]] = {}
         self.stars: list[str] = []
         """The modules from which it imports every name."""
         self._package, self._others = package, others
@@ -48,7 +48,7 @@ class Outline:
         self._methods = {each.name: each for cls in self._classes for each in cls.body if isinstance(each, Function)}
         self._summaries: dict[Function, Summary | None] = {}
 
-    def written_by(self, step: Step) -> list[tuple[str, Write]]:
+    def written_by(self, step: ScriptStep) -> list[tuple[str, GlobalWrite]]:
         """To be asked once of each step, in order."""
         node, found = step.node, step.effects
         for each in running([node]):
@@ -61,18 +61,18 @@ class Outline:
         for name, objects in now.items():
             self._objects[name] = objects if is_replaced else objects | before([name])
             self._hold(name, objects | taken | (set() if is_replaced else held([name])))
-        writes = [(name, Write(step)) for name in found.binds]
+        writes = [(name, GlobalWrite(step)) for name in found.binds]
         match node:
             case ast.Expr(ast.Call(ast.Attribute(ast.Name(name), "eval"))):  # a later statement may call the model
-                writes.append((name, Write(step, Change(name, "training"))))
+                writes.append((name, GlobalWrite(step, Mutation(name, "training"))))
         for change in found.changes:
             if change.is_inner:
                 inside = taken if change.name == effects.NEW else held([change.name]) - before([change.name])
-                writes += ((name, Write(step, change)) for name, each in self._objects.items() if each & inside)
+                writes += ((name, GlobalWrite(step, change)) for name, each in self._objects.items() if each & inside)
                 continue
             is_sure = change.is_sure and change.name not in self._libraries  # as with `os.remove(...)`
             reached = self._sharing(change.name, self._held if is_sure else self._objects)
-            writes += ((name, Write(step, change._replace(is_sure=is_sure))) for name in reached)
+            writes += ((name, GlobalWrite(step, change._replace(is_sure=is_sure))) for name in reached)
             for name in reached if is_sure else ():
                 self._hold(name, held([name]) | taken)
         return writes
@@ -91,7 +91,7 @@ class Outline:
         tokens = self._objects.get(name, ())
         return {name} | {other for token in tokens for other in self._holders[token] if token in table.get(other, ())}
 
-    def reaches_out(self, step: Step) -> bool:
+    def reaches_out(self, step: ScriptStep) -> bool:
         """Whether it matters even if none of this file's code reads what it writes."""
         sure = (each.name for each in step.effects.changes if each.is_sure)
         changed = {name for each in sure for name in self._sharing(each, self._objects)}
@@ -141,9 +141,9 @@ class Outline:
             if module in self._others and (found := self._others[module].lookup([name], depth + 1)):
                 return found._replace(is_elsewhere=True)
         if rest and rest[-1] not in ("train", "eval"):  # every PyTorch module has those
-            for outline in (self, *self._others.values()):
-                if (method := outline._methods.get(rest[-1])) and (found := outline._summary(method)):
-                    return found._replace(is_method=True, is_elsewhere=outline is not self)
+            for dataflow in (self, *self._others.values()):
+                if (method := dataflow._methods.get(rest[-1])) and (found := dataflow._summary(method)):
+                    return found._replace(is_method=True, is_elsewhere=dataflow is not self)
         return None
 
     def _summary(self, function: Function) -> Summary | None:

@@ -16,16 +16,16 @@ if TYPE_CHECKING:
     from convspec.graph.network import Network
 
 
-def detached(report: Report, *, with_graph: bool = True) -> Report:
+def snapshot(report: Report, *, with_graph: bool = True) -> Report:
     if report.network is None:
         return report
-    return report._replace(network=cast("Network", Detached(report.network, with_graph=with_graph)))
+    return report._replace(network=cast("Network", Snapshot(report.network, with_graph=with_graph)))
 
 
-class Detached:
+class Snapshot:
     """What rendering asks of a network: its plain attributes and its graph. It cannot be lowered again."""
 
-    def __init__(self, network: Network | Detached, *, with_graph: bool) -> None:
+    def __init__(self, network: Network | Snapshot, *, with_graph: bool) -> None:
         from convspec.graph.network import Network
 
         attributes = {name: getattr(network, name) for name in Network.__annotations__ if hasattr(network, name)}
@@ -33,7 +33,7 @@ class Detached:
         vars(self).update({name: value for name, value in attributes.items() if isinstance(value, plain)})
         self._settable = frozenset(network.settable())
         self._graph: bytes = (
-            b"" if not with_graph else network._graph if isinstance(network, Detached) else _packed(network.graph)
+            b"" if not with_graph else network._graph if isinstance(network, Snapshot) else _packed(network.graph)
         )
 
     def settable(self) -> Set[str]:

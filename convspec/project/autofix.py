@@ -37,7 +37,7 @@ _NO_TEXT = re.compile("[\udc80-\udcff]")
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")  # as `patch` and git count them
 
 
-class _Refused(Exception):
+class _LeftAlone(Exception):
     """A file that must not be changed. The message says why."""
 
 
@@ -56,7 +56,7 @@ class _Original(NamedTuple):
         return self.mark + text.encode(self.encoding, "surrogateescape")
 
 
-class Mended(NamedTuple):
+class Fixed(NamedTuple):
     reports: list[Report]
     """On the file as it is after the fixes."""
     fixes: Sequence[Fix] = ()
@@ -64,7 +64,7 @@ class Mended(NamedTuple):
     """Every text that differs from what is on disk."""
 
 
-class Mender:
+class Fixer:
     """Holds the fixed texts of any number of files until they are saved."""
 
     def __init__(self) -> None:
@@ -73,13 +73,13 @@ class Mender:
         self.refusals: list[str] = []
         """Why files were left alone, each as a sentence."""
 
-    def mend(self, check: Check, roots: Sequence[Path], *, warnings: bool, others: Sequence[Check] = ()) -> Mended:
+    def fix(self, check: Check, roots: Sequence[Path], *, warnings: bool, others: Sequence[Check] = ()) -> Fixed:
         """Fix one file's errors, and its `warnings` if so asked, changing only files under `roots`.
 
         A fix may uncover the next fault, so what is kept is the best state that any run of fixes reached.
         It is dropped if it breaks one of the `others`, which may be built from the same files.
         """
-        first = best = state = Mended(check(_as_read(self._texts)), (), self._texts)
+        first = best = state = Fixed(check(_as_read(self._texts)), (), self._texts)
         seen = [state.texts]
         for _ in range(limits.FIX_ROUNDS):
             for found, fix in _candidates(state.reports, warnings=warnings):
@@ -87,7 +87,7 @@ class Mender:
                 if texts is not None and texts not in seen:
                     seen.append(texts)
                     if _is_progress(state.reports, reports := check(_as_read(texts)), found):
-                        state = Mended(reports, (*state.fixes, fix), texts)
+                        state = Fixed(reports, (*state.fixes, fix), texts)
                         break
             else:
                 break
@@ -120,7 +120,7 @@ class Mender:
         whole = (line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in lines)
         return "".join(whole).encode(errors="surrogateescape")
 
-    def _edited(self, state: Mended, fix: Fix, roots: Sequence[Path]) -> Texts | None:
+    def _edited(self, state: Fixed, fix: Fix, roots: Sequence[Path]) -> Texts | None:
         """None if any of the fix's files must be left alone."""
         checked = state.reports[0]
         by_file: dict[Path, list[TextEdit]] = {}
@@ -136,8 +136,8 @@ class Mender:
                     and not edits[0].span.file
                     and _NO_TEXT.sub("\ufffd", source.text) != checked.source.text
                 ):
-                    raise _Refused("it is not the text that was checked, as when it holds control characters")
-            except _Refused as why:
+                    raise _LeftAlone("it is not the text that was checked, as when it holds control characters")
+            except _LeftAlone as why:
                 if (refusal := f"{path} is left alone: {why}") not in self.refusals:
                     self.refusals.append(refusal)
                 return None
@@ -151,9 +151,9 @@ class Mender:
                 mark = next((mark for mark in _MARKS if data.startswith(mark)), b"")
                 found = _Original(data, mark, _MARKS[mark] if mark else _encoding(path, data))
                 if found.encoded(found.text) != data:
-                    raise _Refused("its encoding could not be kept")
+                    raise _LeftAlone("its encoding could not be kept")
             except (OSError, UnicodeError, SyntaxError):
-                raise _Refused("it cannot be read as text") from None
+                raise _LeftAlone("it cannot be read as text") from None
             self._originals[path] = found
         return self._originals[path]
 
@@ -172,11 +172,11 @@ def project_roots(file: Path, named: Sequence[str]) -> list[Path]:
 
 def _require_own(path: Path, roots: Sequence[Path]) -> None:
     if not any(map(path.is_relative_to, roots)):
-        raise _Refused("it is outside the project")
+        raise _LeftAlone("it is outside the project")
     if not _INSTALLED.isdisjoint(path.parts):
-        raise _Refused("it belongs to an installed package")
+        raise _LeftAlone("it belongs to an installed package")
     if not os.path.isfile(path):  # noqa: PTH113 (Path.is_file can raise)
-        raise _Refused("it is not a regular file")
+        raise _LeftAlone("it is not a regular file")
 
 
 def _encoding(path: Path, data: bytes) -> str:
@@ -210,13 +210,13 @@ def _broken(checks: Sequence[Check], old: Texts, new: Texts) -> str | None:
     return None
 
 
-def _is_progress(before: Sequence[Report], after: Sequence[Report], mended: Diagnostic) -> bool:
+def _is_progress(before: Sequence[Report], after: Sequence[Report], fixed: Diagnostic) -> bool:
     """The finding is gone, and the file can still be read and checked as fully."""
 
     def count(reports: Sequence[Report]) -> int:
         every = (found for report in reports for found in report.diagnostics)
         return sum(
-            (found.rule, found.layer, found.message) == (mended.rule, mended.layer, mended.message) for found in every
+            (found.rule, found.layer, found.message) == (fixed.rule, fixed.layer, fixed.message) for found in every
         )
 
     def is_whole(reports: Sequence[Report]) -> bool:
