@@ -104,7 +104,7 @@ def test_the_variable_turns_it_off(cached, monkeypatch):
 
 def test_watching_sees_what_is_read_asked_after_and_listed(tmp_path):
     write(tmp_path, {"read.txt": "", "folder/a": ""})
-    with watching.watched(reads := watching.Reads()):
+    with watching.watched(reads := watching.Dependencies()):
         (tmp_path / "read.txt").read_text()
         (tmp_path / "absent").exists()
         list((tmp_path / "folder").iterdir())
@@ -117,7 +117,7 @@ def test_watching_sees_what_is_read_asked_after_and_listed(tmp_path):
 
 def test_a_program_may_read_anything_unless_python_asks_it_about_the_machine(monkeypatch):
     monkeypatch.setattr(platform, "_uname_cache", None)
-    with watching.watched(reads := watching.Reads()):
+    with watching.watched(reads := watching.Dependencies()):
         platform.processor()
         assert reads.is_complete
         subprocess.run([sys.executable, "-SV"], capture_output=True)
@@ -126,7 +126,7 @@ def test_a_program_may_read_anything_unless_python_asks_it_about_the_machine(mon
 
 def test_a_variable_is_noted_however_many_files_came_before():
     for _ in range(400):
-        with watching.watched(reads := watching.Reads()):
+        with watching.watched(reads := watching.Dependencies()):
             os.environ.get("WIDTH")
         assert reads.variables == {"WIDTH"}
         for _ in range(100):  # so that Python specializes the lookup
