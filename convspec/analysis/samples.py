@@ -11,7 +11,6 @@ from operator import and_
 from convspec.analysis.space import SizeSpace
 from convspec.dims import Condition, Undecided, all_of, at_least, divisible, equal, negated, symbol
 from convspec.dims.condition import given, holds
-from convspec.dims.intset import IntSet
 from convspec.layers.needs import ExpectedShape
 
 Sample = dict[str, int]
@@ -53,7 +52,7 @@ def _all_at_once(space: SizeSpace, base: Condition) -> list[dict[str, int]]:
     with suppress(Undecided):
         while len(found) < _SAMPLES and (sample := space.complete(base, {})) and sample not in found:
             found.append(sample)
-            larger = {name: members & IntSet.between(sample[name] + 1) for name, members in space.domains.items()}
+            larger = {name: members.within(sample[name] + 1) for name, members in space.domains.items()}
             space = space.within({name: members or space.domains[name] for name, members in larger.items()})
     return found
 
@@ -61,7 +60,7 @@ def _all_at_once(space: SizeSpace, base: Condition) -> list[dict[str, int]]:
 def past_the_least(space: SizeSpace) -> SizeSpace:
     """With every size but the batch held to usual values, where it has any."""
     sides = space.domains.keys() - space.graph.batch_sizes
-    usual = {name: space.domains[name] & IntSet.between(_USUAL_SIZES[0]) for name in sides}
+    usual = {name: space.domains[name].within(_USUAL_SIZES[0]) for name in sides}
     return space.within({name: members for name, members in usual.items() if members})
 
 

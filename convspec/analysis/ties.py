@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from convspec import limits
 from convspec.dims import Condition, Undecided, at_least, symbol
-from convspec.dims.condition import Comparison, Open, conjuncts, holds
+from convspec.dims.condition import Open, affirms, conjuncts, holds
 from convspec.dims.intset import IntSet
 
 _SLOPE_STEPS = 2_000
@@ -27,7 +27,7 @@ def ties_in(condition: Condition, members: Mapping[str, IntSet]) -> list[Tie]:
     ties = []
     for part in () if isinstance(condition, bool) else conjuncts(condition):
         bounds: list[Condition] = [part]
-        if isinstance(part, Comparison) and part.relation == "zero" and part.affirmed:
+        if affirms(part, "zero"):
             bounds = [at_least(part.value, 0), at_least(0, part.value)]
         for bound in bounds:
             if not isinstance(bound, bool):
@@ -38,7 +38,7 @@ def ties_in(condition: Condition, members: Mapping[str, IntSet]) -> list[Tie]:
 def _may_help(name: str, condition: Open, members: Mapping[str, IntSet]) -> bool:
     from convspec.dims.solver import Solver
 
-    if name in condition.names and isinstance(condition, Comparison) and condition.relation == "nonnegative":
+    if name in condition.names and affirms(condition, "nonnegative"):
         rises = at_least(condition.value.substitute({name: symbol(name) + 1}), condition.value + 1)
         hulls = {other: IntSet.between(members[other].min) for other in sorted(condition.names)}
         with suppress(Undecided):

@@ -6,10 +6,10 @@ Much of what a model asks of its number of tokens, `H*W`, or of that number's ro
 from __future__ import annotations
 
 from convspec.dims.bounds import bounds
-from convspec.dims.condition import Condition, Junction, with_value
-from convspec.dims.formula import Expr, Formula, Operation, memoized, symbol
+from convspec.dims.condition import Condition, Junction
+from convspec.dims.formula import Expr, Formula, Operation, symbol
 from convspec.dims.operations import Isqrt
-from convspec.dims.size import Size, names_in, product, substitute, total
+from convspec.dims.size import Size, memoized, names_in, product, substitute, total
 
 _MEANINGS: dict[str, Formula] = {}
 """Each name is its formula's text in brackets, so it never means two things."""
@@ -32,7 +32,7 @@ def abstracted_condition(condition: Condition) -> Condition:
         return condition
     if isinstance(condition, Junction):
         return condition.with_parts(map(abstracted_condition, condition.parts))
-    return with_value(condition, abstracted(condition.value))
+    return condition.with_value(abstracted(condition.value))
 
 
 def restored(size: Size) -> Size:

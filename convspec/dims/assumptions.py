@@ -18,22 +18,11 @@ from operator import or_
 from convspec.dims.abstraction import abstracted, abstracted_condition, meanings, restored
 from convspec.dims.bounds import bounds
 from convspec.dims.cases import selection_cases
-from convspec.dims.condition import (
-    Comparison,
-    Condition,
-    Junction,
-    Open,
-    all_of,
-    at_least,
-    comparisons_in,
-    conjuncts,
-    divisible,
-    equal,
-    negated,
-    with_value,
-)
+from convspec.dims.comparison import Comparison
+from convspec.dims.condition import Condition, Junction, Open, affirms, all_of, comparisons_in, conjuncts, negated
 from convspec.dims.domains import hulls, within
 from convspec.dims.formula import Expr, FloorDiv, Formula, Operation, Term, from_terms, symbol
+from convspec.dims.functions import at_least, divisible, equal
 from convspec.dims.intset import NOTHING, IntSet
 from convspec.dims.operations import Lesser, Selection
 from convspec.dims.products import separated
@@ -169,7 +158,7 @@ class Assumptions:
             return condition.with_parts(map(self.reduced, condition.parts))
         value = self.simplified(condition.value)
         if value != condition.value:
-            return with_value(condition, value)
+            return condition.with_value(value)
         first, *others = condition.value.terms
         floor = first.operation if first.coefficient == 1 and not others and condition.relation == "zero" else None
         if isinstance(floor, FloorDiv) and equal(floor.dividend % floor.divisor, 0) in self.ties:
@@ -335,7 +324,7 @@ class Assumptions:
         """From a tie such as `H//4 == W//4`, the atom that the other side can stand for."""
         found: dict[Formula, Size] = {}
         for tie in self.ties:
-            if isinstance(tie, Comparison) and tie.relation == "zero" and tie.affirmed and tie.value.is_linear:
+            if affirms(tie, "zero") and tie.value.is_linear:
                 for coefficient, (atom,) in tie.value.terms[::-1]:
                     rest = Formula(atom) - tie.value * coefficient
                     # Names are replaced only by earlier ones, so that replacing ends.

@@ -6,19 +6,12 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from fractions import Fraction
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
-from convspec import limits
-from convspec.dims.formula import Expr, FloorDiv, Formula, Operation, Term, memoized
-from convspec.dims.operations import FloatProduct, Greater, Isqrt, Lesser, Where
-from convspec.dims.size import Size
-
-Interval: TypeAlias = tuple[float, float]
-"""Both ends are exact integers, or infinite."""
+from convspec.dims.formula import Expr, Formula, Interval, Operation, Term
+from convspec.dims.size import Size, memoized
 
 _ANY_NAME: Interval = (0, math.inf)
-_FLOAT_ERROR = {32: Fraction(1, 2**22), 64: Fraction(1, 2**51)}
-"""Above the relative error of three roundings: of a size, of a scale and of their product."""
 
 
 def bounds(size: Size, ranges: Mapping[str, Interval] | None = None) -> Interval:
@@ -30,31 +23,13 @@ def bounds(size: Size, ranges: Mapping[str, Interval] | None = None) -> Interval
     return _plus(low, size.constant), _plus(high, size.constant)
 
 
-def greater(a: Size, b: Size) -> Size:
-    low, high = bounds(a - b)
-    if low >= 0:
-        return a
-    return b if high <= 0 else Greater.of(*_ordered(a, b))
-
-
-def lesser(a: Size, b: Size) -> Size:
-    low, high = bounds(a - b)
-    if low >= 0:
-        return b
-    return a if high <= 0 else Lesser.of(*_ordered(a, b))
-
-
-def _ordered(a: Size, b: Size) -> list[Size]:
-    return sorted((a, b), key=lambda size: (isinstance(size, int), str(size)))
-
-
 @memoized
 def _bounds(body: Expr, own: tuple[tuple[str, Interval], ...]) -> Interval:
     ranges = dict(own)
     terms = Formula(body).terms
     low, high = _sum_bounds(terms, ranges)
     # Adding intervals forgets that H and H // 2 move together; a sum without the rounding remembers.
-    if len(terms) > 1 and any(term.operation is not None and _lines_around(term.operation) for term in terms):
+    if len(terms) > 1 and any(term.operation is not None and term.operation.lines_around() for term in terms):
         low = max(low, _unrounded(body, 1).least(ranges))
         high = min(high, -_unrounded(body, -1).least(ranges))
     return low, high
@@ -73,25 +48,9 @@ def _sum_bounds(terms: Iterable[Term], ranges: Mapping[str, Interval]) -> Interv
 
 
 def _atom_bounds(atom: Expr, ranges: Mapping[str, Interval]) -> Interval:
-    if not isinstance(atom, Operation):
-        return ranges.get(atom.name, _ANY_NAME)
-    if isinstance(atom, Where):
-        lows, highs = zip(*(bounds(size, ranges) for size in atom.operands[2:]), strict=True)
-        return min(lows), max(highs)
-    a, b = bounds(atom.operands[0], ranges)
-    if isinstance(atom, Isqrt):
-        return math.isqrt(int(max(a, 0))), b if b == math.inf else math.isqrt(int(max(b, 0)))
-    if isinstance(atom, FloatProduct):  # it never falls as its size rises
-        low = -math.inf if a < -limits.INTEGER else atom.at(int(min(a, limits.INTEGER)))
-        return low, math.inf if b > limits.INTEGER else atom.at(int(max(b, -limits.INTEGER)))
-    c, d = bounds(atom.operands[1], ranges)
-    if isinstance(atom, Greater):
-        return max(a, c), max(b, d)
-    if isinstance(atom, Lesser):
-        return min(a, c), min(b, d)
-    if c >= 1:
-        return _floor(a, d if a >= 0 else c), _floor(b, c if b >= 0 else d)
-    return (0 if a >= 0 and c >= 0 else -math.inf), math.inf
+    if isinstance(atom, Operation):
+        return atom.bounds(lambda operand: bounds(operand, ranges))
+    return ranges.get(atom.name, _ANY_NAME)
 
 
 # Arithmetic on the ends of intervals. Python's own would turn a long integer into a float, and overflow.
@@ -109,15 +68,6 @@ def _times(x: float, y: float) -> float:
     if not x or not y:
         return 0
     return math.inf if (x > 0) == (y > 0) else -math.inf
-
-
-def _floor(x: float, divisor: float) -> float:
-    """For a positive divisor."""
-    if isinstance(x, float):
-        return x
-    if isinstance(divisor, float):
-        return -1 if x < 0 else 0
-    return x // divisor
 
 
 class _Unrounded(NamedTuple):
@@ -149,7 +99,7 @@ def _unrounded(body: Expr, sign: int) -> _Unrounded:
     while pending:
         pending.sort(key=lambda operation: operation.depth)
         operation = pending.pop()
-        if lines := _lines_around(operation):
+        if lines := operation.lines_around():
             weight = weights.pop((operation,))
             slope, offset = lines[0] if weight > 0 else lines[1]
             add(operation.formulas[0], weight * slope)
@@ -157,18 +107,3 @@ def _unrounded(body: Expr, sign: int) -> _Unrounded:
     denominator = math.lcm(*(weight.denominator for weight in weights.values()))
     terms = (Term(int(weight * denominator), atoms) for atoms, weight in weights.items() if weight)
     return _Unrounded(tuple(terms), denominator)
-
-
-@memoized
-def _lines_around(operation: Operation) -> list[tuple[Fraction, Fraction]]:
-    """The slope and offset, in its first operand x, of a line below `operation` and of one above; or none."""
-    if isinstance(operation, FloorDiv) and isinstance(d := operation.divisor, int):
-        # (x - d + 1) / d <= x // d <= x / d, as d > 0
-        return [(Fraction(1, d), Fraction(1 - d, d)), (Fraction(1, d), Fraction(0))]
-    if isinstance(operation, FloatProduct) and isinstance(least := bounds(operation.size)[0], int):
-        # The product is off by at most error*|x|, where |x| <= x + 2*max(-least, 0). Flooring takes off less than 1.
-        scale = Fraction(operation.scale)
-        error = scale * _FLOAT_ERROR[operation.bits]
-        slack = error * 2 * max(-least, 0)
-        return [(scale - error, -slack - 1), (scale + error, slack)]
-    return []

@@ -3,35 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias, TypeGuard
 
-from convspec.dims.size import NotFixed, Size
+from convspec.dims.size import Size
 
 if TYPE_CHECKING:
-    from convspec.dims.formula import Formula
+    from convspec.dims.comparison import Comparison
 
 Relation: TypeAlias = Literal["zero", "nonnegative", "multiple"]
-
-
-class Comparison(NamedTuple):
-    """`value` is zero, is at least zero, or is a multiple of `modulus`; or, if not `affirmed`, it is not."""
-
-    value: Formula
-    relation: Relation
-    modulus: int = 0
-    affirmed: bool = True
-
-    @property
-    def names(self) -> frozenset[str]:
-        return self.value.names
-
-    def __bool__(self) -> bool:
-        raise NotFixed(self.value)
-
-    def __str__(self) -> str:
-        from convspec.dims.comparing import comparison_text
-
-        return comparison_text(self)
 
 
 class Junction(NamedTuple):
@@ -55,45 +34,15 @@ class Junction(NamedTuple):
         return (" and " if self.every else " or ").join(texts)
 
 
-Open: TypeAlias = Comparison | Junction
+Open: TypeAlias = "Comparison | Junction"
 """A condition that depends on names."""
-Condition: TypeAlias = bool | Comparison | Junction
+Condition: TypeAlias = "bool | Comparison | Junction"
 
 
-def compare(value: Size, relation: Relation, modulus: int = 0) -> Condition:
-    if isinstance(value, int):
-        return _test(value, relation, modulus)
-    from convspec.dims.comparing import normal_form
-
-    return normal_form(value, relation, modulus)
-
-
-def _test(value: int, relation: Relation, modulus: int) -> bool:
+def is_related(value: int, relation: Relation, modulus: int) -> bool:
     if relation == "multiple":
         return value % modulus == 0
     return value == 0 if relation == "zero" else value >= 0
-
-
-def equal(a: Size, b: Size) -> Condition:
-    return a == b or compare(a - b, "zero")
-
-
-def unequal(a: Size, b: Size) -> Condition:
-    return negated(equal(a, b))
-
-
-def at_least(a: Size, b: Size) -> Condition:
-    return compare(a - b, "nonnegative")
-
-
-def at_most(a: Size, b: Size) -> Condition:
-    return compare(b - a, "nonnegative")
-
-
-def divisible(a: Size, divisor: Size) -> Condition:
-    if not isinstance(divisor, int):
-        return all_of([unequal(divisor, 0), equal(a % divisor, 0)])
-    return divisor != 0 and compare(a, "multiple", abs(divisor))
 
 
 def all_of(conditions: Iterable[Condition]) -> Condition:
@@ -114,7 +63,7 @@ def _junction(every: bool, conditions: Iterable[Condition]) -> Condition:
             parts.update(dict.fromkeys(condition.parts))
         else:
             parts[condition] = None
-    denials = (part for part in parts if isinstance(part, Comparison) and not part.affirmed)
+    denials = (part for part in parts if not isinstance(part, Junction) and not part.affirmed)
     if any(denial._replace(affirmed=True) in parts for denial in denials):
         return not every
     return Junction(every, tuple(parts)) if len(parts) > 1 else next(iter(parts), every)
@@ -125,11 +74,12 @@ def negated(condition: Condition) -> Condition:
         return not condition
     if isinstance(condition, Junction):
         return _junction(not condition.every, map(negated, condition.parts))
-    if condition.relation == "nonnegative":
-        return at_most(condition.value, -1)
-    if condition.modulus == 2 and condition.affirmed:
-        return divisible(condition.value + 1, 2)
-    return condition._replace(affirmed=not condition.affirmed)
+    return condition.negated()
+
+
+def affirms(condition: Condition, relation: Relation) -> TypeGuard[Comparison]:
+    """Whether `condition` is one comparison, which says that this relation holds."""
+    return not isinstance(condition, bool | Junction) and condition.relation == relation and condition.affirmed
 
 
 def conjuncts(condition: Open) -> tuple[Open, ...]:
@@ -141,19 +91,13 @@ def comparisons_in(condition: Open) -> Iterator[Comparison]:
         yield from comparisons_in(part) if isinstance(part, Junction) else (part,)
 
 
-def with_value(comparison: Comparison, value: Size) -> Condition:
-    """The same comparison, made of another value."""
-    condition = compare(value, comparison.relation, comparison.modulus)
-    return condition if comparison.affirmed else negated(condition)
-
-
 def given(condition: Condition, values: Mapping[str, Size]) -> Condition:
     """What is left of `condition` once names are replaced."""
     if isinstance(condition, bool) or condition.names.isdisjoint(values):
         return condition
     if isinstance(condition, Junction):
         return condition.with_parts(given(part, values) for part in condition.parts)
-    return with_value(condition, condition.value.substitute(values))
+    return condition.with_value(condition.value.substitute(values))
 
 
 def holds(condition: Condition, values: Mapping[str, int]) -> bool:
@@ -162,4 +106,4 @@ def holds(condition: Condition, values: Mapping[str, int]) -> bool:
         return condition
     if isinstance(condition, Junction):
         return (all if condition.every else any)(holds(part, values) for part in condition.parts)
-    return _test(condition.value.evaluate(values), condition.relation, condition.modulus) == condition.affirmed
+    return is_related(condition.value.evaluate(values), condition.relation, condition.modulus) == condition.affirmed

@@ -9,21 +9,10 @@ from itertools import islice
 from typing import TypeAlias
 
 from convspec import limits
-from convspec.dims.bounds import Interval, bounds
-from convspec.dims.condition import (
-    Condition,
-    Junction,
-    Open,
-    all_of,
-    any_of,
-    at_least,
-    at_most,
-    divisible,
-    equal,
-    given,
-    with_value,
-)
-from convspec.dims.formula import symbol
+from convspec.dims.bounds import bounds
+from convspec.dims.condition import Condition, Junction, Open, all_of, any_of, given
+from convspec.dims.formula import Interval, symbol
+from convspec.dims.functions import at_least, at_most, divisible, equal
 from convspec.dims.intset import IntSet
 from convspec.dims.ranges import as_ranges
 from convspec.dims.size import Size, Undecided
@@ -62,7 +51,7 @@ def within(condition: Condition, ranges: Mapping[str, Interval]) -> Condition:
         return condition.with_parts(within(part, ranges) for part in condition.parts)
     low, high = bounds(condition.value, ranges)
     if low == high:
-        return with_value(condition, int(low))
+        return condition.with_value(int(low))
     if condition.relation == "nonnegative" and (low >= 0 or high < 0):
         return low >= 0
     if condition.relation == "zero" and (low > 0 or high < 0):
@@ -77,7 +66,7 @@ def capped(name: str, members: IntSet, ties: Collection[Open], ranges: Mapping[s
         return any(within(tie, {**ranges, name: (start, math.inf)}) is False for tie in ties)
 
     high = members.max or limits.INTEGER
-    return members & IntSet.between(0, _edge(always_fails, high, -1) - 1) if always_fails(high) else members
+    return members.within(0, _edge(always_fails, high, -1) - 1) if always_fails(high) else members
 
 
 def raised(name: str, members: IntSet, ties: Collection[Open], ranges: Mapping[str, Interval]) -> IntSet:
@@ -88,7 +77,7 @@ def raised(name: str, members: IntSet, ties: Collection[Open], ranges: Mapping[s
         return any(within(tie, {**ranges, name: (low, end)}) is False for tie in ties)
 
     beyond = (members.max or limits.INTEGER) + 1
-    return members & IntSet.between(_edge(always_fails, low, beyond) + 1) if always_fails(low) else members
+    return members.within(_edge(always_fails, low, beyond) + 1) if always_fails(low) else members
 
 
 def _edge(test: Callable[[int], bool], passed: int, beyond: int) -> int:

@@ -14,8 +14,9 @@ from typing import Any, TypeAlias
 from convspec import limits
 from convspec.diagnostics import ConvspecError
 from convspec.diagnostics.words import shortened
-from convspec.dims.condition import Condition, divisible, unequal
-from convspec.dims.size import Size, fixed, maximum, minimum, product
+from convspec.dims.condition import Condition
+from convspec.dims.functions import divisible, maximum, minimum, unequal
+from convspec.dims.size import Size, fixed, product
 
 Value: TypeAlias = Any
 """What a name can stand for: a size, a float, a bool, a word, or a list of values."""

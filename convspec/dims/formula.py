@@ -8,25 +8,20 @@ leaves this package. Every name stands for an integer from 0 up.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
-from functools import cached_property, cmp_to_key, lru_cache
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from fractions import Fraction
+from functools import cached_property, cmp_to_key
 from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 import sympy
 
 from convspec import limits
-from convspec.dims.size import (
-    NotFixed,
-    Size,
-    Undecided,
-    evaluate,
-    names_in,
-    product,
-    total,
-)
+from convspec.dims.printing import formula_text, grouped
+from convspec.dims.size import NotFixed, Size, Undecided, evaluate, memoized, names_in, product, total
 
 Expr: TypeAlias = Any  # SymPy ships no types
-memoized = lru_cache(maxsize=2**16)
+Interval: TypeAlias = tuple[float, float]
+"""Both ends are exact integers, or infinite."""
 _in_order = cmp_to_key(sympy.Basic.compare)
 
 
@@ -39,6 +34,11 @@ class Term(NamedTuple):
     def operation(self) -> Operation | None:
         """Its only atom, if that is an operation."""
         return self.atoms[0] if len(self.atoms) == 1 and isinstance(self.atoms[0], Operation) else None
+
+    @property
+    def floor(self) -> FloorDiv | None:
+        """Its only atom, if that is a floor division."""
+        return self.atoms[0] if len(self.atoms) == 1 and isinstance(self.atoms[0], FloorDiv) else None
 
     def without(self, atom: Expr) -> tuple[Expr, ...]:
         index = self.atoms.index(atom)
@@ -92,6 +92,22 @@ class Formula:
 
     def floors(self) -> Iterator[FloorDiv]:
         return (operation for operation in self.operations() if isinstance(operation, FloorDiv))
+
+    def factors(self) -> tuple[int, tuple[Formula, ...]]:
+        """A number and the irreducible formulas whose product it is."""
+        return _factors(self)
+
+    def remainders(self) -> Iterator[tuple[int, FloorDiv, Size]]:
+        """Each way to write it as `k*(x % d) + rest`, as k, `x // d` and the rest."""
+        for term in self.terms:
+            for floor in (atom for atom in term.atoms if isinstance(atom, FloorDiv)):
+                times = -from_terms([Term(term.coefficient, term.without(floor))]) // floor.divisor
+                if isinstance(times, int):
+                    yield times, floor, self - (floor.dividend - Formula(floor) * floor.divisor) * times
+
+    def plus(self, *others: Formula) -> Size:
+        """One sum of many, which is quicker than many sums of two."""
+        return _sum(self.body, *(other.body for other in others)) + sum(each.constant for each in (self, *others))
 
     def evaluate(self, values: Mapping[str, int]) -> int:
         result = self.constant
@@ -161,8 +177,6 @@ class Formula:
     __bool__ = __index__ = __lt__ = __le__ = __gt__ = __ge__ = _needs_value
 
     def __repr__(self) -> str:
-        from convspec.dims.printing import formula_text
-
         return formula_text(self)
 
 
@@ -171,11 +185,28 @@ class Operation(sympy.Function):  # type: ignore[misc]
 
     is_commutative = True
     is_integer = True
+    is_infix = False
+    """Whether its text needs brackets in a product."""
 
-    @staticmethod
-    def apply(*operands: Size) -> Size:
+    @classmethod
+    def apply(cls, *operands: Size) -> Size:
         """Build the operation again on other operands, simplifying as far as they allow."""
         raise NotImplementedError
+
+    def text(self) -> str:
+        raise NotImplementedError
+
+    def bounds(self, of: Callable[[Size], Interval]) -> Interval:
+        """Where it lies, given the bounds `of` its operands."""
+        raise NotImplementedError
+
+    def lines_around(self) -> list[tuple[Fraction, Fraction]]:
+        """The slope and offset, in its first operand, of a line below it and of one above; or none."""
+        return []
+
+    def first_to_reach(self, target: int) -> int | None:
+        """The least first operand at which it is at least `target`; None unless it is known never to fall."""
+        return None
 
     @classmethod
     def eval(cls, *args: Expr) -> Expr:
@@ -202,8 +233,10 @@ class Operation(sympy.Function):  # type: ignore[misc]
 
 
 class FloorDiv(Operation):
-    @staticmethod
-    def apply(*operands: Size) -> Size:
+    is_infix = True
+
+    @classmethod
+    def apply(cls, *operands: Size) -> Size:
         return floor_div(*operands)
 
     @property
@@ -213,6 +246,25 @@ class FloorDiv(Operation):
     @property
     def divisor(self) -> Size:
         return self.operands[1]
+
+    def text(self) -> str:
+        return f"{grouped(self.dividend)}//{grouped(self.divisor)}"
+
+    def bounds(self, of: Callable[[Size], Interval]) -> Interval:
+        def floor(x: float, divisor: float) -> float:  # a float is infinite, and the divisor is positive
+            return x if isinstance(x, float) else -(x < 0) if isinstance(divisor, float) else x // divisor
+
+        (a, b), (c, d) = map(of, self.operands)
+        if c >= 1:
+            return floor(a, d if a >= 0 else c), floor(b, c if b >= 0 else d)
+        return (0 if a >= 0 and c >= 0 else -math.inf), math.inf
+
+    def lines_around(self) -> list[tuple[Fraction, Fraction]]:
+        d = self.divisor  # (x - d + 1) / d <= x // d <= x / d, as d > 0
+        return [(Fraction(1, d), Fraction(1 - d, d)), (Fraction(1, d), Fraction(0))] if isinstance(d, int) else []
+
+    def first_to_reach(self, target: int) -> int | None:
+        return target * self.divisor if isinstance(self.divisor, int) else None
 
 
 @memoized
@@ -232,10 +284,6 @@ def from_terms(terms: Iterable[Term]) -> Size:
 
 def to_expr(size: Size) -> Expr:
     return sympy.Integer(size) if isinstance(size, int) else size.expr
-
-
-def add(formulas: list[Formula]) -> Size:
-    return _sum(*(formula.body for formula in formulas)) + sum(formula.constant for formula in formulas)
 
 
 def floor_div(dividend: Size, divisor: Size) -> Size:
@@ -271,8 +319,7 @@ def _divide(x: Formula, d: int) -> Size:
     if all(term.coefficient < 0 for term in x.terms):  # -a // d == -((a + d - 1) // d)
         return -floor_div(d - 1 - x, d)
     for term in x.terms:
-        floor = term.operation
-        if term.coefficient == 1 and isinstance(floor, FloorDiv) and isinstance(e := floor.divisor, int):
+        if term.coefficient == 1 and (floor := term.floor) is not None and isinstance(e := floor.divisor, int):
             # (a // e + c) // d == (a + e*c) // (e*d), as e > 0
             return floor_div(floor.dividend + (x - Formula(floor)) * e, e * d)
     return FloorDiv.of(x, d)
@@ -302,8 +349,7 @@ def _divide_by_formula(dividend: Size, divisor: Formula) -> Size:
 
 
 @memoized
-def factors(formula: Formula) -> tuple[int, tuple[Formula, ...]]:
-    """A number and the irreducible formulas whose product is `formula`."""
+def _factors(formula: Formula) -> tuple[int, tuple[Formula, ...]]:
     (polynomial,), restore = _as_polynomials(formula)
     number, powers = sympy.factor_list(polynomial)
     found = [from_expr(base.xreplace(restore)) for base, power in powers for _ in range(power)]

@@ -14,7 +14,7 @@ from contextvars import ContextVar
 from functools import wraps
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar, cast
 
-from convspec.dims.condition import equal
+from convspec.dims.functions import equal
 from convspec.dims.size import NotFixed
 
 if TYPE_CHECKING:

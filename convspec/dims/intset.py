@@ -10,19 +10,12 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from convspec import limits
+from convspec.dims.ranges import Range, describe
 from convspec.dims.size import Undecided
 
 _NO, _YES = b"\0", b"\1"
 _FLIP = bytes.maketrans(_NO + _YES, _YES + _NO)
 _SHORT_PERIOD = 2**12
-
-
-class Range(NamedTuple):
-    """`min`, `min + step`, ... up to `max`, or without end."""
-
-    min: int
-    max: int | None = None
-    step: int = 1
 
 
 class Piece(NamedTuple):
@@ -91,13 +84,16 @@ class IntSet:
             pieces.append((start * count, bytes(woven)))
         return cls(pieces)
 
+    def within(self, low: int, high: int | None = None, step: int = 1) -> IntSet:
+        return self & IntSet.between(low, high, step)
+
     def along(self, step: int, offset: int) -> IntSet:
         """The k for which `step*k + offset` is a member. `step` is positive."""
         pieces = []
         for start, _, pattern in self.pieces():
             length = len(pattern)
             if length % step == 0:
-                picks = stretch(pattern, offset, length)[::step]
+                picks = _stretch(pattern, offset, length)[::step]
             else:
                 picks = bytes(pattern[(step * k + offset) % length] for k in range(length // math.gcd(length, step)))
             pieces.append((max(0, -((offset - start) // step)), picks))
@@ -165,8 +161,6 @@ class IntSet:
             n = self.after(n + 1)
 
     def __str__(self) -> str:
-        from convspec.dims.describing import describe
-
         return describe(self)
 
     def __repr__(self) -> str:
@@ -222,7 +216,7 @@ def _side_by_side(sets: Sequence[IntSet]) -> Iterator[tuple[int, list[bytes]]]:
         if stop is not None and math.lcm(*lengths) > max(stop - start, *lengths, _SHORT_PERIOD):
             # The piece ends before the patterns would repeat together, so give them all its length instead.
             length = check_period(stop - start)
-            patterns = [stretch(stretch(pattern, start, length), -start, length) for pattern in patterns]
+            patterns = [_stretch(_stretch(pattern, start, length), -start, length) for pattern in patterns]
         yield start, patterns
 
 
@@ -277,10 +271,10 @@ def _agree(a: bytes, b: bytes, start: int, stop: int) -> bool:
     length = stop - start
     if length >= len(a) + len(b) or a == b:
         return a == b
-    return length <= 0 or stretch(a, start, length) == stretch(b, start, length)
+    return length <= 0 or _stretch(a, start, length) == _stretch(b, start, length)
 
 
-def stretch(pattern: bytes, start: int, length: int) -> bytes:
+def _stretch(pattern: bytes, start: int, length: int) -> bytes:
     """The membership of `length` integers from `start`."""
     head = pattern[start % len(pattern) : start % len(pattern) + length]
     whole, rest = divmod(length - len(head), len(pattern))

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from itertools import groupby
+from typing import TYPE_CHECKING
 
-from convspec.dims.formula import Expr, FloorDiv, Formula, Operation, Term, factors, from_terms, memoized
-from convspec.dims.operations import FloatProduct, Greater, Isqrt, Where
-from convspec.dims.size import Size
+from convspec.dims.size import Size, memoized
+
+if TYPE_CHECKING:
+    from convspec.dims.formula import Expr, FloorDiv, Formula, Term
 
 _MOST_TERMS_TO_FACTOR = 32
 
@@ -20,7 +22,7 @@ def _as_product(formula: Formula) -> str | None:
     """A flattened size reads better as `16*(H - 2)*(W - 2)` than multiplied out."""
     if formula.is_linear or not 1 < len(formula.terms) + bool(formula.constant) < _MOST_TERMS_TO_FACTOR:
         return None
-    number, found = factors(formula)
+    number, found = formula.factors()
     if len(found) < 2:
         return None
     return _signed([(number, _joined(sorted(map(grouped, found), key=_factor_order)))], 0)
@@ -29,11 +31,10 @@ def _as_product(formula: Formula) -> str | None:
 def _as_sum(formula: Formula) -> str:
     summands: list[tuple[int, str]] = []
     rest: Size = formula
-    while isinstance(rest, Formula) and (remainder := _remainder_in(rest)):
-        times, floor = remainder
+    while not isinstance(rest, int) and (remainder := _remainder_in(rest)):
+        times, floor, rest = remainder
         text = f"{grouped(floor.dividend)} % {grouped(floor.divisor)}"
         summands.append((times, text if abs(times) == 1 else f"({text})"))
-        rest = rest - (floor.dividend - floor.divisor * Formula(floor)) * times
     if isinstance(rest, int):
         return _signed(summands, rest)
     for coefficient, atoms in rest.terms:
@@ -44,31 +45,27 @@ def _as_sum(formula: Formula) -> str:
     return _signed(summands, rest.constant)
 
 
-def _remainder_in(formula: Formula) -> tuple[int, FloorDiv] | None:
-    """Find `k*(x - d*(x // d))`, which is shorter as `k*(x % d)`."""
-    for term in formula.terms:
-        for floor in (atom for atom in term.atoms if isinstance(atom, FloorDiv)):
-            times = -from_terms([Term(term.coefficient, term.without(floor))]) // floor.divisor
-            if isinstance(times, int):
-                rest = formula - (floor.dividend - Formula(floor) * floor.divisor) * times
-                if isinstance(rest, int) or len(rest.terms) < len(formula.terms) - 1:
-                    return times, floor
+def _remainder_in(formula: Formula) -> tuple[int, FloorDiv, Size] | None:
+    """Find `k*(x - d*(x // d))`, where `k*(x % d)` is shorter."""
+    for times, floor, rest in formula.remainders():
+        if isinstance(rest, int) or len(rest.terms) < len(formula.terms) - 1:
+            return times, floor, rest
     return None
 
 
 def _as_one_floor(formula: Formula) -> str | None:
     """`(f - 1)//2` is shorter than its normal form, `(f + 1)//2 - 1`."""
-    floor = _only_atom(formula)
-    if not isinstance(floor, FloorDiv) or not isinstance(floor.divisor, int):
+    floor = term.floor if (term := _only_atom(formula)) else None
+    if floor is None or not isinstance(floor.divisor, int):
         return None
     inner = floor.formulas[0]
     return f"{grouped(inner + formula.constant * floor.divisor)}//{floor.divisor}" if inner.constant else None
 
 
-def _only_atom(formula: Formula) -> Expr | None:
-    """The atom, if `formula` is just that plus a number."""
+def _only_atom(formula: Formula) -> Term | None:
+    """Its term, if `formula` is one atom plus a number."""
     first, *others = formula.terms
-    return first.atoms[0] if first.coefficient == 1 and len(first.atoms) == 1 and not others else None
+    return first if first.coefficient == 1 and len(first.atoms) == 1 and not others else None
 
 
 def _signed(summands: list[tuple[int, str]], constant: int) -> str:
@@ -96,19 +93,9 @@ def _joined(parts: list[str]) -> str:
 
 
 def _atom_text(atom: Expr, bare: bool) -> str:
-    if not isinstance(atom, Operation):
+    if atom.is_Symbol:
         return str(atom.name)
-    if isinstance(atom, FloatProduct):
-        return f"floor({grouped(atom.size)}*{atom.scale})"
-    if isinstance(atom, Isqrt):
-        return f"isqrt({atom.operands[0]})"
-    *_, first, second = atom.operands
-    if isinstance(atom, Where):
-        return f"({first} if {atom.condition} else {second})"
-    if isinstance(atom, FloorDiv):
-        text = f"{grouped(first)}//{grouped(second)}"
-        return text if bare else f"({text})"
-    return f"{'max' if isinstance(atom, Greater) else 'min'}({first}, {second})"
+    return f"({atom.text()})" if atom.is_infix and not bare else str(atom.text())
 
 
 def grouped(size: Size) -> str:
@@ -116,6 +103,5 @@ def grouped(size: Size) -> str:
     if isinstance(size, int):
         stands_alone = size >= 0
     else:
-        atom = _only_atom(size)
-        stands_alone = atom is not None and not isinstance(atom, FloorDiv) and not size.constant
+        stands_alone = (term := _only_atom(size)) is not None and term.floor is None and not size.constant
     return str(size) if stands_alone else f"({size})"

@@ -7,10 +7,8 @@ from collections.abc import Mapping
 from fractions import Fraction
 from typing import NamedTuple
 
-from convspec.dims.condition import Condition
-from convspec.dims.formula import Expr, Formula, Term, factors, from_terms, memoized
-from convspec.dims.operations import where
-from convspec.dims.size import Size, product
+from convspec.dims.formula import Expr, Formula, Term, from_terms
+from convspec.dims.size import Size, memoized, product
 
 
 class Product(NamedTuple):
@@ -29,7 +27,7 @@ def as_product(value: Formula) -> Product | None:
     target = _target(value, first)
     if target is None or not isinstance(whole := value + target, Formula):
         return None
-    number, found = factors(whole)
+    number, found = whole.factors()
     if any(len(factor.names) > 1 for factor in found):
         return None
     parts = tuple(product(factor for factor in found if name in factor.names) for name in sorted(value.names))
@@ -64,16 +62,6 @@ def separated(value: Formula) -> Separated | None:
         parts[name] = part
     number = math.gcd(*(term.coefficient for term in terms))
     return Separated(number, parts) if product(parts.values()) * number == value else None
-
-
-def piecewise(condition: Condition, a: Size, b: Size) -> Size:
-    """`where`, with the factors that both sides share left outside."""
-    left, right = (separated(size) if isinstance(size, Formula) else None for size in (a, b))
-    if not left or not right:
-        return where(condition, a, b)
-    shared = product(part for name, part in left.parts.items() if right.parts.get(name) == part)
-    shared *= math.gcd(left.number, right.number)
-    return where(condition, a // shared, b // shared) * shared
 
 
 def _atoms(atoms: tuple[Expr, ...], name: str, has_it: bool) -> tuple[Expr, ...]:

@@ -16,12 +16,14 @@ import sympy
 
 from convspec import limits
 from convspec.dims.cases import Case, quotient_cases, selection_cases
-from convspec.dims.condition import Comparison, Condition, Junction, Open, all_of, at_least, given, holds, with_value
+from convspec.dims.comparison import Comparison
+from convspec.dims.condition import Condition, Junction, Open, all_of, given, holds
 from convspec.dims.domains import within
-from convspec.dims.formula import FloorDiv, Operation, memoized, symbol
+from convspec.dims.formula import FloorDiv, Operation, symbol
+from convspec.dims.functions import at_least
 from convspec.dims.intset import EVERYTHING, NOTHING, POSITIVE, IntSet, check_period, least_prime
 from convspec.dims.operations import FloatProduct, Isqrt, Selection
-from convspec.dims.size import Undecided
+from convspec.dims.size import Undecided, memoized
 
 _MOST_TRIES = 5 * limits.ENUMERATION
 _TRIES_PER_LOOK = 256
@@ -138,7 +140,7 @@ class SingleSolver:
         result, left_out = NOTHING, EVERYTHING
         for when, size in cases:
             if region := self._where(when):
-                result |= self.among(with_value(comparison, comparison.value.replace(operation, size)), region)
+                result |= self.among(comparison.with_value(comparison.value.replace(operation, size)), region)
                 left_out -= region
         self._step(1 + left_out.count())
         return result | self._one_by_one(comparison, left_out)

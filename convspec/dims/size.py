@@ -1,13 +1,11 @@
-"""A size is an `int` or a `Formula`. Both take `+ - * // %`; the rest is here.
-
-Each function settles integers by itself, so that fixed sizes never import SymPy.
-"""
+"""A size is an `int` or a `Formula`. Both take `+ - * // %`. Nothing here imports SymPy."""
 
 from __future__ import annotations
 
 import math
 import struct
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from typing import TYPE_CHECKING, TypeAlias
 
 from convspec.diagnostics import ConvspecError
@@ -21,6 +19,8 @@ Shape: TypeAlias = "tuple[Size, ...]"
 # A float with a larger denominator than this is a rounded decimal, not a fraction that someone meant.
 EXACT_DENOMINATOR = 2**10
 
+memoized = lru_cache(maxsize=2**16)
+
 
 class Undecided(ConvspecError):
     """A question about free sizes is beyond the method, or past one of its limits."""
@@ -32,12 +32,6 @@ class NotFixed(ConvspecError):
     def __init__(self, formula: Formula) -> None:
         super().__init__(f"`{formula}` is not a fixed number")
         self.names = formula.names
-
-
-def symbol(name: str) -> Formula:
-    from convspec.dims import formula
-
-    return formula.symbol(name)
 
 
 def fixed(size: Size) -> int:
@@ -66,11 +60,7 @@ def total(sizes: Iterable[Size]) -> Size:
             number += size
         else:
             formulas.append(size)
-    if not formulas:
-        return number
-    from convspec.dims import formula
-
-    return formula.add(formulas) + number
+    return formulas[0].plus(*formulas[1:]) + number if formulas else number
 
 
 def product(sizes: Iterable[Size]) -> Size:
@@ -84,39 +74,14 @@ def ceil_div(size: Size, divisor: Size) -> Size:
     return (size + divisor - 1) // divisor
 
 
-def maximum(a: Size, b: Size) -> Size:
-    if isinstance(a, int) and isinstance(b, int):
-        return max(a, b)
-    from convspec.dims import bounds
-
-    return bounds.greater(a, b)
-
-
-def minimum(a: Size, b: Size) -> Size:
-    if isinstance(a, int) and isinstance(b, int):
-        return min(a, b)
-    from convspec.dims import bounds
-
-    return bounds.lesser(a, b)
-
-
 def simplest(sizes: Iterable[Size]) -> Size:
     """Of sizes that are required to be equal, the one that is easiest to read and to decide."""
     return min(sizes, key=lambda size: (0, 0) if isinstance(size, int) else size.complexity)
 
 
-def scaled(size: Size, scale: Size | float, bits: int = 64) -> Size:
-    """`floor(size * scale)` as a framework computes it, in floats of that many bits."""
-    if not isinstance(scale, float):
-        return size * scale
-    numerator, denominator = scale.as_integer_ratio()
-    if denominator <= EXACT_DENOMINATOR:
-        return size * numerator // denominator
-    if isinstance(size, int):
-        return math.floor(size * scale if bits == 64 else _single(_single(size) * _single(scale)))
-    from convspec.dims import operations
-
-    return operations.float_product(size, scale, bits)
+def float_floor(size: int, scale: float, bits: int) -> int:
+    """`floor(size * scale)` in floats of that many bits."""
+    return math.floor(size * scale if bits == 64 else _single(_single(size) * _single(scale)))
 
 
 def _single(value: float) -> float:

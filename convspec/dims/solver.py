@@ -17,24 +17,24 @@ from typing import Literal, TypeVar
 import sympy
 
 from convspec import limits
-from convspec.dims.bounds import Interval, bounds
+from convspec.dims.bounds import bounds
 from convspec.dims.cases import selection_cases
+from convspec.dims.comparison import Comparison
 from convspec.dims.condition import (
-    Comparison,
     Condition,
     Junction,
     Open,
+    affirms,
     all_of,
     comparisons_in,
     conjuncts,
-    equal,
     given,
     holds,
     negated,
-    with_value,
 )
 from convspec.dims.domains import Domains, along_progressions, capped, hulls, membership, within
-from convspec.dims.formula import FloorDiv, Formula, Operation, symbol
+from convspec.dims.formula import FloorDiv, Formula, Interval, Operation, symbol
+from convspec.dims.functions import equal
 from convspec.dims.intset import NOTHING, IntSet, check_period, least_prime
 from convspec.dims.operations import Selection
 from convspec.dims.products import as_product
@@ -274,7 +274,7 @@ class Solver(SingleSolver):
             if other in names_in(*slopes.values()):
                 continue
             for tie, slope in slopes.items():
-                if tie.relation != "zero" or not tie.affirmed or not isinstance(slope, int):
+                if not affirms(tie, "zero") or not isinstance(slope, int):
                     continue
                 rest = tie.value.substitute({other: 0})  # the tie is `slope*other + rest == 0`
                 if abs(slope) == 1:
@@ -358,7 +358,7 @@ def _cases_of(tie: Open) -> Iterable[Condition] | None:
     if isinstance(tie, Junction):
         return tie.parts
     value = tie.value
-    if tie.relation == "zero" and tie.affirmed and (found := as_product(value)):
+    if affirms(tie, "zero") and (found := as_product(value)):
         number, (first, *others), target = found
         if target == 0:
             return (equal(part, 0) for part in found.parts)
@@ -368,7 +368,7 @@ def _cases_of(tie: Open) -> Iterable[Condition] | None:
     for operation in value.operations():
         if isinstance(operation, Selection):
             cases = selection_cases(operation)
-            return (all_of([when, with_value(tie, value.replace(operation, size))]) for when, size in cases)
+            return (all_of([when, tie.with_value(value.replace(operation, size))]) for when, size in cases)
     return None
 
 

@@ -16,7 +16,8 @@ from convspec.analysis.weights import VaryingWeight, Weight, varying_weights, we
 from convspec.diagnostics import Fix, NetworkError
 from convspec.diagnostics.budget import Budget
 from convspec.dims import Condition, all_of, equal, names_in, negated, product
-from convspec.dims.intset import IntSet, Range
+from convspec.dims.intset import IntSet
+from convspec.dims.ranges import Range
 from convspec.fixes.recorded import Recorded
 from convspec.geometry.flow import Flows
 from convspec.graph import Graph, Tensor, upstream

@@ -13,9 +13,8 @@ from convspec.analysis.verdict import Failure
 from convspec.diagnostics import NetworkError
 from convspec.diagnostics.words import listed, quoted
 from convspec.dims import Shape, Undecided, names_in
-from convspec.dims.describing import describe
 from convspec.dims.intset import IntSet
-from convspec.dims.ranges import as_ranges
+from convspec.dims.ranges import as_ranges, describe
 from convspec.fixes.causes import upsamples
 from convspec.fixes.checker import Advice, FixChecker
 from convspec.graph import Graph

@@ -12,7 +12,7 @@ from convspec.diagnostics import Diagnostic, Fix, Label, Severity
 from convspec.diagnostics.budget import Budget
 from convspec.diagnostics.words import assignments, headline, listed, quoted
 from convspec.dims import Undecided, names_in, shape_text
-from convspec.dims.intset import Range
+from convspec.dims.ranges import Range
 from convspec.fixes.checker import FixChecker, varying
 from convspec.graph import Node, upstream
 from convspec.graph.edits import Edit, Insertion

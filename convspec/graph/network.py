@@ -10,7 +10,7 @@ from typing import Any, Self, TypeAlias
 
 from convspec.diagnostics import Diagnostic, Fix, Span, TextEdit
 from convspec.diagnostics.source import Source
-from convspec.dims.intset import Range
+from convspec.dims.ranges import Range
 from convspec.graph import Graph, Node, Requirement
 from convspec.graph.builder import AS_WRITTEN, Builder, View
 from convspec.graph.edits import UNEDITED, Edit, Edits, Place

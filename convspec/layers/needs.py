@@ -233,7 +233,7 @@ class Needs:
         if whole:
             return simplest(whole)
         if self.allows_empty and self.possible(any_of([equal(a, 0), equal(b, 0)])):  # 1 stretches to 0 too
-            from convspec.dims.operations import where
+            from convspec.dims.cases import where
 
             return where(equal(a, 1), b, a)
         return _running_maximum(a, b)

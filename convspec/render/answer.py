@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 from convspec.diagnostics.words import assignments
 from convspec.dims import Condition, Size, divisible, names_in
 from convspec.dims.condition import conjuncts
-from convspec.dims.describing import describe
 from convspec.dims.printing import grouped
+from convspec.dims.ranges import describe
 from convspec.layers.base import AXIS_NAMES
 from convspec.layers.options import sizes_in
 from convspec.render.answer_data import quantities, values_of

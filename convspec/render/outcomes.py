@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from convspec.analysis.report import Report
 from convspec.diagnostics import Diagnostic
 from convspec.diagnostics.words import assignments, counted, listed
-from convspec.dims.describing import describe
+from convspec.dims.ranges import describe
 from convspec.render.findings import at_variants
 from convspec.render.terminal import Style, harmless
 

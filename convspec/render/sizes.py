@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from convspec.analysis.report import Report
 from convspec.diagnostics.words import counted, listed
-from convspec.dims.describing import describe
 from convspec.dims.intset import POSITIVE
+from convspec.dims.ranges import describe
 from convspec.render.data import ranges_data
 from convspec.render.outcomes import assumptions, title
 from convspec.render.terminal import harmless

@@ -13,7 +13,8 @@ from convspec.analysis.verdict import decide
 from convspec.diagnostics import Fix, Label, Severity, Span, TextEdit
 from convspec.diagnostics.budget import Budget
 from convspec.dims import Condition, Shape, all_of, equal, symbol
-from convspec.dims.intset import IntSet, Range
+from convspec.dims.intset import IntSet
+from convspec.dims.ranges import Range
 from convspec.geometry.flow import Flows
 from convspec.graph import Block, Node
 from convspec.graph.edits import Edit, Edits, Insertion

@@ -18,7 +18,7 @@ from convspec.analysis.space import SizeSpace
 from convspec.analysis.verdict import counterexample
 from convspec.diagnostics import fault
 from convspec.dims import Condition, Undecided, all_of, equal
-from convspec.dims.condition import Comparison, Open, conjuncts, given
+from convspec.dims.condition import Open, affirms, conjuncts, given
 from convspec.dims.domains import capped, hulls, raised, within
 from convspec.dims.intset import IntSet
 from convspec.dims.solver import clusters
@@ -55,7 +55,7 @@ class Branching:
         """`domains` without the ends that bounds rule out, so that a tie across many layers prunes from the start."""
         ties = [part for part in _parts(all_of(conditions)) if not isinstance(part, bool)]
         # Along a chain each equation repeats the one before it, and their difference is about one layer alone.
-        zeros = [tie.value for tie in ties if isinstance(tie, Comparison) and tie.relation == "zero" and tie.affirmed]
+        zeros = [tie.value for tie in ties if affirms(tie, "zero")]
         ties += [tie for tie in starmap(equal, pairwise(zeros)) if not isinstance(tie, bool)]
         trimmed = dict(domains)
         for trim in (capped, raised, capped):

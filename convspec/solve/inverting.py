@@ -31,7 +31,8 @@ from convspec.dims import (
     symbol,
 )
 from convspec.dims.cases import selection_cases
-from convspec.dims.condition import Comparison, Junction, with_value
+from convspec.dims.comparison import Comparison
+from convspec.dims.condition import Junction
 from convspec.dims.formula import FloorDiv
 from convspec.dims.intset import EVERYTHING, IntSet
 from convspec.dims.operations import Selection
@@ -178,7 +179,7 @@ def _ranges(axis: AxisValues, condition: Condition) -> list[_Range]:
     for operation in value.operations():
         if isinstance(operation, Selection) and _X in names_in(*operation.operands):
             cases = selection_cases(operation)
-            split = (all_of([when, with_value(condition, value.replace(operation, size))]) for when, size in cases)
+            split = (all_of([when, condition.with_value(value.replace(operation, size))]) for when, size in cases)
             return _ranges(axis, any_of(split))
         if condition.relation == "nonnegative" and isinstance(operation, FloorDiv) and not names_in(operation.divisor):
             # a//d + rest >= 0 is a + rest*d >= 0, as where a pool may pad by half its kernel.
@@ -209,7 +210,7 @@ def _linear_ranges(axis: AxisValues, comparison: Comparison) -> list[_Range]:
         else:
             found.append(_Range(highs=(target // step,), when=when))
     if not any(never_negative(axis, sign * slope - 1) for sign in (1, -1)):
-        found.append(_Range(when=all_of([equal(slope, 0), with_value(comparison, rest)])))
+        found.append(_Range(when=all_of([equal(slope, 0), comparison.with_value(rest)])))
     return found
 
 

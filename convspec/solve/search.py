@@ -12,7 +12,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from convspec.analysis.space import SizeSpace
 from convspec.analysis.verdict import counterexample
 from convspec.dims import Condition, all_of, names_in, symbol
-from convspec.dims.condition import Comparison, Open, conjuncts, given
+from convspec.dims.condition import Open, affirms, conjuncts, given
 from convspec.dims.intset import IntSet
 from convspec.dims.solver import connected
 from convspec.graph import Graph
@@ -77,7 +77,7 @@ class Search:
 
         Most lower bounds hold by themselves. But one on unclaimed sizes alone sets their range.
         """
-        large_enough = isinstance(condition, Comparison) and condition.relation == "nonnegative"
+        large_enough = affirms(condition, "nonnegative")
         return large_enough and condition not in self._eager and not condition.names <= self._unclaimed.keys()
 
     def _at(self, condition: Open, sizes: Mapping[str, int]) -> Condition:

@@ -8,9 +8,10 @@ import pytest
 from convspec import dims
 from convspec.dims import Undecided, evaluate, symbol
 from convspec.dims.assumptions import Assumptions
+from convspec.dims.cases import where
 from convspec.dims.condition import holds
 from convspec.dims.intset import POSITIVE
-from convspec.dims.operations import isqrt, where
+from convspec.dims.operations import isqrt
 
 H, W = symbol("H"), symbol("W")
 FREE = Assumptions({"H": POSITIVE, "W": POSITIVE})

@@ -6,9 +6,8 @@ import pytest
 
 from convspec import dims
 from convspec.dims import Undecided, symbol
-from convspec.dims.describing import describe
-from convspec.dims.intset import POSITIVE, IntSet, Range
-from convspec.dims.ranges import as_ranges
+from convspec.dims.intset import POSITIVE, IntSet
+from convspec.dims.ranges import Range, as_ranges, describe
 from convspec.dims.solver import Solver
 from tests.support.random_formulas import random_condition, random_expression
 

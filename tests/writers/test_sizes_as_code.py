@@ -13,6 +13,7 @@ import pytest
 import convspec
 from convspec.analysis.sizes import ValidSizes
 from convspec.dims import any_of, at_least, divisible, equal, maximum, minimum, operations, scaled, symbol
+from convspec.dims.cases import where
 from convspec.dims.condition import holds
 from convspec.dims.intset import IntSet
 from convspec.writers.sizes import emit, guard
@@ -79,7 +80,7 @@ def test_a_guard_on_one_size_matches_brute_force(branching):
         equal(H // (W - H), 2),
         any_of([equal(H, W), divisible(H + W, 9)]),
         equal(maximum(H, W) - minimum(H, W), 3),
-        equal(operations.where(divisible(H, 2), W, 2 * W), H + 1),
+        equal(where(divisible(H, 2), W, 2 * W), H + 1),
         equal(operations.isqrt(H * W - 9), 7),
         *(equal(scaled(H, 1.4, bits), W) for bits in (32, 64)),
     ],

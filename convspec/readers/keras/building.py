@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Self
 
 from convspec.diagnostics import ConvspecError, Fix, Label, NetworkError, TextEdit, UsageError
 from convspec.diagnostics.words import counted
-from convspec.dims.intset import Range
+from convspec.dims.ranges import Range
 from convspec.graph import Declared, Tensor
 from convspec.graph.builder import Builder
 from convspec.graph.network import Network

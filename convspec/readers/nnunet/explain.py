@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 from convspec.diagnostics import Diagnostic, Fix, Label, TextEdit
 from convspec.diagnostics.words import listed
 from convspec.dims import Undecided, all_of
-from convspec.dims.describing import describe
 from convspec.dims.intset import IntSet
+from convspec.dims.ranges import describe
 from convspec.dims.solver import Solver
 from convspec.graph import Requirement
 from convspec.readers.nnunet.architecture import UNet

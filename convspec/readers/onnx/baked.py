@@ -11,7 +11,7 @@ from convspec.diagnostics import Diagnostic
 from convspec.diagnostics.words import assignments, listed, shortened
 from convspec.dims import Condition, Size, Undecided, all_of, equal, evaluate, names_in, shape_text, substitute, symbol
 from convspec.dims.assumptions import Assumptions
-from convspec.dims.condition import Comparison, given
+from convspec.dims.condition import affirms, given
 from convspec.dims.solver import Solver
 from convspec.graph import Graph, Requirement, Tensor
 from convspec.graph.builder import Builder
@@ -83,7 +83,7 @@ def _warning(pin: _Pin, graph: Graph, assumed: Assumptions) -> Diagnostic:
 def _equation(graph: Graph, requirement: Requirement) -> tuple[Size, Size]:
     """A formula that grows with its sizes, and the number that it must equal; or two zeros."""
     about, layer = requirement.need.about, graph.nodes[requirement.position].layer
-    if about is None and isinstance(test := requirement.condition, Comparison) and test[1:] == ("zero", 0, True):
+    if about is None and affirms(test := requirement.condition, "zero"):
         about = Merge(test.value - test.value.constant, -test.value.constant) if test.value.constant < -1 else None
     # A -1 in the batch's place hides a fixed shape.
     target = layer.target if isinstance(layer, Reshape) and isinstance(about, Divisor) else ()

@@ -32,7 +32,8 @@ from convspec.dims import (
     scaled,
     unequal,
 )
-from convspec.dims.operations import isqrt, where
+from convspec.dims.cases import where
+from convspec.dims.operations import isqrt
 from convspec.dims.size import EXACT_DENOMINATOR
 from convspec.layers import Array, Needs
 from convspec.readers.importing.ratios import Ratio, aligned, not_fixed, over, times

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from convspec.dims import Shape, Size, all_of, at_least, maximum, negated
+from convspec.dims.cases import where
 from convspec.dims.formula import Formula
-from convspec.dims.operations import Greater, where
+from convspec.dims.operations import Greater
 from convspec.graph import Node
 from convspec.layers import arithmetic, border, merge, norm, pool, resize
 from convspec.layers.needs import Needs

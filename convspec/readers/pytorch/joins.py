@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import torch
 
 from convspec.dims import Size, Undecided, any_of, equal, names_in
-from convspec.dims.condition import Comparison
-from convspec.dims.products import piecewise
+from convspec.dims.cases import piecewise
+from convspec.dims.comparison import Comparison
 from convspec.graph import strides
 from convspec.readers.pytorch import contents
 from convspec.readers.pytorch.branches import Path, Unjoinable

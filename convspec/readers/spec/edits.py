@@ -9,7 +9,8 @@ from typing import Any
 
 from convspec.diagnostics import NetworkError, Span, TextEdit
 from convspec.diagnostics.source import Source
-from convspec.dims.intset import IntSet, Range
+from convspec.dims.intset import IntSet
+from convspec.dims.ranges import Range
 from convspec.graph import Graph
 from convspec.graph.edits import Edit, Edits, Insertion
 from convspec.graph.network import Network

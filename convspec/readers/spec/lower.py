@@ -12,7 +12,8 @@ from convspec.diagnostics import Span, fault
 from convspec.diagnostics.words import counted, did_you_mean, quoted, shortened
 from convspec.dims import Condition, Size, fixed
 from convspec.dims.expression import ExpressionError, Value
-from convspec.dims.intset import IntSet, Range
+from convspec.dims.intset import IntSet
+from convspec.dims.ranges import Range
 from convspec.graph import Origin, Tensor
 from convspec.graph.builder import Builder, too_many_layers
 from convspec.layers.needs import Need, NoShape

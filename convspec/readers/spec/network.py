@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from convspec.diagnostics import Fix, NetworkError, TextEdit
 from convspec.diagnostics.source import Source
-from convspec.dims.intset import Range
+from convspec.dims.ranges import Range
 from convspec.graph.builder import Builder
 from convspec.graph.network import Network
 from convspec.layers.dialects import DIALECTS, GENERIC

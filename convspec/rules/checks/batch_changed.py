@@ -117,7 +117,7 @@ def _fixes(lint: Lint, node: Node, batch: Size) -> Iterator[Fix | str]:
 
 def _where_kept(lint: Lint, node: Node, batch: Size) -> Iterator[str]:
     if names_in(*node.input_shapes[0][1:]):
-        from convspec.dims.describing import describe
+        from convspec.dims.ranges import describe
 
         if kept := lint.squares(all_of([lint.space.runs, equal((node.outputs[0].shape or ())[0], batch)])):
             values = describe(next(iter(kept.values())))

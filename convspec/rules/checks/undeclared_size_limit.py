@@ -85,7 +85,7 @@ class _Limit(NamedTuple):
 
     @property
     def text(self) -> str:
-        from convspec.dims.describing import describe
+        from convspec.dims.ranges import describe
 
         values = describe(self.members).replace("any ", "a ")
         names = listed(self.names) + ", where equal," * (len(self.example) > 1)

@@ -35,7 +35,8 @@ from collections.abc import Iterator
 from convspec.diagnostics import Fix
 from convspec.diagnostics.words import counted, listed
 from convspec.dims import fixed, names_in, shape_text
-from convspec.dims.intset import IntSet, Range
+from convspec.dims.intset import IntSet
+from convspec.dims.ranges import Range
 from convspec.geometry.grids import grids
 from convspec.geometry.unread import Unread, sizes_to_try, unread
 from convspec.graph import Node, upstream

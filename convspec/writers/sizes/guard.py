@@ -5,7 +5,7 @@ from __future__ import annotations
 from convspec import limits
 from convspec.analysis.sizes import ValidSizes
 from convspec.analysis.ties import Tie, ties_in
-from convspec.dims import Size, formula, operations
+from convspec.dims import Size, cases, formula, operations
 from convspec.dims.condition import Junction, Open
 from convspec.dims.printing import grouped
 from convspec.dims.ranges import as_ranges
@@ -147,9 +147,9 @@ def _in_python(size: Size) -> Size:
                 return f"int({first} * {atom.scale} // 1)"
             case operations.FloatProduct():
                 return f"int(_single(_single({first}) * _single({atom.scale})) // 1)"
-            case operations.Where(condition=condition) if not isinstance(condition, bool):
+            case cases.Where(condition=condition) if not isinstance(condition, bool):
                 return f"({operands[2]} if {_condition(condition)} else {last})"
-            case operations.Where():
+            case cases.Where():
                 return operands[2] if atom.condition else last
         return f"{_EXTREMES[type(atom)]}({first}, {last})"
 

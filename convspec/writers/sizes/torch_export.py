@@ -26,10 +26,9 @@ from convspec.dims import (
     unequal,
 )
 from convspec.dims.condition import conjuncts, given
-from convspec.dims.describing import describe
 from convspec.dims.domains import membership
-from convspec.dims.intset import EVERYTHING, POSITIVE, IntSet, Range
-from convspec.dims.ranges import as_ranges
+from convspec.dims.intset import EVERYTHING, POSITIVE, IntSet
+from convspec.dims.ranges import Range, as_ranges, describe
 from convspec.dims.solver import Solver, connected
 from convspec.graph import Graph
 from convspec.writers.code.names import PYTHON, Names, identifier

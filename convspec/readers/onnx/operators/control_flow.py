@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from convspec.dims import Condition, NotFixed, Shape, Size, Undecided, at_least, maximum, names_in, negated
-from convspec.dims.operations import where
+from convspec.dims.cases import where
 from convspec.graph import Tensor
 from convspec.layers.needs import NoShape
 from convspec.readers.importing.errors import Unsupported

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from convspec.dims import Shape, Size, all_of, any_of, at_most, equal, maximum, product, total
-from convspec.dims.operations import where
+from convspec.dims.cases import where
 from convspec.readers.importing.layer_spec import builtin
 from convspec.readers.onnx.call import TRANSLATIONS, NodeCall, translates
 from convspec.readers.onnx.operators.attention import Heads, attended, heads_of, per_head

@@ -9,7 +9,7 @@ import numpy as np
 
 from convspec import limits
 from convspec.dims import Shape, Size, at_least, divisible, equal, fixed, names_in, negated, product
-from convspec.dims.operations import where
+from convspec.dims.cases import where
 from convspec.layers.needs import DeclaredSize
 from convspec.readers.importing.layer_spec import LayerSpec, builtin
 from convspec.readers.onnx.call import NodeCall, Value, is_integer, translates
