@@ -23,11 +23,11 @@ import convspec
 from convspec.diagnostics import ConvspecError
 from convspec.dims import evaluate
 from convspec.dims.condition import holds
-from tests.readers.onnx import graphs
-from tests.readers.onnx import test_onnx_operators as cases
+from tests.support.onnx_cases import BY_VALUES, CASES, OPEN
+from tests.support.onnx_graphs import model, outcome, real_outcome, run_on_zeros, saved, session
 
 SECONDS = 60
-MODELS = [*cases.CASES.values(), *cases.OPEN.values(), *(case[:2] for case in cases.BY_VALUES.values())]
+MODELS = [*CASES.values(), *OPEN.values(), *(case[:2] for case in BY_VALUES.values())]
 OPERATORS = sorted({schema.name for schema in onnx.defs.get_all_schemas() if not schema.domain})
 NUMBER, NAME, OPERATOR = r"(?<![\w.])-?\d+", r"\b[a-z]\d?\b(?=[,)])", r"(?<== )[A-Z]\w+"
 # What convspec refuses on purpose: the name, the layer's operator, the message, and whether an input must be empty
@@ -62,7 +62,7 @@ def damaged(rng, data):
 def listed_difference(path, opened, graph, sizes):
     """The name of the manual's difference that accounts for a disagreement at `sizes`, if one does."""
     try:
-        cases.run_on_zeros(opened, graph, sizes)
+        run_on_zeros(opened, graph, sizes)
     except Exception as error:
         return "a scale's value" if SCALE_OUT_OF_RANGE in str(error) else None
     if failed := next((each for each in graph.requirements if not holds(each.condition, sizes)), None):
@@ -86,7 +86,7 @@ def verdict(path, *, compare, pipe):
         return "read"
     pipe.send("onnxruntime crashed")
     try:
-        opened = graphs.session(path)
+        opened = session(path)
     except Exception:  # it also refuses what it has no kernel for, and what its own inference cannot follow
         return "read" if report.ok else "agreed"
     if len(opened.get_inputs()) > len(graph.inputs):  # an input is read as a weight, so nothing would feed it
@@ -94,7 +94,7 @@ def verdict(path, *, compare, pipe):
     answer = "agreed"
     for point in itertools.product(range(1, 6), repeat=len(graph.sizes)):
         sizes = dict(zip(graph.sizes, point, strict=True))
-        if (said := cases.outcome(graph, sizes)) != (real := cases.real_outcome(opened, graph, sizes)):
+        if (said := outcome(graph, sizes)) != (real := real_outcome(opened, graph, sizes)):
             if not (name := listed_difference(path, opened, graph, sizes)):
                 return f"WRONG at {sizes}: {said}, but onnxruntime gives {real}"
             answer = f"differed as listed ({name})"
@@ -122,9 +122,9 @@ def in_a_process(function):
 def main(count, seed=0):
     counts = Counter()
     with tempfile.TemporaryDirectory() as folder:
-        write = partial(graphs.saved, Path(folder, "net.onnx"))
-        convspec.sizes(convspec.load(cases.model(write, *MODELS[0])))  # each process then has the imports
-        convspec.check(convspec.load(cases.model(write, *MODELS[0])))
+        write = partial(saved, Path(folder, "net.onnx"))
+        convspec.sizes(convspec.load(model(write, *MODELS[0])))  # each process then has the imports
+        convspec.check(convspec.load(model(write, *MODELS[0])))
         for number in range(seed, seed + count):
             rng = random.Random(number)
             inputs, nodes, *opset = rng.choice(MODELS)
@@ -132,7 +132,7 @@ def main(count, seed=0):
             for _ in range(changes := rng.choice([0, 1, 1, 2, 2])):
                 text = mutated(rng, text)
             with contextlib.suppress(onnx.parser.ParseError, SyntaxError, ValueError):
-                path = cases.model(write, *text.split("|"), *opset)
+                path = model(write, *text.split("|"), *opset)
                 if not changes:
                     path.write_bytes(damaged(rng, path.read_bytes()))
                 answer = in_a_process(partial(verdict, path, compare=bool(changes)))

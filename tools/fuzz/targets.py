@@ -23,7 +23,7 @@ from convspec.readers.yolo import repositories
 from convspec.render import formats
 from convspec.render.terminal import Style
 from convspec.solve.write import with_solution
-from tests.readers.keras import test_keras_files as keras_files
+from tests.readers.keras.configs import SMALL_CONFIGS
 from tests.readers.models import test_finding
 from tests.readers.nnunet import plans
 from tests.readers.python import test_script
@@ -168,7 +168,7 @@ SEEDS = {
         *(text for text, _ in test_script.NEEDED.values() if len(text) < 200),
     ],
     "target": ["unet.py:UNet(3, a=[1.5, None])", 'timm:create("x")', "x=Nx3x32*k:int64", "H: {min: 16}", "W: [1, 2]"],
-    "keras": [json.dumps(config) for config in keras_files.SMALL_CONFIGS],
+    "keras": [json.dumps(config) for config in SMALL_CONFIGS],
     "write": [
         _with_unknowns(" {p: {min: 0, max: 3}, q: [1, 2]}"),
         _with_unknowns("\n  p: &r {max: 3}  # a note\n  'q': *r\n  s: 2"),

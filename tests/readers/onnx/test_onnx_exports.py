@@ -3,7 +3,7 @@
 import pytest
 import torchvision
 
-from tests.readers.onnx.graphs import assert_as_runtime, export
+from tests.support.onnx_graphs import assert_as_runtime, export
 
 pytestmark = pytest.mark.models
 

@@ -16,9 +16,9 @@ from onnx import numpy_helper
 import convspec
 from convspec.diagnostics import NetworkError
 from convspec.readers.onnx.importer import TRANSLATIONS
-from tests.readers.onnx.graphs import assert_as_runtime, export, runtime, values
 from tests.support import ROOT
 from tests.support.commands import run
+from tests.support.onnx_graphs import assert_as_runtime, export, runtime, values
 
 pytestmark = pytest.mark.frameworks
 

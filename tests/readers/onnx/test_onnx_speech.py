@@ -6,7 +6,7 @@ from huggingface_hub import hf_hub_download
 
 import convspec
 from convspec.dims.intset import POSITIVE, IntSet
-from tests.readers.onnx.graphs import session
+from tests.support.onnx_graphs import session
 
 pytestmark = pytest.mark.models
 

@@ -1,6 +1,7 @@
 """Writes small ONNX files, and holds the reader against onnxruntime."""
 
 import ast
+import itertools
 import re
 import warnings
 
@@ -11,6 +12,7 @@ from onnx import numpy_helper
 
 import convspec
 from convspec.dims import evaluate
+from convspec.dims.condition import holds
 
 onnxruntime.set_default_logger_severity(4)
 _LITERAL = r"#(\[[^\]]*\]|-?[\d.]+|True|False)"
@@ -80,3 +82,31 @@ def export(module, path, opset, free):
             module.eval(), example, path, input_names=["x"], opset_version=opset, dynamic_axes=axes, dynamo=False
         )
     return path
+
+
+def outcome(graph, sizes):
+    """The outputs' shapes and types at `sizes`, or None if a requirement fails there."""
+    if all(holds(requirement.condition, sizes) for requirement in graph.requirements):
+        return [(tuple(evaluate(size, sizes) for size in y.shape), y.dtype) for y in graph.outputs.values()]
+    return None
+
+
+def run_on_zeros(opened, graph, sizes):
+    """As `outcome` has them: a sequence counts as its tensors."""
+    feeds = {name: np.zeros([evaluate(n, sizes) for n in x.shape], x.dtype) for name, x in graph.inputs.items()}
+    outputs = (each if isinstance(each, list) else [each] for each in opened.run(None, feeds))
+    return [(y.shape, y.dtype.name) for y in itertools.chain(*outputs)]
+
+
+def real_outcome(opened, graph, sizes):
+    try:
+        return run_on_zeros(opened, graph, sizes)
+    except Exception as error:
+        assert "ONNXRuntimeError" in str(error)
+        return None
+
+
+def model(write, inputs, nodes, opset=18):
+    """Saves a case of `onnx_cases`. `write` is `saved`, with its path."""
+    outputs = ", ".join(f"float[] {name}" for name in sorted(set(re.findall(r"\by\d?\b", nodes))))
+    return write(f"({inputs}) => ({outputs}) {{ {nodes} }}", opset, filters=(2, 2, 3))
