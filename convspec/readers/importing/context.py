@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 from typing import Any, Generic, Self, TypeVar
 
 from convspec.diagnostics.words import counted
-from convspec.dims import Condition, Shape, Size, at_least, simplest
+from convspec.dims import Condition, Shape, Size, any_of, at_least, equal, simplest
 from convspec.graph import Node, Origin, Tensor
 from convspec.graph.builder import Builder
 from convspec.layers.base import axis_name
@@ -66,7 +69,81 @@ class ImportContext:
         return outputs
 
 
-class OperatorCall:
+class RuleContext(ABC):
+    """What an operator's shape rule states its requirements to, in every reader."""
+
+    builder: Builder
+
+    @abstractmethod
+    def state(self, need: Need) -> None:
+        """Hand a requirement to the builder, as one of the operator that is being read."""
+
+    def require(
+        self,
+        condition: Condition,
+        message: str,
+        *,
+        rule: str = "shape-mismatch",
+        option: str | None = None,
+        axis: int | None = None,
+        help: str | None = None,
+        about: Any = None,
+        **values: Any,
+    ) -> None:
+        """The keywords are `Need`'s. If `condition` fails at every size, this leaves the rule."""
+        if condition is not True:
+            self.state(Need(condition, rule, message, values, option, axis, help, about=about))
+        if condition is False:
+            raise NoShape
+
+    @contextmanager
+    def stating(self) -> Iterator[Needs]:
+        """For a layer's own methods, which state their requirements to a `Needs`."""
+        needs = self.builder.needs()
+        try:
+            yield needs
+        finally:
+            for found in needs.found:  # the layer's operands are not the operator's
+                about = found.about._replace(operands=()) if isinstance(found.about, Merge) else found.about
+                self.state(found._replace(about=about))
+
+    def require_fit(self, shape: Shape, target: Shape, what: str) -> None:
+        """Require that `shape` broadcasts to `target` without making that any larger."""
+        message, same = f"{what} is {{shape}}, which does not fit {{target}}", self.builder.needs().equal
+        self.require(len(shape) <= len(target), message, shape=shape, target=target)
+        for size, whole in zip(shape[::-1], target[::-1], strict=False):
+            self.require(any_of([same(size, whole), equal(size, 1)]), message, shape=shape, target=target)
+
+    def axis(self, axis: int, rank: int) -> int:
+        """`axis` counted from 0."""
+        if not -rank <= axis < rank:
+            self.require(False, f"it names axis {axis}, but the shape has {counted(rank, 'axis', 'axes')}")
+        return axis % rank
+
+    def same(self, a: Size, b: Size, what: str) -> Size:
+        """Require that two sizes are equal. `what` names them in the plural."""
+        self.require(self.builder.needs().equal(a, b), f"its {what} differ: {{a}} and {{b}}", about=Merge(a, b))
+        return simplest((a, b))
+
+    def broadcast(self, *shapes: Shape) -> Shape:
+        """Require that shapes broadcast, and give the result."""
+        rank = max(map(len, shapes))
+        result: Shape = (1,) * rank
+        with self.stating() as needs:
+            for shape in shapes:
+                pairs = enumerate(zip(result, (1,) * (rank - len(shape)) + shape, strict=True))
+                wording = partial(self._cannot_broadcast, shapes[0], result, shape)
+                result = tuple(needs.broadcast(a, b, **wording(axis)) for axis, (a, b) in pairs)
+        return result
+
+    def _cannot_broadcast(self, first: Shape, so_far: Shape, shape: Shape, axis: int) -> dict[str, Any]:
+        """The message for one axis, with its values. `so_far` is what the operands before `shape` broadcast to."""
+        name = axis_name(axis, so_far, self.builder.graph.dialect)
+        sizes = "{a} with {b} on {name}" if name.startswith("axis") else "{name} {a} with {name} {b}"
+        return {"message": f"cannot broadcast {sizes}", "axis": axis, "name": name}
+
+
+class OperatorCall(RuleContext):
     """One call of a framework's operator. It becomes one or more layers, of which the last takes its name."""
 
     def __init__(
@@ -126,20 +203,8 @@ class OperatorCall:
             raise NoShape
         return tensor.shape
 
-    def require(
-        self,
-        condition: Condition,
-        message: str,
-        *,
-        axis: int | None = None,
-        about: Any = None,
-        help: str | None = None,
-        **values: Any,
-    ) -> None:
-        need = Need(condition, "shape-mismatch", message, values, axis=axis, help=help, about=about)
+    def state(self, need: Need) -> None:
         self.builder.require(need, self.path, self.origin, self.tensors)
-        if condition is False:
-            raise NoShape
 
     def require_rank(self, tensor: Tensor, rank: int, help: str | None = None) -> None:
         message = f"it takes a shape of {counted(rank, 'axis', 'axes')}, but gets {{shape}}"
@@ -149,36 +214,6 @@ class OperatorCall:
         """A slice would clamp a position that is out of range, where taking it fails."""
         fits = at_least(shape[axis], position + 1 if position >= 0 else -position)
         self.require(fits, f"it takes position {position}, but the axis has {{size}}", axis=axis, size=shape[axis])
-
-    def axis(self, axis: int, rank: int) -> int:
-        """`axis` counted from 0."""
-        self.require(-rank <= axis < rank, f"it names axis {axis}, but the shape has {counted(rank, 'axis', 'axes')}")
-        return axis % rank
-
-    def same(self, a: Size, b: Size, what: str) -> Size:
-        """Require that two sizes are equal. `what` names them in the plural."""
-        self.require(self.builder.needs().equal(a, b), f"its {what} differ: {{a}} and {{b}}", about=Merge(a, b))
-        return simplest((a, b))
-
-    def broadcast(self, *shapes: Shape) -> Shape:
-        """Require that shapes broadcast, and give the result."""
-        rank, need = max(map(len, shapes)), self.builder.needs()
-        result, *others = (list((1,) * (rank - len(shape)) + shape) for shape in shapes)
-        try:
-            for other in others:
-                for axis, (a, b) in enumerate(zip(result, other, strict=True)):
-                    name = axis_name(axis, other, self.dialect)
-                    sizes = "{a} with {b} on {name}" if name.startswith("axis") else "{name} {a} with {name} {b}"
-                    message = f"cannot broadcast {sizes}"
-                    result[axis] = need.broadcast(a, b, message, axis=axis, name=name)
-        finally:
-            self._state(need)
-        return tuple(result)
-
-    def _state(self, need: Needs) -> None:
-        for found in need.found:
-            about = found.about._replace(operands=()) if isinstance(found.about, Merge) else found.about
-            self.builder.require(found._replace(about=about), self.path, self.origin, self.tensors)
 
     def checked(self, declared: Size | None, actual: Size) -> Size | None:
         """A declared channel count, for a layer to check; None if that would say nothing."""

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias
 
 from convspec.diagnostics import Diagnostic
 from convspec.diagnostics.words import listed
-from convspec.dims import Condition, Shape, Size, Undecided, all_of, any_of, equal, fixed, negated, shape_text
+from convspec.dims import Condition, Shape, Size, Undecided, fixed, negated, shape_text
 from convspec.graph import Origin, Tensor
 from convspec.layers.needs import Merge
 from convspec.layers.registry import registry
@@ -220,23 +220,15 @@ class NodeCall(OperatorCall):
 
     def require_within(self, index: int, target: Shape) -> None:
         """Require that an input, if it is there, broadcasts to `target` without making that any larger."""
-        if self.optional(index) is None:
-            return
-        shape = self.shape_at(index)
-        pairs = zip(reversed(shape), reversed(target), strict=False)
-        fits = len(shape) <= len(target) and all_of(any_of([equal(a, b), equal(a, 1)]) for a, b in pairs)
-        message = f"its {self.input_name(index)} is {{shape}}, which does not fit {{target}}"
-        self.require(fits, message, shape=shape, target=target)
+        if self.optional(index) is not None:
+            self.require_fit(self.shape_at(index), target, f"its {self.input_name(index)}")
 
     def shape_after(self, spec: LayerSpec, *shapes: Shape) -> Shape:
         """What a layer would require of these shapes and make of them. No layer is added."""
         layer = registry().types[spec.type].cls(self.dialect, max(len(shapes[0]) - 2, 0), **spec.options)
-        need = self.builder.needs()
-        try:
+        with self.stating() as need:
             layer.check(need)
             return tuple(layer.shape(need, *shapes))  # type: ignore[arg-type]  # none of these gives a list
-        finally:
-            self._state(need)
 
     # Outputs
 

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import torch
 from torch.overrides import TorchFunctionMode
 
-from convspec.dims import Condition, Shape, Size, all_of, any_of, at_least, equal, shape_text
+from convspec.dims import Condition, Shape, Size, all_of, at_least, shape_text
 from convspec.dims.assumptions import Assumptions
 from convspec.graph import Origin, Tensor, strides
 from convspec.layers.needs import Need, NoShape
-from convspec.readers.importing.context import ImportContext
+from convspec.readers.importing.context import ImportContext, RuleContext
 from convspec.readers.importing.errors import Unsupported, stand_in
 from convspec.readers.importing.layer_spec import LayerSpec, StoredWeight
 from convspec.readers.pytorch import contents, dispatch, frames, outputs, randomness
@@ -50,9 +50,10 @@ class _Mode(TorchFunctionMode):  # type: ignore[misc]
         return self._tracer.call(function, args, kwargs or {})
 
 
-class Tracer:
+class Tracer(RuleContext):
     """One trace of a module. An operator's rule gets it as `t`."""
 
+    builder: Branches
     scopes: Scopes
     real: RealTensors
     example: Any
@@ -284,32 +285,14 @@ class Tracer:
         """Whether each is known to be at least 1, as a built-in layer's options must be."""
         return self.builder.assumed.always(all_of(at_least(size, 1) for size in sizes))
 
-    def axis(self, dim: Any, rank: int) -> int:
-        """`dim` counted from 0. A scalar takes 0 and -1."""
-        axis, most = self.builder.number(plain(dim)), max(rank, 1)
-        self.require(-most <= axis < most, "there is no axis {dim} in a shape with {rank} axes", dim=axis, rank=rank)
-        return axis % most
+    def axis(self, axis: Any, rank: int) -> int:
+        """`axis` counted from 0. A scalar takes 0 and -1."""
+        number = self.builder.number(plain(axis))
+        return 0 if not rank and number in (0, -1) else super().axis(number, rank)
 
-    def broadcast(self, *shapes: Shape) -> Shape:
-        need, rank = self.builder.needs(), max(map(len, shapes))
-        result: Shape = (1,) * rank
-        try:
-            for shape in shapes:
-                message = f"`{self.calls[-1].shown}` cannot broadcast {{x}} with {{y}}"
-                pairs = enumerate(zip(result, (1,) * (rank - len(shape)) + shape, strict=True))
-                result = tuple(need.broadcast(a, b, message, axis=axis, x=result, y=shape) for axis, (a, b) in pairs)
-        finally:
-            for found in need.found:
-                self.state(found._replace(axis=found.axis if len(shapes[0]) == rank else None))
-        return result
-
-    def require_fit(self, shape: Shape, target: Shape, what: str) -> None:
-        """Require that `shape` broadcasts to `target`, which does not grow."""
-        message = f"{what} is {{shape}}, which does not fit {{target}}"
-        self.require(len(shape) <= len(target), message, shape=shape, target=target)
-        for size, whole in zip(shape[::-1], target[::-1], strict=False):
-            fits = self.builder.assumed.equal(size, whole)
-            self.require(fits is True or any_of([fits, equal(size, 1)]), message, shape=shape, target=target)
+    def _cannot_broadcast(self, first: Shape, so_far: Shape, shape: Shape, axis: int) -> dict[str, Any]:
+        message = f"`{self.calls[-1].shown}` cannot broadcast {{x}} with {{y}}"
+        return {"message": message, "axis": axis if len(first) == len(so_far) else None, "x": so_far, "y": shape}
 
     def require_same(self, a: Sequence[Size], b: Sequence[Size], what: str) -> None:
         message = f"{what} must be the same, but are {{a}} and {{b}}"
@@ -321,20 +304,8 @@ class Tracer:
         if len(kinds) > 1 and not torch.is_autocast_enabled(self.example.device.type.replace("meta", "cpu")):
             self.refuse(f"`{self.calls[0].name}` takes one element type, but gets {' and '.join(kinds)}")
 
-    def require(
-        self,
-        condition: Condition,
-        message: str,
-        *,
-        rule: str = "shape-mismatch",
-        axis: int | None = None,
-        **values: Any,
-    ) -> None:
-        if condition is not True:
-            self.state(Need(condition, rule, message, values, axis=axis))
-
     def state(self, need: Need) -> None:
-        """`require`, for a requirement that needs more said. If it fails at every size, the path ends."""
+        """If it fails at every size, the path ends."""
         floats = self.calls[-1].arguments(FreeFloat) if self.calls and need.condition is False else ()
         if any(not number.quotient and number.square is None for number in floats):  # as from `item`, it may be whole
             self.builder.give_up("it needs a number that depends on a tensor's values")

@@ -123,7 +123,7 @@ def _added_bias(call: NodeCall, weight: Constant) -> tuple[str, Constant | None]
 @translates("Einsum")
 def _einsum(call: NodeCall) -> Any:
     shapes = [call.shape_of(value) for value in call.every_value()]
-    return call.result(einsum_shape(call.attributes["equation"], shapes, call.require, call.broadcast))
+    return call.result(einsum_shape(call, call.attributes["equation"], shapes))
 
 
 @translates("Det", "com.microsoft.Inverse")

@@ -8,7 +8,7 @@ import torch
 
 from convspec.dims import Shape, Size, all_of, any_of, at_least, at_most, equal, maximum, product
 from convspec.graph import strides
-from convspec.layers.needs import IndexRange, Need
+from convspec.layers.needs import IndexRange
 from convspec.readers.importing.errors import Unsupported
 from convspec.readers.pytorch import contents
 from convspec.readers.pytorch.operators.table import Value, replaced, translates
@@ -38,7 +38,7 @@ def indices(t: Tracer, index: Value, size: Size, *, from_the_end: bool = False, 
     fits = any_of([none, all_of([at_least(low, -size if from_the_end else 0), at_most(high, size - 1)])])
     if known.bounds and (known.tight or t.builder.assumed.always(fits)):
         message = "the indices go from {low} to {high}, but there are {size} positions"
-        t.state(Need(fits, "shape-mismatch", message, {}, about=IndexRange(low, high, size)))
+        t.require(fits, message, about=IndexRange(low, high, size))
     else:
         clause = "it is not known whether an index that is computed from sizes stays in range"
         t.builder.doubt(clause, t.origin)

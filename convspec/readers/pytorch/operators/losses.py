@@ -77,7 +77,7 @@ def binary(t: Tracer, input: Value, target: Value, **options: Any) -> Value:
     message = "the prediction is {a}, but the target is {b}"
     t.require(len(a) == len(b), message, a=a, b=b)
     for axis, sizes in enumerate(zip(a, b, strict=True)):
-        t.state(Need(t.builder.assumed.equal(*sizes), "shape-mismatch", message, {"a": a, "b": b}, axis=axis))
+        t.require(t.builder.assumed.equal(*sizes), message, axis=axis, a=a, b=b)
     t.require(target.is_floating_point(), "the target must hold floats")
     for name in ("weight", "pos_weight"):
         if options.get(name) is not None:

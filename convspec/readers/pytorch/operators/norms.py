@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from convspec.dims import product, unequal
-from convspec.layers.needs import Need
 from convspec.readers.pytorch.operators.table import Value, translates
 from convspec.readers.pytorch.sizes import plain
 
@@ -46,7 +45,7 @@ def batch_norm(
         message = "in training, batch norm needs more than one value for each channel, but gets {shape}"
         count = product((input.sizes[0], *input.sizes[2:]))
         help = "give it a batch of 2 or more; `drop_last=True` keeps a `DataLoader` from ending on a batch of 1"
-        t.state(Need(unequal(count, 1), "input-too-small", message, {"shape": input.sizes}, axis=0, help=help))
+        t.require(unequal(count, 1), message, rule="input-too-small", axis=0, help=help, shape=input.sizes)
     elif running_mean is None or running_var is None:
         t.refuse("in eval mode, `batch_norm` needs running statistics")
     weights = {"weight": weight, "bias": bias, "running_mean": running_mean, "running_var": running_var}

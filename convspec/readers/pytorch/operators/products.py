@@ -10,7 +10,7 @@ import torch
 
 from convspec.dims import at_least, divisible, equal, maximum, minimum
 from convspec.graph import strides
-from convspec.layers.needs import DeclaredSize, Need
+from convspec.layers.needs import DeclaredSize
 from convspec.readers.importing.einsum import einsum_shape
 from convspec.readers.importing.errors import Unsupported
 from convspec.readers.pytorch.operators.activations import note_dropout
@@ -104,7 +104,7 @@ def einsum(t: Tracer, equation: Value, *operands: Value) -> Value:
     if not isinstance(equation, str):
         raise Unsupported("with lists of axes")
     t.require_same_type(*tensors if len(tensors) > 1 else ())
-    return t.result(einsum_shape(equation, [sizes_of(x) for x in tensors], t.require, t.broadcast))
+    return t.result(einsum_shape(t, equation, [sizes_of(x) for x in tensors]))
 
 
 @translates("tensordot")
@@ -226,9 +226,7 @@ def recurrent(t: Tracer, input: Value, state: Value, weights: Value, *options: A
 def _require_features(t: Tracer, input: Value, weight: Value) -> None:
     about = DeclaredSize(input.sizes[-1], sizes_of(weight)[1])
     message = "`in_features` is {declared}, but {actual} features come in"
-    t.state(
-        Need(t.builder.assumed.equal(*about), "shape-mismatch", message, {}, "in_features", input.ndim - 1, about=about)
-    )
+    t.require(t.builder.assumed.equal(*about), message, option="in_features", axis=input.ndim - 1, about=about)
 
 
 @translates("lstm_cell gru_cell rnn_tanh_cell rnn_relu_cell", layout="contiguous")
