@@ -15,7 +15,7 @@ from convspec.layers.registry import registry  # noqa: E402
 from convspec.readers.keras.lower import TRANSLATIONS  # noqa: E402
 from convspec.readers.nnunet.architecture import ARGUMENTS, RESIDUAL  # noqa: E402
 from convspec.readers.python.comments import KEYS  # noqa: E402
-from convspec.readers.yolo.repositories import NAMES, repository  # noqa: E402
+from convspec.readers.yolo.modules.repositories import NAMES, repository  # noqa: E402
 from tools.fuzz.targets import SEEDS, TARGETS  # noqa: E402
 
 NUMBERS = ["0", "1", "2", "3", "7", "-1", "0.5", "1e9", "99999", str(2**63 - 1)]

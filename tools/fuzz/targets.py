@@ -19,7 +19,7 @@ from convspec.readers.python.dataflow import DataFlow
 from convspec.readers.python.steps import steps
 from convspec.readers.python.target import Target, named_by
 from convspec.readers.pytorch import inputs
-from convspec.readers.yolo import repositories
+from convspec.readers.yolo.modules import repositories
 from convspec.render import formats
 from convspec.render.terminal import Style
 from convspec.solve.write import with_solution

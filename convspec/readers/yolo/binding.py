@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from convspec.diagnostics.words import counted, shortened
-from convspec.readers.yolo.arguments import ACTIVATION, NO_DEFAULT, TIMES, Parameter, Signature
 from convspec.readers.yolo.file import File
-from convspec.readers.yolo.kit import Kit, Module
-from convspec.readers.yolo.requirements import NoExtraArguments
+from convspec.readers.yolo.toolkit.arguments import ACTIVATION, NO_DEFAULT, TIMES, Parameter, Signature
+from convspec.readers.yolo.toolkit.call import Kit, Module
+from convspec.readers.yolo.toolkit.requirements import NoExtraArguments
 from convspec.readers.yolo.values import Code, written
 
 _LARGE_SCALES = ("l", "x")

@@ -10,17 +10,16 @@ from convspec.diagnostics import Diagnostic, fault
 from convspec.diagnostics.source import Source
 from convspec.diagnostics.words import shortened
 from convspec.readers.yaml.document import Table
-from convspec.readers.yolo import declared, model
-from convspec.readers.yolo.arguments import Parameter
-from convspec.readers.yolo.kit import Module
-from convspec.readers.yolo.model import Keys, Row, Scale
-from convspec.readers.yolo.modules import pointwise
+from convspec.readers.yolo.modules import declared, pointwise
+from convspec.readers.yolo.modules.repositories import Repository, recognise
 from convspec.readers.yolo.modules.torch_nn import WITHOUT_A_RULE
-from convspec.readers.yolo.repositories import Repository, recognise
+from convspec.readers.yolo.rows import Keys, Row, Scale, classes_key, package_scales, read_rows, repository_scale
+from convspec.readers.yolo.toolkit.arguments import Parameter
+from convspec.readers.yolo.toolkit.call import Module
 from convspec.readers.yolo.values import is_integer, written
 
 if TYPE_CHECKING:
-    from convspec.readers.yolo.fork_network import Traces
+    from convspec.readers.yolo.fork.network import Traces
 
 _ACTIVATION = re.compile(r"(?P<torch>(?:torch\.)?nn\.)?(?P<name>[A-Za-z]\w*)(?P<call>\(.*\))?")
 _ONE_SLOPE = re.compile(r"nn\.PReLU\(\s*((num_parameters\s*=\s*)?1\s*(,.*)?|init\s*=[^,]*)?\)")
@@ -89,14 +88,14 @@ class File(NamedTuple):
 
 
 def read_file(source: Source, root: Table, scale: str | None, config: Mapping[str, Any]) -> File:
-    keys, rows = Keys(root), model.read_rows(root)
+    keys, rows = Keys(root), read_rows(root)
     home = declared.chosen_repository(config) or recognise(keys, rows)
     modules = {**home.modules, **declared.declared_modules(config, home)}
     for name in {row.module for row in rows} - modules.keys():
         if found := declared.from_plugin(name):
             modules[name] = found
     rows = _renumbered(rows, modules)
-    classes = model.classes_key(keys)
+    classes = classes_key(keys)
     for key in (classes,) if home.is_package else (classes, "anchors"):
         if key not in keys:
             raise fault("schema", f"the file needs the top-level key `{key}`", keys.span("backbone"), _HELP[key])
@@ -107,11 +106,11 @@ def read_file(source: Source, root: Table, scale: str | None, config: Mapping[st
             "end2end": keys.get("end2end"),
             "kpt_shape": keys.get("kpt_shape"),
         }
-        scales = model.package_scales(keys, source.path, scale)
+        scales = package_scales(keys, source.path, scale)
         channels = keys.count("channels", 3) if rows[-1].module == "Classify" else 3
     else:
         names |= {"anchors": keys.get("anchors"), "na": _anchors_per_level(keys)}
-        scales = [model.repository_scale(keys, "channel_multiple" in home.keys)]
+        scales = [repository_scale(keys, "channel_multiple" in home.keys)]
         channels = keys.count("ch", 3)
     activation = _activation(keys, modules) if "activation" in home.keys else None
     return File(source, keys, rows, home, modules, scales, channels, names, activation)

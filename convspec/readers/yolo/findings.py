@@ -9,10 +9,10 @@ from typing import NamedTuple
 from convspec.diagnostics import Diagnostic, Fix, Span, TextEdit
 from convspec.diagnostics.words import did_you_mean, listed, quoted, shortened
 from convspec.readers.yolo import wiring
-from convspec.readers.yolo.checker import Rewrite
-from convspec.readers.yolo.declared import KEEPS
 from convspec.readers.yolo.file import File
-from convspec.readers.yolo.model import Row
+from convspec.readers.yolo.fixes.checker import Rewrite
+from convspec.readers.yolo.modules.declared import KEEPS
+from convspec.readers.yolo.rows import Row
 
 RUN_CODE = "pass `--run-code` to read it from your project's own code"
 

@@ -15,12 +15,12 @@ from convspec.diagnostics.words import quoted, shortened
 from convspec.dims import symbol
 from convspec.graph import Tensor
 from convspec.readers.yolo import wiring
-from convspec.readers.yolo.checker import RowChecker
 from convspec.readers.yolo.file import File
-from convspec.readers.yolo.fixes import Candidates
-from convspec.readers.yolo.kit import Kit, Module
+from convspec.readers.yolo.fixes.candidates import Candidates
+from convspec.readers.yolo.fixes.checker import RowChecker
 from convspec.readers.yolo.lower import lowered
-from convspec.readers.yolo.model import Row
+from convspec.readers.yolo.rows import Row
+from convspec.readers.yolo.toolkit.call import Kit, Module
 
 _RESIZES = re.compile(r"down|(?<!gro)up|sampl|pool(?!ing|former)|stem|embed|merg|focus|spd|depth$|carafe", re.I)
 _KEEPS_SIZE = "keeps its size"

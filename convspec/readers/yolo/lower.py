@@ -18,13 +18,13 @@ from convspec.graph.network import Settings
 from convspec.layers.dialects import PYTORCH
 from convspec.layers.needs import NoShape
 from convspec.readers.importing.context import ImportContext
-from convspec.readers.yolo.arguments import Parameter
 from convspec.readers.yolo.binding import bind
 from convspec.readers.yolo.file import File
-from convspec.readers.yolo.kit import Context, Kit, Module, Output, channels
-from convspec.readers.yolo.levels import Level, Levels
-from convspec.readers.yolo.model import IMAGE, Row, Scale
-from convspec.readers.yolo.requirements import DeclaredChannels, ReadableIndex, Repeatable
+from convspec.readers.yolo.rows import IMAGE, Row, Scale
+from convspec.readers.yolo.toolkit.arguments import Parameter
+from convspec.readers.yolo.toolkit.call import Context, Kit, Module, Output, channels
+from convspec.readers.yolo.toolkit.levels import Level, Levels
+from convspec.readers.yolo.toolkit.requirements import DeclaredChannels, ReadableIndex, Repeatable
 
 SIZES = ("N", "H", "W")
 CONSTANTS = ("nc", "channels")

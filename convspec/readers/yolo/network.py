@@ -9,11 +9,11 @@ from convspec.graph import Requirement
 from convspec.graph.builder import Builder
 from convspec.graph.network import Network
 from convspec.layers.dialects import PYTORCH
-from convspec.readers.yolo import first_run
-from convspec.readers.yolo.checker import RowChecker
+from convspec.readers.yolo import trial_run
 from convspec.readers.yolo.file import File
+from convspec.readers.yolo.fixes.checker import RowChecker
 from convspec.readers.yolo.lower import CONSTANTS, SIZES, LoweredModel
-from convspec.readers.yolo.model import Scale
+from convspec.readers.yolo.rows import Scale
 
 
 class Yolo(Network):
@@ -32,7 +32,7 @@ class Yolo(Network):
 
     def lower(self, builder: Builder) -> None:
         self.lowering = LoweredModel(self.file, self.scale, builder)
-        first_run.check(self.lowering)
+        trial_run.check(self.lowering)
         for warning in self.warnings:
             builder.note(warning)
 
@@ -44,6 +44,6 @@ class Yolo(Network):
         return rule == "accidental-broadcast"
 
     def explain(self, failure: Requirement, example: Mapping[str, int]) -> Diagnostic | None:
-        from convspec.readers.yolo.explain import explained
+        from convspec.readers.yolo.fixes.explain import explained
 
         return None if failure.layer is None else explained(self, failure, example)

@@ -9,9 +9,10 @@ from convspec import worker
 from convspec.diagnostics.source import Source
 from convspec.graph.network import Network
 from convspec.readers.yaml.document import Table
-from convspec.readers.yolo import findings, parsers, signs, wiring
-from convspec.readers.yolo.checker import Rewrite, RowChecker
+from convspec.readers.yolo import findings, wiring
 from convspec.readers.yolo.file import File, read_file
+from convspec.readers.yolo.fixes.checker import Rewrite, RowChecker
+from convspec.readers.yolo.fork import parsers, signs
 from convspec.readers.yolo.lower import lowered
 from convspec.readers.yolo.network import Yolo
 
@@ -27,7 +28,7 @@ def read_yolo(source: Source, root: Table, scale: str | None, config: Mapping[st
         *findings.stale_comments(file, lambda: checker.mends(file.rows, {})),
     ]
     if file.traces:
-        from convspec.readers.yolo.fork_network import ForkYolo
+        from convspec.readers.yolo.fork.network import ForkYolo
 
         return [ForkYolo(file, one, checker, warnings) for one in file.scales]
     warnings += [*findings.unknown_modules(file), *findings.unknown_activation(file), *findings.ignored_keys(file)]
@@ -47,8 +48,8 @@ def _run(file: File) -> File:
     stock = signs.heeded(file)
     if not own and not (stock.signs or stock.activation_is_unknown or any(findings.unknown_modules(stock))):
         return stock
-    from convspec.readers.yolo.fork import Unreadable
-    from convspec.readers.yolo.fork_network import with_its_code
+    from convspec.readers.yolo.fork.build import Unreadable
+    from convspec.readers.yolo.fork.network import with_its_code
 
     try:
         if not (found := own or (parsers.installed() if file.repository.is_package else [])):
@@ -62,7 +63,7 @@ def _run(file: File) -> File:
 
 def _putting_rows_to_use(file: File, checker: RowChecker) -> Rewrite | None:
     """An inserted row often leaves every index at the right stride, and shows only as rows that nothing reads."""
-    from convspec.readers.yolo.fixes import Candidates
+    from convspec.readers.yolo.fixes.candidates import Candidates
 
     make = Candidates(lowered(file, file.scales[0], {}))
     fix = checker.first_that_mends(make.renumbered(lambda one: not wiring.dead(one.rows)))

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from convspec.diagnostics import Span
 from convspec.diagnostics.source import Source
-from convspec.readers.yolo.model import Row
+from convspec.readers.yolo.rows import Row
 
 Rows = tuple[Row, ...]
 

@@ -3,7 +3,7 @@
 import pytest
 
 import convspec
-from convspec.readers.yolo.repositories import NAMES
+from convspec.readers.yolo.modules.repositories import NAMES
 from tests.readers.yolo.models import (
     ANCHORED,
     DETECT,

@@ -7,7 +7,7 @@ from convspec.diagnostics import UsageError
 from convspec.layers import Layer
 from convspec.layers.options import Integer, option
 from convspec.layers.registry import builtin_registry
-from convspec.readers.yolo import declared
+from convspec.readers.yolo.modules import declared
 from tests.readers.yolo.models import DETECT, PYRAMID, UP, check, errors, join, networks, plain, rules, text, unit
 from tests.support.commands import run
 

@@ -6,10 +6,10 @@ from typing import Any
 
 from convspec.dims import Size, divisible, fixed
 from convspec.graph import Tensor
-from convspec.readers.yolo.arguments import Count, CountOrTrue, Number, Probability, Width
-from convspec.readers.yolo.kit import Kit, Module, channels
-from convspec.readers.yolo.layers import ATTENTION
 from convspec.readers.yolo.modules import blocks
+from convspec.readers.yolo.toolkit.arguments import Count, CountOrTrue, Number, Probability, Width
+from convspec.readers.yolo.toolkit.call import Kit, Module, channels
+from convspec.readers.yolo.toolkit.layers import ATTENTION
 from convspec.readers.yolo.values import is_integer, written
 
 TEXT_WIDTH = 512

@@ -6,9 +6,9 @@ from typing import Any
 
 from convspec.dims import Size, divisible, fixed
 from convspec.graph import Tensor
-from convspec.readers.yolo.arguments import Act, Count, CountOrTrue, Kernel, Kernels, Number, Pair, Times, Width
-from convspec.readers.yolo.kit import Kit, Module, channels, pair
 from convspec.readers.yolo.modules.convolutions import ghost_conv, rep_branches
+from convspec.readers.yolo.toolkit.arguments import Act, Count, CountOrTrue, Kernel, Kernels, Number, Pair, Times, Width
+from convspec.readers.yolo.toolkit.call import Kit, Module, channels, pair
 
 Inner = Callable[[Tensor], Tensor]
 

@@ -4,8 +4,8 @@ from typing import Any
 
 from convspec.dims import Size, equal
 from convspec.graph import Tensor
-from convspec.readers.yolo.arguments import Act, Count, Counts, Kernel, PadAmount, Padding, Pair, Times, Width
-from convspec.readers.yolo.kit import Kit, Module, channels, pair
+from convspec.readers.yolo.toolkit.arguments import Act, Count, Counts, Kernel, PadAmount, Padding, Pair, Times, Width
+from convspec.readers.yolo.toolkit.call import Kit, Module, channels, pair
 
 
 def conv(

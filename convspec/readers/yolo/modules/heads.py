@@ -6,11 +6,11 @@ from typing import Any
 
 from convspec.dims import Size, at_most, divisible, maximum, total
 from convspec.graph import Tensor
-from convspec.readers.yolo.arguments import Amount, Count, Kernel, Keypoints, Padding, Pair, Width
-from convspec.readers.yolo.kit import Kit, Module, channels
-from convspec.readers.yolo.layers import BOX_BINS, DECODER
 from convspec.readers.yolo.modules.attention import linear_count, need_text_width
 from convspec.readers.yolo.modules.convolutions import transposed
+from convspec.readers.yolo.toolkit.arguments import Amount, Count, Kernel, Keypoints, Padding, Pair, Width
+from convspec.readers.yolo.toolkit.call import Kit, Module, channels
+from convspec.readers.yolo.toolkit.layers import BOX_BINS, DECODER
 
 Branch = Callable[[Tensor], Tensor]
 

@@ -7,10 +7,10 @@ from typing import Any
 
 from convspec.diagnostics.words import counted
 from convspec.graph import Tensor
-from convspec.readers.yolo.arguments import Count, Number, Width
-from convspec.readers.yolo.kit import Kit, Module, channels
 from convspec.readers.yolo.modules import blocks, convolutions, routing, torch_nn
 from convspec.readers.yolo.modules.heads import flatten_levels
+from convspec.readers.yolo.toolkit.arguments import Count, Number, Width
+from convspec.readers.yolo.toolkit.call import Kit, Module, channels
 from convspec.readers.yolo.values import is_integer, is_list, is_number
 
 # Up to these, the 32-bit floats with which `MixConv2d` shares out its channels agree with exact arithmetic.

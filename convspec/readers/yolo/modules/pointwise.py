@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from convspec.graph import Tensor
-from convspec.readers.yolo.arguments import (
+from convspec.readers.yolo.toolkit.arguments import (
     NO_DEFAULT,
     Count,
     NotNegative,
@@ -14,7 +14,7 @@ from convspec.readers.yolo.arguments import (
     Signature,
     kind_of,
 )
-from convspec.readers.yolo.kit import Kit, Module
+from convspec.readers.yolo.toolkit.call import Kit, Module
 from convspec.readers.yolo.values import is_integer, written
 
 

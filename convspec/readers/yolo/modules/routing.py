@@ -5,9 +5,9 @@ from typing import Any
 from convspec.diagnostics.words import counted, listed
 from convspec.dims import equal, total
 from convspec.graph import Tensor
-from convspec.readers.yolo.arguments import Count, Counts, Integer, Integers, Kernel, Padding, Pair
-from convspec.readers.yolo.kit import Kit, Module, Output, channels
-from convspec.readers.yolo.requirements import PieceChannels
+from convspec.readers.yolo.toolkit.arguments import Count, Counts, Integer, Integers, Kernel, Padding, Pair
+from convspec.readers.yolo.toolkit.call import Kit, Module, Output, channels
+from convspec.readers.yolo.toolkit.requirements import PieceChannels
 from convspec.readers.yolo.values import is_integer
 
 

@@ -10,7 +10,9 @@ from convspec.dims import at_least
 from convspec.graph import Tensor
 from convspec.layers.dialects import PYTORCH
 from convspec.readers.importing import idioms
-from convspec.readers.yolo.arguments import (
+from convspec.readers.yolo.modules import pointwise
+from convspec.readers.yolo.modules.convolutions import transposed
+from convspec.readers.yolo.toolkit.arguments import (
     Count,
     Divisor,
     Flag,
@@ -28,9 +30,7 @@ from convspec.readers.yolo.arguments import (
     Sides,
     Width,
 )
-from convspec.readers.yolo.kit import Kit, Module, channels, pair, pair_or_word
-from convspec.readers.yolo.modules import pointwise
-from convspec.readers.yolo.modules.convolutions import transposed
+from convspec.readers.yolo.toolkit.call import Kit, Module, channels, pair, pair_or_word
 from convspec.readers.yolo.values import is_number, written
 
 _SMOOTH_MODES = ("bilinear", "bicubic")

@@ -3,10 +3,10 @@
 from typing import Any
 
 from convspec.graph import Tensor
-from convspec.readers.yolo.arguments import Count, Counts, Integer, Number, Pair, Width
-from convspec.readers.yolo.kit import Kit, Module
 from convspec.readers.yolo.modules import attention, blocks, convolutions, older
 from convspec.readers.yolo.modules.heads import head
+from convspec.readers.yolo.toolkit.arguments import Count, Counts, Integer, Number, Pair, Width
+from convspec.readers.yolo.toolkit.call import Kit, Module
 
 
 def bottleneck_csp(

@@ -5,10 +5,10 @@ from functools import partial
 from typing import Any
 
 from convspec.graph import Tensor
-from convspec.readers.yolo.arguments import Act, Count, Counts, Kernel, Number, Padding, Pair, Width
-from convspec.readers.yolo.kit import Kit, Module, channels
 from convspec.readers.yolo.modules import blocks, convolutions, older, torch_nn
 from convspec.readers.yolo.modules.heads import head
+from convspec.readers.yolo.toolkit.arguments import Act, Count, Counts, Kernel, Number, Padding, Pair, Width
+from convspec.readers.yolo.toolkit.call import Kit, Module, channels
 from convspec.readers.yolo.values import is_integer
 
 # Convolutions, which have no dilation here

@@ -6,11 +6,11 @@ from itertools import product
 from convspec.diagnostics.words import counted
 from convspec.dims import ceil_div, maximum
 from convspec.graph import Tensor
-from convspec.readers.yolo.arguments import Count, Width
-from convspec.readers.yolo.kit import Kit, Module, channels
-from convspec.readers.yolo.layers import BOX_BINS
 from convspec.readers.yolo.modules import blocks, convolutions, older, pointwise, routing, yolov7
 from convspec.readers.yolo.modules.heads import Branch, box_tower, head, predictions, task_tower, tower
+from convspec.readers.yolo.toolkit.arguments import Count, Width
+from convspec.readers.yolo.toolkit.call import Kit, Module, channels
+from convspec.readers.yolo.toolkit.layers import BOX_BINS
 
 _BINS = 16
 

@@ -11,12 +11,12 @@ from convspec.diagnostics.words import listed
 from convspec.dims import Size
 from convspec.graph.conventions import LARGEST_KERNEL
 from convspec.readers.yolo import wiring
-from convspec.readers.yolo.checker import Rewrite
-from convspec.readers.yolo.levels import Level
+from convspec.readers.yolo.fixes.checker import Rewrite
+from convspec.readers.yolo.fixes.row_edits import argument, repointed, with_argument
+from convspec.readers.yolo.fixes.slips import KERNEL, PADDING, STRIDE, RowSlips
 from convspec.readers.yolo.lower import LoweredModel
-from convspec.readers.yolo.model import Row
-from convspec.readers.yolo.row_edits import argument, repointed, with_argument
-from convspec.readers.yolo.slips import KERNEL, PADDING, STRIDE, RowSlips
+from convspec.readers.yolo.rows import Row
+from convspec.readers.yolo.toolkit.levels import Level
 from convspec.readers.yolo.values import is_integer, is_number, written
 from convspec.readers.yolo.wiring import Renumbering
 

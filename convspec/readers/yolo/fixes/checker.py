@@ -12,11 +12,11 @@ from convspec.diagnostics.budget import Budget
 from convspec.diagnostics.words import listed
 from convspec.graph import Requirement
 from convspec.graph.network import Settings
-from convspec.readers.yolo import first_run
+from convspec.readers.yolo import trial_run
 from convspec.readers.yolo.file import File
+from convspec.readers.yolo.fixes.row_edits import text_edits
 from convspec.readers.yolo.lower import lowered, row_of
-from convspec.readers.yolo.model import Scale
-from convspec.readers.yolo.row_edits import text_edits
+from convspec.readers.yolo.rows import Scale
 from convspec.readers.yolo.wiring import Rows
 
 _MOST_FIXES = 2
@@ -118,7 +118,7 @@ class RowChecker:
                 return 0
             try:
                 lowering = lowered(self._file._replace(rows=rows), scale, settings)
-                first_run.check(lowering)
+                trial_run.check(lowering)
                 self._cost = self._cost if self._file.traces else len(lowering.builder.graph.nodes)
                 self._stops[key] = lowering.first_failing_row()
             except ConvspecError:

@@ -7,11 +7,11 @@ from __future__ import annotations
 
 from convspec.graph import Requirement
 from convspec.layers.needs import Need
-from convspec.readers.yolo.kit import size
-from convspec.readers.yolo.layers import CONV_NORM
 from convspec.readers.yolo.lower import LoweredModel, lowered, row_of
-from convspec.readers.yolo.model import Row
-from convspec.readers.yolo.requirements import FirstRunStride, SameSize
+from convspec.readers.yolo.rows import Row
+from convspec.readers.yolo.toolkit.call import size
+from convspec.readers.yolo.toolkit.layers import CONV_NORM
+from convspec.readers.yolo.toolkit.requirements import FirstRunStride, SameSize
 
 SIZE = 256
 _RUN = f"the trial run at {SIZE}×{SIZE}"

@@ -10,8 +10,8 @@ from convspec import limits
 from convspec.graph.conventions import LIKE_A_SIBLING, PER_STEP, Geometry, edit_cost, factor_oddness, near
 from convspec.readers.yolo import wiring
 from convspec.readers.yolo.file import File
-from convspec.readers.yolo.model import Row
-from convspec.readers.yolo.row_edits import argument, repointed, with_argument
+from convspec.readers.yolo.fixes.row_edits import argument, repointed, with_argument
+from convspec.readers.yolo.rows import Row
 from convspec.readers.yolo.values import is_integer, is_number
 
 KERNEL, STRIDE, PADDING = ("k", "kernel_size"), ("s", "stride"), ("p", "padding", "p1")

@@ -13,7 +13,7 @@ from convspec.readers.spec.lower import Lowering
 from convspec.readers.spec.model import REQUIRED, as_list
 from convspec.readers.spec.network import read_spec
 from convspec.readers.yaml import document
-from convspec.readers.yolo.kit import Kit
+from convspec.readers.yolo.toolkit.call import Kit
 
 _NAME = "declared"
 

@@ -17,8 +17,8 @@ from typing import Any, NamedTuple
 from convspec.diagnostics import Diagnostic, NetworkError
 from convspec.readers.python.importing import Importer
 from convspec.readers.yolo.file import File
-from convspec.readers.yolo.model import Row, Scale, classes_key
-from convspec.readers.yolo.parsers import PACKAGE, Parser
+from convspec.readers.yolo.fork.parsers import PACKAGE, Parser
+from convspec.readers.yolo.rows import Row, Scale, classes_key
 from convspec.readers.yolo.values import value_of
 
 _SWITCHES = {"YOLO_OFFLINE": "true", "YOLO_AUTOINSTALL": "false", "YOLOv5_AUTOINSTALL": "false"}

@@ -11,13 +11,14 @@ from convspec.diagnostics import Diagnostic, Fix, Label
 from convspec.diagnostics.words import assignments, listed
 from convspec.graph import Requirement
 from convspec.readers.yolo import wiring
-from convspec.readers.yolo.checker import Rewrite
-from convspec.readers.yolo.fixes import Candidates
-from convspec.readers.yolo.kit import channels, size
-from convspec.readers.yolo.levels import Level
+from convspec.readers.yolo.fixes.candidates import Candidates
+from convspec.readers.yolo.fixes.checker import Rewrite
+from convspec.readers.yolo.fixes.slips import STRIDE
 from convspec.readers.yolo.lower import lowered, row_of
-from convspec.readers.yolo.model import IMAGE, Row
-from convspec.readers.yolo.requirements import (
+from convspec.readers.yolo.rows import IMAGE, Row
+from convspec.readers.yolo.toolkit.call import channels, size
+from convspec.readers.yolo.toolkit.levels import Level
+from convspec.readers.yolo.toolkit.requirements import (
     DeclaredChannels,
     FirstRunStride,
     KeptChannels,
@@ -28,7 +29,6 @@ from convspec.readers.yolo.requirements import (
     SameSize,
     WrittenChannels,
 )
-from convspec.readers.yolo.slips import STRIDE
 from convspec.readers.yolo.values import written
 
 if TYPE_CHECKING:

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 from convspec.diagnostics import NetworkError, TextEdit
 from convspec.diagnostics.source import Source
 from convspec.readers.yaml.document import Table, parse
-from convspec.readers.yolo.arguments import NO_DEFAULT
 from convspec.readers.yolo.file import File
-from convspec.readers.yolo.model import Row, read_rows
+from convspec.readers.yolo.rows import Row, read_rows
+from convspec.readers.yolo.toolkit.arguments import NO_DEFAULT
 from convspec.readers.yolo.values import is_list
 from convspec.readers.yolo.wiring import Rows, number_comments
 

@@ -15,18 +15,19 @@ from convspec.graph.builder import AS_WRITTEN, Builder, View
 from convspec.graph.network import Settings
 from convspec.readers.python.raised import users_code
 from convspec.readers.python.source import shown
-from convspec.readers.yolo import declared, signs
-from convspec.readers.yolo.arguments import ANYTHING, Parameter, Signature
 from convspec.readers.yolo.file import File
-from convspec.readers.yolo.fork import Built, Fork, Unreadable, as_written
-from convspec.readers.yolo.kit import Module
+from convspec.readers.yolo.fork import signs
+from convspec.readers.yolo.fork.build import Built, Fork, Unreadable, as_written
+from convspec.readers.yolo.fork.parsers import Parser
 from convspec.readers.yolo.lower import CONSTANTS, whole_number
-from convspec.readers.yolo.model import Scale
+from convspec.readers.yolo.modules import declared
 from convspec.readers.yolo.network import Yolo
-from convspec.readers.yolo.parsers import Parser
+from convspec.readers.yolo.rows import Scale
+from convspec.readers.yolo.toolkit.arguments import ANYTHING, Parameter, Signature
+from convspec.readers.yolo.toolkit.call import Module
 
 if TYPE_CHECKING:
-    from convspec.readers.yolo.traced import TracedModel, Watched
+    from convspec.readers.yolo.fork.traced import TracedModel, Watched
 
 _OUTPUT_CHANNELS = re.compile(r"c2|c_?out|ou[cp]|out\w*|planes")
 
@@ -41,7 +42,7 @@ class Traces:
         self._traced: dict[object, TracedModel] = {}
 
     def built(self, file: File, scale: Scale, settings: Settings) -> Watched:
-        from convspec.readers.yolo.traced import Watched
+        from convspec.readers.yolo.fork.traced import Watched
 
         overrides = {name: whole_number(name, settings[name]) for name in CONSTANTS if name in settings}
         is_own, key = self.rows in (None, file.rows), (scale, *overrides.items())
@@ -54,7 +55,7 @@ class Traces:
         return self._built.setdefault(key, Watched(built))
 
     def model(self, file: File, scale: Scale, settings: Settings, view: View = AS_WRITTEN) -> TracedModel:
-        from convspec.readers.yolo.traced import TracedModel, with_usual_sizes
+        from convspec.readers.yolo.fork.traced import TracedModel, with_usual_sizes
 
         kept, key = self._traced if file.rows == self.rows else {}, (scale, view, *sorted(settings.items()))
         if key not in kept:
@@ -84,7 +85,7 @@ class ForkYolo(Yolo):
         return found and found._replace(span=found.span or self.file.keys.span("backbone"))
 
     def explain(self, failure: Requirement, example: Mapping[str, int]) -> Diagnostic | None:
-        from convspec.readers.yolo.fork_explain import explained
+        from convspec.readers.yolo.fork.explain import explained
 
         return explained(self, failure, example)
 
@@ -97,7 +98,7 @@ def with_its_code(file: File, parser: Parser, *, is_its_own: bool) -> File:
     if built.model is None and not is_its_own:
         refused = "it" if built.failed_at is None else as_written(file.rows)[built.failed_at]
         raise Unreadable(f"the project has none, and the installed one refuses {refused}")
-    from convspec.readers.yolo.traced import image_count
+    from convspec.readers.yolo.fork.traced import image_count
 
     file = file._replace(rows=tuple(row for row in file.rows if not row.continues)).knowing(_numbers(file, built))
     if built.model is not None and image_count(built.model) > 1:

@@ -18,11 +18,11 @@ from convspec.layers.needs import Need, NoShape
 from convspec.layers.registry import LayerType
 from convspec.readers.importing.context import ImportContext
 from convspec.readers.importing.layer_spec import LayerSpec
-from convspec.readers.yolo.arguments import Signature, kind_of, signature_of
-from convspec.readers.yolo.layers import CONV_NORM, STAND_IN
-from convspec.readers.yolo.levels import Level, Levels
-from convspec.readers.yolo.model import Row, Scale
-from convspec.readers.yolo.requirements import About, KeptChannels, SameSize, WrittenChannels
+from convspec.readers.yolo.rows import Row, Scale
+from convspec.readers.yolo.toolkit.arguments import Signature, kind_of, signature_of
+from convspec.readers.yolo.toolkit.layers import CONV_NORM, STAND_IN
+from convspec.readers.yolo.toolkit.levels import Level, Levels
+from convspec.readers.yolo.toolkit.requirements import About, KeptChannels, SameSize, WrittenChannels
 from convspec.readers.yolo.values import is_list, written
 
 

@@ -24,15 +24,15 @@ from convspec.readers.pytorch.inputs import Given
 from convspec.readers.pytorch.network import TorchNetwork
 from convspec.readers.pytorch.tensor import leaves, traced_in
 from convspec.readers.yolo.file import File
-from convspec.readers.yolo.first_run import SIZE
-from convspec.readers.yolo.fork import Built, as_written
-from convspec.readers.yolo.kit import Output, channels
-from convspec.readers.yolo.levels import Level, Levels
+from convspec.readers.yolo.fork.build import Built, as_written
 from convspec.readers.yolo.lower import LEAST_STRIDE, LoweredModel, row_of
-from convspec.readers.yolo.model import IMAGE, Row, Scale
+from convspec.readers.yolo.rows import IMAGE, Row, Scale
+from convspec.readers.yolo.toolkit.call import Output, channels
+from convspec.readers.yolo.toolkit.levels import Level, Levels
+from convspec.readers.yolo.trial_run import SIZE
 
 if TYPE_CHECKING:
-    from convspec.readers.yolo.fork_network import Traces
+    from convspec.readers.yolo.fork.network import Traces
 
 Seen: TypeAlias = dict[int, list[tuple[Tensor, ...]]]
 """For each place in `Built.layers`, the tensors on each path of the latest trace."""

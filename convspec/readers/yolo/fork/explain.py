@@ -9,16 +9,16 @@ from convspec.diagnostics import Diagnostic, Label
 from convspec.diagnostics.words import assignments, did_you_mean, shortened
 from convspec.graph import Requirement
 from convspec.layers.needs import Merge, Need
-from convspec.readers.yolo.explain import YoloExplainer
-from convspec.readers.yolo.kit import channels, size
+from convspec.readers.yolo.fixes.explain import YoloExplainer
 from convspec.readers.yolo.lower import lowered, row_of
 from convspec.readers.yolo.network import Yolo
-from convspec.readers.yolo.requirements import ReadableIndex, SameSize
+from convspec.readers.yolo.toolkit.call import channels, size
+from convspec.readers.yolo.toolkit.requirements import ReadableIndex, SameSize
 from convspec.readers.yolo.values import is_integer
 
 if TYPE_CHECKING:
-    from convspec.readers.yolo.fork_network import ForkYolo
-    from convspec.readers.yolo.traced import TracedModel
+    from convspec.readers.yolo.fork.network import ForkYolo
+    from convspec.readers.yolo.fork.traced import TracedModel
 
 
 _SIZES = "if it is meant for one size, check that with `--set H=640 --set W=640`; `convspec sizes` lists all that work"

@@ -11,12 +11,13 @@ from functools import partial
 from convspec.diagnostics import Diagnostic, Span
 from convspec.diagnostics.words import shortened
 from convspec.graph import Requirement
-from convspec.readers.yolo import declared, parsers
-from convspec.readers.yolo.arguments import Signature
 from convspec.readers.yolo.file import File
 from convspec.readers.yolo.findings import RUN_CODE, rows_named
+from convspec.readers.yolo.fork import parsers
 from convspec.readers.yolo.lower import lowered, row_of
-from convspec.readers.yolo.model import Row, classes_key, has_longer_scales
+from convspec.readers.yolo.modules import declared
+from convspec.readers.yolo.rows import Row, classes_key, has_longer_scales
+from convspec.readers.yolo.toolkit.arguments import Signature
 from convspec.readers.yolo.values import is_integer, is_list
 
 _KERNELS = (1, 3, 5, 7)

@@ -11,10 +11,10 @@ from convspec.diagnostics.words import did_you_mean, quoted, shortened
 from convspec.graph import Tensor
 from convspec.layers.options import REQUIRED
 from convspec.layers.registry import builtin_layers, registry
-from convspec.readers.yolo.arguments import ANYTHING, NO_DEFAULT, WIDTH, Parameter, Signature
-from convspec.readers.yolo.kit import Kit, Module, channels
 from convspec.readers.yolo.modules import routing, torch_nn
-from convspec.readers.yolo.repositories import NAMES, Repository, repository
+from convspec.readers.yolo.modules.repositories import NAMES, Repository, repository
+from convspec.readers.yolo.toolkit.arguments import ANYTHING, NO_DEFAULT, WIDTH, Parameter, Signature
+from convspec.readers.yolo.toolkit.call import Kit, Module, channels
 from convspec.readers.yolo.values import is_integer
 
 KEEPS = "keeps its shape"
@@ -88,7 +88,7 @@ def _signature(defaults: Mapping[str, Any]) -> Signature:
 
 
 def _block(table: Mapping[str, Any], where: str) -> Module:
-    from convspec.readers.yolo.block import Definition
+    from convspec.readers.yolo.modules.block import Definition
 
     definition = Definition(table, where)
 
