@@ -19,7 +19,7 @@ from convspec.graph import Graph, Node
 from convspec.graph.conventions import COUNTS, LIKE_A_SIBLING, SPATIAL_OPTIONS, edit_cost, oddness, pattern
 from convspec.layers import Layer
 from convspec.readers.spec.network import Spec
-from convspec.readers.spec.numbers import Number
+from convspec.readers.spec.numbers import WrittenNumber
 
 # On the scale of `oddness`.
 _OTHER_LAYERS = 0.5
@@ -58,7 +58,7 @@ def retypings(
     counts = {number for origin in origins for number in numbers.behind(origin, COUNTS)}
     counts -= {number for origin in origins for number in numbers.around(origin, ["repeat"])}
 
-    def values(number: Number) -> list[int]:
+    def values(number: WrittenNumber) -> list[int]:
         old = number.value
         return sorted(
             {old - 1, old + 1, 2 * old, old // 2, *(other_counts(old) if number in counts else ())} - {old, -1}

@@ -10,7 +10,7 @@ from convspec import limits
 from convspec.diagnostics import fault
 from convspec.diagnostics.words import closest, counted, quoted, shortened
 from convspec.readers.importing.layer_spec import LayerSpec
-from convspec.readers.nnunet.plans import Entry, Section
+from convspec.readers.nnunet.plans import JsonEntry, Section
 
 PLAIN, RESIDUAL = "PlainConvUNet", "ResidualEncoderUNet"
 
@@ -50,7 +50,7 @@ _OPTIONS = ("eps", "affine", "bias", "negative_slope", "alpha", "approximate", "
 class NoRule(Exception):
     """The configuration names a class that convspec does not know."""
 
-    def __init__(self, entry: Entry) -> None:
+    def __init__(self, entry: JsonEntry) -> None:
         self.entry = entry
 
 
@@ -72,15 +72,15 @@ class UNet(NamedTuple):
     bias: bool
     operations: Mapping[str, LayerSpec]
     """What follows a convolution, in order, under the names `dropout`, `norm` and `nonlin`."""
-    strides: Entry
-    kernels: Entry
+    strides: JsonEntry
+    kernels: JsonEntry
 
     @property
     def depth(self) -> int:
         return sum(stage.depth for stage in self.stages) + sum(self.decoder_depths)
 
 
-def class_name(configuration: Section) -> Entry:
+def class_name(configuration: Section) -> JsonEntry:
     if "architecture" not in configuration.entries and "UNet_class_name" in configuration.entries:
         return configuration.entries["UNet_class_name"]
     return section(configuration, "architecture").required("network_class_name")
@@ -143,7 +143,7 @@ def _current(configuration: Section, kind: str, rank: int) -> UNet:
     return UNet(stages, decoder, stem if kind == RESIDUAL else None, bias, operations, strides, kernels)
 
 
-def _check_keywords(given: Mapping[str, Entry], callee: str, taken: list[str]) -> None:
+def _check_keywords(given: Mapping[str, JsonEntry], callee: str, taken: list[str]) -> None:
     for name, entry in given.items():
         if name not in taken:
             meant = _DEPTHS.get(callee) if name in _DEPTHS.values() else closest(name, taken)
@@ -168,7 +168,7 @@ def _check_imports(architecture: Section, arguments: Section) -> None:
             raise entry.fault("stays a string, which cannot be called", "list it in `_kw_requires_import`")
 
 
-def _torch_class(entry: Entry, known: list[str], rank: int) -> str:
+def _torch_class(entry: JsonEntry, known: list[str], rank: int) -> str:
     """The name without its `2d` or `3d`, which must suit the patch."""
     found = _IN_TORCH.fullmatch(entry.text())
     if not found or found[1] not in known or (not found[2] and found[1] in ("Conv", *_OPERATIONS["norm_op"])):
@@ -189,7 +189,7 @@ def _operation(arguments: Section, key: str, rank: int) -> LayerSpec:
     return LayerSpec(layer, {option: _option(given[option]) for option in _OPTIONS if option in given})
 
 
-def _option(entry: Entry) -> Any:
+def _option(entry: JsonEntry) -> Any:
     if entry.name in ("affine", "bias"):
         return bool(entry.value)
     if entry.name == "approximate":
@@ -202,19 +202,19 @@ def _option(entry: Entry) -> Any:
 class _Lists:
     """Reads the arguments that have an entry for each stage, or one number for all."""
 
-    def __init__(self, stages: int, rank: int, counted_by: Entry) -> None:
+    def __init__(self, stages: int, rank: int, counted_by: JsonEntry) -> None:
         if stages > limits.PLANS_STAGES:
             message = f"the network has more than the limit of {limits.PLANS_STAGES} stages"
             raise fault("limit-exceeded", message, counted_by.span)
         self._stages, self._rank, self._counted_by = stages, rank, counted_by
 
-    def counts(self, entry: Entry, fewer: int = 0) -> list[int]:
-        return self._each(entry, Entry.count, fewer)
+    def counts(self, entry: JsonEntry, fewer: int = 0) -> list[int]:
+        return self._each(entry, JsonEntry.count, fewer)
 
-    def windows(self, entry: Entry) -> list[tuple[int, ...]]:
+    def windows(self, entry: JsonEntry) -> list[tuple[int, ...]]:
         return self._each(entry, self._window, 0)
 
-    def _each(self, entry: Entry, read: Callable[[Entry], _T], fewer: int) -> list[_T]:
+    def _each(self, entry: JsonEntry, read: Callable[[JsonEntry], _T], fewer: int) -> list[_T]:
         wanted = self._stages - fewer
         if not isinstance(entry.value, list):
             return [read(entry)] * wanted
@@ -224,7 +224,7 @@ class _Lists:
             raise entry.fault(problem, "give one for each stage" + (" but the last" if fewer else ""))
         return list(map(read, entry.items()))
 
-    def _window(self, entry: Entry) -> tuple[int, ...]:
+    def _window(self, entry: JsonEntry) -> tuple[int, ...]:
         if not isinstance(entry.value, list):
             return (entry.count(),) * self._rank
         if len(entry.value) != self._rank:

@@ -9,7 +9,7 @@ from convspec.diagnostics import Diagnostic, NetworkError, Span
 from convspec.diagnostics.words import shortened
 from convspec.readers.nnunet import plans
 from convspec.readers.nnunet.architecture import ARGUMENTS, PLAIN, RESIDUAL, UNet
-from convspec.readers.nnunet.plans import Entry, Section
+from convspec.readers.nnunet.plans import JsonEntry, Section
 from convspec.readers.yaml.document import Table, walk
 
 _OLDER = {
@@ -54,7 +54,7 @@ def repeated_keys(table: Table) -> Iterator[Diagnostic]:
         yield _ignored(again.text, f"it is written again on line {again.span.line}", table.keys[again.text].span)
 
 
-def missing_stages(configuration: Section, written: Mapping[str, Entry]) -> Iterator[Diagnostic]:
+def missing_stages(configuration: Section, written: Mapping[str, JsonEntry]) -> Iterator[Diagnostic]:
     """People cut a file down to the configuration that they ship, and that still trains and predicts."""
     for link in plans.stages_named(configuration):
         try:

@@ -14,7 +14,7 @@ from convspec.readers.nnunet.architecture import Stage, UNet
 _ALL = ("dropout", "norm", "nonlin")
 
 
-class Lowering:
+class UNetLowering:
     def __init__(self, unet: UNet, builder: Builder, origin: Origin, rank: int) -> None:
         self._unet, self._builder, self._origin, self._rank = unet, builder, origin, rank
 

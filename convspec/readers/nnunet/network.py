@@ -16,8 +16,8 @@ from convspec.layers.dialects import PYTORCH
 from convspec.readers.nnunet import findings, plans
 from convspec.readers.nnunet.architecture import NoRule, UNet, read_unet
 from convspec.readers.nnunet.dataset import Dataset
-from convspec.readers.nnunet.lower import Lowering
-from convspec.readers.nnunet.plans import Entry, Section
+from convspec.readers.nnunet.lower import UNetLowering
+from convspec.readers.nnunet.plans import JsonEntry, Section
 
 _AXES = {1: "L", 2: "HW", 3: "DHW"}
 
@@ -31,17 +31,17 @@ class Configuration(Network):
     """It was asked for by name."""
     lineage: list[str]
     section: Section
-    patch: Entry
+    patch: JsonEntry
     batch: int
     axes = ""
     """A letter for each axis of the patch, once that is known."""
     unet: UNet | None = None
-    unknown: Entry | None = None
+    unknown: JsonEntry | None = None
     """The name of a class that has no rule."""
     why_not_run: str | None = None
     """Why that class could not be read, though that was asked for."""
 
-    def __init__(self, source: Source, name: str, written: Mapping[str, Entry], data: Dataset | None) -> None:
+    def __init__(self, source: Source, name: str, written: Mapping[str, JsonEntry], data: Dataset | None) -> None:
         self.source, self.path, self.variant = source, source.path, name
         self.dataset = data
         self.findings: list[Diagnostic] = []
@@ -52,7 +52,7 @@ class Configuration(Network):
         except NetworkError as error:
             self.findings += error.diagnostics
 
-    def _read(self, name: str, written: Mapping[str, Entry]) -> None:
+    def _read(self, name: str, written: Mapping[str, JsonEntry]) -> None:
         self.lineage = plans.lineage(name, written)
         self.section = plans.resolved(self.lineage, written)
         self.findings += [*findings.ignored_keys(self.section), *findings.missing_stages(self.section, written)]
@@ -85,7 +85,7 @@ class Configuration(Network):
         batch, *patch = (builder.size(name) if name in builder.settings else size for name, size in written)
         x = builder.input("input", (batch, channels, *patch), self.patch.span)
         if self.unet:
-            Lowering(self.unet, builder, Origin(self.patch.span), len(self.axes)).run(x, self.classes(builder))
+            UNetLowering(self.unet, builder, Origin(self.patch.span), len(self.axes)).run(x, self.classes(builder))
         elif self.unknown:
             name = shortened(self.unknown.value.rpartition(".")[2])
             message = f"there is no rule for `{name}`, so the patch size is not checked"

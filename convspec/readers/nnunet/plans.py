@@ -13,7 +13,7 @@ from convspec.diagnostics.words import did_you_mean, shortened
 from convspec.readers.yaml.document import Items, Node, Table
 
 
-class Entry(NamedTuple):
+class JsonEntry(NamedTuple):
     """A value as nnU-Net loads it, and where it is written."""
 
     name: str
@@ -27,19 +27,19 @@ class Entry(NamedTuple):
     def span(self) -> Span:
         return self.node.span
 
-    def entries(self) -> dict[str, Entry]:
+    def entries(self) -> dict[str, JsonEntry]:
         self.need(lambda value: isinstance(value, dict), "an object")
         assert isinstance(self.node, Table)
         return {
-            name: Entry(name, self.value[name], node, self.node.keys[name].span, self.owner)
+            name: JsonEntry(name, self.value[name], node, self.node.keys[name].span, self.owner)
             for name, node in self.node.values.items()
             if name in self.value  # YAML folds a line separator in a key, and JSON does not
         }
 
-    def items(self) -> list[Entry]:
+    def items(self) -> list[JsonEntry]:
         assert isinstance(self.node, Items)
         pairs = enumerate(zip(self.value, self.node.items, strict=True))
-        return [Entry(f"{self.name}[{i}]", value, node, node.span, self.owner) for i, (value, node) in pairs]
+        return [JsonEntry(f"{self.name}[{i}]", value, node, node.span, self.owner) for i, (value, node) in pairs]
 
     def need(self, test: Callable[[Any], bool], wanted: str) -> Any:
         if not test(self.value):
@@ -63,24 +63,24 @@ class Entry(NamedTuple):
 class Section(NamedTuple):
     """The entries of an object, which for a configuration include those that it inherits."""
 
-    whole: Entry
-    entries: Mapping[str, Entry]
+    whole: JsonEntry
+    entries: Mapping[str, JsonEntry]
     help: tuple[str, ...] = ()
     """For a key that is missing."""
 
-    def required(self, name: str) -> Entry:
+    def required(self, name: str) -> JsonEntry:
         if name not in self.entries:
             message = f"`{shortened(self.whole.name)}` needs the key `{shortened(name)}`"
             raise fault("schema", message, self.whole.key, *self.help)
         return self.entries[name]
 
-    def optional(self, name: str) -> Entry | None:
+    def optional(self, name: str) -> JsonEntry | None:
         """None also for `null`."""
         entry = self.entries.get(name)
         return None if entry is None or entry.value is None else entry
 
 
-def configurations(source: Source, root: Table) -> dict[str, Entry]:
+def configurations(source: Source, root: Table) -> dict[str, JsonEntry]:
     """As they are written. The text is held to JSON, which is stricter than the YAML that gave the places."""
     if source.encoding != "utf-8":  # nnU-Net opens it as plain text
         saved = "with a byte-order mark" if source.encoding == "utf-8-sig" else f"as {source.encoding.upper()}"
@@ -93,7 +93,7 @@ def configurations(source: Source, root: Table) -> dict[str, Entry]:
         raise fault("yaml-syntax", f"this is not valid JSON: {error.msg}", source.span_at(error.pos), help) from None
     except ValueError:
         raise fault("limit-exceeded", "a number in the file has too many digits") from None
-    table = Entry("the file", data, root, root.span).entries()["configurations"]
+    table = JsonEntry("the file", data, root, root.span).entries()["configurations"]
     found = table.entries()
     if not found:
         raise table.fault("is empty")
@@ -103,7 +103,7 @@ def configurations(source: Source, root: Table) -> dict[str, Entry]:
     return {name: entry._replace(owner=name) for name, entry in found.items()}
 
 
-def lineage(name: str, written: Mapping[str, Entry]) -> list[str]:
+def lineage(name: str, written: Mapping[str, JsonEntry]) -> list[str]:
     """A configuration, its parent, and so on."""
     found = [name]
     while link := written[found[-1]].entries().get("inherits_from"):
@@ -113,20 +113,20 @@ def lineage(name: str, written: Mapping[str, Entry]) -> list[str]:
     return found
 
 
-def named_by(link: Entry, written: Mapping[str, Entry]) -> str:
+def named_by(link: JsonEntry, written: Mapping[str, JsonEntry]) -> str:
     if (name := link.text()) not in written:
         message = f"there is no configuration `{shortened(name)}`{did_you_mean(name, written)}"
         raise fault("unknown-name", message, link.span)
     return name
 
 
-def resolved(names: list[str], written: Mapping[str, Entry]) -> Section:
+def resolved(names: list[str], written: Mapping[str, JsonEntry]) -> Section:
     """Only whole keys are inherited: objects are not merged."""
     entries = {key: entry for name in reversed(names) for key, entry in written[name].entries().items()}
     return Section(written[names[0]], entries)
 
 
-def stages_named(configuration: Section) -> Iterator[Entry]:
+def stages_named(configuration: Section) -> Iterator[JsonEntry]:
     """The other configurations of its cascade."""
     for link in filter(None, map(configuration.optional, ("previous_stage", "next_stage"))):
         yield from link.items() if link.name == "next_stage" and isinstance(link.value, list) else [link]

@@ -16,7 +16,7 @@ from convspec.diagnostics.words import shortened
 from convspec.graph.builder import Builder
 from convspec.readers.nnunet.architecture import class_name, imported, section
 from convspec.readers.nnunet.network import Configuration
-from convspec.readers.nnunet.plans import Entry
+from convspec.readers.nnunet.plans import JsonEntry
 from convspec.readers.python.importing import Importer
 from convspec.readers.python.raised import users_code
 from convspec.readers.pytorch.inputs import Given
@@ -79,7 +79,7 @@ def with_its_code(configuration: Configuration) -> Configuration:
     return traced
 
 
-def _network_class(named: Entry) -> Any:
+def _network_class(named: JsonEntry) -> Any:
     """nnU-Net looks all over its package of architectures for a class that is not where the file says."""
     try:
         found = _located(named)
@@ -99,7 +99,7 @@ def _in_the_package(name: str) -> Any:
     return None
 
 
-def _located(entry: Entry) -> Any:
+def _located(entry: JsonEntry) -> Any:
     module, _, name = entry.text().rpartition(".")
     if str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))
@@ -113,13 +113,13 @@ def _located(entry: Entry) -> Any:
     return found
 
 
-def _built(named: Entry, kind: Any, arguments: Mapping[str, Any], channels: int, classes: int) -> Any:
+def _built(named: JsonEntry, kind: Any, arguments: Mapping[str, Any], channels: int, classes: int) -> Any:
     with _blaming(named, f"building `{kind.__name__}`"):
         return kind(input_channels=channels, num_classes=classes, **arguments)
 
 
 @contextmanager
-def _blaming(entry: Entry, what: str) -> Iterator[None]:
+def _blaming(entry: JsonEntry, what: str) -> Iterator[None]:
     """What the user's code raises is a finding at this entry."""
     try:
         with users_code(what):

@@ -33,7 +33,7 @@ _SHAPE = ListOf(Integer(None))
 _EXPECTED = ListOf(OrNull(Integer()))
 
 
-class _Frame(NamedTuple):
+class _LayerList(NamedTuple):
     """One list of layers being expanded."""
 
     prefix: str
@@ -43,7 +43,7 @@ class _Frame(NamedTuple):
     used_at: tuple[Span, ...]
 
 
-class Lowering:
+class SpecLowering:
     def __init__(self, parsed: Parsed, builder: Builder) -> None:
         self._parsed = parsed
         self._builder = builder
@@ -65,7 +65,7 @@ class Lowering:
             span = parsed.span(("sizes", name))
             with builder.guard(None, Origin(span)):
                 builder.claim(name, self._members(name, ranges, span, lowest=1), span)
-        frame = _Frame("", self._globals, _local(inputs), ())
+        frame = _LayerList("", self._globals, _local(inputs), ())
         outputs = {parsed.entries[None][-1].name: self._layers(None, frame)}
         if "outputs" in parsed.data:
             origin = Origin(parsed.span(("outputs",)))
@@ -140,7 +140,7 @@ class Lowering:
 
     # Layers
 
-    def _layers(self, block: str | None, frame: _Frame) -> Tensors:
+    def _layers(self, block: str | None, frame: _LayerList) -> Tensors:
         for entry in self._parsed.entries[block]:
             path = frame.prefix + entry.name
             frame.local["prev"] = self._entry(entry, frame, path)
@@ -157,7 +157,7 @@ class Lowering:
         for name, piece in pieces.items():
             self._by_path.setdefault(name, piece)
 
-    def _entry(self, entry: Entry, frame: _Frame, path: str) -> Tensors:
+    def _entry(self, entry: Entry, frame: _LayerList, path: str) -> Tensors:
         origin = self._origin(entry, frame)
         if len(path) > limits.EXPRESSION_CHARACTERS:
             message = f"this layer's path is longer than the limit of {limits.EXPRESSION_CHARACTERS:,} characters"
@@ -188,7 +188,9 @@ class Lowering:
                 outputs = tuple(self._builder.expect(tensor, wanted, path, origin) for tensor in outputs)
         return outputs
 
-    def _repeat(self, entry: Entry, frame: _Frame, inputs: Tensors, path: str, origin: Origin) -> tuple[Tensors, Scope]:
+    def _repeat(
+        self, entry: Entry, frame: _LayerList, inputs: Tensors, path: str, origin: Origin
+    ) -> tuple[Tensors, Scope]:
         scope = self._scope(frame.scope, inputs, i=0)
         outside = self._scope(frame.scope, inputs)
         count = fixed(self._convert(Integer(0), "repeat", entry.data["repeat"], outside, path, origin))
@@ -215,7 +217,9 @@ class Lowering:
     def _fewest_inputs(self, entry: Entry) -> int:
         return entry.kind.cls.arity[0] if entry.kind else len(self._parsed.inputs_of(entry.type))
 
-    def _once(self, entry: Entry, frame: _Frame, scope: Scope, inputs: Tensors, path: str, origin: Origin) -> Tensors:
+    def _once(
+        self, entry: Entry, frame: _LayerList, scope: Scope, inputs: Tensors, path: str, origin: Origin
+    ) -> Tensors:
         options: dict[str, Any] = {}
         written = entry.options
         for key, value in written.items():
@@ -248,11 +252,13 @@ class Lowering:
             if default != REQUIRED:
                 scope.define(param, partial(self._evaluate, default, scope, path, origin))
         used_at = (origin.span, *origin.used_at) if origin.span else origin.used_at
-        return self._layers(name, _Frame(f"{path}.", scope, _local(dict(zip(wanted, inputs, strict=True))), used_at))
+        return self._layers(
+            name, _LayerList(f"{path}.", scope, _local(dict(zip(wanted, inputs, strict=True))), used_at)
+        )
 
     # Names and values
 
-    def _find(self, name: str, frame: _Frame, path: str | None, origin: Origin, key: str = "from") -> Tensors:
+    def _find(self, name: str, frame: _LayerList, path: str | None, origin: Origin, key: str = "from") -> Tensors:
         if found := frame.local.get(name) or self._by_path.get(frame.prefix + name):
             return found
         if name.lower() in ("input", "prev") and name.lower() in frame.local:
@@ -269,7 +275,7 @@ class Lowering:
             message += did_you_mean(name, [known.removeprefix(frame.prefix) for known in islice(inside, 500)])
         return (self._builder.fail("unknown-name", message, path, origin, key),)
 
-    def _one(self, name: str, frame: _Frame, path: str, origin: Origin, key: str = "from") -> Tensor:
+    def _one(self, name: str, frame: _LayerList, path: str, origin: Origin, key: str = "from") -> Tensor:
         found = self._find(name, frame, path, origin, key)
         if len(found) == 1:
             return found[0]
@@ -287,7 +293,7 @@ class Lowering:
 
         return Scope(parent, channels, **values)
 
-    def _origin(self, entry: Entry, frame: _Frame) -> Origin:
+    def _origin(self, entry: Entry, frame: _LayerList) -> Origin:
         parsed, where = self._parsed, entry.where
         if where not in self._origins:
             spans = {key: parsed.span((*where, key)) for key in entry.data}

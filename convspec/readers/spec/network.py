@@ -35,7 +35,7 @@ class Spec(Network):
             self.dialect = self.dialect._replace(channels_last=data["layout"] == "channels_last")
 
     def lower(self, builder: Builder) -> None:
-        lower.Lowering(self.parsed, builder).run()
+        lower.SpecLowering(self.parsed, builder).run()
 
     def names(self) -> set[str]:
         return {*self.parsed.declared_names, *free_sizes(self.parsed), *unnamed_sizes(self.parsed).values()}

@@ -17,7 +17,7 @@ _NAME = re.compile(r"[A-Za-z_]\w*")
 _STRUCTURE = ("repeat", "when")
 
 
-class Number(NamedTuple):
+class WrittenNumber(NamedTuple):
     """A whole number in a spec's text."""
 
     span: Span
@@ -37,14 +37,14 @@ class Numbers:
         self._source, self._parsed = source, parsed
         self._entries = {parsed.spans[entry.where]: entry for entries in parsed.entries.values() for entry in entries}
 
-    def behind(self, origin: Origin, options: Collection[str]) -> Iterator[Number]:
+    def behind(self, origin: Origin, options: Collection[str]) -> Iterator[WrittenNumber]:
         """In those `options` of a layer that are expressions, and in the arguments and constants that they name."""
         chain = self._chain(origin)
         for key in options:
             if chain and any(texts_in(chain[0].data.get(key), ())):
                 yield from self._follow((*chain[0].where, key), chain[1:], set())
 
-    def around(self, origin: Origin, keys: Sequence[str] = _STRUCTURE) -> Iterator[Number]:
+    def around(self, origin: Origin, keys: Sequence[str] = _STRUCTURE) -> Iterator[WrittenNumber]:
         """Those that decide how often a layer is there, and which others its blocks have."""
         chain = self._chain(origin)
         for depth, entry in enumerate(chain):
@@ -53,7 +53,7 @@ class Numbers:
                 for key in (key for key in keys if key in each.data):
                     yield from self._follow((*each.where, key), uses, set())
 
-    def text(self, number: Number, edit: TextEdit | None = None) -> str:
+    def text(self, number: WrittenNumber, edit: TextEdit | None = None) -> str:
         """The whole value that `number` is in, as it is written or as `edit` leaves it."""
         whole = self._parsed.spans[number.where]
         if edit is None:
@@ -61,7 +61,7 @@ class Numbers:
         before, after = whole.start.to(edit.span.start), edit.span.end.to(whole.end)
         return self._source.at(before) + edit.text + self._source.at(after)
 
-    def advice(self, number: Number, edit: TextEdit) -> str:
+    def advice(self, number: WrittenNumber, edit: TextEdit) -> str:
         (*owner, key), text, line = number.where, self.text(number, edit), number.span.line
         if "\n" in text:
             return f"change {number.value} to {edit.text} in `{key}` on line {line}"
@@ -77,7 +77,7 @@ class Numbers:
         """A layer, and the uses of the blocks around it."""
         return [self._entries[span] for span in (origin.span, *origin.used_at) if span in self._entries]
 
-    def _follow(self, where: Where, uses: Sequence[Entry], seen: set[tuple[Where, int]]) -> Iterator[Number]:
+    def _follow(self, where: Where, uses: Sequence[Entry], seen: set[tuple[Where, int]]) -> Iterator[WrittenNumber]:
         span = self._parsed.spans.get(where)
         if span is None or (where, len(uses)) in seen or len(seen) > limits.FIX_NUMBERS:
             return
@@ -88,7 +88,9 @@ class Numbers:
             text = text[:start] + text[start:].partition("#")[0]
             for match in _WHOLE_NUMBER.finditer(text, start):
                 is_compared = text[: match.start()].rstrip().endswith(("=", "<", ">"))
-                yield Number(Span(line, match.start() + 1, line, match.end() + 1), int(match[0]), where, is_compared)
+                yield WrittenNumber(
+                    Span(line, match.start() + 1, line, match.end() + 1), int(match[0]), where, is_compared
+                )
         params = self._parsed.blocks[uses[0].type].get("params", {}) if uses else {}
         for name in dict.fromkeys(_NAME.findall(self._source.at(span))):
             if name not in params:

@@ -32,7 +32,7 @@ _TYPE_WORDS = {
 }
 
 
-class _Checker:
+class _CachedValidator:
     """Validates mappings key by key and remembers the answers, since layers mostly repeat one another."""
 
     def __init__(self, rules: Schema) -> None:
@@ -65,10 +65,10 @@ class _Checker:
 
 def problems(parsed: Parsed) -> Iterator[Diagnostic]:
     yield from violations(_outline().iter_errors(parsed.data), parsed)
-    uses: dict[str, _Checker | None] = {}
+    uses: dict[str, _CachedValidator | None] = {}
     for name, block in parsed.blocks.items():
         params = block.get("params", {}) if isinstance(block, dict) else None
-        uses[name] = _Checker(schema.block_use_schema(params)) if isinstance(params, dict) else None
+        uses[name] = _CachedValidator(schema.block_use_schema(params)) if isinstance(params, dict) else None
     for entries in parsed.entries.values():
         for entry in entries:
             yield from _entry_problems(entry, parsed, uses)
@@ -80,20 +80,20 @@ def _outline() -> Draft202012Validator:
 
 
 @cache
-def _checker(type_name: str) -> _Checker:
-    return _Checker(schema.layer_schema(registry().types[type_name].cls))
+def _validator(type_name: str) -> _CachedValidator:
+    return _CachedValidator(schema.layer_schema(registry().types[type_name].cls))
 
 
-def _entry_problems(entry: Entry, parsed: Parsed, uses: Mapping[str, _Checker | None]) -> list[Diagnostic]:
+def _entry_problems(entry: Entry, parsed: Parsed, uses: Mapping[str, _CachedValidator | None]) -> list[Diagnostic]:
     data: Any = entry.data
     if not isinstance(data, dict) or not isinstance(data.get("type"), str) or not data["type"]:
         return [_without_type(data, parsed.span(entry.where))]
     if entry.kind is None and entry.type not in uses:
         return [_unknown_type(entry, parsed)]
-    checker = _checker(entry.kind.name) if entry.kind else uses[entry.type]
-    if checker is None or checker.accepts(data):
+    validator = _validator(entry.kind.name) if entry.kind else uses[entry.type]
+    if validator is None or validator.accepts(data):
         return []
-    return violations(checker.whole.iter_errors(data), parsed, entry)
+    return violations(validator.whole.iter_errors(data), parsed, entry)
 
 
 def _without_type(data: Any, span: Span) -> Diagnostic:

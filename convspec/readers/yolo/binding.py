@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from convspec.diagnostics.words import counted, shortened
-from convspec.readers.yolo.file import File
+from convspec.readers.yolo.file import ModelFile
 from convspec.readers.yolo.toolkit.arguments import ACTIVATION, NO_DEFAULT, TIMES, Parameter, Signature
-from convspec.readers.yolo.toolkit.call import Kit, Module
+from convspec.readers.yolo.toolkit.call import Module, RowCall
 from convspec.readers.yolo.toolkit.requirements import NoExtraArguments
 from convspec.readers.yolo.values import Code, written
 
@@ -16,53 +16,53 @@ _LARGE_SCALES = ("l", "x")
 _FOR_LARGE_A2C2F = [True, 1.2]
 
 
-def bind(kit: Kit, file: File, module: Module) -> dict[str, Any]:
+def bind(call: RowCall, file: ModelFile, module: Module) -> dict[str, Any]:
     """A value for every parameter, by name."""
-    row, signature = kit.row, module.signature
-    values = [_converted(kit, file, position, value) for position, value in enumerate(row.args)]
-    if row.module == "A2C2f" and kit.context.scale.name in _LARGE_SCALES and not module.own_signature:
-        _warn_of_appended_arguments(kit, signature)
+    row, signature = call.row, module.signature
+    values = [_converted(call, file, position, value) for position, value in enumerate(row.args)]
+    if row.module == "A2C2f" and call.context.scale.name in _LARGE_SCALES and not module.own_signature:
+        _warn_of_appended_arguments(call, signature)
         values += _FOR_LARGE_A2C2F
     if not signature.takes(len(values)):
-        _refuse_count(kit, file, module, len(values))
+        _refuse_count(call, file, module, len(values))
     bound = {one.name: one.default for one in signature.parameters if one.default is not NO_DEFAULT}
     for parameter, value in zip(signature.parameters, values, strict=False):
-        bound[parameter.name] = _checked(kit, file, signature, parameter, value)
+        bound[parameter.name] = _checked(call, file, signature, parameter, value)
     return bound
 
 
-def _converted(kit: Kit, file: File, position: int, value: Any) -> Any:
+def _converted(call: RowCall, file: ModelFile, position: int, value: Any) -> Any:
     if not isinstance(value, str):
         return value
-    names: Mapping[str, Any] = kit.context.names
+    names: Mapping[str, Any] = call.context.names
     if value == "kpt_shape" and names.get(value, ()) is None:
         form = "it is `[points, values per point]`, as in `kpt_shape: [17, 3]`"
-        kit.refuse("schema", "the file needs the top-level key `kpt_shape`", f"args#{position}", form)
+        call.refuse("schema", "the file needs the top-level key `kpt_shape`", f"args#{position}", form)
     if file.repository.is_package and len(value) == 1:  # the variables of the parser's loop
         names = {
-            "i": kit.row.number,
+            "i": call.row.number,
             "j": position,
-            "f": kit.row.source,
-            "n": kit.context.scale.repeats(kit.row.repeats),
+            "f": call.row.source,
+            "n": call.context.scale.repeats(call.row.repeats),
         }
     try:
         return file.repository.read(value, names)
     except SyntaxError:
         message = f"`{shortened(value)}` is read as Python, and is not valid there"
         help = "YAML splits `(1, 3)` at the comma: write `[1, 3]`" if value.count("(") != value.count(")") else None
-        kit.refuse("schema", message, f"args#{position}", help)
+        call.refuse("schema", message, f"args#{position}", help)
 
 
-def _warn_of_appended_arguments(kit: Kit, signature: Signature) -> None:
-    count = len(kit.row.args)
+def _warn_of_appended_arguments(call: RowCall, signature: Signature) -> None:
+    count = len(call.row.args)
     if count != 3 and len(landed := signature.parameters[count : count + 2]) == 2:
         message = f"scales l and x append `True, 1.2`, which land on `{landed[0].name}` and `{landed[1].name}`"
         help = "write exactly `[c2, a2, area]`, so that they land on `residual` and `mlp_ratio`"
-        kit.warn("misread-argument", message, "args", help)
+        call.warn("misread-argument", message, "args", help)
 
 
-def _refuse_count(kit: Kit, file: File, module: Module, count: int) -> None:
-    signature, row = module.signature, kit.row
+def _refuse_count(call: RowCall, file: ModelFile, module: Module, count: int) -> None:
+    signature, row = module.signature, call.row
     fewest, most = signature.fewest, len(signature.parameters)
     wanted = counted(fewest if count < fewest else most, "argument")
     if fewest != most or signature.open:
@@ -72,28 +72,28 @@ def _refuse_count(kit: Kit, file: File, module: Module, count: int) -> None:
         help = "only YOLOv5 and YOLOv7 have anchors; a file for them has the top-level key `anchors`"
     message = f"in {file.repository.title} it takes {wanted}, `{signature}`, but gets {count}"
     option = f"args#{most}" if len(row.args) > most else "args"
-    kit.refuse("schema", message, option, help, NoExtraArguments() if count > most else None)
+    call.refuse("schema", message, option, help, NoExtraArguments() if count > most else None)
 
 
-def _checked(kit: Kit, file: File, signature: Signature, parameter: Parameter, value: Any) -> Any:
+def _checked(call: RowCall, file: ModelFile, signature: Signature, parameter: Parameter, value: Any) -> Any:
     name, kind, _ = parameter
     if not kind.accepts(value):
         help = _advice(file, value) if isinstance(value, str) else None
-        kit.refuse("schema", f"`{name}` must be {kind.wanted}, not `{written(value)}`", name, help)
+        call.refuse("schema", f"`{name}` must be {kind.wanted}, not `{written(value)}`", name, help)
     if kind is ACTIVATION and isinstance(value, str) and not isinstance(value, Code):
         message = f"`{shortened(value)}` stays a string, which means no activation at all"
-        kit.warn("misread-argument", message, name, "the top-level key `activation` sets it for every row")
+        call.warn("misread-argument", message, name, "the top-level key `activation` sets it for every row")
     if kind is TIMES and isinstance(value, bool):
         message = f"`{value}` lands on `{name}`, which is no flag, and so means {counted(int(value), 'step')}"
-        kit.warn("misread-argument", message, name, f"its arguments are `{signature}`")
+        call.warn("misread-argument", message, name, f"its arguments are `{signature}`")
     if not kind.scaled:
         return value
-    if name == "c2" and value == kit.context.names.get("no"):  # the older parsers take it for a head's outputs
+    if name == "c2" and value == call.context.names.get("no"):  # the older parsers take it for a head's outputs
         return int(value)
-    return kit.positive_channels(kit.context.scale.channels(value))
+    return call.positive_channels(call.context.scale.channels(value))
 
 
-def _advice(file: File, text: str) -> str | None:
+def _advice(file: ModelFile, text: str) -> str | None:
     if text.lower() in ("none", "nil"):
         return "write `None`, with a capital"
     if text in file.keys:

@@ -11,28 +11,28 @@ from convspec.diagnostics.source import Source
 from convspec.diagnostics.words import shortened
 from convspec.readers.yaml.document import Table
 from convspec.readers.yolo.modules import declared, pointwise
-from convspec.readers.yolo.modules.repositories import Repository, recognise
+from convspec.readers.yolo.modules.repositories import YoloRepository, recognise
 from convspec.readers.yolo.modules.torch_nn import WITHOUT_A_RULE
-from convspec.readers.yolo.rows import Keys, Row, Scale, classes_key, package_scales, read_rows, repository_scale
+from convspec.readers.yolo.rows import Keys, ModelScale, Row, classes_key, package_scales, read_rows, repository_scale
 from convspec.readers.yolo.toolkit.arguments import Parameter
 from convspec.readers.yolo.toolkit.call import Module
 from convspec.readers.yolo.values import is_integer, written
 
 if TYPE_CHECKING:
-    from convspec.readers.yolo.fork.network import Traces
+    from convspec.readers.yolo.fork.network import ForkModels
 
 _ACTIVATION = re.compile(r"(?P<torch>(?:torch\.)?nn\.)?(?P<name>[A-Za-z]\w*)(?P<call>\(.*\))?")
 _ONE_SLOPE = re.compile(r"nn\.PReLU\(\s*((num_parameters\s*=\s*)?1\s*(,.*)?|init\s*=[^,]*)?\)")
 _HELP = {"nc": "it is the number of classes, as in `nc: 80`", "anchors": "a count will do, as in `anchors: 3`"}
 
 
-class File(NamedTuple):
+class ModelFile(NamedTuple):
     source: Source
     keys: Keys
     rows: tuple[Row, ...]
-    repository: Repository
+    repository: YoloRepository
     modules: Mapping[str, Module]
-    scales: list[Scale]
+    scales: list[ModelScale]
     """Those to check."""
     channels: int
     names: Mapping[str, Any]
@@ -41,19 +41,19 @@ class File(NamedTuple):
     """The class of the one activation that all rows share, if the file names one."""
     signs: tuple[Diagnostic, ...] = ()
     """A warning for each sign of a changed parser."""
-    traces: Traces | None = None
+    traces: ForkModels | None = None
     """The project's own code, if that is what reads the rows."""
 
-    def with_rows(self, changed: Iterable[Row]) -> File:
+    def with_rows(self, changed: Iterable[Row]) -> ModelFile:
         by_number = {row.number: row for row in changed}
         return self._replace(rows=tuple(by_number.get(row.number, row) for row in self.rows))
 
-    def knowing(self, modules: Mapping[str, Module]) -> File:
+    def with_modules(self, modules: Mapping[str, Module]) -> ModelFile:
         """With rules for more modules, which may take several numbers."""
         return self._replace(modules={**self.modules, **modules}, rows=_renumbered(self.rows, modules))
 
     def module(self, row: Row) -> Module | None:
-        if row.doubted:
+        if row.is_redefined:
             return None
         if not self.repository.is_package:
             return self.modules.get(row.module.removeprefix("torch."))
@@ -68,10 +68,10 @@ class File(NamedTuple):
         module = self.module(row)
         return module is not None and module.joins
 
-    def misnamed(self, row: Row) -> str | None:
+    def typo_in(self, row: Row) -> str | None:
         """Why a name with no rule is a typo, and not a module that a patched parser could know."""
         name = row.module
-        if row.doubted:
+        if row.is_redefined:
             return None
         if name.startswith("torch.nn.") and self.repository.is_package:
             return f"`torch` cannot be named here; write `{shortened(name.removeprefix('torch.'))}`"
@@ -87,20 +87,20 @@ class File(NamedTuple):
         return self.activation is not None and self.activation not in self.modules
 
 
-def read_file(source: Source, root: Table, scale: str | None, config: Mapping[str, Any]) -> File:
+def read_file(source: Source, root: Table, scale: str | None, config: Mapping[str, Any]) -> ModelFile:
     keys, rows = Keys(root), read_rows(root)
-    home = declared.chosen_repository(config) or recognise(keys, rows)
-    modules = {**home.modules, **declared.declared_modules(config, home)}
+    repository = declared.chosen_repository(config) or recognise(keys, rows)
+    modules = {**repository.modules, **declared.declared_modules(config, repository)}
     for name in {row.module for row in rows} - modules.keys():
         if found := declared.from_plugin(name):
             modules[name] = found
     rows = _renumbered(rows, modules)
     classes = classes_key(keys)
-    for key in (classes,) if home.is_package else (classes, "anchors"):
+    for key in (classes,) if repository.is_package else (classes, "anchors"):
         if key not in keys:
             raise fault("schema", f"the file needs the top-level key `{key}`", keys.span("backbone"), _HELP[key])
     names: dict[str, Any] = {"nc": keys.count(classes, 1)}
-    if home.is_package:
+    if repository.is_package:
         names |= {
             "reg_max": keys.count("reg_max", 16),
             "end2end": keys.get("end2end"),
@@ -110,10 +110,10 @@ def read_file(source: Source, root: Table, scale: str | None, config: Mapping[st
         channels = keys.count("channels", 3) if rows[-1].module == "Classify" else 3
     else:
         names |= {"anchors": keys.get("anchors"), "na": _anchors_per_level(keys)}
-        scales = [repository_scale(keys, "channel_multiple" in home.keys)]
+        scales = [repository_scale(keys, "channel_multiple" in repository.keys)]
         channels = keys.count("ch", 3)
-    activation = _activation(keys, modules) if "activation" in home.keys else None
-    return File(source, keys, rows, home, modules, scales, channels, names, activation)
+    activation = _activation(keys, modules) if "activation" in repository.keys else None
+    return ModelFile(source, keys, rows, repository, modules, scales, channels, names, activation)
 
 
 def _renumbered(rows: Sequence[Row], modules: Mapping[str, Module]) -> tuple[Row, ...]:

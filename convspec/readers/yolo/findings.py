@@ -9,8 +9,8 @@ from typing import NamedTuple
 from convspec.diagnostics import Diagnostic, Fix, Span, TextEdit
 from convspec.diagnostics.words import did_you_mean, listed, quoted, shortened
 from convspec.readers.yolo import wiring
-from convspec.readers.yolo.file import File
-from convspec.readers.yolo.fixes.checker import Rewrite
+from convspec.readers.yolo.file import ModelFile
+from convspec.readers.yolo.fixes.checker import RowFix
 from convspec.readers.yolo.modules.declared import KEEPS
 from convspec.readers.yolo.rows import Row
 
@@ -34,11 +34,11 @@ def rows_named(numbers: list[int]) -> str:
     return f"{'rows' if len(numbers) > 1 else 'row'} {listed(numbers)}"
 
 
-def unknown_modules(file: File) -> Iterator[Diagnostic]:
+def unknown_modules(file: ModelFile) -> Iterator[Diagnostic]:
     uses: dict[str, list[Row]] = {}
     for row in file.rows:
         module = file.module(row)
-        if module.opaque if module else not (row.doubted or file.misnamed(row)):
+        if module.opaque if module else not (row.is_redefined or file.typo_in(row)):
             uses.setdefault(row.module, []).append(row)
     for name, rows in uses.items():
         if name in file.modules:
@@ -53,7 +53,7 @@ def unknown_modules(file: File) -> Iterator[Diagnostic]:
         yield _warning("unknown-module", message, first.spans["module"], RUN_CODE, help, row=first.number, notes=notes)
 
 
-def unknown_activation(file: File) -> Iterator[Diagnostic]:
+def unknown_activation(file: ModelFile) -> Iterator[Diagnostic]:
     if file.activation_is_unknown:
         name = shortened(str(file.activation))
         message = f"there is no rule for the activation `{name}`"
@@ -62,7 +62,7 @@ def unknown_activation(file: File) -> Iterator[Diagnostic]:
         yield _warning("unknown-module", message, file.keys.root.values["activation"].span, *usual, help)
 
 
-def _why_unknown(file: File, name: str) -> list[str]:
+def _why_unknown(file: ModelFile, name: str) -> list[str]:
     if not file.repository.is_package:
         return [f"the file is read as one for {file.repository.title}; the setting `yolo-repository` overrides that"]
     if name in _NOT_LOOKED_UP:
@@ -70,7 +70,7 @@ def _why_unknown(file: File, name: str) -> list[str]:
     return []
 
 
-def _likely_declaration(file: File, row: Row) -> str:
+def _likely_declaration(file: ModelFile, row: Row) -> str:
     """One that suits how the row is written, since people paste the example."""
     if len(row.reads) > 1:
         return "like Detect" if row.number == len(file.rows) - 1 else "like Concat"
@@ -88,18 +88,18 @@ def _is_typo(name: str, known: str) -> bool:
     return len(name) == len(known) and sorted(name.lower()) == sorted(known.lower())
 
 
-def ignored_keys(file: File) -> Iterator[Diagnostic]:
-    keys, home = file.keys, file.repository
+def ignored_keys(file: ModelFile) -> Iterator[Diagnostic]:
+    keys, repository = file.keys, file.repository
     for again in keys.root.duplicates:
         message = f"`{shortened(again.text)}` is written again on line {again.span.line}, so this one has no effect"
         yield _warning("ignored-key", message, keys.span(again.text))
     # A changed parser may read any key.
-    patched = file.signs or any(row.module not in home.modules for row in file.rows)
+    patched = file.signs or any(row.module not in repository.modules for row in file.rows)
     for count, key in enumerate(keys.root.values):
         ignored = _misleading_key(file, key)
-        if not ignored and key not in home.keys and key != "channels" and not patched:
-            hint = did_you_mean(key, home.keys) if count < _MOST_KEYS_TO_SPELL else ""
-            ignored = _Ignored(f"{home.title} does not read it{hint}")
+        if not ignored and key not in repository.keys and key != "channels" and not patched:
+            hint = did_you_mean(key, repository.keys) if count < _MOST_KEYS_TO_SPELL else ""
+            ignored = _Ignored(f"{repository.title} does not read it{hint}")
         if ignored:
             message = f"`{shortened(key)}` has no effect: {ignored.why}"
             yield _warning("ignored-key", message, keys.span(key), *ignored.help)
@@ -110,7 +110,7 @@ class _Ignored(NamedTuple):
     help: tuple[str, ...] = ()
 
 
-def _misleading_key(file: File, key: str) -> _Ignored | None:
+def _misleading_key(file: ModelFile, key: str) -> _Ignored | None:
     """A key that does count in another repository, release or kind of model."""
     if not file.repository.is_package:
         return _Ignored(f"{file.repository.title} reads `ch`") if key == "channels" else None
@@ -127,7 +127,7 @@ def _misleading_key(file: File, key: str) -> _Ignored | None:
     return None
 
 
-def missing_keys(file: File) -> Iterator[Diagnostic]:
+def missing_keys(file: ModelFile) -> Iterator[Diagnostic]:
     lacking = [key for key in ("depth_multiple", "width_multiple") if key not in file.keys]
     if lacking and not file.repository.is_package:
         message = f"`anchors` marks a file for {file.repository.title}, which also needs {quoted(lacking)}"
@@ -140,7 +140,7 @@ def missing_keys(file: File) -> Iterator[Diagnostic]:
         yield _warning("missing-key", message, span, Fix(help, edits), other)
 
 
-def unused_rows(file: File, mend: Callable[[], Rewrite | None]) -> Iterator[Diagnostic]:
+def unused_rows(file: ModelFile, mend: Callable[[], RowFix | None]) -> Iterator[Diagnostic]:
     """`mend` looks for indices that would put every row to use."""
 
     def unused(number: int, *help: Fix | str, notes: Iterable[str] = ()) -> Diagnostic:
@@ -166,7 +166,7 @@ def unused_rows(file: File, mend: Callable[[], Rewrite | None]) -> Iterator[Diag
         yield unused(number, usual)
 
 
-def stale_comments(file: File, is_sound: Callable[[], bool]) -> Iterator[Diagnostic]:
+def stale_comments(file: ModelFile, is_sound: Callable[[], bool]) -> Iterator[Diagnostic]:
     """The old numbers are what shows how to mend an index, so they are rewritten only if none seems wrong."""
     comments = wiring.number_comments(file.rows, file.source)
     for moved, group in groupby(comments, lambda comment: comment.row - comment.says):

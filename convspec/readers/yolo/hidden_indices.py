@@ -15,18 +15,18 @@ from convspec.diagnostics.words import quoted, shortened
 from convspec.dims import symbol
 from convspec.graph import Tensor
 from convspec.readers.yolo import wiring
-from convspec.readers.yolo.file import File
+from convspec.readers.yolo.file import ModelFile
 from convspec.readers.yolo.fixes.candidates import Candidates
 from convspec.readers.yolo.fixes.checker import RowChecker
 from convspec.readers.yolo.lower import lowered
 from convspec.readers.yolo.rows import Row
-from convspec.readers.yolo.toolkit.call import Kit, Module
+from convspec.readers.yolo.toolkit.call import Module, RowCall
 
 _RESIZES = re.compile(r"down|(?<!gro)up|sampl|pool(?!ing|former)|stem|embed|merg|focus|spd|depth$|carafe", re.I)
 _KEEPS_SIZE = "keeps its size"
 
 
-def warnings(file: File, checker: RowChecker) -> Iterator[Diagnostic]:
+def warnings(file: ModelFile, checker: RowChecker) -> Iterator[Diagnostic]:
     """At most one, for the first join that fails on the assumption. `checker` is that of the file as it is."""
     assumed = {row.number for row in file.rows if _likely_keeps_size(file, row)}
     if not assumed:
@@ -58,7 +58,7 @@ def warnings(file: File, checker: RowChecker) -> Iterator[Diagnostic]:
                 return
 
 
-def _likely_keeps_size(file: File, row: Row) -> bool:
+def _likely_keeps_size(file: ModelFile, row: Row) -> bool:
     """An unknown module with one input, of which nothing suggests a stride: its name, a 2, or a join right after it."""
     unknown = file.module(row) is None and not isinstance(row.source, list) and row.number > 0
     before_join = any(map(file.joins, file.rows[row.number + 1 : row.number + 2]))
@@ -66,9 +66,9 @@ def _likely_keeps_size(file: File, row: Row) -> bool:
 
 
 def _keeping_size(row: Row) -> Row:
-    return row._replace(module=_KEEPS_SIZE, repeats=1, args=[], doubted=False)
+    return row._replace(module=_KEEPS_SIZE, repeats=1, args=[], is_redefined=False)
 
 
-def _same_size(kit: Kit, x: Tensor) -> Tensor:
-    kit.declared = symbol(f"c{kit.row.number}")
-    return kit.extra_params(x, None, kit.declared)
+def _same_size(call: RowCall, x: Tensor) -> Tensor:
+    call.declared = symbol(f"c{call.row.number}")
+    return call.extra_params(x, None, call.declared)

@@ -19,10 +19,10 @@ from convspec.layers.dialects import PYTORCH
 from convspec.layers.needs import NoShape
 from convspec.readers.importing.context import ImportContext
 from convspec.readers.yolo.binding import bind
-from convspec.readers.yolo.file import File
-from convspec.readers.yolo.rows import IMAGE, Row, Scale
+from convspec.readers.yolo.file import ModelFile
+from convspec.readers.yolo.rows import IMAGE, ModelScale, Row
 from convspec.readers.yolo.toolkit.arguments import Parameter
-from convspec.readers.yolo.toolkit.call import Context, Kit, Module, Output, channels
+from convspec.readers.yolo.toolkit.call import Context, Module, RowCall, RowOutput, channels
 from convspec.readers.yolo.toolkit.levels import Level, Levels
 from convspec.readers.yolo.toolkit.requirements import DeclaredChannels, ReadableIndex, Repeatable
 
@@ -39,12 +39,12 @@ _SHORT_NAMES = {"kernel": "k", "stride": "s", "padding": "p", "groups": "g", "di
 class LoweredModel:
     """One scale's rows, added to a graph when this is made, with each row's output and stride."""
 
-    def __init__(self, file: File, scale: Scale, builder: Builder) -> None:
+    def __init__(self, file: ModelFile, scale: ModelScale, builder: Builder) -> None:
         self.file = file
         self.scale = scale
         self.builder = builder
         self.levels = Levels()
-        self.outputs: dict[int, Output] = {}
+        self.outputs: dict[int, RowOutput] = {}
         """By row number. A row that failed, or that reads one that did, has none."""
         self._context = Context(ImportContext(builder), self.levels, scale, self._names(scale), file.rows)
         self.head_reads: Sequence[int | None] = ()
@@ -66,7 +66,7 @@ class LoweredModel:
     def _constant(self, name: str, default: int) -> int:
         return whole_number(name, self.builder.settings.get(name, default))
 
-    def _names(self, scale: Scale) -> dict[str, Any]:
+    def _names(self, scale: ModelScale) -> dict[str, Any]:
         names = {**self.file.names, "nc": self._constant("nc", self.file.names["nc"])}
         if self.file.repository.is_package:
             return names | {
@@ -82,128 +82,132 @@ class LoweredModel:
         batch, height, width = map(builder.size, SIZES)
         image = builder.input("input", (batch, count, height, width), self.file.keys.span("backbone"))
         if image.shape is not None:
-            self.outputs[IMAGE] = Output((image,), count)
+            self.outputs[IMAGE] = RowOutput((image,), count)
             self.levels.found[image] = Level()
         shown: dict[int, tuple[Tensor, ...]] = {IMAGE: (image,)}  # unlike `outputs`, it has the rows that failed
         for row in self.file.rows:
             sources = [self.outputs[number] for number in row.reads if number in self.outputs]
-            kit = Kit(self._context, row, _origin(row, self.file.parameters(row)), sources)
-            shown[row.number] = self._row(kit, [x for number in row.reads if number is not None for x in shown[number]])
+            call = RowCall(self._context, row, _origin(row, self.file.parameters(row)), sources)
+            shown[row.number] = self._row(
+                call, [x for number in row.reads if number is not None for x in shown[number]]
+            )
         for index, tensor in enumerate(shown[row.number]):
             builder.output(f"output.{index}" if index else "output", tensor)
-        for name, tensor in kit.outputs.items():
+        for name, tensor in call.outputs.items():
             builder.output(name, tensor)
-        self.head_reads = [number for place, number in enumerate(row.reads) if place not in kit.ignored]
+        self.head_reads = [number for place, number in enumerate(row.reads) if place not in call.ignored]
 
-    def _row(self, kit: Kit, inputs: list[Tensor]) -> tuple[Tensor, ...]:
-        builder, row, module = self.builder, kit.row, self.file.module(kit.row)
+    def _row(self, call: RowCall, inputs: list[Tensor]) -> tuple[Tensor, ...]:
+        builder, row, module = self.builder, call.row, self.file.module(call.row)
         module = None if module and module.traced_only else module
-        with builder.block(str(row.number), row.module, inputs, kit.origin) as block:
-            with builder.guard(block.path, kit.origin):
-                self._check_indices(kit)
-                self.outputs[row.number] = self._known_module(kit, module) if module else self._unknown_module(kit)
+        with builder.block(str(row.number), row.module, inputs, call.origin) as block:
+            with builder.guard(block.path, call.origin):
+                self._check_indices(call)
+                self.outputs[row.number] = self._known_module(call, module) if module else self._unknown_module(call)
             if (output := self.outputs.get(row.number)) is None:
-                block.outputs = kit.unsolved("unsolved", inputs)
+                block.outputs = call.unsolved("unsolved", inputs)
             elif output.tensors:
-                block.outputs = tuple(Tensor(x.name, None, x.node) if kit.gave_unknown else x for x in output.tensors)
-        if (kit.gave_unknown and not builder.graph.unchecked) or (module.opaque if module else not row.doubted):
+                block.outputs = tuple(Tensor(x.name, None, x.node) if call.gave_unknown else x for x in output.tensors)
+        if (call.gave_unknown and not builder.graph.unchecked) or (module.opaque if module else not row.is_redefined):
             builder.unchecked(f"`{shortened(row.module)}` has no rule")
         return block.outputs
 
     # What holds whatever the module is
 
-    def _check_indices(self, kit: Kit) -> None:
-        row = kit.row
+    def _check_indices(self, call: RowCall) -> None:
+        row = call.row
         for position, (index, target) in enumerate(zip(row.indices, row.reads, strict=True)):
             if target is None:
                 message = _out_of_reach(row, index, len(self.file.rows))
-                kit.refuse("unknown-name", message, f"from#{position}", about=ReadableIndex(position))
+                call.refuse("unknown-name", message, f"from#{position}", about=ReadableIndex(position))
 
-    def _need_inputs(self, kit: Kit) -> None:
-        if len(kit.inputs) < len(kit.row.reads):
+    def _need_inputs(self, call: RowCall) -> None:
+        if len(call.inputs) < len(call.row.reads):
             raise NoShape
-        for position, (number, source) in enumerate(zip(kit.row.reads, kit.inputs, strict=True)):
+        for position, (number, source) in enumerate(zip(call.row.reads, call.inputs, strict=True)):
             message = f"row {number} only updates the text, and gives no map to read"
-            kit.need(bool(source.tensors), "schema", message, f"from#{position}", about=ReadableIndex(position))
+            call.need(bool(source.tensors), "schema", message, f"from#{position}", about=ReadableIndex(position))
 
-    def _unknown_module(self, kit: Kit) -> Output:
-        if problem := self.file.misnamed(kit.row):
-            kit.refuse("unknown-name", problem, "module")
-        self._need_inputs(kit)
-        y = kit.unknown([x for source in kit.inputs for x in source.tensors])
-        return Output((y,), channels(y), unknown=True)
+    def _unknown_module(self, call: RowCall) -> RowOutput:
+        if problem := self.file.typo_in(call.row):
+            call.refuse("unknown-name", problem, "module")
+        self._need_inputs(call)
+        y = call.unknown([x for source in call.inputs for x in source.tensors])
+        return RowOutput((y,), channels(y), unknown=True)
 
     # A module with a rule
 
-    def _known_module(self, kit: Kit, module: Module) -> Output:
-        self._check_form(kit, module)
-        arguments = bind(kit, self.file, module)
-        repeats = self._repeats(kit, module)
+    def _known_module(self, call: RowCall, module: Module) -> RowOutput:
+        self._check_form(call, module)
+        arguments = bind(call, self.file, module)
+        repeats = self._repeats(call, module)
         if module.signature.counted:
             arguments["n"], repeats = repeats, 1
-        self._need_inputs(kit)
-        self._check_inputs(kit, module)
-        xs = [source.tensors[0] for source in kit.inputs]
+        self._need_inputs(call)
+        self._check_inputs(call, module)
+        xs = [source.tensors[0] for source in call.inputs]
         try:
-            result = module.build(kit, xs if module.many else xs[0], **arguments)
+            result = module.build(call, xs if module.many else xs[0], **arguments)
             for _ in range(repeats - 1):
-                result = module.build(kit, self._input_of_next_repeat(kit, module, result), **arguments)
+                result = module.build(call, self._input_of_next_repeat(call, module, result), **arguments)
         except NotFixed as error:
             if error.names <= {*self.builder.graph.sizes}:
                 raise
-            result = kit.unknown(xs)  # its rule needs a number that an unknown module holds back
+            result = call.unknown(xs)  # its rule needs a number that an unknown module holds back
         if self._prelu_uncounted and isinstance(result, Tensor) and "act" in arguments:
-            result, self._prelu_uncounted = kit.extra_params(result, 1), False  # all rows share the one activation
-        return self._output(kit, result, arguments.get("c2"))
+            result, self._prelu_uncounted = call.extra_params(result, 1), False  # all rows share the one activation
+        return self._output(call, result, arguments.get("c2"))
 
-    def _check_form(self, kit: Kit, module: Module) -> None:
-        row = kit.row
+    def _check_form(self, call: RowCall, module: Module) -> None:
+        row = call.row
         if module.many != isinstance(row.source, list):
             meant = row.indices if module.many else row.indices[0]
             help = f"write `{meant}`" if len(row.indices) == 1 else "join several rows with a `Concat` first"
-            kit.refuse("schema", f"`from` must be {'a list' if module.many else 'one row, not a list'}", "from", help)
+            call.refuse("schema", f"`from` must be {'a list' if module.many else 'one row, not a list'}", "from", help)
         path = self.file.source.path
         family = next((word for word in _FAMILIES if word in PurePath(path).stem), None)
         if family == "yoloe" and self.file.repository.is_package and row.module in _NOT_IN_YOLOE:
             message = "`yoloe` in the file's name makes it a YOLOE model, which can only detect and segment"
-            kit.refuse("unsupported-by-framework", message, "module", "rename the file")
+            call.refuse("unsupported-by-framework", message, "module", "rename the file")
         if module.file_name not in (None, family) and not path.startswith("<"):
             message = f"it reads text, which a model gets only if the file's name contains `{module.file_name}`"
             message += " and not `-world`" if family == "-world" else ""
-            kit.refuse("unsupported-by-framework", message, "module", "rename the file")
+            call.refuse("unsupported-by-framework", message, "module", "rename the file")
 
-    def _repeats(self, kit: Kit, module: Module) -> int:
-        repeats = self._context.scale.repeats(kit.row.repeats)
+    def _repeats(self, call: RowCall, module: Module) -> int:
+        repeats = self._context.scale.repeats(call.row.repeats)
         self._repeated += repeats if repeats > 1 else 0
         if self._repeated > limits.YOLO_REPEATS:
-            message = f"with {kit.row}, the repeats add up to more than the limit of {limits.YOLO_REPEATS:,}"
-            raise fault("limit-exceeded", message, kit.row.spans["repeats"])
+            message = f"with {call.row}, the repeats add up to more than the limit of {limits.YOLO_REPEATS:,}"
+            raise fault("limit-exceeded", message, call.row.spans["repeats"])
         if module.signature.counted:
-            kit.need(isinstance(repeats, int), "schema", "`repeats` must be a whole number", "repeats")
+            call.need(isinstance(repeats, int), "schema", "`repeats` must be a whole number", "repeats")
             if repeats < 0:
-                kit.warn("misread-argument", "negative repeats leave it with no inner blocks", "repeats")
+                call.warn("misread-argument", "negative repeats leave it with no inner blocks", "repeats")
         elif module.many:
             message = "it takes a list, so it cannot be stacked: the second copy would get one map"
-            kit.need(repeats <= 1, "schema", message, "repeats", about=Repeatable())
+            call.need(repeats <= 1, "schema", message, "repeats", about=Repeatable())
         return int(repeats)
 
-    def _check_inputs(self, kit: Kit, module: Module) -> None:
-        for position, (number, source) in enumerate(zip(kit.row.reads, kit.inputs, strict=True)):
+    def _check_inputs(self, call: RowCall, module: Module) -> None:
+        for position, (number, source) in enumerate(zip(call.row.reads, call.inputs, strict=True)):
             option = f"from#{position}"
             above = self.file.module(self.file.rows[number]) if number is not None and number != IMAGE else None
             if above and above.head and above.many:
-                kit.refuse(
+                call.refuse(
                     "schema", f"row {number} is a head, and gives no map to read", option, about=ReadableIndex(position)
                 )
             if source.pieces and not module.reads_pieces:
-                kit.refuse("schema", f"row {number} gives several pieces, not one map", option, "pick one with `Index`")
-            if module.given_channels and source.parted_at is not None:
-                real, culprit = channels(source.tensors[0]), self.file.rows[source.parted_at]
+                call.refuse(
+                    "schema", f"row {number} gives several pieces, not one map", option, "pick one with `Index`"
+                )
+            if module.given_channels and source.differs_since is not None:
+                real, culprit = channels(source.tensors[0]), self.file.rows[source.differs_since]
                 message = (
                     f"it is built for {source.declared} channels but gets {real}, "
                     f"because the parser does not know how many {culprit} gives"
                 )
-                kit.need(
+                call.need(
                     equal(real, source.declared),
                     "shape-mismatch",
                     message,
@@ -211,24 +215,24 @@ class LoweredModel:
                     about=DeclaredChannels(culprit.number),
                 )
 
-    def _input_of_next_repeat(self, kit: Kit, module: Module, y: Tensor | list[Tensor] | None) -> Tensor:
+    def _input_of_next_repeat(self, call: RowCall, module: Module, y: Tensor | list[Tensor] | None) -> Tensor:
         if not isinstance(y, Tensor) or module.reads_pieces:
             message = "it cannot be stacked: the second copy could not read the first"
-            kit.refuse("schema", message, "repeats", about=Repeatable())
+            call.refuse("schema", message, "repeats", about=Repeatable())
         if module.given_channels:
-            declared, real = kit.inputs[0].declared, channels(y)
+            declared, real = call.inputs[0].declared, channels(y)
             message = f"repeats stack copies that are all built for {declared} channels, but the second gets {real}"
-            kit.need(equal(real, declared), "shape-mismatch", message, "repeats", about=Repeatable())
+            call.need(equal(real, declared), "shape-mismatch", message, "repeats", about=Repeatable())
         return y
 
-    def _output(self, kit: Kit, result: Tensor | list[Tensor] | None, c2: Size | None) -> Output:
+    def _output(self, call: RowCall, result: Tensor | list[Tensor] | None, c2: Size | None) -> RowOutput:
         if not isinstance(result, Tensor):
-            return Output(tuple(result or ()), 0, pieces=result is not None, unknown=kit.gave_unknown)
-        declared = next(count for count in (kit.declared, c2, kit.inputs[0].declared) if count is not None)
+            return RowOutput(tuple(result or ()), 0, pieces=result is not None, unknown=call.gave_unknown)
+        declared = next(count for count in (call.declared, c2, call.inputs[0].declared) if count is not None)
         if declared == channels(result):
-            return Output((result,), declared)
-        inherited = (source.parted_at for source in kit.inputs if source.parted_at is not None)
-        return Output((result,), declared, parted_at=next(inherited, kit.row.number))
+            return RowOutput((result,), declared)
+        inherited = (source.differs_since for source in call.inputs if source.differs_since is not None)
+        return RowOutput((result,), declared, differs_since=next(inherited, call.row.number))
 
     # What came of it
 
@@ -263,7 +267,7 @@ class LoweredModel:
         return max([LEAST_STRIDE, *strides])
 
 
-def lowered(file: File, scale: Scale, settings: Settings) -> LoweredModel:
+def lowered(file: ModelFile, scale: ModelScale, settings: Settings) -> LoweredModel:
     """A copy on a graph of its own."""
     if file.traces:
         return file.traces.model(file, scale, settings)

@@ -10,18 +10,18 @@ from convspec.graph.builder import Builder
 from convspec.graph.network import Network
 from convspec.layers.dialects import PYTORCH
 from convspec.readers.yolo import trial_run
-from convspec.readers.yolo.file import File
+from convspec.readers.yolo.file import ModelFile
 from convspec.readers.yolo.fixes.checker import RowChecker
 from convspec.readers.yolo.lower import CONSTANTS, SIZES, LoweredModel
-from convspec.readers.yolo.rows import Scale
+from convspec.readers.yolo.rows import ModelScale
 
 
 class Yolo(Network):
     dialect = PYTORCH
     shapes_only = True
-    lowering: LoweredModel
+    model: LoweredModel
 
-    def __init__(self, file: File, scale: Scale, checker: RowChecker, warnings: list[Diagnostic]) -> None:
+    def __init__(self, file: ModelFile, scale: ModelScale, checker: RowChecker, warnings: list[Diagnostic]) -> None:
         self.source = file.source
         self.path = file.source.path
         self.variant = scale.name if file.keys.get("scales") else None
@@ -31,8 +31,8 @@ class Yolo(Network):
         self.warnings = warnings
 
     def lower(self, builder: Builder) -> None:
-        self.lowering = LoweredModel(self.file, self.scale, builder)
-        trial_run.check(self.lowering)
+        self.model = LoweredModel(self.file, self.scale, builder)
+        trial_run.check(self.model)
         for warning in self.warnings:
             builder.note(warning)
 

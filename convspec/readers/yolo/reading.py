@@ -10,8 +10,8 @@ from convspec.diagnostics.source import Source
 from convspec.graph.network import Network
 from convspec.readers.yaml.document import Table
 from convspec.readers.yolo import findings, wiring
-from convspec.readers.yolo.file import File, read_file
-from convspec.readers.yolo.fixes.checker import Rewrite, RowChecker
+from convspec.readers.yolo.file import ModelFile, read_file
+from convspec.readers.yolo.fixes.checker import RowChecker, RowFix
 from convspec.readers.yolo.fork import parsers, signs
 from convspec.readers.yolo.lower import lowered
 from convspec.readers.yolo.network import Yolo
@@ -19,7 +19,7 @@ from convspec.readers.yolo.network import Yolo
 
 def read_yolo(source: Source, root: Table, scale: str | None, config: Mapping[str, Any]) -> list[Network]:
     file = read_file(source, root, scale, config)
-    file = _run(file) if config.get("run-code") else signs.heeded(file)
+    file = _run(file) if config.get("run-code") else signs.with_signs(file)
     checker = RowChecker(file)
     warnings = [
         *file.signs,
@@ -41,11 +41,11 @@ def read_yolo(source: Source, root: Table, scale: str | None, config: Mapping[st
     return [Yolo(file, one, checker, warnings) for one in file.scales]
 
 
-def _run(file: File) -> File:
+def _run(file: ModelFile) -> ModelFile:
     """With the project's own parser. Failing that, the stock rules serve, and a warning says why."""
     module = parsers.PACKAGE if file.repository.is_package else parsers.REPOSITORY
     own = sorted(parsers.around(file.source.path), key=lambda parser: parser.module != module)
-    stock = signs.heeded(file)
+    stock = signs.with_signs(file)
     if not own and not (stock.signs or stock.activation_is_unknown or any(findings.unknown_modules(stock))):
         return stock
     from convspec.readers.yolo.fork.build import Unreadable
@@ -61,7 +61,7 @@ def _run(file: File) -> File:
         return stock._replace(signs=(warning, *stock.signs))
 
 
-def _putting_rows_to_use(file: File, checker: RowChecker) -> Rewrite | None:
+def _putting_rows_to_use(file: ModelFile, checker: RowChecker) -> RowFix | None:
     """An inserted row often leaves every index at the right stride, and shows only as rows that nothing reads."""
     from convspec.readers.yolo.fixes.candidates import Candidates
 

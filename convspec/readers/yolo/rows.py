@@ -32,7 +32,7 @@ class Row(NamedTuple):
     span: Span
     spans: Mapping[str, Span]
     """Of `from`, `repeats`, `module` and `args`, and of their items: `from#0`, `args#0` and so on."""
-    doubted: bool = False
+    is_redefined: bool = False
     """Whether it is written for another module than the stock one of its name."""
     continues: bool = False
     """Whether it stands for a further number that the row above it takes."""
@@ -62,7 +62,7 @@ class Row(NamedTuple):
         return f"row {self.number} ({shortened(self.module)})"
 
 
-class Scale(NamedTuple):
+class ModelScale(NamedTuple):
     name: str | None
     depth: float = 1.0
     width: float = 1.0
@@ -160,11 +160,11 @@ def _letter_in(path: str) -> str | None:
     return found[1] if found else None
 
 
-def package_scales(keys: Keys, path: str, asked: str | None) -> list[Scale]:
+def package_scales(keys: Keys, path: str, asked: str | None) -> list[ModelScale]:
     """The scales to check in a file for the ultralytics package: the one asked for or named, or else all."""
     letter = asked or _letter_in(path)
     if not keys.get("scales"):
-        return [Scale(letter, keys.factor("depth_multiple"), keys.factor("width_multiple"))]
+        return [ModelScale(letter, keys.factor("depth_multiple"), keys.factor("width_multiple"))]
     table = keys.root.values["scales"]
     if not isinstance(table, Table):
         raise fault("schema", "`scales` must map names to `[depth, width, max_channels]`", table.span)
@@ -189,14 +189,14 @@ def classes_key(keys: Keys) -> str:
     return "nc" if "nc" in keys else next(others, "nc")
 
 
-def _scale(name: str, node: Node, longer: bool) -> Scale:
+def _scale(name: str, node: Node, longer: bool) -> ModelScale:
     match value_of(node)[:3] if longer else value_of(node):
         case [depth, width, cap] if is_number(depth) and is_number(width) and (is_number(cap) or cap == math.inf):
-            return Scale(name, depth, width, cap)
+            return ModelScale(name, depth, width, cap)
     message = f"the scale `{shortened(name)}` must be three numbers: `[depth, width, max_channels]`"
     raise fault("schema", message, node.span)
 
 
-def repository_scale(keys: Keys, reads_multiple: bool) -> Scale:
+def repository_scale(keys: Keys, reads_multiple: bool) -> ModelScale:
     multiple = keys.count("channel_multiple", 8) if reads_multiple and keys.get("channel_multiple") else 8
-    return Scale(None, keys.factor("depth_multiple"), keys.factor("width_multiple"), multiple=multiple)
+    return ModelScale(None, keys.factor("depth_multiple"), keys.factor("width_multiple"), multiple=multiple)

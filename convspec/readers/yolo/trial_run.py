@@ -11,77 +11,77 @@ from convspec.readers.yolo.lower import LoweredModel, lowered, row_of
 from convspec.readers.yolo.rows import Row
 from convspec.readers.yolo.toolkit.call import size
 from convspec.readers.yolo.toolkit.layers import CONV_NORM
-from convspec.readers.yolo.toolkit.requirements import FirstRunStride, SameSize
+from convspec.readers.yolo.toolkit.requirements import SameSize, TrialRunStride
 
 SIZE = 256
 _RUN = f"the trial run at {SIZE}×{SIZE}"
 _AUXILIARY_LEVELS = 4
 
 
-def check(lowering: LoweredModel) -> None:
+def check(model: LoweredModel) -> None:
     """Add what would fail in that run to the graph's requirements."""
-    head = lowering.file.module(lowering.file.rows[-1])
-    if head and head.sets_stride and lowering.file.traces is None:  # a fork's own code has made that run
-        _check_joins(lowering)
-        _check_strides(lowering)
-        if not lowering.file.repository.is_package:
-            _check_batch_norms(lowering)
-            _check_auxiliary_levels(lowering)
+    head = model.file.module(model.file.rows[-1])
+    if head and head.sets_stride and model.file.traces is None:  # a fork's own code has made that run
+        _check_joins(model)
+        _check_strides(model)
+        if not model.file.repository.is_package:
+            _check_batch_norms(model)
+            _check_auxiliary_levels(model)
 
 
-def _check_joins(lowering: LoweredModel) -> None:
+def _check_joins(model: LoweredModel) -> None:
     """Maps of different strides can meet at a size that a setting has fixed."""
-    file = lowering.file
-    if lowering.builder.graph.fixed.keys().isdisjoint({"H", "W"}):
+    file = model.file
+    if model.builder.graph.fixed.keys().isdisjoint({"H", "W"}):
         return
     joins = filter(file.joins, file.rows)
-    odd = [row.number for row in joins if row.number in lowering.outputs and len({*map(lowering.level, row.reads)}) > 1]
-    if odd and (number := _run(lowering).first_failing_row()) in odd:
+    odd = [row.number for row in joins if row.number in model.outputs and len({*map(model.level, row.reads)}) > 1]
+    if odd and (number := _run(model).first_failing_row()) in odd:
         need = Need(False, "shape-mismatch", f"its inputs differ in {_RUN}", {}, "from", about=SameSize())
-        _fail(lowering, file.rows[number], need)
+        _fail(model, file.rows[number], need)
 
 
-def _check_strides(lowering: LoweredModel) -> None:
+def _check_strides(model: LoweredModel) -> None:
     """Every multiple of a stride such as 48 can work, though 256 does not."""
-    rows = lowering.file.rows
-    odd = next(((row, s) for row in rows for s in lowering.strides([row.number]) if SIZE % s), None)
-    if odd and lowering.first_failing_row() is None and (number := _run(lowering).first_failing_row()):
+    rows = model.file.rows
+    odd = next(((row, s) for row in rows for s in model.strides([row.number]) if SIZE % s), None)
+    if odd and model.first_failing_row() is None and (number := _run(model).first_failing_row()):
         culprit, stride = odd
         message = f"it fails in {_RUN}, which is no multiple of the stride {stride} of row {culprit.number}"
-        need = Need(False, "shape-mismatch", message, {}, "from", about=FirstRunStride(culprit.number))
-        _fail(lowering, rows[number], need)
+        need = Need(False, "shape-mismatch", message, {}, "from", about=TrialRunStride(culprit.number))
+        _fail(model, rows[number], need)
 
 
-def _check_batch_norms(lowering: LoweredModel) -> None:
+def _check_batch_norms(model: LoweredModel) -> None:
     """The older repositories make that run in training mode, where a batch norm needs more than one value."""
-    rows = lowering.file.rows
-    levels = [lowering.level(row.number) for row in rows[:-1] if row.number in lowering.outputs]
+    rows = model.file.rows
+    levels = [model.level(row.number) for row in rows[:-1] if row.number in model.outputs]
     if all(level and level.stride < SIZE for level in levels):
         return
-    for node in _run(lowering).builder.graph.nodes:
+    for node in _run(model).builder.graph.nodes:
         row = rows[row_of(node.path)]
         if node.type in (CONV_NORM.name, "batch_norm") and size(node.outputs[0]) == (1, 1):
             message = f"its batch norm gets a map of 1×1 in {_RUN}, and cannot train on one value"
-            _fail(lowering, row, Need(False, "input-too-small", message, {}))
+            _fail(model, row, Need(False, "input-too-small", message, {}))
             return
 
 
-def _check_auxiliary_levels(lowering: LoweredModel) -> None:
-    file, row = lowering.file, lowering.file.rows[-1]
+def _check_auxiliary_levels(model: LoweredModel) -> None:
+    file, row = model.file, model.file.rows[-1]
     undeclared = file.module(row) is file.repository.modules.get("IAuxDetect")
-    if undeclared and len(lowering.head_reads) != 2 * _AUXILIARY_LEVELS:
+    if undeclared and len(model.head_reads) != 2 * _AUXILIARY_LEVELS:
         message = f"YOLOv7 takes exactly {_AUXILIARY_LEVELS} strides from it, so it needs that many levels"
         help = 'if your copy is patched, write `IAuxDetect = "like IAuxDetect"` under `[tool.convspec.modules]`'
-        _fail(lowering, row, Need(False, "unsupported-by-framework", message, {}, "from", help=help))
+        _fail(model, row, Need(False, "unsupported-by-framework", message, {}, "from", help=help))
 
 
-def _run(lowering: LoweredModel) -> LoweredModel:
-    return lowered(lowering.file, lowering.scale, {**lowering.builder.settings, "H": SIZE, "W": SIZE})
+def _run(model: LoweredModel) -> LoweredModel:
+    return lowered(model.file, model.scale, {**model.builder.settings, "H": SIZE, "W": SIZE})
 
 
-def _fail(lowering: LoweredModel, row: Row, need: Need) -> None:
+def _fail(model: LoweredModel, row: Row, need: Need) -> None:
     """Unless the row has failed already."""
-    graph = lowering.builder.graph
+    graph = model.builder.graph
     block = graph.layers[row.number]
-    if row.number in lowering.outputs and (node := block.outputs[0].node):
+    if row.number in model.outputs and (node := block.outputs[0].node):
         graph.requirements.append(Requirement(need, block.path, block.origin, block.inputs, node.index))

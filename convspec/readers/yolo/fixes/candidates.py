@@ -11,7 +11,7 @@ from convspec.diagnostics.words import listed
 from convspec.dims import Size
 from convspec.graph.conventions import LARGEST_KERNEL
 from convspec.readers.yolo import wiring
-from convspec.readers.yolo.fixes.checker import Rewrite
+from convspec.readers.yolo.fixes.checker import RowFix
 from convspec.readers.yolo.fixes.row_edits import argument, repointed, with_argument
 from convspec.readers.yolo.fixes.slips import KERNEL, PADDING, STRIDE, RowSlips
 from convspec.readers.yolo.lower import LoweredModel
@@ -31,12 +31,12 @@ def _as_text(row: Row) -> str:
 class Candidates:
     """Each public method gives the fixes of one kind, lazily."""
 
-    def __init__(self, lowering: LoweredModel) -> None:
-        self._lowering = lowering
-        self._file = lowering.file
-        self._rows = lowering.file.rows
+    def __init__(self, model: LoweredModel) -> None:
+        self._model = model
+        self._file = model.file
+        self._rows = model.file.rows
 
-    def undoing(self, row: Row) -> Iterator[Rewrite]:
+    def undoing(self, row: Row) -> Iterator[RowFix]:
         """Put right a row that is out of line, at or above `row`."""
         suspects = wiring.upstream(self._rows, row.number)
         for score, new, why in RowSlips(self._file).ranked(suspects):
@@ -45,19 +45,19 @@ class Candidates:
             elif self._plausible(new):
                 where = "" if new.number == row.number else f" in row {new.number}"
                 rows = wiring.replaced(self._rows, new)
-                yield Rewrite(f"read `{written(new.source)}`{where}", rows, new.number, alone=score < _CONVINCING)
+                yield RowFix(f"read `{written(new.source)}`{where}", rows, new.number, alone=score < _CONVINCING)
 
     # Which row is read
 
     def _ends_a_stage(self, number: int) -> bool:
         """A skip connection nearly always takes the last row of a run with one stride."""
-        after = self._lowering.level(number + 1)
-        return after is None or after != self._lowering.level(number)
+        after = self._model.level(number + 1)
+        return after is None or after != self._model.level(number)
 
     def _plausible(self, row: Row) -> bool:
         """No row is read twice, a join gets one stride, and a head gets its finest map first."""
         module = self._file.module(row)
-        levels = [level for level in map(self._lowering.level, row.reads) if level]
+        levels = [level for level in map(self._model.level, row.reads) if level]
         if len(set(row.reads)) < len(set(self._rows[row.number].indices)):
             return False
         if module and module.joins:
@@ -68,7 +68,7 @@ class Candidates:
         """How many of their indices name a row that ends no stage."""
         return sum(not self._ends_a_stage(index) for row in rows for index in row.indices if index >= 0)
 
-    def renumbered(self, wanted: Callable[[Renumbering], bool]) -> Iterator[Rewrite]:
+    def renumbered(self, wanted: Callable[[Renumbering], bool]) -> Iterator[RowFix]:
         """Move the indices as if rows had been inserted or deleted."""
         unread = len(wiring.dead(self._rows))
 
@@ -87,20 +87,20 @@ class Candidates:
             if len(changes) > _MOST_LISTED:
                 changes[_MOST_LISTED:] = [f"likewise in {len(changes) - _MOST_LISTED} more"]
             if one.moved == 1:
-                yield Rewrite(f"read {changes[0]}", one.rows, alone=True)
+                yield RowFix(f"read {changes[0]}", one.rows, alone=True)
             else:
                 note = f"it looks as if {one.reason}, which explains {one.moved} wrong indices at once"
-                yield Rewrite(f"renumber: read {listed(changes)}", one.rows, note=note, alone=True)
+                yield RowFix(f"renumber: read {listed(changes)}", one.rows, note=note, alone=True)
 
     def targets(self, row: Row, position: int, level: Level | None) -> list[int]:
         """The rows that an index may have meant: those at `level`, or at any that the row does not read yet."""
         others = {number for place, number in enumerate(row.reads) if place != position}
-        taken = {self._lowering.level(number) for number in others}
+        taken = {self._model.level(number) for number in others}
         index = row.indices[position]
         near = index if index >= 0 else row.number + index
 
         def suits(number: int) -> bool:
-            found = self._lowering.level(number)
+            found = self._model.level(number)
             return number not in others and (found == level if level else found not in taken)
 
         def oddness(number: int) -> tuple[int, bool, int]:
@@ -110,7 +110,7 @@ class Candidates:
         nearest = sorted(filter(suits, range(row.number)), key=lambda number: abs(number - near))
         return sorted(nearest[: limits.FIX_ROWS], key=oddness)
 
-    def repointed(self, row: Row, position: int, level: Level | None) -> Iterator[Rewrite]:
+    def repointed(self, row: Row, position: int, level: Level | None) -> Iterator[RowFix]:
         """Change one index, without leaving more rows unused."""
         index, before = row.indices[position], len(wiring.dead(self._rows))
         for number in self.targets(row, position, level):
@@ -119,13 +119,11 @@ class Candidates:
                 slip = index >= 0 and abs(number - index) == 1 and level is not None
                 cause = "inserted" if number > index else "deleted"
                 note = f"an index is out by one like this when a row above has been {cause}" if slip else None
-                yield Rewrite(f"read `{written(new.source)}`", rows, note=note)
+                yield RowFix(f"read `{written(new.source)}`", rows, note=note)
 
-    def upsampled(self, row: Row) -> Iterator[Rewrite]:
+    def upsampled(self, row: Row) -> Iterator[RowFix]:
         """Bring every input to the finest of their strides."""
-        levels = {
-            number: level for number in row.reads if number is not None and (level := self._lowering.level(number))
-        }
+        levels = {number: level for number in row.reads if number is not None and (level := self._model.level(number))}
         if levels.keys() != set(row.reads) or len({level.base for level in levels.values()}) > 1:
             return
         finest = min(level.stride for level in levels.values())
@@ -141,18 +139,18 @@ class Candidates:
             rows = wiring.inserted(self._rows, new)
             rows = wiring.replaced(rows, rows[row.number + len(new)].reading(reads))
             text = f"insert {listed(map(_as_text, new))} above it, read `{written(reads)}`, and renumber the rows after"
-            yield Rewrite(f"bring them to stride {finest}: {text}", rows)
+            yield RowFix(f"bring them to stride {finest}: {text}", rows)
 
     # What a row does
 
-    def _rewrite(self, row: Row, why: str = "") -> Rewrite:
+    def _rewrite(self, row: Row, why: str = "") -> RowFix:
         text = f"write row {row.number} as {_as_text(row)}"
-        return Rewrite(f"{why}: {text}" if why else text, wiring.replaced(self._rows, row), row.number)
+        return RowFix(f"{why}: {text}" if why else text, wiring.replaced(self._rows, row), row.number)
 
-    def restrided(self, row: Row, position: int, other: int) -> Iterator[Rewrite]:
+    def restrided(self, row: Row, position: int, other: int) -> Iterator[RowFix]:
         """Change one stride on a branch that only one of two inputs comes through."""
         a, b = row.reads[position], row.reads[other]
-        first, second = self._lowering.level(a), self._lowering.level(b)
+        first, second = self._model.level(a), self._model.level(b)
         if a is None or b is None or first is None or second is None:
             return
         above_a, above_b = wiring.upstream(self._rows, a), wiring.upstream(self._rows, b)
@@ -160,7 +158,7 @@ class Candidates:
         for number in sorted(above_a ^ above_b, reverse=True):
             yield from self._scaled_stride(self._rows[number], ratio if number in above_a else 1 / ratio)
 
-    def _scaled_stride(self, row: Row, ratio: Fraction) -> Iterator[Rewrite]:
+    def _scaled_stride(self, row: Row, ratio: Fraction) -> Iterator[RowFix]:
         kernel = argument(self._file, row, *KERNEL)
         stride, factor = argument(self._file, row, *STRIDE), argument(self._file, row, "scale_factor")
         if factor and is_number(factor.value) and (new := Fraction(factor.value) / ratio) > 1:
@@ -172,7 +170,7 @@ class Candidates:
                     with_argument(self._file, row, stride.position, int(new)), f"give row {row.number} stride {new}"
                 )
 
-    def repadded(self, row: Row) -> Iterator[Rewrite]:
+    def repadded(self, row: Row) -> Iterator[RowFix]:
         """Make a row's output exactly its input over its stride."""
         kernel, padding = argument(self._file, row, *KERNEL), argument(self._file, row, *PADDING)
         stride = argument(self._file, row, *STRIDE)
@@ -188,20 +186,20 @@ class Candidates:
         if k % 2 == 0:
             yield self._rewrite(with_argument(self._file, row, kernel.position, k + 1))
 
-    def changed(self, row: Row, names: Sequence[str], values: Callable[[Any], Sequence[Any]]) -> Iterator[Rewrite]:
+    def changed(self, row: Row, names: Sequence[str], values: Callable[[Any], Sequence[Any]]) -> Iterator[RowFix]:
         """Other values for a number in `args`, which `values` makes from the present one."""
         if (found := argument(self._file, row, *names)) and is_number(found.value):
             for value in dict.fromkeys(values(found.value)):
                 if value != found.value:
                     yield self._rewrite(with_argument(self._file, row, found.position, value))
 
-    def unstacked(self, row: Row) -> Iterator[Rewrite]:
+    def unstacked(self, row: Row) -> Iterator[RowFix]:
         yield self._rewrite(row._replace(repeats=1), "use one copy, and more rows for more")
 
-    def shortened(self, row: Row) -> Iterator[Rewrite]:
+    def shortened(self, row: Row) -> Iterator[RowFix]:
         yield self._rewrite(row._replace(args=row.args[: len(self._file.parameters(row))]))
 
-    def with_channels(self, row: Row, option: str, have: Size) -> Iterator[Rewrite]:
+    def with_channels(self, row: Row, option: str, have: Size) -> Iterator[RowFix]:
         """Write the channels that really come in, and the same for the output if the two were equal."""
         if found := argument(self._file, row, option):
             position, old = found
@@ -209,26 +207,26 @@ class Candidates:
             if row.args[position + 1 : position + 2] == [old]:
                 yield self._rewrite(with_argument(self._file, new, position + 1, have))
 
-    def with_piece(self, row: Row, piece: int, count: Size) -> Iterator[Rewrite]:
+    def with_piece(self, row: Row, piece: int, count: Size) -> Iterator[RowFix]:
         """Give one piece of a `CBLinear` other channels."""
         if (found := argument(self._file, row, "sizes")) and isinstance(count, int):
             sizes = list(found.value)
             sizes[piece] = count
             yield self._rewrite(with_argument(self._file, row, found.position, sizes))
 
-    def without_size(self, row: Row) -> Iterator[Rewrite]:
+    def without_size(self, row: Row) -> Iterator[RowFix]:
         """For an upsampling whose first argument is missing, or is taken for its channels."""
         if len(row.args) > 1 and argument(self._file, row, "scale_factor"):
             rest = row.args[1:] if is_number(row.args[1]) else row.args
             yield self._rewrite(row._replace(args=["None", *rest]), "the output's size comes first")
 
-    def as_conv(self, row: Row) -> Iterator[Rewrite]:
+    def as_conv(self, row: Row) -> Iterator[RowFix]:
         """A plain convolution, as the module whose channels the parser supplies and scales."""
         if row.module in ("nn.Conv2d", "Conv2", "RepConv") and len(row.args) > 1:
             why = "use `Conv`, whose channels the parser supplies and scales"
             yield self._rewrite(row._replace(module="Conv", args=row.args[1:5]), why)
 
-    def keeping_channels(self, row: Row) -> Iterator[Rewrite]:
+    def keeping_channels(self, row: Row) -> Iterator[RowFix]:
         """Give a row the channels that are written for the nearest row above it that has any."""
         number = row.reads[0]
         while number is not None and number >= 0 and not isinstance(self._rows[number].source, list):
@@ -237,15 +235,15 @@ class Candidates:
                 return
             number = self._rows[number].reads[0]
 
-    def as_c3_ghost(self, row: Row) -> Iterator[Rewrite]:
+    def as_c3_ghost(self, row: Row) -> Iterator[RowFix]:
         if row.module == "GhostBottleneck":
             yield self._rewrite(row._replace(module="C3Ghost", args=row.args[:1]))
 
-    def after_a_conv(self, row: Row) -> Iterator[Rewrite]:
+    def after_a_conv(self, row: Row) -> Iterator[RowFix]:
         conv = row._replace(repeats=1, module="Conv", args=[row.args[0], 1, 1])
         rows = wiring.inserted(self._rows, [conv])
         rows = wiring.replaced(rows, rows[row.number + 1].reading([-1]))
-        yield Rewrite(f"insert {_as_text(conv)} above it to change the channels, and renumber the rows after", rows)
+        yield RowFix(f"insert {_as_text(conv)} above it to change the channels, and renumber the rows after", rows)
 
 
 def _plain(value: Fraction) -> float:

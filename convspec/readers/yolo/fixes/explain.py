@@ -12,7 +12,7 @@ from convspec.diagnostics.words import assignments, listed
 from convspec.graph import Requirement
 from convspec.readers.yolo import wiring
 from convspec.readers.yolo.fixes.candidates import Candidates
-from convspec.readers.yolo.fixes.checker import Rewrite
+from convspec.readers.yolo.fixes.checker import RowFix
 from convspec.readers.yolo.fixes.slips import STRIDE
 from convspec.readers.yolo.lower import lowered, row_of
 from convspec.readers.yolo.rows import IMAGE, Row
@@ -20,13 +20,13 @@ from convspec.readers.yolo.toolkit.call import channels, size
 from convspec.readers.yolo.toolkit.levels import Level
 from convspec.readers.yolo.toolkit.requirements import (
     DeclaredChannels,
-    FirstRunStride,
     KeptChannels,
     NoExtraArguments,
     PieceChannels,
     ReadableIndex,
     Repeatable,
     SameSize,
+    TrialRunStride,
     WrittenChannels,
 )
 from convspec.readers.yolo.values import written
@@ -60,21 +60,21 @@ class YoloExplainer:
 
     def __init__(self, network: Yolo, failure: Requirement, example: Mapping[str, int], *, joins: bool = False) -> None:
         self._network, self._failure, self._example = network, failure, example
-        self._lowering = network.lowering
+        self._model = network.model
         self._rows = network.file.rows
         self._row = self._rows[row_of(failure.layer)]
         self._joins = joins or network.file.joins(self._row)
         self._settings = {name: value for name, value in network.settings.items() if name not in example}
         self._axis = (failure.need.axis or 2) - 2
         """0 for the height and 1 for the width, if the failure is about sizes."""
-        self._make = Candidates(self._lowering)
+        self._make = Candidates(self._model)
         self._message, self._span = failure.need.message, failure.span
         self._other_row = ""
         """Ends the message with a row that an index may have meant, unless the slip is plainly elsewhere."""
         self._labels: list[Label] = []
         self._notes: list[str] = []
         self._causes: list[int] = []
-        self._kinds: list[Iterable[Rewrite]] = []
+        self._kinds: list[Iterable[RowFix]] = []
         """The kinds of fix to try, likeliest first."""
         self._depends_on_size = False
 
@@ -115,14 +115,14 @@ class YoloExplainer:
 
     # Indices
 
-    def _renumbered(self, *, by_comments: bool = False) -> Iterable[Rewrite]:
+    def _renumbered(self, *, by_comments: bool = False) -> Iterable[RowFix]:
         def wanted(one: wiring.Renumbering) -> bool:
             explains = one.moved > 1 and one.rows[self._row.number].source != self._row.source
             return explains and (one.by_comments or not by_comments)
 
         return self._make.renumbered(wanted)
 
-    def _slips(self) -> list[Iterable[Rewrite]]:
+    def _slips(self) -> list[Iterable[RowFix]]:
         """Rows inserted or deleted, or one row mistyped: first whichever there are signs of."""
         undoing = partial(self._make.undoing, self._row)
         evident = (fix for fix in undoing() if fix.alone and not wiring.dead(fix.rows))
@@ -130,7 +130,7 @@ class YoloExplainer:
 
     def _about_an_index(self, position: int) -> None:
         row = self._row
-        level = next(filter(None, map(self._lowering.level, row.reads)), None) if self._joins else None
+        level = next(filter(None, map(self._model.level, row.reads)), None) if self._joins else None
         self._kinds += [*self._slips(), self._make.repointed(row, position, level)]
         if row.number <= row.indices[position] and 0 < row.number < 3:
             self._notes.append(
@@ -141,7 +141,7 @@ class YoloExplainer:
 
     def _about_sizes(self) -> None:
         row = self._row
-        levels = [self._lowering.level(number) for number in row.reads]
+        levels = [self._model.level(number) for number in row.reads]
         anchor = row.indices.index(-1) if -1 in row.indices else 0
         odd = [place for place, level in enumerate(levels) if _clash(level, levels[anchor])]
         if self._joins and odd:
@@ -190,19 +190,19 @@ class YoloExplainer:
         """Says so if a row halves the map that the row before it has just doubled."""
         if number is None or number < 2 or self._rows[number].reads != [number - 1]:
             return None
-        first, second, third = map(self._lowering.level, (number - 2, number - 1, number))
+        first, second, third = map(self._model.level, (number - 2, number - 1, number))
         if first and second and first == third and second.stride < first.stride:
             return f"the stride of {self._rows[number]} undoes the upsampling of row {number - 1}"
         return None
 
     def _label_inputs(self) -> None:
         for number in dict.fromkeys(self._row.reads):
-            if number is not None and number != IMAGE and (level := self._lowering.level(number)):
+            if number is not None and number != IMAGE and (level := self._model.level(number)):
                 self._labels.append(Label(self._rows[number].span, f"row {number}: {level}"))
 
     def _assumptions(self) -> Iterable[str]:
-        levels = self._lowering.levels
-        found = (levels.found.get(self._lowering.outputs[n].tensors[0]) for n in self._row.reads if n is not None)
+        levels = self._model.levels
+        found = (levels.found.get(self._model.outputs[n].tensors[0]) for n in self._row.reads if n is not None)
         for base in sorted({level.base for level in found if level and level.base is not None}):
             if base in levels.ties:
                 level, join = levels.ties[base]
@@ -211,7 +211,7 @@ class YoloExplainer:
                 yield f"{self._rows[base]} has no rule, so these strides count from its output"
 
     def _size(self, number: int | None) -> tuple[object, ...]:
-        output = None if number is None else self._lowering.outputs.get(number)
+        output = None if number is None else self._model.outputs.get(number)
         return size(output.tensors[0]) if output and output.tensors else ()
 
     def _length(self, number: int | None) -> object:
@@ -232,7 +232,7 @@ class YoloExplainer:
         for number in sorted(wiring.upstream(self._rows, self._row.number) - {self._row.number}):
             row = self._rows[number]
             source = row.reads[-1]
-            level, before = self._lowering.level(number), self._lowering.level(source)
+            level, before = self._model.level(number), self._model.level(source)
             new, old = self._length(number), self._length(source)
             if level and before and level.base == before.base and isinstance(new, int) and isinstance(old, int):
                 exact = old * before.stride / level.stride
@@ -264,16 +264,16 @@ class YoloExplainer:
         about, kinds = need.about, self._kinds
         if isinstance(about, DeclaredChannels):
             culprit = self._rows[about.row]
-            output = self._lowering.outputs[culprit.number]
+            output = self._model.outputs[culprit.number]
             self._blame(culprit, f"the parser takes this row to give {output.declared} channels")
             kinds.append(make.as_conv(culprit))
             if culprit.module == "Concat":
                 kinds.append(make.changed(culprit, ["axis"], lambda _: [1]))
             elif culprit.module == "Index" and isinstance(real := channels(output.tensors[0]), int):
                 kinds.append(make.changed(culprit, ["channels"], lambda _: [real]))
-        elif isinstance(about, FirstRunStride):
+        elif isinstance(about, TrialRunStride):
             culprit = self._rows[about.row]
-            self._blame(culprit, f"row {culprit.number}: {self._lowering.level(culprit.number)}")
+            self._blame(culprit, f"row {culprit.number}: {self._model.level(culprit.number)}")
             kinds += [make.undoing(row), make.changed(culprit, STRIDE, lambda _: [2, 1])]
         elif isinstance(about, Repeatable):
             kinds.append(make.unstacked(row))

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from convspec.diagnostics import NetworkError, TextEdit
 from convspec.diagnostics.source import Source
 from convspec.readers.yaml.document import Table, parse
-from convspec.readers.yolo.file import File
+from convspec.readers.yolo.file import ModelFile
 from convspec.readers.yolo.rows import Row, read_rows
 from convspec.readers.yolo.toolkit.arguments import NO_DEFAULT
 from convspec.readers.yolo.values import is_list
@@ -26,7 +26,7 @@ class Argument(NamedTuple):
     value: Any
 
 
-def argument(file: File, row: Row, *names: str) -> Argument | None:
+def argument(file: ModelFile, row: Row, *names: str) -> Argument | None:
     """The first of these parameters that the module has."""
     for position, parameter in enumerate(file.parameters(row)):
         if parameter.name in names:
@@ -34,7 +34,7 @@ def argument(file: File, row: Row, *names: str) -> Argument | None:
     return None
 
 
-def with_argument(file: File, row: Row, position: int, value: Any) -> Row:
+def with_argument(file: ModelFile, row: Row, position: int, value: Any) -> Row:
     """With one argument set, and the defaults written out for any that are missing before it."""
     missing = file.parameters(row)[len(row.args) : position + 1]
     args = [*row.args, *(None if one.default is NO_DEFAULT else one.default for one in missing)]
@@ -51,7 +51,7 @@ def repointed(row: Row, position: int, number: int) -> Row:
     return row.reading(indices)
 
 
-def text_edits(file: File, rows: Rows) -> tuple[TextEdit, ...]:
+def text_edits(file: ModelFile, rows: Rows) -> tuple[TextEdit, ...]:
     """No edits, unless the edited text reads as `rows`: an anchor, say, may carry an edit further."""
     edits: list[TextEdit] = []
     written: list[Row] = []

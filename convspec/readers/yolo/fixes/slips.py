@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from convspec import limits
 from convspec.graph.conventions import LIKE_A_SIBLING, PER_STEP, Geometry, edit_cost, factor_oddness, near
 from convspec.readers.yolo import wiring
-from convspec.readers.yolo.file import File
+from convspec.readers.yolo.file import ModelFile
 from convspec.readers.yolo.fixes.row_edits import argument, repointed, with_argument
 from convspec.readers.yolo.rows import Row
 from convspec.readers.yolo.values import is_integer, is_number
@@ -30,7 +30,7 @@ _FEWEST_CHANNELS = 16
 _VALUES_OF_ONE_NUMBER = 2
 
 
-class Slip(NamedTuple):
+class RowSlip(NamedTuple):
     score: float
     """Below 0 if the row gains more in plausibility than the edit costs."""
     row: Row
@@ -39,11 +39,11 @@ class Slip(NamedTuple):
 
 
 class RowSlips:
-    def __init__(self, file: File) -> None:
+    def __init__(self, file: ModelFile) -> None:
         self._file, self._rows = file, file.rows
         self._patterns = Counter(map(self._pattern, self._rows))
 
-    def ranked(self, numbers: Iterable[int]) -> list[Slip]:
+    def ranked(self, numbers: Iterable[int]) -> list[RowSlip]:
         """For the rows with these numbers, best first. Of equals, the last row comes first."""
         rows = [self._rows[number] for number in sorted(numbers, reverse=True)]
         found = [slip for row in rows for slip in self._arguments(row)] + list(self._indices(rows[: limits.FIX_ROWS]))
@@ -51,7 +51,7 @@ class RowSlips:
 
     # What might have been meant
 
-    def _indices(self, rows: list[Row]) -> Iterator[Slip]:
+    def _indices(self, rows: list[Row]) -> Iterator[RowSlip]:
         """The row above is the usual input. A wrong index also tends to leave the row that it meant unread."""
         dead = wiring.dead(self._rows)
         for row in (row for row in rows if row.number - 1 not in row.reads):
@@ -63,13 +63,13 @@ class RowSlips:
                     gain := _UNUSED_ROW * bool(revives or (is_usual and row.reads[position] is None))
                     + LIKE_A_SIBLING * is_usual
                 ):
-                    yield Slip(edit_cost(index, new.indices[position]) - gain, new)
+                    yield RowSlip(edit_cost(index, new.indices[position]) - gain, new)
 
-    def _arguments(self, row: Row) -> Iterator[Slip]:
+    def _arguments(self, row: Row) -> Iterator[RowSlip]:
         before = self._oddness(row)
 
-        def slip(new: Row, cost: float, why: str = "") -> Slip:
-            return Slip(self._oddness(new) - before + cost, new, why)
+        def slip(new: Row, cost: float, why: str = "") -> RowSlip:
+            return RowSlip(self._oddness(new) - before + cost, new, why)
 
         for names in (KERNEL, STRIDE, PADDING, _DILATION, _EXTRA, _SCALE):
             if (found := argument(self._file, row, *names)) and is_integer(old := found.value):

@@ -16,9 +16,9 @@ from typing import Any, NamedTuple
 
 from convspec.diagnostics import Diagnostic, NetworkError
 from convspec.readers.python.importing import Importer
-from convspec.readers.yolo.file import File
-from convspec.readers.yolo.fork.parsers import PACKAGE, Parser
-from convspec.readers.yolo.rows import Row, Scale, classes_key
+from convspec.readers.yolo.file import ModelFile
+from convspec.readers.yolo.fork.parsers import PACKAGE, ProjectParser
+from convspec.readers.yolo.rows import ModelScale, Row, classes_key
 from convspec.readers.yolo.values import value_of
 
 _SWITCHES = {"YOLO_OFFLINE": "true", "YOLO_AUTOINSTALL": "false", "YOLOv5_AUTOINSTALL": "false"}
@@ -35,7 +35,7 @@ class Unreadable(NetworkError):
         super().__init__(Diagnostic("changed-parser", f"the file could not be read with its own parser: {why}"))
 
 
-class Built(NamedTuple):
+class Construction(NamedTuple):
     model: Any
     """None if no rows were built."""
     layers: Sequence[Any]
@@ -50,7 +50,7 @@ class Built(NamedTuple):
 class Fork:
     """A project's parser, once it is imported."""
 
-    def __init__(self, parser: Parser) -> None:
+    def __init__(self, parser: ProjectParser) -> None:
         for name, value in _SWITCHES.items():
             os.environ.setdefault(name, value)
         self.parser = parser
@@ -71,7 +71,7 @@ class Fork:
     def names(self) -> list[str]:
         return [name for name, value in vars(self._module).items() if hasattr(value, "forward")]
 
-    def build(self, file: File, scale: Scale, overrides: Mapping[str, int]) -> Built:
+    def build(self, file: ModelFile, scale: ModelScale, overrides: Mapping[str, int]) -> Construction:
         """As training would. `overrides` may have `nc` and `channels`."""
         config, tried = _config(file, scale, overrides), []
         for kind in self._model_classes(config):
@@ -80,16 +80,16 @@ class Fork:
                 return tried[-1]
         return tried[0]
 
-    def _built(self, kind: Any, config: dict[str, Any], channels: int, rows: Sequence[Row]) -> Built:
+    def _built(self, kind: Any, config: dict[str, Any], channels: int, rows: Sequence[Row]) -> Construction:
         model, parse = kind.__new__(kind), self._module.parse_model
 
-        def watched(config: Any, ch: Any, *args: Any, **kwargs: Any) -> Any:
+        def hooked(config: Any, ch: Any, *args: Any, **kwargs: Any) -> Any:
             nonlocal channels
             channels = ch[0] if isinstance(ch, list) else ch  # some take it from the file, under one key or another
             return parse(config, ch, *args, **kwargs)
 
         quiet = {"verbose": False} if "verbose" in inspect.signature(kind).parameters else {}
-        self._module.parse_model = watched
+        self._module.parse_model = hooked
         try:
             model.__init__(config, channels, **quiet)
         except (Exception, SystemExit) as error:
@@ -97,7 +97,7 @@ class Fork:
             return _failed(model, channels, error, parse, rows)
         finally:
             self._module.parse_model = parse
-        return Built(model, _layers(model, rows), channels)
+        return Construction(model, _layers(model, rows), channels)
 
     def _model_classes(self, config: Mapping[str, Any]) -> list[Any]:
         """The one that the file's name or its head selects; then the fork's own, which only a script can ask for."""
@@ -115,7 +115,7 @@ class Fork:
         raise Unreadable(f"`{self._module.__name__}` has neither `Model` nor `DetectionModel`")
 
 
-def _module_name(parser: Parser) -> str:
+def _module_name(parser: ProjectParser) -> str:
     """A fork of YOLOv5 may train with a copy of `models.yolo`."""
     script = parser.root / "train.py"
     if parser.module != PACKAGE and script.is_file() and (found := _TRAINS_WITH.findall(script.read_text("latin-1"))):
@@ -130,7 +130,7 @@ def as_written(rows: Sequence[Row]) -> list[Row]:
     return [row._replace(number=end) for row, end in zip(firsts, ends, strict=True)]
 
 
-def _config(file: File, scale: Scale, overrides: Mapping[str, int]) -> dict[str, Any]:
+def _config(file: ModelFile, scale: ModelScale, overrides: Mapping[str, int]) -> dict[str, Any]:
     """What loading the file would give, if it had these rows."""
     config: dict[str, Any] = value_of(file.keys.root)
     rows = [copy.deepcopy([row.source, row.repeats, row.module, row.args]) for row in as_written(file.rows)]
@@ -150,7 +150,7 @@ def _layers(model: Any, rows: Sequence[Row]) -> list[Any]:
     return list(layers)
 
 
-def _failed(model: Any, channels: int, error: BaseException, parse: Any, rows: Sequence[Row]) -> Built:
+def _failed(model: Any, channels: int, error: BaseException, parse: Any, rows: Sequence[Row]) -> Construction:
     """The row to blame is the one that the parser was at, or that the trial run was in."""
     frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
     if hasattr(model, "model"):
@@ -158,11 +158,11 @@ def _failed(model: Any, channels: int, error: BaseException, parse: Any, rows: S
         # A wrong index is met in the loop over the rows, whose variable is `m`.
         seen = [frame.f_locals.get(name) for name in ("self", "m") for frame in frames[::-1]]
         places = (place for each in seen for place, layer in enumerate(layers) if layer is each)
-        return Built(model, layers, channels, error, next(places, None))
+        return Construction(model, layers, channels, error, next(places, None))
     made = next((frame.f_locals.get("layers") for frame in frames if frame.f_code is parse.__code__), None)
     if isinstance(made, list) and len(made) < len(as_written(rows)):
-        return Built(None, made, channels, error, len(made))
-    return Built(None, (), channels, error)
+        return Construction(None, made, channels, error, len(made))
+    return Construction(None, (), channels, error)
 
 
 def _raise_if_not_its_fault(error: BaseException) -> None:

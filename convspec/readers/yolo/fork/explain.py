@@ -26,7 +26,7 @@ _SIZES = "if it is meant for one size, check that with `--set H=640 --set W=640`
 
 def explained(network: ForkYolo, failure: Requirement, example: Mapping[str, int]) -> Diagnostic:
     row, need = network.file.rows[row_of(failure.layer)], failure.need
-    outputs = [network.lowering.outputs[number] for number in row.reads if number in network.lowering.outputs]
+    outputs = [network.model.outputs[number] for number in row.reads if number in network.model.outputs]
     lengths = {length for output in outputs for length in size(output.tensors[0])}
     if isinstance(need.about, Merge) and len(outputs) > 1 and (need.axis or 0) > 1 and {*need.about[:2]} <= lengths:
         joined = Need(False, need.rule, "{message}", {"message": need.message}, "from", need.axis, about=SameSize())
@@ -40,7 +40,7 @@ def explained(network: ForkYolo, failure: Requirement, example: Mapping[str, int
 
 def _unknown_name(network: ForkYolo, failure: Requirement) -> Diagnostic | None:
     row, traces = network.file.rows[row_of(failure.layer)], network.file.traces
-    built = network.lowering.watched.built
+    built = network.model.hooked.built
     is_lookup = built.model is None and isinstance(built.error, KeyError | NameError) and row.module in str(built.error)
     if traces is None or not is_lookup or traces.fork.find(row.module):
         return None
@@ -61,13 +61,13 @@ def _by_the_stock_rules(network: ForkYolo, failure: Requirement, example: Mappin
 
 
 class _InCode(YoloExplainer):
-    _lowering: TracedModel
+    _model: TracedModel
 
     def diagnostic(self) -> Diagnostic:
         if inner := (self._failure.layer or "").partition(".")[2]:
             self._message = f"in `{inner}`, {self._message}"
         self._labels += [Label(span, "it fails here") for span in self._failure.origin.used_at]
-        if not self._example or self._lowering.watched.built.error or self._fails_at_every_size():
+        if not self._example or self._model.hooked.built.error or self._fails_at_every_size():
             return super().diagnostic()
         # The model runs at some sizes, so its arguments are not mistyped.
         message = f"{self._row}: {self._message} when {assignments(self._example)}"
@@ -83,7 +83,7 @@ class _InCode(YoloExplainer):
     def _about_arguments(self) -> None:
         """Most often, channels are written out and have not kept up with the row above."""
         row, make = self._row, self._make
-        first, source = self._network.file.parameters(row)[:1], self._lowering.outputs.get(row.reads[0] or 0)
+        first, source = self._network.file.parameters(row)[:1], self._model.outputs.get(row.reads[0] or 0)
         if row.repeats > 1:
             self._kinds.append(make.unstacked(row))
         if len(row.reads) > 1:

@@ -15,34 +15,34 @@ from convspec.graph.builder import AS_WRITTEN, Builder, View
 from convspec.graph.network import Settings
 from convspec.readers.python.raised import users_code
 from convspec.readers.python.source import shown
-from convspec.readers.yolo.file import File
+from convspec.readers.yolo.file import ModelFile
 from convspec.readers.yolo.fork import signs
-from convspec.readers.yolo.fork.build import Built, Fork, Unreadable, as_written
-from convspec.readers.yolo.fork.parsers import Parser
+from convspec.readers.yolo.fork.build import Construction, Fork, Unreadable, as_written
+from convspec.readers.yolo.fork.parsers import ProjectParser
 from convspec.readers.yolo.lower import CONSTANTS, whole_number
 from convspec.readers.yolo.modules import declared
 from convspec.readers.yolo.network import Yolo
-from convspec.readers.yolo.rows import Scale
+from convspec.readers.yolo.rows import ModelScale
 from convspec.readers.yolo.toolkit.arguments import ANYTHING, Parameter, Signature
 from convspec.readers.yolo.toolkit.call import Module
 
 if TYPE_CHECKING:
-    from convspec.readers.yolo.fork.traced import TracedModel, Watched
+    from convspec.readers.yolo.fork.traced import HookedModel, TracedModel
 
 _OUTPUT_CHANNELS = re.compile(r"c2|c_?out|ou[cp]|out\w*|planes")
 
 
-class Traces:
+class ForkModels:
     """Keeps the models and traces of the file's own rows. Those of a fix's rows are needed only once."""
 
     def __init__(self, fork: Fork) -> None:
         self.fork = fork
         self.rows: object = None
-        self._built: dict[object, Watched] = {}
+        self._built: dict[object, HookedModel] = {}
         self._traced: dict[object, TracedModel] = {}
 
-    def built(self, file: File, scale: Scale, settings: Settings) -> Watched:
-        from convspec.readers.yolo.fork.traced import Watched
+    def built(self, file: ModelFile, scale: ModelScale, settings: Settings) -> HookedModel:
+        from convspec.readers.yolo.fork.traced import HookedModel
 
         overrides = {name: whole_number(name, settings[name]) for name in CONSTANTS if name in settings}
         is_own, key = self.rows in (None, file.rows), (scale, *overrides.items())
@@ -51,37 +51,37 @@ class Traces:
         with users_code("building the model"):
             built = self.fork.build(file, scale, overrides)
         if not is_own:  # of a fix that fails, only the row is wanted
-            return Watched(built._replace(model=None) if built.error else built)
-        return self._built.setdefault(key, Watched(built))
+            return HookedModel(built._replace(model=None) if built.error else built)
+        return self._built.setdefault(key, HookedModel(built))
 
-    def model(self, file: File, scale: Scale, settings: Settings, view: View = AS_WRITTEN) -> TracedModel:
+    def model(self, file: ModelFile, scale: ModelScale, settings: Settings, view: View = AS_WRITTEN) -> TracedModel:
         from convspec.readers.yolo.fork.traced import TracedModel, with_usual_sizes
 
         kept, key = self._traced if file.rows == self.rows else {}, (scale, view, *sorted(settings.items()))
         if key not in kept:
-            watched = self.built(file, scale, settings)
-            kept[key] = with_usual_sizes(partial(TracedModel, self, file, scale, settings, view, watched))
+            hooked = self.built(file, scale, settings)
+            kept[key] = with_usual_sizes(partial(TracedModel, self, file, scale, settings, view, hooked))
         return kept[key]
 
 
 class ForkYolo(Yolo):
     has_witness = allows_empty = True
-    lowering: TracedModel
+    model: TracedModel
 
     def lower(self, builder: Builder) -> None:
         assert self.file.traces is not None
-        self.lowering = self.file.traces.model(self.file, self.scale, self.settings, self.view)
-        builder.graph = copy.copy(self.lowering.builder.graph)
+        self.model = self.file.traces.model(self.file, self.scale, self.settings, self.view)
+        builder.graph = copy.copy(self.model.builder.graph)
         builder.graph.findings = [*builder.graph.findings, *self.warnings]
 
     def suits(self, rule: str) -> bool:
         return False
 
     def disagreement(self, works: Sequence[Mapping[str, int]], fails: Sequence[Mapping[str, int]]) -> Diagnostic | None:
-        graph, watched = self.graph, self.lowering.watched
-        if watched.network is None or watched.built.error:  # which is PyTorch's own word that it fails
+        graph, hooked = self.graph, self.model.hooked
+        if hooked.network is None or hooked.built.error:  # which is PyTorch's own word that it fails
             return None
-        found = watched.network.changed(graph=graph).disagreement(works, fails)
+        found = hooked.network.changed(graph=graph).disagreement(works, fails)
         return found and found._replace(span=found.span or self.file.keys.span("backbone"))
 
     def explain(self, failure: Requirement, example: Mapping[str, int]) -> Diagnostic | None:
@@ -90,17 +90,17 @@ class ForkYolo(Yolo):
         return explained(self, failure, example)
 
 
-def with_its_code(file: File, parser: Parser, *, is_its_own: bool) -> File:
+def with_its_code(file: ModelFile, parser: ProjectParser, *, is_its_own: bool) -> ModelFile:
     """Raises `Unreadable`. A parser that is only installed need not be the file's, unless it takes every row."""
     with users_code(f"importing {shown(str(parser.file))}"):
-        traces = Traces(Fork(parser))
+        traces = ForkModels(Fork(parser))
     built = traces.built(file, file.scales[0], {}).built
     if built.model is None and not is_its_own:
         refused = "it" if built.failed_at is None else as_written(file.rows)[built.failed_at]
         raise Unreadable(f"the project has none, and the installed one refuses {refused}")
     from convspec.readers.yolo.fork.traced import image_count
 
-    file = file._replace(rows=tuple(row for row in file.rows if not row.continues)).knowing(_numbers(file, built))
+    file = file._replace(rows=tuple(row for row in file.rows if not row.continues)).with_modules(_numbers(file, built))
     if built.model is not None and image_count(built.model) > 1:
         file = signs.second_input(file)
     file = signs.other_arguments(file)
@@ -110,7 +110,7 @@ def with_its_code(file: File, parser: Parser, *, is_its_own: bool) -> File:
     return file._replace(modules={**file.modules, **own}, signs=(), traces=traces)
 
 
-def _numbers(file: File, built: Built) -> dict[str, Module]:
+def _numbers(file: ModelFile, built: Construction) -> dict[str, Module]:
     """The parser leaves each row's number in `i`. One that skips some has given them to the row's further outputs."""
     numbers = [getattr(layer, "i", place) for place, layer in enumerate(built.layers)]
     counts = {

@@ -12,7 +12,7 @@ LIBRARIES = {PACKAGE: ("cv2", "torchvision"), REPOSITORY: ("cv2", "torchvision",
 """What the forks of each import. That takes longer than reading a model, so it is done once for all files."""
 
 
-class Parser(NamedTuple):
+class ProjectParser(NamedTuple):
     root: Path
     """The folder from which it is imported."""
     module: str
@@ -22,18 +22,18 @@ class Parser(NamedTuple):
         return self.root / f"{self.module.replace('.', '/')}.py"
 
 
-def around(path: str) -> list[Parser]:
+def around(path: str) -> list[ProjectParser]:
     """Those in the folders above the file, the nearest first, and then in and above the working directory."""
     starts = Path(os.path.abspath(path)).parent, Path.cwd()  # noqa: PTH100
     folders = dict.fromkeys(folder for start in starts for folder in _up_to_the_top(start))
-    candidates = (Parser(folder, module) for folder in folders for module in (PACKAGE, REPOSITORY))
+    candidates = (ProjectParser(folder, module) for folder in folders for module in (PACKAGE, REPOSITORY))
     return [one for one in candidates if os.path.isfile(one.file) and b"parse_model" in one.file.read_bytes()]  # noqa: PTH113
 
 
-def installed() -> list[Parser]:
+def installed() -> list[ProjectParser]:
     """The ultralytics package, which people also patch where it is installed."""
     spec = importlib.util.find_spec("ultralytics")
-    return [Parser(Path(spec.origin).parents[1], PACKAGE)] if spec and spec.origin else []
+    return [ProjectParser(Path(spec.origin).parents[1], PACKAGE)] if spec and spec.origin else []
 
 
 def _up_to_the_top(start: Path) -> list[Path]:

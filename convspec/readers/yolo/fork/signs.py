@@ -11,7 +11,7 @@ from functools import partial
 from convspec.diagnostics import Diagnostic, Span
 from convspec.diagnostics.words import shortened
 from convspec.graph import Requirement
-from convspec.readers.yolo.file import File
+from convspec.readers.yolo.file import ModelFile
 from convspec.readers.yolo.findings import RUN_CODE, rows_named
 from convspec.readers.yolo.fork import parsers
 from convspec.readers.yolo.lower import lowered, row_of
@@ -24,7 +24,7 @@ _KERNELS = (1, 3, 5, 7)
 _SMALL_BACKBONE = 6  # rows above the first join, where one of them is a whole backbone
 
 
-def heeded(file: File) -> File:
+def with_signs(file: ModelFile) -> ModelFile:
     """The file as far as it can be read for a changed parser, with a warning for each sign."""
     file = file._replace(signs=tuple(_in_keys(file)))
     for step in (_numbered_backbone, second_input, other_arguments):
@@ -40,7 +40,7 @@ def _warning(what: str, span: Span, stock: str, row: Row | None = None, declarat
     return Diagnostic("changed-parser", what, span, "warning", layer, notes=(stock,), help=tuple(help))
 
 
-def _in_keys(file: File) -> Iterator[Diagnostic]:
+def _in_keys(file: ModelFile) -> Iterator[Diagnostic]:
     keys, stock = file.keys, file.repository.title
     if (key := classes_key(keys)) != "nc":
         what = f"`{shortened(key)}` is taken for `nc`, as only a changed parser would take it"
@@ -50,7 +50,7 @@ def _in_keys(file: File) -> Iterator[Diagnostic]:
         yield _warning(what, keys.span("scales"), f"{stock} would stop, since it takes `[depth, width, max_channels]`")
 
 
-def _numbered_backbone(file: File) -> File:
+def _numbered_backbone(file: ModelFile) -> ModelFile:
     """One unknown row is the whole backbone, and the indices count each of its outputs."""
     rows = file.rows
     lacking = max(rows[-1].indices) - (len(rows) - 2)  # a head nearly always reads the row above it
@@ -61,10 +61,12 @@ def _numbered_backbone(file: File) -> File:
     what = f"{backbone} is taken to use up {lacking + 1} row numbers, as the backbones of some changed parsers do"
     stock = f"{file.repository.title} would stop at an index, since it gives each row one number"
     sign = _warning(what, backbone.spans["module"], stock, backbone, f"takes {lacking + 1} numbers")
-    return file.knowing({backbone.module: declared.taking_numbers(lacking + 1)})._replace(signs=(*file.signs, sign))
+    return file.with_modules({backbone.module: declared.taking_numbers(lacking + 1)})._replace(
+        signs=(*file.signs, sign)
+    )
 
 
-def second_input(file: File) -> File:
+def second_input(file: ModelFile) -> ModelFile:
     """Two-stream forks begin the backbone again, with a negative `from` that stands for the other image."""
     first = file.rows[0]
     for row in file.rows[1:]:
@@ -79,11 +81,11 @@ def second_input(file: File) -> File:
     return file
 
 
-def _names_unknown_modules(file: File) -> bool:
-    return any(file.module(row) is None and not file.misnamed(row) for row in file.rows)
+def _names_unknown_modules(file: ModelFile) -> bool:
+    return any(file.module(row) is None and not file.typo_in(row) for row in file.rows)
 
 
-def other_arguments(file: File) -> File:
+def other_arguments(file: ModelFile) -> ModelFile:
     """Rows of a stock module that are written for another one of its name. They count as unknown."""
     usual = file.repository.modules
     for name in dict.fromkeys(row.module for row in file.rows if file.module(row) is usual.get(row.module, ())):
@@ -94,20 +96,22 @@ def other_arguments(file: File) -> File:
             stock = f"the stock parser would stop at row {row_of(failure.layer)}: {failure.need.message}"
             first = suspects[0]
             sign = _warning(what, first.spans["args"], stock, first, _declaration(file, name))
-            file = file.with_rows(row._replace(doubted=True) for row in suspects)._replace(signs=(*file.signs, sign))
+            file = file.with_rows(row._replace(is_redefined=True) for row in suspects)._replace(
+                signs=(*file.signs, sign)
+            )
     return file
 
 
-def _declaration(file: File, name: str) -> str | None:
+def _declaration(file: ModelFile, name: str) -> str | None:
     """One with which the file has no error."""
     for words in (f"like {name}", "like Conv", "like C2f", declared.KEEPS):
-        known = file.knowing(declared.declared_modules({"modules": {name: words}}, file.repository))
+        known = file.with_modules(declared.declared_modules({"modules": {name: words}}, file.repository))
         if lowered(known, file.scales[0], {}).first_failing_row() is None:
             return words
     return None
 
 
-def _suspects(file: File, rows: Sequence[Row]) -> list[Row]:
+def _suspects(file: ModelFile, rows: Sequence[Row]) -> list[Row]:
     """Of the rows of one module."""
     module = file.module(rows[0])
     assert module is not None
@@ -115,7 +119,7 @@ def _suspects(file: File, rows: Sequence[Row]) -> list[Row]:
     if len(refused) > max(1, len(rows) / 2):  # a slip is in one row, and a changed signature in most
         return list(rows)
 
-    def showing(signs: Iterable[Callable[[File, Row], bool]]) -> list[Row]:
+    def showing(signs: Iterable[Callable[[ModelFile, Row], bool]]) -> list[Row]:
         return [row for row in rows if any(sign(file, row) for sign in signs)]
 
     if found := showing([_has_extra_arguments, partial(_is_written_like_conv, names=("RepConv", "Conv2"))]):
@@ -135,7 +139,7 @@ def _is_refused(row: Row, signature: Signature) -> bool:
     return is_long or not all(parameter.kind.accepts(value) for parameter, value in given)
 
 
-def _has_extra_arguments(file: File, row: Row) -> bool:
+def _has_extra_arguments(file: ModelFile, row: Row) -> bool:
     """Unless they come of a known slip: the input's channels written first, or anchors for a head without any."""
     module = file.module(row)
     if module is None or module.signature.open or len(row.args) <= len(module.signature.parameters):
@@ -144,14 +148,14 @@ def _has_extra_arguments(file: File, row: Row) -> bool:
     return not (has_channels_twice or "anchors" in row.args[len(module.signature.parameters) :] or "." in row.module)
 
 
-def _is_written_like_conv(file: File, row: Row, names: Sequence[str]) -> bool:
+def _is_written_like_conv(file: ModelFile, row: Row, names: Sequence[str]) -> bool:
     """With a kernel second, where the stock parser supplies no channels and so wants the output's."""
     module = file.module(row)
     is_bare = row.module in names and module is not None and not module.given_channels
     return is_bare and len(row.args) > 1 and is_integer(row.args[0], 16) and row.args[1] in _KERNELS
 
 
-def _has_unscaled_channels(file: File, row: Row) -> bool:
+def _has_unscaled_channels(file: ModelFile, row: Row) -> bool:
     """Channels that forks scale by the width, and the stock parser does not."""
     groups = next(
         (value for one, value in zip(file.parameters(row), row.args, strict=False) if one.name == "groups"), 1
@@ -160,12 +164,12 @@ def _has_unscaled_channels(file: File, row: Row) -> bool:
     return (row.module == "CBLinear" or is_depthwise) and any(scale.width != 1 for scale in file.scales)
 
 
-def _has_auxiliary_inputs(file: File, row: Row) -> bool:
+def _has_auxiliary_inputs(file: ModelFile, row: Row) -> bool:
     anchors = file.names.get("anchors")
     return row.module == "Detect" and is_list(anchors) and len(row.indices) == 2 * len(anchors)
 
 
-def _first_failure(file: File, suspects: Sequence[Row]) -> Requirement | None:
+def _first_failure(file: ModelFile, suspects: Sequence[Row]) -> Requirement | None:
     """What is wrong with these rows, or with the channels that the rows which read them get."""
     numbers = {row.number for row in suspects}
     readers = {row.number for row in file.rows if numbers & {*row.reads} and row.module != "Concat"}

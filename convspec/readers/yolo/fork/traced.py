@@ -23,19 +23,19 @@ from convspec.readers.pytorch import faults, frames
 from convspec.readers.pytorch.inputs import Given
 from convspec.readers.pytorch.network import TorchNetwork
 from convspec.readers.pytorch.tensor import leaves, traced_in
-from convspec.readers.yolo.file import File
-from convspec.readers.yolo.fork.build import Built, as_written
+from convspec.readers.yolo.file import ModelFile
+from convspec.readers.yolo.fork.build import Construction, as_written
 from convspec.readers.yolo.lower import LEAST_STRIDE, LoweredModel, row_of
-from convspec.readers.yolo.rows import IMAGE, Row, Scale
-from convspec.readers.yolo.toolkit.call import Output, channels
+from convspec.readers.yolo.rows import IMAGE, ModelScale, Row
+from convspec.readers.yolo.toolkit.call import RowOutput, channels
 from convspec.readers.yolo.toolkit.levels import Level, Levels
 from convspec.readers.yolo.trial_run import SIZE
 
 if TYPE_CHECKING:
-    from convspec.readers.yolo.fork.network import Traces
+    from convspec.readers.yolo.fork.network import ForkModels
 
 Seen: TypeAlias = dict[int, list[tuple[Tensor, ...]]]
-"""For each place in `Built.layers`, the tensors on each path of the latest trace."""
+"""For each place in `Construction.layers`, the tensors on each path of the latest trace."""
 
 _USUAL_SIZE = 640
 _IN_A_ROW = re.compile(r"model\.(\d+)(?:_\d+)?(\..*)?")
@@ -48,10 +48,10 @@ def image_count(model: Any) -> int:
     return max(1, sum(one.default is one.empty and one.kind is one.POSITIONAL_OR_KEYWORD for one in parameters))
 
 
-class Watched:
+class HookedModel:
     """A built model as a network, which notes what each row is given and gives."""
 
-    def __init__(self, built: Built) -> None:
+    def __init__(self, built: Construction) -> None:
         self.built = built
         self.given: Seen = {}
         self.gave: Seen = {}
@@ -81,16 +81,16 @@ class TracedModel(LoweredModel):
 
     def __init__(
         self,
-        traces: Traces,
-        file: File,
-        scale: Scale,
+        traces: ForkModels,
+        file: ModelFile,
+        scale: ModelScale,
         settings: Settings,
         view: View,
-        watched: Watched,
+        hooked: HookedModel,
         least: int = 1,
         most: int | None = None,
     ) -> None:
-        self.file, self.scale, self.stride, self.watched = file, scale, watched.stride, watched
+        self.file, self.scale, self.stride, self.hooked = file, scale, hooked.stride, hooked
         self.levels, self.outputs = Levels(), {}
         self._traces, self._settings = traces, settings
         self._rows = as_written(file.rows)
@@ -98,24 +98,24 @@ class TracedModel(LoweredModel):
         self.builder = self._traced(view, Declared(sides))
         self._rename()
         self._regroup()
-        if watched.built.error:
-            self._refuse(watched.built)
+        if hooked.built.error:
+            self._refuse(hooked.built)
         graph = self.builder.graph
         if view.claims and any(one.condition is not False and "N" in one.condition.names for one in graph.requirements):  # type: ignore[union-attr]
             graph.claims["N"] = Declared(POSITIVE)  # the last batch of an epoch may have any size
 
     def _traced(self, view: View, claim: Declared) -> Builder:
-        watched = self.watched
-        watched.given.clear()
-        watched.gave.clear()
-        if watched.network is None:
+        hooked = self.hooked
+        hooked.given.clear()
+        hooked.gave.clear()
+        if hooked.network is None:
             builder = Builder(PYTORCH, self._settings, view)
             batch, height, width = map(builder.size, "NHW")
-            builder.input("input", (batch, watched.built.channels, height, width))
+            builder.input("input", (batch, hooked.built.channels, height, width))
             return builder
-        merges = frozenset(watched.real_paths.get(path, path) for path in view.strict_merges)
+        merges = frozenset(hooked.real_paths.get(path, path) for path in view.strict_merges)
         view, claims = view._replace(strict_merges=merges), {"H": claim, "W": claim}
-        network = watched.network.changed(settings=self._settings, view=view, claims=claims)
+        network = hooked.network.changed(settings=self._settings, view=view, claims=claims)
         network.lower(builder := network.builder())
         return builder
 
@@ -146,12 +146,12 @@ class TracedModel(LoweredModel):
         found = _IN_A_ROW.fullmatch(path)
         row = self._rows[int(found[1])] if found else otherwise
         new = f"{row.number}{found[2] or ''}" if found else f"{row.number}.{path}".rstrip(".")
-        self.watched.real_paths[new] = path
+        self.hooked.real_paths[new] = path
         return row, new
 
     def _at_its_row(self, found: Diagnostic) -> Diagnostic:
         """One that names no module is about the row at which the trace ended."""
-        row = self._placed(found.layer or "", self._rows[max(self.watched.given, default=0)])[0]
+        row = self._placed(found.layer or "", self._rows[max(self.hooked.given, default=0)])[0]
         place = faults.place(Origin(found.span))
         message = f"{row}: {found.message}{'' if place in found.message else ',' + place}"
         help = ("fix the size with `--set H=640 --set W=640`",) if found.rule == "undecided" else found.help
@@ -160,9 +160,9 @@ class TracedModel(LoweredModel):
         return Diagnostic(found.rule, message, row.spans["module"], severity, str(row.number), help=help)  # type: ignore[arg-type]
 
     def _regroup(self) -> None:
-        graph, watched = self.builder.graph, self.watched
+        graph, hooked = self.builder.graph, self.hooked
         image = next(iter(graph.inputs.values()))
-        self.outputs[IMAGE] = Output((image,), channels(image))
+        self.outputs[IMAGE] = RowOutput((image,), channels(image))
         shown: dict[int | None, tuple[Tensor, ...]] = {IMAGE: (image,)}
         parts, graph.layers, kept = graph.layers, [], {None, *graph.nodes}
 
@@ -172,13 +172,11 @@ class TracedModel(LoweredModel):
         for place, row in enumerate(self._rows):
             first = self._rows[place - 1].number + 1 if place else 0
             read = tuple(x for number in self.file.rows[first].reads for x in shown.get(number, ()))
-            block = Block(
-                str(row.number), row.module, of_this_graph(watched.given.get(place, ())) or read, _origin(row)
-            )
+            block = Block(str(row.number), row.module, of_this_graph(hooked.given.get(place, ())) or read, _origin(row))
             block.children = [*_inside([part for part in parts if row_of(part.path) == row.number], block.path)]
-            if gave := of_this_graph(watched.gave.get(place, ())):
+            if gave := of_this_graph(hooked.gave.get(place, ())):
                 block.outputs = gave[:1] if place == len(self._rows) - 1 else gave
-                self._count_parameters(block, watched.built.layers[place])
+                self._count_parameters(block, hooked.built.layers[place])
                 self._keep_outputs(range(first, row.number + 1), gave)
             else:
                 node = Node(len(graph.nodes), f"{row.number}.unsolved", "unsolved", block.inputs, block.origin)
@@ -194,7 +192,7 @@ class TracedModel(LoweredModel):
         """A row that takes several numbers gives its last maps to the last of them."""
         each = [(y,) for y in tensors] if len(numbers) > 1 else [tensors]
         for number, own in zip(numbers[::-1], each[::-1], strict=False):
-            self.outputs[number] = Output(own, channels(own[0]), pieces=len(own) > 1)
+            self.outputs[number] = RowOutput(own, channels(own[0]), pieces=len(own) > 1)
 
     def _count_parameters(self, block: Block, module: Any) -> None:
         """A row has those that only training uses too."""
@@ -204,7 +202,7 @@ class TracedModel(LoweredModel):
                 (nodes[-1].extra_params or 0) + sum(x.numel() for x in module.parameters()) - counted
             )
 
-    def _refuse(self, built: Built) -> None:
+    def _refuse(self, built: Construction) -> None:
         """The model cannot be built. If the trace has found why, that says more than the exception."""
         graph = self.builder.graph
         error, row = built.error, self._rows[-1 if built.failed_at is None else built.failed_at]
@@ -247,7 +245,7 @@ def with_usual_sizes(trace: Callable[..., TracedModel]) -> TracedModel:
     if (
         is_open
         and whole.stride <= SIZE
-        and not whole.watched.built.error
+        and not whole.hooked.built.error
         and (number := whole.first_failing_row()) is not None
     ):
         for most in (None, _USUAL_SIZE):

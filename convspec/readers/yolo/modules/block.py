@@ -9,11 +9,11 @@ from typing import Any
 from convspec.diagnostics import NetworkError, UsageError
 from convspec.diagnostics.source import Source
 from convspec.graph import Origin, Tensor
-from convspec.readers.spec.lower import Lowering
+from convspec.readers.spec.lower import SpecLowering
 from convspec.readers.spec.model import REQUIRED, as_list
 from convspec.readers.spec.network import read_spec
 from convspec.readers.yaml import document
-from convspec.readers.yolo.toolkit.call import Kit
+from convspec.readers.yolo.toolkit.call import RowCall
 
 _NAME = "declared"
 
@@ -34,17 +34,17 @@ class Definition:
         """Whether each is required."""
         self.inputs = len(as_list(block.get("inputs", "input")))
 
-    def lower(self, kit: Kit, inputs: Sequence[Tensor], arguments: Mapping[str, Any]) -> Tensor:
-        lowering = _InRow(self._parsed, kit.context.importer.builder)
-        return kit.adding(lambda: lowering.use(kit, inputs, arguments))[0]
+    def lower(self, call: RowCall, inputs: Sequence[Tensor], arguments: Mapping[str, Any]) -> Tensor:
+        model = _InRow(self._parsed, call.context.importer.builder)
+        return call.adding(lambda: model.use(call, inputs, arguments))[0]
 
 
-class _InRow(Lowering):
+class _InRow(SpecLowering):
     """Expands the block with every layer placed at the row, since the block's own text is in no YAML file."""
 
-    def use(self, kit: Kit, inputs: Sequence[Tensor], arguments: Mapping[str, Any]) -> Sequence[Tensor]:
-        self._at = kit.origin
-        return self._block(_NAME, arguments, tuple(inputs), kit.path("block"), kit.origin)
+    def use(self, call: RowCall, inputs: Sequence[Tensor], arguments: Mapping[str, Any]) -> Sequence[Tensor]:
+        self._at = call.origin
+        return self._block(_NAME, arguments, tuple(inputs), call.path("block"), call.origin)
 
     def _origin(self, *_: object) -> Origin:
         return self._at

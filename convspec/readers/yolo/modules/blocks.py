@@ -8,108 +8,108 @@ from convspec.dims import Size, divisible, fixed
 from convspec.graph import Tensor
 from convspec.readers.yolo.modules.convolutions import ghost_conv, rep_branches
 from convspec.readers.yolo.toolkit.arguments import Act, Count, CountOrTrue, Kernel, Kernels, Number, Pair, Times, Width
-from convspec.readers.yolo.toolkit.call import Kit, Module, channels, pair
+from convspec.readers.yolo.toolkit.call import Module, RowCall, channels, pair
 
 Inner = Callable[[Tensor], Tensor]
 
 
 def bottleneck(
-    kit: Kit, x: Tensor, c2: Width, shortcut: Any = True, g: Count = 1, k: Kernels = (3, 3), e: Number = 0.5
+    call: RowCall, x: Tensor, c2: Width, shortcut: Any = True, g: Count = 1, k: Kernels = (3, 3), e: Number = 0.5
 ) -> Tensor:
-    y = kit.conv_bn(kit.conv_bn(x, int(c2 * e), k[0]), c2, k[1], g=g)
-    return kit.add(x, y) if shortcut and channels(x) == c2 else y
+    y = call.conv_bn(call.conv_bn(x, int(c2 * e), k[0]), c2, k[1], g=g)
+    return call.add(x, y) if shortcut and channels(x) == c2 else y
 
 
-def same_width_bottleneck(kit: Kit, shortcut: object, g: int, k: Any = (3, 3), e: float = 1.0) -> Inner:
-    return lambda x: bottleneck(kit, x, fixed(channels(x)), shortcut, g, k, e)
+def same_width_bottleneck(call: RowCall, shortcut: object, g: int, k: Any = (3, 3), e: float = 1.0) -> Inner:
+    return lambda x: bottleneck(call, x, fixed(channels(x)), shortcut, g, k, e)
 
 
-def ghost_bottleneck(kit: Kit, x: Tensor, c2: Width, k: Any = 3, s: Any = 1) -> Tensor:
-    kit.need_multiple(c2, 4, "the channels of a ghost bottleneck")
-    y = ghost_conv(kit, x, c2 // 2)
+def ghost_bottleneck(call: RowCall, x: Tensor, c2: Width, k: Any = 3, s: Any = 1) -> Tensor:
+    call.need_multiple(c2, 4, "the channels of a ghost bottleneck")
+    y = ghost_conv(call, x, c2 // 2)
     if s == 2:  # otherwise `k` is not used
-        kit.need_type("k", k, Kernel)
-        kit.need_type("s", s, Count)
-        return kit.add(ghost_conv(kit, kit.depthwise(y, k, 2), c2), kit.conv_bn(kit.depthwise(x, k, 2), c2))
-    kit.need_channels(x, c2, "unless its stride is 2 it adds its input to its output")
-    return kit.add(x, ghost_conv(kit, y, c2))
+        call.need_type("k", k, Kernel)
+        call.need_type("s", s, Count)
+        return call.add(ghost_conv(call, call.depthwise(y, k, 2), c2), call.conv_bn(call.depthwise(x, k, 2), c2))
+    call.need_channels(x, c2, "unless its stride is 2 it adds its input to its output")
+    return call.add(x, ghost_conv(call, y, c2))
 
 
-def c2f_block(kit: Kit, x: Tensor, c2: int, e: float, n: int, inner: Inner, last: Inner | None = None) -> Tensor:
+def c2f_block(call: RowCall, x: Tensor, c2: int, e: float, n: int, inner: Inner, last: Inner | None = None) -> Tensor:
     """Halve the channels, run `inner` on one half `n` times, and join every step's result."""
-    kept, first = kit.layers("split", kit.conv_bn(x, 2 * int(c2 * e)), parts=2)
-    steps = kit.every_step(first, n, inner)
-    return kit.conv_bn(kit.concat(kept, *steps, *([last(steps[-1])] if last else [])), c2)
+    kept, first = call.layers("split", call.conv_bn(x, 2 * int(c2 * e)), parts=2)
+    steps = call.every_step(first, n, inner)
+    return call.conv_bn(call.concat(kept, *steps, *([last(steps[-1])] if last else [])), c2)
 
 
-def c2_block(kit: Kit, x: Tensor, c2: int, e: float, n: int, inner: Inner) -> Tensor:
+def c2_block(call: RowCall, x: Tensor, c2: int, e: float, n: int, inner: Inner) -> Tensor:
     """As `c2f_block`, but only the last step's result is joined."""
-    kept, first = kit.layers("split", kit.conv_bn(x, 2 * int(c2 * e)), parts=2)
-    return kit.conv_bn(kit.concat(kept, kit.chain(first, n, inner)[-1]), c2)
+    kept, first = call.layers("split", call.conv_bn(x, 2 * int(c2 * e)), parts=2)
+    return call.conv_bn(call.concat(kept, call.chain(first, n, inner)[-1]), c2)
 
 
-def c3_block(kit: Kit, x: Tensor, c2: Size, hidden: Size, n: int, inner: Inner) -> Tensor:
+def c3_block(call: RowCall, x: Tensor, c2: Size, hidden: Size, n: int, inner: Inner) -> Tensor:
     """Two 1x1 convolutions of the input, of which one goes through `inner` `n` times, joined and mixed."""
-    return kit.conv_bn(kit.concat(kit.chain(kit.conv_bn(x, hidden), n, inner)[-1], kit.conv_bn(x, hidden)), c2)
+    return call.conv_bn(call.concat(call.chain(call.conv_bn(x, hidden), n, inner)[-1], call.conv_bn(x, hidden)), c2)
 
 
-def need_groups(kit: Kit, c: int, g: int, n: int = 1) -> None:
+def need_groups(call: RowCall, c: int, g: int, n: int = 1) -> None:
     """Some modules first build plain bottlenecks, only to replace them. `g` must suit those too."""
-    kit.need(n <= 0 or divisible(c, g), "not-divisible", f"{c} hidden channels do not divide into {g} groups", "g")
+    call.need(n <= 0 or divisible(c, g), "not-divisible", f"{c} hidden channels do not divide into {g} groups", "g")
 
 
-def c3k(kit: Kit, shortcut: object, g: int) -> Inner:
-    return lambda x: c3_block(kit, x, channels(x), channels(x) // 2, 2, same_width_bottleneck(kit, shortcut, g))
+def c3k(call: RowCall, shortcut: object, g: int) -> Inner:
+    return lambda x: c3_block(call, x, channels(x), channels(x) // 2, 2, same_width_bottleneck(call, shortcut, g))
 
 
-def c1(kit: Kit, x: Tensor, c2: Width, *, n: int) -> Tensor:
-    steps = kit.chain(kit.conv_bn(x, c2), n, lambda y: kit.conv_bn(y, c2, 3))
-    return kit.add(steps[0], steps[-1])
+def c1(call: RowCall, x: Tensor, c2: Width, *, n: int) -> Tensor:
+    steps = call.chain(call.conv_bn(x, c2), n, lambda y: call.conv_bn(y, c2, 3))
+    return call.add(steps[0], steps[-1])
 
 
-def c2_(kit: Kit, x: Tensor, c2: Width, shortcut: Any = True, g: Count = 1, e: Number = 0.5, *, n: int) -> Tensor:
-    return c2_block(kit, x, c2, e, n, same_width_bottleneck(kit, shortcut, g))
+def c2_(call: RowCall, x: Tensor, c2: Width, shortcut: Any = True, g: Count = 1, e: Number = 0.5, *, n: int) -> Tensor:
+    return c2_block(call, x, c2, e, n, same_width_bottleneck(call, shortcut, g))
 
 
-def c2f(kit: Kit, x: Tensor, c2: Width, shortcut: Any = False, g: Count = 1, e: Number = 0.5, *, n: int) -> Tensor:
-    return c2f_block(kit, x, c2, e, n, same_width_bottleneck(kit, shortcut, g))
+def c2f(call: RowCall, x: Tensor, c2: Width, shortcut: Any = False, g: Count = 1, e: Number = 0.5, *, n: int) -> Tensor:
+    return c2f_block(call, x, c2, e, n, same_width_bottleneck(call, shortcut, g))
 
 
-def c3(kit: Kit, x: Tensor, c2: Width, shortcut: Any = True, g: Count = 1, e: Number = 0.5, *, n: int) -> Tensor:
-    return c3_block(kit, x, c2, int(c2 * e), n, same_width_bottleneck(kit, shortcut, g, (1, 3)))
+def c3(call: RowCall, x: Tensor, c2: Width, shortcut: Any = True, g: Count = 1, e: Number = 0.5, *, n: int) -> Tensor:
+    return c3_block(call, x, c2, int(c2 * e), n, same_width_bottleneck(call, shortcut, g, (1, 3)))
 
 
-def c3x(kit: Kit, x: Tensor, c2: Width, shortcut: Any = True, g: Count = 1, e: Number = 0.5, *, n: int) -> Tensor:
-    return c3_block(kit, x, c2, int(c2 * e), n, same_width_bottleneck(kit, shortcut, g, ((1, 3), (3, 1))))
+def c3x(call: RowCall, x: Tensor, c2: Width, shortcut: Any = True, g: Count = 1, e: Number = 0.5, *, n: int) -> Tensor:
+    return c3_block(call, x, c2, int(c2 * e), n, same_width_bottleneck(call, shortcut, g, ((1, 3), (3, 1))))
 
 
 def c3_ghost(
-    kit: Kit, x: Tensor, c2: Width, shortcut: Any = True, g: CountOrTrue = 1, e: Number = 0.5, *, n: int
+    call: RowCall, x: Tensor, c2: Width, shortcut: Any = True, g: CountOrTrue = 1, e: Number = 0.5, *, n: int
 ) -> Tensor:
     c = int(c2 * e)
-    need_groups(kit, c, g, n)
-    return c3_block(kit, x, c2, c, n, partial(ghost_bottleneck, kit, c2=c))
+    need_groups(call, c, g, n)
+    return c3_block(call, x, c2, c, n, partial(ghost_bottleneck, call, c2=c))
 
 
 def bottleneck_csp(
-    kit: Kit, x: Tensor, c2: Width, shortcut: Any = True, g: Count = 1, e: Number = 0.5, *, n: int
+    call: RowCall, x: Tensor, c2: Width, shortcut: Any = True, g: Count = 1, e: Number = 0.5, *, n: int
 ) -> Tensor:
-    return csp_block(kit, x, c2, int(c2 * e), n, same_width_bottleneck(kit, shortcut, g))
+    return csp_block(call, x, c2, int(c2 * e), n, same_width_bottleneck(call, shortcut, g))
 
 
-def csp_block(kit: Kit, x: Tensor, c2: int, c: int, n: int, inner: Inner) -> Tensor:
-    deep = kit.conv(kit.chain(kit.conv_bn(x, c), n, inner)[-1], c, bias=False)
-    return kit.conv_bn(kit.layer("batch_norm", kit.concat(deep, kit.conv(x, c, bias=False))), c2)
+def csp_block(call: RowCall, x: Tensor, c2: int, c: int, n: int, inner: Inner) -> Tensor:
+    deep = call.conv(call.chain(call.conv_bn(x, c), n, inner)[-1], c, bias=False)
+    return call.conv_bn(call.layer("batch_norm", call.concat(deep, call.conv(x, c, bias=False))), c2)
 
 
-def rep_c3(kit: Kit, x: Tensor, c2: Width, e: Number = 1.0, *, n: int) -> Tensor:
+def rep_c3(call: RowCall, x: Tensor, c2: Width, e: Number = 1.0, *, n: int) -> Tensor:
     c = int(c2 * e)
-    y = kit.add(kit.chain(kit.conv_bn(x, c), n, partial(rep_branches, kit, c=c))[-1], kit.conv_bn(x, c))
-    return y if c == c2 else kit.conv_bn(y, c2)
+    y = call.add(call.chain(call.conv_bn(x, c), n, partial(rep_branches, call, c=c))[-1], call.conv_bn(x, c))
+    return y if c == c2 else call.conv_bn(y, c2)
 
 
 def c2f_cib(
-    kit: Kit,
+    call: RowCall,
     x: Tensor,
     c2: Width,
     shortcut: Any = False,
@@ -120,33 +120,33 @@ def c2f_cib(
     n: int,
 ) -> Tensor:
     def inverted(y: Tensor) -> Tensor:
-        wide = kit.conv_bn(kit.depthwise(y, 3), 2 * channels(y))
-        mixed = kit.add(kit.depthwise(wide, 7), kit.depthwise(wide, 3)) if lk else kit.depthwise(wide, 3)
-        z = kit.depthwise(kit.conv_bn(mixed, channels(y)), 3)
-        return kit.add(y, z) if shortcut else z
+        wide = call.conv_bn(call.depthwise(y, 3), 2 * channels(y))
+        mixed = call.add(call.depthwise(wide, 7), call.depthwise(wide, 3)) if lk else call.depthwise(wide, 3)
+        z = call.depthwise(call.conv_bn(mixed, channels(y)), 3)
+        return call.add(y, z) if shortcut else z
 
-    need_groups(kit, int(c2 * e), g, n)
-    return c2f_block(kit, x, c2, e, n, inverted)
-
-
-def _elan(kit: Kit, x: Tensor, c2: int, c3: int, inner: Inner) -> Tensor:
-    kept, first = kit.layers("split", kit.conv_bn(x, c3), sizes=[c3 - c3 // 2, kit.positive_channels(c3 // 2)])
-    return kit.conv_bn(kit.concat(kept, *kit.chain(first, 2, inner)), c2)
+    need_groups(call, int(c2 * e), g, n)
+    return c2f_block(call, x, c2, e, n, inverted)
 
 
-def rep_ncspelan4(kit: Kit, x: Tensor, c2: Width, c3: Count, c4: Count, n: Times = 1) -> Tensor:
+def _elan(call: RowCall, x: Tensor, c2: int, c3: int, inner: Inner) -> Tensor:
+    kept, first = call.layers("split", call.conv_bn(x, c3), sizes=[c3 - c3 // 2, call.positive_channels(c3 // 2)])
+    return call.conv_bn(call.concat(kept, *call.chain(first, 2, inner)), c2)
+
+
+def rep_ncspelan4(call: RowCall, x: Tensor, c2: Width, c3: Count, c4: Count, n: Times = 1) -> Tensor:
     def inner(y: Tensor) -> Tensor:
-        return kit.add(y, kit.conv_bn(rep_branches(kit, y, c4 // 2), c4 // 2, 3))
+        return call.add(y, call.conv_bn(rep_branches(call, y, c4 // 2), c4 // 2, 3))
 
-    return _elan(kit, x, c2, c3, lambda y: kit.conv_bn(c3_block(kit, y, c4, c4 // 2, n, inner), c4, 3))
+    return _elan(call, x, c2, c3, lambda y: call.conv_bn(c3_block(call, y, c4, c4 // 2, n, inner), c4, 3))
 
 
-def elan1(kit: Kit, x: Tensor, c2: Width, c3: Count, c4: Count) -> Tensor:
-    return _elan(kit, x, c2, c3, lambda y: kit.conv_bn(y, c4, 3))
+def elan1(call: RowCall, x: Tensor, c2: Width, c3: Count, c4: Count) -> Tensor:
+    return _elan(call, x, c2, c3, lambda y: call.conv_bn(y, c4, 3))
 
 
 def hg_block(
-    kit: Kit,
+    call: RowCall,
     x: Tensor,
     cm: Count,
     c2: Count,
@@ -157,31 +157,35 @@ def hg_block(
     *,
     n: int,
 ) -> Tensor:
-    if len(kit.row.args) == 2:  # the repeats go in the slot after `k`, or else in its own
+    if len(call.row.args) == 2:  # the repeats go in the slot after `k`, or else in its own
         k, n = n, 6
-        kit.warn("misread-argument", "without `k`, the repeats become the kernel", "args", "write `k`, such as 3")
-        kit.need(k > 0, "schema", f"the kernel is {k}", "repeats")
+        call.warn("misread-argument", "without `k`, the repeats become the kernel", "args", "write `k`, such as 3")
+        call.need(k > 0, "schema", f"the kernel is {k}", "repeats")
     for length in pair(k) if n > 0 else ():
-        kit.need_odd(length)
-    steps = kit.every_step(x, n, lambda y: kit.depthwise(kit.conv_bn(y, cm), k) if lightconv else kit.conv_bn(y, cm, k))
-    y = kit.conv_bn(kit.conv_bn(kit.concat(*steps), c2 // 2), c2)
-    return kit.add(x, y) if shortcut and channels(x) == c2 else y
+        call.need_odd(length)
+    steps = call.every_step(
+        x, n, lambda y: call.depthwise(call.conv_bn(y, cm), k) if lightconv else call.conv_bn(y, cm, k)
+    )
+    y = call.conv_bn(call.conv_bn(call.concat(*steps), c2 // 2), c2)
+    return call.add(x, y) if shortcut and channels(x) == c2 else y
 
 
-def resnet_layer(kit: Kit, x: Tensor, c1: Count, c: Count, s: Any, is_first: Any, n: Any = 1, e: Any = 4) -> Tensor:
+def resnet_layer(
+    call: RowCall, x: Tensor, c1: Count, c: Count, s: Any, is_first: Any, n: Any = 1, e: Any = 4
+) -> Tensor:
     def block(y: Tensor, stride: int = 1) -> Tensor:
-        deep = kit.conv_bn(kit.conv_bn(kit.conv_bn(y, c), c, 3, stride), e * c)
-        return kit.add(
-            deep, y if stride == 1 and (c1 if y is x else e * c) == e * c else kit.conv_bn(y, e * c, 1, stride)
+        deep = call.conv_bn(call.conv_bn(call.conv_bn(y, c), c, 3, stride), e * c)
+        return call.add(
+            deep, y if stride == 1 and (c1 if y is x else e * c) == e * c else call.conv_bn(y, e * c, 1, stride)
         )
 
-    kit.need_written(x, c1, "c1")
-    kit.declared = c if is_first else 4 * c
+    call.need_written(x, c1, "c1")
+    call.declared = c if is_first else 4 * c
     if is_first:
-        return kit.max_pool(kit.conv_bn(x, c, 7, 2), 3, 2)
+        return call.max_pool(call.conv_bn(x, c, 7, 2), 3, 2)
     for name, value, annotation in (("s", s, Pair), ("n", n, Times), ("e", e, CountOrTrue)):
-        kit.need_type(name, value, annotation)
-    return kit.chain(block(x, s), n - 1, block)[-1]
+        call.need_type(name, value, annotation)
+    return call.chain(block(x, s), n - 1, block)[-1]
 
 
 MODULES = {

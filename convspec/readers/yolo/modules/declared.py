@@ -12,30 +12,30 @@ from convspec.graph import Tensor
 from convspec.layers.options import REQUIRED
 from convspec.layers.registry import builtin_layers, registry
 from convspec.readers.yolo.modules import routing, torch_nn
-from convspec.readers.yolo.modules.repositories import NAMES, Repository, repository
+from convspec.readers.yolo.modules.repositories import NAMES, YoloRepository, repository
 from convspec.readers.yolo.toolkit.arguments import ANYTHING, NO_DEFAULT, WIDTH, Parameter, Signature
-from convspec.readers.yolo.toolkit.call import Kit, Module, channels
+from convspec.readers.yolo.toolkit.call import Module, RowCall, channels
 from convspec.readers.yolo.values import is_integer
 
 KEEPS = "keeps its shape"
 _TAKES = re.compile(r"takes ([1-9]\d?) numbers")
 
 
-def chosen_repository(config: Mapping[str, Any]) -> Repository | None:
+def chosen_repository(config: Mapping[str, Any]) -> YoloRepository | None:
     name = config.get("yolo-repository")
     if name is not None and name not in NAMES:
         raise UsageError(f"[tool.convspec]: `yolo-repository` must be {quoted(NAMES, 'or')}, not `{name}`")
     return None if name is None else repository(name)
 
 
-def declared_modules(config: Mapping[str, Any], home: Repository) -> dict[str, Module]:
+def declared_modules(config: Mapping[str, Any], home: YoloRepository) -> dict[str, Module]:
     table = config.get("modules", {})
     if not isinstance(table, dict):
         raise UsageError(f'[tool.convspec]: `modules` must be a table, as in `modules = {{CBAM = "{KEEPS}"}}`')
     return {name: _declared(name, value, home) for name, value in table.items()}
 
 
-def _declared(name: str, value: object, home: Repository) -> Module:
+def _declared(name: str, value: object, home: YoloRepository) -> Module:
     where = f"[tool.convspec.modules]: `{shortened(name)}`"
     if isinstance(value, dict):
         return _block(value, where)
@@ -57,9 +57,9 @@ def taking_numbers(count: int) -> Module:
     return Module(unknown_map, given_channels=False, numbers=count)
 
 
-def unknown_map(kit: Kit, x: Tensor, *_: Any) -> Tensor:
-    y = kit.unknown([x])
-    kit.declared = channels(y)
+def unknown_map(call: RowCall, x: Tensor, *_: Any) -> Tensor:
+    y = call.unknown([x])
+    call.declared = channels(y)
     return y
 
 
@@ -72,11 +72,11 @@ def _like(model: Module) -> Module:
     if joins_on_an_axis := model.build is routing.concat:  # in its place, forks put channels or a mode
         parameters = (parameters[0]._replace(kind=ANYTHING),)
 
-    def build(kit: Kit, x: Any, **arguments: Any) -> Tensor | list[Tensor] | None:
+    def build(call: RowCall, x: Any, **arguments: Any) -> Tensor | list[Tensor] | None:
         if joins_on_an_axis and not (is_integer(axis := arguments["axis"], -3) and axis <= 3):
             arguments = {}
-        y = model.build(kit, x, **arguments)
-        return kit.extra_params(y, None) if isinstance(y, Tensor) else y
+        y = model.build(call, x, **arguments)
+        return call.extra_params(y, None) if isinstance(y, Tensor) else y
 
     return model._replace(build=build, own_signature=signature._replace(parameters=parameters, open=True))
 
@@ -92,10 +92,10 @@ def _block(table: Mapping[str, Any], where: str) -> Module:
 
     definition = Definition(table, where)
 
-    def build(kit: Kit, x: Any, **arguments: Any) -> Tensor:
+    def build(call: RowCall, x: Any, **arguments: Any) -> Tensor:
         given = {key: value for key, value in arguments.items() if value is not None}
-        y = definition.lower(kit, x if isinstance(x, list) else [x], given)
-        kit.declared = channels(y)
+        y = definition.lower(call, x if isinstance(x, list) else [x], given)
+        call.declared = channels(y)
         return y
 
     defaults = {key: NO_DEFAULT if required else None for key, required in definition.parameters.items()}
@@ -108,9 +108,9 @@ def from_plugin(name: str) -> Module | None:
     if kind is None or kind.cls in builtin_layers():
         return None
 
-    def build(kit: Kit, x: Any, **options: Any) -> Tensor | list[Tensor]:
-        outputs = kit.layers(kind, *(x if isinstance(x, list) else [x]), **{**options, **kind.implies})
-        kit.declared = channels(outputs[0])
+    def build(call: RowCall, x: Any, **options: Any) -> Tensor | list[Tensor]:
+        outputs = call.layers(kind, *(x if isinstance(x, list) else [x]), **{**options, **kind.implies})
+        call.declared = channels(outputs[0])
         return outputs if len(outputs) > 1 else outputs[0]
 
     defaults = {key: NO_DEFAULT if one.default is REQUIRED else None for key, one in kind.cls.declared.items()}

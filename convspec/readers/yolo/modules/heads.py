@@ -9,7 +9,7 @@ from convspec.graph import Tensor
 from convspec.readers.yolo.modules.attention import linear_count, need_text_width
 from convspec.readers.yolo.modules.convolutions import transposed
 from convspec.readers.yolo.toolkit.arguments import Amount, Count, Kernel, Keypoints, Padding, Pair, Width
-from convspec.readers.yolo.toolkit.call import Kit, Module, channels
+from convspec.readers.yolo.toolkit.call import Module, RowCall, channels
 from convspec.readers.yolo.toolkit.layers import BOX_BINS, DECODER
 
 Branch = Callable[[Tensor], Tensor]
@@ -19,165 +19,169 @@ _TEXT_ENTRIES = 80
 _KEYPOINT_FLOW = 53_784  # the parameters of a part of Pose26 that only its loss uses
 
 
-def tower(kit: Kit, hidden: Size, out: Size) -> Branch:
+def tower(call: RowCall, hidden: Size, out: Size) -> Branch:
     """The usual branch of a head: two 3x3 `Conv`s, then a 1x1 convolution to the values that it predicts."""
-    return lambda x: kit.conv(kit.conv_bn(kit.conv_bn(x, hidden, 3), hidden, 3), out)
+    return lambda x: call.conv(call.conv_bn(call.conv_bn(x, hidden, 3), hidden, 3), out)
 
 
-def task_tower(kit: Kit, xs: list[Tensor], out: int) -> Branch:
-    return tower(kit, maximum(channels(xs[0]) // 4, out), out)
+def task_tower(call: RowCall, xs: list[Tensor], out: int) -> Branch:
+    return tower(call, maximum(channels(xs[0]) // 4, out), out)
 
 
-def _light_tower(kit: Kit, hidden: Size, out: Size) -> Branch:
+def _light_tower(call: RowCall, hidden: Size, out: Size) -> Branch:
     def step(x: Tensor) -> Tensor:
-        return kit.conv_bn(kit.depthwise(x, 3), hidden)
+        return call.conv_bn(call.depthwise(x, 3), hidden)
 
-    return lambda x: kit.conv(step(step(x)), out)
+    return lambda x: call.conv(step(step(x)), out)
 
 
-def flatten_levels(kit: Kit, maps: Sequence[Tensor]) -> Tensor:
+def flatten_levels(call: RowCall, maps: Sequence[Tensor]) -> Tensor:
     """Every position of every map, along one axis."""
-    return kit.layer("concat", *(kit.layer("flatten", x, axis=2) for x in maps), axis=2)
+    return call.layer("concat", *(call.layer("flatten", x, axis=2) for x in maps), axis=2)
 
 
-def predictions(kit: Kit, xs: Sequence[Tensor], branches: Sequence[Branch]) -> Tensor:
-    return flatten_levels(kit, [kit.concat(*(branch(x) for branch in branches)) for x in xs])
+def predictions(call: RowCall, xs: Sequence[Tensor], branches: Sequence[Branch]) -> Tensor:
+    return flatten_levels(call, [call.concat(*(branch(x) for branch in branches)) for x in xs])
 
 
 def _class_width(xs: list[Tensor], nc: int) -> Size:
     return maximum(channels(xs[0]), min(nc, 100))
 
 
-def _class_tower(kit: Kit, xs: list[Tensor], nc: int, out: int) -> Branch:
-    light = any(row.module in _NON_LEGACY_BLOCKS for row in kit.context.rows[: kit.row.number])
-    return (_light_tower if light else tower)(kit, _class_width(xs, nc), out)
+def _class_tower(call: RowCall, xs: list[Tensor], nc: int, out: int) -> Branch:
+    light = any(row.module in _NON_LEGACY_BLOCKS for row in call.context.rows[: call.row.number])
+    return (_light_tower if light else tower)(call, _class_width(xs, nc), out)
 
 
-def box_tower(kit: Kit, xs: list[Tensor], bins: int) -> Branch:
-    return tower(kit, maximum(channels(xs[0]) // 4, max(16, 4 * bins)), 4 * bins)
+def box_tower(call: RowCall, xs: list[Tensor], bins: int) -> Branch:
+    return tower(call, maximum(channels(xs[0]) // 4, max(16, 4 * bins)), 4 * bins)
 
 
-def _boxes(kit: Kit, xs: list[Tensor], *branches: Branch, **overrides: Any) -> Tensor:
+def _boxes(call: RowCall, xs: list[Tensor], *branches: Branch, **overrides: Any) -> Tensor:
     """A box and the values of `branches` at every position. `overrides` replace the file's `reg_max` and `end2end`."""
-    settings = {**kit.context.names, **overrides}
+    settings = {**call.context.names, **overrides}
     bins = settings["reg_max"]
-    box = box_tower(kit, xs, bins)
+    box = box_tower(call, xs, bins)
     for _ in range(2 if settings["end2end"] else 1):  # the first copy of the branches serves only training
-        y = predictions(kit, xs, [box, *branches])
-    return kit.layer(BOX_BINS, y, bins=bins) if bins > 1 else y
+        y = predictions(call, xs, [box, *branches])
+    return call.layer(BOX_BINS, y, bins=bins) if bins > 1 else y
 
 
-def detect(kit: Kit, xs: list[Tensor], nc: Count) -> Tensor:
-    return _boxes(kit, xs, _class_tower(kit, xs, nc, nc))
+def detect(call: RowCall, xs: list[Tensor], nc: Count) -> Tensor:
+    return _boxes(call, xs, _class_tower(call, xs, nc, nc))
 
 
-def v10_detect(kit: Kit, xs: list[Tensor], nc: Count) -> Tensor:
-    return _boxes(kit, xs, _light_tower(kit, _class_width(xs, nc), nc), reg_max=16, end2end=True)
+def v10_detect(call: RowCall, xs: list[Tensor], nc: Count) -> Tensor:
+    return _boxes(call, xs, _light_tower(call, _class_width(xs, nc), nc), reg_max=16, end2end=True)
 
 
-def _masks(kit: Kit, x: Tensor, nm: int, npr: int) -> None:
-    kit.outputs["masks"] = kit.conv_bn(kit.conv_bn(transposed(kit, kit.conv_bn(x, npr, 3), npr, 2, 2), npr, 3), nm)
+def _masks(call: RowCall, x: Tensor, nm: int, npr: int) -> None:
+    call.outputs["masks"] = call.conv_bn(call.conv_bn(transposed(call, call.conv_bn(x, npr, 3), npr, 2, 2), npr, 3), nm)
 
 
-def _fused_masks(kit: Kit, xs: list[Tensor], nc: int, nm: int, npr: int) -> None:
+def _fused_masks(call: RowCall, xs: list[Tensor], nc: int, nm: int, npr: int) -> None:
     fused = xs[0]
     for power, x in enumerate(xs[1:], start=1):
-        larger = kit.layer("upsample", kit.conv_bn(x, channels(xs[0])), scale=2**power)
-        kit.same_size(xs[0], larger, "each input must have half the size of the one before it")
-        fused = kit.add(fused, larger)
-    tower(kit, npr, nc)(fused)  # a semantic map, for training
-    _masks(kit, kit.conv_bn(fused, npr, 3), nm, npr)
+        larger = call.layer("upsample", call.conv_bn(x, channels(xs[0])), scale=2**power)
+        call.same_size(xs[0], larger, "each input must have half the size of the one before it")
+        fused = call.add(fused, larger)
+    tower(call, npr, nc)(fused)  # a semantic map, for training
+    _masks(call, call.conv_bn(fused, npr, 3), nm, npr)
 
 
-def segment(kit: Kit, xs: list[Tensor], nc: Count, nm: Count, npr: Width) -> Tensor:
-    _masks(kit, xs[0], nm, npr)
-    return _boxes(kit, xs, _class_tower(kit, xs, nc, nc), task_tower(kit, xs, nm))
+def segment(call: RowCall, xs: list[Tensor], nc: Count, nm: Count, npr: Width) -> Tensor:
+    _masks(call, xs[0], nm, npr)
+    return _boxes(call, xs, _class_tower(call, xs, nc, nc), task_tower(call, xs, nm))
 
 
-def segment26(kit: Kit, xs: list[Tensor], nc: Count, nm: Count, npr: Width) -> Tensor:
-    _fused_masks(kit, xs, nc, nm, npr)
-    return _boxes(kit, xs, _class_tower(kit, xs, nc, nc), task_tower(kit, xs, nm))
+def segment26(call: RowCall, xs: list[Tensor], nc: Count, nm: Count, npr: Width) -> Tensor:
+    _fused_masks(call, xs, nc, nm, npr)
+    return _boxes(call, xs, _class_tower(call, xs, nc, nc), task_tower(call, xs, nm))
 
 
-def obb(kit: Kit, xs: list[Tensor], nc: Count, ne: Count) -> Tensor:
-    kit.need(ne == 1, "shape-mismatch", "`ne` must be 1: the boxes cannot be decoded with more than one angle", "ne")
-    return _boxes(kit, xs, _class_tower(kit, xs, nc, nc), task_tower(kit, xs, ne))
+def obb(call: RowCall, xs: list[Tensor], nc: Count, ne: Count) -> Tensor:
+    call.need(ne == 1, "shape-mismatch", "`ne` must be 1: the boxes cannot be decoded with more than one angle", "ne")
+    return _boxes(call, xs, _class_tower(call, xs, nc, nc), task_tower(call, xs, ne))
 
 
-def _keypoint_values(kit: Kit, kpt_shape: Sequence[int]) -> int:
+def _keypoint_values(call: RowCall, kpt_shape: Sequence[int]) -> int:
     message, help = "a pose model needs the top-level key `kpt_shape`", f"add `kpt_shape: {list(kpt_shape)}`"
-    kit.need(kit.context.names["kpt_shape"] is not None, "schema", message, "kpt_shape", help)
+    call.need(call.context.names["kpt_shape"] is not None, "schema", message, "kpt_shape", help)
     return kpt_shape[0] * kpt_shape[1]
 
 
-def pose(kit: Kit, xs: list[Tensor], nc: Count, kpt_shape: Keypoints) -> Tensor:
-    return _boxes(kit, xs, _class_tower(kit, xs, nc, nc), task_tower(kit, xs, _keypoint_values(kit, kpt_shape)))
+def pose(call: RowCall, xs: list[Tensor], nc: Count, kpt_shape: Keypoints) -> Tensor:
+    return _boxes(call, xs, _class_tower(call, xs, nc, nc), task_tower(call, xs, _keypoint_values(call, kpt_shape)))
 
 
-def pose26(kit: Kit, xs: list[Tensor], nc: Count, kpt_shape: Keypoints) -> Tensor:
-    values, spreads = _keypoint_values(kit, kpt_shape), 2 * kpt_shape[0]
+def pose26(call: RowCall, xs: list[Tensor], nc: Count, kpt_shape: Keypoints) -> Tensor:
+    values, spreads = _keypoint_values(call, kpt_shape), 2 * kpt_shape[0]
     hidden = maximum(channels(xs[0]) // 4, values + spreads)
 
     def keypoints(x: Tensor) -> Tensor:
-        features = kit.conv_bn(kit.conv_bn(x, hidden, 3), hidden, 3)
-        kit.conv(features, spreads)  # for training
-        return kit.conv(features, values)
+        features = call.conv_bn(call.conv_bn(x, hidden, 3), hidden, 3)
+        call.conv(features, spreads)  # for training
+        return call.conv(features, values)
 
-    return kit.extra_params(_boxes(kit, xs, _class_tower(kit, xs, nc, nc), keypoints), _KEYPOINT_FLOW)
-
-
-def _text_similarity(kit: Kit, embedding: Branch, embed: int, with_bn: object, entries: int) -> Branch:
-    need_text_width(kit, embed, "embed")
-    return lambda x: kit.extra_params(kit.layer("batch_norm", embedding(x)) if with_bn else embedding(x), 2, entries)
+    return call.extra_params(_boxes(call, xs, _class_tower(call, xs, nc, nc), keypoints), _KEYPOINT_FLOW)
 
 
-def world_detect(kit: Kit, xs: list[Tensor], nc: Count, embed: Count, with_bn: Any) -> Tensor:
+def _text_similarity(call: RowCall, embedding: Branch, embed: int, with_bn: object, entries: int) -> Branch:
+    need_text_width(call, embed, "embed")
+    return lambda x: call.extra_params(call.layer("batch_norm", embedding(x)) if with_bn else embedding(x), 2, entries)
+
+
+def world_detect(call: RowCall, xs: list[Tensor], nc: Count, embed: Count, with_bn: Any) -> Tensor:
     message = f"`nc` must be {_TEXT_ENTRIES}, the number of text entries that the model is first built with"
     help = "keep it; training and `set_classes` replace it"
-    kit.need(
-        nc == _TEXT_ENTRIES or "nc" in kit.context.importer.builder.settings, "shape-mismatch", message, "nc", help
+    call.need(
+        nc == _TEXT_ENTRIES or "nc" in call.context.importer.builder.settings, "shape-mismatch", message, "nc", help
     )
-    scores = _text_similarity(kit, tower(kit, _class_width(xs, nc), embed), embed, with_bn, nc)
-    if kit.context.names["end2end"]:  # the copy is made before the class branch is replaced
-        predictions(kit, xs, [box_tower(kit, xs, kit.context.names["reg_max"]), _class_tower(kit, xs, nc, nc)])
-    return _boxes(kit, xs, scores, end2end=False)
+    scores = _text_similarity(call, tower(call, _class_width(xs, nc), embed), embed, with_bn, nc)
+    if call.context.names["end2end"]:  # the copy is made before the class branch is replaced
+        predictions(call, xs, [box_tower(call, xs, call.context.names["reg_max"]), _class_tower(call, xs, nc, nc)])
+    return _boxes(call, xs, scores, end2end=False)
 
 
-def _yoloe_head(kit: Kit, xs: list[Tensor], nc: int, embed: int, with_bn: object, *branches: Branch) -> Tensor:
+def _yoloe_head(call: RowCall, xs: list[Tensor], nc: int, embed: int, with_bn: object, *branches: Branch) -> Tensor:
     """A YOLOE head. The encoders of its text and visual prompts are only counted."""
 
     def unit(inputs: Size, outputs: Size, k: int = 1) -> Size:
         return (inputs * k * k + 2) * outputs
 
     h = _class_width(xs, nc)
-    kit.need(len(xs) == 3, "schema", f"it takes exactly 3 inputs, but gets {len(xs)}", "from")
-    kit.need(bool(with_bn), "schema", "`with_bn` must be true", "with_bn")
+    call.need(len(xs) == 3, "schema", f"it takes exactly 3 inputs, but gets {len(xs)}", "from")
+    call.need(bool(with_bn), "schema", "`with_bn` must be true", "with_bn")
     message = f"its first input makes its class branch {h} channels wide, which is more than `embed`"
-    kit.need(at_most(h, embed), "shape-mismatch", message, "embed")
-    scores = _text_similarity(kit, _class_tower(kit, xs, nc, embed), embed, with_bn, _TEXT_ENTRIES)
+    call.need(at_most(h, embed), "shape-mismatch", message, "embed")
+    scores = _text_similarity(call, _class_tower(call, xs, nc, embed), embed, with_bn, _TEXT_ENTRIES)
     text = linear_count(embed, 4 * embed) + linear_count(2 * embed, embed)
     visual = total(unit(channels(x), h, 3) + unit(h, h, 3) + unit(channels(x), h) for x in xs)
     visual += linear_count(3 * h, embed) + linear_count(9 * 3 * h, 16) + linear_count(9, 16)
     visual += unit(32, 16, 3) + linear_count(9 * 16, 16)
-    return kit.extra_params(_boxes(kit, xs, scores, *branches), text + visual)
+    return call.extra_params(_boxes(call, xs, scores, *branches), text + visual)
 
 
-def yoloe_detect(kit: Kit, xs: list[Tensor], nc: Count, embed: Count, with_bn: Any) -> Tensor:
-    return _yoloe_head(kit, xs, nc, embed, with_bn)
+def yoloe_detect(call: RowCall, xs: list[Tensor], nc: Count, embed: Count, with_bn: Any) -> Tensor:
+    return _yoloe_head(call, xs, nc, embed, with_bn)
 
 
-def yoloe_segment(kit: Kit, xs: list[Tensor], nc: Count, nm: Count, npr: Width, embed: Count, with_bn: Any) -> Tensor:
-    _masks(kit, xs[0], nm, npr)
-    return _yoloe_head(kit, xs, nc, embed, with_bn, task_tower(kit, xs, nm))
+def yoloe_segment(
+    call: RowCall, xs: list[Tensor], nc: Count, nm: Count, npr: Width, embed: Count, with_bn: Any
+) -> Tensor:
+    _masks(call, xs[0], nm, npr)
+    return _yoloe_head(call, xs, nc, embed, with_bn, task_tower(call, xs, nm))
 
 
-def yoloe_segment26(kit: Kit, xs: list[Tensor], nc: Count, nm: Count, npr: Width, embed: Count, with_bn: Any) -> Tensor:
-    _fused_masks(kit, xs, nc, nm, npr)
-    return _yoloe_head(kit, xs, nc, embed, with_bn, task_tower(kit, xs, nm))
+def yoloe_segment26(
+    call: RowCall, xs: list[Tensor], nc: Count, nm: Count, npr: Width, embed: Count, with_bn: Any
+) -> Tensor:
+    _fused_masks(call, xs, nc, nm, npr)
+    return _yoloe_head(call, xs, nc, embed, with_bn, task_tower(call, xs, nm))
 
 
 def rtdetr_decoder(
-    kit: Kit,
+    call: RowCall,
     xs: list[Tensor],
     nc: Count,
     hd: Count = 256,
@@ -195,33 +199,35 @@ def rtdetr_decoder(
     learnt_init_query: Any = False,
 ) -> Tensor:
     message = "an RT-DETR model cannot give its decoder the row -1"
-    kit.need(-1 not in kit.row.indices, "schema", message, "from", f"write the row's number, {kit.row.number - 1}")
-    kit.need(divisible(hd, nh), "not-divisible", f"{hd} channels do not divide into {nh} heads", "nh")
+    call.need(-1 not in call.row.indices, "schema", message, "from", f"write the row's number, {call.row.number - 1}")
+    call.need(divisible(hd, nh), "not-divisible", f"{hd} channels do not divide into {nh} heads", "nh")
     square, points = linear_count(hd, hd), nh * len(xs) * ndp
     layer = 6 * square + linear_count(hd, 3 * points) + linear_count(hd, d_ffn) + linear_count(d_ffn, hd) + 6 * hd
     queries = nc * hd + linear_count(4, 2 * hd) + linear_count(2 * hd, hd) + square + 2 * hd
     queries += nq * hd if learnt_init_query else 0
     answers = linear_count(hd, nc) + 2 * square + linear_count(hd, 4)
-    positions = flatten_levels(kit, [kit.conv_bn(x, hd) for x in xs])
-    return kit.layer(DECODER, positions, queries=nq, classes=nc, count=ndl * layer + queries + (ndl + 1) * answers)
+    positions = flatten_levels(call, [call.conv_bn(x, hd) for x in xs])
+    return call.layer(DECODER, positions, queries=nq, classes=nc, count=ndl * layer + queries + (ndl + 1) * answers)
 
 
-def semantic_segment(kit: Kit, xs: list[Tensor], nc: Count) -> Tensor:
-    main, *_ = [kit.conv(kit.conv_bn(x, channels(xs[0]), 3), nc) for x in xs[:2]]  # the second serves training
+def semantic_segment(call: RowCall, xs: list[Tensor], nc: Count) -> Tensor:
+    main, *_ = [call.conv(call.conv_bn(x, channels(xs[0]), 3), nc) for x in xs[:2]]  # the second serves training
     return main
 
 
-def depth(kit: Kit, xs: list[Tensor], m: Count, *_: Any) -> Tensor:
-    *finer, y = [kit.conv_bn(x, m) for x in xs]
+def depth(call: RowCall, xs: list[Tensor], m: Count, *_: Any) -> Tensor:
+    *finer, y = [call.conv_bn(x, m) for x in xs]
     for x in reversed(finer):
-        larger = kit.layer("upsample", y, scale=2)
-        kit.same_size(x, larger, "each input must have half the size of the one before it")
-        y = kit.conv_bn(kit.conv_bn(kit.add(x, larger), m, 3), m, 3)
-    return kit.conv(kit.conv_bn(transposed(kit, kit.conv_bn(y, m // 2, 3), m // 2, 2, 2), m // 4, 3), 1)
+        larger = call.layer("upsample", y, scale=2)
+        call.same_size(x, larger, "each input must have half the size of the one before it")
+        y = call.conv_bn(call.conv_bn(call.add(x, larger), m, 3), m, 3)
+    return call.conv(call.conv_bn(transposed(call, call.conv_bn(y, m // 2, 3), m // 2, 2, 2), m // 4, 3), 1)
 
 
-def classify(kit: Kit, x: Tensor, nc: Count, k: Kernel = 1, s: Pair = 1, p: Padding = None, g: Count = 1) -> Tensor:
-    return kit.layer("dense", kit.layer("global_avg_pool", kit.conv_bn(x, 1280, k, s, p, g)), units=nc)
+def classify(
+    call: RowCall, x: Tensor, nc: Count, k: Kernel = 1, s: Pair = 1, p: Padding = None, g: Count = 1
+) -> Tensor:
+    return call.layer("dense", call.layer("global_avg_pool", call.conv_bn(x, 1280, k, s, p, g)), units=nc)
 
 
 head = partial(Module, many=True, head=True, sets_stride=True)

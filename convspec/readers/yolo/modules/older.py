@@ -10,7 +10,7 @@ from convspec.graph import Tensor
 from convspec.readers.yolo.modules import blocks, convolutions, routing, torch_nn
 from convspec.readers.yolo.modules.heads import flatten_levels
 from convspec.readers.yolo.toolkit.arguments import Count, Number, Width
-from convspec.readers.yolo.toolkit.call import Kit, Module, channels
+from convspec.readers.yolo.toolkit.call import Module, RowCall, channels
 from convspec.readers.yolo.values import is_integer, is_list, is_number
 
 # Up to these, the 32-bit floats with which `MixConv2d` shares out its channels agree with exact arithmetic.
@@ -18,51 +18,60 @@ _MOST_MIXED_KERNELS = 9
 _MOST_MIXED_CHANNELS = 4096
 
 
-def contract(kit: Kit, x: Tensor, gain: Count) -> Tensor:
-    kit.declared = kit.inputs[0].declared * gain**2
-    return kit.layer("pixel_unshuffle", x, factor=gain)
+def contract(call: RowCall, x: Tensor, gain: Count) -> Tensor:
+    call.declared = call.inputs[0].declared * gain**2
+    return call.layer("pixel_unshuffle", x, factor=gain)
 
 
-def expand(kit: Kit, x: Tensor, gain: Count) -> Tensor:
-    kit.declared = kit.inputs[0].declared // gain**2
-    return kit.layer("pixel_shuffle", x, factor=gain)
+def expand(call: RowCall, x: Tensor, gain: Count) -> Tensor:
+    call.declared = call.inputs[0].declared // gain**2
+    return call.layer("pixel_shuffle", x, factor=gain)
 
 
-def bottleneck(kit: Kit, x: Tensor, c2: Width, shortcut: Any = True, g: Count = 1, e: Number = 0.5) -> Tensor:
-    return blocks.bottleneck(kit, x, c2, shortcut, g, (1, 3), e)
+def bottleneck(call: RowCall, x: Tensor, c2: Width, shortcut: Any = True, g: Count = 1, e: Number = 0.5) -> Tensor:
+    return blocks.bottleneck(call, x, c2, shortcut, g, (1, 3), e)
 
 
-def sppf(kit: Kit, x: Tensor, c2: Width, k: Count = 5) -> Tensor:
-    return convolutions.sppf(kit, x, c2, k)
+def sppf(call: RowCall, x: Tensor, c2: Width, k: Count = 5) -> Tensor:
+    return convolutions.sppf(call, x, c2, k)
 
 
 def cross_conv(
-    kit: Kit, x: Tensor, c2: Width, k: Count = 3, s: Count = 1, g: Count = 1, e: Number = 1.0, shortcut: Any = False
+    call: RowCall,
+    x: Tensor,
+    c2: Width,
+    k: Count = 3,
+    s: Count = 1,
+    g: Count = 1,
+    e: Number = 1.0,
+    shortcut: Any = False,
 ) -> Tensor:
-    y = kit.conv_bn(kit.conv_bn(x, int(c2 * e), (1, k), (1, s)), c2, (k, 1), (s, 1), g=g)
-    return kit.add(x, y) if shortcut and channels(x) == c2 else y
+    y = call.conv_bn(call.conv_bn(x, int(c2 * e), (1, k), (1, s)), c2, (k, 1), (s, 1), g=g)
+    return call.add(x, y) if shortcut and channels(x) == c2 else y
 
 
-def masks(kit: Kit, x: Tensor, nm: int, npr: int) -> None:
-    kit.outputs["masks"] = kit.conv_bn(kit.conv_bn(kit.layer("upsample", kit.conv_bn(x, npr, 3), scale=2), npr, 3), nm)
+def masks(call: RowCall, x: Tensor, nm: int, npr: int) -> None:
+    call.outputs["masks"] = call.conv_bn(
+        call.conv_bn(call.layer("upsample", call.conv_bn(x, npr, 3), scale=2), npr, 3), nm
+    )
 
 
 # Mixed kernels
 
 
 def mixed_kernels(
-    kit: Kit, x: Tensor, c2: int, kernels: Sequence[int], equal_ch: object, branch: Callable[[int, int], Tensor]
+    call: RowCall, x: Tensor, c2: int, kernels: Sequence[int], equal_ch: object, branch: Callable[[int, int], Tensor]
 ) -> Tensor:
     """One convolution for each kernel, side by side. `branch` makes one from its channels and its kernel."""
-    kit.need(bool(kernels), "schema", "`k` needs at least one kernel", "k")
+    call.need(bool(kernels), "schema", "`k` needs at least one kernel", "k")
     if len({k % 2 for k in kernels}) > 1:
-        kit.refuse("shape-mismatch", "odd and even kernels give different sizes, which cannot be joined", "k")
+        call.refuse("shape-mismatch", "odd and even kernels give different sizes, which cannot be joined", "k")
     shares = _equal_channels(c2, len(kernels)) if equal_ch else _equal_weights(c2, kernels)
     if shares is None:
-        return kit.unknown([x], c2)
+        return call.unknown([x], c2)
     message = f"its kernels get {' + '.join(map(str, shares))} channels, which is not {c2}"
-    kit.need(sum(shares) == c2, "shape-mismatch", message, "c2")
-    return kit.layer("batch_norm", kit.concat(*map(branch, shares, kernels)))
+    call.need(sum(shares) == c2, "shape-mismatch", message, "c2")
+    return call.layer("batch_norm", call.concat(*map(branch, shares, kernels)))
 
 
 def _equal_channels(c2: int, count: int) -> list[int] | None:
@@ -84,37 +93,37 @@ def _equal_weights(c2: int, kernels: Sequence[int]) -> list[int] | None:
 # Heads with anchors
 
 
-def anchors_per_level(kit: Kit, anchors: Any, inputs: int, groups: int = 1) -> int:
+def anchors_per_level(call: RowCall, anchors: Any, inputs: int, groups: int = 1) -> int:
     """A head with several groups of inputs, each with one for every level, lets any further ones pass."""
     if is_integer(anchors, 1):
         return int(anchors)
     nested = is_list(anchors) and all(is_list(level) and all(map(is_number, level)) for level in anchors)
     message = "`anchors` must be a count, or a list of widths and heights for each level"
-    kit.need(bool(nested and anchors), "schema", message, "anchors")
+    call.need(bool(nested and anchors), "schema", message, "anchors")
     lengths = {len(level) for level in anchors}
     message = "the lists in `anchors` must all hold the same number of width and height pairs"
-    kit.need(len(lengths) == 1 and min(lengths) > 0 and min(lengths) % 2 == 0, "schema", message, "anchors")
+    call.need(len(lengths) == 1 and min(lengths) > 0 and min(lengths) % 2 == 0, "schema", message, "anchors")
     wanted = groups * len(anchors)
     message = (
         f"`anchors` has {counted(len(anchors), 'level')}, so it needs {counted(wanted, 'input')}, but gets {inputs}"
     )
-    kit.need(wanted == inputs or (groups > 1 and wanted < inputs), "shape-mismatch", message, "from")
+    call.need(wanted == inputs or (groups > 1 and wanted < inputs), "shape-mismatch", message, "from")
     return min(lengths) // 2
 
 
-def by_anchor(kit: Kit, maps: Sequence[Tensor], anchors: int) -> Tensor:
+def by_anchor(call: RowCall, maps: Sequence[Tensor], anchors: int) -> Tensor:
     """From maps with the values of every anchor in their channels, to `[N, anchors * positions, values]`."""
-    every = flatten_levels(kit, maps)
+    every = flatten_levels(call, maps)
     batch, both, places = every.shape or ()
     values = both // anchors
-    parted = kit.layer("reshape", every, shape=[batch, anchors, values, places])
-    values_last = kit.layer("permute", parted, axes=[0, 1, 3, 2])
-    return kit.layer("reshape", values_last, shape=[batch, anchors * places, values])
+    parted = call.layer("reshape", every, shape=[batch, anchors, values, places])
+    values_last = call.layer("permute", parted, axes=[0, 1, 3, 2])
+    return call.layer("reshape", values_last, shape=[batch, anchors * places, values])
 
 
-def detect(kit: Kit, xs: list[Tensor], nc: Count, anchors: Any) -> Tensor:
-    count = anchors_per_level(kit, anchors, len(xs))
-    return by_anchor(kit, [kit.conv(x, count * (nc + 5)) for x in xs], count)
+def detect(call: RowCall, xs: list[Tensor], nc: Count, anchors: Any) -> Tensor:
+    count = anchors_per_level(call, anchors, len(xs))
+    return by_anchor(call, [call.conv(x, count * (nc + 5)) for x in xs], count)
 
 
 MODULES = {

@@ -12,46 +12,46 @@ from convspec.readers.yolo.toolkit.arguments import (
     Parameter,
     Probability,
     Signature,
-    kind_of,
+    type_of,
 )
-from convspec.readers.yolo.toolkit.call import Kit, Module
+from convspec.readers.yolo.toolkit.call import Module, RowCall
 from convspec.readers.yolo.values import is_integer, written
 
 
-def identity(kit: Kit, x: Tensor, *_: Any, **__: Any) -> Tensor:
-    return kit.layer("identity", x)
+def identity(call: RowCall, x: Tensor, *_: Any, **__: Any) -> Tensor:
+    return call.layer("identity", x)
 
 
-def stochastic_depth(kit: Kit, x: Tensor, p: Probability, mode: Any) -> Tensor:
-    kit.need_one_of("mode", mode, ("batch", "row"))
-    return identity(kit, x)
+def stochastic_depth(call: RowCall, x: Tensor, p: Probability, mode: Any) -> Tensor:
+    call.need_one_of("mode", mode, ("batch", "row"))
+    return identity(call, x)
 
 
-def gelu(kit: Kit, x: Tensor, approximate: Any = "none") -> Tensor:
-    kit.need_one_of("approximate", approximate, ("none", "tanh"))
-    return identity(kit, x)
+def gelu(call: RowCall, x: Tensor, approximate: Any = "none") -> Tensor:
+    call.need_one_of("approximate", approximate, ("none", "tanh"))
+    return identity(call, x)
 
 
-def softmax(kit: Kit, x: Tensor, dim: Any = None) -> Tensor:
+def softmax(call: RowCall, x: Tensor, dim: Any = None) -> Tensor:
     rank = len(x.shape or ())
     message = f"`dim` must be None or an axis from {-rank} to {rank - 1}, not `{written(dim)}`"
-    kit.need(dim is None or (is_integer(dim, -rank) and dim < rank), "schema", message, "dim")
-    return identity(kit, x)
+    call.need(dim is None or (is_integer(dim, -rank) and dim < rank), "schema", message, "dim")
+    return identity(call, x)
 
 
-def celu(kit: Kit, x: Tensor, alpha: Number = 1.0, inplace: Any = False) -> Tensor:
-    kit.need(alpha != 0, "schema", "`alpha` must not be 0", "alpha")
-    return identity(kit, x)
+def celu(call: RowCall, x: Tensor, alpha: Number = 1.0, inplace: Any = False) -> Tensor:
+    call.need(alpha != 0, "schema", "`alpha` must not be 0", "alpha")
+    return identity(call, x)
 
 
-def hardtanh(kit: Kit, x: Tensor, min_val: Number = -1.0, max_val: Number = 1.0, inplace: Any = False) -> Tensor:
-    kit.need(min_val < max_val, "schema", f"`min_val` must be below `max_val`, which is {max_val}", "min_val")
-    return identity(kit, x)
+def hardtanh(call: RowCall, x: Tensor, min_val: Number = -1.0, max_val: Number = 1.0, inplace: Any = False) -> Tensor:
+    call.need(min_val < max_val, "schema", f"`min_val` must be below `max_val`, which is {max_val}", "min_val")
+    return identity(call, x)
 
 
-def rrelu(kit: Kit, x: Tensor, lower: Number = 1 / 8, upper: Number = 1 / 3, inplace: Any = False) -> Tensor:
-    kit.need(lower <= upper, "schema", f"`lower` must not be above `upper`, which is {upper:g}", "lower")
-    return identity(kit, x)
+def rrelu(call: RowCall, x: Tensor, lower: Number = 1 / 8, upper: Number = 1 / 3, inplace: Any = False) -> Tensor:
+    call.need(lower <= upper, "schema", f"`lower` must not be above `upper`, which is {upper:g}", "lower")
+    return identity(call, x)
 
 
 def _checking(build: Callable[..., Tensor]) -> Module:
@@ -60,7 +60,7 @@ def _checking(build: Callable[..., Tensor]) -> Module:
 
 def taking(**arguments: tuple[object, object]) -> Module:
     """A class whose arguments need only have the right types. Each is given as its annotation and its default."""
-    parameters = tuple(Parameter(name, kind_of(kind), default) for name, (kind, default) in arguments.items())
+    parameters = tuple(Parameter(name, type_of(kind), default) for name, (kind, default) in arguments.items())
     return Module(identity, given_channels=False, own_signature=Signature(parameters))
 
 

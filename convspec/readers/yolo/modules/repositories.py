@@ -16,7 +16,7 @@ NAMES = ("ultralytics", "yolov5", "yolov7", "yolov9")
 _COMMON_KEYS = "backbone head nc depth_multiple width_multiple inplace yaml_file"
 
 
-class Repository(NamedTuple):
+class YoloRepository(NamedTuple):
     name: str
     title: str
     modules: Mapping[str, Module]
@@ -31,7 +31,7 @@ class Repository(NamedTuple):
 
 
 @cache
-def repository(name: str) -> Repository:
+def repository(name: str) -> YoloRepository:
     """The older ones are imported only for a file that may be theirs."""
 
     def keys(more: str) -> frozenset[str]:
@@ -41,18 +41,18 @@ def repository(name: str) -> Repository:
         families = convolutions, blocks, attention, routing, heads, torch_nn
         modules = {key: module for family in families for key, module in family.MODULES.items()}
         own_keys = keys("scales kpt_shape reg_max end2end activation text_model")
-        return Repository(name, "the ultralytics package", modules, own_keys, values.literal)
+        return YoloRepository(name, "the ultralytics package", modules, own_keys, values.literal)
 
     from convspec.readers.yolo.modules import yolov5, yolov7, yolov9
 
     if name == "yolov5":
-        return Repository(name, "YOLOv5", yolov5.MODULES, keys("anchors ch activation channel_multiple"))
+        return YoloRepository(name, "YOLOv5", yolov5.MODULES, keys("anchors ch activation channel_multiple"))
     if name == "yolov7":
-        return Repository(name, "YOLOv7", yolov7.MODULES, keys("anchors ch"))
-    return Repository(name, "YOLOv9", yolov9.MODULES, keys("anchors ch activation sem_nc"))
+        return YoloRepository(name, "YOLOv7", yolov7.MODULES, keys("anchors ch"))
+    return YoloRepository(name, "YOLOv9", yolov9.MODULES, keys("anchors ch activation sem_nc"))
 
 
-def recognise(keys: Keys, rows: Sequence[Row]) -> Repository:
+def recognise(keys: Keys, rows: Sequence[Row]) -> YoloRepository:
     """The first repository that has the file's modules and takes their arguments, or else the nearest."""
     package = repository("ultralytics")
     # A file that has been moved over to the package may keep its `anchors`, but the older parsers could not load it.
@@ -72,12 +72,12 @@ def recognise(keys: Keys, rows: Sequence[Row]) -> Repository:
     return min((v5, v7, v9), key=lambda one: (not _head_fits(one, rows), lacking[one.name]))
 
 
-def _head_fits(candidate: Repository, rows: Sequence[Row]) -> bool:
+def _head_fits(candidate: YoloRepository, rows: Sequence[Row]) -> bool:
     module = candidate.modules.get(rows[-1].module)
     return module is not None and module.signature.takes(len(rows[-1].args))
 
 
-def _has_code_for_number(candidate: Repository, rows: Sequence[Row]) -> bool:
+def _has_code_for_number(candidate: YoloRepository, rows: Sequence[Row]) -> bool:
     """YOLOv7's `Conv` has its activation where the others have a dilation."""
     if candidate.modules["Conv"].signature.position("d") is None:
         return False

@@ -30,7 +30,7 @@ from convspec.readers.yolo.toolkit.arguments import (
     Sides,
     Width,
 )
-from convspec.readers.yolo.toolkit.call import Kit, Module, channels, pair, pair_or_word
+from convspec.readers.yolo.toolkit.call import Module, RowCall, channels, pair, pair_or_word
 from convspec.readers.yolo.values import is_number, written
 
 _SMOOTH_MODES = ("bilinear", "bicubic")
@@ -38,7 +38,7 @@ _MODES = ("nearest", "nearest-exact", "area", *_SMOOTH_MODES)
 
 
 def upsample(
-    kit: Kit,
+    call: RowCall,
     x: Tensor,
     size: PairOrNone = None,
     scale_factor: Any = None,
@@ -48,28 +48,28 @@ def upsample(
 ) -> Tensor:
     message = "exactly one of `size` and `scale_factor` must be None"
     help = "to double the size, write `[None, 2, nearest]`"
-    kit.need((size is None) != (scale_factor is None), "schema", message, "args", help)
-    kit.need_one_of("mode", mode, _MODES)
+    call.need((size is None) != (scale_factor is None), "schema", message, "args", help)
+    call.need_one_of("mode", mode, _MODES)
     message = f"`align_corners` must be None unless the mode is {quoted(_SMOOTH_MODES, 'or')}"
-    kit.need(align_corners is None or mode in _SMOOTH_MODES, "schema", message, "align_corners")
+    call.need(align_corners is None or mode in _SMOOTH_MODES, "schema", message, "align_corners")
     if size is not None:
-        return kit.layer("upsample", x, size=pair(size))
+        return call.layer("upsample", x, size=pair(size))
     factors = scale_factor if isinstance(scale_factor, tuple) else (scale_factor,) * 2
     message = f"`scale_factor` must be a number above 0, not `{written(scale_factor)}`"
-    kit.need(len(factors) == 2 and all(is_number(f) and f > 0 for f in factors), "schema", message, "scale_factor")
-    return kit.layer("upsample", x, scale=[float(factor) for factor in factors])
+    call.need(len(factors) == 2 and all(is_number(f) and f > 0 for f in factors), "schema", message, "scale_factor")
+    return call.layer("upsample", x, scale=[float(factor) for factor in factors])
 
 
-def upsampling(kit: Kit, x: Tensor, size: PairOrNone = None, scale_factor: Any = None) -> Tensor:
-    return upsample(kit, x, size, scale_factor)
+def upsampling(call: RowCall, x: Tensor, size: PairOrNone = None, scale_factor: Any = None) -> Tensor:
+    return upsample(call, x, size, scale_factor)
 
 
-def batch_norm(kit: Kit, x: Tensor, *_: Any) -> Tensor:
-    return kit.layer("batch_norm", x)
+def batch_norm(call: RowCall, x: Tensor, *_: Any) -> Tensor:
+    return call.layer("batch_norm", x)
 
 
 def scaled_conv2d(
-    kit: Kit,
+    call: RowCall,
     x: Tensor,
     c2: Width,
     kernel_size: Kernel,
@@ -80,9 +80,9 @@ def scaled_conv2d(
     bias: Any = True,
     padding_mode: Any = "zeros",
 ) -> Tensor:
-    kit.need_one_of("padding_mode", padding_mode, ("zeros", "reflect", "replicate", "circular"))
-    kit.need(padding is not None, "schema", "`padding` cannot be None", "padding")
-    return kit.layer(
+    call.need_one_of("padding_mode", padding_mode, ("zeros", "reflect", "replicate", "circular"))
+    call.need(padding is not None, "schema", "`padding` cannot be None", "padding")
+    return call.layer(
         "conv2d",
         x,
         filters=c2,
@@ -97,7 +97,7 @@ def scaled_conv2d(
 
 
 def scaled_conv_transpose2d(
-    kit: Kit,
+    call: RowCall,
     x: Tensor,
     c2: Width,
     kernel_size: Kernel,
@@ -109,31 +109,31 @@ def scaled_conv_transpose2d(
     dilation: Pair = 1,
     padding_mode: Any = "zeros",
 ) -> Tensor:
-    kit.need(padding_mode == "zeros", "schema", "`padding_mode` must be `zeros`", "padding_mode")
+    call.need(padding_mode == "zeros", "schema", "`padding_mode` must be `zeros`", "padding_mode")
     options = {"output_padding": pair(output_padding), "groups": groups, "bias": bool(bias), "dilation": pair(dilation)}
-    return transposed(kit, x, c2, kernel_size, stride, padding, **options)
+    return transposed(call, x, c2, kernel_size, stride, padding, **options)
 
 
 def as_in_torch(scaled: Callable[..., Tensor]) -> Module:
     """The same class, where the parser neither supplies its input channels nor scales its output's."""
 
-    def counts(kit: Kit, x: Tensor, in_channels: Count, out_channels: Count) -> None: ...
+    def counts(call: RowCall, x: Tensor, in_channels: Count, out_channels: Count) -> None: ...
 
-    def build(kit: Kit, x: Tensor, in_channels: int, out_channels: int, **rest: Any) -> Tensor:
-        kit.need_written(x, in_channels, "in_channels")
-        return scaled(kit, x, out_channels, **rest)
+    def build(call: RowCall, x: Tensor, in_channels: int, out_channels: int, **rest: Any) -> Tensor:
+        call.need_written(x, in_channels, "in_channels")
+        return scaled(call, x, out_channels, **rest)
 
     signature = Module(scaled).signature
     parameters = (*Module(counts).signature.parameters, *signature.parameters[1:])
     return Module(build, given_channels=False, own_signature=signature._replace(parameters=parameters))
 
 
-def _pool(kit: Kit, kind: str, x: Tensor, kernel: Any, stride: Any, padding: Any, **options: Any) -> Tensor:
-    return kit.layer(kind, x, kernel=pair(kernel), stride=pair(stride or kernel), padding=pair(padding), **options)
+def _pool(call: RowCall, kind: str, x: Tensor, kernel: Any, stride: Any, padding: Any, **options: Any) -> Tensor:
+    return call.layer(kind, x, kernel=pair(kernel), stride=pair(stride or kernel), padding=pair(padding), **options)
 
 
 def max_pool2d(
-    kit: Kit,
+    call: RowCall,
     x: Tensor,
     kernel_size: Pair,
     stride: PoolStride = None,
@@ -142,12 +142,12 @@ def max_pool2d(
     return_indices: Any = False,
     ceil_mode: Flag = False,
 ) -> Tensor | list[Tensor]:
-    y = _pool(kit, "max_pool2d", x, kernel_size, stride, padding, dilation=pair(dilation), ceil_mode=ceil_mode)
-    return [y, kit.layer("identity", y)] if return_indices else y
+    y = _pool(call, "max_pool2d", x, kernel_size, stride, padding, dilation=pair(dilation), ceil_mode=ceil_mode)
+    return [y, call.layer("identity", y)] if return_indices else y
 
 
 def avg_pool2d(
-    kit: Kit,
+    call: RowCall,
     x: Tensor,
     kernel_size: Pair,
     stride: PoolStride = None,
@@ -156,69 +156,71 @@ def avg_pool2d(
     count_include_pad: Flag = True,
     divisor_override: Divisor = None,
 ) -> Tensor:
-    return _pool(kit, "avg_pool2d", x, kernel_size, stride, padding, ceil_mode=ceil_mode)
+    return _pool(call, "avg_pool2d", x, kernel_size, stride, padding, ceil_mode=ceil_mode)
 
 
 def _adaptive(kind: str) -> Callable[..., Tensor]:
-    def build(kit: Kit, x: Tensor, output_size: Any) -> Tensor:
-        return kit.layer(kind, x, size=output_size)
+    def build(call: RowCall, x: Tensor, output_size: Any) -> Tensor:
+        return call.layer(kind, x, size=output_size)
 
     return build
 
 
 def _padder(mode: str) -> Callable[..., Tensor]:
-    def build(kit: Kit, x: Tensor, padding: Sides) -> Tensor:
+    def build(call: RowCall, x: Tensor, padding: Sides) -> Tensor:
         sides = [padding] * 4 if isinstance(padding, int) else padding
         pairs = list(zip(sides[::2], sides[1::2], strict=True))[::-1]  # `F.pad` lists the last axis first
         rank = len(x.shape or ())
         kept = rank - len(pairs)
         message = f"it cannot pad {counted(len(pairs), 'axis', 'axes')} of a shape that has {rank}"
-        kit.need(kept >= 0 if mode == "zeros" else kept in (1, 2), "shape-mismatch", message, "padding")
+        call.need(kept >= 0 if mode == "zeros" else kept in (1, 2), "shape-mismatch", message, "padding")
         if mode in ("zeros", "circular"):  # these crop first, though perhaps to nothing
             for length, amounts in zip((x.shape or ())[kept:], pairs, strict=True):
                 cut = -sum(min(amount, 0) for amount in amounts)
-                kit.need(at_least(length, cut), "input-too-small", f"it crops {cut} from a size of {length}", "padding")
+                call.need(
+                    at_least(length, cut), "input-too-small", f"it crops {cut} from a size of {length}", "padding"
+                )
         y = x
         for spec in idioms.padding([(0, 0)] * kept + pairs, PYTORCH, mode, 0):
-            y = kit.layer(spec.type, y, **spec.options)
-        return kit.layer("identity", x) if y is x else y
+            y = call.layer(spec.type, y, **spec.options)
+        return call.layer("identity", x) if y is x else y
 
     return build
 
 
-def constant_pad2d(kit: Kit, x: Tensor, padding: Sides, value: Number) -> Tensor:
-    return _padder("zeros")(kit, x, padding)
+def constant_pad2d(call: RowCall, x: Tensor, padding: Sides, value: Number) -> Tensor:
+    return _padder("zeros")(call, x, padding)
 
 
-def pixel_shuffle(kit: Kit, x: Tensor, factor: Count) -> Tensor:
-    return kit.layer("pixel_shuffle", x, factor=factor)
+def pixel_shuffle(call: RowCall, x: Tensor, factor: Count) -> Tensor:
+    return call.layer("pixel_shuffle", x, factor=factor)
 
 
-def pixel_unshuffle(kit: Kit, x: Tensor, factor: Count) -> Tensor:
-    return kit.layer("pixel_unshuffle", x, factor=factor)
+def pixel_unshuffle(call: RowCall, x: Tensor, factor: Count) -> Tensor:
+    return call.layer("pixel_unshuffle", x, factor=factor)
 
 
-def channel_shuffle(kit: Kit, x: Tensor, groups: Count) -> Tensor:
-    return kit.layer("channel_shuffle", x, groups=groups)
+def channel_shuffle(call: RowCall, x: Tensor, groups: Count) -> Tensor:
+    return call.layer("channel_shuffle", x, groups=groups)
 
 
-def prelu(kit: Kit, x: Tensor, num_parameters: Count = 1, init: Number = 0.25) -> Tensor:
-    return kit.layer("prelu", x, num_parameters=num_parameters)
+def prelu(call: RowCall, x: Tensor, num_parameters: Count = 1, init: Number = 0.25) -> Tensor:
+    return call.layer("prelu", x, num_parameters=num_parameters)
 
 
 def group_norm(
-    kit: Kit, x: Tensor, num_groups: Count, num_channels: Any, eps: Number = 1e-5, affine: Any = True
+    call: RowCall, x: Tensor, num_groups: Count, num_channels: Any, eps: Number = 1e-5, affine: Any = True
 ) -> Tensor:
-    kit.need_type("num_channels", num_channels, Count if affine else Number)
-    kit.need_multiple(int(num_channels), num_groups, "`num_channels`", "num_channels")
+    call.need_type("num_channels", num_channels, Count if affine else Number)
+    call.need_multiple(int(num_channels), num_groups, "`num_channels`", "num_channels")
     if affine:
-        kit.need_written(x, num_channels, "num_channels")
-    return kit.layer("group_norm", x, groups=num_groups, affine=bool(affine))
+        call.need_written(x, num_channels, "num_channels")
+    return call.layer("group_norm", x, groups=num_groups, affine=bool(affine))
 
 
 def _norm(kind: str, *, learns: bool, most_axes: int = limits.RANK) -> Callable[..., Tensor]:
     def build(
-        kit: Kit,
+        call: RowCall,
         x: Tensor,
         num_features: Any,
         eps: Number = 1e-5,
@@ -227,39 +229,39 @@ def _norm(kind: str, *, learns: bool, most_axes: int = limits.RANK) -> Callable[
         track_running_stats: Any = learns,
     ) -> Tensor:
         axes = len(x.shape or ())
-        kit.need(axes <= most_axes, "shape-mismatch", f"it takes at most {most_axes} axes, but gets {axes}", "module")
+        call.need(axes <= most_axes, "shape-mismatch", f"it takes at most {most_axes} axes, but gets {axes}", "module")
         if kind == "batch_norm":
-            kit.need_type("eps", eps, NotNegative)
+            call.need_type("eps", eps, NotNegative)
         if affine or track_running_stats:
-            kit.need_type("num_features", num_features, Count)
-            kit.need_written(x, num_features, "num_features")
-        return kit.layer(kind, x, affine=bool(affine))
+            call.need_type("num_features", num_features, Count)
+            call.need_written(x, num_features, "num_features")
+        return call.layer(kind, x, affine=bool(affine))
 
     return build
 
 
-def layer_norm(kit: Kit, x: Tensor, normalized_shape: Any, eps: Number = 1e-5, affine: Any = True) -> Tensor:
-    kit.need(normalized_shape is not None, "schema", "`normalized_shape` cannot be None", "normalized_shape")
-    return kit.layer("layer_norm", x, normalized_shape=normalized_shape, affine=bool(affine))
+def layer_norm(call: RowCall, x: Tensor, normalized_shape: Any, eps: Number = 1e-5, affine: Any = True) -> Tensor:
+    call.need(normalized_shape is not None, "schema", "`normalized_shape` cannot be None", "normalized_shape")
+    return call.layer("layer_norm", x, normalized_shape=normalized_shape, affine=bool(affine))
 
 
-def flatten(kit: Kit, x: Tensor, start_dim: Integer = 1, end_dim: Integer = -1) -> Tensor:
+def flatten(call: RowCall, x: Tensor, start_dim: Integer = 1, end_dim: Integer = -1) -> Tensor:
     to_the_end = end_dim in (-1, len(x.shape or ()) - 1)
-    return kit.layer("flatten", x, axis=start_dim) if to_the_end else kit.unknown([x])
+    return call.layer("flatten", x, axis=start_dim) if to_the_end else call.unknown([x])
 
 
-def linear(kit: Kit, x: Tensor, in_features: Count, out_features: Count, bias: Any = True) -> Tensor:
-    return kit.layer("dense", x, units=out_features, in_features=in_features, bias=bool(bias))
+def linear(call: RowCall, x: Tensor, in_features: Count, out_features: Count, bias: Any = True) -> Tensor:
+    return call.layer("dense", x, units=out_features, in_features=in_features, bias=bool(bias))
 
 
-def squeeze_excitation(kit: Kit, x: Tensor, input_channels: Count, squeeze_channels: Count) -> Tensor:
-    kit.need_written(x, input_channels, "input_channels")
-    squeezed = kit.conv(kit.layer("global_avg_pool", x, keepdims=True), squeeze_channels)
-    return kit.layer("multiply", x, kit.conv(squeezed, channels(x)))
+def squeeze_excitation(call: RowCall, x: Tensor, input_channels: Count, squeeze_channels: Count) -> Tensor:
+    call.need_written(x, input_channels, "input_channels")
+    squeezed = call.conv(call.layer("global_avg_pool", x, keepdims=True), squeeze_channels)
+    return call.layer("multiply", x, call.conv(squeezed, channels(x)))
 
 
 def conv_norm_activation(
-    kit: Kit,
+    call: RowCall,
     x: Tensor,
     in_channels: Count,
     out_channels: Count,
@@ -268,18 +270,18 @@ def conv_norm_activation(
     padding: Padding = None,
     groups: Count = 1,
 ) -> Tensor:
-    kit.need_written(x, in_channels, "in_channels")
+    call.need_written(x, in_channels, "in_channels")
     padding = [(k - 1) // 2 for k in pair(kernel_size)] if padding is None else padding
-    return kit.conv_bn(x, out_channels, kernel_size, stride, padding, groups)
+    return call.conv_bn(x, out_channels, kernel_size, stride, padding, groups)
 
 
-def frozen_batch_norm(kit: Kit, x: Tensor, num_features: Count, eps: Number = 1e-5) -> Tensor:
-    kit.need_written(x, num_features, "num_features")
-    return kit.layer("batch_norm", x, affine=False)
+def frozen_batch_norm(call: RowCall, x: Tensor, num_features: Count, eps: Number = 1e-5) -> Tensor:
+    call.need_written(x, num_features, "num_features")
+    return call.layer("batch_norm", x, affine=False)
 
 
-def permute(kit: Kit, x: Tensor, dims: Integers) -> Tensor:
-    return kit.layer("permute", x, axes=dims)
+def permute(call: RowCall, x: Tensor, dims: Integers) -> Tensor:
+    return call.layer("permute", x, axes=dims)
 
 
 _own = partial(Module, given_channels=False)

@@ -6,17 +6,17 @@ from convspec.graph import Tensor
 from convspec.readers.yolo.modules import attention, blocks, convolutions, older
 from convspec.readers.yolo.modules.heads import head
 from convspec.readers.yolo.toolkit.arguments import Count, Counts, Integer, Number, Pair, Width
-from convspec.readers.yolo.toolkit.call import Kit, Module
+from convspec.readers.yolo.toolkit.call import Module, RowCall
 
 
 def bottleneck_csp(
-    kit: Kit, x: Tensor, c2: Width, shortcut: Any = True, g: Count = 1, e: Number = 0.5, *, n: int
+    call: RowCall, x: Tensor, c2: Width, shortcut: Any = True, g: Count = 1, e: Number = 0.5, *, n: int
 ) -> Tensor:
-    return blocks.csp_block(kit, x, c2, int(c2 * e), n, blocks.same_width_bottleneck(kit, shortcut, g, (1, 3)))
+    return blocks.csp_block(call, x, c2, int(c2 * e), n, blocks.same_width_bottleneck(call, shortcut, g, (1, 3)))
 
 
 def c3spp(
-    kit: Kit,
+    call: RowCall,
     x: Tensor,
     c2: Width,
     k: Counts = (5, 9, 13),
@@ -27,22 +27,22 @@ def c3spp(
 ) -> Tensor:
     """Unlike the other C3 blocks it is stacked: the parser does not give it the repeats."""
     c = int(c2 * e)
-    blocks.need_groups(kit, c, g, n)
-    return blocks.c3_block(kit, x, c2, c, 1, lambda y: convolutions.spp(kit, y, c, k))
+    blocks.need_groups(call, c, g, n)
+    return blocks.c3_block(call, x, c2, c, 1, lambda y: convolutions.spp(call, y, c, k))
 
 
-def mix_conv(kit: Kit, x: Tensor, c2: Width, k: Counts = (1, 3), s: Pair = 1, equal_ch: Any = True) -> Tensor:
+def mix_conv(call: RowCall, x: Tensor, c2: Width, k: Counts = (1, 3), s: Pair = 1, equal_ch: Any = True) -> Tensor:
     def branch(c: int, kernel: int) -> Tensor:
-        y, groups = kit.common_groups(x, c)
-        return kit.conv(y, c, kernel, s, g=groups, bias=False)
+        y, groups = call.common_groups(x, c)
+        return call.conv(y, c, kernel, s, g=groups, bias=False)
 
-    return older.mixed_kernels(kit, x, c2, k, equal_ch, branch)
+    return older.mixed_kernels(call, x, c2, k, equal_ch, branch)
 
 
-def segment(kit: Kit, xs: list[Tensor], nc: Count, anchors: Any, nm: Count, npr: Width) -> Tensor:
-    older.masks(kit, xs[0], nm, npr)
-    count = older.anchors_per_level(kit, anchors, len(xs))
-    return older.by_anchor(kit, [kit.conv(x, count * (nc + 5 + nm)) for x in xs], count)
+def segment(call: RowCall, xs: list[Tensor], nc: Count, anchors: Any, nm: Count, npr: Width) -> Tensor:
+    older.masks(call, xs[0], nm, npr)
+    count = older.anchors_per_level(call, anchors, len(xs))
+    return older.by_anchor(call, [call.conv(x, count * (nc + 5 + nm)) for x in xs], count)
 
 
 MODULES = older.MODULES | {

@@ -8,24 +8,24 @@ from convspec.graph import Tensor
 from convspec.readers.yolo.modules import blocks, convolutions, older, torch_nn
 from convspec.readers.yolo.modules.heads import head
 from convspec.readers.yolo.toolkit.arguments import Act, Count, Counts, Kernel, Number, Padding, Pair, Width
-from convspec.readers.yolo.toolkit.call import Kit, Module, channels
+from convspec.readers.yolo.toolkit.call import Module, RowCall, channels
 from convspec.readers.yolo.values import is_integer
 
 # Convolutions, which have no dilation here
 
 
 def conv(
-    kit: Kit, x: Tensor, c2: Width, k: Kernel = 1, s: Pair = 1, p: Padding = None, g: Count = 1, act: Act = True
+    call: RowCall, x: Tensor, c2: Width, k: Kernel = 1, s: Pair = 1, p: Padding = None, g: Count = 1, act: Act = True
 ) -> Tensor:
-    return kit.conv_bn(x, c2, k, s, p, g)
+    return call.conv_bn(x, c2, k, s, p, g)
 
 
-def dw_conv(kit: Kit, x: Tensor, c2: Width, k: Kernel = 1, s: Pair = 1, act: Act = True) -> Tensor:
-    return convolutions.dw_conv(kit, x, c2, k, s)
+def dw_conv(call: RowCall, x: Tensor, c2: Width, k: Kernel = 1, s: Pair = 1, act: Act = True) -> Tensor:
+    return convolutions.dw_conv(call, x, c2, k, s)
 
 
 def rep_conv(
-    kit: Kit,
+    call: RowCall,
     x: Tensor,
     c2: Width,
     k: Any = 3,
@@ -35,48 +35,50 @@ def rep_conv(
     act: Act = True,
     deploy: Any = False,
 ) -> Tensor:
-    kit.need(k == 3 and p in (None, 1), "schema", "`k` must be 3 and `p` None or 1", "k" if k != 3 else "p")
-    return kit.conv(x, c2, 3, s, g=g) if deploy else convolutions.rep_branches(kit, x, c2, s, g, norm=True)
+    call.need(k == 3 and p in (None, 1), "schema", "`k` must be 3 and `p` None or 1", "k" if k != 3 else "p")
+    return call.conv(x, c2, 3, s, g=g) if deploy else convolutions.rep_branches(call, x, c2, s, g, norm=True)
 
 
-def mix_conv(kit: Kit, x: Tensor, c2: Width, k: Counts = (1, 3), s: Pair = 1, equal_ch: Any = True) -> Tensor:
-    y = older.mixed_kernels(kit, x, c2, k, equal_ch, lambda c, kernel: kit.conv(x, c, kernel, s, bias=False))
+def mix_conv(call: RowCall, x: Tensor, c2: Width, k: Counts = (1, 3), s: Pair = 1, equal_ch: Any = True) -> Tensor:
+    y = older.mixed_kernels(call, x, c2, k, equal_ch, lambda c, kernel: call.conv(x, c, kernel, s, bias=False))
     if channels(x) != 1:  # one channel would broadcast
-        kit.need_channels(x, c2, "it adds its input to its output")
-    return kit.add(x, y)
+        call.need_channels(x, c2, "it adds its input to its output")
+    return call.add(x, y)
 
 
 # Pooling and routing
 
 
-def mp(kit: Kit, x: Tensor, k: Count = 2) -> Tensor:
-    return kit.max_pool(x, k, k, 0)
+def mp(call: RowCall, x: Tensor, k: Count = 2) -> Tensor:
+    return call.max_pool(x, k, k, 0)
 
 
-def sp(kit: Kit, x: Tensor, k: Count = 3, s: Count = 1) -> Tensor:
-    return kit.max_pool(x, k, s)
+def sp(call: RowCall, x: Tensor, k: Count = 3, s: Count = 1) -> Tensor:
+    return call.max_pool(x, k, s)
 
 
-def re_org(kit: Kit, x: Tensor) -> Tensor:
-    return older.contract(kit, x, 2)
+def re_org(call: RowCall, x: Tensor) -> Tensor:
+    return older.contract(call, x, 2)
 
 
-def shortcut(kit: Kit, xs: list[Tensor], dimension: Any = 0) -> Tensor:
-    kit.need(len(xs) > 1, "schema", "it adds two inputs, but gets one", "from")
-    return kit.add(*xs[:2])
+def shortcut(call: RowCall, xs: list[Tensor], dimension: Any = 0) -> Tensor:
+    call.need(len(xs) > 1, "schema", "it adds two inputs, but gets one", "from")
+    return call.add(*xs[:2])
 
 
-def stem(kit: Kit, x: Tensor, c2: Width, k: Any = 1, s: Any = 1, p: Any = None, g: Any = 1, act: Any = True) -> Tensor:
-    y = kit.conv_bn(x, c2 // 2, 3, 2)
-    return kit.conv_bn(kit.concat(kit.conv_bn(kit.conv_bn(y, c2 // 2), c2 // 2, 3, 2), mp(kit, y)), c2)
+def stem(
+    call: RowCall, x: Tensor, c2: Width, k: Any = 1, s: Any = 1, p: Any = None, g: Any = 1, act: Any = True
+) -> Tensor:
+    y = call.conv_bn(x, c2 // 2, 3, 2)
+    return call.conv_bn(call.concat(call.conv_bn(call.conv_bn(y, c2 // 2), c2 // 2, 3, 2), mp(call, y)), c2)
 
 
-def down_c(kit: Kit, x: Tensor, c2: Width, k: Count = 2, *, n: int) -> Tensor:
-    return kit.concat(kit.conv_bn(kit.conv_bn(x, channels(x)), c2 // 2, 3, k), kit.conv_bn(mp(kit, x, k), c2 // 2))
+def down_c(call: RowCall, x: Tensor, c2: Width, k: Count = 2, *, n: int) -> Tensor:
+    return call.concat(call.conv_bn(call.conv_bn(x, channels(x)), c2 // 2, 3, k), call.conv_bn(mp(call, x, k), c2 // 2))
 
 
 def sppcspc(
-    kit: Kit,
+    call: RowCall,
     x: Tensor,
     c2: Width,
     shortcut: Any = False,
@@ -87,41 +89,41 @@ def sppcspc(
     n: int,
 ) -> Tensor:
     def pooled(y: Tensor) -> Tensor:
-        return kit.conv_bn(
-            kit.conv_bn(convolutions.pooling_pyramid(kit, kit.conv_bn(kit.conv_bn(y, c, 3), c), k), c), c, 3
+        return call.conv_bn(
+            call.conv_bn(convolutions.pooling_pyramid(call, call.conv_bn(call.conv_bn(y, c, 3), c), k), c), c, 3
         )
 
-    kit.need(len(k) == 3, "shape-mismatch", f"it is built for 3 kernels, but `k` has {len(k)}", "k")
+    call.need(len(k) == 3, "shape-mismatch", f"it is built for 3 kernels, but `k` has {len(k)}", "k")
     c = int(2 * c2 * e)
-    return blocks.c3_block(kit, x, c2, c, 1, pooled)
+    return blocks.c3_block(call, x, c2, c, 1, pooled)
 
 
 # Cross-stage blocks: three kinds of inner block, each in the forms A, B and C. A kind first builds the inner blocks
 # of the kind before it, only to replace them, so `g` must suit those too.
 
 
-def _bottleneck(kit: Kit, x: Tensor, c: int, shortcut: object, g: int) -> Tensor:
-    return older.bottleneck(kit, x, c, shortcut, g, e=1.0)
+def _bottleneck(call: RowCall, x: Tensor, c: int, shortcut: object, g: int) -> Tensor:
+    return older.bottleneck(call, x, c, shortcut, g, e=1.0)
 
 
-def _res(kit: Kit, x: Tensor, c: int, shortcut: object, g: int, e: float = 0.5) -> Tensor:
-    blocks.need_groups(kit, c, g)
-    blocks.need_groups(kit, c // 2, g)
-    y = kit.conv_bn(kit.conv_bn(kit.conv_bn(x, int(c * e)), int(c * e), 3, g=g), c)
-    return kit.add(x, y) if shortcut else y
+def _res(call: RowCall, x: Tensor, c: int, shortcut: object, g: int, e: float = 0.5) -> Tensor:
+    blocks.need_groups(call, c, g)
+    blocks.need_groups(call, c // 2, g)
+    y = call.conv_bn(call.conv_bn(call.conv_bn(x, int(c * e)), int(c * e), 3, g=g), c)
+    return call.add(x, y) if shortcut else y
 
 
-def _csp(inner: Callable[[Kit, Tensor, int, object, int], Tensor], form: str, groups: int = 1) -> Module:
+def _csp(inner: Callable[[RowCall, Tensor, int, object, int], Tensor], form: str, groups: int = 1) -> Module:
     adds = form != "B" or inner is not _bottleneck
 
     def build(
-        kit: Kit, x: Tensor, c2: Width, shortcut: Any = adds, g: Count = groups, e: Number = 0.5, *, n: int
+        call: RowCall, x: Tensor, c2: Width, shortcut: Any = adds, g: Count = groups, e: Number = 0.5, *, n: int
     ) -> Tensor:
         c = c2 if form == "B" else int(c2 * e)
-        first = kit.conv_bn(x, c)
-        deep = kit.chain(first, n, lambda y: inner(kit, y, c, shortcut, g))[-1]
-        side = kit.conv_bn(first if form == "B" else x, c)
-        return kit.conv_bn(kit.concat(kit.conv_bn(deep, c) if form == "C" else deep, side), c2)
+        first = call.conv_bn(x, c)
+        deep = call.chain(first, n, lambda y: inner(call, y, c, shortcut, g))[-1]
+        side = call.conv_bn(first if form == "B" else x, c)
+        return call.conv_bn(call.concat(call.conv_bn(deep, c) if form == "C" else deep, side), c2)
 
     return Module(build)
 
@@ -129,27 +131,27 @@ def _csp(inner: Callable[[Kit, Tensor, int, object, int], Tensor], form: str, gr
 # Heads
 
 
-def _implicit_detect(kit: Kit, xs: Sequence[Tensor], anchors: int, nc: int) -> Tensor:
+def _implicit_detect(call: RowCall, xs: Sequence[Tensor], anchors: int, nc: int) -> Tensor:
     """Each convolution has a learned offset before it, and a learned factor after it."""
     c = anchors * (nc + 5)
-    return older.by_anchor(kit, [kit.extra_params(kit.conv(x, c), channels(x) + c) for x in xs], anchors)
+    return older.by_anchor(call, [call.extra_params(call.conv(x, c), channels(x) + c) for x in xs], anchors)
 
 
-def i_detect(kit: Kit, xs: list[Tensor], nc: Count, anchors: Any) -> Tensor:
-    return _implicit_detect(kit, xs, older.anchors_per_level(kit, anchors, len(xs)), nc)
+def i_detect(call: RowCall, xs: list[Tensor], nc: Count, anchors: Any) -> Tensor:
+    return _implicit_detect(call, xs, older.anchors_per_level(call, anchors, len(xs)), nc)
 
 
-def i_aux_detect(kit: Kit, xs: list[Tensor], nc: Count, anchors: Any) -> Tensor:
+def i_aux_detect(call: RowCall, xs: list[Tensor], nc: Count, anchors: Any) -> Tensor:
     message = "a count of anchors makes a level of every input, which leaves no auxiliary ones"
-    kit.need(not is_integer(anchors), "schema", message, "anchors", "list the widths and heights for each level")
-    count = older.anchors_per_level(kit, anchors, len(xs), groups=2)
+    call.need(not is_integer(anchors), "schema", message, "anchors", "list the widths and heights for each level")
+    count = older.anchors_per_level(call, anchors, len(xs), groups=2)
     leads, auxiliaries = xs[: len(anchors)], xs[len(anchors) :]
-    kit.ignore(range(2 * len(leads), len(xs)), f"it reads two groups of {len(leads)} inputs, as `anchors` says")
+    call.ignore(range(2 * len(leads), len(xs)), f"it reads two groups of {len(leads)} inputs, as `anchors` says")
     for lead, auxiliary in zip(leads, auxiliaries, strict=False):
-        kit.same_size(lead, auxiliary, "the second half of its inputs must have the sizes of the first half")
+        call.same_size(lead, auxiliary, "the second half of its inputs must have the sizes of the first half")
     for auxiliary in auxiliaries:
-        kit.conv(auxiliary, count * (nc + 5))  # for training
-    return _implicit_detect(kit, leads, count, nc)
+        call.conv(auxiliary, count * (nc + 5))  # for training
+    return _implicit_detect(call, leads, count, nc)
 
 
 ALSO_IN_YOLOV9 = {

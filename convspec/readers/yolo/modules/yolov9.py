@@ -9,49 +9,51 @@ from convspec.graph import Tensor
 from convspec.readers.yolo.modules import blocks, convolutions, older, pointwise, routing, yolov7
 from convspec.readers.yolo.modules.heads import Branch, box_tower, head, predictions, task_tower, tower
 from convspec.readers.yolo.toolkit.arguments import Count, Width
-from convspec.readers.yolo.toolkit.call import Kit, Module, channels
+from convspec.readers.yolo.toolkit.call import Module, RowCall, channels
 from convspec.readers.yolo.toolkit.layers import BOX_BINS
 
 _BINS = 16
 
 
-def sppelan(kit: Kit, x: Tensor, c2: Width, c3: Count) -> Tensor:
-    return convolutions.sppelan(kit, x, c2, c3)
+def sppelan(call: RowCall, x: Tensor, c2: Width, c3: Count) -> Tensor:
+    return convolutions.sppelan(call, x, c2, c3)
 
 
-def _grouped_box(kit: Kit, xs: list[Tensor]) -> Branch:
+def _grouped_box(call: RowCall, xs: list[Tensor]) -> Branch:
     hidden = ceil_div(maximum(channels(xs[0]) // 4, 4 * _BINS), 4) * 4
-    return lambda x: kit.conv(kit.conv_bn(kit.conv_bn(x, hidden, 3), hidden, 3, g=4), 4 * _BINS, g=4)
+    return lambda x: call.conv(call.conv_bn(call.conv_bn(x, hidden, 3), hidden, 3, g=4), 4 * _BINS, g=4)
 
 
-def _branches(kit: Kit, xs: list[Tensor], nc: int, *, grouped: bool) -> list[Branch]:
-    box = _grouped_box(kit, xs) if grouped else box_tower(kit, xs, _BINS)
-    return [box, tower(kit, maximum(channels(xs[0]), min(2 * nc, 128)), nc)]
+def _branches(call: RowCall, xs: list[Tensor], nc: int, *, grouped: bool) -> list[Branch]:
+    box = _grouped_box(call, xs) if grouped else box_tower(call, xs, _BINS)
+    return [box, tower(call, maximum(channels(xs[0]), min(2 * nc, 128)), nc)]
 
 
-def _boxes(kit: Kit, xs: list[Tensor], nc: int, *branches: Branch, grouped: bool = False) -> Tensor:
-    every = [*_branches(kit, xs, nc, grouped=grouped), *branches]
-    return kit.layer(BOX_BINS, predictions(kit, xs, every), bins=_BINS)
+def _boxes(call: RowCall, xs: list[Tensor], nc: int, *branches: Branch, grouped: bool = False) -> Tensor:
+    every = [*_branches(call, xs, nc, grouped=grouped), *branches]
+    return call.layer(BOX_BINS, predictions(call, xs, every), bins=_BINS)
 
 
-def _groups(kit: Kit, xs: list[Tensor], nc: int, count: int, *, grouped: bool, then: str = "") -> list[list[Tensor]]:
+def _groups(
+    call: RowCall, xs: list[Tensor], nc: int, count: int, *, grouped: bool, then: str = ""
+) -> list[list[Tensor]]:
     """The inputs of each of `count` heads."""
     each = len(xs) // count
-    kit.need(each > 0, "schema", f"its inputs must be {count} equal groups{then}", "from")
-    kit.ignore(range(count * each, len(xs)), f"it reads {count} groups of {counted(each, 'input')}")
+    call.need(each > 0, "schema", f"its inputs must be {count} equal groups{then}", "from")
+    call.ignore(range(count * each, len(xs)), f"it reads {count} groups of {counted(each, 'input')}")
     first, *others = groups = [xs[start : start + each] for start in range(0, count * each, each)]
     for other in others:  # all are decoded on the first one's grid
-        for a, b in _paired(kit, first, other):
-            kit.same_size(a, b, f"each of its {count} groups of inputs must have the same sizes")
+        for a, b in _paired(call, first, other):
+            call.same_size(a, b, f"each of its {count} groups of inputs must have the same sizes")
     if count == 2:  # unlike a triple head, a dual one builds branches for the input that is left over
-        for x, branch in product(xs[count * each :], _branches(kit, groups[-1], nc, grouped=grouped)):
+        for x, branch in product(xs[count * each :], _branches(call, groups[-1], nc, grouped=grouped)):
             branch(x)
     return groups
 
 
-def _paired(kit: Kit, *groups: list[Tensor]) -> Iterable[tuple[Tensor, ...]]:
+def _paired(call: RowCall, *groups: list[Tensor]) -> Iterable[tuple[Tensor, ...]]:
     """The maps that must have one size. A group may be in any order, which an unknown module can hide."""
-    levels = {x: level for group in groups for x in group if (level := kit.context.levels.of(x))}
+    levels = {x: level for group in groups for x in group if (level := call.context.levels.of(x))}
     if any(len({levels[x].base for x in group if x in levels}) > 1 for group in groups):
         return []
     return zip(*(sorted(group, key=lambda x: levels[x].stride if x in levels else 0) for group in groups), strict=True)
@@ -60,31 +62,31 @@ def _paired(kit: Kit, *groups: list[Tensor]) -> Iterable[tuple[Tensor, ...]]:
 def _detect(count: int, *, grouped: bool) -> Module:
     """`count` heads side by side. The output is the last one's."""
 
-    def build(kit: Kit, xs: list[Tensor], nc: Count) -> Tensor:
-        return [_boxes(kit, maps, nc, grouped=grouped) for maps in _groups(kit, xs, nc, count, grouped=grouped)][-1]
+    def build(call: RowCall, xs: list[Tensor], nc: Count) -> Tensor:
+        return [_boxes(call, maps, nc, grouped=grouped) for maps in _groups(call, xs, nc, count, grouped=grouped)][-1]
 
     return head(build)
 
 
-def segment(kit: Kit, xs: list[Tensor], nc: Count, nm: Count, npr: Width) -> Tensor:
-    older.masks(kit, xs[0], nm, npr)
-    return _boxes(kit, xs, nc, task_tower(kit, xs, nm))
+def segment(call: RowCall, xs: list[Tensor], nc: Count, nm: Count, npr: Width) -> Tensor:
+    older.masks(call, xs[0], nm, npr)
+    return _boxes(call, xs, nc, task_tower(call, xs, nm))
 
 
 def _d_segment(count: int) -> Module:
-    def build(kit: Kit, xs: list[Tensor], nc: Count, nm: Count, npr: Width) -> Tensor:
-        groups = _groups(kit, xs[:-count], nc, count, grouped=True, then=f", then {counted(count, 'map')} for masks")
+    def build(call: RowCall, xs: list[Tensor], nc: Count, nm: Count, npr: Width) -> Tensor:
+        groups = _groups(call, xs[:-count], nc, count, grouped=True, then=f", then {counted(count, 'map')} for masks")
         for x in xs[-count:]:
-            kit.outputs["masks"] = kit.conv_bn(x, nm)
-        return [_boxes(kit, maps, nc, task_tower(kit, maps, nm), grouped=True) for maps in groups][-1]
+            call.outputs["masks"] = call.conv_bn(x, nm)
+        return [_boxes(call, maps, nc, task_tower(call, maps, nm), grouped=True) for maps in groups][-1]
 
     return head(build)
 
 
-def panoptic(kit: Kit, xs: list[Tensor], nc: Count, sem_nc: Count, nm: Width, npr: Count) -> Tensor:
-    semantic = kit.conv(kit.conv_bn(xs[0], channels(xs[0]) // 4, 3), sem_nc + nc)
-    kit.outputs["semantic"] = kit.layer("upsample", semantic, scale=2)
-    return segment(kit, xs, nc, nm, npr)
+def panoptic(call: RowCall, xs: list[Tensor], nc: Count, sem_nc: Count, nm: Width, npr: Count) -> Tensor:
+    semantic = call.conv(call.conv_bn(xs[0], channels(xs[0]) // 4, 3), sem_nc + nc)
+    call.outputs["semantic"] = call.layer("upsample", semantic, scale=2)
+    return segment(call, xs, nc, nm, npr)
 
 
 MODULES = {

@@ -17,7 +17,7 @@ _MOST_TIMES = 100
 NO_DEFAULT = inspect.Parameter.empty
 
 
-class Kind(NamedTuple):
+class ArgumentType(NamedTuple):
     wanted: str
     accepts: Callable[[Any], bool]
     scaled: bool = False
@@ -56,52 +56,52 @@ def _keypoints(value: Any) -> bool:
     return _list_of(value, 1, 2) and value[1] in (2, 3)
 
 
-ANYTHING = Kind("anything", lambda _: True)
-ACTIVATION = Kind("an activation", lambda _: True)
-TIMES = Kind(f"a whole number up to {_MOST_TIMES}", lambda v: isinstance(v, int) and v <= _MOST_TIMES)
-WIDTH = Kind("a number of channels above 0", lambda v: is_number(v) and v > 0, scaled=True)
+ANYTHING = ArgumentType("anything", lambda _: True)
+ACTIVATION = ArgumentType("an activation", lambda _: True)
+TIMES = ArgumentType(f"a whole number up to {_MOST_TIMES}", lambda v: isinstance(v, int) and v <= _MOST_TIMES)
+WIDTH = ArgumentType("a number of channels above 0", lambda v: is_number(v) and v > 0, scaled=True)
 
-Flag = Annotated[bool, Kind("`True` or `False`", lambda v: isinstance(v, bool))]
+Flag = Annotated[bool, ArgumentType("`True` or `False`", lambda v: isinstance(v, bool))]
 """A flag that goes on to PyTorch's own code, which takes nothing else."""
 Act = Annotated[Any, ACTIVATION]
 Width = Annotated[int, WIDTH]
-Count = Annotated[int, Kind("a whole number from 1", lambda v: is_integer(v, 1))]
-Integer = Annotated[int, Kind("a whole number", is_integer)]
-Amount = Annotated[int, Kind("a whole number from 0", lambda v: is_integer(v, 0))]
+Count = Annotated[int, ArgumentType("a whole number from 1", lambda v: is_integer(v, 1))]
+Integer = Annotated[int, ArgumentType("a whole number", is_integer)]
+Amount = Annotated[int, ArgumentType("a whole number from 0", lambda v: is_integer(v, 0))]
 Times = Annotated[int, TIMES]
 """A count for `range`, to which a negative one means none."""
-CountOrTrue = Annotated[int, Kind("a whole number from 1", lambda v: v is True or is_integer(v, 1))]
+CountOrTrue = Annotated[int, ArgumentType("a whole number from 1", lambda v: v is True or is_integer(v, 1))]
 """`True` counts as 1 in Python's own arithmetic, and in a convolution that is built but never run."""
-Number = Annotated[float, Kind("a number", is_number)]
-NumberOrNone = Annotated[Any, Kind("None or a number", lambda v: v is None or is_number(v))]
-NotNegative = Annotated[float, Kind("a number from 0", lambda v: is_number(v) and v >= 0)]
-Probability = Annotated[float, Kind("a number from 0 to 1", lambda v: is_number(v) and 0 <= v <= 1)]
-Counts = Annotated[Any, Kind("a list of whole numbers from 1", lambda v: _list_of(v, 1))]
-Integers = Annotated[Any, Kind("a list of whole numbers", _list_of)]
-Kernel = Annotated[Any, Kind("a whole number from 1, or a pair", lambda v: v is True or _pair(v, 1))]
-Kernels = Annotated[Any, Kind("a list of two kernels", _two_kernels)]
-Pair = Annotated[Any, Kind("a whole number from 1, or a pair", lambda v: _pair_or_single(v, 1))]
-PairOrNone = Annotated[Any, Kind("None, a whole number from 1, or a pair", lambda v: v is None or _pair(v, 1))]
+Number = Annotated[float, ArgumentType("a number", is_number)]
+NumberOrNone = Annotated[Any, ArgumentType("None or a number", lambda v: v is None or is_number(v))]
+NotNegative = Annotated[float, ArgumentType("a number from 0", lambda v: is_number(v) and v >= 0)]
+Probability = Annotated[float, ArgumentType("a number from 0 to 1", lambda v: is_number(v) and 0 <= v <= 1)]
+Counts = Annotated[Any, ArgumentType("a list of whole numbers from 1", lambda v: _list_of(v, 1))]
+Integers = Annotated[Any, ArgumentType("a list of whole numbers", _list_of)]
+Kernel = Annotated[Any, ArgumentType("a whole number from 1, or a pair", lambda v: v is True or _pair(v, 1))]
+Kernels = Annotated[Any, ArgumentType("a list of two kernels", _two_kernels)]
+Pair = Annotated[Any, ArgumentType("a whole number from 1, or a pair", lambda v: _pair_or_single(v, 1))]
+PairOrNone = Annotated[Any, ArgumentType("None, a whole number from 1, or a pair", lambda v: v is None or _pair(v, 1))]
 PoolStride = Annotated[
-    Any, Kind("None, a whole number from 1, or a pair", lambda v: v is None or _pair_or_single(v, 1))
+    Any, ArgumentType("None, a whole number from 1, or a pair", lambda v: v is None or _pair_or_single(v, 1))
 ]
 Divisor = Annotated[
-    Any, Kind("None, or a whole number other than 0", lambda v: v is None or (is_integer(v) and v != 0))
+    Any, ArgumentType("None, or a whole number other than 0", lambda v: v is None or (is_integer(v) and v != 0))
 ]
-PadAmount = Annotated[Any, Kind("a whole number from 0, or a pair", lambda v: _pair_or_single(v, 0))]
-Padding = Annotated[Any, Kind("None, a whole number from 0, or a pair", _padding)]
-Sides = Annotated[Any, Kind("a whole number, or `[left, right, top, bottom]`", _sides)]
-Keypoints = Annotated[Any, Kind("`[points, values]`, with 2 or 3 values", _keypoints)]
+PadAmount = Annotated[Any, ArgumentType("a whole number from 0, or a pair", lambda v: _pair_or_single(v, 0))]
+Padding = Annotated[Any, ArgumentType("None, a whole number from 0, or a pair", _padding)]
+Sides = Annotated[Any, ArgumentType("a whole number, or `[left, right, top, bottom]`", _sides)]
+Keypoints = Annotated[Any, ArgumentType("`[points, values]`, with 2 or 3 values", _keypoints)]
 
 
-def kind_of(annotation: Any) -> Kind:
-    kind: Kind = ANYTHING if annotation is Any else annotation.__metadata__[0]
+def type_of(annotation: Any) -> ArgumentType:
+    kind: ArgumentType = ANYTHING if annotation is Any else annotation.__metadata__[0]
     return kind
 
 
 class Parameter(NamedTuple):
     name: str
-    kind: Kind
+    kind: ArgumentType
     default: Any = NO_DEFAULT
 
 
@@ -129,12 +129,12 @@ class Signature(NamedTuple):
 
 @cache
 def signature_of(build: Callable[..., Any]) -> Signature:
-    """The parameters after the kit and the input. A keyword-only `n` takes the repeats, and `*_` the surplus."""
+    """The parameters after the call and the input. A keyword-only `n` takes the repeats, and `*_` the surplus."""
     found = list(inspect.signature(build).parameters.values())[2:]
     kinds = {one.kind for one in found}
     positional = (one for one in found if one.kind is one.POSITIONAL_OR_KEYWORD)
     return Signature(
-        tuple(Parameter(one.name, kind_of(one.annotation), one.default) for one in positional),
+        tuple(Parameter(one.name, type_of(one.annotation), one.default) for one in positional),
         open=inspect.Parameter.VAR_POSITIONAL in kinds,
         counted=inspect.Parameter.KEYWORD_ONLY in kinds,
     )

@@ -18,8 +18,8 @@ from convspec.layers.needs import Need, NoShape
 from convspec.layers.registry import LayerType
 from convspec.readers.importing.context import ImportContext
 from convspec.readers.importing.layer_spec import LayerSpec
-from convspec.readers.yolo.rows import Row, Scale
-from convspec.readers.yolo.toolkit.arguments import Signature, kind_of, signature_of
+from convspec.readers.yolo.rows import ModelScale, Row
+from convspec.readers.yolo.toolkit.arguments import Signature, signature_of, type_of
 from convspec.readers.yolo.toolkit.layers import CONV_NORM, STAND_IN
 from convspec.readers.yolo.toolkit.levels import Level, Levels
 from convspec.readers.yolo.toolkit.requirements import About, KeptChannels, SameSize, WrittenChannels
@@ -30,7 +30,7 @@ class Module(NamedTuple):
     """The rule for one module name, and how the parser treats that module."""
 
     build: Callable[..., Tensor | list[Tensor] | None]
-    """Takes a kit, the input or inputs, and the arguments. Gives a map, several pieces, or nothing."""
+    """Takes a call, the input or inputs, and the arguments. Gives a map, several pieces, or nothing."""
     given_channels: bool = True
     """Whether the parser builds it for the channels that it has declared for its input."""
     many: bool = False
@@ -57,7 +57,7 @@ class Module(NamedTuple):
         return self.own_signature or signature_of(self.build)
 
 
-class Output(NamedTuple):
+class RowOutput(NamedTuple):
     """What a row gives to the rows that read it."""
 
     tensors: tuple[Tensor, ...]
@@ -67,7 +67,7 @@ class Output(NamedTuple):
     """Whether it is a tuple of maps to pick from, even one of a single map."""
     unknown: bool = False
     """Whether it could be anything: one map or several."""
-    parted_at: int | None = None
+    differs_since: int | None = None
     """The row at which the declared channels stopped being the real ones."""
 
 
@@ -76,16 +76,16 @@ class Context(NamedTuple):
 
     importer: ImportContext
     levels: Levels
-    scale: Scale
+    scale: ModelScale
     names: Mapping[str, Any]
     """The parser's variables, such as `nc` and `reg_max`."""
     rows: Sequence[Row]
 
 
-class Kit:
+class RowCall:
     """Adds one row's layers. The first failure is recorded, and then raises `NoShape` out of the module's function."""
 
-    def __init__(self, context: Context, row: Row, origin: Origin, inputs: Sequence[Output]) -> None:
+    def __init__(self, context: Context, row: Row, origin: Origin, inputs: Sequence[RowOutput]) -> None:
         self.context = context
         self.row = row
         self.origin = origin
@@ -276,7 +276,7 @@ class Kit:
 
     def need_type(self, option: str, value: object, annotation: object) -> None:
         """Check an argument that the module only sometimes uses, against one of the annotations in `arguments`."""
-        kind = kind_of(annotation)
+        kind = type_of(annotation)
         self.need(kind.accepts(value), "schema", f"`{option}` must be {kind.wanted}, not `{written(value)}`", option)
 
     def need_odd(self, k: int) -> None:

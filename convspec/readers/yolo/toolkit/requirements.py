@@ -41,7 +41,7 @@ class KeptChannels(NamedTuple):
     """`c2` must equal the input's channels."""
 
 
-class FirstRunStride(NamedTuple):
+class TrialRunStride(NamedTuple):
     """The stride of `row` must suit the image on which the model is first run."""
 
     row: int
@@ -62,7 +62,7 @@ About: TypeAlias = (
     | WrittenChannels
     | PieceChannels
     | KeptChannels
-    | FirstRunStride
+    | TrialRunStride
     | Repeatable
     | NoExtraArguments
 )
