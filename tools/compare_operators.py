@@ -22,7 +22,7 @@ import convspec
 from convspec import limits
 from convspec.dims import evaluate
 from convspec.dims.condition import holds
-from convspec.readers.pytorch.inputs import Given
+from convspec.readers.pytorch.inputs import GivenShape
 from convspec.readers.pytorch.tensor import leaves, mapped
 
 Point = Mapping[str, int]
@@ -79,7 +79,7 @@ class Sample(torch.nn.Module):
 def judged(sample: Sample, rng: random.Random) -> tuple[str, str]:
     """`exact`, `partial` or `wrong`, and why."""
     types = (str(x.dtype).removeprefix("torch.") for x in sample.examples)
-    inputs = [Given(None, tuple(shape), dtype) for shape, dtype in zip(sample.shapes, types, strict=True)]
+    inputs = [GivenShape(None, tuple(shape), dtype) for shape, dtype in zip(sample.shapes, types, strict=True)]
     graph = convspec.from_torch(sample, inputs).graph
     is_complete = not graph.unchecked
     for point in sample.points(rng):

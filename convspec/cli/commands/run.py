@@ -23,7 +23,7 @@ from convspec.render.terminal import harmless
 if TYPE_CHECKING:
     from convspec.graph.network import Network
     from convspec.layers import Array
-    from convspec.readers.pytorch.inputs import Given
+    from convspec.readers.pytorch.inputs import GivenShape
 
 _LABEL = "outputs of convspec run"
 
@@ -103,13 +103,13 @@ def _check_output(args: argparse.Namespace) -> None:
     check_destination(args.output, sources, force=args.force, is_own=lambda path: arrays.has_label(path, _LABEL))
 
 
-def _examples(args: argparse.Namespace) -> list[Given]:
+def _examples(args: argparse.Namespace) -> list[GivenShape]:
     """The arrays say what a model in Python takes. Its weights say which type of float."""
-    from convspec.readers.pytorch.inputs import Given
+    from convspec.readers.pytorch.inputs import GivenShape
 
     arrays = _inputs(args.input)
     return [
-        Given(None if [*arrays] == ["input"] else name, x.shape, None if x.dtype.kind == "f" else x.dtype.name)
+        GivenShape(None if [*arrays] == ["input"] else name, x.shape, None if x.dtype.kind == "f" else x.dtype.name)
         for name, x in arrays.items()
     ]
 

@@ -24,7 +24,7 @@ from convspec.readers.keras.recording import PACKAGES, Recorder, Stopped
 from convspec.readers.python.raised import users_code
 from convspec.readers.python.syntax import edited_texts
 from convspec.readers.pytorch import interface
-from convspec.readers.pytorch.inputs import Given
+from convspec.readers.pytorch.inputs import GivenShape
 
 
 class NoInput(UsageError):
@@ -102,7 +102,7 @@ def _has_inputs(model: Any) -> bool:
 class BuiltNetwork(KerasNetwork):
     is_code = editable = True
     claims: Mapping[str, Declared] = {}
-    expects: Sequence[Given] = ()
+    expects: Sequence[GivenShape] = ()
     rebuild: Callable[[Mapping[Path, str]], Any]
     """Builds the model again, from these texts in place of the files with these resolved paths."""
 
@@ -119,7 +119,7 @@ class BuiltNetwork(KerasNetwork):
     def names(self) -> set[str]:
         return {name for size in super().names() for name in interface.names_of(size)}
 
-    def expecting(self, expects: Sequence[Given]) -> Self:
+    def expecting(self, expects: Sequence[GivenShape]) -> Self:
         interface.check_names(expects, self.names())
         return self.changed(expects=expects)
 
@@ -162,7 +162,7 @@ class BuiltNetwork(KerasNetwork):
         return self._build._replace(shapes=shapes, resized={} if self._build.shapes else resized)
 
 
-def read_built(keras: Any, make: Callable[[], Any], made: Any, given: Sequence[Given]) -> BuiltNetwork:
+def read_built(keras: Any, make: Callable[[], Any], made: Any, given: Sequence[GivenShape]) -> BuiltNetwork:
     """`made` is what `make` gave or raised when nothing watched it. With `given`, its inputs get those shapes."""
     try:
         network = Build(keras, make).network()
@@ -188,7 +188,7 @@ class _GivenInput(Input):
         return interface.add_input(builder, self, None)
 
 
-def _named(network: BuiltNetwork, given: Sequence[Given]) -> BuiltNetwork:
+def _named(network: BuiltNetwork, given: Sequence[GivenShape]) -> BuiltNetwork:
     inputs: list[Input] = []
     for own, each in zip(network.inputs, given, strict=False):
         if _open(own.shape)[1:] != _open(each.sizes)[1:]:

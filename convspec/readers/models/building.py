@@ -218,7 +218,7 @@ def _torch_network(made: Any, model: PythonModel, declared: Declaration) -> tupl
     from convspec.readers.pytorch.guessing import guessed
     from convspec.readers.pytorch.network import TorchNetwork
 
-    def reading(given: Sequence[inputs.Given]) -> TorchNetwork:
+    def reading(given: Sequence[inputs.GivenShape]) -> TorchNetwork:
         return TorchNetwork(made, given, training=declared.training, keywords=declared.forward)
 
     if declared.inputs:

@@ -15,7 +15,7 @@ from convspec.diagnostics.words import did_you_mean, quoted, shortened
 from convspec.graph import Declared
 from convspec.graph.edits import Edits
 from convspec.readers.python.comments import KEYS, Comment
-from convspec.readers.pytorch.inputs import DTYPES, Given, dtype_named
+from convspec.readers.pytorch.inputs import DTYPES, GivenShape, dtype_named
 from convspec.readers.spec import validate
 from convspec.readers.spec.model import Parsed, Where, refuse
 from convspec.readers.spec.network import read_spec
@@ -40,9 +40,9 @@ class Declaration(NamedTuple):
     name: str | None = None
     args: tuple[Any, ...] = ()
     kwargs: Mapping[str, Any] = {}
-    inputs: tuple[Given, ...] = ()
+    inputs: tuple[GivenShape, ...] = ()
     claims: Mapping[str, Declared] = {}
-    expects: tuple[Given, ...] = ()
+    expects: tuple[GivenShape, ...] = ()
     forward: Mapping[str, Any] = {}
     """Plain values for the other parameters of `forward`."""
     training: bool = False
@@ -151,10 +151,10 @@ def _with_shapes(nodes: Mapping[str, Node], root: Table, own: Parsed, source: So
     failed = (each for each in graph.requirements if each.condition is False)
     refuse(Diagnostic(each.need.rule, each.need.message, each.span) for each in failed)
 
-    def given(name: str | None, shape: Any, where: Where) -> Given:
+    def given(name: str | None, shape: Any, where: Where) -> GivenShape:
         if not isinstance(shape, list):
             raise fault("schema", "a shape is a list, such as `[N, 3, H, W]`", parsed.span(where))
-        return Given(name, tuple(None if size == "_" else size for size in shape), span=parsed.span(where))
+        return GivenShape(name, tuple(None if size == "_" else size for size in shape), span=parsed.span(where))
 
     inputs = [given(name if several else None, shape, where) for name, where, shape in parsed.inputs()]
     entries = zip(expected, parsed.entries[None], strict=False)
@@ -172,7 +172,7 @@ def _expected(node: Node) -> Iterator[tuple[str | None, Node]]:
         yield None, node
 
 
-def _typed(inputs: list[Given], own: Parsed) -> Iterator[Given]:
+def _typed(inputs: list[GivenShape], own: Parsed) -> Iterator[GivenShape]:
     written, names = own.data.get("dtype", {}), [each.name or "input" for each in inputs]
     by_name = dict.fromkeys(names, written) if isinstance(written, str) else written
     for name, word in by_name.items():

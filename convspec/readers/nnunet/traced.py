@@ -19,7 +19,7 @@ from convspec.readers.nnunet.network import Configuration
 from convspec.readers.nnunet.plans import JsonEntry
 from convspec.readers.python.importing import Importer
 from convspec.readers.python.raised import users_code
-from convspec.readers.pytorch.inputs import Given
+from convspec.readers.pytorch.inputs import GivenShape
 
 if TYPE_CHECKING:
     from convspec.readers.pytorch.network import TorchNetwork
@@ -46,7 +46,7 @@ class TracedConfiguration(Configuration):
         written = zip(("N", *self.axes), (self.batch, *self.patch.value), strict=True)
         batch, *patch = (name if name in self.settings else size for name, size in written)
         assert isinstance(channels, int)
-        given = Given(None, (batch, channels, *patch), span=self.patch.span)
+        given = GivenShape(None, (batch, channels, *patch), span=self.patch.span)
         try:
             network = TorchNetwork(self.build(channels, classes), [given], training=True)
         except NetworkError as error:  # it spares the other configurations

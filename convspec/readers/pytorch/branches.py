@@ -62,7 +62,7 @@ class Decision(NamedTuple):
 
 
 @dataclass(eq=False)
-class Path:
+class CodePath:
     script: Sequence[bool]
     """The answers to its first questions. Later ones are answered True."""
     assumed: Assumptions
@@ -86,7 +86,7 @@ class Rewindable(Protocol):
     def rewind(self) -> Any:
         """Take back everything since the checkpoint was made, and give it."""
 
-    def join(self, paths: Sequence[Path]) -> Any:
+    def join(self, paths: Sequence[CodePath]) -> Any:
         """Leave one state that stands for all these paths, and give their one result. Raises `Unjoinable`."""
 
 
@@ -105,7 +105,7 @@ class Branches(Builder):
         self.assumed = assumed
         self.here: str | None = None
         """The module that is running."""
-        self._path = Path((), assumed)
+        self._path = CodePath((), assumed)
         self._inlined: set[type] = set()
         self.graph.seconds = limits.DECISION_SECONDS
         self._deadline = time.thread_time() + limits.TRACE_SECONDS
@@ -123,7 +123,7 @@ class Branches(Builder):
         if self._siblings and isinstance(last := self._siblings[-1], Block) and not last.children:
             self._siblings.pop()
 
-    def note_branch(self, paths: Sequence[Path]) -> None:
+    def note_branch(self, paths: Sequence[CodePath]) -> None:
         split = next(each for each in zip(*(path.decisions for path in paths), strict=False) if len(set(each)) > 1)[0]
         reason = "a tensor's values" if split.condition is True else f"whether {split.condition}"
         self.not_convertible(f"what `{self.here or 'forward'}` does depends on {reason}")
@@ -292,12 +292,12 @@ class Branches(Builder):
 
     def _paths(
         self, call: Callable[[], Any], checkpoint: Rewindable, inputs: Sequence[Tensor], *, is_root: bool
-    ) -> list[Path]:
+    ) -> list[CodePath]:
         before, here = self.assumed, self.here
-        done: list[Path] = []
+        done: list[CodePath] = []
         scripts: list[list[bool]] = [[]]
         while scripts:
-            path = self._path = Path(scripts.pop(), before)
+            path = self._path = CodePath(scripts.pop(), before)
             self.assumed, self.here = before, here
             try:
                 self._follow(path, call, inputs, len(done))
@@ -316,7 +316,7 @@ class Branches(Builder):
             scripts += [[*answers[:depth], False] for depth in range(len(path.script), len(answers))]
         return done
 
-    def _follow(self, path: Path, call: Callable[[], Any], inputs: Sequence[Tensor], earlier: int) -> None:
+    def _follow(self, path: CodePath, call: Callable[[], Any], inputs: Sequence[Tensor], earlier: int) -> None:
         try:
             try:
                 if earlier >= limits.TRACE_PATHS:
@@ -329,7 +329,7 @@ class Branches(Builder):
         except Stop:
             pass
 
-    def _raised(self, path: Path, error: Exception | SystemExit, inputs: Sequence[Tensor]) -> None:
+    def _raised(self, path: CodePath, error: Exception | SystemExit, inputs: Sequence[Tensor]) -> None:
         if isinstance(error, ConvspecError) and not isinstance(error, _NOT_A_NUMBER):
             raise error
         origin = frames.origin_of_error(error)
@@ -345,7 +345,7 @@ class Branches(Builder):
             need, tensors = faults.as_need(error, inputs)
             self.record(Requirement(need, self.here, self.placed(origin), tuple(tensors), len(self.graph.nodes)))
 
-    def _joined(self, paths: list[Path], checkpoint: Rewindable) -> Any:
+    def _joined(self, paths: list[CodePath], checkpoint: Rewindable) -> Any:
         lost = paths[-1].lost
         if not lost and any(path.raised for path in paths):  # a caller catches it
             raise Unjoinable
@@ -363,7 +363,7 @@ class Branches(Builder):
         finally:
             self.is_joining = False
 
-    def _state(self, requirement: Requirement, path: Path, depth: int, returned: list[Path] | None) -> None:
+    def _state(self, requirement: Requirement, path: CodePath, depth: int, returned: list[CodePath] | None) -> None:
         """Pass a path's requirement on to the caller. `returned` is None if some paths are not known."""
         need, is_error = requirement.need, requirement.need.severity == "error"
 

@@ -25,7 +25,7 @@ from convspec.readers.pytorch.sizes import (
 from convspec.readers.pytorch.tensor import DATA, Contents, Traced, leaves, mapped
 
 if TYPE_CHECKING:
-    from convspec.readers.pytorch.operators import Call
+    from convspec.readers.pytorch.operators import TorchCall
 
 MOST_VALUES = 32
 
@@ -127,7 +127,7 @@ def of(value: Any) -> Contents:
     return of_real(value) if isinstance(value, torch.Tensor) else of_numbers(value)
 
 
-def follow(call: Call, made: Sequence[Traced], reads: int | None) -> None:
+def follow(call: TorchCall, made: Sequence[Traced], reads: int | None) -> None:
     """Note what is known of a call's results. It reads the values of its first `reads` arguments, or of them all."""
     if reads == 0 or not made:  # its rule has said
         return
@@ -145,7 +145,7 @@ def follow(call: Call, made: Sequence[Traced], reads: int | None) -> None:
         y.contents = of_numbers(known[index]) if known else Contents(False, None, bounds, tight)
 
 
-def _values(name: str, call: Call, made: Sequence[Traced]) -> list[Any] | None:
+def _values(name: str, call: TorchCall, made: Sequence[Traced]) -> list[Any] | None:
     """Each result as nested lists."""
     tensors = call.arguments(torch.Tensor)[: 1 if name in _CASTS or name.endswith("_as") else None]
     small = all(all(isinstance(n, int) for n in y.sizes) and 0 < math.prod(y.sizes) <= MOST_VALUES for y in made)
@@ -188,7 +188,7 @@ def as_element(dtype: Any, *operands: Any, function: Callable[..., Any] = lambda
     return in_float32() if dtype == torch.float32 and not any(isinstance(x, Symbolic) for x in operands) else number
 
 
-def _rearranged(call: Call, moved: Sequence[Any]) -> list[Any] | None:
+def _rearranged(call: TorchCall, moved: Sequence[Any]) -> list[Any] | None:
     """PyTorch moves the values' places as it would move the values."""
     pool: list[Any] = []
 
@@ -204,7 +204,7 @@ def _rearranged(call: Call, moved: Sequence[Any]) -> list[Any] | None:
     return [mapped(y.tolist(), pool.__getitem__) for y in leaves(call.function(*args, **kwargs))]
 
 
-def _bounds(name: str, call: Call, dtype: Any) -> tuple[tuple[Size, Size] | None, bool]:
+def _bounds(name: str, call: TorchCall, dtype: Any) -> tuple[tuple[Size, Size] | None, bool]:
     """The least and the greatest value of the result, and whether both are reached."""
     if dtype == torch.bool and name in _CASTS:
         return (0, 1), False

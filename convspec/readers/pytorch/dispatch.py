@@ -12,7 +12,7 @@ from convspec.dims import Shape, equal
 from convspec.graph import strides
 from convspec.readers.importing.errors import Unsupported
 from convspec.readers.pytorch import contents, without_rule
-from convspec.readers.pytorch.operators import Call, Operator, find
+from convspec.readers.pytorch.operators import OperatorRule, TorchCall, find
 from convspec.readers.pytorch.tensor import Contents, Traced, dtype_name, leaves, sizes_of, strides_of, traced_in
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ _NUMPY_KEYWORDS = {"axis": "dim", "keepdims": "keepdim"}
 _signature = cache(inspect.signature)
 
 
-def result_of(t: Tracer, call: Call) -> Any:
+def result_of(t: Tracer, call: TorchCall) -> Any:
     operator = find(call)
     if operator is None and without_rule.is_python(t, call):
         return without_rule.traced_through(t, call)
@@ -30,7 +30,7 @@ def result_of(t: Tracer, call: Call) -> Any:
     if isinstance(first, torch.Tensor) and (call.target is first or not (operator and operator.stores)):
         call = t.calls[-1] = call._replace(args=(first := t.traced(first), *call.args[1:]))
     t.builder.in_place = call.target is first and call.operation in ("add", "sub", "mul", "div", "truediv")
-    result = _translated(t, call, operator or Operator())
+    result = _translated(t, call, operator or OperatorRule())
     made = [y for y in traced_in(result) if not any(y is x for x in call.inputs)]
     for y in made:
         if operator and operator.view and isinstance(first, Traced):
@@ -46,7 +46,7 @@ def result_of(t: Tracer, call: Call) -> Any:
     return _overwritten(t, t.traced(call.target), result, call.name, is_view=bool(operator and operator.view))
 
 
-def _translated(t: Tracer, call: Call, operator: Operator) -> Any:
+def _translated(t: Tracer, call: TorchCall, operator: OperatorRule) -> Any:
     """By the operator's own rule, or else by its family's, or else by PyTorch itself."""
     keywords = {_NUMPY_KEYWORDS.get(key, key): value for key, value in call.kwargs.items()}
     keywords = {key: value for key, value in keywords.items() if key not in ("inplace", "out")}
@@ -73,7 +73,7 @@ def _translated(t: Tracer, call: Call, operator: Operator) -> Any:
     return result
 
 
-def _strides(t: Tracer, layout: str, call: Call, shape: Shape) -> Shape | None:
+def _strides(t: Tracer, layout: str, call: TorchCall, shape: Shape) -> Shape | None:
     read = call.arguments(torch.Tensor)[: 1 if layout == "like the first" else None]
     known = [(sizes_of(x), strides_of(x)) for x in read]
     layouts = [(sizes, steps) for sizes, steps in known if steps is not None]

@@ -12,7 +12,7 @@ from convspec.dims import Undecided, all_of, shape_text
 from convspec.dims.condition import Condition
 from convspec.dims.solver import Solver
 from convspec.graph import Graph, Node
-from convspec.readers.pytorch.inputs import Given
+from convspec.readers.pytorch.inputs import GivenShape
 from convspec.readers.pytorch.network import TorchNetwork
 
 _Shape = tuple[int | str, ...]
@@ -24,7 +24,7 @@ _USUAL_CHANNELS = (3, 1)
 _WINDOWED = (nn.modules.conv._ConvNd,)
 
 
-class _Trial(NamedTuple):
+class _Candidate(NamedTuple):
     network: TorchNetwork
     shapes: Sequence[_Shape]
     first: Node | None
@@ -33,7 +33,7 @@ class _Trial(NamedTuple):
 
 
 def guessed(
-    module: Any, reading: Callable[[Sequence[Given]], TorchNetwork], given: Collection[str]
+    module: Any, reading: Callable[[Sequence[GivenShape]], TorchNetwork], given: Collection[str]
 ) -> tuple[TorchNetwork, str] | None:
     """The network with the likeliest input, and that input in words. `given` names the arguments that have values.
 
@@ -45,8 +45,8 @@ def guessed(
         each.default is each.empty and each.kind not in variable and each.name not in given for each in parameters
     )
 
-    def tried(shapes: Sequence[_Shape]) -> _Trial:
-        network = reading([Given(None, shape) for shape in shapes])
+    def tried(shapes: Sequence[_Shape]) -> _Candidate:
+        network = reading([GivenShape(None, shape) for shape in shapes])
         graph = network.graph
         first = next((node for node in graph.nodes if _has_weights(node)), None)
         if any(_OPEN in shape for shape in shapes):
@@ -54,11 +54,11 @@ def guessed(
             closed = (
                 [tuple(channels if size == _OPEN else size for size in shape) for shape in shapes] if channels else ()
             )
-            return tried(closed) if closed else _Trial(network, shapes, None, False)
+            return tried(closed) if closed else _Candidate(network, shapes, None, False)
         passes = first is not None and _can_hold(graph, _up_to(graph, first))
-        return _Trial(network, shapes, first if passes else None, _can_hold(graph, _up_to(graph, None)))
+        return _Candidate(network, shapes, first if passes else None, _can_hold(graph, _up_to(graph, None)))
 
-    trials: list[_Trial] = []
+    trials: list[_Candidate] = []
     for shape in dict.fromkeys(_candidates(module)):
         # Further inputs are like the first, or a label or a time for each sample.
         for other in (shape, ("N",))[: 1 + (count > 1)]:
@@ -92,7 +92,7 @@ def _has_weights(node: Node) -> bool:
     return node.params not in (None, 0)
 
 
-def _reads_input(trial: _Trial) -> bool:
+def _reads_input(trial: _Candidate) -> bool:
     """Whether the first layer sees the input's own rank, rather than what a reshape has made of it."""
     return trial.first is not None and len(trial.first.input_shapes[0]) == len(trial.shapes[0])
 
@@ -128,7 +128,7 @@ def _channels(graph: Graph, first: Node | None) -> int | None:
     return next((each for each in _USUAL_CHANNELS if each in values), values.min) if values else None
 
 
-def _described(trial: _Trial) -> tuple[TorchNetwork, str]:
+def _described(trial: _Candidate) -> tuple[TorchNetwork, str]:
     network = trial.network
     shapes = [shape_text(shape) for shape in trial.shapes]
     typed = [

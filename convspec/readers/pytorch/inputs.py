@@ -23,7 +23,7 @@ _SYNONYMS = {"long": "int64", "int": "int32", "float": "float32", "double": "flo
 DTYPES = (*_SYNONYMS.values(), "bfloat16", "bool", "uint8", "int8", "int16", "complex64", "complex128")
 
 
-class Given(NamedTuple):
+class GivenShape(NamedTuple):
     """One input, or an output that is expected."""
 
     name: str | None
@@ -34,7 +34,7 @@ class Given(NamedTuple):
     """Where it is declared."""
 
 
-def shapes_of(given: Any) -> list[Given]:
+def shapes_of(given: Any) -> list[GivenShape]:
     """A shape, its text or an example tensor; or a list of these; or a mapping from names to them."""
     if isinstance(given, Mapping):
         found = [parsed(value)._replace(name=str(name)) for name, value in given.items()]
@@ -83,8 +83,8 @@ def _parts(text: str) -> list[str]:
     return [part.strip() for part in re.split("," if "," in inner else r"\s*[xX×]\s*|\s+", inner)]
 
 
-def parsed(value: Any) -> Given:
-    if isinstance(value, Given):
+def parsed(value: Any) -> GivenShape:
+    if isinstance(value, GivenShape):
         return value
     name = None
     dtype = str(value.dtype).removeprefix("torch.") if hasattr(value, "is_floating_point") else None
@@ -97,7 +97,7 @@ def parsed(value: Any) -> Given:
         sizes = _parts(text)
     if not isinstance(sizes, list | tuple) or not 0 < len(sizes) <= limits.RANK:
         raise UsageError(f"`{shortened(str(value))}` is not a shape such as 1x3xHxW")
-    return Given((name and name.strip()) or None, tuple(_size(size, value) for size in sizes), dtype)
+    return GivenShape((name and name.strip()) or None, tuple(_size(size, value) for size in sizes), dtype)
 
 
 def _size(size: Any, whole: Any) -> int | str | None:

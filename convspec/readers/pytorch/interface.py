@@ -12,14 +12,14 @@ from convspec.graph import Origin, Tensor
 from convspec.graph.builder import Builder
 from convspec.layers.needs import Need
 from convspec.readers.importing.names import Input
-from convspec.readers.pytorch.inputs import Given
+from convspec.readers.pytorch.inputs import GivenShape
 
 
 def names_of(size: str) -> list[str]:
     return [size] if size.isidentifier() else names_used(size)
 
 
-def check_names(expects: Sequence[Given], known: Collection[str]) -> None:
+def check_names(expects: Sequence[GivenShape], known: Collection[str]) -> None:
     for name in (name for each in expects for size in each.sizes if isinstance(size, str) for name in names_of(size)):
         if name not in known:
             hint = did_you_mean(name, known) or "; use `_` for any size"
@@ -30,7 +30,7 @@ def add_input(builder: Builder, given: Input, span: Span | None) -> Tensor:
     return builder.input(given.name, tuple(_size(builder, size, span) for size in given.shape), span)
 
 
-def expect(builder: Builder, expects: Sequence[Given]) -> None:
+def expect(builder: Builder, expects: Sequence[GivenShape]) -> None:
     """One shape for each output in order, or shapes for those that are named."""
     outputs = builder.graph.outputs
     for index, given in enumerate(expects if builder.edits.expects else ()):

@@ -16,8 +16,8 @@ from convspec.dims.cases import piecewise
 from convspec.dims.comparison import Comparison
 from convspec.graph import strides
 from convspec.readers.pytorch import contents
-from convspec.readers.pytorch.branches import Path, Unjoinable
-from convspec.readers.pytorch.sizes import Fixed, FreeFloat, Sizes, Symbolic, as_number, as_shape, plain
+from convspec.readers.pytorch.branches import CodePath, Unjoinable
+from convspec.readers.pytorch.sizes import FixedInt, FreeFloat, Sizes, Symbolic, as_number, as_shape, plain
 from convspec.readers.pytorch.tensor import Contents, Traced, sizes_of, strides_of, traced_in
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ Container = list[Any] | deque[Any] | dict[Any, Any] | set[Any]
 _DEPTH = 6
 
 
-class Changes(NamedTuple):
+class PathEffects(NamedTuple):
     added: list[Any]
     """The end of each record that the path made longer."""
     state: list[Container]
@@ -53,7 +53,7 @@ class Checkpoint:
         self._overwritten, self._saved = len(tracer.overwritten), len(tracer.real.saved)
         self._is_root = tracer.builder.here is None
 
-    def rewind(self) -> Changes:
+    def rewind(self) -> PathEffects:
         added = [_cut(record, length) for record, length in zip(self._records, self._lengths, strict=True)]
         state = [container.copy() for container in self._containers]
         self._put_back(self._state)
@@ -62,19 +62,19 @@ class Checkpoint:
         for x, before in _cut(self._tracer.overwritten, self._overwritten)[::-1]:
             overwritten.append((x, {name: getattr(x, name) for name in before}))
             x.update(before)
-        return Changes(added, state, overwritten[::-1])
+        return PathEffects(added, state, overwritten[::-1])
 
     def _put_back(self, state: Sequence[Any]) -> None:
         for container, items in zip(self._containers, state, strict=True):
             container.clear()
             container.extend(items) if isinstance(container, list | deque) else container.update(items)
 
-    def join(self, paths: Sequence[Path]) -> Any:
+    def join(self, paths: Sequence[CodePath]) -> Any:
         """The graph keeps the layers of the longest path, which is the one that pads or resizes."""
         if len(paths) > 1 and not self._is_root and any(map(self._alters_an_input, paths)):
             raise Unjoinable
         paths = sorted(paths, key=lambda path: -len(path.changes.added[0]))
-        main: Changes = paths[0].changes
+        main: PathEffects = paths[0].changes
         for record, added in zip(self._records, main.added, strict=True):
             record.extend(added) if isinstance(record, list) else record.update(added)
         for x, attributes in main.overwritten:
@@ -87,14 +87,14 @@ class Checkpoint:
         self._put_back([joiner.value(states) for states in zip(*(path.changes.state for path in paths), strict=True)])
         return joiner.value([path.result for path in paths])
 
-    def _alters_an_input(self, path: Path) -> bool:
+    def _alters_an_input(self, path: CodePath) -> bool:
         """Whether it changes an input in place, other than in values that nothing is known of anyway."""
         written = ((x, new) for x, new in path.changes.overwritten if any(x is given for given in self._inputs))
         return any("strides" in new or not x.contents.from_data for x, new in written)
 
-    def _outputs(self, paths: Sequence[Path]) -> list[tuple[str, Any]]:
+    def _outputs(self, paths: Sequence[CodePath]) -> list[tuple[str, Any]]:
         """Where the number or the ranks of the outputs depend on the sizes, each case has outputs of its own."""
-        cases: dict[object, list[Path]] = {}
+        cases: dict[object, list[CodePath]] = {}
         for path in paths:
             cases.setdefault(tuple((name, getattr(y, "ndim", None)) for name, y in path.result), []).append(path)
         found: list[tuple[str, Any]] = []
@@ -133,14 +133,14 @@ def containers_in(value: Any, depth: int = 3, *, in_objects: bool = False) -> It
 
 
 def _is_plain_object(value: Any) -> bool:
-    return hasattr(value, "__dict__") and not callable(value) and not isinstance(value, Enum | Fixed | Sizes)
+    return hasattr(value, "__dict__") and not callable(value) and not isinstance(value, Enum | FixedInt | Sizes)
 
 
 class _Joiner:
     """Makes one value of those that several paths have in the same place. The first path's layers are in the graph."""
 
     def __init__(
-        self, tracer: Tracer, paths: Sequence[Path], inputs: Sequence[Traced], *, is_main: bool = True
+        self, tracer: Tracer, paths: Sequence[CodePath], inputs: Sequence[Traced], *, is_main: bool = True
     ) -> None:
         self._tracer = tracer
         self._paths = paths
@@ -243,7 +243,7 @@ class _Joiner:
         except Undecided:
             raise Unjoinable from None
 
-    def _piecewise(self, ends: Sequence[tuple[Path, Size]], depth: int) -> Size:
+    def _piecewise(self, ends: Sequence[tuple[CodePath, Size]], depth: int) -> Size:
         """One formula if there is one for all these paths, as "pad if needed" has. If not, one for each side."""
         for candidate in dict.fromkeys([*(size for _, size in ends[:8]), *self._known]):
             if all(path.assumed.always(equal(candidate, size)) for path, size in ends):

@@ -20,8 +20,8 @@ from convspec.readers.importing.names import Input, free_sizes
 from convspec.readers.python.syntax import edited_texts
 from convspec.readers.pytorch import interface, witness
 from convspec.readers.pytorch.branches import Branches
-from convspec.readers.pytorch.inputs import Given
-from convspec.readers.pytorch.state import Snapshot
+from convspec.readers.pytorch.inputs import GivenShape
+from convspec.readers.pytorch.state import ModuleState
 from convspec.readers.pytorch.tensor import Traced
 from convspec.readers.pytorch.tracer import Tracer
 
@@ -33,7 +33,7 @@ class TorchNetwork(Network):
     dialect = PYTORCH
     allows_empty = has_witness = is_code = editable = True
     claims: Mapping[str, Declared] = {}
-    expects: Sequence[Given] = ()
+    expects: Sequence[GivenShape] = ()
     needs_values = False
     """It is being read in order to be run or converted."""
     writes_weights = False
@@ -43,7 +43,7 @@ class TorchNetwork(Network):
     """Builds the module again, from these texts in place of the files with these resolved paths."""
 
     def __init__(
-        self, module: Any, inputs: Sequence[Given], *, training: bool, keywords: Mapping[str, Any] = {}
+        self, module: Any, inputs: Sequence[GivenShape], *, training: bool, keywords: Mapping[str, Any] = {}
     ) -> None:
         """`keywords` are plain values for the other parameters of `forward`."""
         module = getattr(module, "_orig_mod", module)  # from under `torch.compile`
@@ -53,7 +53,7 @@ class TorchNetwork(Network):
             raise UsageError("a TorchScript module cannot be traced; give the module that it was made from")
         self.name = self.path = type(module).__name__
         self.training = training
-        self.snapshot = Snapshot(module, training=training)
+        self.snapshot = ModuleState(module, training=training)
         self._by_keyword, self._inputs = _bound(module, inputs, keywords)
         self._keywords = keywords
         self._spans = {name: given.span for name, given in zip(self._inputs, inputs, strict=True)}
@@ -64,7 +64,7 @@ class TorchNetwork(Network):
     def names(self) -> set[str]:
         return {name for size in free_sizes(self._inputs.values()) for name in interface.names_of(size)}
 
-    def expecting(self, expects: Sequence[Given]) -> Self:
+    def expecting(self, expects: Sequence[GivenShape]) -> Self:
         interface.check_names(expects, self.names())
         return self.changed(expects=tuple(expects))
 
@@ -122,7 +122,9 @@ class TorchNetwork(Network):
             module = self.rebuild(edited_texts(edits))
         except (Exception, SystemExit):  # the edit has broken the user's code
             return None
-        return self.changed(snapshot=Snapshot(getattr(module, "_orig_mod", module), training=self.training), _traces={})
+        return self.changed(
+            snapshot=ModuleState(getattr(module, "_orig_mod", module), training=self.training), _traces={}
+        )
 
     def for_values(self) -> Self:
         return self if self.needs_values else self.changed(needs_values=True, allows_empty=False)
@@ -139,7 +141,7 @@ class TorchNetwork(Network):
         return None if self.needs_values else witness.disagreement(self, works, fails)
 
 
-def _bound(module: Any, inputs: Sequence[Given], keywords: Mapping[str, Any]) -> tuple[bool, dict[str, Input]]:
+def _bound(module: Any, inputs: Sequence[GivenShape], keywords: Mapping[str, Any]) -> tuple[bool, dict[str, Input]]:
     """Whether `forward` takes the inputs by keyword, and each under the name that `forward` has for it."""
     signature = inspect.signature(module.forward)
     names = [given.name for given in inputs if given.name is not None]
@@ -162,7 +164,7 @@ def _default_names(signature: inspect.Signature, count: int) -> list[str]:
     return [*positional[:count], *(f"input{index + 1}" for index in range(len(positional), count))]
 
 
-def _named(name: str, given: Given) -> Input:
+def _named(name: str, given: GivenShape) -> Input:
     stem = name if name.isidentifier() else "input"
     shape = tuple(f"{stem}_{axis}" if size is None else size for axis, size in enumerate(given.sizes))
     return Input("previous" if name == "prev" else name, shape)  # in a spec, `prev` is the layer before

@@ -18,7 +18,7 @@ from convspec.readers.pytorch import frames
 from convspec.readers.pytorch.constructors import Site, argument_span, assignment, sites_of
 
 if TYPE_CHECKING:
-    from convspec.readers.pytorch.operators import Call
+    from convspec.readers.pytorch.operators import TorchCall
 
 _SAME = ("in_features", "in_channels", "stride", "padding", "dilation", "output_padding", "groups", "ceil_mode", "size")
 _OPTIONS = {name: name for name in (*_SAME, "normalized_shape", "num_parameters")} | {
@@ -48,7 +48,7 @@ class Origins:
         self._written = cache(_as_written)
         self._stored = cache(_stored_operand)
 
-    def of_call(self, call: Call, rule: Any, module: Any, name: str, *, is_layer: bool) -> Origin:
+    def of_call(self, call: TorchCall, rule: Any, module: Any, name: str, *, is_layer: bool) -> Origin:
         """`module` is the one that is running. With `is_layer`, the call is that module's own work."""
         here = frames.origin_now()
         is_own = _is_own(module)

@@ -11,7 +11,7 @@ from convspec.readers.pytorch.tensor import Contents, Traced, leaves
 
 if TYPE_CHECKING:
     from convspec.graph import Node
-    from convspec.readers.pytorch.operators import Call
+    from convspec.readers.pytorch.operators import TorchCall
     from convspec.readers.pytorch.tracer import Tracer
 
 
@@ -57,7 +57,7 @@ class RealTensors:
                 target, values = self.saved.pop()
                 target.copy_(values)
 
-    def run(self, call: Call) -> Any:
+    def run(self, call: TorchCall) -> Any:
         if call.name not in ("__get__", "size", "dim"):
             self.used.update(id(x) for x in leaves(call.args) if isinstance(x, torch.nn.Parameter))
         # Norms update their statistics, and an embedding may rescale its rows.

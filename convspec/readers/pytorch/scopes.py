@@ -16,11 +16,11 @@ from convspec.readers.pytorch.origins import Origins, shown_name
 from convspec.readers.pytorch.tensor import traced_in
 
 if TYPE_CHECKING:
-    from convspec.readers.pytorch.operators import Call
+    from convspec.readers.pytorch.operators import TorchCall
     from convspec.readers.pytorch.tracer import Tracer
 
 
-class _Scope:
+class _ModuleCall:
     """One call of a module."""
 
     def __init__(self, module: Any, name: str, path: str) -> None:
@@ -60,10 +60,10 @@ def _called(name: str) -> Origin:
     return Origin(used_at=(here.span, *here.used_at) if here.span else (), name=shown_name(name))
 
 
-class Scopes:
+class ModuleCalls:
     def __init__(self, tracer: Tracer, root: Any) -> None:
         self._tracer = tracer
-        self._stack = [_Scope(root, "", "")]
+        self._stack = [_ModuleCall(root, "", "")]
         self._names: dict[Any, list[str]] = defaultdict(list)
         for name, module in root.named_modules(remove_duplicate=False):
             self._names[module].append(name)
@@ -81,7 +81,7 @@ class Scopes:
     def records(self) -> list[dict[str, None]]:
         return [self._calls.taken, self._layers.taken]
 
-    def origin(self, call: Call, rule: Any) -> Origin:
+    def origin(self, call: TorchCall, rule: Any) -> Origin:
         scope = self._stack[-1]
         return self._origins.of_call(call, rule, scope.module, scope.name, is_layer=scope.is_layer)
 
@@ -103,7 +103,7 @@ class Scopes:
     def _watched(self, module: Any, forward: Callable[..., Any]) -> Callable[..., Any]:
         @wraps(forward)
         def watched(*args: Any, **kwargs: Any) -> Any:
-            builder, scope = self._tracer.builder, _Scope(module, *self._place(module))
+            builder, scope = self._tracer.builder, _ModuleCall(module, *self._place(module))
             inputs, outer = [x.tensor for x in traced_in((args, kwargs))], builder.here
             self.called.add(module)
             self._stack.append(scope)

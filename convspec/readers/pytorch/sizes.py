@@ -25,20 +25,20 @@ if TYPE_CHECKING:
 _HIGHEST_POWER = 64
 
 
-class Axis(NamedTuple):
+class TensorAxis(NamedTuple):
     """Where a size was read. It lets a spec say `like: skip` or `_` instead of a number."""
 
     tensor: Tensor
     position: int
 
 
-class Fixed(int):
+class FixedInt(int):
     """A number that remembers where it was read."""
 
-    read_at: Axis
+    read_at: TensorAxis
 
     @classmethod
-    def of(cls, size: int, read_at: Axis) -> Self:
+    def of(cls, size: int, read_at: TensorAxis) -> Self:
         made = cls(size)
         made.read_at = read_at
         return made
@@ -132,7 +132,7 @@ class Symbolic:
 
 
 class FreeInt(Symbolic, torch.SymInt):  # type: ignore[misc]
-    def __init__(self, tracer: Tracer, formula: Formula, read_at: Axis | None = None) -> None:
+    def __init__(self, tracer: Tracer, formula: Formula, read_at: TensorAxis | None = None) -> None:
         self.tracer = tracer
         self.formula = formula
         self.read_at = read_at
@@ -429,7 +429,7 @@ def plain(value: Any) -> Any:
         return [plain(item) for item in value]
     if isinstance(value, slice):
         return slice(plain(value.start), plain(value.stop), plain(value.step))
-    if isinstance(value, Fixed):
+    if isinstance(value, FixedInt):
         return int(value)
     return plain(value.tolist()) if hasattr(value, "tolist") else value  # NumPy's numbers, and tensors
 
@@ -440,4 +440,4 @@ def read_from(sizes: Any) -> Tensor | None:
     if not axes or None in axes:
         return None
     tensor: Tensor = axes[0].tensor
-    return tensor if axes == [Axis(tensor, axis) for axis in range(2, len(tensor.shape or ()))] else None
+    return tensor if axes == [TensorAxis(tensor, axis) for axis in range(2, len(tensor.shape or ()))] else None

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 
 
-class Snapshot:
+class ModuleState:
     """The attributes of a module and of every module in it. Their tensors are still the module's own."""
 
     def __init__(self, root: Any, *, training: bool) -> None:

@@ -10,7 +10,7 @@ import torch
 
 from convspec.dims import Shape, Size, shape_text
 from convspec.graph import Tensor
-from convspec.readers.pytorch.sizes import Axis, Fixed, FreeInt, as_shape
+from convspec.readers.pytorch.sizes import FixedInt, FreeInt, TensorAxis, as_shape
 
 if TYPE_CHECKING:
     from convspec.readers.pytorch.tracer import Tracer
@@ -84,8 +84,8 @@ class Traced(torch.Tensor):  # type: ignore[misc]
 
     @property
     def shape(self) -> Any:
-        read = ((size, Axis(self.tensor, axis)) for axis, size in enumerate(self.sizes))
-        return as_shape([Fixed.of(n, at) if isinstance(n, int) else FreeInt(self.tracer, n, at) for n, at in read])
+        read = ((size, TensorAxis(self.tensor, axis)) for axis, size in enumerate(self.sizes))
+        return as_shape([FixedInt.of(n, at) if isinstance(n, int) else FreeInt(self.tracer, n, at) for n, at in read])
 
     @property
     def ndim(self) -> int:

@@ -19,11 +19,11 @@ from convspec.readers.importing.errors import Unsupported, stand_in
 from convspec.readers.importing.layer_spec import LayerSpec, StoredWeight
 from convspec.readers.pytorch import contents, dispatch, frames, outputs, randomness
 from convspec.readers.pytorch.branches import Branches, Stop
-from convspec.readers.pytorch.operators import Call, find, patch_modules
+from convspec.readers.pytorch.operators import TorchCall, find, patch_modules
 from convspec.readers.pytorch.real import RealTensors
-from convspec.readers.pytorch.scopes import Scopes
+from convspec.readers.pytorch.scopes import ModuleCalls
 from convspec.readers.pytorch.shadows import Shadows
-from convspec.readers.pytorch.sizes import Fixed, FreeFloat, FreeInt, Symbolic, plain
+from convspec.readers.pytorch.sizes import FixedInt, FreeFloat, FreeInt, Symbolic, plain
 from convspec.readers.pytorch.state import quietly
 from convspec.readers.pytorch.tensor import (
     Traced,
@@ -33,7 +33,7 @@ from convspec.readers.pytorch.tensor import (
     sizes_of,
     strides_of,
 )
-from convspec.readers.pytorch.value_sizes import ValueSizes
+from convspec.readers.pytorch.value_sizes import DataDependentSizes
 
 if TYPE_CHECKING:
     from convspec.readers.pytorch.network import TorchNetwork
@@ -54,7 +54,7 @@ class Tracer(RuleContext):
     """One trace of a module. An operator's rule gets it as `t`."""
 
     builder: Branches
-    scopes: Scopes
+    scopes: ModuleCalls
     real: RealTensors
     example: Any
     """A real tensor with the module's type of number, on its device."""
@@ -66,10 +66,10 @@ class Tracer(RuleContext):
         self.shadows = Shadows(builder.restart)
         self.mode = _Mode(self)
         self.inputs: dict[str, Traced] = {}
-        self.calls: list[Call] = []
+        self.calls: list[TorchCall] = []
         """The operator that the model called, then those that its rule is calling."""
         self.origin = Origin()
-        self.value_sizes = ValueSizes()
+        self.value_sizes = DataDependentSizes()
         self._doubts: list[tuple[Condition, str, Origin]] = []
         self._edited: dict[tuple[str | None, str], dict[str, Any]] = {}
         self.overwritten: list[tuple[Traced, dict[str, Any]]] = []
@@ -89,7 +89,7 @@ class Tracer(RuleContext):
             self.builder.assumed = Assumptions(graph.domains)
             self.inputs = {name: self._input(tensor) for name, tensor in tensors.items()}
             patch_modules(self, root)
-            self.scopes = Scopes(self, root)
+            self.scopes = ModuleCalls(self, root)
             self.builder.placed = self.scopes.placed
             try:
                 with randomness.watched(self), suppress(Stop):
@@ -123,7 +123,7 @@ class Tracer(RuleContext):
     def call(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         if torch._C._are_functorch_transforms_active():  # they wrap each tensor in one that hides its sizes
             self.builder.give_up("it runs under `vmap` or another transform of `torch.func`")
-        call = Call(function, tuple(args), dict(kwargs))
+        call = TorchCall(function, tuple(args), dict(kwargs))
         if self._is_real(call):
             return self.real.run(call)
         self.builder.check()
@@ -131,7 +131,7 @@ class Tracer(RuleContext):
             operator = find(call)
             self.origin = self.scopes.origin(call, operator and operator.translate)
         target = call.target
-        call = Call(function, *mapped((call.args, call.kwargs), self.current))
+        call = TorchCall(function, *mapped((call.args, call.kwargs), self.current))
         if self._is_real(call):  # every free size in it has turned out to be a number
             return self.real.run(call)
         self.calls.append(call)
@@ -145,7 +145,7 @@ class Tracer(RuleContext):
         finally:
             self.calls.pop()
 
-    def _is_real(self, call: Call) -> bool:
+    def _is_real(self, call: TorchCall) -> bool:
         values = leaves((call.args, call.kwargs))
         traced = any(isinstance(value, Traced | Symbolic) or self.real.is_written(value) for value in values)
         return not traced and not call.is_random
@@ -153,7 +153,7 @@ class Tracer(RuleContext):
     def current(self, value: Any) -> Any:
         """A value as it is now, after what has been learnt of the sizes and what has been written to its memory."""
         if isinstance(value, FreeInt) and isinstance(size := value.size, int):
-            return Fixed.of(size, value.read_at) if value.read_at else size
+            return FixedInt.of(size, value.read_at) if value.read_at else size
         if isinstance(value, Traced) and value.stale:
             node = value.tensor.node  # the indices of `max` are no output of its layer, only made from it
             source = Traced(self, node.outputs[0]) if node and value.tensor not in node.outputs else value

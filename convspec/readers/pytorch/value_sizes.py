@@ -12,10 +12,10 @@ from convspec.readers.pytorch.sizes import FreeFloat
 from convspec.readers.pytorch.tensor import Traced, mapped
 
 if TYPE_CHECKING:
-    from convspec.readers.pytorch.operators import Call
+    from convspec.readers.pytorch.operators import TorchCall
 
 
-class ValueSizes:
+class DataDependentSizes:
     """Each gets a name. A mask that is worked out twice, as in `y[x > 0] = x[x > 0]`, is one mask."""
 
     def __init__(self) -> None:
@@ -26,7 +26,7 @@ class ValueSizes:
     def of(self, x: Traced, what: str) -> Size:
         return self._names.setdefault((self._number(x.tensor), what), symbol(f"count_{len(self._names) + 1}"))
 
-    def follow(self, call: Call, y: Any) -> None:
+    def follow(self, call: TorchCall, y: Any) -> None:
         makes_masks = isinstance(y, Traced) and (y.tensor.dtype == "bool" or call.operation == "getitem")
         if makes_masks and not call.is_random and y.tensor not in self._numbers:
             written = f"{call.name}{mapped((call.args, call.kwargs), self._text)}"

@@ -11,7 +11,7 @@ import torch
 
 from convspec import limits
 from convspec.diagnostics.words import shortened
-from convspec.readers.pytorch.operators import Call, has_tag
+from convspec.readers.pytorch.operators import TorchCall, has_tag
 from convspec.readers.pytorch.sizes import FreeFloat, FreeInt, concrete
 from convspec.readers.pytorch.tensor import Traced, dtype_name, leaves, mapped
 
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 _MOST_REAL_VALUES = 2**22  # beyond this it is quicker to load PyTorch's kernels for tensors without data
 
 
-def probe(t: Tracer, call: Call) -> Any:
+def probe(t: Tracer, call: TorchCall) -> Any:
     """What the call gives for tensors with one value each. It settles element types, and faults in the arguments."""
 
     def smallest(value: Any) -> Any:
@@ -36,17 +36,17 @@ def probe(t: Tracer, call: Call) -> Any:
         _refuse(t, call, error)
 
 
-def _refuse(t: Tracer, call: Call, error: Exception) -> None:
+def _refuse(t: Tracer, call: TorchCall, error: Exception) -> None:
     t.refuse(f"PyTorch refuses this `{call.shown}`: {shortened(' '.join(str(error).split()), 200)}")
 
 
-def is_python(t: Tracer, call: Call) -> bool:
+def is_python(t: Tracer, call: TorchCall) -> bool:
     """Whether the operator is written in Python, and has not just handed its call back."""
     is_echo = len(t.calls) > 1 and t.calls[-2].function is call.function
     return isinstance(call.function, FunctionType) and not is_echo
 
 
-def traced_through(t: Tracer, call: Call) -> Any:
+def traced_through(t: Tracer, call: TorchCall) -> Any:
     """An operator such as `multi_head_attention_forward` is read as the model is."""
     with t.mode:
         return _undispatched(call.function)(*call.args, **call.kwargs)
@@ -62,7 +62,7 @@ def _undispatched(function: FunctionType) -> FunctionType:
     return copy
 
 
-def asked_of_pytorch(t: Tracer, call: Call, form: str) -> Any:
+def asked_of_pytorch(t: Tracer, call: TorchCall, form: str) -> Any:
     """The operator's result at the sizes of this path, which must be few."""
     name, assumed = call.shown, t.builder.assumed
     sizes = [size for x in call.inputs for size in x.sizes] + [n.size for n in call.arguments(FreeInt)]

@@ -5,7 +5,7 @@ import pytest
 
 from convspec import UsageError
 from convspec.cli import main
-from convspec.readers.pytorch.inputs import Given, shapes_of
+from convspec.readers.pytorch.inputs import GivenShape, shapes_of
 
 
 @pytest.mark.parametrize(
@@ -16,15 +16,19 @@ from convspec.readers.pytorch.inputs import Given, shapes_of
     ],
 )
 def test_a_shape_as_people_type_it(given):
-    assert shapes_of(given) == [Given(None, (1, 3, "H", "W"))]
+    assert shapes_of(given) == [GivenShape(None, (1, 3, "H", "W"))]
 
 
 def test_other_inputs():
-    assert shapes_of(np.zeros((2, 5))) == [Given(None, (2, 5))]
-    assert shapes_of("Nonex3x-1x?") == shapes_of([None, 3, -1, "_"]) == [Given(None, (None, 3, None, None))]
-    assert shapes_of(["batch", "pixels"]) == shapes_of("batch,pixels") == [Given(None, ("batch", "pixels"))]
-    assert shapes_of(["NxC", "NxC"]) == [Given(None, ("N", "C"))] * 2
-    assert shapes_of(["a=1x2", "b=3"]) == shapes_of({"a": "1x2", "b": [3]}) == [Given("a", (1, 2)), Given("b", (3,))]
+    assert shapes_of(np.zeros((2, 5))) == [GivenShape(None, (2, 5))]
+    assert shapes_of("Nonex3x-1x?") == shapes_of([None, 3, -1, "_"]) == [GivenShape(None, (None, 3, None, None))]
+    assert shapes_of(["batch", "pixels"]) == shapes_of("batch,pixels") == [GivenShape(None, ("batch", "pixels"))]
+    assert shapes_of(["NxC", "NxC"]) == [GivenShape(None, ("N", "C"))] * 2
+    assert (
+        shapes_of(["a=1x2", "b=3"])
+        == shapes_of({"a": "1x2", "b": [3]})
+        == [GivenShape("a", (1, 2)), GivenShape("b", (3,))]
+    )
 
 
 @pytest.mark.parametrize(

@@ -22,6 +22,6 @@ from convspec.readers.pytorch.operators import (  # noqa: F401
     windows,
 )
 from convspec.readers.pytorch.operators.modules import patch_modules
-from convspec.readers.pytorch.operators.table import Call, Operator, find, has_tag
+from convspec.readers.pytorch.operators.table import OperatorRule, TorchCall, find, has_tag
 
-__all__ = ["Call", "Operator", "find", "has_tag", "patch_modules"]
+__all__ = ["OperatorRule", "TorchCall", "find", "has_tag", "patch_modules"]

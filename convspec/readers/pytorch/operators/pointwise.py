@@ -13,7 +13,7 @@ from convspec.graph import strides
 from convspec.readers.importing import idioms
 from convspec.readers.importing.errors import Unsupported
 from convspec.readers.pytorch import contents
-from convspec.readers.pytorch.operators.table import Call, Value, family, translates
+from convspec.readers.pytorch.operators.table import TorchCall, Value, family, translates
 from convspec.readers.pytorch.sizes import FreeInt, Symbolic, plain
 from convspec.readers.pytorch.tensor import Traced, leaves, sizes_of
 
@@ -34,7 +34,7 @@ _DIVISIONS = ("div", "divide", "floor_divide", "floordiv", "mod", "remainder", "
 
 
 @family(_POINTWISE, layout="like all", stores=True)
-def pointwise(t: Tracer, call: Call, probe: Value) -> Value:
+def pointwise(t: Tracer, call: TorchCall, probe: Value) -> Value:
     operands = call.arguments(torch.Tensor)
     if call.operation == "where" and len(operands) == len(call.args) + len(call.kwargs) == 1:
         return t.traced(operands[0]).nonzero(as_tuple=True)
@@ -51,7 +51,7 @@ def pointwise(t: Tracer, call: Call, probe: Value) -> Value:
 @family("flip fliplr flipud sort argsort msort", layout="like the first")
 @family("roll fft_fftshift fft_ifftshift", layout="format")
 @family("uniform random exponential cauchy geometric log_normal isin")
-def same_shape(t: Tracer, call: Call, probe: Value) -> Value:
+def same_shape(t: Tracer, call: TorchCall, probe: Value) -> Value:
     """Each result has the shape of the input, whatever the other arguments are."""
     return t.results_like(probe, [sizes_of(call.argument(0, "input"))])
 

@@ -12,7 +12,7 @@ import torch
 from convspec.dims import Shape, all_of, at_least, at_most, maximum, product
 from convspec.graph import Tensor
 from convspec.readers.importing.errors import Unsupported
-from convspec.readers.pytorch.operators.table import Call, Value, family, listed, replaced, translates
+from convspec.readers.pytorch.operators.table import TorchCall, Value, family, listed, replaced, translates
 from convspec.readers.pytorch.sizes import plain
 from convspec.readers.pytorch.tensor import Traced, leaves, sizes_of
 
@@ -31,7 +31,7 @@ _NEED_VALUES = ("max", "min", "amax", "amin", "aminmax", "argmax", "argmin", "mo
     layout="contiguous",
 )
 @family(" ".join((*_DIM_THIRD, *_NEED_VALUES)), layout="contiguous")
-def reduction(t: Tracer, call: Call, probe: Value) -> Value:
+def reduction(t: Tracer, call: TorchCall, probe: Value) -> Value:
     name, x = call.operation, t.traced(call.argument(0, "input"))
     dim = call.argument(2 if name in _DIM_THIRD else 1, "dim", "other")
     if isinstance(dim, torch.Tensor):  # `torch.max(x, y)`

@@ -13,18 +13,18 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from convspec.dims import Size, minimum
-from convspec.readers.pytorch.operators.table import Call, Value, family
+from convspec.readers.pytorch.operators.table import TorchCall, Value, family
 from convspec.readers.pytorch.tensor import sizes_of
 
 if TYPE_CHECKING:
     from convspec.readers.pytorch.tracer import Tracer
 
 
-def _option(call: Call, position: int, name: str, default: Any) -> Any:
+def _option(call: TorchCall, position: int, name: str, default: Any) -> Any:
     return default if (given := call.argument(position, name)) is None else given
 
 
-_SIGNATURES: dict[str, str | Callable[[Call], str]] = {
+_SIGNATURES: dict[str, str | Callable[[TorchCall], str]] = {
     "inverse linalg_inv cholesky linalg_cholesky cholesky_inverse": "*nn -> *nn",
     "matrix_exp linalg_matrix_exp matrix_power linalg_matrix_power": "*nn -> *nn",
     "linalg_inv_ex linalg_cholesky_ex": "*nn -> *nn,*",
@@ -46,7 +46,7 @@ _SIGNATURES: dict[str, str | Callable[[Call], str]] = {
 }
 
 
-def _by_signature(signature: str | Callable[[Call], str], t: Tracer, call: Call, probe: Value) -> Value:
+def _by_signature(signature: str | Callable[[TorchCall], str], t: Tracer, call: TorchCall, probe: Value) -> Value:
     operands, results = (signature if isinstance(signature, str) else signature(call)).split(" -> ")
     sizes: dict[str, Size] = {}
     batches = []

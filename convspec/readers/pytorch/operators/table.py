@@ -24,7 +24,7 @@ _RANDOM = {
 }
 
 
-class Call(NamedTuple):
+class TorchCall(NamedTuple):
     function: Any
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
@@ -72,7 +72,7 @@ class Call(NamedTuple):
         return self.args[position] if position < len(self.args) else by_name
 
 
-class Operator(NamedTuple):
+class OperatorRule(NamedTuple):
     translate: Callable[..., Value] | None = None
     family: Callable[..., Value] | None = None
     """A rule that many operators share, for where `translate` has none. It gets the call and its `probe`."""
@@ -90,11 +90,11 @@ class Operator(NamedTuple):
     """How many of its arguments give values to the result, if not all do. With 0, its rule says what that holds."""
 
 
-OPERATORS: dict[str, Operator] = {}
+OPERATORS: dict[str, OperatorRule] = {}
 
 
 def _register(name: str, **fields: Any) -> None:
-    OPERATORS[name] = OPERATORS.get(name, Operator())._replace(**fields)
+    OPERATORS[name] = OPERATORS.get(name, OperatorRule())._replace(**fields)
 
 
 def translates(names: str, **traits: Any) -> Callable[[F], F]:
@@ -113,7 +113,7 @@ def translates(names: str, **traits: Any) -> Callable[[F], F]:
 
 
 def family(names: str, **traits: Any) -> Callable[[F], F]:
-    """Register one shape rule for many operators, as `Operator.family`."""
+    """Register one shape rule for many operators, as `OperatorRule.family`."""
 
     def register(rule: F) -> F:
         for name in names.split():
@@ -123,7 +123,7 @@ def family(names: str, **traits: Any) -> Callable[[F], F]:
     return register
 
 
-def find(call: Call) -> Operator | None:
+def find(call: TorchCall) -> OperatorRule | None:
     home = getattr(call.function, "__module__", None) or "torch"
     name = call.name if call.name in OPERATORS else call.operation.removeprefix("special_")
     if home == "torch.nn.functional" and f"F.{name}" in OPERATORS:

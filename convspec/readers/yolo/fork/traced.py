@@ -20,7 +20,7 @@ from convspec.graph.network import Settings
 from convspec.layers.dialects import PYTORCH
 from convspec.layers.needs import Need
 from convspec.readers.pytorch import faults, frames
-from convspec.readers.pytorch.inputs import Given
+from convspec.readers.pytorch.inputs import GivenShape
 from convspec.readers.pytorch.network import TorchNetwork
 from convspec.readers.pytorch.tensor import leaves, traced_in
 from convspec.readers.yolo.file import ModelFile
@@ -67,7 +67,7 @@ class HookedModel:
         if not built.error:
             strides = (int(torch.as_tensor(each).max()) for each in leaves(getattr(model, "stride", ())))
             self.stride = max([LEAST_STRIDE, *strides])
-        inputs = [Given(None, ("N", built.channels, "H", "W"))] * image_count(model)
+        inputs = [GivenShape(None, ("N", built.channels, "H", "W"))] * image_count(model)
         self.network = TorchNetwork(model, inputs, training=bool(built.error))
 
 
