@@ -12,11 +12,11 @@ from convspec.analysis.verdict import certain, decide
 from convspec.analysis.weights import WithWeights
 from convspec.analysis.wording import Wording
 from convspec.diagnostics import Diagnostic, NetworkError, fault, has_errors
-from convspec.diagnostics.budget import Budget
 from convspec.diagnostics.words import listed, quoted
 from convspec.fixes import explain
 from convspec.graph import Graph
 from convspec.graph.network import STATEFUL, Network
+from convspec.limits import Budget
 from convspec.readers.importing.errors import require_supported
 
 

@@ -6,8 +6,8 @@ from convspec.analysis.space import SizeSpace
 from convspec.analysis.verdict import Unsettled, Verdict
 from convspec.analysis.weights import WithWeights
 from convspec.diagnostics import Diagnostic
-from convspec.diagnostics.budget import Budget
 from convspec.graph.network import Network
+from convspec.limits import Budget
 
 
 def explain(network: Network, space: SizeSpace, verdict: Verdict, budget: Budget) -> list[Diagnostic]:

@@ -6,14 +6,15 @@ import math
 import re
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import accumulate
+from operator import mul
 from typing import Any, NamedTuple
 
 from convspec.analysis.verdict import Failure
 from convspec.diagnostics import Span, TextEdit
 from convspec.diagnostics.words import assignments, listed, quoted
 from convspec.dims import names_in, product
-from convspec.fixes import views
-from convspec.fixes.causes import Cause, branches
+from convspec.fixes.causes import Cause, branches, sources
 from convspec.graph import Node
 from convspec.graph.edits import Edit, Place
 from convspec.graph.network import Network
@@ -149,7 +150,7 @@ def with_later_uses(change: Change, failed: Network, whole: Network) -> Change:
 
 def count_changes(failure: Failure, node: Node | None, cause: Cause) -> Iterator[Change]:
     need = failure.requirement.need
-    if failure.network.is_code and need.option in CHECKED_OPTIONS and (view := views.spilling_into(node)):
+    if failure.network.is_code and need.option in CHECKED_OPTIONS and (view := _spilling_into(node)):
         yield from _reshapes(failure.network, view, of_source=False)
     elif node is not None and need.option in CHECKED_OPTIONS and need.mismatch:
         only = f", which fits {assignments(failure.example)}" if failure.conflict and failure.example else ""
@@ -209,13 +210,60 @@ def _reshapes(network: Network, node: Node, *, of_source: bool = True) -> Iterat
     assert isinstance(layer, Reshape)
     if network.is_code:
         # A linear layer gives what the `view` unflattens.
-        if of_source and len(x) == 2 and (sizes := views.sample_sizes(node)):
+        if of_source and len(x) == 2 and (sizes := _sample_sizes(node)):
             for step in [step for step in branches(node.inputs, 1)[0].steps if step.node.type == "dense"][:1]:
                 yield from _channels(network, step.node, math.prod(sizes[1]))
-        yield from (Change("", {node.path: Edit({"shape": shape})}) for shape in views.other_shapes(network, node))
+        yield from (Change("", {node.path: Edit({"shape": shape})}) for shape in _other_shapes(network, node))
         return
     rest = layer.option("shape")[2:]
     if x and -1 not in rest and None not in rest and not names_in(*x[1:], *rest) and all(rest):
         sample = (product(x[1:]) // product(rest), *rest)
         options = {"shape": (x[0], *sample)} if layer.key == "shape" else {layer.key: sample}
         yield set_options(network, [node], options, ", which keeps the batch and puts the rest in the next axis")
+
+
+# Other sizes for a `view` in code, which keep its author's way of writing the batch
+
+
+def _other_shapes(network: Network, node: Node) -> Iterator[tuple[Any, ...]]:
+    """Shapes that give each sample a row of its own. Squares come first."""
+    if (sizes := _sample_sizes(node)) is None:
+        return
+    assert node.layer is not None
+    have, want = sizes
+    count, found = math.prod(have), [have] if len(have) == len(want) else []
+    for axis in range(len(want)):
+        found.append([*want[:axis], count * want[axis] // math.prod(want), *want[axis + 1 :]])
+    if len(want) == 3:
+        found.append([want[0], *[math.isqrt(count // want[0])] * 2])
+    # A size that the code works out from the input's is no number to change.
+    freed = (each.layer for each in network.with_sizes_unset().freed().graph.nodes if each.path == node.path)
+    written = node.layer.option("shape")
+    is_number = [isinstance(size, int) for size in (next(freed, None) or node.layer).option("shape")[1:]]
+    for shape in sorted(found, key=lambda shape: len(shape) > 2 and shape[-1] != shape[-2]):
+        if math.prod(shape) == count and all(
+            a == b or free for a, b, free in zip(shape, want, is_number, strict=False)
+        ):
+            yield written[0], *(old if a == b else a for a, b, old in zip(shape, want, written[1:], strict=True))
+
+
+def _spilling_into(node: Node | None) -> Node | None:
+    """The `view` that gives a layer its input, if its rows are neither the samples nor whole axes of them."""
+    for source in sources(node.inputs[0], 1) if node and node.inputs else ():
+        if (view := source.node) and view.type == "reshape" and source.shape:
+            (x,) = view.input_shapes
+            return None if source.shape[0] in accumulate(x, mul) else view
+        if view and view.params:
+            break
+    return None
+
+
+def _sample_sizes(node: Node) -> tuple[Sequence[int], Sequence[int]] | None:
+    """The shape of one sample before a `view`, and as the `view` has it, if both are plain numbers."""
+    (x,) = node.input_shapes
+    target: Sequence[Any] = node.layer.option("shape") if node.layer else ()
+    if min(len(x), len(target)) < 2 or target[0] not in (-1, None, x[0]) or None in target[len(x) :]:
+        return None
+    have: list[Any] = [*x[1:]]
+    want: list[Any] = [x[axis] if size is None else size for axis, size in enumerate(target) if axis]
+    return (have, want) if all(isinstance(size, int) and size > 0 for size in have + want) else None

@@ -14,7 +14,6 @@ from convspec.analysis.space import SizeSpace
 from convspec.analysis.verdict import Failure, certain, decide
 from convspec.analysis.weights import VaryingWeight, Weight, varying_weights, weights_of
 from convspec.diagnostics import Fix, NetworkError
-from convspec.diagnostics.budget import Budget
 from convspec.dims import Condition, all_of, equal, names_in, negated, product
 from convspec.dims.intset import IntSet
 from convspec.dims.ranges import Range
@@ -24,6 +23,7 @@ from convspec.graph import Graph, Tensor, upstream
 from convspec.graph.edits import Edit, Place
 from convspec.graph.network import Network
 from convspec.layers.reshape import Reshape
+from convspec.limits import Budget
 
 
 class Advice(NamedTuple):

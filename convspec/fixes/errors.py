@@ -9,7 +9,6 @@ from itertools import islice
 from convspec import limits
 from convspec.analysis.verdict import SIZE_RULES, Failure, certain
 from convspec.diagnostics import Diagnostic, Fix, Label, Span
-from convspec.diagnostics.budget import Budget
 from convspec.diagnostics.words import counted, headline, listed
 from convspec.dims import shape_text
 from convspec.fixes import input_sizes, insertions, omissions
@@ -23,6 +22,7 @@ from convspec.graph import Node, Requirement
 from convspec.graph.network import Network
 from convspec.layers.base import axis_name
 from convspec.layers.needs import DeclaredSize, Divisor, ExpectedShape, Merge, Need
+from convspec.limits import Budget
 
 _MOST_EDITS = 3
 _NO_FIX = "no other input size, and no simple change to the layers before it, was found that fixes this"

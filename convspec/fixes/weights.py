@@ -9,7 +9,6 @@ from convspec.analysis.space import SizeSpace
 from convspec.analysis.verdict import Verdict
 from convspec.analysis.weights import VaryingWeight
 from convspec.diagnostics import Diagnostic, Fix, Label, Severity
-from convspec.diagnostics.budget import Budget
 from convspec.diagnostics.words import assignments, headline, listed, quoted
 from convspec.dims import Undecided, names_in, shape_text
 from convspec.dims.ranges import Range
@@ -17,6 +16,7 @@ from convspec.fixes.checker import FixChecker, varying
 from convspec.graph import Node, upstream
 from convspec.graph.edits import Edit, Insertion
 from convspec.graph.network import Network
+from convspec.limits import Budget
 
 
 def weight_findings(network: Network, space: SizeSpace, verdict: Verdict, budget: Budget) -> Iterator[Diagnostic]:

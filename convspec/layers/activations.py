@@ -1,4 +1,4 @@
-"""The activations that work on each value alone."""
+"""Activations, as layers and by name."""
 
 from __future__ import annotations
 
@@ -6,12 +6,28 @@ import math
 from collections.abc import Callable
 from typing import Any, ClassVar
 
-from convspec.dims import Shape, Size, any_of, equal
+from convspec.dims import Shape, Size, any_of, equal, fixed
+from convspec.layers.activations import (
+    ELU,
+    GELU,
+    PLAIN,
+    HardSigmoid,
+    HardTanh,
+    Identity,
+    LeakyReLU,
+    LogSoftmax,
+    ReLU,
+    ReLU6,
+    Softmax,
+    Unary,
+)
 from convspec.layers.arrays import Array, Refused, Weights, erf, np, real_axes
-from convspec.layers.base import Pointwise
+from convspec.layers.axes import AxisMap, Edge
+from convspec.layers.base import Layer, Pointwise
 from convspec.layers.dialects import Refusal
 from convspec.layers.needs import DeclaredSize, Needs
-from convspec.layers.options import Choice, Integer, ListOf, Number, OptionError, option
+from convspec.layers.options import Choice, Integer, ListOf, Number, OptionError, Schema, option
+from convspec.layers.window import Window
 from convspec.layers.writing import KerasWriteStep, TorchWriteStep, Value, WriteStep
 
 
@@ -362,3 +378,153 @@ class HardSigmoid(Unary):
             return step.activation("hard_sigmoid")
         line = step.apply(step.construct("layers.Rescaling", {"slope": self.slope}, offset=0.5), step.input)
         return step.mapped(line, "ops.clip", 0.0, 1.0)
+
+
+# Along an axis
+
+
+class _OneAxis(Integer):
+    """Keras's softmax takes a list of axes too."""
+
+    def schema(self) -> Schema:
+        return ListOf(Integer(self.minimum)).schema()
+
+    def convert(self, value: Any, rank: int) -> Any:
+        axis, *others = ListOf(Integer(self.minimum)).convert(value, rank)
+        if others:
+            raise OptionError("can name only one axis; merge them with `reshape` first, and part them again after")
+        return axis
+
+
+class LogSoftmax(Unary):
+    """The logarithm of `softmax`."""
+
+    name = "log_softmax"
+    per_value = False
+    axis: Size | None = option(
+        _OneAxis(None),
+        "The axis: the channels, but 0 at rank 3 in PyTorch, and the last in Keras and ONNX.",
+        None,
+        "dim",
+    )
+
+    def along(self, rank: int) -> int:
+        if self.axis is not None:
+            return fixed(self.axis)
+        if self.dialect.softmax_last or self.dialect.channels_last:
+            return -1
+        if rank == 3 and self.dialect.name == "pytorch":  # `nn.Softmax()` takes three axes for one unbatched image
+            return 0
+        return self.axis_or_channels(None, rank)
+
+    def shape(self, need: Needs, *inputs: Shape) -> Shape:
+        self.axis_in(need, self.along(len(inputs[0])), len(inputs[0]))
+        return inputs[0]
+
+    def windows(self, *inputs: Shape) -> tuple[Window, ...] | None:
+        rank = len(inputs[0])
+        return super().windows(*inputs) if self.along(rank) % rank in (0, self.channel_axis % rank) else None
+
+    def axis_map(self, axis: int, edge: Edge) -> AxisMap:
+        return AxisMap(axis)
+
+    def normalised_axes(self, rank: int) -> tuple[int, ...]:
+        return (self.along(rank) % rank,)
+
+    def apply(self, x: Array) -> Array:
+        (axis,) = real_axes(x, [self.along(x.ndim)])
+        shifted = x - x.max(axis, keepdims=True)
+        return np.asarray(shifted - np.log(np.exp(shifted).sum(axis, keepdims=True)))
+
+    def write_pytorch(self, step: TorchWriteStep) -> Value:
+        return step.activation("F.log_softmax", "nn.LogSoftmax", dim=self.real_axis(step.input))
+
+    def write_keras(self, step: KerasWriteStep) -> Value:
+        x, axis = step.input, self.real_axis(step.input)
+        return step.activation("log_softmax") if axis == x.rank - 1 else step.mapped(x, "ops.log_softmax", axis=axis)
+
+    def real_axis(self, x: Value) -> int:
+        return int(x.axis(self.along(x.rank)))
+
+
+class Softmax(LogSoftmax):
+    """Turns one axis into probabilities."""
+
+    name = "softmax"
+
+    def apply(self, x: Array) -> Array:
+        return np.asarray(np.exp(super().apply(x)))
+
+    def write_pytorch(self, step: TorchWriteStep) -> Value:
+        return step.activation("F.softmax", "nn.Softmax", dim=self.real_axis(step.input))
+
+    def write_keras(self, step: KerasWriteStep) -> Value:
+        x, axis = step.input, self.real_axis(step.input)
+        if axis == x.rank - 1:
+            return step.activation("softmax")
+        return step.apply(step.construct("layers.Softmax", axis=axis), x)
+
+
+# By name: Keras's `Activation`, and the `activation` option of convolutions and dense layers
+
+ACTIVATIONS: dict[str, type[Unary]] = {
+    cls.name: cls
+    for cls in (Identity, ReLU, ReLU6, HardTanh, LeakyReLU, ELU, GELU, HardSigmoid, *PLAIN, LogSoftmax, Softmax)
+}
+"""Those that the `activation` option can name."""
+_SPELLINGS = {name.replace("_", ""): name for name in ACTIVATIONS} | {
+    alias: name for name, cls in ACTIVATIONS.items() for alias in cls.aliases if isinstance(alias, str)
+}
+_ACTIVATION = Choice(*ACTIVATIONS, **_SPELLINGS, linear="identity")
+
+
+class Activation(Unary):
+    """Applies an activation by name, as Keras's `Activation` does."""
+
+    name = "activation"
+    activation: str = option(_ACTIVATION, "Which activation.")
+
+    def prepare(self) -> None:
+        self.per_value = ACTIVATIONS[self.activation].per_value
+
+    def shape(self, need: Needs, *inputs: Shape) -> Shape:
+        return named_activation(self.activation, self).shape(need, *inputs)
+
+    def windows(self, *inputs: Shape) -> tuple[Window, ...] | None:
+        return named_activation(self.activation, self).windows(*inputs)
+
+    def axis_map(self, axis: int, edge: Edge) -> AxisMap:
+        return AxisMap(axis)
+
+    def normalised_axes(self, rank: int) -> tuple[int, ...]:
+        return named_activation(self.activation, self).normalised_axes(rank)
+
+    def apply(self, x: Array) -> Array:
+        return named_activation(self.activation, self).apply(x)
+
+    def write(self, step: WriteStep) -> Value:
+        y: Value = step.translated(named_activation(self.activation, self))
+        return y
+
+
+class Activated(Layer):
+    """A layer with an `activation` option."""
+
+    activation: str | None = option(_ACTIVATION, "An activation to apply to the result.", None)
+
+    def normalised_axes(self, rank: int) -> tuple[int, ...]:
+        return named_activation(self.activation, self).normalised_axes(rank) if self.activation else ()
+
+    def activate(self, x: Array) -> Array:
+        """It may overwrite `x`."""
+        return named_activation(self.activation, self).forward_in_place({}, x) if self.activation else x
+
+
+def named_activation(name: str, owner: Layer) -> Unary:
+    """Naming an activation is Keras's way. Its softmax takes the last axis, which in its layout is the channels."""
+    cls, dialect = ACTIVATIONS[name], owner.dialect
+    settings: dict[str, Any] = {"slope": dialect.leaky_slope_as_activation} if cls is LeakyReLU else {}
+    if issubclass(cls, LogSoftmax) and not dialect.softmax_last:
+        on_last_axis = owner.rank == 0 or (isinstance(owner, Activated) and not owner.spatial)  # as `dense` works
+        settings["axis"] = -1 if on_last_axis else owner.channel_axis
+    return cls(dialect, owner.rank, **settings)

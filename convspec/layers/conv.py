@@ -17,11 +17,11 @@ from convspec.dims import (
     product,
 )
 from convspec.layers import sliding
+from convspec.layers.activations import Activated
 from convspec.layers.arrays import Array, Refused, Weights, np
 from convspec.layers.axes import REDUCED, AxisMap, Edge
 from convspec.layers.base import Channelled
 from convspec.layers.dialects import Refusal
-from convspec.layers.named_activations import Activated
 from convspec.layers.needs import Needs
 from convspec.layers.options import Flag, Integer, OptionError, PerAxis, option
 from convspec.layers.window import Window, span_of, spread

@@ -1,16 +1,15 @@
-"""Layers that hold a matrix, and the stand-in for a layer that convspec lacks."""
+"""Layers that hold a matrix."""
 
 from __future__ import annotations
 
-from convspec.dims import Shape, Size, fixed, product
+from convspec.dims import Shape, Size, product
+from convspec.layers.activations import Activated
 from convspec.layers.arrays import Array, Refused, Weights, np
 from convspec.layers.axes import REDUCED, AxisMap, Edge
 from convspec.layers.base import Layer
 from convspec.layers.dialects import Refusal
-from convspec.layers.named_activations import Activated
 from convspec.layers.needs import Needs
-from convspec.layers.options import Flag, Integer, ListOf, OrNull, option
-from convspec.layers.reshape import filled_in
+from convspec.layers.options import Flag, Integer, option
 from convspec.layers.window import Window
 from convspec.layers.writing import KerasWriteStep, TorchWriteStep, Value, WriteStep
 
@@ -116,34 +115,3 @@ class Embedding(Layer):
         y = step.apply(step.construct(kind, sizes), indices, step.shape)
         step.keep("weight")
         return y
-
-
-class Opaque(Layer):
-    """Stands for a layer that convspec lacks. Its shape is taken on trust, so the result is `partial`."""
-
-    name = "opaque"
-    arity = (1, None)
-    on_trust = True
-    role = "regroups"
-    declared_shape: tuple[Size | None, ...] | None = option(
-        ListOf(OrNull(Integer())),
-        "The output's shape; `_` keeps the size at that position. The default is the input's.",
-        None,
-        key="shape",
-    )
-    declared_params: Size = option(Integer(0), "The number of parameters.", 0, key="params")
-
-    def shape(self, need: Needs, *inputs: Shape) -> Shape:
-        return filled_in(need, self.declared_shape or inputs[0], inputs[0])
-
-    def params(self, *inputs: Shape) -> Size:
-        return self.declared_params
-
-    def macs(self, output: Shape, *inputs: Shape) -> None:
-        return None
-
-    def forward(self, weights: Weights, *inputs: Array) -> Array:
-        """Zeros of the declared shape, so that the layers after it can still be confirmed."""
-        x = inputs[0]
-        sizes = enumerate(self.declared_shape or x.shape)
-        return np.zeros([x.shape[axis] if size is None else fixed(size) for axis, size in sizes], x.dtype)

@@ -9,9 +9,9 @@ from contextlib import redirect_stdout
 from functools import cache
 from typing import Any, NamedTuple
 
-from convspec.layers import activations, arithmetic, border, conv, dense, merge, norm, pool, reshape, resize
+from convspec.layers import activations, arithmetic, border, conv, dense, merge, norm, pool, reshape, resize, shape_only
+from convspec.layers.activations import ACTIVATIONS, Activation
 from convspec.layers.base import Alias, Layer
-from convspec.layers.named_activations import ACTIVATIONS, Activation
 from convspec.layers.options import Kind
 
 ENTRY_POINT_GROUP = "convspec.layers"
@@ -30,7 +30,7 @@ FAMILIES: dict[str, tuple[type[Layer], ...]] = {
         *(reshape.Flatten, reshape.Reshape, reshape.Permute, reshape.Slice),
         *(reshape.Squeeze, reshape.Unsqueeze, reshape.ChannelShuffle),
     ),
-    "Dense layers and stand-ins": (dense.Dense, dense.Embedding, dense.Opaque),
+    "Dense layers and stand-ins": (dense.Dense, dense.Embedding, shape_only.Opaque),
     "Normalisation and dropout": (
         *(norm.Scale, norm.BatchNorm, norm.InstanceNorm, norm.GroupNorm),
         *(norm.LayerNorm, norm.LocalResponseNorm, norm.Dropout),

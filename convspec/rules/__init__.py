@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from convspec.analysis.space import SizeSpace
     from convspec.diagnostics import Diagnostic
-    from convspec.diagnostics.budget import Budget
     from convspec.graph.network import Network
+    from convspec.limits import Budget
 
 
 def lint(network: Network, space: SizeSpace, budget: Budget) -> Iterator[Diagnostic]:

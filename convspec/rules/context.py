@@ -11,7 +11,6 @@ from convspec.analysis.facts import SizeFacts
 from convspec.analysis.space import SizeSpace
 from convspec.analysis.verdict import decide
 from convspec.diagnostics import Fix, Label, Severity, Span, TextEdit
-from convspec.diagnostics.budget import Budget
 from convspec.dims import Condition, Shape, all_of, equal, symbol
 from convspec.dims.intset import IntSet
 from convspec.dims.ranges import Range
@@ -21,6 +20,7 @@ from convspec.graph.edits import Edit, Edits, Insertion
 from convspec.graph.network import Network
 from convspec.layers import Layer
 from convspec.layers.spelling import claim_text
+from convspec.limits import Budget
 
 if TYPE_CHECKING:
     from convspec.fixes.checker import FixChecker

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 
 from convspec.analysis.space import SizeSpace
 from convspec.diagnostics import Diagnostic, Fix
-from convspec.diagnostics.budget import Budget
 from convspec.diagnostics.words import counted, headline, quoted
 from convspec.dims import NotFixed, Undecided
 from convspec.graph import Origin
 from convspec.graph.network import Network
+from convspec.limits import Budget
 from convspec.rules import catalog
 from convspec.rules.context import Finding, Lint
 

@@ -6,7 +6,7 @@ from textwrap import dedent
 from convspec import NetworkError
 from convspec.graph.network import Network
 from convspec.layers import Layer, Pointwise, np
-from convspec.layers.named_activations import ACTIVATIONS
+from convspec.layers.activations import ACTIVATIONS
 from convspec.layers.options import Number, option
 from convspec.layers.registry import LayerType
 from tests.support import ROOT

@@ -5,7 +5,7 @@ import random
 from functools import cache
 
 import convspec
-from convspec.layers.named_activations import ACTIVATIONS
+from convspec.layers.activations import ACTIVATIONS
 from tests.support.layer_cases import FRAMEWORKS
 
 LAYOUTS = ["channels_first", "channels_last"]

@@ -4,8 +4,8 @@ import math
 import re
 from typing import NamedTuple
 
+from convspec.layers.activations import ACTIVATIONS
 from convspec.layers.dialects import DIALECTS, GENERIC
-from convspec.layers.named_activations import ACTIVATIONS
 from convspec.layers.options import REQUIRED, Amounts, Choice, Flag, Integer, ListOf, Number, OrNull, PerAxis
 from convspec.layers.registry import builtin_layers
 

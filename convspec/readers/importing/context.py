@@ -13,9 +13,9 @@ from convspec.dims import Condition, Shape, Size, any_of, at_least, equal, simpl
 from convspec.graph import Node, Origin, Tensor
 from convspec.graph.builder import Builder
 from convspec.layers.base import axis_name
-from convspec.layers.dense import Opaque
 from convspec.layers.needs import Merge, Need, Needs, NoShape
 from convspec.layers.registry import LayerType
+from convspec.layers.shape_only import Opaque
 from convspec.readers.importing.errors import INVALID, MALFORMED, Unsupported, problem, stand_in
 from convspec.readers.importing.layer_spec import LayerSpec, StoredWeights, require_fit
 from convspec.readers.importing.names import Input, UniqueNames

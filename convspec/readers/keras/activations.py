@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from convspec.graph import Tensor
-from convspec.layers.named_activations import ACTIVATIONS
+from convspec.layers.activations import ACTIVATIONS
 from convspec.readers.importing.errors import Unsupported
 from convspec.readers.importing.idioms import by_number, clipping, softmax_over
 from convspec.readers.importing.layer_spec import LayerSpec, builtin

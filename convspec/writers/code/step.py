@@ -13,7 +13,7 @@ from typing import Any, ClassVar, TypeAlias
 
 from convspec.dims import Shape, Size, fixed
 from convspec.layers import Layer
-from convspec.layers.named_activations import Activated, named_activation
+from convspec.layers.activations import Activated, named_activation
 from convspec.layers.registry import builtin_layers
 from convspec.layers.writing import Order, Value
 from convspec.writers.code.emitter import Emitter

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from convspec import limits
 from convspec.diagnostics import ConvspecError, Fix
-from convspec.diagnostics.budget import Budget
 from convspec.diagnostics.words import listed
 from convspec.graph import Requirement
 from convspec.graph.network import Settings
+from convspec.limits import Budget
 from convspec.readers.yolo import trial_run
 from convspec.readers.yolo.file import ModelFile
 from convspec.readers.yolo.fixes.row_edits import text_edits
