@@ -7,20 +7,6 @@ from collections.abc import Callable
 from typing import Any, ClassVar
 
 from convspec.dims import Shape, Size, any_of, equal, fixed
-from convspec.layers.activations import (
-    ELU,
-    GELU,
-    PLAIN,
-    HardSigmoid,
-    HardTanh,
-    Identity,
-    LeakyReLU,
-    LogSoftmax,
-    ReLU,
-    ReLU6,
-    Softmax,
-    Unary,
-)
 from convspec.layers.arrays import Array, Refused, Weights, erf, np, real_axes
 from convspec.layers.axes import AxisMap, Edge
 from convspec.layers.base import Layer, Pointwise
