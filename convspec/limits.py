@@ -62,6 +62,7 @@ DECISION_STEPS = 30_000
 ENUMERATION = 1_000_000
 TIED_CLAIM_VALUES = 256
 LINT_QUESTIONS = 300
+FOLLOWED_CHANNELS = 2**16  # that `causal` tells apart in a concat or a split; past it, all count as read
 
 
 class Budget:

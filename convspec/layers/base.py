@@ -54,6 +54,8 @@ class Layer:
     """Whether the forward pass gives only the right shape, so that the network can be verified but not run."""
     per_sample: ClassVar[bool] = False
     """Whether it keeps the samples of a batch apart."""
+    per_channel: ClassVar[bool] = False
+    """Whether it keeps the channels apart, as a pool does."""
     role: ClassVar[Literal["slides", "regroups", "looks_up"] | None] = None
     """What it shows about which axes of the network's input are spatial: a window slides along them, a reshape
     may hide them, and an embedding's input has no channel axis."""
@@ -137,7 +139,7 @@ class Layer:
         if len(edge.x) != len(edge.y):
             return UNKNOWN
         if index is None:
-            return AxisMap(0) if axis == 0 and self.per_sample else UNKNOWN
+            return AxisMap(axis) if (self.per_sample if axis == 0 else self.per_channel) else UNKNOWN
         if not edge.windows or (len(edge.inputs) > 1 and edge.windows[index].size != edge.x[axis]):
             return UNKNOWN
         window = edge.windows[index]

@@ -51,7 +51,7 @@ class Pad(Layer):
         Alias("replication_pad{n}d", {"mode": "replicate"}, adapts=_from_pytorch),
         Alias("circular_pad{n}d", {"mode": "circular"}, adapts=_from_pytorch),
     )
-    spatial = per_sample = True
+    spatial = per_sample = per_channel = True
     role = "slides"
     one_of = ("padding", "to_multiple_of")
     padding: Pairs = option(Amounts(), "What is added around each spatial axis.", None)

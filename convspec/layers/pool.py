@@ -18,6 +18,7 @@ from convspec.layers.windowed import Windowed, all_one, prefer_small_gaps
 
 
 class _Pool(Windowed):
+    per_channel = True
     dilation_refusal: ClassVar[Refusal]
     stride: tuple[Size, ...] = option(
         PerAxis(Integer()), "The step between windows: the kernel, or 1 in ONNX.", None, "strides"

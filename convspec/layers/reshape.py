@@ -255,21 +255,27 @@ class Slice(Layer):
         need(at_least(count, 1), "input-too-small", message, axis=axis, size=x[axis])
         return (*x[:axis], count if need.possible(at_least(count, 2)) else 1, *x[axis + 1 :])
 
+    def _window(self, size: Size) -> Window:
+        """For a step above 0."""
+        start, stop = self._ends(Needs(), size)
+        return Window(size, ceil_div(stop - start, self.step), stride=self.step, before=-start, after=stop - size)
+
     def windows(self, *inputs: Shape) -> tuple[Window, ...] | None:
         (x,) = inputs
         found = list(self.unmoved(x))
-        index = self.along(len(x)) % len(x) - self.space_axis(0)
-        if 0 <= index < len(found):
+        if (index := self.spatial_index(self.along(len(x)) % len(x), len(x))) is not None:
             if self.step < 0:
                 return None
-            n = found[index].size
-            start, stop = self._ends(Needs(), n)
-            found[index] = Window(n, ceil_div(stop - start, self.step), stride=self.step, before=-start, after=stop - n)
+            found[index] = self._window(found[index].size)
         return tuple(found)
 
     def axis_map(self, axis: int, edge: Edge) -> AxisMap:
         rank = len(edge.x)
-        return super().axis_map(axis, edge) if axis == self.along(rank) % rank else AxisMap(axis)
+        if axis != self.along(rank) % rank:
+            return AxisMap(axis)
+        if axis == self.channel_axis % rank > 0 and self.step > 0:
+            return AxisMap(axis, self._window(edge.x[axis]))
+        return super().axis_map(axis, edge)
 
     def forward(self, weights: Weights, *inputs: Array) -> Array:
         axis = self.along(inputs[0].ndim)

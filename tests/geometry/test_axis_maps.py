@@ -1,17 +1,25 @@
 """A layer says what it does to each axis, and of one that says nothing, nothing is claimed."""
 
+import json
+from itertools import product
+from random import Random
+
 import numpy as np
 import pytest
 
 import convspec
-from convspec.geometry.axis_map import axis_maps
+from convspec.execute.run import forward
+from convspec.geometry.axis_map import axis_maps, operands
+from convspec.geometry.channels import unread_operands
 from convspec.geometry.flow import Flows
 from convspec.geometry.measures import Measures
 from convspec.geometry.unread import unread
 from convspec.graph.builder import Builder
 from convspec.layers import REDUCED, UNKNOWN, AxisMap, Layer, Window
+from convspec.layers.axes import Reads
 from convspec.layers.dialects import PYTORCH
 from convspec.layers.registry import LayerType
+from tests.support.layer_cases import CLASSES, FRAMEWORKS, random_case
 from tests.support.networks import spec
 
 SHAPE = (1, 2, 9)
@@ -97,3 +105,63 @@ def test_a_fractional_resize_reads_what_the_executor_reads(scale, half_pixel):
     ((step,),) = flow.steps.values()
     for output in range(2, moved.shape[2] - 3):
         assert list(step.move.reads(output)) == np.flatnonzero(moved[:, 0, output] > 1e-5).tolist()
+
+
+def reached(move, position):
+    """The outputs that may depend on one input position, by the definition of a window."""
+    if move is Reads.SAME:
+        return {position}
+    taps = [tap * move.dilation - move.before for tap in range(move.kernel)]
+    if move.transposed:
+        return {position * move.stride + tap for tap in taps}
+    return {output for output in range(move.output) if position - output * move.stride in taps}
+
+
+def changed_by(node, weights, arrays, operand, axis, position):
+    """For each output, where it changes with one slice of one input."""
+    others = [array.copy() for array in arrays]
+    others[operand].swapaxes(0, axis)[position] *= 3
+    pairs = zip(forward(node, weights, arrays), forward(node, weights, others), strict=True)
+    return [~np.isclose(old, new, equal_nan=True) for old, new in pairs]
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_no_built_in_layer_reads_more_of_an_axis_than_it_says():
+    random, values, confirmed = Random(0), np.random.default_rng(0), set()
+    for family, framework in product(CLASSES, FRAMEWORKS):
+        report = convspec.shapes(convspec.loads(json.dumps(random_case(random, family, framework).spec())))
+        if not report.ok or family == "embedding" or (node := report.graph.nodes[-1]).layer.fill != "zeros":
+            continue
+        flows, shapes = Flows(report.graph), node.layer.weights(*node.input_shapes)
+        weights = {name: values.uniform(1, 2, shape) for name, shape in shapes.items()}
+        arrays = [values.uniform(1, 2, shape) for shape in node.input_shapes]
+        for operand in operands(node):
+            for axis, size in enumerate(arrays[operand].shape):
+                changes = changed_by(node, weights, arrays, operand, axis, position := random.randrange(size))
+                for piece, changed in enumerate(changes):
+                    (to, move), *more = axis_maps(node, operand, axis, piece, flows.windows, flows.facts)
+                    if not more and (move is Reads.SAME or isinstance(move, Window)):
+                        found = set(np.nonzero(changed)[to].tolist())
+                        assert found <= reached(move, position), (report.network.source.text, operand, axis)
+                        confirmed |= {family} if found else set()
+    assert len(confirmed) > 0.8 * len(CLASSES)
+
+
+@pytest.mark.parametrize(
+    ("between", "kept", "unread"),
+    [
+        ([], {"stop": 2}, {"b"}),
+        ([], {"start": 2}, {"a"}),
+        ([], {"start": 1, "stop": 3}, set()),
+        ([], {"step": 4}, {"b"}),
+        ([{"type": "relu"}, {"type": "max_pool1d", "kernel": 2}, {"type": "pad", "padding": 1}], {"stop": 2}, {"b"}),
+        ([{"type": "softmax"}], {"stop": 2}, set()),
+        ([{"type": "channel_shuffle", "groups": 2}], {"stop": 2}, set()),
+        ([{"type": "conv1d", "filters": 4, "kernel": 1}], {"stop": 2}, set()),
+    ],
+)
+def test_a_slice_of_the_channels_leaves_part_of_a_concat_unread(between, kept, unread):
+    parts = [{"name": name, "type": "conv1d", "filters": 2, "kernel": 1, "from": "input"} for name in "ab"]
+    layers = [*parts, {"type": "concat", "from": ["a", "b"]}, *between, {"type": "slice", **kept}]
+    graph = convspec.shapes(spec(layers, SHAPE)).graph
+    assert {tensor.name for _, tensor in unread_operands(Flows(graph))} == unread

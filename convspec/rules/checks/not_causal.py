@@ -46,11 +46,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from convspec.analysis.channels import unread_operands
 from convspec.diagnostics import Fix, Label, Span
 from convspec.diagnostics.words import counted
 from convspec.dims import NotFixed, Size, Undecided, all_of, at_least, fixed, names_in
 from convspec.geometry.causality import Leak, Sight, dependence, leak, looks_ahead, sights, to_blame
+from convspec.geometry.channels import unread_operands
 from convspec.geometry.flow import Flow, Step
 from convspec.graph import Node, Tensor
 from convspec.layers import Window
@@ -112,7 +112,7 @@ def _time(lint: Lint | None, name: str) -> _Time | None:
     tensor = lint.graph.inputs[name]
     if (axis := lint.flows.time_axis(tensor)) is None:
         return None
-    flow, unread = lint.flows.follow({tensor: axis}), unread_operands(lint.graph)
+    flow, unread = lint.flows.follow({tensor: axis}), unread_operands(lint.flows)
     read = {to: [s for s in steps if (s.node, s.source) not in unread] or steps for to, steps in flow.steps.items()}
     flow = flow._replace(steps=read)
     return _Time(name, flow, sights(flow, lint.facts), lint.graph.outputs)
