@@ -103,7 +103,7 @@ def stand_in(
     message = f"layer `{path}`{known_as}: convspec does not support {what}"
     builder.note(Diagnostic(UNSUPPORTED, message, origin.span, "warning", path, notes=(after,)))
     if not shapes or not all(shapes):  # otherwise the builder says that its shape is taken on trust
-        builder.unchecked(f"`{path}` is the unsupported `{operator}`")
+        builder.unchecked(f"`{path}` is " + ("unsupported" if path == operator else f"the unsupported `{operator}`"))
     known = [tensor for tensor in inputs if tensor.shape is not None] or [*builder.graph.inputs.values()][:1]
     outputs: list[Tensor] = []
     for index, shape in enumerate(shapes):

@@ -118,6 +118,8 @@ def _einsum_dense(call: LayerCall) -> Any:
     if not dots:
         call.require_rank(call.x, len(letters))
     skipped = len(shape) - len(letters)
+    if dots and not skipped and len([*leaves(call.config["output_shape"])]) == len(result):
+        raise Unsupported("whose `...` stands for no axis")  # Keras then takes the batch for an axis of the weight
     sizes = dict(zip(letters, shape[skipped:], strict=True))
     call.require_as_built(*(skipped + index for index, letter in enumerate(letters) if letter in kernel))
     # `output_shape` leaves out the batch, and whatever the dots stand for.

@@ -165,6 +165,17 @@ class LayerCall(OperatorCall):
         weights = {name: StoredWeight(self.variable(index)) for index, name in enumerate(filter(None, names))}
         return LayerSpec(type, options, weights, source=self.layer.store)
 
+    def with_values(self, op: str, values: Any, *, shape: tuple[int, ...] = (), reverse: bool = False) -> LayerSpec:
+        """Arithmetic with a number or nested lists from the config, which may be given another `shape`."""
+        numbers = [float(number) for number in leaves(values)]
+        shape = shape or nested_shape(values)
+        if len(numbers) == 1 and len(shape) <= min(len(self.x_shape), 1):
+            return by_number(op, numbers[0], reverse=reverse)
+        if len(numbers) != math.prod(shape):
+            raise ValueError(f"{len(numbers)} values do not make a tensor of shape {list(shape)}")
+        weight = StoredWeight(lambda: np.array(numbers, np.float32).reshape(shape), shape)
+        return by_stored(op, weight, learned=False, reverse=reverse)
+
     def refuse_packed_weights(self) -> None:
         dtype = self.config.get("dtype")
         if self.config.get("lora_rank") or (isinstance(dtype, dict) and "Quantized" in dtype.get("class_name", "")):
@@ -179,15 +190,3 @@ def only_tensors(value: Any) -> list[Tensor]:
     if not all(isinstance(each, Tensor) for each in leaves(value)):
         raise Unsupported("of a constant")
     return list(leaves(value))
-
-
-def with_values(op: str, values: Any, *, shape: tuple[int, ...] = (), reverse: bool = False) -> LayerSpec:
-    """Arithmetic with a number or nested lists from the config, which may be given another `shape`."""
-    numbers = [float(number) for number in leaves(values)]
-    shape = shape or nested_shape(values)
-    if len(numbers) == 1 and len(shape) <= 1:
-        return by_number(op, numbers[0], reverse=reverse)
-    if len(numbers) != math.prod(shape):
-        raise ValueError(f"{len(numbers)} values do not make a tensor of shape {list(shape)}")
-    weight = StoredWeight(lambda: np.array(numbers, np.float32).reshape(shape), shape)
-    return by_stored(op, weight, learned=False, reverse=reverse)

@@ -5,12 +5,12 @@ from __future__ import annotations
 from itertools import pairwise, zip_longest
 from typing import Any
 
-from convspec.dims import Size
+from convspec.dims import Size, at_least
 from convspec.graph import Tensor
 from convspec.readers.importing.errors import Unsupported
 from convspec.readers.importing.idioms import by_number, clipping, indexing, moving, padding, spelled_out, swapping
 from convspec.readers.importing.layer_spec import builtin
-from convspec.readers.keras.call import LayerCall, only_tensors, translates, with_values
+from convspec.readers.keras.call import LayerCall, only_tensors, translates
 from convspec.readers.keras.values import leaves, nested_shape
 
 _BINARY = {f"ops.{name}": name.lower() for name in ("Add", "Subtract", "Multiply", "Divide", "Power")}
@@ -48,9 +48,9 @@ def _listed(value: Any) -> list[Any] | None:
 def _binary(call: LayerCall) -> Tensor:
     op, a, b = _BINARY[call.operator], call.argument(0, "x1"), call.argument(1, "x2")
     if not isinstance(b, Tensor):
-        return call.add(call.x, with_values(op, b))
+        return call.add(call.x, call.with_values(op, b))
     if not isinstance(a, Tensor):
-        return call.add(b, with_values(op, a, reverse=True))
+        return call.add(b, call.with_values(op, a, reverse=True))
     if op == "power":
         return call.shaped(call.broadcast(call.shape(a), call.shape(b)))[0]
     # Unlike the merging layers, operators match shapes from their last axes, and broadcast the batch.
@@ -89,7 +89,9 @@ def _same_shape(call: LayerCall) -> list[Tensor]:
 def _axes(call: LayerCall) -> list[int]:
     """None stands for all of them."""
     rank, given = len(call.x_shape), _listed(call.config.get("axis"))
-    return list(range(rank)) if given is None else [call.axis(axis, rank) for axis in given]
+    axes = list(range(rank)) if given is None else [call.axis(axis, rank) for axis in given]
+    call.require(len(set(axes)) == len(axes) or call.operator == "ops.Roll", "it names an axis twice")
+    return axes
 
 
 @translates(*(f"ops.{name}" for name in _REDUCING))
@@ -205,11 +207,17 @@ def _squeeze(call: LayerCall) -> Tensor:
 
 @translates("ops.Pad")
 def _pad(call: LayerCall) -> Tensor:
-    mode, pairs = call.config.get("mode", "constant"), [(a, b) for a, b in call.config["pad_width"]]
-    call.integers("pad_width", 0)
-    if len(pairs) == 1:
+    mode, given, amounts = call.config.get("mode", "constant"), call.config["pad_width"], call.integers("pad_width", 0)
+    pairs = [
+        (a, b) for a, b in (given if len(nested_shape(given)) > 1 else [amounts * 2 if len(amounts) == 1 else given])
+    ]
+    if len(pairs) == 1:  # a number or a pair is for every axis
         pairs *= len(call.x_shape)
     call.require_rank(call.x, len(pairs))
+    for axis, size in enumerate(call.x_shape) if mode == "symmetric" else ():
+        for amount in pairs[axis]:
+            message = "a size of {size} is too small for `symmetric` padding of {amount}"
+            call.require(at_least(size, amount), message, axis=axis, size=size, amount=amount)
     if mode not in ("constant", "reflect"):
         return call.without_values(f"with `mode` {mode}", call.add(call.x, *padding(pairs, call.dialect, "zeros", 0)))
     value = call.argument(1, "constant_values") or 0

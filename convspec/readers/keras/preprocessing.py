@@ -12,7 +12,7 @@ from convspec.graph import Tensor
 from convspec.layers import Array, np
 from convspec.readers.importing.errors import Unsupported
 from convspec.readers.importing.layer_spec import LayerSpec, StoredWeight, builtin
-from convspec.readers.keras.call import LayerCall, translates, with_values
+from convspec.readers.keras.call import LayerCall, translates
 from convspec.readers.keras.values import leaves, nested_shape
 
 _EPSILON = 1e-7  # the least deviation that Keras divides by
@@ -46,7 +46,7 @@ def _rescaling(call: LayerCall) -> Tensor:
         if shape and op == "multiply" and not call.dialect.channels_last:
             shape += (1,) * (3 - len(shape))
         if values != neutral:
-            chain.append(with_values(op, values, shape=shape))
+            chain.append(call.with_values(op, values, shape=shape))
     return call.add(call.x, *chain)
 
 
@@ -68,8 +68,8 @@ def _normalization(call: LayerCall) -> Tensor:
         deviation = _adapted(call, stretch, 1, shape, lambda variance: np.maximum(np.sqrt(variance), _EPSILON))
     else:
         deviations = [max(math.sqrt(variance), _EPSILON) for variance in leaves(config["variance"])]
-        mean = with_values(shift, config["mean"], shape=spread(nested_shape(config["mean"])))
-        deviation = with_values(stretch, deviations, shape=spread(nested_shape(config["variance"])))
+        mean = call.with_values(shift, config["mean"], shape=spread(nested_shape(config["mean"])))
+        deviation = call.with_values(stretch, deviations, shape=spread(nested_shape(config["variance"])))
     return call.add(call.x, *((deviation, mean) if config.get("invert") else (mean, deviation)))
 
 

@@ -239,3 +239,8 @@ def test_code_that_unties_shared_weights_says_so(tmp_path):
     (tmp_path / "m.json").write_text(json.dumps(functional([None, 4], twice)))
     status, printed = run("convert", tmp_path / "m.json", "--to", "pytorch")
     assert status == 0 and "lost-in-conversion" in printed
+
+
+@pytest.mark.parametrize(("name", "reason"), [("a", "`a` is the unsupported `Odd`"), ("Odd", "`Odd` is unsupported")])
+def test_the_reason_for_a_partial_result_says_no_name_twice(name, reason):
+    assert convspec.check(loaded(functional([1, 4], layer("Odd", name, [tensor("x")])))).unchecked == (reason,)

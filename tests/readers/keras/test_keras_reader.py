@@ -9,6 +9,7 @@ import keras
 import numpy as np
 import pytest
 from keras import layers, ops
+from tensorflow.errors import InvalidArgumentError
 
 import convspec
 from convspec.diagnostics import NetworkError
@@ -281,3 +282,26 @@ def test_every_key_that_keras_takes_is_known_and_would_be_no_slip_if_it_were_new
     taken = inspect.signature(getattr(layers, kind)).parameters.keys() - {"kwargs"}
     assert taken <= keys_of(kind)
     assert not [(key, other) for key in taken for other in keys_of(kind) - {key} if is_slip(key, other)]
+
+
+EDGES = {
+    "one amount": lambda x: ops.pad(x, 1),
+    "one pair": lambda x: ops.pad(x, (1, 2)),
+    "a whole mirror image": lambda x: ops.pad(x, [(0, 0), (4, 0), (0, 0)], "symmetric"),
+    "more than a mirror image": lambda x: ops.pad(x, [(0, 0), (0, 5), (0, 0)], "symmetric"),
+    "flipped twice": lambda x: ops.flip(x, (1, 1)),
+    "reduced twice": lambda x: ops.prod(x, (1, -2)),
+    "rolled twice": lambda x: ops.roll(x, (1, 2), (1, 1)),
+    "a scalar and a list of one": lambda x: ops.sum(x) + np.ones(1, "float32"),
+}
+
+
+@pytest.mark.parametrize("name", EDGES)
+def test_an_operation_that_keras_builds_is_sound_only_if_it_runs(name):
+    model = keras.Model(x := keras.Input(batch_shape=(2, 4, 3)), EDGES[name](x))
+    report = convspec.shapes(convspec.loads(model.to_json()))
+    try:
+        real = "ok", [tuple(model(np.ones(x.shape, "float32")).shape)]
+    except InvalidArgumentError:
+        real = "error", [None]
+    assert (report.status, [y.shape for y in report.graph.outputs.values()]) == real
