@@ -34,7 +34,6 @@ NUMBER, NAME, OPERATOR = r"(?<![\w.])-?\d+", r"\b[a-z]\d?\b(?=[,)])", r"(?<== )[
 STRICTER = [
     ("a window on nothing", r"Conv|Pool", r"the \w+ would be", True),
     ("`GatherND` of other batch sizes", r"GatherND", r"its batch sizes differ", False),
-    ("`Split` without a count", r"Split$", r"it needs either `split`, or a `num_outputs`", False),
     ("heads of an empty tensor", r"Attention", r"features do not divide into", True),
 ]
 SCALE_OUT_OF_RANGE = "parameter out of computation range"  # onnxruntime's words

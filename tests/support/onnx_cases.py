@@ -257,6 +257,7 @@ CASES = {
 }
 
 GROUPED = f"y, y2, y3 = {MS}GroupQueryAttention<num_heads=2, kv_num_heads=1>"
+NBITS = f"y = {MS}MatMulNBits<K=32, N=2, bits=4, block_size=16>"
 # Arguments at the edge of what an operator takes, as in `CASES`
 EDGES = {
     "elements of an empty axis": ("float[A, 2] x, int64[B, 2] i", "e = Slice(x, #[1], #[9]) y = GatherElements(e, i)"),
@@ -293,6 +294,31 @@ EDGES = {
     "a zero point for each scale": (
         "float[2, 2] x, float[3, 2] w, float[A] s, uint8[B] z",
         f"{U8} y = {MS}QGemm<transB=1>(q, #1.0, o, v, s, z)",
+    ),
+    "one side of a complex transform": ("float[1, A, B] x", "y = DFT<onesided=1>(x)"),
+    "the inverse of one side": ("float[1, 3, A] x", "y = DFT<onesided=1, inverse=1>(x)"),
+    "a split without a count": ("float[A] x", "y, y2 = Split(x)"),
+    "an empty packed weight": ("float[2, 32] x, uint8[A, B, 0] w, float[C] z", f"{NBITS}(x, w, z)"),
+    "packed scales": ("float[2, 32] x, uint8[2, 2, 8] w, float[A, B] z", f"{NBITS}(x, w, z)"),
+    "packed zero points": ("float[2, 32] x, uint8[2, 2, 8] w, float[A] z, uint8[B] p", f"{NBITS}(x, w, z, p)"),
+    "float zero points": ("float[2, 32] x, uint8[2, 2, 8] w, float[4] z, float[A, B] p", f"{NBITS}(x, w, z, p)"),
+    "the block of each feature": (
+        "float[2, 32] x, uint8[2, 2, 8] w, float[4] z, int32[A] i",
+        f"g = Tile(i, #[8]) {NBITS}(x, w, z, , g)",
+    ),
+    "bitsandbytes' weights": (
+        "float[2, 8] x, uint8[A, 4] w, float[B] z",
+        f"t = Tile(x, #[1, 2]) y = {MS}MatMulBnb4<K=16, N=2, quant_type=0, block_size=16>(t, w, z)",
+    ),
+    "a packed table": (
+        "uint8[3, 32] x, float[3, A] z, uint8[3, B] p",
+        f"y = {MS}GatherBlockQuantized<block_size=16>(x, #[0, 2], z, p)",
+    ),
+    "one diagonal and one axis": ("float[2, 3] x, int64[A] k, int64[B] i", "y = Trilu(x, k) y2 = CumSum(x, i)"),
+    "constants under any name": (
+        "float[A] x",
+        'y = Constant<other=[1, 2]>(x) y2 = Constant<value_int=3.0, value_ints=[1]>() y3 = Constant<value="a">()',
+        9,
     ),
     "a sequence as the output": (AB, "y = SequenceConstruct(x, w)"),
 }

@@ -95,7 +95,7 @@ def run_on_zeros(opened, graph, sizes):
     """As `outcome` has them: a sequence counts as its tensors."""
     feeds = {name: np.zeros([evaluate(n, sizes) for n in x.shape], x.dtype) for name, x in graph.inputs.items()}
     outputs = (each if isinstance(each, list) else [each] for each in opened.run(None, feeds))
-    return [(y.shape, y.dtype.name) for y in itertools.chain(*outputs)]
+    return [(y.shape, y.dtype.name.replace("object", "string")) for y in itertools.chain(*outputs)]
 
 
 def real_outcome(opened, graph, sizes):

@@ -5,14 +5,16 @@ from __future__ import annotations
 from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
+from functools import cached_property, partial
 from typing import Any
 
 from convspec import limits
 from convspec.diagnostics import Diagnostic
-from convspec.dims import NotFixed, Shape, names_in, shape_text
+from convspec.dims import NotFixed, Shape, Size, names_in, shape_text
 from convspec.dims.assumptions import Assumptions
 from convspec.graph import Origin, Tensor
 from convspec.graph.builder import Builder, too_many_layers
+from convspec.layers.dialects import ONNX
 from convspec.layers.needs import NoShape
 from convspec.layers.registry import LayerType
 from convspec.readers.importing.context import ImportContext
@@ -29,8 +31,6 @@ from convspec.readers.onnx.model import Body, Model, Operator
 from convspec.readers.onnx.parsing import body_of
 from convspec.readers.onnx.runtime_layers import as_built_in, as_the_runtime_has_it
 from convspec.readers.onnx.value_sizes import ValueSizes
-
-_MOST_TRIALS = 4  # each takes two more walks of the whole model
 
 
 class OnnxImporter(ImportContext):
@@ -64,6 +64,7 @@ class OnnxImporter(ImportContext):
         self._given: dict[Constant, Tensor] = {}
         self._counted: set[Constant] = set()
         self._steps = 0
+        self._fixed_on_loading: set[tuple[str, ...]] = set()  # nodes, by their outputs
 
     def run(self) -> None:
         for name in self.model.unshaped:
@@ -153,9 +154,9 @@ class OnnxImporter(ImportContext):
                 self.from_sizes.add(value)
 
     def is_from_sizes(self, value: Held | None) -> bool:
-        """Whether values are settled by the input's sizes and by constants that checking may read."""
+        """Whether values are settled by the input's sizes and by constants whose values are in the file."""
         if isinstance(value, Constant):
-            return value.is_readable and value.names.isdisjoint(self.builder.graph.value_sizes)
+            return value.is_at_hand and value.names.isdisjoint(self.builder.graph.value_sizes)
         return value is None or (isinstance(value, Tensor) and value in self.from_sizes)
 
     # For the rules
@@ -188,7 +189,7 @@ class OnnxImporter(ImportContext):
         """The branch of an `If` that must be taken, if the model fails at every size after the other."""
         if path in self.forced_branches:
             return self.forced_branches[path]
-        if self._is_trial or len(self.forced_branches) >= _MOST_TRIALS:
+        if self._is_trial or len(self.forced_branches) >= limits.ONNX_RANK_CHOICES:
             return None
         working = []
         for branch in (True, False):
@@ -200,6 +201,24 @@ class OnnxImporter(ImportContext):
         if len(working) == 1:
             return self.forced_branches.setdefault(path, working[0])
         return None
+
+    def is_fixed_on_loading(self, call: NodeCall, size: Size) -> bool:
+        """Whether a size of this node is a number at the file's own input sizes, whatever they have been set to.
+
+        onnxruntime makes some checks only while it loads a model, so a free size escapes them.
+        """
+        if self.builder.settings or not self.as_declared:
+            return call.node.outputs in self._at_own_sizes._fixed_on_loading
+        if isinstance(size, int):
+            self._fixed_on_loading.add(call.node.outputs)
+        return isinstance(size, int)
+
+    @cached_property
+    def _at_own_sizes(self) -> OnnxImporter:
+        new_builder = partial(Builder, ONNX, {}, allows_empty=True)
+        importer = OnnxImporter(self.model, new_builder, new_builder())
+        importer.run()
+        return importer
 
     # What the file declares
 

@@ -80,12 +80,16 @@ class Indices:
 
         They may count from its end, unless `least` says where they start.
         """
-        if isinstance(indices, Constant) and not indices.is_readable and names_in(size):
-            why = "there are too many to read" if indices.is_at_hand else "their external data is missing"
-            call.leave_unchecked(f"the indices of `{call.path}` bear on the sizes, but {why}", hints=())
         empty = [equal(each, 0) for each in call.shape_of(indices)]
         if least is None:
             call.require(any_of([at_least(size, 1), *empty]), "there is no position to take from an axis of size 0")
+        if isinstance(indices, Constant) and not indices.is_readable:
+            if indices.is_at_hand:
+                call.leave_unchecked(f"`{call.path}` has too many indices to read", hints=())
+            elif names_in(size):
+                clause = f"the indices of `{call.path}` bear on the sizes, but their external data is missing"
+                call.leave_unchecked(clause, hints=())
+            return
         if not self._importer.is_from_sizes(indices) or 0 in call.shape_of(indices):
             return
         low, high, exact = self._bounds(indices, None if column is None else _column(indices, column), 0)

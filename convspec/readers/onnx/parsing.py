@@ -19,7 +19,7 @@ from convspec.diagnostics.words import shortened
 from convspec.graph.builder import too_many_layers
 from convspec.readers.importing.errors import AGAIN, MALFORMED, in_running_order, invalid, mistaken, problem
 from convspec.readers.importing.names import UniqueNames, identifier
-from convspec.readers.onnx.constants import written
+from convspec.readers.onnx.constants import Constant, written
 from convspec.readers.onnx.definitions import flaw_in, schema_of
 from convspec.readers.onnx.inputs import inputs_and_weights
 from convspec.readers.onnx.model import Body, Declared, Model, Operator
@@ -184,8 +184,9 @@ def _body(graph: Any, opset: int, folder: Path) -> Body:
     operators: list[Operator] = []
     readers: dict[str, list[Operator]] = {}
     for node, layer_name in zip(nodes, layer_names(nodes), strict=True):
-        if node.type == "Constant" and not node.flaw and list(node.attributes) == ["value"]:  # up to half of a model
-            constants[node.outputs[0]] = node.attributes["value"]
+        value = next(iter(node.attributes.values()), None)
+        if node.type == "Constant" and isinstance(value, Constant) and len(node.outputs) == 1:  # up to half of a model
+            constants[node.outputs[0]] = value
             continue
         operators.append(node._replace(layer_name=layer_name))
         for name in node.reads:
@@ -231,5 +232,7 @@ def _operator(node: Any, opset: int, folder: Path) -> Operator:
     captures = tuple(name for value in attributes.values() if isinstance(value, Body) for name in value.captures)
     inputs, outputs = (tuple(map(text, names)) for names in (node.input, node.output))
     type = text(node.op_type) if standard else f"{text(node.domain)}.{text(node.op_type)}"
+    if type == "Constant":  # onnxruntime makes it an initializer, and so never holds it to its definition
+        return Operator(type, text(node.name), (), outputs, attributes, opset=opset, proto=node)
     schema, flaw = (schema_of(type, opset), flaw_in(node, opset)) if standard else (None, "")
     return Operator(type, text(node.name), inputs, outputs, attributes, captures, opset, node, schema, flaw)

@@ -27,7 +27,6 @@ _SHAPE_ARITHMETIC = {
     *("Concat", "Unsqueeze", "Squeeze", "Reshape", "Gather", "Slice", "Cast", "Identity"),
     *("Add", "Sub", "Mul", "Div", "Neg", "Max", "Min"),
 }
-_STEPS = 2_000  # for one question to the solver
 
 
 class ValueSizes:
@@ -67,8 +66,10 @@ class ValueSizes:
 
     def _recomputed(self, tensor: Tensor, what: str, depth: int) -> Constant | None:
         maker = self._importer.makers.get(tensor)
-        if not maker or maker.operator not in _SHAPE_ARITHMETIC or depth > limits.NESTING:
+        if not maker or maker.operator not in _SHAPE_ARITHMETIC:
             return None
+        if depth > limits.NESTING:
+            raise Undecided(f"its `{what}` comes from more than {limits.NESTING} steps of arithmetic on values")
         if not all(_is_list(value) for value in maker.values if isinstance(value, Tensor)):
             return None
         call = maker.on([self.read(x, what, depth + 1) if isinstance(x, Tensor) else x for x in maker.values])
@@ -100,7 +101,7 @@ class ValueSizes:
 
     def _can_always_hold(self, conditions: list[Open]) -> bool:
         """Whether some values satisfy the conditions, whatever the input's sizes are."""
-        graph, solver, whole = self._builder.graph, Solver(_STEPS), all_of(conditions)
+        graph, solver, whole = self._builder.graph, Solver(limits.ONNX_VALUE_STEPS), all_of(conditions)
         if isinstance(whole, bool):
             return whole
         domains = graph.domains | dict.fromkeys(graph.value_sizes, EVERYTHING)

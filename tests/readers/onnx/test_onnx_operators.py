@@ -5,6 +5,7 @@ import itertools
 import pytest
 
 import convspec
+from convspec import limits
 from convspec.dims import evaluate, names_in
 from tests.support.onnx_cases import BY_VALUES, CASES, EDGES, GROUPED, MS, OPEN, STEP, U8, A
 from tests.support.onnx_graphs import model, outcome, real_outcome, run_on_zeros, session
@@ -75,6 +76,9 @@ def test_a_wrong_element_type_is_an_error(inputs, nodes, words, write):
         (f"{U8} y = {MS}QLinearAdd(q, #1, o, v, #1.0, o, #1.0, o)", "int64, but must be float32"),
         (f"n = Cast<to=6>(#1) e = Cast<to=6>(#0) {GROUPED}(u, k, k, , , e, n)", "needs at least 1"),
         ("y, y2 = Split<axis=2>(k)", "either `split`, or a `num_outputs`"),
+        ("t = Reshape(k, #[1, 4, 2]) y = DFT<onesided=1>(t)", "needs a last axis of 1"),
+        ("y = Constant()", "needs a value"),
+        (f"i = Cast<to=7>(x) y = Div(i, #{[*range(99, -1, -1)]})", "divides by 0"),
     ],
 )
 def test_an_argument_that_the_runtime_refuses_is_an_error(nodes, words, write):
@@ -84,6 +88,21 @@ def test_an_argument_that_the_runtime_refuses_is_an_error(nodes, words, write):
         run_on_zeros(session(path), report.graph, {})
     (message,) = (found.message for found in report.diagnostics if found.severity == "error")
     assert words in message
+
+
+def test_what_the_runtime_refuses_on_loading_fails_at_every_setting(write):
+    path = model(write, "float[1, A, 2] x", "y = DFT<onesided=1>(x)")
+    with pytest.raises(Exception, match="requires real input"):
+        session(path)
+    assert convspec.check(convspec.load(path, settings={"A": 4})).status == "error"
+
+
+@pytest.mark.parametrize("indices", ["i = Identity(k)", "s = Shape(x) i = Slice(k, #[0], s)"])
+def test_indices_past_the_limit_are_never_ok(indices, write):
+    many = f"k = Expand(#[7], #[{limits.ONNX_INDICES + 1}])"
+    path = model(write, "float[A] x, float[3] w", f"{many} {indices} y = Gather(w, i)")
+    report = convspec.check(convspec.load(path))
+    assert (report.status, real_outcome(session(path), report.graph, {"A": 2})) == ("partial", None)
 
 
 @pytest.mark.parametrize(("rounds", "status"), [("#0", "partial"), ("m", "partial"), ("a", "error")])

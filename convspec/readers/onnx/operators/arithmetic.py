@@ -16,7 +16,7 @@ from convspec.readers.importing.idioms import by_number, by_stored
 from convspec.readers.importing.layer_spec import LayerSpec, builtin
 from convspec.readers.onnx import folding
 from convspec.readers.onnx.call import NodeCall, Value, is_integer, translates
-from convspec.readers.onnx.constants import EAGER_VALUES, Constant
+from convspec.readers.onnx.constants import Constant
 from convspec.readers.onnx.folding import condition_of, each, folded, wholes
 from convspec.readers.onnx.tensors import cast
 
@@ -64,9 +64,10 @@ def _elementwise(call: NodeCall) -> Any:
     if call.attributes.get("broadcast") and "axis" in call.attributes:  # before operator set 7
         call.values[1] = values[1] = _aligned(call, values[1], call.attributes["axis"])
     divisor = values[-1]
-    if type in ("Div", "Mod", "Fmod") and isinstance(divisor, Constant) and divisor.is_loaded and is_integer(divisor):
-        for size in wholes(divisor) if divisor.size <= EAGER_VALUES else ():
-            call.require(unequal(size, 0), "it divides by {size}, which must not be 0", size=size)
+    if type in ("Div", "Mod", "Fmod") and isinstance(divisor, Constant) and is_integer(divisor) and divisor.is_readable:
+        with suppress(Unsupported):
+            for size in wholes(divisor) if divisor.is_symbolic else [] if divisor.array.all() else [0]:
+                call.require(unequal(size, 0), "it divides by {size}, which must not be 0", size=size)
     if not call.tensors:
         call.broadcast(*map(call.shape_of, values))
     is_folded = type in folding.ON_ARRAYS and call.operator != "Mean"

@@ -13,15 +13,23 @@ from convspec.readers.importing.ratios import aligned
 from convspec.readers.onnx.call import NodeCall, is_integer, replaced, translates
 from convspec.readers.onnx.constants import Constant
 
+_ELEMENT_TYPES = {"INT": "int64", "FLOAT": "float32", "STRING": "string"}  # by the attribute's type
+
 
 @translates("Constant")
 def _constant(call: NodeCall) -> Any:
-    ((name, value),) = call.attributes.items()
-    if isinstance(value, Constant):
-        return value
-    if "string" in name:
-        return Constant(np.shape(value), None)
-    return Constant.of(np.array(value, np.int64 if "int" in name else np.float32))
+    """onnxruntime takes the first attribute by its type, under any name and in any operator set.
+
+    One that holds a tensor has already joined the initializers.
+    """
+    if not call.attributes or len(call.node.outputs) != 1:
+        raise ValueError("it needs a value and one output")
+    first, value = call.node.proto.attribute[0], next(iter(call.attributes.values()))
+    kind = first.AttributeType.Name(first.type).removesuffix("S")
+    if kind not in _ELEMENT_TYPES:
+        raise ValueError("its value must be a tensor, numbers or strings")
+    call.types = [dtype := _ELEMENT_TYPES[kind]]
+    return Constant(np.shape(value), None) if dtype == "string" else Constant.of(np.array(value, dtype))
 
 
 @translates("ConstantOfShape")

@@ -54,9 +54,13 @@ def _cut(start: Size, stop: Size, step: int) -> slice:
 def _split(call: NodeCall) -> Any:
     count, axis = len(call.node.outputs), call.own_axis(0)
     length, sizes = call.x_shape[axis], call.sizes(1, "split")
-    if call.opset >= 18 and call.attributes.get("num_outputs") != (None if sizes else count):
+    parts = call.attributes.get("num_outputs")
+    has_neither = call.opset >= 18 and not sizes and parts is None
+    if parts not in (None, None if sizes else count) or (
+        has_neither and call.importer.is_fixed_on_loading(call, length)
+    ):
         raise ValueError(f"it needs either `split`, or a `num_outputs` of {count}")
-    if not sizes and call.opset >= 18 and call.simplified(length % count) != 0:  # the last piece may be shorter
+    if parts and call.simplified(length % count) != 0:  # the last piece may be shorter
         sizes = pieces(length, ceil_div(length, count), count)
     if sizes and len(sizes) != count:
         raise ValueError(f"`split` has {len(sizes)} entries for {count} outputs")
@@ -181,6 +185,7 @@ def _compress(call: NodeCall) -> Any:
 
 @translates("Trilu")
 def _triangle(call: NodeCall) -> Any:
+    call.require_within(1, (1,))
     return call.result(call.at_least_rank(2))
 
 

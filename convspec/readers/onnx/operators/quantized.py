@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from convspec.dims import ceil_div, product
+from convspec.dims import all_of, any_of, at_least, ceil_div, equal, product
 from convspec.graph import Tensor
 from convspec.readers.importing.idioms import moving
 from convspec.readers.onnx.call import TRANSLATIONS, NodeCall, replaced, translates
@@ -127,12 +127,41 @@ def _packed_product(call: NodeCall) -> Any:
     *rows, features = call.at_least_rank(1)
     call.same(features, call.attributes["K"], "input's and weight's features")
     if call.operator.endswith("NBits"):
-        block, bits = call.attributes["block_size"], call.attributes.get("bits", 4)
-        blocks = call.attributes["N"], ceil_div(call.attributes["K"], block)
-        call.require_shape(1, *blocks, block * bits // 8)
-        call.same(product(call.shape_at(2)), product(blocks), "numbers of scales and of blocks")
+        _require_blocks(call)
+    else:  # two values in each byte of its weight, and a scale for each block
+        for index, per_item in ((1, 2), (2, call.attributes["block_size"])):
+            count, least = (
+                product(call.shape_at(index)),
+                ceil_div(call.attributes["K"] * call.attributes["N"], per_item),
+            )
+            message = f"its {call.input_name(index)} has {{count}} values, but needs at least {{least}}"
+            call.require(at_least(count, least), message, count=count, least=least)
     call.require_shape(5, call.attributes["N"])
     return call.result((*rows, call.attributes["N"]))
+
+
+def _require_blocks(call: NodeCall) -> None:
+    """`MatMulNBits` has each row of its weight in blocks, with a scale and perhaps a zero point for each."""
+    given, weight = call.attributes, call.shape_at(1)
+    rows, size, bits = given["N"], given["block_size"], given.get("bits", 4)
+    blocks = ceil_div(given["K"], size)
+    wanted = rows, blocks, size * bits // 8
+    if len(weight) == 3 and 0 in weight:  # onnxruntime gives zeros, and reads no scales
+        call.require_shape(1, *(0 if own == 0 else other for own, other in zip(weight, wanted, strict=True)))
+        return
+    call.require_shape(1, *wanted)
+    is_packed = (zero_points := call.optional(3)) and zero_points.dtype == "uint8"
+    columns = ceil_div(blocks * bits, 8) if is_packed else blocks
+    for index, (a, b) in {
+        2: ((rows * blocks,), (rows, blocks)),
+        3: ((rows * columns,), (rows, columns)),
+        4: ((given["K"],), (blocks * size,)),  # the block of each feature
+    }.items():
+        if call.optional(index):
+            shape = call.shape_at(index)
+            fits = any_of(len(shape) == len(each) and all_of(map(equal, shape, each)) for each in (a, b))
+            message = f"its {call.input_name(index)} is {{shape}}, but must be {{a}}" + " or {b}" * (a != b)
+            call.require(fits, message, shape=shape, a=a, b=b)
 
 
 @translates(MS + "GatherBlockQuantized")
@@ -141,5 +170,9 @@ def _packed_gather(call: NodeCall) -> Any:
     per_item = 8 // call.attributes.get("bits", 4) if call.value().dtype == "uint8" else 1
     shape, axis = (*rows, last * per_item), call.axis(call.attributes.get("gather_axis", 0), len(rows) + 1)
     call.importer.indices.require_inside(call, call.value(1), shape[axis])
+    in_blocks = call.axis(call.attributes.get("quantize_axis", 1), len(shape))
+    blocks = ceil_div(shape[in_blocks], call.attributes.get("block_size", 128))
+    call.require_shape(2, *replaced(shape, in_blocks, blocks))
+    call.require_shape(3, *replaced(shape, in_blocks, ceil_div(blocks, per_item)))
     call.types[0] = call.value(2).dtype
     return call.result(replaced(shape, axis, *call.shape_at(1)))

@@ -65,6 +65,7 @@ def _along_an_axis(call: NodeCall) -> Any:
     if not isinstance(call.optional(1), Tensor):
         axis = call.number(1, "axis")
         call.axis(-1 if axis is None else axis, len(call.x_shape))
+    call.require_within(1, (1,))
     return call.result(call.x_shape)
 
 

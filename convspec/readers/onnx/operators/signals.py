@@ -20,7 +20,12 @@ def _transform(call: NodeCall) -> Any:
     axis = call.axis((1 if call.opset < 20 else -2) if axis is None else axis, len(shape))
     call.require(axis < len(shape) - 1, "`axis` is the last, which holds the real and imaginary parts")
     onesided, inverse = call.attributes.get("onesided"), call.attributes.get("inverse")
-    _require_parts(call, shape, *([2 if inverse else 1] if onesided else [1, 2]))
+    if onesided and inverse:
+        _require_parts(call, shape, 2)
+    elif onesided and shape[-1] != 1 and call.importer.is_fixed_on_loading(call, shape[-1]):
+        _require_parts(call, shape, 1)
+    else:
+        _require_parts(call, shape, 1, 2)
     length = call.number(1, "dft_length")
     if length is None:
         length = 2 * (shape[axis] - 1) if onesided and inverse else shape[axis]
@@ -39,6 +44,7 @@ def _short_time(call: NodeCall) -> Any:
     if frame is None:
         frame = call.shape_at(2)[0] if call.optional(2) else shape[1]
     call.require(at_least(step, 1), "its `frame_step` is {step}, but must be positive", step=step)
+    call.require(at_least(frame, 1), "its `frame_length` is {frame}, but must be positive", frame=frame)
     message = "the signal's length is {length}, smaller than the frame of {frame}"
     call.require(at_least(shape[1], frame), message, axis=1, length=shape[1], frame=frame)
     return call.result((shape[0], (shape[1] - frame) // step + 1, frame // 2 + 1 if onesided else frame, 2))
