@@ -1,5 +1,10 @@
 """Every limit on input, in one place. Each is set well above what real networks need."""
 
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
+
+_T = TypeVar("_T")
+
 FILE_BYTES = 8 * 2**20
 NESTING = 64
 YAML_VALUES = 1_000_000  # counted with every alias expanded
@@ -74,6 +79,8 @@ class Budget:
         self._left = FIX_LAYERS
         self.cut_short = False
         """Whether the search under way has been refused a copy."""
+        self.narrowed = False
+        """Whether it has left out its less likely candidates."""
 
     def spend(self, layers: int) -> bool:
         """Pay for a changed copy of a network. False if too little is left."""
@@ -83,7 +90,16 @@ class Budget:
         self._left -= layers
         return True
 
-    def take_notes(self) -> tuple[str, ...]:
-        """For a finding whose search is over: a note, if it was cut short."""
-        refused, self.cut_short = self.cut_short, False
-        return ("the search for fixes stopped at its limit, so there may be others",) if refused else ()
+    def shortlist(self, candidates: Iterable[_T], most: int) -> Iterator[_T]:
+        """The first so many. A search that asks for more has been narrowed."""
+        for count, candidate in enumerate(candidates):
+            if count == most:
+                self.narrowed = True
+                return
+            yield candidate
+
+    def take_notes(self, *, found_a_fix: bool) -> tuple[str, ...]:
+        """End one finding's search, with a note if a limit may have kept a fix from being found."""
+        stopped = self.cut_short or (self.narrowed and not found_a_fix)
+        self.cut_short = self.narrowed = False
+        return ("the search for fixes stopped at its limit, so there may be others",) if stopped else ()

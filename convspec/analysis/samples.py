@@ -72,10 +72,9 @@ def for_the_witness(space: SizeSpace, *, is_complete: bool) -> tuple[list[Sample
     conditions = [each.condition for each in errors]
     least_failing = (all_of([*conditions[:n], negated(each)]) for n, each in enumerate(conditions[:_FAILURES]))
     # At the least sizes the real model may fail for a reason of its own, which would hide a false error.
-    usual = (dict.fromkeys(space.domains, size) | dict.fromkeys(graph.batch_sizes, 2) for size in _USUAL_SIZES)
-    claimed = (sample for sample in usual if all(sample[name] in domain for name, domain in space.domains.items()))
+    usual = (space.square(side, batch=2) for side in _USUAL_SIZES)
     fails = [_first(space, condition) for condition in least_failing]
-    fails += [sample for sample in claimed if not all(holds(each, sample) for each in conditions)]
+    fails += [sample for sample in usual if sample is not None and not all(holds(each, sample) for each in conditions)]
     works: list[Sample | None] = []
     if not space.domains or is_complete:
         works.append(least := _first(space, space.runs_as_meant) or _first(space, space.runs))

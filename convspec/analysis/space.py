@@ -98,14 +98,16 @@ class SizeSpace:
         loose = {name: domain.min for name, domain in self.domains.items()}
         return loose | rest | dict(chosen)
 
+    def square(self, side: int, batch: int | None = None) -> dict[str, int] | None:
+        """Every size but the batch at `side`, if their domains allow that. The batch is by default its least."""
+        sizes = dict.fromkeys(self.domains, side)
+        sizes |= {name: batch or self.domains[name].min for name in self.graph.batch_sizes & sizes.keys()}
+        return sizes if all(size in self.domains[name] for name, size in sizes.items()) else None
+
     def some_square(self, condition: Condition, start: int = 1) -> dict[str, int] | None:
-        """Sizes at which `condition` holds, all alike but for the batch. It only tries them, so None proves nothing."""
-        batch = {name: self.domains[name].min for name in self.graph.batch_sizes & self.domains.keys()}
-        for side in range(start, _LARGEST_SQUARE):
-            sizes = dict.fromkeys(self.domains, side) | batch
-            if all(sizes[name] in domain for name, domain in self.domains.items()) and holds(condition, sizes):
-                return sizes
-        return None
+        """A small `square` at which `condition` holds. It only tries some, so None proves nothing."""
+        squares = map(self.square, range(start, _LARGEST_SQUARE))
+        return next((sizes for sizes in squares if sizes is not None and holds(condition, sizes)), None)
 
     def satisfiable(self, conditions: Iterable[Condition]) -> bool:
         condition = all_of(conditions)

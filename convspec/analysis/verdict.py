@@ -14,7 +14,7 @@ from convspec.analysis.space import SizeSpace, conflict
 from convspec.dims import Condition, Undecided, all_of, at_least, negated
 from convspec.dims.condition import Open, given
 from convspec.dims.intset import IntSet
-from convspec.graph import Requirement, upstream
+from convspec.graph import Node, Requirement, upstream
 from convspec.graph.network import Network
 
 Stated: TypeAlias = list[tuple[Open, Requirement]]
@@ -36,6 +36,11 @@ class Failure(NamedTuple):
     """It fails at every size, and `example` is only the first."""
     fluke: str = ""
     """If it holds only at sizes that nobody means: which those are."""
+
+    @property
+    def node(self) -> Node | None:
+        """The layer that fails, if the graph has one."""
+        return next((node for node in self.network.graph.nodes if node.path == self.requirement.layer), None)
 
 
 class Unsettled(NamedTuple):

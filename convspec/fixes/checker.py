@@ -50,15 +50,15 @@ class FixChecker:
         """A change has got past the failure to a part that cannot be checked."""
         self._excused = set(map(fault_of, excused))
 
-    def can_afford_a_copy(self) -> bool:
-        """Pays for it, if so."""
+    def pay_for_copy(self) -> bool:
+        """Take one changed copy of the network from the budget. False if too little is left."""
         graph = self.network.graph
         factor = limits.FIX_FREE_SIZE_FACTOR if set(graph.sizes) - graph.batch_sizes else 1
         return self.budget.spend(max(len(graph.nodes) * factor, limits.FIX_LEAST_LAYERS))
 
     def outcome(self, changed: Network) -> Outcome | None:
         """None if the budget is spent, if less of `changed` can be checked, or if it lets another weight vary."""
-        if not self.can_afford_a_copy():
+        if not self.pay_for_copy():
             return None
         try:
             space = SizeSpace(changed.graph)
@@ -98,7 +98,7 @@ class FixChecker:
     def under_claims(self, claims: Mapping[str, Sequence[Range]]) -> SizeSpace | None:
         """The network's sizes held to `claims`, if those would be proved. Raises `Undecided`."""
         members = {name: IntSet.covering(ranges) for name, ranges in claims.items()}
-        if self.network.graph.unchecked or not members or not all(members.values()) or not self.can_afford_a_copy():
+        if self.network.graph.unchecked or not members or not all(members.values()) or not self.pay_for_copy():
             return None
         space = SizeSpace(self.network.graph).within(members)
         about = all_of(condition for condition, _ in space.open if not condition.names.isdisjoint(members))

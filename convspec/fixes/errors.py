@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property, partial
+from functools import partial
 from itertools import islice
 
 from convspec import limits
@@ -20,6 +20,7 @@ from convspec.fixes.slips import Slips
 from convspec.fixes.window_changes import instead_of_same, window_changes
 from convspec.graph import Node, Requirement
 from convspec.graph.network import Network
+from convspec.layers.arithmetic import Arithmetic
 from convspec.layers.base import axis_name
 from convspec.layers.needs import DeclaredSize, Divisor, ExpectedShape, Merge, Need
 from convspec.limits import Budget
@@ -38,7 +39,7 @@ def errors(network: Network, failures: Sequence[Failure], budget: Budget) -> lis
         # A hidden failure's fixes are tried where it can be reached, beside everything else that fails there.
         base, others = (failure.network, certain(failure.network)) if failure in hidden else (network, shown)
         excused = (other for other in others if fault_of(other) != fault_of(failure))
-        found.append(_error(FixChecker(base, excused, budget), failure, budget))
+        found.append(_error(FixChecker(base, excused, budget), failure))
     if (more := len(failures) - limits.ERRORS) > 0:
         found[-1] = found[-1]._replace(notes=(*found[-1].notes, f"{counted(more, 'later error')} left out"))
     return found
@@ -52,7 +53,7 @@ def spilling(checker: FixChecker, node: Node) -> Sequence[Fix | str]:
     return [*islice(edits, _MOST_EDITS - 1), *input_sizes.advise(checker, failure).help]
 
 
-def _error(checker: FixChecker, failure: Failure, budget: Budget) -> Diagnostic:
+def _error(checker: FixChecker, failure: Failure) -> Diagnostic:
     requirement, need, example = failure.requirement, failure.requirement.need, failure.example
     if own := failure.network.explain(requirement, example):
         return own
@@ -81,8 +82,9 @@ def _error(checker: FixChecker, failure: Failure, budget: Budget) -> Diagnostic:
     if requirement.layer in checker.network.view.strict_merges:
         notes.append("it runs only where one of the two has shrunk to 1, and broadcasts by accident")
     has_fixes = need.rule in (*SIZE_RULES, "unsupported-by-framework")
-    advice = _search(checker, failure, cause) if has_fixes and checker.can_afford_a_copy() else Advice()
-    cut_short = budget.take_notes()
+    advice = _search(checker, failure, cause) if has_fixes and checker.pay_for_copy() else Advice()
+    cut_short = checker.budget.cut_short
+    stopped = checker.budget.take_notes(found_a_fix=any(isinstance(each, Fix) for each in advice.help))
     if advice.help and checker.meets_unchecked:
         notes.append("a later part of the model cannot be checked, so a fix may uncover another error there")
     # Checked fixes; failing that, the shape rule's own hint; failing that, that there is none.
@@ -98,7 +100,7 @@ def _error(checker: FixChecker, failure: Failure, budget: Budget) -> Diagnostic:
         requirement.span,
         layer=requirement.layer,
         labels=tuple(labels),
-        notes=(*notes, *advice.notes, *cut_short),
+        notes=(*notes, *advice.notes, *stopped),
         counterexample=dict(example) or None,
         causes=tuple(node.path for node in cause.blamed),
     ).with_help(help)
@@ -174,7 +176,8 @@ def _no_fix(checker: FixChecker, failure: Failure, cause: Cause) -> str:
         return f"{text}: {axis} must be the same on both branches, not {need.about.a} and {need.about.b}"
     if isinstance(need.about, Divisor):
         return f"{text}: {need.about.count} must be a multiple of {need.about.divisor}"
-    if need.option == "shape" and (x := need.values.get("x")) and (stored := need.values.get("other")):
+    if (node := failure.node) and isinstance(node.layer, Arithmetic) and need.option == "shape":
+        x, stored = node.input_shapes[0], node.layer.stored
         fitting = tuple(1 if own == 1 else size for size, own in zip(x[::-1], stored[::-1], strict=False))[::-1]
         return f"{text}: the stored tensor must be {shape_text(fitting)}, not {shape_text(stored)}"
     return text
@@ -185,6 +188,7 @@ class _LayerFixes:
 
     def __init__(self, checker: FixChecker, failure: Failure, cause: Cause) -> None:
         self._checker, self._failure, self._cause = checker, failure, cause
+        self._node = failure.node
         self._slips = Slips(failure, cause, checker.budget)
         self._tried: list[Change] = []
         self._offered: list[Change] = []
@@ -196,11 +200,6 @@ class _LayerFixes:
         """The likeliest slip, put right. With `guess`, even a number that is hardly out of line."""
         found = list(islice(self._checked(self._slips.undoing()), 1))
         return found or list(islice(self._checked(self._slips.plausible() if guess else ()), 1))
-
-    @cached_property
-    def _node(self) -> Node | None:
-        path = self._failure.requirement.layer
-        return next((node for node in self._failure.network.graph.nodes if node.path == path), None)
 
     def plain(self, *, windows: bool) -> Iterator[Fix]:
         """For code: the counts as they come, or else a resize where a layer rounded."""
@@ -221,13 +220,15 @@ class _LayerFixes:
     def of_options(self) -> Iterator[Fix]:
         """Options that suit the sizes as they are."""
         need, network, node = self._failure.requirement.need, self._failure.network, self._node
+        budget = self._checker.budget
         yield from self.of_counts()
         if node is not None and need.rule == "unsupported-by-framework" and need.option == "padding":
             yield from self._checked(instead_of_same(network, node))
         elif node is not None and need.rule == "input-too-small":
-            yield from self._checked(window_changes(network, [node, *self._cause.blamed]))
+            yield from self._checked(window_changes(network, [node, *self._cause.blamed], budget))
         elif need.rule in SIZE_RULES:
-            yield from self._checked(window_changes(network, [step.node for step in self._cause.steps if step.remark]))
+            suspects = [step.node for step in self._cause.steps if step.remark]
+            yield from self._checked(window_changes(network, suspects, budget))
 
     def compensating(self, *, guess: bool) -> Iterator[Fix]:
         """Where no number is out of line: other options; with `guess`, any ordinary number; and then new layers."""
@@ -247,7 +248,7 @@ class _LayerFixes:
             isinstance(failure.requirement.need.about, ExpectedShape) and checker.network.is_spec and not self._offered
         ):
             suspects = [step.node for step in cause.steps if step.remark and not step.rounds]
-            yield from insertions.cropping(checker, failure, window_changes(failure.network, suspects))
+            yield from insertions.cropping(checker, failure, window_changes(failure.network, suspects, checker.budget))
 
     def _checked(self, changes: Iterable[Change]) -> Iterator[Fix]:
         checker = self._checker

@@ -39,7 +39,10 @@ class CodeTrials:
     def confirmed(self, change: Change) -> Confirmed | None:
         changes = for_every_use({path: edit.options for path, edit in change.edits.items()}, self._nodes)
         is_restated = all(key in (*CHECKED_OPTIONS, "shape") for options in changes.values() for key in options)
-        if not changes or (self._left <= 0 and not is_restated):
+        if not changes:
+            return None
+        if self._left <= 0 and not is_restated:
+            self._checker.budget.narrowed = True
             return None
         if any("shape" in options for options in changes.values()):
             changes |= self._repeated(changes)
@@ -77,11 +80,11 @@ class CodeTrials:
             for pair in zip(node.layer.option("shape"), options["shape"], strict=False)
         }
         for later in (self._remaining(_retraced(self._checker.network, changes)) or [])[:1]:
-            need = later.requirement.need
+            need, node = later.requirement.need, later.node
             if need.option in CHECKED_OPTIONS and need.mismatch and need.mismatch[::-1] in sizes:
                 options = {str(need.option): need.mismatch.actual}
-                nodes = (node for node in later.network.graph.nodes if node.path == later.requirement.layer)
-                yield from ((node, options) for node in nodes if python.can_write(node, options))
+                if node and python.can_write(node, options):
+                    yield node, options
 
     def _judged(self, fix: Fix, changed: Network, changes: python.Changes) -> Confirmed | None:
         left = self._remaining(changed)

@@ -63,7 +63,7 @@ def _any_sizes(checker: FixChecker, loose: Network) -> Advice | None:
     """Where the sizes work only together, or no square does: one choice that is not far off."""
     current = {name: value for name, value in loose.graph.freed.items() if name in loose.graph.sizes}
     space, names = checker.space(loose), _Names(loose.graph)
-    for reach in (1.25, 2) if current and checker.can_afford_a_copy() else ():
+    for reach in (1.25, 2) if current and checker.pay_for_copy() else ():
         near = space.within({name: IntSet.between(math.ceil(n / reach), int(n * reach)) for name, n in current.items()})
         with suppress(Undecided):
             found = near.complete(space.runs_as_meant, {}) or {}
@@ -94,7 +94,7 @@ def _other_sizes(checker: FixChecker, loose: Network, tail: str = "") -> Advice 
 
 def _narrower_claims(checker: FixChecker) -> Advice:
     """For each size, the part of its claim that works; failing that, whatever does."""
-    if not checker.can_afford_a_copy():
+    if not checker.pay_for_copy():
         return Advice()
     valid = valid_sizes(checker.space(checker.network.unclaimed()))
     claims = {name: claim.members for name, claim in checker.network.graph.claims.items()}
@@ -141,7 +141,7 @@ class _Nearest(NamedTuple):
 def _nearest(
     checker: FixChecker, varied: Network, groups: list[list[str]], current: Mapping[str, int]
 ) -> _Nearest | None:
-    if not checker.can_afford_a_copy():
+    if not checker.pay_for_copy():
         return None
     valid = valid_sizes(checker.space(varied))
     leaders = [group[0] for group in groups]

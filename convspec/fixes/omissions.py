@@ -19,6 +19,8 @@ from convspec.fixes.checker import FixChecker
 from convspec.fixes.in_code import getting_past
 from convspec.graph import Node, Origin, Requirement, Tensor
 from convspec.graph.edits import Edits
+from convspec.layers.needs import DeclaredSize, Divisor, Needs
+from convspec.layers.reshape import Reshape, filled_in
 from convspec.readers.python import idioms
 
 _RANKED = re.compile(r"([A-Z]\w+)(\d)d")
@@ -32,7 +34,7 @@ class _Suspicion(NamedTuple):
 
 def omission(checker: FixChecker, failure: Failure) -> Fix | str | None:
     """If there is one, no other fix should be offered."""
-    for as_code, hint in _suspicions(failure.requirement):
+    for as_code, hint in _suspicions(failure):
         if as_code is None or not checker.network.can_be_rewritten:
             return hint
         if fix := getting_past(checker, failure, as_code, checker.network.rewritten(as_code.edits)):
@@ -40,7 +42,8 @@ def omission(checker: FixChecker, failure: Failure) -> Fix | str | None:
     return next(filter(None, (_with_input(checker, failure, *each) for each in _layouts(failure))), None)
 
 
-def _suspicions(requirement: Requirement) -> Iterator[_Suspicion]:
+def _suspicions(failure: Failure) -> Iterator[_Suspicion]:
+    requirement, layer = failure.requirement, failure.node and failure.node.layer
     need, origin = requirement.need, requirement.origin
     if not requirement.tensors or not (shape := (x := requirement.tensors[0]).shape):
         return
@@ -52,8 +55,10 @@ def _suspicions(requirement: Requirement) -> Iterator[_Suspicion]:
     elif (ranked := _RANKED.fullmatch(kind)) and (need.rule == "model-error" or len(shape) > int(ranked[2]) + 2):
         if (other := f"{ranked[1]}{max(len(shape) - 2, 1)}d") != kind and len(shape) <= 5:
             yield _Suspicion(idioms.renamed(origin, other), f"`{other}` is for {shape_text(shape)}")
-    elif need.option == "shape" and (target := need.values.get("target")) and target[0] not in (-1, shape[0]):
-        if len(target) > 1 and (-1 in target or product(target[1:]) == product(shape[1:])):
+    elif need.option == "shape" and isinstance(layer, Reshape) and isinstance(need.about, DeclaredSize | Divisor):
+        target = filled_in(Needs(), layer.target, shape)
+        is_per_sample = -1 in target or product(target[1:]) == product(shape[1:])
+        if len(target) > 1 and target[0] not in (-1, shape[0]) and is_per_sample:
             yield _fixed_batch(origin, target[0], shape[0])
     elif need.option in ("in_channels", "in_features") and declared:
         yield from _wrong_axis(x, declared)

@@ -17,7 +17,7 @@ from convspec.graph.builder import Builder
 from convspec.graph.network import Network
 from convspec.layers import Layer
 from convspec.layers.needs import ExpectedShape, Needs, NoShape
-from convspec.layers.options import sizes_in
+from convspec.layers.options import with_sizes
 from convspec.layers.registry import LayerType
 from convspec.layers.shape_only import ShapeOnly, ShapeOnlyPointwise
 
@@ -94,7 +94,11 @@ class Recorded(Network):
         for name, claim in old.claims.items():
             builder.claim(name, *claim)
         sizes = builder.graph.fixed
-        new = {t: builder.input(name, _at(t.shape, sizes), dtype=t.dtype) for name, t in old.inputs.items() if t.shape}
+        new = {
+            t: builder.input(name, with_sizes(t.shape, sizes), dtype=t.dtype)
+            for name, t in old.inputs.items()
+            if t.shape
+        }
         stated: dict[int, list[Requirement]] = {}
         for requirement in old.requirements:
             stated.setdefault(requirement.position, []).append(requirement)
@@ -111,11 +115,13 @@ class Recorded(Network):
         layer, sizes = node.layer, builder.graph.fixed
         if layer is None:  # it lies past a failure, and its options were not kept
             return builder.add("identity", inputs, None, node.path, node.origin)
-        options = {key: _at(value, sizes) for key, value in layer.given.items()} | {**self.edits.at(node.path).options}
+        options = {key: with_sizes(value, sizes) for key, value in layer.given.items()} | {
+            **self.edits.at(node.path).options
+        }
         if isinstance(layer, ShapeOnlyPointwise) and inputs[0].shape is not None:
             options["shapes"] = (inputs[0].shape,)
         elif isinstance(layer, ShapeOnly):
-            options["shapes"] = _at(layer.shapes, sizes)
+            options["shapes"] = with_sizes(layer.shapes, sizes)
             if _differ(node.inputs, inputs, sizes):
                 builder.unchecked(f"only its reader knows the shape of `{node.path}`")
         return builder.add(LayerType(node.type, type(layer), layer.rank), inputs, options, node.path, node.origin)
@@ -140,11 +146,4 @@ class Recorded(Network):
 
 
 def _differ(old: Sequence[Tensor], new: Sequence[Tensor], sizes: Mapping[str, int]) -> bool:
-    return any(_at(a.shape, sizes) != b.shape for a, b in zip(old, new, strict=True))
-
-
-def _at(value: Any, sizes: Mapping[str, int]) -> Any:
-    """An option or a shape, with some sizes fixed."""
-    if isinstance(value, tuple | list):
-        return tuple(_at(item, sizes) for item in value)
-    return substitute(value, sizes) if sizes and list(sizes_in(value)) else value
+    return any(with_sizes(a.shape, sizes) != b.shape for a, b in zip(old, new, strict=True))

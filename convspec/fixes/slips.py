@@ -9,7 +9,6 @@ import re
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from heapq import merge
-from itertools import islice
 from math import inf
 from typing import Any, NamedTuple
 
@@ -99,7 +98,7 @@ class Slips:
         direct = self._screened(each for each in self._ranked if least <= each.score < most)
         indirect = (each for each in self._retypings if least <= each[0] < most) if retyped else ()
         best_first = merge(direct, indirect, key=lambda each: round(each[0], 2))
-        return (change for _, change in islice(best_first, limits.FIX_CANDIDATES))
+        return (change for _, change in self._budget.shortlist(best_first, limits.FIX_CANDIDATES))
 
     def _screened(self, candidates: Iterable[_Candidate]) -> Iterator[tuple[float, Change]]:
         for score, number, options in candidates:
@@ -130,7 +129,9 @@ class Slips:
         """Of equals, the one nearest to the failure comes first."""
         numbers = sorted(self._numbers(), key=lambda number: -self._oddness(number, {}))
         found = []
-        for number in sorted(numbers[: limits.FIX_NUMBERS], key=lambda number: -number.nodes[0].index):
+        for number in sorted(
+            self._budget.shortlist(numbers, limits.FIX_NUMBERS), key=lambda number: -number.nodes[0].index
+        ):
             before = self._oddness(number, {})
             for options, cost in self._alternatives(number):
                 try:
@@ -256,7 +257,7 @@ def retypings(
         return
     graph, numbers = spec.graph, spec.numbers
     every = (failure.requirement.origin, *(node.origin for node in suspects))
-    origins = [*{(origin.span, origin.used_at): origin for origin in every}.values()][: limits.FIX_NUMBERS]
+    origins = [*budget.shortlist({(each.span, each.used_at): each for each in every}.values(), limits.FIX_NUMBERS)]
     # A block's argument may be what failed. An `expect` is what the author wants, so it is no suspect.
     found = [*numbers.behind(origins[0], {failure.requirement.need.option or ""} - {"expect"})]
     found += [number for origin in origins for number in (*numbers.behind(origin, options), *numbers.around(origin))]
@@ -273,7 +274,7 @@ def retypings(
 
     pairs = ((number, new) for number in dict.fromkeys(found) if number not in own for new in values(number))
     known = {fault_of(other) for other in certain(spec)} - {fault_of(failure)}
-    for number, new in islice(pairs, limits.FIX_RETYPINGS):
+    for number, new in budget.shortlist(pairs, limits.FIX_RETYPINGS):
         if not budget.spend(max(len(graph.nodes), len(spec.source.text) // _CHARACTERS_PER_LAYER)):
             return
         edit = TextEdit(number.span, str(new))

@@ -32,6 +32,7 @@ def weight_findings(network: Network, space: SizeSpace, verdict: Verdict, budget
         one, other = (f"{shape_text(each.weight.shape_at(at))} when {assignments(at)}" for at in (first, second))
         claims = (network.graph.claims.get(size) for size in first if first[size] != second[size])
         help = [*_pooling(checker, node), _fixing(checker, each)]
+        stopped = budget.take_notes(found_a_fix=any(isinstance(line, Fix) for line in help))
         yield Diagnostic(
             "varying-weight",
             headline(node.path, f"a weight has one shape, but its `{name}` is {one}, and {other}"),
@@ -39,7 +40,7 @@ def weight_findings(network: Network, space: SizeSpace, verdict: Verdict, budget
             severity,
             node.path,
             (*(Label(claim.span, "claimed here") for claim in claims if claim and claim.span), *node.origin.labels()),
-            (f"its shape is {shape_text(shape)}", *budget.take_notes()),
+            (f"its shape is {shape_text(shape)}", *stopped),
             counterexample=second,
         ).with_help(help)
 

@@ -15,7 +15,7 @@ from convspec.layers.window import slide, span_of, split
 from convspec.layers.windowed import Windowed
 
 
-def window_changes(network: Network, suspects: Sequence[Node]) -> Iterator[Change]:
+def window_changes(network: Network, suspects: Sequence[Node], budget: limits.Budget) -> Iterator[Change]:
     """First the same change to every layer that is written alike, then to each suspect alone."""
     distinct: dict[object, tuple[Node, Windowed]] = {}
     for node in suspects:
@@ -23,7 +23,7 @@ def window_changes(network: Network, suspects: Sequence[Node]) -> Iterator[Chang
             distinct.setdefault(network.place(node), (node, layer))
     tried = []
     for alone in (False, True):
-        for node, layer in list(distinct.values())[: limits.FIX_CANDIDATES]:
+        for node, layer in budget.shortlist(distinct.values(), limits.FIX_CANDIDATES):
             group = [node] if alone else [other for other in network.graph.nodes if _geometry(other) == _geometry(node)]
             for options in _exact_options(layer):
                 if (change := set_options(network, group, options)).edits not in tried:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from convspec.diagnostics import ConvspecError
 from convspec.diagnostics.words import counted, did_you_mean, quoted, shortened
-from convspec.dims import Size
+from convspec.dims import Size, substitute
 from convspec.dims.expression import CommaPair
 
 Schema: TypeAlias = dict[str, Any]
@@ -270,3 +270,12 @@ def sizes_in(value: Any) -> Iterator[Size]:
             yield from sizes_in(item)
     elif _is_size(value):
         yield value
+
+
+def with_sizes(value: Any, sizes: Mapping[str, int]) -> Any:
+    """Options or shapes, however they are nested, with some free sizes given numbers."""
+    if isinstance(value, dict):
+        return {key: with_sizes(item, sizes) for key, item in value.items()}
+    if type(value) in (tuple, list):
+        return type(value)(with_sizes(item, sizes) for item in value)
+    return substitute(value, sizes) if _is_size(value) else value

@@ -6,12 +6,12 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from convspec.dims import Shape, Undecided, evaluate, names_in
+from convspec.dims import Shape, Undecided, names_in
 from convspec.dims.condition import holds
 from convspec.dims.guarded import guarded, guarding, unguarded
 from convspec.layers.base import Layer
 from convspec.layers.needs import Needs, NoShape
-from convspec.layers.options import OptionError, sizes_in
+from convspec.layers.options import OptionError, sizes_in, with_sizes
 
 _SAMPLES = (*range(1, 17), 31, 32, 223, 224)
 
@@ -28,12 +28,12 @@ def plugin_shapes(
     names = sorted(names_in(*sizes_in((*inputs, *options.values()))))
     for n in _SAMPLES:
         sizes = {name: n + index % 2 for index, name in enumerate(names)}
-        shapes, said = _at(sizes, list(inputs)), _at(sizes, result)
+        shapes, said = with_sizes(list(inputs), sizes), with_sizes(result, sizes)
         if min(sizes_in(tuple(shapes)), default=1) < 1 or min(sizes_in(tuple(said)), default=1) < 1:
             continue
         accepted = all(holds(found.condition, sizes) for found in need.found if found.severity == "error")
         with suppress(OptionError):
-            if _in_numbers(make(**_at(sizes, dict(options))), shapes) != (said if accepted else None):
+            if _in_numbers(make(**with_sizes(dict(options), sizes)), shapes) != (said if accepted else None):
                 raise Undecided("its shape rule treats numbers and free sizes differently")
     return result
 
@@ -45,11 +45,3 @@ def _in_numbers(layer: Layer, inputs: Sequence[Shape]) -> Shape | list[Shape] | 
         result = layer.shape(need, *inputs)
         return None if any(found.severity == "error" for found in need.found) else result
     return None
-
-
-def _at(sizes: Mapping[str, int], value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _at(sizes, item) for key, item in value.items()}
-    if isinstance(value, tuple | list):
-        return type(value)(_at(sizes, item) for item in value)
-    return evaluate(value, sizes) if hasattr(value, "evaluate") else value

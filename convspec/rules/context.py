@@ -148,6 +148,7 @@ class Lint:
         # One finding stands for all the layers that one call builds.
         places = {(node.origin.written, node.type): options for nodes, options in groups for node in nodes}
         every = {n.path: each for n in self.graph.nodes if (each := places.get((n.origin.written, n.type)))}
+        self._budget.narrowed |= self._traces <= 0
         if self._traces <= 0 or not (changes := in_code.for_every_use(every, self._by_path)):
             return None
         for fix, changed in in_code.versions(self.network, changes, self._by_path, groups[0][0][0].origin):

@@ -64,7 +64,7 @@ def _diagnostic(rule: str, alike: list[Finding], budget: Budget) -> Diagnostic:
         found.severity or catalog.rule(rule).severity,
         layer,
         (*found.labels, *origin.labels(found.option)),
-        (*notes, *budget.take_notes()),
+        (*notes, *budget.take_notes(found_a_fix=any(isinstance(line, Fix) for line in help))),
         counterexample=found.example or None,
         causes=tuple(node.path for node in found.causes),
         also_in=others,

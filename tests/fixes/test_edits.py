@@ -144,6 +144,24 @@ def test_a_spent_budget_is_reported(text, monkeypatch):
     assert not any(line.startswith("no ") for line in found.help)
 
 
+def test_a_narrowed_search_that_finds_nothing_is_reported(monkeypatch):
+    text = """\
+convspec: 1
+input: [1, 3, 8]
+layers:
+  - {name: a, type: max_pool1d, kernel: 2, stride: 1}
+  - {name: b, type: conv1d, filters: 3, kernel: 3, expect: WANTED}
+"""
+    texts = [text.replace("WANTED", wanted) for wanted in ("[7, 3, 5]", "[1, 3, 6]")]
+    assert not any("stopped at its limit" in note for each in texts for note in findings(each)[0].notes)
+    monkeypatch.setattr(limits, "FIX_NUMBERS", 1)
+    hopeless, mended = (findings(each)[0] for each in texts)
+    assert not hopeless.fixes
+    assert "stopped at its limit" in hopeless.notes[-1]
+    assert mended.fixes
+    assert not any("stopped at its limit" in note for note in mended.notes)
+
+
 def test_json_and_sarif_carry_the_edits(tmp_path):
     path = tmp_path / "a.yaml"
     path.write_text(spec("{type: conv2d, filters: 3, kernel: 3}", RESIDUAL))

@@ -95,7 +95,8 @@ class YoloExplainer:
             help.append(need.fill(need.help))
         causes = self._causes or [fix.cause for fix in fixes[:1] if fix.cause not in (None, self._row.number)]
         when = f" when {assignments(self._example)}" if self._depends_on_size and self._example else ""
-        notes = [*self._notes, *(fix.note for fix in fixes[:1] if fix.note), *network.checker.budget.take_notes()]
+        notes = [*self._notes, *(fix.note for fix in fixes[:1] if fix.note)]
+        notes += network.checker.budget.take_notes(found_a_fix=bool(fixes))
         is_elsewhere = fixes and fixes[0].alone and fixes[0].cause is not None
         return Diagnostic(
             need.rule,
