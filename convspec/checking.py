@@ -164,9 +164,9 @@ def _checked(network: Network, *, with_lint: bool) -> tuple[Report, SizeSpace | 
     if graph.unknowns:
         unchecked.append(f"it has open unknowns ({quoted(graph.unknowns)}): run `convspec solve`")
     elif with_lint:
-        from convspec.rules import lint
+        from convspec.rules.running import findings
 
-        diagnostics += lint(network, space, budget)
+        diagnostics += findings(network, space, budget)
     # The claim is that the whole network works.
     refuted = has_errors(each for each in found if each.rule != "undecided")
     result: Literal["proved", "refuted", "undecided"] = "refuted" if refuted else "undecided" if unchecked else "proved"

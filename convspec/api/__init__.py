@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import os
+import shutil
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from convspec import checking, readers
 from convspec.analysis.report import Report
-from convspec.api.notebook import with_picture, with_renderers
-from convspec.diagnostics import UsageError, fault
+from convspec.diagnostics import NetworkError, UsageError, fault
 from convspec.diagnostics.source import Source
 from convspec.graph.network import Network
 from convspec.project.config import DEFAULT, config_for
@@ -118,3 +119,44 @@ def schema() -> dict[str, Any]:
     from convspec.readers.spec.published import full_schema
 
     return full_schema(registry())
+
+
+# `print` and a notebook ask the object itself what to show, so networks and reports get their renderers here.
+
+
+def with_picture(network: Network) -> Network:
+    network.to_svg = _picture
+    return network
+
+
+def with_renderers(report: Report, command: str) -> Report:
+    return report._replace(to_html=_table, to_text=partial(_text, command))
+
+
+def _text(command: str, report: Report) -> str:
+    from convspec.render import formats, outcomes, sizes, table
+    from convspec.render.terminal import Style
+
+    style = Style(width=shutil.get_terminal_size().columns)
+    lines = {
+        "check": outcomes.outcomes([report], style),
+        "shapes": table.shapes_text(report, style),
+        "sizes": sizes.sizes_text(report),
+        "solve": outcomes.solutions_text(report),
+    }[command]
+    return formats.render("text", [[report]], formats.Output(style, text=lambda _: lines, summary=command == "check"))
+
+
+def _picture(network: Network) -> str | None:
+    from convspec.api.drawing import draw
+
+    try:
+        return draw(network)
+    except NetworkError:
+        return None  # the notebook falls back on text
+
+
+def _table(report: Report) -> str:
+    from convspec.render.pictures.notebook import report_html
+
+    return report_html(report)

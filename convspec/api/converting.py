@@ -6,14 +6,13 @@ import importlib
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from convspec.api.notebook import with_picture
+from convspec.api import with_picture
 from convspec.checking import check, require_sound
 from convspec.diagnostics import Diagnostic, NetworkError, UsageError, fault
 from convspec.diagnostics.words import did_you_mean, listed, quoted
 from convspec.graph import Graph, Node
 from convspec.graph.network import Network
-from convspec.writers import TARGETS
-from convspec.writers.sharing import lost_in_code
+from convspec.writers import TARGETS, lost_in_code
 
 
 class Conversion(NamedTuple):

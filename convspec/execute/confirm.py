@@ -9,8 +9,7 @@ import numpy as np
 from convspec.diagnostics import Diagnostic, NetworkError
 from convspec.diagnostics.words import assignments
 from convspec.dims import evaluate, fixed, shape_text
-from convspec.execute.footprint import check_footprint, enough_memory
-from convspec.execute.run import execute
+from convspec.execute.run import check_footprint, enough_memory, execute
 from convspec.execute.weights import RandomWeights
 from convspec.graph import Graph, Node, Tensor
 from convspec.graph.network import Network

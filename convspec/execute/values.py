@@ -11,8 +11,7 @@ from convspec.analysis.space import SizeSpace
 from convspec.diagnostics import fault
 from convspec.diagnostics.words import quoted
 from convspec.dims import Shape, Undecided, all_of, equal, shape_text
-from convspec.execute.footprint import check_footprint, enough_memory
-from convspec.execute.run import execute
+from convspec.execute.run import check_footprint, enough_memory, execute
 from convspec.execute.weights import GivenWeights, RandomWeights, real_array
 from convspec.graph import Graph
 from convspec.graph.network import Network

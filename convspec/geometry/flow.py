@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 from convspec.analysis.facts import SizeFacts
 from convspec.analysis.space import SizeSpace
 from convspec.dims import Size, substitute
-from convspec.geometry.axis_map import axis_maps, operands
-from convspec.geometry.spatial import Spatial, spatial_axes
 from convspec.graph import Graph, Node, Tensor
 from convspec.layers import Window
-from convspec.layers.axes import Move, Reads
+from convspec.layers.axes import REDUCED, UNKNOWN, AxisMap, Edge, Move, Reads
 from convspec.layers.base import axis_name
 from convspec.layers.dialects import GENERIC
+
+_MOST_LAYERS = 500  # between one input and its first window
 
 
 class Step(NamedTuple):
@@ -65,6 +66,14 @@ class Flow(NamedTuple):
         return ((step, step.move) for steps in self.steps.values() for step in steps if isinstance(step.move, Window))
 
 
+class Spatial(NamedTuple):
+    """The spatial axes of an input."""
+
+    axes: Sequence[int]
+    lost_in: Node | None = None
+    """A layer on the way that regroups the axes, so that a window may slide along one that is not in `axes`."""
+
+
 class Flows:
     """The flows of one graph."""
 
@@ -78,10 +87,58 @@ class Flows:
             self._windows[node] = node.layer.windows(*node.input_shapes) if node.layer and node.solved else None
         return self._windows[node]
 
+    def axis_maps(self, node: Node, operand: int, axis: int | None, piece: int) -> list[AxisMap]:
+        """How `axis` of one input reaches one of the outputs. `axis` is None if an earlier layer removed it."""
+        layer, outputs = node.layer, [tensor.shape or () for tensor in node.outputs]
+        assert layer is not None
+        if layer.on_trust or 0 in outputs[piece] or 0 in (node.inputs[operand].shape or ()):
+            return [UNKNOWN]
+        if axis is None:
+            return [REDUCED]
+        edge = Edge(node.input_shapes, outputs, operand, piece, self.windows(node), self.facts.proportion)
+        found = layer.axis_map(axis, edge)
+        normalised = found.to in layer.normalised_axes(len(outputs[piece]))
+        return [found, AxisMap(found.to, Reads.ALL)] if normalised else [found]
+
     @cached_property
     def spatial(self) -> dict[Tensor, Spatial]:
-        """Of each input."""
-        return spatial_axes(self.graph, self.windows, self.facts)
+        """The spatial axes of each input. The layout says which, unless the way to the first window shows otherwise."""
+        readers: dict[Tensor, list[tuple[Node, int]]] = {}
+        for node in self.graph.nodes:
+            for operand in operands(node) if node.solved else ():
+                readers.setdefault(node.inputs[operand], []).append((node, operand))
+        return {tensor: self._to_first_window(tensor, readers) for tensor in self.graph.inputs.values()}
+
+    def _to_first_window(self, start: Tensor, readers: Mapping[Tensor, list[tuple[Node, int]]]) -> Spatial:
+        """An input may be permuted or reshaped before its first window, or hold indices with no channel axis yet."""
+        axes, layout = range(len(start.shape or ())), self.graph.dialect.spatial
+        origins = {start: {axis: axis for axis in axes}}  # for each axis of a tensor, the input's axis that it is
+        pending, lost_in = deque(readers.get(start, ())), None
+        for _ in range(_MOST_LAYERS):
+            if not pending:
+                return Spatial(axes[layout], lost_in)
+            node, operand = pending.popleft()
+            source, role = node.inputs[operand], node.layer and node.layer.role
+            known = origins[source]
+            if role == "looks_up":
+                return Spatial(axes[1:])
+            if role == "slides":
+                slid = [known[axis] for axis in range(len(source.shape or ()))[layout] if axis in known]
+                if slid:  # fewer than the layout has means that one was folded away, as a video's frames can be
+                    return Spatial(axes[layout] if set(slid) < set(axes[layout]) else slid, lost_in)
+                continue
+            # A layer that says nothing of its axes, such as one with only a shape rule, may regroup them too.
+            silent = node.layer is not None and not node.layer.has_forward and self.windows(node) is None
+            regroups = role == "regroups" or silent
+            for piece, target in enumerate(node.outputs):
+                maps = {origin: self.axis_maps(node, operand, axis, piece)[0] for axis, origin in known.items()}
+                if regroups and any(move is Reads.UNKNOWN for _, move in maps.values()):
+                    lost_in = lost_in or node
+                kept = {to: origin for origin, (to, move) in maps.items() if to is not None and move is not Reads.ALL}
+                if kept and target not in origins:
+                    origins[target] = kept
+                    pending += readers.get(target, ())
+        return Spatial(axes[layout], lost_in or node)
 
     def time_axis(self, tensor: Tensor) -> int | None:
         """What `causal` speaks of in an input: its first spatial axis, if that has more than one position."""
@@ -107,7 +164,7 @@ class Flows:
                 found = [
                     (to, Step(node, node.inputs[index], move))
                     for index in reached
-                    for to, move in axis_maps(node, index, axes[node.inputs[index]], piece, self.windows, self.facts)
+                    for to, move in self.axis_maps(node, index, axes[node.inputs[index]], piece)
                 ]
                 axis = axes[target] = next((to for to, _ in found if to is not None), None)
                 # An axis that arrives in two places, as in a sum with a transpose, can be followed in only one.
@@ -117,3 +174,9 @@ class Flows:
         first, axis = next(iter(starts.items()))
         spatial = self.spatial[first].axes
         return Flow(axis_name(spatial.index(axis) + 2, range(len(spatial) + 2), GENERIC), starts, axes, steps)
+
+
+def operands(node: Node) -> range:
+    """The inputs whose values are read."""
+    assert node.layer is not None
+    return node.layer.operands(len(node.inputs))

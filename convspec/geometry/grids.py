@@ -9,8 +9,7 @@ from typing import NamedTuple
 from convspec import limits
 from convspec.analysis.facts import SizeFacts
 from convspec.dims import Size, Undecided, fixed
-from convspec.geometry.axis_map import operands
-from convspec.geometry.flow import Flow, Step
+from convspec.geometry.flow import Flow, Step, operands
 from convspec.graph import Tensor
 from convspec.layers import Window
 from convspec.layers.axes import Reads, Resample

@@ -1,4 +1,4 @@
-"""The layer tables of `convspec shapes`: rows of plain text, and lines that fit a terminal."""
+"""The layers of `convspec shapes`: tables of plain text, their lines in a terminal, and JSON data."""
 
 from __future__ import annotations
 
@@ -6,17 +6,18 @@ import textwrap
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import zip_longest
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from convspec.analysis.report import Report
 from convspec.diagnostics.words import counted
 from convspec.dims import fixed, names_in, shape_text, symbol
 from convspec.geometry.fields import Field
-from convspec.geometry.measures import Measures
+from convspec.geometry.measures import Cost, Measures
 from convspec.graph import Block, Graph, Node, Tensor
 from convspec.layers import Window
 from convspec.layers.window import SAME_WORDS, slide
 from convspec.render.amounts import count_text, memory_text
+from convspec.render.data import shape_data, size_data
 from convspec.render.outcomes import assumptions, outcomes, title
 from convspec.render.terminal import Style, columns, harmless
 
@@ -240,3 +241,55 @@ def shapes_text(report: Report, style: Style, *, expand: bool = False) -> Iterat
     if report.unchecked:
         yield from outcomes([report._replace(assumed=())], style)
         yield ""
+
+
+# JSON
+
+
+def graph_data(graph: Graph | None) -> dict[str, Any]:
+    if graph is None:
+        return {"layers": [], "outputs": {}, **dict.fromkeys(Cost._fields)}
+    measures = Measures(graph)
+    return {
+        "inputs": {name: shape_data(tensor.shape) for name, tensor in graph.inputs.items()},
+        "layers": [_layer_data(layer, measures) for layer in graph.layers],
+        "outputs": {name: shape_data(tensor.shape) for name, tensor in graph.outputs.items()},
+        **_cost_data(measures.cost(graph)),
+    }
+
+
+def _layer_data(layer: Node | Block, measures: Measures) -> dict[str, Any]:
+    data: dict[str, Any] = {
+        "name": layer.path,
+        "type": layer.type,
+        "shape": shape_data(layer.outputs[0].shape) if len(layer.outputs) == 1 else None,
+        **_cost_data(measures.cost(layer)),
+    }
+    if len(layer.outputs) != 1:
+        data["pieces"] = [shape_data(tensor.shape) for tensor in layer.outputs]
+    if windows := measures.padding(layer):
+        data["padding"] = [shape_data((window.before, window.after)) for window in windows]
+    if fields := measures.fields(layer):
+        data |= _fields_data(fields)
+    return data | {
+        "layers": [_layer_data(child, measures) for child in layer.children] if isinstance(layer, Block) else []
+    }
+
+
+def _cost_data(cost: Cost) -> dict[str, Any]:
+    return {name: size_data(size) for name, size in cost._asdict().items()}
+
+
+def _fields_data(fields: list[Field | None]) -> dict[str, Any]:
+    grids = [field and field.grid for field in fields]
+    return {
+        "receptive_field": [field and size_data(field.size) for field in fields],
+        "total_stride": [grid and _exact(str(grid.stride)) for grid in grids],
+        "center_offset": [grid and _exact(str(grid.offset)) for grid in grids],
+        "sees_whole_input": [field and field.widened_by is not None for field in fields],
+    }
+
+
+def _exact(text: str) -> int | str:
+    """An integer, or a fraction or formula as it is written."""
+    return int(text) if text.removeprefix("-").isdecimal() else text

@@ -16,7 +16,7 @@ from convspec.rules import catalog
 from convspec.rules.context import Finding, Lint
 
 
-def diagnostics(network: Network, space: SizeSpace, budget: Budget) -> Iterator[Diagnostic]:
+def findings(network: Network, space: SizeSpace, budget: Budget) -> Iterator[Diagnostic]:
     lint = Lint(network, space, budget)
     unfinished = []
     for name in filter(network.suits, catalog.checks()):

@@ -13,8 +13,7 @@ from convspec.diagnostics import NetworkError
 from convspec.dims import Condition, Undecided, names_in
 from convspec.dims.condition import holds
 from convspec.dims.solver import Solver
-from convspec.execute.footprint import check_footprint
-from convspec.execute.run import execute
+from convspec.execute.run import check_footprint, execute
 from convspec.execute.weights import RandomWeights
 from convspec.graph import Graph
 from convspec.graph.builder import Builder

@@ -12,8 +12,7 @@ from convspec.layers.base import AXIS_NAMES
 from convspec.layers.window import SAME_WORDS, span_of
 from convspec.solve.axis import Case, never_negative, simplified, window_of
 from convspec.solve.confirming import confirmed_at, framework_needs, reason, refusal
-from convspec.solve.inverting import solve_axis
-from convspec.solve.padding import SYMMETRIC
+from convspec.solve.inverting import SYMMETRIC, solve_axis
 from convspec.solve.question import Answer, AxisValues, Question, Solution
 
 

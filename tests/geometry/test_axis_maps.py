@@ -9,9 +9,8 @@ import pytest
 
 import convspec
 from convspec.execute.run import forward
-from convspec.geometry.axis_map import axis_maps, operands
 from convspec.geometry.channels import unread_operands
-from convspec.geometry.flow import Flows
+from convspec.geometry.flow import Flows, operands
 from convspec.geometry.measures import Measures
 from convspec.geometry.unread import unread
 from convspec.graph.builder import Builder
@@ -93,7 +92,7 @@ def test_windows_say_nothing_of_the_batch():
     (y,) = builder.add(LayerType("strided", Strided), [x], {}, "strided")
     assert fields(builder) == [3]
     flows = Flows(builder.graph)
-    assert axis_maps(y.node, 0, 0, 0, flows.windows, flows.facts) == [UNKNOWN]
+    assert flows.axis_maps(y.node, 0, 0, 0) == [UNKNOWN]
 
 
 @pytest.mark.parametrize("scale", [0.5, 0.75, 1.5, 2.5])

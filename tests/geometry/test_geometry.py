@@ -7,7 +7,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from convspec.render.layer_data import graph_data
+from convspec.render.table import graph_data
 from tests.support import ROOT
 from tests.support.commands import run
 from tests.support.impulses import conv, dependence, random_layers

@@ -3,8 +3,7 @@
 from xml.etree import ElementTree
 
 import convspec
-from convspec.render.layer_data import graph_data
-from convspec.render.table import tables
+from convspec.render.table import graph_data, tables
 from tests.support.built_networks import Built, unusual_operators
 
 NETWORK = Built(unusual_operators)

@@ -13,7 +13,7 @@ import convspec
 from convspec.analysis.space import SizeSpace
 from convspec.diagnostics.words import listed
 from convspec.dims.solver import Solver
-from convspec.render.layer_data import graph_data
+from convspec.render.table import graph_data
 from convspec.rules import catalog
 from convspec.rules.catalog import checks
 from tests.support import ROOT

@@ -11,8 +11,7 @@ import convspec
 from convspec.diagnostics import NetworkError
 from convspec.layers.activations import ReLU
 from convspec.layers.conv import DepthwiseConv
-from convspec.writers import keras, pytorch
-from convspec.writers.sharing import lost_in_code
+from convspec.writers import keras, lost_in_code, pytorch
 from tests.support import ROOT
 from tests.support.generated_cases import AWKWARD_SPECS, CASES, MARK, WRITABLE, Gain, case_text, code_of, network_of
 from tests.support.generated_networks import load

@@ -17,8 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from convspec.render.layer_data import graph_data
-    from convspec.render.table import shapes_text
+    from convspec.render.table import graph_data, shapes_text
 
     text = partial(shapes_text, style=style_of(args), expand=args.expand)
     return batch.describe(args, batch.Named("shapes"), lambda report: graph_data(report.graph), text)

@@ -63,8 +63,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _one_layer(quantity: str, args: argparse.Namespace) -> int:
-    from convspec.render.answer import answers_text
-    from convspec.render.answer_data import answers_data
+    from convspec.render.answer import answers_data, answers_text
     from convspec.render.pictures.sketch import sketch
     from convspec.solve.layer import answer
 

@@ -17,6 +17,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from convspec.checking import verify
     from convspec.render.data import confirmation_data
-    from convspec.render.layer_data import graph_data
+    from convspec.render.table import graph_data
 
     return batch.judge(args, verify, lambda report: graph_data(report.graph) | confirmation_data(report))

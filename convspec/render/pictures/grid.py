@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 from convspec import limits
 from convspec.diagnostics import fault
 from convspec.layers.spelling import option_text, shortest
-from convspec.render.answer_data import values_of
+from convspec.render.answer import values_of
 from convspec.render.pictures import canvas as art
 from convspec.render.pictures.canvas import Canvas, Colour, TextRun, wrapped
-from convspec.render.pictures.captions import window_caption
+from convspec.render.pictures.diagram import window_caption
 from convspec.render.pictures.strip import Cells, Strip, elided, strips_of
 from convspec.render.terminal import columns as aligned
 from convspec.solve.question import Question, Solution

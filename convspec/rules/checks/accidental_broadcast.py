@@ -40,7 +40,7 @@ from collections.abc import Iterator
 from convspec.analysis.broadcasts import Accident, accidents, possible_accidents
 from convspec.diagnostics import Fix, Label
 from convspec.dims import Shape, names_in, negated, shape_text, substitute
-from convspec.geometry.axis_map import operands
+from convspec.geometry.flow import operands
 from convspec.graph import Node, Tensor
 from convspec.graph.edits import Insertion
 from convspec.layers.base import axis_name

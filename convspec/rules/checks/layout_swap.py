@@ -34,7 +34,7 @@ from collections.abc import Iterator
 from convspec.diagnostics import Fix
 from convspec.diagnostics.words import counted
 from convspec.dims import Shape, Size, at_least, shape_text
-from convspec.geometry.axis_map import operands
+from convspec.geometry.flow import operands
 from convspec.graph import Node, Tensor
 from convspec.layers.arithmetic import Arithmetic
 from convspec.layers.base import Pointwise

@@ -15,10 +15,9 @@ from convspec.graph import Node, Origin, Tensor
 from convspec.graph.network import Network
 from convspec.layers import Array, Layer
 from convspec.layers.writing import Order, Value
+from convspec.writers import copies_in
 from convspec.writers.code.definitions import Definitions
-from convspec.writers.code.emitter import Weight, how_to_fix
-from convspec.writers.code.step import CodeStep
-from convspec.writers.sharing import copies_in
+from convspec.writers.code.step import CodeStep, Weight, how_to_fix
 
 S = TypeVar("S", bound=CodeStep, covariant=True)
 Translations: TypeAlias = Mapping[type[Layer], Callable[[Any, Any], Value]]

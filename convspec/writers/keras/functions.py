@@ -8,10 +8,22 @@ from collections.abc import Sequence
 
 from convspec.diagnostics import fault
 from convspec.diagnostics.words import shortened
-from convspec.writers.code.emitter import Statement
 from convspec.writers.code.names import Names, ascii_word, snake_case
 from convspec.writers.code.program import Program
-from convspec.writers.code.scopes import Line, Path, Scope, docstring, named, path_of, rendered, scoped, tensors_in
+from convspec.writers.code.scopes import (
+    BlockCode,
+    Line,
+    Path,
+    Scope,
+    docstring,
+    named,
+    path_of,
+    rendered,
+    scoped,
+    tensors_in,
+    variants,
+)
+from convspec.writers.code.step import Statement
 from convspec.writers.code.syntax import (
     CallCode,
     Code,
@@ -24,7 +36,6 @@ from convspec.writers.code.syntax import (
     literal,
     placeholders,
 )
-from convspec.writers.code.variants import BlockCode, variants
 from convspec.writers.keras.step import KerasStep
 
 BUILD = "build_model"

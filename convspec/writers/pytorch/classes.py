@@ -10,12 +10,22 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
-from convspec.writers.code.emitter import Statement
 from convspec.writers.code.names import Names, ascii_word, camel_case, identifier, is_attribute
 from convspec.writers.code.program import Program
-from convspec.writers.code.scopes import Line, Path, Scope, docstring, named, rendered, scoped, tensors_in
+from convspec.writers.code.scopes import (
+    BlockCode,
+    Line,
+    Path,
+    Scope,
+    docstring,
+    named,
+    rendered,
+    scoped,
+    tensors_in,
+    variants,
+)
+from convspec.writers.code.step import Statement
 from convspec.writers.code.syntax import CallCode, Code, Keyword, bracketed, call, filled, laid_out, literal
-from convspec.writers.code.variants import BlockCode, variants
 from convspec.writers.pytorch.step import TorchStep
 
 _Keyed = tuple[Path, Statement]

@@ -11,7 +11,7 @@ from convspec.diagnostics import Diagnostic, NetworkError
 from convspec.diagnostics.source import Source
 from convspec.dims import negated
 from convspec.graph import Graph, Node, Tensor
-from convspec.writers.sharing import copies_in
+from convspec.writers import copies_in
 from convspec.writers.spec.entries import stated_options
 
 
