@@ -15,7 +15,7 @@ from typing import NamedTuple
 from convspec.analysis.facts import SizeFacts
 from convspec.dims import Size, Undecided, fixed
 from convspec.geometry import positions
-from convspec.geometry.flow import Flow, Step
+from convspec.geometry.flow import AxisStep, Flow
 from convspec.geometry.grids import scale_of
 from convspec.graph import Tensor
 from convspec.layers import Window
@@ -30,14 +30,14 @@ Distance = Fraction | float
 """Exact, or infinite."""
 
 
-class Sight(NamedTuple):
+class Lookahead(NamedTuple):
     """A bound on a tensor's lookahead: position o depends on no input past `o*stride + ahead`."""
 
     stride: Fraction = Fraction(1)
     ahead: Distance = Fraction(0)
-    via: Step | None = None
+    via: AxisStep | None = None
     """The step on the path that sees furthest."""
-    unsure: Step | None = None
+    unsure: AxisStep | None = None
     """A step before this tensor whose reach is not known. The bound leaves it out."""
 
     @property
@@ -46,31 +46,31 @@ class Sight(NamedTuple):
         return self.unsure is None and self.ahead < Fraction(1, self.stride.denominator)
 
 
-def sights(flow: Flow, facts: SizeFacts) -> dict[Tensor, Sight]:
-    found = dict.fromkeys(flow.starts, Sight())
+def lookaheads(flow: Flow, facts: SizeFacts) -> dict[Tensor, Lookahead]:
+    found = dict.fromkeys(flow.starts, Lookahead())
     for target, steps in flow.steps.items():
         each = [_after(found[step.source], step, flow, facts) for step in steps]
-        strides = {sight.stride for sight in each} - {0}
-        unsure = next((sight.unsure for sight in each if sight.unsure), steps[0] if len(strides) > 1 else None)
-        furthest = max(each, key=lambda sight: sight.ahead)
-        found[target] = Sight(max(strides, default=Fraction(0)), furthest.ahead, furthest.via, unsure)
+        strides = {bound.stride for bound in each} - {0}
+        unsure = next((bound.unsure for bound in each if bound.unsure), steps[0] if len(strides) > 1 else None)
+        furthest = max(each, key=lambda bound: bound.ahead)
+        found[target] = Lookahead(max(strides, default=Fraction(0)), furthest.ahead, furthest.via, unsure)
     return found
 
 
-def _after(sight: Sight, step: Step, flow: Flow, facts: SizeFacts) -> Sight:
+def _after(bound: Lookahead, step: AxisStep, flow: Flow, facts: SizeFacts) -> Lookahead:
     move = step.move
     if move is Reads.SAME:
-        return sight._replace(via=step)
+        return bound._replace(via=step)
     if move is Reads.UNKNOWN:
-        return sight._replace(via=step, unsure=sight.unsure or step)
+        return bound._replace(via=step, unsure=bound.unsure or step)
     if isinstance(move, Reads):
-        single = sight.stride == 0 or facts.constant(flow.size(step.source)) == 1
-        return Sight(Fraction(0), sight.ahead if single else math.inf, step, sight.unsure)
-    reach = looks_ahead(step, facts) * sight.stride if sight.stride else 0
-    return Sight(sight.stride * scale_of(move), sight.ahead + reach, step, sight.unsure)
+        single = bound.stride == 0 or facts.constant(flow.size(step.source)) == 1
+        return Lookahead(Fraction(0), bound.ahead if single else math.inf, step, bound.unsure)
+    reach = looks_ahead(step, facts) * bound.stride if bound.stride else 0
+    return Lookahead(bound.stride * scale_of(move), bound.ahead + reach, step, bound.unsure)
 
 
-def looks_ahead(step: Step, facts: SizeFacts) -> Distance:
+def looks_ahead(step: AxisStep, facts: SizeFacts) -> Distance:
     """How many of its source's positions a step reads past the one that its output stands at."""
     move = step.move
     if isinstance(move, Resample):  # a place before the first position is moved to it
@@ -95,15 +95,15 @@ def _most(size: Size) -> Distance:
     return high if high == math.inf else Fraction(high)
 
 
-def to_blame(found: dict[Tensor, Sight], output: Tensor) -> list[Step]:
+def to_blame(found: dict[Tensor, Lookahead], output: Tensor) -> list[AxisStep]:
     """The steps that look ahead by more than anything before or after them takes back, earliest first."""
     blamed = []
-    sight, least = found[output], found[output].ahead
-    while step := sight.via:
-        sight = found[step.source]
-        if max(sight.ahead, 0) < least:
+    bound, least = found[output], found[output].ahead
+    while step := bound.via:
+        bound = found[step.source]
+        if max(bound.ahead, 0) < least:
             blamed.append(step)
-        least = min(least, sight.ahead)
+        least = min(least, bound.ahead)
     return blamed[::-1]
 
 

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from convspec import limits
-from convspec.geometry.axis_map import axis_maps, operands
-from convspec.geometry.flow import Flows
+from convspec.geometry.flow import Flows, operands
 from convspec.graph import Node, Tensor
 from convspec.layers import Window
 from convspec.layers.axes import Reads
@@ -33,7 +32,7 @@ def _read_by(flows: Flows, node: Node, operand: int, piece: int, channels: int) 
     x, y = len(node.inputs[operand].shape or ()), len(node.outputs[piece].shape or ())
     if min(x, y) < 2:
         return _ALL
-    (to, move), *others = axis_maps(node, operand, axis % x, piece, flows.windows, flows.facts)
+    (to, move), *others = flows.axis_maps(node, operand, axis % x, piece)
     if others or to != axis % y:
         return _ALL
     if move is Reads.SAME:

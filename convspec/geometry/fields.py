@@ -15,7 +15,7 @@ from typing import NamedTuple, TypeAlias
 
 from convspec.analysis.facts import SizeFacts
 from convspec.dims import NotFixed, Size, Undecided, fixed, maximum, minimum
-from convspec.geometry.flow import Flow, Step
+from convspec.geometry.flow import AxisStep, Flow
 from convspec.geometry.grids import Grid, grids, lays_end_to_end, scale_of
 from convspec.graph import Node, Tensor
 from convspec.layers import Window
@@ -28,7 +28,7 @@ Stretch: TypeAlias = "tuple[Size, Size] | None"
 """The first and the last input position; None for a position that reads nothing."""
 
 
-class Pattern(NamedTuple):
+class FieldPattern(NamedTuple):
     stretches: tuple[Stretch, ...] = ((0, 0),)
     advance: int = 1
     """How far along the input the next period lies."""
@@ -62,7 +62,7 @@ def fields(flow: Flow, facts: SizeFacts) -> dict[Tensor, Field]:
     """The field of each tensor for which it can be told."""
     placed, budget = grids(flow, facts), _Budget(len(flow.steps))
     found = {tensor: Field(1, placed[tensor]) for tensor in flow.starts}
-    patterns = dict.fromkeys(flow.starts, Pattern())
+    patterns = dict.fromkeys(flow.starts, FieldPattern())
     for target, steps in flow.steps.items():
         if any(step.source not in found or step.move is Reads.UNKNOWN or lays_end_to_end(step) for step in steps):
             continue
@@ -93,7 +93,7 @@ class _Budget:
         self._left -= lookups
 
 
-def _moved(pattern: Pattern, step: Step, facts: SizeFacts, budget: _Budget) -> Pattern:
+def _moved(pattern: FieldPattern, step: AxisStep, facts: SizeFacts, budget: _Budget) -> FieldPattern:
     move, period = step.move, len(pattern.stretches)
     if isinstance(move, Reads):
         return pattern
@@ -105,7 +105,7 @@ def _moved(pattern: Pattern, step: Step, facts: SizeFacts, budget: _Budget) -> P
     depth = 1 if period == 1 or pattern.is_ordered else period
     budget.spend(count * (len(_outermost(move, 0, depth)) + 1))
     stretches = (_hull(map(pattern.at, _outermost(move, output, depth))) for output in range(count))
-    return Pattern(tuple(stretches), int(count * ratio / period) * pattern.advance)
+    return FieldPattern(tuple(stretches), int(count * ratio / period) * pattern.advance)
 
 
 def _outermost(move: Window | Resample, output: int, depth: int) -> Sequence[Size]:
@@ -127,14 +127,14 @@ def _ends(numbers: range, count: int) -> Sequence[int]:
     return [*numbers[:count], *numbers[-count:]] if numbers[2 * count :] else numbers  # `len` can overflow
 
 
-def _joined(patterns: list[Pattern], budget: _Budget) -> Pattern:
+def _joined(patterns: list[FieldPattern], budget: _Budget) -> FieldPattern:
     first = patterns[0]
     if all(pattern == first for pattern in patterns):
         return first
     count = math.lcm(*(len(pattern.stretches) for pattern in patterns))
     budget.spend(count * len(patterns))
     stretches = (_hull(pattern.at(position) for pattern in patterns) for position in range(count))
-    return Pattern(tuple(stretches), first.advance * count // len(first.stretches))
+    return FieldPattern(tuple(stretches), first.advance * count // len(first.stretches))
 
 
 def _hull(stretches: Iterable[Stretch]) -> Stretch:

@@ -19,7 +19,7 @@ from convspec.layers.dialects import GENERIC
 _MOST_LAYERS = 500  # between one input and its first window
 
 
-class Step(NamedTuple):
+class AxisStep(NamedTuple):
     """One layer on an axis's way, with the positions of `source` that each output reads."""
 
     node: Node
@@ -40,14 +40,14 @@ class Flow(NamedTuple):
     starts: Mapping[Tensor, int]
     axes: Mapping[Tensor, int | None]
     """Every tensor that depends on the axis, and where it has it. None once it is pooled away or lost."""
-    steps: Mapping[Tensor, list[Step]]
+    steps: Mapping[Tensor, list[AxisStep]]
     """What leads to each tensor, in an order in which the layers can run."""
     sample: Mapping[str, int] = {}
 
     def at(self, sample: Mapping[str, int]) -> Flow:
         """In numbers, without lowering the network again. What is unknown for free sizes stays unknown."""
 
-        def in_numbers(step: Step) -> Step:
+        def in_numbers(step: AxisStep) -> AxisStep:
             if not isinstance(window := step.move, Window):
                 return step
             move = Window._make((*(substitute(size, sample) for size in window.sizes), window.transposed))
@@ -62,7 +62,7 @@ class Flow(NamedTuple):
         axis = self.axes[tensor]
         return 1 if axis is None else substitute((tensor.shape or ())[axis], self.sample)
 
-    def windows(self) -> Iterator[tuple[Step, Window]]:
+    def windows(self) -> Iterator[tuple[AxisStep, Window]]:
         return ((step, step.move) for steps in self.steps.values() for step in steps if isinstance(step.move, Window))
 
 
@@ -162,7 +162,7 @@ class Flows:
                 continue
             for piece, target in enumerate(node.outputs):
                 found = [
-                    (to, Step(node, node.inputs[index], move))
+                    (to, AxisStep(node, node.inputs[index], move))
                     for index in reached
                     for to, move in self.axis_maps(node, index, axes[node.inputs[index]], piece)
                 ]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from convspec import limits
 from convspec.analysis.facts import SizeFacts
 from convspec.dims import Size, Undecided, fixed
-from convspec.geometry.flow import Flow, Step, operands
+from convspec.geometry.flow import AxisStep, Flow, operands
 from convspec.graph import Tensor
 from convspec.layers import Window
 from convspec.layers.axes import Reads, Resample
@@ -60,7 +60,7 @@ def grids(flow: Flow, facts: SizeFacts) -> dict[Tensor, Grid]:
     return found
 
 
-def _moved(grid: Grid | None, step: Step, facts: SizeFacts) -> Grid | None:
+def _moved(grid: Grid | None, step: AxisStep, facts: SizeFacts) -> Grid | None:
     move = step.move
     if grid is None or move is Reads.SAME:
         return grid
@@ -90,7 +90,7 @@ def scale_of(move: Window | Resample) -> Fraction | int:
     return Fraction(1, fixed(move.stride)) if move.transposed else fixed(move.stride)
 
 
-def lays_end_to_end(step: Step) -> bool:
+def lays_end_to_end(step: AxisStep) -> bool:
     """After a concatenation along the axis, a position no longer tells the place on the input."""
     move = step.move
     placed = isinstance(move, Window) and move.kernel == 1 == move.stride and move.size != move.output

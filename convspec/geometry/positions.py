@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 
 from convspec.dims import Undecided, fixed
-from convspec.geometry.flow import Flow, Step
+from convspec.geometry.flow import AxisStep, Flow
 from convspec.graph import Tensor
 from convspec.layers import Window
 from convspec.layers.axes import Reads, Resample
@@ -51,12 +51,12 @@ def needed(flow: Flow, wanted: Mapping[Tensor, int], *, surely: bool = False) ->
     return found
 
 
-def is_unsure(step: Step) -> bool:
+def is_unsure(step: AxisStep) -> bool:
     """Whether `read_by` may give more than is read."""
     return step.move is Reads.UNKNOWN or (isinstance(step.move, Resample) and not step.move.exact)
 
 
-def read_by(step: Step, outputs: int, flow: Flow) -> int:
+def read_by(step: AxisStep, outputs: int, flow: Flow) -> int:
     move, size = step.move, fixed(flow.size(step.source))
     if move is Reads.SAME or not outputs:
         return outputs

@@ -86,7 +86,7 @@ def partly_checked(reports: Sequence[Report]) -> list[str]:
     return [harmless(f"{extent} checked: {_reasons(unchecked)}")] if unchecked else []
 
 
-class Tally:
+class RunSummary:
     """Counts files and findings for the last line."""
 
     def __init__(self) -> None:

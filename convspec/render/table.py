@@ -27,7 +27,7 @@ _NARROWEST = 12
 _WRAP_PENALTY = 10  # how much worse it is to wrap a name or a number than a shape
 
 
-class Table(NamedTuple):
+class LayerTable(NamedTuple):
     """Cells and notes hold the file's own text, unescaped."""
 
     header: tuple[str, ...]
@@ -38,7 +38,7 @@ class Table(NamedTuple):
     notes: list[str]
 
 
-def tables(graph: Graph, *, expand: bool = False) -> list[Table]:
+def tables(graph: Graph, *, expand: bool = False) -> list[LayerTable]:
     """Shapes, padding and parameters; then geometry and cost."""
     measures = Measures(graph)
     shown = list(_shown(graph.layers, expand))
@@ -74,7 +74,7 @@ def _shown(layers: Sequence[Node | Block], expand: bool) -> Iterator[Node | Bloc
 # Shapes
 
 
-def _shapes(measures: Measures, shown: list[Node | Block]) -> Table:
+def _shapes(measures: Measures, shown: list[Node | Block]) -> LayerTable:
     graph = measures.graph
 
     def params(part: Node | Block | Graph) -> str:
@@ -92,7 +92,7 @@ def _shapes(measures: Measures, shown: list[Node | Block]) -> Table:
         rows.append((layer.path, layer.type, shapes_of(layer), padding, params(layer)))
     rows.append(("total", "", "", "", params(graph)))
     notes = _padding_notes(measures, (node for node in graph.nodes if node not in spelt_out))
-    return Table(("layer", "type", "shape", "padding", "params"), rows, (4,), notes)
+    return LayerTable(("layer", "type", "shape", "padding", "params"), rows, (4,), notes)
 
 
 def _shape(tensor: Tensor) -> str:
@@ -160,7 +160,7 @@ def _padding_by_remainder(window: Window, word: str) -> str:
 # Geometry and cost
 
 
-def _geometry(measures: Measures, shown: list[Node | Block]) -> Table:
+def _geometry(measures: Measures, shown: list[Node | Block]) -> LayerTable:
     graph = measures.graph
 
     def cost(part: Node | Block | Graph) -> tuple[str, str]:
@@ -176,7 +176,7 @@ def _geometry(measures: Measures, shown: list[Node | Block]) -> Table:
     notes = [f"* it also sees the whole input, through `{node.path}`" for node in widening[:1]]
     if any(cell.startswith("~") for row in rows for cell in row[4:]):
         notes.append("~ the leading term; `--format json` has the exact formula")
-    return Table(("layer", "field", "stride", "offset", "mult-adds", "memory"), rows, (1, 2, 3, 4, 5), notes)
+    return LayerTable(("layer", "field", "stride", "offset", "mult-adds", "memory"), rows, (1, 2, 3, 4, 5), notes)
 
 
 def _field_cells(fields: list[Field | None]) -> Iterable[str]:
@@ -196,7 +196,7 @@ def _axis_cells(field: Field | None) -> tuple[str, str, str]:
 # Fitting a terminal
 
 
-def table_lines(table: Table, width: int) -> list[str]:
+def table_lines(table: LayerTable, width: int) -> list[str]:
     """Cells wrap where the table would be wider than `width`."""
     cells = [[harmless(cell) for cell in row] for row in (table.header, *table.rows)]
     widths = _fitted([sorted(map(len, column)) for column in zip(*cells, strict=True)], width, (0, 1, *table.right))

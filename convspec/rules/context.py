@@ -49,7 +49,7 @@ class Finding(NamedTuple):
     """In place of the check's name."""
 
 
-class Tried(NamedTuple):
+class CheckedChange(NamedTuple):
     text: str
     """The change, in words."""
     lint: Lint
@@ -124,10 +124,10 @@ class Lint:
             return Fix(message, changed.edits)
         return self._checker.fix(message, changed.network, changed.claims)
 
-    def with_options(self, nodes: Sequence[Node], options: Mapping[str, Any]) -> Tried | None:
+    def with_options(self, nodes: Sequence[Node], options: Mapping[str, Any]) -> CheckedChange | None:
         return self.with_each([(nodes, options)])
 
-    def with_each(self, groups: Sequence[tuple[Sequence[Node], Mapping[str, Any]]]) -> Tried | None:
+    def with_each(self, groups: Sequence[tuple[Sequence[Node], Mapping[str, Any]]]) -> CheckedChange | None:
         from convspec.fixes.changes import set_options
 
         if self.network.is_code:
@@ -140,9 +140,9 @@ class Lint:
         if not edits or len(edits) < sum(len(change.edits) for change in changes):
             return None
         lint = self.passed(self.network.edited(edits))
-        return Tried(", and ".join(change.text for change in changes), lint) if lint else None
+        return CheckedChange(", and ".join(change.text for change in changes), lint) if lint else None
 
-    def _in_code(self, groups: Sequence[tuple[Sequence[Node], Mapping[str, Any]]]) -> Tried | None:
+    def _in_code(self, groups: Sequence[tuple[Sequence[Node], Mapping[str, Any]]]) -> CheckedChange | None:
         from convspec.fixes import in_code
 
         # One finding stands for all the layers that one call builds.
@@ -155,7 +155,7 @@ class Lint:
             self._traces -= 1
             if lint := self.passed(changed):
                 lint.edits = fix.edits
-                return Tried(fix.message, lint)
+                return CheckedChange(fix.message, lint)
         return None
 
     def spill_fixes(self, node: Node) -> Sequence[Fix | str]:
@@ -173,13 +173,13 @@ class Lint:
         square = all_of([condition, *(equal(symbol(sides[0]), symbol(side)) for side in sides[1:])])
         return dict.fromkeys(sides, found) if (found := self.space.values(sides[0], square)) else {}
 
-    def with_claims(self, claims: Mapping[str, Sequence[Range]]) -> Tried | None:
+    def with_claims(self, claims: Mapping[str, Sequence[Range]]) -> CheckedChange | None:
         """The network held to some claims, if they are then proved."""
         can_claim = self.network.is_spec or self.network.is_code
         if not can_claim or (space := self._checker.under_claims(claims)) is None:
             return None
         text = ", ".join(f"{name}: {claim_text(ranges)}" for name, ranges in claims.items())
-        return Tried(f"`sizes: {{{text}}}`", Lint(self.network, space, claims=claims))
+        return CheckedChange(f"`sizes: {{{text}}}`", Lint(self.network, space, claims=claims))
 
     def with_inputs(self, shapes: Mapping[str, Shape], *, expects: bool = True) -> Lint | None:
         return self.passed(self.network.changed(edits=Edits(input_shapes=shapes, expects=expects)))

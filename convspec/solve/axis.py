@@ -19,14 +19,14 @@ MOST_CASES = 16
 _STEPS_TO_SIMPLIFY = 200
 
 
-class Case(NamedTuple):
+class AxisCase(NamedTuple):
     values: AxisValues
     when: Condition = True
     remark: str = ""
 
 
 class AxisAnswer(NamedTuple):
-    cases: list[Case]
+    cases: list[AxisCase]
     range: IntSet | None = None
     """For a question in numbers, every value of the quantity."""
     notes: tuple[str, ...] = ()

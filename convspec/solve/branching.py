@@ -22,13 +22,13 @@ from convspec.dims.condition import Open, affirms, conjuncts, given
 from convspec.dims.domains import capped, hulls, raised, within
 from convspec.dims.intset import IntSet
 from convspec.dims.solver import clusters
-from convspec.solve.costs import Cost, Found, Price, joined
+from convspec.solve.costs import Assignment, Price, SolutionCost, joined
 
 _MOST_TRIES = 500_000
 _FEW_VALUES = 200
 
 
-class _Group(NamedTuple):
+class _Subproblem(NamedTuple):
     conditions: frozenset[Open]
     domains: tuple[tuple[str, IntSet], ...]
     """Of the open unknowns, and of the sizes with no claim."""
@@ -44,10 +44,10 @@ class Branching:
         self._space = space
         self._prices = prices
         self._claimed = hulls({name: claim.members for name, claim in space.graph.claims.items()})
-        self._best: dict[_Group, Found] = {}
-        self._more_than: dict[_Group, float] = {}
+        self._best: dict[_Subproblem, Assignment] = {}
+        self._more_than: dict[_Subproblem, float] = {}
         """The highest bound under which a group is known to have no solution."""
-        self._every: dict[_Group, list[Found]] = {}
+        self._every: dict[_Subproblem, list[Assignment]] = {}
         self._settled: dict[Open, bool] = {}
         self._tries = 0
 
@@ -67,7 +67,7 @@ class Branching:
 
     def best(
         self, conditions: Iterable[Condition], domains: Mapping[str, IntSet], most: float = math.inf
-    ) -> Found | None:
+    ) -> Assignment | None:
         """The cheapest solution, unless it is above the bound `most`."""
         groups = self._groups(conditions, dict(domains))
         if groups is None:
@@ -80,7 +80,7 @@ class Branching:
             most -= self._amount(part.cost)
         return joined(parts)
 
-    def every(self, conditions: Iterable[Condition], domains: Mapping[str, IntSet]) -> list[Found]:
+    def every(self, conditions: Iterable[Condition], domains: Mapping[str, IntSet]) -> list[Assignment]:
         groups = self._groups(conditions, dict(domains))
         if groups is None or not all(self._best_of(group, math.inf) for group in groups):
             return []
@@ -88,7 +88,7 @@ class Branching:
         _check_count(math.prod(map(len, parts)))
         return [joined(chosen) for chosen in product(*parts)]
 
-    def _best_of(self, group: _Group, most: float) -> Found | None:
+    def _best_of(self, group: _Subproblem, most: float) -> Assignment | None:
         if group not in self._best and most > self._more_than.get(group, -1):
             if (found := self._branch(group, most)) is None:
                 self._more_than[group] = most
@@ -97,14 +97,14 @@ class Branching:
         best = self._best.get(group)
         return best if best and self._amount(best.cost) <= most else None
 
-    def _branch(self, group: _Group, most: float) -> Found | None:
+    def _branch(self, group: _Subproblem, most: float) -> Assignment | None:
         if (choice := self._choose(group)) is None:
             only_sizes = self._space.within(dict(group.domains))
-            return Found(Cost(), ()) if works(only_sizes, all_of(group.conditions)) else None
+            return Assignment(SolutionCost(), ()) if works(only_sizes, all_of(group.conditions)) else None
         name, members, others = choice
         best = None
         for value in members:
-            own = Found(self._prices[name](value), ((name, value),))
+            own = Assignment(self._prices[name](value), ((name, value),))
             if self._amount(own.cost) > most or (best and own.cost >= best.cost):
                 continue
             self._tries += 1
@@ -116,21 +116,21 @@ class Branching:
                 most = self._amount(best.cost)
         return best
 
-    def _every_of(self, group: _Group) -> list[Found]:
+    def _every_of(self, group: _Subproblem) -> list[Assignment]:
         """For a group that has a solution."""
         if group not in self._every:
             if (choice := self._choose(group)) is None:
-                return [Found(Cost(), ())]
+                return [Assignment(SolutionCost(), ())]
             name, members, others = choice
             found = []
             for value in members:
-                own = Found(self._prices[name](value), ((name, value),))
+                own = Assignment(self._prices[name](value), ((name, value),))
                 found += [joined([own, rest]) for rest in self.every(group.given(name, value), others)]
                 _check_count(len(found))
             self._every[group] = found
         return self._every[group]
 
-    def _choose(self, group: _Group) -> tuple[str, IntSet, dict[str, IntSet]] | None:
+    def _choose(self, group: _Subproblem) -> tuple[str, IntSet, dict[str, IntSet]] | None:
         """The next unknown, its values and the other domains. Layers go in order, but a wide range goes last."""
         domains = dict(group.domains)
         counts = {name: domain.count() for name, domain in domains.items() if name in self._prices}
@@ -142,7 +142,7 @@ class Branching:
             members = capped(name, members, group.conditions, self._claimed | hulls(domains))
         return name, members, domains
 
-    def _groups(self, conditions: Iterable[Condition], domains: dict[str, IntSet]) -> list[_Group] | None:
+    def _groups(self, conditions: Iterable[Condition], domains: dict[str, IntSet]) -> list[_Subproblem] | None:
         """What is left to solve once `domains` are narrowed; None if some condition cannot hold."""
         ties = []
         for condition in _parts(all_of(conditions)):
@@ -171,7 +171,7 @@ class Branching:
         linked = frozenset().union(*links)
         loose = [frozenset([name]) for name in domains if name in self._prices and name not in linked]
         return [
-            _Group(
+            _Subproblem(
                 frozenset(condition for condition, own in left.items() if not names.isdisjoint(own)),
                 tuple(item for item in domains.items() if item[0] in names),
             )

@@ -14,22 +14,22 @@ from functools import reduce
 
 from convspec.analysis.facts import SizeFacts
 from convspec.dims import Condition, NotFixed, Size, Undecided, at_most, fixed, maximum, names_in, simplest
-from convspec.geometry.causality import looks_ahead, sights
-from convspec.geometry.flow import Flow, Flows, Step
+from convspec.geometry.causality import lookaheads, looks_ahead
+from convspec.geometry.flow import AxisStep, Flow, Flows
 from convspec.graph import Graph, Tensor
 from convspec.graph.network import Network
 from convspec.layers import Window
 from convspec.layers.axes import Reads
 from convspec.rules.checks import not_causal
 from convspec.rules.context import Finding, Lint
-from convspec.solve.costs import Found
+from convspec.solve.costs import Assignment
 from convspec.solve.search import Search
 
 _FEW_CHOICES = 64
 _MOST_TO_CHECK = 2_000
 
 
-def solutions(network: Network, conditions: list[Condition]) -> Iterator[Found]:
+def solutions(network: Network, conditions: list[Condition]) -> Iterator[Assignment]:
     """The solutions of `conditions` for which `check` proves `causal: true`, best first."""
     graph = network.graph
     # A short input can be causal though its windows look ahead, which only checking each solution shows.
@@ -50,7 +50,7 @@ def _is_bounded(graph: Graph) -> bool:
     return all(name in graph.claims and graph.claims[name].members.is_finite for name in lengths)
 
 
-def _proved(network: Network, conditions: list[Condition], in_time: list[Condition]) -> Iterator[Found]:
+def _proved(network: Network, conditions: list[Condition], in_time: list[Condition]) -> Iterator[Assignment]:
     doubt, any_proved = None, False
     for count, found in enumerate(Search(network.graph, eager=in_time).in_order([*conditions, *in_time])):
         if count == _MOST_TO_CHECK:
@@ -79,8 +79,8 @@ def _never_ahead(graph: Graph) -> Iterator[Condition]:
 
 
 def _outputs_in_time(graph: Graph, flow: Flow, facts: SizeFacts) -> Iterator[Condition]:
-    """`sights`, in formulas. A formula is a whole number, so it counts in the finest step of any grid."""
-    strides = {tensor: sight.stride for tensor, sight in sights(flow, facts).items() if not sight.unsure}
+    """`lookaheads`, in formulas. A formula is a whole number, so it counts in the finest step of any grid."""
+    strides = {tensor: bound.stride for tensor, bound in lookaheads(flow, facts).items() if not bound.unsure}
     unit = math.lcm(*(stride.denominator for stride in strides.values()))
     ahead: dict[Tensor, Size] = dict.fromkeys(flow.starts, 0)
     for target, steps in flow.steps.items():
@@ -95,7 +95,7 @@ def _outputs_in_time(graph: Graph, flow: Flow, facts: SizeFacts) -> Iterator[Con
             yield at_most(ahead[output], unit // strides[output].denominator - 1)
 
 
-def _reach(step: Step, stride: Fraction, facts: SizeFacts) -> Size:
+def _reach(step: AxisStep, stride: Fraction, facts: SizeFacts) -> Size:
     """`looks_ahead` times the source's stride, as if any padding were zeros."""
     window = step.move
     if not isinstance(window, Window):

@@ -10,7 +10,7 @@ from convspec.dims import Size, evaluate, names_in
 from convspec.graph import Graph
 
 
-class Cost(NamedTuple):
+class SolutionCost(NamedTuple):
     """Compared in this order."""
 
     padding: int = 0
@@ -23,22 +23,22 @@ class Cost(NamedTuple):
     """How far the unknowns that are not padding are above their least values."""
 
 
-class Found(NamedTuple):
+class Assignment(NamedTuple):
     """Values for some unknowns. The cheapest sorts first."""
 
-    cost: Cost
+    cost: SolutionCost
     values: tuple[tuple[str, int], ...]
 
 
-Price: TypeAlias = Callable[[int], Cost]
+Price: TypeAlias = Callable[[int], SolutionCost]
 
 
-def joined(parts: Sequence[Found]) -> Found:
-    return Found(_total(part.cost for part in parts), tuple(value for part in parts for value in part.values))
+def joined(parts: Sequence[Assignment]) -> Assignment:
+    return Assignment(_total(part.cost for part in parts), tuple(value for part in parts for value in part.values))
 
 
-def _total(costs: Iterable[Cost]) -> Cost:
-    return Cost(*map(sum, zip(*costs, strict=True)))
+def _total(costs: Iterable[SolutionCost]) -> SolutionCost:
+    return SolutionCost(*map(sum, zip(*costs, strict=True)))
 
 
 def paddings(graph: Graph) -> list[tuple[Size, Size]]:
@@ -57,12 +57,12 @@ def prices(graph: Graph) -> dict[str, Price]:
     least = {name: unknown.members.min for name, unknown in graph.unknowns.items()}
     pairs = paddings(graph)
 
-    def price(name: str, own: list[tuple[Size, Size]], value: int) -> Cost:
-        costs = [] if own else [Cost(others=value - least[name])]
+    def price(name: str, own: list[tuple[Size, Size]], value: int) -> SolutionCost:
+        costs = [] if own else [SolutionCost(others=value - least[name])]
         for pair in own:
             before, after = (evaluate(side, least | {name: value}) if name in names_in(side) else 0 for side in pair)
             gap = evaluate(pair[0] - pair[1], {name: value}) if names_in(*pair) == {name} else 0
-            costs.append(Cost(before + after, before**2 + after**2, gap**2, before))
+            costs.append(SolutionCost(before + after, before**2 + after**2, gap**2, before))
         return _total(costs)
 
     return {name: cache(partial(price, name, [pair for pair in pairs if name in names_in(*pair)])) for name in least}

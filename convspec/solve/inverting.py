@@ -44,7 +44,7 @@ from convspec.layers.window import span_of
 from convspec.solve.axis import (
     MOST_CASES,
     AxisAnswer,
-    Case,
+    AxisCase,
     impossible,
     margins,
     never_negative,
@@ -77,7 +77,7 @@ def solve_axis(question: Question, index: int) -> AxisAnswer:
         output = window_of(question, axis).output
         # A window fits as often as it does at stride 1, or not at all, and that has no rounding.
         places = output if question.transposed else window_of(question, axis._replace(stride=1)).output
-        return AxisAnswer([Case(axis._replace(output=output), at_least(places, 1))])
+        return AxisAnswer([AxisCase(axis._replace(output=output), at_least(places, 1))])
     same = axis.output == "same"
     if same:
         output = axis.input * axis.stride if question.transposed else ceil_div(axis.input, axis.stride)
@@ -115,11 +115,11 @@ class _Inverse(NamedTuple):
         cases, notes, quantity = [], [], self.question.quantity.replace("_", " ")
         for low, high, when in self.ranges():
             if high is None:
-                cases.append(Case(self.having(low), when, f"or any larger {quantity}"))
+                cases.append(AxisCase(self.having(low), when, f"or any larger {quantity}"))
             elif isinstance(width := high - low, int) and width < MOST_CASES:
-                cases += [Case(self.having(low + step), when) for step in range(width + 1)]
+                cases += [AxisCase(self.having(low + step), when) for step in range(width + 1)]
             else:
-                cases += [Case(self.having(low), when, "the least"), Case(self.having(high), when, "the most")]
+                cases += [AxisCase(self.having(low), when, "the least"), AxisCase(self.having(high), when, "the most")]
                 notes.append(f"every {quantity} from {low} to {high} gives this output{_clause(when)}")
         return AxisAnswer(cases, notes=tuple(notes))
 
@@ -159,7 +159,7 @@ class _Inverse(NamedTuple):
         listed = islice(found, limits.LAYER_SOLUTIONS + 1 if found.is_finite else _ENDLESS_LISTED)
         best_is_refused = bool(fitting) and fitting.min not in found
         unmet = refusal(self.question, [self.having(fitting.min)]) if best_is_refused else None
-        return AxisAnswer([Case(self.having(value)) for value in listed], found, (reason(unmet),) if unmet else ())
+        return AxisAnswer([AxisCase(self.having(value)) for value in listed], found, (reason(unmet),) if unmet else ())
 
     def _tighter(self, pick: Callable[[Size, Size], Size], when: Condition, a: Size, b: Size) -> Size:
         """`pick(a, b)`, which is just one of them if `when` settles their order."""
@@ -259,7 +259,7 @@ def least_padding(question: Question, axis: AxisValues, *, same: bool) -> AxisAn
             return AxisAnswer([], totals, (f"even with no padding the output is {window_of(question, bare).output}",))
         cases = list(_shared(axis, totals.min, True))
         if totals.min % 2 and totals.min + 1 in totals:
-            cases.append(Case(axis._replace(padding=((totals.min + 1) // 2,) * 2), True, SYMMETRIC))
+            cases.append(AxisCase(axis._replace(padding=((totals.min + 1) // 2,) * 2), True, SYMMETRIC))
         return AxisAnswer(cases, totals)
     by_total: dict[Size, list[Condition]] = {}
     for when, total in _by_residue(axis, -short):
@@ -270,7 +270,7 @@ def least_padding(question: Question, axis: AxisValues, *, same: bool) -> AxisAn
     return AxisAnswer([_with_symmetric_remark(question, case) for case in cases])
 
 
-def _with_symmetric_remark(question: Question, case: Case) -> Case:
+def _with_symmetric_remark(question: Question, case: AxisCase) -> AxisCase:
     before, after = case.values.padding
     if case.remark != _UNEVEN or names_in(before, after):
         return case
@@ -292,20 +292,20 @@ def _by_residue(axis: AxisValues, total: Size) -> list[tuple[Condition, Size]]:
     return [(divisible(axis.input - residue, stride), found) for residue, found in enumerate(totals)]
 
 
-def _shared(axis: AxisValues, total: Size, when: Condition) -> Iterator[Case]:
+def _shared(axis: AxisValues, total: Size, when: Condition) -> Iterator[AxisCase]:
     """`total` shared between both sides, with the odd pixel after."""
     halves = axis._replace(padding=(total // 2, ceil_div(total, 2)))
     even = divisible(total, 2)
     if isinstance(even, bool):
-        yield Case(halves, when, "" if even else _UNEVEN)
+        yield AxisCase(halves, when, "" if even else _UNEVEN)
     elif not isinstance(total, int) and next(total.operations(), None) is not None:
-        yield Case(halves, when, f"{total} in all")
+        yield AxisCase(halves, when, f"{total} in all")
     else:
-        yield Case(axis._replace(padding=(total // 2,) * 2), all_of([when, even]))
-        yield Case(halves, all_of([when, negated(even)]), _UNEVEN)
+        yield AxisCase(axis._replace(padding=(total // 2,) * 2), all_of([when, even]))
+        yield AxisCase(halves, all_of([when, negated(even)]), _UNEVEN)
 
 
-def _cropping(question: Question, bare: AxisValues) -> Iterator[Case]:
+def _cropping(question: Question, bare: AxisValues) -> Iterator[AxisCase]:
     """A transposed convolution's padding takes off what its full result has too much."""
     total, _ = margins(question, bare)
     yield from (case for case in _shared(bare, total, not_negative(bare, total)) if case.when is not False)
@@ -313,10 +313,10 @@ def _cropping(question: Question, bare: AxisValues) -> Iterator[Case]:
         return
     full = (bare.input - 1) * bare.stride + span_of(bare.kernel, bare.dilation)
     if not never_negative(bare, total):
-        yield Case(
+        yield AxisCase(
             bare._replace(output_padding=bare.output - full),
             at_most(total, -1),
             "too short even uncropped, so it needs output padding",
         )
     if isinstance(total, int) and total > 0 and total % 2 and total == full - bare.output:
-        yield Case(bare._replace(padding=((total + 1) // 2,) * 2, output_padding=1), True, SYMMETRIC)
+        yield AxisCase(bare._replace(padding=((total + 1) // 2,) * 2, output_padding=1), True, SYMMETRIC)

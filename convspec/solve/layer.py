@@ -10,7 +10,7 @@ from convspec.diagnostics import UsageError
 from convspec.dims import Undecided, all_of, maximum
 from convspec.layers.base import AXIS_NAMES
 from convspec.layers.window import SAME_WORDS, span_of
-from convspec.solve.axis import Case, never_negative, simplified, window_of
+from convspec.solve.axis import AxisCase, never_negative, simplified, window_of
 from convspec.solve.confirming import confirmed_at, framework_needs, reason, refusal
 from convspec.solve.inverting import SYMMETRIC, solve_axis
 from convspec.solve.question import Answer, AxisValues, Question, Solution
@@ -67,11 +67,11 @@ def _in_step(question: Question) -> bool:
     return set(others) == {first} and bool(first.names or question.quantity == "kernel")
 
 
-def _combinations(question: Question, per_axis: list[list[Case]]) -> Iterator[Sequence[Case]]:
+def _combinations(question: Question, per_axis: list[list[AxisCase]]) -> Iterator[Sequence[AxisCase]]:
     return ([case] * len(per_axis) for case in per_axis[0]) if _in_step(question) else product(*per_axis)
 
 
-def _remark(cases: Sequence[Case]) -> str:
+def _remark(cases: Sequence[AxisCase]) -> str:
     """Where the axes differ, one's "or any larger" must not be taken for all."""
     remarks = {case.remark for case in cases}
     if len(remarks) == 1 or SYMMETRIC in remarks:

@@ -18,7 +18,7 @@ from convspec.dims.solver import connected
 from convspec.graph import Graph
 from convspec.layers.options import sizes_in
 from convspec.solve.branching import Branching, works
-from convspec.solve.costs import Cost, Found, Price, joined, paddings, prices
+from convspec.solve.costs import Assignment, Price, SolutionCost, joined, paddings, prices
 
 _LARGE = 2**20 + 1  # no padding makes up for a wrong stride at such a size
 _MOST_VALUES_TO_SUM = 64
@@ -40,7 +40,7 @@ class Search:
         self._unknowns = {name: ranges.get(name, graph.unknowns[name].members) for name in (*used, *graph.unknowns)}
         self._pads = any(names_in(*pair) for pair in paddings(graph))
 
-    def best(self, conditions: Iterable[Condition]) -> Found | None:
+    def best(self, conditions: Iterable[Condition]) -> Assignment | None:
         whole = all_of(conditions)
         if whole is False:
             return None
@@ -52,7 +52,7 @@ class Search:
             active += broken
         return None
 
-    def every(self, conditions: Iterable[Condition]) -> list[Found]:
+    def every(self, conditions: Iterable[Condition]) -> list[Assignment]:
         """Every solution, best first."""
         whole = all_of(conditions)
         if self.best([whole]) is None:
@@ -61,7 +61,7 @@ class Search:
         branching = Branching(self._space, self._prices, pads=self._pads)
         return sorted(branching.every(stated, branching.trimmed(stated, self._unknowns | self._unclaimed)))
 
-    def in_order(self, conditions: list[Condition]) -> Iterator[Found]:
+    def in_order(self, conditions: list[Condition]) -> Iterator[Assignment]:
         """`every`, but the others are looked for only if the best will not do."""
         if best := self.best(conditions):
             yield best
@@ -101,7 +101,7 @@ class Search:
                 broken += [part for _, part in group if part not in active]
         return broken
 
-    def _best_of_sums(self, conditions: list[Condition]) -> Found | None:
+    def _best_of_sums(self, conditions: list[Condition]) -> Assignment | None:
         """The first unknown of each class stands for the class's sum, and the others are taken as 0."""
         classes = [names for names in self._summed(all_of(conditions)) if len(names) > 1]
         splits = {names[0]: self._splits(names) for names in classes}
@@ -115,7 +115,7 @@ class Search:
         if found is None:
             return None
         parts = (splits[name][value].values if name in splits else ((name, value),) for name, value in found.values)
-        return Found(found.cost, tuple(item for part in parts for item in part))
+        return Assignment(found.cost, tuple(item for part in parts for item in part))
 
     def _summed(self, whole: Condition) -> list[list[str]]:
         """Classes of unknowns between which an amount can move without changing any condition."""
@@ -133,13 +133,13 @@ class Search:
                     classes[own].append([name])
         return [names for found in classes.values() for names in found]
 
-    def _splits(self, names: list[str]) -> dict[int, Found]:
+    def _splits(self, names: list[str]) -> dict[int, Assignment]:
         """The cheapest way to make each sum."""
-        table = {0: Found(Cost(), ())}
+        table = {0: Assignment(SolutionCost(), ())}
         for name in names:
-            longer: dict[int, Found] = {}
+            longer: dict[int, Assignment] = {}
             for value in self._unknowns[name]:
-                own = Found(self._prices[name](value), ((name, value),))
+                own = Assignment(self._prices[name](value), ((name, value),))
                 for total, so_far in table.items():
                     found = joined([so_far, own])
                     longer[total + value] = min(longer.get(total + value, found), found)
@@ -147,7 +147,7 @@ class Search:
         return table
 
 
-def _price_of(table: Mapping[int, Found]) -> Price:
+def _price_of(table: Mapping[int, Assignment]) -> Price:
     return lambda total: table[total].cost
 
 

@@ -21,7 +21,7 @@ from convspec.graph import Graph, Requirement
 from convspec.graph.network import Network
 from convspec.solve import causal
 from convspec.solve.causal import objection
-from convspec.solve.costs import Found
+from convspec.solve.costs import Assignment
 from convspec.solve.search import Search, names_by_option
 
 _MOST_STRUCTURES = 2_000
@@ -91,7 +91,7 @@ def _same_weights(graph: Graph) -> Iterator[Condition]:
     return (equal(size, substitute(size, least)) for weight in weights_of(graph) for size in weight.shape)
 
 
-def _solutions(network: Network, every: bool, one_shape: bool = True) -> Iterator[Found]:
+def _solutions(network: Network, every: bool, one_shape: bool = True) -> Iterator[Assignment]:
     """An unknown that shapes the graph itself, such as a `repeat`, is tried value by value."""
     graph = network.graph
     structural = [name for name in graph.unknowns if name in graph.needs_values]
@@ -115,7 +115,7 @@ def _solutions(network: Network, every: bool, one_shape: bool = True) -> Iterato
     for values in product(*domains):
         chosen = dict(zip(structural, values, strict=True))
         for cost, rest in _solutions(network.with_settings(chosen), every, one_shape):
-            yield Found(cost._replace(others=cost.others + sum(values)), (*chosen.items(), *rest))
+            yield Assignment(cost._replace(others=cost.others + sum(values)), (*chosen.items(), *rest))
 
 
 # Why no values work

@@ -5,9 +5,13 @@ Every writer gives each use of a shared layer weights of its own. That changes t
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from convspec.diagnostics import Diagnostic
 from convspec.diagnostics.words import counted, listed, shortened
-from convspec.graph import Graph
+
+if TYPE_CHECKING:  # `--help` imports this module
+    from convspec.graph import Graph
 
 TARGETS = ("spec", "pytorch", "keras")
 SIZES_AS_CODE = ("python", "torch-export")

@@ -138,7 +138,7 @@ def test_no_built_in_layer_reads_more_of_an_axis_than_it_says():
             for axis, size in enumerate(arrays[operand].shape):
                 changes = changed_by(node, weights, arrays, operand, axis, position := random.randrange(size))
                 for piece, changed in enumerate(changes):
-                    (to, move), *more = axis_maps(node, operand, axis, piece, flows.windows, flows.facts)
+                    (to, move), *more = flows.axis_maps(node, operand, axis, piece)
                     if not more and (move is Reads.SAME or isinstance(move, Window)):
                         found = set(np.nonzero(changed)[to].tolist())
                         assert found <= reached(move, position), (report.network.source.text, operand, axis)

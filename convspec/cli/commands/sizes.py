@@ -45,13 +45,13 @@ def _emit(args: argparse.Namespace) -> int:
     from convspec.render.data import report_data
     from convspec.render.sizes import sizes_data
     from convspec.render.terminal import remark
-    from convspec.writers.sizes import Emitted, emit
+    from convspec.writers.sizes import SizesCode, emit
 
     options.refuse(args, "`--emit`", "near", "skip_other")
     if len(args.paths) > 1:
         raise UsageError("`--emit` writes code for one network, so give one path")
     models = options.code_options(args)._replace(only_one=True)
-    report, code = only_one(batch.one_file(args, args.paths[0], sizes, for_sizes, code=models)), Emitted("", ())
+    report, code = only_one(batch.one_file(args, args.paths[0], sizes, for_sizes, code=models)), SizesCode("", ())
     try:
         code = code if report.status == "error" else emit(report, args.emit)
     except NetworkError as error:

@@ -8,7 +8,7 @@ from pathlib import Path
 from convspec.diagnostics import Diagnostic, file_of
 from convspec.render.findings import distinct, message_lines, place
 from convspec.render.formats import Files, Output
-from convspec.render.outcomes import Tally, partly_checked
+from convspec.render.outcomes import RunSummary, partly_checked
 from convspec.render.terminal import harmless
 
 _COMMANDS = {"error": "error", "warning": "warning", "info": "notice"}
@@ -18,13 +18,13 @@ _IN_PROPERTY = _IN_MESSAGE | str.maketrans({":": "%3A", ",": "%2C"})
 
 def render(files: Files, output: Output) -> str:
     lines: list[str] = []
-    tally = Tally()
+    summary = RunSummary()
     for reports in files:
         shown = distinct(reports, show_info=output.style.show_info)
         partial = [Diagnostic("partial", text, severity="warning") for text in partly_checked(reports)]
         lines += [_annotation(found, reports[0].path) for found in shown + partial]
-        tally.add(reports, shown)
-    return "\n".join([*lines, str(tally)]) if lines or not output.quiet else ""
+        summary.add(reports, shown)
+    return "\n".join([*lines, str(summary)]) if lines or not output.quiet else ""
 
 
 def _annotation(found: Diagnostic, path: str) -> str:

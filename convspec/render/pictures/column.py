@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from convspec.render.pictures import canvas as art
 from convspec.render.pictures.canvas import LINE, Canvas, TextRun, wrapped
-from convspec.render.pictures.diagram import Box, Diagram, Edge, EdgeTensor, Frame, shared_depth
+from convspec.render.pictures.diagram import Box, Diagram, DiagramEdge, EdgeTensor, Frame, shared_depth
 
 _TINTS = {
     "weights": art.BLUE,
@@ -46,7 +46,7 @@ class SkipConnection:
     lane: int
 
 
-def _skip_connections(edges: Sequence[Edge]) -> list[SkipConnection]:
+def _skip_connections(edges: Sequence[DiagramEdge]) -> list[SkipConnection]:
     """Give a lane beside the column to each edge that does not join neighbours. `edges` are ordered by target."""
     shared: dict[tuple[int, tuple[EdgeTensor, ...]], list[int]] = {}
     for edge in edges:

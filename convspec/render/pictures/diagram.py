@@ -66,7 +66,7 @@ class EdgeTensor(NamedTuple):
         return f"{self.part} {self.shape}".strip()
 
 
-class Edge(NamedTuple):
+class DiagramEdge(NamedTuple):
     source: int
     target: int
     tensors: tuple[EdgeTensor, ...]
@@ -79,7 +79,7 @@ class Diagram(NamedTuple):
     errors: tuple[str, ...]
     """The errors that belong to no box."""
     boxes: list[Box]
-    edges: list[Edge]
+    edges: list[DiagramEdge]
 
 
 def diagram_of(network: Network, report: Report, depth: int | None) -> Diagram:
@@ -103,7 +103,7 @@ class _DiagramBuilder:
 
     def __init__(self, graph: Graph, depth: int | None) -> None:
         self.boxes: list[Box] = []
-        self.edges: list[Edge] = []
+        self.edges: list[DiagramEdge] = []
         self._graph = graph
         self._box_of: dict[Node | Tensor, int] = {}
         self._box_at: dict[str, int] = {}
@@ -147,7 +147,7 @@ class _DiagramBuilder:
                 tensors = carried.setdefault(source, {})
                 if shape := _shape(tensor):
                     tensors[EdgeTensor("" if self._gives[source] == [tensor.name] else tensor.name, shape)] = None
-        self.edges += [Edge(source, index, tuple(tensors)) for source, tensors in carried.items()]
+        self.edges += [DiagramEdge(source, index, tuple(tensors)) for source, tensors in carried.items()]
         self._gives.append([tensor.name for tensor in gives])
         self.boxes.append(box)
         return index

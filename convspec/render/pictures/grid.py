@@ -46,7 +46,7 @@ class Stroke(NamedTuple):
     inset: int = 0
 
 
-class Outline(NamedTuple):
+class CellOutline(NamedTuple):
     rows: range
     columns: range
     stroke: Stroke
@@ -60,7 +60,7 @@ class Panel(NamedTuple):
     rows: Cells
     columns: Cells
     style: Callable[[int, int], CellStyle]
-    outlines: Sequence[Outline] = ()
+    outlines: Sequence[CellOutline] = ()
 
     @property
     def heading(self) -> TextRun:
@@ -228,9 +228,9 @@ class _LayerPicture:
             untouched = not (border or text or self.down.touches(row) * self.across.touches(column))
             return CellStyle(art.AMBER.fill if tap else plain, text, hatched=border, dot=tap, crossed=untouched)
 
-        outlines = [Outline(self.down.inside, self.across.inside, _EDGE)] if self.bordered else []
+        outlines = [CellOutline(self.down.inside, self.across.inside, _EDGE)] if self.bordered else []
         outlines += [
-            Outline(self.down.extent(r), self.across.extent(c), stroke) for (r, c), stroke in self.windows.items()
+            CellOutline(self.down.extent(r), self.across.extent(c), stroke) for (r, c), stroke in self.windows.items()
         ]
         return Panel(kind, f"{kind.title()} {self._sizes(kind)}", self.rows, self.columns, style, outlines)
 
@@ -240,7 +240,7 @@ class _LayerPicture:
             elided(strip.windows, {0, strip.windows}, 4 if None in cells else strip.windows)
             for strip, cells in zip(self.strips, (self.rows, self.columns), strict=True)
         )
-        outlines = [Outline(range(r, r + 1), range(c, c + 1), stroke) for (r, c), stroke in self.windows.items()]
+        outlines = [CellOutline(range(r, r + 1), range(c, c + 1), stroke) for (r, c), stroke in self.windows.items()]
         first, other = CellStyle(art.AMBER.fill, dot=True), CellStyle()
         title = f"{kind.title()} {self._sizes(kind)}"
         return Panel(kind, title, rows, columns, lambda *at: other if any(at) else first, outlines)

@@ -9,7 +9,7 @@ from convspec.analysis.report import Report
 from convspec.render.findings import diagnostic_text
 from convspec.render.outcomes import outcomes, solutions_text, title
 from convspec.render.sizes import sizes_text
-from convspec.render.table import Table, tables
+from convspec.render.table import LayerTable, tables
 from convspec.render.terminal import Style, harmless
 
 
@@ -26,7 +26,7 @@ def report_html(report: Report) -> str:
     return f'<div class="tex2jax_ignore mathjax_ignore"><pre>{text}</pre>{shown}</div>'
 
 
-def _table(table: Table) -> str:
+def _table(table: LayerTable) -> str:
     def row(tag: str, cells: Iterable[str]) -> str:
         sides = ("right" if index in table.right else "left" for index in range(len(table.header)))
         written = (

@@ -37,7 +37,7 @@ from typing import NamedTuple
 from convspec.diagnostics import Fix, Label
 from convspec.diagnostics.words import listed
 from convspec.dims import fixed, names_in
-from convspec.geometry.flow import Flow, Step
+from convspec.geometry.flow import AxisStep, Flow
 from convspec.geometry.positions import with_taps
 from convspec.graph import Node, Tensor
 from convspec.layers import Window
@@ -49,7 +49,7 @@ _WIDEST_FIELD = 2**20
 _MOST_NAMED = 6
 
 
-class _Field(NamedTuple):
+class _ReadPositions(NamedTuple):
     """The input positions that one output reads, as bits counted from `start`."""
 
     bits: int = 1
@@ -82,11 +82,11 @@ def check(lint: Lint) -> Iterator[Finding]:
         yield Finding(nodes[0], message, "dilation", help=_fixes(lint, nodes), labels=labels, causes=nodes)
 
 
-def _gridded(lint: Lint) -> Iterator[tuple[Flow, _Field]]:
+def _gridded(lint: Lint) -> Iterator[tuple[Flow, _ReadPositions]]:
     if sum(set(layer.dilation) != {1} for _, layer in lint.layers(Windowed)) < 2 or not lint.complete:
         return
     for flow in lint.flows.each:
-        fields = dict.fromkeys(flow.starts, _Field())
+        fields = dict.fromkeys(flow.starts, _ReadPositions())
         for target, steps in flow.steps.items():
             local = [step for step in steps if step.move is not Reads.ALL]
             if local and (field := _joined([_moved(lint, fields.get(step.source), step) for step in local])):
@@ -104,7 +104,7 @@ def _last_maps(lint: Lint, flow: Flow) -> list[Tensor]:
     return list(ends)
 
 
-def _moved(lint: Lint, field: _Field | None, step: Step) -> _Field | None:
+def _moved(lint: Lint, field: _ReadPositions | None, step: AxisStep) -> _ReadPositions | None:
     move = step.move
     if field is None or move is Reads.SAME:
         return field
@@ -126,10 +126,10 @@ def _moved(lint: Lint, field: _Field | None, step: Step) -> _Field | None:
     else:
         bits = with_taps(field.bits, kernel, dilation * field.stride)
         dilated = (*field.dilated, (step.node, dilation))[:_MOST_NAMED]
-    return _settled(_Field(bits, field.start - before * field.stride, field.stride * stride, dilated, beneath))
+    return _settled(_ReadPositions(bits, field.start - before * field.stride, field.stride * stride, dilated, beneath))
 
 
-def _joined(fields: list[_Field | None]) -> _Field | None:
+def _joined(fields: list[_ReadPositions | None]) -> _ReadPositions | None:
     known = [field for field in fields if field]
     if len(known) < len(fields) or len({field.stride for field in known}) > 1:
         return None
@@ -142,7 +142,7 @@ def _joined(fields: list[_Field | None]) -> _Field | None:
     return _settled(deepest._replace(bits=bits, start=start))
 
 
-def _settled(field: _Field) -> _Field:
+def _settled(field: _ReadPositions) -> _ReadPositions:
     if field.has_holes:
         return field
     run = (*field.beneath, *(dilation for _, dilation in field.dilated))

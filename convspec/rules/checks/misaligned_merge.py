@@ -38,7 +38,7 @@ from fractions import Fraction
 
 from convspec.diagnostics import Label
 from convspec.dims import evaluate, unequal
-from convspec.geometry.causality import sights
+from convspec.geometry.causality import lookaheads
 from convspec.geometry.flow import Flow
 from convspec.geometry.grids import Offset, grids
 from convspec.graph import Tensor
@@ -59,7 +59,7 @@ def _along(lint: Lint, flow: Flow) -> Iterator[Finding]:
     placed = grids(flow, lint.facts)
     # Only a spec can claim to be causal. In a model, take branches that end together for that.
     may_be_causal = flow.name == "length" and not lint.network.is_spec
-    seen = sights(flow, lint.facts) if may_be_causal else {}
+    seen = lookaheads(flow, lint.facts) if may_be_causal else {}
     for target, steps in flow.steps.items():
         if len(steps) < 2 or target not in placed:
             continue

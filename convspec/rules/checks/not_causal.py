@@ -49,9 +49,9 @@ from typing import Any, NamedTuple
 from convspec.diagnostics import Fix, Label, Span
 from convspec.diagnostics.words import counted
 from convspec.dims import NotFixed, Size, Undecided, all_of, at_least, fixed, names_in
-from convspec.geometry.causality import Leak, Sight, dependence, leak, looks_ahead, sights, to_blame
+from convspec.geometry.causality import Leak, Lookahead, dependence, leak, lookaheads, looks_ahead, to_blame
 from convspec.geometry.channels import unread_operands
-from convspec.geometry.flow import Flow, Step
+from convspec.geometry.flow import AxisStep, Flow
 from convspec.graph import Node, Tensor
 from convspec.layers import Window
 from convspec.layers.axes import Reads
@@ -97,16 +97,16 @@ def _without_time(lint: Lint) -> Iterator[Finding]:
             yield _undecided(lint, None, "it speaks of the first spatial axis, which has only one position")
 
 
-class _Time(NamedTuple):
+class _TimeAxis(NamedTuple):
     """The first spatial axis of one input. Each has a clock of its own, like audio beside its spectrogram."""
 
     input: str
     flow: Flow
-    sights: dict[Tensor, Sight]
+    lookaheads: dict[Tensor, Lookahead]
     outputs: dict[str, Tensor]
 
 
-def _time(lint: Lint | None, name: str) -> _Time | None:
+def _time(lint: Lint | None, name: str) -> _TimeAxis | None:
     if lint is None or not lint.complete:
         return None
     tensor = lint.graph.inputs[name]
@@ -115,7 +115,7 @@ def _time(lint: Lint | None, name: str) -> _Time | None:
     flow, unread = lint.flows.follow({tensor: axis}), unread_operands(lint.flows)
     read = {to: [s for s in steps if (s.node, s.source) not in unread] or steps for to, steps in flow.steps.items()}
     flow = flow._replace(steps=read)
-    return _Time(name, flow, sights(flow, lint.facts), lint.graph.outputs)
+    return _TimeAxis(name, flow, lookaheads(flow, lint.facts), lint.graph.outputs)
 
 
 def _unproved(lint: Lint, name: str) -> Iterator[Finding]:
@@ -123,12 +123,12 @@ def _unproved(lint: Lint, name: str) -> Iterator[Finding]:
     if (time := _time(lint, name)) is None:
         return
     for output, tensor in time.outputs.items():
-        if tensor in time.sights and not time.sights[tensor].proves and (found := _settle(lint, time, output)):
+        if tensor in time.lookaheads and not time.lookaheads[tensor].proves and (found := _settle(lint, time, output)):
             yield found
             return
 
 
-def _settle(lint: Lint, time: _Time, output: str) -> Finding | None:
+def _settle(lint: Lint, time: _TimeAxis, output: str) -> Finding | None:
     """Where the bound is no proof, follow single positions at a few lengths."""
     if lint.space.smallest(lint.space.runs) is None:  # that is an error already
         return None
@@ -139,14 +139,14 @@ def _settle(lint: Lint, time: _Time, output: str) -> Finding | None:
         if there:
             end = there.outputs[output]
             with suppress(Undecided):
-                if found := leak(there.flow, end, there.sights[end].stride, thorough=only_length):
+                if found := leak(there.flow, end, there.lookaheads[end].stride, thorough=only_length):
                     return _refuted(lint, there, output, found, example)
                 if only_length:  # with no other length to hold for, trying every position is a proof
                     return None
     end = time.outputs[output]
-    if unsure := time.sights[end].unsure:
+    if unsure := time.lookaheads[end].unsure:
         return _undecided(lint, unsure.node, "it is not known which positions its outputs read")
-    suspect = next((step.node for step in to_blame(time.sights, end)), None)
+    suspect = next((step.node for step in to_blame(time.lookaheads, end)), None)
     return _undecided(lint, suspect, "it may look ahead, though no position that was tried does")
 
 
@@ -154,14 +154,14 @@ def _is_fixed(flow: Flow) -> bool:
     return not names_in(*map(flow.size, flow.axes), *(size for _, window in flow.windows() for size in window.sizes))
 
 
-def _examples(lint: Lint, time: _Time, output: str) -> list[dict[str, int]]:
+def _examples(lint: Lint, time: _TimeAxis, output: str) -> list[dict[str, int]]:
     length = time.flow.size(lint.graph.inputs[time.input])
     if isinstance(length, int):
         return [{}]
     # Where padding or a crop follows the size, only some sizes look as far ahead as the bound says.
     furthest = [
         at_least(window.span - 1 - window.before, int(reach))
-        for step in to_blame(time.sights, time.outputs[output])
+        for step in to_blame(time.lookaheads, time.outputs[output])
         if isinstance(window := step.move, Window) and names_in(window.before) and not window.transposed
         if (reach := looks_ahead(step, lint.facts)) < math.inf
     ]
@@ -183,8 +183,8 @@ def _undecided(lint: Lint, node: Node | None, reason: str) -> Finding:
     )
 
 
-def _refuted(lint: Lint, time: _Time, output: str, found: Leak, example: dict[str, int]) -> Finding:
-    name, flow, seen, end = time.input, time.flow, time.sights, time.outputs[output]
+def _refuted(lint: Lint, time: _TimeAxis, output: str, found: Leak, example: dict[str, int]) -> Finding:
+    name, flow, seen, end = time.input, time.flow, time.lookaheads, time.outputs[output]
     stride, blamed = seen[end].stride, to_blame(seen, end)
     inputs = f"`{name}` at" if len(lint.graph.inputs) > 1 else "inputs"
     subject, notes = f"output {found.position} of `{output}`", []
@@ -197,7 +197,7 @@ def _refuted(lint: Lint, time: _Time, output: str, found: Leak, example: dict[st
         subject, reach = f"output t of `{output}`", f"{inputs} {relative}"
         notes = [f"for one, output {found.position} depends on input {found.last}"]
     message = f"the network is not causal: {subject} depends on {reach}"
-    places: dict[Span | None, Step] = {}
+    places: dict[Span | None, AxisStep] = {}
     for step in blamed:
         places.setdefault(step.node.origin.declared("padding"), step)
     labels = [Label(span, _what(step)) for span, step in list(places.items())[:_MOST_LABELS] if span]
@@ -218,7 +218,7 @@ def _around_t(flow: Flow, found: Leak) -> str | None:
     return " to ".join(dict.fromkeys(f"t{offset:+}" if offset else "t" for offset in offsets))
 
 
-def _what(step: Step) -> str:
+def _what(step: AxisStep) -> str:
     move = step.move
     if move is Reads.ALL:
         return f"`{step.node.path}` mixes all the positions"
@@ -243,7 +243,7 @@ def _fixes(lint: Lint, name: str, output: str, blamed: list[Node], example: dict
         if not (tried := groups and lint.with_each([(nodes, options) for options, nodes in groups.values()])):
             continue
         text, changed = tried
-        if (there := _time(changed, name)) and there.sights[there.outputs[output]].proves:
+        if (there := _time(changed, name)) and there.lookaheads[there.outputs[output]].proves:
             yield lint.fix(text + _then(changed, name, output, example), changed)
             return
     yield "pad only before each window, upsample with `nearest`, and keep global pools, norms and softmax off time"

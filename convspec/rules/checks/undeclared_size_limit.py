@@ -45,7 +45,7 @@ from convspec.dims import Undecided, all_of, at_least, equal, names_in, negated,
 from convspec.dims.condition import holds
 from convspec.dims.intset import IntSet
 from convspec.graph import Block, Requirement
-from convspec.rules.context import Finding, Lint, Tried
+from convspec.rules.context import CheckedChange, Finding, Lint
 
 _MOST_RANGES = 4
 _UNDECLARED = "it needs {}, which nothing declares: the network fails"
@@ -171,7 +171,7 @@ def _claims(lint: Lint, names: Sequence[str]) -> Iterator[Fix | str]:
 
     space = lint.space
 
-    def proved(values: Mapping[str, IntSet]) -> Tried | None:
+    def proved(values: Mapping[str, IntSet]) -> CheckedChange | None:
         return lint.with_claims({name: as_ranges(members)[-_MOST_RANGES:] for name, members in values.items()})
 
     tried = proved({name: space.values(name, space.runs_as_meant) for name in names})

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from importlib import resources
 from textwrap import dedent
 
-from convspec.writers.code.names import PYTHON, Names
+from convspec.writers.code.names import PYTHON, Namespace
 
 
 class Definitions:
@@ -18,7 +18,7 @@ class Definitions:
         self._sources: dict[str, str] = {}
         self._uses: dict[str, set[str]] = {}
         self._made: dict[tuple[str, str], str] = {}
-        self.names = Names(PYTHON, dict(imports), self._sources, joiner="")
+        self.names = Namespace(PYTHON, dict(imports), self._sources, joiner="")
         """The file's global names."""
         self.add(resources.files(package).joinpath("helpers.py.in").read_text("utf-8"))
 
@@ -37,7 +37,7 @@ class Definitions:
     def once(self, wanted: str, source: str) -> str:
         """Define `source`, with a free name for its `$name`, unless the same is already there. Gives that name."""
         if (wanted, source) not in self._made:
-            name = self._made[wanted, source] = Names(self.names, joiner="").take(wanted)
+            name = self._made[wanted, source] = Namespace(self.names, joiner="").take(wanted)
             self.add(source.replace("$name", name))
         return self._made[wanted, source]
 

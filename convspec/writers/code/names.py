@@ -36,7 +36,7 @@ def is_attribute(text: str) -> bool:
     return text.isidentifier() and unicodedata.is_normalized("NFKC", text) and not text.startswith("__")
 
 
-class Names:
+class Namespace:
     """One namespace."""
 
     def __init__(self, *reserved: Container[str], joiner: str = "_") -> None:

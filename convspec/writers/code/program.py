@@ -17,7 +17,7 @@ from convspec.layers import Array, Layer
 from convspec.layers.writing import Order, Value
 from convspec.writers import copies_in
 from convspec.writers.code.definitions import Definitions
-from convspec.writers.code.step import CodeStep, Weight, how_to_fix
+from convspec.writers.code.step import CodeStep, WeightLayout, how_to_fix
 
 S = TypeVar("S", bound=CodeStep, covariant=True)
 Translations: TypeAlias = Mapping[type[Layer], Callable[[Any, Any], Value]]
@@ -96,7 +96,7 @@ class Program(Generic[S]):
         self.steps.append(step)
         return step.native(self.values[tensor])
 
-    def converted_weights(self, weights: Mapping[str, Any] | None) -> Iterator[tuple[Weight, Array]]:
+    def converted_weights(self, weights: Mapping[str, Any] | None) -> Iterator[tuple[WeightLayout, Array]]:
         """Each weight as the target holds it."""
         import numpy as np
 

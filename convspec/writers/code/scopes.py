@@ -13,15 +13,15 @@ from convspec import limits
 from convspec.graph import Block
 from convspec.readers.spec.model import as_list
 from convspec.readers.spec.network import Spec
-from convspec.writers.code.names import Names, identifier
+from convspec.writers.code.names import Namespace, identifier
 from convspec.writers.code.program import Program
 from convspec.writers.code.step import CodeStep, Statement
 from convspec.writers.code.syntax import (
     INDENT,
     WIDTH,
     Code,
-    Constant,
     Keyword,
+    Setting,
     filled,
     laid_out,
     leaves,
@@ -39,10 +39,10 @@ def path_of(step: CodeStep) -> Path:
     return tuple(step.node.path.split(".", 2 * limits.BLOCK_DEPTH))
 
 
-class Scope(Generic[S]):
+class CodeScope(Generic[S]):
     """A run of steps whose paths start alike. The network is the scope with no path."""
 
-    def __init__(self, path: Path, type: str, members: list[tuple[Path, S | Scope[S]]]) -> None:
+    def __init__(self, path: Path, type: str, members: list[tuple[Path, S | CodeScope[S]]]) -> None:
         self.path = path
         self.type = type
         self.members = members
@@ -52,25 +52,25 @@ class Scope(Generic[S]):
         self.outputs: list[str] = []
         self.height: int = 1 + max((inner.height for inner in self.inner()), default=0)
 
-    def inner(self) -> list[Scope[S]]:
-        return [member for _, member in self.members if isinstance(member, Scope)]
+    def inner(self) -> list[CodeScope[S]]:
+        return [member for _, member in self.members if isinstance(member, CodeScope)]
 
-    def scopes(self) -> Iterator[Scope[S]]:
+    def scopes(self) -> Iterator[CodeScope[S]]:
         for inner in self.inner():
             yield from inner.scopes()
         yield self
 
     def statements(self) -> Iterator[Statement]:
         for _, member in self.members:
-            yield from member.statements() if isinstance(member, Scope) else member.statements
+            yield from member.statements() if isinstance(member, CodeScope) else member.statements
 
 
-def scoped(program: Program[S], steps: Sequence[S]) -> Scope[S]:
+def scoped(program: Program[S], steps: Sequence[S]) -> CodeScope[S]:
     blocks = {block.path: block for block in program.graph.blocks()}
     paths = {step: path_of(step) for step in steps}
     runs = _runs(paths.values())
 
-    def members(run: Iterable[S], depth: int) -> Iterator[tuple[Path, S | Scope[S]]]:
+    def members(run: Iterable[S], depth: int) -> Iterator[tuple[Path, S | CodeScope[S]]]:
         for (name, is_layer), group in groupby(run, lambda step: (paths[step][depth], len(paths[step]) == depth + 1)):
             if is_layer:
                 yield from (((name,), step) for step in group)
@@ -83,9 +83,9 @@ def scoped(program: Program[S], steps: Sequence[S]) -> Scope[S]:
             else:
                 block = blocks.get(".".join(path))
                 kind = block.type if block else next((part for part in path[::-1] if not part.isdigit()), "block")
-                yield (name,), Scope(path, kind, found)
+                yield (name,), CodeScope(path, kind, found)
 
-    root = Scope((), program.network.name or "", list(members(steps, 0)))
+    root = CodeScope((), program.network.name or "", list(members(steps, 0)))
     root.outputs = [value.code for value in program.outputs.values()]
     root.inputs = {value.code: name for name, value in program.inputs.items()}
     reads = _reads(root.statements()) + Counter(root.outputs)
@@ -121,7 +121,7 @@ def _declared_inputs(program: Program[Any], block: Block | None) -> dict[str, st
     return {program.values[tensor].code: name for tensor, name in zip(block.inputs, names, strict=False)}
 
 
-def _connect(scope: Scope[S], reads: Counter[str], declared: dict[str, str]) -> None:
+def _connect(scope: CodeScope[S], reads: Counter[str], declared: dict[str, str]) -> None:
     statements = list(scope.statements())
     made = dict.fromkeys(name for statement in statements for name in statement.targets)
     own = _reads(statements)
@@ -133,35 +133,38 @@ def _connect(scope: Scope[S], reads: Counter[str], declared: dict[str, str]) -> 
     scope.outputs = [name for name in made if reads[name] > own[name]] or list(made)[-1:]
 
 
-class Line(NamedTuple):
+class CodeLine(NamedTuple):
     before: str
     code: Code
 
 
-class Body(NamedTuple):
+class FunctionBody(NamedTuple):
     """A function's statements, with every tensor named."""
 
     parameters: tuple[str, ...]
-    lines: tuple[Line, ...]
+    lines: tuple[CodeLine, ...]
     results: tuple[str, ...]
-    names: Names
+    names: Namespace
 
-    def returning(self) -> Body:
+    def returning(self) -> FunctionBody:
         """With a `return` at the end."""
-        *lines, last = self.lines or [Line("", "")]
+        *lines, last = self.lines or [CodeLine("", "")]
         if len(self.results) == 1 and last.before == f"{self.results[0]} = ":
-            return self._replace(lines=(*lines, Line("return ", last.code)))
+            return self._replace(lines=(*lines, CodeLine("return ", last.code)))
         bare = ", ".join(self.results)
         fits = len(f"{INDENT * 2}return {bare}") <= WIDTH
         result = bare if fits or len(self.results) == 1 else tupled(self.results)
-        return self._replace(lines=(*self.lines, Line("return ", result)))
+        return self._replace(lines=(*self.lines, CodeLine("return ", result)))
 
 
 def named(
-    scope: Scope[S], statements: Sequence[tuple[Path, Statement]], *reserved: Container[str], keep_inputs: bool = False
-) -> Body:
+    scope: CodeScope[S],
+    statements: Sequence[tuple[Path, Statement]],
+    *reserved: Container[str],
+    keep_inputs: bool = False,
+) -> FunctionBody:
     """A tensor that only the next statement reads shares one running name. Others take their layer's."""
-    names = Names(*reserved)
+    names = Namespace(*reserved)
     last_read = {name: index for index, (_, each) in enumerate(statements) for name in tensors_in(each.code)}
     last_read |= dict.fromkeys([*scope.outputs, *(scope.inputs if keep_inputs else ())], len(statements))
     wanted = scope.inputs if len(scope.inputs) > 1 else dict.fromkeys(scope.inputs, "inputs" if keep_inputs else "x")
@@ -179,11 +182,11 @@ def named(
             else:
                 suffix = f"_{piece}" if len(targets) > 1 else ""
                 variables[tensor] = names.take(identifier(name or "_".join(key)) + suffix)
-        lines.append(Line(", ".join(variables[tensor] for tensor in targets) + " = ", filled(code, variables)))
-    return Body(parameters, tuple(lines), tuple(variables[tensor] for tensor in scope.outputs), names)
+        lines.append(CodeLine(", ".join(variables[tensor] for tensor in targets) + " = ", filled(code, variables)))
+    return FunctionBody(parameters, tuple(lines), tuple(variables[tensor] for tensor in scope.outputs), names)
 
 
-def rendered(lines: Iterable[Line], depth: int) -> list[str]:
+def rendered(lines: Iterable[CodeLine], depth: int) -> list[str]:
     return [text for line in lines for text in laid_out(line.code, depth, line.before)]
 
 
@@ -203,19 +206,19 @@ def docstring(sentences: Sequence[str], depth: int) -> list[str]:
 class BlockCode(NamedTuple):
     """The code for one use of a block, before it is merged with others."""
 
-    body: Body
-    declarations: tuple[Line, ...] = ()
+    body: FunctionBody
+    declarations: tuple[CodeLine, ...] = ()
     attributes: Container[str] | None = None
     """For a class, the attributes that are taken. Its body can see a parameter only through a new one."""
 
-    def settings(self) -> list[Constant]:
+    def settings(self) -> list[Setting]:
         lines = (*self.declarations, *self.body.lines)
-        return [leaf for line in lines for leaf in leaves(line.code) if isinstance(leaf, Constant)]
+        return [leaf for line in lines for leaf in leaves(line.code) if isinstance(leaf, Setting)]
 
-    def with_settings(self, change: Callable[[Constant], Code]) -> BlockCode:
-        def changed(lines: Sequence[Line]) -> tuple[Line, ...]:
+    def with_settings(self, change: Callable[[Setting], Code]) -> BlockCode:
+        def changed(lines: Sequence[CodeLine]) -> tuple[CodeLine, ...]:
             return tuple(
-                Line(before, rewritten(code, lambda leaf: change(leaf) if isinstance(leaf, Constant) else leaf))
+                CodeLine(before, rewritten(code, lambda leaf: change(leaf) if isinstance(leaf, Setting) else leaf))
                 for before, code in lines
             )
 
@@ -234,28 +237,28 @@ class SharedDefinition(NamedTuple, Generic[S]):
     type: str
     draft: BlockCode
     parameters: list[str]
-    arguments: dict[Scope[S], list[Code]]
+    arguments: dict[CodeScope[S], list[Code]]
 
 
-def variants(root: Scope[S], draft: Callable[[Scope[S]], BlockCode]) -> Iterator[SharedDefinition[S]]:
-    """Innermost first. A scope is drafted only after the variants of those inside it have been handed out."""
+def shared_definitions(root: CodeScope[S], draft: Callable[[CodeScope[S]], BlockCode]) -> Iterator[SharedDefinition[S]]:
+    """Innermost first. A scope is drafted only after the definitions of those inside it have been handed out."""
     levels = defaultdict(list)
     for scope in root.scopes():
         levels[scope.height].append(scope)
     for height in range(1, root.height):
-        alike: dict[Hashable, dict[Scope[S], BlockCode]] = defaultdict(dict)
+        alike: dict[Hashable, dict[CodeScope[S], BlockCode]] = defaultdict(dict)
         for scope in levels[height]:
             drafted = draft(scope)
             alike[scope.type, drafted.outline()][scope] = drafted
         yield from map(_merged, alike.values())
 
 
-def _merged(drafts: dict[Scope[S], BlockCode]) -> SharedDefinition[S]:
+def _merged(drafts: dict[CodeScope[S], BlockCode]) -> SharedDefinition[S]:
     scope, first = next(iter(drafts.items()))
     columns = [tuple(s.text for s in column) for column in zip(*(d.settings() for d in drafts.values()), strict=True)]
-    names = Names(first.body.names, first.attributes or ())
+    names = Namespace(first.body.names, first.attributes or ())
     in_constructor = len(first._replace(body=first.body._replace(lines=())).settings())
-    stored: dict[str, Line] = {}
+    stored: dict[str, CodeLine] = {}
     parameters: dict[Hashable, tuple[str, tuple[str, ...]]] = {}
     replacements: list[Code] = []
     for index, (setting, column) in enumerate(zip(first.settings(), columns, strict=True)):
@@ -266,12 +269,12 @@ def _merged(drafts: dict[Scope[S], BlockCode]) -> SharedDefinition[S]:
             parameters[column] = names.take(identifier(setting.name.rstrip("_0123456789"))), column
         name = parameters[column][0]
         if first.attributes is not None and index >= in_constructor:
-            stored[name] = Line(f"self.{name} = ", name)
+            stored[name] = CodeLine(f"self.{name} = ", name)
             name = f"self.{name}"
         replacements.append(name)
 
     def argument(position: int, name: str, text: str) -> Code:
-        return Constant(name, text) if position < _MOST_BY_POSITION else Keyword(f"{name}=", Constant(name, text))
+        return Setting(name, text) if position < _MOST_BY_POSITION else Keyword(f"{name}=", Setting(name, text))
 
     arguments = {
         use: [argument(position, name, column[row]) for position, (name, column) in enumerate(parameters.values())]

@@ -34,7 +34,7 @@ from convspec.layers import Layer
 from convspec.layers.activations import Activated, named_activation
 from convspec.layers.registry import builtin_layers
 from convspec.layers.writing import Order, Value
-from convspec.writers.code.syntax import CallCode, Code, Constant, Keyword, call, literal, slice_text, subscript
+from convspec.writers.code.syntax import CallCode, Code, Keyword, Setting, call, literal, slice_text, subscript
 
 if TYPE_CHECKING:
     from convspec.writers.code.program import Program
@@ -50,7 +50,7 @@ class Statement(NamedTuple):
     """What to call the result, if not after its layer."""
 
 
-class Weight(NamedTuple):
+class WeightLayout(NamedTuple):
     """How one of a layer's weights becomes the target's: transposed by `axes`, then reshaped to `shape`."""
 
     name: str
@@ -79,7 +79,7 @@ class CodeStep(ABC):
         self.node = node
         self.inputs = inputs
         self.statements: list[Statement] = []
-        self.weights: list[Weight] = []
+        self.weights: list[WeightLayout] = []
 
     @property
     def input(self) -> Value:
@@ -129,9 +129,9 @@ class CodeStep(ABC):
     def construct(self, kind: str, arguments: Mapping[str, object] = {}, /, **options: object) -> CallCode:
         """A layer's constructor. `arguments` are passed by position; their names are for a block's parameters."""
         defaults = next((found for pattern, found in self.defaults.items() if re.fullmatch(pattern, kind)), {})
-        positional = (Constant(name, literal(value)) for name, value in arguments.items())
+        positional = (Setting(name, literal(value)) for name, value in arguments.items())
         keywords = (
-            Keyword(f"{name}=", Constant(name, literal(value), literal(defaults[name]) if name in defaults else None))
+            Keyword(f"{name}=", Setting(name, literal(value), literal(defaults[name]) if name in defaults else None))
             for name, value in options.items()
             if value is not None or defaults.get(name, 0) is None
         )
@@ -149,7 +149,7 @@ class CodeStep(ABC):
         """Say that the layer applied last holds these weights, in this order. Those that the node lacks are skipped."""
         assert self.node.layer is not None
         present = self.node.layer.weights(*self.node.input_shapes)
-        self.weights += [Weight(name, self.holder(), axes, shape) for name in names if name in present]
+        self.weights += [WeightLayout(name, self.holder(), axes, shape) for name in names if name in present]
 
     # Layout
 

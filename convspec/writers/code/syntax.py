@@ -11,7 +11,7 @@ WIDTH = 88
 INDENT = "    "
 
 
-class Constant(NamedTuple):
+class Setting(NamedTuple):
     """A literal argument that becomes a parameter if the uses of a block differ in it."""
 
     name: str
@@ -34,7 +34,7 @@ class CallCode(NamedTuple):
     brackets: str = "()"
 
 
-Code: TypeAlias = str | Constant | Keyword | CallCode
+Code: TypeAlias = str | Setting | Keyword | CallCode
 
 
 def literal(value: object) -> str:
@@ -71,9 +71,9 @@ def as_code(value: object) -> Code:
 
 
 def block_argument(name: str, value: object) -> Code:
-    """`value` as a `Constant`, unless it reads tensors or is too long to keep on one line."""
+    """`value` as a `Setting`, unless it reads tensors or is too long to keep on one line."""
     code = as_code(value)
-    return code if placeholders(code) or len(flat(code)) > WIDTH // 2 else Constant(name, flat(code))
+    return code if placeholders(code) or len(flat(code)) > WIDTH // 2 else Setting(name, flat(code))
 
 
 def one_or_each(values: Sequence[object]) -> object:
@@ -92,7 +92,7 @@ def slice_text(start: object = None, stop: object = None, step: object = 1) -> s
     return ":".join(f" {part} " if part else "" for part in parts).strip()
 
 
-def leaves(code: Code) -> Iterator[str | Constant]:
+def leaves(code: Code) -> Iterator[str | Setting]:
     if isinstance(code, CallCode):
         for part in (code.callee, *code.arguments):
             yield from leaves(part)
@@ -102,7 +102,7 @@ def leaves(code: Code) -> Iterator[str | Constant]:
         yield code
 
 
-def rewritten(code: Code, change: Callable[[str | Constant], Code]) -> Code:
+def rewritten(code: Code, change: Callable[[str | Setting], Code]) -> Code:
     if isinstance(code, CallCode):
         return CallCode(
             rewritten(code.callee, change), tuple(rewritten(a, change) for a in code.arguments), code.brackets
@@ -119,7 +119,7 @@ def placeholders(code: Code) -> list[str]:
 
 
 def filled(code: Code, names: Mapping[str, str]) -> Code:
-    def fill(leaf: str | Constant) -> Code:
+    def fill(leaf: str | Setting) -> Code:
         return _PLACEHOLDER.sub(lambda found: names.get(found[0], found[0]), leaf) if isinstance(leaf, str) else leaf
 
     return rewritten(code, fill)
@@ -141,7 +141,7 @@ def _shown(code: CallCode) -> list[Code]:
 
 def _is_default(argument: Code) -> bool:
     value = argument.value if isinstance(argument, Keyword) else None
-    return isinstance(value, Constant) and value.text == value.default
+    return isinstance(value, Setting) and value.text == value.default
 
 
 def laid_out(code: Code, depth: int, before: str = "", after: str = "") -> list[str]:
@@ -158,7 +158,7 @@ def _fits(line: str) -> bool:
 
 def _broken(code: Code, indent: str, before: str, after: str) -> list[str]:
     line = f"{indent}{before}{flat(code)}{after}"
-    if _fits(line) or isinstance(code, str | Constant):
+    if _fits(line) or isinstance(code, str | Setting):
         return [line]
     if isinstance(code, Keyword):
         return _broken(code.value, indent, before + code.key, after)

@@ -8,20 +8,20 @@ from collections.abc import Sequence
 
 from convspec.diagnostics import fault
 from convspec.diagnostics.words import shortened
-from convspec.writers.code.names import Names, ascii_word, snake_case
+from convspec.writers.code.names import Namespace, ascii_word, snake_case
 from convspec.writers.code.program import Program
 from convspec.writers.code.scopes import (
     BlockCode,
-    Line,
+    CodeLine,
+    CodeScope,
     Path,
-    Scope,
     docstring,
     named,
     path_of,
     rendered,
     scoped,
+    shared_definitions,
     tensors_in,
-    variants,
 )
 from convspec.writers.code.step import Statement
 from convspec.writers.code.syntax import (
@@ -47,23 +47,23 @@ class BlockFunctions:
         self._program = program
         self._names = program.definitions.names
         self._names.reserve([BUILD])
-        self._calls: dict[Scope[KerasStep], CallCode] = {}
+        self._calls: dict[CodeScope[KerasStep], CallCode] = {}
         self._counts_on_batch = _counts_on_batch(program)
         steps = _needed(program)
         self.layer_names, self._input_names = _layer_names(program, steps)
         """By placeholder, for the layers that are part of the model."""
         root = scoped(program, steps)
         self.parts = []
-        for variant in variants(root, self._draft):
-            name = Names(self._names, ("x", "y", *_LOCALS)).take(snake_case(variant.type))
+        for shared in shared_definitions(root, self._draft):
+            name = Namespace(self._names, ("x", "y", *_LOCALS)).take(snake_case(shared.type))
             self._names.reserve([name])
-            self._calls |= {use: call(name, *use.inputs, *arguments) for use, arguments in variant.arguments.items()}
-            body = variant.draft.body
-            header = laid_out(call(name, *body.parameters, *variant.parameters, "name"), 0, "def ", ":")
+            self._calls |= {use: call(name, *use.inputs, *arguments) for use, arguments in shared.arguments.items()}
+            body = shared.draft.body
+            header = laid_out(call(name, *body.parameters, *shared.parameters, "name"), 0, "def ", ":")
             self.parts.append("\n".join([*header, *rendered(body.lines, 1)]))
         self.parts.append(self._build(root))
 
-    def _statements(self, scope: Scope[KerasStep]) -> list[tuple[Path, Statement]]:
+    def _statements(self, scope: CodeScope[KerasStep]) -> list[tuple[Path, Statement]]:
         prefix = _joined(scope.path)
 
         def name(whole: str) -> str:
@@ -71,7 +71,7 @@ class BlockFunctions:
 
         found = []
         for key, member in scope.members:
-            if isinstance(member, Scope):
+            if isinstance(member, CodeScope):
                 use = self._calls[member]
                 use = use._replace(arguments=(*use.arguments, Keyword("name=", name(_joined(member.path)))))
                 found.append((key, Statement(tuple(member.outputs), use)))
@@ -82,19 +82,19 @@ class BlockFunctions:
                 found += [(key, each._replace(code=filled(each.code, labels))) for each in member.statements]
         return found
 
-    def _draft(self, scope: Scope[KerasStep]) -> BlockCode:
+    def _draft(self, scope: CodeScope[KerasStep]) -> BlockCode:
         return BlockCode(named(scope, self._statements(scope), self._names, _LOCALS).returning())
 
-    def _build(self, root: Scope[KerasStep]) -> str:
+    def _build(self, root: CodeScope[KerasStep]) -> str:
         program = self._program
         body = named(root, self._statements(root), self._names, keep_inputs=True)
         inputs = [
-            Line(f"{variable} = ", self._input(name))
+            CodeLine(f"{variable} = ", self._input(name))
             for variable, name in zip(body.parameters, program.inputs, strict=True)
         ]
         name = literal(ascii_word(root.type)) if root.type else None
         model = call("keras.Model", _one_or_list(body.parameters), _one_or_list(body.results), name=name)
-        lines = rendered([*inputs, *body.lines, Line("return ", model)], 1)
+        lines = rendered([*inputs, *body.lines, CodeLine("return ", model)], 1)
         return "\n".join([f"def {BUILD}():", *docstring(program.description(), 1), *lines])
 
     def _input(self, name: str) -> CallCode:
@@ -153,7 +153,7 @@ class _OperationNames:
 
 def _layer_names(program: Program[KerasStep], steps: Sequence[KerasStep]) -> tuple[dict[str, str], dict[str, str]]:
     """A name for each layer and each input. Layers with weights choose first, and added ones last."""
-    automatic, names = _OperationNames(steps), Names()
+    automatic, names = _OperationNames(steps), Namespace()
 
     def take(wanted: str) -> str:
         return names.take(f"{wanted}_layer" if wanted in automatic else wanted)

@@ -18,8 +18,8 @@ from convspec.writers.code.step import Amounts, CodeStep
 from convspec.writers.code.syntax import (
     CallCode,
     Code,
-    Constant,
     Keyword,
+    Setting,
     block_argument,
     bracketed,
     call,
@@ -119,7 +119,7 @@ class KerasStep(CodeStep, KerasWriteStep):
 
     def _set_activation(self, word: str) -> bool:
         """Have the layer that was applied last do it, if that was built with `activation=None`."""
-        last, unset = self.statements[-1], Constant("activation", "None", "None")
+        last, unset = self.statements[-1], Setting("activation", "None", "None")
         if unset not in leaves(last.code):
             return False
         code = rewritten(last.code, lambda leaf: unset._replace(text=literal(word)) if leaf == unset else leaf)

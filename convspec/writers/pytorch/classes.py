@@ -10,19 +10,19 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
-from convspec.writers.code.names import Names, ascii_word, camel_case, identifier, is_attribute
+from convspec.writers.code.names import Namespace, ascii_word, camel_case, identifier, is_attribute
 from convspec.writers.code.program import Program
 from convspec.writers.code.scopes import (
     BlockCode,
-    Line,
+    CodeLine,
+    CodeScope,
     Path,
-    Scope,
     docstring,
     named,
     rendered,
     scoped,
+    shared_definitions,
     tensors_in,
-    variants,
 )
 from convspec.writers.code.step import Statement
 from convspec.writers.code.syntax import CallCode, Code, Keyword, bracketed, call, filled, laid_out, literal
@@ -53,16 +53,16 @@ class ModuleClasses:
     def __init__(self, program: Program[TorchStep]) -> None:
         self._program = program
         self._names = program.definitions.names
-        self._constructors: dict[Scope[TorchStep], CallCode] = {}
-        self._placeholders: dict[Scope[TorchStep], str] = {}
-        self._keys: dict[str, tuple[Scope[TorchStep], str]] = {}
+        self._constructors: dict[CodeScope[TorchStep], CallCode] = {}
+        self._placeholders: dict[CodeScope[TorchStep], str] = {}
+        self._keys: dict[str, tuple[CodeScope[TorchStep], str]] = {}
         root = scoped(program, [step for step in program.steps if step.statements])
         network_name = self._names.take(camel_case(root.type) if root.type[:1].isalpha() else "Model")
         self.parts = []
-        for variant in variants(root, self._draft):
-            name = self._names.take(camel_case(variant.type))
-            self._constructors |= {use: call(name, *arguments) for use, arguments in variant.arguments.items()}
-            self.parts.append(_class(name, variant.draft, variant.parameters))
+        for shared in shared_definitions(root, self._draft):
+            name = self._names.take(camel_case(shared.type))
+            self._constructors |= {use: call(name, *arguments) for use, arguments in shared.arguments.items()}
+            self.parts.append(_class(name, shared.draft, shared.parameters))
         self.parts.append(_class(network_name, self._draft(root), [], docstring(program.description(), 1)))
 
     def key(self, placeholder: str) -> str:
@@ -70,11 +70,11 @@ class ModuleClasses:
         scope, key = self._keys[placeholder]
         return f"{self.key(self._placeholders[scope])}.{key}" if scope.path else key
 
-    def _draft(self, scope: Scope[TorchStep]) -> BlockCode:
+    def _draft(self, scope: CodeScope[TorchStep]) -> BlockCode:
         modules: list[Submodule] = []
         statements: list[_Keyed] = []
         for key, member in scope.members:
-            if isinstance(member, Scope):
+            if isinstance(member, CodeScope):
                 placeholder = self._placeholders[member] = self._program.placeholder("m")
                 modules.append(Submodule(key, placeholder, self._constructors[member], True))
                 statements.append((key, Statement(tuple(member.outputs), call(placeholder, *member.inputs))))
@@ -150,10 +150,10 @@ class Attributes:
         tree: _Tree = {}
         # Where two layers want one name, the one with weights gets it.
         displaced = [module for module in sorted(modules, key=lambda m: not m.has_weights) if not _insert(tree, module)]
-        names = Names(tree)
+        names = Namespace(tree)
         tree |= {names.take("_".join(module.key)): module for module in displaced}
         self._tree = self._settled(tree, "self", "")
-        self.taken = Names(MODULE_ATTRIBUTES, self._tree)
+        self.taken = Namespace(MODULE_ATTRIBUTES, self._tree)
 
     def _first(self, entry: Submodule | _Tree) -> int:
         if isinstance(entry, Submodule):
@@ -178,7 +178,7 @@ class Attributes:
             ]
         return settled
 
-    def declarations(self, chains: set[str]) -> Iterator[Line]:
+    def declarations(self, chains: set[str]) -> Iterator[CodeLine]:
         """`chains` are those of `lists` that are called as a whole."""
 
         def declared(entry: Submodule | _Tree, code: str) -> Code:
@@ -190,7 +190,7 @@ class Attributes:
             pairs = (Keyword(f"{literal(n)}: ", declared(inner, f"{code}[{literal(n)}]")) for n, inner in entry.items())
             return call("nn.ModuleDict", CallCode("", tuple(pairs), "{}"))
 
-        return (Line(f"self.{name} = ", declared(entry, f"self.{name}")) for name, entry in self._tree.items())
+        return (CodeLine(f"self.{name} = ", declared(entry, f"self.{name}")) for name, entry in self._tree.items())
 
 
 def _allowed_names(wanted: Collection[str], top: bool) -> list[str]:
@@ -198,7 +198,7 @@ def _allowed_names(wanted: Collection[str], top: bool) -> list[str]:
     reserved = MODULE_ATTRIBUTES | set(keyword.kwlist) if top else DICT_ATTRIBUTES
     numbers = set() if top else {name for name in wanted if name.isascii() and name.isdigit()}
     kept = numbers | {name for name in wanted if is_attribute(name) and name not in reserved}
-    names, respelled = Names(reserved, kept), identifier if top else ascii_word
+    names, respelled = Namespace(reserved, kept), identifier if top else ascii_word
     return [name if name in kept else names.take(respelled(name)) for name in wanted]
 
 

@@ -14,13 +14,13 @@ from convspec.writers.code.syntax import WIDTH
 from convspec.writers.sizes import guard, torch_export
 
 
-class Emitted(NamedTuple):
+class SizesCode(NamedTuple):
     text: str
     left_out: tuple[str, ...]
     """A sentence for each way in which the code takes fewer sizes than the network does."""
 
 
-def emit(report: Report, form: str) -> Emitted:
+def emit(report: Report, form: str) -> SizesCode:
     """`report` is that of `sizes`. Raises `NetworkError` if there is nothing to write."""
     found, graph = report.sizes, report.graph
     if found is None or graph is None:
@@ -32,7 +32,7 @@ def emit(report: Report, form: str) -> Emitted:
     if report.unchecked:
         remarks.append(f"It was only partly checked, so some of them may fail: {listed(report.unchecked)}.")
     code, left_out = (guard.write(found), []) if form == "python" else torch_export.write(found, graph)
-    return Emitted(f"{_comment([*remarks, *left_out])}\n\n{code}", tuple(left_out))
+    return SizesCode(f"{_comment([*remarks, *left_out])}\n\n{code}", tuple(left_out))
 
 
 def _comment(sentences: Iterable[str]) -> str:

@@ -31,14 +31,14 @@ from convspec.dims.intset import EVERYTHING, POSITIVE, IntSet
 from convspec.dims.ranges import Range, as_ranges, describe
 from convspec.dims.solver import Solver, connected
 from convspec.graph import Graph
-from convspec.writers.code.names import PYTHON, Names, identifier
+from convspec.writers.code.names import PYTHON, Namespace, identifier
 from convspec.writers.code.syntax import CallCode, Keyword, call, laid_out, literal, tupled
 
 _LINES_TRIED = 8
 _TAKEN = ("Dim", "dynamic_shapes", "example_shapes")
 
 
-class Line(NamedTuple):
+class SizeLine(NamedTuple):
     """Sizes that move together: each is its value in `first`, plus k times its step, for `length` values of k."""
 
     first: Mapping[str, int]
@@ -46,7 +46,7 @@ class Line(NamedTuple):
     length: float
 
     @classmethod
-    def of(cls, name: str, span: Range) -> Line:
+    def of(cls, name: str, span: Range) -> SizeLine:
         return cls({name: span.min}, {name: span.step}, IntSet.between(*span).count())
 
     def members(self, name: str) -> IntSet:
@@ -92,13 +92,13 @@ def _rounding_alike(members: Mapping[str, IntSet], graph: Graph) -> dict[str, In
     }
 
 
-def _lines(members: Mapping[str, IntSet], together: Condition, graph: Graph) -> Iterator[Line]:
+def _lines(members: Mapping[str, IntSet], together: Condition, graph: Graph) -> Iterator[SizeLine]:
     groups = [] if isinstance(together, bool) else connected(conjuncts(together), lambda tie: tie.names)
     for name, values in members.items():
         names, ties = next((group for group in groups if name in group[0]), (frozenset([name]), []))
         own = {other: members[other] for other in members if other in names}
         if not ties:
-            yield Line.of(name, _largest(values, graph.freed.get(name)))
+            yield SizeLine.of(name, _largest(values, graph.freed.get(name)))
         elif name == next(iter(own)):
             yield from max(_untied(own, all_of(ties), graph), key=_extent)
 
@@ -116,15 +116,15 @@ def _largest(members: IntSet, usual: int | None) -> Range:
     return max(spans, key=merit)
 
 
-def _extent(lines: list[Line]) -> tuple[int, float]:
+def _extent(lines: list[SizeLine]) -> tuple[int, float]:
     endless = [line for line in lines if line.length == math.inf]
     density = math.prod(1 / min(line.steps.values()) for line in endless)
     return len(endless), density * math.prod(line.length for line in lines if line.length < math.inf)
 
 
-def _untied(members: Mapping[str, IntSet], ties: Condition, graph: Graph) -> Iterator[list[Line]]:
+def _untied(members: Mapping[str, IntSet], ties: Condition, graph: Graph) -> Iterator[list[SizeLine]]:
     """Ways to choose sizes so that `ties` always hold: each size in a range of its own, or all along one line."""
-    apart = [Line.of(name, _largest(values, graph.freed.get(name))) for name, values in members.items()]
+    apart = [SizeLine.of(name, _largest(values, graph.freed.get(name))) for name, values in members.items()]
     with suppress(Undecided):
         box = {name: line.members(name) for name, line in zip(members, apart, strict=True)}
         if Solver().smallest(negated(ties), box) is None:
@@ -139,28 +139,28 @@ def _untied(members: Mapping[str, IntSet], ties: Condition, graph: Graph) -> Ite
             yield [_line_through(first, later, members, ties)]
 
 
-def _box_around(start: Mapping[str, int], members: Mapping[str, IntSet], ties: Condition) -> list[Line]:
+def _box_around(start: Mapping[str, int], members: Mapping[str, IntSet], ties: Condition) -> list[SizeLine]:
     """Widen one size after another, as far as it works with all that the others have come to hold."""
     box, lines = {name: IntSet.of([size]) for name, size in start.items()}, []
     for name, values in members.items():
         with suppress(Undecided):
             box[name] = values - Solver().values(name, negated(ties), box | {name: values})
-        lines.append(Line.of(name, _largest(box[name], start[name])))
+        lines.append(SizeLine.of(name, _largest(box[name], start[name])))
         box[name] = lines[-1].members(name)
     return lines
 
 
 def _line_through(
     first: Mapping[str, int], second: Mapping[str, int], members: Mapping[str, IntSet], ties: Condition
-) -> Line:
+) -> SizeLine:
     steps = {name: second[name] - size for name, size in first.items()}
     along = {name: symbol("k") * steps[name] + size for name, size in first.items()}
     works = all_of([given(ties, along), *(membership(along[name], members[name]) for name in first)])
-    return Line(first, steps, Solver().among(negated(works), EVERYTHING).after(0) or math.inf)
+    return SizeLine(first, steps, Solver().among(negated(works), EVERYTHING).after(0) or math.inf)
 
 
 def _left_out(
-    lines: list[Line],
+    lines: list[SizeLine],
     members: Mapping[str, IntSet],
     wide: Mapping[str, IntSet],
     even: Mapping[str, IntSet],
@@ -184,14 +184,14 @@ def _left_out(
         yield f"The network takes more combinations of {listed(sorted(tied))} than dimensions can express."
 
 
-def _off_the_lines(lines: list[Line]) -> Iterator[Condition]:
+def _off_the_lines(lines: list[SizeLine]) -> Iterator[Condition]:
     for line in lines:
         lead, *others = ((symbol(name) - size, line.steps[name]) for name, size in line.first.items())
         yield from (unequal(lead[0] * step, way * lead[1]) for way, step in others)
 
 
-def _code(lines: list[Line], graph: Graph) -> str:
-    names, dims, values = Names(PYTHON, _TAKEN), [], dict[str, Size]()
+def _code(lines: list[SizeLine], graph: Graph) -> str:
+    names, dims, values = Namespace(PYTHON, _TAKEN), [], dict[str, Size]()
     example: dict[str, int] = {}
     for line in lines:
         if line.length == 1:

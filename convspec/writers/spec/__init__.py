@@ -24,7 +24,7 @@ from convspec.writers.spec.substitutes import with_public_layers
 from convspec.writers.spec.text import spec_text
 
 
-class Written(NamedTuple):
+class WrittenSpec(NamedTuple):
     text: str
     paths: Mapping[Node, str]
     """The path in the spec of each of the source's layers. Only a name that a spec cannot have is changed."""
@@ -36,14 +36,14 @@ def write(network: Network) -> str:
     return written(network).text
 
 
-def written(network: Network) -> Written:
+def written(network: Network) -> WrittenSpec:
     require_supported(network.graph)
     graph, warnings = with_public_layers(network)
 
-    def confirmed(data: Mapping[str, Any], paths: Mapping[Node, str]) -> Written:
+    def confirmed(data: Mapping[str, Any], paths: Mapping[Node, str]) -> WrittenSpec:
         copy = comparing.read_back(spec_text(data), graph, paths)
         lost = warnings + comparing.losses(network.graph, copy)
-        return Written(spec_text(data, [warning.message for warning in lost]), paths, lost)
+        return WrittenSpec(spec_text(data, [warning.message for warning in lost]), paths, lost)
 
     if isinstance(network, Spec):
         return confirmed(respelling.data_of(network), {node: node.path for node in graph.nodes})

@@ -15,7 +15,7 @@ from convspec.layers.spelling import shortest
 RESERVED = ("input", "prev")
 
 
-class Entry(NamedTuple):
+class LayerEntry(NamedTuple):
     """One layer, or one use of a block. Tensors go by their full names."""
 
     path: str
@@ -36,7 +36,7 @@ class Entry(NamedTuple):
 
 
 class Listing(NamedTuple):
-    entries: list[Entry]
+    entries: list[LayerEntry]
     paths: dict[Node, str]
 
 
@@ -52,11 +52,11 @@ def listing(graph: Graph) -> Listing:
         options = {key: value for key, value in stated_options(node).items() if key not in like}
         defaults = {key: _spelled(key, layer.option(key)) for key in layer.declared if key not in options}
         reads, gives = tuple(names[tensor] for tensor in node.inputs), path if len(node.outputs) == 1 else None
-        entries.append(Entry(path, node.type, reads, gives, options, defaults, like, layer.channels(shape)))
+        entries.append(LayerEntry(path, node.type, reads, gives, options, defaults, like, layer.channels(shape)))
     # A spec's output is called after its layer, so one with a name of its own needs a layer to carry it.
     for name, tensor in graph.outputs.items():
         if names[tensor] != name:
-            entries.append(Entry(name, "identity", (names[tensor],), name))
+            entries.append(LayerEntry(name, "identity", (names[tensor],), name))
     return Listing(entries, paths)
 
 
@@ -122,7 +122,7 @@ def _spelled(key: str, value: Any) -> Any:
     return ["_" if item is None else item for item in short] if isinstance(short, list) else short
 
 
-def as_layers(entries: Sequence[Entry], prefix: str, inputs: Mapping[str, str]) -> list[dict[str, Any]]:
+def as_layers(entries: Sequence[LayerEntry], prefix: str, inputs: Mapping[str, str]) -> list[dict[str, Any]]:
     """A `layers` list. Paths lose `prefix`, and `inputs` has the names of the tensors that come from outside."""
     names = dict(inputs)
     previous = next(iter(inputs)) if len(inputs) == 1 else None

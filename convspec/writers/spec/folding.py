@@ -16,7 +16,7 @@ from convspec import limits
 from convspec.graph import Graph
 from convspec.layers.registry import registry
 from convspec.readers.spec.model import REQUIRED
-from convspec.writers.spec.entries import RESERVED, Entry, Listing, as_layers, unused
+from convspec.writers.spec.entries import RESERVED, LayerEntry, Listing, as_layers, unused
 
 _WIDTHS = ("filters", "groups", "units", "in_features")
 _ROLES = (*_WIDTHS, "kernel", "stride", "output_padding", "padding_mode", "padding", "dilation")
@@ -25,17 +25,17 @@ _ROLES = (*_WIDTHS, "kernel", "stride", "output_padding", "padding_mode", "paddi
 
 class Folded(NamedTuple):
     blocks: dict[str, dict[str, Any]]
-    entries: list[Entry]
+    entries: list[LayerEntry]
 
 
 class _Group:
     """Neighbouring layers whose paths start with `path`."""
 
-    def __init__(self, path: str, layers: list[Entry], items: list[Entry | _Group]) -> None:
+    def __init__(self, path: str, layers: list[LayerEntry], items: list[LayerEntry | _Group]) -> None:
         self.path = path
         self.layers = layers
         self.items = items
-        self.use: Entry | None = None
+        self.use: LayerEntry | None = None
         """What stands for it, once it is folded."""
         inside = f"{path}."
         own = {layer.path for layer in layers}
@@ -84,12 +84,12 @@ def folded(listing: Listing, graph: Graph) -> Folded:
     return Folded(blocks, list(_with_repeats(_entries(items), taken)))
 
 
-def _grouped(entries: Sequence[Entry], depth: int) -> list[Entry | _Group]:
-    def start(entry: Entry) -> str:
+def _grouped(entries: Sequence[LayerEntry], depth: int) -> list[LayerEntry | _Group]:
+    def start(entry: LayerEntry) -> str:
         parts = entry.path.split(".", depth)
         return ".".join(parts[:depth]) if len(parts) > depth and depth < limits.BLOCK_DEPTH else ""
 
-    items: list[Entry | _Group] = []
+    items: list[LayerEntry | _Group] = []
     for path, run in groupby(entries, start):
         layers = list(run)
         # Left outside, a concatenation that starts a block does not tie it to one number of inputs.
@@ -99,17 +99,17 @@ def _grouped(entries: Sequence[Entry], depth: int) -> list[Entry | _Group]:
     return items
 
 
-def _groups_in(items: Iterable[Entry | _Group]) -> Iterator[_Group]:
+def _groups_in(items: Iterable[LayerEntry | _Group]) -> Iterator[_Group]:
     for item in items:
         if isinstance(item, _Group):
             yield item
             yield from _groups_in(item.items)
 
 
-def _entries(items: Iterable[Entry | _Group]) -> list[Entry]:
+def _entries(items: Iterable[LayerEntry | _Group]) -> list[LayerEntry]:
     entries = []
     for item in items:
-        if isinstance(item, Entry):
+        if isinstance(item, LayerEntry):
             entries.append(item)
         else:
             entries += [item.use] if item.use else _entries(item.items)
@@ -146,7 +146,7 @@ def _fold(name: str, same: list[_Group], sizes: Sequence[str]) -> dict[str, Any]
         given = {param: values[index] for param, values in params.values.items()}
         options = {param: value for param, value in given.items() if value != params.defaults[param]}
         gives, channels = group.layers[-1].gives, group.layers[0].channels
-        group.use = Entry(group.path, name, tuple(group.inputs), gives, options, given, channels=channels)
+        group.use = LayerEntry(group.path, name, tuple(group.inputs), gives, options, given, channels=channels)
     first = same[0]
     definition = {
         "params": params.defaults,
@@ -165,14 +165,14 @@ class _Params:
         self._roles: dict[str, str] = {}
         self._sizes = sizes
 
-    def options(self, versions: Sequence[Entry]) -> dict[str, Any]:
+    def options(self, versions: Sequence[LayerEntry]) -> dict[str, Any]:
         """The options of one of the block's layers, given that layer in each use."""
         keys = dict.fromkeys(key for entry in sorted(versions, key=lambda e: -len(e.options)) for key in entry.options)
         # Padding comes last, since it tends to follow from the kernel or the dilation.
         found = {key: self._option(key, versions) for key in sorted(keys, key=lambda key: key == "padding")}
         return {key: found[key] for key in keys}
 
-    def _option(self, key: str, versions: Sequence[Entry]) -> Any:
+    def _option(self, key: str, versions: Sequence[LayerEntry]) -> Any:
         values = [entry.option(key) for entry in versions]
         if all(value == values[0] for value in values):
             return values[0]
@@ -204,7 +204,7 @@ class _Params:
                     yield f"{factor} * {param}" if factor > 1 else param
 
 
-def _with_repeats(entries: list[Entry], taken: set[str]) -> Iterator[Entry]:
+def _with_repeats(entries: list[LayerEntry], taken: set[str]) -> Iterator[LayerEntry]:
     """Chained entries called `name.0`, `name.1` and so on become one, if only the first has other options."""
     taken = taken | {entry.path for entry in entries}
     for path, run in groupby(entries, lambda entry: entry.path.rpartition(".")[0]):
@@ -216,7 +216,7 @@ def _with_repeats(entries: list[Entry], taken: set[str]) -> Iterator[Entry]:
             yield from copies
 
 
-def _is_chain(path: str, copies: Sequence[Entry]) -> bool:
+def _is_chain(path: str, copies: Sequence[LayerEntry]) -> bool:
     first, *rest = copies
     if not rest or len(first.reads) != 1 or rest[-1].gives is None:
         return False
@@ -225,7 +225,7 @@ def _is_chain(path: str, copies: Sequence[Entry]) -> bool:
     return numbered and alike and all(entry.reads == (before.gives,) for before, entry in pairwise(copies))
 
 
-def _first_and_rest(first: Entry, rest: Entry) -> dict[str, Any] | None:
+def _first_and_rest(first: LayerEntry, rest: LayerEntry) -> dict[str, Any] | None:
     """Options that serve both, or None if they differ in more than integers."""
     options = {}
     for key in {**first.options, **rest.options}:
