@@ -57,6 +57,7 @@ FIX_SCREENED_PER_LAYER = 4  # shapes worked out on a recorded graph that count a
 FIX_TRACES = 12  # runs of a model's own code that confirm fixes, for one finding
 FIX_FORK_MODELS = 24  # that a YOLO fork's own code builds for one file
 FIX_ROUNDS = 100  # fixes that `--fix` makes for one file
+FIX_RENUMBERING = 20_000  # rows of a YOLO file times its distinct indices, up to which all of those are shifted at once
 FIX_ROWS = 64  # the nearest rows of a YOLO file that a wrong index is taken to have meant
 
 # Past these a question about free sizes ends as undecided.

@@ -8,6 +8,8 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from convspec.diagnostics import UsageError
+
 if TYPE_CHECKING:
     from convspec.diagnostics.source import Source
     from convspec.graph.network import Network
@@ -68,3 +70,10 @@ def readers() -> list[Reader]:
     names = sorted(path.parent.name for path in Path(__file__).parent.glob("*/__init__.py"))
     packages = (importlib.import_module(f"{__package__}.{name}") for name in names)
     return [package.READER for package in packages if hasattr(package, "READER")]
+
+
+def count_setting(name: str, value: int | str) -> int:
+    """The value that a setting gives to a number of channels or classes."""
+    if not isinstance(value, int) or value < 1:
+        raise UsageError(f"cannot set `{name}` to `{value}`: it must be a whole number from 1")
+    return value

@@ -44,7 +44,11 @@ class _LayerList(NamedTuple):
 
 
 class SpecLowering:
-    def __init__(self, parsed: Parsed, builder: Builder) -> None:
+    """Adds one spec's layers to a graph."""
+
+    def __init__(self, parsed: Parsed, builder: Builder, placed_at: Origin | None = None) -> None:
+        """`placed_at` is the origin of every layer, for a spec whose own text is in no file."""
+        self._placed_at = placed_at
         self._parsed = parsed
         self._builder = builder
         self._globals = Scope()
@@ -158,7 +162,7 @@ class SpecLowering:
             self._by_path.setdefault(name, piece)
 
     def _entry(self, entry: Entry, frame: _LayerList, path: str) -> Tensors:
-        origin = self._origin(entry, frame)
+        origin = self._placed_at or self._origin(entry, frame)
         if len(path) > limits.EXPRESSION_CHARACTERS:
             message = f"this layer's path is longer than the limit of {limits.EXPRESSION_CHARACTERS:,} characters"
             raise fault("limit-exceeded", message, origin.at("name"))
@@ -237,10 +241,12 @@ class SpecLowering:
             return outputs
         with self._builder.block(path, entry.type, inputs, origin) as block:
             if known is not None:
-                block.outputs = self._block(entry.type, known, inputs, path, origin)
+                block.outputs = self.use_block(entry.type, known, inputs, path, origin)
         return block.outputs
 
-    def _block(self, name: str, arguments: Mapping[str, Value], inputs: Tensors, path: str, origin: Origin) -> Tensors:
+    def use_block(
+        self, name: str, arguments: Mapping[str, Value], inputs: Tensors, path: str, origin: Origin
+    ) -> Tensors:
         definition = self._parsed.blocks[name]
         wanted = self._parsed.inputs_of(name)
         if len(wanted) != len(inputs):

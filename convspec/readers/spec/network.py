@@ -50,7 +50,7 @@ class Spec(Network):
     def rewritten(self, edits: Sequence[TextEdit]) -> Spec | None:
         assert self.source is not None
         try:
-            changed = _reread(self.source.edited(edits)).changed(settings=self.settings, view=self.view)
+            changed = parse_spec(self.source.edited(edits)).changed(settings=self.settings, view=self.view)
             return changed if changed.graph else None
         except NetworkError:
             return None
@@ -58,10 +58,10 @@ class Spec(Network):
     def written(self, advice: str, changed: Network, claims: Mapping[str, Sequence[Range]]) -> Fix:
         from convspec.readers.spec.edits import text_edits  # a sound spec needs none
 
-        return Fix(advice, text_edits(self, self.parsed, changed, claims, _reread))
+        return Fix(advice, text_edits(self, self.parsed, changed, claims, parse_spec))
 
 
-def _reread(source: Source) -> Spec:
+def parse_spec(source: Source) -> Spec:
     root, *_ = parse(source)
     assert isinstance(root, Table)
     return read_spec(source, root)

@@ -1,8 +1,8 @@
 """The reader of YOLO model files: those of the ultralytics package, and of YOLOv5, YOLOv7 and YOLOv9.
 
-`file` reads the keys and rows, `lower` builds one scale of them from the functions in `modules`,
-`first_run` adds what a repository's own trial run needs, `explain` words a failure, and `checker` tries its `fixes`.
-With `--run-code`, `fork` has a project's own parser build the rows, and `traced` takes the place of `lower`.
+`file` reads the `keys` and `rows`. `lower` builds one scale of them from the functions in `modules`, which are written
+with `toolkit`, and `trial_run` adds what a repository's own first run needs. `findings` has the warnings, `fixes` words
+and mends a failure, and `fork` is for projects that have changed the parser. `reading` puts these together.
 """
 
 from __future__ import annotations

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import Any
 
 from convspec.diagnostics.words import counted, shortened
@@ -10,43 +9,39 @@ from convspec.readers.yolo.file import ModelFile
 from convspec.readers.yolo.toolkit.arguments import ACTIVATION, NO_DEFAULT, TIMES, Parameter, Signature
 from convspec.readers.yolo.toolkit.call import Module, RowCall
 from convspec.readers.yolo.toolkit.requirements import NoExtraArguments
-from convspec.readers.yolo.values import Code, written
+from convspec.readers.yolo.values import Code
 
 _LARGE_SCALES = ("l", "x")
 _FOR_LARGE_A2C2F = [True, 1.2]
 
 
-def bind(call: RowCall, file: ModelFile, module: Module) -> dict[str, Any]:
+def bind(call: RowCall, module: Module) -> dict[str, Any]:
     """A value for every parameter, by name."""
     row, signature = call.row, module.signature
-    values = [_converted(call, file, position, value) for position, value in enumerate(row.args)]
-    if row.module == "A2C2f" and call.context.scale.name in _LARGE_SCALES and not module.own_signature:
+    values = [_converted(call, position, value) for position, value in enumerate(row.args)]
+    if row.module == "A2C2f" and call.importer.scale.name in _LARGE_SCALES and not module.own_signature:
         _warn_of_appended_arguments(call, signature)
         values += _FOR_LARGE_A2C2F
     if not signature.takes(len(values)):
-        _refuse_count(call, file, module, len(values))
+        _refuse_count(call, module, len(values))
     bound = {one.name: one.default for one in signature.parameters if one.default is not NO_DEFAULT}
     for parameter, value in zip(signature.parameters, values, strict=False):
-        bound[parameter.name] = _checked(call, file, signature, parameter, value)
+        bound[parameter.name] = _checked(call, signature, parameter, value)
     return bound
 
 
-def _converted(call: RowCall, file: ModelFile, position: int, value: Any) -> Any:
+def _converted(call: RowCall, position: int, value: Any) -> Any:
+    """A string as the parser evaluates it."""
     if not isinstance(value, str):
         return value
-    names: Mapping[str, Any] = call.context.names
+    row, repository, names = call.row, call.importer.file.repository, call.importer.variables
     if value == "kpt_shape" and names.get(value, ()) is None:
         form = "it is `[points, values per point]`, as in `kpt_shape: [17, 3]`"
         call.refuse("schema", "the file needs the top-level key `kpt_shape`", f"args#{position}", form)
-    if file.repository.is_package and len(value) == 1:  # the variables of the parser's loop
-        names = {
-            "i": call.row.number,
-            "j": position,
-            "f": call.row.source,
-            "n": call.context.scale.repeats(call.row.repeats),
-        }
+    if repository.is_package and len(value) == 1:  # the variables of the parser's loop
+        names = {"i": row.number, "j": position, "f": row.source, "n": call.importer.scale.repeats(row.repeats)}
     try:
-        return file.repository.read(value, names)
+        return repository.read(value, names)
     except SyntaxError:
         message = f"`{shortened(value)}` is read as Python, and is not valid there"
         help = "YAML splits `(1, 3)` at the comma: write `[1, 3]`" if value.count("(") != value.count(")") else None
@@ -61,25 +56,23 @@ def _warn_of_appended_arguments(call: RowCall, signature: Signature) -> None:
         call.warn("misread-argument", message, "args", help)
 
 
-def _refuse_count(call: RowCall, file: ModelFile, module: Module, count: int) -> None:
-    signature, row = module.signature, call.row
+def _refuse_count(call: RowCall, module: Module, count: int) -> None:
+    signature, row, repository = module.signature, call.row, call.importer.file.repository
     fewest, most = signature.fewest, len(signature.parameters)
     wanted = counted(fewest if count < fewest else most, "argument")
-    if fewest != most or signature.open:
+    if fewest != most or signature.takes_more:
         wanted = f"at {'least' if count < fewest else 'most'} {wanted}"
     help = None
-    if file.repository.is_package and "anchors" in row.args:
+    if repository.is_package and "anchors" in row.args:
         help = "only YOLOv5 and YOLOv7 have anchors; a file for them has the top-level key `anchors`"
-    message = f"in {file.repository.title} it takes {wanted}, `{signature}`, but gets {count}"
+    message = f"in {repository.title} it takes {wanted}, `{signature}`, but gets {count}"
     option = f"args#{most}" if len(row.args) > most else "args"
     call.refuse("schema", message, option, help, NoExtraArguments() if count > most else None)
 
 
-def _checked(call: RowCall, file: ModelFile, signature: Signature, parameter: Parameter, value: Any) -> Any:
+def _checked(call: RowCall, signature: Signature, parameter: Parameter, value: Any) -> Any:
     name, kind, _ = parameter
-    if not kind.accepts(value):
-        help = _advice(file, value) if isinstance(value, str) else None
-        call.refuse("schema", f"`{name}` must be {kind.wanted}, not `{written(value)}`", name, help)
+    call.require_type(name, value, kind, _advice(call.importer.file, value) if isinstance(value, str) else None)
     if kind is ACTIVATION and isinstance(value, str) and not isinstance(value, Code):
         message = f"`{shortened(value)}` stays a string, which means no activation at all"
         call.warn("misread-argument", message, name, "the top-level key `activation` sets it for every row")
@@ -88,9 +81,9 @@ def _checked(call: RowCall, file: ModelFile, signature: Signature, parameter: Pa
         call.warn("misread-argument", message, name, f"its arguments are `{signature}`")
     if not kind.scaled:
         return value
-    if name == "c2" and value == call.context.names.get("no"):  # the older parsers take it for a head's outputs
+    if name == "c2" and value == call.importer.variables.get("no"):  # the older parsers take it for a head's outputs
         return int(value)
-    return call.positive_channels(call.context.scale.channels(value))
+    return call.positive_channels(call.importer.scale.channels(value))
 
 
 def _advice(file: ModelFile, text: str) -> str | None:

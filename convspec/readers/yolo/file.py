@@ -10,20 +10,26 @@ from convspec.diagnostics import Diagnostic, fault
 from convspec.diagnostics.source import Source
 from convspec.diagnostics.words import shortened
 from convspec.readers.yaml.document import Table
+from convspec.readers.yolo.keys import Keys, ModelScale, classes_key, package_scales, repository_scale
 from convspec.readers.yolo.modules import declared, pointwise
 from convspec.readers.yolo.modules.repositories import YoloRepository, recognise
 from convspec.readers.yolo.modules.torch_nn import WITHOUT_A_RULE
-from convspec.readers.yolo.rows import Keys, ModelScale, Row, classes_key, package_scales, read_rows, repository_scale
-from convspec.readers.yolo.toolkit.arguments import Parameter
+from convspec.readers.yolo.rows import Row, read_rows
+from convspec.readers.yolo.toolkit.arguments import NO_DEFAULT, Parameter
 from convspec.readers.yolo.toolkit.call import Module
 from convspec.readers.yolo.values import is_integer, written
 
 if TYPE_CHECKING:
-    from convspec.readers.yolo.fork.network import ForkModels
+    from convspec.readers.yolo.fork.traced import ForkModels
 
 _ACTIVATION = re.compile(r"(?P<torch>(?:torch\.)?nn\.)?(?P<name>[A-Za-z]\w*)(?P<call>\(.*\))?")
 _ONE_SLOPE = re.compile(r"nn\.PReLU\(\s*((num_parameters\s*=\s*)?1\s*(,.*)?|init\s*=[^,]*)?\)")
 _HELP = {"nc": "it is the number of classes, as in `nc: 80`", "anchors": "a count will do, as in `anchors: 3`"}
+
+
+class Argument(NamedTuple):
+    position: int
+    value: Any
 
 
 class ModelFile(NamedTuple):
@@ -35,10 +41,11 @@ class ModelFile(NamedTuple):
     scales: list[ModelScale]
     """Those to check."""
     channels: int
-    names: Mapping[str, Any]
+    variables: Mapping[str, Any]
     """The parser's variables that come from the top-level keys."""
     activation: str | None
     """The class of the one activation that all rows share, if the file names one."""
+    may_run_code: bool
     signs: tuple[Diagnostic, ...] = ()
     """A warning for each sign of a changed parser."""
     traces: ForkModels | None = None
@@ -64,6 +71,20 @@ class ModelFile(NamedTuple):
         module = self.module(row)
         return module.signature.parameters if module else ()
 
+    def argument(self, row: Row, *names: str) -> Argument | None:
+        """The value, written or default, of the first of these parameters that the module has."""
+        for position, parameter in enumerate(self.parameters(row)):
+            if parameter.name in names:
+                return Argument(position, row.args[position] if position < len(row.args) else parameter.default)
+        return None
+
+    def with_argument(self, row: Row, position: int, value: Any) -> Row:
+        """With one argument set, and the defaults written out for any that are missing before it."""
+        missing = self.parameters(row)[len(row.args) : position + 1]
+        args = [*row.args, *(None if one.default is NO_DEFAULT else one.default for one in missing)]
+        args[position] = value
+        return row._replace(args=args)
+
     def joins(self, row: Row) -> bool:
         module = self.module(row)
         return module is not None and module.joins
@@ -81,6 +102,10 @@ class ModelFile(NamedTuple):
     @property
     def classifies(self) -> bool:
         return self.rows[-1].module == "Classify"
+
+    @property
+    def run_code_help(self) -> tuple[str, ...]:
+        return () if self.may_run_code else ("pass `--run-code` to read it from your project's own code",)
 
     @property
     def activation_is_unknown(self) -> bool:
@@ -113,7 +138,9 @@ def read_file(source: Source, root: Table, scale: str | None, config: Mapping[st
         scales = [repository_scale(keys, "channel_multiple" in repository.keys)]
         channels = keys.count("ch", 3)
     activation = _activation(keys, modules) if "activation" in repository.keys else None
-    return ModelFile(source, keys, rows, repository, modules, scales, channels, names, activation)
+    return ModelFile(
+        source, keys, rows, repository, modules, scales, channels, names, activation, bool(config.get("run-code"))
+    )
 
 
 def _renumbered(rows: Sequence[Row], modules: Mapping[str, Module]) -> tuple[Row, ...]:

@@ -8,7 +8,7 @@ from pathlib import PurePath
 from typing import Any
 
 from convspec import limits
-from convspec.diagnostics import UsageError, fault
+from convspec.diagnostics import fault
 from convspec.diagnostics.words import shortened
 from convspec.dims import Condition, NotFixed, Size, Undecided, equal, negated
 from convspec.dims.intset import IntSet
@@ -17,12 +17,14 @@ from convspec.graph.builder import Builder
 from convspec.graph.network import Settings
 from convspec.layers.dialects import PYTORCH
 from convspec.layers.needs import NoShape
+from convspec.readers.base import count_setting
 from convspec.readers.importing.context import ImportContext
 from convspec.readers.yolo.binding import bind
 from convspec.readers.yolo.file import ModelFile
-from convspec.readers.yolo.rows import IMAGE, ModelScale, Row
+from convspec.readers.yolo.keys import ModelScale
+from convspec.readers.yolo.rows import IMAGE, Row
 from convspec.readers.yolo.toolkit.arguments import Parameter
-from convspec.readers.yolo.toolkit.call import Context, Module, RowCall, RowOutput, channels
+from convspec.readers.yolo.toolkit.call import Module, RowCall, RowOutput, channels
 from convspec.readers.yolo.toolkit.levels import Level, Levels
 from convspec.readers.yolo.toolkit.requirements import DeclaredChannels, ReadableIndex, Repeatable
 
@@ -37,16 +39,54 @@ _SHORT_NAMES = {"kernel": "k", "stride": "s", "padding": "p", "groups": "g", "di
 
 
 class LoweredModel:
-    """One scale's rows, added to a graph when this is made, with each row's output and stride."""
+    """One scale's rows as a graph, with each row's output and stride. The stock rules make one, or a fork's code."""
+
+    file: ModelFile
+    scale: ModelScale
+    builder: Builder
+    levels: Levels
+    outputs: dict[int, RowOutput]
+    """By row number. A row that failed, or that reads one that did, has none."""
+    stride: int
+    """What training rounds the image's size up to a multiple of."""
+
+    def first_failing_row(self) -> int | None:
+        """The first row that fails at some claimed size. What cannot be decided fails at row 0."""
+        graph = self.builder.graph
+        domains = graph.domains
+        try:
+            failing = next((one for one in graph.requirements if _can_fail(one.condition, domains)), None)
+        except Undecided:
+            return 0
+        if failing:
+            return row_of(failing.layer)
+        return 0 if any(found.rule == "undecided" for found in graph.findings) else None
+
+    def level(self, number: int | None) -> Level | None:
+        output = None if number is None else self.outputs.get(number)
+        return self.levels.of(output.tensors[0]) if output and output.tensors else None
+
+    def strides(self, numbers: Sequence[int | None]) -> list[int]:
+        levels = map(self.level, numbers)
+        return [math.ceil(level.stride) for level in levels if level and level.base is None]
+
+    def odd_inputs(self, row: Row) -> list[int]:
+        """The places in `from` whose stride is known to differ from that of the row's main input."""
+        levels = [self.level(number) for number in row.reads]
+        main = levels[row.main_input]
+        return [
+            place for place, level in enumerate(levels) if level and main and level.base == main.base and level != main
+        ]
+
+
+class YoloImporter(LoweredModel, ImportContext):
+    """Adds the rows to the graph by the stock rules, as soon as it is made."""
 
     def __init__(self, file: ModelFile, scale: ModelScale, builder: Builder) -> None:
-        self.file = file
-        self.scale = scale
-        self.builder = builder
-        self.levels = Levels()
-        self.outputs: dict[int, RowOutput] = {}
-        """By row number. A row that failed, or that reads one that did, has none."""
-        self._context = Context(ImportContext(builder), self.levels, scale, self._names(scale), file.rows)
+        super().__init__(builder)
+        self.file, self.scale, self.levels, self.outputs = file, scale, Levels(), {}
+        self.variables = self._variables(scale)
+        """The parser's own, such as `nc` and `reg_max`, which `args` may name."""
         self.head_reads: Sequence[int | None] = ()
         """The rows that the last one reads, less any that it ignores."""
         self._repeated = 0.0
@@ -64,10 +104,10 @@ class LoweredModel:
             builder.unchecked("its stride is too large to check every multiple of it")
 
     def _constant(self, name: str, default: int) -> int:
-        return whole_number(name, self.builder.settings.get(name, default))
+        return count_setting(name, self.builder.settings.get(name, default))
 
-    def _names(self, scale: ModelScale) -> dict[str, Any]:
-        names = {**self.file.names, "nc": self._constant("nc", self.file.names["nc"])}
+    def _variables(self, scale: ModelScale) -> dict[str, Any]:
+        names = {**self.file.variables, "nc": self._constant("nc", self.file.variables["nc"])}
         if self.file.repository.is_package:
             return names | {
                 "depth": scale.depth,
@@ -87,7 +127,7 @@ class LoweredModel:
         shown: dict[int, tuple[Tensor, ...]] = {IMAGE: (image,)}  # unlike `outputs`, it has the rows that failed
         for row in self.file.rows:
             sources = [self.outputs[number] for number in row.reads if number in self.outputs]
-            call = RowCall(self._context, row, _origin(row, self.file.parameters(row)), sources)
+            call = RowCall(self, row, _origin(row, self.file.parameters(row)), sources)
             shown[row.number] = self._row(
                 call, [x for number in row.reads if number is not None for x in shown[number]]
             )
@@ -121,17 +161,17 @@ class LoweredModel:
                 message = _out_of_reach(row, index, len(self.file.rows))
                 call.refuse("unknown-name", message, f"from#{position}", about=ReadableIndex(position))
 
-    def _need_inputs(self, call: RowCall) -> None:
+    def _require_inputs(self, call: RowCall) -> None:
         if len(call.inputs) < len(call.row.reads):
             raise NoShape
         for position, (number, source) in enumerate(zip(call.row.reads, call.inputs, strict=True)):
             message = f"row {number} only updates the text, and gives no map to read"
-            call.need(bool(source.tensors), "schema", message, f"from#{position}", about=ReadableIndex(position))
+            call.require_valid(bool(source.tensors), message, f"from#{position}", about=ReadableIndex(position))
 
     def _unknown_module(self, call: RowCall) -> RowOutput:
         if problem := self.file.typo_in(call.row):
             call.refuse("unknown-name", problem, "module")
-        self._need_inputs(call)
+        self._require_inputs(call)
         y = call.unknown([x for source in call.inputs for x in source.tensors])
         return RowOutput((y,), channels(y), unknown=True)
 
@@ -139,11 +179,11 @@ class LoweredModel:
 
     def _known_module(self, call: RowCall, module: Module) -> RowOutput:
         self._check_form(call, module)
-        arguments = bind(call, self.file, module)
+        arguments = bind(call, module)
         repeats = self._repeats(call, module)
-        if module.signature.counted:
+        if module.signature.takes_repeats:
             arguments["n"], repeats = repeats, 1
-        self._need_inputs(call)
+        self._require_inputs(call)
         self._check_inputs(call, module)
         xs = [source.tensors[0] for source in call.inputs]
         try:
@@ -175,18 +215,18 @@ class LoweredModel:
             call.refuse("unsupported-by-framework", message, "module", "rename the file")
 
     def _repeats(self, call: RowCall, module: Module) -> int:
-        repeats = self._context.scale.repeats(call.row.repeats)
+        repeats = self.scale.repeats(call.row.repeats)
         self._repeated += repeats if repeats > 1 else 0
         if self._repeated > limits.YOLO_REPEATS:
             message = f"with {call.row}, the repeats add up to more than the limit of {limits.YOLO_REPEATS:,}"
             raise fault("limit-exceeded", message, call.row.spans["repeats"])
-        if module.signature.counted:
-            call.need(isinstance(repeats, int), "schema", "`repeats` must be a whole number", "repeats")
+        if module.signature.takes_repeats:
+            call.require_valid(isinstance(repeats, int), "`repeats` must be a whole number", "repeats")
             if repeats < 0:
                 call.warn("misread-argument", "negative repeats leave it with no inner blocks", "repeats")
         elif module.many:
             message = "it takes a list, so it cannot be stacked: the second copy would get one map"
-            call.need(repeats <= 1, "schema", message, "repeats", about=Repeatable())
+            call.require_valid(repeats <= 1, message, "repeats", about=Repeatable())
         return int(repeats)
 
     def _check_inputs(self, call: RowCall, module: Module) -> None:
@@ -194,9 +234,8 @@ class LoweredModel:
             option = f"from#{position}"
             above = self.file.module(self.file.rows[number]) if number is not None and number != IMAGE else None
             if above and above.head and above.many:
-                call.refuse(
-                    "schema", f"row {number} is a head, and gives no map to read", option, about=ReadableIndex(position)
-                )
+                message = f"row {number} is a head, and gives no map to read"
+                call.refuse("schema", message, option, about=ReadableIndex(position))
             if source.pieces and not module.reads_pieces:
                 call.refuse(
                     "schema", f"row {number} gives several pieces, not one map", option, "pick one with `Index`"
@@ -205,15 +244,10 @@ class LoweredModel:
                 real, culprit = channels(source.tensors[0]), self.file.rows[source.differs_since]
                 message = (
                     f"it is built for {source.declared} channels but gets {real}, "
-                    f"because the parser does not know how many {culprit} gives"
+                    "because the parser does not know how many {culprit} gives"
                 )
-                call.need(
-                    equal(real, source.declared),
-                    "shape-mismatch",
-                    message,
-                    option,
-                    about=DeclaredChannels(culprit.number),
-                )
+                about = DeclaredChannels(culprit.number)
+                call.require(equal(real, source.declared), message, option=option, about=about, culprit=str(culprit))
 
     def _input_of_next_repeat(self, call: RowCall, module: Module, y: Tensor | list[Tensor] | None) -> Tensor:
         if not isinstance(y, Tensor) or module.reads_pieces:
@@ -222,7 +256,7 @@ class LoweredModel:
         if module.given_channels:
             declared, real = call.inputs[0].declared, channels(y)
             message = f"repeats stack copies that are all built for {declared} channels, but the second gets {real}"
-            call.need(equal(real, declared), "shape-mismatch", message, "repeats", about=Repeatable())
+            call.require(equal(real, declared), message, option="repeats", about=Repeatable())
         return y
 
     def _output(self, call: RowCall, result: Tensor | list[Tensor] | None, c2: Size | None) -> RowOutput:
@@ -234,30 +268,7 @@ class LoweredModel:
         inherited = (source.differs_since for source in call.inputs if source.differs_since is not None)
         return RowOutput((result,), declared, differs_since=next(inherited, call.row.number))
 
-    # What came of it
-
-    def first_failing_row(self) -> int | None:
-        """The first row that fails at some claimed size. What cannot be decided fails at row 0."""
-        graph = self.builder.graph
-        domains = graph.domains
-        try:
-            failing = next((one for one in graph.requirements if _can_fail(one.condition, domains)), None)
-        except Undecided:
-            return 0
-        if failing:
-            return row_of(failing.layer)
-        return 0 if any(found.rule == "undecided" for found in graph.findings) else None
-
-    def level(self, number: int | None) -> Level | None:
-        output = None if number is None else self.outputs.get(number)
-        return self.levels.of(output.tensors[0]) if output and output.tensors else None
-
-    def strides(self, numbers: Sequence[int | None]) -> list[int]:
-        levels = map(self.level, numbers)
-        return [math.ceil(level.stride) for level in levels if level and level.base is None]
-
     def _training_stride(self) -> int:
-        """What training rounds the image's size up to a multiple of."""
         module = self.file.module(self.file.rows[-1])
         if module and module.head and not module.sets_stride:
             return LEAST_STRIDE
@@ -268,16 +279,10 @@ class LoweredModel:
 
 
 def lowered(file: ModelFile, scale: ModelScale, settings: Settings) -> LoweredModel:
-    """A copy on a graph of its own."""
+    """The rows on a graph of their own."""
     if file.traces:
         return file.traces.model(file, scale, settings)
-    return LoweredModel(file, scale, Builder(PYTORCH, settings))
-
-
-def whole_number(name: str, value: int | str) -> int:
-    if not isinstance(value, int) or value < 1:
-        raise UsageError(f"cannot set `{name}` to `{value}`: it must be a whole number from 1")
-    return value
+    return YoloImporter(file, scale, Builder(PYTORCH, settings))
 
 
 def row_of(path: str | None) -> int:

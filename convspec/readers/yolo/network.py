@@ -12,8 +12,8 @@ from convspec.layers.dialects import PYTORCH
 from convspec.readers.yolo import trial_run
 from convspec.readers.yolo.file import ModelFile
 from convspec.readers.yolo.fixes.checker import RowChecker
-from convspec.readers.yolo.lower import CONSTANTS, SIZES, LoweredModel
-from convspec.readers.yolo.rows import ModelScale
+from convspec.readers.yolo.keys import ModelScale
+from convspec.readers.yolo.lower import CONSTANTS, SIZES, LoweredModel, YoloImporter
 
 
 class Yolo(Network):
@@ -31,7 +31,7 @@ class Yolo(Network):
         self.warnings = warnings
 
     def lower(self, builder: Builder) -> None:
-        self.model = LoweredModel(self.file, self.scale, builder)
+        self.model = YoloImporter(self.file, self.scale, builder)
         trial_run.check(self.model)
         for warning in self.warnings:
             builder.note(warning)

@@ -1,28 +1,31 @@
-"""A model file as plain data: its rows, its scales and the keys that bear on shapes."""
+"""The rows of a model file as plain data: reading them, which of them reads which, and their numbers in comments."""
 
 from __future__ import annotations
 
-import math
 import re
-from collections.abc import Callable, Iterator, Mapping
-from pathlib import PurePath
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
+from convspec import limits
 from convspec.diagnostics import Diagnostic, NetworkError, Span, fault
-from convspec.diagnostics.words import counted, quoted, shortened
+from convspec.diagnostics.source import Source
+from convspec.diagnostics.words import counted, shortened
 from convspec.readers.yaml.document import Items, Node, Table
 from convspec.readers.yolo.values import is_integer, is_list, is_number, value_of, written
 
 IMAGE = -1
 """The place of the image, which comes before row 0."""
 
-_LETTER = re.compile(r"yolo(?:e-)?v?\d+([nslmx])")
-_OTHER_NC = re.compile(r"(?:[a-mo-z]|\w+_)nc|nc(?:\d|_\w+)")
-_MOST_PROBLEMS = 20
+_NUMBER_COMMENT = re.compile(r"[\s,\]]*#\s*(\d{1,4})(?=\s*$|\s*[-(]\s*(?:P\d|stage)|,\s|\s+<)")
+_FARTHEST_COMMENT = 16  # a number that is further from its row's is something else
 _ROW = "a row is `[from, repeats, module, args]`, as in `[-1, 1, Conv, [64, 3, 2]]`"
 
 
 class Row(NamedTuple):
+    """`[from, repeats, module, args]`, and where it is written."""
+
     number: int
     source: int | list[int]
     """`from`, as written."""
@@ -44,6 +47,15 @@ class Row(NamedTuple):
         return self.source if isinstance(self.source, list) else [self.source]
 
     @property
+    def items(self) -> list[Any]:
+        return [self.source, self.repeats, self.module, self.args]
+
+    @property
+    def main_input(self) -> int:
+        """The place in `from` that is least likely to be wrong: that of -1, or else the first."""
+        return self.indices.index(-1) if -1 in self.indices else 0
+
+    @property
     def reads(self) -> list[int | None]:
         """The rows in `from` by their numbers, with None for one that cannot be read."""
         return [self.target(index) for index in self.indices]
@@ -56,55 +68,25 @@ class Row(NamedTuple):
         return target if 0 <= target < self.number or index == -1 else None
 
     def reading(self, indices: list[int]) -> Row:
+        """With another `from`."""
         return self._replace(source=indices if isinstance(self.source, list) else indices[0])
+
+    def repointed(self, position: int, number: int) -> Row:
+        """With one index changed to read row `number`.
+
+        An index that counts back stays one that does. The row above is -1 wherever that is the custom.
+        """
+        indices = list(self.indices)
+        is_usual = not isinstance(self.source, list) or (position == 0 and self.module == "Concat")
+        counts_back = indices[position] < 0 or (number == self.number - 1 and is_usual)
+        indices[position] = number - self.number if counts_back else number
+        return self.reading(indices)
 
     def __str__(self) -> str:
         return f"row {self.number} ({shortened(self.module)})"
 
 
-class ModelScale(NamedTuple):
-    name: str | None
-    depth: float = 1.0
-    width: float = 1.0
-    max_channels: float = math.inf
-    multiple: int = 8
-
-    def channels(self, count: float) -> int:
-        return math.ceil(min(count, self.max_channels) * self.width / self.multiple) * self.multiple
-
-    def repeats(self, count: float) -> float:
-        return max(round(count * self.depth), 1) if count > 1 else count
-
-
-class Keys:
-    """The top-level keys. Each is checked when it is asked for, as the repositories ignore the others."""
-
-    def __init__(self, root: Table) -> None:
-        self.root = root
-
-    def __contains__(self, key: str) -> bool:
-        return key in self.root.values
-
-    def span(self, key: str) -> Span:
-        return self.root.keys[key].span
-
-    def get(self, key: str, default: Any = None, wanted: str = "", test: Callable[[Any], bool] | None = None) -> Any:
-        if key not in self:
-            return default
-        node = self.root.values[key]
-        value = value_of(node)
-        if test and not test(value):
-            text = "the text " if isinstance(value, str) else ""
-            raise fault("schema", f"`{key}` must be {wanted}, not {text}`{written(value)}`", node.span)
-        return value
-
-    def count(self, key: str, default: int) -> int:
-        found: int = self.get(key, default, "a whole number from 1", lambda value: is_integer(value, 1))
-        return found
-
-    def factor(self, key: str) -> float:
-        found: float = self.get(key, 1.0, "a number", is_number)
-        return found
+Rows = tuple[Row, ...]
 
 
 def _is_source(value: object) -> bool:
@@ -127,7 +109,7 @@ def read_rows(root: Table) -> tuple[Row, ...]:
             raise fault("schema", f"`{key}` must be a list of rows", root.keys[key].span, "an empty list is `[]`")
         nodes += part.items
     if problems := [problem for number, node in enumerate(nodes) for problem in _problems(number, node)]:
-        raise NetworkError(*problems[:_MOST_PROBLEMS])
+        raise NetworkError(*problems[: limits.ERRORS])
     return tuple(_row(number, node) for number, node in enumerate(nodes) if isinstance(node, Items))
 
 
@@ -155,48 +137,61 @@ def _row(number: int, node: Items) -> Row:
     return Row(number, source, repeats, module, args, node.span, spans)
 
 
-def _letter_in(path: str) -> str | None:
-    found = _LETTER.search(PurePath(path).stem)
-    return found[1] if found else None
+# Which row reads which
 
 
-def package_scales(keys: Keys, path: str, asked: str | None) -> list[ModelScale]:
-    """The scales to check in a file for the ultralytics package: the one asked for or named, or else all."""
-    letter = asked or _letter_in(path)
-    if not keys.get("scales"):
-        return [ModelScale(letter, keys.factor("depth_multiple"), keys.factor("width_multiple"))]
-    table = keys.root.values["scales"]
-    if not isinstance(table, Table):
-        raise fault("schema", "`scales` must map names to `[depth, width, max_channels]`", table.span)
-    if letter is not None and letter not in table.values:
-        chooser = "`--scale`" if asked else "the file's name"
-        message = f"{chooser} selects the scale `{shortened(letter)}`, but `scales` has only {quoted(table.values)}"
-        raise fault("unknown-name", message, keys.span("scales"))
-    longer = has_longer_scales(keys)
-    return [_scale(name, node, longer) for name, node in table.values.items() if letter in (None, name)]
+def unused_rows(rows: Sequence[Row]) -> set[int]:
+    """The rows that the last one does not depend on."""
+    live = {len(rows) - 1}
+    for row in reversed(rows):
+        if row.number in live or row.module == "ImagePoolingAttn":  # it hands the text on, outside the rows
+            live.update([row.number, *(number for number in row.reads if number is not None)])
+    return set(range(len(rows))) - live
 
 
-def has_longer_scales(keys: Keys) -> bool:
-    """Whether every scale has the same surplus of numbers, which is then no slip."""
-    scales = keys.get("scales")
-    lengths = {len(each) if is_list(each) else 0 for each in scales.values()} if isinstance(scales, dict) else set()
-    return len(lengths) == 1 and min(lengths) > 3
+def upstream(rows: Sequence[Row], number: int) -> set[int]:
+    """A row and all that it depends on."""
+    return set(range(number + 1)) - unused_rows(rows[: number + 1]) if number >= 0 else set()
 
 
-def classes_key(keys: Keys) -> str:
-    """`nc`, or what a fork has in its place, such as `tnc`."""
-    others = (key for key in keys.root.values if _OTHER_NC.fullmatch(key) and is_integer(keys.get(key), 1))
-    return "nc" if "nc" in keys else next(others, "nc")
+def replaced(rows: Rows, row: Row) -> Rows:
+    return (*rows[: row.number], row, *rows[row.number + 1 :])
 
 
-def _scale(name: str, node: Node, longer: bool) -> ModelScale:
-    match value_of(node)[:3] if longer else value_of(node):
-        case [depth, width, cap] if is_number(depth) and is_number(width) and (is_number(cap) or cap == math.inf):
-            return ModelScale(name, depth, width, cap)
-    message = f"the scale `{shortened(name)}` must be three numbers: `[depth, width, max_channels]`"
-    raise fault("schema", message, node.span)
+def inserted(rows: Rows, new: Sequence[Row]) -> Rows:
+    """With the rows in `new`, which have their numbers already. Every index, even a wrong one, follows its row."""
+    start = new[0].number
+
+    def moved(number: int) -> int:
+        return number + len(new) if number >= start else number
+
+    def renumbered(row: Row) -> Row:
+        number = moved(row.number)
+        indices = [moved(index) if index >= 0 else moved(row.number + index) - number for index in row.indices]
+        return row._replace(number=number).reading(indices)
+
+    return (*rows[:start], *new, *map(renumbered, rows[start:]))
 
 
-def repository_scale(keys: Keys, reads_multiple: bool) -> ModelScale:
-    multiple = keys.count("channel_multiple", 8) if reads_multiple and keys.get("channel_multiple") else 8
-    return ModelScale(None, keys.factor("depth_multiple"), keys.factor("width_multiple"), multiple=multiple)
+# Row numbers in comments
+
+
+class NumberComment(NamedTuple):
+    row: int
+    says: int
+    span: Span
+
+
+def number_comments(rows: Sequence[Row], source: Source) -> list[NumberComment]:
+    """Comments such as `# 9` and `# 3-P3/8`, unless the file's numbers are plainly something else, such as sizes."""
+    found = []
+    numbers = Counter(row.span for row in rows)  # a row that takes several may be marked with any of them
+    for row in rows:
+        line = row.span.end_line
+        if numbers[row.span] == 1 and (match := _NUMBER_COMMENT.match(source.line(line), row.span.end_column - 1)):
+            span = Span(line, match.start(1) + 1, line, match.end(1) + 1)
+            found.append(NumberComment(row.number, int(match[1]), span))
+    rising = sum(a.says < b.says for a, b in pairwise(found))
+    return (
+        [one for one in found if abs(one.row - one.says) <= _FARTHEST_COMMENT] if 2 * rising >= len(found) - 1 else []
+    )

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from convspec.graph import Requirement
 from convspec.layers.needs import Need
-from convspec.readers.yolo.lower import LoweredModel, lowered, row_of
+from convspec.readers.yolo.lower import LoweredModel, YoloImporter, lowered, row_of
 from convspec.readers.yolo.rows import Row
 from convspec.readers.yolo.toolkit.call import size
 from convspec.readers.yolo.toolkit.layers import CONV_NORM
@@ -21,7 +21,7 @@ _AUXILIARY_LEVELS = 4
 def check(model: LoweredModel) -> None:
     """Add what would fail in that run to the graph's requirements."""
     head = model.file.module(model.file.rows[-1])
-    if head and head.sets_stride and model.file.traces is None:  # a fork's own code has made that run
+    if head and head.sets_stride and isinstance(model, YoloImporter):  # a fork's own code has made that run
         _check_joins(model)
         _check_strides(model)
         if not model.file.repository.is_package:
@@ -66,7 +66,7 @@ def _check_batch_norms(model: LoweredModel) -> None:
             return
 
 
-def _check_auxiliary_levels(model: LoweredModel) -> None:
+def _check_auxiliary_levels(model: YoloImporter) -> None:
     file, row = model.file, model.file.rows[-1]
     undeclared = file.module(row) is file.repository.modules.get("IAuxDetect")
     if undeclared and len(model.head_reads) != 2 * _AUXILIARY_LEVELS:

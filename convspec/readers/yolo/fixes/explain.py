@@ -10,14 +10,12 @@ from typing import TYPE_CHECKING
 from convspec.diagnostics import Diagnostic, Fix, Label
 from convspec.diagnostics.words import assignments, listed
 from convspec.graph import Requirement
-from convspec.readers.yolo import wiring
-from convspec.readers.yolo.fixes.candidates import Candidates
+from convspec.readers.yolo.fixes.candidates import Candidates, Renumbering
 from convspec.readers.yolo.fixes.checker import RowFix
 from convspec.readers.yolo.fixes.slips import STRIDE
 from convspec.readers.yolo.lower import lowered, row_of
-from convspec.readers.yolo.rows import IMAGE, Row
+from convspec.readers.yolo.rows import IMAGE, Row, unused_rows, upstream
 from convspec.readers.yolo.toolkit.call import channels, size
-from convspec.readers.yolo.toolkit.levels import Level
 from convspec.readers.yolo.toolkit.requirements import (
     DeclaredChannels,
     KeptChannels,
@@ -38,9 +36,10 @@ _LARGEST_SIDE = 2**16
 
 
 def explained(network: Yolo, failure: Requirement, example: Mapping[str, int]) -> Diagnostic:
-    """A slip that changes the head's stride changes the claim too, and a sound row above it is then the first to fail.
+    """The finding for a failure, or for a later one that is the likelier cause.
 
-    So if a later row fails where no row has to round, that one is explained.
+    A slip that changes the head's stride changes the claim too, and a sound row above it is then the first to fail.
+    So if a later row fails at a size at which no row has to round, that one is explained.
     """
     if not example.keys().isdisjoint({"H", "W"}):
         rest = {name: value for name, value in network.settings.items() if name not in example}
@@ -67,7 +66,7 @@ class YoloExplainer:
         self._settings = {name: value for name, value in network.settings.items() if name not in example}
         self._axis = (failure.need.axis or 2) - 2
         """0 for the height and 1 for the width, if the failure is about sizes."""
-        self._make = Candidates(self._model)
+        self._candidates = Candidates(self._model, network.checker.budget)
         self._message, self._span = failure.need.message, failure.span
         self._other_row = ""
         """Ends the message with a row that an index may have meant, unless the slip is plainly elsewhere."""
@@ -88,7 +87,7 @@ class YoloExplainer:
             self._about_arguments()
         network = self._network
         fixes = network.checker.offer(self._kinds, self._failure, network.scale, self._settings)
-        edits = [fix.written(network.file) for fix in fixes]
+        edits = [fix.with_edits(network.file) for fix in fixes]
         sizes = self._other_image_size()
         help = [*edits, *sizes] if fixes and fixes[0].alone else [*sizes, *edits]
         if need.help and (not help or isinstance(need.about, NoExtraArguments)):
@@ -117,22 +116,22 @@ class YoloExplainer:
     # Indices
 
     def _renumbered(self, *, by_comments: bool = False) -> Iterable[RowFix]:
-        def wanted(one: wiring.Renumbering) -> bool:
+        def wanted(one: Renumbering) -> bool:
             explains = one.moved > 1 and one.rows[self._row.number].source != self._row.source
             return explains and (one.by_comments or not by_comments)
 
-        return self._make.renumbered(wanted)
+        return self._candidates.renumbered(wanted)
 
     def _slips(self) -> list[Iterable[RowFix]]:
         """Rows inserted or deleted, or one row mistyped: first whichever there are signs of."""
-        undoing = partial(self._make.undoing, self._row)
-        evident = (fix for fix in undoing() if fix.alone and not wiring.dead(fix.rows))
-        return [self._renumbered(by_comments=True), evident, self._renumbered(), undoing()]
+        of_slips = partial(self._candidates.of_slips, self._row)
+        evident = (fix for fix in of_slips() if fix.alone and not unused_rows(fix.rows))
+        return [self._renumbered(by_comments=True), evident, self._renumbered(), of_slips()]
 
     def _about_an_index(self, position: int) -> None:
         row = self._row
         level = next(filter(None, map(self._model.level, row.reads)), None) if self._joins else None
-        self._kinds += [*self._slips(), self._make.repointed(row, position, level)]
+        self._kinds += [*self._slips(), self._candidates.repointed(row, position, level)]
         if row.number <= row.indices[position] and 0 < row.number < 3:
             self._notes.append(
                 "`from` counts rows, not the outputs of a backbone: give each level a row, or pick it with `Index`"
@@ -142,50 +141,48 @@ class YoloExplainer:
 
     def _about_sizes(self) -> None:
         row = self._row
-        levels = [self._model.level(number) for number in row.reads]
-        anchor = row.indices.index(-1) if -1 in row.indices else 0
-        odd = [place for place, level in enumerate(levels) if _clash(level, levels[anchor])]
-        if self._joins and odd:
-            self._about_strides(anchor, odd, levels)
+        if self._joins and (odd := self._model.odd_inputs(row)):
+            self._about_strides(odd)
             return
         self._depends_on_size = True
         self._label_inputs()
-        self._kinds.append(self._make.undoing(row))
+        self._kinds.append(self._candidates.of_slips(row))
         if self._joins:
             self._message = self._meeting_sizes() or self._message
         elif len(row.reads) > 1:
-            self._kinds.append(self._renumbered())
-            self._kinds += [self._make.repointed(row, place, None) for place in range(len(row.reads))]
+            self._kinds += [self._renumbered(), *self._candidates.other_inputs(row)]
         if self._failure.need.option == "area":
-            self._kinds.append(self._make.changed(row, ["area"], lambda area: [4, 1]))
+            self._kinds.append(self._candidates.changed(row, ["area"], lambda area: [4, 1]))
         for culprit, text in self._uneven_rows()[:1]:
             self._blame(culprit, text)
-            self._kinds.append(self._make.repadded(culprit))
-        self._kinds.append(self._make.repadded(row))
+            self._kinds.append(self._candidates.repadded(culprit))
+        self._kinds.append(self._candidates.repadded(row))
 
-    def _about_strides(self, anchor: int, odd: list[int], levels: list[Level | None]) -> None:
-        """`anchor` is the place in `from` that is taken to be right, and `odd` are those that differ from it."""
-        row, wanted = self._row, levels[anchor]
+    def _about_strides(self, odd: list[int]) -> None:
+        """`odd` are the places in `from` whose strides differ from the main input's, which is taken to be right."""
+        row, main = self._row, self._row.main_input
+        levels = [self._model.level(number) for number in row.reads]
+        wanted = levels[main]
         assert wanted is not None
 
         def named(place: int) -> str:
             level = levels[place]
             return f"{_name(row.reads[place])} ({level.short if level else ''})"
 
-        self._message = f"{named(anchor)} meets {listed(map(named, odd))}"
+        self._message = f"{named(main)} meets {listed(map(named, odd))}"
         self._span = row.spans[f"from#{odd[0]}"]
-        if len(odd) == 1 and (found := self._make.targets(row, odd[0], wanted)):
+        if len(odd) == 1 and (found := self._candidates.targets(row, odd[0], wanted)):
             self._other_row = f"; row {found[0]} has {wanted.short}"
         self._label_inputs()
         self._notes += self._assumptions()
         self._kinds += self._slips()
         if len(odd) == 1:
-            kinds = [self._make.repointed(row, odd[0], wanted), self._make.restrided(row, anchor, odd[0])]
-            if cancelled := self._cancelled(row.reads[anchor]):
+            kinds = [self._candidates.repointed(row, odd[0], wanted), self._candidates.restrided(row, main, odd[0])]
+            if cancelled := self._cancelled(row.reads[main]):
                 self._notes.append(cancelled)
                 kinds.reverse()
             self._kinds += kinds
-        self._kinds.append(self._make.upsampled(row))
+        self._kinds.append(self._candidates.upsampled(row))
 
     def _cancelled(self, number: int | None) -> str | None:
         """Says so if a row halves the map that the row before it has just doubled."""
@@ -230,7 +227,7 @@ class YoloExplainer:
     def _uneven_rows(self) -> list[tuple[Row, str]]:
         """The rows upstream whose size is not their input's over their stride: first those that pad wrongly."""
         padded, rounded = [], []
-        for number in sorted(wiring.upstream(self._rows, self._row.number) - {self._row.number}):
+        for number in sorted(upstream(self._rows, self._row.number) - {self._row.number}):
             row = self._rows[number]
             source = row.reads[-1]
             level, before = self._model.level(number), self._model.level(source)
@@ -261,54 +258,54 @@ class YoloExplainer:
     # Arguments and channels
 
     def _about_arguments(self) -> None:
-        row, make, need = self._row, self._make, self._failure.need
+        row, candidates, need = self._row, self._candidates, self._failure.need
         about, kinds = need.about, self._kinds
         if isinstance(about, DeclaredChannels):
             culprit = self._rows[about.row]
             output = self._model.outputs[culprit.number]
             self._blame(culprit, f"the parser takes this row to give {output.declared} channels")
-            kinds.append(make.as_conv(culprit))
+            kinds.append(candidates.as_conv(culprit))
             if culprit.module == "Concat":
-                kinds.append(make.changed(culprit, ["axis"], lambda _: [1]))
+                kinds.append(candidates.changed(culprit, ["axis"], lambda _: [1]))
             elif culprit.module == "Index" and isinstance(real := channels(output.tensors[0]), int):
-                kinds.append(make.changed(culprit, ["channels"], lambda _: [real]))
+                kinds.append(candidates.changed(culprit, ["channels"], lambda _: [real]))
         elif isinstance(about, TrialRunStride):
             culprit = self._rows[about.row]
             self._blame(culprit, f"row {culprit.number}: {self._model.level(culprit.number)}")
-            kinds += [make.undoing(row), make.changed(culprit, STRIDE, lambda _: [2, 1])]
+            kinds += [candidates.of_slips(row), candidates.changed(culprit, STRIDE, lambda _: [2, 1])]
         elif isinstance(about, Repeatable):
-            kinds.append(make.unstacked(row))
+            kinds.append(candidates.unstacked(row))
         elif isinstance(about, WrittenChannels):
             if self._network.scale.width != 1:
                 self._notes.append(
                     f"the rows above are scaled by the width, but the arguments of `{row.module}` are not"
                 )
-            kinds += [make.with_channels(row, need.option or "", about.actual), make.as_conv(row)]
+            kinds += [candidates.with_channels(row, need.option or "", about.actual), candidates.as_conv(row)]
         elif isinstance(about, PieceChannels) and about.row is not None:
             culprit = self._rows[about.row]
             self._blame(culprit, "the pieces' channels are written here")
             if self._network.scale.width != 1:
                 self._notes.append(f"the other rows are scaled by the width, but the list of `{culprit.module}` is not")
-            kinds.append(make.with_piece(culprit, about.piece, about.wanted))
+            kinds.append(candidates.with_piece(culprit, about.piece, about.wanted))
         elif isinstance(about, KeptChannels):
-            kinds += [make.keeping_channels(row), make.as_c3_ghost(row), make.after_a_conv(row)]
+            kinds += [candidates.keeping_channels(row), candidates.as_c3_ghost(row), candidates.after_a_conv(row)]
         elif isinstance(about, NoExtraArguments):
-            kinds += [make.undoing(row), make.shortened(row)]
+            kinds += [candidates.of_slips(row), candidates.shortened(row)]
         else:
             self._about_values()
 
     def _about_values(self) -> None:
-        row, make, option = self._row, self._make, self._failure.need.option
-        self._kinds += [make.without_size(row), make.undoing(row)]
+        row, candidates, option = self._row, self._candidates, self._failure.need.option
+        self._kinds += [candidates.without_size(row), candidates.of_slips(row)]
         if self._joins:
-            self._kinds.append(make.changed(row, ["axis"], lambda _: [1]))
+            self._kinds.append(candidates.changed(row, ["axis"], lambda _: [1]))
         elif option in ("g", "groups"):
-            self._kinds.append(make.changed(row, ["g", "groups"], lambda _: [1]))
+            self._kinds.append(candidates.changed(row, ["g", "groups"], lambda _: [1]))
         elif option == "c2":
             steps = (32, 64, 128, 256, 512)
-            self._kinds.append(make.changed(row, ["c2"], lambda c: [max(round(c / n), 1) * n for n in steps]))
+            self._kinds.append(candidates.changed(row, ["c2"], lambda c: [max(round(c / n), 1) * n for n in steps]))
         elif option in ("heads", "nh"):
-            self._kinds.append(make.changed(row, [option], lambda _: [8, 4, 2]))
+            self._kinds.append(candidates.changed(row, [option], lambda _: [8, 4, 2]))
         names = [one.name for one in self._network.file.parameters(row)]
         if option == "groups" or option in names[2:]:  # so far along, an argument may not be the one that was meant
             read = (f"{name}={written(value)}" for name, value in zip(names, row.args, strict=False))
@@ -317,7 +314,3 @@ class YoloExplainer:
 
 def _name(number: int | None) -> str:
     return "the image" if number == IMAGE else f"row {number}"
-
-
-def _clash(a: Level | None, b: Level | None) -> bool:
-    return a is not None and b is not None and a.base == b.base and a.stride != b.stride

@@ -8,10 +8,8 @@ from typing import Any, NamedTuple
 
 from convspec import limits
 from convspec.graph.conventions import LIKE_A_SIBLING, PER_STEP, Geometry, edit_cost, factor_oddness, near
-from convspec.readers.yolo import wiring
 from convspec.readers.yolo.file import ModelFile
-from convspec.readers.yolo.fixes.row_edits import argument, repointed, with_argument
-from convspec.readers.yolo.rows import Row
+from convspec.readers.yolo.rows import Row, replaced, unused_rows
 from convspec.readers.yolo.values import is_integer, is_number
 
 KERNEL, STRIDE, PADDING = ("k", "kernel_size"), ("s", "stride"), ("p", "padding", "p1")
@@ -53,12 +51,12 @@ class RowSlips:
 
     def _indices(self, rows: list[Row]) -> Iterator[RowSlip]:
         """The row above is the usual input. A wrong index also tends to leave the row that it meant unread."""
-        dead = wiring.dead(self._rows)
+        unused = unused_rows(self._rows)
         for row in (row for row in rows if row.number - 1 not in row.reads):
             for position, index in enumerate(row.indices[: limits.FIX_CANDIDATES]):
-                new = repointed(row, position, row.number - 1)
+                new = row.repointed(position, row.number - 1)
                 is_usual = new.indices[position] == -1
-                revives = dead and wiring.dead(wiring.replaced(self._rows, new)) < dead
+                revives = unused and unused_rows(replaced(self._rows, new)) < unused
                 if (
                     gain := _UNUSED_ROW * bool(revives or (is_usual and row.reads[position] is None))
                     + LIKE_A_SIBLING * is_usual
@@ -72,38 +70,38 @@ class RowSlips:
             return RowSlip(self._oddness(new) - before + cost, new, why)
 
         for names in (KERNEL, STRIDE, PADDING, _DILATION, _EXTRA, _SCALE):
-            if (found := argument(self._file, row, *names)) and is_integer(old := found.value):
+            if (found := self._file.argument(row, *names)) and is_integer(old := found.value):
                 cost = _NOT_WRITTEN * max(found.position + 1 - len(row.args), 0)
                 slips = []
                 for new in near(old, least=int(names not in (PADDING, _EXTRA))):
                     why = {STRIDE: f"give row {row.number} stride {new}", _SCALE: f"upsample by {new}"}.get(names, "")
-                    changed = with_argument(self._file, row, found.position, new)
+                    changed = self._file.with_argument(row, found.position, new)
                     slips.append(slip(changed, cost + edit_cost(old, new, of_kernel=names == KERNEL), why))
                 yield from sorted(slips, key=lambda each: each.score)[:_VALUES_OF_ONE_NUMBER]
-        kernel, stride = argument(self._file, row, *KERNEL), argument(self._file, row, *STRIDE)
+        kernel, stride = self._file.argument(row, *KERNEL), self._file.argument(row, *STRIDE)
         if kernel and stride and stride.position < len(row.args):
-            half = with_argument(self._file, row, kernel.position, stride.value)
-            swapped = with_argument(self._file, half, stride.position, kernel.value)
+            half = self._file.with_argument(row, kernel.position, stride.value)
+            swapped = self._file.with_argument(half, stride.position, kernel.value)
             yield slip(swapped, 2 * PER_STEP, "the kernel comes before the stride")
         if row.repeats > 1:
             yield slip(row._replace(repeats=1), PER_STEP, f"each repeat of row {row.number} resizes again")
-        second = argument(self._file, row, *KERNEL, *_FLAGS)
+        second = self._file.argument(row, *KERNEL, *_FLAGS)
         is_misread = second is not None and second.position == 1 and is_integer(second.value, _FEWEST_CHANNELS)
         for args, why in self._shifted(row):
             yield slip(row._replace(args=args), _SHIFT - _MISREAD * is_misread, why)
 
     def _shifted(self, row: Row) -> Iterator[tuple[list[Any], str]]:
         """With one argument more or fewer at the front, which puts all the others in their places."""
-        args, takes_channels = row.args, argument(self._file, row, "c2", "in_channels") is not None
+        args, takes_channels = row.args, self._file.argument(row, "c2", "in_channels") is not None
         if len(args) < 2:
             return
         if not takes_channels and is_integer(args[0], _FEWEST_CHANNELS):
             yield args[1:], "it keeps its channels, so leave them out"
-        elif argument(self._file, row, "c2") and is_integer(args[1], _FEWEST_CHANNELS):
+        elif self._file.argument(row, "c2") and is_integer(args[1], _FEWEST_CHANNELS):
             yield args[1:], "the input channels are supplied, so leave them out"
-        elif argument(self._file, row, "c2") and is_integer(args[0]) and args[0] < _FEWEST_CHANNELS // 2:
+        elif self._file.argument(row, "c2") and is_integer(args[0]) and args[0] < _FEWEST_CHANNELS // 2:
             nearest = [*self._rows[row.number + 1 : row.number + 2], *reversed(self._rows[: row.number])]
-            if count := next(filter(None, (argument(self._file, other, "c2") for other in nearest)), None):
+            if count := next(filter(None, (self._file.argument(other, "c2") for other in nearest)), None):
                 yield [count.value, *args], "the output channels come first"
 
     # How unusual a row is
@@ -113,18 +111,18 @@ class RowSlips:
         if pattern is None:
             return 0
         others = self._patterns[pattern] - (pattern == self._pattern(self._rows[row.number]))
-        kernel, module = argument(self._file, row, *KERNEL), self._file.module(row)
+        kernel, module = self._file.argument(row, *KERNEL), self._file.module(row)
         is_default = kernel and 1 != kernel.value == self._file.parameters(row)[kernel.position].default
         odd = pattern.oddness if isinstance(pattern, Geometry) else factor_oddness(pattern)
         resizes = (pattern.stride if isinstance(pattern, Geometry) else pattern) != 1
-        stacked = row.repeats > 1 and module is not None and not module.signature.counted
+        stacked = row.repeats > 1 and module is not None and not module.signature.takes_repeats
         return odd + _RESIZES_AGAIN * (resizes and stacked) - LIKE_A_SIBLING * bool(others or is_default)
 
     def _pattern(self, row: Row) -> Geometry | float | None:
         """Its window or its scale, if those are plain numbers."""
 
         def value(names: tuple[str, ...], otherwise: Any = None) -> Any:
-            found = argument(self._file, row, *names)
+            found = self._file.argument(row, *names)
             return otherwise if found is None or found.value in (None, "None") else found.value
 
         if is_number(scale := value(_SCALE)):

@@ -1,5 +1,5 @@
 """Files for a fork, which has changed the parser or added modules.
 
-`signs` reads such a file without running anything. With `--run-code`, `build` has the fork's own code build the rows,
+`detect` reads such a file without running anything. With `--run-code`, `build` has the fork's own code build the rows,
 and `traced` follows that model with the PyTorch reader, in place of `lower`.
 """

@@ -17,8 +17,9 @@ from typing import Any, NamedTuple
 from convspec.diagnostics import Diagnostic, NetworkError
 from convspec.readers.python.importing import Importer
 from convspec.readers.yolo.file import ModelFile
-from convspec.readers.yolo.fork.parsers import PACKAGE, ProjectParser
-from convspec.readers.yolo.rows import ModelScale, Row, classes_key
+from convspec.readers.yolo.fork.detect import PACKAGE, ProjectParser
+from convspec.readers.yolo.keys import ModelScale, classes_key
+from convspec.readers.yolo.rows import Row
 from convspec.readers.yolo.values import value_of
 
 _SWITCHES = {"YOLO_OFFLINE": "true", "YOLO_AUTOINSTALL": "false", "YOLOv5_AUTOINSTALL": "false"}
@@ -133,7 +134,7 @@ def as_written(rows: Sequence[Row]) -> list[Row]:
 def _config(file: ModelFile, scale: ModelScale, overrides: Mapping[str, int]) -> dict[str, Any]:
     """What loading the file would give, if it had these rows."""
     config: dict[str, Any] = value_of(file.keys.root)
-    rows = [copy.deepcopy([row.source, row.repeats, row.module, row.args]) for row in as_written(file.rows)]
+    rows = [copy.deepcopy(row.items) for row in as_written(file.rows)]
     end = len(config["backbone"])
     config |= {"backbone": rows[:end], "head": rows[end:], "scale": scale.name or "", "yaml_file": file.source.path}
     if "nc" in overrides:

@@ -6,62 +6,34 @@ import copy
 import inspect
 import re
 from collections.abc import Mapping, Sequence
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from convspec.diagnostics import Diagnostic
+from convspec.diagnostics import Diagnostic, Label
+from convspec.diagnostics.words import assignments, did_you_mean, shortened
 from convspec.graph import Requirement
-from convspec.graph.builder import AS_WRITTEN, Builder, View
-from convspec.graph.network import Settings
+from convspec.graph.builder import Builder
+from convspec.layers.needs import Merge, Need
 from convspec.readers.python.raised import users_code
 from convspec.readers.python.source import shown
 from convspec.readers.yolo.file import ModelFile
-from convspec.readers.yolo.fork import signs
+from convspec.readers.yolo.fixes.explain import YoloExplainer
+from convspec.readers.yolo.fork import detect
 from convspec.readers.yolo.fork.build import Construction, Fork, Unreadable, as_written
-from convspec.readers.yolo.fork.parsers import ProjectParser
-from convspec.readers.yolo.lower import CONSTANTS, whole_number
+from convspec.readers.yolo.fork.detect import ProjectParser
+from convspec.readers.yolo.lower import lowered, row_of
 from convspec.readers.yolo.modules import declared
 from convspec.readers.yolo.network import Yolo
-from convspec.readers.yolo.rows import ModelScale
+from convspec.readers.yolo.rows import Row
 from convspec.readers.yolo.toolkit.arguments import ANYTHING, Parameter, Signature
-from convspec.readers.yolo.toolkit.call import Module
+from convspec.readers.yolo.toolkit.call import Module, channels, size
+from convspec.readers.yolo.toolkit.requirements import ReadableIndex, SameSize
+from convspec.readers.yolo.values import is_integer
 
 if TYPE_CHECKING:
-    from convspec.readers.yolo.fork.traced import HookedModel, TracedModel
+    from convspec.readers.yolo.fork.traced import TracedModel
 
 _OUTPUT_CHANNELS = re.compile(r"c2|c_?out|ou[cp]|out\w*|planes")
-
-
-class ForkModels:
-    """Keeps the models and traces of the file's own rows. Those of a fix's rows are needed only once."""
-
-    def __init__(self, fork: Fork) -> None:
-        self.fork = fork
-        self.rows: object = None
-        self._built: dict[object, HookedModel] = {}
-        self._traced: dict[object, TracedModel] = {}
-
-    def built(self, file: ModelFile, scale: ModelScale, settings: Settings) -> HookedModel:
-        from convspec.readers.yolo.fork.traced import HookedModel
-
-        overrides = {name: whole_number(name, settings[name]) for name in CONSTANTS if name in settings}
-        is_own, key = self.rows in (None, file.rows), (scale, *overrides.items())
-        if is_own and key in self._built:
-            return self._built[key]
-        with users_code("building the model"):
-            built = self.fork.build(file, scale, overrides)
-        if not is_own:  # of a fix that fails, only the row is wanted
-            return HookedModel(built._replace(model=None) if built.error else built)
-        return self._built.setdefault(key, HookedModel(built))
-
-    def model(self, file: ModelFile, scale: ModelScale, settings: Settings, view: View = AS_WRITTEN) -> TracedModel:
-        from convspec.readers.yolo.fork.traced import TracedModel, with_usual_sizes
-
-        kept, key = self._traced if file.rows == self.rows else {}, (scale, view, *sorted(settings.items()))
-        if key not in kept:
-            hooked = self.built(file, scale, settings)
-            kept[key] = with_usual_sizes(partial(TracedModel, self, file, scale, settings, view, hooked))
-        return kept[key]
+_SIZES = "if it is meant for one size, check that with `--set H=640 --set W=640`; `convspec sizes` lists all that work"
 
 
 class ForkYolo(Yolo):
@@ -85,27 +57,93 @@ class ForkYolo(Yolo):
         return found and found._replace(span=found.span or self.file.keys.span("backbone"))
 
     def explain(self, failure: Requirement, example: Mapping[str, int]) -> Diagnostic | None:
-        from convspec.readers.yolo.fork.explain import explained
+        """In the terms of the rows. Every fix is tried with the fork's code."""
+        row, need, outputs = self.file.rows[row_of(failure.layer)], failure.need, self.model.outputs
+        inputs = [outputs[number].tensors[0] for number in row.reads if number in outputs]
+        lengths = {length for x in inputs for length in size(x)}
+        if isinstance(need.about, Merge) and len(inputs) > 1 and (need.axis or 0) > 1 and {*need.about[:2]} <= lengths:
+            joined = Need(False, need.rule, need.message, {}, "from", need.axis, about=SameSize())
+            return YoloExplainer(self, failure._replace(need=joined), example, joins=True).diagnostic()
+        in_code = failure._replace(need=need._replace(option="args", help=None))
+        return (
+            self._unknown_name(row)
+            or self._by_the_stock_rules(row, example)
+            or _CodeExplainer(self, in_code, example).diagnostic()
+        )
 
-        return explained(self, failure, example)
+    def _unknown_name(self, row: Row) -> Diagnostic | None:
+        fork, built = self.model.fork, self.model.hooked.built
+        is_lookup = isinstance(built.error, KeyError | NameError) and row.module in str(built.error)
+        if built.model is not None or not is_lookup or fork.find(row.module):
+            return None
+        message = f"{row}: the parser has no `{shortened(row.module)}`{did_you_mean(row.module, fork.names())}"
+        help = f"import it in {fork.parser.file.relative_to(fork.parser.root)}"
+        return Diagnostic("unknown-name", message, row.spans["module"], layer=str(row.number), help=(help,))
+
+    def _by_the_stock_rules(self, row: Row, example: Mapping[str, int]) -> Diagnostic | None:
+        """They say more than an exception does. They are believed if they fail at the same row, and their fix works."""
+        stock = Yolo(self.file._replace(traces=None), self.scale, self.checker, []).with_settings(self.settings)
+        for found in stock.graph.requirements:
+            if found.condition is False and row_of(found.layer) == row.number:
+                diagnostic = YoloExplainer(stock, found, example).diagnostic()
+                return diagnostic if diagnostic.fixes or isinstance(found.need.about, ReadableIndex) else None
+        return None
+
+
+class _CodeExplainer(YoloExplainer):
+    """For a failure inside a module's own code."""
+
+    _model: TracedModel
+
+    def diagnostic(self) -> Diagnostic:
+        if inner := (self._failure.layer or "").partition(".")[2]:
+            self._message = f"in `{inner}`, {self._message}"
+        self._labels += [Label(span, "it fails here") for span in self._failure.origin.used_at]
+        if not self._example or self._model.hooked.built.error or self._fails_at_every_size():
+            return super().diagnostic()
+        # The model runs at some sizes, so its arguments are not mistyped.
+        message = f"{self._row}: {self._message} when {assignments(self._example)}"
+        found = Diagnostic(self._failure.need.rule, message, self._span, layer=str(self._row.number))
+        found = found._replace(labels=tuple(self._labels), counterexample=dict(self._example))
+        self._depends_on_size = True
+        return found.with_help([*self._other_image_size(), _SIZES])
+
+    def _fails_at_every_size(self) -> bool:
+        free = lowered(self._network.file, self._network.scale, self._settings)
+        return any(one.condition is False for one in free.builder.graph.requirements)
+
+    def _about_arguments(self) -> None:
+        """Most often, channels are written out and have not kept up with the row above."""
+        row, candidates = self._row, self._candidates
+        first, source = self._network.file.parameters(row)[:1], self._model.outputs.get(row.reads[0] or 0)
+        if row.repeats > 1:
+            self._kinds.append(candidates.unstacked(row))
+        if len(row.reads) > 1:
+            self._kinds += [self._renumbered(), *self._candidates.other_inputs(row)]
+        elif row.args and is_integer(row.args[0]):
+            self._kinds.append(candidates.keeping_channels(row))
+            if first and source and isinstance(count := channels(source.tensors[0]), int):
+                self._kinds.append(candidates.with_channels(row, first[0].name, count))
+        self._about_values()
 
 
 def with_its_code(file: ModelFile, parser: ProjectParser, *, is_its_own: bool) -> ModelFile:
     """Raises `Unreadable`. A parser that is only installed need not be the file's, unless it takes every row."""
     with users_code(f"importing {shown(str(parser.file))}"):
-        traces = ForkModels(Fork(parser))
+        fork = Fork(parser)
+    from convspec.readers.yolo.fork.traced import ForkModels, image_count  # only now is PyTorch known to be there
+
+    traces = ForkModels(fork)
     built = traces.built(file, file.scales[0], {}).built
     if built.model is None and not is_its_own:
         refused = "it" if built.failed_at is None else as_written(file.rows)[built.failed_at]
         raise Unreadable(f"the project has none, and the installed one refuses {refused}")
-    from convspec.readers.yolo.fork.traced import image_count
-
     file = file._replace(rows=tuple(row for row in file.rows if not row.continues)).with_modules(_numbers(file, built))
     if built.model is not None and image_count(built.model) > 1:
-        file = signs.second_input(file)
-    file = signs.other_arguments(file)
+        file = detect.second_input(file)
+    file = detect.other_arguments(file)
     unknown = {row.module for row in file.rows} - file.modules.keys()
-    own = {name: _module(found) for name in unknown if inspect.isclass(found := traces.fork.find(name))}
+    own = {name: _module(found) for name in unknown if inspect.isclass(found := fork.find(name))}
     traces.rows = file.rows
     return file._replace(modules={**file.modules, **own}, signs=(), traces=traces)
 
@@ -128,5 +166,5 @@ def _module(kind: Any) -> Module:
     parameters = [Parameter(one.name, ANYTHING, one.default) for one in found[1:] if one.name != "n"]
     if len(parameters) > 1 and _OUTPUT_CHANNELS.fullmatch(parameters[1].name):  # the parser supplies the input's
         parameters[:2] = [parameters[1]._replace(name="c2")]
-    signature = Signature(tuple(parameters), counted=any(one.name == "n" for one in found))
+    signature = Signature(tuple(parameters), takes_repeats=any(one.name == "n" for one in found))
     return Module(declared.unknown_map, given_channels=False, own_signature=signature, traced_only=True)

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import torch
 
@@ -15,24 +15,24 @@ from convspec.diagnostics import Diagnostic
 from convspec.dims import evaluate, names_in
 from convspec.dims.intset import POSITIVE, IntSet
 from convspec.graph import Block, Declared, Node, Origin, Requirement, Tensor
-from convspec.graph.builder import Builder, View
+from convspec.graph.builder import AS_WRITTEN, Builder, View
 from convspec.graph.network import Settings
 from convspec.layers.dialects import PYTORCH
 from convspec.layers.needs import Need
+from convspec.readers.base import count_setting
+from convspec.readers.python.raised import users_code
 from convspec.readers.pytorch import faults, frames
 from convspec.readers.pytorch.inputs import GivenShape
 from convspec.readers.pytorch.network import TorchNetwork
 from convspec.readers.pytorch.tensor import leaves, traced_in
 from convspec.readers.yolo.file import ModelFile
-from convspec.readers.yolo.fork.build import Construction, as_written
-from convspec.readers.yolo.lower import LEAST_STRIDE, LoweredModel, row_of
-from convspec.readers.yolo.rows import IMAGE, ModelScale, Row
+from convspec.readers.yolo.fork.build import Construction, Fork, as_written
+from convspec.readers.yolo.keys import ModelScale
+from convspec.readers.yolo.lower import CONSTANTS, LEAST_STRIDE, LoweredModel, row_of
+from convspec.readers.yolo.rows import IMAGE, Row
 from convspec.readers.yolo.toolkit.call import RowOutput, channels
 from convspec.readers.yolo.toolkit.levels import Level, Levels
 from convspec.readers.yolo.trial_run import SIZE
-
-if TYPE_CHECKING:
-    from convspec.readers.yolo.fork.network import ForkModels
 
 Seen: TypeAlias = dict[int, list[tuple[Tensor, ...]]]
 """For each place in `Construction.layers`, the tensors on each path of the latest trace."""
@@ -46,6 +46,34 @@ def image_count(model: Any) -> int:
     """How many images `forward` needs."""
     parameters = inspect.signature(model.forward).parameters.values()
     return max(1, sum(one.default is one.empty and one.kind is one.POSITIONAL_OR_KEYWORD for one in parameters))
+
+
+class ForkModels:
+    """Keeps the models and traces of the file's own rows. Those of a fix's rows are needed only once."""
+
+    def __init__(self, fork: Fork) -> None:
+        self.fork = fork
+        self.rows: object = None
+        self._built: dict[object, HookedModel] = {}
+        self._traced: dict[object, TracedModel] = {}
+
+    def built(self, file: ModelFile, scale: ModelScale, settings: Settings) -> HookedModel:
+        overrides = {name: count_setting(name, settings[name]) for name in CONSTANTS if name in settings}
+        is_own, key = self.rows in (None, file.rows), (scale, *overrides.items())
+        if is_own and key in self._built:
+            return self._built[key]
+        with users_code("building the model"):
+            built = self.fork.build(file, scale, overrides)
+        if not is_own:  # of a fix that fails, only the row is wanted
+            return HookedModel(built._replace(model=None) if built.error else built)
+        return self._built.setdefault(key, HookedModel(built))
+
+    def model(self, file: ModelFile, scale: ModelScale, settings: Settings, view: View = AS_WRITTEN) -> TracedModel:
+        kept, key = self._traced if file.rows == self.rows else {}, (scale, view, *sorted(settings.items()))
+        if key not in kept:
+            hooked = self.built(file, scale, settings)
+            kept[key] = _with_usual_sizes(partial(TracedModel, self, file, scale, settings, view, hooked))
+        return kept[key]
 
 
 class HookedModel:
@@ -77,7 +105,7 @@ def _note(seen: Seen, place: int, *arguments: Any) -> None:
 
 
 class TracedModel(LoweredModel):
-    """It has what the search for fixes asks of a model that was lowered by the stock rules."""
+    """The trace of a fork's model, with its layers and requirements under the rows that they belong to."""
 
     def __init__(
         self,
@@ -92,7 +120,7 @@ class TracedModel(LoweredModel):
     ) -> None:
         self.file, self.scale, self.stride, self.hooked = file, scale, hooked.stride, hooked
         self.levels, self.outputs = Levels(), {}
-        self._traces, self._settings = traces, settings
+        self.fork, self._traces, self._settings = traces.fork, traces, settings
         self._rows = as_written(file.rows)
         sides = IntSet.between(self.stride, None, self.stride) & IntSet.between(least, most)
         self.builder = self._traced(view, Declared(sides))
@@ -237,7 +265,7 @@ class TracedModel(LoweredModel):
         return Level(Fraction(_LARGE, large - small)) if large > small else None
 
 
-def with_usual_sizes(trace: Callable[..., TracedModel]) -> TracedModel:
+def _with_usual_sizes(trace: Callable[..., TracedModel]) -> TracedModel:
     """Many modules need a map of some size, or have a table for at most so many positions. That is only a warning."""
     whole = trace()
     graph = whole.builder.graph

@@ -4,7 +4,7 @@ import math
 from functools import partial
 from typing import Any
 
-from convspec.dims import Size, divisible, fixed
+from convspec.dims import Size, fixed
 from convspec.graph import Tensor
 from convspec.readers.yolo.modules import blocks
 from convspec.readers.yolo.toolkit.arguments import Count, CountOrTrue, Number, Probability, Width
@@ -19,15 +19,15 @@ def linear_count(inputs: Size, outputs: Size) -> Size:
     return (inputs + 1) * outputs
 
 
-def _need_heads(call: RowCall, c: Size, heads: int, option: str) -> None:
-    call.need(divisible(c, heads), "not-divisible", f"{c} channels do not divide into {heads} attention heads", option)
+def _require_heads(call: RowCall, c: Size, heads: int, option: str) -> None:
+    call.require_divisible(c, heads, f"{c} channels do not divide into {heads} attention heads", option)
 
 
 def _psa_block(call: RowCall, x: Tensor) -> Tensor:
     """Position-sensitive attention with a head for every 64 channels, then a feed-forward network."""
     c = fixed(channels(x))
     heads = max(c // 64, 1)
-    _need_heads(call, c, heads, "c2")
+    _require_heads(call, c, heads, "c2")
     key = call.positive_channels(c // heads // 2)
     values = call.layer(ATTENTION, call.conv_bn(x, c + 2 * key * heads), heads=heads, filters=c)
     x = call.add(x, call.conv_bn(call.depthwise(values, 3), c))
@@ -48,12 +48,12 @@ def psa(call: RowCall, x: Tensor, c2: Width, e: Number = 0.5) -> Tensor:
 
 
 def c2psa(call: RowCall, x: Tensor, c2: Width, e: Number = 0.5, *, n: int) -> Tensor:
-    call.need_channels(x, c2, "it attends over its own input")
+    call.require_same_channels(x, c2, "it attends over its own input")
     return blocks.c2_block(call, x, c2, e, n, partial(_psa_block, call))
 
 
 def c2f_psa(call: RowCall, x: Tensor, c2: Width, e: Number = 0.5, *, n: int) -> Tensor:
-    call.need_channels(x, c2, "it attends over its own input")
+    call.require_same_channels(x, c2, "it attends over its own input")
     return blocks.c2f_block(call, x, c2, e, n, partial(_psa_block, call))
 
 
@@ -69,11 +69,11 @@ def c3k2(
     *,
     n: int,
 ) -> Tensor:
-    blocks.need_groups(call, int(c2 * e), g, n)
+    blocks.require_groups(call, int(c2 * e), g, n)
     narrow = blocks.same_width_bottleneck(call, shortcut, g, e=0.5)
     if attn:
         return blocks.c2f_block(call, x, c2, e, n, lambda y: _psa_block(call, narrow(y)))
-    deep = c3k or call.context.scale.name in ("m", "l", "x")
+    deep = c3k or call.importer.scale.name in ("m", "l", "x")
     return blocks.c2f_block(call, x, c2, e, n, blocks.c3k(call, shortcut, g) if deep else narrow)
 
 
@@ -97,18 +97,20 @@ def a2c2f(
         return call.add(y, call.conv_bn(call.conv_bn(y, int(c * mlp_ratio)), c))
 
     c = int(c2 * e)
-    call.need_multiple(c, 32, "its hidden channels, `c2` times `e`,")
+    call.require_multiple(c, 32, "its hidden channels, `c2` times `e`,")
     if a2 and n > 0:
-        call.need_type("mlp_ratio", mlp_ratio, Number)
+        call.require_type("mlp_ratio", mlp_ratio, Number)
         sound = is_integer(area) or (isinstance(area, int | float) and -math.inf < area <= 1)
-        call.need(sound, "schema", f"`area` must be a whole number, not `{written(area)}`", "area")
+        call.require_valid(sound, f"`area` must be a whole number, not `{written(area)}`", "area")
     elif n > 0:
-        call.need_type("g", g, Count)
+        call.require_type("g", g, Count)
     inner = (lambda y: by_area(by_area(y))) if a2 else blocks.c3k(call, shortcut, g)
-    y = call.conv_bn(call.concat(*call.every_step(call.conv_bn(x, c), n, inner)), c2)
+    y = call.conv_bn(call.concat(*call.chain_to_join(call.conv_bn(x, c), n, inner)), c2)
     if not (a2 and residual):
         return y
-    call.need_channels(x, c2, "with `residual`, which scales l and x switch on, it adds its input to its output")
+    call.require_same_channels(
+        x, c2, "with `residual`, which scales l and x switch on, it adds its input to its output"
+    )
     return call.add(x, call.extra_params(y, c2))
 
 
@@ -120,9 +122,9 @@ def c3tr(
         return call.add(y, call.conv(call.conv(y, c, bias=False), c, bias=False))
 
     c = int(c2 * e)
-    blocks.need_groups(call, c, g, n)
+    blocks.require_groups(call, c, g, n)
     if n > 0:
-        _need_heads(call, c, 4, "c2")
+        _require_heads(call, c, 4, "c2")
     return blocks.c3_block(call, x, c2, c, 1, lambda y: call.chain(call.add(y, call.conv(y, c)), n, encoder)[-1])
 
 
@@ -135,15 +137,15 @@ def aifi(
     act: Any = None,
     normalize_before: Any = False,
 ) -> Tensor:
-    call.need(act is None, "schema", "`act` must be None: no other value in a file can be called", "act")
-    _need_heads(call, channels(x), heads, "heads")
-    call.need_multiple(channels(x), 4, "the channels that come in", "from")
+    call.require_valid(act is None, "`act` must be None: no other value in a file can be called", "act")
+    _require_heads(call, channels(x), heads, "heads")
+    call.require_multiple(channels(x), 4, "the channels that come in", "from")
     x = _layer_norm(call, call.add(x, _multi_head(call, x, int(heads))))
     return _layer_norm(call, call.add(x, call.conv(call.conv(x, cm), channels(x))))
 
 
-def need_text_width(call: RowCall, width: int, option: str) -> None:
-    call.need(width == TEXT_WIDTH, "shape-mismatch", f"`{option}` must be {TEXT_WIDTH}, the text's width", option)
+def require_text_width(call: RowCall, width: int, option: str) -> None:
+    call.require(width == TEXT_WIDTH, f"`{option}` must be {TEXT_WIDTH}, the text's width", option=option)
 
 
 def c2f_attn(
@@ -159,11 +161,11 @@ def c2f_attn(
     *,
     n: int,
 ) -> Tensor:
-    scale, c = call.context.scale, int(c2 * e)
+    scale, c = call.importer.scale, int(c2 * e)
     most = scale.max_channels // 64 if scale.max_channels < math.inf else nh
     heads = int(max(min(nh, most) * scale.width, 1)) if nh > 1 else nh
-    _need_heads(call, c, heads, "nh")
-    need_text_width(call, gc, "gc")
+    _require_heads(call, c, heads, "nh")
+    require_text_width(call, gc, "gc")
 
     def guided(y: Tensor) -> Tensor:
         return call.extra_params(call.conv_bn(y, c, 3), linear_count(gc, c) + heads)
@@ -174,8 +176,8 @@ def c2f_attn(
 def image_pooling_attn(
     call: RowCall, xs: list[Tensor], ec: Count, ct: Count = TEXT_WIDTH, nh: Count = 8, k: Count = 3, scale: Any = False
 ) -> None:
-    _need_heads(call, ec, nh, "nh")
-    need_text_width(call, ct, "ct")
+    _require_heads(call, ec, nh, "nh")
+    require_text_width(call, ct, "ct")
     patches = [call.layer("adaptive_max_pool2d", call.conv(x, ec), size=k) for x in xs]
     count = 2 * ct + linear_count(ct, ec) + 2 * (2 * ec + linear_count(ec, ec)) + linear_count(ec, ct) + bool(scale)
     call.extra_params(call.layer("concat", *patches, axis=2), count)

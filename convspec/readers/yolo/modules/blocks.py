@@ -25,20 +25,20 @@ def same_width_bottleneck(call: RowCall, shortcut: object, g: int, k: Any = (3, 
 
 
 def ghost_bottleneck(call: RowCall, x: Tensor, c2: Width, k: Any = 3, s: Any = 1) -> Tensor:
-    call.need_multiple(c2, 4, "the channels of a ghost bottleneck")
+    call.require_multiple(c2, 4, "the channels of a ghost bottleneck")
     y = ghost_conv(call, x, c2 // 2)
     if s == 2:  # otherwise `k` is not used
-        call.need_type("k", k, Kernel)
-        call.need_type("s", s, Count)
+        call.require_type("k", k, Kernel)
+        call.require_type("s", s, Count)
         return call.add(ghost_conv(call, call.depthwise(y, k, 2), c2), call.conv_bn(call.depthwise(x, k, 2), c2))
-    call.need_channels(x, c2, "unless its stride is 2 it adds its input to its output")
+    call.require_same_channels(x, c2, "unless its stride is 2 it adds its input to its output")
     return call.add(x, ghost_conv(call, y, c2))
 
 
 def c2f_block(call: RowCall, x: Tensor, c2: int, e: float, n: int, inner: Inner, last: Inner | None = None) -> Tensor:
     """Halve the channels, run `inner` on one half `n` times, and join every step's result."""
     kept, first = call.layers("split", call.conv_bn(x, 2 * int(c2 * e)), parts=2)
-    steps = call.every_step(first, n, inner)
+    steps = call.chain_to_join(first, n, inner)
     return call.conv_bn(call.concat(kept, *steps, *([last(steps[-1])] if last else [])), c2)
 
 
@@ -53,9 +53,14 @@ def c3_block(call: RowCall, x: Tensor, c2: Size, hidden: Size, n: int, inner: In
     return call.conv_bn(call.concat(call.chain(call.conv_bn(x, hidden), n, inner)[-1], call.conv_bn(x, hidden)), c2)
 
 
-def need_groups(call: RowCall, c: int, g: int, n: int = 1) -> None:
+def require_groups(call: RowCall, c: int, g: int, n: int = 1) -> None:
     """Some modules first build plain bottlenecks, only to replace them. `g` must suit those too."""
-    call.need(n <= 0 or divisible(c, g), "not-divisible", f"{c} hidden channels do not divide into {g} groups", "g")
+    call.require(
+        n <= 0 or divisible(c, g),
+        f"{c} hidden channels do not divide into {g} groups",
+        rule="not-divisible",
+        option="g",
+    )
 
 
 def c3k(call: RowCall, shortcut: object, g: int) -> Inner:
@@ -87,7 +92,7 @@ def c3_ghost(
     call: RowCall, x: Tensor, c2: Width, shortcut: Any = True, g: CountOrTrue = 1, e: Number = 0.5, *, n: int
 ) -> Tensor:
     c = int(c2 * e)
-    need_groups(call, c, g, n)
+    require_groups(call, c, g, n)
     return c3_block(call, x, c2, c, n, partial(ghost_bottleneck, call, c2=c))
 
 
@@ -125,7 +130,7 @@ def c2f_cib(
         z = call.depthwise(call.conv_bn(mixed, channels(y)), 3)
         return call.add(y, z) if shortcut else z
 
-    need_groups(call, int(c2 * e), g, n)
+    require_groups(call, int(c2 * e), g, n)
     return c2f_block(call, x, c2, e, n, inverted)
 
 
@@ -160,10 +165,10 @@ def hg_block(
     if len(call.row.args) == 2:  # the repeats go in the slot after `k`, or else in its own
         k, n = n, 6
         call.warn("misread-argument", "without `k`, the repeats become the kernel", "args", "write `k`, such as 3")
-        call.need(k > 0, "schema", f"the kernel is {k}", "repeats")
+        call.require_valid(k > 0, f"the kernel is {k}", "repeats")
     for length in pair(k) if n > 0 else ():
-        call.need_odd(length)
-    steps = call.every_step(
+        call.require_odd(length)
+    steps = call.chain_to_join(
         x, n, lambda y: call.depthwise(call.conv_bn(y, cm), k) if lightconv else call.conv_bn(y, cm, k)
     )
     y = call.conv_bn(call.conv_bn(call.concat(*steps), c2 // 2), c2)
@@ -179,12 +184,12 @@ def resnet_layer(
             deep, y if stride == 1 and (c1 if y is x else e * c) == e * c else call.conv_bn(y, e * c, 1, stride)
         )
 
-    call.need_written(x, c1, "c1")
+    call.require_in_channels(x, c1, "c1")
     call.declared = c if is_first else 4 * c
     if is_first:
         return call.max_pool(call.conv_bn(x, c, 7, 2), 3, 2)
     for name, value, annotation in (("s", s, Pair), ("n", n, Times), ("e", e, CountOrTrue)):
-        call.need_type(name, value, annotation)
+        call.require_type(name, value, annotation)
     return call.chain(block(x, s), n - 1, block)[-1]
 
 

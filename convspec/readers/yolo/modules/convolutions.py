@@ -68,21 +68,21 @@ def a_conv(call: RowCall, x: Tensor, c2: Width) -> Tensor:
 
 
 def a_down(call: RowCall, x: Tensor, c2: Width) -> Tensor:
-    call.need_multiple(channels(x), 2, "the channels that come in", "from")
+    call.require_multiple(channels(x), 2, "the channels that come in", "from")
     first, second = call.layers("split", call.layer("avg_pool2d", x, kernel=2, stride=1), parts=2)
     return call.concat(call.conv_bn(first, c2 // 2, 3, 2), call.conv_bn(call.max_pool(second, 3, 2), c2 // 2))
 
 
 def pooling_pyramid(call: RowCall, x: Tensor, kernels: Counts) -> Tensor:
     for k in kernels:
-        call.need_odd(k)
+        call.require_odd(k)
     return call.concat(x, *(call.max_pool(x, k) for k in kernels))
 
 
 def _chained_pools(call: RowCall, x: Tensor, k: int, count: int) -> Tensor:
     if count > 0:
-        call.need_odd(k)
-    return call.concat(*call.every_step(x, count, lambda y: call.max_pool(y, k), "n"))
+        call.require_odd(k)
+    return call.concat(*call.chain_to_join(x, count, lambda y: call.max_pool(y, k), "n"))
 
 
 def spp(call: RowCall, x: Tensor, c2: Width, k: Counts = (5, 9, 13)) -> Tensor:
@@ -120,8 +120,8 @@ def rep_conv(
     bn: Any = False,
     deploy: Any = False,
 ) -> Tensor:
-    call.need_written(x, c1, "c1")
-    call.need(k == 3 and p == 1, "schema", "`k` must be 3 and `p` must be 1", "k" if k != 3 else "p")
+    call.require_in_channels(x, c1, "c1")
+    call.require_valid(k == 3 and p == 1, "`k` must be 3 and `p` must be 1", "k" if k != 3 else "p")
     return rep_branches(call, x, out, s, g, norm=bool(bn))
 
 
@@ -137,12 +137,12 @@ def conv2(
     d: Count = 1,
     act: Act = True,
 ) -> Tensor:
-    call.need_written(x, c1, "c1")
+    call.require_in_channels(x, c1, "c1")
     return call.add(call.conv_bn(x, out, k, s, p, g, d), call.conv(x, out, 1, s, p, g, bias=False))
 
 
 def rep_vgg_dw(call: RowCall, x: Tensor, c1: Count) -> Tensor:
-    call.need_written(x, c1, "c1")
+    call.require_in_channels(x, c1, "c1")
     return call.add(call.depthwise(x, 7), call.depthwise(x, 3))
 
 

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Mapping
 from typing import Any
 
-from convspec.diagnostics import UsageError
+from convspec.diagnostics import NetworkError, UsageError
+from convspec.diagnostics.source import Source
 from convspec.diagnostics.words import did_you_mean, quoted, shortened
 from convspec.graph import Tensor
 from convspec.layers.options import REQUIRED
@@ -18,6 +20,7 @@ from convspec.readers.yolo.toolkit.call import Module, RowCall, channels
 from convspec.readers.yolo.values import is_integer
 
 KEEPS = "keeps its shape"
+_BLOCK = "declared"
 _TAKES = re.compile(r"takes ([1-9]\d?) numbers")
 
 
@@ -67,10 +70,10 @@ def _like(model: Module) -> Module:
     """A module with another's shape. Its further arguments and its parameters are its own affair."""
     signature = model.signature
     parameters = signature.parameters
-    if signature.counted and parameters[0].kind is WIDTH:  # only the channels of such a block show outside it
+    if signature.takes_repeats and parameters[0].type is WIDTH:  # only the channels of such a block show outside it
         parameters = parameters[: signature.fewest]
     if joins_on_an_axis := model.build is routing.concat:  # in its place, forks put channels or a mode
-        parameters = (parameters[0]._replace(kind=ANYTHING),)
+        parameters = (parameters[0]._replace(type=ANYTHING),)
 
     def build(call: RowCall, x: Any, **arguments: Any) -> Tensor | list[Tensor] | None:
         if joins_on_an_axis and not (is_integer(axis := arguments["axis"], -3) and axis <= 3):
@@ -78,28 +81,37 @@ def _like(model: Module) -> Module:
         y = model.build(call, x, **arguments)
         return call.extra_params(y, None) if isinstance(y, Tensor) else y
 
-    return model._replace(build=build, own_signature=signature._replace(parameters=parameters, open=True))
+    return model._replace(build=build, own_signature=signature._replace(parameters=parameters, takes_more=True))
 
 
 def _signature(defaults: Mapping[str, Any]) -> Signature:
     """As in the parser's own modules, `c2` is scaled by the width and `n` takes the repeats."""
     parameters = (Parameter(key, WIDTH if key == "c2" else ANYTHING, value) for key, value in defaults.items())
-    return Signature(tuple(one for one in parameters if one.name != "n"), counted="n" in defaults)
+    return Signature(tuple(one for one in parameters if one.name != "n"), takes_repeats="n" in defaults)
 
 
 def _block(table: Mapping[str, Any], where: str) -> Module:
-    from convspec.readers.yolo.modules.block import Definition
+    """A block, written as in a spec. The spec reader checks it, in a spec that holds nothing else."""
+    from convspec.readers.spec import lower, model, network
 
-    definition = Definition(table, where)
+    spec = {"convspec": 1, "input": [1, 1, 1, 1], "layers": [{"type": "identity"}], "blocks": {_BLOCK: table}}
+    try:
+        parsed = network.parse_spec(Source(json.dumps(spec, default=str))).parsed
+    except NetworkError as error:
+        raise UsageError(f"{where} is not a sound block: {error.diagnostics[0].message}") from None
 
     def build(call: RowCall, x: Any, **arguments: Any) -> Tensor:
         given = {key: value for key, value in arguments.items() if value is not None}
-        y = definition.lower(call, x if isinstance(x, list) else [x], given)
+        inputs, path = tuple(x) if isinstance(x, list) else (x,), call.path("block")
+        spec = lower.SpecLowering(parsed, call.builder, placed_at=call.origin)
+        y = call.following(lambda: spec.use_block(_BLOCK, given, inputs, path, call.origin))[0]
         call.declared = channels(y)
         return y
 
-    defaults = {key: NO_DEFAULT if required else None for key, required in definition.parameters.items()}
-    return Module(build, given_channels=False, many=definition.inputs > 1, own_signature=_signature(defaults))
+    params = parsed.blocks[_BLOCK].get("params", {})
+    defaults = {key: NO_DEFAULT if default == model.REQUIRED else None for key, default in params.items()}
+    many = len(parsed.inputs_of(_BLOCK)) > 1
+    return Module(build, given_channels=False, many=many, own_signature=_signature(defaults))
 
 
 def from_plugin(name: str) -> Module | None:

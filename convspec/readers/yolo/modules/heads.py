@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from convspec.dims import Size, at_most, divisible, maximum, total
+from convspec.dims import Size, at_most, maximum, total
 from convspec.graph import Tensor
-from convspec.readers.yolo.modules.attention import linear_count, need_text_width
+from convspec.readers.yolo.modules.attention import linear_count, require_text_width
 from convspec.readers.yolo.modules.convolutions import transposed
 from convspec.readers.yolo.toolkit.arguments import Amount, Count, Kernel, Keypoints, Padding, Pair, Width
 from convspec.readers.yolo.toolkit.call import Module, RowCall, channels
@@ -49,7 +49,7 @@ def _class_width(xs: list[Tensor], nc: int) -> Size:
 
 
 def _class_tower(call: RowCall, xs: list[Tensor], nc: int, out: int) -> Branch:
-    light = any(row.module in _NON_LEGACY_BLOCKS for row in call.context.rows[: call.row.number])
+    light = any(row.module in _NON_LEGACY_BLOCKS for row in call.importer.file.rows[: call.row.number])
     return (_light_tower if light else tower)(call, _class_width(xs, nc), out)
 
 
@@ -59,7 +59,7 @@ def box_tower(call: RowCall, xs: list[Tensor], bins: int) -> Branch:
 
 def _boxes(call: RowCall, xs: list[Tensor], *branches: Branch, **overrides: Any) -> Tensor:
     """A box and the values of `branches` at every position. `overrides` replace the file's `reg_max` and `end2end`."""
-    settings = {**call.context.names, **overrides}
+    settings = {**call.importer.variables, **overrides}
     bins = settings["reg_max"]
     box = box_tower(call, xs, bins)
     for _ in range(2 if settings["end2end"] else 1):  # the first copy of the branches serves only training
@@ -83,7 +83,7 @@ def _fused_masks(call: RowCall, xs: list[Tensor], nc: int, nm: int, npr: int) ->
     fused = xs[0]
     for power, x in enumerate(xs[1:], start=1):
         larger = call.layer("upsample", call.conv_bn(x, channels(xs[0])), scale=2**power)
-        call.same_size(xs[0], larger, "each input must have half the size of the one before it")
+        call.require_same_size(xs[0], larger, "each input must have half the size of the one before it")
         fused = call.add(fused, larger)
     tower(call, npr, nc)(fused)  # a semantic map, for training
     _masks(call, call.conv_bn(fused, npr, 3), nm, npr)
@@ -100,13 +100,13 @@ def segment26(call: RowCall, xs: list[Tensor], nc: Count, nm: Count, npr: Width)
 
 
 def obb(call: RowCall, xs: list[Tensor], nc: Count, ne: Count) -> Tensor:
-    call.need(ne == 1, "shape-mismatch", "`ne` must be 1: the boxes cannot be decoded with more than one angle", "ne")
+    call.require(ne == 1, "`ne` must be 1: the boxes cannot be decoded with more than one angle", option="ne")
     return _boxes(call, xs, _class_tower(call, xs, nc, nc), task_tower(call, xs, ne))
 
 
 def _keypoint_values(call: RowCall, kpt_shape: Sequence[int]) -> int:
     message, help = "a pose model needs the top-level key `kpt_shape`", f"add `kpt_shape: {list(kpt_shape)}`"
-    call.need(call.context.names["kpt_shape"] is not None, "schema", message, "kpt_shape", help)
+    call.require_valid(call.importer.variables["kpt_shape"] is not None, message, "kpt_shape", help)
     return kpt_shape[0] * kpt_shape[1]
 
 
@@ -127,19 +127,17 @@ def pose26(call: RowCall, xs: list[Tensor], nc: Count, kpt_shape: Keypoints) -> 
 
 
 def _text_similarity(call: RowCall, embedding: Branch, embed: int, with_bn: object, entries: int) -> Branch:
-    need_text_width(call, embed, "embed")
+    require_text_width(call, embed, "embed")
     return lambda x: call.extra_params(call.layer("batch_norm", embedding(x)) if with_bn else embedding(x), 2, entries)
 
 
 def world_detect(call: RowCall, xs: list[Tensor], nc: Count, embed: Count, with_bn: Any) -> Tensor:
     message = f"`nc` must be {_TEXT_ENTRIES}, the number of text entries that the model is first built with"
     help = "keep it; training and `set_classes` replace it"
-    call.need(
-        nc == _TEXT_ENTRIES or "nc" in call.context.importer.builder.settings, "shape-mismatch", message, "nc", help
-    )
+    call.require(nc == _TEXT_ENTRIES or "nc" in call.builder.settings, message, option="nc", help=help)
     scores = _text_similarity(call, tower(call, _class_width(xs, nc), embed), embed, with_bn, nc)
-    if call.context.names["end2end"]:  # the copy is made before the class branch is replaced
-        predictions(call, xs, [box_tower(call, xs, call.context.names["reg_max"]), _class_tower(call, xs, nc, nc)])
+    if call.importer.variables["end2end"]:  # the copy is made before the class branch is replaced
+        predictions(call, xs, [box_tower(call, xs, call.importer.variables["reg_max"]), _class_tower(call, xs, nc, nc)])
     return _boxes(call, xs, scores, end2end=False)
 
 
@@ -150,10 +148,10 @@ def _yoloe_head(call: RowCall, xs: list[Tensor], nc: int, embed: int, with_bn: o
         return (inputs * k * k + 2) * outputs
 
     h = _class_width(xs, nc)
-    call.need(len(xs) == 3, "schema", f"it takes exactly 3 inputs, but gets {len(xs)}", "from")
-    call.need(bool(with_bn), "schema", "`with_bn` must be true", "with_bn")
+    call.require_valid(len(xs) == 3, f"it takes exactly 3 inputs, but gets {len(xs)}", "from")
+    call.require_valid(bool(with_bn), "`with_bn` must be true", "with_bn")
     message = f"its first input makes its class branch {h} channels wide, which is more than `embed`"
-    call.need(at_most(h, embed), "shape-mismatch", message, "embed")
+    call.require(at_most(h, embed), message, option="embed")
     scores = _text_similarity(call, _class_tower(call, xs, nc, embed), embed, with_bn, _TEXT_ENTRIES)
     text = linear_count(embed, 4 * embed) + linear_count(2 * embed, embed)
     visual = total(unit(channels(x), h, 3) + unit(h, h, 3) + unit(channels(x), h) for x in xs)
@@ -199,8 +197,8 @@ def rtdetr_decoder(
     learnt_init_query: Any = False,
 ) -> Tensor:
     message = "an RT-DETR model cannot give its decoder the row -1"
-    call.need(-1 not in call.row.indices, "schema", message, "from", f"write the row's number, {call.row.number - 1}")
-    call.need(divisible(hd, nh), "not-divisible", f"{hd} channels do not divide into {nh} heads", "nh")
+    call.require_valid(-1 not in call.row.indices, message, "from", f"write the row's number, {call.row.number - 1}")
+    call.require_divisible(hd, nh, f"{hd} channels do not divide into {nh} heads", "nh")
     square, points = linear_count(hd, hd), nh * len(xs) * ndp
     layer = 6 * square + linear_count(hd, 3 * points) + linear_count(hd, d_ffn) + linear_count(d_ffn, hd) + 6 * hd
     queries = nc * hd + linear_count(4, 2 * hd) + linear_count(2 * hd, hd) + square + 2 * hd
@@ -219,7 +217,7 @@ def depth(call: RowCall, xs: list[Tensor], m: Count, *_: Any) -> Tensor:
     *finer, y = [call.conv_bn(x, m) for x in xs]
     for x in reversed(finer):
         larger = call.layer("upsample", y, scale=2)
-        call.same_size(x, larger, "each input must have half the size of the one before it")
+        call.require_same_size(x, larger, "each input must have half the size of the one before it")
         y = call.conv_bn(call.conv_bn(call.add(x, larger), m, 3), m, 3)
     return call.conv(call.conv_bn(transposed(call, call.conv_bn(y, m // 2, 3), m // 2, 2, 2), m // 4, 3), 1)
 

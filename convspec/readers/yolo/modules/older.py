@@ -63,14 +63,14 @@ def mixed_kernels(
     call: RowCall, x: Tensor, c2: int, kernels: Sequence[int], equal_ch: object, branch: Callable[[int, int], Tensor]
 ) -> Tensor:
     """One convolution for each kernel, side by side. `branch` makes one from its channels and its kernel."""
-    call.need(bool(kernels), "schema", "`k` needs at least one kernel", "k")
+    call.require_valid(bool(kernels), "`k` needs at least one kernel", "k")
     if len({k % 2 for k in kernels}) > 1:
         call.refuse("shape-mismatch", "odd and even kernels give different sizes, which cannot be joined", "k")
     shares = _equal_channels(c2, len(kernels)) if equal_ch else _equal_weights(c2, kernels)
     if shares is None:
         return call.unknown([x], c2)
     message = f"its kernels get {' + '.join(map(str, shares))} channels, which is not {c2}"
-    call.need(sum(shares) == c2, "shape-mismatch", message, "c2")
+    call.require(sum(shares) == c2, message, option="c2")
     return call.layer("batch_norm", call.concat(*map(branch, shares, kernels)))
 
 
@@ -99,15 +99,15 @@ def anchors_per_level(call: RowCall, anchors: Any, inputs: int, groups: int = 1)
         return int(anchors)
     nested = is_list(anchors) and all(is_list(level) and all(map(is_number, level)) for level in anchors)
     message = "`anchors` must be a count, or a list of widths and heights for each level"
-    call.need(bool(nested and anchors), "schema", message, "anchors")
+    call.require_valid(bool(nested and anchors), message, "anchors")
     lengths = {len(level) for level in anchors}
     message = "the lists in `anchors` must all hold the same number of width and height pairs"
-    call.need(len(lengths) == 1 and min(lengths) > 0 and min(lengths) % 2 == 0, "schema", message, "anchors")
+    call.require_valid(len(lengths) == 1 and min(lengths) > 0 and min(lengths) % 2 == 0, message, "anchors")
     wanted = groups * len(anchors)
     message = (
         f"`anchors` has {counted(len(anchors), 'level')}, so it needs {counted(wanted, 'input')}, but gets {inputs}"
     )
-    call.need(wanted == inputs or (groups > 1 and wanted < inputs), "shape-mismatch", message, "from")
+    call.require(wanted == inputs or (groups > 1 and wanted < inputs), message, option="from")
     return min(lengths) // 2
 
 

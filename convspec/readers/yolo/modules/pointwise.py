@@ -23,34 +23,34 @@ def identity(call: RowCall, x: Tensor, *_: Any, **__: Any) -> Tensor:
 
 
 def stochastic_depth(call: RowCall, x: Tensor, p: Probability, mode: Any) -> Tensor:
-    call.need_one_of("mode", mode, ("batch", "row"))
+    call.require_one_of("mode", mode, ("batch", "row"))
     return identity(call, x)
 
 
 def gelu(call: RowCall, x: Tensor, approximate: Any = "none") -> Tensor:
-    call.need_one_of("approximate", approximate, ("none", "tanh"))
+    call.require_one_of("approximate", approximate, ("none", "tanh"))
     return identity(call, x)
 
 
 def softmax(call: RowCall, x: Tensor, dim: Any = None) -> Tensor:
     rank = len(x.shape or ())
     message = f"`dim` must be None or an axis from {-rank} to {rank - 1}, not `{written(dim)}`"
-    call.need(dim is None or (is_integer(dim, -rank) and dim < rank), "schema", message, "dim")
+    call.require_valid(dim is None or (is_integer(dim, -rank) and dim < rank), message, "dim")
     return identity(call, x)
 
 
 def celu(call: RowCall, x: Tensor, alpha: Number = 1.0, inplace: Any = False) -> Tensor:
-    call.need(alpha != 0, "schema", "`alpha` must not be 0", "alpha")
+    call.require_valid(alpha != 0, "`alpha` must not be 0", "alpha")
     return identity(call, x)
 
 
 def hardtanh(call: RowCall, x: Tensor, min_val: Number = -1.0, max_val: Number = 1.0, inplace: Any = False) -> Tensor:
-    call.need(min_val < max_val, "schema", f"`min_val` must be below `max_val`, which is {max_val}", "min_val")
+    call.require_valid(min_val < max_val, f"`min_val` must be below `max_val`, which is {max_val}", "min_val")
     return identity(call, x)
 
 
 def rrelu(call: RowCall, x: Tensor, lower: Number = 1 / 8, upper: Number = 1 / 3, inplace: Any = False) -> Tensor:
-    call.need(lower <= upper, "schema", f"`lower` must not be above `upper`, which is {upper:g}", "lower")
+    call.require_valid(lower <= upper, f"`lower` must not be above `upper`, which is {upper:g}", "lower")
     return identity(call, x)
 
 

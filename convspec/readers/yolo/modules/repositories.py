@@ -7,8 +7,9 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from convspec.readers.yolo import values
+from convspec.readers.yolo.keys import Keys
 from convspec.readers.yolo.modules import attention, blocks, convolutions, heads, routing, torch_nn
-from convspec.readers.yolo.rows import Keys, Row
+from convspec.readers.yolo.rows import Row
 from convspec.readers.yolo.toolkit.call import Module
 
 NAMES = ("ultralytics", "yolov5", "yolov7", "yolov9")

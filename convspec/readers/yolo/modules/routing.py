@@ -24,18 +24,18 @@ def cb_linear(
 
 def _piece(call: RowCall, position: int, index: int, option: str) -> Tensor:
     source, number = call.inputs[position], call.row.reads[position]
-    call.need(source.pieces, "schema", f"row {number} gives one map, not pieces to pick from", "from")
+    call.require_valid(source.pieces, f"row {number} gives one map, not pieces to pick from", "from")
     count = len(source.tensors)
     message = f"row {number} gives {counted(count, 'piece')}, so it has no piece {index}"
-    call.need(-count <= index < count, "schema", message, option, "pieces count from 0")
+    call.require_valid(-count <= index < count, message, option, "pieces count from 0")
     return source.tensors[index]
 
 
 def cb_fuse(call: RowCall, xs: list[Tensor], picks: Integers) -> Tensor:
     *sources, last = call.inputs
-    call.need(not last.pieces, "schema", "its last input must be one map, not pieces", "from")
+    call.require_valid(not last.pieces, "its last input must be one map, not pieces", "from")
     message = f"`picks` needs an entry for each input but the last, which makes {len(sources)}"
-    call.need(len(picks) >= len(sources), "schema", message, "picks")
+    call.require_valid(len(picks) >= len(sources), message, "picks")
     call.declared, target = last.declared, last.tensors[0]
     resized = []
     for position, source in enumerate(sources):
@@ -44,18 +44,18 @@ def cb_fuse(call: RowCall, xs: list[Tensor], picks: Integers) -> Tensor:
             which = f"piece {picks[position]} of row {call.row.reads[position]}"
             message = f"{which} has {channels(piece)} channels, but the last input has {channels(target)}"
             about = PieceChannels(call.row.reads[position], picks[position], channels(target))
-            call.need(equal(channels(piece), channels(target)), "shape-mismatch", message, "picks", about=about)
+            call.require(equal(channels(piece), channels(target)), message, option="picks", about=about)
             resized.append(call.layer("upsample", piece, target, like=True))
-            call.context.levels.found[resized[-1]] = call.context.levels.found.get(target)
+            call.importer.levels.found[resized[-1]] = call.importer.levels.found.get(target)
     return call.add(target, *resized) if resized else call.layer("identity", target)
 
 
-def _need_declared(call: RowCall, count: object, source: RowOutput | None = None) -> int:
+def _require_declared(call: RowCall, count: object, source: RowOutput | None = None) -> int:
     pieces = enumerate(source.tensors if source and source.pieces and not source.unknown else ())
     choices = [f"`[{channels(piece)}, {index}]`" for index, piece in pieces]
     help = f"write the piece's channels, then its number: {listed(choices[:8], 'or')}" if choices else None
     message = "its arguments must start with the number of channels that it gives"
-    call.need(is_integer(count, 1), "schema", message, "args", help)
+    call.require_valid(is_integer(count, 1), message, "args", help)
     assert isinstance(count, int)
     call.declared = count
     return count
@@ -63,7 +63,7 @@ def _need_declared(call: RowCall, count: object, source: RowOutput | None = None
 
 def index(call: RowCall, x: Tensor, channels: Any = None, index: Integer = 0) -> Tensor:
     (source,) = call.inputs
-    count = _need_declared(call, channels, source)
+    count = _require_declared(call, channels, source)
     return call.unknown([x], count) if source.unknown else call.layer("identity", _piece(call, 0, index, "index"))
 
 
@@ -77,7 +77,7 @@ def torch_vision(
     truncate: Integer = 2,
     split: Any = False,
 ) -> Tensor | list[Tensor]:
-    y = call.unknown([x], _need_declared(call, channels))
+    y = call.unknown([x], _require_declared(call, channels))
     return [y] if split and unwrap else y
 
 

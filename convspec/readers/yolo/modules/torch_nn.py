@@ -48,15 +48,15 @@ def upsample(
 ) -> Tensor:
     message = "exactly one of `size` and `scale_factor` must be None"
     help = "to double the size, write `[None, 2, nearest]`"
-    call.need((size is None) != (scale_factor is None), "schema", message, "args", help)
-    call.need_one_of("mode", mode, _MODES)
+    call.require_valid((size is None) != (scale_factor is None), message, "args", help)
+    call.require_one_of("mode", mode, _MODES)
     message = f"`align_corners` must be None unless the mode is {quoted(_SMOOTH_MODES, 'or')}"
-    call.need(align_corners is None or mode in _SMOOTH_MODES, "schema", message, "align_corners")
+    call.require_valid(align_corners is None or mode in _SMOOTH_MODES, message, "align_corners")
     if size is not None:
         return call.layer("upsample", x, size=pair(size))
     factors = scale_factor if isinstance(scale_factor, tuple) else (scale_factor,) * 2
     message = f"`scale_factor` must be a number above 0, not `{written(scale_factor)}`"
-    call.need(len(factors) == 2 and all(is_number(f) and f > 0 for f in factors), "schema", message, "scale_factor")
+    call.require_valid(len(factors) == 2 and all(is_number(f) and f > 0 for f in factors), message, "scale_factor")
     return call.layer("upsample", x, scale=[float(factor) for factor in factors])
 
 
@@ -80,8 +80,8 @@ def scaled_conv2d(
     bias: Any = True,
     padding_mode: Any = "zeros",
 ) -> Tensor:
-    call.need_one_of("padding_mode", padding_mode, ("zeros", "reflect", "replicate", "circular"))
-    call.need(padding is not None, "schema", "`padding` cannot be None", "padding")
+    call.require_one_of("padding_mode", padding_mode, ("zeros", "reflect", "replicate", "circular"))
+    call.require_valid(padding is not None, "`padding` cannot be None", "padding")
     return call.layer(
         "conv2d",
         x,
@@ -109,7 +109,7 @@ def scaled_conv_transpose2d(
     dilation: Pair = 1,
     padding_mode: Any = "zeros",
 ) -> Tensor:
-    call.need(padding_mode == "zeros", "schema", "`padding_mode` must be `zeros`", "padding_mode")
+    call.require_valid(padding_mode == "zeros", "`padding_mode` must be `zeros`", "padding_mode")
     options = {"output_padding": pair(output_padding), "groups": groups, "bias": bool(bias), "dilation": pair(dilation)}
     return transposed(call, x, c2, kernel_size, stride, padding, **options)
 
@@ -120,7 +120,7 @@ def as_in_torch(scaled: Callable[..., Tensor]) -> Module:
     def counts(call: RowCall, x: Tensor, in_channels: Count, out_channels: Count) -> None: ...
 
     def build(call: RowCall, x: Tensor, in_channels: int, out_channels: int, **rest: Any) -> Tensor:
-        call.need_written(x, in_channels, "in_channels")
+        call.require_in_channels(x, in_channels, "in_channels")
         return scaled(call, x, out_channels, **rest)
 
     signature = Module(scaled).signature
@@ -173,12 +173,15 @@ def _padder(mode: str) -> Callable[..., Tensor]:
         rank = len(x.shape or ())
         kept = rank - len(pairs)
         message = f"it cannot pad {counted(len(pairs), 'axis', 'axes')} of a shape that has {rank}"
-        call.need(kept >= 0 if mode == "zeros" else kept in (1, 2), "shape-mismatch", message, "padding")
+        call.require(kept >= 0 if mode == "zeros" else kept in (1, 2), message, option="padding")
         if mode in ("zeros", "circular"):  # these crop first, though perhaps to nothing
             for length, amounts in zip((x.shape or ())[kept:], pairs, strict=True):
                 cut = -sum(min(amount, 0) for amount in amounts)
-                call.need(
-                    at_least(length, cut), "input-too-small", f"it crops {cut} from a size of {length}", "padding"
+                call.require(
+                    at_least(length, cut),
+                    f"it crops {cut} from a size of {length}",
+                    rule="input-too-small",
+                    option="padding",
                 )
         y = x
         for spec in idioms.padding([(0, 0)] * kept + pairs, PYTORCH, mode, 0):
@@ -211,10 +214,10 @@ def prelu(call: RowCall, x: Tensor, num_parameters: Count = 1, init: Number = 0.
 def group_norm(
     call: RowCall, x: Tensor, num_groups: Count, num_channels: Any, eps: Number = 1e-5, affine: Any = True
 ) -> Tensor:
-    call.need_type("num_channels", num_channels, Count if affine else Number)
-    call.need_multiple(int(num_channels), num_groups, "`num_channels`", "num_channels")
+    call.require_type("num_channels", num_channels, Count if affine else Number)
+    call.require_multiple(int(num_channels), num_groups, "`num_channels`", "num_channels")
     if affine:
-        call.need_written(x, num_channels, "num_channels")
+        call.require_in_channels(x, num_channels, "num_channels")
     return call.layer("group_norm", x, groups=num_groups, affine=bool(affine))
 
 
@@ -229,19 +232,19 @@ def _norm(kind: str, *, learns: bool, most_axes: int = limits.RANK) -> Callable[
         track_running_stats: Any = learns,
     ) -> Tensor:
         axes = len(x.shape or ())
-        call.need(axes <= most_axes, "shape-mismatch", f"it takes at most {most_axes} axes, but gets {axes}", "module")
+        call.require(axes <= most_axes, f"it takes at most {most_axes} axes, but gets {axes}", option="module")
         if kind == "batch_norm":
-            call.need_type("eps", eps, NotNegative)
+            call.require_type("eps", eps, NotNegative)
         if affine or track_running_stats:
-            call.need_type("num_features", num_features, Count)
-            call.need_written(x, num_features, "num_features")
+            call.require_type("num_features", num_features, Count)
+            call.require_in_channels(x, num_features, "num_features")
         return call.layer(kind, x, affine=bool(affine))
 
     return build
 
 
 def layer_norm(call: RowCall, x: Tensor, normalized_shape: Any, eps: Number = 1e-5, affine: Any = True) -> Tensor:
-    call.need(normalized_shape is not None, "schema", "`normalized_shape` cannot be None", "normalized_shape")
+    call.require_valid(normalized_shape is not None, "`normalized_shape` cannot be None", "normalized_shape")
     return call.layer("layer_norm", x, normalized_shape=normalized_shape, affine=bool(affine))
 
 
@@ -255,7 +258,7 @@ def linear(call: RowCall, x: Tensor, in_features: Count, out_features: Count, bi
 
 
 def squeeze_excitation(call: RowCall, x: Tensor, input_channels: Count, squeeze_channels: Count) -> Tensor:
-    call.need_written(x, input_channels, "input_channels")
+    call.require_in_channels(x, input_channels, "input_channels")
     squeezed = call.conv(call.layer("global_avg_pool", x, keepdims=True), squeeze_channels)
     return call.layer("multiply", x, call.conv(squeezed, channels(x)))
 
@@ -270,13 +273,13 @@ def conv_norm_activation(
     padding: Padding = None,
     groups: Count = 1,
 ) -> Tensor:
-    call.need_written(x, in_channels, "in_channels")
+    call.require_in_channels(x, in_channels, "in_channels")
     padding = [(k - 1) // 2 for k in pair(kernel_size)] if padding is None else padding
     return call.conv_bn(x, out_channels, kernel_size, stride, padding, groups)
 
 
 def frozen_batch_norm(call: RowCall, x: Tensor, num_features: Count, eps: Number = 1e-5) -> Tensor:
-    call.need_written(x, num_features, "num_features")
+    call.require_in_channels(x, num_features, "num_features")
     return call.layer("batch_norm", x, affine=False)
 
 

@@ -27,7 +27,7 @@ def c3spp(
 ) -> Tensor:
     """Unlike the other C3 blocks it is stacked: the parser does not give it the repeats."""
     c = int(c2 * e)
-    blocks.need_groups(call, c, g, n)
+    blocks.require_groups(call, c, g, n)
     return blocks.c3_block(call, x, c2, c, 1, lambda y: convolutions.spp(call, y, c, k))
 
 

@@ -35,14 +35,14 @@ def rep_conv(
     act: Act = True,
     deploy: Any = False,
 ) -> Tensor:
-    call.need(k == 3 and p in (None, 1), "schema", "`k` must be 3 and `p` None or 1", "k" if k != 3 else "p")
+    call.require_valid(k == 3 and p in (None, 1), "`k` must be 3 and `p` None or 1", "k" if k != 3 else "p")
     return call.conv(x, c2, 3, s, g=g) if deploy else convolutions.rep_branches(call, x, c2, s, g, norm=True)
 
 
 def mix_conv(call: RowCall, x: Tensor, c2: Width, k: Counts = (1, 3), s: Pair = 1, equal_ch: Any = True) -> Tensor:
     y = older.mixed_kernels(call, x, c2, k, equal_ch, lambda c, kernel: call.conv(x, c, kernel, s, bias=False))
     if channels(x) != 1:  # one channel would broadcast
-        call.need_channels(x, c2, "it adds its input to its output")
+        call.require_same_channels(x, c2, "it adds its input to its output")
     return call.add(x, y)
 
 
@@ -62,7 +62,7 @@ def re_org(call: RowCall, x: Tensor) -> Tensor:
 
 
 def shortcut(call: RowCall, xs: list[Tensor], dimension: Any = 0) -> Tensor:
-    call.need(len(xs) > 1, "schema", "it adds two inputs, but gets one", "from")
+    call.require_valid(len(xs) > 1, "it adds two inputs, but gets one", "from")
     return call.add(*xs[:2])
 
 
@@ -93,7 +93,7 @@ def sppcspc(
             call.conv_bn(convolutions.pooling_pyramid(call, call.conv_bn(call.conv_bn(y, c, 3), c), k), c), c, 3
         )
 
-    call.need(len(k) == 3, "shape-mismatch", f"it is built for 3 kernels, but `k` has {len(k)}", "k")
+    call.require(len(k) == 3, f"it is built for 3 kernels, but `k` has {len(k)}", option="k")
     c = int(2 * c2 * e)
     return blocks.c3_block(call, x, c2, c, 1, pooled)
 
@@ -107,8 +107,8 @@ def _bottleneck(call: RowCall, x: Tensor, c: int, shortcut: object, g: int) -> T
 
 
 def _res(call: RowCall, x: Tensor, c: int, shortcut: object, g: int, e: float = 0.5) -> Tensor:
-    blocks.need_groups(call, c, g)
-    blocks.need_groups(call, c // 2, g)
+    blocks.require_groups(call, c, g)
+    blocks.require_groups(call, c // 2, g)
     y = call.conv_bn(call.conv_bn(call.conv_bn(x, int(c * e)), int(c * e), 3, g=g), c)
     return call.add(x, y) if shortcut else y
 
@@ -143,12 +143,12 @@ def i_detect(call: RowCall, xs: list[Tensor], nc: Count, anchors: Any) -> Tensor
 
 def i_aux_detect(call: RowCall, xs: list[Tensor], nc: Count, anchors: Any) -> Tensor:
     message = "a count of anchors makes a level of every input, which leaves no auxiliary ones"
-    call.need(not is_integer(anchors), "schema", message, "anchors", "list the widths and heights for each level")
+    call.require_valid(not is_integer(anchors), message, "anchors", "list the widths and heights for each level")
     count = older.anchors_per_level(call, anchors, len(xs), groups=2)
     leads, auxiliaries = xs[: len(anchors)], xs[len(anchors) :]
     call.ignore(range(2 * len(leads), len(xs)), f"it reads two groups of {len(leads)} inputs, as `anchors` says")
     for lead, auxiliary in zip(leads, auxiliaries, strict=False):
-        call.same_size(lead, auxiliary, "the second half of its inputs must have the sizes of the first half")
+        call.require_same_size(lead, auxiliary, "the second half of its inputs must have the sizes of the first half")
     for auxiliary in auxiliaries:
         call.conv(auxiliary, count * (nc + 5))  # for training
     return _implicit_detect(call, leads, count, nc)

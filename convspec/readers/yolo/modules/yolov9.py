@@ -39,12 +39,12 @@ def _groups(
 ) -> list[list[Tensor]]:
     """The inputs of each of `count` heads."""
     each = len(xs) // count
-    call.need(each > 0, "schema", f"its inputs must be {count} equal groups{then}", "from")
+    call.require_valid(each > 0, f"its inputs must be {count} equal groups{then}", "from")
     call.ignore(range(count * each, len(xs)), f"it reads {count} groups of {counted(each, 'input')}")
     first, *others = groups = [xs[start : start + each] for start in range(0, count * each, each)]
     for other in others:  # all are decoded on the first one's grid
         for a, b in _paired(call, first, other):
-            call.same_size(a, b, f"each of its {count} groups of inputs must have the same sizes")
+            call.require_same_size(a, b, f"each of its {count} groups of inputs must have the same sizes")
     if count == 2:  # unlike a triple head, a dual one builds branches for the input that is left over
         for x, branch in product(xs[count * each :], _branches(call, groups[-1], nc, grouped=grouped)):
             branch(x)
@@ -53,7 +53,7 @@ def _groups(
 
 def _paired(call: RowCall, *groups: list[Tensor]) -> Iterable[tuple[Tensor, ...]]:
     """The maps that must have one size. A group may be in any order, which an unknown module can hide."""
-    levels = {x: level for group in groups for x in group if (level := call.context.levels.of(x))}
+    levels = {x: level for group in groups for x in group if (level := call.importer.levels.of(x))}
     if any(len({levels[x].base for x in group if x in levels}) > 1 for group in groups):
         return []
     return zip(*(sorted(group, key=lambda x: levels[x].stride if x in levels else 0) for group in groups), strict=True)

@@ -18,7 +18,9 @@ NO_DEFAULT = inspect.Parameter.empty
 
 
 class ArgumentType(NamedTuple):
-    wanted: str
+    """The values that an argument may have."""
+
+    description: str
     accepts: Callable[[Any], bool]
     scaled: bool = False
     """Whether the scale's width applies to it."""
@@ -95,21 +97,24 @@ Keypoints = Annotated[Any, ArgumentType("`[points, values]`, with 2 or 3 values"
 
 
 def type_of(annotation: Any) -> ArgumentType:
-    kind: ArgumentType = ANYTHING if annotation is Any else annotation.__metadata__[0]
-    return kind
+    """Of an annotation, or of a type itself."""
+    found: ArgumentType = ANYTHING if annotation is Any else getattr(annotation, "__metadata__", [annotation])[0]
+    return found
 
 
 class Parameter(NamedTuple):
     name: str
-    kind: ArgumentType
+    type: ArgumentType
     default: Any = NO_DEFAULT
 
 
 class Signature(NamedTuple):
+    """The arguments that a row gives to a module."""
+
     parameters: tuple[Parameter, ...]
-    open: bool = False
+    takes_more: bool = False
     """Whether further arguments are dropped."""
-    counted: bool = False
+    takes_repeats: bool = False
     """Whether the row's repeats become the inner count `n`, where other modules are stacked."""
 
     @property
@@ -117,7 +122,7 @@ class Signature(NamedTuple):
         return sum(parameter.default is NO_DEFAULT for parameter in self.parameters)
 
     def takes(self, count: int) -> bool:
-        return count >= self.fewest and (self.open or count <= len(self.parameters))
+        return count >= self.fewest and (self.takes_more or count <= len(self.parameters))
 
     def position(self, name: str) -> int | None:
         return next((index for index, parameter in enumerate(self.parameters) if parameter.name == name), None)
@@ -135,6 +140,6 @@ def signature_of(build: Callable[..., Any]) -> Signature:
     positional = (one for one in found if one.kind is one.POSITIONAL_OR_KEYWORD)
     return Signature(
         tuple(Parameter(one.name, type_of(one.annotation), one.default) for one in positional),
-        open=inspect.Parameter.VAR_POSITIONAL in kinds,
-        counted=inspect.Parameter.KEYWORD_ONLY in kinds,
+        takes_more=inspect.Parameter.VAR_POSITIONAL in kinds,
+        takes_repeats=inspect.Parameter.KEYWORD_ONLY in kinds,
     )

@@ -1,4 +1,4 @@
-"""The toolkit with which the functions in `modules` add a row's layers and state its requirements.
+"""One row's call of its module: the functions in `modules` add their layers and state their requirements through it.
 
 "The parser" is a repository's `parse_model`. It builds each row for the channel count that it has *declared* for the
 row's input, without running anything, so the declared count can differ from the real one.
@@ -7,23 +7,26 @@ row's input, without running anything, so the declared count can differ from the
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, NoReturn, cast
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, cast
 
 from convspec.diagnostics import Diagnostic
 from convspec.diagnostics.words import quoted
-from convspec.dims import Condition, Size, all_of, divisible, equal, names_in, symbol
+from convspec.dims import Size, all_of, divisible, equal, names_in, symbol
 from convspec.graph import Origin, Tensor
 from convspec.layers.needs import Need, NoShape
 from convspec.layers.registry import LayerType
-from convspec.readers.importing.context import ImportContext
+from convspec.readers.importing.context import RuleContext
 from convspec.readers.importing.layer_spec import LayerSpec
-from convspec.readers.yolo.rows import ModelScale, Row
+from convspec.readers.yolo.rows import Row
 from convspec.readers.yolo.toolkit.arguments import Signature, signature_of, type_of
 from convspec.readers.yolo.toolkit.layers import CONV_NORM, STAND_IN
-from convspec.readers.yolo.toolkit.levels import Level, Levels
-from convspec.readers.yolo.toolkit.requirements import About, KeptChannels, SameSize, WrittenChannels
+from convspec.readers.yolo.toolkit.levels import Level
+from convspec.readers.yolo.toolkit.requirements import KeptChannels, SameSize, WrittenChannels
 from convspec.readers.yolo.values import is_list, written
+
+if TYPE_CHECKING:
+    from convspec.readers.yolo.lower import YoloImporter
 
 
 class Module(NamedTuple):
@@ -71,22 +74,12 @@ class RowOutput(NamedTuple):
     """The row at which the declared channels stopped being the real ones."""
 
 
-class Context(NamedTuple):
-    """What is the same for every row of one network."""
-
-    importer: ImportContext
-    levels: Levels
-    scale: ModelScale
-    names: Mapping[str, Any]
-    """The parser's variables, such as `nc` and `reg_max`."""
-    rows: Sequence[Row]
-
-
-class RowCall:
+class RowCall(RuleContext):
     """Adds one row's layers. The first failure is recorded, and then raises `NoShape` out of the module's function."""
 
-    def __init__(self, context: Context, row: Row, origin: Origin, inputs: Sequence[RowOutput]) -> None:
-        self.context = context
+    def __init__(self, importer: YoloImporter, row: Row, origin: Origin, inputs: Sequence[RowOutput]) -> None:
+        self.importer = importer
+        self.builder = importer.builder
         self.row = row
         self.origin = origin
         self.inputs = inputs
@@ -97,7 +90,6 @@ class RowCall:
         """The places in `from` that a head never reads."""
         self.outputs: dict[str, Tensor] = {}
         """A head's further outputs."""
-        self._builder = context.importer.builder
         self._added = 0
 
     # Layers
@@ -105,17 +97,17 @@ class RowCall:
     def layers(self, kind: str | LayerType, *inputs: Tensor, **options: Any) -> list[Tensor]:
         path = self.path(kind if isinstance(kind, str) else kind.name)
         spec = LayerSpec(cast(str, kind), options)  # the builder also takes a type that is not registered
-        return self.adding(lambda: self.context.importer.add(spec, inputs, path, self.origin))
+        return self.following(lambda: self.importer.add(spec, inputs, path, self.origin))
 
-    def adding(self, add: Callable[[], Sequence[Tensor]]) -> list[Tensor]:
+    def following(self, add: Callable[[], Sequence[Tensor]]) -> list[Tensor]:
         """The outputs of `add`, which puts layers in the graph. Follows their strides, or leaves if one failed."""
-        graph = self._builder.graph
+        graph = self.builder.graph
         nodes, stated = len(graph.nodes), len(graph.requirements)
         outputs = add()
         if outputs[0].shape is None or any(found.condition is False for found in graph.requirements[stated:]):
             raise NoShape
         for node in graph.nodes[nodes:]:
-            self.context.levels.follow(node)
+            self.importer.levels.follow(node)
         return list(outputs)
 
     def layer(self, kind: str | LayerType, *inputs: Tensor, **options: Any) -> Tensor:
@@ -123,9 +115,10 @@ class RowCall:
 
     def unsolved(self, name: str, inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
         """Add a placeholder with no shape, so that a failed or unknown row is still wired into the graph."""
-        return self._builder.add(STAND_IN._replace(name=name), inputs, None, self.path(name), self.origin)
+        return self.builder.add(STAND_IN._replace(name=name), inputs, None, self.path(name), self.origin)
 
     def path(self, name: str) -> str:
+        """A new path for a layer inside the row."""
         self._added += 1
         return f"{self.row.number}.{name}_{self._added - 1}"
 
@@ -158,11 +151,11 @@ class RowCall:
             found.append(step(found[-1]))
         return found
 
-    def every_step(
+    def chain_to_join(
         self, x: Tensor, count: int, step: Callable[[Tensor], Tensor], option: str = "repeats"
     ) -> list[Tensor]:
-        """`chain`, where all results are joined: the next layer is built for `count`, so it must be from 0."""
-        self.need(count >= 0, "schema", f"`{option}` must be a whole number from 0", option)
+        """`chain`, for results that are all concatenated. The next layer is built for `count`, so it must be from 0."""
+        self.require_valid(count >= 0, f"`{option}` must be a whole number from 0", option)
         return self.chain(x, count, step)
 
     def extra_params(self, x: Tensor, count: Size | None, filters: Size | None = None) -> Tensor:
@@ -184,16 +177,16 @@ class RowCall:
             return self.layer("add", *inputs)
         first, *others = self._comparable(inputs)
         for other in others:  # nothing can be said of broadcasting between unknown sizes
-            self.same_size(first, other, "cannot add maps of different sizes")
+            self.require_same_size(first, other, "cannot add maps of different sizes")
             same_channels = equal(channels(first), channels(other))
-            self.need(same_channels, "shape-mismatch", "cannot add different channels", "from")
+            self.require(same_channels, "cannot add different channels", option="from")
         return self.layer("add", first, *(self._reshaped(other, first.shape or ()) for other in others))
 
-    def same_size(self, a: Tensor, b: Tensor, message: str) -> None:
+    def require_same_size(self, a: Tensor, b: Tensor, message: str) -> None:
         agree = all_of(map(equal, size(a), size(b)))
-        if self._is_unknown(*size(a), *size(b)) and not self.context.levels.tie(a, b, self.row.number):
+        if self._is_unknown(*size(a), *size(b)) and not self.importer.levels.tie(a, b, self.row.number):
             agree = False
-        self.need(agree, "shape-mismatch", message, "from", about=SameSize())
+        self.require(agree, message, option="from", about=SameSize())
 
     def _comparable(self, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
         """Where sizes are unknown, compare strides instead, and go on with the size that is best known."""
@@ -202,58 +195,49 @@ class RowCall:
             return inputs
         model = next((x for x in inputs if x not in unknown), inputs[0])
         for x in unknown:
-            self.same_size(model, x, "cannot join maps of different sizes")
+            self.require_same_size(model, x, "cannot join maps of different sizes")
         return [self._reshaped(x, (*(x.shape or ())[:2], *size(model))) if x in unknown else x for x in inputs]
 
     def _is_unknown(self, *sizes: Size) -> bool:
         """Whether any of them comes from a module with no rule."""
-        return bool(self._builder.graph.unchecked) and not names_in(*sizes) <= {*self._builder.graph.sizes}
+        return bool(self.builder.graph.unchecked) and not names_in(*sizes) <= {*self.builder.graph.sizes}
 
     def _reshaped(self, x: Tensor, shape: Sequence[Size]) -> Tensor:
         """The same map, taken to have another shape."""
         other = Tensor(x.name, tuple(shape), x.node)
-        self.context.levels.found[other] = self.context.levels.found.get(x)
+        self.importer.levels.found[other] = self.importer.levels.found.get(x)
         return other
 
     def unknown(self, inputs: Sequence[Tensor], c: Size | None = None) -> Tensor:
         """A map of any size. Its sizes get names that are not the network's, so nothing is decided about them."""
         number = self.row.number
         (unsolved,) = self.unsolved("unknown", inputs)
-        image = self._builder.graph.inputs["input"].shape or (1,)
+        image = self.builder.graph.inputs["input"].shape or (1,)
         shape = (image[0], symbol(f"c{number}") if c is None else c, symbol(f"h{number}"), symbol(f"w{number}"))
         tensor = Tensor(unsolved.name, shape, unsolved.node)
-        self.context.levels.found[tensor] = Level(base=number)
+        self.importer.levels.found[tensor] = Level(base=number)
         self.gave_unknown = True
         return tensor
 
-    # Needs
+    # Requirements. `option` is an argument's name, or a key of the row's `spans`.
 
-    def need(
-        self,
-        condition: Condition,
-        rule: str,
-        message: str,
-        option: str | None = None,
-        help: str | None = None,
-        about: About | None = None,
+    def state(self, need: Need) -> None:
+        tensors = [x for source in self.inputs for x in source.tensors]
+        self.builder.require(need, str(self.row.number), self.origin, tensors)
+
+    def require_valid(
+        self, holds: bool, message: str, option: str, help: str | None = None, about: object = None
     ) -> None:
-        """Require `condition`. `option` is an argument's name, or a key of the row's `spans`."""
-        if condition is not True:
-            need = Need(condition, rule, "{message}", {"message": message}, option, help=help, about=about)
-            tensors = [x for source in self.inputs for x in source.tensors]
-            self._builder.require(need, str(self.row.number), self.origin, tensors)
-            if condition is False:
-                raise NoShape
+        """For what the row must be written like, whatever the sizes."""
+        self.require(holds, message, rule="schema", option=option, help=help, about=about)
 
-    def refuse(
-        self, rule: str, message: str, option: str | None, help: str | None = None, about: About | None = None
-    ) -> NoReturn:
-        self.need(False, rule, message, option, help, about)
-        raise AssertionError
+    def refuse(self, rule: str, message: str, option: str, help: str | None = None, about: object = None) -> NoReturn:
+        self.state(Need(False, rule, message, {}, option, help=help, about=about))
+        raise NoShape
 
     def warn(self, rule: str, message: str, option: str, *help: str) -> None:
         span, layer = self.origin.at(option), str(self.row.number)
-        self._builder.note(Diagnostic(rule, f"{self.row}: {message}", span, "warning", layer, help=help))
+        self.builder.note(Diagnostic(rule, f"{self.row}: {message}", span, "warning", layer, help=help))
 
     def ignore(self, places: range, why: str) -> None:
         self.ignored = places
@@ -267,30 +251,34 @@ class RowCall:
             self.refuse("schema", "its arguments leave a layer inside it with no channels", "args")
         return c
 
-    def need_multiple(self, c: Size, of: int, what: str, option: str = "c2") -> None:
-        self.need(divisible(c, of), "not-divisible", f"{what} must be a multiple of {of}, but are {c}", option)
+    def require_divisible(self, c: Size, by: int, message: str, option: str) -> None:
+        self.require(divisible(c, by), message, rule="not-divisible", option=option)
 
-    def need_one_of(self, option: str, value: object, choices: Sequence[str]) -> None:
+    def require_multiple(self, c: Size, of: int, what: str, option: str = "c2") -> None:
+        self.require_divisible(c, of, f"{what} must be a multiple of {of}, but are {c}", option)
+
+    def require_one_of(self, option: str, value: object, choices: Sequence[str]) -> None:
         message = f"`{option}` must be {quoted(choices, 'or')}, not `{written(value)}`"
-        self.need(value in choices, "schema", message, option)
+        self.require_valid(value in choices, message, option)
 
-    def need_type(self, option: str, value: object, annotation: object) -> None:
-        """Check an argument that the module only sometimes uses, against one of the annotations in `arguments`."""
-        kind = type_of(annotation)
-        self.need(kind.accepts(value), "schema", f"`{option}` must be {kind.wanted}, not `{written(value)}`", option)
+    def require_type(self, option: str, value: Any, annotation: object, help: str | None = None) -> None:
+        """Check an argument against one of the annotations in `arguments`."""
+        wanted = type_of(annotation)
+        if not wanted.accepts(value):
+            self.refuse("schema", f"`{option}` must be {wanted.description}, not `{written(value)}`", option, help)
 
-    def need_odd(self, k: int) -> None:
-        self.need(k % 2 == 1, "shape-mismatch", f"a kernel of {k} does not keep the size, so `k` must be odd", "k")
+    def require_odd(self, k: int) -> None:
+        self.require(k % 2 == 1, f"a kernel of {k} does not keep the size, so `k` must be odd", option="k")
 
-    def need_channels(self, x: Tensor, c2: int, why: str) -> None:
+    def require_same_channels(self, x: Tensor, c2: int, why: str) -> None:
         message = f"{why}, so it must keep its channels, but {channels(x)} go in and {c2} come out"
-        self.need(equal(channels(x), c2), "shape-mismatch", message, "c2", about=KeptChannels())
+        self.require(equal(channels(x), c2), message, option="c2", about=KeptChannels())
 
-    def need_written(self, x: Tensor, count: int, option: str) -> None:
+    def require_in_channels(self, x: Tensor, count: int, option: str) -> None:
         """For input channels that are written out in `args`."""
         have = channels(x)
         message = f"`{option}` says that {count} channels come in, but {have} do"
-        self.need(equal(have, count), "shape-mismatch", message, option, about=WrittenChannels(have))
+        self.require(equal(have, count), message, option=option, about=WrittenChannels(have))
 
 
 def channels(x: Tensor) -> Size:

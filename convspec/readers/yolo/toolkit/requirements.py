@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from convspec.dims import Size
 
@@ -53,16 +53,3 @@ class Repeatable(NamedTuple):
 
 class NoExtraArguments(NamedTuple):
     """A row may have no more arguments than its module takes."""
-
-
-About: TypeAlias = (
-    SameSize
-    | ReadableIndex
-    | DeclaredChannels
-    | WrittenChannels
-    | PieceChannels
-    | KeptChannels
-    | TrialRunStride
-    | Repeatable
-    | NoExtraArguments
-)

@@ -1,53 +1,103 @@
-"""Signs that a file is for a changed parser. What the stock one would refuse there is a warning, and goes unchecked.
+"""Tells, without running anything, that a file is for a fork: by a parser in its project, or by signs in the file.
 
-A slip must stay an error, so a sign is something that forks are known to do and that people seldom type by mistake.
+Where there is a sign, what the stock parser would refuse is a warning, and goes unchecked. A slip must stay an error,
+so a sign is something that forks are known to do and that people seldom type by mistake.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import importlib.util
+import os
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from pathlib import Path
+from typing import NamedTuple
 
-from convspec.diagnostics import Diagnostic, Span
+from convspec.diagnostics import Span
 from convspec.diagnostics.words import shortened
 from convspec.graph import Requirement
 from convspec.readers.yolo.file import ModelFile
-from convspec.readers.yolo.findings import RUN_CODE, rows_named
-from convspec.readers.yolo.fork import parsers
+from convspec.readers.yolo.findings import rows_named, warning
+from convspec.readers.yolo.keys import classes_key, has_longer_scales
 from convspec.readers.yolo.lower import lowered, row_of
 from convspec.readers.yolo.modules import declared
-from convspec.readers.yolo.rows import Row, classes_key, has_longer_scales
+from convspec.readers.yolo.rows import Row
 from convspec.readers.yolo.toolkit.arguments import Signature
 from convspec.readers.yolo.values import is_integer, is_list
+
+PACKAGE, REPOSITORY = "ultralytics.nn.tasks", "models.yolo"
+LIBRARIES = {PACKAGE: ("cv2", "torchvision"), REPOSITORY: ("cv2", "torchvision", "pandas", "seaborn")}
+"""What the forks of each import. That takes longer than reading a model, so it is done once for all files."""
 
 _KERNELS = (1, 3, 5, 7)
 _SMALL_BACKBONE = 6  # rows above the first join, where one of them is a whole backbone
 
 
+class ProjectParser(NamedTuple):
+    """A module that defines `parse_model`."""
+
+    root: Path
+    """The folder from which it is imported."""
+    module: str
+
+    @property
+    def file(self) -> Path:
+        return self.root / f"{self.module.replace('.', '/')}.py"
+
+
+def parsers_around(path: str) -> list[ProjectParser]:
+    """The parsers in the folders above the file, the nearest first, and then in and above the working directory."""
+    starts = Path(os.path.abspath(path)).parent, Path.cwd()  # noqa: PTH100
+    folders = dict.fromkeys(folder for start in starts for folder in _up_to_the_top(start))
+    candidates = (ProjectParser(folder, module) for folder in folders for module in (PACKAGE, REPOSITORY))
+    return [one for one in candidates if os.path.isfile(one.file) and b"parse_model" in one.file.read_bytes()]  # noqa: PTH113
+
+
+def installed_parsers() -> list[ProjectParser]:
+    """The ultralytics package, which people also patch where it is installed."""
+    spec = importlib.util.find_spec("ultralytics")
+    return [ProjectParser(Path(spec.origin).parents[1], PACKAGE)] if spec and spec.origin else []
+
+
+def _up_to_the_top(start: Path) -> list[Path]:
+    """No further than the top of a Git repository."""
+    folders = [start, *start.parents]
+    top = next((index for index, folder in enumerate(folders) if os.path.exists(folder / ".git")), len(folders))  # noqa: PTH110
+    return folders[: top + 1]
+
+
+# Signs in the file
+
+
 def with_signs(file: ModelFile) -> ModelFile:
     """The file as far as it can be read for a changed parser, with a warning for each sign."""
-    file = file._replace(signs=tuple(_in_keys(file)))
-    for step in (_numbered_backbone, second_input, other_arguments):
+    for step in (_other_keys, _numbered_backbone, second_input, other_arguments):
         file = step(file)
     return file
 
 
-def _warning(what: str, span: Span, stock: str, row: Row | None = None, declaration: str | None = None) -> Diagnostic:
-    help = [RUN_CODE]
+def _with_sign(
+    file: ModelFile, what: str, span: Span, stock: str, row: Row | None = None, declaration: str | None = None
+) -> ModelFile:
+    """`what` says how the file is read, and `stock` what the stock parser would do."""
+    help = [*file.run_code_help]
     if row and declaration:
         help.append(f'or write `"{shortened(row.module)}" = "{declaration}"` under `[tool.convspec.modules]`')
-    layer = row and str(row.number)
-    return Diagnostic("changed-parser", what, span, "warning", layer, notes=(stock,), help=tuple(help))
+    sign = warning("changed-parser", what, span, *help, row=row and row.number, notes=[stock])
+    return file._replace(signs=(*file.signs, sign))
 
 
-def _in_keys(file: ModelFile) -> Iterator[Diagnostic]:
+def _other_keys(file: ModelFile) -> ModelFile:
     keys, stock = file.keys, file.repository.title
     if (key := classes_key(keys)) != "nc":
         what = f"`{shortened(key)}` is taken for `nc`, as only a changed parser would take it"
-        yield _warning(what, keys.span(key), f"{stock} would stop for want of `nc`")
+        file = _with_sign(file, what, keys.span(key), f"{stock} would stop for want of `nc`")
     if file.repository.is_package and has_longer_scales(keys):
         what = "only a changed parser takes more than three numbers for a scale; the first three are read"
-        yield _warning(what, keys.span("scales"), f"{stock} would stop, since it takes `[depth, width, max_channels]`")
+        file = _with_sign(
+            file, what, keys.span("scales"), f"{stock} would stop, since it takes `[depth, width, max_channels]`"
+        )
+    return file
 
 
 def _numbered_backbone(file: ModelFile) -> ModelFile:
@@ -60,10 +110,8 @@ def _numbered_backbone(file: ModelFile) -> ModelFile:
         return file
     what = f"{backbone} is taken to use up {lacking + 1} row numbers, as the backbones of some changed parsers do"
     stock = f"{file.repository.title} would stop at an index, since it gives each row one number"
-    sign = _warning(what, backbone.spans["module"], stock, backbone, f"takes {lacking + 1} numbers")
-    return file.with_modules({backbone.module: declared.taking_numbers(lacking + 1)})._replace(
-        signs=(*file.signs, sign)
-    )
+    file = _with_sign(file, what, backbone.spans["module"], stock, backbone, f"takes {lacking + 1} numbers")
+    return file.with_modules({backbone.module: declared.taking_numbers(lacking + 1)})
 
 
 def second_input(file: ModelFile) -> ModelFile:
@@ -76,8 +124,8 @@ def second_input(file: ModelFile) -> ModelFile:
         if is_copy and (row.reads == [None] or _names_unknown_modules(file)):
             what = f"{row} repeats row 0, so its `{row.source}` is taken for a changed parser's second input"
             instead = "stop, since only row 0 can read an image" if None in row.reads else f"give it row {row.reads[0]}"
-            sign = _warning(what, row.spans["from"], f"{file.repository.title} would {instead}")
-            return file.with_rows([row._replace(reads_image=True)])._replace(signs=(*file.signs, sign))
+            file = _with_sign(file, what, row.spans["from"], f"{file.repository.title} would {instead}")
+            return file.with_rows([row._replace(reads_image=True)])
     return file
 
 
@@ -95,10 +143,8 @@ def other_arguments(file: ModelFile) -> ModelFile:
             what = f"`{shortened(name)}` ({numbers}) is written for a changed parser, so its output is unknown"
             stock = f"the stock parser would stop at row {row_of(failure.layer)}: {failure.need.message}"
             first = suspects[0]
-            sign = _warning(what, first.spans["args"], stock, first, _declaration(file, name))
-            file = file.with_rows(row._replace(is_redefined=True) for row in suspects)._replace(
-                signs=(*file.signs, sign)
-            )
+            file = _with_sign(file, what, first.spans["args"], stock, first, _declaration(file, name))
+            file = file.with_rows(row._replace(is_redefined=True) for row in suspects)
     return file
 
 
@@ -128,7 +174,7 @@ def _suspects(file: ModelFile, rows: Sequence[Row]) -> list[Row]:
     found = showing(
         [partial(_is_written_like_conv, names=("nn.Conv2d",)), _has_unscaled_channels, _has_auxiliary_inputs]
     )
-    is_fork = found and (file.signs or _names_unknown_modules(file) or parsers.around(file.source.path))
+    is_fork = found and (file.signs or _names_unknown_modules(file) or parsers_around(file.source.path))
     return found if is_fork else []
 
 
@@ -136,13 +182,13 @@ def _is_refused(row: Row, signature: Signature) -> bool:
     """Strings are left aside, since they may be names."""
     given = [pair for pair in zip(signature.parameters, row.args, strict=False) if not isinstance(pair[1], str)]
     is_long = len(row.args) > signature.fewest and not signature.takes(len(row.args))
-    return is_long or not all(parameter.kind.accepts(value) for parameter, value in given)
+    return is_long or not all(parameter.type.accepts(value) for parameter, value in given)
 
 
 def _has_extra_arguments(file: ModelFile, row: Row) -> bool:
     """Unless they come of a known slip: the input's channels written first, or anchors for a head without any."""
     module = file.module(row)
-    if module is None or module.signature.open or len(row.args) <= len(module.signature.parameters):
+    if module is None or module.signature.takes_more or len(row.args) <= len(module.signature.parameters):
         return False
     has_channels_twice = module.signature.position("c2") == 0 and is_integer(row.args[1], 16)
     return not (has_channels_twice or "anchors" in row.args[len(module.signature.parameters) :] or "." in row.module)
@@ -165,7 +211,7 @@ def _has_unscaled_channels(file: ModelFile, row: Row) -> bool:
 
 
 def _has_auxiliary_inputs(file: ModelFile, row: Row) -> bool:
-    anchors = file.names.get("anchors")
+    anchors = file.variables.get("anchors")
     return row.module == "Detect" and is_list(anchors) and len(row.indices) == 2 * len(anchors)
 
 
