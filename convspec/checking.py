@@ -67,7 +67,7 @@ def verify(network: Network) -> Report:
 
 
 def confirmed(report: Report, network: Network, space: SizeSpace) -> Report:
-    from convspec.analysis.samples import past_the_least, samples
+    from convspec.analysis.samples import samples, without_tiny_sizes
     from convspec.execute.confirm import confirm
 
     if network.graph.unknowns:
@@ -78,7 +78,7 @@ def confirmed(report: Report, network: Network, space: SizeSpace) -> Report:
         chosen = samples(space, may_be_empty=network.allows_empty)
         if chosen and _can_run(network) and not _can_run(network.with_settings(chosen[0])):
             # Only the least sizes lack a forward pass, as where onnxruntime pools an input shorter than the window.
-            chosen = samples(past_the_least(space), may_be_empty=network.allows_empty) or chosen
+            chosen = samples(without_tiny_sizes(space), may_be_empty=network.allows_empty) or chosen
         for sample in chosen:
             fixed = network.with_settings(sample)
             if not report.unchecked or _works(fixed):
@@ -125,9 +125,9 @@ def failed(network: Network, error: NetworkError) -> Report:
 
 
 def _disagreement(network: Network, space: SizeSpace) -> Diagnostic | None:
-    from convspec.analysis.samples import for_the_witness
+    from convspec.analysis.samples import witness_sizes
 
-    return network.disagreement(*for_the_witness(space, is_complete=not network.graph.unchecked))
+    return network.disagreement(*witness_sizes(space, is_complete=not network.graph.unchecked))
 
 
 def _overruled(network: Network, found: Diagnostic) -> Report:

@@ -1,1 +1,1 @@
-"""Questions about a graph: which sizes work, what fails, and why."""
+"""Decides what a graph requires: which sizes work, what fails, and at which sizes."""

@@ -16,6 +16,8 @@ from convspec.layers.needs import Merge
 
 
 class Accident(NamedTuple):
+    """An input of an elementwise layer that broadcasts only because a window shrank one of its axes to 1."""
+
     node: Node
     tensor: Tensor
     axis: int
@@ -23,7 +25,10 @@ class Accident(NamedTuple):
 
 
 def always_broadcasts(requirement: Requirement, space: SizeSpace) -> bool:
-    """Whether it only broadcasts input sizes that are each 1 or one shared value. Case by case, n take 2**n steps."""
+    """Whether it broadcasts input sizes that are each claimed to be 1 or one shared value, and so always holds.
+
+    The solver would go case by case, and take 2**n steps for n such inputs.
+    """
     merge = requirement.need.about
     if not isinstance(merge, Merge) or not (_is_largest_input(merge.a) and _is_largest_input(merge.b)):
         return False
@@ -44,7 +49,7 @@ def _is_largest_input(size: Size) -> bool:
 
 
 def possible_accidents(graph: Graph) -> Iterator[Requirement]:
-    """With free sizes: that two sizes are equal, where a window may have shrunk one. An input given as 1 has not."""
+    """The cautions that two free sizes must be equal, where a window may have shrunk one of them to 1."""
     cautions = broadcast_cautions(graph)
     shrunk = _shrunk_names(graph) if cautions else frozenset()
     for caution in cautions:
@@ -81,7 +86,7 @@ def needed_accidents(space: SizeSpace) -> frozenset[str | None]:
 
 
 def accidents(graph: Graph) -> Iterator[Accident]:
-    """At fixed sizes."""
+    """The accidental broadcasts in a graph with fixed sizes."""
     for node in graph.nodes:
         if isinstance(node.layer, Elementwise) and (result := node.outputs[0].shape):
             for tensor in node.inputs:
@@ -92,7 +97,7 @@ def accidents(graph: Graph) -> Iterator[Accident]:
 
 
 def _shrunk_by(tensor: Tensor, axis: int) -> Node | None:
-    """The sliding window that made this axis 1. Global pooling, a reshape or one filter mean it."""
+    """The sliding window that made this axis 1. None if it is 1 by design, as after global pooling or a reshape."""
     while (node := tensor.node) is not None and node.layer is not None and node.inputs:
         source = node.inputs[0]
         windows = node.layer.windows(*node.input_shapes)

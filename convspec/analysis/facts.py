@@ -8,7 +8,7 @@ from convspec.dims import Condition, Size, Undecided, all_of, equal, evaluate, n
 
 
 class SizeFacts:
-    """Each question goes over all the network's requirements, so only so many different ones are answered."""
+    """Answers questions about sizes for the lint rules. Each goes over every requirement, so there is a limit."""
 
     def __init__(self, space: SizeSpace) -> None:
         self.space = space
@@ -44,6 +44,7 @@ class SizeFacts:
 
     @property
     def sample(self) -> dict[str, int] | None:
+        """The smallest sizes at which the network runs, if any are known."""
         return self.completed({})
 
     def completed(self, example: dict[str, int]) -> dict[str, int] | None:

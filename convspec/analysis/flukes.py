@@ -25,7 +25,11 @@ class Fluke(NamedTuple):
 
 
 def fluke(space: SizeSpace, stated: Sequence[tuple[Open, Requirement]], usual: SizeSpace) -> Fluke | None:
-    """`stated` can all hold, and none of their sizes has a claim. `usual` has only sizes that are not tiny."""
+    """The first requirement that holds only at sizes that nobody means.
+
+    The requirements in `stated` can all hold, and none of their sizes has a claim.
+    `usual` is `space` without its tiny sizes.
+    """
     every = [condition for condition, _ in stated]
     for index, (condition, requirement) in enumerate(stated):
         need, others = requirement.need, every[:index] + every[index + 1 :]
@@ -46,12 +50,12 @@ def fluke(space: SizeSpace, stated: Sequence[tuple[Open, Requirement]], usual: S
 
 
 def is_tiny(sizes: IntSet) -> bool:
-    """Whether they run from 1 to a size that no image has. A network for small boards would refuse a single square."""
+    """Whether only sizes below any real image work, 1 among them. A network for a small board refuses 1."""
     return 1 in sizes and sizes.after(_LEAST_MEANT) is None
 
 
 def _follows_a_window(requirement: Requirement) -> bool:
-    """A latent vector or a pooled feature has one position by design, and meets transposed or 1x1 windows."""
+    """Whether real windows shrink its input. Transposed and 1x1 ones suggest an input that is 1x1 by design."""
     layers = [node.layer for node in upstream(requirement.tensors) if isinstance(node.layer, Windowed)]
     grows = any("output_padding" in layer.declared for layer in layers)
     return not grows and any(set(layer.kernel) != {1} for layer in layers)
@@ -67,7 +71,7 @@ def _cuts_samples(requirement: Requirement) -> bool:
 
 
 def without_echoes(diagnostics: Sequence[Diagnostic]) -> list[Diagnostic]:
-    """The sizes that a faulty `view` lets through are nothing to declare, and an error says more than a warning."""
+    """Without the warnings that only repeat an error, or a `batch-changed`, at the same `view`."""
     wrong = {found.span for found in diagnostics if found.severity == "error"}
     spilling = {found.span for found in diagnostics if (found.rule, found.severity) == ("batch-changed", "warning")}
     echoes = {"batch-changed": wrong, "undeclared-size-limit": wrong | spilling}

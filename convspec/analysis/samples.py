@@ -47,7 +47,7 @@ def samples(space: SizeSpace, *, may_be_empty: bool = False) -> list[dict[str, i
 
 
 def _all_at_once(space: SizeSpace, base: Condition) -> list[dict[str, int]]:
-    """One question for each sample, not several for each size: every size grows to its next value, if it has one."""
+    """`samples` for a network with many sizes: each sample has the next value of every size that has one."""
     found: list[dict[str, int]] = []
     with suppress(Undecided):
         while len(found) < _SAMPLES and (sample := space.complete(base, {})) and sample not in found:
@@ -57,15 +57,18 @@ def _all_at_once(space: SizeSpace, base: Condition) -> list[dict[str, int]]:
     return found
 
 
-def past_the_least(space: SizeSpace) -> SizeSpace:
-    """With every size but the batch held to usual values, where it has any."""
+def without_tiny_sizes(space: SizeSpace) -> SizeSpace:
+    """With every size but the batch held to 32 or more, where its domain allows that."""
     sides = space.domains.keys() - space.graph.batch_sizes
     usual = {name: space.domains[name].within(_USUAL_SIZES[0]) for name in sides}
     return space.within({name: members for name, members in usual.items() if members})
 
 
-def for_the_witness(space: SizeSpace, *, is_complete: bool) -> tuple[list[Sample], list[Sample]]:
-    """Sizes that are said to work, and for each requirement, sizes at which it is the first that fails."""
+def witness_sizes(space: SizeSpace, *, is_complete: bool) -> tuple[list[Sample], list[Sample]]:
+    """Where to run a framework's own model: sizes that should work, and sizes that should fail.
+
+    Each of the first requirements has sizes among the latter at which it is the first to fail.
+    """
     graph = space.graph
     # A fault that the framework would let pass is no reason for it to raise.
     errors = [each for each in graph.requirements if not isinstance(each.need.about, ExpectedShape)]
@@ -100,7 +103,7 @@ def _first(space: SizeSpace, condition: Condition) -> Sample | None:
 
 
 def _wishes(space: SizeSpace, earlier: list[dict[str, int]]) -> Iterator[Condition]:
-    """What would make the next sample worth running, most important first."""
+    """Conditions that would make the next sample a better test, most important first."""
     batch = space.graph.batch_sizes
     others = [name for name in space.domains if name not in batch]
     if any(len(condition.names - batch) > 1 for condition, _ in space.open):

@@ -19,7 +19,7 @@ _LARGEST_SQUARE = 300
 
 
 def broadcast_cautions(graph: Graph) -> list[Requirement]:
-    """That two free sizes which may broadcast are equal. Those that depend on values have no domain to ask about."""
+    """The cautions that two free sizes which may broadcast are equal, except on sizes that depend on values."""
     cautions = (caution for caution in graph.cautions if caution.need.rule == ACCIDENTAL)
     return [caution for caution in cautions if caution.need.names.isdisjoint(graph.value_sizes)]
 
@@ -117,7 +117,7 @@ class SizeSpace:
 def conflict(
     stated: Sequence[tuple[Condition, Requirement]], satisfiable: Callable[[list[Condition]], bool]
 ) -> list[Requirement]:
-    """Of requirements that cannot all hold, a set of which none can be left out, ending as early as it can."""
+    """A minimal subset of requirements that cannot all hold: the one whose last requirement comes earliest."""
     conditions = [condition for condition, _ in stated]
     needed: list[int] = []
     while satisfiable(kept := [conditions[index] for index in needed]):

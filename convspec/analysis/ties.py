@@ -17,13 +17,15 @@ _SLOPE_STEPS = 2_000
 
 
 class Tie(NamedTuple):
+    """A condition on several sizes."""
+
     condition: Open
     remedies: tuple[str, ...]
     """Where it fails, it also fails at all larger sizes unless one of these has grown."""
 
 
 def ties_in(condition: Condition, members: Mapping[str, IntSet]) -> list[Tie]:
-    """Those that leave the least choice first. An equation is two bounds, since only its short side has to grow."""
+    """The parts of `condition`, those with the fewest remedies first. An equation is split into two bounds."""
     ties = []
     for part in () if isinstance(condition, bool) else conjuncts(condition):
         bounds: list[Condition] = [part]

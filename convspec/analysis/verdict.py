@@ -25,6 +25,8 @@ _USUAL_SIZE = 256
 
 
 class Failure(NamedTuple):
+    """A requirement that is refuted, and the sizes that refute it."""
+
     requirement: Requirement
     """A requirement of `network`'s graph that is plainly false."""
     network: Network
@@ -43,7 +45,7 @@ class Failure(NamedTuple):
         return next((node for node in self.network.graph.nodes if node.path == self.requirement.layer), None)
 
 
-class Unsettled(NamedTuple):
+class UndecidedRequirement(NamedTuple):
     requirement: Requirement
     reason: str
     claimed: bool
@@ -52,13 +54,13 @@ class Unsettled(NamedTuple):
 class Verdict(NamedTuple):
     failures: list[Failure]
     """Earliest layer first."""
-    unsettled: list[Unsettled]
+    unsettled: list[UndecidedRequirement]
 
 
 def decide(network: Network, space: SizeSpace) -> Verdict:
     graph = network.graph
     failures = list(_in_numbers(network, certain(network)))
-    unsettled: dict[str | None, Unsettled] = {}
+    unsettled: dict[str | None, UndecidedRequirement] = {}
     if space.open:
         from convspec.dims.solver import connected
 
@@ -70,7 +72,7 @@ def decide(network: Network, space: SizeSpace) -> Verdict:
                 hardest = _hardest(space, stated)
                 # Height and width are undecided alike, so keep one for each layer.
                 if hardest.layer not in unsettled or claimed > unsettled[hardest.layer].claimed:
-                    unsettled[hardest.layer] = Unsettled(hardest, str(error), claimed)
+                    unsettled[hardest.layer] = UndecidedRequirement(hardest, str(error), claimed)
     # At the claimed sizes an earlier failure may keep the network from ever getting to a later one.
     earliest = min((failure.requirement.position for failure in failures), default=0)
     reached = [f for f in failures if f.requirement.position == earliest or not f.always or f.network is not network]
@@ -78,7 +80,7 @@ def decide(network: Network, space: SizeSpace) -> Verdict:
 
 
 def _in_numbers(network: Network, failures: list[Failure]) -> Iterator[Failure]:
-    """A failure at every size is also one at the smallest claimed size, and reads better in numbers."""
+    """Restate each failure at every size for the smallest claimed size, since numbers read better than formulas."""
     least = {name: claim.members.min for name, claim in network.graph.claims.items()}
     in_formulas = [not least.keys().isdisjoint(failure.requirement.need.names) for failure in failures]
     again = certain(network.with_settings(least)) if any(in_formulas) else []
@@ -113,7 +115,7 @@ def _refutations(network: Network, space: SizeSpace, stated: Stated) -> Iterator
 
 
 def first_to_fail(stated: Stated, example: Mapping[str, int]) -> Requirement:
-    """The last one, if none fails by `example` alone."""
+    """The first requirement that `example` refutes, or else the last."""
     return next((requirement for condition, requirement in stated if given(condition, example) is False), stated[-1][1])
 
 
@@ -141,6 +143,7 @@ def counterexample(space: SizeSpace, whole: Condition) -> dict[str, int] | None:
 
 
 def _without_partner(space: SizeSpace, condition: Condition, claimed: list[str]) -> dict[str, int] | None:
+    """The smallest `claimed` sizes for which no value of the other sizes satisfies `condition`."""
     name, *others = claimed
     domain = space.domains[name]
     if not others:
@@ -169,7 +172,7 @@ def _unrelated(network: Network, stated: Stated, failed: Requirement) -> Stated:
 
 
 def _conflicts(network: Network, space: SizeSpace, stated: Stated) -> Iterator[Failure]:
-    """For sizes with no claim, it is an error only if no value works."""
+    """The failure among requirements on sizes with no claim. There is one only if no value works."""
     if space.satisfiable(condition for condition, _ in stated):
         if network.is_code and network.view.claims:  # `sizes` lists whatever runs
             yield from _flukes(network, space, stated)
@@ -211,7 +214,7 @@ def _first_to_conflict(network: Network, space: SizeSpace, stated: Stated) -> Fa
 
 
 def _just_above(space: SizeSpace, requirement: Requirement, passed: Condition) -> dict[str, int] | None:
-    """Where no size gives a declared number, the size that comes nearest says more than the smallest."""
+    """The least sizes that give more than a declared number which no size gives. They make the clearest example."""
     mismatch = requirement.need.mismatch
     if mismatch and requirement.need.names <= space.domains.keys():
         with suppress(Undecided):
@@ -230,7 +233,7 @@ def _hardest(space: SizeSpace, stated: Stated) -> Requirement:
 
 
 def one_per_cause(failures: list[Failure]) -> list[Failure]:
-    """Height and width fail alike, and so does every use of a faulty block: keep the first of each."""
+    """The first failure of each cause. Height and width fail alike, and so does every use of a faulty block."""
     kept = []
     seen: set[tuple[object, ...]] = set()
     for failure in sorted(failures, key=lambda failure: failure.requirement.position):

@@ -29,7 +29,7 @@ from convspec.layers.needs import Need
 from convspec.layers.registry import registry
 
 
-class Weight(NamedTuple):
+class LayerWeight(NamedTuple):
     node: Node
     name: str
     shape: Shape
@@ -41,7 +41,7 @@ class Weight(NamedTuple):
 
 
 class VaryingWeight(NamedTuple):
-    weight: Weight
+    weight: LayerWeight
     first: Mapping[str, int]
     second: Mapping[str, int] | None
     """Sizes that run, like `first`, but give it another shape. None if it is undecided whether there are any."""
@@ -49,17 +49,17 @@ class VaryingWeight(NamedTuple):
     """Whether a claim is what admits both shapes."""
 
 
-def weights_of(graph: Graph) -> Iterator[Weight]:
+def weights_of(graph: Graph) -> Iterator[LayerWeight]:
     for node in graph.nodes:
         if node.layer is not None and node.solved:
             try:
-                yield from (Weight(node, *each) for each in _shapes(node.layer, node).items())
+                yield from (LayerWeight(node, *each) for each in _shapes(node.layer, node).items())
             except NotFixed as error:
-                yield Weight(node, "weights", tuple(map(symbol, sorted(error.names))), is_known=False)
+                yield LayerWeight(node, "weights", tuple(map(symbol, sorted(error.names))), is_known=False)
 
 
 def _shapes(layer: Layer, node: Node) -> dict[str, Shape]:
-    """A plugin must not take one branch for every size here, any more than in its shape rule."""
+    """The shapes of a layer's weights. A plugin gets guarded sizes, as in its shape rule."""
     kind = registry().types.get(node.type)
     if kind is None or not kind.is_plugin or not any(names_in(*shape) for shape in node.input_shapes):
         return layer.weights(*node.input_shapes)
@@ -69,7 +69,7 @@ def _shapes(layer: Layer, node: Node) -> dict[str, Shape]:
 
 
 def varying_weights(space: SizeSpace, channels: Set[str]) -> list[VaryingWeight]:
-    """The first weight to follow each formula. The sizes in `channels` are chosen when the network is built."""
+    """The weights whose shapes vary with a size, one for each formula. Sizes in `channels` are fixed once built."""
     found: dict[object, VaryingWeight] = {}
     seen: set[tuple[Size, bool]] = set()
     for weight in weights_of(space.graph):
@@ -84,7 +84,7 @@ def varying_weights(space: SizeSpace, channels: Set[str]) -> list[VaryingWeight]
     return list(found.values())
 
 
-def _varying(space: SizeSpace, weight: Weight, size: Size, channels: Set[str]) -> VaryingWeight | None:
+def _varying(space: SizeSpace, weight: LayerWeight, size: Size, channels: Set[str]) -> VaryingWeight | None:
     from convspec.dims.solver import clusters
 
     own = names_in(size)

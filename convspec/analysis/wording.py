@@ -19,6 +19,8 @@ _KERAS_WORDS = {"upsample": "UpSampling2D", "keepdims": "keepdims"}
 
 
 class Wording:
+    """Call it on a finding. It changes nothing unless the graph came from code."""
+
     def __init__(self, graphs: Iterable[Graph]) -> None:
         """Of layers with one path in several graphs, the last counts."""
         self._origins: dict[str, Origin] = {}

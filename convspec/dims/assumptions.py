@@ -141,7 +141,10 @@ class Assumptions:
         return self._abstractions[names]
 
     def _sign(self, value: Formula) -> bool | None:
-        """Counting each atom from its least value takes the minus signs out of a product like `(H - 2)*(W//2 - 1)`."""
+        """True if a product is never negative, False if it always is, and None if bounds do not tell.
+
+        Counting each atom from its least value takes the minus signs out of one like `(H - 2)*(W//2 - 1)`.
+        """
         if value.is_linear:
             return None
         atoms = {atom: bounds(Formula(atom), self._hulls) for term in value.terms for atom in term.atoms}
@@ -247,7 +250,7 @@ class Assumptions:
         return size if simpler == general else restored(simpler)
 
     def _is_proved(self, condition: Condition) -> bool:
-        """Of a condition on one name, without simplifying it."""
+        """Whether a condition on one name always holds. Unlike `always`, it does not simplify the condition."""
         if isinstance(condition, bool) or isinstance(differs := negated(condition), bool):
             return condition is True
         return self._members(differs, self.domains) == NOTHING

@@ -18,7 +18,7 @@ from convspec.dims.ranges import as_ranges
 from convspec.dims.size import Size, Undecided
 
 Domains: TypeAlias = Mapping[str, IntSet]
-"""The values that each name can take. None is empty."""
+"""The values that each name can take. No set is empty."""
 
 
 def membership(size: Size, members: IntSet) -> Condition:
@@ -70,7 +70,7 @@ def capped(name: str, members: IntSet, ties: Collection[Open], ranges: Mapping[s
 
 
 def raised(name: str, members: IntSet, ties: Collection[Open], ranges: Mapping[str, Interval]) -> IntSet:
-    """`capped`, from below."""
+    """`members`, without the least values of `name`, where bounds show that they cannot satisfy the ties."""
     low = members.min
 
     def always_fails(end: int) -> bool:

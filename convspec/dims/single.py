@@ -29,7 +29,7 @@ _MOST_TRIES = 5 * limits.ENUMERATION
 _TRIES_PER_LOOK = 256
 
 
-class SingleSolver:
+class OneNameSolver:
     """Remembers its answers and counts its work, so use one for each network."""
 
     def __init__(self, most_steps: int = limits.DECISION_STEPS, seconds: float = math.inf) -> None:
@@ -182,6 +182,6 @@ def possible(condition: Condition) -> bool:
     if isinstance(condition, bool):
         return condition
     try:
-        return len(condition.names) > 1 or bool(SingleSolver().among(condition, POSITIVE))
+        return len(condition.names) > 1 or bool(OneNameSolver().among(condition, POSITIVE))
     except Undecided:
         return True

@@ -38,7 +38,7 @@ from convspec.dims.functions import equal
 from convspec.dims.intset import NOTHING, IntSet, check_period, least_prime
 from convspec.dims.operations import Selection
 from convspec.dims.products import as_product
-from convspec.dims.single import SingleSolver, no_period
+from convspec.dims.single import OneNameSolver, no_period
 from convspec.dims.size import Size, Undecided, names_in, product, substitute
 
 T = TypeVar("T")
@@ -53,7 +53,7 @@ _MANY_NAMES = 8
 _ROUND_SIZES = (256, 224, 384, 64, 1024)
 
 
-class Solver(SingleSolver):
+class Solver(OneNameSolver):
     def __init__(self, most_steps: int = limits.DECISION_STEPS, seconds: float = math.inf) -> None:
         super().__init__(most_steps, seconds)
         self._projections: dict[object, IntSet] = {}
@@ -106,7 +106,7 @@ class Solver(SingleSolver):
         return {name: found[name] for name in domains if name in found}
 
     def satisfiable(self, condition: Condition, domains: Domains) -> bool:
-        """One solution proves it, and a network most often works at a round size."""
+        """Whether `condition` has a solution. Round sizes are tried first, as a network most often works at one."""
         if isinstance(condition, bool):
             return condition
         for size in _ROUND_SIZES if len(condition.names) > 1 else ():
@@ -411,6 +411,6 @@ def _trend(tie: Comparison, slope: Size, domains: Domains) -> Literal["holds in 
 
 
 def _shifted_bounds(size: Size, ranges: Mapping[str, Interval]) -> Interval:
-    """Counting each name from its least value takes the minus signs out of a product like `(H - 2)*(W - 2)`."""
+    """Bounds with each name counted from its least value, which are tight for a product like `(H - 2)*(W - 2)`."""
     shifted = substitute(size, {name: symbol(name) + int(low) for name, (low, _) in ranges.items()})
     return bounds(shifted, {name: (0, high - low) for name, (low, high) in ranges.items()})

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from convspec.analysis.space import SizeSpace
-from convspec.analysis.verdict import Unsettled, Verdict
+from convspec.analysis.verdict import UndecidedRequirement, Verdict
 from convspec.analysis.weights import WithWeights
 from convspec.diagnostics import Diagnostic
 from convspec.graph.network import Network
@@ -11,7 +11,7 @@ from convspec.limits import Budget
 
 
 def explain(network: Network, space: SizeSpace, verdict: Verdict, budget: Budget) -> list[Diagnostic]:
-    """A sound network with fixed sizes imports none of this package."""
+    """The errors and undecided requirements as findings. A sound network with fixed sizes imports nothing for it."""
     found: list[Diagnostic] = []
     if verdict.failures:
         from convspec.fixes.errors import errors
@@ -24,7 +24,7 @@ def explain(network: Network, space: SizeSpace, verdict: Verdict, budget: Budget
     return [*found, *map(_undecided, verdict.unsettled)]
 
 
-def _undecided(unsettled: Unsettled) -> Diagnostic:
+def _undecided(unsettled: UndecidedRequirement) -> Diagnostic:
     requirement = unsettled.requirement
     subject = f"layer `{requirement.layer}`" if requirement.layer else "the input"
     return Diagnostic(

@@ -23,7 +23,7 @@ _MOST_LABELS = 4
 _MOST_STEPS = 10
 
 
-class Step(NamedTuple):
+class SizeStep(NamedTuple):
     """What one layer does to one axis."""
 
     node: Node
@@ -59,8 +59,10 @@ class Step(NamedTuple):
 
 
 class Branch(NamedTuple):
+    """The layers that one axis went through on its way from `start`."""
+
     start: Tensor
-    steps: tuple[Step, ...]
+    steps: tuple[SizeStep, ...]
     """Latest first."""
 
 
@@ -87,12 +89,12 @@ def sources(tensor: Tensor, axis: int) -> list[Tensor]:
     return found
 
 
-def _step(new: Tensor, old: Tensor, axis: int) -> Step:
+def _step(new: Tensor, old: Tensor, axis: int) -> SizeStep:
     node = new.node
     assert node is not None and node.layer is not None and new.shape is not None and old.shape is not None
     windows = (node.layer.windows(*node.input_shapes) if old is node.inputs[0] else None) or ()
     index = axis - node.layer.space_axis(0)
-    return Step(node, old.shape[axis], new.shape[axis], windows[index] if 0 <= index < len(windows) else None)
+    return SizeStep(node, old.shape[axis], new.shape[axis], windows[index] if 0 <= index < len(windows) else None)
 
 
 def upsamples(node: Node) -> bool:
@@ -100,10 +102,12 @@ def upsamples(node: Node) -> bool:
 
 
 class Cause(NamedTuple):
+    """Why a size is wrong: the layers to blame, and what to say of them."""
+
     labels: tuple[Label, ...] = ()
     notes: tuple[str, ...] = ()
     blamed: tuple[Node, ...] = ()
-    steps: tuple[Step, ...] = ()
+    steps: tuple[SizeStep, ...] = ()
     """Every step between the point where the size was still right and the failure, latest first."""
     axis: str = ""
     """The name of the axis at fault."""
@@ -143,7 +147,7 @@ def cause_of(requirement: Requirement, graph: Graph) -> Cause:
 
 
 def _indirect(requirement: Requirement, tensors: tuple[Tensor, ...], axis: int | None, graph: Graph) -> Cause | None:
-    """For a failure that is about no one axis of an image, as an `assert` or a `view` is: how the image got there."""
+    """How an image's sizes came about, for a failure that is about none of its axes, such as an `assert`."""
     need = requirement.need
     x, image = next(((x, image) for x in tensors if (image := _image_before(x))), (tensors[0], None))
     if image is None or need.option in ("groups", "in_channels"):
@@ -176,13 +180,13 @@ def _indirect(requirement: Requirement, tensors: tuple[Tensor, ...], axis: int |
 
 
 def _whole_branch(image: Tensor, axis: int) -> Branch:
-    """It goes on where an image was taken apart and put together again, as einops and window attention do."""
+    """The branch back to the input, even across reshapes that take the image apart, as window attention does."""
     start, steps = branches((image,), axis)[0]
     shape = start.shape or ()
     while start.node and start.node.inputs and (before := _image_before(start.node.inputs[0])):
         if len(before.shape or ()) != len(shape):
             break
-        gap = Step(start.node, (before.shape or ())[axis], (start.shape or ())[axis], None)
+        gap = SizeStep(start.node, (before.shape or ())[axis], (start.shape or ())[axis], None)
         start, earlier = branches((before,), axis)[0]
         steps = (*steps, gap, *earlier)
     return Branch(start, steps)
@@ -210,8 +214,8 @@ def _tensors_at_fault(requirement: Requirement) -> tuple[Tensor, ...]:
     return tensors if requirement.need.option == "like" else tensors[:1]
 
 
-def _of_channels(found: list[Branch], steps: tuple[Step, ...]) -> Cause:
-    """Only the last layer to set the channels matters."""
+def _of_channels(found: list[Branch], steps: tuple[SizeStep, ...]) -> Cause:
+    """The cause of a wrong channel count: on each branch, the last layer to set it."""
     blamed = [step for branch in found for step in [step for step in branch.steps if step.remark][:1]]
     labels = []
     for node, _, count, _ in blamed:
@@ -222,6 +226,7 @@ def _of_channels(found: list[Branch], steps: tuple[Step, ...]) -> Cause:
 
 
 def flatten_before(tensor: Tensor) -> Node | None:
+    """The flatten or reshape that gave `tensor` its shape, if one did."""
     first = sources(tensor, len(tensor.shape or ()) - 1)[-1]
     flattens = first.node is not None and first.node.type in ("flatten", "reshape") and first.shape == tensor.shape
     return first.node if flattens and first.node and len(first.node.inputs) == 1 else None
@@ -242,7 +247,7 @@ def _flattening(flatten: Node, count: Size) -> str:
     return f"`{flatten.path}` flattens {shape_text(shape)} to {working}{count}"
 
 
-def _labels(step: Step, axis: str) -> Iterator[Label]:
+def _labels(step: SizeStep, axis: str) -> Iterator[Label]:
     origin = step.node.origin
     remark = f"changes the batch from {step.before} to {step.after}" if axis == "batch" else step.remark
     if origin.written:
@@ -266,8 +271,8 @@ def _trail(graph: Graph, branch: Branch, axis: int) -> str:
     return " -> ".join(sizes) + (", unchanged" if len(sizes) == 1 else "")
 
 
-def _parities(step: Step, requirement: Requirement) -> Iterator[str]:
-    """Where equal amounts on both sides cannot work, so that trying other numbers is no use."""
+def _parities(step: SizeStep, requirement: Requirement) -> Iterator[str]:
+    """Notes for where no symmetric padding or crop can work, so that trying other numbers is no use."""
     window, merge = step.window, requirement.need.about
     if window is None or window.before != window.after:
         return
@@ -292,7 +297,7 @@ def tensor_name(graph: Graph, tensor: Tensor) -> str:
 
 
 def without_consequences(failures: Sequence[Failure]) -> list[Failure]:
-    """With free sizes, layers have formulas even past one that no size gets through, and fail for its reason."""
+    """Without the failures that only follow from another, as those after a layer that no size gets through do."""
     impassable = [failure for failure in failures if failure.conflict]
     kept = [later for later in failures if not any(_follows_from(later, earlier) for earlier in impassable)]
     return [each for each in kept if not any(_divides_as_declared(each, other) for other in kept)]

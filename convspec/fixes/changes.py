@@ -33,6 +33,8 @@ _MOST_NAMED = 4
 
 
 class Change(NamedTuple):
+    """A candidate for a fix, which has yet to be checked."""
+
     text: str
     edits: Mapping[Place, Edit] = {}
     retyped: TextEdit | None = None
@@ -40,7 +42,7 @@ class Change(NamedTuple):
 
 
 def set_options(network: Network, nodes: Sequence[Node], options: Mapping[str, Any], tail: str = "") -> Change:
-    """An option that is None is removed, and one that has the value already is left out. `tail` ends the sentence."""
+    """The change that gives `nodes` these options, of which None removes one. `tail` ends its sentence."""
     places = {network.place(node) for node in nodes}
     layers = [node.layer for node in network.graph.nodes if network.place(node) in places]
     every = {key: shortest(key, value) for key, value in options.items()}
@@ -78,7 +80,7 @@ def _layer_names(network: Network, nodes: Iterable[Node]) -> str:
     return listed(names)
 
 
-class Options:
+class WrittenOptions:
     """How a network's options are written, and which of them one edit would change together."""
 
     def __init__(self, network: Network) -> None:
@@ -122,7 +124,7 @@ class Options:
         return span and layer and option in layer.declared and (span, str(shortest(option, layer.option(option))))
 
     def change(self, nodes: Sequence[Node], options: Mapping[str, Any]) -> Change:
-        """`nodes` share the place where the first option is written."""
+        """The change that gives `nodes` these options. They share the place where the first is written."""
         if self._network.is_code:
             edits: dict[Place, Edit] = {node.path: Edit(each) for node, each in self.linked(nodes, options).items()}
             return Change("", edits)
@@ -130,7 +132,7 @@ class Options:
 
 
 def with_later_uses(change: Change, failed: Network, whole: Network) -> Change:
-    """In code that `failed` early, the line that a change edits may build later layers of the `whole` network too."""
+    """`change`, extended to the layers of the `whole` network that the same line builds and `failed` never reached."""
     reached = {node.path: node for node in failed.graph.nodes}
 
     def setting(node: Node, option: str) -> Hashable:
@@ -149,6 +151,7 @@ def with_later_uses(change: Change, failed: Network, whole: Network) -> Change:
 
 
 def count_changes(failure: Failure, node: Node | None, cause: Cause) -> Iterator[Change]:
+    """Other channels, features, groups or reshapes that may mend the failure at `node`."""
     need = failure.requirement.need
     if failure.network.is_code and need.option in CHECKED_OPTIONS and (view := _spilling_into(node)):
         yield from _reshapes(failure.network, view, of_source=False)
@@ -200,7 +203,10 @@ def _channels(network: Network, node: Node, count: object) -> Iterator[Change]:
                 yield Change(network.numbers.advice(number, edit), retyped=edit)
                 return
     # A number in place of an expression would give every use of a block the channels of this one.
-    options, uses = Options(network), sum(network.place(each) == network.place(node) for each in network.graph.nodes)
+    options, uses = (
+        WrittenOptions(network),
+        sum(network.place(each) == network.place(node) for each in network.graph.nodes),
+    )
     if uses == 1 or not options.is_computed(node, key):
         yield options.change([node], {key: count})
 

@@ -12,12 +12,12 @@ from convspec.analysis.broadcasts import accidents, possible_accidents
 from convspec.analysis.facts import SizeFacts
 from convspec.analysis.space import SizeSpace
 from convspec.analysis.verdict import Failure, certain, decide
-from convspec.analysis.weights import VaryingWeight, Weight, varying_weights, weights_of
+from convspec.analysis.weights import LayerWeight, VaryingWeight, varying_weights, weights_of
 from convspec.diagnostics import Fix, NetworkError
 from convspec.dims import Condition, all_of, equal, names_in, negated, product
 from convspec.dims.intset import IntSet
 from convspec.dims.ranges import Range
-from convspec.fixes.recorded import Recorded
+from convspec.fixes.recorded import RecordedNetwork
 from convspec.geometry.flow import Flows
 from convspec.graph import Graph, Tensor, upstream
 from convspec.graph.edits import Edit, Place
@@ -27,12 +27,14 @@ from convspec.limits import Budget
 
 
 class Advice(NamedTuple):
+    """Checked fixes and hints for one finding, with notes on them."""
+
     help: Sequence[Fix | str] = ()
     notes: Sequence[str] = ()
     is_bounded: bool = False
-    """Of input sizes: none works above some limit."""
+    """Whether no input size works above some limit."""
     is_remote: bool = False
-    """Of input sizes: the nearest that works is several times the present one, so the layers are the likelier fault."""
+    """Whether the nearest input size that works is several times too large, so that a layer is the likelier fault."""
 
 
 class Outcome(NamedTuple):
@@ -57,7 +59,7 @@ class FixChecker:
         return self.budget.spend(max(len(graph.nodes) * factor, limits.FIX_LEAST_LAYERS))
 
     def outcome(self, changed: Network) -> Outcome | None:
-        """None if the budget is spent, if less of `changed` can be checked, or if it lets another weight vary."""
+        """Check `changed`. None if the budget is spent, if less of it can be checked, or if another weight varies."""
         if not self.pay_for_copy():
             return None
         try:
@@ -115,7 +117,7 @@ class FixChecker:
 
     @cached_property
     def _base(self) -> Network:
-        return self.network if self.network.is_spec else Recorded(self.network)
+        return self.network if self.network.is_spec else RecordedNetwork(self.network)
 
     @cached_property
     def _failing_at(self) -> float:
@@ -130,7 +132,7 @@ class FixChecker:
 
     @cached_property
     def _old_varying_layers(self) -> set[str]:
-        """Every layer, if no size runs: mending that uncovers a varying weight, and does not cause it."""
+        """The layers whose weights vary already. If no size runs, all count: a fix would only uncover that."""
         space = SizeSpace(self.network.graph)
         if space.always_fails or SizeFacts(space).sample is None:
             return {node.path for node in space.graph.nodes}
@@ -138,7 +140,7 @@ class FixChecker:
 
 
 def fault_of(failure: Failure) -> object:
-    """What stays the same about a failure in a changed copy."""
+    """A key that identifies a failure across changed copies of the network."""
     requirement = failure.requirement
     return requirement.origin.declared(requirement.need.option) or requirement.layer, requirement.need.rule
 
@@ -153,7 +155,7 @@ def varying(network: Network, space: SizeSpace) -> list[VaryingWeight]:
     return [each for each in varying_weights(space, channels) if network.is_spec or _is_learned(each.weight)]
 
 
-def _is_learned(weight: Weight) -> bool:
+def _is_learned(weight: LayerWeight) -> bool:
     return not weight.is_known or weight.node.params != 0
 
 

@@ -15,7 +15,7 @@ from convspec.fixes import input_sizes, insertions, omissions
 from convspec.fixes.causes import Cause, cause_of, has_own_cause, hidden_failures, upsamples, without_consequences
 from convspec.fixes.changes import Change, count_changes, with_later_uses
 from convspec.fixes.checker import Advice, FixChecker, fault_of
-from convspec.fixes.in_code import CodeTrials
+from convspec.fixes.in_code import CodeChecker
 from convspec.fixes.slips import Slips
 from convspec.fixes.window_changes import instead_of_same, window_changes
 from convspec.graph import Node, Requirement
@@ -121,6 +121,7 @@ def _slip_labels(fix: Fix, cause: Cause, marked: Sequence[Span | None]) -> Itera
 
 
 def _search(checker: FixChecker, failure: Failure, cause: Cause) -> Advice:
+    """Changes to the layers and other input sizes, with the kind that was likelier meant first."""
     need, is_code = failure.requirement.need, checker.network.is_code
     is_pytorch = is_code and checker.network.dialect.name == "pytorch"
     if is_pytorch and (missing := omissions.omission(checker, failure)):
@@ -164,7 +165,7 @@ def _keeps_size(failure: Failure) -> bool:
 
 
 def _no_fix(checker: FixChecker, failure: Failure, cause: Cause) -> str:
-    """Which number is wrong, at least."""
+    """Says that no fix was found, and which number is wrong."""
     need = failure.requirement.need
     # Where one size fails, others may well work.
     text = _NO_EDIT if failure.example or input_sizes.some_may_work(checker) else _NO_FIX
@@ -192,7 +193,7 @@ class _LayerFixes:
         self._slips = Slips(failure, cause, checker.budget)
         self._tried: list[Change] = []
         self._offered: list[Change] = []
-        self._in_code = CodeTrials(checker, failure) if checker.network.is_code else None
+        self._in_code = CodeChecker(checker, failure) if checker.network.is_code else None
         self._partial: list[Callable[[], Fix]] = []
         """Those after which a later layer fails for a reason of its own."""
 
@@ -202,7 +203,7 @@ class _LayerFixes:
         return found or list(islice(self._checked(self._slips.plausible() if guess else ()), 1))
 
     def plain(self, *, windows: bool) -> Iterator[Fix]:
-        """For code: the counts as they come, or else a resize where a layer rounded."""
+        """The obvious fixes for code: declare the counts that really come in, or resize where a layer rounded."""
         checker, requirement = self._checker, self._failure.requirement
         counts = [*filter(None, [omissions.global_pooling(checker, self._node)]), *self.of_counts()]
         yield from counts or (fix() for fix in self._partial[:1])
@@ -231,7 +232,7 @@ class _LayerFixes:
             yield from self._checked(window_changes(network, suspects, budget))
 
     def compensating(self, *, guess: bool) -> Iterator[Fix]:
-        """Where no number is out of line: other options; with `guess`, any ordinary number; and then new layers."""
+        """Fixes where no number looks mistyped: other options; with `guess`, any ordinary number; then new layers."""
         checker, failure, cause = self._checker, self._failure, self._cause
         yield from self.of_options()
         if guess and not self._offered:
@@ -272,11 +273,11 @@ class _LayerFixes:
                 text = f"{change.text}; `{left[0].requirement.layer}` then fails for a reason of its own"
                 self._partial.append(partial(self._fix, change._replace(text=text), changed))
 
-    def _on_the_code(self, trials: CodeTrials, change: Change, left: list[Failure] | None) -> Iterator[Fix]:
-        """`left` is what fails on the recorded graph."""
+    def _on_the_code(self, code: CodeChecker, change: Change, left: list[Failure] | None) -> Iterator[Fix]:
+        """Confirm a change on the model itself. `left` is what still fails on the recorded graph."""
         # The layer after a `view` may state its size again, and is then changed with it.
         is_view = any("shape" in edit.options for edit in change.edits.values())
-        found = trials.confirmed(change) if is_view or not left else None
+        found = code.confirmed(change) if is_view or not left else None
         # A long list of layers to build otherwise is no alternative to what has been offered.
         if found is None or (self._offered and not found.fix.edits and len(change.edits) > _MOST_EDITS):
             return

@@ -28,8 +28,8 @@ class Confirmed(NamedTuple):
     """If not, a later layer then fails for a reason of its own."""
 
 
-class CodeTrials:
-    """The trials for one failure."""
+class CodeChecker:
+    """Tries changes for one failure on the model's own code."""
 
     def __init__(self, checker: FixChecker, failure: Failure) -> None:
         self._checker, self._failure = checker, failure
@@ -52,16 +52,16 @@ class CodeTrials:
         return None
 
     def recounted(self) -> Iterator[Fix]:
-        """For a module that declares its input's features and is no layer of the graph, as a recurrent one is."""
+        """The fix for the declared features of a module that is no layer of the graph, such as an LSTM."""
         need, _, origin, tensors, _ = self._failure.requirement
         actual, declared = need.mismatch or (None, None)
         if need.option in origin.spellings and isinstance(actual, int) and isinstance(declared, int):
             as_code, advice = python.with_count(origin, str(need.option), declared, actual, python.parts_of(tensors[0]))
             source = self._checker.network.rewritten(as_code.edits) if as_code else None
-            yield (as_code and getting_past(self._checker, self._failure, as_code, source)) or Fix(advice)
+            yield (as_code and if_it_gets_past(self._checker, self._failure, as_code, source)) or Fix(advice)
 
     def _only(self, changes: python.Changes) -> str:
-        """Where the sizes are free, a count that follows them is right for the example alone."""
+        """The clause "which fits H=32", for a count that follows free sizes and is right for the example alone."""
         failure = self._failure
         sizes = {name: n for name, n in failure.example.items() if name not in self._checker.network.graph.batch_sizes}
         follows = any(key in ("shape", "in_features") for options in changes.values() for key in options)
@@ -100,7 +100,7 @@ class CodeTrials:
 
 
 def for_every_use(options: Mapping[Any, Mapping[str, Any]], nodes: Mapping[str, Node]) -> dict[Node, Mapping[str, Any]]:
-    """From options by path. A module that is called twice has one set of them. Empty if any cannot be written."""
+    """Options by path, given to every call of each module. Empty if any of them cannot be written as code."""
     named = {nodes[path]: each for path, each in options.items() if path in nodes}
     modules = {(node.origin.name, node.type): each for node, each in named.items() if node.origin.is_module}
     uses = {node: each for node in nodes.values() if (each := modules.get((node.origin.name, node.type)))} | named
@@ -122,16 +122,16 @@ def _retraced(network: Network, changes: python.Changes) -> Network:
     return network.edited({node.path: Edit(options) for node, options in changes.items()})
 
 
-def on_source(checker: FixChecker, as_code: Fix | None, advice: str) -> Fix:
-    """For a change that is known to be sound: its edits, if the edited source works."""
+def checked_as_code(checker: FixChecker, as_code: Fix | None, advice: str) -> Fix:
+    """A sound change as edits if the edited source works, and otherwise as `advice`."""
     if as_code and not checker.network.can_be_rewritten:
         return Fix(as_code.message)
     source = checker.network.rewritten(as_code.edits) if as_code else None
     return as_code if as_code and source and checker.mends(source) else Fix(advice)
 
 
-def getting_past(checker: FixChecker, failure: Failure, fix: Fix, changed: Network | None) -> Fix | None:
-    """For a change that leaves the failing layer's output as its author meant it: `fix`, if that layer then runs."""
+def if_it_gets_past(checker: FixChecker, failure: Failure, fix: Fix, changed: Network | None) -> Fix | None:
+    """`fix`, if the failing layer runs in `changed`. Only for a change that keeps that layer's output as meant."""
     left, failed = checker.remaining(changed) if changed else None, failure.requirement
     if left is None or any(
         later.requirement.layer == failed.layer or later.requirement.position < failed.position for later in left

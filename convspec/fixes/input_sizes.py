@@ -60,7 +60,7 @@ def some_may_work(checker: FixChecker) -> bool:
 
 
 def _any_sizes(checker: FixChecker, loose: Network) -> Advice | None:
-    """Where the sizes work only together, or no square does: one choice that is not far off."""
+    """One nearby choice of sizes that works, for where they are tied or no square works."""
     current = {name: value for name, value in loose.graph.freed.items() if name in loose.graph.sizes}
     space, names = checker.space(loose), _Names(loose.graph)
     for reach in (1.25, 2) if current and checker.pay_for_copy() else ():
@@ -83,7 +83,7 @@ def _is_generator(graph: Graph) -> bool:
 
 
 def _other_sizes(checker: FixChecker, loose: Network, tail: str = "") -> Advice | None:
-    """`loose` is the network with its input's sizes free."""
+    """The nearest sizes that work. `loose` is the network with its input's sizes free."""
     written = loose.graph.freed | checker.network.graph.fixed
     current = {name: value for name, value in written.items() if name in loose.graph.sizes}
     for varied, groups in _variations(loose, current):
@@ -201,7 +201,7 @@ def _worded(checker: FixChecker, nearest: _Nearest, names: _Names, tail: str) ->
 
 
 def _worded_for_code(checker: FixChecker, nearest: _Nearest, names: _Names, notes: list[str], tail: str) -> Advice:
-    """No size is written in the model, so there is nothing to edit. A single range needs no note."""
+    """`_worded` for a model in code, where no size is written and so there is nothing to edit."""
     parts: dict[str, list[str]] = {}
     for note, (group, values) in zip([*notes], nearest.choices.items(), strict=False):
         meant, text = nearest.valid.meant(group[0]), listed(values, "or")

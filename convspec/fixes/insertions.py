@@ -11,7 +11,7 @@ from convspec.dims import names_in
 from convspec.fixes.causes import Branch, branches, tensor_name, upsamples
 from convspec.fixes.changes import Change
 from convspec.fixes.checker import FixChecker
-from convspec.fixes.in_code import on_source
+from convspec.fixes.in_code import checked_as_code
 from convspec.graph import Requirement
 from convspec.graph.edits import Edit, Insertion, Place
 from convspec.layers.needs import ExpectedShape
@@ -54,7 +54,7 @@ def _match_everywhere(checker: FixChecker, failure: Failure, kind: str, verb: st
         how = f"with {resizing}" if kind == "upsample" else "around its centre"
         advice = f"before `{layer}`, {verb} what `{source}` gives to the size that `{target}` gives, {how}"
         advice += ", and likewise before each later merge" if others else ""
-        return on_source(checker, idioms.resized(merges), advice) if kind == "upsample" else Fix(advice)
+        return checked_as_code(checker, idioms.resized(merges), advice) if kind == "upsample" else Fix(advice)
     message = f"before `{layer}`, {verb} `{source}` to the size of `{target}` with `{kind}` and `like:`{also}"
     return checker.fix(message, changed)
 

@@ -16,7 +16,7 @@ from convspec.dims import Shape, Size, product, shape_text
 from convspec.fixes.causes import flatten_before, sources
 from convspec.fixes.changes import CHECKED_OPTIONS
 from convspec.fixes.checker import FixChecker
-from convspec.fixes.in_code import getting_past
+from convspec.fixes.in_code import if_it_gets_past
 from convspec.graph import Node, Origin, Requirement, Tensor
 from convspec.graph.edits import Edits
 from convspec.layers.needs import DeclaredSize, Divisor, Needs
@@ -33,11 +33,11 @@ class _Suspicion(NamedTuple):
 
 
 def omission(checker: FixChecker, failure: Failure) -> Fix | str | None:
-    """If there is one, no other fix should be offered."""
+    """The fix or hint for a missing or wrong call. If there is one, no other fix should be offered."""
     for as_code, hint in _suspicions(failure):
         if as_code is None or not checker.network.can_be_rewritten:
             return hint
-        if fix := getting_past(checker, failure, as_code, checker.network.rewritten(as_code.edits)):
+        if fix := if_it_gets_past(checker, failure, as_code, checker.network.rewritten(as_code.edits)):
             return fix
     return next(filter(None, (_with_input(checker, failure, *each) for each in _layouts(failure))), None)
 
@@ -72,7 +72,7 @@ def _suspicions(failure: Failure) -> Iterator[_Suspicion]:
 
 
 def _wrong_end(requirement: Requirement, declared: object) -> Iterator[_Suspicion]:
-    """A convolution has its channels at axis 1, and other layers last. Between them a `permute` is easily left out."""
+    """A missing `permute` between a convolution, with its channels at axis 1, and a layer that has them last."""
     origin, x = requirement.origin, requirement.tensors[0]
     shape, takes_first = x.shape or (), requirement.need.option == "in_channels"
     if _channel_axis(x) != (axis := -1 if takes_first else 1) or shape[axis] != declared:
@@ -127,7 +127,7 @@ def _fixed_batch(origin: Origin, written: Size, batch: Size) -> _Suspicion:
 
 
 def global_pooling(checker: FixChecker, node: Node | None) -> Fix | None:
-    """Where what is flattened has just the channels that are expected, but more than one position."""
+    """Pool before a flatten whose input has just the expected channels, but more than one position."""
     if node is None or node.layer is None or not node.inputs:
         return None
     is_view = node.type == "reshape"
@@ -149,7 +149,7 @@ def global_pooling(checker: FixChecker, node: Node | None) -> Fix | None:
 
 
 def other_channels(checker: FixChecker, failure: Failure) -> Fix | None:
-    """For a first layer that is made for another kind of image."""
+    """Give the input the channels that the first layer is made for."""
     name, shape, channels = _input_at_fault(failure)
     if not name or len(shape) != len(failure.requirement.tensors[0].shape or ()):
         return None
@@ -188,6 +188,6 @@ def _input_at_fault(failure: Failure) -> tuple[str, Shape, int]:
 
 
 def _with_input(checker: FixChecker, failure: Failure, name: str, shape: Shape, message: str) -> Fix | None:
-    return getting_past(
+    return if_it_gets_past(
         checker, failure, Fix(message), failure.network.changed(edits=Edits(input_shapes={name: shape}))
     )

@@ -23,11 +23,11 @@ from convspec.layers.shape_only import ShapeOnly, ShapeOnlyPointwise
 
 
 def with_options(layer: Layer, options: Mapping[str, Any]) -> Layer:
-    """Raises `OptionError`."""
+    """A copy of `layer` with other options. Raises `OptionError`."""
     return type(layer)(layer.dialect, layer.rank, **{**layer.given, **options})
 
 
-class Screen:
+class QuickCheck:
     """Tells quickly whether other layers would get past one failure, at the sizes at which it failed."""
 
     def __init__(self, failure: Requirement, graph: Graph) -> None:
@@ -77,7 +77,7 @@ def _outputs(layer: Layer, inputs: Sequence[Shape | None]) -> list[Shape] | None
     return None if any(isinstance(size, int) and size < 1 for shape in outputs for size in shape) else outputs
 
 
-class Recorded(Network):
+class RecordedNetwork(Network):
     """A network's graph as a network of its own, which takes edits by its layers' paths, and fixed sizes."""
 
     def __init__(self, network: Network) -> None:

@@ -16,9 +16,9 @@ from convspec import limits
 from convspec.analysis.verdict import Failure, certain
 from convspec.diagnostics import TextEdit
 from convspec.fixes.causes import Cause
-from convspec.fixes.changes import CHECKED_OPTIONS, Change, Options
+from convspec.fixes.changes import CHECKED_OPTIONS, Change, WrittenOptions
 from convspec.fixes.checker import fault_of
-from convspec.fixes.recorded import Screen, with_options
+from convspec.fixes.recorded import QuickCheck, with_options
 from convspec.graph import Graph, Node
 from convspec.graph.conventions import (
     COUNTS,
@@ -74,8 +74,8 @@ class Slips:
     def __init__(self, failure: Failure, cause: Cause, budget: Budget) -> None:
         self._failure, self._cause, self._budget = failure, cause, budget
         self._network, self._need = failure.network, failure.requirement.need
-        self._screen = Screen(failure.requirement, failure.network.graph)
-        self._written = Options(failure.network)
+        self._quick = QuickCheck(failure.requirement, failure.network.graph)
+        self._written = WrittenOptions(failure.network)
         may_be_count = cause.axis.partition(" ")[0] in ("channels", "axis", "") or self._need.option == "in_features"
         spatial = ("factor",) if cause.axis == "channels" else SPATIAL_OPTIONS  # a pixel shuffle changes both
         self._options = (*spatial, *(COUNTS if may_be_count else ()))
@@ -95,19 +95,19 @@ class Slips:
         return self._scoring(0, _ABSURD) if self._is_exact else self._scoring(_CONVINCING, 0)
 
     def _scoring(self, least: float, most: float, *, retyped: bool = True) -> Iterator[Change]:
-        direct = self._screened(each for each in self._ranked if least <= each.score < most)
+        direct = self._quickly_checked(each for each in self._ranked if least <= each.score < most)
         indirect = (each for each in self._retypings if least <= each[0] < most) if retyped else ()
         best_first = merge(direct, indirect, key=lambda each: round(each[0], 2))
         return (change for _, change in self._budget.shortlist(best_first, limits.FIX_CANDIDATES))
 
-    def _screened(self, candidates: Iterable[_Candidate]) -> Iterator[tuple[float, Change]]:
+    def _quickly_checked(self, candidates: Iterable[_Candidate]) -> Iterator[tuple[float, Change]]:
         for score, number, options in candidates:
             linked = self._written.linked(number.nodes, options)
             try:
-                passes = self._screen.passes({n: with_options(n.layer, new) for n, new in linked.items() if n.layer})
+                passes = self._quick.passes({n: with_options(n.layer, new) for n, new in linked.items() if n.layer})
             except OptionError:  # the same number is another option too
                 continue
-            if not self._budget.spend(1 + self._screen.visited // limits.FIX_SCREENED_PER_LAYER):
+            if not self._budget.spend(1 + self._quick.visited // limits.FIX_SCREENED_PER_LAYER):
                 return
             if passes:
                 yield score, self._written.change(number.nodes, options)
@@ -118,7 +118,7 @@ class Slips:
         suspects = [step.node for step in self._cause.steps]
         if not suspects or self._cause.axis == "channels" or any(step.rounds for step in self._cause.steps):
             earlier = self._network.graph.nodes[: self._failure.requirement.position]
-            suspects += reversed(self._screen.nodes or earlier)  # an expression that fails has no tensors
+            suspects += reversed(self._quick.nodes or earlier)  # an expression that fails has no tensors
         found = retypings(self._failure, list(dict.fromkeys(suspects)), self._options, self._by_the_gap, self._budget)
         return sorted(found, key=lambda each: round(each[0], 2))
 
@@ -171,7 +171,7 @@ class Slips:
         uses: dict[tuple[Hashable, str], list[Node]] = {}
         for node, _, option in self._settings(self._network.graph.nodes):
             uses.setdefault((self._written.key(node, option), option), []).append(node)
-        suspects = set(self._screen.nodes)
+        suspects = set(self._quick.nodes)
         for (_, option), nodes in uses.items():
             if suspects.isdisjoint(nodes) or (self._network.is_code and option not in nodes[0].origin.spellings):
                 continue

@@ -16,7 +16,7 @@ from convspec.layers.windowed import Windowed
 
 
 def window_changes(network: Network, suspects: Sequence[Node], budget: limits.Budget) -> Iterator[Change]:
-    """First the same change to every layer that is written alike, then to each suspect alone."""
+    """Changes to the suspects: first to all the layers that are written alike, then to each alone."""
     distinct: dict[object, tuple[Node, Windowed]] = {}
     for node in suspects:
         if layer := _windowed(node):
@@ -32,7 +32,7 @@ def window_changes(network: Network, suspects: Sequence[Node], budget: limits.Bu
 
 
 def instead_of_same(network: Network, node: Node) -> Iterator[Change]:
-    """For a framework that refuses `same` here: the numbers that it stands for."""
+    """The paddings that can stand for a `same` which the framework refuses."""
     layer = _windowed(node)
     if layer is None or not layer.pads_same or not node.solved:
         return

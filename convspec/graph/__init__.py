@@ -34,7 +34,7 @@ class Origin(NamedTuple):
 
     @property
     def is_module(self) -> bool:
-        """In code: it is an object with a name of its own, and no call of a function."""
+        """Whether, in code, it is a module with a name of its own, and not a call of a function."""
         return self.name != self.kind
 
     @property
@@ -50,7 +50,7 @@ class Origin(NamedTuple):
         return self.options.get(option or "", self.written)
 
     def labels(self, option: str | None = None) -> list[Label]:
-        """For a finding at this layer: where it was built, and how it was reached."""
+        """Labels for a finding at this layer: where it was built, and how it was reached."""
         found = []
         if self.declared_at:
             built, *outer = self.declared_at
@@ -159,6 +159,8 @@ class Block:
 
 
 class Requirement(NamedTuple):
+    """A `Need`, with the layer that stated it and where that is written."""
+
     need: Need
     layer: str | None
     origin: Origin

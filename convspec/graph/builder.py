@@ -135,7 +135,7 @@ class Builder:
         channels_last: bool | None = None,
         dtype: str | None = None,
     ) -> Tensor:
-        """`channels_last` is for an input whose layout is not the dialect's."""
+        """Add an input. `channels_last` is for one whose layout is not the dialect's."""
         if name in self.edits.input_shapes:
             shape = tuple(substitute(size, self.graph.fixed) for size in self.edits.input_shapes[name])
         if self._view.free_inputs:
@@ -307,7 +307,7 @@ class Builder:
 
     @contextmanager
     def supposing(self, condition: Condition) -> Iterator[None]:
-        """For a branch: what is required meanwhile is required only where `condition` holds."""
+        """Enter a branch: what is required meanwhile is required only where `condition` holds."""
         outer, before, start = self._supposed, self.assumed, len(self.graph.requirements)
         self._supposed = all_of([outer, condition])
         self.assumed = before and before.given(condition)

@@ -74,7 +74,7 @@ def edit_cost(old: int, new: int, *, of_kernel: bool = False) -> float:
 
 
 def oddness(layer: Layer, option: str) -> float:
-    """Of `option`, together with those that must suit it."""
+    """How unusual `option` is, together with the options that must suit it."""
     value = layer.option(option)
     if (value is None and option in (*COUNTS, *FACTORS)) or names_in(*sizes_in(pattern(layer, option))):
         return 0

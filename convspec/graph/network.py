@@ -100,7 +100,7 @@ class Network(ABC):
         return None
 
     def for_values(self) -> Self:
-        """The network as `convert` reads it. A spec has no empty tensors."""
+        """The network as `convert` reads it: without empty tensors, which a spec cannot have."""
         return self.changed(allows_empty=False) if self.allows_empty else self
 
     def stored_weights(self) -> Mapping[str, Any] | None:

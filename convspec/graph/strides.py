@@ -51,7 +51,7 @@ def is_channels_last(layout: Layout, assumed: KnownSizes) -> bool:
 
 
 def like(shape: Shape, operands: Sequence[Layout], assumed: KnownSizes) -> Shape:
-    """Of a pointwise result: its axes are in the order of the first operand that has a view on it."""
+    """The strides of a pointwise result, whose axes are ordered by the first operand that orders them."""
     if all(strides == dense(sizes) for sizes, strides in operands):
         return dense(shape)
     aligned = []
