@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, Generic, Self, TypeVar
 
 from convspec.diagnostics.words import counted
-from convspec.dims import Condition, Shape, Size, any_of, at_least, equal, simplest
+from convspec.dims import Condition, Shape, Size, any_of, equal, fixed, simplest
 from convspec.graph import Node, Origin, Tensor
 from convspec.graph.builder import Builder
 from convspec.layers.base import axis_name
@@ -210,10 +210,11 @@ class OperatorCall(RuleContext):
         message = f"it takes a shape of {counted(rank, 'axis', 'axes')}, but gets {{shape}}"
         self.require(len(self.shape(tensor)) == rank, message, help=help, shape=tensor.shape)
 
-    def require_position(self, position: int, axis: int, shape: Shape) -> None:
-        """A slice would clamp a position that is out of range, where taking it fails."""
-        fits = at_least(shape[axis], position + 1 if position >= 0 else -position)
-        self.require(fits, f"it takes position {position}, but the axis has {{size}}", axis=axis, size=shape[axis])
+    def distinct_axes(self, axes: Iterable[Size], rank: int) -> list[int]:
+        """Axes counted from 0, of which none may be named twice."""
+        found = [self.axis(fixed(axis), rank) for axis in axes]
+        self.require(len(set(found)) == len(found), "it names an axis twice")
+        return found
 
     def checked(self, declared: Size | None, actual: Size) -> Size | None:
         """A declared channel count, for a layer to check; None if that would say nothing."""
@@ -241,6 +242,12 @@ class OperatorCall(RuleContext):
         )
         self.builder.graph.nodes[-1].shape_only = f"`{self.operator}` {form}".rstrip()
         return list(outputs)
+
+    def without_values(self, y: Tensor, form: str = "") -> Tensor:
+        """Mark an output whose layers have this operator's shape, windows and parameters, but not its values."""
+        if y.node is not None:
+            y.node.shape_only = f"`{self.operator}` {form}".rstrip()
+        return y
 
     def _apply(self, x: Tensor, spec: LayerSpec, path: str) -> list[Tensor]:
         return list(self.importer.add(spec, [x], path, self.origin))

@@ -1,15 +1,40 @@
-"""Operations that several frameworks have, and that take more than one layer or some thought."""
+"""Operations that several frameworks share, as shapes and as chains of built-in layers."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Collection, Sequence
 
-from convspec.dims import Size, maximum
+from convspec.dims import Shape, Size, maximum
 from convspec.layers.dialects import Dialect
 from convspec.readers.importing.layer_spec import LayerSpec, StoredWeight, builtin
 
 ORDER_MATTERS = ("subtract", "divide", "power")
+
+
+# Shapes
+
+
+def replaced(shape: Sequence[Size], axis: int, *sizes: Size) -> Shape:
+    """`shape` with any number of sizes in place of one axis, which is counted from 0."""
+    return (*shape[:axis], *sizes, *shape[axis + 1 :])
+
+
+def reduced_shape(shape: Shape, axes: Collection[int], keepdims: bool) -> Shape:
+    """What a reduction over `axes` leaves."""
+    return tuple(1 if axis in axes else size for axis, size in enumerate(shape) if keepdims or axis not in axes)
+
+
+def pieces(length: Size, size: Size, count: int) -> list[Size]:
+    """The sizes of `count` pieces, of which the last takes what is left."""
+    return [*[size] * (count - 1), length - size * (count - 1)]
+
+
+# Layers
+
+
+def raising_rank(rank: int, wanted: int) -> list[LayerSpec]:
+    """Put axes of size 1 in front, as broadcasting does."""
+    return [builtin("unsqueeze", axes=list(range(wanted - rank)))] if rank < wanted else []
 
 
 def moving(rank: int, sources: Sequence[int], destinations: Sequence[int]) -> LayerSpec:
@@ -69,42 +94,6 @@ def slicing(axis: int, cut: slice) -> LayerSpec:
     return builtin("slice", axis=axis, start=cut.start, stop=cut.stop, step=cut.step)
 
 
-def taking(axis: int, position: Size) -> LayerSpec:
-    """One position of an axis, which stays."""
-    return slicing(axis, slice(position, None if position == -1 else position + 1))
-
-
-def spelled_out(key: Sequence[Any], rank: int) -> list[Any]:
-    """The items of `x[key]`, with a `:` for each axis that `...` stands for."""
-    skipped = rank - sum(item is not None and item is not ... for item in key)
-    return [each for item in key for each in ([slice(None)] * skipped if item is ... else [item])]
-
-
-def indexing(key: Sequence[Any]) -> list[LayerSpec]:
-    """Python's `x[key]`, for positions, slices and None."""
-    chain, dropped = [], []
-    for axis, item in enumerate(item for item in key if item is not None):
-        if not isinstance(item, slice):
-            chain.append(taking(axis, item))
-            dropped.append(axis)
-        elif item.start not in (None, 0) or item.stop is not None or item.step not in (None, 1):
-            backwards = isinstance(item.step, int) and item.step < 0
-            start = None if item.start == 0 and not backwards else item.start
-            chain.append(slicing(axis, slice(start, item.stop, item.step)))
-    in_result = [item for item in key if item is None or isinstance(item, slice)]
-    added = [axis for axis, item in enumerate(in_result) if item is None]
-    if dropped:
-        chain.append(builtin("squeeze", axes=dropped))
-    if added:
-        chain.append(builtin("unsqueeze", axes=added))
-    return chain
-
-
-def pieces(length: Size, size: Size, count: int) -> list[Size]:
-    """The sizes of `count` pieces, of which the last takes what is left."""
-    return [*[size] * (count - 1), length - size * (count - 1)]
-
-
 def softmax_over(type: str, first: int, shape: Sequence[Size]) -> list[LayerSpec]:
     """A softmax over all the axes from `first` together."""
     if all(size == 1 for size in shape[first + 1 :]):
@@ -129,3 +118,13 @@ def by_stored(op: str, weight: StoredWeight, *, learned: bool, reverse: bool = F
     """`by_number`, for a tensor in the file."""
     options = {"op": op, "shape": weight.shape, "reverse": (reverse and op in ORDER_MATTERS) or None}
     return LayerSpec("arithmetic", options | {"learned": None if learned else False}, {"weight": weight})
+
+
+FUNCTIONS = {
+    **{name: builtin("math", op=name) for name in ("abs", "sqrt", "exp", "log", "erf", "sin", "cos", "floor")},
+    "negative": by_number("multiply", -1),
+    "square": by_number("power", 2),
+    "rsqrt": by_number("power", -0.5),
+    "reciprocal": by_number("divide", 1, reverse=True),
+}
+"""The layer for each function of one value."""

@@ -21,10 +21,10 @@ class KerasReader(Reader):
         return head.startswith(_HDF5) or (head.startswith(_ZIP) and re.search(_FIRST_MEMBER, head) is not None)
 
     def read_binary(self, path: Path, head: bytes) -> Network:
-        from convspec.readers.keras.files import read_archive, read_hdf5
+        from convspec.readers.keras.files import read_saved
 
         is_hdf5 = head.startswith(_HDF5) or not (head.startswith(_ZIP) or path.suffix.lower() == ".keras")
-        return read_hdf5(path) if is_hdf5 else read_archive(path)
+        return read_saved(path, is_hdf5=is_hdf5)
 
     def read_text(self, source: Source) -> Network | None:
         text = source.text

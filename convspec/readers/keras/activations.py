@@ -8,15 +8,15 @@ from typing import Any
 from convspec.graph import Tensor
 from convspec.layers.activations import ACTIVATIONS
 from convspec.readers.importing.errors import Unsupported
-from convspec.readers.importing.idioms import by_number, clipping, softmax_over
+from convspec.readers.importing.idioms import FUNCTIONS, by_number, clipping, softmax_over
 from convspec.readers.importing.layer_spec import LayerSpec, builtin
 from convspec.readers.keras.call import LayerCall, translates
 
 _NAMED = {name: name for name in ACTIVATIONS} | {"swish": "silu", "hard_silu": "hard_swish"}
 """Those that the `activation` option of convspec's own layers takes."""
 _COMPOSED = {
-    "exponential": [builtin("math", op="exp")],
-    "log_sigmoid": [by_number("multiply", -1), builtin("softplus"), by_number("multiply", -1)],
+    "exponential": [FUNCTIONS["exp"]],
+    "log_sigmoid": [FUNCTIONS["negative"], builtin("softplus"), FUNCTIONS["negative"]],
     "approximate_gelu": [builtin("gelu", approximate="tanh")],
     "keras2.hard_sigmoid": [by_number("multiply", 0.2), by_number("add", 0.5), clipping(0, 1)],
 }
@@ -24,13 +24,6 @@ _WITHOUT_VALUES = (
     *("celu", "hard_shrink", "soft_shrink", "tanh_shrink", "sparse_plus", "sparse_sigmoid", "sparsemax"),
     "squareplus",
 )
-_PLAIN_OPERATIONS = {
-    **{f"ops.{kind}": kind.lower() for kind in ("Relu", "Relu6", "Selu", "Silu", "Mish", "Sigmoid", "Tanh")},
-    **{f"ops.{kind}": kind.lower() for kind in ("Softplus", "Softsign")},
-    "ops.HardSigmoid": "hard_sigmoid",
-    "ops.HardTanh": "hard_tanh",
-    "ops.HardSilu": "hard_swish",
-}
 
 
 def _activation_name(value: Any) -> str:
@@ -62,7 +55,7 @@ def activated(call: LayerCall, chain: Sequence[LayerSpec], *, fused: bool = True
     if name in _NAMED or name in _COMPOSED:
         return call.add(x, *chain, *(_COMPOSED.get(name) or [builtin(_NAMED[name])]))
     if name in _WITHOUT_VALUES:
-        return call.without_values(f"with the activation `{name}`", call.add(x, *chain))
+        return call.without_values(call.add(x, *chain), f"with the activation `{name}`")
     y = call.add_intermediate(x, *chain)
     if name == "glu":
         return _gated(call, y, -1)
@@ -83,11 +76,6 @@ def _glu(call: LayerCall) -> Tensor:
 @translates("Activation")
 def _activation(call: LayerCall) -> Tensor:
     return activated(call, [], fused=False)
-
-
-@translates(*_PLAIN_OPERATIONS)
-def _plain(call: LayerCall) -> Tensor:
-    return call.add(call.x, builtin(_PLAIN_OPERATIONS[call.operator]))
 
 
 def _not_negative(call: LayerCall, name: str) -> Any:
@@ -130,8 +118,7 @@ def _softmax(call: LayerCall) -> Tensor:
     given = call.config.get("axis", -1)
     if isinstance(given, int):
         return call.add(call.x, builtin(type, axis=given))
-    axes = sorted(call.axis(axis, rank) for axis in (range(rank) if given is None else given))
-    call.require(len(set(axes)) == len(axes), "it names an axis twice")
+    axes = sorted(call.distinct_axes(range(rank) if given is None else given, rank))
     if len(axes) == 1:
         return call.add(call.x, builtin(type, axis=axes[0]))
     if axes != list(range(axes[0], rank)):

@@ -129,14 +129,8 @@ class LayerCall(OperatorCall):
             node.shares = first
         return outputs
 
-    def without_values(self, form: str, y: Tensor) -> Tensor:
-        """For a form of the layer whose shape is that of `y`, but whose values are not."""
-        if y.node:
-            y.node.shape_only = f"`{self.operator}` {form}"
-        return y
-
     def at_inference(self, y: Tensor) -> Tensor:
-        return self.without_values("with `training=True`", y) if self.kwargs.get("training") is True else y
+        return self.without_values(y, "with `training=True`") if self.kwargs.get("training") is True else y
 
     def built_size(self, axis: int, of: int = 0) -> Size | None:
         """The size that the weights were made for, on an axis of one of its tensors. The first call makes them."""

@@ -25,18 +25,10 @@ _OTHER_NETWORK = re.compile(r'"convspec"\s*:')
 _NAME = re.compile(r'"name"\s*:\s*("([^"\\\n]*)")')
 
 
-def read_archive(path: Path) -> Network:
-    archive = Archive(path)
-    return _saved(path, _loaded(archive.config()), archive, "")
-
-
-def read_hdf5(path: Path) -> Network:
-    file = Hdf5(path)
-    config, version = file.config()
-    return _saved(path, _loaded(config), file, version)
-
-
-def _saved(path: Path, data: Any, store: Archive | Hdf5, version: str) -> Network:
+def read_saved(path: Path, *, is_hdf5: bool) -> Network:
+    store = Hdf5(path) if is_hdf5 else Archive(path)
+    config, version = store.config()
+    data = _loaded(config)
     with _well_formed():
         if not is_model(data):
             message = "the file does not hold the model's layers: those of a subclassed model exist only as Python code"

@@ -86,7 +86,7 @@ def _dense(call: LayerCall) -> Tensor:
 def _embedding(call: LayerCall) -> Tensor:
     options = {"num_embeddings": call.config["input_dim"], "embedding_dim": call.config["output_dim"]}
     y = call.add(call.x, call.learned("embedding", options, "weight"))
-    return call.without_values("with `mask_zero`", y) if call.config.get("mask_zero") else y
+    return call.without_values(y, "with `mask_zero`") if call.config.get("mask_zero") else y
 
 
 @translates("MaxPooling{n}D", "AveragePooling{n}D", "ops.MaxPool", "ops.AveragePool")
@@ -163,11 +163,6 @@ def _dropout(call: LayerCall) -> Tensor:
     if call.operator != "Dropout":
         call.require_rank(call.x, call.rank + 2)
     return call.at_inference(call.add(call.x, builtin("dropout", rate=call.config["rate"])))
-
-
-@translates("Identity", "ActivityRegularization", "ops.StopGradient")
-def _identity(call: LayerCall) -> Tensor:
-    return call.add(call.x)
 
 
 def _norm(call: LayerCall, type: str, *statistics: str, **options: Any) -> LayerSpec:

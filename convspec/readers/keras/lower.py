@@ -106,7 +106,7 @@ class KerasImporter(ImportContext):
             translate, [_known(shape, call) for shape in declared], params=None, node=node.layer.name
         )
         if call.masks and call.operator in _CHANGED_BY_MASKS:
-            call.without_values("with a mask", outputs[0])
+            call.without_values(outputs[0], "with a mask")
         return outputs
 
     def _note_unknown_keys(self, call: LayerCall) -> None:

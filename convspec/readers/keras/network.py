@@ -49,4 +49,4 @@ class KerasNetwork(Network):
 
     def stored_weights(self) -> Mapping[str, Any] | None:
         importer = self.lowered(self.builder())
-        return importer.weights if importer.weights and (self.store or importer.has_every_value) else None
+        return importer.weights if importer.weights and importer.has_every_value else None

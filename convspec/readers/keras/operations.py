@@ -7,8 +7,8 @@ from typing import Any
 
 from convspec.dims import Size, at_least
 from convspec.graph import Tensor
+from convspec.readers.importing import idioms
 from convspec.readers.importing.errors import Unsupported
-from convspec.readers.importing.idioms import by_number, clipping, indexing, moving, padding, spelled_out, swapping
 from convspec.readers.importing.layer_spec import builtin
 from convspec.readers.keras.call import LayerCall, only_tensors, translates
 from convspec.readers.keras.values import leaves, nested_shape
@@ -16,15 +16,15 @@ from convspec.readers.keras.values import leaves, nested_shape
 _BINARY = {f"ops.{name}": name.lower() for name in ("Add", "Subtract", "Multiply", "Divide", "Power")}
 _BINARY |= {"ops.TrueDivide": "divide", "ops.Maximum": "maximum", "ops.Minimum": "minimum"}
 _UNARY = {
-    **{
-        f"ops.{name}": [builtin("math", op=name.lower())] for name in ("Abs", "Sqrt", "Exp", "Log", "Erf", "Sin", "Cos")
-    },
-    "ops.Absolute": [builtin("math", op="abs")],
-    "ops.Floor": [builtin("math", op="floor")],
-    "ops.Negative": [by_number("multiply", -1)],
-    "ops.Square": [by_number("power", 2)],
-    "ops.Rsqrt": [by_number("power", -0.5)],
-    "ops.Reciprocal": [by_number("divide", 1, reverse=True)],
+    **{f"ops.{name.capitalize()}": layer for name, layer in idioms.FUNCTIONS.items()},
+    **{f"ops.{name}": builtin(name.lower()) for name in ("Relu", "Relu6", "Selu", "Silu", "Mish", "Sigmoid", "Tanh")},
+    **dict.fromkeys(("Identity", "ActivityRegularization", "ops.StopGradient"), builtin("identity")),
+    "ops.Absolute": idioms.FUNCTIONS["abs"],
+    "ops.Softplus": builtin("softplus"),
+    "ops.Softsign": builtin("softsign"),
+    "ops.HardSigmoid": builtin("hard_sigmoid"),
+    "ops.HardTanh": builtin("hard_tanh"),
+    "ops.HardSilu": builtin("hard_swish"),
 }
 # These have a shape rule and no values.
 _POINTWISE = (
@@ -55,13 +55,8 @@ def _binary(call: LayerCall) -> Tensor:
         return call.shaped(call.broadcast(call.shape(a), call.shape(b)))[0]
     # Unlike the merging layers, operators match shapes from their last axes, and broadcast the batch.
     rank = max(len(call.shape(a)), len(call.shape(b)))
-    a, b = (_with_rank(call, x, rank) for x in (a, b))
+    a, b = (call.add_intermediate(x, *idioms.raising_rank(len(call.shape(x)), rank)) for x in (a, b))
     return call.add(_with_batch_of(call, a, b), builtin(op, _with_batch_of(call, b, a)))
-
-
-def _with_rank(call: LayerCall, x: Tensor, rank: int) -> Tensor:
-    missing = list(range(rank - len(call.shape(x))))
-    return call.add_intermediate(x, builtin("unsqueeze", axes=missing)) if missing else x
 
 
 def _with_batch_of(call: LayerCall, x: Tensor, other: Tensor) -> Tensor:
@@ -87,17 +82,16 @@ def _same_shape(call: LayerCall) -> list[Tensor]:
 
 
 def _axes(call: LayerCall) -> list[int]:
-    """None stands for all of them."""
+    """The axes that the operation works along, counted from 0. They are all of them unless `axis` says otherwise."""
     rank, given = len(call.x_shape), _listed(call.config.get("axis"))
-    axes = list(range(rank)) if given is None else [call.axis(axis, rank) for axis in given]
-    call.require(len(set(axes)) == len(axes) or call.operator == "ops.Roll", "it names an axis twice")
-    return axes
+    if given and call.operator == "ops.Roll":  # only this may name an axis twice
+        return [call.axis(axis, rank) for axis in given]
+    return call.distinct_axes(range(rank) if given is None else given, rank)
 
 
 @translates(*(f"ops.{name}" for name in _REDUCING))
 def _reduced_shape(call: LayerCall) -> list[Tensor]:
-    axes, left = _axes(call), [1] if call.config.get("keepdims") else []
-    return call.shaped(tuple(n for axis, size in enumerate(call.x_shape) for n in (left if axis in axes else [size])))
+    return call.shaped(idioms.reduced_shape(call.x_shape, _axes(call), bool(call.config.get("keepdims"))))
 
 
 @translates("ops.Tile", "ops.Repeat")
@@ -120,12 +114,12 @@ def _sizes(value: Any) -> list[Size]:
 
 @translates(*_UNARY)
 def _unary(call: LayerCall) -> Tensor:
-    return call.add(call.x, *_UNARY[call.operator])
+    return call.add(call.x, _UNARY[call.operator])
 
 
 @translates("ops.Clip")
 def _clip(call: LayerCall) -> Tensor:
-    return call.add(call.x, clipping(call.config["x_min"], call.config["x_max"]))
+    return call.add(call.x, idioms.clipping(call.config["x_min"], call.config["x_max"]))
 
 
 @translates("ops.Cast", "ops.ConvertToTensor")
@@ -140,7 +134,7 @@ def _reduce(call: LayerCall) -> Tensor:
     op, config = call.operator.removeprefix("ops.").lower().removeprefix("a"), call.config
     axes = list(range(len(call.x_shape))) if config.get("axis") is None else _listed(config["axis"])
     chain = [builtin("reduce", op=op, axes=axes, keepdims=config.get("keepdims") or None)] if axes else []
-    initial = [] if config.get("initial") is None else [by_number(f"{op}imum", config["initial"])]
+    initial = [] if config.get("initial") is None else [idioms.by_number(f"{op}imum", config["initial"])]
     return call.add(call.x, *chain, *initial)
 
 
@@ -172,23 +166,20 @@ def _split(call: LayerCall) -> list[Tensor]:
 
 @translates("ops.Reshape")
 def _reshape(call: LayerCall) -> Tensor:
-    target = _sizes(call.config["newshape"])
-    return call.add(call.x, builtin("reshape", shape=target))
+    return call.add(call.x, builtin("reshape", shape=_sizes(call.config["newshape"])))
 
 
 @translates("ops.Transpose")
 def _transpose(call: LayerCall) -> Tensor:
-    return call.add(
-        call.x, builtin("permute", axes=call.config.get("axes") or list(reversed(range(len(call.x_shape)))))
-    )
+    order = call.config.get("axes") or list(reversed(range(len(call.x_shape))))
+    return call.add(call.x, builtin("permute", axes=order))
 
 
 @translates("ops.Swapaxes")
 def _swap_axes(call: LayerCall) -> Tensor:
     rank = len(call.x_shape)
-    return call.add(
-        call.x, swapping(rank, call.axis(call.config["axis1"], rank), call.axis(call.config["axis2"], rank))
-    )
+    a, b = (call.axis(call.config[key], rank) for key in ("axis1", "axis2"))
+    return call.add(call.x, idioms.swapping(rank, a, b))
 
 
 @translates("ops.Moveaxis")
@@ -196,7 +187,7 @@ def _move_axes(call: LayerCall) -> Tensor:
     rank = len(call.x_shape)
     sources = [call.axis(axis, rank) for axis in leaves(call.config["source"])]
     destinations = [call.axis(axis, rank) for axis in leaves(call.config["destination"])]
-    return call.add(call.x, moving(rank, sources, destinations))
+    return call.add(call.x, idioms.moving(rank, sources, destinations))
 
 
 @translates("ops.Squeeze", "ops.ExpandDims")
@@ -219,9 +210,11 @@ def _pad(call: LayerCall) -> Tensor:
             message = "a size of {size} is too small for `symmetric` padding of {amount}"
             call.require(at_least(size, amount), message, axis=axis, size=size, amount=amount)
     if mode not in ("constant", "reflect"):
-        return call.without_values(f"with `mode` {mode}", call.add(call.x, *padding(pairs, call.dialect, "zeros", 0)))
+        return call.without_values(
+            call.add(call.x, *idioms.padding(pairs, call.dialect, "zeros", 0)), f"with `mode` {mode}"
+        )
     value = call.argument(1, "constant_values") or 0
-    return call.add(call.x, *padding(pairs, call.dialect, "zeros" if mode == "constant" else mode, value))
+    return call.add(call.x, *idioms.padding(pairs, call.dialect, "zeros" if mode == "constant" else mode, value))
 
 
 @translates("ops.DepthToSpace", "ops.SpaceToDepth")
@@ -236,10 +229,26 @@ def _get_item(call: LayerCall) -> Tensor:
     key = key if isinstance(key, list) else [key]
     if not all(item is None or item is ... or isinstance(item, int | slice) for item in key):
         raise Unsupported("with an array of indices")
-    key = spelled_out(key, len(shape))
+    rest = len(shape) - sum(item is not None and item is not ... for item in key)
+    key = [each for item in key for each in ([slice(None)] * rest if item is ... else [item])]
     on_axes = [item for item in key if item is not None]
     call.require(len(on_axes) <= len(shape), "it has more indices than {shape} has axes", shape=shape)
-    for axis, item in enumerate(on_axes):
-        if isinstance(item, int):
-            call.require_position(item, axis, shape)
-    return call.add(call.x, *indexing(key))
+    chain = []
+    for axis, (item, size) in enumerate(zip(on_axes, shape, strict=False)):
+        if isinstance(item, int):  # a slice would clamp a position that is out of range, where taking it fails
+            message = f"it takes position {item}, but the axis has {{size}}"
+            call.require(at_least(size, item + 1 if item >= 0 else -item), message, axis=axis, size=size)
+            chain.append(idioms.slicing(axis, slice(item, None if item == -1 else item + 1)))
+        elif item.start not in (None, 0) or item.stop is not None or item.step not in (None, 1):
+            backwards = isinstance(item.step, int) and item.step < 0
+            chain.append(
+                idioms.slicing(
+                    axis, slice(None if item.start == 0 and not backwards else item.start, item.stop, item.step)
+                )
+            )
+    if dropped := [axis for axis, item in enumerate(on_axes) if isinstance(item, int)]:
+        chain.append(builtin("squeeze", axes=dropped))
+    in_result = [item for item in key if not isinstance(item, int)]
+    if added := [axis for axis, item in enumerate(in_result) if item is None]:
+        chain.append(builtin("unsqueeze", axes=added))
+    return call.add(call.x, *chain)

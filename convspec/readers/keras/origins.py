@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import ast
 import inspect
+import traceback
+from collections.abc import Container
 from functools import cache
 from itertools import islice
+from types import FrameType
 from typing import Any
 
 from convspec.diagnostics import Span
@@ -40,13 +43,15 @@ def origin_of(layer: Any, built_at: tuple[Span, ...], called_at: tuple[Span, ...
     )
 
 
-def users_calls(constructed: Any = None) -> tuple[Span, ...]:
-    """The calls that are running in the user's own files, innermost first, less the `__init__`s of `constructed`."""
+def users_calls(outer: Container[FrameType], constructed: Any = None) -> tuple[Span, ...]:
+    """The calls that are running in the user's own files, innermost first.
+
+    It leaves out the `outer` frames, which ran before the model's code did, and the `__init__`s of `constructed`.
+    """
     spans: list[Span] = []
-    frame = inspect.currentframe()
-    while frame := frame and frame.f_back:
+    for frame, _ in traceback.walk_stack(inspect.currentframe()):
         code = frame.f_code
-        if frame.f_globals.get("__name__") == "convspec.readers.keras.building":
+        if frame in outer:
             break
         if not spans and constructed is None and frame.f_globals.get("__name__", "").endswith(".sequential"):
             break  # no code of the user's calls such a layer, so it stands where it was built

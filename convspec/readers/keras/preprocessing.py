@@ -109,7 +109,7 @@ def _resized(call: LayerCall, rank: int, usual_mode: str, **target: Any) -> Tens
     forms = [f"`{name}`" for name in _OF_RESIZING if call.config.get(name)]
     forms += [] if mode in ("nearest", "bilinear") else [f"`interpolation` {mode}"]
     y = call.add(call.x, *chain)
-    return call.without_values(f"with {forms[0]}", y) if forms else y
+    return call.without_values(y, f"with {forms[0]}") if forms else y
 
 
 @translates("CenterCrop", "RandomCrop")

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import inspect
 import math
+import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property, wraps
@@ -53,6 +54,7 @@ class Recorder:
     @contextmanager
     def watching(self) -> Iterator[None]:
         layers = self.keras.layers
+        self._outer_frames = {frame for frame, _ in traceback.walk_stack(inspect.currentframe())}
         with ExitStack() as stack:
 
             def around(owner: type, name: str, handler: Callable[..., Any]) -> None:
@@ -91,7 +93,7 @@ class Recorder:
 
     def _construct(self, original: Callable[..., None], call: Call) -> None:
         original(call.layer, *call.args, **call.kwargs)
-        self.built_at[call.layer] = users_calls(call.layer)
+        self.built_at[call.layer] = users_calls(self._outer_frames, call.layer)
 
     def _construct_input(self, original: Callable[..., None], call: Call) -> None:
         def resized(value: Any) -> Any:
@@ -124,7 +126,7 @@ class Recorder:
                     raise
                 result, is_guessed = self._in_place_of(call, tensors), True
         for y in self.tensors(result) if tensors else ():
-            self.called_at.setdefault(node_of(y), users_calls())
+            self.called_at.setdefault(node_of(y), users_calls(self._outer_frames))
             self.guessed |= {id(y): y} if is_guessed else {}
         return result
 

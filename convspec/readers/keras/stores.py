@@ -34,8 +34,9 @@ class Archive:
     def __init__(self, path: Path) -> None:
         self._path = path.absolute()
 
-    def config(self) -> str:
-        return Source.decode(self._read(_CONFIG, limits.FILE_BYTES), _CONFIG).text
+    def config(self) -> tuple[str, str]:
+        """The config's text, and no version of Keras: the config itself tells which wrote it."""
+        return Source.decode(self._read(_CONFIG, limits.FILE_BYTES), _CONFIG).text, ""
 
     def variable(self, layer: Layer, index: int) -> Array:
         name = f"{layer.store}/vars/{index}"
@@ -84,7 +85,7 @@ class Hdf5:
         self._path = path.absolute()
 
     def config(self) -> tuple[str, str]:
-        """With the version of Keras that wrote it."""
+        """The config's text, and the version of Keras that wrote it."""
         with self._path.open("rb") as file:
             start = file.read(2**20)
         if not start.startswith(b"\x89HDF"):

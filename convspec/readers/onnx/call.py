@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias
 
 from convspec.diagnostics import Diagnostic
 from convspec.diagnostics.words import listed
-from convspec.dims import Condition, Shape, Size, Undecided, fixed, negated, shape_text
+from convspec.dims import Condition, Shape, Size, Undecided, at_least, divisible, fixed, negated, shape_text
 from convspec.graph import Origin, Tensor
-from convspec.layers.needs import Merge
+from convspec.layers.needs import Divisor, Merge
 from convspec.layers.registry import registry
 from convspec.readers.importing.context import OperatorCall, Translations
 from convspec.readers.importing.errors import Unsupported
@@ -156,11 +156,6 @@ class NodeCall(OperatorCall):
         self.require_lists()
         return list(dict.fromkeys(self.axis(fixed(axis), rank) for axis in self.sizes(index, "axes") or ()))
 
-    def distinct_axes(self, axes: Iterable[Size], rank: int) -> list[int]:
-        found = [self.axis(fixed(axis), rank) for axis in axes]
-        self.require(len(set(found)) == len(found), "`axes` names an axis twice")
-        return found
-
     def own_axis(self, default: int) -> int:
         """The first input's axis that the attribute `axis` names."""
         return self.axis(self.attributes.get("axis", default), len(self.x_shape))
@@ -197,6 +192,15 @@ class NodeCall(OperatorCall):
         """For an operator whose inputs after the first are lists, and that takes no bare number for a list of one."""
         if any(self.optional(index) and not self.shape_at(index) for index in range(1, len(self.values))):
             raise ValueError("it gets a number where it takes a list")
+
+    def require_positive(self, size: Size, name: str) -> None:
+        self.require(at_least(size, 1), f"its `{name}` is {{size}}, but must be positive", size=size)
+
+    def quotient(self, count: Size, divisor: Size, noun: str, into: str) -> Size:
+        """Require that `count` of `noun` divide evenly. `into` says into what, and may use `{divisor}`."""
+        message = f"{{count}} {noun} do not divide into {into}"
+        self.require(divisible(count, divisor), message, about=Divisor(count, divisor))
+        return count // divisor
 
     def require_one_rank(self, condition: Condition, key: str, why: str) -> bool:
         """Where an output's rank depends on `condition`, require and give the way that later layers can take."""
@@ -247,7 +251,7 @@ class NodeCall(OperatorCall):
         """
         shapes = shapes[: self.wanted]
         if self._is_constant and all(isinstance(size, int) and size >= 0 for shape in shapes for size in shape):
-            return [self._folded(index, tuple(map(fixed, shape))) for index, shape in enumerate(shapes)]
+            return [self._folded(index, shape) for index, shape in enumerate(shapes)]
         pointwise = pointwise and isinstance(self.values[0], Tensor) and shapes == (self.x_shape,)
         self.tensors = self.tensors or [self.importer.anchor]
         outputs = self.add_shape_only(*shapes, form=form, pointwise=pointwise)
@@ -264,16 +268,10 @@ class NodeCall(OperatorCall):
         is_standard = self.node.schema is not None and self.operator == self.node.type
         return plain and is_standard and not self.tensors and self.operator not in _RANDOM
 
-    def _folded(self, index: int, shape: tuple[int, ...]) -> Constant:
+    def _folded(self, index: int, shape: Shape) -> Constant:
         node, sources = self.node, [value for value in self.values if isinstance(value, Constant)]
         position, dtypes = sum(map(bool, node.outputs[:index])), [source.dtype for source in sources]
         return Constant.deferred(shape, lambda *arrays: evaluated(node, arrays, dtypes)[position], *sources)
-
-    def without_values(self, y: Tensor, form: str = "") -> Tensor:
-        """For an output whose layers have this operator's shape, windows and parameters, but not its values."""
-        if y.node is not None:
-            y.node.shape_only = f"`{self.node.type}` {form}".rstrip()
-        return y
 
     def beside(self, inputs: Sequence[Value], *shapes: Shape, role: str) -> list[Tensor]:
         """Further tensors of this operator, with shapes alone, in a layer named after its `role`."""
@@ -295,11 +293,6 @@ class NodeCall(OperatorCall):
 def _tensors_in(values: Iterable[Held | None]) -> list[Tensor]:
     every = (each for value in values for each in (value.items if isinstance(value, TensorSequence) else [value]))
     return [value for value in every if isinstance(value, Tensor)]
-
-
-def replaced(shape: Shape, axis: int, *sizes: Size) -> Shape:
-    """`shape` with any number of sizes in place of one axis, which is counted from 0."""
-    return (*shape[:axis], *sizes, *shape[axis + 1 :])
 
 
 def is_integer(value: Value) -> bool:

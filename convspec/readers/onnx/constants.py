@@ -11,7 +11,7 @@ import numpy as np
 
 from convspec import limits
 from convspec.diagnostics import fault
-from convspec.dims import shape_text
+from convspec.dims import Shape, fixed, shape_text
 from convspec.layers import Array
 from convspec.readers.importing.errors import MALFORMED, Unsupported, invalid, problem
 from convspec.readers.importing.layer_spec import StoredWeight
@@ -25,14 +25,16 @@ class Constant:
     An array of Python objects holds formulas of the free sizes among its numbers.
     """
 
-    def __init__(self, shape: tuple[int, ...], make: Callable[[], Any] | None, *, learned: bool = False) -> None:
+    def __init__(
+        self, shape: tuple[int, ...], make: Callable[[], Any] | None, dtype: str | None = None, *, learned: bool = False
+    ) -> None:
         if any(size < 0 for size in shape):
             raise ValueError(f"a tensor has the shape {shape_text(shape)}")
         self.shape = shape
         self.size = math.prod(shape)
         self.learned = learned
         """Whether it comes from the model's initializers, and so counts as parameters."""
-        self.dtype: str | None = None
+        self.dtype = dtype
         """ONNX's element type. The array may have a wider one."""
         self.is_at_hand = make is not None
         """False if its values are left out, or are external data that is missing."""
@@ -43,16 +45,16 @@ class Constant:
         """Those whose arrays `make` reads."""
 
     @classmethod
-    def of(cls, values: Any, *, learned: bool = False) -> Constant:
+    def of(cls, values: Any, dtype: str | None = None, *, learned: bool = False) -> Constant:
         array = np.asarray(values)
         if array.dtype == object and all(isinstance(item, int | float) for item in array.flat):
             array = array.astype(np.float32 if any(isinstance(item, float) for item in array.flat) else np.int64)
-        constant = cls(array.shape, lambda: array, learned=learned)
+        constant = cls(array.shape, lambda: array, dtype, learned=learned)
         constant.array = array
         return constant
 
     @classmethod
-    def derived(cls, shape: tuple[int, ...], function: Callable[..., Any], *sources: Constant) -> Constant:
+    def derived(cls, shape: Shape, function: Callable[..., Any], *sources: Constant) -> Constant:
         """What `function` makes of the sources' arrays. Formulas and small values are worked out at once."""
         constant = cls.deferred(shape, function, *sources)
         if any(source.is_symbolic for source in sources):
@@ -62,7 +64,7 @@ class Constant:
         return cls.of(constant.array, learned=constant.learned)
 
     @classmethod
-    def deferred(cls, shape: tuple[int, ...], function: Callable[..., Any], *sources: Constant) -> Constant:
+    def deferred(cls, shape: Shape, function: Callable[..., Any], *sources: Constant) -> Constant:
         """`derived`, where nothing is worked out until it is needed."""
 
         def make() -> Any:
@@ -70,8 +72,10 @@ class Constant:
                 return function(*(source.array for source in sources))
 
         has_values = all(source.has_values for source in sources)
-        constant = cls(shape, make if has_values else None, learned=any(source.learned for source in sources))
-        constant.largest = max([shape, *(source.largest for source in sources)], key=math.prod)
+        constant = cls(
+            tuple(map(fixed, shape)), make if has_values else None, learned=any(source.learned for source in sources)
+        )
+        constant.largest = max([constant.shape, *(source.largest for source in sources)], key=math.prod)
         constant.is_at_hand = all(source.is_at_hand for source in sources)
         constant._sources = sources
         return constant

@@ -1,11 +1,13 @@
 """Arithmetic on constants. It is done on formulas too, so that Shape-Gather-Concat-Reshape holds for every size.
 
 A constant that is computed from free sizes holds Python objects: a formula for an integer, a `Ratio` or an `Inexact`
-for a float, and a `Truth` for a boolean. Arithmetic that these cannot follow exactly raises `NotFixed`.
+for a float, and a `Truth` for a boolean. Wherever these cannot follow real floats exactly, arithmetic
+raises `NotFixed`.
 """
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable
 from functools import reduce
@@ -16,6 +18,7 @@ import numpy as np
 from convspec import limits
 from convspec.dims import (
     Condition,
+    NotFixed,
     Size,
     all_of,
     any_of,
@@ -36,7 +39,6 @@ from convspec.dims.cases import where
 from convspec.dims.operations import isqrt
 from convspec.dims.size import EXACT_DENOMINATOR
 from convspec.layers import Array, Needs
-from convspec.readers.importing.ratios import Ratio, aligned, not_fixed, over, times
 from convspec.readers.onnx.constants import Constant, check_short
 
 
@@ -46,6 +48,28 @@ class Truth:
     def __init__(self, condition: Condition) -> None:
         self.condition = condition
         self.names = frozenset() if isinstance(condition, bool) else condition.names
+
+
+class Ratio:
+    """A float such as `H / 2`, as a formula over a positive integer. Like `Truth`, it must not be a tuple."""
+
+    __slots__ = ("denominator", "numerator")
+
+    def __init__(self, numerator: Size, denominator: int = 1) -> None:
+        self.numerator = numerator
+        self.denominator = denominator
+
+    def __repr__(self) -> str:
+        return str(self.numerator) if self.denominator == 1 else f"({self.numerator})/{self.denominator}"
+
+    @property
+    def names(self) -> frozenset[str]:
+        return names_in(self.numerator)
+
+    @property
+    def rounded_by(self) -> int:
+        """The odd part of the denominator. Unless that is 1, a float only comes near this value."""
+        return self.denominator // (self.denominator & -self.denominator)
 
 
 class Inexact:
@@ -61,7 +85,7 @@ def whole(value: Any) -> Any:
     if isinstance(value, Truth):
         return where(value.condition, 1, 0)
     if isinstance(value, Inexact):
-        raise not_fixed(value.floor)
+        raise _not_fixed(value.floor)
     if not isinstance(value, Ratio):
         return value
     return value.numerator if value.denominator == 1 else fixed(value.numerator) / value.denominator
@@ -164,7 +188,10 @@ def _float_product(a: Any, b: Any, need: Needs) -> Any:
         is_rounded = isinstance(scale, float) and 0 < scale < np.inf and not (scale * EXACT_DENOMINATOR).is_integer()
         if is_rounded and not need.possible(at_most(whole(size), -1)):
             return Inexact(scaled(whole(size), scale, 32 if float(np.float32(scale)) == scale else 64))
-    return _float(times(a, b))
+    p, q = _as_ratios(a, b)
+    if _cancels(p, q) or _cancels(q, p):  # in floats, `1 / 49 * 49` is less than 1
+        raise _not_fixed(p, q)
+    return _float(Ratio(p.numerator * q.numerator, p.denominator * q.denominator))
 
 
 def _float_quotient(a: Any, b: Any) -> Any:
@@ -172,7 +199,13 @@ def _float_quotient(a: Any, b: Any) -> Any:
         quotient = a.numerator // b.numerator
         if isinstance(quotient, int) and quotient * b.numerator == a.numerator:  # as in `2*H / H`
             return float(quotient)
-    return _float(over(a, b))
+    p, q = _as_ratios(a, b)
+    if (p.numerator, p.denominator) == (q.numerator, q.denominator):
+        return 1.0
+    if not isinstance(q.numerator, int) or q.numerator == 0:
+        raise _not_fixed(q, p)
+    sign = -1 if q.numerator < 0 else 1
+    return _float(Ratio(sign * p.numerator * q.denominator, sign * q.numerator * p.denominator))
 
 
 def _power(base: Any, exponent: Any, need: Needs) -> Any:
@@ -183,9 +216,41 @@ def _power(base: Any, exponent: Any, need: Needs) -> Any:
             return root
         return _float(Ratio(root)) if root * root == base.numerator else Inexact(root)
     if exponent not in range(limits.FORMULA_DEPTH):
-        raise not_fixed(base, exponent)
+        raise _not_fixed(base, exponent)
     power = product([whole(base)] * int(exponent))
     return _float(Ratio(power)) if isinstance(base, Ratio) else power
+
+
+def aligned(first: Any, second: Any) -> tuple[Size, Size, int]:
+    """Both numerators and their common denominator: for sums, remainders and comparisons."""
+    a, b = _as_ratios(first, second)
+    if math.gcd(a.rounded_by, b.rounded_by) > 1:  # two rounded thirds need not make a whole
+        raise _not_fixed(a, b)
+    return a.numerator * b.denominator, b.numerator * a.denominator, a.denominator * b.denominator
+
+
+def _cancels(ratio: Ratio, factor: Ratio) -> bool:
+    """Whether `factor` may make a whole number of a value that was rounded."""
+    if isinstance(factor.numerator, int):
+        return math.gcd(factor.numerator, ratio.rounded_by) > 1
+    return ratio.rounded_by > 1
+
+
+def _as_ratios(first: Any, second: Any) -> tuple[Ratio, Ratio]:
+    def converted(value: Any) -> Ratio:
+        if not isinstance(value, float):
+            return value if isinstance(value, Ratio) else Ratio(value)
+        if not (value * EXACT_DENOMINATOR).is_integer():
+            raise _not_fixed(first, second)
+        return Ratio(*value.as_integer_ratio())
+
+    return converted(first), converted(second)
+
+
+def _not_fixed(*operands: Any) -> NotFixed:
+    """The error that names the first formula among them."""
+    values = (each.numerator if isinstance(each, Ratio) else each for each in operands)
+    return NotFixed(next(value for value in values if not isinstance(value, int | float)))
 
 
 def _float(ratio: Ratio) -> Ratio | float:
@@ -214,7 +279,7 @@ def chosen(test: Any, a: Any, b: Any) -> Any:
     if not isinstance(a, float | Ratio | Inexact):
         return where(condition, a, b)
     if isinstance(a, float) and isinstance(b, float) and not (a.is_integer() and b.is_integer()):
-        raise not_fixed(whole(test))
+        raise _not_fixed(whole(test))
     first, second, denominator = aligned(*(whole(one) if isinstance(one, Inexact) else one for one in (a, b)))
     return _float(Ratio(where(condition, first, second), denominator))
 

@@ -27,8 +27,7 @@ def inputs_and_weights(
     for name in given:
         numbers = tuple(size for size in declared[name] if isinstance(size, int))
         if has_others and numbers == declared[name] and _is_weight(name, readers.get(name, ())):
-            weights[name] = Constant(numbers, None, learned=True)
-            weights[name].dtype = types.get(name)
+            weights[name] = Constant(numbers, None, types.get(name), learned=True)
         else:
             shapes[name] = declared[name]
     names = UniqueNames(size for shape in shapes.values() for size in shape if isinstance(size, str))

@@ -70,10 +70,11 @@ class Model(NamedTuple):
     """The element types that it declares."""
 
     def with_values(self, arrays: Mapping[str, Any]) -> Model:
-        given = {name: Constant.of(array, learned=True) for name, array in arrays.items()}
+        """A copy with these values in place of some constants' own."""
+        own = self.body.constants
+        given = {name: Constant.of(array, own[name].dtype, learned=True) for name, array in arrays.items()}
         for name, constant in given.items():
-            constant.dtype = self.body.constants[name].dtype
-            if constant.shape != (shape := self.body.constants[name].shape):
+            if constant.shape != (shape := own[name].shape):
                 message = f"the input `{name}` is {shape_text(constant.shape)}, which does not fit {shape_text(shape)}"
                 raise fault("input", message)
-        return self._replace(body=self.body._replace(constants={**self.body.constants, **given}))
+        return self._replace(body=self.body._replace(constants={**own, **given}))

@@ -56,11 +56,10 @@ def stored_constant(tensor: Any, folder: Path, *, learned: bool) -> Constant:
         array: Array = onnx.numpy_helper.to_array(_with_data(tensor, folder) if external else tensor)
         return array if array.dtype.kind in "biufc" else array.astype(np.float32)  # such as bfloat16
 
-    constant = Constant(tuple(tensor.dims), make, learned=learned)
-    is_at_hand = not external or _is_at_hand(tensor, folder)
-    eager = constant.size <= EAGER_VALUES and is_at_hand and tensor.data_type != onnx.TensorProto.STRING
-    constant = Constant.of(make(), learned=learned) if eager else constant
-    constant.dtype, constant.is_at_hand = dtype_name(tensor.data_type), is_at_hand
+    constant = Constant(tuple(tensor.dims), make, dtype_name(tensor.data_type), learned=learned)
+    constant.is_at_hand = not external or _is_at_hand(tensor, folder)
+    if constant.size <= EAGER_VALUES and constant.is_at_hand and constant.dtype != "string":
+        constant.array = make()
     return constant
 
 

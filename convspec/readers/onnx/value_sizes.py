@@ -14,7 +14,7 @@ from convspec.dims import Size, Undecided, all_of, fixed, names_in
 from convspec.dims.condition import Open
 from convspec.dims.intset import EVERYTHING
 from convspec.dims.solver import Solver, connected
-from convspec.graph import Requirement, Tensor
+from convspec.graph import Tensor
 from convspec.readers.importing.errors import Unsupported
 from convspec.readers.importing.names import UniqueNames, identifier
 from convspec.readers.onnx.call import TRANSLATIONS, NodeCall, is_integer
@@ -97,7 +97,10 @@ class ValueSizes:
         ]
         for names, group in connected(stated, lambda item: item[0].names.intersection(graph.value_sizes)):
             if names & self.of_control_flow or not self._can_always_hold([condition for condition, _ in group]):
-                self._leave_open(max(group, key=lambda item: len(item[0].names - names))[1])
+                condition, requirement = max(group, key=lambda item: len(item[0].names - names))
+                clause = f"`{requirement.layer}` needs {condition}, which depends on an input's values"
+                self._builder.unchecked(clause)
+                self._builder.note(Diagnostic("undecided", f"layer {clause}", None, "warning", requirement.layer))
 
     def _can_always_hold(self, conditions: list[Open]) -> bool:
         """Whether some values satisfy the conditions, whatever the input's sizes are."""
@@ -112,11 +115,6 @@ class ValueSizes:
             if len(inputs) == 1:
                 return solver.values(min(inputs), whole, domains) == domains[min(inputs)]
         return False
-
-    def _leave_open(self, requirement: Requirement) -> None:
-        clause = f"`{requirement.layer}` needs {requirement.condition}, which depends on an input's values"
-        self._builder.unchecked(clause)
-        self._builder.note(Diagnostic("undecided", f"layer {clause}", None, "warning", requirement.layer))
 
 
 def _is_list(tensor: Tensor) -> bool:

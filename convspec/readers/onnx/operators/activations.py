@@ -1,4 +1,4 @@
-"""ONNX's activations, and dropout."""
+"""ONNX's activations, dropout and local response norm."""
 
 from __future__ import annotations
 
@@ -15,13 +15,14 @@ from convspec.readers.onnx.constants import Constant
 from convspec.readers.onnx.folding import folded
 from convspec.readers.onnx.operators.arithmetic import on_constants, with_constant
 
-_PLAIN = {
-    "Sigmoid": "sigmoid",
-    "Tanh": "tanh",
-    "Softplus": "softplus",
-    "Softsign": "softsign",
-    "HardSwish": "hard_swish",
-    "Mish": "mish",
+_LAYERS: dict[str, tuple[str, dict[str, str]]] = {  # the layer, and the attribute that gives each of its options
+    **{name: (name.lower(), {}) for name in ("Sigmoid", "Tanh", "Softplus", "Softsign", "Mish")},
+    "HardSwish": ("hard_swish", {}),
+    "LeakyRelu": ("leaky_relu", {"slope": "alpha"}),
+    "Elu": ("elu", {"alpha": "alpha"}),
+    "Gelu": ("gelu", {"approximate": "approximate"}),
+    "com.microsoft.Gelu": ("gelu", {}),
+    "LRN": ("local_response_norm", {"size": "size", "alpha": "alpha", "beta": "beta", "k": "bias"}),
 }
 _SELU_ALPHA, _SELU_GAMMA = 1.6732632, 1.050701
 _LARGEST_FLOAT = 3.4e38  # what exporters write for "no bound"
@@ -37,19 +38,10 @@ def _dropout(call: NodeCall) -> Any:
     return call.with_more(y, call.x_shape)
 
 
-@translates(*_PLAIN)
+@translates(*_LAYERS)
 def _activation(call: NodeCall) -> Value:
-    return call.add(call.x, builtin(_PLAIN[call.operator]))
-
-
-@translates("LeakyRelu")
-def _leaky_relu(call: NodeCall) -> Value:
-    return call.add(call.x, builtin("leaky_relu", slope=call.attributes.get("alpha")))
-
-
-@translates("Elu")
-def _elu(call: NodeCall) -> Value:
-    return call.add(call.x, builtin("elu", alpha=call.attributes.get("alpha")))
+    type, attributes = _LAYERS[call.operator]
+    return call.add(call.x, builtin(type, **{option: call.attributes.get(name) for option, name in attributes.items()}))
 
 
 @translates("Selu")
@@ -58,11 +50,6 @@ def _selu(call: NodeCall) -> Value:
     if math.isclose(alpha, _SELU_ALPHA, rel_tol=1e-6) and math.isclose(gamma, _SELU_GAMMA, rel_tol=1e-6):
         return call.add(call.x, builtin("selu"))
     return call.add(call.x, builtin("elu", alpha=alpha), by_number("multiply", gamma))
-
-
-@translates("Gelu")
-def _gelu(call: NodeCall) -> Value:
-    return call.add(call.x, builtin("gelu", approximate=call.attributes.get("approximate")))
 
 
 @translates("Swish")
@@ -121,6 +108,5 @@ def _prelu(call: NodeCall) -> Any:
         if padded[0] == 1 and (shared := [axis for axis, size in enumerate(padded) if axis and size == 1]):
             return call.add(call.x, call.learned("prelu", {"shared_axes": shared}, weight=slope.reshaped(*padded[1:])))
     scaling = builtin("multiply", slope) if isinstance(slope, Tensor) else with_constant("multiply", slope, len(shape))
-    return call.add(
-        call.x, builtin("relu"), builtin("add", call.add_intermediate(call.x, builtin("clip", max=0), scaling))
-    )
+    below_zero = call.add_intermediate(call.x, builtin("clip", max=0), scaling)
+    return call.add(call.x, builtin("relu"), builtin("add", below_zero))

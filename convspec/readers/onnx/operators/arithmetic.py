@@ -5,19 +5,20 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial, reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from convspec.dims import NotFixed, negated, unequal
 from convspec.graph import Tensor
+from convspec.layers import Needs
 from convspec.readers.importing.errors import Unsupported
-from convspec.readers.importing.idioms import by_number, by_stored
+from convspec.readers.importing.idioms import FUNCTIONS, by_number, by_stored, raising_rank
 from convspec.readers.importing.layer_spec import LayerSpec, builtin
 from convspec.readers.onnx import folding
 from convspec.readers.onnx.call import NodeCall, Value, is_integer, translates
 from convspec.readers.onnx.constants import Constant
-from convspec.readers.onnx.folding import condition_of, each, folded, wholes
+from convspec.readers.onnx.folding import as_float, combined, condition_of, each, folded, rounded, wholes
 from convspec.readers.onnx.tensors import cast
 
 _LAYERS = {
@@ -81,8 +82,8 @@ def _elementwise(call: NodeCall) -> Any:
         return call.result(call.broadcast(*map(call.shape_of, values)), form=form, pointwise=len(tensors) == 1)
     op, rank = _LAYERS[type], max(len(call.shape(tensor)) for tensor in tensors)
     for index, x in enumerate(tensors):  # so that it is not taken for a batch that has landed on another axis
-        if x in call.importer.batchless and 0 < len(call.shape(x)) < rank:
-            tensors[index] = call.add_intermediate(x, builtin("unsqueeze", axes=list(range(rank - len(call.shape(x))))))
+        if x in call.importer.batchless and call.shape(x):
+            tensors[index] = call.add_intermediate(x, *raising_rank(len(call.shape(x)), rank))
     chain = [builtin(op, *tensors[1:])] if tensors[1:] else []
     chain += (with_constant(op, constant, rank, reverse=constant is values[0]) for constant in constants)
     if call.operator == "Mean":
@@ -106,7 +107,7 @@ def _where(call: NodeCall) -> Any:
     def fold(*constants: Constant) -> Constant:
         if any(constant.is_symbolic for constant in constants):
             return each(folding.chosen, *constants)
-        return Constant.derived(tuple(map(int, shape)), np.where, *constants)
+        return Constant.derived(shape, np.where, *constants)
 
     return on_constants(call, fold) or call.result(shape)
 
@@ -116,71 +117,47 @@ def _keeps_its_shape(call: NodeCall) -> Any:
     return call.like_input()
 
 
-def _unary(call: NodeCall, on_arrays: Any, on_formulas: Callable[[Any], Any] | None, *chain: LayerSpec) -> Any:
-    """An operator on each value: of a constant's array, of a constant's formulas, or of a tensor by these layers."""
-    x = call.value()
-    if isinstance(x, Tensor):
-        return call.add(x, *chain) if chain else call.like_input()
-    if not x.is_symbolic and on_arrays:
+class _Unary(NamedTuple):
+    """What an operator does to each value of a constant's array, of a constant's formulas, and of a tensor."""
+
+    on_arrays: Callable[[Any], Any] | None
+    on_formulas: Callable[[Any, Needs], Any] | None = None
+    layers: tuple[LayerSpec, ...] = ()
+
+
+_NEGATE, _FLOOR = FUNCTIONS["negative"], FUNCTIONS["floor"]
+_UNARY = {
+    **{
+        name: _Unary(getattr(np, name.lower()), None, (FUNCTIONS[name.lower()],))
+        for name in ("Exp", "Log", "Sin", "Cos", "Reciprocal")
+    },
+    "Erf": _Unary(None, None, (FUNCTIONS["erf"],)),
+    "Neg": _Unary(np.negative, lambda a, need: combined("Mul", a, -1, need), (_NEGATE,)),
+    "Relu": _Unary(lambda a: np.maximum(a, 0), lambda a, need: combined("Max", a, 0, need), (builtin("relu"),)),
+    "Abs": _Unary(np.abs, folding.absolute, (FUNCTIONS["abs"],)),
+    "Sqrt": _Unary(np.sqrt, lambda a, need: combined("Pow", a, 0.5, need), (FUNCTIONS["sqrt"],)),
+    "Floor": _Unary(np.floor, lambda a, need: as_float(rounded(a, "Floor", need)), (_FLOOR,)),
+    "Ceil": _Unary(np.ceil, lambda a, need: as_float(rounded(a, "Ceil", need)), (_NEGATE, _FLOOR, _NEGATE)),
+    "Round": _Unary(np.round, lambda a, _: as_float(folding.nearest(a))),
+    "Sign": _Unary(np.sign, folding.sign),
+    "Not": _Unary(np.logical_not, lambda a, need: folding.truth(negated(condition_of(a)), need)),
+}
+
+
+@translates(*_UNARY)
+def _unary(call: NodeCall) -> Any:
+    return _apply_unary(call, _UNARY[call.operator])
+
+
+def _apply_unary(call: NodeCall, rule: _Unary) -> Any:
+    x, (on_arrays, on_formulas, layers) = call.value(), rule
+    if isinstance(x, Constant) and x.is_symbolic:
+        need = call.builder.needs()
+        constant = on_formulas and on_constants(call, lambda *_: each(lambda a: on_formulas(a, need), x))
+        return constant or call.like_input("of sizes")
+    if isinstance(x, Constant) and on_arrays:
         return x.mapped(on_arrays)
-    folded = on_formulas and x.is_symbolic and on_constants(call, lambda *_: each(on_formulas, x))
-    return folded or call.like_input("of sizes")
-
-
-@translates("Neg")
-def _negative(call: NodeCall) -> Any:
-    need = call.builder.needs()
-    return _unary(call, np.negative, lambda a: folding.combined("Mul", a, -1, need), by_number("multiply", -1))
-
-
-@translates("Relu")
-def _relu(call: NodeCall) -> Any:
-    need = call.builder.needs()
-    return _unary(
-        call, lambda array: np.maximum(array, 0), lambda a: folding.combined("Max", a, 0, need), builtin("relu")
-    )
-
-
-@translates("Reciprocal")
-def _reciprocal(call: NodeCall) -> Any:
-    return _unary(call, np.reciprocal, None, by_number("divide", 1, reverse=True))
-
-
-@translates("Abs", "Sqrt", "Exp", "Log", "Erf", "Sin", "Cos")
-def _function(call: NodeCall) -> Any:
-    name, need = call.operator.lower(), call.builder.needs()
-    on_formulas = {
-        "abs": lambda a: folding.absolute(a, need),
-        "sqrt": lambda a: folding.combined("Pow", a, 0.5, need),
-    }
-    if name == "erf" and call.stored(0):
-        return call.add(call.x, builtin("math", op=name))
-    return _unary(call, getattr(np, name, None), on_formulas.get(name), builtin("math", op=name))
-
-
-@translates("Sign")
-def _sign(call: NodeCall) -> Any:
-    return _unary(call, np.sign, lambda a: folding.sign(a, call.builder.needs()))
-
-
-@translates("Not")
-def _not(call: NodeCall) -> Any:
-    return _unary(call, np.logical_not, lambda a: folding.truth(negated(condition_of(a)), call.builder.needs()))
-
-
-@translates("Floor", "Ceil")
-def _floor(call: NodeCall) -> Any:
-    negate = [by_number("multiply", -1)] if call.operator == "Ceil" else []
-
-    def on_formulas(value: Any) -> Any:
-        return folding.as_float(folding.rounded(value, call.operator, call.builder.needs()))
-
-    return _unary(call, getattr(np, call.operator.lower()), on_formulas, *negate, builtin("math", op="floor"), *negate)
-
-
-@translates("Round")
-def _round(call: NodeCall) -> Any:
-    return _unary(call, np.round, lambda value: folding.as_float(folding.nearest(value)))
+    return call.add(call.x, *layers) if layers and (isinstance(x, Tensor) or x.size) else call.like_input()
 
 
 @translates("Identity")
@@ -192,20 +169,20 @@ def _identity(call: NodeCall) -> Any:
 
 @translates("Cast", "CastLike")
 def _cast(call: NodeCall) -> Any:
-    x, to, need = call.value(), call.types[0], call.builder.needs()
+    x, to = call.value(), call.types[0]
     if to is None or "string" in (to, x.dtype):
         return call.like_input()
     if isinstance(x, Constant):
         call = call.on([x])  # `CastLike` reads only the type of its second input
 
-        def on_formulas(value: Any) -> Any:
+        def on_formulas(value: Any, need: Needs) -> Any:
             if to == "bool":
                 return folding.truth(condition_of(value), need)
             if to not in _HOLD_EVERY_SIZE:
                 raise Unsupported
-            return folding.as_float(value) if "float" in to else folding.rounded(value, "Cast", need)
+            return as_float(value) if "float" in to else rounded(value, "Cast", need)
 
-        return _unary(call, lambda array: cast(array, to), on_formulas)
+        return _apply_unary(call, _Unary(lambda array: cast(array, to), on_formulas))
     # The executor has one float type for the whole network, which holds the values of booleans and integers too.
     is_float = to in ("float32", "float64", "float16", "bfloat16")
     keeps_values = is_float or x.dtype in (to, "bool") or (is_integer(x) and to == "int64")

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from convspec.dims import Shape, Size, all_of, at_least, at_most, divisible
-from convspec.layers.needs import Divisor
+from convspec.dims import Shape, Size, all_of, at_least, at_most
 from convspec.readers.onnx.call import NodeCall, translates
 
 _GATES = {"RNN": 1, "GRU": 3, "LSTM": 4, "com.microsoft.DynamicQuantizeLSTM": 4}
@@ -47,9 +46,7 @@ def heads_of(call: NodeCall, index: int, attribute: str) -> Heads:
 
 
 def per_head(call: NodeCall, width: Size, count: Size, noun: str = "features") -> Size:
-    message = f"{{count}} {noun} do not divide into {{divisor}} heads"
-    call.require(divisible(width, count), message, about=Divisor(width, count))
-    return width // count
+    return call.quotient(width, count, noun, "{divisor} heads")
 
 
 def attended(call: NodeCall, query: Heads, key: Heads, value: Heads, past: int) -> tuple[Shape, Shape, Shape]:

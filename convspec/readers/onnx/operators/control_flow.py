@@ -13,7 +13,8 @@ from convspec.dims.cases import where
 from convspec.graph import Tensor
 from convspec.layers.needs import NoShape
 from convspec.readers.importing.errors import Unsupported
-from convspec.readers.onnx.call import Held, NodeCall, TensorSequence, Value, replaced, translates
+from convspec.readers.importing.idioms import replaced
+from convspec.readers.onnx.call import Held, NodeCall, TensorSequence, Value, translates
 from convspec.readers.onnx.constants import Constant
 from convspec.readers.onnx.folding import chosen, condition_of, each, truth
 from convspec.readers.onnx.indices import Bounds
@@ -86,8 +87,7 @@ def _condition(call: NodeCall) -> Condition:
     if any(size != 1 for size in call.x_shape if isinstance(size, int)):
         raise ValueError("its condition must be one value")
     if isinstance(test, Constant):
-        found = truth(condition_of(test.items()[0]), call.builder.needs())
-        return condition_of(found)
+        return condition_of(truth(condition_of(test.items()[0]), call.builder.needs()))
     if call.importer.is_from_sizes(test):
         raise Undecided(f"its condition comes from `{test.name}`, whose values no formula gives")
     with _varying(call):
@@ -108,9 +108,7 @@ def _either_constant(call: NodeCall, condition: Condition, a: Value, b: Value) -
 
 
 def _scalar(value: Any, dtype: str) -> Constant:
-    constant = Constant.of(np.array(value, dtype))
-    constant.dtype = dtype
-    return constant
+    return Constant.of(np.array(value, dtype), dtype)
 
 
 def _round(call: NodeCall, inputs: Sequence[Held]) -> list[Held]:

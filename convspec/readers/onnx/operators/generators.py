@@ -8,10 +8,11 @@ import numpy as np
 
 from convspec.dims import at_least, ceil_div, fixed, maximum, product, unequal
 from convspec.graph import Tensor
+from convspec.readers.importing.idioms import replaced
 from convspec.readers.importing.layer_spec import builtin
-from convspec.readers.importing.ratios import aligned
-from convspec.readers.onnx.call import NodeCall, is_integer, replaced, translates
+from convspec.readers.onnx.call import NodeCall, is_integer, translates
 from convspec.readers.onnx.constants import Constant
+from convspec.readers.onnx.folding import aligned
 
 _ELEMENT_TYPES = {"INT": "int64", "FLOAT": "float32", "STRING": "string"}  # by the attribute's type
 
@@ -98,7 +99,7 @@ def _one_hot(call: NodeCall) -> Any:
     depth = call.value(1)
     size = call.value_size() if isinstance(depth, Tensor) and not is_integer(depth) else call.number(1, "depth")
     size = int(size) if isinstance(size, float) else size
-    call.require(at_least(size, 1), "its `depth` is {size}, but must be positive", size=size)
+    call.require_positive(size, "depth")
     call.require_shape(2, 2)
     axis = call.axis(call.attributes.get("axis", -1), len(call.x_shape) + 1)
     return call.result((*call.x_shape[:axis], size, *call.x_shape[axis:]))

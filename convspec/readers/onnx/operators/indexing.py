@@ -10,9 +10,9 @@ import numpy as np
 from convspec.dims import Shape, Size, at_most, ceil_div, equal, fixed, product, total
 from convspec.graph import Tensor
 from convspec.layers.needs import DeclaredSize
-from convspec.readers.importing.idioms import pieces, slicing
+from convspec.readers.importing.idioms import pieces, replaced, slicing
 from convspec.readers.importing.layer_spec import builtin
-from convspec.readers.onnx.call import NodeCall, replaced, translates
+from convspec.readers.onnx.call import NodeCall, translates
 from convspec.readers.onnx.constants import EAGER_VALUES, Constant
 
 _FAR = 10**9  # exporters write this, or the largest integer, for "to the end"
@@ -90,7 +90,7 @@ def _gather(call: NodeCall) -> Any:
         options = {"num_embeddings": table.shape[0], "embedding_dim": table.shape[1]}
         return call.add(indices, call.learned("embedding", options, weight=table))
     if (stored := call.stored(1)) and isinstance(x, Constant):
-        return Constant.derived(tuple(map(fixed, shape)), lambda a, i: np.take(a, i.astype(int), axis), x, stored)
+        return Constant.derived(shape, lambda a, i: np.take(a, i.astype(int), axis), x, stored)
     is_list = stored and len(stored.shape) <= 1 and stored.is_readable and stored.size <= EAGER_VALUES**2
     if stored and is_list and (cut := _as_slice(stored.items())):
         return call.add(call.x, slicing(axis, cut), *([] if stored.shape else [builtin("squeeze", axes=[axis])]))

@@ -13,11 +13,6 @@ from convspec.readers.onnx.operators.products import product_shape
 from convspec.readers.onnx.operators.quantized import MS, with_the_shape_of
 
 
-@translates(MS + "Gelu")
-def _gelu(call: NodeCall) -> Any:
-    return call.add(call.x, builtin("gelu"))
-
-
 @translates(MS + "FastGelu", MS + "BiasGelu", MS + "QuickGelu", MS + "BiasAdd")
 def _with_bias(call: NodeCall) -> Any:
     call.require_shape(1, *call.x_shape[-1:])

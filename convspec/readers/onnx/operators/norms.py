@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from convspec.dims import Size, at_least, fixed, product
-from convspec.readers.importing.layer_spec import LayerSpec, builtin
+from convspec.readers.importing.layer_spec import builtin
 from convspec.readers.onnx.call import NodeCall, translates
 from convspec.readers.onnx.constants import Constant
 from convspec.readers.onnx.operators.arithmetic import with_constant
@@ -54,14 +54,10 @@ def _layer_norm(call: NodeCall) -> Any:
     scale, bias = call.stored(1), call.stored(2)
     options = {"eps": call.attributes.get("epsilon"), "axes": list(range(-count, 0)) if count > 1 else None}
     is_computed = scale is None or call.is_computed(2)
-    if (
-        scale
-        and not is_computed
-        and all(len(each.shape) == count and 1 not in each.shape for each in (scale, bias or scale))
-    ):
-        y = call.add(
-            call.x, call.learned("layer_norm", options | {"center": None if bias else False}, weight=scale, bias=bias)
-        )
+    fills_axes = all(len(each.shape) == count and 1 not in each.shape for each in (scale, bias) if each)
+    if fills_axes and not is_computed:
+        options["center"] = None if bias else False
+        y = call.add(call.x, call.learned("layer_norm", options, weight=scale, bias=bias))
     else:
         for index in (1, 2):
             call.require_within(index, shape)
@@ -78,10 +74,3 @@ def _layer_norm(call: NodeCall) -> Any:
 def _standardized(call: NodeCall) -> Any:
     call.distinct_axes(call.attributes.get("axes", ()), len(call.x_shape))
     return call.result(call.x_shape)
-
-
-@translates("LRN")
-def _response_norm(call: NodeCall) -> Any:
-    given = call.attributes
-    options = {"size": given["size"], "alpha": given.get("alpha"), "beta": given.get("beta"), "k": given.get("bias")}
-    return call.add(call.x, LayerSpec("local_response_norm", options))

@@ -64,11 +64,9 @@ def _gemm(call: NodeCall) -> Value:
 def _has_open_rank(call: NodeCall) -> bool:
     """Whether the input's rank may depend on free sizes. onnxruntime refuses a vector only if it can foresee one."""
     model = call.importer.model
-    drops_any = (
-        each.type == "Squeeze" and not (each.attributes or any(each.inputs[1:])) for each in model.body.operators
-    )
-    return bool(free_sizes(model.inputs)) and (
-        any(drops_any) or any(each.type == "If" for each in model.body.operators)
+    return bool(free_sizes(model.inputs)) and any(
+        node.type == "If" or (node.type == "Squeeze" and not node.attributes and not any(node.inputs[1:]))
+        for node in model.body.operators
     )
 
 
@@ -109,15 +107,17 @@ def _added_bias(call: NodeCall, weight: Constant) -> tuple[str, Constant | None]
     """If the product goes only to an `Add` of a bias: the name of that sum, and the bias."""
     body, product = call.importer.body, call.node.outputs[0]
     readers = body.readers.get(product, ())
-    if call.node.type == "MatMul" and product not in body.outputs and [each.type for each in readers] == ["Add"]:
-        (add,) = readers
-        bias = (
-            None if add.flaw or add.attributes else call.importer.values.get(add.inputs[1 - add.inputs.index(product)])
-        )
-        fits = isinstance(bias, Constant) and bias.shape == weight.shape[1:] and bias.dtype == weight.dtype
-        if isinstance(bias, Constant) and fits and not bias.is_symbolic:
-            return add.outputs[0], bias
-    return "", None
+    if call.node.type != "MatMul" or product in body.outputs or [each.type for each in readers] != ["Add"]:
+        return "", None
+    (add,) = readers
+    bias = None if add.flaw or add.attributes else call.importer.values.get(add.inputs[1 - add.inputs.index(product)])
+    if (
+        not isinstance(bias, Constant)
+        or bias.is_symbolic
+        or (bias.shape, bias.dtype) != (weight.shape[1:], weight.dtype)
+    ):
+        return "", None
+    return add.outputs[0], bias
 
 
 @translates("Einsum")

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from convspec.dims import all_of, any_of, at_least, ceil_div, equal, product
 from convspec.graph import Tensor
-from convspec.readers.importing.idioms import moving
-from convspec.readers.onnx.call import TRANSLATIONS, NodeCall, replaced, translates
+from convspec.readers.importing.idioms import moving, replaced
+from convspec.readers.onnx.call import TRANSLATIONS, NodeCall, translates
 from convspec.readers.onnx.definitions import WrongType
 
 MS = "com.microsoft."

@@ -139,7 +139,7 @@ def joined(call: NodeCall, values: list[Value], axis: int) -> Value:
         shape: Shape = (sum(constant.size for constant in constants),)
     else:
         shape = call.shape_after(builtin("concat", axis=axis), *shapes)
-    return Constant.derived(tuple(map(fixed, shape)), lambda *arrays: np.concatenate(arrays, axis), *constants)
+    return Constant.derived(shape, lambda *arrays: np.concatenate(arrays, axis), *constants)
 
 
 @translates("Expand")
@@ -170,7 +170,7 @@ def _tile(call: NodeCall) -> Any:
     ):
         return call.result(result)
     if isinstance(x, Constant) and not names_in(*repeats):
-        return Constant.derived(tuple(map(fixed, result)), lambda array: np.tile(array, repeats), x)
+        return Constant.derived(result, lambda array: np.tile(array, repeats), x)
     if all(1 in pair for pair in pairs):
         return call.add(call.x, *([builtin("expand", shape=repeats)] if repeats else []))
     # Each repeated axis gets a new one before it, along which it is expanded.

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from convspec.dims import Shape, at_least, at_most, fixed, product
+from convspec.dims import at_least, at_most, product
 from convspec.graph import Tensor
-from convspec.readers.importing.idioms import by_number
+from convspec.readers.importing.idioms import FUNCTIONS, reduced_shape, replaced
 from convspec.readers.importing.layer_spec import builtin
-from convspec.readers.onnx.call import NodeCall, is_integer, replaced, translates
+from convspec.readers.onnx.call import NodeCall, is_integer, translates
 from convspec.readers.onnx.constants import Constant
 from convspec.readers.onnx.folding import reduced
 from convspec.readers.onnx.operators.arithmetic import on_constants
@@ -19,37 +19,30 @@ _ON_FORMULAS = {"prod": "Mul", "sum": "Add", "max": "Max", "min": "Min"}
 _WITH_LAYERS = ("Mean", "Sum", "Max", "Min", "L2", "SumSquare")
 
 
-def _without(call: NodeCall, axes: list[int]) -> Shape:
-    keepdims = call.attributes.get("keepdims", 1) == 1
-    return tuple(1 if axis in axes else n for axis, n in enumerate(call.x_shape) if keepdims or axis not in axes)
-
-
 @translates(*(f"Reduce{name}" for name in (*_WITH_LAYERS, "Prod", "L1", "LogSum", "LogSumExp")))
 def _reduce(call: NodeCall) -> Any:
     x, name, rank = call.value(), call.operator.removeprefix("Reduce"), len(call.x_shape)
     axes, op, keepdims = call.axes(1, rank), name.lower(), call.attributes.get("keepdims", 1) == 1
     if not axes and not call.attributes.get("noop_with_empty_axes"):
         axes = list(range(rank))
-    shape = _without(call, axes)
+    shape = reduced_shape(call.x_shape, axes, keepdims)
     if isinstance(x, Constant) and x.size and op in _ON_FORMULAS:
         if not x.is_symbolic:
-            return Constant.derived(
-                tuple(map(fixed, shape)), lambda a: getattr(np, op)(a, (*axes,), keepdims=keepdims), x
-            )
+            return Constant.derived(shape, lambda a: getattr(np, op)(a, (*axes,), keepdims=keepdims), x)
         need = call.builder.needs()
         if constant := on_constants(call, lambda *_: reduced(_ON_FORMULAS[op], x, (*axes,), keepdims, need)):
             return constant
     if not isinstance(x, Tensor) or name not in _WITH_LAYERS or (op in ("mean", "l2") and is_integer(x)):
         return call.result(shape)
     squares = op in ("l2", "sumsquare")
-    chain = [by_number("power", 2)] if squares else []
+    chain = [FUNCTIONS["square"]] if squares else []
     is_pool = op == "mean" and rank > 2 and sorted(axes) == list(range(2, rank))
     if is_pool and not any(call.possible(at_most(size, 0)) for size in call.x_shape[1:]):
         chain.append(builtin("global_avg_pool", keepdims=keepdims or None))
     elif axes:
         chain.append(builtin("reduce", op="sum" if squares else op, axes=axes, keepdims=keepdims or None))
     if op == "l2":
-        chain.append(builtin("math", op="sqrt"))
+        chain.append(FUNCTIONS["sqrt"])
     return call.add(x, *chain)
 
 
@@ -57,7 +50,7 @@ def _reduce(call: NodeCall) -> Any:
 def _position(call: NodeCall) -> Any:
     axis = call.own_axis(0)
     call.require(at_least(call.x_shape[axis], 1), "it searches an empty axis", axis=axis)
-    return call.result(_without(call, [axis]))
+    return call.result(reduced_shape(call.x_shape, [axis], call.attributes.get("keepdims", 1) == 1))
 
 
 @translates("CumSum", "CumProd", "LogCumSumExp", "Hardmax", "LpNormalization")

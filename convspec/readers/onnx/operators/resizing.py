@@ -50,7 +50,7 @@ def _pad(call: NodeCall) -> Any:
     value = 0 if is_computed or x.dtype == "string" else call.number(2, "value") or 0
     only_adds = all(isinstance(amount, int) and amount >= 0 for pair in pairs for amount in pair)
     if isinstance(x, Constant) and mode == "zeros" and only_adds and not is_computed:
-        return Constant.derived(tuple(map(fixed, shape)), lambda a: np.pad(a, pairs, constant_values=value), x)
+        return Constant.derived(shape, lambda a: np.pad(a, pairs, constant_values=value), x)
     # A constant border is added before any is cut, since more may be cut than the input has. Others come from the rest.
     order = (maximum, minimum) if mode == "zeros" else (minimum, maximum)
     steps = [[(call.simplified(limit(a, 0)), call.simplified(limit(b, 0))) for a, b in pairs] for limit in order]

@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from convspec.dims import Shape, any_of, at_least, equal
-from convspec.readers.onnx.call import NodeCall, replaced, translates
+from convspec.readers.importing.idioms import replaced
+from convspec.readers.onnx.call import NodeCall, translates
 
 
 def _require_parts(call: NodeCall, shape: Shape, *counts: int) -> None:
@@ -43,8 +44,8 @@ def _short_time(call: NodeCall) -> Any:
     call.require_shape(2, frame)
     if frame is None:
         frame = call.shape_at(2)[0] if call.optional(2) else shape[1]
-    call.require(at_least(step, 1), "its `frame_step` is {step}, but must be positive", step=step)
-    call.require(at_least(frame, 1), "its `frame_length` is {frame}, but must be positive", frame=frame)
+    call.require_positive(step, "frame_step")
+    call.require_positive(frame, "frame_length")
     message = "the signal's length is {length}, smaller than the frame of {frame}"
     call.require(at_least(shape[1], frame), message, axis=1, length=shape[1], frame=frame)
     return call.result((shape[0], (shape[1] - frame) // step + 1, frame // 2 + 1 if onesided else frame, 2))
@@ -53,7 +54,7 @@ def _short_time(call: NodeCall) -> Any:
 @translates("HannWindow", "HammingWindow", "BlackmanWindow")
 def _window(call: NodeCall) -> Any:
     size = call.number(0, "size")
-    call.require(at_least(size, 1), "its `size` is {size}, but must be positive", size=size)
+    call.require_positive(size, "size")
     return call.result((size,))
 
 

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from convspec.dims import Shape, at_least, divisible, maximum, product
-from convspec.layers.needs import Divisor
+from convspec.dims import Shape, at_least, maximum, product
 from convspec.layers.window import span_of, split
 from convspec.readers.importing.layer_spec import LayerSpec, builtin
 from convspec.readers.onnx.call import NodeCall, Value, translates
 
 _AUTO_PAD = {"NOTSET": None, "": None, "VALID": "valid", "SAME_UPPER": "same_upper", "SAME_LOWER": "same_lower"}
-_MOST_AXES = 3  # of the layers that can run
+_LAYER_AXES = 3  # the built-in layers have up to so many spatial axes. Beyond that, only the shape is known.
 
 
 def pad_pairs(pads: list[Any], count: int) -> list[tuple[Any, Any]]:
@@ -31,13 +30,13 @@ def _window(call: NodeCall, kernel: Any) -> dict[str, Any]:
 
 
 def _type(name: str, options: dict[str, Any]) -> str:
-    return f"{name}{min(len(options['kernel']), _MOST_AXES)}d"
+    return f"{name}{min(len(options['kernel']), _LAYER_AXES)}d"
 
 
 @translates("Conv", "ConvTranspose")
 def _conv(call: NodeCall) -> Any:
     name, options = _filters(call)
-    if len(options["kernel"]) > _MOST_AXES or call.is_computed(1, 2):
+    if len(options["kernel"]) > _LAYER_AXES or call.is_computed(1, 2):
         return call.result(_shape_after(call, name, options, bias=2), form="with weights computed at run time")
     return call.add(call.x, call.learned(_type(name, options), options, weight=call.stored(1), bias=call.stored(2)))
 
@@ -91,8 +90,7 @@ def _deformable(call: NodeCall) -> Any:
     name, options = _filters(call)
     batch, _, *space = shape = _shape_after(call, name, options, bias=3)
     groups = call.attributes.get("offset_group", 1)
-    about = Divisor(call.x_shape[1], groups)
-    call.require(divisible(*about[:2]), "{count} channels do not divide into {divisor} offset groups", about=about)
+    call.quotient(call.x_shape[1], groups, "channels", "{divisor} offset groups")
     taps = groups * product(options["kernel"])
     call.require_shape(2, batch, taps * len(space), *space)
     call.require_shape(4, batch, taps, *space)
@@ -106,9 +104,9 @@ def _pool(call: NodeCall) -> Any:
     if call.operator == "AveragePool":
         options["count_include_pad"] = bool(given.get("count_include_pad")) or None
     layer = LayerSpec(_type("max_pool" if call.operator == "MaxPool" else "avg_pool", options), options)
-    if len(options["kernel"]) > _MOST_AXES:
+    if len(options["kernel"]) > _LAYER_AXES:
         call.require_rank(call.x, len(options["kernel"]) + 2)
-        return call.result(*[call.shape_after(layer, call.x_shape)] * 2, form=f"on more than {_MOST_AXES} axes")
+        return call.result(*[call.shape_after(layer, call.x_shape)] * 2, form=f"on more than {_LAYER_AXES} axes")
     y = call.add(call.x, layer)
     if call.operator == "LpPool":
         call.without_values(y)
@@ -142,15 +140,10 @@ def _unpool(call: NodeCall) -> Any:
 
 @translates("Col2Im")
 def _folded_blocks(call: NodeCall) -> Any:
-    (batch, rows, count), image, block = (
-        call.shape_at(0, 3),
-        call.needed(1, "image_shape"),
-        call.needed(2, "block_shape"),
-    )
+    batch, rows, count = call.shape_at(0, 3)
+    image, block = call.needed(1, "image_shape"), call.needed(2, "block_shape")
     call.require_shape(2, len(image))
     options = _window(call, block) | {"filters": 1}
     positions = call.shape_after(LayerSpec(_type("conv", options), options), (1, 1, *image))
     call.same(count, product(positions), "numbers of blocks")
-    about = Divisor(rows, product(block))
-    call.require(divisible(*about[:2]), "{count} rows do not divide into blocks of {divisor}", about=about)
-    return call.result((batch, rows // about.divisor, *image))
+    return call.result((batch, call.quotient(rows, product(block), "rows", "blocks of {divisor}"), *image))
