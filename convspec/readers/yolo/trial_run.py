@@ -22,34 +22,37 @@ def check(model: LoweredModel) -> None:
     """Add what would fail in that run to the graph's requirements."""
     head = model.file.module(model.file.rows[-1])
     if head and head.sets_stride and isinstance(model, YoloImporter):  # a fork's own code has made that run
-        _check_joins(model)
-        _check_strides(model)
+        _check_shapes(model)
         if not model.file.repository.is_package:
             _check_batch_norms(model)
             _check_auxiliary_levels(model)
 
 
-def _check_joins(model: LoweredModel) -> None:
-    """Maps of different strides can meet at a size that a setting has fixed."""
-    file = model.file
-    if model.builder.graph.fixed.keys().isdisjoint({"H", "W"}):
-        return
-    joins = filter(file.joins, file.rows)
-    odd = [row.number for row in joins if row.number in model.outputs and len({*map(model.level, row.reads)}) > 1]
-    if odd and (number := _run(model).first_failing_row()) in odd:
-        need = Need(False, "shape-mismatch", f"its inputs differ in {_RUN}", {}, "from", about=SameSize())
-        _fail(model, file.rows[number], need)
-
-
-def _check_strides(model: LoweredModel) -> None:
-    """Every multiple of a stride such as 48 can work, though 256 does not."""
+def _check_shapes(model: LoweredModel) -> None:
+    """The claim covers that run, unless a setting replaces it, or a stride such as 48 does not divide 256."""
     rows = model.file.rows
-    odd = next(((row, s) for row in rows for s in model.strides([row.number]) if SIZE % s), None)
-    if odd and model.first_failing_row() is None and (number := _run(model).first_failing_row()):
-        culprit, stride = odd
-        message = f"it fails in {_RUN}, which is no multiple of the stride {stride} of row {culprit.number}"
-        need = Need(False, "shape-mismatch", message, {}, "from", about=TrialRunStride(culprit.number))
-        _fail(model, rows[number], need)
+    uneven = next(((row.number, s) for row in rows for s in model.strides([row.number]) if SIZE % s), None)
+    is_set = not model.builder.settings.keys().isdisjoint(("H", "W"))
+    if not (uneven or is_set):
+        return
+    # Maps of different strides can meet at one size. That is likely the cause of any other failure there.
+    joins = (row for row in filter(model.file.joins, rows) if is_set and row.number in model.outputs)
+    odd_joins = [row.number for row in joins if len({*map(model.level, row.reads)}) > 1]
+    is_sound = model.first_failing_row() is None
+    requirements = _run(model).builder.graph.requirements if is_sound or odd_joins else []
+    if (failure := next((one for one in requirements if one.condition is False), None)) is None:
+        return
+    row = rows[row_of(failure.layer)]
+    if row.number in odd_joins:
+        _fail(model, row, Need(False, "shape-mismatch", f"its inputs differ in {_RUN}", {}, "from", about=SameSize()))
+    elif is_sound and uneven:
+        message = f"it fails in {_RUN}, which is no multiple of the stride {uneven[1]} of row {uneven[0]}"
+        _fail(model, row, Need(False, "shape-mismatch", message, {}, "from", about=TrialRunStride(uneven[0])))
+    elif is_sound:
+        need = failure.need
+        _fail(model, row, Need(False, need.rule, f"in {_RUN}, {need.message}", {}, need.option))
+
+
 
 
 def _check_batch_norms(model: LoweredModel) -> None:

@@ -140,6 +140,22 @@ def test_a_stride_whose_multiples_all_work_can_fail_the_trial_run():
     assert check(*rows[:3], DETECT).ok
 
 
+def test_the_first_row_can_fail_the_trial_run():
+    rows = ("[-1, 1, nn.PixelUnshuffle, [3]]", "[-1, 1, nn.Conv2d, [27, 3, 1]]", "[-1, 1, Conv, [64, 3, 16]]", DETECT)
+    (found,) = check(*rows).diagnostics  # every multiple of 48 works
+    assert found.layer == "0" and "trial run" in found.message
+
+
+@pytest.mark.parametrize(
+    ("row", "rule"),
+    [("A2C2f, [64, True, 5]", "not-divisible"), ("nn.LayerNorm, [[64, 20, 20]]", "shape-mismatch")],
+)
+def test_a_row_that_suits_only_the_given_size_fails_the_trial_run(row, rule):
+    """At stride 32 the map is 20×20, and 8×8 in that run."""
+    (found,) = check(*PYRAMID, f"[-1, 1, {row}]", DETECT, H=640, W=640).diagnostics
+    assert (found.layer, found.rule) == ("3", rule) and "in the trial run at 256×256" in found.message
+
+
 def test_a_yoloe_model_has_no_pose():
     rows = (*PYRAMID, "[[2], 1, Pose, [nc, kpt_shape]]")
     assert rules(check(*rows, top="kpt_shape: [2, 2]", name="yoloema.yaml")) == ["unsupported-by-framework"]
