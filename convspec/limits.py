@@ -17,6 +17,7 @@ EXECUTOR_BYTES = 4 * 2**30
 EXECUTOR_STEPS = 2 * 10**10  # for one layer
 SPLIT_PIECES = 4_096
 YOLO_REPEATS = 2_000  # added up over the rows
+YOLO_INNER_BLOCKS = 100  # that one argument of a row counts or lists
 PLANS_CONFIGURATIONS = 500
 PLANS_STAGES = 16
 PLANS_BLOCKS = 10_000  # convolutions and residual blocks, added up over the configurations
@@ -58,6 +59,7 @@ FIX_TRACES = 12  # runs of a model's own code that confirm fixes, for one findin
 FIX_FORK_MODELS = 24  # that a YOLO fork's own code builds for one file
 FIX_ROUNDS = 100  # fixes that `--fix` makes for one file
 FIX_RENUMBERING = 20_000  # rows of a YOLO file times its distinct indices, up to which all of those are shifted at once
+FIX_ROW_VALUES = 2  # the likeliest others for one number in a YOLO row
 FIX_ROWS = 64  # the nearest rows of a YOLO file that a wrong index is taken to have meant
 
 # Past these a question about free sizes ends as undecided.

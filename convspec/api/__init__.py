@@ -37,7 +37,7 @@ def loads(text: str, *, settings: Mapping[str, object] | None = None, scale: str
 
 def _chosen(networks: list[Network], settings: Mapping[str, object] | None, scale: str | None) -> Network:
     network = only_one(networks)
-    if scale is not None and not readers.applied_scale(network):
+    if scale is not None and not network.is_chosen:
         raise UsageError(NO_SCALES)
     return with_picture(settled(network, settings or {}))
 

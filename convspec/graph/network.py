@@ -32,6 +32,8 @@ class Network(ABC):
     """Which of the file's several networks this is, such as a YOLO scale."""
     variant_kind: str = "scale"
     """The format's word for a variant, which is also the option that chooses one."""
+    is_chosen: bool = False
+    """It was read as a named variant. If not, asking for one did nothing."""
     dialect: Dialect = GENERIC
     causal: Span | None = None
     """Where the network claims to be causal."""

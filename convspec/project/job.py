@@ -124,7 +124,7 @@ class Job:
                 known.update(*(self._prepared(network).settable() for network in read))
             except Exception:  # the same will happen when the file is worked on, and be reported then
                 return
-            scaled = scaled or any(map(readers.applied_scale, read))
+            scaled = scaled or any(network.is_chosen for network in read)
         require_known(self._settings, known)
         if not scaled:
             raise UsageError(NO_SCALES)

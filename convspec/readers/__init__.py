@@ -36,11 +36,6 @@ def read(path: Path, scale: str | None = None, config: Mapping[str, Any] | None 
     return read_text(Source.decode(data, str(path)), scale, config)
 
 
-def applied_scale(network: Network) -> bool:
-    """False if `network` has no scales, so that asking for one did nothing."""
-    return any(reader.applied_scale(network) for reader in readers())
-
-
 def _read_binary(path: Path, head: bytes) -> Network | None:
     from convspec.readers.detect import Unchecked
 
@@ -54,19 +49,16 @@ def _read_binary(path: Path, head: bytes) -> Network | None:
 
 
 def read_text(source: Source, scale: str | None = None, config: Mapping[str, Any] | None = None) -> list[Network]:
+    from convspec.readers.detect import network_root
+
+    cleaned = source
     try:
-        return _read_text(source, scale, config or {})
+        for reader in readers():
+            if network := reader.read_text(cleaned):
+                return [network]
+            cleaned = reader.cleaned(cleaned)
+        owner, root = network_root(cleaned)
+        return owner.read_yaml(cleaned, root, scale, config or {})
     except NetworkError as error:
         error.source = source
         raise
-
-
-def _read_text(source: Source, scale: str | None, config: Mapping[str, Any]) -> list[Network]:
-    from convspec.readers.detect import network_root
-
-    for reader in readers():
-        if network := reader.read_text(source):
-            return [network]
-        source = reader.cleaned(source)
-    owner, root = network_root(source)
-    return owner.read_yaml(source, root, scale, config)

@@ -53,10 +53,6 @@ class Reader:
     def read_yaml(self, source: Source, root: Table, scale: str | None, config: Mapping[str, Any]) -> list[Network]:
         raise NotImplementedError
 
-    def applied_scale(self, network: Network) -> bool:
-        """Whether `network`, which may be another reader's, was read at the scale that was asked for."""
-        return False
-
     # Other text
 
     def read_text(self, source: Source) -> Network | None:

@@ -39,10 +39,5 @@ class PlansReader(Reader):
 
         return read_plans(source, root, scale, run_code=bool(config.get("run-code")))
 
-    def applied_scale(self, network: Network) -> bool:
-        from convspec.readers.nnunet.network import Configuration
-
-        return isinstance(network, Configuration) and network.is_chosen
-
 
 READER = PlansReader()

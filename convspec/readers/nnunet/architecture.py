@@ -100,40 +100,42 @@ def read_unet(configuration: Section, rank: int) -> UNet:
     # nnU-Net looks all over the package for a class that is not where the file says.
     if kind not in ARGUMENTS or (module and not named.value.startswith(_PACKAGE)):
         raise NoRule(named)
-    return (_older if named.name == "UNet_class_name" else _current)(configuration, kind, rank)
+    return (_from_older_layout if named.name == "UNet_class_name" else _from_current_layout)(configuration, kind, rank)
 
 
-def _older(configuration: Section, kind: str, rank: int) -> UNet:
+def _from_older_layout(configuration: Section, kind: str, rank: int) -> UNet:
     get = configuration.required
     depths = get("n_conv_per_stage_encoder")
-    count = len(depths.need(lambda value: isinstance(value, list) and len(value) > 1, "a list for 2 stages or more"))
-    lists = _Lists(count, rank, depths)
+    count = len(depths.checked(lambda value: isinstance(value, list) and len(value) > 1, "a list for 2 stages or more"))
+    per_stage = _PerStage(count, rank, depths)
     first, most = get("UNet_base_num_features").count(), get("unet_max_num_features").count()
     features = [min(first * 2**stage, most) for stage in range(count)]
     kernels, strides = get("conv_kernel_sizes"), get("pool_op_kernel_sizes")
-    stages = tuple(map(Stage, features, lists.windows(kernels), lists.windows(strides), lists.counts(depths)))
+    stages = tuple(
+        map(Stage, features, per_stage.windows(kernels), per_stage.windows(strides), per_stage.counts(depths))
+    )
     operations = {"norm": LayerSpec("instance_norm", {"affine": True}), "nonlin": LayerSpec("leaky_relu")}
-    decoder = lists.counts(get("n_conv_per_stage_decoder"), fewer=1)
+    decoder = per_stage.counts(get("n_conv_per_stage_decoder"), fewer=1)
     return UNet(stages, decoder, features[0] if kind == RESIDUAL else None, True, operations, strides, kernels)
 
 
-def _current(configuration: Section, kind: str, rank: int) -> UNet:
+def _from_current_layout(configuration: Section, kind: str, rank: int) -> UNet:
     architecture = section(configuration, "architecture")
     arguments = section(architecture, "arch_kwargs")
     get = arguments.required
     _check_keywords(arguments.entries, kind, ARGUMENTS[kind])
     _check_imports(architecture, arguments)
     _torch_class(get("conv_op"), ["Conv"], rank)
-    lists = _Lists(get("n_stages").count(2), rank, get("n_stages"))
-    features, kernels, strides = lists.counts(get("features_per_stage")), get("kernel_sizes"), get("strides")
-    columns = features, lists.windows(kernels), lists.windows(strides), lists.counts(get(_DEPTHS[kind]))
+    per_stage = _PerStage(get("n_stages").count(2), rank, get("n_stages"))
+    features, kernels, strides = per_stage.counts(get("features_per_stage")), get("kernel_sizes"), get("strides")
+    columns = features, per_stage.windows(kernels), per_stage.windows(strides), per_stage.counts(get(_DEPTHS[kind]))
     stages = tuple(map(Stage, *columns))
     if block := arguments.optional("block"):
         if block.value == f"{_PACKAGE}building_blocks.residual.BottleneckD":
-            stages = tuple(map(Stage, *columns, lists.counts(get("bottleneck_channels"))))
+            stages = tuple(map(Stage, *columns, per_stage.counts(get("bottleneck_channels"))))
         elif block.value != f"{_PACKAGE}building_blocks.residual.BasicBlockD":
             raise NoRule(block)
-    decoder = lists.counts(get("n_conv_per_stage_decoder"), fewer=1)
+    decoder = per_stage.counts(get("n_conv_per_stage_decoder"), fewer=1)
     stem = entry.count() if (entry := arguments.optional("stem_channels")) else features[0]
     bias, nonlin_first = (
         bool(entry and entry.value) for entry in map(arguments.optional, ("conv_bias", "nonlin_first"))
@@ -154,7 +156,7 @@ def _check_keywords(given: Mapping[str, JsonEntry], callee: str, taken: list[str
 def imported(architecture: Section) -> list[str]:
     """The arguments whose values nnU-Net looks up as classes."""
     entry = architecture.required("_kw_requires_import")
-    entry.need(lambda value: isinstance(value, list), "a list of names")
+    entry.checked(lambda value: isinstance(value, list), "a list of names")
     return [item.text() for item in entry.items()]
 
 
@@ -193,13 +195,13 @@ def _option(entry: JsonEntry) -> Any:
     if entry.name in ("affine", "bias"):
         return bool(entry.value)
     if entry.name == "approximate":
-        return entry.need(lambda value: value in ("none", "tanh"), quoted(('"none"', '"tanh"'), "or"))
+        return entry.checked(lambda value: value in ("none", "tanh"), quoted(('"none"', '"tanh"'), "or"))
     if entry.name == "num_parameters":
         return entry.count()
-    return entry.need(lambda value: isinstance(value, int | float) and abs(value) < limits.INTEGER, "a number")
+    return entry.checked(lambda value: isinstance(value, int | float) and abs(value) < limits.INTEGER, "a number")
 
 
-class _Lists:
+class _PerStage:
     """Reads the arguments that have an entry for each stage, or one number for all."""
 
     def __init__(self, stages: int, rank: int, counted_by: JsonEntry) -> None:

@@ -15,6 +15,8 @@ _ALL = ("dropout", "norm", "nonlin")
 
 
 class UNetLowering:
+    """Adds a U-Net's layers to a graph. A kernel or a stride of one number is for every axis."""
+
     def __init__(self, unet: UNet, builder: Builder, origin: Origin, rank: int) -> None:
         self._unet, self._builder, self._origin, self._rank = unet, builder, origin, rank
 

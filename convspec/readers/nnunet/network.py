@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
 
-from convspec.diagnostics import Diagnostic, NetworkError, UsageError
+from convspec.diagnostics import Diagnostic, NetworkError
 from convspec.diagnostics.source import Source
 from convspec.diagnostics.words import shortened
 from convspec.dims import Size
@@ -13,11 +12,11 @@ from convspec.graph import Origin, Requirement
 from convspec.graph.builder import Builder
 from convspec.graph.network import Network
 from convspec.layers.dialects import PYTORCH
+from convspec.readers.base import count_setting
 from convspec.readers.nnunet import findings, plans
 from convspec.readers.nnunet.architecture import NoRule, UNet, read_unet
-from convspec.readers.nnunet.dataset import Dataset
 from convspec.readers.nnunet.lower import UNetLowering
-from convspec.readers.nnunet.plans import JsonEntry, Section
+from convspec.readers.nnunet.plans import Dataset, JsonEntry, Section
 
 _AXES = {1: "L", 2: "HW", 3: "DHW"}
 
@@ -27,8 +26,6 @@ class Configuration(Network):
 
     dialect = PYTORCH
     variant_kind = "configuration"
-    is_chosen = False
-    """It was asked for by name."""
     lineage: list[str]
     section: Section
     patch: JsonEntry
@@ -57,7 +54,7 @@ class Configuration(Network):
         self.section = plans.resolved(self.lineage, written)
         self.findings += [*findings.ignored_keys(self.section), *findings.missing_stages(self.section, written)]
         self.patch = self.section.required("patch_size")
-        self.patch.need(lambda value: isinstance(value, list) and len(value) in _AXES, "a list of 2 or 3 sizes")
+        self.patch.checked(lambda value: isinstance(value, list) and len(value) in _AXES, "a list of 2 or 3 sizes")
         self.batch = self.section.required("batch_size").count()
         self.axes = _AXES[len([item.count() for item in self.patch.items()])]
         self.unet = read_unet(self.section, len(self.axes))
@@ -109,12 +106,10 @@ class Configuration(Network):
 
     def _number(self, builder: Builder, name: str, known: int | None) -> Size:
         """One that nothing gives stays free, except in a question about the patch, on which it has no bearing."""
-        value: Any = builder.settings.get(name, known)
+        value = builder.settings.get(name, known)
         if value is None:
             return builder.size(name) if self.view.claims else 2
-        if not isinstance(value, int) or value < 1:
-            raise UsageError(f"cannot set `{name}` to `{value}`: it must be a whole number from 1")
-        return value
+        return count_setting(name, value)
 
     def explain(self, failure: Requirement, example: Mapping[str, int]) -> Diagnostic | None:
         from convspec.readers.nnunet.explain import explained

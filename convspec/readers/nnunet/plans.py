@@ -1,9 +1,10 @@
-"""A plans file as plain data: its configurations, each with what it inherits."""
+"""A plans file as plain data: its configurations, each with what it inherits, and the dataset beside it."""
 
 from __future__ import annotations
 
 import json
 from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from convspec import limits
@@ -28,7 +29,7 @@ class JsonEntry(NamedTuple):
         return self.node.span
 
     def entries(self) -> dict[str, JsonEntry]:
-        self.need(lambda value: isinstance(value, dict), "an object")
+        self.checked(lambda value: isinstance(value, dict), "an object")
         assert isinstance(self.node, Table)
         return {
             name: JsonEntry(name, self.value[name], node, self.node.keys[name].span, self.owner)
@@ -41,19 +42,20 @@ class JsonEntry(NamedTuple):
         pairs = enumerate(zip(self.value, self.node.items, strict=True))
         return [JsonEntry(f"{self.name}[{i}]", value, node, node.span, self.owner) for i, (value, node) in pairs]
 
-    def need(self, test: Callable[[Any], bool], wanted: str) -> Any:
+    def checked(self, test: Callable[[Any], bool], wanted: str) -> Any:
+        """The value, if it passes `test`."""
         if not test(self.value):
             raise self.fault(f"must be {wanted}, not `{shortened(json.dumps(self.value))}`")
         return self.value
 
     def count(self, least: int = 1) -> int:
-        found: int = self.need(lambda value: type(value) is int and value >= least, f"a whole number from {least}")
+        found: int = self.checked(lambda value: type(value) is int and value >= least, f"a whole number from {least}")
         if found > limits.INTEGER:
             raise fault("limit-exceeded", f"this number is past the limit of {limits.INTEGER:,}", self.span)
         return found
 
     def text(self) -> str:
-        found: str = self.need(lambda value: isinstance(value, str), "a name")
+        found: str = self.checked(lambda value: isinstance(value, str), "a name")
         return found
 
     def fault(self, problem: str, *help: str) -> NetworkError:
@@ -130,3 +132,30 @@ def stages_named(configuration: Section) -> Iterator[JsonEntry]:
     """The other configurations of its cascade."""
     for link in filter(None, map(configuration.optional, ("previous_stage", "next_stage"))):
         yield from link.items() if link.name == "next_stage" and isinstance(link.value, list) else [link]
+
+
+class Dataset(NamedTuple):
+    """The numbers of channels and classes, which nnU-Net keeps in `dataset.json`."""
+
+    channels: int
+    classes: int
+    """One for each label or, in region-based training, for each region."""
+    foreground: int
+    """The labels besides the background. A cascade's second stage gets a channel for each."""
+
+
+def dataset_beside(plans: str) -> Dataset | None:
+    """None if there is none that nnU-Net could use. It bears on no verdict, only on shapes and parameters."""
+    path = Path(plans).parent / "dataset.json"
+    try:
+        if plans.startswith("<") or not path.is_file() or path.stat().st_size > limits.FILE_BYTES:
+            return None
+        data = json.loads(path.read_bytes())
+        channels = len(data["modality"] if "modality" in data else data["channel_names"])
+        written = (value for name, value in data["labels"].items() if name != "ignore")
+        regions = [list(map(int, value if isinstance(value, list) else [value])) for value in written]
+    except (OSError, ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError):
+        return None
+    labels = {label for region in regions for label in region}
+    classes = sum(map(any, regions)) if any(len(region) > 1 for region in regions) else len(labels)
+    return Dataset(channels, classes, len(labels - {0})) if channels and classes else None

@@ -7,13 +7,13 @@ from convspec.diagnostics import fault
 from convspec.diagnostics.source import Source
 from convspec.diagnostics.words import quoted, shortened
 from convspec.graph.network import Network
-from convspec.readers.nnunet import dataset, findings, plans
+from convspec.readers.nnunet import findings, plans
 from convspec.readers.nnunet.network import Configuration
 from convspec.readers.yaml.document import Table
 
 
 def read_plans(source: Source, root: Table, chosen: str | None, *, run_code: bool = False) -> list[Network]:
-    written, data = plans.configurations(source, root), dataset.beside(source.path)
+    written, data = plans.configurations(source, root), plans.dataset_beside(source.path)
     table = root.values["configurations"]
     assert isinstance(table, Table)
     if chosen in written:

@@ -20,10 +20,9 @@ from convspec.layers.needs import Need, NoShape
 from convspec.layers.options import Flag, Integer, Kind, LayerName, ListOf, OptionError, OrNull
 from convspec.readers.spec.extent import check_extent
 from convspec.readers.spec.model import REQUIRED, Entry, Parsed, Where, as_list, free_sizes, unnamed_sizes
-from convspec.readers.spec.refusals import refusals
+from convspec.readers.spec.refusals import Strides, refusals
 from convspec.readers.spec.scalars import value_of
 from convspec.readers.spec.scope import Scope
-from convspec.readers.spec.strides import Strides
 from convspec.readers.yaml.document import Scalar
 
 Tensors = tuple[Tensor, ...]
@@ -62,7 +61,7 @@ class SpecLowering:
         if not self._declare():
             return
         check_extent(parsed, self._globals)
-        self._globals.budget.left = limits.YAML_VALUES
+        self._globals.expanded.left = limits.YAML_VALUES
         unnamed = unnamed_sizes(parsed)
         inputs = {name: self._input(name, where, shape, unnamed) for name, where, shape in parsed.inputs()}
         for name, ranges in parsed.data.get("sizes", {}).items():
@@ -152,7 +151,7 @@ class SpecLowering:
         return frame.local["prev"]
 
     def _record(self, path: str, tensors: Tensors, entry: Entry) -> None:
-        self._globals.budget.spend(len(tensors))
+        self._globals.expanded.spend(len(tensors))
         is_split = len(tensors) > 1 or (entry.type == "split" and "repeat" not in entry.data)
         pieces = {f"{path}.{index}": (tensor,) for index, tensor in enumerate(tensors)} if is_split else {}
         if path in self._by_path:
@@ -173,8 +172,8 @@ class SpecLowering:
         first, *others = as_list(entry.data.get("from", "prev"))
         inputs: Tensors = (self._one(first, frame, path, origin),)
         scope = self._scope(frame.scope, inputs)
-        scope.budget.span = origin.span
-        scope.budget.spend(1 + len(others))
+        scope.expanded.span = origin.span
+        scope.expanded.spend(1 + len(others))
         outputs: Tensors = (Tensor(path, None),)
         with self._builder.guard(path, origin):
             # Its other inputs may be left out with it, and its `expect` is not about what it passes on.

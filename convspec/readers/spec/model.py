@@ -7,6 +7,7 @@ from functools import cache
 from itertools import islice
 from typing import Any, NamedTuple, TypeAlias
 
+from convspec import limits
 from convspec.diagnostics import Diagnostic, NetworkError, Span
 from convspec.dims.expression import ExpressionError, names_used
 from convspec.layers.options import Kind
@@ -19,7 +20,6 @@ Where: TypeAlias = tuple[str | int, ...]
 VERSION = 1
 REQUIRED = "required"
 LIST_DEPTH = 3
-MOST_PROBLEMS = 100
 
 
 class Entry(NamedTuple):
@@ -84,7 +84,7 @@ class Parsed(NamedTuple):
 
 def refuse(problems: Iterable[Diagnostic]) -> None:
     """Raise the first so many problems, if there are any."""
-    if found := dict.fromkeys(islice(problems, MOST_PROBLEMS)):
+    if found := dict.fromkeys(islice(problems, limits.ERRORS)):
         raise NetworkError(*sorted(found, key=lambda diagnostic: diagnostic.span or ()))
 
 

@@ -39,14 +39,14 @@ class Scope:
         self, parent: Scope | None = None, channels: Callable[[], Value] | None = None, **values: Value
     ) -> None:
         self.values = values
-        self.budget: ValueCount = parent.budget if parent else ValueCount()
+        self.expanded: ValueCount = parent.expanded if parent else ValueCount()
         self._parent = parent
         self._channels = channels
         self._pending: dict[str, Callable[[], Value]] = {}
         self._open: list[str] = []
 
     def define(self, name: str, compute: Callable[[], Value]) -> None:
-        self.budget.spend(1)
+        self.expanded.spend(1)
         self._pending[name] = compute
 
     def evaluate(self, value: Any, require: Require, wanted: type | None = None) -> Value:
@@ -65,7 +65,7 @@ class Scope:
             return value
         if value.isidentifier():
             return self.lookup(value)
-        self.budget.spend(len(value) // 2)
+        self.expanded.spend(len(value) // 2)
         return Evaluator(self.lookup, require, wanted)(value)
 
     def _measure(self, value: Value, depth: int = 0) -> None:
@@ -73,11 +73,11 @@ class Scope:
         if isinstance(value, list):
             if depth == LIST_DEPTH:
                 raise ExpressionError(f"lists are nested deeper than the limit of {LIST_DEPTH}", "limit-exceeded")
-            self.budget.spend(len(value))
+            self.expanded.spend(len(value))
             for item in value:
                 self._measure(item, depth + 1)
         elif not depth:
-            self.budget.spend(1)
+            self.expanded.spend(1)
 
     def lookup(self, name: str) -> Value:
         scope: Scope | None = self

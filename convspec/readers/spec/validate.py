@@ -14,12 +14,13 @@ from typing import Any
 
 from jsonschema import Draft202012Validator, ValidationError
 
+from convspec import limits
 from convspec.diagnostics import Diagnostic, Span
 from convspec.diagnostics.words import closest, did_you_mean, listed, quoted, shortened
 from convspec.layers.options import Schema
 from convspec.layers.registry import COMMON_KEYS, registry
 from convspec.readers.spec import schema
-from convspec.readers.spec.model import MOST_PROBLEMS, Entry, Parsed, Where
+from convspec.readers.spec.model import Entry, Parsed, Where
 
 _REMEMBERED = 10_000
 _TYPE_WORDS = {
@@ -101,7 +102,7 @@ def _without_type(data: Any, span: Span) -> Diagnostic:
         name = data.removeprefix("type:") if isinstance(data, str) and data else "..."
         hint = f"write `{{type: {shortened(name)}}}`"
         return Diagnostic("schema", "a layer must be a mapping with a `type`", span, help=(hint,))
-    keys = list(islice(data, MOST_PROBLEMS))
+    keys = list(islice(data, limits.ERRORS))
     message = "this layer needs a `type`"
     if "type" not in data and (slip := next((key for key in keys if closest(key, ["type"])), None)):
         message += f"; is `{shortened(slip)}` meant to be that?"
@@ -120,7 +121,7 @@ def _unknown_type(entry: Entry, parsed: Parsed) -> Diagnostic:
 def violations(errors: Iterable[ValidationError], parsed: Parsed, entry: Entry | None = None) -> list[Diagnostic]:
     """`errors` are about one layer's `entry`, or else about the whole spec."""
     found: dict[object, Diagnostic] = {}
-    for error in islice(errors, MOST_PROBLEMS):
+    for error in islice(errors, limits.ERRORS):
         violation = _Violation(error, parsed, entry)
         if error.validator == "additionalProperties":
             found |= {each.span: each for each in violation.unknown_keys()}
@@ -145,7 +146,7 @@ class _Violation:
 
     def _extra_keys(self) -> Iterator[str]:
         known = self._error.schema["properties"]
-        return islice((name for name in self._error.instance if name not in known), MOST_PROBLEMS)
+        return islice((name for name in self._error.instance if name not in known), limits.ERRORS)
 
     def unknown_keys(self) -> Iterator[Diagnostic]:
         known = self._error.schema["properties"]

@@ -54,11 +54,6 @@ class YoloReader(Reader):
                 raise _missing_section(key, root)
         return read_yolo(source, root, scale, config)
 
-    def applied_scale(self, network: Network) -> bool:
-        from convspec.readers.yolo.network import Yolo
-
-        return isinstance(network, Yolo) and network.scale.name is not None
-
 
 def _mentions_a_row(text: str) -> bool:
     return bool(_ROW.search(text) or _DUMPED_ROW.search(text))

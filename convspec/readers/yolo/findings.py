@@ -122,15 +122,17 @@ def _hidden_index(file: ModelFile, checker: RowChecker) -> Iterator[Diagnostic]:
         return
     from convspec.readers.yolo.fixes.candidates import Candidates
 
-    place, candidates = model.odd_inputs(row)[0], Candidates(model, checker.budget)
+    place, budget = model.odd_inputs(row)[0], checker.budget
+    candidates = Candidates(model, budget)
     level, wanted = model.level(row.reads[place]), model.level(row.reads[row.main_input])
     assert level is not None and wanted is not None
     every = chain(candidates.renumbered(lambda one: one.moved > 1), candidates.repointed(row, place, wanted))
-    fix = RowChecker(copy, checker.budget).first_that_mends(every)
-    # Unless the search was whole and found nothing, or an error already speaks of the indices.
-    is_likely = (fix or checker.budget.cut_short) and (checker.mends(file.rows, {}) or checker.is_spent)
-    notes = checker.budget.take_notes()
-    if is_likely:
+    fix = RowChecker(copy, budget).first_that_mends(every)
+    if not (fix or budget.cut_short or budget.narrowed):  # no other indices suit the assumption
+        return
+    has_error = not checker.mends(file.rows, {}) and not budget.cut_short  # which already speaks of the indices
+    notes = budget.take_notes(found_a_fix=bool(fix))
+    if not has_error:
         above = sorted(assumed & upstream(file.rows, row.number))
         names = quoted(dict.fromkeys(shortened(file.rows[number].module) for number in above), "or")
         clash = f"row {row.reads[place]} has {level.short}, where {wanted.short} is needed"
@@ -232,7 +234,7 @@ def _unread_rows(file: ModelFile, checker: RowChecker) -> Iterator[Diagnostic]:
     if fix and checker.mends(rows, {}):  # if the file has errors, they speak of the indices
         help = [fix.with_edits(file), "or delete it and renumber"]
         notes += [fix.note] if fix.note else []
-    yield unread(first, *help, notes=[*notes, *checker.budget.take_notes()])
+    yield unread(first, *help, notes=[*notes, *checker.budget.take_notes(found_a_fix=bool(fix))])
     for number in others:
         yield unread(number, usual)
 
@@ -249,4 +251,5 @@ def _stale_comments(file: ModelFile, checker: RowChecker) -> Iterator[Diagnostic
             help = "renumber the comments, and see that no index in `from` still follows the old numbers"
             edits = tuple(TextEdit(comment.span, str(comment.row)) for comment in (first, *others))
             fix = Fix(help, edits) if not unused_rows(file.rows) and checker.mends(file.rows, {}) else help
-            yield warning("stale-comment", message, first.span, fix, row=first.row, notes=checker.budget.take_notes())
+            notes = checker.budget.take_notes(found_a_fix=isinstance(fix, Fix))
+            yield warning("stale-comment", message, first.span, fix, row=first.row, notes=notes)

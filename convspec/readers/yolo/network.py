@@ -25,6 +25,7 @@ class Yolo(Network):
         self.source = file.source
         self.path = file.source.path
         self.variant = scale.name if file.keys.get("scales") else None
+        self.is_chosen = scale.name is not None
         self.file = file
         self.scale = scale
         self.checker = checker

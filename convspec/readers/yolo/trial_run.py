@@ -53,8 +53,6 @@ def _check_shapes(model: LoweredModel) -> None:
         _fail(model, row, Need(False, need.rule, f"in {_RUN}, {need.message}", {}, need.option))
 
 
-
-
 def _check_batch_norms(model: LoweredModel) -> None:
     """The older repositories make that run in training mode, where a batch norm needs more than one value."""
     rows = model.file.rows

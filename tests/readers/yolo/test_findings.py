@@ -5,6 +5,7 @@ import re
 import pytest
 
 import convspec
+from convspec import limits
 from tests.readers.yolo.models import DETECT, EXAMPLE, PYRAMID, UP, check, errors, join, networks, rules, text
 from tests.support.commands import run
 
@@ -151,7 +152,7 @@ def test_the_first_row_can_fail_the_trial_run():
     [("A2C2f, [64, True, 5]", "not-divisible"), ("nn.LayerNorm, [[64, 20, 20]]", "shape-mismatch")],
 )
 def test_a_row_that_suits_only_the_given_size_fails_the_trial_run(row, rule):
-    """At stride 32 the map is 20×20, and 8×8 in that run."""
+    """At stride 32 the map is 20 by 20, and 8 by 8 in that run."""
     (found,) = check(*PYRAMID, f"[-1, 1, {row}]", DETECT, H=640, W=640).diagnostics
     assert (found.layer, found.rule) == ("3", rule) and "in the trial run at 256×256" in found.message
 
@@ -182,3 +183,26 @@ def test_a_fault_is_shown_once_with_the_scales_that_have_it(tmp_path):
 )
 def test_arguments_that_are_misread(row, name):
     assert rules(check(*PYRAMID, f"[-1, 1, {row}]", DETECT, name=name)) == ["misread-argument"]
+
+
+def is_cut_short(found):
+    return any("stopped at its limit" in note for note in found.notes)
+
+
+@pytest.mark.parametrize("limit", [None, "FIX_LAYERS", "FIX_CANDIDATES", "FIX_RENUMBERING"])
+@pytest.mark.parametrize(("inserted", "rule"), [(1, "unused-layer"), (2, "shape-mismatch")])
+def test_a_search_that_ends_at_a_limit_says_so(monkeypatch, limit, inserted, rule):
+    if limit:
+        monkeypatch.setattr(limits, limit, 0)
+    (found, *_) = (one for one in example(with_rows(BARE, 2, inserted)).diagnostics if one.rule == rule)
+    assert is_cut_short(found) == (not found.fixes)
+    assert bool(limit) != any(help.startswith("renumber") for help in found.help)
+
+
+@pytest.mark.parametrize("limit", [None, "FIX_LAYERS", "FIX_CANDIDATES"])
+def test_an_index_behind_an_unknown_module_is_doubted_though_the_search_ends(monkeypatch, limit):
+    if limit:
+        monkeypatch.setattr(limits, limit, 0)
+    report = check(*PYRAMID, "[-1, 1, Gate, []]", UP, join(0), DETECT)
+    (found,) = (one for one in report.diagnostics if "unless `Gate` changes the size" in one.message)
+    assert is_cut_short(found) == bool(limit) != bool(found.fixes)

@@ -99,6 +99,11 @@ def test_malformed_files(source, words):
         networks(source)
 
 
+@pytest.mark.parametrize("row", ["SPPF, [64, 5, 101]", f"SPP, [64, {[5] * 101}]"], ids=["counted", "listed"])
+def test_inner_blocks_past_the_limit_are_refused(row):
+    assert rules(check(*PYRAMID, f"[-1, 1, {row}]", DETECT)) == ["limit-exceeded"]
+
+
 def test_repeats_past_the_limit_are_refused():
     assert rules(check(*PYRAMID, "[-1, 100000000, C2f, [64]]", DETECT)) == ["limit-exceeded"]
 

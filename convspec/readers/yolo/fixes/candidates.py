@@ -50,7 +50,7 @@ class Candidates:
     def of_slips(self, row: Row) -> Iterator[RowFix]:
         """Put right a row that is out of line, at or above `row`."""
         suspects = upstream(self._rows, row.number)
-        for score, new, why in RowSlips(self._file).ranked(suspects):
+        for score, new, why in RowSlips(self._file, self._budget).ranked(suspects):
             if new.source == self._rows[new.number].source:
                 yield self._rewrite(new, why)._replace(alone=score < _CONVINCING)
             elif self._plausible(new):
@@ -94,7 +94,7 @@ class Candidates:
 
         indices = sorted({index for row in self._rows for index in row.indices if index >= 0})
         if len(indices) * len(self._rows) > limits.FIX_RENUMBERING:
-            self._budget.cut_short = True
+            self._budget.narrowed = True
             return
         every = _renumberings(self._rows, indices, number_comments(self._rows, self._file.source))
         for one in sorted(filter(likely, every), key=oddness):
@@ -123,7 +123,7 @@ class Candidates:
             return len(unused_rows(rows)), index >= 0 and not self._ends_a_stage(number), abs(number - near)
 
         nearest = sorted(filter(suits, range(row.number)), key=lambda number: abs(number - near))
-        return sorted(nearest[: limits.FIX_ROWS], key=oddness)
+        return sorted(self._budget.shortlist(nearest, limits.FIX_ROWS), key=oddness)
 
     def repointed(self, row: Row, position: int, level: Level | None) -> Iterator[RowFix]:
         """Change one index, without leaving more rows unused."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence, Set
-from itertools import groupby, islice
+from itertools import groupby
 from typing import NamedTuple
 
 from convspec import limits
@@ -57,8 +57,6 @@ class RowChecker:
     def __init__(self, file: ModelFile, budget: Budget) -> None:
         self._file = file
         self.budget = budget
-        self.is_spent = False
-        """Whether the budget has refused a copy, which then seems to fail."""
         self._cost = limits.FIX_LAYERS // limits.FIX_FORK_MODELS if file.traces else len(file.rows)
         """The layers in the last copy, which the next is taken to have too."""
         self._results: dict[object, int | None] = {}
@@ -74,9 +72,9 @@ class RowChecker:
         earlier = self._searches.get(key, _EarlierSearch())
         whole: list[RowFix] = []
         passing: list[RowFix] = []
-        tried, has_untried = set(earlier.rejected), False
-        for kind in map(iter, [[fix] for fix in earlier.whole] or kinds):
-            for fix in islice(kind, limits.FIX_CANDIDATES):
+        tried = set(earlier.rejected)
+        for kind in [[fix] for fix in earlier.whole] or kinds:
+            for fix in self.budget.shortlist(kind, limits.FIX_CANDIDATES):
                 if _key(fix.rows) in earlier.rejected or any(fix.rows == other.rows for other in whole):
                     continue
                 tried.add(_key(fix.rows))
@@ -90,18 +88,13 @@ class RowChecker:
                     passing.append(fix)
             if len(whole) == _MOST_FIXES or (whole and whole[0].alone):
                 break
-            has_untried = has_untried or (not whole and any(kind))
         self._searches[key] = _EarlierSearch(whole, tried - {_key(fix.rows) for fix in whole or passing[:1]})
-        if whole:
-            return whole
-        self.budget.cut_short |= has_untried
-        qualified = [self._qualified(fix, scale, settings) for fix in passing[:1]]
-        return [] if self.is_spent else qualified
+        qualified = [] if whole else [self._qualified(fix, scale, settings) for fix in passing[:1]]
+        return whole or ([] if self.budget.cut_short else qualified)  # a copy that was refused seems to fail
 
-    def first_that_mends(self, candidates: Iterator[RowFix]) -> RowFix | None:
-        found = next((fix for fix in islice(candidates, limits.FIX_CANDIDATES) if self.mends(fix.rows, {})), None)
-        self.budget.cut_short |= found is None and any(candidates)
-        return found
+    def first_that_mends(self, candidates: Iterable[RowFix]) -> RowFix | None:
+        likeliest = self.budget.shortlist(candidates, limits.FIX_CANDIDATES)
+        return next((fix for fix in likeliest if self.mends(fix.rows, {})), None)
 
     def mends(self, rows: Rows, settings: Settings) -> bool:
         return all(self._failing_row(rows, scale, settings) is None for scale in self._file.scales)
@@ -128,7 +121,6 @@ class RowChecker:
         if key not in self._results:
             is_traced_anyway = self._file.traces and rows == self._file.rows and not settings
             if not is_traced_anyway and not self.budget.spend(self._cost):
-                self.is_spent = True
                 return 0
             try:
                 model = lowered(self._file._replace(rows=rows), scale, settings)

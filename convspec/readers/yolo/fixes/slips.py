@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from convspec import limits
 from convspec.graph.conventions import LIKE_A_SIBLING, PER_STEP, Geometry, edit_cost, factor_oddness, near
+from convspec.limits import Budget
 from convspec.readers.yolo.file import ModelFile
 from convspec.readers.yolo.rows import Row, replaced, unused_rows
 from convspec.readers.yolo.values import is_integer, is_number
@@ -25,7 +26,6 @@ _MISREAD = 2.0
 _NOT_WRITTEN = 0.3
 
 _FEWEST_CHANNELS = 16
-_VALUES_OF_ONE_NUMBER = 2
 
 
 class RowSlip(NamedTuple):
@@ -37,14 +37,16 @@ class RowSlip(NamedTuple):
 
 
 class RowSlips:
-    def __init__(self, file: ModelFile) -> None:
-        self._file, self._rows = file, file.rows
+    """Scores each change of one number, or of the arguments' places, by how much more usual it makes its row."""
+
+    def __init__(self, file: ModelFile, budget: Budget) -> None:
+        self._file, self._rows, self._budget = file, file.rows, budget
         self._patterns = Counter(map(self._pattern, self._rows))
 
     def ranked(self, numbers: Iterable[int]) -> list[RowSlip]:
         """For the rows with these numbers, best first. Of equals, the last row comes first."""
         rows = [self._rows[number] for number in sorted(numbers, reverse=True)]
-        found = [slip for row in rows for slip in self._arguments(row)] + list(self._indices(rows[: limits.FIX_ROWS]))
+        found = [slip for row in rows for slip in self._arguments(row)] + list(self._indices(rows))
         return sorted((slip for slip in found if slip.score < 0), key=lambda slip: round(slip.score, 2))
 
     # What might have been meant
@@ -52,15 +54,14 @@ class RowSlips:
     def _indices(self, rows: list[Row]) -> Iterator[RowSlip]:
         """The row above is the usual input. A wrong index also tends to leave the row that it meant unread."""
         unused = unused_rows(self._rows)
-        for row in (row for row in rows if row.number - 1 not in row.reads):
-            for position, index in enumerate(row.indices[: limits.FIX_CANDIDATES]):
+        nearest = self._budget.shortlist(rows, limits.FIX_ROWS)
+        for row in (row for row in nearest if row.number - 1 not in row.reads):
+            for position, index in enumerate(self._budget.shortlist(row.indices, limits.FIX_CANDIDATES)):
                 new = row.repointed(position, row.number - 1)
                 is_usual = new.indices[position] == -1
                 revives = unused and unused_rows(replaced(self._rows, new)) < unused
-                if (
-                    gain := _UNUSED_ROW * bool(revives or (is_usual and row.reads[position] is None))
-                    + LIKE_A_SIBLING * is_usual
-                ):
+                mends = bool(revives or (is_usual and row.reads[position] is None))
+                if gain := _UNUSED_ROW * mends + LIKE_A_SIBLING * is_usual:
                     yield RowSlip(edit_cost(index, new.indices[position]) - gain, new)
 
     def _arguments(self, row: Row) -> Iterator[RowSlip]:
@@ -77,7 +78,8 @@ class RowSlips:
                     why = {STRIDE: f"give row {row.number} stride {new}", _SCALE: f"upsample by {new}"}.get(names, "")
                     changed = self._file.with_argument(row, found.position, new)
                     slips.append(slip(changed, cost + edit_cost(old, new, of_kernel=names == KERNEL), why))
-                yield from sorted(slips, key=lambda each: each.score)[:_VALUES_OF_ONE_NUMBER]
+                likely = sorted((each for each in slips if each.score < 0), key=lambda each: each.score)
+                yield from self._budget.shortlist(likely, limits.FIX_ROW_VALUES)
         kernel, stride = self._file.argument(row, *KERNEL), self._file.argument(row, *STRIDE)
         if kernel and stride and stride.position < len(row.args):
             half = self._file.with_argument(row, kernel.position, stride.value)

@@ -13,6 +13,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from convspec import limits
 from convspec.diagnostics import Span
 from convspec.diagnostics.words import shortened
 from convspec.graph import Requirement
@@ -182,7 +183,9 @@ def _is_refused(row: Row, signature: Signature) -> bool:
     """Strings are left aside, since they may be names."""
     given = [pair for pair in zip(signature.parameters, row.args, strict=False) if not isinstance(pair[1], str)]
     is_long = len(row.args) > signature.fewest and not signature.takes(len(row.args))
-    return is_long or not all(parameter.type.accepts(value) for parameter, value in given)
+    return is_long or not all(
+        one.type.accepts(value) and one.type.blocks(value) <= limits.YOLO_INNER_BLOCKS for one, value in given
+    )
 
 
 def _has_extra_arguments(file: ModelFile, row: Row) -> bool:

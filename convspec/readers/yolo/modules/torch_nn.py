@@ -26,9 +26,12 @@ from convspec.readers.yolo.toolkit.arguments import (
     Padding,
     Pair,
     PairOrNone,
+    Parameter,
     PoolStride,
     Sides,
+    Signature,
     Width,
+    type_of,
 )
 from convspec.readers.yolo.toolkit.call import Module, RowCall, channels, pair, pair_or_word
 from convspec.readers.yolo.values import is_number, written
@@ -159,11 +162,13 @@ def avg_pool2d(
     return _pool(call, "avg_pool2d", x, kernel_size, stride, padding, ceil_mode=ceil_mode)
 
 
-def _adaptive(kind: str) -> Callable[..., Tensor]:
-    def build(call: RowCall, x: Tensor, output_size: Any) -> Tensor:
-        return call.layer(kind, x, size=output_size)
+def _one_layer(kind: str, option: str, parameter: str, annotation: object) -> Module:
+    """A class whose one argument, `parameter`, is an option of a built-in layer."""
 
-    return build
+    def build(call: RowCall, x: Tensor, **arguments: Any) -> Tensor:
+        return call.layer(kind, x, **{option: arguments[parameter]})
+
+    return Module(build, given_channels=False, own_signature=Signature((Parameter(parameter, type_of(annotation)),)))
 
 
 def _padder(mode: str) -> Callable[..., Tensor]:
@@ -193,18 +198,6 @@ def _padder(mode: str) -> Callable[..., Tensor]:
 
 def constant_pad2d(call: RowCall, x: Tensor, padding: Sides, value: Number) -> Tensor:
     return _padder("zeros")(call, x, padding)
-
-
-def pixel_shuffle(call: RowCall, x: Tensor, factor: Count) -> Tensor:
-    return call.layer("pixel_shuffle", x, factor=factor)
-
-
-def pixel_unshuffle(call: RowCall, x: Tensor, factor: Count) -> Tensor:
-    return call.layer("pixel_unshuffle", x, factor=factor)
-
-
-def channel_shuffle(call: RowCall, x: Tensor, groups: Count) -> Tensor:
-    return call.layer("channel_shuffle", x, groups=groups)
 
 
 def prelu(call: RowCall, x: Tensor, num_parameters: Count = 1, init: Number = 0.25) -> Tensor:
@@ -283,10 +276,6 @@ def frozen_batch_norm(call: RowCall, x: Tensor, num_features: Count, eps: Number
     return call.layer("batch_norm", x, affine=False)
 
 
-def permute(call: RowCall, x: Tensor, dims: Integers) -> Tensor:
-    return call.layer("permute", x, axes=dims)
-
-
 _own = partial(Module, given_channels=False)
 
 MODULES = {
@@ -299,16 +288,16 @@ MODULES = {
     "nn.ConvTranspose2d": Module(scaled_conv_transpose2d),
     "nn.MaxPool2d": _own(max_pool2d),
     "nn.AvgPool2d": _own(avg_pool2d),
-    "nn.AdaptiveAvgPool2d": _own(_adaptive("adaptive_avg_pool2d")),
-    "nn.AdaptiveMaxPool2d": _own(_adaptive("adaptive_max_pool2d")),
+    "nn.AdaptiveAvgPool2d": _one_layer("adaptive_avg_pool2d", "size", "output_size", Any),
+    "nn.AdaptiveMaxPool2d": _one_layer("adaptive_max_pool2d", "size", "output_size", Any),
     "nn.ZeroPad2d": _own(_padder("zeros")),
     "nn.ReflectionPad2d": _own(_padder("reflect")),
     "nn.ReplicationPad2d": _own(_padder("replicate")),
     "nn.CircularPad2d": _own(_padder("circular")),
     "nn.ConstantPad2d": _own(constant_pad2d),
-    "nn.PixelShuffle": _own(pixel_shuffle),
-    "nn.PixelUnshuffle": _own(pixel_unshuffle),
-    "nn.ChannelShuffle": _own(channel_shuffle),
+    "nn.PixelShuffle": _one_layer("pixel_shuffle", "factor", "factor", Count),
+    "nn.PixelUnshuffle": _one_layer("pixel_unshuffle", "factor", "factor", Count),
+    "nn.ChannelShuffle": _one_layer("channel_shuffle", "groups", "groups", Count),
     "nn.PReLU": _own(prelu),
     "nn.GroupNorm": _own(group_norm),
     "nn.InstanceNorm2d": _own(_norm("instance_norm", learns=False)),
@@ -319,7 +308,7 @@ MODULES = {
     "nn.Linear": _own(linear),
     "torchvision.ops.Conv2dNormActivation": _own(conv_norm_activation),
     "torchvision.ops.FrozenBatchNorm2d": _own(frozen_batch_norm),
-    "torchvision.ops.Permute": _own(permute),
+    "torchvision.ops.Permute": _one_layer("permute", "axes", "dims", Integers),
     "torchvision.ops.SqueezeExcitation": _own(squeeze_excitation),
 }
 

@@ -13,7 +13,6 @@ from typing import Annotated, Any, NamedTuple
 
 from convspec.readers.yolo.values import is_integer, is_list, is_number
 
-_MOST_TIMES = 100
 NO_DEFAULT = inspect.Parameter.empty
 
 
@@ -24,14 +23,15 @@ class ArgumentType(NamedTuple):
     accepts: Callable[[Any], bool]
     scaled: bool = False
     """Whether the scale's width applies to it."""
+    blocks: Callable[[Any], int] = lambda _: 0
+    """How many inner blocks a value asks for, which has a limit."""
 
 
 def _list_of(value: Any, least: float = -math.inf, *lengths: int) -> bool:
     """Whether it lists whole numbers from `least`, and has one of `lengths` if any are given."""
     if not is_list(value):
         return False
-    sized = len(value) in lengths if lengths else len(value) <= _MOST_TIMES
-    return sized and all(is_integer(item, least) for item in value)
+    return (not lengths or len(value) in lengths) and all(is_integer(item, least) for item in value)
 
 
 def _pair(value: Any, least: int) -> bool:
@@ -60,7 +60,7 @@ def _keypoints(value: Any) -> bool:
 
 ANYTHING = ArgumentType("anything", lambda _: True)
 ACTIVATION = ArgumentType("an activation", lambda _: True)
-TIMES = ArgumentType(f"a whole number up to {_MOST_TIMES}", lambda v: isinstance(v, int) and v <= _MOST_TIMES)
+TIMES = ArgumentType("a whole number", lambda v: isinstance(v, int), blocks=int)
 WIDTH = ArgumentType("a number of channels above 0", lambda v: is_number(v) and v > 0, scaled=True)
 
 Flag = Annotated[bool, ArgumentType("`True` or `False`", lambda v: isinstance(v, bool))]
@@ -78,8 +78,8 @@ Number = Annotated[float, ArgumentType("a number", is_number)]
 NumberOrNone = Annotated[Any, ArgumentType("None or a number", lambda v: v is None or is_number(v))]
 NotNegative = Annotated[float, ArgumentType("a number from 0", lambda v: is_number(v) and v >= 0)]
 Probability = Annotated[float, ArgumentType("a number from 0 to 1", lambda v: is_number(v) and 0 <= v <= 1)]
-Counts = Annotated[Any, ArgumentType("a list of whole numbers from 1", lambda v: _list_of(v, 1))]
-Integers = Annotated[Any, ArgumentType("a list of whole numbers", _list_of)]
+Counts = Annotated[Any, ArgumentType("a list of whole numbers from 1", lambda v: _list_of(v, 1), blocks=len)]
+Integers = Annotated[Any, ArgumentType("a list of whole numbers", _list_of, blocks=len)]
 Kernel = Annotated[Any, ArgumentType("a whole number from 1, or a pair", lambda v: v is True or _pair(v, 1))]
 Kernels = Annotated[Any, ArgumentType("a list of two kernels", _two_kernels)]
 Pair = Annotated[Any, ArgumentType("a whole number from 1, or a pair", lambda v: _pair_or_single(v, 1))]

@@ -10,6 +10,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, cast
 
+from convspec import limits
 from convspec.diagnostics import Diagnostic
 from convspec.diagnostics.words import quoted
 from convspec.dims import Size, all_of, divisible, equal, names_in, symbol
@@ -266,6 +267,9 @@ class RowCall(RuleContext):
         wanted = type_of(annotation)
         if not wanted.accepts(value):
             self.refuse("schema", f"`{option}` must be {wanted.description}, not `{written(value)}`", option, help)
+        if (count := wanted.blocks(value)) > limits.YOLO_INNER_BLOCKS:
+            message = f"`{option}` asks for {count:,} inner blocks, more than the limit of {limits.YOLO_INNER_BLOCKS}"
+            self.refuse("limit-exceeded", message, option)
 
     def require_odd(self, k: int) -> None:
         self.require(k % 2 == 1, f"a kernel of {k} does not keep the size, so `k` must be odd", option="k")
