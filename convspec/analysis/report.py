@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 from convspec.diagnostics import Diagnostic, Span, file_of, has_errors
 
 if TYPE_CHECKING:
+    from convspec.analysis.picklable import PicklableNetwork
     from convspec.analysis.sizes import ValidSizes
     from convspec.diagnostics.source import Source
     from convspec.dims.intset import IntSet
@@ -26,7 +27,7 @@ class Claim(NamedTuple):
 class Report(NamedTuple):
     path: str
     diagnostics: tuple[Diagnostic, ...] = ()
-    network: Network | None = None
+    network: Network | PicklableNetwork | None = None
     """None if the file could not be read as a network."""
     source: Source | None = None
     skipped: bool = False
@@ -88,6 +89,11 @@ class Report(NamedTuple):
 
     def with_diagnostics(self, *more: Diagnostic) -> Report:
         return self._replace(diagnostics=in_order([*self.diagnostics, *more]))
+
+    def picklable(self, *, with_graph: bool = True) -> Report:
+        from convspec.analysis.picklable import PicklableNetwork
+
+        return self._replace(network=self.network and PicklableNetwork(self.network, with_graph=with_graph))
 
     def _repr_html_(self) -> str | None:
         return self.to_html(self) if self.to_html else None

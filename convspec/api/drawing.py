@@ -40,7 +40,7 @@ def draw_report(report: Report, format: str, *, expand: bool, depth: int) -> str
         raise UsageError(f"the depth counts levels of blocks from 0, so it cannot be {depth}")
     if report.network is None:
         raise NetworkError(*report.diagnostics)
-    return writers[format](diagram_of(report.network, report, None if expand else depth))
+    return writers[format](diagram_of(report, None if expand else depth))
 
 
 def draw_layer(*, format: str = "svg", padding_mode: str = "zeros", **given: Any) -> str:

@@ -73,13 +73,13 @@ def one_network(args: argparse.Namespace, path: str, work: Work, code: CodeOptio
         return one_file(args, path, work, code=code._replace(only_one=True))[0]
     report = only_one(one_file(args, path, _unchecked, code=code))
     try:
-        return work(report.network) if report.network else report
+        return work(report.made) if report.made else report
     except NetworkError as error:
         return Report(report.path, error.diagnostics, source=report.source)
 
 
 def _unchecked(network: Network) -> Report:
-    return Report(network.path, network=network, source=network.source)
+    return Report(network.path, network=network, source=network.source, made=network)
 
 
 def one_file(

@@ -89,9 +89,7 @@ class Cache:
             yield
 
     def _store(self, file: ProjectFile, reports: list[Report], reads: Dependencies) -> None:
-        from convspec.project.snapshot import snapshot
-
-        packed = pickle.dumps([snapshot(report, with_graph=self._with_graphs) for report in reports])
+        packed = pickle.dumps([report.picklable(with_graph=self._with_graphs) for report in reports])
         reads.add(self._shared)
         reads.add_modules()
         stamps, latest = self._stamps_of(stamped := "\0".join(sorted(reads.stamped)))

@@ -16,7 +16,6 @@ from convspec.project.failures import failure
 from convspec.project.files import ProjectFile
 from convspec.project.selection import selected
 from convspec.project.settings import NO_SCALES, applied, require_known
-from convspec.project.snapshot import snapshot
 from convspec.readers import detect
 from convspec.readers.python.target import NO_OPTIONS, CodeOptions
 
@@ -29,7 +28,7 @@ class Job:
     """`lints` says that `work` applies every rule. `prepare` changes each network before the settings apply to it.
 
     A hook has the same options whatever a commit touches, so `for_hook` lets them name what no file has.
-    For the user's code, `work` and `prepare` are pickled and run in the worker, and reports come back as snapshots.
+    For the user's code, `work` and `prepare` are pickled and run in the worker, and reports come back `picklable`.
     """
 
     def __init__(
@@ -133,7 +132,7 @@ class Job:
         ahead = self._read_ahead.pop(file.path, None)
         read = self._read(file, unsaved) if ahead is None or (unsaved and file.path.is_file()) else ahead
         reports = [read] if isinstance(read, Report) else [self._apply(network) for network in read]
-        return list(map(snapshot, reports)) if worker.is_inside else reports
+        return [report.picklable() for report in reports] if worker.is_inside else reports
 
     def _in_worker(self, file: ProjectFile, unsaved: Mapping[Path, str], preload: Sequence[str]) -> list[Report]:
         """For a data file whose reader has been asked to run the code that it refers to."""

@@ -17,7 +17,6 @@ from convspec.diagnostics.words import quoted
 from convspec.folders import is_installed
 from convspec.project.failures import failure
 from convspec.project.files import ProjectFile
-from convspec.project.snapshot import snapshot
 from convspec.readers.models.finding import PythonModel, models_of
 from convspec.readers.python import source as python
 from convspec.readers.python.target import CodeOptions
@@ -142,7 +141,7 @@ def _report(
         if doubts:
             claims = tuple(each._replace(verdict="undecided") for each in report.claims)
             report = report._replace(unchecked=report.unchecked + doubts, claims=claims)
-        return snapshot(report._replace(diagnostics=tuple(found), model=built.title, assumed=assumed))
+        return report._replace(diagnostics=tuple(found), model=built.title, assumed=assumed).picklable()
 
 
 def died(error: worker.Died, printed: str) -> Diagnostic:

@@ -82,15 +82,17 @@ class Diagram(NamedTuple):
     edges: list[DiagramEdge]
 
 
-def diagram_of(network: Network, report: Report, depth: int | None) -> Diagram:
+def diagram_of(report: Report, depth: int | None) -> Diagram:
     """`depth` is how many levels of blocks are opened, or None for all."""
+    network = report.network
+    assert network and network.graph
     builder = _DiagramBuilder(network.graph, depth)
     unplaced = []
     for found in report.diagnostics:
         if found.severity == "error" and not builder.mark(found):
             unplaced.append(_headline(found))
     title = network.name or (PurePath(network.path).stem if network.path != Network.path else "network")
-    return Diagram(title, _summary(network, report), tuple(unplaced), builder.boxes, builder.edges)
+    return Diagram(title, _summary(report), tuple(unplaced), builder.boxes, builder.edges)
 
 
 def shared_depth(frames: Sequence[Frame], others: Sequence[Frame]) -> int:
@@ -215,8 +217,9 @@ def _headline(found: Diagnostic) -> str:
     return f"error[{found.rule}]: {found.message}"
 
 
-def _summary(network: Network, report: Report) -> str:
-    graph = network.graph
+def _summary(report: Report) -> str:
+    network, graph = report.network, report.graph
+    assert network and graph
     params = graph.params
     errors = sum(found.severity == "error" for found in report.diagnostics)
     parts = [

@@ -2,6 +2,7 @@
 
 import json
 import os
+import pickle
 import sys
 from pathlib import Path
 from textwrap import dedent
@@ -144,6 +145,17 @@ def test_a_comment_suppresses_a_warning_in_an_imported_file(place):
 def test_an_unused_suppression_is_a_warning():
     (found,) = results("model = nn.Sequential(nn.Linear(2, 2))  # convspec: ignore[checkerboard]")
     assert [(each["rule"], each["line"]) for each in found["diagnostics"]] == [("unused-suppression", 3)]
+
+
+def test_a_graph_leaves_the_worker_with_nothing_of_the_trace():
+    class Sized(nn.Module):
+        def forward(self, x):
+            fixed, free = x.shape[1:3]
+            return x.topk(fixed), x.narrow(3, fixed, free), x.unflatten(3, (fixed, free)), x.unfold(3, free, fixed)
+
+    report = convspec.check(convspec.from_torch(Sized(), "1x3xHxW"))
+    assert len(report.graph.requirements) >= 4
+    assert b"readers.pytorch" not in pickle.dumps(report.picklable())
 
 
 def test_convert_runs_the_whole_file():
