@@ -12,7 +12,7 @@ atheris.instrument_imports(include=["convspec"]).__enter__()
 
 from convspec.layers.options import REQUIRED  # noqa: E402
 from convspec.layers.registry import registry  # noqa: E402
-from convspec.readers.keras.lower import TRANSLATIONS  # noqa: E402
+from convspec.readers.keras.importer import TRANSLATIONS  # noqa: E402
 from convspec.readers.nnunet.architecture import ARGUMENTS, RESIDUAL  # noqa: E402
 from convspec.readers.python.comments import KEYS  # noqa: E402
 from convspec.readers.yolo.modules.repositories import NAMES, repository  # noqa: E402

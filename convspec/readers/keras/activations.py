@@ -47,7 +47,7 @@ def activated(call: LayerCall, chain: Sequence[LayerSpec], *, fused: bool = True
     """Apply `chain`, then whatever `option_for` has not already put in them."""
     name, x = _activation_name(call.config.get("activation")), call.x
     if "activation" in call.layer.parts:
-        return call.apply(call.part("activation"), call.add_intermediate(x, *chain), is_last=True)
+        return call.apply(call.inner_layer("activation"), call.add_intermediate(x, *chain), is_last=True)
     if name == "linear" or (fused and name in _NAMED):
         return call.add(x, *chain)
     if name == "leaky_relu":
@@ -122,7 +122,7 @@ def _softmax(call: LayerCall) -> Tensor:
     if len(axes) == 1:
         return call.add(call.x, builtin(type, axis=axes[0]))
     if axes != list(range(axes[0], rank)):
-        return call.shaped(call.x_shape)[0]
+        return call.result(call.x_shape)[0]
     return call.add(call.x, *softmax_over(type, axes[0], call.x_shape))
 
 
@@ -131,4 +131,4 @@ def _prelu(call: LayerCall) -> Tensor:
     shared = call.config.get("shared_axes") or []
     shared = shared if isinstance(shared, list) else [shared]
     call.require_as_built(*(axis for axis in range(1, len(call.x_shape)) if axis not in shared))
-    return call.add(call.x, call.learned("prelu", {"shared_axes": shared or None}, "weight"))
+    return call.add(call.x, call.with_weights("prelu", {"shared_axes": shared or None}, "weight"))

@@ -10,11 +10,11 @@ from convspec.graph import Tensor
 from convspec.readers.importing.errors import Unsupported
 from convspec.readers.keras.activations import activated
 from convspec.readers.keras.call import LayerCall, only_tensors, translates
-from convspec.readers.keras.values import leaves
+from convspec.readers.keras.model import leaves
 
 
 def _with_scores(call: LayerCall, output: Shape, scores: Shape, params: Size) -> list[Tensor]:
-    return call.shaped(output, *[scores] * bool(call.kwargs.get("return_attention_scores")), params=params)
+    return call.result(output, *[scores] * bool(call.kwargs.get("return_attention_scores")), params=params)
 
 
 @translates("Attention", "AdditiveAttention")
@@ -102,7 +102,7 @@ def _dot(call: LayerCall) -> list[Tensor]:
     call.require(0 not in (i, j), "it cannot multiply along the batch")
     call.same(a.pop(i), b.pop(j), "sizes on the axes that it multiplies")
     batch, rest = call.same(a[0], b[0], "batches"), (*a[1:], *b[1:])
-    return call.shaped((batch, *(rest or [1])))
+    return call.result((batch, *(rest or [1])))
 
 
 @translates("EinsumDense")
@@ -129,6 +129,6 @@ def _einsum_dense(call: LayerCall) -> Any:
     weights = (kernel, *filter(None, [call.config.get("bias_axes")]))
     params = sum(product(sizes[letter] for letter in weight) for weight in weights)
     path, call.path = call.path, call.importer.names.claim(f"{call.path}_product")
-    call.tensors = call.shaped((*shape[:skipped], *(sizes[letter] for letter in result)), params=params)
+    call.tensors = call.result((*shape[:skipped], *(sizes[letter] for letter in result)), params=params)
     call.path = path
     return activated(call, [], fused=False)

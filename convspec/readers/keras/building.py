@@ -18,7 +18,7 @@ from convspec.graph.builder import Builder
 from convspec.graph.network import Network
 from convspec.readers.importing.names import Input
 from convspec.readers.keras.live import LiveReader
-from convspec.readers.keras.model import Model
+from convspec.readers.keras.model import KerasModel
 from convspec.readers.keras.network import KerasNetwork
 from convspec.readers.keras.recording import PACKAGES, Recorder, Stopped
 from convspec.readers.python.raised import users_code
@@ -40,7 +40,7 @@ def package_of(made: Any) -> Any:
     return next((sys.modules[top] for module in modules if (top := module.partition(".")[0]) in PACKAGES), None)
 
 
-class Build(NamedTuple):
+class BuildSetup(NamedTuple):
     """One way to run the user's code."""
 
     keras: Any
@@ -58,7 +58,7 @@ class Build(NamedTuple):
             return self._past_failures(error)
         return BuiltNetwork(self, reader := LiveReader(recorder), made(reader))
 
-    def run(self, recorder: Recorder) -> Callable[[LiveReader], Model]:
+    def run(self, recorder: Recorder) -> Callable[[LiveReader], KerasModel]:
         """Gives what reads the model. Layers get the names that they have in a fresh process."""
         keras = self.keras
         keras.backend.reset_uids() if recorder.is_keras2 else keras.utils.clear_session(free_memory=False)
@@ -106,7 +106,9 @@ class BuiltNetwork(KerasNetwork):
     rebuild: Callable[[Mapping[Path, str]], Any]
     """Builds the model again, from these texts in place of the files with these resolved paths."""
 
-    def __init__(self, build: Build, reader: LiveReader, model: Model, doubts: Sequence[str] | None = None) -> None:
+    def __init__(
+        self, build: BuildSetup, reader: LiveReader, model: KerasModel, doubts: Sequence[str] | None = None
+    ) -> None:
         """`doubts` is None if the model was built. Otherwise it says why its layers may differ at another size."""
         super().__init__("", model, reader.parser.data_format, reader if doubts is None else None)
         self._build, self._doubts, self.places = build, doubts, reader.places
@@ -154,7 +156,7 @@ class BuiltNetwork(KerasNetwork):
                 return Fix(f"{advice}; with only its `Input` changed, the code then fails elsewhere")
         return Fix(advice)
 
-    def build_at(self, shapes: Sequence[tuple[int | None, ...]]) -> Build:
+    def build_at(self, shapes: Sequence[tuple[int | None, ...]]) -> BuildSetup:
         if len(shapes) != len(self.inputs):
             raise UsageError(f"the model takes {counted(len(self.inputs), 'input')}, but gets {len(shapes)}")
         new = {each.input_shape()[1:]: shape[1:] for each, shape in zip(self.model.inputs, shapes, strict=True)}
@@ -165,15 +167,15 @@ class BuiltNetwork(KerasNetwork):
 def read_built(keras: Any, make: Callable[[], Any], made: Any, given: Sequence[GivenShape]) -> BuiltNetwork:
     """`made` is what `make` gave or raised when nothing watched it. With `given`, its inputs get those shapes."""
     try:
-        network = Build(keras, make).network()
+        network = BuildSetup(keras, make).network()
     except NetworkError:
         if isinstance(made, NetworkError) or not _has_inputs(made):
             raise
-        network = Build(keras, lambda: made).network()  # the code cannot be run twice, so its lines stay unknown
+        network = BuildSetup(keras, lambda: made).network()  # the code cannot be run twice, so its lines stay unknown
     except NoInput:
         if not given:
             raise
-        return _named(Build(keras, make, [_open(each.sizes) for each in given]).network(), given)
+        return _named(BuildSetup(keras, make, [_open(each.sizes) for each in given]).network(), given)
     if not given:
         return network
     if {each.name for each in given} == {each.name for each in network.inputs}:

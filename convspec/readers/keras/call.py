@@ -16,11 +16,10 @@ from convspec.readers.importing.errors import Unsupported
 from convspec.readers.importing.idioms import by_number, by_stored, with_channels_at
 from convspec.readers.importing.layer_spec import LayerSpec, StoredWeight
 from convspec.readers.importing.names import identifier
-from convspec.readers.keras.model import InboundNode, Layer
-from convspec.readers.keras.values import Declared, declared_shape, leaves, nested_shape
+from convspec.readers.keras.model import DeclaredShape, InboundNode, KerasLayer, declared_shape, leaves, nested_shape
 
 if TYPE_CHECKING:
-    from convspec.readers.keras.lower import KerasImporter
+    from convspec.readers.keras.importer import KerasImporter
 
 TRANSLATIONS: Translations[LayerCall] = Translations()
 translates = TRANSLATIONS.register
@@ -31,7 +30,7 @@ class LayerCall(OperatorCall):
     importer: KerasImporter
 
     def __init__(
-        self, importer: KerasImporter, node: InboundNode, path: str, origin: Origin, declared: Sequence[Declared]
+        self, importer: KerasImporter, node: InboundNode, path: str, origin: Origin, declared: Sequence[DeclaredShape]
     ) -> None:
         """The node's arguments hold tensors. `declared` has a shape for each output that is read, if one is known."""
         self.layer, self.args, self.kwargs = node.layer, node.args, node.kwargs
@@ -96,7 +95,7 @@ class LayerCall(OperatorCall):
             help = f"build `{tensor.name}` with `return_sequences=True`, to keep its time axis"
         super().require_rank(tensor, rank, help)
 
-    def laid_out(self, rank: int, *chain: LayerSpec) -> list[LayerSpec]:
+    def in_own_layout(self, rank: int, *chain: LayerSpec) -> list[LayerSpec]:
         """Layers for `rank` spatial axes, in this layer's own `data_format`."""
         self.require_rank(self.x, rank + 2)
         return with_channels_at(self.channel_axis, rank + 2, self.dialect, *chain)
@@ -106,12 +105,12 @@ class LayerCall(OperatorCall):
         self.require(len(shape) >= rank, f"it takes a shape of at least {rank} axes, but gets {{shape}}", shape=shape)
         return shape
 
-    def part(self, key: str) -> Layer:
+    def inner_layer(self, key: str) -> KerasLayer:
         if len(self.layer.parts.get(key, ())) != 1:
             raise ValueError(f"`{key}` must be a layer")
         return self.layer.parts[key][0]
 
-    def apply(self, layer: Layer, x: Tensor, *, is_last: bool = False, declared: Declared = ()) -> Tensor:
+    def apply(self, layer: KerasLayer, x: Tensor, *, is_last: bool = False, declared: DeclaredShape = ()) -> Tensor:
         """Call another layer as a part of this one. The last has this one's name."""
         path = self.path if is_last else self.importer.names.claim(f"{self.path}_{identifier(layer.name)}")
         node = InboundNode(layer, 0, [x], {"training": self.kwargs.get("training")})
@@ -120,7 +119,7 @@ class LayerCall(OperatorCall):
             raise Unsupported("of a layer with several outputs")
         return y
 
-    def shaped(self, *shapes: Shape, params: Size = 0, pointwise: bool = False) -> list[Tensor]:
+    def result(self, *shapes: Shape, params: Size = 0, pointwise: bool = False) -> list[Tensor]:
         """The outputs of a layer that has only a shape rule."""
         outputs = self.add_shape_only(*shapes, pointwise=pointwise)
         node = self.builder.graph.nodes[-1]
@@ -153,7 +152,7 @@ class LayerCall(OperatorCall):
         self.importer.has_every_value &= store is not None
         return partial(store.variable, self.layer, index) if store else None
 
-    def learned(self, type: str, options: Mapping[str, Any], *names: str | None) -> LayerSpec:
+    def with_weights(self, type: str, options: Mapping[str, Any], *names: str | None) -> LayerSpec:
         """A layer whose weights are this one's variables, in Keras's order. None is one that it lacks."""
         self.refuse_packed_weights()
         weights = {name: StoredWeight(self.variable(index)) for index, name in enumerate(filter(None, names))}

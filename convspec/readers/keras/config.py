@@ -1,4 +1,4 @@
-"""Reads a Keras config, which is JSON, into a `Model`."""
+"""Reads a Keras config, which is JSON, into a `KerasModel`."""
 
 from __future__ import annotations
 
@@ -16,8 +16,17 @@ from convspec.readers.detect import Unchecked
 from convspec.readers.importing.errors import in_running_order, invalid
 from convspec.readers.importing.names import UniqueNames
 from convspec.readers.keras import keras2
-from convspec.readers.keras.model import InboundNode, Layer, Model
-from convspec.readers.keras.values import Declared, Ref, declared_shape, decoded, leaves, mapped
+from convspec.readers.keras.model import (
+    DeclaredShape,
+    InboundNode,
+    KerasLayer,
+    KerasModel,
+    TensorRef,
+    declared_shape,
+    decoded,
+    leaves,
+    mapped,
+)
 
 PARTS = ("layer", "backward_layer", "cell", "cells", "activation")
 """The keys of a config that may hold other layers."""
@@ -32,7 +41,7 @@ def is_model(data: Any) -> bool:
     return isinstance(layers, list) and any(isinstance(layer, dict) and "class_name" in layer for layer in layers)
 
 
-def parsed(data: Mapping[str, Any], version: str) -> tuple[Model, Parser]:
+def parsed(data: Mapping[str, Any], version: str) -> tuple[KerasModel, ModelParser]:
     """`version` is that of the Keras that wrote the config, if that is known."""
     config = data.get("config", data)
     if version.startswith(("0", "1")):
@@ -40,14 +49,14 @@ def parsed(data: Mapping[str, Any], version: str) -> tuple[Model, Parser]:
     if "class_name" in data and kind_of(data) not in _MODELS:
         message = f"the model is a `{shortened(str(data['class_name']))}`, whose class may do more than its config says"
         raise Unchecked(*invalid(message, "save `keras.Model(model.inputs, model.outputs)`").diagnostics)
-    parser = Parser(is_keras2=version.startswith("2") or keras2.is_keras2(config), is_saved=bool(version))
+    parser = ModelParser(is_keras2=version.startswith("2") or keras2.is_keras2(config), is_saved=bool(version))
     model = parser.model(config, _built(data), "", ())
     if not model.inputs[0].config:
         raise Unchecked(*invalid("the model has no input shape", "start it with `keras.Input(shape)`").diagnostics)
     return model, parser
 
 
-class Parser:
+class ModelParser:
     def __init__(self, *, is_keras2: bool, is_saved: bool = False) -> None:
         """`is_saved` says that Keras wrote the config, so that nothing is left out of it."""
         self.data_format: str | None = None
@@ -55,9 +64,9 @@ class Parser:
         self.layer_names: Counter[str] = Counter()
         self._is_keras2, self._is_saved = is_keras2, is_saved
         self._count = 0
-        self._shared: dict[Any, Layer] = {}
+        self._shared: dict[Any, KerasLayer] = {}
 
-    def model(self, config: Any, built: Any, store: str, owners: tuple[str, ...]) -> Model:
+    def model(self, config: Any, built: Any, store: str, owners: tuple[str, ...]) -> KerasModel:
         config = {"layers": config} if isinstance(config, list) else config
         self._count += len(config["layers"])
         if self._count > limits.LAYERS:
@@ -71,7 +80,7 @@ class Parser:
             built = decoded(config["layers"][0]["config"]).get("batch_input_shape") if not layers[0].model else built
         return _sequential(name, layers, built or decoded(config.get("build_input_shape")))
 
-    def layer(self, entry: Mapping[str, Any], store: str, owners: tuple[str, ...], *, named: bool = True) -> Layer:
+    def layer(self, entry: Mapping[str, Any], store: str, owners: tuple[str, ...], *, named: bool = True) -> KerasLayer:
         """A layer that is wrapped is not `named` among the owners of its weights."""
         check_depth(store.count("/") // 2)
         kind, config, identity = kind_of(entry), entry["config"], entry.get("shared_object_id")
@@ -80,7 +89,7 @@ class Parser:
         name = str(entry.get("name") or (isinstance(config, dict) and config.get("name")) or store.rpartition("/")[2])
         self.layer_names[name] += 1
         owners = (*owners, name) if named else owners
-        layer = Layer(name, kind, {}, _built(entry), store, owners)
+        layer = KerasLayer(name, kind, {}, _built(entry), store, owners)
         if kind in _MODELS:
             layer = layer._replace(model=self.model(config, None, f"{store}/", owners))
         else:
@@ -93,7 +102,7 @@ class Parser:
             self._shared[identity] = layer
         return layer
 
-    def _configured(self, layer: Layer, entry: Mapping[str, Any]) -> Layer:
+    def _configured(self, layer: KerasLayer, entry: Mapping[str, Any]) -> KerasLayer:
         kind, config, parts = layer.kind, entry["config"], {}
         for key in PARTS:
             inner = config.get(key) if isinstance(config.get(key), list) else [config.get(key)]
@@ -153,30 +162,30 @@ def _snake_case(name: str) -> str:
     return re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=.)(?=[A-Z][a-z])", "_", re.sub(r"\W", "", name)).lower()
 
 
-def _sequential(name: str, layers: list[Layer], built: Any) -> Model:
+def _sequential(name: str, layers: list[KerasLayer], built: Any) -> KerasModel:
     if layers and layers[0].kind == "InputLayer":
         first, *layers = layers
     else:
         inner = layers[0].model if layers else None
         built = built or (layers and layers[0].built) or (inner and inner.inputs[0].config.get("batch_shape"))
-        first = Layer("input", "InputLayer", {"batch_shape": built} if built else {})
+        first = KerasLayer("input", "InputLayer", {"batch_shape": built} if built else {})
     uses = Counter([first.name])
-    last, calls, declared = Ref(first.name, 0, 0), [], {}
+    last, calls, declared = TensorRef(first.name, 0, 0), [], {}
     for layer in layers:
         calls.append(InboundNode(layer, uses[layer.name], [last], {}))
         declared[last] = declared_shape(layer.built)
-        last = Ref(layer.name, uses[layer.name], 0)
+        last = TensorRef(layer.name, uses[layer.name], 0)
         uses[layer.name] += 1
     is_shaped = bool(first.config and first.input_shape())
-    return Model(name, [first], [first.name], calls, {last.layer: last}, declared, is_shaped)
+    return KerasModel(name, [first], [first.name], calls, {last.layer: last}, declared, is_shaped)
 
 
-def _functional(name: str, config: Mapping[str, Any], layers: list[Layer], *, is_keras2: bool) -> Model:
+def _functional(name: str, config: Mapping[str, Any], layers: list[KerasLayer], *, is_keras2: bool) -> KerasModel:
     for twice, count in Counter(layer.name for layer in layers).items():
         if count > 1:
             raise invalid(f"two layers are called `{shortened(twice)}`")
     by_name = {layer.name: layer for layer in layers}
-    declared: dict[Ref, Declared] = {}
+    declared: dict[TensorRef, DeclaredShape] = {}
     calls = {}
     for layer, entry in zip(layers, config["layers"], strict=True):
         for number, node in enumerate(entry.get("inbound_nodes", ())):
@@ -208,27 +217,29 @@ def _functional(name: str, config: Mapping[str, Any], layers: list[Layer], *, is
         if layer.kind != "InputLayer":
             raise invalid(f"the input `{shortened(layer.name)}` is not an `InputLayer`")
         layer.input_shape()  # refuses a malformed one now, in a nested model too
-    return Model(name, input_layers, [key for key, _ in inputs], _in_order(calls), outputs, declared)
+    return KerasModel(name, input_layers, [key for key, _ in inputs], _in_order(calls), outputs, declared)
 
 
-def _reads(*calls: InboundNode) -> list[Ref]:
-    return [ref for call in calls for ref in leaves([call.args, call.kwargs]) if isinstance(ref, Ref)]
+def _reads(*calls: InboundNode) -> list[TensorRef]:
+    return [ref for call in calls for ref in leaves([call.args, call.kwargs]) if isinstance(ref, TensorRef)]
 
 
 def _from_0(value: Any, layers: set[str]) -> Any:
     def earlier(ref: Any) -> Any:
-        return ref._replace(call=ref.call - 1) if isinstance(ref, Ref) and ref.layer in layers and ref.call else ref
+        return (
+            ref._replace(call=ref.call - 1) if isinstance(ref, TensorRef) and ref.layer in layers and ref.call else ref
+        )
 
     return mapped(earlier, value)
 
 
-def _ends(value: Any, key: str = "") -> Iterator[tuple[str, Ref]]:
+def _ends(value: Any, key: str = "") -> Iterator[tuple[str, TensorRef]]:
     """A model's inputs or outputs, each with its key in a dict or else its layer's name."""
     if isinstance(value, dict):
         for inner in sorted(value):
             yield from _ends(value[inner], inner)
     elif value and isinstance(value[0], str):
-        yield key or value[0], Ref.of(value)
+        yield key or value[0], TensorRef.of(value)
     else:
         for item in value:
             yield from _ends(item, key)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from convspec.readers.keras.values import Ref, decoded
+from convspec.readers.keras.model import TensorRef, decoded
 
 _UNUSED_KERNEL = ("groups", "kernel_initializer", "kernel_regularizer", "kernel_constraint")
 _INHERITED = {  # keys that a class wrote for its base class, by the start of its name
@@ -68,7 +68,7 @@ def arguments(node: Any) -> tuple[list[Any], dict[str, Any]]:
         match value:
             case [str(name), int(), last, *rest]:
                 kwargs.update(read(rest[0]) if rest else {})
-                return last if name == "_CONSTANT_VALUE" else Ref.of(value[:3])
+                return last if name == "_CONSTANT_VALUE" else TensorRef.of(value[:3])
             case {"start": _, "stop": _, "step": _}:
                 return slice(*(read(value[key]) for key in ("start", "stop", "step")))
             case dict():

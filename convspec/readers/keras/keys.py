@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import cache
 
 from convspec.diagnostics.words import shortened
-from convspec.readers.keras.model import Layer
+from convspec.readers.keras.model import KerasLayer
 
 _OF_EVERY_LAYER = "name dtype trainable autocast activity_regularizer input_shape input_dim"
 _CONVOLUTION = "kernel_size strides padding data_format dilation_rate activation use_bias bias*"
@@ -100,12 +100,12 @@ def keys_of(kind: str) -> frozenset[str]:
     return frozenset([*of_weights, *(word for word in words if not word.endswith("*"))])
 
 
-def unknown_keys(layer: Layer) -> list[str]:
+def unknown_keys(layer: KerasLayer) -> list[str]:
     known = keys_of(layer.kind)
     return [key for key in layer.config if key not in known] if known else []
 
 
-def slips(layer: Layer) -> Iterator[str]:
+def slips(layer: KerasLayer) -> Iterator[str]:
     """A clause for each key that no Keras will take."""
     for key in unknown_keys(layer):
         if meant := [known for known in sorted(keys_of(layer.kind)) if is_slip(key, known)]:

@@ -12,8 +12,8 @@ from convspec.readers.importing.idioms import by_number, with_channels_at
 from convspec.readers.importing.layer_spec import LayerSpec, builtin
 from convspec.readers.keras.activations import activated, option_for
 from convspec.readers.keras.call import LayerCall, only_tensors, translates
+from convspec.readers.keras.model import leaves
 from convspec.readers.keras.recurrent import at_each_step
-from convspec.readers.keras.values import leaves
 
 _CONVOLUTIONS = {
     "Conv{n}D": "conv{n}d",
@@ -64,7 +64,9 @@ def _conv(call: LayerCall) -> Tensor:
         "in_channels": call.checked(call.built_size(call.channel_axis), call.x_shape[call.channel_axis]),
     }
     kernels = ("depthwise.weight", "pointwise.weight") if type.startswith("separable") else ("weight",)
-    return activated(call, call.laid_out(rank, call.learned(type, options, *kernels, _bias(call))), fused=fused)
+    return activated(
+        call, call.in_own_layout(rank, call.with_weights(type, options, *kernels, _bias(call))), fused=fused
+    )
 
 
 @translates("Dense")
@@ -79,13 +81,13 @@ def _dense(call: LayerCall) -> Tensor:
         "activation": option_for(call),
         "in_features": call.built_size(-1),
     }
-    return activated(call, [call.learned("dense", options, "weight", _bias(call))])
+    return activated(call, [call.with_weights("dense", options, "weight", _bias(call))])
 
 
 @translates("Embedding")
 def _embedding(call: LayerCall) -> Tensor:
     options = {"num_embeddings": call.config["input_dim"], "embedding_dim": call.config["output_dim"]}
-    y = call.add(call.x, call.learned("embedding", options, "weight"))
+    y = call.add(call.x, call.with_weights("embedding", options, "weight"))
     return call.without_values(y, "with `mask_zero`") if call.config.get("mask_zero") else y
 
 
@@ -95,19 +97,19 @@ def _pool(call: LayerCall) -> Tensor:
     rank = len(call.x_shape) - 2 if call.operator.startswith("ops.") else call.rank
     kernel = config.get("pool_size", 2) if call.operator.startswith("Max") else config["pool_size"]
     options = {"kernel": kernel, "stride": config.get("strides"), "padding": _padding(call)}
-    return call.add(call.x, *call.laid_out(rank, LayerSpec(f"{_pooling(call)}_pool{rank}d", options)))
+    return call.add(call.x, *call.in_own_layout(rank, LayerSpec(f"{_pooling(call)}_pool{rank}d", options)))
 
 
 @translates("AdaptiveMaxPooling{n}D", "AdaptiveAveragePooling{n}D")
 def _adaptive_pool(call: LayerCall) -> Tensor:
     pool = builtin(f"adaptive_{_pooling(call)}_pool{call.rank}d", size=call.config["output_size"])
-    return call.add(call.x, *call.laid_out(call.rank, pool))
+    return call.add(call.x, *call.in_own_layout(call.rank, pool))
 
 
 @translates("GlobalMaxPooling{n}D", "GlobalAveragePooling{n}D")
 def _global_pool(call: LayerCall) -> Tensor:
     keepdims = call.config.get("keepdims") or None
-    chain = call.laid_out(call.rank, builtin(f"global_{_pooling(call)}_pool", keepdims=keepdims))
+    chain = call.in_own_layout(call.rank, builtin(f"global_{_pooling(call)}_pool", keepdims=keepdims))
     return call.add(call.x, *(chain if keepdims else chain[:2]))  # without its spatial axes, it has no layout
 
 
@@ -116,7 +118,7 @@ def _border(call: LayerCall) -> Tensor:
     type, name = ("pad", "padding") if "Padding" in call.operator else ("crop", "cropping")
     given = call.config.get(name, 1) if type == "pad" else call.config[name]
     amounts = [given] if call.rank == 1 else given  # in 1-D, a pair is before and after
-    return call.add(call.x, *call.laid_out(call.rank, LayerSpec(type, {name: amounts})))
+    return call.add(call.x, *call.in_own_layout(call.rank, LayerSpec(type, {name: amounts})))
 
 
 @translates("Flatten")
@@ -168,7 +170,7 @@ def _dropout(call: LayerCall) -> Tensor:
 def _norm(call: LayerCall, type: str, *statistics: str, **options: Any) -> LayerSpec:
     scale, center = call.config.get("scale", True), call.config.get("center", True)
     options |= {"eps": call.setting("epsilon"), "scale": scale and None, "center": center and None}
-    return call.learned(type, options, "weight" if scale else None, "bias" if center else None, *statistics)
+    return call.with_weights(type, options, "weight" if scale else None, "bias" if center else None, *statistics)
 
 
 def _per_channel(call: LayerCall, norm: LayerSpec) -> Tensor:
@@ -209,16 +211,16 @@ def _norm_without_values(call: LayerCall) -> list[Tensor]:
     shape = call.x_shape
     axes = [call.axis(axis, len(shape)) for axis in leaves(call.config.get("axis", -1))]
     if call.operator == "UnitNormalization":
-        return call.shaped(shape, pointwise=True)
+        return call.result(shape, pointwise=True)
     call.require_as_built(*axes)
     scale = tuple(shape[axis] for axis in sorted(axes))  # Keras lines it up with the last axes, whichever it is for
-    return call.shaped(call.broadcast(shape, scale), params=product(scale), pointwise=True)
+    return call.result(call.broadcast(shape, scale), params=product(scale), pointwise=True)
 
 
 @translates("SpectralNormalization")
 def _spectral_norm(call: LayerCall) -> Tensor:
     """It rescales the layer's kernel in training only, with a vector as long as the kernel's last axis."""
-    y = call.apply(call.part("layer"), call.x, is_last=True)
+    y = call.apply(call.inner_layer("layer"), call.x, is_last=True)
     for node in reversed(call.builder.graph.nodes):
         if node.solved and node.layer and (kernel := node.layer.weights(*node.input_shapes).get("weight")):
             node.extra_params = kernel[-1]
@@ -231,7 +233,7 @@ def _spectral_norm(call: LayerCall) -> Tensor:
 def _layer_scale(call: LayerCall) -> Tensor:
     """From keras.applications: ConvNeXt's learned factor for each channel."""
     options = {"op": "multiply", "shape": [call.config["projection_dim"]]}
-    return call.add(call.x, call.learned("arithmetic", options, "weight"))
+    return call.add(call.x, call.with_weights("arithmetic", options, "weight"))
 
 
 @translates("CustomScaleLayer")

@@ -10,8 +10,8 @@ from convspec.graph.builder import Builder
 from convspec.graph.network import Network
 from convspec.layers.dialects import KERAS
 from convspec.readers.importing.names import UniqueNames, free_sizes, named_input
-from convspec.readers.keras.lower import KerasImporter
-from convspec.readers.keras.model import Model, Store
+from convspec.readers.keras.importer import KerasImporter
+from convspec.readers.keras.model import KerasModel, VariableStore
 
 
 class KerasNetwork(Network):
@@ -20,7 +20,9 @@ class KerasNetwork(Network):
     has_weights = True
     """If not, as when it could not be built, its layers take whatever channels they get."""
 
-    def __init__(self, path: str, model: Model, data_format: str | None, store: Store | None = None) -> None:
+    def __init__(
+        self, path: str, model: KerasModel, data_format: str | None, store: VariableStore | None = None
+    ) -> None:
         self.path = path
         self.name = model.name
         self.dialect = KERAS._replace(channels_last=data_format != "channels_first")

@@ -11,7 +11,7 @@ from convspec.readers.importing import idioms
 from convspec.readers.importing.errors import Unsupported
 from convspec.readers.importing.layer_spec import builtin
 from convspec.readers.keras.call import LayerCall, only_tensors, translates
-from convspec.readers.keras.values import leaves, nested_shape
+from convspec.readers.keras.model import leaves, nested_shape
 
 _BINARY = {f"ops.{name}": name.lower() for name in ("Add", "Subtract", "Multiply", "Divide", "Power")}
 _BINARY |= {"ops.TrueDivide": "divide", "ops.Maximum": "maximum", "ops.Minimum": "minimum"}
@@ -52,7 +52,7 @@ def _binary(call: LayerCall) -> Tensor:
     if not isinstance(a, Tensor):
         return call.add(b, call.with_values(op, a, reverse=True))
     if op == "power":
-        return call.shaped(call.broadcast(call.shape(a), call.shape(b)))[0]
+        return call.result(call.broadcast(call.shape(a), call.shape(b)))[0]
     # Unlike the merging layers, operators match shapes from their last axes, and broadcast the batch.
     rank = max(len(call.shape(a)), len(call.shape(b)))
     a, b = (call.add_intermediate(x, *idioms.raising_rank(len(call.shape(x)), rank)) for x in (a, b))
@@ -72,13 +72,13 @@ def _broadcast(call: LayerCall) -> Tensor:
     if call.operator == "ops.Where" and len([each for each in operands if each is not None]) < 3:
         raise Unsupported("of a condition alone")
     shape = call.broadcast(*(call.shape(x) if isinstance(x, Tensor) else nested_shape(x) for x in operands))
-    return call.shaped(shape, pointwise=len(call.tensors) == 1 and shape == call.x_shape)[0]
+    return call.result(shape, pointwise=len(call.tensors) == 1 and shape == call.x_shape)[0]
 
 
 @translates(*(f"ops.{name}" for name in _POINTWISE + _ALONG_AXES))
 def _same_shape(call: LayerCall) -> list[Tensor]:
     _axes(call)
-    return call.shaped(call.x_shape, pointwise=call.operator.removeprefix("ops.") in _POINTWISE)
+    return call.result(call.x_shape, pointwise=call.operator.removeprefix("ops.") in _POINTWISE)
 
 
 def _axes(call: LayerCall) -> list[int]:
@@ -91,7 +91,7 @@ def _axes(call: LayerCall) -> list[int]:
 
 @translates(*(f"ops.{name}" for name in _REDUCING))
 def _reduced_shape(call: LayerCall) -> list[Tensor]:
-    return call.shaped(idioms.reduced_shape(call.x_shape, _axes(call), bool(call.config.get("keepdims"))))
+    return call.result(idioms.reduced_shape(call.x_shape, _axes(call), bool(call.config.get("keepdims"))))
 
 
 @translates("ops.Tile", "ops.Repeat")
@@ -102,7 +102,7 @@ def _repeated(call: LayerCall) -> list[Tensor]:
             raise Unsupported("with several counts, or no axis")
         counts = [counts[0] if axis in _axes(call) else 1 for axis in range(len(shape))]
     pairs = zip_longest(reversed(shape), reversed(counts), fillvalue=1)
-    return call.shaped(tuple(size * count for size, count in pairs)[::-1])
+    return call.result(tuple(size * count for size, count in pairs)[::-1])
 
 
 def _sizes(value: Any) -> list[Size]:
@@ -125,7 +125,7 @@ def _clip(call: LayerCall) -> Tensor:
 @translates("ops.Cast", "ops.ConvertToTensor")
 def _cast(call: LayerCall) -> Tensor:
     if "float" not in (call.config.get("dtype") or "float"):
-        return call.shaped(call.x_shape, pointwise=True)[0]
+        return call.result(call.x_shape, pointwise=True)[0]
     return call.add(call.x)
 
 
@@ -220,7 +220,7 @@ def _pad(call: LayerCall) -> Tensor:
 @translates("ops.DepthToSpace", "ops.SpaceToDepth")
 def _shuffle(call: LayerCall) -> Tensor:
     type = "pixel_shuffle" if call.operator == "ops.DepthToSpace" else "pixel_unshuffle"
-    return call.add(call.x, *call.laid_out(2, builtin(type, factor=call.config["block_size"])))
+    return call.add(call.x, *call.in_own_layout(2, builtin(type, factor=call.config["block_size"])))
 
 
 @translates("ops.GetItem")

@@ -13,7 +13,7 @@ from convspec.layers import Array, np
 from convspec.readers.importing.errors import Unsupported
 from convspec.readers.importing.layer_spec import LayerSpec, StoredWeight, builtin
 from convspec.readers.keras.call import LayerCall, translates
-from convspec.readers.keras.values import leaves, nested_shape
+from convspec.readers.keras.model import leaves, nested_shape
 
 _EPSILON = 1e-7  # the least deviation that Keras divides by
 _OF_RESIZING = ("antialias", "crop_to_aspect_ratio", "pad_to_aspect_ratio")
@@ -35,7 +35,7 @@ def _only_in_training(call: LayerCall) -> Tensor:
 
 @translates("Masking", "AutoContrast", "Solarization", "RandAugment", "AugMix", "MixUp", "CutMix")
 def _same_shape(call: LayerCall) -> list[Tensor]:
-    return call.shaped(call.x_shape, pointwise=True)
+    return call.result(call.x_shape, pointwise=True)
 
 
 @translates("Rescaling")
@@ -105,7 +105,7 @@ def _refuse_unbatched(call: LayerCall) -> None:
 
 def _resized(call: LayerCall, rank: int, usual_mode: str, **target: Any) -> Tensor:
     mode = call.config.get("interpolation", usual_mode)
-    chain = call.laid_out(rank, builtin("upsample", mode="bilinear" if mode == "bilinear" else None, **target))
+    chain = call.in_own_layout(rank, builtin("upsample", mode="bilinear" if mode == "bilinear" else None, **target))
     forms = [f"`{name}`" for name in _OF_RESIZING if call.config.get(name)]
     forms += [] if mode in ("nearest", "bilinear") else [f"`interpolation` {mode}"]
     y = call.add(call.x, *chain)
@@ -121,5 +121,5 @@ def _crop(call: LayerCall) -> Tensor:
     first = 2 if call.channel_axis == 1 else 1
     surplus = [size - wanted for size, wanted in zip(shape[first:], target, strict=False)]
     if call.operator == "RandomCrop" or not all(isinstance(n, int) and n >= 0 for n in surplus):
-        return call.shaped((*shape[:first], *target, *shape[first + 2 :]))[0]
-    return call.add(call.x, *call.laid_out(2, builtin("crop", cropping=[(n // 2, n - n // 2) for n in surplus])))
+        return call.result((*shape[:first], *target, *shape[first + 2 :]))[0]
+    return call.add(call.x, *call.in_own_layout(2, builtin("crop", cropping=[(n // 2, n - n // 2) for n in surplus])))

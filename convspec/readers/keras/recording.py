@@ -16,8 +16,8 @@ from typing import Any, NamedTuple
 from unittest.mock import patch
 
 from convspec.diagnostics import Span
+from convspec.readers.keras.model import DeclaredShape, leaves, with_lists
 from convspec.readers.keras.origins import users_calls
-from convspec.readers.keras.values import Declared, leaves
 
 PACKAGES = ("keras", "tf_keras")
 
@@ -26,14 +26,14 @@ class Stopped(BaseException):
     """The code is about to use a size that is only a guess, or one that fits the input which failed."""
 
 
-class Call(NamedTuple):
+class LiveCall(NamedTuple):
     layer: Any
     args: Sequence[Any]
     kwargs: Mapping[str, Any]
 
 
 class Recorder:
-    def __init__(self, keras: Any, resized: Mapping[Declared, Declared], *, goes_on: bool) -> None:
+    def __init__(self, keras: Any, resized: Mapping[DeclaredShape, DeclaredShape], *, goes_on: bool) -> None:
         """`resized` gives other shapes for inputs, without their batch. `goes_on` is past calls that fail."""
         self.keras = keras
         self.is_keras2 = not hasattr(keras, "ops")
@@ -41,7 +41,7 @@ class Recorder:
         self.built_at: dict[Any, tuple[Span, ...]] = {}
         self.called_at: dict[Any, tuple[Span, ...]] = {}
         """By Keras's node, in the order of the calls."""
-        self.failed: dict[Any, Call] = {}
+        self.failed: dict[Any, LiveCall] = {}
         """By the stand-in that took its place."""
         self.guessed: dict[int, Any] = {}
         """The tensors that come after a failure, by their ids."""
@@ -59,7 +59,7 @@ class Recorder:
 
             def around(owner: type, name: str, handler: Callable[..., Any]) -> None:
                 original = getattr(owner, name)
-                wrapper = wraps(original)(lambda self, *args, **kwargs: handler(original, Call(self, args, kwargs)))
+                wrapper = wraps(original)(lambda self, *args, **kwargs: handler(original, LiveCall(self, args, kwargs)))
                 vars(wrapper)["__signature__"] = inspect.signature(original)  # Keras makes configs from it
                 stack.enter_context(patch.object(owner, name, wrapper))
 
@@ -73,12 +73,12 @@ class Recorder:
             yield
 
     def tensors(self, value: Any) -> list[Any]:
-        return [each for each in leaves(listed(value)) if isinstance(each, self._tensor_class)]
+        return [each for each in leaves(with_lists(value)) if isinstance(each, self._tensor_class)]
 
     def is_custom(self, layer: Any) -> bool:
         return type(layer).call.__module__.partition(".")[0] not in PACKAGES or type(layer).__name__ == "Lambda"
 
-    def inside(self, call: Call) -> Any:
+    def inside(self, call: LiveCall) -> Any:
         """Run a layer's own `call` on symbolic tensors, as if its code stood in the builder."""
         kwargs, parameters = dict(call.kwargs), list(inspect.signature(call.layer.call).parameters)
         if "training" in parameters[len(call.args) :]:
@@ -91,11 +91,11 @@ class Recorder:
 
     # What takes the place of Keras's own methods
 
-    def _construct(self, original: Callable[..., None], call: Call) -> None:
+    def _construct(self, original: Callable[..., None], call: LiveCall) -> None:
         original(call.layer, *call.args, **call.kwargs)
         self.built_at[call.layer] = users_calls(self._outer_frames, call.layer)
 
-    def _construct_input(self, original: Callable[..., None], call: Call) -> None:
+    def _construct_input(self, original: Callable[..., None], call: LiveCall) -> None:
         def resized(value: Any) -> Any:
             if not (isinstance(value, tuple | list) and all(isinstance(size, int | None) for size in value)):
                 return value
@@ -108,12 +108,12 @@ class Recorder:
         with self._as_keras():
             self._areas.add(math.prod(size or 1 for size in self._space(tuple(call.layer.output.shape))))
 
-    def _operate(self, original: Callable[..., Any], call: Call) -> Any:
+    def _operate(self, original: Callable[..., Any], call: LiveCall) -> Any:
         if isinstance(call.layer, self.keras.layers.Layer):
             return original(call.layer, *call.args, **call.kwargs)
         return self._call(original, call)
 
-    def _call(self, original: Callable[..., Any], call: Call) -> Any:
+    def _call(self, original: Callable[..., Any], call: LiveCall) -> Any:
         tensors = self.tensors([call.args, call.kwargs])
         is_guessed = any(id(x) in self.guessed for x in tensors)
         with self._as_keras():
@@ -140,7 +140,7 @@ class Recorder:
 
     # Failures
 
-    def _in_place_of(self, call: Call, tensors: list[Any]) -> Any:
+    def _in_place_of(self, call: LiveCall, tensors: list[Any]) -> Any:
         if isinstance(call.layer, self.keras.layers.Layer) and self.is_custom(call.layer):
             known = len(self.failed)
             with suppress(Exception):
@@ -151,7 +151,7 @@ class Recorder:
         self.failed[stand_in] = call
         return stand_in(tensors)
 
-    def _guess(self, layer: Any, shapes: list[Declared]) -> list[Declared]:
+    def _guess(self, layer: Any, shapes: list[DeclaredShape]) -> list[DeclaredShape]:
         if outputs := getattr(layer, "outputs", None):
             return [tuple(y.shape) for y in outputs]
         longest = max(shapes, key=len)
@@ -170,7 +170,7 @@ class Recorder:
         options = {"dynamic": True} if self.is_keras2 else {}
 
         class StandIn(self.keras.layers.Layer):  # type: ignore[name-defined, misc]
-            def __init__(self, shapes: list[Declared]) -> None:
+            def __init__(self, shapes: list[DeclaredShape]) -> None:
                 super().__init__(**options)
                 self.compute_output_shape = lambda _: shapes if len(shapes) > 1 else shapes[0]
 
@@ -247,10 +247,3 @@ def node_of(tensor: Any) -> Any:
     """Keras's record of the call that gave a tensor. These attributes are private, and the same in Keras 2 and 3."""
     layer, index, _ = tensor._keras_history
     return layer._inbound_nodes[index]
-
-
-def listed(value: Any) -> Any:
-    """With lists for tuples, as in a config."""
-    if isinstance(value, Mapping):
-        return {key: listed(item) for key, item in value.items()}
-    return [listed(item) for item in value] if isinstance(value, list | tuple) else value

@@ -12,14 +12,13 @@ from convspec.readers.importing.errors import Unsupported
 from convspec.readers.importing.layer_spec import builtin
 from convspec.readers.keras.call import LayerCall, translates
 from convspec.readers.keras.keys import slips
-from convspec.readers.keras.model import Layer
-from convspec.readers.keras.values import Declared
+from convspec.readers.keras.model import DeclaredShape, KerasLayer
 
 _GATES = {"SimpleRNN": 1, "GRU": 3, "LSTM": 4, "CuDNNGRU": 3, "CuDNNLSTM": 4}
 _OF_A_CONVOLUTION = ("kernel_size", "strides", "padding", "data_format", "dilation_rate", "use_bias")
 
 
-class _Pass(NamedTuple):
+class _Direction(NamedTuple):
     """What one run over a sequence gives."""
 
     output: Shape
@@ -30,14 +29,16 @@ class _Pass(NamedTuple):
 
 @translates("TimeDistributed")
 def _time_distributed(call: LayerCall) -> Tensor:
-    layer, declared = call.part("layer"), call.declared[0]
+    layer, declared = call.inner_layer("layer"), call.declared[0]
     call.shape_of_at_least(3, call.x)
     if layer.kind == "Dense":  # it works on the last axis, whatever comes before
         return call.apply(layer, call.x, is_last=True)
     return at_each_step(call, layer, call.x, declared and (None, *declared[2:]), is_last=True)
 
 
-def at_each_step(call: LayerCall, layer: Layer, x: Tensor, declared: Declared = (), *, is_last: bool) -> Tensor:
+def at_each_step(
+    call: LayerCall, layer: KerasLayer, x: Tensor, declared: DeclaredShape = (), *, is_last: bool
+) -> Tensor:
     """Time is folded into the batch, and taken out again."""
     batch, steps, *rest = call.shape(x)
     y = call.apply(layer, call.add_intermediate(x, builtin("reshape", shape=[batch * steps, *rest])), declared=declared)
@@ -47,21 +48,21 @@ def at_each_step(call: LayerCall, layer: Layer, x: Tensor, declared: Declared = 
 
 @translates(*_GATES, "RNN", "ConvLSTM{n}D")
 def _recurrent(call: LayerCall) -> list[Tensor]:
-    run = _pass(call, call.layer)
+    run = _direction(call, call.layer)
     return _results(call, call.layer, [run.output], [run])
 
 
 @translates("Bidirectional")
 def _bidirectional(call: LayerCall) -> list[Tensor]:
-    first = call.part("layer")
-    second = call.part("backward_layer") if "backward_layer" in call.layer.parts else None
+    first = call.inner_layer("layer")
+    second = call.inner_layer("backward_layer") if "backward_layer" in call.layer.parts else None
     layers = (first, second or first._replace(store=f"{call.layer.store}/backward_layer"))
     if slip := next((slip for layer in layers for slip in slips(layer)), None):
         raise ValueError(slip)
     for key in ("return_sequences", "return_state"):
         if bool(layers[0].config.get(key)) != bool(layers[1].config.get(key)):
             raise ValueError(f"its two layers must have the same `{key}`")
-    runs = [_pass(call, layer) for layer in layers]
+    runs = [_direction(call, layer) for layer in layers]
     a, b = (run.output for run in runs)
     match call.config.get("merge_mode", "concat"):
         case None:
@@ -76,7 +77,7 @@ def _bidirectional(call: LayerCall) -> list[Tensor]:
     return _results(call, first, [(*rest, last)], runs)
 
 
-def _results(call: LayerCall, layer: Layer, outputs: list[Shape], runs: list[_Pass]) -> list[Tensor]:
+def _results(call: LayerCall, layer: KerasLayer, outputs: list[Shape], runs: list[_Direction]) -> list[Tensor]:
     states, (x, *given) = [state for run in runs for state in run.states], call.tensors
     message = f"it has {counted(len(states), 'state')}, but gets {counted(len(given), 'initial state')}"
     call.require(len(given) in (0, len(states)), message)
@@ -89,13 +90,13 @@ def _results(call: LayerCall, layer: Layer, outputs: list[Shape], runs: list[_Pa
             call.same(*sizes, "input and its mask")
     call.tensors = [*dict.fromkeys(run.reads for run in runs), *given]
     shapes = [*outputs, *states] if layer.config.get("return_state") else outputs
-    results = call.shaped(*shapes, params=sum(run.params for run in runs))
+    results = call.result(*shapes, params=sum(run.params for run in runs))
     if not layer.config.get("return_sequences"):
         call.importer.last_steps.add(results[0].node)
     return results
 
 
-def _pass(call: LayerCall, layer: Layer) -> _Pass:
+def _direction(call: LayerCall, layer: KerasLayer) -> _Direction:
     x, config = call.tensors[0], layer.config
     if layer.kind.startswith("ConvLSTM"):
         return _convolutional(call, layer, x)
@@ -112,10 +113,10 @@ def _pass(call: LayerCall, layer: Layer) -> _Pass:
         params += _GATES[kind] * units * (features + units + biases)
         states += [(batch, units)] * (1 + ("LSTM" in kind))
         features = units
-    return _Pass((*outer, features) if config.get("return_sequences") else (batch, features), states, params, x)
+    return _Direction((*outer, features) if config.get("return_sequences") else (batch, features), states, params, x)
 
 
-def _cells(layer: Layer) -> list[Layer]:
+def _cells(layer: KerasLayer) -> list[KerasLayer]:
     cells = layer.parts.get("cell", [layer])
     cells = cells[0].parts.get("cells", cells) if cells[0].kind == "StackedRNNCells" else cells
     if other := next((cell for cell in cells if cell.kind.removesuffix("Cell") not in _GATES), None):
@@ -123,20 +124,22 @@ def _cells(layer: Layer) -> list[Layer]:
     return cells
 
 
-def _count(layer: Layer, key: str) -> int:
+def _count(layer: KerasLayer, key: str) -> int:
     if type(count := layer.config[key]) is not int or count < 1:
         raise ValueError(f"`{key}` must be an integer from 1")
     return count
 
 
-def _convolutional(call: LayerCall, layer: Layer, x: Tensor) -> _Pass:
+def _convolutional(call: LayerCall, layer: KerasLayer, x: Tensor) -> _Direction:
     """One convolution of the input feeds all four gates. That of the state keeps its size."""
     rank, filters = int(layer.kind[-2]), _count(layer, "filters")
     call.require_rank(x, rank + 3)
     config = {key: layer.config[key] for key in _OF_A_CONVOLUTION if key in layer.config} | {"filters": 4 * filters}
-    gates = at_each_step(call, Layer("gates", f"Conv{rank}D", config, store=f"{layer.store}/cell"), x, is_last=False)
+    gates = at_each_step(
+        call, KerasLayer("gates", f"Conv{rank}D", config, store=f"{layer.store}/cell"), x, is_last=False
+    )
     batch, steps, *rest = call.shape(gates)
     rest[0 if config.get("data_format") == "channels_first" else -1] = filters
     kernel = config["kernel_size"] if isinstance(config["kernel_size"], list) else [config["kernel_size"]] * rank
     output = (batch, steps, *rest) if layer.config.get("return_sequences") else (batch, *rest)
-    return _Pass(output, [(batch, *rest)] * 2, math.prod(kernel) * filters * 4 * filters, gates)
+    return _Direction(output, [(batch, *rest)] * 2, math.prod(kernel) * filters * 4 * filters, gates)

@@ -20,7 +20,7 @@ from convspec.diagnostics.source import Source
 from convspec.layers import Array, np
 from convspec.readers.detect import MissingPackage, NotANetwork, Unchecked
 from convspec.readers.importing.errors import AGAIN, MALFORMED, invalid, mistaken, problem
-from convspec.readers.keras.model import Layer
+from convspec.readers.keras.model import KerasLayer
 
 _T = TypeVar("_T")
 _ONE_AT_A_TIME = Lock()
@@ -38,7 +38,7 @@ class Archive:
         """The config's text, and no version of Keras: the config itself tells which wrote it."""
         return Source.decode(self._read(_CONFIG, limits.FILE_BYTES), _CONFIG).text, ""
 
-    def variable(self, layer: Layer, index: int) -> Array:
+    def variable(self, layer: KerasLayer, index: int) -> Array:
         name = f"{layer.store}/vars/{index}"
         with _reading_weights(name):
             file, size = self._weights
@@ -114,7 +114,7 @@ class Hdf5:
             return invalid(f"the file is cut short: it has {size:,} of its {int(whole[1]):,} bytes", AGAIN)
         return invalid(f"the HDF5 file is corrupt or cut short: {problem(error)}")
 
-    def variable(self, layer: Layer, index: int) -> Array:
+    def variable(self, layer: KerasLayer, index: int) -> Array:
         with _reading_weights(layer.name):
             return _apart(partial(_variable, self._path, layer.owners, index))
 

@@ -15,8 +15,7 @@ from convspec.readers.importing.errors import MALFORMED, Unsupported
 from convspec.readers.importing.idioms import swapping
 from convspec.readers.importing.layer_spec import builtin
 from convspec.readers.keras.call import TRANSLATIONS, LayerCall, translates
-from convspec.readers.keras.model import InboundNode
-from convspec.readers.keras.values import leaves
+from convspec.readers.keras.model import InboundNode, leaves
 
 _FUNCTION = re.compile(r"(?:compat\.v1\.)?(?:math\.|nn\.|__operators__\.)?(?:reduce_)?(\w+)")
 _KINDS = {  # where the name of a function, or of a graph's node, is not simply the operation's

@@ -18,8 +18,8 @@ from convspec.graph.builder import Builder
 from convspec.layers.needs import DeclaredSize, Divisor, Merge
 from convspec.layers.reshape import Reshape
 from convspec.readers.onnx.call import NodeCall
-from convspec.readers.onnx.constants import Constant
-from convspec.readers.onnx.folding import wholes
+from convspec.readers.onnx.constants import ConstTensor
+from convspec.readers.onnx.folding import plain_items
 
 _TAKE_SIZES = ("Reshape", "Expand", "Resize", "Split", "Tile", "Slice", "ConstantOfShape")
 _LARGE = 2**10 * 3**3 * 5 * 7
@@ -32,7 +32,7 @@ class _Pin(NamedTuple):
 
     call: NodeCall
     name: str
-    constant: Constant
+    constant: ConstTensor
     conditions: list[Condition]
     spills: bool
     """Whether other sizes get through a -1 in the batch's place."""
@@ -43,22 +43,22 @@ class _Pin(NamedTuple):
         return self.call.operator in _TAKE_SIZES and self.constant is not self.call.values[0]
 
 
-def note_baked_sizes(builder: Builder, owners: Sequence[NodeCall]) -> set[str]:
+def note_baked_sizes(builder: Builder, calls: Sequence[NodeCall]) -> set[str]:
     """Warn of the first constant that pins each size, and give those sizes. `owners` has each layer's node."""
     graph, pinned = builder.graph, set[str]()
     if graph.freed or builder.assumed is None or builder.assumed.impossible:
         return pinned
-    pins: dict[Constant, _Pin] = {}
+    pins: dict[ConstTensor, _Pin] = {}
     # A broadcast with a stored tensor has its two sizes in the caution that they be equal.
     for requirement in sorted((*graph.requirements, *graph.cautions), key=lambda each: each.position):
-        if requirement.condition is False or requirement.position >= len(owners):
+        if requirement.condition is False or requirement.position >= len(calls):
             continue
         size, number = _equation(graph, requirement)
         if (names := names_in(size)) <= pinned or not names <= set(graph.sizes):
             continue
         if not builder.assumed.possible(equal(size, number)):  # it is a window's size, say, and no input's
             continue
-        if culprit := _culprit(owners[requirement.position], requirement.tensors, names, owners):
+        if culprit := _pinning_constant(calls[requirement.position], requirement.tensors, names, calls):
             pinned |= names
             new = _Pin(*culprit, [], isinstance(requirement.need.about, Divisor))
             pins.setdefault(new.constant, new).conditions.append(equal(size, number))
@@ -70,7 +70,7 @@ def _warning(pin: _Pin, graph: Graph, assumed: Assumptions) -> Diagnostic:
     call, condition = pin.call, all_of(pin.conditions)
     sizes = [name for name in graph.sizes if not isinstance(condition, bool) and name in condition.names]
     verb, them = ("are", "them") if sizes[1:] else ("is", "it")
-    what = shape_text(wholes(pin.constant)) if pin.is_list else f"of shape {shape_text(pin.constant.shape)}"
+    what = shape_text(plain_items(pin.constant)) if pin.is_list else f"of shape {shape_text(pin.constant.shape)}"
     found = _exported_at(condition, sizes, pin, assumed)
     node = f" (node `{shortened(call.node.name)}`)" if call.node.name not in ("", call.path) else ""
     how = f"to the size of the export, {found}" if found else f"so that {condition}"
@@ -99,20 +99,20 @@ def _equation(graph: Graph, requirement: Requirement) -> tuple[Size, Size]:
     return (size, number) if evaluate(size, dict.fromkeys(names_in(size), _LARGE)) > number else (0, 0)
 
 
-def _culprit(
-    call: NodeCall, tensors: Sequence[Tensor], names: frozenset[str], owners: Sequence[NodeCall]
-) -> tuple[NodeCall, str, Constant] | None:
+def _pinning_constant(
+    call: NodeCall, tensors: Sequence[Tensor], names: frozenset[str], calls: Sequence[NodeCall]
+) -> tuple[NodeCall, str, ConstTensor] | None:
     """The node's own constant, or else that of the node where its other operand lost the free sizes."""
 
     def fixed_operand(operands: Sequence[Tensor]) -> Tensor | None:
         return next((x for x in operands if names.isdisjoint(names_in(*x.shape or ()))), None)
 
-    while (tensor := fixed_operand(tensors)) and tensor.node and tensor.node.index < len(owners):
-        call, tensors = owners[tensor.node.index], tensor.node.inputs[:1]
+    while (tensor := fixed_operand(tensors)) and tensor.node and tensor.node.index < len(calls):
+        call, tensors = calls[tensor.node.index], tensor.node.inputs[:1]
     if tensor is not None and tensor.node is None and tensor in call.values:  # another input is declared as fixed
         return None
     pairs = zip(call.node.inputs, call.values, strict=True)
-    constants = [(name, value) for name, value in pairs if isinstance(value, Constant)]
+    constants = [(name, value) for name, value in pairs if isinstance(value, ConstTensor)]
     if not constants:
         return None
     by_size = max(constants, key=lambda pair: pair[1].size)
@@ -141,7 +141,9 @@ def _exported_at(pinned: Condition, names: list[str], pin: _Pin, assumed: Assump
 
 def _as_spelled(pin: _Pin, names: list[str]) -> Iterator[Condition]:
     """That the input's free axes are a run of the sizes that the constant spells, from its end."""
-    numbers = [size for size in (wholes(pin.constant) if pin.is_list else pin.constant.shape) if isinstance(size, int)]
+    numbers = [
+        size for size in (plain_items(pin.constant) if pin.is_list else pin.constant.shape) if isinstance(size, int)
+    ]
     free = [size for x in pin.call.tensors[:1] for size in x.shape or () if not names_in(size).isdisjoint(names)]
     if free and len(free) == len(names):
         for start in reversed(range(len(numbers) - len(free) + 1)):

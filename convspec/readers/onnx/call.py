@@ -15,16 +15,16 @@ from convspec.layers.registry import registry
 from convspec.readers.importing.context import OperatorCall, Translations
 from convspec.readers.importing.errors import Unsupported
 from convspec.readers.importing.layer_spec import LayerSpec
-from convspec.readers.onnx.constants import Constant
+from convspec.readers.onnx.constants import ConstTensor
 from convspec.readers.onnx.definitions import evaluated
-from convspec.readers.onnx.folding import wholes
-from convspec.readers.onnx.model import Operator
+from convspec.readers.onnx.folding import plain_items
+from convspec.readers.onnx.model import OnnxNode
 
 if TYPE_CHECKING:
     from convspec.readers.onnx.importer import OnnxImporter
 
-Value: TypeAlias = Tensor | Constant
-"""A `Constant` has a fixed shape, and values that do not depend on an input's."""
+Value: TypeAlias = Tensor | ConstTensor
+"""A `ConstTensor` has a fixed shape, and values that do not depend on an input's."""
 
 
 class TensorSequence(NamedTuple):
@@ -34,7 +34,7 @@ class TensorSequence(NamedTuple):
     is_absent: bool = False
 
 
-Held: TypeAlias = Value | TensorSequence
+AnyValue: TypeAlias = Value | TensorSequence
 
 TRANSLATIONS: Translations[NodeCall] = Translations()
 translates = TRANSLATIONS.register
@@ -46,11 +46,11 @@ class NodeCall(OperatorCall):
 
     importer: OnnxImporter
 
-    def __init__(self, importer: OnnxImporter, node: Operator, path: str, wanted: int = 1) -> None:
+    def __init__(self, importer: OnnxImporter, node: OnnxNode, path: str, wanted: int = 1) -> None:
         self.node = node
         self.opset = node.opset
         self.attributes = node.attributes
-        self.values: list[Held | None] = [importer.values[name] if name else None for name in node.inputs]
+        self.values: list[AnyValue | None] = [importer.values[name] if name else None for name in node.inputs]
         self.wanted = wanted
         """The number of outputs up to the last that is read."""
         self.types: list[str | None] = [None] * len(node.outputs)
@@ -58,7 +58,7 @@ class NodeCall(OperatorCall):
         read = _tensors_in(importer.values[name] for name in node.reads)
         super().__init__(importer, node.type, path, read, Origin())
 
-    def on(self, values: Sequence[Held | None], operator: str = "") -> Self:
+    def with_inputs(self, values: Sequence[AnyValue | None], operator: str = "") -> Self:
         """The same node on other inputs, for another operator's rule."""
         other = copy.copy(self)
         other.values, other.tensors, other.operator = list(values), _tensors_in(values), operator or self.operator
@@ -117,10 +117,10 @@ class NodeCall(OperatorCall):
         """`value` as a layer's input, which for a constant takes a layer that gives it."""
         return value if isinstance(value, Tensor) else self.importer.tensor_of(value, self)
 
-    def stored(self, index: int) -> Constant | None:
+    def stored(self, index: int) -> ConstTensor | None:
         """An input that can be a layer's weight or option: it is there, and holds plain numbers."""
         value = self.optional(index)
-        return value if isinstance(value, Constant) and not value.is_symbolic and value.size else None
+        return value if isinstance(value, ConstTensor) and not value.is_symbolic and value.size else None
 
     def is_computed(self, *indices: int) -> bool:
         """Whether any of these inputs is there, but is not `stored`."""
@@ -135,10 +135,10 @@ class NodeCall(OperatorCall):
             return None
         if len(shape := self.shape_of(value)) > 1:
             raise ValueError(f"`{name}` must be a number or a list, but has the shape {shape_text(shape)}")
-        constant = value if isinstance(value, Constant) else self.importer.value_sizes.read(value, name)
-        return [each if isinstance(each, float) else self.simplified(each) for each in wholes(constant)]
+        constant = value if isinstance(value, ConstTensor) else self.importer.value_sizes.read(value, name)
+        return [each if isinstance(each, float) else self.simplified(each) for each in plain_items(constant)]
 
-    def needed(self, index: int, name: str) -> list[Any]:
+    def required_sizes(self, index: int, name: str) -> list[Any]:
         """`sizes`, for a list that cannot be left out."""
         if (found := self.sizes(index, name)) is None:
             raise KeyError(name)
@@ -156,7 +156,7 @@ class NodeCall(OperatorCall):
         self.require_lists()
         return list(dict.fromkeys(self.axis(fixed(axis), rank) for axis in self.sizes(index, "axes") or ()))
 
-    def own_axis(self, default: int) -> int:
+    def axis_attribute(self, default: int) -> int:
         """The first input's axis that the attribute `axis` names."""
         return self.axis(self.attributes.get("axis", default), len(self.x_shape))
 
@@ -236,10 +236,10 @@ class NodeCall(OperatorCall):
 
     # Outputs
 
-    def learned(self, type: str, options: dict[str, Any], **weights: Constant | None) -> LayerSpec:
+    def with_weights(self, type: str, options: dict[str, Any], **weights: ConstTensor | None) -> LayerSpec:
         """A layer with weights. It shares them with an earlier layer that is the same in all else."""
         stored = {name: constant.weight() for name, constant in weights.items() if constant is not None}
-        source = type, repr(options), tuple(value for value in self.values if isinstance(value, Constant))
+        source = type, repr(options), tuple(value for value in self.values if isinstance(value, ConstTensor))
         # Exporters also merge weights that are only equal, as those of untrained norms are.
         is_matrix = any(len(weight.shape or ()) > 1 for weight in stored.values())
         return LayerSpec(type, options, stored, source=source if is_matrix else None)
@@ -264,24 +264,26 @@ class NodeCall(OperatorCall):
 
     @property
     def _is_constant(self) -> bool:
-        plain = all(value is None or (isinstance(value, Constant) and not value.is_symbolic) for value in self.values)
+        plain = all(
+            value is None or (isinstance(value, ConstTensor) and not value.is_symbolic) for value in self.values
+        )
         is_standard = self.node.schema is not None and self.operator == self.node.type
         return plain and is_standard and not self.tensors and self.operator not in _RANDOM
 
-    def _folded(self, index: int, shape: Shape) -> Constant:
-        node, sources = self.node, [value for value in self.values if isinstance(value, Constant)]
+    def _folded(self, index: int, shape: Shape) -> ConstTensor:
+        node, sources = self.node, [value for value in self.values if isinstance(value, ConstTensor)]
         position, dtypes = sum(map(bool, node.outputs[:index])), [source.dtype for source in sources]
-        return Constant.deferred(shape, lambda *arrays: evaluated(node, arrays, dtypes)[position], *sources)
+        return ConstTensor.deferred(shape, lambda *arrays: evaluated(node, arrays, dtypes)[position], *sources)
 
-    def beside(self, inputs: Sequence[Value], *shapes: Shape, role: str) -> list[Tensor]:
+    def add_beside(self, inputs: Sequence[Value], *shapes: Shape, role: str) -> list[Tensor]:
         """Further tensors of this operator, with shapes alone, in a layer named after its `role`."""
         tensors = _tensors_in(inputs) or [self.importer.anchor]
         path = self.importer.names.claim(f"{self.path}_{role}")
         return list(self.builder.add_shape_only(self.node.type, tensors, shapes, path))
 
-    def with_more(self, y: Value, *shapes: Shape) -> list[Value]:
+    def with_other_outputs(self, y: Value, *shapes: Shape) -> list[Value]:
         """The first output, and those of the others that are read."""
-        return [y, *self.beside([y], *shapes[: self.wanted - 1], role="more")] if self.wanted > 1 else [y]
+        return [y, *self.add_beside([y], *shapes[: self.wanted - 1], role="more")] if self.wanted > 1 else [y]
 
     def value_size(self, noun: str = "count") -> Size:
         """A new name for a size that depends on values."""
@@ -290,7 +292,7 @@ class NodeCall(OperatorCall):
         return self.importer.value_sizes.new(self.path, noun)
 
 
-def _tensors_in(values: Iterable[Held | None]) -> list[Tensor]:
+def _tensors_in(values: Iterable[AnyValue | None]) -> list[Tensor]:
     every = (each for value in values for each in (value.items if isinstance(value, TensorSequence) else [value]))
     return [value for value in every if isinstance(value, Tensor)]
 

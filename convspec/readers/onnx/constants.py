@@ -19,7 +19,7 @@ from convspec.readers.importing.layer_spec import StoredWeight
 EAGER_VALUES = 64  # a value up to this size is worked out at once
 
 
-class Constant:
+class ConstTensor:
     """Its shape is known at once. Its array is made on first use, so that checking reads no weights.
 
     An array of Python objects holds formulas of the free sizes among its numbers.
@@ -36,16 +36,16 @@ class Constant:
         """Whether it comes from the model's initializers, and so counts as parameters."""
         self.dtype = dtype
         """ONNX's element type. The array may have a wider one."""
-        self.is_at_hand = make is not None
+        self.is_available = make is not None
         """False if its values are left out, or are external data that is missing."""
         self.largest = shape
         """The largest shape on the way to its array."""
         self._make = make
-        self._sources: tuple[Constant, ...] = ()
+        self._sources: tuple[ConstTensor, ...] = ()
         """Those whose arrays `make` reads."""
 
     @classmethod
-    def of(cls, values: Any, dtype: str | None = None, *, learned: bool = False) -> Constant:
+    def of(cls, values: Any, dtype: str | None = None, *, learned: bool = False) -> ConstTensor:
         array = np.asarray(values)
         if array.dtype == object and all(isinstance(item, int | float) for item in array.flat):
             array = array.astype(np.float32 if any(isinstance(item, float) for item in array.flat) else np.int64)
@@ -54,7 +54,7 @@ class Constant:
         return constant
 
     @classmethod
-    def derived(cls, shape: Shape, function: Callable[..., Any], *sources: Constant) -> Constant:
+    def derived(cls, shape: Shape, function: Callable[..., Any], *sources: ConstTensor) -> ConstTensor:
         """What `function` makes of the sources' arrays. Formulas and small values are worked out at once."""
         constant = cls.deferred(shape, function, *sources)
         if any(source.is_symbolic for source in sources):
@@ -64,7 +64,7 @@ class Constant:
         return cls.of(constant.array, learned=constant.learned)
 
     @classmethod
-    def deferred(cls, shape: Shape, function: Callable[..., Any], *sources: Constant) -> Constant:
+    def deferred(cls, shape: Shape, function: Callable[..., Any], *sources: ConstTensor) -> ConstTensor:
         """`derived`, where nothing is worked out until it is needed."""
 
         def make() -> Any:
@@ -76,22 +76,22 @@ class Constant:
             tuple(map(fixed, shape)), make if has_values else None, learned=any(source.learned for source in sources)
         )
         constant.largest = max([constant.shape, *(source.largest for source in sources)], key=math.prod)
-        constant.is_at_hand = all(source.is_at_hand for source in sources)
+        constant.is_available = all(source.is_available for source in sources)
         constant._sources = sources
         return constant
 
     @classmethod
-    def rearranged(cls, function: Callable[..., Any], *sources: Constant) -> Constant:
+    def rearranged(cls, function: Callable[..., Any], *sources: ConstTensor) -> ConstTensor:
         """For a function that only moves values about. Arrays whose items take no memory tell its shape."""
         for source in sources:
             source.check_size()
         return cls.derived(np.shape(function(*(np.empty(source.shape, []) for source in sources))), function, *sources)
 
-    def mapped(self, function: Callable[[Array], Any]) -> Constant:
-        return Constant.derived(self.shape, function, self)
+    def mapped(self, function: Callable[[Array], Any]) -> ConstTensor:
+        return ConstTensor.derived(self.shape, function, self)
 
-    def reshaped(self, *shape: int) -> Constant:
-        return self if shape == self.shape else Constant.rearranged(lambda array: array.reshape(shape), self)
+    def reshaped(self, *shape: int) -> ConstTensor:
+        return self if shape == self.shape else ConstTensor.rearranged(lambda array: array.reshape(shape), self)
 
     @property
     def has_values(self) -> bool:
@@ -108,7 +108,7 @@ class Constant:
     @property
     def is_readable(self) -> bool:
         """Whether checking may look at its values, which it does for indices."""
-        return self.is_at_hand and math.prod(self.largest) <= limits.ONNX_INDICES
+        return self.is_available and math.prod(self.largest) <= limits.ONNX_INDICES
 
     @property
     def names(self) -> frozenset[str]:
@@ -140,7 +140,7 @@ class Constant:
     def items(self) -> list[Any]:
         """The values of a list of sizes, axes or the like."""
         check_short(self.largest)
-        return [written(item) for item in self.array.flat]
+        return [as_written(item) for item in self.array.flat]
 
     def weight(self) -> StoredWeight:
         def load() -> Array:
@@ -161,7 +161,7 @@ def check_short(*shapes: tuple[int, ...]) -> None:
         raise Unsupported(f"with a tensor of shape {shape_text(longest)} among sizes or axes")
 
 
-def written(value: Any) -> Any:
+def as_written(value: Any) -> Any:
     """A NumPy number as its author wrote it: the float32 nearest to 0.1 is 0.1."""
     if isinstance(value, np.float32):
         return float(str(value))

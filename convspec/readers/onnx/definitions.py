@@ -17,7 +17,7 @@ from convspec.diagnostics.words import counted, listed, shortened
 from convspec.dims import Shape
 from convspec.layers import Array
 from convspec.readers.importing.errors import Unsupported
-from convspec.readers.onnx.model import Operator
+from convspec.readers.onnx.model import OnnxNode
 from convspec.readers.onnx.tensors import TYPE_CODES, dtype_name, text
 
 NEWEST_OPSET: int = onnx.defs.onnx_opset_version()
@@ -42,7 +42,7 @@ def schema_of(type: str, opset: int) -> Any:
 # Arguments
 
 
-def flaw_in(node: Any, opset: int) -> str:
+def schema_error_in(node: Any, opset: int) -> str:
     """What is wrong with a node of the standard domain, as a clause; or nothing."""
     type = text(node.op_type)
     if (schema := schema_of(type, opset)) is None:
@@ -54,7 +54,7 @@ def flaw_in(node: Any, opset: int) -> str:
         if not fewest <= count <= most:
             bound = f"at least {fewest}" if count < fewest else f"at most {most}"
             return f"it has {counted(count, noun)}, but in operator set {opset} it has {bound}"
-    return _flaw_in_attributes(node, _attributes(schema), opset)
+    return _attribute_error(node, _attributes(schema), opset)
 
 
 @cache
@@ -62,7 +62,7 @@ def _attributes(schema: Any) -> dict[str, Any]:
     return dict(schema.attributes)  # each access copies them from C++
 
 
-def _flaw_in_attributes(node: Any, defined: dict[str, Any], opset: int) -> str:
+def _attribute_error(node: Any, defined: dict[str, Any], opset: int) -> str:
     given = Counter(text(attribute.name) for attribute in node.attribute)
     for attribute in node.attribute:
         name = text(attribute.name)
@@ -80,7 +80,7 @@ def _flaw_in_attributes(node: Any, defined: dict[str, Any], opset: int) -> str:
 # Element types
 
 
-def output_types(operator: Operator, inputs: Sequence[str | None]) -> list[str | None]:
+def output_types(operator: OnnxNode, inputs: Sequence[str | None]) -> list[str | None]:
     """Each output's element type, or None if it is not known. Raises `WrongType` if the inputs' are ruled out."""
     types = _bound_types(operator.schema, tuple(inputs), len(operator.outputs))
     if None not in types or operator.captures or "body" in operator.attributes or operator.type == "If":
@@ -139,13 +139,13 @@ def _type_proto(dtype: str | None, shape: Shape | None = None) -> Any:
 # Functions and values
 
 
-def has_function(operator: Operator) -> bool:
+def has_function(operator: OnnxNode) -> bool:
     """Whether ONNX defines this operator by others."""
     schema = operator.schema
     return schema is not None and (schema.has_function or schema.has_context_dependent_function)
 
 
-def expanded(operator: Operator, inputs: Sequence[tuple[str | None, Shape | None]]) -> Any:
+def expanded(operator: OnnxNode, inputs: Sequence[tuple[str | None, Shape | None]]) -> Any:
     """A model of the nodes that define an operator, given each input's element type and shape."""
     schema, node = operator.schema, onnx.NodeProto()
     node.CopyFrom(operator.proto)
@@ -170,7 +170,7 @@ def expanded(operator: Operator, inputs: Sequence[tuple[str | None, Shape | None
     )
 
 
-def evaluated(operator: Operator, arrays: Sequence[Array], dtypes: Sequence[str | None]) -> list[Array]:
+def evaluated(operator: OnnxNode, arrays: Sequence[Array], dtypes: Sequence[str | None]) -> list[Array]:
     """An operator's outputs for constant inputs, by ONNX's reference implementation."""
     from onnx.reference import ReferenceEvaluator  # it is slow to import, and few models need it
 

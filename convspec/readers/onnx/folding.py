@@ -1,8 +1,8 @@
 """Arithmetic on constants. It is done on formulas too, so that Shape-Gather-Concat-Reshape holds for every size.
 
-A constant that is computed from free sizes holds Python objects: a formula for an integer, a `Ratio` or an `Inexact`
-for a float, and a `Truth` for a boolean. Wherever these cannot follow real floats exactly, arithmetic
-raises `NotFixed`.
+A constant that is computed from free sizes holds Python objects: a formula for an integer, a `Ratio` or an
+`InexactFloat` for a float, and a `SymbolicBool` for a boolean. Wherever these cannot follow real floats exactly,
+arithmetic raises `NotFixed`.
 """
 
 from __future__ import annotations
@@ -39,10 +39,10 @@ from convspec.dims.cases import where
 from convspec.dims.operations import isqrt
 from convspec.dims.size import EXACT_DENOMINATOR
 from convspec.layers import Array, Needs
-from convspec.readers.onnx.constants import Constant, check_short
+from convspec.readers.onnx.constants import ConstTensor, check_short
 
 
-class Truth:
+class SymbolicBool:
     """A boolean that depends on free sizes. It is no tuple, which NumPy would take for an axis."""
 
     def __init__(self, condition: Condition) -> None:
@@ -51,7 +51,7 @@ class Truth:
 
 
 class Ratio:
-    """A float such as `H / 2`, as a formula over a positive integer. Like `Truth`, it must not be a tuple."""
+    """A float such as `H / 2`, as a formula over a positive integer. Like `SymbolicBool`, it must not be a tuple."""
 
     __slots__ = ("denominator", "numerator")
 
@@ -72,7 +72,7 @@ class Ratio:
         return self.denominator // (self.denominator & -self.denominator)
 
 
-class Inexact:
+class InexactFloat:
     """A float, not below 0, of which only the whole part is known: a root, or a size times 0.1."""
 
     def __init__(self, floor: Size) -> None:
@@ -80,30 +80,30 @@ class Inexact:
         self.names = names_in(floor)
 
 
-def whole(value: Any) -> Any:
+def plain(value: Any) -> Any:
     """A size or a plain number, from a value that must be one."""
-    if isinstance(value, Truth):
+    if isinstance(value, SymbolicBool):
         return where(value.condition, 1, 0)
-    if isinstance(value, Inexact):
+    if isinstance(value, InexactFloat):
         raise _not_fixed(value.floor)
     if not isinstance(value, Ratio):
         return value
     return value.numerator if value.denominator == 1 else fixed(value.numerator) / value.denominator
 
 
-def wholes(constant: Constant) -> list[Any]:
-    return [whole(item) for item in constant.items()]
+def plain_items(constant: ConstTensor) -> list[Any]:
+    return [plain(item) for item in constant.items()]
 
 
 def condition_of(value: Any) -> Condition:
     """That a value is true, or is not 0."""
-    if isinstance(value, Truth):
+    if isinstance(value, SymbolicBool):
         return value.condition
-    return bool(value) if isinstance(value, int | float) else unequal(whole(value), 0)
+    return bool(value) if isinstance(value, int | float) else unequal(plain(value), 0)
 
 
-def truth(condition: Condition, need: Needs) -> Truth | bool:
-    return need.possible(condition) and (Truth(condition) if need.possible(negated(condition)) else True)
+def truth(condition: Condition, need: Needs) -> SymbolicBool | bool:
+    return need.possible(condition) and (SymbolicBool(condition) if need.possible(negated(condition)) else True)
 
 
 def truncated(dividend: Size, divisor: Size, need: Needs) -> Size:
@@ -166,7 +166,7 @@ def combined(type: str, a: Any, b: Any, need: Needs) -> Any:
         return ON_ARRAYS[type](np.asarray(a), np.asarray(b)).item()
     if type in _LOGIC:
         return truth(_LOGIC[type](condition_of(a), condition_of(b)), need)
-    a, b = (whole(each) if isinstance(each, Truth | Inexact) else each for each in (a, b))
+    a, b = (plain(each) if isinstance(each, SymbolicBool | InexactFloat) else each for each in (a, b))
     if type == "Pow":
         return _power(a, b, need)
     is_float = isinstance(a, float | Ratio) or isinstance(b, float | Ratio)
@@ -186,8 +186,8 @@ def combined(type: str, a: Any, b: Any, need: Needs) -> Any:
 def _float_product(a: Any, b: Any, need: Needs) -> Any:
     for size, scale in ((a, b), (b, a)):
         is_rounded = isinstance(scale, float) and 0 < scale < np.inf and not (scale * EXACT_DENOMINATOR).is_integer()
-        if is_rounded and not need.possible(at_most(whole(size), -1)):
-            return Inexact(scaled(whole(size), scale, 32 if float(np.float32(scale)) == scale else 64))
+        if is_rounded and not need.possible(at_most(plain(size), -1)):
+            return InexactFloat(scaled(plain(size), scale, 32 if float(np.float32(scale)) == scale else 64))
     p, q = _as_ratios(a, b)
     if _cancels(p, q) or _cancels(q, p):  # in floats, `1 / 49 * 49` is less than 1
         raise _not_fixed(p, q)
@@ -209,15 +209,15 @@ def _float_quotient(a: Any, b: Any) -> Any:
 
 
 def _power(base: Any, exponent: Any, need: Needs) -> Any:
-    exponent = whole(exponent)
-    if exponent == 0.5 and not need.possible(at_most(whole(base), -1)):
-        root = isqrt(whole(base))
+    exponent = plain(exponent)
+    if exponent == 0.5 and not need.possible(at_most(plain(base), -1)):
+        root = isqrt(plain(base))
         if not isinstance(base, Ratio):
             return root
-        return _float(Ratio(root)) if root * root == base.numerator else Inexact(root)
+        return _float(Ratio(root)) if root * root == base.numerator else InexactFloat(root)
     if exponent not in range(limits.FORMULA_DEPTH):
         raise _not_fixed(base, exponent)
-    power = product([whole(base)] * int(exponent))
+    power = product([plain(base)] * int(exponent))
     return _float(Ratio(power)) if isinstance(base, Ratio) else power
 
 
@@ -257,39 +257,41 @@ def _float(ratio: Ratio) -> Ratio | float:
     return ratio.numerator / ratio.denominator if isinstance(ratio.numerator, int) else ratio
 
 
-def each(function: Callable[..., Any], *constants: Constant) -> Constant:
+def elementwise(function: Callable[..., Any], *constants: ConstTensor) -> ConstTensor:
     """`function` on each value of constants that hold formulas."""
     check_short(np.broadcast_shapes(*(one.shape for one in constants)), *(one.largest for one in constants))
     arrays = [constant.array.astype(object) for constant in constants]
-    return Constant.of(np.frompyfunc(function, len(arrays), 1)(*arrays))
+    return ConstTensor.of(np.frompyfunc(function, len(arrays), 1)(*arrays))
 
 
-def folded(type: str, a: Constant, b: Constant, need: Needs) -> Constant:
+def folded(type: str, a: ConstTensor, b: ConstTensor, need: Needs) -> ConstTensor:
     if a.is_symbolic or b.is_symbolic:
-        return each(lambda x, y: combined(type, x, y, need), a, b)
-    return Constant.derived(np.broadcast_shapes(a.shape, b.shape), ON_ARRAYS[type], a, b)
+        return elementwise(lambda x, y: combined(type, x, y, need), a, b)
+    return ConstTensor.derived(np.broadcast_shapes(a.shape, b.shape), ON_ARRAYS[type], a, b)
 
 
-def chosen(test: Any, a: Any, b: Any) -> Any:
+def selected(test: Any, a: Any, b: Any) -> Any:
     """`Where`, on single values."""
     if isinstance(condition := condition_of(test), bool):
         return a if condition else b
-    if isinstance(a, bool | Truth):
-        return Truth(any_of([all_of([condition, condition_of(a)]), all_of([negated(condition), condition_of(b)])]))
-    if not isinstance(a, float | Ratio | Inexact):
+    if isinstance(a, bool | SymbolicBool):
+        return SymbolicBool(
+            any_of([all_of([condition, condition_of(a)]), all_of([negated(condition), condition_of(b)])])
+        )
+    if not isinstance(a, float | Ratio | InexactFloat):
         return where(condition, a, b)
     if isinstance(a, float) and isinstance(b, float) and not (a.is_integer() and b.is_integer()):
-        raise _not_fixed(whole(test))
-    first, second, denominator = aligned(*(whole(one) if isinstance(one, Inexact) else one for one in (a, b)))
+        raise _not_fixed(plain(test))
+    first, second, denominator = aligned(*(plain(one) if isinstance(one, InexactFloat) else one for one in (a, b)))
     return _float(Ratio(where(condition, first, second), denominator))
 
 
 def rounded(value: Any, how: str, need: Needs) -> Size:
     """A whole number, by `Floor`, by `Ceil`, or else towards zero."""
-    if isinstance(value, Inexact) and how != "Ceil":
+    if isinstance(value, InexactFloat) and how != "Ceil":
         return value.floor
     if not isinstance(value, float | Ratio):
-        return whole(value)  # type: ignore[no-any-return]
+        return plain(value)  # type: ignore[no-any-return]
     top, bottom = value.as_integer_ratio() if isinstance(value, float) else (value.numerator, value.denominator)
     if how in ("Floor", "Ceil"):
         return (top if how == "Floor" else top + bottom - 1) // bottom
@@ -299,8 +301,8 @@ def rounded(value: Any, how: str, need: Needs) -> Size:
 def sign(value: Any, need: Needs) -> Any:
     if isinstance(value, int | float):
         return np.sign(value).item()
-    size = value.numerator if isinstance(value, Ratio) else whole(value)
-    found = whole(truth(at_least(size, 1), need)) - whole(truth(at_most(size, -1), need))
+    size = value.numerator if isinstance(value, Ratio) else plain(value)
+    found = plain(truth(at_least(size, 1), need)) - plain(truth(at_most(size, -1), need))
     return as_float(found) if isinstance(value, Ratio) else found
 
 
@@ -309,23 +311,25 @@ def absolute(value: Any, need: Needs) -> Any:
         return Ratio(absolute(value.numerator, need), value.denominator)
     if isinstance(value, int | float):
         return abs(value)
-    return maximum(value, -value) if not isinstance(value, Inexact) and need.possible(at_most(value, -1)) else value
+    return (
+        maximum(value, -value) if not isinstance(value, InexactFloat) and need.possible(at_most(value, -1)) else value
+    )
 
 
 def nearest(value: Any) -> Size:
     """The nearest whole number, and of two the even one."""
     if not isinstance(value, Ratio):
-        return round(value) if isinstance(value, float) else whole(value)
+        return round(value) if isinstance(value, float) else plain(value)
     doubled, unit = 2 * value.numerator + value.denominator, 2 * value.denominator
     return doubled // unit - where(divisible(doubled + unit, 2 * unit), 1, 0)
 
 
 def as_float(value: Any) -> Any:
-    return value if isinstance(value, float | Ratio | Inexact) else _float(Ratio(whole(value)))
+    return value if isinstance(value, float | Ratio | InexactFloat) else _float(Ratio(plain(value)))
 
 
-def reduced(type: str, x: Constant, axes: tuple[int, ...], keepdims: bool, need: Needs) -> Constant:
+def reduced(type: str, x: ConstTensor, axes: tuple[int, ...], keepdims: bool, need: Needs) -> ConstTensor:
     """A product, a sum, a maximum or a minimum over axes of a constant that holds formulas."""
     function = np.frompyfunc(lambda a, b: combined(type, a, b, need), 2, 1)
     array = reduce(lambda values, axis: function.reduce(values, axis, keepdims=True), axes, x.array)
-    return Constant.of(array if keepdims else array.squeeze(axes))
+    return ConstTensor.of(array if keepdims else array.squeeze(axes))

@@ -23,18 +23,18 @@ from convspec.readers.importing.layer_spec import LayerSpec, builtin
 from convspec.readers.importing.names import free_sizes, identifier
 from convspec.readers.onnx import operators  # noqa: F401  # it fills in the table
 from convspec.readers.onnx.baked import note_baked_sizes
-from convspec.readers.onnx.call import TRANSLATIONS, Held, NodeCall, TensorSequence, Value
-from convspec.readers.onnx.constants import Constant
+from convspec.readers.onnx.call import TRANSLATIONS, AnyValue, NodeCall, TensorSequence, Value
+from convspec.readers.onnx.constants import ConstTensor
 from convspec.readers.onnx.definitions import NEWEST_OPSET, WrongType, expanded, has_function, output_types
 from convspec.readers.onnx.indices import Indices
-from convspec.readers.onnx.model import Body, Model, Operator
+from convspec.readers.onnx.model import OnnxGraph, OnnxModel, OnnxNode
 from convspec.readers.onnx.parsing import body_of
-from convspec.readers.onnx.runtime_layers import as_built_in, as_the_runtime_has_it
+from convspec.readers.onnx.runtime_layers import restore_built_in, runtime_variant
 from convspec.readers.onnx.value_sizes import ValueSizes
 
 
 class OnnxImporter(ImportContext):
-    def __init__(self, model: Model, new_builder: Callable[[], Builder], builder: Builder) -> None:
+    def __init__(self, model: OnnxModel, new_builder: Callable[[], Builder], builder: Builder) -> None:
         super().__init__(builder, model.inputs)
         for name in model.unshaped:
             builder.input(name, (), dtype=model.types.get(name)).shape = None
@@ -44,10 +44,10 @@ class OnnxImporter(ImportContext):
         self.allows_empty = builder.needs().allows_empty
         self.body = model.body
         """The graph or subgraph that is being walked."""
-        self.values: ChainMap[str, Held] = ChainMap({**builder.graph.inputs})
+        self.values: ChainMap[str, AnyValue] = ChainMap({**builder.graph.inputs})
         self.anchor = next(iter(builder.graph.inputs.values()))
         """A layer needs an input, so one that reads none has this."""
-        self.makers: dict[Tensor, NodeCall] = {}
+        self.producers: dict[Tensor, NodeCall] = {}
         self.from_sizes: set[Tensor] = set()
         """The tensors whose values depend on sizes and constants alone, such as a `Range`."""
         self.batchless = {builder.graph.inputs[given.name] for given in model.inputs if given.shape in ((), (1,))}
@@ -60,9 +60,9 @@ class OnnxImporter(ImportContext):
         """The branch that each of these `If`s must take."""
         self._new_builder = new_builder
         self._is_trial = False
-        self._owners: list[NodeCall] = []  # of each node
-        self._given: dict[Constant, Tensor] = {}
-        self._counted: set[Constant] = set()
+        self._calls: list[NodeCall] = []  # of each node
+        self._given: dict[ConstTensor, Tensor] = {}
+        self._counted: set[ConstTensor] = set()
         self._steps = 0
         self._fixed_on_loading: set[tuple[str, ...]] = set()  # nodes, by their outputs
 
@@ -80,55 +80,55 @@ class OnnxImporter(ImportContext):
                 self._output(name, value)
         if not self._is_trial:
             self.value_sizes.settle()
-            self.pinned = note_baked_sizes(self.builder, self._owners)
+            self.pinned = note_baked_sizes(self.builder, self._calls)
 
-    def walk(self, body: Body, inputs: Mapping[str, Held] = {}, prefix: str = "") -> list[Held]:
+    def walk(self, body: OnnxGraph, inputs: Mapping[str, AnyValue] = {}, prefix: str = "") -> list[AnyValue]:
         """Add a graph's layers, and give its outputs. A subgraph sees the values around it."""
         outer = self.body, self.values
         self.body, self.values = body, self.values.new_child({**body.constants, **inputs})
-        self._steps += 1 + len(body.operators)
+        self._steps += 1 + len(body.nodes)
         if self._steps > limits.LAYERS:
             raise too_many_layers(None)
         try:
-            paths = [self.names.claim(prefix + operator.layer_name) for operator in body.operators]
-            for operator, path in zip(body.operators, paths, strict=True):
+            paths = [self.names.claim(prefix + node.layer_name) for node in body.nodes]
+            for node, path in zip(body.nodes, paths, strict=True):
                 # One whose output is there already has become a part of an earlier node's layer.
-                if not operator.outputs or operator.outputs[0] not in self.values.maps[0]:
-                    self._translate(operator, path)
+                if not node.outputs or node.outputs[0] not in self.values.maps[0]:
+                    self._translate(node, path)
             return [self.values[name] for name in body.outputs]
         finally:
             self.body, self.values = outer
 
-    def _translate(self, operator: Operator, path: str) -> None:
+    def _translate(self, node: OnnxNode, path: str) -> None:
         # An output that nothing reads, such as a dropout's mask, needs no layer.
-        read = (i for i, name in enumerate(operator.outputs) if name in self.body.readers or name in self.body.outputs)
-        call = NodeCall(self, operator, path, wanted=max(read, default=0) + 1)
-        if operator.type in TRANSLATIONS or has_function(operator):
+        read = (i for i, name in enumerate(node.outputs) if name in self.body.consumers or name in self.body.outputs)
+        call = NodeCall(self, node, path, wanted=max(read, default=0) + 1)
+        if node.type in TRANSLATIONS or has_function(node):
             declared: list[Shape | None] = [None] * call.wanted
-            results = call.attempt(self._apply_rule, declared, params=None, node=operator.name)
+            results = call.attempt(self._apply_rule, declared, params=None, node=node.name)
         else:
-            declared = [self._trusted_shape(name) for name in operator.outputs[: call.wanted]] or [None]
-            results = call.attempt(None, declared, params=self.new_parameters(call), node=operator.name)
-        self._owners += [call] * (len(self.builder.graph.nodes) - len(self._owners))
-        for index, name in enumerate(operator.outputs):
+            declared = [self._trusted_shape(name) for name in node.outputs[: call.wanted]] or [None]
+            results = call.attempt(None, declared, params=self.new_parameters(call), node=node.name)
+        self._calls += [call] * (len(self.builder.graph.nodes) - len(self._calls))
+        for index, name in enumerate(node.outputs):
             result = results[index] if index < len(results) else Tensor(path, None)
             if isinstance(result, Tensor) and result.node and result.node.layer and result.node.layer.on_trust:
                 result.dtype = self.model.types.get(name)
             if name:
                 self.values[name] = result
 
-    def _apply_rule(self, call: NodeCall) -> list[Held]:
+    def _apply_rule(self, call: NodeCall) -> list[AnyValue]:
         """Hold a node to its definition, apply its rule, and note what is known of its outputs."""
         node = call.node
-        if node.flaw:
+        if node.schema_error:
             if call.opset > NEWEST_OPSET:  # the operator may have changed since
                 raise Unsupported(f"as operator set {call.opset} has it")
-            raise ValueError(node.flaw)
+            raise ValueError(node.schema_error)
         try:
-            types = [value.dtype if isinstance(value, Tensor | Constant) else None for value in call.values]
+            types = [value.dtype if isinstance(value, Tensor | ConstTensor) else None for value in call.values]
             call.types = output_types(node, types) if node.schema else types[:1] * len(node.outputs)
             found = TRANSLATIONS.get(node.type, _by_function)(call)
-            results: list[Held] = found if isinstance(found, list) else [found]
+            results: list[AnyValue] = found if isinstance(found, list) else [found]
             for name, result, dtype in zip(node.outputs, results, call.types, strict=False):
                 if not isinstance(result, TensorSequence):
                     self._note_output(call, name, result, dtype)
@@ -146,41 +146,41 @@ class OnnxImporter(ImportContext):
         declared = self.model.types.get(name) if self.body is self.model.body else None
         if dtype and declared and dtype != declared:
             raise WrongType(f"it gives {dtype}, but the file declares `{name}` as {declared}")
-        if isinstance(value, Tensor) and value not in self.makers and value not in call.tensors and value.node:
-            self.makers[value] = call
+        if isinstance(value, Tensor) and value not in self.producers and value not in call.tensors and value.node:
+            self.producers[value] = call
             if value.shape == () or self.batchless.issuperset(x for x in call.values if isinstance(x, Tensor)):
                 self.batchless.add(value)
             if call.is_from_sizes:
                 self.from_sizes.add(value)
 
-    def is_from_sizes(self, value: Held | None) -> bool:
+    def is_from_sizes(self, value: AnyValue | None) -> bool:
         """Whether values are settled by the input's sizes and by constants whose values are in the file."""
-        if isinstance(value, Constant):
-            return value.is_at_hand and value.names.isdisjoint(self.builder.graph.value_sizes)
+        if isinstance(value, ConstTensor):
+            return value.is_available and value.names.isdisjoint(self.builder.graph.value_sizes)
         return value is None or (isinstance(value, Tensor) and value in self.from_sizes)
 
     # For the rules
 
     def layer_type(self, name: str) -> str | LayerType:
-        return as_the_runtime_has_it(name) if self.allows_empty else name
+        return runtime_variant(name) if self.allows_empty else name
 
     def add(self, spec: LayerSpec, inputs: Sequence[Tensor], path: str, origin: Origin) -> tuple[Tensor, ...]:
         outputs = super().add(spec, inputs, path, origin)
-        as_built_in(self.builder.graph.nodes[-1])
+        restore_built_in(self.builder.graph.nodes[-1])
         return outputs
 
-    def tensor_of(self, constant: Constant, call: NodeCall) -> Tensor:
+    def tensor_of(self, constant: ConstTensor, call: NodeCall) -> Tensor:
         if constant not in self._given:
             if constant.is_symbolic or not constant.size:
-                (tensor,) = call.beside(call.tensors[:1], constant.shape, role="constant")
+                (tensor,) = call.add_beside(call.tensors[:1], constant.shape, role="constant")
             else:
-                tensor = call.add_intermediate(next(iter(call.tensors), self.anchor), *_giving(constant))
+                tensor = call.add_intermediate(next(iter(call.tensors), self.anchor), *_constant_layers(constant))
             tensor.dtype, self._given[constant] = constant.dtype, tensor
         return self._given[constant]
 
     def new_parameters(self, call: NodeCall) -> int:
         """The number of values in a node's weights, without those that an earlier node has counted."""
-        stored = (value for value in call.values if isinstance(value, Constant) and value.learned)
+        stored = (value for value in call.values if isinstance(value, ConstTensor) and value.learned)
         weights = {each for each in stored if len(each.shape) > 1 or not each.is_loaded} - self._counted
         self._counted |= weights
         return sum(constant.size for constant in weights)
@@ -223,13 +223,13 @@ class OnnxImporter(ImportContext):
     # What the file declares
 
     def _output(self, name: str, value: Value) -> None:
-        if isinstance(value, Constant):
+        if isinstance(value, ConstTensor):
             constant = value
-            call = NodeCall(self, Operator("Constant", name, (), (name,)), self.names.claim(identifier(name)))
+            call = NodeCall(self, OnnxNode("Constant", name, (), (name,)), self.names.claim(identifier(name)))
             if constant.is_symbolic or not constant.size:
                 (value,) = self.builder.add_shape_only("Constant", [self.anchor], [constant.shape], call.path)
             else:
-                value = call.attempt(lambda _: call.add(self.anchor, *_giving(constant)))[0]
+                value = call.attempt(lambda _: call.add(self.anchor, *_constant_layers(constant)))[0]
             value.dtype = constant.dtype
         assert isinstance(value, Tensor)
         self.builder.output(name, value)
@@ -264,7 +264,7 @@ class OnnxImporter(ImportContext):
 def _by_function(call: NodeCall) -> Any:
     """An operator that has no rule here becomes a block of the operators by which ONNX defines it."""
     inputs = [
-        (value.dtype, call.shape_of(value)) if isinstance(value, Tensor | Constant) else (None, None)
+        (value.dtype, call.shape_of(value)) if isinstance(value, Tensor | ConstTensor) else (None, None)
         for value in call.values
     ]
     body = body_of(expanded(call.node, inputs))
@@ -276,7 +276,7 @@ def _by_function(call: NodeCall) -> Any:
     return [given.get(name, Tensor(call.path, None)) for name in call.node.outputs]
 
 
-def _giving(constant: Constant) -> list[LayerSpec]:
+def _constant_layers(constant: ConstTensor) -> list[LayerSpec]:
     stored = constant.reshaped(*constant.shape or [1])
     options = {"shape": stored.shape, "learned": None if stored.learned else False}
     giving = LayerSpec("constant", options, {"weight": stored.weight()})

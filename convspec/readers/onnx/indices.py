@@ -33,7 +33,7 @@ from convspec.graph import Tensor, upstream
 from convspec.layers import Needs
 from convspec.readers.importing.errors import Unsupported
 from convspec.readers.onnx.call import NodeCall, Value, is_integer
-from convspec.readers.onnx.constants import Constant
+from convspec.readers.onnx.constants import ConstTensor
 from convspec.readers.onnx.folding import rounded
 
 if TYPE_CHECKING:
@@ -59,7 +59,7 @@ class Bounds(NamedTuple):
 _ZERO = Bounds(0, 0, True)
 
 
-class Part(NamedTuple):
+class AxisPosition(NamedTuple):
     """The values at one position of an axis, such as the rows among stacked coordinates."""
 
     axis: int
@@ -70,7 +70,7 @@ class Indices:
     def __init__(self, importer: OnnxImporter, *, in_a_branch: bool = False) -> None:
         self._importer = importer
         self._in_a_branch = in_a_branch
-        self.known: dict[tuple[Value, Part | None], Bounds] = {}
+        self.known: dict[tuple[Value, AxisPosition | None], Bounds] = {}
         """For a whole tensor, or for a part of it."""
 
     def require_inside(
@@ -83,8 +83,8 @@ class Indices:
         empty = [equal(each, 0) for each in call.shape_of(indices)]
         if least is None:
             call.require(any_of([at_least(size, 1), *empty]), "there is no position to take from an axis of size 0")
-        if isinstance(indices, Constant) and not indices.is_readable:
-            if indices.is_at_hand:
+        if isinstance(indices, ConstTensor) and not indices.is_readable:
+            if indices.is_available:
                 call.leave_unchecked(f"`{call.path}` has too many indices to read", hints=())
             elif names_in(size):
                 clause = f"the indices of `{call.path}` bear on the sizes, but their external data is missing"
@@ -107,24 +107,24 @@ class Indices:
     def are_all_positive(self, call: NodeCall, value: Value) -> bool:
         return self._importer.is_from_sizes(value) and _is_from(call, 1, self._bounds(value, None, 0).low)
 
-    def _bounds(self, value: Value, part: Part | None, depth: int) -> Bounds:
+    def _bounds(self, value: Value, part: AxisPosition | None, depth: int) -> Bounds:
         if part and (part.axis < 0 or (value.shape or ())[part.axis] == 1):  # it broadcasts along that axis
             part = None
         if (value, part) not in self.known:
             found = Bounds()
             with suppress(NotFixed, Unsupported):
-                if isinstance(value, Constant):
+                if isinstance(value, ConstTensor):
                     found = _of_constant(value, part)
-                elif value in self._importer.makers and depth < limits.NESTING:
+                elif value in self._importer.producers and depth < limits.NESTING:
                     found = self._of_output(value, part, depth + 1)
             self.known[value, part] = found
         return self.known[value, part]
 
-    def _of_output(self, y: Tensor, part: Part | None, depth: int) -> Bounds:
-        call = self._importer.makers[y]
+    def _of_output(self, y: Tensor, part: AxisPosition | None, depth: int) -> Bounds:
+        call = self._importer.producers[y]
         operator, shape = call.operator, call.shape(y)
 
-        def of(index: int, at: Part | None = None) -> Bounds:
+        def of(index: int, at: AxisPosition | None = None) -> Bounds:
             return self._bounds(call.value(index), at, depth)
 
         if y.dtype == "bool" and operator not in (*_SAME_VALUES, "ConstantOfShape"):
@@ -132,12 +132,12 @@ class Indices:
         if part is not None:
             return self._of_part(y, part, depth)
         if operator == "Gather" and (index := call.stored(1)) and index.size == 1:
-            axis, length = call.own_axis(0), call.x_shape[call.own_axis(0)]
+            axis, length = call.axis_attribute(0), call.x_shape[call.axis_attribute(0)]
             if isinstance(length, int) and length:
-                return of(0, Part(axis, index.items()[0] % length))
+                return of(0, AxisPosition(axis, index.items()[0] % length))
         if operator == "ReduceSum" and len(axes := call.axes(1, len(call.x_shape))) == 1:
             count = fixed(call.x_shape[axes[0]])
-            terms = (of(0, Part(axes[0], position)) for position in range(count))
+            terms = (of(0, AxisPosition(axes[0], position)) for position in range(count))
             return reduce(partial(_arithmetic, call, "Add"), terms, _ZERO) if count <= limits.RANK else Bounds()
         if operator in _SAME_VALUES:
             return _after_cast(of(0), y)
@@ -152,7 +152,7 @@ class Indices:
         if operator == "NonZero" and len(call.x_shape) == 1:
             return Bounds(0, call.x_shape[0] - 1, exact=shape[1:] == call.x_shape)
         if operator == "ConstantOfShape":
-            return _of_constant(call.attributes.get("value", Constant.of(0)), None)
+            return _of_constant(call.attributes.get("value", ConstTensor.of(0)), None)
         if operator == "Concat":
             return _union([of(index) for index in range(len(call.values))])
         if operator in ("ScatterND", "ScatterElements") and _replaces(call):
@@ -174,12 +174,12 @@ class Indices:
         is_table = all(1 in pair for pair in zip(call.x_shape[::-1], call.shape_at(1)[::-1], strict=False))
         return _arithmetic(call, operator, of(0), of(1), every_pair=is_table)
 
-    def _of_part(self, y: Tensor, part: Part, depth: int) -> Bounds:
-        call, shape, (axis, position) = self._importer.makers[y], y.shape or (), part
+    def _of_part(self, y: Tensor, part: AxisPosition, depth: int) -> Bounds:
+        call, shape, (axis, position) = self._importer.producers[y], y.shape or (), part
         operator = call.operator
 
         def of(index: int, axis: int = axis, position: int = position) -> Bounds:
-            return self._bounds(call.value(index), Part(axis, position), depth)
+            return self._bounds(call.value(index), AxisPosition(axis, position), depth)
 
         def broadcast(index: int) -> Bounds:
             return of(index, axis + len(call.shape_at(index)) - len(shape))
@@ -196,7 +196,7 @@ class Indices:
             lengths = (call.shape_at(index)[axis - len(shape) :][:1] for index in operands)
             if not any(names_in(*length) for length in lengths):
                 return reduce(partial(_arithmetic, call, operator), map(broadcast, operands))
-        elif operator == "Concat" and call.own_axis(0) == axis:
+        elif operator == "Concat" and call.axis_attribute(0) == axis:
             for index in range(len(call.values)):
                 if position < (width := fixed(call.shape_at(index)[axis])):
                     return of(index, axis, position)
@@ -210,7 +210,7 @@ class Indices:
 
     def _where_chosen(self, call: NodeCall, index: int, depth: int) -> Bounds:
         """An operand of `Where`, at the places that take it. A test of `x < n` bounds `x` there, as in T5's buckets."""
-        test = self._importer.makers.get(condition) if isinstance(condition := call.value(), Tensor) else None
+        test = self._importer.producers.get(condition) if isinstance(condition := call.value(), Tensor) else None
         y = call.value(index)
         if self._in_a_branch or not test or test.operator != "Less" or not self._is_in_place(y, x := test.value()):
             return self._bounds(y, None, depth)
@@ -225,22 +225,22 @@ class Indices:
 
     def _is_in_place(self, y: Value, x: Value, depth: int = 0) -> bool:
         """Whether `y` reads `x` only through operators that leave each value where it is."""
-        if y is x or not isinstance(y, Tensor) or (maker := self._importer.makers.get(y)) is None:
+        if y is x or not isinstance(y, Tensor) or (producer := self._importer.producers.get(y)) is None:
             return True
-        if maker.operator not in _POINTWISE or depth > _SHORT_CHAIN:
+        if producer.operator not in _POINTWISE or depth > _SHORT_CHAIN:
             return not isinstance(x, Tensor) or x.node not in upstream([y])
-        return all(self._is_in_place(each, x, depth + 1) for each in maker.tensors)
+        return all(self._is_in_place(each, x, depth + 1) for each in producer.tensors)
 
 
-def _column(indices: Value, position: int) -> Part:
-    return Part(len(indices.shape or ()) - 1, position)
+def _column(indices: Value, position: int) -> AxisPosition:
+    return AxisPosition(len(indices.shape or ()) - 1, position)
 
 
 def _replaces(scatter: NodeCall) -> bool:
     return bool(scatter.attributes.get("reduction", "none") == "none")
 
 
-def _of_constant(constant: Constant, part: Part | None) -> Bounds:
+def _of_constant(constant: ConstTensor, part: AxisPosition | None) -> Bounds:
     if not constant.size or not constant.is_readable:
         return Bounds()
     array = constant.array if part is None else constant.array.take([part.position], part.axis)

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple, TypeAlias
 from convspec.diagnostics import fault
 from convspec.dims import shape_text
 from convspec.readers.importing.names import Input
-from convspec.readers.onnx.constants import Constant
+from convspec.readers.onnx.constants import ConstTensor
 
-Declared: TypeAlias = tuple[int | str | None, ...]
+DeclaredShape: TypeAlias = tuple[int | str | None, ...]
 
 
-class Operator(NamedTuple):
+class OnnxNode(NamedTuple):
     """One node of the file."""
 
     type: str
@@ -29,7 +29,7 @@ class Operator(NamedTuple):
     proto: Any = None
     schema: Any = None
     """ONNX's definition of its type, if there is one."""
-    flaw: str = ""
+    schema_error: str = ""
     """How it departs from that definition, if it does."""
     layer_name: str = ""
 
@@ -38,41 +38,41 @@ class Operator(NamedTuple):
         return [name for name in (*self.inputs, *self.captures) if name]
 
 
-Readers: TypeAlias = Mapping[str, Sequence[Operator]]
+Consumers: TypeAlias = Mapping[str, Sequence[OnnxNode]]
 """The operators that read each tensor."""
 
 
-class Body(NamedTuple):
+class OnnxGraph(NamedTuple):
     """A graph, a subgraph or the body of a function."""
 
-    operators: list[Operator]
-    constants: Mapping[str, Constant]
+    nodes: list[OnnxNode]
+    constants: Mapping[str, ConstTensor]
     inputs: list[str]
     outputs: list[str]
-    readers: Readers
+    consumers: Consumers
 
     @property
     def captures(self) -> list[str]:
-        own = {*self.constants, *self.inputs, *(name for each in self.operators for name in each.outputs)}
-        return [name for name in dict.fromkeys([*self.readers, *self.outputs]) if name not in own]
+        own = {*self.constants, *self.inputs, *(name for each in self.nodes for name in each.outputs)}
+        return [name for name in dict.fromkeys([*self.consumers, *self.outputs]) if name not in own]
 
 
-class Model(NamedTuple):
-    body: Body
+class OnnxModel(NamedTuple):
+    body: OnnxGraph
     inputs: list[Input]
     unshaped: list[str]
     """The inputs that are no tensors, or have no declared rank."""
     overridable: frozenset[str]
     """The constants that the graph also lists as inputs."""
-    shapes: Mapping[str, Declared]
+    shapes: Mapping[str, DeclaredShape]
     """The shapes that the file declares for its tensors."""
     types: Mapping[str, str]
     """The element types that it declares."""
 
-    def with_values(self, arrays: Mapping[str, Any]) -> Model:
+    def with_values(self, arrays: Mapping[str, Any]) -> OnnxModel:
         """A copy with these values in place of some constants' own."""
         own = self.body.constants
-        given = {name: Constant.of(array, own[name].dtype, learned=True) for name, array in arrays.items()}
+        given = {name: ConstTensor.of(array, own[name].dtype, learned=True) for name, array in arrays.items()}
         for name, constant in given.items():
             if constant.shape != (shape := own[name].shape):
                 message = f"the input `{name}` is {shape_text(constant.shape)}, which does not fit {shape_text(shape)}"

@@ -1,10 +1,11 @@
-"""Reads an ONNX file's protobuf into plain values."""
+"""Reads an ONNX file's protobuf into plain values, names its nodes, and tells its inputs from its weights."""
 
 from __future__ import annotations
 
 import io
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sized
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -17,13 +18,12 @@ from convspec import limits
 from convspec.diagnostics import NetworkError, fault
 from convspec.diagnostics.words import shortened
 from convspec.graph.builder import too_many_layers
+from convspec.layers.dialects import ONNX
 from convspec.readers.importing.errors import AGAIN, MALFORMED, in_running_order, invalid, mistaken, problem
-from convspec.readers.importing.names import UniqueNames, identifier
-from convspec.readers.onnx.constants import Constant, written
-from convspec.readers.onnx.definitions import flaw_in, schema_of
-from convspec.readers.onnx.inputs import inputs_and_weights
-from convspec.readers.onnx.model import Body, Declared, Model, Operator
-from convspec.readers.onnx.names import layer_names
+from convspec.readers.importing.names import Input, UniqueNames, identifier, named_input
+from convspec.readers.onnx.constants import ConstTensor, as_written
+from convspec.readers.onnx.definitions import schema_error_in, schema_of
+from convspec.readers.onnx.model import Consumers, DeclaredShape, OnnxGraph, OnnxModel, OnnxNode
 from convspec.readers.onnx.tensors import dtype_name, sparse_constant, stored_constant, text
 
 _STANDARD = ("", "ai.onnx")
@@ -34,9 +34,18 @@ _OTHER_FORMATS = {
     rb"\x08\x01\x12.{0,5}\n": ("a TensorFlow SavedModel", "convert it with tf2onnx, or save it as `.keras`"),
     rb'[\s<{"]*ir_version': ("a model written out as text", "convert it with `onnx.load` and `onnx.save`"),
 }
+_WITH_WEIGHTS = {
+    *("Conv", "ConvTranspose", "Gemm", "PRelu"),
+    *("BatchNormalization", "InstanceNormalization", "LayerNormalization", "GroupNormalization"),
+}
+_KEEPS_LAYOUT = {"Add", "Sub", "Mul", "Div", "Cast", "Identity", "Pad", "Clip", "Concat", "Slice", "Gather"}
+_KEEPS_LAYOUT |= {"QuantizeLinear", "DequantizeLinear"}
 
 
-def load(path: Path) -> Model:
+# The file
+
+
+def load(path: Path) -> OnnxModel:
     if path.stat().st_size >= limits.ONNX_BYTES:
         hint = "save its weights as external data"
         raise fault("limit-exceeded", "the file is larger than the limit of 2 GiB that ONNX has", None, hint)
@@ -127,7 +136,10 @@ def _inlined(proto: Any) -> Any:
         raise ValueError(f"its functions cannot be expanded: {error}") from None
 
 
-def _model(proto: Any, folder: Path) -> Model:
+# Graphs and nodes
+
+
+def _model(proto: Any, folder: Path) -> OnnxModel:
     graph, body = proto.graph, body_of(proto, folder)
     for info in graph.input:
         _limit("axes in an input", limits.RANK, info.type.tensor_type.shape.dim)
@@ -136,19 +148,19 @@ def _model(proto: Any, folder: Path) -> Model:
     infos = (*graph.value_info, *graph.output, *graph.input)
     types = {text(info.name): dtype for info in infos if (dtype := dtype_name(info.type.tensor_type.elem_type))}
     shapes = _declared_shapes(graph)
-    inputs, weights = inputs_and_weights(body, shapes, types)
+    inputs, weights = _inputs_and_weights(body, shapes, types)
     unshaped = [name for name in body.inputs if name not in shapes and name not in body.constants]
     if not inputs and not unshaped:
         raise invalid("the model has no inputs")
     body = body._replace(constants={**body.constants, **weights})
-    return Model(body, inputs, unshaped, frozenset(body.constants).intersection(body.inputs), shapes, types)
+    return OnnxModel(body, inputs, unshaped, frozenset(body.constants).intersection(body.inputs), shapes, types)
 
 
-def body_of(proto: Any, folder: Path = Path()) -> Body:
+def body_of(proto: Any, folder: Path = Path()) -> OnnxGraph:
     return _body(proto.graph, _opset(proto), folder)
 
 
-def _declared_shapes(graph: Any) -> dict[str, Declared]:
+def _declared_shapes(graph: Any) -> dict[str, DeclaredShape]:
     infos = (*graph.value_info, *graph.output, *graph.input)
     dims = {
         text(info.name): info.type.tensor_type.shape.dim for info in infos if info.type.tensor_type.HasField("shape")
@@ -172,7 +184,7 @@ def _size_names(labels: Iterable[str]) -> dict[str, str]:
     return {label: name if label == name else names.claim(name) for label, name in wanted.items()}
 
 
-def _body(graph: Any, opset: int, folder: Path) -> Body:
+def _body(graph: Any, opset: int, folder: Path) -> OnnxGraph:
     if len(graph.node) > limits.LAYERS:
         raise too_many_layers(None)
     _limit("inputs, outputs or initializers", limits.LAYERS, graph.input, graph.output, graph.initializer)
@@ -181,17 +193,19 @@ def _body(graph: Any, opset: int, folder: Path) -> Body:
         constants[text(tensor.values.name)] = sparse_constant(tensor, folder, learned=True)
     inputs, outputs = ([text(info.name) for info in infos] for infos in (graph.input, graph.output))
     nodes = _in_order([_operator(node, opset, folder) for node in graph.node], {*constants, *inputs})
-    operators: list[Operator] = []
-    readers: dict[str, list[Operator]] = {}
-    for node, layer_name in zip(nodes, layer_names(nodes), strict=True):
+    operators: list[OnnxNode] = []
+    consumers: dict[str, list[OnnxNode]] = {}
+    for node, layer_name in zip(nodes, _layer_names(nodes), strict=True):
         value = next(iter(node.attributes.values()), None)
-        if node.type == "Constant" and isinstance(value, Constant) and len(node.outputs) == 1:  # up to half of a model
+        if (
+            node.type == "Constant" and isinstance(value, ConstTensor) and len(node.outputs) == 1
+        ):  # up to half of a model
             constants[node.outputs[0]] = value
             continue
         operators.append(node._replace(layer_name=layer_name))
         for name in node.reads:
-            readers.setdefault(name, []).append(node)
-    return Body(operators, constants, inputs, outputs, readers)
+            consumers.setdefault(name, []).append(node)
+    return OnnxGraph(operators, constants, inputs, outputs, consumers)
 
 
 def _limit(what: str, most: int, *lists: Sized) -> None:
@@ -199,18 +213,20 @@ def _limit(what: str, most: int, *lists: Sized) -> None:
         raise fault("limit-exceeded", f"the model has more than the limit of {most:,} {what}")
 
 
-def _in_order(operators: list[Operator], given: Iterable[str]) -> list[Operator]:
+def _in_order(operators: list[OnnxNode], given: Iterable[str]) -> list[OnnxNode]:
     """The specification wants nodes sorted, but onnxruntime does not, so some tools do not bother."""
     for name, count in Counter([*given, *(name for each in operators for name in each.outputs if name)]).items():
         if count > 1:
             raise invalid(f"the model defines `{shortened(name)}` more than once")
-    makers = {name: index for index, operator in enumerate(operators) for name in operator.outputs}
-    reads = {index: [makers[name] for name in each.reads if name in makers] for index, each in enumerate(operators)}
+    producers = {name: index for index, operator in enumerate(operators) for name in operator.outputs}
+    reads = {
+        index: [producers[name] for name in each.reads if name in producers] for index, each in enumerate(operators)
+    }
     order = in_running_order(reads, lambda at: f"the node `{shortened(operators[at].name or operators[at].type)}`")
     return [operators[index] for index in order]
 
 
-def _operator(node: Any, opset: int, folder: Path) -> Operator:
+def _operator(node: Any, opset: int, folder: Path) -> OnnxNode:
     def plain(value: Any) -> Any:
         if isinstance(value, list):
             return [plain(item) for item in value]
@@ -221,7 +237,7 @@ def _operator(node: Any, opset: int, folder: Path) -> Operator:
         if isinstance(value, onnx.GraphProto):
             return _body(value, opset, folder)
         if isinstance(value, float):
-            return written(np.float32(value))
+            return as_written(np.float32(value))
         return text(value) if isinstance(value, bytes) else value
 
     standard = node.domain in _STANDARD
@@ -229,10 +245,77 @@ def _operator(node: Any, opset: int, folder: Path) -> Operator:
     for each in node.attribute if standard else ():  # those of `ai.onnx.ml` hold whole forests
         _limit("integers in one attribute", limits.ONNX_ATTRIBUTE, each.ints)
     attributes = {text(each.name): plain(onnx.helper.get_attribute_value(each)) for each in node.attribute}
-    captures = tuple(name for value in attributes.values() if isinstance(value, Body) for name in value.captures)
+    captures = tuple(name for value in attributes.values() if isinstance(value, OnnxGraph) for name in value.captures)
     inputs, outputs = (tuple(map(text, names)) for names in (node.input, node.output))
     type = text(node.op_type) if standard else f"{text(node.domain)}.{text(node.op_type)}"
     if type == "Constant":  # onnxruntime makes it an initializer, and so never holds it to its definition
-        return Operator(type, text(node.name), (), outputs, attributes, opset=opset, proto=node)
-    schema, flaw = (schema_of(type, opset), flaw_in(node, opset)) if standard else (None, "")
-    return Operator(type, text(node.name), inputs, outputs, attributes, captures, opset, node, schema, flaw)
+        return OnnxNode(type, text(node.name), (), outputs, attributes, opset=opset, proto=node)
+    schema, schema_error = (schema_of(type, opset), schema_error_in(node, opset)) if standard else (None, "")
+    return OnnxNode(type, text(node.name), inputs, outputs, attributes, captures, opset, node, schema, schema_error)
+
+
+# Names of layers
+
+
+def _layer_names(operators: Sequence[OnnxNode]) -> list[str]:
+    """Each node's own name, or else its output's, or else its type and number."""
+    paths = (operator.name.split("/")[: limits.NESTING] for operator in operators if operator.type != "Constant")
+    nodes_inside = Counter("/".join(path[:depth]) for path in paths for depth in range(len(path)))
+    names = []
+    for index, operator in enumerate(operators):
+        name = operator.name or next(iter(operator.outputs), "")
+        if name.startswith("/"):
+            name = _after_module(name, operator.type, nodes_inside)
+        names.append(identifier(name if any(map(str.isalpha, name)) else f"{operator.type.lower()}_{index}"))
+    return names
+
+
+def _after_module(name: str, type: str, nodes_inside: Counter[str]) -> str:
+    """PyTorch's `/layer1/layer1.0/conv1/Conv` is `/layer1.0/conv1`, if that module has no other node."""
+    scope, _, last = name.rpartition("/")
+    is_whole_module = scope and nodes_inside[scope] == 1 and last == type
+    parts = (scope if is_whole_module else name).split("/")
+    return "/".join(part for part, inner in pairwise([*parts, ""]) if not inner.startswith(f"{part}."))
+
+
+# Inputs. The file does not say what they are for.
+
+
+def _inputs_and_weights(
+    body: OnnxGraph, declared: Mapping[str, DeclaredShape], types: Mapping[str, str]
+) -> tuple[list[Input], dict[str, ConstTensor]]:
+    """Of the inputs with a shape and no initializer: the real ones, and the weights whose values are left out."""
+    shapes, weights, consumers = {}, {}, body.consumers
+    given = [name for name in body.inputs if name not in body.constants and name in declared]
+    has_others = not all(_is_weight(name, consumers.get(name, ())) for name in given)
+    for name in given:
+        numbers = tuple(size for size in declared[name] if isinstance(size, int))
+        if has_others and numbers == declared[name] and _is_weight(name, consumers.get(name, ())):
+            weights[name] = ConstTensor(numbers, None, types.get(name), learned=True)
+        else:
+            shapes[name] = declared[name]
+    names = UniqueNames(size for shape in shapes.values() for size in shape if isinstance(size, str))
+    inputs = []
+    for name, shape in shapes.items():
+        dialect = ONNX._replace(channels_last=_is_channels_last(name, len(shape), consumers))
+        batch = names.claim("N") if shape[:1] == (None,) else ""  # unnamed axes are independent of each other
+        inputs.append(named_input(name, shape, dialect, names, batch)._replace(dtype=types.get(name)))
+    return inputs, weights
+
+
+def _is_weight(name: str, consumers: Sequence[OnnxNode]) -> bool:
+    """Whether an input is only ever a layer's weight, as in a model exported without its parameters."""
+    return bool(consumers) and all(each.type in _WITH_WEIGHTS and each.inputs[0] != name for each in consumers)
+
+
+def _is_channels_last(name: str, rank: int, consumers: Consumers) -> bool:
+    """Whether an input's last axis is moved to the channels' place, as in a model that came from TensorFlow."""
+    pending, seen = [name], {name}
+    while pending and rank > 2:
+        for operator in consumers.get(pending.pop(), ()):
+            if operator.type == "Transpose" and operator.attributes.get("perm") == [0, rank - 1, *range(1, rank - 1)]:
+                return True
+            if operator.type in _KEEPS_LAYOUT:
+                pending += (output for output in operator.outputs if output not in seen)
+                seen.update(operator.outputs)
+    return False

@@ -14,7 +14,7 @@ from convspec.layers.shape_only import ShapeOnly
 from convspec.layers.window import Window
 
 
-class _Pool(pool._Pool):
+class _RuntimePool(pool._Pool):
     """onnxruntime rounds the number of windows towards zero, and lets it be 0.
 
     So an input that is short of one window by less than a stride gets one, and by less than two gets none.
@@ -55,25 +55,25 @@ def _count(window: Window) -> Size:
     return maximum(window.output, 1)
 
 
-class MaxPool(_Pool, pool.MaxPool):
+class RuntimeMaxPool(_RuntimePool, pool.MaxPool):
     pass
 
 
-class AvgPool(_Pool, pool.AvgPool):
+class RuntimeAvgPool(_RuntimePool, pool.AvgPool):
     pass
 
 
-class Upsample(resize.Upsample):
+class RuntimeUpsample(resize.Upsample):
     def nonempty_axes(self, rank: int) -> range:
         return range(0 if self.scale else rank)
 
 
-class Pad(border.Pad):
+class RuntimePad(border.Pad):
     def nonempty_axes(self, rank: int) -> range:
         return range(0) if self.mode == "zeros" else super().nonempty_axes(rank)
 
 
-class Crop(border.Crop):
+class RuntimeCrop(border.Crop):
     def nonempty_axes(self, rank: int) -> range:
         return range(0)
 
@@ -82,30 +82,39 @@ class Crop(border.Crop):
         return self.shaped(x[0], self.channels(x), (window.output for window in self.windows(x)))
 
 
-class InstanceNorm(norm.InstanceNorm):
+class RuntimeInstanceNorm(norm.InstanceNorm):
     def nonempty_axes(self, rank: int) -> range:
         return range(1, 2)
 
 
-class Expand(arithmetic.Expand):
+class RuntimeExpand(arithmetic.Expand):
     def check_minimums(self, need: Needs) -> None:
         """A size may be 0, and the builder rules out a negative one."""
 
 
-class Split(merge.Split):
+class RuntimeSplit(merge.Split):
     def check_minimums(self, need: Needs) -> None:
-        """As for `Expand`."""
+        """As for `RuntimeExpand`."""
 
 
-_VARIANTS = (MaxPool, AvgPool, Upsample, Pad, Crop, InstanceNorm, Expand, Split)
+_VARIANTS = (
+    RuntimeMaxPool,
+    RuntimeAvgPool,
+    RuntimeUpsample,
+    RuntimePad,
+    RuntimeCrop,
+    RuntimeInstanceNorm,
+    RuntimeExpand,
+    RuntimeSplit,
+)
 
 
-def as_the_runtime_has_it(name: str) -> LayerType:
+def runtime_variant(name: str) -> LayerType:
     kind = registry().types[name]
     return kind._replace(cls=next((cls for cls in _VARIANTS if kind.cls in cls.__bases__), kind.cls))
 
 
-def as_built_in(node: Node) -> None:
+def restore_built_in(node: Node) -> None:
     """Give a solved node the built-in layer again, which is what runs and converts, and note where it cannot run."""
     if node.layer is None or not node.solved:
         return

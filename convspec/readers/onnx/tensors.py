@@ -14,7 +14,7 @@ from convspec.diagnostics import NetworkError, fault
 from convspec.diagnostics.words import shortened
 from convspec.layers import Array
 from convspec.readers.importing.errors import MALFORMED
-from convspec.readers.onnx.constants import EAGER_VALUES, Constant
+from convspec.readers.onnx.constants import EAGER_VALUES, ConstTensor
 from convspec.worker.watching import depend_on
 
 
@@ -35,19 +35,19 @@ def cast(array: Array, dtype: str) -> Array:
     return result if result.dtype.kind in "biuf" else result.astype(np.float32)
 
 
-def sparse_constant(tensor: Any, folder: Path, *, learned: bool) -> Constant:
+def sparse_constant(tensor: Any, folder: Path, *, learned: bool) -> ConstTensor:
     def dense(values: Array, indices: Array) -> Array:
         array = np.zeros(tensor.dims, values.dtype)
         array.flat[indices if indices.ndim == 1 else np.ravel_multi_index(tuple(indices.T), array.shape)] = values
         return array
 
     values, indices = (stored_constant(part, folder, learned=learned) for part in (tensor.values, tensor.indices))
-    constant = Constant.derived(tuple(tensor.dims), dense, values, indices)
+    constant = ConstTensor.derived(tuple(tensor.dims), dense, values, indices)
     constant.dtype = values.dtype
     return constant
 
 
-def stored_constant(tensor: Any, folder: Path, *, learned: bool) -> Constant:
+def stored_constant(tensor: Any, folder: Path, *, learned: bool) -> ConstTensor:
     external = tensor.data_location == onnx.TensorProto.EXTERNAL
 
     def make() -> Array:
@@ -56,14 +56,14 @@ def stored_constant(tensor: Any, folder: Path, *, learned: bool) -> Constant:
         array: Array = onnx.numpy_helper.to_array(_with_data(tensor, folder) if external else tensor)
         return array if array.dtype.kind in "biufc" else array.astype(np.float32)  # such as bfloat16
 
-    constant = Constant(tuple(tensor.dims), make, dtype_name(tensor.data_type), learned=learned)
-    constant.is_at_hand = not external or _is_at_hand(tensor, folder)
-    if constant.size <= EAGER_VALUES and constant.is_at_hand and constant.dtype != "string":
+    constant = ConstTensor(tuple(tensor.dims), make, dtype_name(tensor.data_type), learned=learned)
+    constant.is_available = not external or _is_available(tensor, folder)
+    if constant.size <= EAGER_VALUES and constant.is_available and constant.dtype != "string":
         constant.array = make()
     return constant
 
 
-def _is_at_hand(tensor: Any, folder: Path) -> bool:
+def _is_available(tensor: Any, folder: Path) -> bool:
     try:
         _place(tensor, folder)
     except (NetworkError, *MALFORMED):

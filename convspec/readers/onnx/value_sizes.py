@@ -18,7 +18,7 @@ from convspec.graph import Tensor
 from convspec.readers.importing.errors import Unsupported
 from convspec.readers.importing.names import UniqueNames, identifier
 from convspec.readers.onnx.call import TRANSLATIONS, NodeCall, is_integer
-from convspec.readers.onnx.constants import Constant
+from convspec.readers.onnx.constants import ConstTensor
 
 if TYPE_CHECKING:
     from convspec.readers.onnx.importer import OnnxImporter
@@ -36,7 +36,7 @@ class ValueSizes:
         self._importer = importer
         self._builder = importer.builder
         self._names = UniqueNames([*importer.builder.graph.sizes, *importer.builder.graph.fixed])
-        self._lists: dict[Tensor, Constant] = {}
+        self._lists: dict[Tensor, ConstTensor] = {}
         self._counts: dict[Tensor, Size] = {}
         self.of_control_flow: set[str] = set()
         """The names that choose a branch or change within a loop. The input's values cannot be picked to suit them."""
@@ -46,8 +46,8 @@ class ValueSizes:
 
     def nonzero_count(self, mask: Tensor, call: NodeCall) -> Size:
         """The same name for every copy of one mask, since exporters repeat `NonZero` at each use of it."""
-        while (maker := self._importer.makers.get(mask)) and maker.operator in ("Expand", "Identity", "Cast"):
-            source = maker.value()
+        while (producer := self._importer.producers.get(mask)) and producer.operator in ("Expand", "Identity", "Cast"):
+            source = producer.value()
             if not isinstance(source, Tensor) or source.shape != mask.shape or source.dtype != "bool":
                 break
             mask = source
@@ -55,7 +55,7 @@ class ValueSizes:
             self._counts[mask] = call.value_size()
         return self._counts[mask]
 
-    def read(self, tensor: Tensor, what: str, depth: int = 0) -> Constant:
+    def read(self, tensor: Tensor, what: str, depth: int = 0) -> ConstTensor:
         """A short list of integers as sizes. Arithmetic is followed back to the values that only a run can tell."""
         if tensor not in self._lists:
             if not _is_list(tensor):
@@ -64,25 +64,27 @@ class ValueSizes:
             self._lists[tensor].dtype = tensor.dtype
         return self._lists[tensor]
 
-    def _recomputed(self, tensor: Tensor, what: str, depth: int) -> Constant | None:
-        maker = self._importer.makers.get(tensor)
-        if not maker or maker.operator not in _SHAPE_ARITHMETIC:
+    def _recomputed(self, tensor: Tensor, what: str, depth: int) -> ConstTensor | None:
+        producer = self._importer.producers.get(tensor)
+        if not producer or producer.operator not in _SHAPE_ARITHMETIC:
             return None
         if depth > limits.NESTING:
             raise Undecided(f"its `{what}` comes from more than {limits.NESTING} steps of arithmetic on values")
-        if not all(_is_list(value) for value in maker.values if isinstance(value, Tensor)):
+        if not all(_is_list(value) for value in producer.values if isinstance(value, Tensor)):
             return None
-        call = maker.on([self.read(x, what, depth + 1) if isinstance(x, Tensor) else x for x in maker.values])
-        call.path = self._importer.names.claim(maker.path)
+        call = producer.with_inputs(
+            [self.read(x, what, depth + 1) if isinstance(x, Tensor) else x for x in producer.values]
+        )
+        call.path = self._importer.names.claim(producer.path)
         result = TRANSLATIONS[call.operator](call)
-        return result if isinstance(result, Constant) else None
+        return result if isinstance(result, ConstTensor) else None
 
-    def _named(self, tensor: Tensor, what: str) -> Constant:
+    def _named(self, tensor: Tensor, what: str) -> ConstTensor:
         if tensor in self._importer.from_sizes:
             raise Undecided(f"its `{what}` comes from `{tensor.name}`, whose values no formula gives")
         shape = tuple(map(fixed, tensor.shape or ()))
         nouns = map(str, range(math.prod(shape))) if math.prod(shape) > 1 else ["value"] * math.prod(shape)
-        return Constant.of(np.array([self.new(tensor.name, noun) for noun in nouns], object).reshape(shape))
+        return ConstTensor.of(np.array([self.new(tensor.name, noun) for noun in nouns], object).reshape(shape))
 
     def settle(self) -> None:
         """Make the result partial if requirements on these sizes may rule out an input size.

@@ -11,7 +11,7 @@ from convspec.graph import Tensor
 from convspec.readers.importing.idioms import by_number, clipping, softmax_over
 from convspec.readers.importing.layer_spec import builtin
 from convspec.readers.onnx.call import NodeCall, Value, translates
-from convspec.readers.onnx.constants import Constant
+from convspec.readers.onnx.constants import ConstTensor
 from convspec.readers.onnx.folding import folded
 from convspec.readers.onnx.operators.arithmetic import on_constants, with_constant
 
@@ -35,7 +35,7 @@ def _dropout(call: NodeCall) -> Any:
     y = call.add(call.x, builtin("dropout", rate=None if call.is_computed(1) else call.number(1, "ratio")))
     if call.is_computed(2) or call.number(2, "training_mode"):
         call.without_values(y, "in training mode")
-    return call.with_more(y, call.x_shape)
+    return call.with_other_outputs(y, call.x_shape)
 
 
 @translates(*_LAYERS)
@@ -73,10 +73,12 @@ def _clip(call: NodeCall) -> Any:
         number = call.number(index, name)
         return None if isinstance(number, float) and abs(number) > _LARGEST_FLOAT else number
 
-    def fold(x: Constant, *_: object) -> Constant:
+    def fold(x: ConstTensor, *_: object) -> ConstTensor:
         for type, index, name in (("Max", 1, "min"), ("Min", 2, "max")):
-            limit = call.optional(index) or (name in call.attributes and Constant.of(np.float32(call.attributes[name])))
-            x = folded(type, x, limit.reshaped(), call.builder.needs()) if isinstance(limit, Constant) else x
+            limit = call.optional(index) or (
+                name in call.attributes and ConstTensor.of(np.float32(call.attributes[name]))
+            )
+            x = folded(type, x, limit.reshaped(), call.builder.needs()) if isinstance(limit, ConstTensor) else x
         return x
 
     for index, name in ((1, "min"), (2, "max")):
@@ -99,14 +101,16 @@ def _softmax(call: NodeCall) -> Value:
 @translates("PRelu")
 def _prelu(call: NodeCall) -> Any:
     slope, shape = call.stored(1) or call.tensor(call.value(1)), call.x_shape
-    if isinstance(slope, Constant) and len(slope.shape) <= len(shape):
+    if isinstance(slope, ConstTensor) and len(slope.shape) <= len(shape):
         padded = (1,) * (len(shape) - len(slope.shape)) + slope.shape
         per_channel = padded[1:2] == (slope.size,) or (call.opset < 7 and len(slope.shape) == 1)
         if slope.size == 1 or per_channel:
             options = {"num_parameters": slope.size if slope.size > 1 else None}
-            return call.add(call.x, call.learned("prelu", options, weight=slope.reshaped(slope.size)))
+            return call.add(call.x, call.with_weights("prelu", options, weight=slope.reshaped(slope.size)))
         if padded[0] == 1 and (shared := [axis for axis, size in enumerate(padded) if axis and size == 1]):
-            return call.add(call.x, call.learned("prelu", {"shared_axes": shared}, weight=slope.reshaped(*padded[1:])))
+            return call.add(
+                call.x, call.with_weights("prelu", {"shared_axes": shared}, weight=slope.reshaped(*padded[1:]))
+            )
     scaling = builtin("multiply", slope) if isinstance(slope, Tensor) else with_constant("multiply", slope, len(shape))
     below_zero = call.add_intermediate(call.x, builtin("clip", max=0), scaling)
     return call.add(call.x, builtin("relu"), builtin("add", below_zero))

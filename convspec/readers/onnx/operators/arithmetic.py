@@ -17,8 +17,8 @@ from convspec.readers.importing.idioms import FUNCTIONS, by_number, by_stored, r
 from convspec.readers.importing.layer_spec import LayerSpec, builtin
 from convspec.readers.onnx import folding
 from convspec.readers.onnx.call import NodeCall, Value, is_integer, translates
-from convspec.readers.onnx.constants import Constant
-from convspec.readers.onnx.folding import as_float, combined, condition_of, each, folded, rounded, wholes
+from convspec.readers.onnx.constants import ConstTensor
+from convspec.readers.onnx.folding import as_float, combined, condition_of, elementwise, folded, plain_items, rounded
 from convspec.readers.onnx.tensors import cast
 
 _LAYERS = {
@@ -42,7 +42,7 @@ _KEEP_THEIR_SHAPE = (
 _HOLD_EVERY_SIZE = ("int32", "int64", "uint32", "uint64", "float32", "float64")
 
 
-def with_constant(op: str, constant: Constant, rank: int, *, reverse: bool = False) -> LayerSpec:
+def with_constant(op: str, constant: ConstTensor, rank: int, *, reverse: bool = False) -> LayerSpec:
     """Arithmetic between a tensor of `rank` axes and a constant of plain numbers."""
     if constant.size == 1 and len(constant.shape) <= rank and constant.is_loaded:
         (number,) = constant.items()
@@ -51,7 +51,7 @@ def with_constant(op: str, constant: Constant, rank: int, *, reverse: bool = Fal
     return by_stored(op, weight, learned=constant.learned, reverse=reverse)
 
 
-def on_constants(call: NodeCall, fold: Callable[..., Constant]) -> Constant | None:
+def on_constants(call: NodeCall, fold: Callable[..., ConstTensor]) -> ConstTensor | None:
     """What `fold` makes of the inputs, if they are constants and formulas can follow it."""
     with suppress(NotFixed, Unsupported):
         return None if call.tensors else fold(*call.values)
@@ -65,9 +65,14 @@ def _elementwise(call: NodeCall) -> Any:
     if call.attributes.get("broadcast") and "axis" in call.attributes:  # before operator set 7
         call.values[1] = values[1] = _aligned(call, values[1], call.attributes["axis"])
     divisor = values[-1]
-    if type in ("Div", "Mod", "Fmod") and isinstance(divisor, Constant) and is_integer(divisor) and divisor.is_readable:
+    if (
+        type in ("Div", "Mod", "Fmod")
+        and isinstance(divisor, ConstTensor)
+        and is_integer(divisor)
+        and divisor.is_readable
+    ):
         with suppress(Unsupported):
-            for size in wholes(divisor) if divisor.is_symbolic else [] if divisor.array.all() else [0]:
+            for size in plain_items(divisor) if divisor.is_symbolic else [] if divisor.array.all() else [0]:
                 call.require(unequal(size, 0), "it divides by {size}, which must not be 0", size=size)
     if not call.tensors:
         call.broadcast(*map(call.shape_of, values))
@@ -75,7 +80,7 @@ def _elementwise(call: NodeCall) -> Any:
     if is_folded and (constant := on_constants(call, lambda *given: reduce(partial(folded, type, need=need), given))):
         return constant
     tensors = [value for value in values if isinstance(value, Tensor)]
-    constants = [value for value in values if isinstance(value, Constant)]
+    constants = [value for value in values if isinstance(value, ConstTensor)]
     has_layers = type in _LAYERS and tensors and all(one.size and not one.is_symbolic for one in constants)
     if not has_layers or (type == "Pow" and len(tensors) > 1):
         form = "of values computed at run time" if type in _LAYERS else ""
@@ -95,7 +100,7 @@ def _elementwise(call: NodeCall) -> Any:
 def _aligned(call: NodeCall, value: Value, axis: int) -> Value:
     shape = call.shape_of(value)
     missing = len(call.x_shape) - call.axis(axis, len(call.x_shape)) - len(shape)
-    if isinstance(value, Constant):
+    if isinstance(value, ConstTensor):
         return value.reshaped(*value.shape, *[1] * missing)
     return call.add_intermediate(value, builtin("unsqueeze", axes=list(range(-missing, 0)))) if missing > 0 else value
 
@@ -104,10 +109,10 @@ def _aligned(call: NodeCall, value: Value, axis: int) -> Value:
 def _where(call: NodeCall) -> Any:
     shape = call.broadcast(*map(call.shape_of, call.every_value()))
 
-    def fold(*constants: Constant) -> Constant:
+    def fold(*constants: ConstTensor) -> ConstTensor:
         if any(constant.is_symbolic for constant in constants):
-            return each(folding.chosen, *constants)
-        return Constant.derived(shape, np.where, *constants)
+            return elementwise(folding.selected, *constants)
+        return ConstTensor.derived(shape, np.where, *constants)
 
     return on_constants(call, fold) or call.result(shape)
 
@@ -151,11 +156,11 @@ def _unary(call: NodeCall) -> Any:
 
 def _apply_unary(call: NodeCall, rule: _Unary) -> Any:
     x, (on_arrays, on_formulas, layers) = call.value(), rule
-    if isinstance(x, Constant) and x.is_symbolic:
+    if isinstance(x, ConstTensor) and x.is_symbolic:
         need = call.builder.needs()
-        constant = on_formulas and on_constants(call, lambda *_: each(lambda a: on_formulas(a, need), x))
+        constant = on_formulas and on_constants(call, lambda *_: elementwise(lambda a: on_formulas(a, need), x))
         return constant or call.like_input("of sizes")
-    if isinstance(x, Constant) and on_arrays:
+    if isinstance(x, ConstTensor) and on_arrays:
         return x.mapped(on_arrays)
     return call.add(call.x, *layers) if layers and (isinstance(x, Tensor) or x.size) else call.like_input()
 
@@ -164,7 +169,7 @@ def _apply_unary(call: NodeCall, rule: _Unary) -> Any:
 def _identity(call: NodeCall) -> Any:
     # PyTorch stores equal weights once, and copies them with this. They are still separate parameters.
     x = call.values[0]
-    return x.mapped(lambda array: array) if isinstance(x, Constant) else call.add(x) if isinstance(x, Tensor) else x
+    return x.mapped(lambda array: array) if isinstance(x, ConstTensor) else call.add(x) if isinstance(x, Tensor) else x
 
 
 @translates("Cast", "CastLike")
@@ -172,8 +177,8 @@ def _cast(call: NodeCall) -> Any:
     x, to = call.value(), call.types[0]
     if to is None or "string" in (to, x.dtype):
         return call.like_input()
-    if isinstance(x, Constant):
-        call = call.on([x])  # `CastLike` reads only the type of its second input
+    if isinstance(x, ConstTensor):
+        call = call.with_inputs([x])  # `CastLike` reads only the type of its second input
 
         def on_formulas(value: Any, need: Needs) -> Any:
             if to == "bool":

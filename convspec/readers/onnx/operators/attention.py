@@ -49,7 +49,7 @@ def per_head(call: NodeCall, width: Size, count: Size, noun: str = "features") -
     return call.quotient(width, count, noun, "{divisor} heads")
 
 
-def attended(call: NodeCall, query: Heads, key: Heads, value: Heads, past: int) -> tuple[Shape, Shape, Shape]:
+def attention_shapes(call: NodeCall, query: Heads, key: Heads, value: Heads, past: int) -> tuple[Shape, Shape, Shape]:
     """The shapes of the keys and the values with those of the past, and of the scores. `past` is that input's place."""
     batch = call.same(query.batch, call.same(key.batch, value.batch, "batch sizes"), "batch sizes")
     size = call.same(query.size, key.size, "query's and key's head sizes")
@@ -72,7 +72,7 @@ def _attention(call: NodeCall) -> Any:
     query, key, value = (heads_of(call, index, "kv_num_heads" if index else "q_num_heads") for index in range(3))
     filled = all_of(at_least(size, 1) for size in (*query, *key, *value))
     call.require(filled, "its query, key and value cannot be empty")
-    keys, values, scores = attended(call, query, key, value, past=4)
+    keys, values, scores = attention_shapes(call, query, key, value, past=4)
     if call.optional(3) and (mask := call.shape_at(3)):
         message = "its `attn_mask` covers {covered} positions, but there are only {length}"
         call.require(at_most(mask[-1], scores[-1]), message, covered=mask[-1], length=scores[-1])

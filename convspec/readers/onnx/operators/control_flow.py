@@ -14,18 +14,18 @@ from convspec.graph import Tensor
 from convspec.layers.needs import NoShape
 from convspec.readers.importing.errors import Unsupported
 from convspec.readers.importing.idioms import replaced
-from convspec.readers.onnx.call import Held, NodeCall, TensorSequence, Value, translates
-from convspec.readers.onnx.constants import Constant
-from convspec.readers.onnx.folding import chosen, condition_of, each, truth
+from convspec.readers.onnx.call import AnyValue, NodeCall, TensorSequence, Value, translates
+from convspec.readers.onnx.constants import ConstTensor
+from convspec.readers.onnx.folding import condition_of, elementwise, selected, truth
 from convspec.readers.onnx.indices import Bounds
-from convspec.readers.onnx.model import Body
+from convspec.readers.onnx.model import OnnxGraph
 
 _UNROLLED = 32  # a loop of at most so many rounds is read round by round
 _TWO_RANKS = "its branches give different ranks"
 
 
 @contextmanager
-def _varying(call: NodeCall) -> Iterator[None]:
+def _in_control_flow(call: NodeCall) -> Iterator[None]:
     """The sizes that are named meanwhile choose a branch, or may differ from round to round."""
     names = call.builder.graph.value_sizes
     before = set(names)
@@ -35,13 +35,15 @@ def _varying(call: NodeCall) -> Iterator[None]:
         call.importer.value_sizes.of_control_flow |= names.keys() - before
 
 
-def _values(outputs: Sequence[Held]) -> list[Value]:
+def _values(outputs: Sequence[AnyValue]) -> list[Value]:
     if any(isinstance(output, TensorSequence) for output in outputs):
         raise Unsupported("of a sequence whose length is not known")
     return [output for output in outputs if not isinstance(output, TensorSequence)]
 
 
-def _giving(call: NodeCall, inner: Sequence[Value], shapes: Sequence[Shape], like: Sequence[Value]) -> list[Tensor]:
+def _add_outputs(
+    call: NodeCall, inner: Sequence[Value], shapes: Sequence[Shape], like: Sequence[Value]
+) -> list[Tensor]:
     """The node's own layer, which reads what its subgraphs give. Its outputs have the types of those in `like`."""
     call.tensors = [*call.tensors, *(value for value in inner if isinstance(value, Tensor))] or [call.importer.anchor]
     outputs = call.add_shape_only(*shapes)
@@ -54,7 +56,7 @@ def _giving(call: NodeCall, inner: Sequence[Value], shapes: Sequence[Shape], lik
 
 
 @translates("If")
-def _branch(call: NodeCall) -> Any:
+def _if(call: NodeCall) -> Any:
     importer, condition = call.importer, _condition(call)
     branches = {True: call.attributes["then_branch"], False: call.attributes["else_branch"]}
     if any(len(branch.outputs) != len(call.node.outputs) for branch in branches.values()):
@@ -77,7 +79,7 @@ def _branch(call: NodeCall) -> Any:
     results = [_either_constant(call, condition, a, b) for a, b in pairs]
     if rest := [pair for pair, result in zip(pairs, results, strict=True) if result is None]:
         shapes = [tuple(map(where, [condition] * len(call.shape_of(a)), *map(call.shape_of, (a, b)))) for a, b in rest]
-        merged = iter(_giving(call, [value for pair in rest for value in pair], shapes, [a for a, _ in rest]))
+        merged = iter(_add_outputs(call, [value for pair in rest for value in pair], shapes, [a for a, _ in rest]))
         return [result or next(merged) for result in results]
     return results
 
@@ -86,19 +88,19 @@ def _condition(call: NodeCall) -> Condition:
     test = call.value()
     if any(size != 1 for size in call.x_shape if isinstance(size, int)):
         raise ValueError("its condition must be one value")
-    if isinstance(test, Constant):
+    if isinstance(test, ConstTensor):
         return condition_of(truth(condition_of(test.items()[0]), call.builder.needs()))
     if call.importer.is_from_sizes(test):
         raise Undecided(f"its condition comes from `{test.name}`, whose values no formula gives")
-    with _varying(call):
+    with _in_control_flow(call):
         return at_least(call.importer.value_sizes.nonzero_count(test, call), 1)
 
 
-def _either_constant(call: NodeCall, condition: Condition, a: Value, b: Value) -> Constant | None:
-    if isinstance(a, Constant) and isinstance(b, Constant) and a.shape == b.shape and a.is_loaded and b.is_loaded:
+def _either_constant(call: NodeCall, condition: Condition, a: Value, b: Value) -> ConstTensor | None:
+    if isinstance(a, ConstTensor) and isinstance(b, ConstTensor) and a.shape == b.shape and a.is_loaded and b.is_loaded:
         with suppress(NotFixed, Unsupported):
             test = truth(condition, call.builder.needs())
-            result = each(lambda x, y: chosen(test, x, y), a, b)
+            result = elementwise(lambda x, y: selected(test, x, y), a, b)
             result.dtype = a.dtype
             return result
     return None
@@ -107,13 +109,13 @@ def _either_constant(call: NodeCall, condition: Condition, a: Value, b: Value) -
 # Loops
 
 
-def _scalar(value: Any, dtype: str) -> Constant:
-    return Constant.of(np.array(value, dtype), dtype)
+def _scalar(value: Any, dtype: str) -> ConstTensor:
+    return ConstTensor.of(np.array(value, dtype), dtype)
 
 
-def _round(call: NodeCall, inputs: Sequence[Held]) -> list[Held]:
+def _walk_body(call: NodeCall, inputs: Sequence[AnyValue]) -> list[AnyValue]:
     """Walk the body once."""
-    body: Body = call.attributes["body"]
+    body: OnnxGraph = call.attributes["body"]
     if len(body.inputs) != len(inputs):
         raise ValueError(f"its body takes {len(body.inputs)} inputs, but gets {len(inputs)}")
     outputs = call.importer.walk(body, dict(zip(body.inputs, inputs, strict=True)))
@@ -122,9 +124,9 @@ def _round(call: NodeCall, inputs: Sequence[Held]) -> list[Held]:
     return outputs
 
 
-def _stand_ins(call: NodeCall, like: Sequence[Value], shapes: Sequence[Shape], role: str) -> list[Tensor]:
+def _body_inputs(call: NodeCall, like: Sequence[Value], shapes: Sequence[Shape], role: str) -> list[Tensor]:
     """What the body gets in any one round."""
-    tensors = call.beside(like, *shapes, role=role) if shapes else []
+    tensors = call.add_beside(like, *shapes, role=role) if shapes else []
     for tensor, value in zip(tensors, like, strict=True):
         tensor.dtype = value.dtype
         if call.importer.is_from_sizes(value):
@@ -134,14 +136,14 @@ def _stand_ins(call: NodeCall, like: Sequence[Value], shapes: Sequence[Shape], r
 
 def _never_breaks(call: NodeCall) -> bool:
     """Whether the loop's condition is true at first, and the body only hands it on or gives another true one."""
-    body: Body = call.attributes["body"]
-    copies = {node.outputs[0]: node.inputs[0] for node in body.operators if node.type in ("Identity", "Cast")}
+    body: OnnxGraph = call.attributes["body"]
+    copies = {node.outputs[0]: node.inputs[0] for node in body.nodes if node.type in ("Identity", "Cast")}
     name = body.outputs[0]
     while name in copies:
         name = copies[name]
     first = call.optional(1) or _scalar(True, "bool")
     later = first if name == body.inputs[1] else body.constants.get(name) or call.importer.values.get(name)
-    return all(isinstance(test, Constant) and test.is_loaded and test.items() == [True] for test in (first, later))
+    return all(isinstance(test, ConstTensor) and test.is_loaded and test.items() == [True] for test in (first, later))
 
 
 @translates("Loop")
@@ -154,16 +156,16 @@ def _loop(call: NodeCall) -> Any:
     is_counted = names_in(rounds).isdisjoint(call.builder.graph.value_sizes)
     first, going = _values(carried), _scalar(True, "bool")
     shapes = [call.shape_of(value) for value in first]
-    with _varying(call), _unless_skipped(call, not is_counted or at_least(rounds, 1)):
-        (number,) = _stand_ins(call, [_scalar(0, "int64")], [()], "round")
+    with _in_control_flow(call), _unless_skipped(call, not is_counted or at_least(rounds, 1)):
+        (number,) = _body_inputs(call, [_scalar(0, "int64")], [()], "round")
         call.importer.indices.known[number, None] = Bounds(0, rounds - 1, exact=True)
         if not is_counted:
             call.importer.from_sizes.discard(number)
-        inner = _values(_round(call, [number, going, *_stand_ins(call, first, shapes, "state")])[1:])
+        inner = _values(_walk_body(call, [number, going, *_body_inputs(call, first, shapes, "state")])[1:])
         if [call.shape_of(value) for value in inner[: len(first)]] != shapes:
             inner, shapes = _growing(call, [number, going], first, inner, rounds)
     stacked = [(rounds, *call.shape_of(value)) for value in inner[len(first) :]]
-    return _giving(call, inner, [*shapes, *stacked], inner)
+    return _add_outputs(call, inner, [*shapes, *stacked], inner)
 
 
 @contextmanager
@@ -178,19 +180,19 @@ def _unless_skipped(call: NodeCall, runs: Condition) -> Iterator[None]:
         raise
 
 
-def _unrolled(call: NodeCall, rounds: int, carried: list[Held]) -> list[Any]:
+def _unrolled(call: NodeCall, rounds: int, carried: list[AnyValue]) -> list[Any]:
     collected = []
     for number in range(rounds):
-        outputs = _round(call, [_scalar(number, "int64"), _scalar(True, "bool"), *carried])[1:]
+        outputs = _walk_body(call, [_scalar(number, "int64"), _scalar(True, "bool"), *carried])[1:]
         carried = outputs[: len(carried)]
         collected.append(_values(outputs[len(carried) :]))
     shapes = []
     for first, *later in zip(*collected, strict=True):
         for value in later:
-            call.on([value]).require_shape(0, *call.shape_of(first))
+            call.with_inputs([value]).require_shape(0, *call.shape_of(first))
         shapes.append((rounds, *call.shape_of(first)))
     every = [value for values in collected for value in values]
-    return [*carried, *(_giving(call, every, shapes, collected[0]) if shapes else ())]
+    return [*carried, *(_add_outputs(call, every, shapes, collected[0]) if shapes else ())]
 
 
 def _growing(
@@ -205,7 +207,7 @@ def _growing(
         tuple(a if a == b else call.value_size("size") for a, b in zip(start, second, strict=True))
         for start, second in zip(starts, seconds, strict=True)
     ]
-    inner = _values(_round(call, [*counters, *_stand_ins(call, first, anys, "state")])[1:])
+    inner = _values(_walk_body(call, [*counters, *_body_inputs(call, first, anys, "state")])[1:])
 
     def last(start: Size, before: Size, after: Size) -> Size:
         if names_in(step := after - before) <= known - call.importer.value_sizes.of_control_flow:
@@ -234,13 +236,13 @@ def _scan(call: NodeCall) -> Any:
         lengths.append(shapes[index][axis])
         shapes[index] = replaced(shapes[index], axis)
         call.same(lengths[0], lengths[-1], "sequences' lengths")
-    with _varying(call):
-        inner = _values(_round(call, _stand_ins(call, values, shapes, "step")))
+    with _in_control_flow(call):
+        inner = _values(_walk_body(call, _body_inputs(call, values, shapes, "step")))
     for value, shape in zip(inner[:kept], shapes, strict=False):
-        call.on([value], "state").require_shape(0, *shape)
+        call.with_inputs([value], "state").require_shape(0, *shape)
     results = shapes[:kept]
     for value, axis in zip(inner[kept:], given.get("scan_output_axes") or [0] * len(inner[kept:]), strict=True):
         shape = call.shape_of(value)
         axis = call.axis(axis, len(shape) + 1)
         results.append((*shape[:axis], lengths[0], *shape[axis:]))
-    return _giving(call, inner, [(*batch, *shape) for shape in results], inner)
+    return _add_outputs(call, inner, [(*batch, *shape) for shape in results], inner)

@@ -11,7 +11,7 @@ from convspec.graph import Tensor
 from convspec.readers.importing.idioms import replaced
 from convspec.readers.importing.layer_spec import builtin
 from convspec.readers.onnx.call import NodeCall, is_integer, translates
-from convspec.readers.onnx.constants import Constant
+from convspec.readers.onnx.constants import ConstTensor
 from convspec.readers.onnx.folding import aligned
 
 _ELEMENT_TYPES = {"INT": "int64", "FLOAT": "float32", "STRING": "string"}  # by the attribute's type
@@ -30,32 +30,34 @@ def _constant(call: NodeCall) -> Any:
     if kind not in _ELEMENT_TYPES:
         raise ValueError("its value must be a tensor, numbers or strings")
     call.types = [dtype := _ELEMENT_TYPES[kind]]
-    return Constant(np.shape(value), None) if dtype == "string" else Constant.of(np.array(value, dtype))
+    return ConstTensor(np.shape(value), None) if dtype == "string" else ConstTensor.of(np.array(value, dtype))
 
 
 @translates("ConstantOfShape")
-def _filled(call: NodeCall) -> Any:
+def _constant_of_shape(call: NodeCall) -> Any:
     call.shape_at(0, 1)
-    given, shape = call.value(), tuple(call.needed(0, "shape"))
-    fill = call.attributes.get("value", Constant.of(np.float32(0))).reshaped()
+    given, shape = call.value(), tuple(call.required_sizes(0, "shape"))
+    fill = call.attributes.get("value", ConstTensor.of(np.float32(0))).reshaped()
     if not all(isinstance(size, int) and size >= 0 for size in shape):
         if any(isinstance(size, int) and size <= 0 for size in shape):
             return call.result(shape)
         return call.add(call.tensor(fill.reshaped(1)), builtin("expand", shape=shape))
-    filled = Constant.derived(shape, lambda value: np.broadcast_to(value, shape), fill)
-    filled.learned = isinstance(given, Constant) and given.learned  # as ONNX's own test models leave out their weights
+    filled = ConstTensor.derived(shape, lambda value: np.broadcast_to(value, shape), fill)
+    filled.learned = (
+        isinstance(given, ConstTensor) and given.learned
+    )  # as ONNX's own test models leave out their weights
     return filled
 
 
 @translates("Shape")
 def _shape(call: NodeCall) -> Any:
     sizes = call.x_shape[call.attributes.get("start") : call.attributes.get("end")]
-    return Constant.of(np.array([*map(call.simplified, sizes)], object))
+    return ConstTensor.of(np.array([*map(call.simplified, sizes)], object))
 
 
 @translates("Size")
 def _size(call: NodeCall) -> Any:
-    return Constant.of(np.array(product(call.x_shape), object))
+    return ConstTensor.of(np.array(product(call.x_shape), object))
 
 
 @translates("Range")
@@ -69,7 +71,7 @@ def _range(call: NodeCall) -> Any:
         start, limit, step = (each.array.item() for each in constants)
         call.require(step != 0, "its `delta` is 0")
         length = max(-int((start - limit) // step if isinstance(step, int) else np.floor((start - limit) / step)), 0)
-        return Constant.derived((length,), lambda a, _, d: (a + d * np.arange(length)).astype(a.dtype), *constants)
+        return ConstTensor.derived((length,), lambda a, _, d: (a + d * np.arange(length)).astype(a.dtype), *constants)
     start, limit, step = (call.number(index, name) for index, name in enumerate(("start", "limit", "delta")))
     call.require(step != 0 and (isinstance(step, float) or unequal(step, 0)), "its `delta` is 0")
     end, begin, denominator = aligned(limit, start)
@@ -106,24 +108,24 @@ def _one_hot(call: NodeCall) -> Any:
 
 
 @translates("TfIdfVectorizer")
-def _ngrams(call: NodeCall) -> Any:
+def _tf_idf(call: NodeCall) -> Any:
     shape = call.shape_at(0, 1, 2)
     return call.result(replaced(shape, len(shape) - 1, max(call.attributes["ngram_indexes"]) + 1))
 
 
 @translates("StringNormalizer")
-def _without_stopwords(call: NodeCall) -> Any:
+def _string_normalizer(call: NodeCall) -> Any:
     *rows, length = call.shape_at(0, 1, 2)
     return call.result((*rows, call.value_size() if call.attributes.get("stopwords") else length))
 
 
 @translates("StringSplit")
-def _words(call: NodeCall) -> Any:
+def _string_split(call: NodeCall) -> Any:
     return call.result((*call.x_shape, 0 if 0 in call.x_shape else call.value_size()), call.x_shape)
 
 
 @translates("ImageDecoder")
-def _decoded(call: NodeCall) -> Any:
+def _image_decoder(call: NodeCall) -> Any:
     call.shape_at(0, 1)
     channels = 1 if call.attributes.get("pixel_format") == "Grayscale" else 3
     return call.result((call.value_size("height"), call.value_size("width"), channels))

@@ -13,30 +13,35 @@ from convspec.layers.needs import DeclaredSize
 from convspec.readers.importing.idioms import pieces, replaced, slicing
 from convspec.readers.importing.layer_spec import builtin
 from convspec.readers.onnx.call import NodeCall, translates
-from convspec.readers.onnx.constants import EAGER_VALUES, Constant
+from convspec.readers.onnx.constants import EAGER_VALUES, ConstTensor
 
 _FAR = 10**9  # exporters write this, or the largest integer, for "to the end"
 _LARGEST = (2**31 - 1, 2**63 - 1)  # to onnxruntime these are "to the end" of a backward slice too
 
 
-def _sliced(x: Constant, cuts: dict[int, slice]) -> Constant:
+def _sliced(x: ConstTensor, cuts: dict[int, slice]) -> ConstTensor:
     def clamped(cut: slice, length: int) -> slice:
         return slice(cut.start and max(cut.start, -length), cut.stop, cut.step)
 
     key = tuple(clamped(cuts.get(axis, slice(None)), length) for axis, length in enumerate(x.shape))
-    return Constant.rearranged(lambda array: array[key], x)
+    return ConstTensor.rearranged(lambda array: array[key], x)
 
 
 @translates("Slice")
 def _slice(call: NodeCall) -> Any:
     call.require_lists()
-    x, starts, ends, rank = call.value(), call.needed(1, "starts"), call.needed(2, "ends"), len(call.x_shape)
+    x, starts, ends, rank = (
+        call.value(),
+        call.required_sizes(1, "starts"),
+        call.required_sizes(2, "ends"),
+        len(call.x_shape),
+    )
     axes = call.distinct_axes(call.sizes(3, "axes") or range(len(starts)), rank)
     steps = [fixed(step) for step in call.sizes(4, "steps") or [1] * len(starts)]
     if not len(starts) == len(ends) == len(axes) == len(steps) or 0 in steps:
         raise ValueError("`starts`, `ends`, `axes` and `steps` must be equally long, and no step may be 0")
     cuts = {axis: _cut(*bounds) for axis, *bounds in zip(axes, starts, ends, steps, strict=True)}
-    if isinstance(x, Constant) and all(isinstance(bound, int) for bound in (*starts, *ends)):
+    if isinstance(x, ConstTensor) and all(isinstance(bound, int) for bound in (*starts, *ends)):
         return _sliced(x, cuts)
     taken = ((axis, cut) for axis, cut in cuts.items() if (cut.start, cut.stop, cut.step) != (None, None, None))
     return call.add(call.x, *(slicing(axis, cut) for axis, cut in taken))
@@ -52,7 +57,7 @@ def _cut(start: Size, stop: Size, step: int) -> slice:
 
 @translates("Split")
 def _split(call: NodeCall) -> Any:
-    count, axis = len(call.node.outputs), call.own_axis(0)
+    count, axis = len(call.node.outputs), call.axis_attribute(0)
     length, sizes = call.x_shape[axis], call.sizes(1, "split")
     parts = call.attributes.get("num_outputs")
     has_neither = call.opset >= 18 and not sizes and parts is None
@@ -75,7 +80,7 @@ def split_into(call: NodeCall, axis: int, sizes: list[Size]) -> list[Any]:
         return call.add_all(x, builtin("split", axis=axis, sizes=sizes))
     message = "its pieces add up to {declared}, but the axis has {actual}"
     call.require(equal(total(sizes), length), message, axis=axis, about=DeclaredSize(length, total(sizes)))
-    if isinstance(x, Constant) and all(isinstance(size, int) and size >= 0 for size in sizes):
+    if isinstance(x, ConstTensor) and all(isinstance(size, int) and size >= 0 for size in sizes):
         return [_sliced(x, {axis: slice(*edges)}) for edges in pairwise(accumulate(sizes, initial=0))]
     call.tensors = [call.x]
     return call.add_shape_only(*(replaced(call.x_shape, axis, size) for size in sizes), form="into an empty piece")
@@ -83,14 +88,14 @@ def split_into(call: NodeCall, axis: int, sizes: list[Size]) -> list[Any]:
 
 @translates("Gather")
 def _gather(call: NodeCall) -> Any:
-    x, indices, axis = call.value(), call.value(1), call.own_axis(0)
+    x, indices, axis = call.value(), call.value(1), call.axis_attribute(0)
     shape = replaced(call.x_shape, axis, *call.shape_at(1))
     call.importer.indices.require_inside(call, indices, call.x_shape[axis])
     if isinstance(indices, Tensor) and (table := call.stored(0)) and len(table.shape) == 2 and not axis:
         options = {"num_embeddings": table.shape[0], "embedding_dim": table.shape[1]}
-        return call.add(indices, call.learned("embedding", options, weight=table))
-    if (stored := call.stored(1)) and isinstance(x, Constant):
-        return Constant.derived(shape, lambda a, i: np.take(a, i.astype(int), axis), x, stored)
+        return call.add(indices, call.with_weights("embedding", options, weight=table))
+    if (stored := call.stored(1)) and isinstance(x, ConstTensor):
+        return ConstTensor.derived(shape, lambda a, i: np.take(a, i.astype(int), axis), x, stored)
     is_list = stored and len(stored.shape) <= 1 and stored.is_readable and stored.size <= EAGER_VALUES**2
     if stored and is_list and (cut := _as_slice(stored.items())):
         return call.add(call.x, slicing(axis, cut), *([] if stored.shape else [builtin("squeeze", axes=[axis])]))
@@ -108,7 +113,7 @@ def _as_slice(indices: list[int]) -> slice | None:
 
 @translates("GatherElements", "ScatterElements", "Scatter")
 def _by_elements(call: NodeCall) -> Any:
-    shape, axis = call.x_shape, call.own_axis(0)
+    shape, axis = call.x_shape, call.axis_attribute(0)
     indices = call.shape_at(1, len(shape))
     for other in (other for other in range(len(shape)) if other != axis):
         message = "its `indices` are {indices}, larger than {shape} on an axis that they do not index"
@@ -131,12 +136,12 @@ def _picked(call: NodeCall, batch_dims: int) -> Shape:
 
 
 @translates("GatherND")
-def _gather_tuples(call: NodeCall) -> Any:
+def _gather_nd(call: NodeCall) -> Any:
     return call.result(_picked(call, call.attributes.get("batch_dims", 0)))
 
 
 @translates("ScatterND")
-def _scatter_tuples(call: NodeCall) -> Any:
+def _scatter_nd(call: NodeCall) -> Any:
     call.require_shape(2, *_picked(call, 0))
     x, indices, updates = map(call.stored, range(3))
     if not (x and indices and updates) or call.attributes.get("reduction", "none") != "none":
@@ -147,12 +152,12 @@ def _scatter_tuples(call: NodeCall) -> Any:
         result[tuple(np.moveaxis(tuples, -1, 0))] = new
         return result
 
-    return Constant.derived(x.shape, scattered, x, indices, updates)
+    return ConstTensor.derived(x.shape, scattered, x, indices, updates)
 
 
 @translates("TensorScatter")
-def _cache_update(call: NodeCall) -> Any:
-    cache, axis = call.x_shape, call.own_axis(-2)
+def _tensor_scatter(call: NodeCall) -> Any:
+    cache, axis = call.x_shape, call.axis_attribute(-2)
     call.require_shape(1, *cache[:axis], None, *cache[axis + 1 :])
     new, room = call.shape_at(1)[axis], cache[axis]
     call.require(at_most(new, room), "it writes {new} positions into a cache of {room}", new=new, room=room)
@@ -164,7 +169,7 @@ def _cache_update(call: NodeCall) -> Any:
 def _nonzero(call: NodeCall) -> Any:
     x = call.value()
     if (mask := call.stored(0)) and mask.is_readable:
-        return Constant.of(np.array(np.nonzero(np.atleast_1d(mask.array)), np.int64))
+        return ConstTensor.of(np.array(np.nonzero(np.atleast_1d(mask.array)), np.int64))
     if call.importer.indices.are_all_positive(call, x):  # which is `arange`, in an export from before `Range`
         count = product(call.x_shape)
     else:
@@ -175,7 +180,7 @@ def _nonzero(call: NodeCall) -> Any:
 @translates("Compress")
 def _compress(call: NodeCall) -> Any:
     call.shape_at(1, 1)
-    shape, axis = (call.x_shape, call.own_axis(0)) if "axis" in call.attributes else ((product(call.x_shape),), 0)
+    shape, axis = (call.x_shape, call.axis_attribute(0)) if "axis" in call.attributes else ((product(call.x_shape),), 0)
     mask, length = call.stored(1), shape[axis]
     if mask and mask.is_readable and (isinstance(length, int) or not call.possible(at_most(length, mask.size - 1))):
         kept = mask.array[:length] if isinstance(length, int) else mask.array
@@ -184,13 +189,13 @@ def _compress(call: NodeCall) -> Any:
 
 
 @translates("Trilu")
-def _triangle(call: NodeCall) -> Any:
+def _trilu(call: NodeCall) -> Any:
     call.require_within(1, (1,))
     return call.result(call.at_least_rank(2))
 
 
 @translates("ReverseSequence")
-def _reversed(call: NodeCall) -> Any:
+def _reverse_sequence(call: NodeCall) -> Any:
     batch, time = call.attributes.get("batch_axis", 1), call.attributes.get("time_axis", 0)
     if {batch, time} != {0, 1}:
         raise ValueError("`batch_axis` and `time_axis` must be 0 and 1, in either order")

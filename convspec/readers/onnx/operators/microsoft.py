@@ -8,9 +8,9 @@ from convspec.dims import Shape, Size, all_of, any_of, at_most, equal, maximum, 
 from convspec.dims.cases import where
 from convspec.readers.importing.layer_spec import builtin
 from convspec.readers.onnx.call import TRANSLATIONS, NodeCall, translates
-from convspec.readers.onnx.operators.attention import Heads, attended, heads_of, per_head
+from convspec.readers.onnx.operators.attention import Heads, attention_shapes, heads_of, per_head
 from convspec.readers.onnx.operators.products import product_shape
-from convspec.readers.onnx.operators.quantized import MS, with_the_shape_of
+from convspec.readers.onnx.operators.quantized import MS, apply_rule_of
 
 
 @translates(MS + "FastGelu", MS + "BiasGelu", MS + "QuickGelu", MS + "BiasAdd")
@@ -21,7 +21,7 @@ def _with_bias(call: NodeCall) -> Any:
 
 
 @translates(MS + "BiasSplitGelu")
-def _gated(call: NodeCall) -> Any:
+def _split_gelu(call: NodeCall) -> Any:
     *rows, width = call.shape_at(0, 3)
     call.require_shape(1, width)
     call.require(equal(width % 2, 0), "it halves an odd width of {width}", width=width)
@@ -29,13 +29,13 @@ def _gated(call: NodeCall) -> Any:
 
 
 @translates(MS + "GridSample", MS + "Trilu", MS + "GatherND")
-def _as_the_standard_has_it(call: NodeCall) -> Any:
+def _as_standard(call: NodeCall) -> Any:
     return TRANSLATIONS[call.operator.removeprefix(MS)](call)
 
 
 @translates(MS + "FusedConv", MS + "FusedGemm")
-def _activated(call: NodeCall) -> Any:
-    y = with_the_shape_of(call, call.operator.removeprefix(MS + "Fused"), 0, 1, 2)
+def _fused(call: NodeCall) -> Any:
+    y = apply_rule_of(call, call.operator.removeprefix(MS + "Fused"), 0, 1, 2)
     call.require_shape(3, *call.shape(y))  # what is added before the activation
     return y
 
@@ -72,7 +72,7 @@ def _group_norm(call: NodeCall) -> Any:
 
 
 @translates(MS + "EmbedLayerNormalization")
-def _embedded(call: NodeCall) -> Any:
+def _embed_layer_norm(call: NodeCall) -> Any:
     (batch, length), width = call.shape_at(0, 2), call.shape_at(2, 2)[1]
     wanted = {1: (batch, length), 3: (None, width), 4: (None, width), 5: (width,), 6: (width,), 7: (batch, length)}
     for index, shape in wanted.items():
@@ -141,7 +141,7 @@ def _require_mask(call: NodeCall, index: int, batch: Size, queries: Size, keys: 
 @translates(MS + "MultiHeadAttention")
 def _multi_head(call: NodeCall) -> Any:
     query, key, value = (_packed_heads(call, index) for index in range(3))
-    keys, values, scores = attended(call, query, key, value, past=6)
+    keys, values, scores = attention_shapes(call, query, key, value, past=6)
     call.require_shape(3, query.count * (2 * query.size + value.size))
     if call.optional(8):  # the past is a buffer that has room for the new positions
         keys, values = call.shape_at(6), call.shape_at(7)

@@ -7,7 +7,7 @@ from typing import Any
 from convspec.dims import Size, at_least, fixed, product
 from convspec.readers.importing.layer_spec import builtin
 from convspec.readers.onnx.call import NodeCall, translates
-from convspec.readers.onnx.constants import Constant
+from convspec.readers.onnx.constants import ConstTensor
 from convspec.readers.onnx.operators.arithmetic import with_constant
 
 _COMPUTED = "with weights computed at run time"
@@ -23,10 +23,10 @@ def _batch_norm(call: NodeCall) -> Any:
             call.require_shape(index, *statistics)
         return call.result(shape, *[statistics] * 4, form="in this form", pointwise=True)
     weights = {name: call.stored(index) for index, name in enumerate(names, start=1)}
-    y = call.add(call.x, call.learned("batch_norm", {"eps": call.attributes.get("epsilon")}, **weights))
+    y = call.add(call.x, call.with_weights("batch_norm", {"eps": call.attributes.get("epsilon")}, **weights))
     if call.attributes.get("training_mode") or call.wanted > 1:
         call.without_values(y, "in training mode")
-    return call.with_more(y, *[statistics] * 4)
+    return call.with_other_outputs(y, *[statistics] * 4)
 
 
 @translates("InstanceNormalization", "GroupNormalization")
@@ -42,13 +42,13 @@ def _grouped_norm(call: NodeCall) -> Any:
         return call.without_values(call.add(call.x, builtin(type, affine=False, **options)), _COMPUTED)
     if factors != channels:
         width = max(fixed(channels // factors), 1)
-        weight, bias = (Constant.rearranged(lambda array: array.repeat(width), each) for each in (weight, bias))
-    return call.add(call.x, call.learned(type, options, weight=weight, bias=bias))
+        weight, bias = (ConstTensor.rearranged(lambda array: array.repeat(width), each) for each in (weight, bias))
+    return call.add(call.x, call.with_weights(type, options, weight=weight, bias=bias))
 
 
 @translates("LayerNormalization", "RMSNormalization", "SimplifiedLayerNormalization")
 def _layer_norm(call: NodeCall) -> Any:
-    shape, first = call.x_shape, call.own_axis(-1)
+    shape, first = call.x_shape, call.axis_attribute(-1)
     count, statistics = len(shape) - first, (*shape[:first], *[1] * (len(shape) - first))
     call.require(at_least(product(shape[first:]), 1), "it normalizes no values in {shape}", shape=shape)
     scale, bias = call.stored(1), call.stored(2)
@@ -57,7 +57,7 @@ def _layer_norm(call: NodeCall) -> Any:
     fills_axes = all(len(each.shape) == count and 1 not in each.shape for each in (scale, bias) if each)
     if fills_axes and not is_computed:
         options["center"] = None if bias else False
-        y = call.add(call.x, call.learned("layer_norm", options, weight=scale, bias=bias))
+        y = call.add(call.x, call.with_weights("layer_norm", options, weight=scale, bias=bias))
     else:
         for index in (1, 2):
             call.require_within(index, shape)
@@ -67,10 +67,10 @@ def _layer_norm(call: NodeCall) -> Any:
         call.without_values(y, _COMPUTED if is_computed else "")
     if call.operator == "SimplifiedLayerNormalization":  # onnxruntime's name for `RMSNormalization`
         call.types = [call.value(1).dtype, "float32"]
-    return call.with_more(y, statistics, statistics)
+    return call.with_other_outputs(y, statistics, statistics)
 
 
 @translates("MeanVarianceNormalization")
-def _standardized(call: NodeCall) -> Any:
+def _mean_variance_norm(call: NodeCall) -> Any:
     call.distinct_axes(call.attributes.get("axes", ()), len(call.x_shape))
     return call.result(call.x_shape)

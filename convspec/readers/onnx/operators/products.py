@@ -13,17 +13,17 @@ from convspec.readers.importing.idioms import by_number, swapping
 from convspec.readers.importing.layer_spec import LayerSpec, builtin
 from convspec.readers.importing.names import free_sizes
 from convspec.readers.onnx.call import NodeCall, Value, translates
-from convspec.readers.onnx.constants import Constant
+from convspec.readers.onnx.constants import ConstTensor
 from convspec.readers.onnx.operators.arithmetic import with_constant
 
 
-def _dense(call: NodeCall, weight: Constant, bias: Constant | None) -> LayerSpec:
+def _dense(call: NodeCall, weight: ConstTensor, bias: ConstTensor | None) -> LayerSpec:
     features, units = weight.shape
     options = {"units": units, "in_features": features, "bias": None if bias else False}
-    return call.learned("dense", options, weight=weight, bias=bias)
+    return call.with_weights("dense", options, weight=weight, bias=bias)
 
 
-def _times(constant: Constant, factor: float) -> Constant:
+def _times(constant: ConstTensor, factor: float) -> ConstTensor:
     return constant if factor == 1 else constant.mapped(lambda array: array * factor)
 
 
@@ -43,10 +43,10 @@ def _gemm(call: NodeCall) -> Value:
         if call.opset < 29:
             call.require_rank(call.x, 2)
         chain = [swapping(rank, -2, -1)] if call.attributes.get("transA") and rank > 1 else []
-    if isinstance(b, Constant):
-        weight = _times(Constant.rearranged(np.transpose, b) if call.attributes.get("transB") else b, alpha)
+    if isinstance(b, ConstTensor):
+        weight = _times(ConstTensor.rearranged(np.transpose, b) if call.attributes.get("transB") else b, alpha)
         bias = None
-        if isinstance(c, Constant) and c.shape in (weight.shape[1:], (1, *weight.shape[1:])):
+        if isinstance(c, ConstTensor) and c.shape in (weight.shape[1:], (1, *weight.shape[1:])):
             bias, c = _times(c.reshaped(c.size), beta), None
         chain.append(_dense(call, weight, bias))
     else:
@@ -56,7 +56,7 @@ def _gemm(call: NodeCall) -> Value:
         return call.add(call.x, *chain)
     y = call.add_intermediate(call.x, *chain)
     call.require_within(2, call.shape(y))
-    if isinstance(c, Constant):
+    if isinstance(c, ConstTensor):
         return call.add(y, with_constant("add", _times(c, beta), min(rank, 2)))
     return call.add(y, builtin("add", c if beta == 1 else call.add_intermediate(c, by_number("multiply", beta))))
 
@@ -66,7 +66,7 @@ def _has_open_rank(call: NodeCall) -> bool:
     model = call.importer.model
     return bool(free_sizes(model.inputs)) and any(
         node.type == "If" or (node.type == "Squeeze" and not node.attributes and not any(node.inputs[1:]))
-        for node in model.body.operators
+        for node in model.body.nodes
     )
 
 
@@ -103,16 +103,20 @@ def _product(call: NodeCall, b: Tensor) -> list[LayerSpec]:
     return [*before, builtin("matmul", b), *after]
 
 
-def _added_bias(call: NodeCall, weight: Constant) -> tuple[str, Constant | None]:
+def _added_bias(call: NodeCall, weight: ConstTensor) -> tuple[str, ConstTensor | None]:
     """If the product goes only to an `Add` of a bias: the name of that sum, and the bias."""
     body, product = call.importer.body, call.node.outputs[0]
-    readers = body.readers.get(product, ())
-    if call.node.type != "MatMul" or product in body.outputs or [each.type for each in readers] != ["Add"]:
+    consumers = body.consumers.get(product, ())
+    if call.node.type != "MatMul" or product in body.outputs or [each.type for each in consumers] != ["Add"]:
         return "", None
-    (add,) = readers
-    bias = None if add.flaw or add.attributes else call.importer.values.get(add.inputs[1 - add.inputs.index(product)])
+    (add,) = consumers
+    bias = (
+        None
+        if add.schema_error or add.attributes
+        else call.importer.values.get(add.inputs[1 - add.inputs.index(product)])
+    )
     if (
-        not isinstance(bias, Constant)
+        not isinstance(bias, ConstTensor)
         or bias.is_symbolic
         or (bias.shape, bias.dtype) != (weight.shape[1:], weight.dtype)
     ):

@@ -43,12 +43,12 @@ _QUANTIZED = {
 }
 
 
-def with_the_shape_of(call: NodeCall, operator: str, *places: int) -> Tensor:
+def apply_rule_of(call: NodeCall, operator: str, *places: int) -> Tensor:
     """Apply another operator's rule to some of the inputs."""
     x, rank = call.tensor(call.value(places[0])), len(call.shape_at(places[0]))
     if channels_last := call.attributes.get("channels_last"):
         x = call.add_intermediate(x, moving(rank, [rank - 1], [1]))
-    other = call.on([x, *map(call.optional, places[1:])], operator)
+    other = call.with_inputs([x, *map(call.optional, places[1:])], operator)
     if channels_last:
         other.path = call.importer.names.claim(f"{call.path}_{operator}")
     found = TRANSLATIONS[operator](other)
@@ -65,13 +65,13 @@ def _require_types(call: NodeCall, *places: int) -> None:
 
 
 @translates(*_QUANTIZED)
-def _as_floats(call: NodeCall) -> Any:
+def _as_float_operator(call: NodeCall) -> Any:
     operator, operands, per_channel, typed_as = _QUANTIZED[call.operator]
     if typed_as is not None:
         call.types[0] = like.dtype if (like := call.optional(typed_as)) else "float32"
     if call.operator.startswith(MS + "Q"):
         _require_types(call, *operands[-2:] if operator == "Where" else operands[:2])
-    y = with_the_shape_of(call, operator, *operands)
+    y = apply_rule_of(call, operator, *operands)
     if operator == "Gemm":
         call.require_shape(5, *call.shape_at(4, 0, 1))
     for index in (index for index in range(len(call.values)) if index not in operands):
@@ -88,21 +88,21 @@ def _concat(call: NodeCall) -> Any:
     if others := {value.dtype for value in call.every_value()[2::3]} - {call.types[0], None}:
         raise WrongType(f"its inputs must be {call.types[0]} like its zero point, but one is {others.pop()}")
     _require_types(call, *(places := range(2, len(call.values), 3)))
-    return with_the_shape_of(call, "Concat", *places)
+    return apply_rule_of(call, "Concat", *places)
 
 
 @translates("QuantizeLinear", "DequantizeLinear", MS + "QuantizeLinear", MS + "DequantizeLinear")
-def _linear(call: NodeCall) -> Any:
+def _quantize(call: NodeCall) -> Any:
     """There is one scale for the tensor, one for each position on an axis, or one for each block of them."""
     shape, scale = call.x_shape, call.shape_at(1)
     if call.operator.startswith(MS):
         like = call.optional(1 if "Dequantize" in call.operator else 2)
         call.types[0] = like.dtype if like else "uint8"
     if block := call.attributes.get("block_size"):
-        axis = call.own_axis(1)
+        axis = call.axis_attribute(1)
         call.require_shape(1, *replaced(shape, axis, ceil_div(shape[axis], block)))
     elif scale not in ((), (1,)):
-        call.require_shape(1, shape[call.own_axis(1)])
+        call.require_shape(1, shape[call.axis_attribute(1)])
     if scale in ((), (1,)):
         call.require_within(2, (1,))
     else:
@@ -111,13 +111,13 @@ def _linear(call: NodeCall) -> Any:
 
 
 @translates("DynamicQuantizeLinear")
-def _dynamic(call: NodeCall) -> Any:
+def _dynamic_quantize(call: NodeCall) -> Any:
     y = call.without_values(call.add(call.x))
-    return call.with_more(y, (), ())
+    return call.with_other_outputs(y, (), ())
 
 
 @translates("DequantizePacked")
-def _unpacked(call: NodeCall) -> Any:
+def _dequantize_packed(call: NodeCall) -> Any:
     call.shape_at(0, 1)
     return call.result(tuple(call.attributes["shape"]))
 

@@ -13,12 +13,12 @@ from convspec.dims.cases import where
 from convspec.layers.needs import DeclaredSize
 from convspec.readers.importing.layer_spec import LayerSpec, builtin
 from convspec.readers.onnx.call import NodeCall, Value, is_integer, translates
-from convspec.readers.onnx.constants import Constant
+from convspec.readers.onnx.constants import ConstTensor
 
 
 @translates("Reshape")
 def _reshape(call: NodeCall) -> Any:
-    x, shape, target = call.value(), call.x_shape, call.needed(1, "shape")
+    x, shape, target = call.value(), call.x_shape, call.required_sizes(1, "shape")
     call.require_lists()
     numbers, is_literal = [size for size in target if isinstance(size, int)], call.attributes.get("allowzero") == 1
     if min(numbers, default=0) < -1 or numbers.count(-1) + (is_literal and 0 in numbers) > 1:
@@ -31,7 +31,7 @@ def _reshape(call: NodeCall) -> Any:
         target = _with_zeros_copied(call, target)
     kept = {axis for axis, size in enumerate(shape) if not isinstance(size, int) and target[axis : axis + 1] == [size]}
     layer = _reshaping([None if axis in kept or size == 0 else size for axis, size in enumerate(target)], shape)
-    if isinstance(x, Constant) and not names_in(*target):
+    if isinstance(x, ConstTensor) and not names_in(*target):
         return x.reshaped(*map(fixed, call.shape_after(layer, shape) if target else _scalar(call)))
     return call.add(call.x, layer if target else builtin("squeeze", axes=list(range(len(shape))) or None))
 
@@ -84,7 +84,7 @@ def _flatten(call: NodeCall) -> Any:
     if axis < 0 and call.opset < 11:
         raise ValueError("`axis` cannot be negative before operator set 11")
     axis = axis if axis == len(shape) else call.axis(axis, len(shape))
-    if isinstance(x, Constant):
+    if isinstance(x, ConstTensor):
         return x.reshaped(math.prod(x.shape[:axis]), math.prod(x.shape[axis:]))
     if 0 in shape:
         return call.result((product(shape[:axis]), product(shape[axis:])))
@@ -98,15 +98,15 @@ def _transpose(call: NodeCall) -> Any:
     x, order = call.value(), call.attributes.get("perm") or list(reversed(range(len(call.x_shape))))
     if any(axis < 0 for axis in order):
         raise ValueError("`perm` holds a negative axis")
-    if isinstance(x, Constant):
-        return Constant.rearranged(lambda array: array.transpose(order), x)
+    if isinstance(x, ConstTensor):
+        return ConstTensor.rearranged(lambda array: array.transpose(order), x)
     return call.add(x, builtin("permute", axes=order)) if order else call.add(x)
 
 
 @translates("Squeeze")
 def _squeeze(call: NodeCall) -> Any:
     x, axes = call.value(), call.axes(1, len(call.x_shape))
-    if isinstance(x, Constant):
+    if isinstance(x, ConstTensor):
         return x.reshaped(*map(fixed, call.shape_after(builtin("squeeze", axes=axes or None), x.shape)))
     for axis, size in enumerate(() if axes else call.x_shape):
         if call.possible(is_one := equal(size, 1)) and call.possible(negated(is_one)):
@@ -116,21 +116,21 @@ def _squeeze(call: NodeCall) -> Any:
 
 @translates("Unsqueeze")
 def _unsqueeze(call: NodeCall) -> Any:
-    x, axes = call.value(), [fixed(axis) for axis in call.needed(1, "axes")]
-    if isinstance(x, Constant):
-        return Constant.rearranged(lambda array: np.expand_dims(array, axes), x)
+    x, axes = call.value(), [fixed(axis) for axis in call.required_sizes(1, "axes")]
+    if isinstance(x, ConstTensor):
+        return ConstTensor.rearranged(lambda array: np.expand_dims(array, axes), x)
     return call.add(x, *([builtin("unsqueeze", axes=axes)] if axes else []))
 
 
 @translates("Concat")
 def _concat(call: NodeCall) -> Any:
-    return joined(call, call.every_value(), call.attributes.get("axis", 1))
+    return concatenated(call, call.every_value(), call.attributes.get("axis", 1))
 
 
-def joined(call: NodeCall, values: list[Value], axis: int) -> Value:
+def concatenated(call: NodeCall, values: list[Value], axis: int) -> Value:
     # Older exporters write an empty list for "nothing", whatever the rank of the others.
-    values = [value for value in values if not isinstance(value, Constant) or value.size] or values
-    constants = [value for value in values if isinstance(value, Constant)]
+    values = [value for value in values if not isinstance(value, ConstTensor) or value.size] or values
+    constants = [value for value in values if isinstance(value, ConstTensor)]
     if len(constants) < len(values):
         x, *others = map(call.tensor, values)
         return call.add(x, builtin("concat", *others, axis=axis))
@@ -139,19 +139,19 @@ def joined(call: NodeCall, values: list[Value], axis: int) -> Value:
         shape: Shape = (sum(constant.size for constant in constants),)
     else:
         shape = call.shape_after(builtin("concat", axis=axis), *shapes)
-    return Constant.derived(shape, lambda *arrays: np.concatenate(arrays, axis), *constants)
+    return ConstTensor.derived(shape, lambda *arrays: np.concatenate(arrays, axis), *constants)
 
 
 @translates("Expand")
 def _expand(call: NodeCall) -> Any:
-    x, target = call.value(), call.needed(1, "shape")
+    x, target = call.value(), call.required_sizes(1, "shape")
     if any(isinstance(size, int) and size <= 0 for size in target):
         return call.result(call.broadcast(call.x_shape, tuple(target)))
     # A learned tensor stays as it is stored, so that its parameters count once.
-    if isinstance(x, Constant) and not names_in(*target) and (x.size == 1 or not x.learned or is_integer(x)):
+    if isinstance(x, ConstTensor) and not names_in(*target) and (x.size == 1 or not x.learned or is_integer(x)):
         shape = tuple(map(fixed, call.broadcast(x.shape, tuple(target))))
         if not x.is_symbolic or math.prod(shape) <= limits.RANK:
-            expanded = Constant.derived(shape, lambda array: np.broadcast_to(array, shape), x)
+            expanded = ConstTensor.derived(shape, lambda array: np.broadcast_to(array, shape), x)
             expanded.learned = False
             return expanded
     return call.add(call.x, *([builtin("expand", shape=target)] if target else []))
@@ -159,7 +159,7 @@ def _expand(call: NodeCall) -> Any:
 
 @translates("Tile")
 def _tile(call: NodeCall) -> Any:
-    x, shape, repeats = call.value(), call.x_shape, call.needed(1, "repeats")
+    x, shape, repeats = call.value(), call.x_shape, call.required_sizes(1, "repeats")
     call.require_shape(1, len(shape))
     pairs = list(zip(shape, repeats, strict=True))
     result = tuple(n * count for n, count in pairs)
@@ -169,8 +169,8 @@ def _tile(call: NodeCall) -> Any:
         or len(shape) + len(repeated) > limits.RANK
     ):
         return call.result(result)
-    if isinstance(x, Constant) and not names_in(*repeats):
-        return Constant.derived(result, lambda array: np.tile(array, repeats), x)
+    if isinstance(x, ConstTensor) and not names_in(*repeats):
+        return ConstTensor.derived(result, lambda array: np.tile(array, repeats), x)
     if all(1 in pair for pair in pairs):
         return call.add(call.x, *([builtin("expand", shape=repeats)] if repeats else []))
     # Each repeated axis gets a new one before it, along which it is expanded.

@@ -11,7 +11,7 @@ from convspec.graph import Tensor
 from convspec.readers.importing.idioms import FUNCTIONS, reduced_shape, replaced
 from convspec.readers.importing.layer_spec import builtin
 from convspec.readers.onnx.call import NodeCall, is_integer, translates
-from convspec.readers.onnx.constants import Constant
+from convspec.readers.onnx.constants import ConstTensor
 from convspec.readers.onnx.folding import reduced
 from convspec.readers.onnx.operators.arithmetic import on_constants
 
@@ -26,9 +26,9 @@ def _reduce(call: NodeCall) -> Any:
     if not axes and not call.attributes.get("noop_with_empty_axes"):
         axes = list(range(rank))
     shape = reduced_shape(call.x_shape, axes, keepdims)
-    if isinstance(x, Constant) and x.size and op in _ON_FORMULAS:
+    if isinstance(x, ConstTensor) and x.size and op in _ON_FORMULAS:
         if not x.is_symbolic:
-            return Constant.derived(shape, lambda a: getattr(np, op)(a, (*axes,), keepdims=keepdims), x)
+            return ConstTensor.derived(shape, lambda a: getattr(np, op)(a, (*axes,), keepdims=keepdims), x)
         need = call.builder.needs()
         if constant := on_constants(call, lambda *_: reduced(_ON_FORMULAS[op], x, (*axes,), keepdims, need)):
             return constant
@@ -48,7 +48,7 @@ def _reduce(call: NodeCall) -> Any:
 
 @translates("ArgMax", "ArgMin")
 def _position(call: NodeCall) -> Any:
-    axis = call.own_axis(0)
+    axis = call.axis_attribute(0)
     call.require(at_least(call.x_shape[axis], 1), "it searches an empty axis", axis=axis)
     return call.result(reduced_shape(call.x_shape, [axis], call.attributes.get("keepdims", 1) == 1))
 
@@ -63,8 +63,8 @@ def _along_an_axis(call: NodeCall) -> Any:
 
 
 @translates("TopK")
-def _top(call: NodeCall) -> Any:
-    axis, k = call.own_axis(-1), call.number(1, "k")
+def _top_k(call: NodeCall) -> Any:
+    axis, k = call.axis_attribute(-1), call.number(1, "k")
     call.require_shape(1, 1)
     size = call.x_shape[axis]
     call.require(at_most(k, size), "it takes the top {k}, but the axis has {size}", axis=axis, k=k, size=size)
@@ -74,7 +74,7 @@ def _top(call: NodeCall) -> Any:
 @translates("Unique")
 def _unique(call: NodeCall) -> Any:
     shape = call.x_shape if "axis" in call.attributes else (product(call.x_shape),)
-    axis, count = call.own_axis(0) if "axis" in call.attributes else 0, call.value_size()
+    axis, count = call.axis_attribute(0) if "axis" in call.attributes else 0, call.value_size()
     return call.result(replaced(shape, axis, count), (count,), (shape[axis],), (count,))
 
 

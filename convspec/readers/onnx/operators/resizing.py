@@ -13,7 +13,7 @@ from convspec.graph import Tensor
 from convspec.readers.importing.idioms import padding, spare_axis, with_channels_at
 from convspec.readers.importing.layer_spec import LayerSpec
 from convspec.readers.onnx.call import NodeCall, translates
-from convspec.readers.onnx.constants import Constant
+from convspec.readers.onnx.constants import ConstTensor
 from convspec.readers.onnx.operators.windows import pad_pairs
 
 _PAD_MODES = {"constant": "zeros", "reflect": "reflect", "edge": "replicate", "wrap": "circular"}
@@ -36,7 +36,7 @@ _UNSCALED: dict[str, dict[int, list[tuple[int, ...]]]] = {
 def _pad(call: NodeCall) -> Any:
     x, rank = call.value(), len(call.x_shape)
     axes = call.distinct_axes(call.sizes(3, "axes") or range(rank), rank)
-    amounts = pad_pairs(call.attributes.get("paddings") or call.needed(1, "pads"), len(axes))
+    amounts = pad_pairs(call.attributes.get("paddings") or call.required_sizes(1, "pads"), len(axes))
     given = dict(zip(axes, amounts, strict=True))
     pairs = [given.get(axis, (0, 0)) for axis in range(rank)]
     shape = tuple(call.simplified(n + before + after) for n, (before, after) in zip(call.x_shape, pairs, strict=True))
@@ -49,8 +49,8 @@ def _pad(call: NodeCall) -> Any:
         call.require(fits, "it crops all of an axis of {size}, which only the mode `constant` may", axis=axis, size=n)
     value = 0 if is_computed or x.dtype == "string" else call.number(2, "value") or 0
     only_adds = all(isinstance(amount, int) and amount >= 0 for pair in pairs for amount in pair)
-    if isinstance(x, Constant) and mode == "zeros" and only_adds and not is_computed:
-        return Constant.derived(shape, lambda a: np.pad(a, pairs, constant_values=value), x)
+    if isinstance(x, ConstTensor) and mode == "zeros" and only_adds and not is_computed:
+        return ConstTensor.derived(shape, lambda a: np.pad(a, pairs, constant_values=value), x)
     # A constant border is added before any is cut, since more may be cut than the input has. Others come from the rest.
     order = (maximum, minimum) if mode == "zeros" else (minimum, maximum)
     steps = [[(call.simplified(limit(a, 0)), call.simplified(limit(b, 0))) for a, b in pairs] for limit in order]
@@ -113,7 +113,7 @@ def _target(call: NodeCall) -> tuple[str, list[Any] | None]:
         return "size", sizes
     if isinstance(call.optional(index), Tensor):
         return "scale", None
-    scales = call.needed(index, "scales")
+    scales = call.required_sizes(index, "scales")
     if any(isinstance(scale, float) and not 0 < scale < math.inf for scale in scales):
         raise ValueError("`scales` must be positive")
     return "scale", [int(scale) if isinstance(scale, float) and scale.is_integer() else scale for scale in scales]

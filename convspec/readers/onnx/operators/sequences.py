@@ -11,9 +11,9 @@ from convspec.readers.importing.errors import Unsupported
 from convspec.readers.importing.idioms import pieces
 from convspec.readers.importing.layer_spec import builtin
 from convspec.readers.onnx.call import NodeCall, TensorSequence, Value, translates
-from convspec.readers.onnx.constants import Constant
+from convspec.readers.onnx.constants import ConstTensor
 from convspec.readers.onnx.operators.indexing import split_into
-from convspec.readers.onnx.operators.rearranging import joined
+from convspec.readers.onnx.operators.rearranging import concatenated
 
 
 def _items(call: NodeCall) -> list[Value]:
@@ -37,7 +37,7 @@ def _constructed(call: NodeCall) -> Any:
 
 @translates("SequenceLength")
 def _length(call: NodeCall) -> Any:
-    return Constant.of(len(_items(call)))
+    return ConstTensor.of(len(_items(call)))
 
 
 @translates("SequenceAt")
@@ -62,7 +62,7 @@ def _erased(call: NodeCall) -> Any:
 
 @translates("SplitToSequence")
 def _split(call: NodeCall) -> Any:
-    axis, sizes = call.own_axis(0), call.sizes(1, "split")
+    axis, sizes = call.axis_attribute(0), call.sizes(1, "split")
     length = call.x_shape[axis]
     if sizes is None or not call.shape_at(1):
         size = sizes[0] if sizes else 1
@@ -92,7 +92,7 @@ def _concat(call: NodeCall) -> Any:
     call.types[0] = items[0].dtype
     if call.attributes.get("new_axis"):
         items = [_with_axis(call, item, "unsqueeze", axis) for item in items]
-    return joined(call, items, axis)
+    return concatenated(call, items, axis)
 
 
 @translates("Optional", "OptionalGetElement", "OptionalHasElement")
@@ -101,6 +101,6 @@ def _optional(call: NodeCall) -> Any:
     held = next(iter(call.values), None)
     is_absent = held is None or (isinstance(held, TensorSequence) and held.is_absent)
     if call.operator == "OptionalHasElement":
-        return Constant.of(not is_absent)
+        return ConstTensor.of(not is_absent)
     call.require(not is_absent or call.operator == "Optional", "its optional holds nothing")
     return TensorSequence(is_absent=True) if is_absent else held

@@ -16,7 +16,7 @@ def _require_parts(call: NodeCall, shape: Shape, *counts: int) -> None:
 
 
 @translates("DFT")
-def _transform(call: NodeCall) -> Any:
+def _dft(call: NodeCall) -> Any:
     shape, axis = call.at_least_rank(2), call.number(2, "axis")
     axis = call.axis((1 if call.opset < 20 else -2) if axis is None else axis, len(shape))
     call.require(axis < len(shape) - 1, "`axis` is the last, which holds the real and imaginary parts")
@@ -36,7 +36,7 @@ def _transform(call: NodeCall) -> Any:
 
 
 @translates("STFT")
-def _short_time(call: NodeCall) -> Any:
+def _stft(call: NodeCall) -> Any:
     shape = call.shape_at(0, 2, 3)  # onnxruntime takes a real signal without its last axis
     onesided, step, frame = call.attributes.get("onesided", 1), call.number(1, "step"), call.number(3, "frame_length")
     if len(shape) == 3:

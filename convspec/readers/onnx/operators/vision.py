@@ -9,7 +9,7 @@ from convspec.readers.onnx.call import NodeCall, translates
 
 
 @translates("NonMaxSuppression")
-def _suppression(call: NodeCall) -> Any:
+def _non_max_suppression(call: NodeCall) -> Any:
     call.require_shape(0, None, None, 4)
     batch, boxes, _ = call.x_shape
     call.require_shape(1, batch, None, boxes)
@@ -17,7 +17,7 @@ def _suppression(call: NodeCall) -> Any:
 
 
 @translates("RoiAlign")
-def _aligned_regions(call: NodeCall) -> Any:
+def _roi_align(call: NodeCall) -> Any:
     (batch, channels, _, _), given = call.shape_at(0, 4), call.attributes
     call.require_shape(1, None, 4)
     call.require_shape(2, regions := call.shape_at(1)[0])
@@ -27,14 +27,14 @@ def _aligned_regions(call: NodeCall) -> Any:
 
 
 @translates("MaxRoiPool")
-def _pooled_regions(call: NodeCall) -> Any:
+def _roi_pool(call: NodeCall) -> Any:
     channels, (height, width) = call.shape_at(0, 4)[1], call.attributes["pooled_shape"]
     call.require_shape(1, None, 5)
     return call.result((call.shape_at(1)[0], channels, height, width))
 
 
 @translates("GridSample")
-def _sampled(call: NodeCall) -> Any:
+def _grid_sample(call: NodeCall) -> Any:
     batch, channels, *space = call.at_least_rank(3) if call.opset >= 20 else call.shape_at(0, 4)
     call.require_shape(1, batch, *[None] * len(space), len(space))
     return call.result((batch, channels, *call.shape_at(1)[1:-1]))
@@ -42,7 +42,7 @@ def _sampled(call: NodeCall) -> Any:
 
 @translates("AffineGrid")
 def _grid(call: NodeCall) -> Any:
-    batch, _, *space = call.needed(1, "size")
+    batch, _, *space = call.required_sizes(1, "size")
     if len(space) not in (2, 3):
         raise ValueError("`size` must have 4 or 5 entries")
     call.require_shape(0, batch, len(space), len(space) + 1)

@@ -38,7 +38,9 @@ def _conv(call: NodeCall) -> Any:
     name, options = _filters(call)
     if len(options["kernel"]) > _LAYER_AXES or call.is_computed(1, 2):
         return call.result(_shape_after(call, name, options, bias=2), form="with weights computed at run time")
-    return call.add(call.x, call.learned(_type(name, options), options, weight=call.stored(1), bias=call.stored(2)))
+    return call.add(
+        call.x, call.with_weights(_type(name, options), options, weight=call.stored(1), bias=call.stored(2))
+    )
 
 
 def _filters(call: NodeCall) -> tuple[str, dict[str, Any]]:
@@ -113,7 +115,7 @@ def _pool(call: NodeCall) -> Any:
     elif given.get("count_include_pad") and given.get("ceil_mode") and max(given.get("dilations", [1])) > 1:
         # ONNX's own test counts the taps that hang over the end, and onnxruntime does not.
         call.without_values(y, "with `dilations`, `ceil_mode` and `count_include_pad` together")
-    return call.with_more(y, call.shape(y)) if y.shape else y
+    return call.with_other_outputs(y, call.shape(y)) if y.shape else y
 
 
 @translates("GlobalAveragePool", "GlobalMaxPool", "GlobalLpPool")
@@ -139,9 +141,9 @@ def _unpool(call: NodeCall) -> Any:
 
 
 @translates("Col2Im")
-def _folded_blocks(call: NodeCall) -> Any:
+def _col2im(call: NodeCall) -> Any:
     batch, rows, count = call.shape_at(0, 3)
-    image, block = call.needed(1, "image_shape"), call.needed(2, "block_shape")
+    image, block = call.required_sizes(1, "image_shape"), call.required_sizes(2, "block_shape")
     call.require_shape(2, len(image))
     options = _window(call, block) | {"filters": 1}
     positions = call.shape_after(LayerSpec(_type("conv", options), options), (1, 1, *image))

@@ -25,8 +25,15 @@ from convspec.readers.keras import (  # noqa: F401
 )
 from convspec.readers.keras.call import TRANSLATIONS, LayerCall
 from convspec.readers.keras.keys import slips, unknown_keys
-from convspec.readers.keras.model import InboundNode, Model
-from convspec.readers.keras.values import Declared, Ref, declared_shape, leaves, mapped
+from convspec.readers.keras.model import (
+    DeclaredShape,
+    InboundNode,
+    KerasModel,
+    TensorRef,
+    declared_shape,
+    leaves,
+    mapped,
+)
 
 if TYPE_CHECKING:
     from convspec.readers.keras.network import KerasNetwork
@@ -61,7 +68,7 @@ class KerasImporter(ImportContext):
                 tensor = Tensor(name, None)
             self.builder.output(name, tensor)
 
-    def _walk(self, model: Model, inputs: Sequence[Tensor], prefix: str, training: Any) -> list[Tensor]:
+    def _walk(self, model: KerasModel, inputs: Sequence[Tensor], prefix: str, training: Any) -> list[Tensor]:
         results: dict[tuple[str, int], Sequence[Tensor]] = {
             (layer.name, 0): [tensor] for layer, tensor in zip(model.inputs, inputs, strict=True)
         }
@@ -69,7 +76,7 @@ class KerasImporter(ImportContext):
         places = self.network.places
 
         def resolved(value: Any) -> Any:
-            if not isinstance(value, Ref):
+            if not isinstance(value, TensorRef):
                 return value
             outputs = results[value[:2]]
             if value.output < len(outputs) or getattr(outputs[0], "shape", ()) is None:
@@ -84,13 +91,13 @@ class KerasImporter(ImportContext):
             key, kwargs = _key(node), mapped(resolved, node.kwargs)
             if kwargs.get("training") is None:
                 kwargs["training"] = training
-            declared = [model.declared.get(Ref(*key, index), ()) for index in range(output_counts.get(key, 1))]
+            declared = [model.declared.get(TensorRef(*key, index), ()) for index in range(output_counts.get(key, 1))]
             origin = node.origin or Origin(places.get(node.layer.name))
             given = node._replace(args=mapped(resolved, node.args), kwargs=kwargs)
             results[key] = self.call(given, paths[key], origin, declared)
         return [resolved(ref) for ref in model.outputs.values()]
 
-    def call(self, node: InboundNode, path: str, origin: Origin, declared: list[Declared]) -> Sequence[Tensor]:
+    def call(self, node: InboundNode, path: str, origin: Origin, declared: list[DeclaredShape]) -> Sequence[Tensor]:
         """Add the layers for one call, whose arguments hold tensors."""
         call = LayerCall(self, node, path, origin, declared)
         if node.layer.model and (self.as_declared or not node.layer.model.reads_sizes):
@@ -103,7 +110,7 @@ class KerasImporter(ImportContext):
         else:
             self._note_unknown_keys(call)
         outputs = call.attempt(
-            translate, [_known(shape, call) for shape in declared], params=None, node=node.layer.name
+            translate, [_complete_shape(shape, call) for shape in declared], params=None, node=node.layer.name
         )
         if call.masks and call.operator in _CHANGED_BY_MASKS:
             call.without_values(outputs[0], "with a mask")
@@ -117,7 +124,7 @@ class KerasImporter(ImportContext):
             self.builder.note(Diagnostic(INVALID, message, call.origin.span, "warning", call.path, notes=(note,)))
             self.builder.unchecked(f"`{call.path}` is read without {keys}")
 
-    def _nested(self, call: LayerCall, model: Model) -> Sequence[Tensor]:
+    def _nested(self, call: LayerCall, model: KerasModel) -> Sequence[Tensor]:
         given = call.argument(0, "inputs")
         if isinstance(given, dict) and given.keys() >= set(model.input_keys):
             given = [given[key] for key in model.input_keys]
@@ -132,7 +139,7 @@ class KerasImporter(ImportContext):
             block.outputs = tuple(self._walk(model, inputs, f"{call.path}.", call.kwargs["training"]))
         return block.outputs
 
-    def _as_input(self, call: LayerCall, x: Tensor, wanted: Declared) -> Tensor:
+    def _as_input(self, call: LayerCall, x: Tensor, wanted: DeclaredShape) -> Tensor:
         """Keras holds a nested model to its own input shape, give or take a last axis of 1."""
         if x.shape and len(x.shape) == len(wanted) + 1 and x.shape[-1] == 1:
             x = call.add_intermediate(x, builtin("squeeze", axes=[-1]))
@@ -153,7 +160,7 @@ def _key(node: InboundNode) -> tuple[str, int]:
     return node.layer.name, node.number
 
 
-def _known(declared: Declared, call: LayerCall) -> Shape | None:
+def _complete_shape(declared: DeclaredShape, call: LayerCall) -> Shape | None:
     """A declared shape, if all that it leaves open is the batch."""
     shape: list[Size | None] = list(declared)
     if shape and shape[0] is None and call.tensors and call.tensors[0].shape:
