@@ -74,6 +74,23 @@ ONNX_VALUE_STEPS = 2_000  # to show that some values suit the sizes that depend 
 LINT_QUESTIONS = 300
 FOLLOWED_CHANNELS = 2**16  # that `causal` tells apart in a concat or a split; past it, all count as read
 
+# Past these a lint rule or `causal` ends as undecided, and a receptive field is `?`.
+LAYERS_BEFORE_WINDOW = 200_000  # followed to learn which axes are spatial; the inputs have equal shares
+AXIS_POSITIONS = 2**22  # of one tensor, that are followed one by one
+FLOW_POSITIONS = 2**27  # the same, added up over the layers
+RESIZED_POSITIONS = 2**16  # outputs of one resize whose sources are looked up
+UNREAD_SIZES = 32  # at which `unread-input` looks for pixels that reach no output
+GRIDDING_WIDTH = 2**20  # of a receptive field in which `gridding` looks for holes
+FIELD_LOOKUPS = 200_000  # for the pattern of receptive fields after upsampling, and 20 more for each layer
+CAUSAL_PROOF_STEPS = 200_000  # layers times output positions, where the length is fixed
+CAUSAL_SEARCH_STEPS = 4_000  # the same for each length that is tried, where it is free
+
+# `solve`, which says so when it meets one.
+SOLVE_STEPS = 500_000
+SOLVE_ONE_BY_ONE = 2_000  # choices that change the graph, or solutions that are each checked or priced
+SOLVE_PADDINGS = 100  # tried for a kernel, where no rule says which have one
+SOLVE_CONFIRMATION = 10**9  # multiply-adds of the run that confirms an answer about one layer
+
 
 class Budget:
     """What the searches for one network's fixes may cost, in layers that are built to check them."""

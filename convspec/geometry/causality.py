@@ -12,6 +12,7 @@ from fractions import Fraction
 from itertools import chain, islice
 from typing import NamedTuple
 
+from convspec import limits
 from convspec.analysis.facts import SizeFacts
 from convspec.dims import Size, Undecided, fixed
 from convspec.geometry import positions
@@ -21,9 +22,7 @@ from convspec.graph import Tensor
 from convspec.layers import Window
 from convspec.layers.axes import Reads, Resample
 
-_MOST_PHASES = 256
-_STEPS_FOR_A_PROOF = 200_000
-_STEPS_FOR_A_SEARCH = 4_000
+_MOST_PHASES = 256  # positions from the middle on that are tried before those at the start
 _POSITIONS_IN_A_STEP = 2_000
 
 Distance = Fraction | float
@@ -83,7 +82,7 @@ def looks_ahead(step: AxisStep, facts: SizeFacts) -> Distance:
     reach, padding = _most(move.span - 1 - before), _most(before)
     if padding <= 0 or step.fill == "zeros":
         return reach
-    return max(reach, {"replicate": Fraction(0), "reflect": padding, "circular": math.inf}[step.fill])
+    return max(reach, {"replicate": Fraction(0), "reflect": padding}.get(step.fill, math.inf))
 
 
 def _most(size: Size) -> Distance:
@@ -117,7 +116,7 @@ class Leak(NamedTuple):
 
 def leak(flow: Flow, output: Tensor, stride: Fraction, *, thorough: bool) -> Leak | None:
     """At fixed sizes, an output that depends on a later input; None if there is surely none. Raises `Undecided`."""
-    count, steps = fixed(flow.size(output)), _STEPS_FOR_A_PROOF if thorough else _STEPS_FOR_A_SEARCH
+    count, steps = fixed(flow.size(output)), limits.CAUSAL_PROOF_STEPS if thorough else limits.CAUSAL_SEARCH_STEPS
     tries = max(steps // (len(flow.steps) + positions.effort(flow) // _POSITIONS_IN_A_STEP + 1), 8)
     for position in islice(_likeliest_first(count, min(tries // 2, _MOST_PHASES)), tries):
         if (found := dependence(flow, output, position)) and found.last > position * stride:

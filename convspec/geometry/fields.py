@@ -13,6 +13,7 @@ from functools import reduce
 from itertools import pairwise
 from typing import NamedTuple, TypeAlias
 
+from convspec import limits
 from convspec.analysis.facts import SizeFacts
 from convspec.dims import NotFixed, Size, Undecided, fixed, maximum, minimum
 from convspec.geometry.flow import AxisStep, Flow
@@ -21,7 +22,6 @@ from convspec.graph import Node, Tensor
 from convspec.layers import Window
 from convspec.layers.axes import Reads, Resample
 
-_MOST_LOOKUPS = 200_000
 _LOOKUPS_FOR_EACH_LAYER = 20
 
 Stretch: TypeAlias = "tuple[Size, Size] | None"
@@ -85,7 +85,7 @@ def fields(flow: Flow, facts: SizeFacts) -> dict[Tensor, Field]:
 
 class _Budget:
     def __init__(self, layers: int) -> None:
-        self._left = _MOST_LOOKUPS + layers * _LOOKUPS_FOR_EACH_LAYER
+        self._left = limits.FIELD_LOOKUPS + layers * _LOOKUPS_FOR_EACH_LAYER
 
     def spend(self, lookups: int) -> None:
         if lookups > self._left:

@@ -7,16 +7,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
+from convspec import limits
 from convspec.analysis.facts import SizeFacts
 from convspec.analysis.space import SizeSpace
-from convspec.dims import Size, substitute
+from convspec.dims import Size, Undecided, substitute
 from convspec.graph import Graph, Node, Tensor
 from convspec.layers import Window
 from convspec.layers.axes import REDUCED, UNKNOWN, AxisMap, Edge, Move, Reads
 from convspec.layers.base import axis_name
 from convspec.layers.dialects import GENERIC
-
-_MOST_LAYERS = 500  # between one input and its first window
 
 
 class AxisStep(NamedTuple):
@@ -72,6 +71,8 @@ class Spatial(NamedTuple):
     axes: Sequence[int]
     lost_in: Node | None = None
     """A layer on the way that regroups the axes, so that a window may slide along one that is not in `axes`."""
+    is_guess: bool = False
+    """Whether the search stopped at its limit before it met a window."""
 
 
 class Flows:
@@ -114,7 +115,7 @@ class Flows:
         axes, layout = range(len(start.shape or ())), self.graph.dialect.spatial
         origins = {start: {axis: axis for axis in axes}}  # for each axis of a tensor, the input's axis that it is
         pending, lost_in = deque(readers.get(start, ())), None
-        for _ in range(_MOST_LAYERS):
+        for _ in range(limits.LAYERS_BEFORE_WINDOW // len(self.graph.inputs)):
             if not pending:
                 return Spatial(axes[layout], lost_in)
             node, operand = pending.popleft()
@@ -138,20 +139,26 @@ class Flows:
                 if kept and target not in origins:
                     origins[target] = kept
                     pending += readers.get(target, ())
-        return Spatial(axes[layout], lost_in or node)
+        return Spatial(axes[layout], lost_in, is_guess=bool(pending))
+
+    def spatial_axes(self, tensor: Tensor) -> Sequence[int]:
+        """Those of an input, for what must not rest on a guess. Raises `Undecided`."""
+        if self.spatial[tensor].is_guess:
+            raise Undecided(f"too many layers come before the first window to tell the axes of `{tensor.name}`")
+        return self.spatial[tensor].axes
 
     def time_axis(self, tensor: Tensor) -> int | None:
         """What `causal` speaks of in an input: its first spatial axis, if that has more than one position."""
-        axes = self.spatial[tensor].axes
+        axes = self.spatial_axes(tensor)
         return axes[0] if axes and (tensor.shape or ())[axes[0]] != 1 else None
 
     @cached_property
     def each(self) -> list[Flow]:
         """One for the first spatial axis of all the inputs, one for the second, and so on."""
-        count = max((len(spatial.axes) for spatial in self.spatial.values()), default=0)
+        spatial = {tensor: self.spatial_axes(tensor) for tensor in self.graph.inputs.values()}
         return [
-            self.follow({tensor: axes[index] for tensor, (axes, _) in self.spatial.items() if index < len(axes)})
-            for index in range(count)
+            self.follow({tensor: axes[index] for tensor, axes in spatial.items() if index < len(axes)})
+            for index in range(max(map(len, spatial.values()), default=0))
         ]
 
     def follow(self, starts: Mapping[Tensor, int]) -> Flow:

@@ -80,6 +80,7 @@ def _moved(grid: Grid | None, step: AxisStep, facts: SizeFacts) -> Grid | None:
             return Grid(grid.input, stride, grid.offset)
         return Grid(grid.input, stride, grid.offset.plus(doubled, -stride / 2 if move.transposed else grid.stride / 2))
     except Undecided:
+        facts.undecided += 1
         return None
 
 

@@ -2,30 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
+from convspec import limits
 from convspec.dims import Undecided, fixed
 from convspec.geometry.flow import AxisStep, Flow
 from convspec.graph import Tensor
 from convspec.layers import Window
 from convspec.layers.axes import Reads, Resample
 
-_LONGEST_AXIS = 2**22
-_MOST_POSITIONS = 2**27
-_MOST_RESAMPLED = 2**16
+_FILLS = ("zeros", "reflect", "replicate", "circular")  # a plugin may have another
 
 
 def effort(flow: Flow) -> int:
     """The number of positions that one walk visits. Raises `Undecided` if it is too many to try."""
     sizes = [fixed(flow.size(tensor)) for tensor in flow.axes]
     padded = [abs(fixed(w.before)) + abs(fixed(w.after)) + fixed(w.span + w.stride) for _, w in flow.windows()]
-    if max(sizes + padded) > _LONGEST_AXIS or sum(sizes + padded) > _MOST_POSITIONS:
+    if max(sizes + padded) > limits.AXIS_POSITIONS or sum(sizes + padded) > limits.FLOW_POSITIONS:
         raise Undecided("the axis is too long to follow each position")
     return sum(sizes + padded)
 
 
 def everything(count: int) -> int:
     return (1 << max(count, 0)) - 1
+
+
+def whole(flow: Flow, tensor: Tensor) -> int:
+    return everything(fixed(flow.size(tensor)))
 
 
 def members(positions: int) -> Iterator[int]:
@@ -51,8 +54,16 @@ def needed(flow: Flow, wanted: Mapping[Tensor, int], *, surely: bool = False) ->
     return found
 
 
+def reaching(flow: Flow, outputs: Iterable[Tensor]) -> dict[Tensor, int]:
+    """The positions of each tensor that some position of `outputs` may depend on. Raises `Undecided`."""
+    effort(flow)
+    return needed(flow, {tensor: whole(flow, tensor) for tensor in outputs if tensor in flow.axes})
+
+
 def is_unsure(step: AxisStep) -> bool:
     """Whether `read_by` may give more than is read."""
+    if isinstance(step.move, Window):
+        return step.fill not in _FILLS
     return step.move is Reads.UNKNOWN or (isinstance(step.move, Resample) and not step.move.exact)
 
 
@@ -60,7 +71,7 @@ def read_by(step: AxisStep, outputs: int, flow: Flow) -> int:
     move, size = step.move, fixed(flow.size(step.source))
     if move is Reads.SAME or not outputs:
         return outputs
-    if isinstance(move, Window):
+    if isinstance(move, Window) and not is_unsure(step):
         return _through_window(move, outputs, step.fill)
     if isinstance(move, Resample):
         return _through_resample(move, outputs, size)
@@ -90,7 +101,7 @@ def _copied(place: int, size: int, fill: str) -> int:
 
 
 def _through_resample(move: Resample, outputs: int, size: int) -> int:
-    if outputs.bit_count() > _MOST_RESAMPLED:
+    if outputs.bit_count() > limits.RESIZED_POSITIONS:
         raise Undecided("the axis is too long to follow each position")
     digits = bytearray(b"0" * size)
     for reads in map(move.reads, members(outputs)):

@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from convspec.dims import Condition, all_of, any_of, at_least, fixed, names_in
+from convspec import limits
+from convspec.dims import Condition, Undecided, all_of, any_of, at_least, fixed, names_in
 from convspec.geometry import positions
 from convspec.geometry.flow import Flow, Flows
 from convspec.graph import Node, Tensor, upstream
 from convspec.layers import Window
 from convspec.layers.axes import Move, Resample
-
-_MOST_SUSPECTS = 5
-_MOST_EXAMPLES = 3
 
 
 class LeftOut(NamedTuple):
@@ -54,55 +53,53 @@ class Unread(NamedTuple):
 def unread(flows: Flows, sample: Mapping[str, int] = {}) -> Iterator[Unread]:
     """For each axis of each input. `sample` has a value for each free size. Raises `Undecided`."""
     for flow in (each.at(sample) if sample else each for each in flows.each):
-        positions.effort(flow)
-        outputs = {tensor: _whole(flow, tensor) for tensor in flows.graph.outputs.values() if tensor in flow.axes}
-        needed = positions.needed(flow, outputs)
+        needed = positions.reaching(flow, flows.graph.outputs.values())
         for start in (tensor for tensor in flow.starts if tensor in needed):
-            if not (missed := _left_out(flow, start, needed[start])).bits:
-                continue
-            drops = list(_drops(flow, needed, outputs))
-            widest = sorted(drops, key=lambda drop: -drop[1].at_border)
-            # Overlapping windows can make up for a drop, so the culprit must lead back to what is unread.
-            for node, dropped in [*widest[:_MOST_SUSPECTS], *drops[:_MOST_SUSPECTS]]:
-                if positions.needed(flow, {dropped.tensor: dropped.bits}).get(start, 0) & missed.bits:
-                    yield Unread(flow, missed, node, dropped)
-                    break
+            missed = _left_out(flow, start, needed[start])
+            if missed.bits and (cause := _cause(flow, missed, _drops(flow, needed, flows.graph.outputs.values()))):
+                yield Unread(flow, missed, *cause)
 
 
-def _drops(flow: Flow, needed: dict[Tensor, int], outputs: dict[Tensor, int]) -> Iterator[tuple[Node, LeftOut]]:
+def _cause(flow: Flow, missed: LeftOut, drops: Iterable[tuple[Node, LeftOut]]) -> tuple[Node, LeftOut] | None:
+    """The widest drop that leads back to what is unread. Overlapping windows can make up for the others."""
+    widest = sorted(drops, key=lambda drop: -drop[1].at_border)
+
+    def any_leads_back(last: int) -> bool:
+        dropped = {each.tensor: each.bits for _, each in widest[: last + 1]}
+        return bool(positions.needed(flow, dropped).get(missed.tensor, 0) & missed.bits)
+
+    index = bisect_left(range(len(widest)), True, key=any_leads_back)
+    return widest[index] if index < len(widest) else None
+
+
+def _drops(flow: Flow, needed: dict[Tensor, int], outputs: Iterable[Tensor]) -> Iterator[tuple[Node, LeftOut]]:
     """What the layers would leave out of each tensor even if all their own outputs were needed."""
-    read = dict(outputs)
+    read = dict.fromkeys(outputs, -1)
     readers: dict[Tensor, Node] = {}
     for target, steps in flow.steps.items():
         for step in steps if target in needed else ():
-            # Resizing to fewer pixels skips some on purpose.
-            reads = -1 if isinstance(step.move, Resample) else positions.read_by(step, _whole(flow, target), flow)
+            is_meant = isinstance(step.move, Resample)  # resizing to fewer pixels skips some on purpose
+            reads = -1 if is_meant else positions.read_by(step, positions.whole(flow, target), flow)
             read[step.source] = read.get(step.source, 0) | reads
             readers.setdefault(step.source, step.node)
     found = ((node, _left_out(flow, tensor, read[tensor])) for tensor, node in readers.items())
     return ((node, dropped) for node, dropped in found if dropped.bits)
 
 
-def _whole(flow: Flow, tensor: Tensor) -> int:
-    return positions.everything(fixed(flow.size(tensor)))
-
-
 def _left_out(flow: Flow, tensor: Tensor, read: int) -> LeftOut:
-    return LeftOut(tensor, _whole(flow, tensor) & ~read, fixed(flow.size(tensor)))
+    return LeftOut(tensor, positions.whole(flow, tensor) & ~read, fixed(flow.size(tensor)))
 
 
-def sizes_to_try(flows: Flows) -> list[dict[str, int]]:
-    """Sizes at which some layer may leave something out, those at which it leaves out more first."""
-    readers = _windows_alone(flows)
+def sizes_to_try(flows: Flows, dropped: int) -> Iterator[dict[str, int]]:
+    """The smallest sizes at which each layer leaves out `dropped` positions at a border, or any between its windows."""
     found: list[dict[str, int]] = []
-    for count, most in ((2, _MOST_EXAMPLES), (1, 2 * _MOST_EXAMPLES)):
-        for windows in readers:
-            if len(found) >= most:
-                break
-            example = flows.facts.example(all_of(_may_drop(window, count) for window in windows))
-            if example is not None and example not in found:
-                found.append(example)
-    return found
+    for windows in _windows_alone(flows):
+        example = flows.facts.example(all_of(_may_drop(window, dropped) for window in windows))
+        if example is not None and example not in found:
+            if len(found) == limits.UNREAD_SIZES:
+                raise Undecided("there are too many sizes to try")
+            found.append(example)
+            yield example
 
 
 def _windows_alone(flows: Flows) -> list[tuple[Window, ...]]:

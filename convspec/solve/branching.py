@@ -16,7 +16,6 @@ from typing import NamedTuple
 from convspec import limits
 from convspec.analysis.space import SizeSpace
 from convspec.analysis.verdict import counterexample
-from convspec.diagnostics import fault
 from convspec.dims import Condition, Undecided, all_of, equal
 from convspec.dims.condition import Open, affirms, conjuncts, given
 from convspec.dims.domains import capped, hulls, raised, within
@@ -24,8 +23,7 @@ from convspec.dims.intset import IntSet
 from convspec.dims.solver import clusters
 from convspec.solve.costs import Assignment, Price, SolutionCost, joined
 
-_MOST_TRIES = 500_000
-_FEW_VALUES = 200
+_FEW_VALUES = 200  # a wider range is narrowed by bounds before its values are tried
 
 
 class _Subproblem(NamedTuple):
@@ -35,6 +33,10 @@ class _Subproblem(NamedTuple):
 
     def given(self, name: str, value: int) -> list[Condition]:
         return [given(condition, {name: value}) for condition in self.conditions]
+
+
+class TooManySolutions(Exception):
+    """There are more than were asked for at most."""
 
 
 class Branching:
@@ -80,12 +82,13 @@ class Branching:
             most -= self._amount(part.cost)
         return joined(parts)
 
-    def every(self, conditions: Iterable[Condition], domains: Mapping[str, IntSet]) -> list[Assignment]:
+    def every(self, conditions: Iterable[Condition], domains: Mapping[str, IntSet], most: int) -> list[Assignment]:
         groups = self._groups(conditions, dict(domains))
         if groups is None or not all(self._best_of(group, math.inf) for group in groups):
             return []
-        parts = [self._every_of(group) for group in groups]
-        _check_count(math.prod(map(len, parts)))
+        parts = [self._every_of(group, most) for group in groups]
+        if math.prod(map(len, parts)) > most:
+            raise TooManySolutions
         return [joined(chosen) for chosen in product(*parts)]
 
     def _best_of(self, group: _Subproblem, most: float) -> Assignment | None:
@@ -108,15 +111,15 @@ class Branching:
             if self._amount(own.cost) > most or (best and own.cost >= best.cost):
                 continue
             self._tries += 1
-            if self._tries > _MOST_TRIES:
-                raise Undecided(f"the search needs more than {_MOST_TRIES:,} steps; narrow the ranges")
+            if self._tries > limits.SOLVE_STEPS:
+                raise Undecided(f"the search needs more than {limits.SOLVE_STEPS:,} steps; narrow the ranges")
             if rest := self.best(group.given(name, value), others, most - self._amount(own.cost)):
                 found = joined([own, rest])
                 best = min(best or found, found)
                 most = self._amount(best.cost)
         return best
 
-    def _every_of(self, group: _Subproblem) -> list[Assignment]:
+    def _every_of(self, group: _Subproblem, most: int) -> list[Assignment]:
         """For a group that has a solution."""
         if group not in self._every:
             if (choice := self._choose(group)) is None:
@@ -125,8 +128,9 @@ class Branching:
             found = []
             for value in members:
                 own = Assignment(self._prices[name](value), ((name, value),))
-                found += [joined([own, rest]) for rest in self.every(group.given(name, value), others)]
-                _check_count(len(found))
+                found += [joined([own, rest]) for rest in self.every(group.given(name, value), others, most)]
+                if len(found) > most:
+                    raise TooManySolutions
             self._every[group] = found
         return self._every[group]
 
@@ -193,9 +197,3 @@ def _parts(condition: Condition) -> tuple[Condition, ...]:
     if isinstance(condition, bool):
         return () if condition else (False,)
     return conjuncts(condition)
-
-
-def _check_count(count: int) -> None:
-    if count > limits.SOLUTIONS:
-        message = f"there are more solutions than the limit of {limits.SOLUTIONS:,}"
-        raise fault("limit-exceeded", message, None, "narrow the ranges, or leave out `--all`")

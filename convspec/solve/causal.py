@@ -12,7 +12,9 @@ from contextlib import suppress
 from fractions import Fraction
 from functools import reduce
 
+from convspec import limits
 from convspec.analysis.facts import SizeFacts
+from convspec.diagnostics.words import assignments
 from convspec.dims import Condition, NotFixed, Size, Undecided, at_most, fixed, maximum, names_in, simplest
 from convspec.geometry.causality import lookaheads, looks_ahead
 from convspec.geometry.flow import AxisStep, Flow, Flows
@@ -22,44 +24,62 @@ from convspec.layers import Window
 from convspec.layers.axes import Reads
 from convspec.rules.checks import not_causal
 from convspec.rules.context import Finding, Lint
+from convspec.solve.branching import TooManySolutions
 from convspec.solve.costs import Assignment
 from convspec.solve.search import Search
 
-_FEW_CHOICES = 64
-_MOST_TO_CHECK = 2_000
+_FEW = 64  # choices or solutions, which are quick to check one by one
 
 
-def solutions(network: Network, conditions: list[Condition]) -> Iterator[Assignment]:
-    """The solutions of `conditions` for which `check` proves `causal: true`, best first."""
+def solutions(network: Network, conditions: list[Condition], caveats: list[str]) -> Iterator[Assignment]:
+    """The solutions of `conditions` for which `check` proves `causal: true`, best first.
+
+    A short input can be causal though its windows look ahead, which only checking each solution shows. That is slow,
+    so among many solutions it is the last resort, and `caveats` is told where it was left out.
+    """
     graph = network.graph
-    # A short input can be causal though its windows look ahead, which only checking each solution shows.
-    # That is slow, so among many choices it is the last resort.
-    if math.prod(unknown.members.count() for unknown in graph.unknowns.values()) > _FEW_CHOICES:
-        steered = _proved(network, conditions, list(_never_ahead(graph)))
-        if best := next(steered, None):
-            yield best
-            yield from steered
-        if best or not _is_bounded(graph):
-            return
-    yield from _proved(network, conditions, [])
+    if math.prod(unknown.members.count() for unknown in graph.unknowns.values()) > _FEW:
+        may_be_short = _has_bounded_time(graph)
+        if not may_be_short or _has_many_solutions(graph, conditions):
+            steered = _proved(network, conditions, list(_never_ahead(graph)), caveats)
+            if best := next(steered, None):
+                if may_be_short:
+                    caveats.append("solutions that are causal only because the input is short were not looked for")
+                yield best
+                yield from steered
+            if best or not may_be_short:
+                return
+    yield from _proved(network, conditions, [], caveats)
 
 
-def _is_bounded(graph: Graph) -> bool:
-    """Whether no input can be arbitrarily long."""
-    lengths = names_in(*(size for tensor in graph.inputs.values() for size in tensor.shape or ())) - graph.batch_sizes
-    return all(name in graph.claims and graph.claims[name].members.is_finite for name in lengths)
+def _has_bounded_time(graph: Graph) -> bool:
+    """Whether the time axis of some input has a greatest length."""
+    flows, domains = Flows(graph), graph.domains
+    times = ((x.shape or ())[axis] for x in graph.inputs.values() if (axis := flows.time_axis(x)) is not None)
+    return any(all(domains[name].is_finite for name in names_in(time) & domains.keys()) for time in times)
 
 
-def _proved(network: Network, conditions: list[Condition], in_time: list[Condition]) -> Iterator[Assignment]:
+def _has_many_solutions(graph: Graph, conditions: list[Condition]) -> bool:
+    try:
+        Search(graph).every(conditions, _FEW)
+    except (TooManySolutions, Undecided):
+        return True
+    return False
+
+
+def _proved(
+    network: Network, conditions: list[Condition], in_time: list[Condition], caveats: list[str]
+) -> Iterator[Assignment]:
     doubt, any_proved = None, False
-    for count, found in enumerate(Search(network.graph, eager=in_time).in_order([*conditions, *in_time])):
-        if count == _MOST_TO_CHECK:
-            raise Undecided(f"more than {_MOST_TO_CHECK:,} solutions must be checked for `causal: true` one by one")
+    for count, found in enumerate(Search(network.graph, eager=in_time).in_order([*conditions, *in_time], caveats)):
+        if count == limits.SOLVE_ONE_BY_ONE:
+            raise Undecided(f"more than {count:,} solutions must be checked for `causal: true` one by one")
         if (against := objection(network.with_settings(dict(found.values)))) is None:
             any_proved = True
             yield found
-        elif against.rule == "undecided":
-            doubt = doubt or against
+        elif against.rule == "undecided" and not doubt:
+            doubt = against
+            caveats.append(f"it is undecided whether {assignments(dict(found.values))} is causal too")
     if doubt and not any_proved:
         raise Undecided(doubt.message)
 

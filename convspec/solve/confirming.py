@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from convspec import limits
 from convspec.diagnostics import NetworkError
 from convspec.dims import Condition, Undecided, names_in
 from convspec.dims.condition import holds
@@ -24,7 +25,6 @@ from convspec.solve.question import LAYERS, AxisValues, Question, Solution
 _SAMPLES_PER_SOLUTION = 3
 _TRIES_PER_SOLUTION = 200
 _STEPS_PER_SAMPLE = 500
-_MOST_STEPS = 10**9  # past this an answer is left unconfirmed
 
 
 def refusal(question: Question, axes: Sequence[AxisValues], **options: Any) -> Need | None:
@@ -87,7 +87,7 @@ def _real_output(question: Question, axis: AxisValues) -> int | None:
     graph = _graph(question, [axis])
     try:
         check_footprint(graph)
-        if axis.kernel * max(axis.input, axis.output) > _MOST_STEPS:
+        if axis.kernel * max(axis.input, axis.output) > limits.SOLVE_CONFIRMATION:
             return None
         *_, (_, output) = execute(graph, {"input": np.zeros((1, 1, axis.input), np.float32)}, RandomWeights())
     except NetworkError:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache, partial
 from typing import NamedTuple, TypeAlias
 
@@ -42,14 +42,33 @@ def _total(costs: Iterable[SolutionCost]) -> SolutionCost:
 
 
 def paddings(graph: Graph) -> list[tuple[Size, Size]]:
-    """The amounts before and after that depend on no free size. Cropping and output padding count as padding."""
+    """The amounts before and after that depend only on unknowns. Cropping and output padding count as padding."""
     pairs: list[tuple[Size, Size]] = []
     for layer in (node.layer for node in graph.nodes if node.layer is not None):
         for key in layer.given.keys() & {"padding", "cropping"}:
             pairs += [pair for pair in layer.option(key) if isinstance(pair, tuple)]
         if "output_padding" in layer.given:
             pairs += [(0, extra) for extra in layer.option("output_padding")]
-    return [pair for pair in pairs if names_in(*pair) <= graph.unknowns.keys()]
+    return [pair for pair in pairs if names_in(*pair) and names_in(*pair) <= graph.unknowns.keys()]
+
+
+def cost_of(graph: Graph) -> Callable[[Mapping[str, int]], SolutionCost] | None:
+    """The cost of a whole solution, if `prices` do not add up to it: when one amount depends on several unknowns."""
+    pairs = paddings(graph)
+    if all(len(names_in(side)) < 2 for pair in pairs for side in pair):
+        return None
+    others = graph.unknowns.keys() - names_in(*(side for pair in pairs for side in pair))
+
+    def cost(values: Mapping[str, int]) -> SolutionCost:
+        amounts = ((evaluate(before, values), evaluate(after, values)) for before, after in pairs)
+        rest = SolutionCost(others=sum(values[name] - graph.unknowns[name].members.min for name in others))
+        return _total([rest, *(_of_padding(before, after, before - after) for before, after in amounts)])
+
+    return cost
+
+
+def _of_padding(before: int, after: int, gap: int) -> SolutionCost:
+    return SolutionCost(before + after, before**2 + after**2, gap**2, before)
 
 
 def prices(graph: Graph) -> dict[str, Price]:
@@ -62,7 +81,7 @@ def prices(graph: Graph) -> dict[str, Price]:
         for pair in own:
             before, after = (evaluate(side, least | {name: value}) if name in names_in(side) else 0 for side in pair)
             gap = evaluate(pair[0] - pair[1], {name: value}) if names_in(*pair) == {name} else 0
-            costs.append(SolutionCost(before + after, before**2 + after**2, gap**2, before))
+            costs.append(_of_padding(before, after, gap))
         return _total(costs)
 
     return {name: cache(partial(price, name, [pair for pair in pairs if name in names_in(*pair)])) for name in least}

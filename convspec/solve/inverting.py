@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from functools import partial, reduce
-from itertools import islice, product
+from itertools import count, islice, product
 from typing import NamedTuple
 
 from convspec import limits
@@ -57,8 +57,7 @@ from convspec.solve.confirming import framework_needs, reason, refusal
 from convspec.solve.question import AxisValues, Question
 
 _X = "unknown quantity"  # no name that a user can type
-_ENDLESS_LISTED = 5
-_PADDINGS_TRIED = 100
+ENDLESS_LISTED = 5
 SYMMETRIC = "the smallest symmetric padding with this output size; its windows are shifted, so its values differ"
 _UNEVEN = "the total is odd, so the split is uneven"
 
@@ -156,7 +155,7 @@ class _Inverse(NamedTuple):
         fitting = Solver().among(fits, IntSet.between(self.least))
         found = Solver().among(runs, fitting)
         # One more than is shown, so that the cut is noticed.
-        listed = islice(found, limits.LAYER_SOLUTIONS + 1 if found.is_finite else _ENDLESS_LISTED)
+        listed = islice(found, limits.LAYER_SOLUTIONS + 1 if found.is_finite else ENDLESS_LISTED)
         best_is_refused = bool(fitting) and fitting.min not in found
         unmet = refusal(self.question, [self.having(fitting.min)]) if best_is_refused else None
         return AxisAnswer([AxisCase(self.having(value)) for value in listed], found, (reason(unmet),) if unmet else ())
@@ -226,6 +225,7 @@ def _kernel_and_padding(inverse: _Inverse) -> AxisAnswer:
     while name in inverse.question.domains:
         name += "p"
     notes = []
+    paddings: IntSet | None
     try:
         general = inverse.padded(symbol(name)).ranges()
         for low, high, when in general:
@@ -234,11 +234,15 @@ def _kernel_and_padding(inverse: _Inverse) -> AxisAnswer:
         domains = inverse.question.domains | {name: EVERYTHING}
         paddings = Solver().values(name, any_of(when for *_, when in general), domains)
     except (UsageError, Undecided):
-        paddings = IntSet.between(0, _PADDINGS_TRIED)
-        notes = notes or [f"there is no general rule, and paddings past {_PADDINGS_TRIED} were not tried"]
-    per_padding = (inverse.padded(amount).answer().cases for amount in islice(paddings, _PADDINGS_TRIED + 1))
-    cases = [case for found in islice(filter(None, per_padding), _ENDLESS_LISTED) for case in found]
-    return AxisAnswer(cases, notes=tuple(notes))
+        paddings = None
+    tried = islice(count() if paddings is None else paddings, limits.SOLVE_PADDINGS + 1)
+    listed = list(islice(filter(None, (inverse.padded(amount).answer().cases for amount in tried)), ENDLESS_LISTED))
+    if paddings is None:
+        stopped = f"paddings past {limits.SOLVE_PADDINGS} were not tried"
+        if len(listed) == ENDLESS_LISTED:
+            stopped = f"only the first {ENDLESS_LISTED} paddings are listed"
+        notes.append(stopped if notes else f"there is no general rule, and {stopped}")
+    return AxisAnswer([case for cases in listed for case in cases], notes=tuple(notes))
 
 
 def _clause(when: Condition) -> str:

@@ -12,7 +12,7 @@ from convspec.layers.base import AXIS_NAMES
 from convspec.layers.window import SAME_WORDS, span_of
 from convspec.solve.axis import AxisCase, never_negative, simplified, window_of
 from convspec.solve.confirming import confirmed_at, framework_needs, reason, refusal
-from convspec.solve.inverting import SYMMETRIC, solve_axis
+from convspec.solve.inverting import ENDLESS_LISTED, SYMMETRIC, solve_axis
 from convspec.solve.question import Answer, AxisValues, Question, Solution
 
 
@@ -51,6 +51,8 @@ def _unconfirmed(question: Question) -> Answer:
         notes.append(_why_none(question))
     ranges = tuple(found.range for found in per_axis if found.range is not None)
     if any_refused or len(ranges) < len(question.axes):
+        if solutions and not all(members.is_finite for members in ranges):
+            notes.append(f"of an endless range, only the first {ENDLESS_LISTED} values are listed")
         ranges = ()
     return Answer(question, tuple(solutions), ranges, tuple(dict.fromkeys(notes)))
 

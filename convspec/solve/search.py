@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
+from convspec import limits
 from convspec.analysis.space import SizeSpace
 from convspec.analysis.verdict import counterexample
 from convspec.dims import Condition, all_of, names_in, symbol
@@ -17,11 +18,11 @@ from convspec.dims.intset import IntSet
 from convspec.dims.solver import connected
 from convspec.graph import Graph
 from convspec.layers.options import sizes_in
-from convspec.solve.branching import Branching, works
-from convspec.solve.costs import Assignment, Price, SolutionCost, joined, paddings, prices
+from convspec.solve.branching import Branching, TooManySolutions, works
+from convspec.solve.costs import Assignment, Price, SolutionCost, cost_of, joined, paddings, prices
 
 _LARGE = 2**20 + 1  # no padding makes up for a wrong stride at such a size
-_MOST_VALUES_TO_SUM = 64
+_MOST_VALUES_TO_SUM = 64  # an unknown with more is searched on its own
 
 
 class Search:
@@ -38,7 +39,8 @@ class Search:
         # In the layers' order, different choices for the first layers often leave the same question for the rest.
         used = [name for _, names in names_by_option(graph) for name in sorted(names & graph.unknowns.keys())]
         self._unknowns = {name: ranges.get(name, graph.unknowns[name].members) for name in (*used, *graph.unknowns)}
-        self._pads = any(names_in(*pair) for pair in paddings(graph))
+        self._pads = bool(paddings(graph))
+        self._whole_cost = cost_of(graph)
 
     def best(self, conditions: Iterable[Condition]) -> Assignment | None:
         whole = all_of(conditions)
@@ -52,20 +54,30 @@ class Search:
             active += broken
         return None
 
-    def every(self, conditions: Iterable[Condition]) -> list[Assignment]:
-        """Every solution, best first."""
+    def every(self, conditions: Iterable[Condition], most: int) -> list[Assignment]:
+        """Every solution, best first. Raises `TooManySolutions` if there are more than `most`."""
         whole = all_of(conditions)
         if self.best([whole]) is None:
             return []
         stated = [whole, *self._sampled(() if isinstance(whole, bool) else conjuncts(whole))]
         branching = Branching(self._space, self._prices, pads=self._pads)
-        return sorted(branching.every(stated, branching.trimmed(stated, self._unknowns | self._unclaimed)))
+        found = branching.every(stated, branching.trimmed(stated, self._unknowns | self._unclaimed), most)
+        if cost := self._whole_cost:
+            found = [Assignment(cost(dict(values)), values) for _, values in found]
+        return sorted(found)
 
-    def in_order(self, conditions: list[Condition]) -> Iterator[Assignment]:
-        """`every`, but the others are looked for only if the best will not do."""
+    def in_order(self, conditions: list[Condition], caveats: list[str]) -> Iterator[Assignment]:
+        """`every`, but the others are looked for only if the best will not do. Adds to `caveats` if that is a guess."""
+        if self._whole_cost:
+            try:
+                yield from self.every(conditions, limits.SOLVE_ONE_BY_ONE)
+                return
+            except TooManySolutions:
+                caveats.append("a solution with less padding may exist, since one amount depends on several unknowns")
         if best := self.best(conditions):
             yield best
-            yield from (found for found in self.every(conditions) if dict(found.values) != dict(best.values))
+            others = self.every(conditions, limits.SOLUTIONS)
+            yield from (found for found in others if dict(found.values) != dict(best.values))
 
     def _sampled(self, stated: Iterable[Open]) -> list[Condition]:
         """The conditions to start from, at two claimed sizes: in numbers they prune far better."""

@@ -7,11 +7,11 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import combinations, islice, product
 
-from convspec import checking
+from convspec import checking, limits
 from convspec.analysis.report import Report
 from convspec.analysis.space import SizeSpace, conflict
 from convspec.analysis.weights import weights_of
-from convspec.diagnostics import Diagnostic, Label, NetworkError, Span, has_errors
+from convspec.diagnostics import Diagnostic, Label, NetworkError, Span, fault, has_errors
 from convspec.diagnostics.words import assignments, listed, quoted
 from convspec.dims import Condition, Undecided, equal, evaluate, names_in, substitute
 from convspec.dims.condition import given
@@ -20,22 +20,27 @@ from convspec.fixes.checker import channel_sizes
 from convspec.graph import Graph, Requirement
 from convspec.graph.network import Network
 from convspec.solve import causal
+from convspec.solve.branching import TooManySolutions
 from convspec.solve.causal import objection
 from convspec.solve.costs import Assignment
 from convspec.solve.search import Search, names_by_option
 
-_MOST_STRUCTURES = 2_000
 _SIZES_TO_COMPARE = 24
 _WIDER_BY = 16
 
 
 def solve(network: Network, *, every: bool = False) -> Report:
     """Find the unknowns. `report.solutions` holds the best solution, or with `every` all of them, best first."""
+    caveats: list[str] = []
     try:
         graph = network.graph
-        found = sorted(_solutions(network, every)) if graph.unknowns else None
+        found = sorted(_solutions(network, caveats, every=every)) if graph.unknowns else None
     except NetworkError as error:
         return checking.failed(network, error)._replace(solutions=())
+    except TooManySolutions:
+        message = f"there are more solutions than the limit of {limits.SOLUTIONS:,}"
+        too_many = fault("limit-exceeded", message, None, "narrow the ranges" + ", or leave out `--all`" * every)
+        return checking.failed(network, too_many)._replace(solutions=())
     except Undecided as error:
         message = f"could not solve for {quoted(graph.unknowns)}: {error}"
         return _unsolved(network, Diagnostic("undecided", message, first_span(graph)))
@@ -46,7 +51,8 @@ def solve(network: Network, *, every: bool = False) -> Report:
     if not found:
         return _unsolvable(network)
     chosen = (dict(each.values) for each in (found if every else found[:1]))
-    return _confirmed(network, tuple({name: values[name] for name in graph.unknowns} for values in chosen))
+    report = _confirmed(network, tuple({name: values[name] for name in graph.unknowns} for values in chosen))
+    return report._replace(unchecked=(*report.unchecked, *dict.fromkeys(caveats)))
 
 
 def _confirmed(network: Network, solutions: tuple[dict[str, int], ...]) -> Report:
@@ -64,8 +70,8 @@ def _confirmed(network: Network, solutions: tuple[dict[str, int], ...]) -> Repor
 def _unsolvable(network: Network) -> Report:
     report = checking.shapes(network)
     if not has_errors(report.diagnostics):
-        with suppress(Undecided):
-            if best := min(_solutions(network, every=False, one_shape=False), default=None):
+        with suppress(Undecided, TooManySolutions):
+            if best := min(_solutions(network, [], one_shape=False), default=None):
                 return checking.shapes(network.with_settings(dict(best.values)))._replace(solutions=())
         return _unsolved(network, _only_by_looking_ahead(network) or why_not(network.graph))
     diagnostics = tuple(whatever_the_unknowns(found, network.graph) for found in report.diagnostics)
@@ -75,7 +81,7 @@ def _unsolvable(network: Network) -> Report:
 def _only_by_looking_ahead(network: Network) -> Diagnostic | None:
     """The reason, if it is `causal: true` that leaves no solution."""
     try:
-        best = network.causal and min(_solutions(network.changed(causal=None), every=False), default=None)
+        best = network.causal and min(_solutions(network.changed(causal=None), []), default=None)
     except Undecided:  # that nothing works is certain, even if the blame is not
         return None
     return looks_ahead(network, dict(best.values)) if best else None
@@ -91,8 +97,13 @@ def _same_weights(graph: Graph) -> Iterator[Condition]:
     return (equal(size, substitute(size, least)) for weight in weights_of(graph) for size in weight.shape)
 
 
-def _solutions(network: Network, every: bool, one_shape: bool = True) -> Iterator[Assignment]:
-    """An unknown that shapes the graph itself, such as a `repeat`, is tried value by value."""
+def _solutions(
+    network: Network, caveats: list[str], *, every: bool = False, one_shape: bool = True
+) -> Iterator[Assignment]:
+    """An unknown that shapes the graph itself, such as a `repeat`, is tried value by value.
+
+    `caveats` is given the reasons why the solutions may not be all, or not the best.
+    """
     graph = network.graph
     structural = [name for name in graph.unknowns if name in graph.needs_values]
     if not structural:
@@ -101,20 +112,19 @@ def _solutions(network: Network, every: bool, one_shape: bool = True) -> Iterato
         conditions = [requirement.condition for requirement in graph.requirements]
         conditions += _same_weights(graph) if one_shape else ()
         if network.causal:
-            yield from islice(causal.solutions(network, conditions), None if every else 1)
+            yield from islice(causal.solutions(network, conditions, caveats), None if every else 1)
         elif every:
-            yield from Search(graph).every(conditions)
-        elif best := Search(graph).best(conditions):
-            yield best
+            yield from Search(graph).every(conditions, limits.SOLUTIONS)
+        else:
+            yield from islice(Search(graph).in_order(conditions, caveats), 1)
         return
     domains = [graph.unknowns[name].members for name in structural]
-    if math.prod(domain.count() for domain in domains) > _MOST_STRUCTURES:
-        raise Undecided(
-            f"{quoted(structural)} must be tried one by one, and there are more than {_MOST_STRUCTURES:,} choices"
-        )
+    if math.prod(domain.count() for domain in domains) > limits.SOLVE_ONE_BY_ONE:
+        choices = f"more than {limits.SOLVE_ONE_BY_ONE:,} choices"
+        raise Undecided(f"{quoted(structural)} must be tried one by one, and there are {choices}")
     for values in product(*domains):
         chosen = dict(zip(structural, values, strict=True))
-        for cost, rest in _solutions(network.with_settings(chosen), every, one_shape):
+        for cost, rest in _solutions(network.with_settings(chosen), caveats, every=every, one_shape=one_shape):
             yield Assignment(cost._replace(others=cost.others + sum(values)), (*chosen.items(), *rest))
 
 

@@ -212,3 +212,15 @@ def test_a_stride_is_found_above_those_that_the_framework_refuses():
     assert convspec.solve_layer("stride", padding=4, **question).best["stride"] == [9]
     (solution,) = convspec.solve_layer("stride", padding="p", **question).solutions
     assert (solution.axes[0].stride, str(solution.when)) == (9, "p == 4")
+
+
+def test_an_endless_list_is_said_to_be_cut():
+    """One window fits into 8 positions at every stride from 6."""
+    answer = convspec.solve_layer("stride", input=[8, "n"], kernel=3, output=1)
+    assert [solution.axes[0].stride for solution in answer.solutions] == [6, 7, 8, 9, 10]
+    assert answer.notes == ("of an endless range, only the first 5 values are listed",)
+
+
+def test_an_answer_too_large_to_run_is_not_confirmed():
+    answer = convspec.solve_layer("output", input=10**6, kernel=10**4)
+    assert answer.best["output"] == [10**6 - 10**4 + 1] and not answer.confirmed

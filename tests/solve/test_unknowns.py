@@ -7,6 +7,7 @@ import random
 import pytest
 
 import convspec
+from convspec import limits
 from tests.support.commands import run
 from tests.support.networks import conv, length_after, random_branching, spec
 
@@ -271,3 +272,55 @@ def test_a_short_input_is_causal_however_wide_the_ranges_are():
             "layers: [{type: conv1d, filters: 1, kernel: 3, padding: [[0, p]], expect: [1, 1, 1]}]"
         )
         assert convspec.solve_unknowns(network).solutions == ({"p": 2},)
+
+
+def test_a_short_time_axis_counts_though_the_width_is_free():
+    """The second tap reads only padding."""
+    layer = conv([2, 1], rank=2, dilation=[4, 1], padding=[[0, "p"], [0, 0]], expect=[1, 2, 4, "_"])
+    network = spec([layer], [1, 2, 4, "W"], causal=True, unknowns={"p": {"min": 0, "max": 100}})
+    assert convspec.solve_unknowns(network).solutions == ({"p": 4},)
+
+
+def test_solutions_for_a_short_input_are_listed_or_said_to_be_left_out():
+    def solved(**expect):
+        layer = conv(2, dilation=4, padding=[["p", "q"]], **expect)
+        unknowns = {name: {"min": 0, "max": 8} for name in "pq"}
+        return convspec.solve_unknowns(spec([layer], [1, 2, 4], causal=True, unknowns=unknowns), every=True)
+
+    # Output t reads t - p and t + 4 - p. At p=0 the second is always padding.
+    few = solved(expect=[1, 2, 4])
+    assert (few.solutions, few.status) == (({"p": 0, "q": 4}, {"p": 4, "q": 0}), "ok")
+    many = solved()
+    assert many.status == "partial" and "because the input is short" in many.unchecked[0]
+
+
+def test_a_solution_that_may_be_causal_is_named():
+    """At p=0 the second tap reads only padding, but the input is too long to try every position."""
+    length = 300_000
+    layer = conv(2, dilation=length, padding=[[f"{length}*p", f"{length}*(1 - p)"]])
+    report = convspec.solve_unknowns(spec([layer], [1, 2, length], causal=True, unknowns={"p": {"min": 0, "max": 1}}))
+    assert report.solutions == ({"p": 1},) and report.unchecked == ("it is undecided whether p=0 is causal too",)
+
+
+def test_a_padding_that_depends_on_two_unknowns_is_priced_whole(monkeypatch):
+    """3*k + d is 10 with a padding of 2 at k=3, and with one of 4 at k=2."""
+    layers = [conv("k", dilation="d", padding=[["(k - 1)*d", 0]]), conv(1, filters="3*k + d", expect=[1, 10, "_"])]
+    network = spec(layers, [1, 2, 32], unknowns={"k": {"max": 3}, "d": {"max": 4}})
+    assert convspec.solve_unknowns(network, every=True).solutions == ({"k": 3, "d": 1}, {"k": 2, "d": 4})
+    assert convspec.solve_unknowns(network).solutions == ({"k": 3, "d": 1},)
+    monkeypatch.setattr(limits, "SOLVE_ONE_BY_ONE", 1)
+    assert "less padding may exist" in convspec.solve_unknowns(network).unchecked[0]
+
+
+@pytest.mark.parametrize(
+    ("limit", "layer", "rule"),
+    [
+        ("SOLVE_STEPS", conv(3, padding="p"), "undecided"),
+        ("SOLVE_ONE_BY_ONE", conv(1, repeat="p"), "undecided"),
+        ("SOLUTIONS", conv(3, padding="p"), "limit-exceeded"),
+    ],
+)
+def test_a_search_that_meets_its_limit_gives_no_solution(monkeypatch, limit, layer, rule):
+    monkeypatch.setattr(limits, limit, 0)
+    report = convspec.solve_unknowns(spec([layer], [1, 2, 8], unknowns={"p": {"max": 3}}), every=True)
+    assert (report.solutions, report.diagnostics[0].rule) == ((), rule)

@@ -34,9 +34,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from convspec import limits
 from convspec.diagnostics import Fix, Label
 from convspec.diagnostics.words import listed
-from convspec.dims import fixed, names_in
+from convspec.dims import Undecided, fixed, names_in
 from convspec.geometry.flow import AxisStep, Flow
 from convspec.geometry.positions import with_taps
 from convspec.graph import Node, Tensor
@@ -45,7 +46,6 @@ from convspec.layers.axes import Reads, Resample
 from convspec.layers.windowed import Windowed
 from convspec.rules.context import Finding, Lint
 
-_WIDEST_FIELD = 2**20
 _MOST_NAMED = 6
 
 
@@ -118,8 +118,7 @@ def _moved(lint: Lint, field: _ReadPositions | None, step: AxisStep) -> _ReadPos
     # Padding that follows the size moves the whole field, and its holes with it.
     before = lint.facts.constant(move.before)
     before = before if isinstance(before, int) else (fixed(move.span) - 1) // 2
-    if field.bits.bit_length() + max(fixed(move.span), stride) * field.stride > _WIDEST_FIELD:
-        return None
+    _check_width(field.bits.bit_length() + max(fixed(move.span), stride) * field.stride)
     beneath = () if dilation == 1 < kernel and not field.has_holes else field.beneath
     if dilation == 1 or kernel == 1:  # what a stride skips is not this rule's business
         bits, dilated = with_taps(field.bits, max(kernel, stride), field.stride), field.dilated
@@ -135,11 +134,15 @@ def _joined(fields: list[_ReadPositions | None]) -> _ReadPositions | None:
         return None
     start, bits = min(field.start for field in known), 0
     for field in known:
-        if field.start - start > _WIDEST_FIELD:
-            return None
+        _check_width(field.start - start)
         bits |= field.bits << field.start - start
     deepest = max(known, key=lambda field: (len(field.dilated), len(field.beneath)))
     return _settled(deepest._replace(bits=bits, start=start))
+
+
+def _check_width(width: int) -> None:
+    if width > limits.GRIDDING_WIDTH:
+        raise Undecided("the receptive field is too wide to follow each position")
 
 
 def _settled(field: _ReadPositions) -> _ReadPositions:

@@ -29,6 +29,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from convspec import limits
 from convspec.diagnostics import Fix
 from convspec.diagnostics.words import listed
 from convspec.dims import Condition, Size, Undecided, all_of, any_of, at_least, at_most, fixed, names_in
@@ -46,11 +47,11 @@ _LONG = 256
 
 def check(lint: Lint) -> Iterator[Finding]:
     for node, layer in lint.layers(Windowed):
-        if getattr(layer, "padding_mode", "zeros") != "zeros":
+        if layer.fill != "zeros":
             continue
         pad = _pad_before(node)
         for index, window in enumerate(_with_pad(lint, node, pad)):
-            example = _example(lint, node, index, window)
+            example, notes = _example(lint, node, index, window)
             if example is None or (sample := lint.facts.completed(example)) is None:
                 continue
             at = window.at(sample)
@@ -58,27 +59,33 @@ def check(lint: Lint) -> Iterator[Finding]:
             if at.transposed:
                 message = f"no window reaches {_end('last', fixed(-at.after))} of its {at.output} outputs in {name}"
                 help = ["`output_padding` gives back only what `padding` cropped; past that, outputs hold the bias"]
-                yield Finding(node, message, "output_padding", example, help=help)
+                yield Finding(node, message, "output_padding", example, notes, help)
             else:
                 message = f"{_which(at)} of its {at.output} outputs in {name} would see nothing but padding"
-                notes = [f"`{pad.path}` adds the padding"] if pad else []
+                notes += [f"`{pad.path}` adds the padding"] if pad else []
                 option = "padding" if "padding" in layer.given else None
                 yield Finding(node, message, option, example, notes, _fixes(lint, node, layer, at, pad))
             break
 
 
-def _example(lint: Lint, node: Node, index: int, window: Window) -> dict[str, int] | None:
-    """Sizes at which an output that sees only padding is not cropped away: the smallest, or else some of any length."""
+def _example(lint: Lint, node: Node, index: int, window: Window) -> tuple[dict[str, int] | None, list[str]]:
+    """Sizes at which an output sees only padding and is not cropped away, and a note if the latter is not known.
+
+    Cropping may hide it on short inputs only, so long ones of both parities are tried after the smallest.
+    """
     misses = _misses(window)
     for least in (0, _LONG, _LONG + 1):
         example = lint.facts.example(all_of([misses, at_least(window.size, least)]))
-        if example is None or _is_read(lint, node, index, window, example):
-            return example
-    return None
+        try:
+            if example is None or _is_read(lint, node, index, window, example):
+                return example, []
+        except Undecided:
+            return example, ["the axis is too long to tell whether a later layer crops those outputs away"]
+    return None, []
 
 
 def _is_read(lint: Lint, node: Node, index: int, window: Window, example: dict[str, int]) -> bool:
-    """Whether an output of the network may depend on one of those that see only padding."""
+    """Whether an output of the network may depend on one of those that see only padding. Raises `Undecided`."""
     at, sample = lint.at(example), lint.facts.completed(example)
     there = at and at.complete and at.named(node.path)
     if not at or not there or not there.layer or sample is None:
@@ -87,12 +94,7 @@ def _is_read(lint: Lint, node: Node, index: int, window: Window, example: dict[s
     flow = next((flow for flow in at.flows.each if flow.axes.get(tensor) == axis), None)
     if flow is None:
         return True
-    try:
-        positions.effort(flow)
-        ends = (end for end in at.graph.outputs.values() if end in flow.axes)
-        needed = positions.needed(flow, {end: positions.everything(fixed(flow.size(end))) for end in ends})
-    except Undecided:
-        return True
+    needed = positions.reaching(flow, at.graph.outputs.values())
     size, count, kernel, stride, dilation, before, after = map(fixed, window.at(sample).sizes)
 
     def sees_only_padding(output: int) -> bool:
@@ -130,18 +132,23 @@ def _misses(window: Window) -> Condition:
         return False
     last_start = (window.output - 1) * window.stride - window.before
     past_the_end = at_least(window.after, window.span) is not False and at_least(last_start, window.size)
-    return any_of([at_least(window.before, window.span), past_the_end, _straddling(window) is not None])
+    return any_of([at_least(window.before, window.span), past_the_end, _straddles(window)])
 
 
-def _straddling(window: Window) -> int | None:
-    """An output whose taps fall on both sides of the input. Free sizes are spared: some always are that small."""
+def _straddles(window: Window) -> bool:
+    """Whether some output's taps step over the whole input. Free sizes are spared: some always are that small."""
     if names_in(*window.sizes):
-        return None
+        return False
     size, count, _, stride, dilation, before, _ = map(fixed, window.sizes)
     if dilation <= size:
-        return None
-    # The first tap at or past 0 has the same place every `dilation` outputs.
-    return next((o for o in range(min(count, dilation, 4096)) if (o * stride - before) % dilation >= size), None)
+        return False
+    # The place of the first tap at or past 0 runs through a cycle, in which at most `size` places are in the input.
+    tries = min(count, size + 1)
+    if any((o * stride - before) % dilation >= size for o in range(min(tries, limits.ENUMERATION))):
+        return True
+    if tries > limits.ENUMERATION:
+        raise Undecided("there are too many outputs to try each")
+    return False
 
 
 def _which(window: Window) -> str:

@@ -6,7 +6,8 @@ strided 1x1 shortcut beside a 3x3 convolution loses nothing. An input that no
 layer reads is reported too.
 
 The finding is `info` where no layer drops more than one border position of its
-own input, as a pool does on an odd size.
+own input, as a pool does on an odd size. With free sizes, the rule looks at the
+smallest ones at which each layer drops something.
 
 27 patches cover 378 pixels, so 6 rows and 6 columns are never read:
 
@@ -50,21 +51,28 @@ def check(lint: Lint) -> Iterator[Finding]:
         return
     yield from _unused_inputs(lint)
     slight: list[Finding] = []
-    for example in sizes_to_try(lint.flows):
-        # Lowering a model again is slow, so it only confirms what the formulas show.
-        sample = None if lint.network.is_spec else lint.facts.completed(example)
-        if sample and not any(each.is_serious or not slight for each in unread(lint.flows, sample)):
-            continue
-        at = lint.at(example)
-        by_input: dict[str, list[Unread]] = {}
-        for each in unread(at.flows) if at and at.complete else ():
-            by_input.setdefault(each.input.tensor.name, []).append(each)
-        findings = [_finding(lint, name, axes, example) for name, axes in by_input.items()]
-        if any(finding.severity != "info" for finding in findings):
-            yield from findings
-            return
-        slight = slight or findings
+    for dropped in (2, 1):
+        for example in sizes_to_try(lint.flows, dropped):
+            if slight and dropped == 1:  # that could only give another `info`
+                break
+            findings = _at(lint, example, serious_only=bool(slight))
+            if any(finding.severity != "info" for finding in findings):
+                yield from findings
+                return
+            slight = slight or findings
     yield from slight
+
+
+def _at(lint: Lint, example: dict[str, int], *, serious_only: bool) -> list[Finding]:
+    # Lowering a model again is slow, so it only confirms what the formulas show.
+    sample = None if lint.network.is_spec else lint.facts.completed(example)
+    if sample and not any(each.is_serious or not serious_only for each in unread(lint.flows, sample)):
+        return []
+    at = lint.at(example)
+    by_input: dict[str, list[Unread]] = {}
+    for each in unread(at.flows) if at and at.complete else ():
+        by_input.setdefault(each.input.tensor.name, []).append(each)
+    return [_finding(lint, name, axes, example) for name, axes in by_input.items()]
 
 
 def _unused_inputs(lint: Lint) -> Iterator[Finding]:

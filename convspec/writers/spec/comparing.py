@@ -82,4 +82,6 @@ def losses(source: Graph, graph: Graph) -> tuple[Diagnostic, ...]:
     for condition in (requirement.condition for requirement in source.requirements):
         if condition not in stated and facts.example(negated(condition)) is not None:
             messages.append(f"the source also requires {condition}, which none of the spec's layers does")
+    if facts.undecided:
+        messages.append("it could not be decided whether the spec requires all that the source does")
     return tuple(Diagnostic("lost-in-conversion", message, severity="warning") for message in messages)
