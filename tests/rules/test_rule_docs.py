@@ -13,7 +13,7 @@ from tests.support.commands import run
 
 EXAMPLES = [(rule.name, example) for rule in catalog.rules() for example in rule.examples]
 # Where the rule's name stands among the arguments of each call that makes a finding.
-MAKERS = {"Diagnostic": 0, "fault": 0, "fail": 0, "Need": 1, "need": 1, "prefer": 1, "_warning": 0, "warn": 0}
+MAKERS = {"Diagnostic": 0, "fault": 0, "fail": 0, "Need": 1, "need": 1, "prefer": 1, "warning": 0, "warn": 0}
 
 
 @pytest.mark.parametrize(("name", "example"), EXAMPLES, ids=[f"{n}-{'bad' if e.bad else 'good'}" for n, e in EXAMPLES])
