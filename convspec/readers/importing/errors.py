@@ -44,7 +44,7 @@ def mistaken(start: bytes, others: Mapping[bytes, tuple[str, str]] = {}) -> Netw
 
 
 def problem(error: Exception) -> str:
-    """One of `MALFORMED`, as a clause."""
+    """An exception from `MALFORMED`, as a clause for a message."""
     return f"{error} is missing" if isinstance(error, KeyError) else shortened(str(error), 200)
 
 
@@ -65,7 +65,7 @@ def in_running_order(reads: Mapping[Key, Collection[Key]], described: Callable[[
 
 
 class Unsupported(ConvspecError):
-    """Leaves the translation of one operator. The text, if any, says which form of it: "with `mode` cubic"."""
+    """Raised by a rule for a form of its operator that it lacks. The text says which: "with `mode` cubic"."""
 
     def __init__(self, form: str = "", shape: Shape | None = None, inputs: Sequence[Tensor] = ()) -> None:
         super().__init__(form)

@@ -115,7 +115,7 @@ def by_number(op: str, value: float, *, reverse: bool = False) -> LayerSpec:
 
 
 def by_stored(op: str, weight: StoredWeight, *, learned: bool, reverse: bool = False) -> LayerSpec:
-    """`by_number`, for a tensor in the file."""
+    """`by_number`, with a stored tensor in place of the number."""
     options = {"op": op, "shape": weight.shape, "reverse": (reverse and op in ORDER_MATTERS) or None}
     return LayerSpec("arithmetic", options | {"learned": None if learned else False}, {"weight": weight})
 

@@ -13,6 +13,8 @@ from convspec.layers.needs import Need
 
 
 class StoredWeight(NamedTuple):
+    """A weight in the model's file. `load` reads its values."""
+
     load: Callable[[], Array] | None
     """None if the file has no values for it."""
     shape: Shape | None = None

@@ -39,6 +39,8 @@ class UniqueNames:
 
 
 class Input(NamedTuple):
+    """An input of a model, as its file declares it."""
+
     name: str
     shape: tuple[int | str, ...]
     """A string is a free size."""

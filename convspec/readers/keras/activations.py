@@ -13,7 +13,7 @@ from convspec.readers.importing.layer_spec import LayerSpec, builtin
 from convspec.readers.keras.call import LayerCall, translates
 
 _NAMED = {name: name for name in ACTIVATIONS} | {"swish": "silu", "hard_silu": "hard_swish"}
-"""Those that the `activation` option of convspec's own layers takes."""
+"""The activations that the `activation` option of convspec's own layers takes."""
 _COMPOSED = {
     "exponential": [FUNCTIONS["exp"]],
     "log_sigmoid": [FUNCTIONS["negative"], builtin("softplus"), FUNCTIONS["negative"]],
@@ -27,7 +27,7 @@ _WITHOUT_VALUES = (
 
 
 def _activation_name(value: Any) -> str:
-    """A function is saved as its name, or with its module. A user's own keeps its module in the name."""
+    """The name of a config's activation. That of a user's own function starts with its module."""
     if not isinstance(value, dict):
         return str(value or "linear")
     name, module = value.get("config"), str(value.get("module"))
@@ -44,7 +44,7 @@ def option_for(call: LayerCall) -> str | None:
 
 
 def activated(call: LayerCall, chain: Sequence[LayerSpec], *, fused: bool = True) -> Tensor:
-    """Apply `chain`, then whatever `option_for` has not already put in them."""
+    """Apply `chain`, then the layer's activation, unless it is `fused` into the chain by `option_for`."""
     name, x = _activation_name(call.config.get("activation")), call.x
     if "activation" in call.layer.parts:
         return call.apply(call.inner_layer("activation"), call.add_intermediate(x, *chain), is_last=True)
@@ -79,7 +79,7 @@ def _activation(call: LayerCall) -> Tensor:
 
 
 def _not_negative(call: LayerCall, name: str) -> Any:
-    """The layers refuse a negative value, which the operations take."""
+    """A value of the config, which the layers need to be 0 or more and the operations do not."""
     value = call.config.get(name)
     if value and value < 0 and not call.operator.startswith("ops."):
         raise ValueError(f"`{name}` must not be negative")

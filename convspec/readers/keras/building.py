@@ -41,16 +41,16 @@ def package_of(made: Any) -> Any:
 
 
 class BuildSetup(NamedTuple):
-    """One way to run the user's code."""
+    """The user's code that builds a model, and the input shapes to run it with."""
 
     keras: Any
     make: Callable[[], Any]
     shapes: Sequence[tuple[int | None, ...]] = ()
-    """For a model that has no inputs of its own."""
+    """The shapes to call a model with, if it has no inputs of its own."""
     resized: Mapping[tuple[int | None, ...], tuple[int | None, ...]] = {}
 
     def network(self) -> BuiltNetwork:
-        """Raises what the code does, unless the network explains that."""
+        """Run the code and read its model. If the code raises, so does this, unless a wrong shape explains it."""
         recorder = Recorder(self.keras, self.resized, goes_on=False)
         try:
             made = self.run(recorder)
@@ -59,7 +59,7 @@ class BuildSetup(NamedTuple):
         return BuiltNetwork(self, reader := LiveReader(recorder), made(reader))
 
     def run(self, recorder: Recorder) -> Callable[[LiveReader], KerasModel]:
-        """Gives what reads the model. Layers get the names that they have in a fresh process."""
+        """Run the code, and give a function that reads its model. Layers are named as in a fresh process."""
         keras = self.keras
         keras.backend.reset_uids() if recorder.is_keras2 else keras.utils.clear_session(free_memory=False)
         with recorder.watching():
@@ -74,6 +74,7 @@ class BuildSetup(NamedTuple):
         return lambda reader: reader.model(model.name, inputs, outputs)
 
     def _past_failures(self, error: NetworkError) -> BuiltNetwork:
+        """Run the code again, with a stand-in for each call that fails, to read the layers after it too."""
         recorder, whole = Recorder(self.keras, self.resized, goes_on=True), None
         with suppress(Stopped, ConvspecError):
             whole = self.run(recorder)
@@ -93,13 +94,15 @@ class BuildSetup(NamedTuple):
 
 
 def _has_inputs(model: Any) -> bool:
-    """A subclassed model has none, nor has a `Sequential` that does not start with one."""
+    """False for a subclassed model, and for a `Sequential` that does not start with an `Input`."""
     with suppress(AttributeError, ValueError):
         return bool(model.inputs) and type(model).call.__module__.partition(".")[0] in PACKAGES
     return False
 
 
 class BuiltNetwork(KerasNetwork):
+    """A model that was read from the user's running code, and not from a file."""
+
     is_code = editable = True
     claims: Mapping[str, Declared] = {}
     expects: Sequence[GivenShape] = ()
@@ -146,7 +149,7 @@ class BuiltNetwork(KerasNetwork):
         return new.changed(**{name: getattr(self, name) for name in kept})
 
     def written(self, advice: str, changed: Network, claims: Mapping[str, Sequence[Range]]) -> Fix:
-        """Another input size is tried on the code itself."""
+        """Word a fix. One that changes the input's size is first tried on the code itself."""
         if self._doubts is not None and changed.view.free_inputs:
             shapes = [_open(tensor.shape or ()) for tensor in changed.graph.inputs.values()]
             build = self.build_at(shapes)
@@ -165,7 +168,10 @@ class BuiltNetwork(KerasNetwork):
 
 
 def read_built(keras: Any, make: Callable[[], Any], made: Any, given: Sequence[GivenShape]) -> BuiltNetwork:
-    """`made` is what `make` gave or raised when nothing watched it. With `given`, its inputs get those shapes."""
+    """Read the model that `make` builds, with the `given` input shapes if there are any.
+
+    `made` is what `make` gave or raised when nothing watched it.
+    """
     try:
         network = BuildSetup(keras, make).network()
     except NetworkError:
@@ -184,7 +190,7 @@ def read_built(keras: Any, make: Callable[[], Any], made: Any, given: Sequence[G
 
 
 class _GivenInput(Input):
-    """Its sizes may be expressions."""
+    """An input whose shape the user gave, so that its sizes may be expressions."""
 
     def add_to(self, builder: Builder) -> Tensor:
         return interface.add_input(builder, self, None)
@@ -201,4 +207,5 @@ def _named(network: BuiltNetwork, given: Sequence[GivenShape]) -> BuiltNetwork:
 
 
 def _open(shape: Sequence[Any]) -> tuple[int | None, ...]:
+    """A shape as Keras writes it, with None for each free size."""
     return tuple(size if isinstance(size, int) else None for size in shape)

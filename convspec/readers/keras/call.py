@@ -27,6 +27,8 @@ _MASKS = ("mask", "query_mask", "key_mask", "value_mask")  # Keras passes these 
 
 
 class LayerCall(OperatorCall):
+    """A layer with its config and its arguments. Its rule states requirements and adds layers here."""
+
     importer: KerasImporter
 
     def __init__(
@@ -72,13 +74,13 @@ class LayerCall(OperatorCall):
         return (self.channel_axis == -1) == self.dialect.channels_last
 
     def setting(self, name: str) -> Any:
-        """None if the config leaves it out. Keras does not take null for its default."""
+        """A value of the config, or None if it is left out. It must not be null, which Keras refuses."""
         if name in self.config and self.config[name] is None:
             raise ValueError(f"`{name}` is null")
         return self.config.get(name)
 
     def integers(self, name: str, least: int) -> list[int]:
-        """For where a layer of convspec's would read a meaning into a value that Keras refuses."""
+        """A value of the config as integers from `least`. A built-in layer might accept others that Keras refuses."""
         values = list(leaves(self.config[name]))
         if not all(isinstance(value, int) and value >= least for value in values):
             raise ValueError(f"`{name}` must hold integers from {least}")
@@ -88,7 +90,7 @@ class LayerCall(OperatorCall):
         return self.args[index] if index < len(self.args) else self.kwargs.get(name)
 
     def require_rank(self, tensor: Tensor, rank: int, help: str | None = None) -> None:
-        """With the two usual ways to be an axis short."""
+        """Require a rank, with help for the two usual ways to be an axis short."""
         if len(self.shape(tensor)) == rank - 1 and tensor.node is None:
             help = "give the input an axis for its channels or features, of size 1 if there is only one"
         elif len(self.shape(tensor)) == rank - 1 and tensor.node in self.importer.last_steps:
@@ -129,6 +131,7 @@ class LayerCall(OperatorCall):
         return outputs
 
     def at_inference(self, y: Tensor) -> Tensor:
+        """Mark `y` as having no values if the layer is called with `training=True`, which changes them."""
         return self.without_values(y, "with `training=True`") if self.kwargs.get("training") is True else y
 
     def built_size(self, axis: int, of: int = 0) -> Size | None:
@@ -139,6 +142,7 @@ class LayerCall(OperatorCall):
         return size if isinstance(size, int) else None
 
     def require_as_built(self, *axes: int, of: int = 0) -> None:
+        """Require that these axes of tensor number `of` have the sizes that the weights were made for."""
         shape = self.shape(self.tensors[of])
         for axis in (self.axis(axis, len(shape)) for axis in axes):
             if (built := self.built_size(axis - len(shape), of)) is not None:

@@ -34,7 +34,7 @@ _MODELS = ("Sequential", "Functional")
 
 
 def is_model(data: Any) -> bool:
-    """`to_json` writes a class and its config; `get_config` gives that config alone."""
+    """Whether JSON is a model: a class and its config from `to_json`, or the config alone from `get_config`."""
     config = data.get("config", data) if isinstance(data, dict) else None
     # Up to Keras 2.2, a Sequential model's config is its list of layers.
     layers = config.get("layers") if isinstance(config, dict) else config and data.get("class_name") and config
@@ -42,7 +42,7 @@ def is_model(data: Any) -> bool:
 
 
 def parsed(data: Mapping[str, Any], version: str) -> tuple[KerasModel, ModelParser]:
-    """`version` is that of the Keras that wrote the config, if that is known."""
+    """The model, and the parser with what it noted. `version` is that of the Keras that wrote it, if known."""
     config = data.get("config", data)
     if version.startswith(("0", "1")):
         raise _too_old()
@@ -57,10 +57,12 @@ def parsed(data: Mapping[str, Any], version: str) -> tuple[KerasModel, ModelPars
 
 
 class ModelParser:
+    """Reads a model's config and those of the models inside it, which may share layers."""
+
     def __init__(self, *, is_keras2: bool, is_saved: bool = False) -> None:
         """`is_saved` says that Keras wrote the config, so that nothing is left out of it."""
         self.data_format: str | None = None
-        """That of the first layer that has one."""
+        """The `data_format` of the first layer that has one."""
         self.layer_names: Counter[str] = Counter()
         self._is_keras2, self._is_saved = is_keras2, is_saved
         self._count = 0
@@ -81,7 +83,7 @@ class ModelParser:
         return _sequential(name, layers, built or decoded(config.get("build_input_shape")))
 
     def layer(self, entry: Mapping[str, Any], store: str, owners: tuple[str, ...], *, named: bool = True) -> KerasLayer:
-        """A layer that is wrapped is not `named` among the owners of its weights."""
+        """Read one layer. A wrapped one is not `named` in the path to its weights in an `.h5` file."""
         check_depth(store.count("/") // 2)
         kind, config, identity = kind_of(entry), entry["config"], entry.get("shared_object_id")
         if identity in self._shared:  # one layer in two models, which is saved where it comes first

@@ -1,4 +1,4 @@
-"""The three kinds of file that hold a Keras config."""
+"""Makes a network of each kind of file that holds a Keras config: `.keras`, `.h5` and JSON."""
 
 from __future__ import annotations
 

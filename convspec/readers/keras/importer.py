@@ -42,6 +42,8 @@ _CHANGED_BY_MASKS = ("GlobalAveragePooling1D", "Softmax", "GroupNormalization")
 
 
 class KerasImporter(ImportContext):
+    """One reading of a model into a builder."""
+
     def __init__(self, builder: Builder, network: KerasNetwork, unfreed: KerasImporter | None) -> None:
         """If the input's sizes have been freed, `unfreed` has read the model at its own."""
         super().__init__(builder, network.inputs)
@@ -56,7 +58,7 @@ class KerasImporter(ImportContext):
         builder.graph.input_spans |= {given.name: network.places.get(given.name) for given in network.inputs}
 
     def add(self, spec: LayerSpec, inputs: Sequence[Tensor], path: str, origin: Origin) -> tuple[Tensor, ...]:
-        """With the options that a fix is being tried with."""
+        """Add a layer, with any options that a fix is being tried with."""
         options = {**spec.options, **self.builder.edits.at(path).options}
         return super().add(spec._replace(options=options), inputs, path, origin)
 
@@ -117,7 +119,7 @@ class KerasImporter(ImportContext):
         return outputs
 
     def _note_unknown_keys(self, call: LayerCall) -> None:
-        """One that is null or false is taken for a later Keras's feature, switched off."""
+        """Warn of unknown keys. One that is null or false is taken for a later Keras's feature, switched off."""
         if keys := quoted(shortened(key) for key in unknown_keys(call.layer) if call.config[key]):
             message = f"layer `{call.path}`: convspec knows no {keys} in a `{call.operator}`"
             note = "Keras refuses a key that its own version lacks"
@@ -140,7 +142,7 @@ class KerasImporter(ImportContext):
         return block.outputs
 
     def _as_input(self, call: LayerCall, x: Tensor, wanted: DeclaredShape) -> Tensor:
-        """Keras holds a nested model to its own input shape, give or take a last axis of 1."""
+        """Hold `x` to a nested model's own input shape, give or take a last axis of 1, as Keras does."""
         if x.shape and len(x.shape) == len(wanted) + 1 and x.shape[-1] == 1:
             x = call.add_intermediate(x, builtin("squeeze", axes=[-1]))
         elif x.shape and len(x.shape) == len(wanted) - 1 and wanted[-1] == 1:

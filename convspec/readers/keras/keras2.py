@@ -29,7 +29,7 @@ _MERGES = {"sum": "Add", "mul": "Multiply", "ave": "Average", "max": "Maximum", 
 
 
 def is_keras2(config: Any) -> bool:
-    """For a model's config that does not say which version wrote it."""
+    """Whether Keras 2 wrote a model's config that does not name its version."""
     layers = config if isinstance(config, list) else config["layers"]
     nodes = (node for layer in layers for node in layer.get("inbound_nodes", ()))
     return any("batch_input_shape" in layer["config"] for layer in layers) or isinstance(next(nodes, None), list)
@@ -40,7 +40,7 @@ def is_keras1(entry: Mapping[str, Any]) -> bool:
 
 
 def upgraded(kind: str, config: dict[str, Any]) -> tuple[str, dict[str, Any]]:
-    """A layer's class and config."""
+    """A layer's class and config, as Keras 3 would write them."""
     if _TELLING_KEYS.get(kind, "name") not in {*config, "name"}:
         return f"custom.{kind}", config
     if kind == "InputLayer" and "batch_input_shape" in config:
@@ -61,7 +61,7 @@ def upgraded(kind: str, config: dict[str, Any]) -> tuple[str, dict[str, Any]]:
 
 
 def arguments(node: Any) -> tuple[list[Any], dict[str, Any]]:
-    """Those of a call. Each tensor in the first is `[layer, call, output]`, followed by the call's keywords."""
+    """A call's arguments. Each tensor of the first is `[layer, call, output]`, followed by the call's keywords."""
     kwargs: dict[str, Any] = {}
 
     def read(value: Any) -> Any:

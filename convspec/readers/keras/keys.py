@@ -93,7 +93,7 @@ _ONLY_PYTORCHS = ("in_channels", "in_features", "num_features", "padding_mode", 
 
 @cache
 def keys_of(kind: str) -> frozenset[str]:
-    """Empty for a class whose keys are not listed."""
+    """The keys that a class takes; none if they are not listed here."""
     listed = next((keys for pattern, keys in _KEYS.items() if re.fullmatch(pattern, kind)), None)
     words = [] if listed is None else f"{_OF_EVERY_LAYER} {listed}".split()
     of_weights = (f"{word[:-1]}_{suffix}" for word in words if word.endswith("*") for suffix in _OF_A_WEIGHT)
@@ -115,7 +115,10 @@ def slips(layer: KerasLayer) -> Iterator[str]:
 
 
 def is_slip(key: str, known: str) -> bool:
-    """Another spelling, or one letter off. Real keys come as close as `beta_regularizer` and `bias_regularizer`."""
+    """Whether `key` is another spelling of `known`, or one letter off.
+
+    Two letters would be too many: `beta_regularizer` and `bias_regularizer` are both real.
+    """
     if key in _SPELLINGS.get(known, "").split():
         return True
     a, b = (re.sub(r"[\W_]", "", word[:100].lower()) for word in (key, known))

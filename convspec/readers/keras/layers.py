@@ -28,7 +28,7 @@ def _bias(call: LayerCall) -> str | None:
 
 
 def _padding(call: LayerCall, *further: str) -> str:
-    """Only a word: Keras takes no amounts here. Its convolutions take the word in any case."""
+    """The layer's `padding`, which in Keras is only ever a word. Its convolutions take capitals too."""
     word, words = call.config.get("padding", "valid"), ("valid", "same", *further)
     word = word.lower() if isinstance(word, str) and "Conv" in call.operator else word
     if word not in words:

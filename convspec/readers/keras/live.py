@@ -27,19 +27,19 @@ from convspec.readers.keras.recording import LiveCall, Recorder, node_of
 
 
 class LiveReader:
-    """It is also the `VariableStore` of the model's variables."""
+    """Reads the layers and calls that a `Recorder` saw. It is also the model's `VariableStore`."""
 
     def __init__(self, recorder: Recorder) -> None:
         self._recorder, self._keras = recorder, recorder.keras
         self.parser = ModelParser(is_keras2=recorder.is_keras2)
         self.places: dict[str, Span] = {}
-        """Of the inputs."""
+        """Where each input is written."""
         self._layers: dict[str, Any] = {}
         self._weights_seen: set[int] = set()
         self._depth = 0
 
     def model(self, name: str, inputs: Sequence[Any], outputs: Any) -> KerasModel:
-        """With no `inputs`, it has those that `outputs` depend on."""
+        """The model from `inputs` to `outputs`. With no `inputs`, it has those that `outputs` depend on."""
         recorder, names, uses = self._recorder, UniqueNames(), Counter[int]()
         check_depth(self._depth)
         nodes = self._nodes(inputs, recorder.tensors(outputs))
@@ -73,7 +73,7 @@ class LiveReader:
         return KerasModel(name, first, [each.name for each in first], calls, named, declared)
 
     def _nodes(self, inputs: Sequence[Any], outputs: list[Any]) -> list[Any]:
-        """In the order in which the code made them."""
+        """Keras's nodes between these tensors, in the order in which the code made them."""
         given, pending = {node_of(x) for x in inputs}, list(map(node_of, outputs))
         reads: dict[Any, list[Any]] = {}
         while pending:
@@ -97,7 +97,7 @@ class LiveReader:
         return call
 
     def _layer(self, call: LiveCall, node: Any) -> tuple[KerasLayer, Any, Any]:
-        """With the arguments that it then takes."""
+        """A layer as plain values, and the arguments that it takes in that form."""
         live, store = call.layer, str(id(call.layer))
         self._layers[store] = live
         entry = {"module": type(live).__module__, "class_name": type(live).__name__, "name": live.name, "config": {}}
@@ -120,7 +120,7 @@ class LiveReader:
         return opaque._replace(kind=f"custom.{opaque.kind}"), call.args, call.kwargs
 
     def whole(self, model: Any) -> KerasModel:
-        """A Functional or a Sequential one."""
+        """Read a finished Functional or Sequential model."""
         is_sequential = isinstance(model, self._keras.Sequential)
         outputs = model.outputs if is_sequential else model.output
         found = self.model(model.name, model.inputs, outputs)

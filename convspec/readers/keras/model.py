@@ -31,6 +31,8 @@ class TensorRef(NamedTuple):
 
 
 class KerasLayer(NamedTuple):
+    """A layer or an operation, with its config."""
+
     name: str
     kind: str
     """Its class. That of a `keras.ops` operation starts with `ops.`, and a custom one with its module."""
@@ -67,6 +69,8 @@ class InboundNode(NamedTuple):
 
 
 class KerasModel(NamedTuple):
+    """A model's inputs, and its calls in an order in which they can run."""
+
     name: str
     inputs: list[KerasLayer]
     input_keys: list[str]
@@ -78,7 +82,7 @@ class KerasModel(NamedTuple):
     checks_inputs: bool = True
     """Whether Keras holds it to its inputs' shapes when it is called."""
     reads_sizes: bool = False
-    """It is what a layer's own code did at the declared sizes, and that code may do something else at others."""
+    """Whether it was traced from a layer's own code that read its input's sizes, and so may differ at others."""
 
 
 class VariableStore(Protocol):
@@ -90,7 +94,7 @@ class VariableStore(Protocol):
 
 
 def leaves(value: Any) -> Iterator[Any]:
-    """In Keras's order, which sorts a dict by its keys."""
+    """The values inside lists, dicts and slices, in Keras's order, which sorts a dict by its keys."""
     if isinstance(value, dict):
         value = [value[key] for key in sorted(value)]
     if isinstance(value, slice):
@@ -121,7 +125,7 @@ def declared_shape(shape: Any) -> DeclaredShape:
 
 
 def decoded(value: Any, declared: dict[TensorRef, DeclaredShape] | None = None) -> Any:
-    """Tuples and arrays become lists. Tensors become `TensorRef`s, and their shapes are noted in `declared`."""
+    """Unwrap a value. Tuples and arrays become lists, and tensors `TensorRef`s, whose shapes go to `declared`."""
     if isinstance(value, list):
         return [decoded(item, declared) for item in value]
     if not isinstance(value, dict):
@@ -145,7 +149,7 @@ def decoded(value: Any, declared: dict[TensorRef, DeclaredShape] | None = None) 
 
 
 def with_lists(value: Any) -> Any:
-    """With lists for tuples, as in a config."""
+    """`value` with lists for its tuples, as in a config."""
     if isinstance(value, Mapping):
         return {key: with_lists(item) for key, item in value.items()}
     return [with_lists(item) for item in value] if isinstance(value, list | tuple) else value

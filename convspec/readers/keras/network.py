@@ -18,7 +18,7 @@ class KerasNetwork(Network):
     places: Mapping[str, Span] = {}
     """Where each layer is written, by its name."""
     has_weights = True
-    """If not, as when it could not be built, its layers take whatever channels they get."""
+    """False if it could not be built. Its layers then take whatever channels they get."""
 
     def __init__(
         self, path: str, model: KerasModel, data_format: str | None, store: VariableStore | None = None

@@ -114,7 +114,7 @@ def _resized(call: LayerCall, rank: int, usual_mode: str, **target: Any) -> Tens
 
 @translates("CenterCrop", "RandomCrop")
 def _crop(call: LayerCall) -> Tensor:
-    """It resizes an image that is too small."""
+    """These layers crop an image, or resize one that is too small."""
     _refuse_unbatched(call)
     call.require_rank(call.x, 4)
     target, shape = call.integers("height", 1) + call.integers("width", 1), call.x_shape

@@ -27,22 +27,26 @@ class Stopped(BaseException):
 
 
 class LiveCall(NamedTuple):
+    """A call of a method of one of Keras's own objects, which is `layer`."""
+
     layer: Any
     args: Sequence[Any]
     kwargs: Mapping[str, Any]
 
 
 class Recorder:
+    """Patches Keras while `watching`, to note where layers are made and called."""
+
     def __init__(self, keras: Any, resized: Mapping[DeclaredShape, DeclaredShape], *, goes_on: bool) -> None:
-        """`resized` gives other shapes for inputs, without their batch. `goes_on` is past calls that fail."""
+        """`resized` replaces inputs' shapes, without their batch. `goes_on` carries on past calls that fail."""
         self.keras = keras
         self.is_keras2 = not hasattr(keras, "ops")
         self.goes_on = goes_on
         self.built_at: dict[Any, tuple[Span, ...]] = {}
         self.called_at: dict[Any, tuple[Span, ...]] = {}
-        """By Keras's node, in the order of the calls."""
+        """The user's lines for each of Keras's nodes, in the order of the calls."""
         self.failed: dict[Any, LiveCall] = {}
-        """By the stand-in that took its place."""
+        """Each call that failed, by the stand-in that took its place."""
         self.guessed: dict[int, Any] = {}
         """The tensors that come after a failure, by their ids."""
         self.has_read_sizes = False
@@ -191,7 +195,7 @@ class Recorder:
         return count > 0 and len(x.shape) > 2 and any(area > 1 and count % area == 0 for area in self._areas)
 
     def _read(self, shape: Any) -> Any:
-        """Code that reads a height may build other layers for another. One that reads the channels does not."""
+        """Note if the user's code reads a height or width, since it may then build other layers at other sizes."""
         reader = inspect.currentframe().f_back.f_back  # type: ignore[union-attr]
         module, function = reader.f_globals.get("__name__", ""), reader.f_code.co_name  # type: ignore[union-attr]
         is_kerass = module.partition(".")[0] in (*PACKAGES, "tensorflow") and ".applications" not in module
@@ -211,7 +215,7 @@ class Recorder:
 
 
 class _Shape(tuple[Any, ...]):
-    """It tells which of its sizes are read."""
+    """A shape that reports which of its sizes are read."""
 
     _note: Callable[[int, Any], None]
 

@@ -39,7 +39,7 @@ def _time_distributed(call: LayerCall) -> Tensor:
 def at_each_step(
     call: LayerCall, layer: KerasLayer, x: Tensor, declared: DeclaredShape = (), *, is_last: bool
 ) -> Tensor:
-    """Time is folded into the batch, and taken out again."""
+    """Apply `layer` to each step, by folding time into the batch and taking it out again."""
     batch, steps, *rest = call.shape(x)
     y = call.apply(layer, call.add_intermediate(x, builtin("reshape", shape=[batch * steps, *rest])), declared=declared)
     unfold = builtin("reshape", shape=[batch, steps, *call.shape(y)[1:]])
@@ -131,7 +131,7 @@ def _count(layer: KerasLayer, key: str) -> int:
 
 
 def _convolutional(call: LayerCall, layer: KerasLayer, x: Tensor) -> _Direction:
-    """One convolution of the input feeds all four gates. That of the state keeps its size."""
+    """A `ConvLSTM`. One convolution of the input feeds all four gates, and that of the state keeps its size."""
     rank, filters = int(layer.kind[-2]), _count(layer, "filters")
     call.require_rank(x, rank + 3)
     config = {key: layer.config[key] for key in _OF_A_CONVOLUTION if key in layer.config} | {"filters": 4 * filters}

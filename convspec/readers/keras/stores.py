@@ -31,6 +31,8 @@ _SAVE = "give a file from `model.save`, or the JSON from `model.to_json`"
 
 
 class Archive:
+    """A `.keras` file."""
+
     def __init__(self, path: Path) -> None:
         self._path = path.absolute()
 
@@ -79,7 +81,7 @@ class Archive:
 
 
 class Hdf5:
-    """Some corrupt files crash the HDF5 library or hang it, so they are opened in a process of their own."""
+    """An `.h5` file. Some corrupt ones crash the HDF5 library or hang it, so it is opened in another process."""
 
     def __init__(self, path: Path) -> None:
         self._path = path.absolute()
@@ -98,7 +100,7 @@ class Hdf5:
         if find_spec("h5py") is None:
             raise MissingPackage("an HDF5 file", "h5py") if is_model else other
         try:
-            config, version = _apart(partial(_attributes, self._path), limits.HDF5_SECONDS)
+            config, version = _in_worker(partial(_attributes, self._path), limits.HDF5_SECONDS)
         except _UNREADABLE as error:
             damage = self._damage(error)
             raise (damage if is_model else Unchecked(*damage.diagnostics)) from None
@@ -116,10 +118,10 @@ class Hdf5:
 
     def variable(self, layer: KerasLayer, index: int) -> Array:
         with _reading_weights(layer.name):
-            return _apart(partial(_variable, self._path, layer.owners, index))
+            return _in_worker(partial(_variable, self._path, layer.owners, index))
 
 
-def _apart(read: Callable[[], _T], seconds: float = limits.MODEL_SECONDS) -> _T:
+def _in_worker(read: Callable[[], _T], seconds: float = limits.MODEL_SECONDS) -> _T:
     if worker.is_inside:
         return read()
     with _ONE_AT_A_TIME:
@@ -157,7 +159,7 @@ def _text(value: Any) -> str:
 
 
 def _item(file: Any, name: str) -> Any:
-    """HDF5 can point into other files, which Keras never does."""
+    """The item at a path. It follows no link, since HDF5's can point into other files, which Keras's never do."""
     import h5py
 
     item = file

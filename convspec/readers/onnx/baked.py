@@ -22,8 +22,8 @@ from convspec.readers.onnx.constants import ConstTensor
 from convspec.readers.onnx.folding import plain_items
 
 _TAKE_SIZES = ("Reshape", "Expand", "Resize", "Split", "Tile", "Slice", "ConstantOfShape")
-_LARGE = 2**10 * 3**3 * 5 * 7
-_STEPS = 2_000  # for one question to the solver
+_LARGE = 2**10 * 3**3 * 5 * 7  # an input size that the usual strides divide
+_STEPS = 2_000  # to guess the size of the export. Past it, the warning gives the condition instead.
 _HELP = "export it again with that size computed from the input's shape, or declare the axis as fixed"
 
 
@@ -39,12 +39,12 @@ class _Pin(NamedTuple):
 
     @property
     def is_list(self) -> bool:
-        """Whether the constant spells sizes, rather than having them."""
+        """Whether the constant's values are the sizes, as in a `Reshape`. Otherwise its shape is."""
         return self.call.operator in _TAKE_SIZES and self.constant is not self.call.values[0]
 
 
 def note_baked_sizes(builder: Builder, calls: Sequence[NodeCall]) -> set[str]:
-    """Warn of the first constant that pins each size, and give those sizes. `owners` has each layer's node."""
+    """Warn of the first constant that pins each size, and give those sizes. `calls` has each layer's node."""
     graph, pinned = builder.graph, set[str]()
     if graph.freed or builder.assumed is None or builder.assumed.impossible:
         return pinned

@@ -42,7 +42,7 @@ _RANDOM = ("RandomNormal", "RandomUniform", "RandomNormalLike", "RandomUniformLi
 
 
 class NodeCall(OperatorCall):
-    """What a rule is given. It states the node's requirements, and gives its outputs by `add` or by `result`."""
+    """A node with its inputs' values. A rule states its requirements here, and gives outputs by `add` or `result`."""
 
     importer: OnnxImporter
 
@@ -67,6 +67,7 @@ class NodeCall(OperatorCall):
     # Inputs
 
     def optional(self, index: int) -> Value | None:
+        """An input, or None if it is left out."""
         value = self.values[index] if index < len(self.values) else None
         if isinstance(value, TensorSequence):
             raise ValueError(f"its input {index + 1} must be a tensor")
@@ -95,9 +96,8 @@ class NodeCall(OperatorCall):
         """An input's shape, which must have at least `rank` axes."""
         shape = self.shape_at(index)
         if len(shape) < rank:
-            self.require(
-                False, f"its {self.input_name(index)} is {{shape}}, but needs at least {rank} axes", shape=shape
-            )
+            message = f"its {self.input_name(index)} is {{shape}}, but needs at least {rank} axes"
+            self.require(False, message, shape=shape)
         return shape
 
     def input_name(self, index: int) -> str:
@@ -189,7 +189,7 @@ class NodeCall(OperatorCall):
     # Requirements
 
     def require_lists(self) -> None:
-        """For an operator whose inputs after the first are lists, and that takes no bare number for a list of one."""
+        """Require that the inputs after the first are lists, where a bare number cannot stand for a list of one."""
         if any(self.optional(index) and not self.shape_at(index) for index in range(1, len(self.values))):
             raise ValueError("it gets a number where it takes a list")
 
@@ -203,7 +203,7 @@ class NodeCall(OperatorCall):
         return count // divisor
 
     def require_one_rank(self, condition: Condition, key: str, why: str) -> bool:
-        """Where an output's rank depends on `condition`, require and give the way that later layers can take."""
+        """Require the outcome of `condition` that gives the rank which later layers can take, and return it."""
         if (only := self.importer.only_working_branch(key)) is None:
             raise Undecided(f"its rank depends on whether {condition}")
         needed = condition if only else negated(condition)
@@ -245,7 +245,7 @@ class NodeCall(OperatorCall):
         return LayerSpec(type, options, stored, source=source if is_matrix else None)
 
     def result(self, *shapes: Shape, form: str = "", pointwise: bool = False) -> list[Value]:
-        """The outputs of an operator that has only a shape rule. Those of constants are constants.
+        """The outputs of an operator that has only a shape rule. They are constants if all its inputs are.
 
         `pointwise` says that each position of the output comes from the same position of the first input.
         """
@@ -264,9 +264,8 @@ class NodeCall(OperatorCall):
 
     @property
     def _is_constant(self) -> bool:
-        plain = all(
-            value is None or (isinstance(value, ConstTensor) and not value.is_symbolic) for value in self.values
-        )
+        given = (value for value in self.values if value is not None)
+        plain = all(isinstance(value, ConstTensor) and not value.is_symbolic for value in given)
         is_standard = self.node.schema is not None and self.operator == self.node.type
         return plain and is_standard and not self.tensors and self.operator not in _RANDOM
 
@@ -276,7 +275,7 @@ class NodeCall(OperatorCall):
         return ConstTensor.deferred(shape, lambda *arrays: evaluated(node, arrays, dtypes)[position], *sources)
 
     def add_beside(self, inputs: Sequence[Value], *shapes: Shape, role: str) -> list[Tensor]:
-        """Further tensors of this operator, with shapes alone, in a layer named after its `role`."""
+        """Add further tensors of this operator, with shapes alone, in a layer named after their `role`."""
         tensors = _tensors_in(inputs) or [self.importer.anchor]
         path = self.importer.names.claim(f"{self.path}_{role}")
         return list(self.builder.add_shape_only(self.node.type, tensors, shapes, path))

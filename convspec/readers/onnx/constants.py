@@ -20,8 +20,9 @@ EAGER_VALUES = 64  # a value up to this size is worked out at once
 
 
 class ConstTensor:
-    """Its shape is known at once. Its array is made on first use, so that checking reads no weights.
+    """A tensor whose values do not depend on an input's.
 
+    Its array is made on first use, so that checking reads no weights.
     An array of Python objects holds formulas of the free sizes among its numbers.
     """
 
@@ -42,7 +43,7 @@ class ConstTensor:
         """The largest shape on the way to its array."""
         self._make = make
         self._sources: tuple[ConstTensor, ...] = ()
-        """Those whose arrays `make` reads."""
+        """The constants whose arrays `make` reads."""
 
     @classmethod
     def of(cls, values: Any, dtype: str | None = None, *, learned: bool = False) -> ConstTensor:
@@ -82,7 +83,7 @@ class ConstTensor:
 
     @classmethod
     def rearranged(cls, function: Callable[..., Any], *sources: ConstTensor) -> ConstTensor:
-        """For a function that only moves values about. Arrays whose items take no memory tell its shape."""
+        """`derived`, for a function that only moves values about. A trial on items of no bytes gives the shape."""
         for source in sources:
             source.check_size()
         return cls.derived(np.shape(function(*(np.empty(source.shape, []) for source in sources))), function, *sources)
@@ -112,14 +113,14 @@ class ConstTensor:
 
     @property
     def names(self) -> frozenset[str]:
-        """Those of the sizes among its values."""
+        """The names of the sizes among its values."""
         return frozenset().union(
             *(getattr(item, "names", ()) for item in (self.array.flat if self.is_symbolic else ()))
         )
 
     @cached_property
     def array(self) -> Array:
-        """Sources come first, and in a loop: a chain of them may be longer than Python's stack."""
+        """Its values. Its sources are computed in a loop, since a chain of them may be longer than Python's stack."""
         pending = [self]
         while pending:
             last = pending[-1]
@@ -156,7 +157,7 @@ class ConstTensor:
 
 
 def check_short(*shapes: tuple[int, ...]) -> None:
-    """Sizes and axes are worked out while checking, so nothing large may go into them."""
+    """Refuse a large tensor among sizes or axes, since those are worked out while checking."""
     if math.prod(longest := max(shapes, key=math.prod)) > limits.ONNX_LIST:
         raise Unsupported(f"with a tensor of shape {shape_text(longest)} among sizes or axes")
 

@@ -103,11 +103,12 @@ def condition_of(value: Any) -> Condition:
 
 
 def truth(condition: Condition, need: Needs) -> SymbolicBool | bool:
+    """A condition as a value: a plain boolean if the sizes that work all settle it alike."""
     return need.possible(condition) and (SymbolicBool(condition) if need.possible(negated(condition)) else True)
 
 
 def truncated(dividend: Size, divisor: Size, need: Needs) -> Size:
-    """ONNX divides integers towards zero."""
+    """Integer division towards zero, as ONNX has it."""
     if need.possible(at_most(divisor, -1)):
         return -truncated(dividend, -fixed(divisor), need)
     if not need.possible(at_most(dividend, -1)):
@@ -265,6 +266,7 @@ def elementwise(function: Callable[..., Any], *constants: ConstTensor) -> ConstT
 
 
 def folded(type: str, a: ConstTensor, b: ConstTensor, need: Needs) -> ConstTensor:
+    """A binary operator on two constants."""
     if a.is_symbolic or b.is_symbolic:
         return elementwise(lambda x, y: combined(type, x, y, need), a, b)
     return ConstTensor.derived(np.broadcast_shapes(a.shape, b.shape), ON_ARRAYS[type], a, b)

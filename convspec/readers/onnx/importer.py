@@ -34,6 +34,8 @@ from convspec.readers.onnx.value_sizes import ValueSizes
 
 
 class OnnxImporter(ImportContext):
+    """One reading of a model into a builder. `new_builder` makes others like it, for trial readings."""
+
     def __init__(self, model: OnnxModel, new_builder: Callable[[], Builder], builder: Builder) -> None:
         super().__init__(builder, model.inputs)
         for name in model.unshaped:
@@ -46,7 +48,7 @@ class OnnxImporter(ImportContext):
         """The graph or subgraph that is being walked."""
         self.values: ChainMap[str, AnyValue] = ChainMap({**builder.graph.inputs})
         self.anchor = next(iter(builder.graph.inputs.values()))
-        """A layer needs an input, so one that reads none has this."""
+        """The input that a layer is attached to if it reads none, since every layer needs one."""
         self.producers: dict[Tensor, NodeCall] = {}
         self.from_sizes: set[Tensor] = set()
         """The tensors whose values depend on sizes and constants alone, such as a `Range`."""
@@ -60,8 +62,8 @@ class OnnxImporter(ImportContext):
         """The branch that each of these `If`s must take."""
         self._new_builder = new_builder
         self._is_trial = False
-        self._calls: list[NodeCall] = []  # of each node
-        self._given: dict[ConstTensor, Tensor] = {}
+        self._calls: list[NodeCall] = []  # for each layer of the graph, the node that made it
+        self._given: dict[ConstTensor, Tensor] = {}  # the constants that have a layer
         self._counted: set[ConstTensor] = set()
         self._steps = 0
         self._fixed_on_loading: set[tuple[str, ...]] = set()  # nodes, by their outputs
@@ -92,7 +94,7 @@ class OnnxImporter(ImportContext):
         try:
             paths = [self.names.claim(prefix + node.layer_name) for node in body.nodes]
             for node, path in zip(body.nodes, paths, strict=True):
-                # One whose output is there already has become a part of an earlier node's layer.
+                # Skip a node that an earlier one has absorbed, as a `MatMul` does the `Add` of its bias.
                 if not node.outputs or node.outputs[0] not in self.values.maps[0]:
                     self._translate(node, path)
             return [self.values[name] for name in body.outputs]
@@ -170,6 +172,7 @@ class OnnxImporter(ImportContext):
         return outputs
 
     def tensor_of(self, constant: ConstTensor, call: NodeCall) -> Tensor:
+        """A layer that gives `constant`. It is added on first use."""
         if constant not in self._given:
             if constant.is_symbolic or not constant.size:
                 (tensor,) = call.add_beside(call.tensors[:1], constant.shape, role="constant")
@@ -236,9 +239,8 @@ class OnnxImporter(ImportContext):
         if self._is_stale(name, value) and not self.builder.settings and self.as_declared:
             shown = shape_text("_" if size is None else size for size in self.model.shapes[name])
             message = f"the file declares the output `{name}` as {shown}, but it is {shape_text(value.shape or ())}"
-            self.builder.note(
-                Diagnostic("stale-shape", message, None, "warning", value.node.path if value.node else None)
-            )
+            path = value.node.path if value.node else None
+            self.builder.note(Diagnostic("stale-shape", message, None, "warning", path))
 
     def _is_stale(self, name: str, tensor: Tensor) -> bool:
         """Whether a tensor's declared shape cannot be its real one. Runtimes go by the real one."""
@@ -268,7 +270,7 @@ def _by_function(call: NodeCall) -> Any:
         for value in call.values
     ]
     body = body_of(expanded(call.node, inputs))
-    # One of constants is folded, and so has no layers for a block to hold.
+    # A node that reads only constants is folded, and so has no layers for a block to hold.
     with call.builder.block(call.path, call.operator, call.tensors) if call.tensors else nullcontext() as block:
         given = dict(zip(body.outputs, call.importer.walk(body, prefix=f"{call.path}."), strict=True))
     if block and (tensors := tuple(value for value in given.values() if isinstance(value, Tensor))):
@@ -277,6 +279,7 @@ def _by_function(call: NodeCall) -> Any:
 
 
 def _constant_layers(constant: ConstTensor) -> list[LayerSpec]:
+    """The layers that give a constant. A scalar is stored as a list of one."""
     stored = constant.reshaped(*constant.shape or [1])
     options = {"shape": stored.shape, "learned": None if stored.learned else False}
     giving = LayerSpec("constant", options, {"weight": stored.weight()})

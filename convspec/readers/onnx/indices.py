@@ -44,11 +44,11 @@ _SAME_VALUES = (*_SAME_ORDER, "Expand", "Transpose", "Tile")
 _ARITHMETIC = ("Add", "Sub", "Mul", "Div", "Mod", "Min", "Max")
 _SOME_VALUES = ("Slice", "Split", "Gather", "GatherND", "GatherElements", "ReduceMax", "ReduceMin")
 _POINTWISE = ("Cast", "Add", "Sub", "Mul", "Div", "Log", "Abs", "Neg", "Min", "Max")
-_SHORT_CHAIN = 10
+_SHORT_CHAIN = 10  # past it, the test of a `Where` no longer narrows the bounds
 
 
 class Bounds(NamedTuple):
-    """No value of a tensor is outside these. None is no bound."""
+    """The least and the greatest that a tensor's values can be. None is no bound."""
 
     low: Size | None = None
     high: Size | None = None
@@ -67,6 +67,8 @@ class AxisPosition(NamedTuple):
 
 
 class Indices:
+    """Works out bounds of tensors from the nodes that made them, by interval arithmetic."""
+
     def __init__(self, importer: OnnxImporter, *, in_a_branch: bool = False) -> None:
         self._importer = importer
         self._in_a_branch = in_a_branch
@@ -258,14 +260,17 @@ def _after_cast(bounds: Bounds, y: Tensor) -> Bounds:
 
 
 def _both(function: Callable[[Size, Size], Size], a: Size | None, b: Size | None) -> Size | None:
+    """`function` of two bounds, or no bound if either is missing."""
     return None if a is None or b is None else function(a, b)
 
 
 def _either(function: Callable[[Size, Size], Size], a: Size | None, b: Size | None) -> Size | None:
+    """`function` of two bounds, or the one that is there."""
     return b if a is None else a if b is None else function(a, b)
 
 
 def _is_from(call: NodeCall, least: int, size: Size | None) -> bool:
+    """Whether `size` is known to be at least `least`."""
     return size is not None and not call.possible(at_most(size, least - 1))
 
 

@@ -39,11 +39,11 @@ class OnnxNode(NamedTuple):
 
 
 Consumers: TypeAlias = Mapping[str, Sequence[OnnxNode]]
-"""The operators that read each tensor."""
+"""The nodes that read each tensor."""
 
 
 class OnnxGraph(NamedTuple):
-    """A graph, a subgraph or the body of a function."""
+    """The main graph, a subgraph or the body of a function."""
 
     nodes: list[OnnxNode]
     constants: Mapping[str, ConstTensor]
@@ -58,6 +58,8 @@ class OnnxGraph(NamedTuple):
 
 
 class OnnxModel(NamedTuple):
+    """The main graph, and what the file declares of its tensors."""
+
     body: OnnxGraph
     inputs: list[Input]
     unshaped: list[str]

@@ -99,7 +99,7 @@ def _opset(proto: Any) -> int:
 
 
 def _inlined(proto: Any) -> Any:
-    """With the calls of the model's own functions replaced by their nodes, once that is known to end."""
+    """The model with each call of its own functions replaced by their nodes, if that stays within the limits."""
 
     def calls(nodes: Iterable[Any]) -> Iterator[tuple[str, str]]:
         for node in nodes:
@@ -214,7 +214,7 @@ def _limit(what: str, most: int, *lists: Sized) -> None:
 
 
 def _in_order(operators: list[OnnxNode], given: Iterable[str]) -> list[OnnxNode]:
-    """The specification wants nodes sorted, but onnxruntime does not, so some tools do not bother."""
+    """Sort the nodes. The specification wants them sorted, but onnxruntime does not, so some tools do not bother."""
     for name, count in Counter([*given, *(name for each in operators for name in each.outputs if name)]).items():
         if count > 1:
             raise invalid(f"the model defines `{shortened(name)}` more than once")

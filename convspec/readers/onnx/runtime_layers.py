@@ -15,7 +15,7 @@ from convspec.layers.window import Window
 
 
 class _RuntimePool(pool._Pool):
-    """onnxruntime rounds the number of windows towards zero, and lets it be 0.
+    """A pool as in onnxruntime, which rounds the number of windows towards zero and lets it be 0.
 
     So an input that is short of one window by less than a stride gets one, and by less than two gets none.
     """
@@ -110,6 +110,7 @@ _VARIANTS = (
 
 
 def runtime_variant(name: str) -> LayerType:
+    """The built-in layer of this name, with its class replaced if onnxruntime takes more sizes."""
     kind = registry().types[name]
     return kind._replace(cls=next((cls for cls in _VARIANTS if kind.cls in cls.__bases__), kind.cls))
 

@@ -30,7 +30,7 @@ TYPE_CODES: dict[str | None, int] = {dtype_name(code): code for code in onnx.Ten
 
 
 def cast(array: Array, dtype: str) -> Array:
-    """With the values that `dtype` can hold. One that NumPy lacks, such as bfloat16, is kept as float32."""
+    """Convert an array to an ONNX type. A type that NumPy lacks, such as bfloat16, is kept as float32."""
     result = array.astype(onnx.helper.tensor_dtype_to_np_dtype(TYPE_CODES[dtype]))
     return result if result.dtype.kind in "biuf" else result.astype(np.float32)
 
@@ -100,5 +100,5 @@ def _place(tensor: Any, folder: Path) -> tuple[Path, int, int]:
 
 
 def text(value: str | bytes) -> str:
-    """Protobuf gives bytes for a string that is not valid UTF-8."""
+    """A name as a string. Protobuf gives bytes for one that is not valid UTF-8."""
     return value if isinstance(value, str) else value.decode(errors="replace")

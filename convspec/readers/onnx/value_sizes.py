@@ -45,7 +45,7 @@ class ValueSizes:
         return self._builder.value_size(self._names.claim(identifier(f"{path}_{noun}")), path)
 
     def nonzero_count(self, mask: Tensor, call: NodeCall) -> Size:
-        """The same name for every copy of one mask, since exporters repeat `NonZero` at each use of it."""
+        """The number of a mask's true values. Its copies share the name, since exporters repeat `NonZero`."""
         while (producer := self._importer.producers.get(mask)) and producer.operator in ("Expand", "Identity", "Cast"):
             source = producer.value()
             if not isinstance(source, Tensor) or source.shape != mask.shape or source.dtype != "bool":

@@ -26,7 +26,7 @@ _TWO_RANKS = "its branches give different ranks"
 
 @contextmanager
 def _in_control_flow(call: NodeCall) -> Iterator[None]:
-    """The sizes that are named meanwhile choose a branch, or may differ from round to round."""
+    """Mark the sizes that are named meanwhile as choosing a branch, or as differing from round to round."""
     names = call.builder.graph.value_sizes
     before = set(names)
     try:
@@ -170,7 +170,7 @@ def _loop(call: NodeCall) -> Any:
 
 @contextmanager
 def _unless_skipped(call: NodeCall, runs: Condition) -> Iterator[None]:
-    """A body that cannot work is no error where it has no rounds, but it gives no shapes to go on with."""
+    """Require what the body needs only where `runs` holds. If it can never work, it gives no shapes to go on with."""
     try:
         with call.builder.supposing(runs):
             yield

@@ -48,7 +48,7 @@ def _slice(call: NodeCall) -> Any:
 
 
 def _cut(start: Size, stop: Size, step: int) -> slice:
-    """With None wherever Python's default does the same."""
+    """ONNX's bounds as a slice, with None wherever Python's default does the same."""
     sign = 1 if step > 0 else -1
     from_edge = isinstance(start, int) and (sign * start <= -_FAR or start == min(sign, 0))
     to_edge = isinstance(stop, int) and (sign * stop >= _FAR or stop in _LARGEST)
@@ -103,6 +103,7 @@ def _gather(call: NodeCall) -> Any:
 
 
 def _as_slice(indices: list[int]) -> slice | None:
+    """The slice that takes these indices, if they are evenly spaced."""
     first, last = indices[0], indices[-1]
     step = indices[1] - first if len(indices) > 1 else 1
     if not step or (first < 0) != (last < 0) or any(b - a != step for a, b in pairwise(indices)):

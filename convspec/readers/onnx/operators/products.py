@@ -85,13 +85,13 @@ def _matmul(call: NodeCall) -> Any:
 
 
 def product_shape(call: NodeCall, a: Shape, b: Shape) -> Shape:
-    """As `numpy.matmul` has it."""
+    """The shape of a matrix product, by the rules of `numpy.matmul`."""
     shape = call.shape_after(builtin("matmul"), (1, *a) if len(a) == 1 else a, (*b, 1) if len(b) == 1 else b)
     return (*shape[:-2], *a[-2:-1], *b[1:][-1:])
 
 
 def _product(call: NodeCall, b: Tensor) -> list[LayerSpec]:
-    """A vector is a matrix for the time being: a row on the left, and a column on the right."""
+    """The layers that multiply by `b`. A vector counts as a row on the left, and as a column on the right."""
     before, added_axes = [], []
     if len(call.x_shape) == 1:
         before.append(builtin("unsqueeze", axes=[0]))

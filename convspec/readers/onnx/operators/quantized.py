@@ -14,14 +14,14 @@ MS = "com.microsoft."
 
 
 class _Quantized(NamedTuple):
-    """A float operator with scales and zero points among its inputs. The numbers are places of inputs."""
+    """A float operator with scales and zero points among its inputs. The numbers are indices of inputs."""
 
     operator: str
     operands: tuple[int, ...]
     per_channel: tuple[int, ...] = ()
-    """Those that may have a value for each output channel. Any other has one value."""
+    """The scales and zero points that may have a value for each output channel. Any other has one value."""
     typed_as: int | None = None
-    """The one whose element type the output has, outside the standard."""
+    """The input whose element type the output has, for an operator that is not in the standard."""
 
 
 _QUANTIZED = {
@@ -57,7 +57,7 @@ def apply_rule_of(call: NodeCall, operator: str, *places: int) -> Tensor:
 
 
 def _require_types(call: NodeCall, *places: int) -> None:
-    """For operands that are followed by their scale and their zero point, where no schema gives the types."""
+    """Check the types of the scale and the zero point that follow each of these operands, which no schema does."""
     for place in places:
         for index, wanted in ((place + 1, "float32"), (place + 2, call.value(place).dtype)):
             if wanted and (given := call.optional(index)) and given.dtype not in (wanted, None):
