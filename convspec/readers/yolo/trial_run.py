@@ -5,6 +5,9 @@ A model that fails that run is never built, even if it would work at the sizes b
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import cache, partial
+
 from convspec.graph import Requirement
 from convspec.layers.needs import Need
 from convspec.readers.yolo.lower import LoweredModel, YoloImporter, lowered, row_of
@@ -22,24 +25,24 @@ def check(model: LoweredModel) -> None:
     """Add what would fail in that run to the graph's requirements."""
     head = model.file.module(model.file.rows[-1])
     if head and head.sets_stride and isinstance(model, YoloImporter):  # a fork's own code has made that run
-        _check_shapes(model)
+        run = cache(partial(lowered, model.file, model.scale, {**model.builder.settings, "H": SIZE, "W": SIZE}))
+        _check_shapes(model, run)
         if not model.file.repository.is_package:
-            _check_batch_norms(model)
+            _check_batch_norms(model, run)
             _check_auxiliary_levels(model)
 
 
-def _check_shapes(model: LoweredModel) -> None:
-    """The claim covers that run, unless a setting replaces it, or a stride such as 48 does not divide 256."""
+def _check_shapes(model: LoweredModel, run: Callable[[], LoweredModel]) -> None:
+    """Make that run where the claim does not cover it: under a setting, or with a stride such as 48."""
     rows = model.file.rows
     uneven = next(((row.number, s) for row in rows for s in model.strides([row.number]) if SIZE % s), None)
-    is_set = not model.builder.settings.keys().isdisjoint(("H", "W"))
-    if not (uneven or is_set):
+    if not (uneven or _is_set(model)):
         return
     # Maps of different strides can meet at one size. That is likely the cause of any other failure there.
-    joins = (row for row in filter(model.file.joins, rows) if is_set and row.number in model.outputs)
+    joins = (row for row in filter(model.file.joins, rows) if _is_set(model) and row.number in model.outputs)
     odd_joins = [row.number for row in joins if len({*map(model.level, row.reads)}) > 1]
     is_sound = model.first_failing_row() is None
-    requirements = _run(model).builder.graph.requirements if is_sound or odd_joins else []
+    requirements = run().builder.graph.requirements if is_sound or odd_joins else []
     if (failure := next((one for one in requirements if one.condition is False), None)) is None:
         return
     row = rows[row_of(failure.layer)]
@@ -53,13 +56,14 @@ def _check_shapes(model: LoweredModel) -> None:
         _fail(model, row, Need(False, need.rule, f"in {_RUN}, {need.message}", {}, need.option))
 
 
-def _check_batch_norms(model: LoweredModel) -> None:
+def _check_batch_norms(model: LoweredModel, run: Callable[[], LoweredModel]) -> None:
     """The older repositories make that run in training mode, where a batch norm needs more than one value."""
     rows = model.file.rows
     levels = [model.level(row.number) for row in rows[:-1] if row.number in model.outputs]
-    if all(level and level.stride < SIZE for level in levels):
+    may_shrink = not all(level and level.stride < SIZE for level in levels)
+    if not (may_shrink or (_is_set(model) and model.first_failing_row() is None)):
         return
-    for node in _run(model).builder.graph.nodes:
+    for node in run().builder.graph.nodes:
         row = rows[row_of(node.path)]
         if node.type in (CONV_NORM.name, "batch_norm") and size(node.outputs[0]) == (1, 1):
             message = f"its batch norm gets a map of 1×1 in {_RUN}, and cannot train on one value"
@@ -76,8 +80,9 @@ def _check_auxiliary_levels(model: YoloImporter) -> None:
         _fail(model, row, Need(False, "unsupported-by-framework", message, {}, "from", help=help))
 
 
-def _run(model: LoweredModel) -> LoweredModel:
-    return lowered(model.file, model.scale, {**model.builder.settings, "H": SIZE, "W": SIZE})
+def _is_set(model: LoweredModel) -> bool:
+    """Whether a setting has taken the place of the claim, which would cover that run."""
+    return not model.builder.settings.keys().isdisjoint(("H", "W"))
 
 
 def _fail(model: LoweredModel, row: Row, need: Need) -> None:

@@ -6,7 +6,20 @@ import pytest
 
 import convspec
 from convspec import limits
-from tests.readers.yolo.models import DETECT, EXAMPLE, PYRAMID, UP, check, errors, join, networks, rules, text
+from tests.readers.yolo.models import (
+    ANCHORED,
+    DETECT,
+    EXAMPLE,
+    OLDER,
+    PYRAMID,
+    UP,
+    check,
+    errors,
+    join,
+    networks,
+    rules,
+    text,
+)
 from tests.support.commands import run
 
 LINES = EXAMPLE.read_text().splitlines(keepends=True)
@@ -155,6 +168,12 @@ def test_a_row_that_suits_only_the_given_size_fails_the_trial_run(row, rule):
     """At stride 32 the map is 20 by 20, and 8 by 8 in that run."""
     (found,) = check(*PYRAMID, f"[-1, 1, {row}]", DETECT, H=640, W=640).diagnostics
     assert (found.layer, found.rule) == ("3", rule) and "in the trial run at 256×256" in found.message
+
+
+def test_a_batch_norm_that_gets_one_value_only_in_the_trial_run():
+    rows = (*PYRAMID, "[-1, 1, Conv, [64, 8, 1, 0]]")  # it leaves 13 of 20, and 1 of 8
+    assert rules(check(*rows, ANCHORED, top=OLDER, H=640, W=640)) == ["input-too-small"]
+    assert check(*rows, DETECT, H=640, W=640).ok  # the package makes that run in eval mode
 
 
 def test_a_yoloe_model_has_no_pose():
