@@ -32,12 +32,12 @@ def shortened(text: str, width: int = 60) -> str:
     return text if len(text) <= width else text[: width - 3] + "..."
 
 
-def closest(word: str, choices: Iterable[str]) -> str | None:
-    """The choice that `word` may be a slip for."""
+def closest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str | None:
+    """The choice that `word` may be a slip for. A higher `cutoff`, up to 1, asks for a closer one."""
     import difflib
 
     by_lower = {choice.lower(): choice for choice in choices}
-    close = difflib.get_close_matches(word[:100].lower(), by_lower, n=1)
+    close = difflib.get_close_matches(word[:100].lower(), by_lower, n=1, cutoff=cutoff)
     return by_lower[close[0]] if close else None
 
 

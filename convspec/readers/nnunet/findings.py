@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import difflib
 from collections.abc import Iterator, Mapping
 
 from convspec.diagnostics import Diagnostic, NetworkError, Span
-from convspec.diagnostics.words import shortened
+from convspec.diagnostics.words import closest, shortened
 from convspec.readers.nnunet import plans
 from convspec.readers.nnunet.architecture import ARGUMENTS, PLAIN, RESIDUAL, UNet
 from convspec.readers.nnunet.plans import JsonEntry, Section
@@ -42,8 +41,8 @@ def ignored_keys(configuration: Section) -> Iterator[Diagnostic]:
                 yield _ignored(key, "the network is built from `architecture`", entry.key, help)
         elif key not in _OLDER and (older := next((old for old, new in _OLDER.items() if new == key), None)):
             yield _ignored(key, "this configuration has the older layout", entry.key, f"write `{older}`")
-        if key not in _OFTEN_EDITED and (close := difflib.get_close_matches(key[:100].lower(), _OFTEN_EDITED, 1, 0.88)):
-            yield _ignored(key, f"nnU-Net does not read it; did you mean `{close[0]}`?", entry.key)
+        if key not in _OFTEN_EDITED and (close := closest(key, _OFTEN_EDITED, 0.88)):
+            yield _ignored(key, f"nnU-Net does not read it; did you mean `{close}`?", entry.key)
     for table in walk(configuration.whole.node):
         if isinstance(table, Table):
             yield from repeated_keys(table)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from convspec.diagnostics import Diagnostic, fault
 from convspec.diagnostics.source import Source
-from convspec.diagnostics.words import shortened
+from convspec.diagnostics.words import closest, shortened
 from convspec.readers.yaml.document import Table
 from convspec.readers.yolo.keys import Keys, ModelScale, classes_key, package_scales, repository_scale
 from convspec.readers.yolo.modules import declared, pointwise
@@ -156,11 +156,7 @@ def _class_meant(name: str, modules: Mapping[str, Module]) -> str | None:
     """The class of `torch.nn` that a name is a typo for."""
     if not name.startswith("nn.") or name in WITHOUT_A_RULE:
         return None
-    import difflib
-
-    classes = {known.lower(): known for known in (*sorted(WITHOUT_A_RULE), *modules) if known.startswith("nn.")}
-    close = difflib.get_close_matches(name[:100].lower(), classes, n=1, cutoff=0.85)
-    return classes[close[0]] if close else None
+    return closest(name, (known for known in (*sorted(WITHOUT_A_RULE), *modules) if known.startswith("nn.")), 0.85)
 
 
 def _activation(keys: Keys, modules: Mapping[str, Module]) -> str | None:

@@ -15,7 +15,7 @@ from convspec.readers.yolo.fixes.checker import RowChecker
 from convspec.readers.yolo.lower import lowered
 from convspec.readers.yolo.modules.declared import KEEPS
 from convspec.readers.yolo.rows import Row, number_comments, unused_rows, upstream
-from convspec.readers.yolo.toolkit.call import Module, RowCall
+from convspec.readers.yolo.toolkit.call import RowCall, args_only
 
 _NOT_LOOKED_UP = ("CBAM", "ChannelAttention", "SpatialAttention", "LightConv", "C3k", "Proto", "TransformerBlock")
 _RESIZES = re.compile(r"down|(?<!gro)up|sampl|pool(?!ing|former)|stem|embed|merg|focus|spd|depth$|carafe", re.I)
@@ -115,7 +115,7 @@ def _hidden_index(file: ModelFile, checker: RowChecker) -> Iterator[Diagnostic]:
         return
     keeping = (row._replace(module=_KEEPS_SIZE, repeats=1, args=[], is_redefined=False) for row in file.rows)
     copy = file.with_rows(row for row in keeping if row.number in assumed)
-    copy = copy._replace(modules={**file.modules, _KEEPS_SIZE: Module(_same_size, given_channels=False, opaque=True)})
+    copy = copy._replace(modules={**file.modules, _KEEPS_SIZE: args_only(_same_size, opaque=True)})
     model = lowered(copy, file.scales[0], {})
     row = next(filter(model.odd_inputs, filter(copy.joins, copy.rows)), None)
     if row is None:

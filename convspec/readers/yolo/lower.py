@@ -128,9 +128,8 @@ class YoloImporter(LoweredModel, ImportContext):
         for row in self.file.rows:
             sources = [self.outputs[number] for number in row.reads if number in self.outputs]
             call = RowCall(self, row, _origin(row, self.file.parameters(row)), sources)
-            shown[row.number] = self._row(
-                call, [x for number in row.reads if number is not None for x in shown[number]]
-            )
+            inputs = [x for number in row.reads if number is not None for x in shown[number]]
+            shown[row.number] = self._row(call, inputs)
         for index, tensor in enumerate(shown[row.number]):
             builder.output(f"output.{index}" if index else "output", tensor)
         for name, tensor in call.outputs.items():
@@ -237,9 +236,8 @@ class YoloImporter(LoweredModel, ImportContext):
                 message = f"row {number} is a head, and gives no map to read"
                 call.refuse("schema", message, option, about=ReadableIndex(position))
             if source.pieces and not module.reads_pieces:
-                call.refuse(
-                    "schema", f"row {number} gives several pieces, not one map", option, "pick one with `Index`"
-                )
+                message = f"row {number} gives several pieces, not one map"
+                call.refuse("schema", message, option, "pick one with `Index`")
             if module.given_channels and source.differs_since is not None:
                 real, culprit = channels(source.tensors[0]), self.file.rows[source.differs_since]
                 message = (

@@ -25,7 +25,7 @@ from convspec.readers.yolo.modules import declared
 from convspec.readers.yolo.network import Yolo
 from convspec.readers.yolo.rows import Row
 from convspec.readers.yolo.toolkit.arguments import ANYTHING, Parameter, Signature
-from convspec.readers.yolo.toolkit.call import Module, channels, size
+from convspec.readers.yolo.toolkit.call import Module, args_only, channels, size
 from convspec.readers.yolo.toolkit.requirements import ReadableIndex, SameSize
 from convspec.readers.yolo.values import is_integer
 
@@ -119,7 +119,7 @@ class _CodeExplainer(YoloExplainer):
         if row.repeats > 1:
             self._kinds.append(candidates.unstacked(row))
         if len(row.reads) > 1:
-            self._kinds += [self._renumbered(), *self._candidates.other_inputs(row)]
+            self._kinds += [self._renumbered(), *candidates.other_inputs(row)]
         elif row.args and is_integer(row.args[0]):
             self._kinds.append(candidates.keeping_channels(row))
             if first and source and isinstance(count := channels(source.tensors[0]), int):
@@ -167,4 +167,4 @@ def _module(kind: Any) -> Module:
     if len(parameters) > 1 and _OUTPUT_CHANNELS.fullmatch(parameters[1].name):  # the parser supplies the input's
         parameters[:2] = [parameters[1]._replace(name="c2")]
     signature = Signature(tuple(parameters), takes_repeats=any(one.name == "n" for one in found))
-    return Module(declared.unknown_map, given_channels=False, own_signature=signature, traced_only=True)
+    return args_only(declared.unknown_map, own_signature=signature, traced_only=True)

@@ -8,7 +8,7 @@ from convspec.dims import Size, divisible, fixed
 from convspec.graph import Tensor
 from convspec.readers.yolo.modules.convolutions import ghost_conv, rep_branches
 from convspec.readers.yolo.toolkit.arguments import Act, Count, CountOrTrue, Kernel, Kernels, Number, Pair, Times, Width
-from convspec.readers.yolo.toolkit.call import Module, RowCall, channels, pair
+from convspec.readers.yolo.toolkit.call import Module, RowCall, args_only, channels, pair
 
 Inner = Callable[[Tensor], Tensor]
 
@@ -208,5 +208,5 @@ MODULES = {
     "RepNCSPELAN4": Module(rep_ncspelan4),
     "ELAN1": Module(elan1),
     "HGBlock": Module(hg_block),
-    "ResNetLayer": Module(resnet_layer, given_channels=False),
+    "ResNetLayer": args_only(resnet_layer),
 }

@@ -5,7 +5,7 @@ from typing import Any
 from convspec.dims import Size, equal
 from convspec.graph import Tensor
 from convspec.readers.yolo.toolkit.arguments import Act, Count, Counts, Kernel, PadAmount, Padding, Pair, Times, Width
-from convspec.readers.yolo.toolkit.call import Module, RowCall, channels, pair
+from convspec.readers.yolo.toolkit.call import Module, RowCall, args_only, channels, pair
 
 
 def conv(
@@ -169,7 +169,7 @@ MODULES = {
     "SPPF": Module(sppf),
     "SPPELAN": Module(sppelan),
     "HGStem": Module(hg_stem),
-    "RepConv": Module(rep_conv, given_channels=False),
-    "Conv2": Module(conv2, given_channels=False),
-    "RepVGGDW": Module(rep_vgg_dw, given_channels=False),
+    "RepConv": args_only(rep_conv),
+    "Conv2": args_only(conv2),
+    "RepVGGDW": args_only(rep_vgg_dw),
 }

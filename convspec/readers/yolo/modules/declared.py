@@ -16,7 +16,7 @@ from convspec.layers.registry import builtin_layers, registry
 from convspec.readers.yolo.modules import routing, torch_nn
 from convspec.readers.yolo.modules.repositories import NAMES, YoloRepository, repository
 from convspec.readers.yolo.toolkit.arguments import ANYTHING, NO_DEFAULT, WIDTH, Parameter, Signature
-from convspec.readers.yolo.toolkit.call import Module, RowCall, channels
+from convspec.readers.yolo.toolkit.call import Module, RowCall, args_only, channels
 from convspec.readers.yolo.values import is_integer
 
 KEEPS = "keeps its shape"
@@ -57,7 +57,7 @@ def _declared(name: str, value: object, home: YoloRepository) -> Module:
 
 
 def taking_numbers(count: int) -> Module:
-    return Module(unknown_map, given_channels=False, numbers=count)
+    return args_only(unknown_map, numbers=count)
 
 
 def unknown_map(call: RowCall, x: Tensor, *_: Any) -> Tensor:
@@ -111,7 +111,7 @@ def _block(table: Mapping[str, Any], where: str) -> Module:
     params = parsed.blocks[_BLOCK].get("params", {})
     defaults = {key: NO_DEFAULT if default == model.REQUIRED else None for key, default in params.items()}
     many = len(parsed.inputs_of(_BLOCK)) > 1
-    return Module(build, given_channels=False, many=many, own_signature=_signature(defaults))
+    return args_only(build, many=many, own_signature=_signature(defaults))
 
 
 def from_plugin(name: str) -> Module | None:
@@ -126,4 +126,4 @@ def from_plugin(name: str) -> Module | None:
         return outputs if len(outputs) > 1 else outputs[0]
 
     defaults = {key: NO_DEFAULT if one.default is REQUIRED else None for key, one in kind.cls.declared.items()}
-    return Module(build, given_channels=False, many=kind.cls.arity != (1, 1), own_signature=_signature(defaults))
+    return args_only(build, many=kind.cls.arity != (1, 1), own_signature=_signature(defaults))

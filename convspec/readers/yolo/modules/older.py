@@ -10,7 +10,7 @@ from convspec.graph import Tensor
 from convspec.readers.yolo.modules import blocks, convolutions, routing, torch_nn
 from convspec.readers.yolo.modules.heads import flatten_levels
 from convspec.readers.yolo.toolkit.arguments import Count, Number, Width
-from convspec.readers.yolo.toolkit.call import Module, RowCall, channels
+from convspec.readers.yolo.toolkit.call import Module, RowCall, args_only, channels
 from convspec.readers.yolo.values import is_integer, is_list, is_number
 
 # Up to these, the 32-bit floats with which `MixConv2d` shares out its channels agree with exact arithmetic.
@@ -30,10 +30,6 @@ def expand(call: RowCall, x: Tensor, gain: Count) -> Tensor:
 
 def bottleneck(call: RowCall, x: Tensor, c2: Width, shortcut: Any = True, g: Count = 1, e: Number = 0.5) -> Tensor:
     return blocks.bottleneck(call, x, c2, shortcut, g, (1, 3), e)
-
-
-def sppf(call: RowCall, x: Tensor, c2: Width, k: Count = 5) -> Tensor:
-    return convolutions.sppf(call, x, c2, k)
 
 
 def cross_conv(
@@ -129,8 +125,8 @@ def detect(call: RowCall, xs: list[Tensor], nc: Count, anchors: Any) -> Tensor:
 MODULES = {
     **{name: module for name, module in torch_nn.MODULES.items() if name.startswith("nn.")},
     "Concat": routing.MODULES["Concat"],
-    "Contract": Module(contract, given_channels=False),
-    "Expand": Module(expand, given_channels=False),
+    "Contract": args_only(contract),
+    "Expand": args_only(expand),
     "SPP": Module(convolutions.spp),
-    "SPPF": Module(sppf),
+    "SPPF": Module(convolutions.sppf).without("n", "shortcut"),
 }

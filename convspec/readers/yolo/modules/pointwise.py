@@ -1,6 +1,5 @@
 """The activations and dropouts of `torch.nn` and `torchvision.ops`. Only their arguments can be wrong."""
 
-from collections.abc import Callable
 from typing import Any
 
 from convspec.graph import Tensor
@@ -14,7 +13,7 @@ from convspec.readers.yolo.toolkit.arguments import (
     Signature,
     type_of,
 )
-from convspec.readers.yolo.toolkit.call import Module, RowCall
+from convspec.readers.yolo.toolkit.call import Module, RowCall, args_only
 from convspec.readers.yolo.values import is_integer, written
 
 
@@ -54,14 +53,10 @@ def rrelu(call: RowCall, x: Tensor, lower: Number = 1 / 8, upper: Number = 1 / 3
     return identity(call, x)
 
 
-def _checking(build: Callable[..., Tensor]) -> Module:
-    return Module(build, given_channels=False)
-
-
 def taking(**arguments: tuple[object, object]) -> Module:
     """A class whose arguments need only have the right types. Each is given as its annotation and its default."""
     parameters = tuple(Parameter(name, type_of(kind), default) for name, (kind, default) in arguments.items())
-    return Module(identity, given_channels=False, own_signature=Signature(parameters))
+    return args_only(identity, own_signature=Signature(parameters))
 
 
 _INPLACE = Any, False
@@ -74,16 +69,16 @@ _IN_TORCH_NN = {
     "ELU": taking(alpha=(Number, 1.0), inplace=_INPLACE),
     "LeakyReLU": taking(negative_slope=(Number, 0.01), inplace=_INPLACE),
     "Softplus": taking(beta=(Number, 1.0), threshold=(Number, 20.0)),
-    "LogSoftmax Softmax Softmin": _checking(softmax),
-    "CELU": _checking(celu),
-    "Hardtanh": _checking(hardtanh),
-    "RReLU": _checking(rrelu),
-    "GELU": _checking(gelu),
-    "Identity": _checking(identity),
+    "LogSoftmax Softmax Softmin": args_only(softmax),
+    "CELU": args_only(celu),
+    "Hardtanh": args_only(hardtanh),
+    "RReLU": args_only(rrelu),
+    "GELU": args_only(gelu),
+    "Identity": args_only(identity),
 }
 MODULES = {f"nn.{name}": module for names, module in _IN_TORCH_NN.items() for name in names.split()} | {
     "torchvision.ops.DropBlock2d": taking(
         p=(Probability, NO_DEFAULT), block_size=(Count, NO_DEFAULT), inplace=_INPLACE, eps=(Any, 1e-6)
     ),
-    "torchvision.ops.StochasticDepth": _checking(stochastic_depth),
+    "torchvision.ops.StochasticDepth": args_only(stochastic_depth),
 }

@@ -6,7 +6,7 @@ from convspec.diagnostics.words import counted, listed
 from convspec.dims import equal, total
 from convspec.graph import Tensor
 from convspec.readers.yolo.toolkit.arguments import Count, Counts, Integer, Integers, Kernel, Padding, Pair
-from convspec.readers.yolo.toolkit.call import Module, RowCall, RowOutput, channels
+from convspec.readers.yolo.toolkit.call import Module, RowCall, RowOutput, args_only, channels
 from convspec.readers.yolo.toolkit.requirements import PieceChannels
 from convspec.readers.yolo.values import is_integer
 
@@ -82,9 +82,9 @@ def torch_vision(
 
 
 MODULES = {
-    "Concat": Module(concat, given_channels=False, many=True, joins=True),
+    "Concat": args_only(concat, many=True, joins=True),
     "CBLinear": Module(cb_linear),
-    "CBFuse": Module(cb_fuse, given_channels=False, many=True, reads_pieces=True),
-    "Index": Module(index, given_channels=False, reads_pieces=True),
-    "TorchVision": Module(torch_vision, given_channels=False, opaque=True),
+    "CBFuse": args_only(cb_fuse, many=True, reads_pieces=True),
+    "Index": args_only(index, reads_pieces=True),
+    "TorchVision": args_only(torch_vision, opaque=True),
 }

@@ -1,7 +1,6 @@
 """Classes of `torch.nn` and `torchvision.ops`, which take their own arguments in their own order."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 from convspec import limits
@@ -33,7 +32,7 @@ from convspec.readers.yolo.toolkit.arguments import (
     Width,
     type_of,
 )
-from convspec.readers.yolo.toolkit.call import Module, RowCall, channels, pair, pair_or_word
+from convspec.readers.yolo.toolkit.call import Module, RowCall, args_only, channels, pair, pair_or_word
 from convspec.readers.yolo.values import is_number, written
 
 _SMOOTH_MODES = ("bilinear", "bicubic")
@@ -61,10 +60,6 @@ def upsample(
     message = f"`scale_factor` must be a number above 0, not `{written(scale_factor)}`"
     call.require_valid(len(factors) == 2 and all(is_number(f) and f > 0 for f in factors), message, "scale_factor")
     return call.layer("upsample", x, scale=[float(factor) for factor in factors])
-
-
-def upsampling(call: RowCall, x: Tensor, size: PairOrNone = None, scale_factor: Any = None) -> Tensor:
-    return upsample(call, x, size, scale_factor)
 
 
 def batch_norm(call: RowCall, x: Tensor, *_: Any) -> Tensor:
@@ -128,7 +123,7 @@ def as_in_torch(scaled: Callable[..., Tensor]) -> Module:
 
     signature = Module(scaled).signature
     parameters = (*Module(counts).signature.parameters, *signature.parameters[1:])
-    return Module(build, given_channels=False, own_signature=signature._replace(parameters=parameters))
+    return args_only(build, own_signature=signature._replace(parameters=parameters))
 
 
 def _pool(call: RowCall, kind: str, x: Tensor, kernel: Any, stride: Any, padding: Any, **options: Any) -> Tensor:
@@ -168,7 +163,7 @@ def _one_layer(kind: str, option: str, parameter: str, annotation: object) -> Mo
     def build(call: RowCall, x: Tensor, **arguments: Any) -> Tensor:
         return call.layer(kind, x, **{option: arguments[parameter]})
 
-    return Module(build, given_channels=False, own_signature=Signature((Parameter(parameter, type_of(annotation)),)))
+    return args_only(build, own_signature=Signature((Parameter(parameter, type_of(annotation)),)))
 
 
 def _padder(mode: str) -> Callable[..., Tensor]:
@@ -276,40 +271,40 @@ def frozen_batch_norm(call: RowCall, x: Tensor, num_features: Count, eps: Number
     return call.layer("batch_norm", x, affine=False)
 
 
-_own = partial(Module, given_channels=False)
+_UPSAMPLING = args_only(upsample).without("mode", "align_corners", "recompute_scale_factor")
 
 MODULES = {
     **pointwise.MODULES,
-    "nn.Upsample": _own(upsample),
-    "nn.UpsamplingNearest2d": _own(upsampling),
-    "nn.UpsamplingBilinear2d": _own(upsampling),
+    "nn.Upsample": args_only(upsample),
+    "nn.UpsamplingNearest2d": _UPSAMPLING,
+    "nn.UpsamplingBilinear2d": _UPSAMPLING,
     "nn.BatchNorm2d": Module(batch_norm),
     "nn.Conv2d": as_in_torch(scaled_conv2d),
     "nn.ConvTranspose2d": Module(scaled_conv_transpose2d),
-    "nn.MaxPool2d": _own(max_pool2d),
-    "nn.AvgPool2d": _own(avg_pool2d),
+    "nn.MaxPool2d": args_only(max_pool2d),
+    "nn.AvgPool2d": args_only(avg_pool2d),
     "nn.AdaptiveAvgPool2d": _one_layer("adaptive_avg_pool2d", "size", "output_size", Any),
     "nn.AdaptiveMaxPool2d": _one_layer("adaptive_max_pool2d", "size", "output_size", Any),
-    "nn.ZeroPad2d": _own(_padder("zeros")),
-    "nn.ReflectionPad2d": _own(_padder("reflect")),
-    "nn.ReplicationPad2d": _own(_padder("replicate")),
-    "nn.CircularPad2d": _own(_padder("circular")),
-    "nn.ConstantPad2d": _own(constant_pad2d),
+    "nn.ZeroPad2d": args_only(_padder("zeros")),
+    "nn.ReflectionPad2d": args_only(_padder("reflect")),
+    "nn.ReplicationPad2d": args_only(_padder("replicate")),
+    "nn.CircularPad2d": args_only(_padder("circular")),
+    "nn.ConstantPad2d": args_only(constant_pad2d),
     "nn.PixelShuffle": _one_layer("pixel_shuffle", "factor", "factor", Count),
     "nn.PixelUnshuffle": _one_layer("pixel_unshuffle", "factor", "factor", Count),
     "nn.ChannelShuffle": _one_layer("channel_shuffle", "groups", "groups", Count),
-    "nn.PReLU": _own(prelu),
-    "nn.GroupNorm": _own(group_norm),
-    "nn.InstanceNorm2d": _own(_norm("instance_norm", learns=False)),
-    "nn.SyncBatchNorm": _own(_norm("batch_norm", learns=True)),
-    "nn.BatchNorm1d": _own(_norm("batch_norm", learns=True, most_axes=3)),
-    "nn.LayerNorm": _own(layer_norm),
-    "nn.Flatten": _own(flatten),
-    "nn.Linear": _own(linear),
-    "torchvision.ops.Conv2dNormActivation": _own(conv_norm_activation),
-    "torchvision.ops.FrozenBatchNorm2d": _own(frozen_batch_norm),
+    "nn.PReLU": args_only(prelu),
+    "nn.GroupNorm": args_only(group_norm),
+    "nn.InstanceNorm2d": args_only(_norm("instance_norm", learns=False)),
+    "nn.SyncBatchNorm": args_only(_norm("batch_norm", learns=True)),
+    "nn.BatchNorm1d": args_only(_norm("batch_norm", learns=True, most_axes=3)),
+    "nn.LayerNorm": args_only(layer_norm),
+    "nn.Flatten": args_only(flatten),
+    "nn.Linear": args_only(linear),
+    "torchvision.ops.Conv2dNormActivation": args_only(conv_norm_activation),
+    "torchvision.ops.FrozenBatchNorm2d": args_only(frozen_batch_norm),
     "torchvision.ops.Permute": _one_layer("permute", "axes", "dims", Integers),
-    "torchvision.ops.SqueezeExcitation": _own(squeeze_excitation),
+    "torchvision.ops.SqueezeExcitation": args_only(squeeze_excitation),
 }
 
 _IN_EACH_RANK = """

@@ -7,21 +7,11 @@ from typing import Any
 from convspec.graph import Tensor
 from convspec.readers.yolo.modules import blocks, convolutions, older, torch_nn
 from convspec.readers.yolo.modules.heads import head
-from convspec.readers.yolo.toolkit.arguments import Act, Count, Counts, Kernel, Number, Padding, Pair, Width
-from convspec.readers.yolo.toolkit.call import Module, RowCall, channels
+from convspec.readers.yolo.toolkit.arguments import Act, Count, Counts, Number, Pair, Width
+from convspec.readers.yolo.toolkit.call import Module, RowCall, args_only, channels
 from convspec.readers.yolo.values import is_integer
 
-# Convolutions, which have no dilation here
-
-
-def conv(
-    call: RowCall, x: Tensor, c2: Width, k: Kernel = 1, s: Pair = 1, p: Padding = None, g: Count = 1, act: Act = True
-) -> Tensor:
-    return call.conv_bn(x, c2, k, s, p, g)
-
-
-def dw_conv(call: RowCall, x: Tensor, c2: Width, k: Kernel = 1, s: Pair = 1, act: Act = True) -> Tensor:
-    return convolutions.dw_conv(call, x, c2, k, s)
+# Convolutions
 
 
 def rep_conv(
@@ -155,10 +145,10 @@ def i_aux_detect(call: RowCall, xs: list[Tensor], nc: Count, anchors: Any) -> Te
 
 
 ALSO_IN_YOLOV9 = {
-    "MP": Module(mp, given_channels=False),
-    "SP": Module(sp, given_channels=False),
-    "ReOrg": Module(re_org, given_channels=False),
-    "Shortcut": Module(shortcut, given_channels=False, many=True, joins=True),
+    "MP": args_only(mp),
+    "SP": args_only(sp),
+    "ReOrg": args_only(re_org),
+    "Shortcut": args_only(shortcut, many=True, joins=True),
     "SPPCSPC": Module(sppcspc),
 }
 MODULES = {
@@ -166,8 +156,8 @@ MODULES = {
     **ALSO_IN_YOLOV9,
     "nn.Conv2d": Module(torch_nn.scaled_conv2d),
     "nn.ConvTranspose2d": torch_nn.as_in_torch(torch_nn.scaled_conv_transpose2d),
-    "Conv": Module(conv),
-    "DWConv": Module(dw_conv),
+    "Conv": Module(convolutions.conv).without("d"),
+    "DWConv": Module(convolutions.dw_conv).without("d"),
     "RepConv": Module(rep_conv),
     "GhostConv": Module(convolutions.ghost_conv),
     "Focus": Module(convolutions.focus),

@@ -15,10 +15,6 @@ from convspec.readers.yolo.toolkit.layers import BOX_BINS
 _BINS = 16
 
 
-def sppelan(call: RowCall, x: Tensor, c2: Width, c3: Count) -> Tensor:
-    return convolutions.sppelan(call, x, c2, c3)
-
-
 def _grouped_box(call: RowCall, xs: list[Tensor]) -> Branch:
     hidden = ceil_div(maximum(channels(xs[0]) // 4, 4 * _BINS), 4) * 4
     return lambda x: call.conv(call.conv_bn(call.conv_bn(x, hidden, 3), hidden, 3, g=4), 4 * _BINS, g=4)
@@ -99,7 +95,7 @@ MODULES = {
     "DWConvTranspose2d": Module(convolutions.dw_conv_transpose),
     "AConv": Module(convolutions.a_conv),
     "ADown": Module(convolutions.a_down),
-    "SPPELAN": Module(sppelan),
+    "SPPELAN": Module(convolutions.sppelan).without("k"),
     "Bottleneck": Module(blocks.bottleneck),
     "BottleneckCSP": Module(blocks.bottleneck_csp),
     "RepNCSPELAN4": Module(blocks.rep_ncspelan4),

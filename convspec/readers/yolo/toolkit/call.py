@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, cast
 
 from convspec import limits
@@ -59,6 +60,15 @@ class Module(NamedTuple):
     @property
     def signature(self) -> Signature:
         return self.own_signature or signature_of(self.build)
+
+    def without(self, *names: str) -> Module:
+        """The same rule for a module that lacks these arguments, which keep their defaults."""
+        kept = tuple(one for one in self.signature.parameters if one.name not in names)
+        return self._replace(own_signature=self.signature._replace(parameters=kept))
+
+
+args_only = partial(Module, given_channels=False)
+"""A module to which the parser passes the row's arguments alone, without its input's channels."""
 
 
 class RowOutput(NamedTuple):
