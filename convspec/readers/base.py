@@ -36,7 +36,7 @@ class Reader:
     # YAML, which is parsed once for all readers
 
     def may_own(self, text: str) -> bool:
-        """False only if `owns_yaml` is sure to be, so that most other files are never parsed."""
+        """A quick test of the text, False only if `owns_yaml` is sure to be, so that most files are never parsed."""
         return False
 
     def owns_unparsed(self, text: str, top: Mapping[str, str]) -> bool:
@@ -56,7 +56,7 @@ class Reader:
     # Other text
 
     def read_text(self, source: Source) -> Network | None:
-        """None if the text is not this reader's."""
+        """The network in a text that is no YAML. None if the text is not this reader's."""
         return None
 
 

@@ -25,7 +25,7 @@ class NotANetwork(NetworkError):
     """The file is something else, which a directory walk or the hook skips."""
 
     def explained(self) -> NetworkError:
-        """For a file that is not to be skipped. It may not be parsed yet, and a failure there is the better cause."""
+        """The error to show for a file that is not to be skipped: that of parsing it, if that fails."""
         source = self.source
         if source and self.diagnostics[0].rule == "schema" and source.path.lower().endswith((".yaml", ".yml", ".json")):
             try:
@@ -40,7 +40,7 @@ class Unchecked(NetworkError):
 
 
 class MissingPackage(UsageError):
-    """A walk or the hook treats it as `Unchecked`."""
+    """A reader lacks a package that it needs. A walk or the hook treats this as `Unchecked`."""
 
     def __init__(self, what: str, package: str) -> None:
         super().__init__(what, package)

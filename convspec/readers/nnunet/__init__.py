@@ -25,7 +25,7 @@ class PlansReader(Reader):
         return "configurations" in top and self.may_own(text) and '"patch_size"' in text
 
     def owns_yaml(self, root: Table) -> bool:
-        """Editors' launch files have `configurations` too."""
+        """Whether it is JSON with nnU-Net's `configurations`. Editors' launch files have that key too."""
         table = root.values.get("configurations")
         if not root.flow or not isinstance(table, Table):
             return False

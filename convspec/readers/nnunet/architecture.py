@@ -94,7 +94,7 @@ def section(outer: Section, name: str) -> Section:
 
 
 def read_unet(configuration: Section, rank: int) -> UNet:
-    """Raises `NoRule`, or `NetworkError` where nnU-Net could not build the network."""
+    """A configuration's U-Net. Raises `NoRule`, or `NetworkError` where nnU-Net could not build it."""
     named = class_name(configuration)
     module, _, kind = named.text().rpartition(".")
     # nnU-Net looks all over the package for a class that is not where the file says.

@@ -85,7 +85,7 @@ def _whatever_the_patch(network: Configuration, found: Diagnostic, cause: str) -
 
 
 def _nearest(valid: IntSet, size: int) -> list[int]:
-    """One on each side, the nearer first. Of two as near the smaller, which is sure to fit in memory."""
+    """The valid size on each side, the nearer first. In a tie that is the smaller, which is sure to fit in memory."""
     return sorted(filter(None, (valid.before(size), valid.after(size))), key=lambda other: abs(other - size))
 
 
@@ -103,7 +103,7 @@ def _works(network: Configuration, patch: Sequence[int]) -> bool:
 
 
 def _patch_fix(network: Configuration, patch: list[int]) -> Fix:
-    """If the patch is inherited and the network is not, the parent keeps its own."""
+    """The fix for this patch size. If the patch is inherited and the network is not, the parent keeps its own."""
     entry, text = network.patch, f'"patch_size": {patch}'
     if not network.settings.keys().isdisjoint(network.axes):
         return Fix(f"use a patch of {patch}")

@@ -31,7 +31,7 @@ def _ignored(key: str, why: str, span: Span, *help: str) -> Diagnostic:
 
 
 def ignored_keys(configuration: Section) -> Iterator[Diagnostic]:
-    """Of those that it has itself. A trainer may read keys of its own, so only likely slips count."""
+    """Warn of a configuration's own keys that have no effect. A trainer may read any, so only likely slips count."""
     own = configuration.whole.entries()
     for key, entry in own.items():
         if "architecture" in configuration.entries:
@@ -54,7 +54,7 @@ def repeated_keys(table: Table) -> Iterator[Diagnostic]:
 
 
 def missing_stages(configuration: Section, written: Mapping[str, JsonEntry]) -> Iterator[Diagnostic]:
-    """People cut a file down to the configuration that they ship, and that still trains and predicts."""
+    """Warn of a cascade's stages that the file lacks. One that is cut down to ship still trains and predicts."""
     for link in plans.stages_named(configuration):
         try:
             plans.named_by(link, written)
@@ -63,7 +63,7 @@ def missing_stages(configuration: Section, written: Mapping[str, JsonEntry]) -> 
 
 
 def smaller_output(unet: UNet) -> Iterator[Diagnostic]:
-    """Deep supervision scales the targets to match, so training works."""
+    """Warn of a stride in the first stage. Training works, since deep supervision scales the targets to match."""
     if max(unet.stages[0].stride) > 1:
         message = "the first stage has a stride, so the segmentation is smaller than the patch"
         span = unet.strides.items()[0].span if isinstance(unet.strides.value, list) else unet.strides.span

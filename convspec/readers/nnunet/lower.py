@@ -21,7 +21,7 @@ class UNetLowering:
         self._unet, self._builder, self._origin, self._rank = unet, builder, origin, rank
 
     def run(self, x: Tensor, classes: Size) -> None:
-        """With the outputs of deep supervision, as in training: the finest first."""
+        """Add the network, with the outputs of deep supervision, as in training: the finest first."""
         unet, skips, heads = self._unet, [], []
         if unet.stem is not None:
             stem = Stage(unet.stem, unet.stages[0].kernel, (1,), 1)

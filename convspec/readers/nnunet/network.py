@@ -22,7 +22,7 @@ _AXES = {1: "L", 2: "HW", 3: "DHW"}
 
 
 class Configuration(Network):
-    """Its input is a batch of patches. What keeps it from being read is its own finding, and spares the others."""
+    """One configuration's network, on a batch of patches. A fault in it is its own finding, and spares the others."""
 
     dialect = PYTORCH
     variant_kind = "configuration"
@@ -105,7 +105,7 @@ class Configuration(Network):
         return self._number(builder, "classes", self.dataset.classes if self.dataset else None)
 
     def _number(self, builder: Builder, name: str, known: int | None) -> Size:
-        """One that nothing gives stays free, except in a question about the patch, on which it has no bearing."""
+        """The channels or classes. If unknown they are free, except in a question about the patch, where 2 will do."""
         value = builder.settings.get(name, known)
         if value is None:
             return builder.size(name) if self.view.claims else 2

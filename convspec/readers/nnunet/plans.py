@@ -77,13 +77,13 @@ class Section(NamedTuple):
         return self.entries[name]
 
     def optional(self, name: str) -> JsonEntry | None:
-        """None also for `null`."""
+        """The entry, unless it is missing or `null`."""
         entry = self.entries.get(name)
         return None if entry is None or entry.value is None else entry
 
 
 def configurations(source: Source, root: Table) -> dict[str, JsonEntry]:
-    """As they are written. The text is held to JSON, which is stricter than the YAML that gave the places."""
+    """The configurations as written. The text is held to JSON, which is stricter than the YAML that gave the spans."""
     if source.encoding != "utf-8":  # nnU-Net opens it as plain text
         saved = "with a byte-order mark" if source.encoding == "utf-8-sig" else f"as {source.encoding.upper()}"
         help = "save it as UTF-8, without a byte-order mark"
@@ -123,7 +123,7 @@ def named_by(link: JsonEntry, written: Mapping[str, JsonEntry]) -> str:
 
 
 def resolved(names: list[str], written: Mapping[str, JsonEntry]) -> Section:
-    """Only whole keys are inherited: objects are not merged."""
+    """A configuration with what it inherits, from its `lineage`. Keys are inherited whole: objects are not merged."""
     entries = {key: entry for name in reversed(names) for key, entry in written[name].entries().items()}
     return Section(written[names[0]], entries)
 
@@ -145,7 +145,7 @@ class Dataset(NamedTuple):
 
 
 def dataset_beside(plans: str) -> Dataset | None:
-    """None if there is none that nnU-Net could use. It bears on no verdict, only on shapes and parameters."""
+    """The dataset beside a plans file, if nnU-Net could use it. It bears on shapes and parameters, not verdicts."""
     path = Path(plans).parent / "dataset.json"
     try:
         if plans.startswith("<") or not path.is_file() or path.stat().st_size > limits.FILE_BYTES:

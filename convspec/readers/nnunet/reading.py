@@ -40,6 +40,6 @@ def read_plans(source: Source, root: Table, chosen: str | None, *, run_code: boo
 
 
 def _is_only_a_base(parent: Configuration) -> bool:
-    """One that leaves the rest to those that inherit from it is never trained."""
+    """Whether a parent leaves needed keys to those that inherit from it, and so is never trained itself."""
     keys = parent.section.entries.keys()
     return not keys >= {"patch_size", "batch_size"} or keys.isdisjoint(("architecture", "UNet_class_name"))

@@ -28,7 +28,7 @@ _ARCHITECTURES = "dynamic_network_architectures.architectures"
 
 
 class _NotFound(ConvspecError):
-    """It may well be there on the machine that trains."""
+    """A class cannot be imported here, though it may well be on the machine that trains."""
 
 
 class TracedConfiguration(Configuration):
@@ -62,7 +62,7 @@ class TracedConfiguration(Configuration):
 
 
 def with_its_code(configuration: Configuration) -> Configuration:
-    """As it was, with the reason, if a class cannot be found."""
+    """The configuration, to be traced from its own classes. If one cannot be found, it only gains the reason."""
     try:
         named, architecture = class_name(configuration.section), section(configuration.section, "architecture")
         entries = section(architecture, "arch_kwargs")
@@ -80,7 +80,7 @@ def with_its_code(configuration: Configuration) -> Configuration:
 
 
 def _network_class(named: JsonEntry) -> Any:
-    """nnU-Net looks all over its package of architectures for a class that is not where the file says."""
+    """Import the class. If it is not where the file says, nnU-Net looks all over its package of architectures."""
     try:
         found = _located(named)
     except _NotFound:

@@ -44,7 +44,10 @@ class SpecReader(Reader):
 
 
 def _is_spec(top: Mapping[str, str], types: Iterable[str]) -> bool:
-    """One key proves nothing: a CI job may be named `convspec`, and a map style has `layers` with a `type`."""
+    """Whether these keys and layer types make a spec. One key does not: a CI job may be named `convspec`.
+
+    A map's style, too, has `layers` with a `type`.
+    """
     version = top.get("convspec")
     sections = top.keys() & {"input", "inputs", "layers"}
     if version and (re.fullmatch("[1-9]", version) or (version[0].isdigit() and sections)):

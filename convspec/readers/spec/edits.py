@@ -34,7 +34,7 @@ def text_edits(
     claims: Mapping[str, Sequence[Range]],
     read: Callable[[Source], Network],
 ) -> tuple[TextEdit, ...]:
-    """No edits, unless the edited text reads as `changed` with `claims`: an anchor, say, may carry an edit further."""
+    """The edits that make `spec` read as `changed` with `claims`. Empty if they do not, as with an anchor."""
     editor = _Editor(spec, parsed)
     try:
         editor.follow(changed)
@@ -236,7 +236,7 @@ class _Editor:
         return key.end._replace(end_column=alias.end() + 1) if alias else value
 
     def _own_keys(self, mapping: Where) -> list[Where]:
-        """In the order written, without those that `<<` merges in from an earlier place."""
+        """A mapping's keys in the order written, without those that `<<` merges in from an earlier place."""
         start = self._parsed.spans[mapping].start
         keys = (where for where, span in self._parsed.key_spans.items() if where[:-1] == mapping and span >= start)
         return sorted(keys, key=self._key)
@@ -262,7 +262,7 @@ def _keeps_prev(entry: Entry, insertion: Insertion) -> bool:
 
 
 def _layer(insertion: Insertion, sources: Sequence[str]) -> dict[str, Any]:
-    """`sources` are the names of the tensors at the place where it goes."""
+    """An inserted layer as data. `sources` are the names of the tensors at the place where it goes."""
     if max(insertion.reads) >= len(sources):
         raise _Unwritable
     source, *like = (sources[index] for index in insertion.reads)

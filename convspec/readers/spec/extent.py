@@ -18,7 +18,7 @@ _UNKNOWN = object()
 
 
 def check_extent(parsed: Parsed, names: Scope) -> None:
-    """Whatever depends on a shape or on `i` counts as little as it can. The builder has the exact count."""
+    """Refuse a spec that surely has too many layers. What depends on a shape or on `i` counts as the least it can."""
     _Counter(parsed, names).count(None, {})
 
 
@@ -79,4 +79,4 @@ def _unknown() -> NoReturn:
 
 
 def _accept(*_: object) -> None:
-    """Requirements are stated when the layers are built."""
+    """Drop a requirement. It is stated when the layers are built."""

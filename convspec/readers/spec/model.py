@@ -124,7 +124,7 @@ def unnamed_sizes(parsed: Parsed) -> dict[tuple[str, int], str]:
 
 
 def names_in_text(text: str) -> list[str]:
-    """Empty if it is no expression."""
+    """The names that an expression uses. Empty if the text is no expression."""
     try:
         return [text] if text.isidentifier() else names_used(text)
     except ExpressionError:

@@ -80,7 +80,7 @@ def _expressions(
     implicit: Collection[str] = (),
     kind: Kind | None = None,
 ) -> Iterator[Diagnostic]:
-    """`implicit` holds whichever of `channels` and `i` exist here."""
+    """The faults in a value's expressions. `implicit` holds whichever of `channels` and `i` exist here."""
     for text, place in texts_in(value, where):
         span = parsed.span(place)
         key = shortened(next(part for part in reversed(place) if isinstance(part, str)))

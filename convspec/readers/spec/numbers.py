@@ -38,14 +38,14 @@ class Numbers:
         self._entries = {parsed.spans[entry.where]: entry for entries in parsed.entries.values() for entry in entries}
 
     def behind(self, origin: Origin, options: Collection[str]) -> Iterator[WrittenNumber]:
-        """In those `options` of a layer that are expressions, and in the arguments and constants that they name."""
+        """The numbers in those `options` that are expressions, and in the arguments and constants that they name."""
         chain = self._chain(origin)
         for key in options:
             if chain and any(texts_in(chain[0].data.get(key), ())):
                 yield from self._follow((*chain[0].where, key), chain[1:], set())
 
     def around(self, origin: Origin, keys: Sequence[str] = _STRUCTURE) -> Iterator[WrittenNumber]:
-        """Those that decide how often a layer is there, and which others its blocks have."""
+        """The numbers that decide how often a layer is there, and which others its blocks have."""
         chain = self._chain(origin)
         for depth, entry in enumerate(chain):
             uses = chain[depth + 1 :]

@@ -65,7 +65,7 @@ def _or_odd(words: Iterable[str]) -> str:
 
 
 def _as_typed(rules: Schema, other_keys: Iterable[str] = ()) -> Schema:
-    """`rules` are for clean data. These are for what a YAML parser makes of the text."""
+    """Loosen `rules`, which are for clean data, to take what a YAML parser makes of the text."""
     if not isinstance(rules, dict):
         return rules
     found = {key: value for key, value in rules.items() if key != "minLength"}

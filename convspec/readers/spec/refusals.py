@@ -17,7 +17,7 @@ from convspec.layers.reshape import Permute, Slice
 
 
 def refusals(spelling: str, node: Node, strides: Strides) -> Iterator[Need]:
-    """`spelling` is the alias, or else the type, under which a solved node is written."""
+    """What a solved node needs because it is written as `spelling`, which is its alias or else its type."""
     if node.layer and (rule := _RULES.get(spelling)):
         yield rule(node, node.layer, strides)
 
@@ -104,7 +104,7 @@ _KEEP_CHANNELS_LAST = {
 
 
 class Strides:
-    """Follows a graph as it grows. A layer that is not known to do otherwise gives a contiguous tensor."""
+    """Each tensor's strides, in a graph that is growing. Unless a layer is known to do otherwise, it is contiguous."""
 
     def __init__(self, graph: Graph) -> None:
         self._graph = graph

@@ -33,7 +33,7 @@ class ValueCount:
 
 
 class Scope:
-    """Names are worked out on first use, so constants and parameters may come in any order."""
+    """The names that an expression can see. Each is worked out on first use, so they may be declared in any order."""
 
     def __init__(
         self, parent: Scope | None = None, channels: Callable[[], Value] | None = None, **values: Value
@@ -69,7 +69,7 @@ class Scope:
         return Evaluator(self.lookup, require, wanted)(value)
 
     def _measure(self, value: Value, depth: int = 0) -> None:
-        """Lists that name other lists could otherwise double in size with each name."""
+        """Count a value against the limit. Lists that name other lists could otherwise double with each name."""
         if isinstance(value, list):
             if depth == LIST_DEPTH:
                 raise ExpressionError(f"lists are nested deeper than the limit of {LIST_DEPTH}", "limit-exceeded")

@@ -67,7 +67,7 @@ class _Form(NamedTuple):
 
 
 class _Tidier:
-    """Whatever has the wrong form is passed on as it is, for the schema to name."""
+    """Reads a spec's YAML into `parsed`. Whatever has the wrong form is passed on as it is, for the schema to name."""
 
     def __init__(self, root: Table) -> None:
         self.parsed = Parsed({}, {}, {}, {}, {})
@@ -227,7 +227,7 @@ class _Tidier:
         raise fault("schema", message, self.parsed.span(where), *hints)
 
     def _in_own_form(self, kind: LayerType, data: dict[str, Any], where: Where) -> dict[str, Any]:
-        """With what a framework's name for the layer says of its options."""
+        """A layer's data, with the options that a framework's name for it implies or changes."""
         implied = kind.implies if kind.under in (None, self._framework) else {}
         if not data.keys().isdisjoint(kind.cls.one_of):
             implied = {key: value for key, value in implied.items() if key not in kind.cls.one_of}

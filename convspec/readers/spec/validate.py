@@ -119,7 +119,7 @@ def _unknown_type(entry: Entry, parsed: Parsed) -> Diagnostic:
 
 
 def violations(errors: Iterable[ValidationError], parsed: Parsed, entry: Entry | None = None) -> list[Diagnostic]:
-    """`errors` are about one layer's `entry`, or else about the whole spec."""
+    """Word the schema's `errors`, which are about one layer's `entry`, or else about the whole spec."""
     found: dict[object, Diagnostic] = {}
     for error in islice(errors, limits.ERRORS):
         violation = _Violation(error, parsed, entry)
@@ -158,7 +158,7 @@ class _Violation:
             yield Diagnostic("schema", f"unknown key `{shortened(name)}`{hint}", span, help=() if hint else (takes,))
 
     def missing_keys(self) -> Iterator[Diagnostic]:
-        """A misspelt key is one fault, not also a missing key."""
+        """The keys that are missing, less those that are there but misspelt, which have their own finding."""
         error = self._error
         misspelt = {closest(name, error.schema["properties"]) for name in self._extra_keys()}
         if error.validator == "oneOf":

@@ -73,7 +73,7 @@ def parse(source: Source, *, any_tag: bool = False) -> list[Node]:
 
 
 def _as_yaml(text: str) -> str:
-    """JSON escapes an emoji as a pair of surrogates, which is its one form that YAML refuses."""
+    """JSON as YAML takes it. The two differ only in JSON's escape of an emoji as a pair of surrogates."""
     if not text.lstrip().startswith("{"):
         return text
     return _SURROGATES.sub(lambda match: match[1] or ascii(json.loads(f'"{match[0]}"'))[1:-1], text)
@@ -201,7 +201,7 @@ def _table(children: list[Node], span: Span, flow: bool) -> Table:
 
 
 def _span(first: Any, last: Any = None) -> Span:
-    """Of a parser's event, or from one to another."""
+    """The span of a parser's event, or from one to another."""
     start, end = first.start_mark, (last or first).end_mark
     return Span(start.line + 1, start.column + 1, end.line + 1, end.column + 1)
 

@@ -34,13 +34,13 @@ class YoloReader(Reader):
         return not top.keys().isdisjoint((*_SECTIONS, "nc")) and _mentions_a_row(text)
 
     def cleaned(self, source: Source) -> Source:
-        """Ultralytics loads a file with stray control characters by dropping them."""
+        """The text without stray control characters, which ultralytics drops."""
         if re.search("^backbone:", source.text, re.MULTILINE):
             return Source(yaml.reader.Reader.NON_PRINTABLE.sub("", source.text), source.path)
         return source
 
     def owns_yaml(self, root: Table) -> bool:
-        """Under both sections' names the rows may be broken. If a name is misspelt or missing, one must be whole."""
+        """Whether it has rows. They may be broken if both sections are there, and otherwise one must be whole."""
         if all(key in root.values for key in _SECTIONS):
             return any(_is_row(row, whole=False) for key in _SECTIONS for row in _items(root.values[key]))
         has_key = any(key.lower() in (*_SECTIONS, "nc") for key in root.values)
@@ -64,7 +64,7 @@ def _items(node: Node) -> list[Node]:
 
 
 def _is_row(node: Node, *, whole: bool) -> bool:
-    """`[from, repeats, module, args]`, with a letter for each item: a number, a word or a list."""
+    """Whether a node looks like `[from, repeats, module, args]`. Its items are matched as number, word or list."""
     kinds = "".join(
         "l" if not isinstance(item, Scalar) else "w" if item.text[:1].isalpha() else "n" for item in _items(node)
     )

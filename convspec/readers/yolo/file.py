@@ -56,7 +56,7 @@ class ModelFile(NamedTuple):
         return self._replace(rows=tuple(by_number.get(row.number, row) for row in self.rows))
 
     def with_modules(self, modules: Mapping[str, Module]) -> ModelFile:
-        """With rules for more modules, which may take several numbers."""
+        """A copy with rules for more modules, which may take several numbers."""
         return self._replace(modules={**self.modules, **modules}, rows=_renumbered(self.rows, modules))
 
     def module(self, row: Row) -> Module | None:
@@ -79,7 +79,7 @@ class ModelFile(NamedTuple):
         return None
 
     def with_argument(self, row: Row, position: int, value: Any) -> Row:
-        """With one argument set, and the defaults written out for any that are missing before it."""
+        """The row with one argument set, and the defaults written out for any that are missing before it."""
         missing = self.parameters(row)[len(row.args) : position + 1]
         args = [*row.args, *(None if one.default is NO_DEFAULT else one.default for one in missing)]
         args[position] = value

@@ -87,7 +87,7 @@ def _why_unknown(file: ModelFile, name: str) -> list[str]:
 
 
 def _likely_declaration(file: ModelFile, row: Row) -> str:
-    """One that suits how the row is written, since people paste the example."""
+    """A declaration that suits how the row is written, since people paste the example."""
     if len(row.reads) > 1:
         return "like Detect" if row.number == len(file.rows) - 1 else "like Concat"
     if row.module in file.modules:
@@ -100,7 +100,7 @@ def _likely_declaration(file: ModelFile, row: Row) -> str:
 
 
 def _is_typo(name: str, known: str) -> bool:
-    """Forks name their modules after the usual ones, so only the same letters in another case or order count."""
+    """Whether two names have the same letters. Forks name modules after the usual ones, so being close is no sign."""
     return len(name) == len(known) and sorted(name.lower()) == sorted(known.lower())
 
 
@@ -210,7 +210,7 @@ def _missing_keys(file: ModelFile) -> Iterator[Diagnostic]:
 
 
 def _unread_rows(file: ModelFile, checker: RowChecker) -> Iterator[Diagnostic]:
-    """An inserted row often leaves every index at the right stride, and shows only as rows that nothing reads."""
+    """Warn of rows that nothing reads. They are often the only sign of an inserted row, so try to renumber."""
 
     def unread(number: int, *help: Fix | str, notes: Iterable[str] = ()) -> Diagnostic:
         message = f"nothing reads {rows[number]}, so it is computed for nothing and never trained"
@@ -240,7 +240,7 @@ def _unread_rows(file: ModelFile, checker: RowChecker) -> Iterator[Diagnostic]:
 
 
 def _stale_comments(file: ModelFile, checker: RowChecker) -> Iterator[Diagnostic]:
-    """The old numbers are what shows how to mend an index, so they are rewritten only if none seems wrong."""
+    """Warn of row numbers in comments that are out. They show how to mend an index, so only a sound file gets edits."""
     comments = number_comments(file.rows, file.source)
     for moved, group in groupby(comments, lambda comment: comment.row - comment.says):
         if moved:

@@ -300,7 +300,7 @@ def _origin(row: Row, parameters: Sequence[Parameter]) -> Origin:
 
 
 def _can_fail(condition: Condition, domains: Mapping[str, IntSet]) -> bool:
-    """A condition on the sizes after an unknown module is given the benefit of the doubt."""
+    """Whether it fails at some claimed size. One on an unknown module's sizes gets the benefit of the doubt."""
     if isinstance(condition, bool):
         return not condition
     from convspec.dims.solver import Solver

@@ -30,7 +30,7 @@ def read_yolo(source: Source, root: Table, scale: str | None, config: Mapping[st
 
 
 def _by_its_own_parser(file: ModelFile) -> ModelFile:
-    """If the project's parser cannot be run, the stock rules serve, and a warning says why."""
+    """The file, to be read by its project's parser. If that cannot run, the stock rules serve, with a warning."""
     module = detect.PACKAGE if file.repository.is_package else detect.REPOSITORY
     own = sorted(detect.parsers_around(file.source.path), key=lambda parser: parser.module != module)
     stock = detect.with_signs(file)

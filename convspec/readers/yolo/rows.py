@@ -61,14 +61,14 @@ class Row(NamedTuple):
         return [self.target(index) for index in self.indices]
 
     def target(self, index: int) -> int | None:
-        """For row 0, -1 gives `IMAGE`."""
+        """The row that an index names, or None if it cannot be read. For row 0, -1 gives `IMAGE`."""
         if self.reads_image:
             return IMAGE
         target = index + self.number if index < 0 else index
         return target if 0 <= target < self.number or index == -1 else None
 
     def reading(self, indices: list[int]) -> Row:
-        """With another `from`."""
+        """A copy with another `from`."""
         return self._replace(source=indices if isinstance(self.source, list) else indices[0])
 
     def repointed(self, position: int, number: int) -> Row:
@@ -159,7 +159,7 @@ def replaced(rows: Rows, row: Row) -> Rows:
 
 
 def inserted(rows: Rows, new: Sequence[Row]) -> Rows:
-    """With the rows in `new`, which have their numbers already. Every index, even a wrong one, follows its row."""
+    """`rows` with those in `new`, which have their numbers already. Every index, even a wrong one, follows its row."""
     start = new[0].number
 
     def moved(number: int) -> int:

@@ -57,7 +57,7 @@ def _check_shapes(model: LoweredModel, run: Callable[[], LoweredModel]) -> None:
 
 
 def _check_batch_norms(model: LoweredModel, run: Callable[[], LoweredModel]) -> None:
-    """The older repositories make that run in training mode, where a batch norm needs more than one value."""
+    """Refuse a batch norm of one value, since the older repositories make that run in training mode."""
     rows = model.file.rows
     levels = [model.level(row.number) for row in rows[:-1] if row.number in model.outputs]
     may_shrink = not all(level and level.stride < SIZE for level in levels)
@@ -86,7 +86,7 @@ def _is_set(model: LoweredModel) -> bool:
 
 
 def _fail(model: LoweredModel, row: Row, need: Need) -> None:
-    """Unless the row has failed already."""
+    """Add a failure to a row, unless it has one already."""
     graph = model.builder.graph
     block = graph.layers[row.number]
     if row.number in model.outputs and (node := block.outputs[0].node):

@@ -120,7 +120,7 @@ def is_number(value: object) -> bool:
 
 
 def is_integer(value: object, least: float = -math.inf) -> bool:
-    """PyTorch takes neither `True` nor `2.0` for an integer."""
+    """Whether PyTorch takes it for an integer, as it does neither `True` nor `2.0`."""
     return type(value) is int and least <= value <= limits.INTEGER
 
 

@@ -39,7 +39,7 @@ def _as_text(row: Row) -> str:
 
 
 class Candidates:
-    """Each public method gives the fixes of one kind, lazily."""
+    """Makes fixes to try. Each public method gives those of one kind, lazily."""
 
     def __init__(self, model: LoweredModel, budget: Budget) -> None:
         self._budget = budget
@@ -61,12 +61,12 @@ class Candidates:
     # Which row is read
 
     def _ends_a_stage(self, number: int) -> bool:
-        """A skip connection nearly always takes the last row of a run with one stride."""
+        """Whether a row is the last of a run with one stride, as the source of a skip connection nearly always is."""
         after = self._model.level(number + 1)
         return after is None or after != self._model.level(number)
 
     def _plausible(self, row: Row) -> bool:
-        """No row is read twice, a join gets one stride, and a head gets its finest map first."""
+        """Whether its `from` is usual: no row twice, one stride for a join, and the finest map first for a head."""
         module = self._file.module(row)
         levels = [level for level in map(self._model.level, row.reads) if level]
         if len(set(row.reads)) < len(set(self._rows[row.number].indices)):
@@ -235,7 +235,7 @@ class Candidates:
             yield self._with(row, found, sizes)
 
     def without_size(self, row: Row) -> Iterator[RowFix]:
-        """For an upsampling whose first argument is missing, or is taken for its channels."""
+        """Put `None` first in an upsampling whose `size` is missing, or is taken for its channels."""
         if len(row.args) > 1 and self._file.argument(row, "scale_factor"):
             rest = row.args[1:] if is_number(row.args[1]) else row.args
             yield self._rewrite(row._replace(args=["None", *rest]), "the output's size comes first")
@@ -267,7 +267,7 @@ class Candidates:
 
 
 def _plain(value: Fraction) -> float:
-    """As it would be typed."""
+    """A factor as it would be typed."""
     return int(value) if value.denominator == 1 else float(value)
 
 
@@ -302,7 +302,7 @@ def _shift_at(index: int, comments: Sequence[NumberComment]) -> int:
 
 
 def _reason(shift: int, first: int) -> str:
-    """`first` is the old number of the first row that is known to have moved."""
+    """Say what moved the rows. `first` is the old number of the first that is known to have moved."""
     were = "a row was" if abs(shift) == 1 else f"{abs(shift)} rows were"
     return f"{were} inserted above row {first + shift}" if shift > 0 else f"{were} deleted near row {first + shift}"
 

@@ -52,7 +52,7 @@ class _EarlierSearch(NamedTuple):
 
 
 class RowChecker:
-    """All the scales of a file share one, and with it the results and the budget."""
+    """Tries fixes on copies of a file's rows. All its scales share one, and with it the results and the budget."""
 
     def __init__(self, file: ModelFile, budget: Budget) -> None:
         self._file = file
@@ -104,7 +104,7 @@ class RowChecker:
         return self._failing_row(self._file.rows, scale, {**settings, **sizes}) is None
 
     def _qualified(self, fix: RowFix, scale: ModelScale, settings: Settings) -> RowFix:
-        """With the words that say how far it falls short."""
+        """A fix that does not mend the whole file, with words that say how far it gets."""
         if (stop := self._failing_row(fix.rows, scale, settings)) is not None:
             row = self._as_numbered_now(stop, fix)
             return fix._replace(text=f"{fix.text}; the next error is then in what is now row {row}")
@@ -112,7 +112,7 @@ class RowChecker:
         return fix._replace(text=f"{fix.text}, which mends only scale {listed(works)}")
 
     def _as_numbered_now(self, number: int, fix: RowFix) -> int:
-        """For a row below any that the fix inserts."""
+        """The present number of a row that comes below any that the fix inserts."""
         return number - (len(fix.rows) - len(self._file.rows))
 
     def _failing_row(self, rows: Rows, scale: ModelScale, settings: Settings) -> int | None:
@@ -140,7 +140,7 @@ def _key(rows: Rows) -> str:
 
 
 def _text_edits(file: ModelFile, rows: Rows) -> tuple[TextEdit, ...]:
-    """No edits, unless the edited text reads as `rows`: an anchor, say, may carry an edit further."""
+    """The edits that make the text read as `rows`. Empty if they do not: an anchor, say, may carry one further."""
     edits: list[TextEdit] = []
     written: list[Row] = []
     comments = {comment.row: comment for comment in number_comments(file.rows, file.source)}

@@ -123,7 +123,7 @@ class YoloExplainer:
         return self._candidates.renumbered(wanted)
 
     def _slips(self) -> list[Iterable[RowFix]]:
-        """Rows inserted or deleted, or one row mistyped: first whichever there are signs of."""
+        """The fixes for rows inserted or deleted, and for one row mistyped: first whichever there are signs of."""
         of_slips = partial(self._candidates.of_slips, self._row)
         evident = (fix for fix in of_slips() if fix.alone and not unused_rows(fix.rows))
         return [self._renumbered(by_comments=True), evident, self._renumbered(), of_slips()]
@@ -159,7 +159,7 @@ class YoloExplainer:
         self._kinds.append(self._candidates.repadded(row))
 
     def _about_strides(self, odd: list[int]) -> None:
-        """`odd` are the places in `from` whose strides differ from the main input's, which is taken to be right."""
+        """Explain a join of different strides. The main input is taken to be right, and the `odd` places wrong."""
         row, main = self._row, self._row.main_input
         levels = [self._model.level(number) for number in row.reads]
         wanted = levels[main]

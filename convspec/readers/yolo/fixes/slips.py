@@ -44,7 +44,7 @@ class RowSlips:
         self._patterns = Counter(map(self._pattern, self._rows))
 
     def ranked(self, numbers: Iterable[int]) -> list[RowSlip]:
-        """For the rows with these numbers, best first. Of equals, the last row comes first."""
+        """The slips in the rows with these numbers, likeliest first. Of equals, the last row comes first."""
         rows = [self._rows[number] for number in sorted(numbers, reverse=True)]
         found = [slip for row in rows for slip in self._arguments(row)] + list(self._indices(rows))
         return sorted((slip for slip in found if slip.score < 0), key=lambda slip: round(slip.score, 2))
@@ -52,7 +52,7 @@ class RowSlips:
     # What might have been meant
 
     def _indices(self, rows: list[Row]) -> Iterator[RowSlip]:
-        """The row above is the usual input. A wrong index also tends to leave the row that it meant unread."""
+        """Wrong indices that may have meant the row above: it is the usual input, or nothing else reads it."""
         unused = unused_rows(self._rows)
         nearest = self._budget.shortlist(rows, limits.FIX_ROWS)
         for row in (row for row in nearest if row.number - 1 not in row.reads):
@@ -93,7 +93,7 @@ class RowSlips:
             yield slip(row._replace(args=args), _SHIFT - _MISREAD * is_misread, why)
 
     def _shifted(self, row: Row) -> Iterator[tuple[list[Any], str]]:
-        """With one argument more or fewer at the front, which puts all the others in their places."""
+        """The arguments with one more or one fewer at the front, which puts all the others in their places."""
         args, takes_channels = row.args, self._file.argument(row, "c2", "in_channels") is not None
         if len(args) < 2:
             return

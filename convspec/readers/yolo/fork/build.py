@@ -73,7 +73,7 @@ class Fork:
         return [name for name, value in vars(self._module).items() if hasattr(value, "forward")]
 
     def build(self, file: ModelFile, scale: ModelScale, overrides: Mapping[str, int]) -> Construction:
-        """As training would. `overrides` may have `nc` and `channels`."""
+        """Build the model as training would. `overrides` may have `nc` and `channels`."""
         config, tried = _config(file, scale, overrides), []
         for kind in self._model_classes(config):
             tried.append(self._built(kind, copy.deepcopy(config), overrides.get("channels", file.channels), file.rows))
@@ -117,7 +117,7 @@ class Fork:
 
 
 def _module_name(parser: ProjectParser) -> str:
-    """A fork of YOLOv5 may train with a copy of `models.yolo`."""
+    """The module to import. A fork of YOLOv5 may train with a copy of `models.yolo`."""
     script = parser.root / "train.py"
     if parser.module != PACKAGE and script.is_file() and (found := _TRAINS_WITH.findall(script.read_text("latin-1"))):
         return str(found[-1])
@@ -125,7 +125,7 @@ def _module_name(parser: ProjectParser) -> str:
 
 
 def as_written(rows: Sequence[Row]) -> list[Row]:
-    """One for each row of the text. Of a row that takes several numbers, it is the last, with the first's `from`."""
+    """The rows of the text. One that takes several numbers has the last of them."""
     firsts = [row for row in rows if not row.continues]
     ends = [row.number - 1 for row in firsts[1:]] + [len(rows) - 1]
     return [row._replace(number=end) for row, end in zip(firsts, ends, strict=True)]
@@ -152,7 +152,7 @@ def _layers(model: Any, rows: Sequence[Row]) -> list[Any]:
 
 
 def _failed(model: Any, channels: int, error: BaseException, parse: Any, rows: Sequence[Row]) -> Construction:
-    """The row to blame is the one that the parser was at, or that the trial run was in."""
+    """What a constructor left when it raised. The row to blame is the one that the parser or the trial run was at."""
     frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
     if hasattr(model, "model"):
         layers = _layers(model, rows)
@@ -167,7 +167,7 @@ def _failed(model: Any, channels: int, error: BaseException, parse: Any, rows: S
 
 
 def _raise_if_not_its_fault(error: BaseException) -> None:
-    """A missing package, file, download or GPU says nothing about the model."""
+    """Raise `Unreadable` for a missing package, file, download or GPU, which says nothing about the model."""
     if isinstance(error, ModuleNotFoundError):
         raise Unreadable(f"it needs `{error.name}`, which {sys.executable} cannot import") from None
     if isinstance(error, OSError) or re.search(r"(?i)\b(cuda|nvidia|gpu)\b|implement\w* on (the )?cpu", str(error)):

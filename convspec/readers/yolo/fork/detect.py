@@ -61,7 +61,7 @@ def installed_parsers() -> list[ProjectParser]:
 
 
 def _up_to_the_top(start: Path) -> list[Path]:
-    """No further than the top of a Git repository."""
+    """A folder and those above it, no further than the top of a Git repository."""
     folders = [start, *start.parents]
     top = next((index for index, folder in enumerate(folders) if os.path.exists(folder / ".git")), len(folders))  # noqa: PTH110
     return folders[: top + 1]
@@ -80,7 +80,7 @@ def with_signs(file: ModelFile) -> ModelFile:
 def _with_sign(
     file: ModelFile, what: str, span: Span, stock: str, row: Row | None = None, declaration: str | None = None
 ) -> ModelFile:
-    """`what` says how the file is read, and `stock` what the stock parser would do."""
+    """The file with one more warning. `what` says how it is read, and `stock` what the stock parser would do."""
     help = [*file.run_code_help]
     if row and declaration:
         help.append(f'or write `"{shortened(row.module)}" = "{declaration}"` under `[tool.convspec.modules]`')
@@ -102,7 +102,7 @@ def _other_keys(file: ModelFile) -> ModelFile:
 
 
 def _numbered_backbone(file: ModelFile) -> ModelFile:
-    """One unknown row is the whole backbone, and the indices count each of its outputs."""
+    """Allow for one unknown row that is the whole backbone, where the indices count each of its outputs."""
     rows = file.rows
     lacking = max(rows[-1].indices) - (len(rows) - 2)  # a head nearly always reads the row above it
     first_join = next((row.number for row in rows if len(row.indices) > 1), len(rows))
@@ -116,7 +116,7 @@ def _numbered_backbone(file: ModelFile) -> ModelFile:
 
 
 def second_input(file: ModelFile) -> ModelFile:
-    """Two-stream forks begin the backbone again, with a negative `from` that stands for the other image."""
+    """Allow for a two-stream fork, which begins the backbone again with a negative `from` for the other image."""
     first = file.rows[0]
     for row in file.rows[1:]:
         is_copy = (
@@ -135,7 +135,7 @@ def _names_unknown_modules(file: ModelFile) -> bool:
 
 
 def other_arguments(file: ModelFile) -> ModelFile:
-    """Rows of a stock module that are written for another one of its name. They count as unknown."""
+    """Count as unknown the rows of a stock module that are written for another module of its name."""
     usual = file.repository.modules
     for name in dict.fromkeys(row.module for row in file.rows if file.module(row) is usual.get(row.module, ())):
         suspects = _suspects(file, [row for row in file.rows if row.module == name])
@@ -150,7 +150,7 @@ def other_arguments(file: ModelFile) -> ModelFile:
 
 
 def _declaration(file: ModelFile, name: str) -> str | None:
-    """One with which the file has no error."""
+    """A declaration of the module with which the file has no error."""
     for words in (f"like {name}", "like Conv", "like C2f", declared.KEEPS):
         known = file.with_modules(declared.declared_modules({"modules": {name: words}}, file.repository))
         if lowered(known, file.scales[0], {}).first_failing_row() is None:
@@ -159,7 +159,7 @@ def _declaration(file: ModelFile, name: str) -> str | None:
 
 
 def _suspects(file: ModelFile, rows: Sequence[Row]) -> list[Row]:
-    """Of the rows of one module."""
+    """Those of one module's rows that may be written for a fork's module of that name."""
     module = file.module(rows[0])
     assert module is not None
     refused = [row for row in rows if _is_refused(row, module.signature)]
@@ -180,7 +180,7 @@ def _suspects(file: ModelFile, rows: Sequence[Row]) -> list[Row]:
 
 
 def _is_refused(row: Row, signature: Signature) -> bool:
-    """Strings are left aside, since they may be names."""
+    """Whether the stock module would refuse the arguments. Strings are left aside, since they may be names."""
     given = [pair for pair in zip(signature.parameters, row.args, strict=False) if not isinstance(pair[1], str)]
     is_long = len(row.args) > signature.fewest and not signature.takes(len(row.args))
     return is_long or not all(
@@ -189,7 +189,7 @@ def _is_refused(row: Row, signature: Signature) -> bool:
 
 
 def _has_extra_arguments(file: ModelFile, row: Row) -> bool:
-    """Unless they come of a known slip: the input's channels written first, or anchors for a head without any."""
+    """Whether it has too many, other than by a known slip: its input's channels first, or anchors for a head."""
     module = file.module(row)
     if module is None or module.signature.takes_more or len(row.args) <= len(module.signature.parameters):
         return False
@@ -198,14 +198,14 @@ def _has_extra_arguments(file: ModelFile, row: Row) -> bool:
 
 
 def _is_written_like_conv(file: ModelFile, row: Row, names: Sequence[str]) -> bool:
-    """With a kernel second, where the stock parser supplies no channels and so wants the output's."""
+    """Whether it has a kernel second, where the stock parser supplies no channels and so wants the output's."""
     module = file.module(row)
     is_bare = row.module in names and module is not None and not module.given_channels
     return is_bare and len(row.args) > 1 and is_integer(row.args[0], 16) and row.args[1] in _KERNELS
 
 
 def _has_unscaled_channels(file: ModelFile, row: Row) -> bool:
-    """Channels that forks scale by the width, and the stock parser does not."""
+    """Whether it has channels that forks scale by the width, and the stock parser does not."""
     groups = next(
         (value for one, value in zip(file.parameters(row), row.args, strict=False) if one.name == "groups"), 1
     )

@@ -57,7 +57,7 @@ class ForkYolo(Yolo):
         return found and found._replace(span=found.span or self.file.keys.span("backbone"))
 
     def explain(self, failure: Requirement, example: Mapping[str, int]) -> Diagnostic | None:
-        """In the terms of the rows. Every fix is tried with the fork's code."""
+        """A failure in the terms of the rows. Every fix is tried with the fork's code."""
         row, need, outputs = self.file.rows[row_of(failure.layer)], failure.need, self.model.outputs
         inputs = [outputs[number].tensors[0] for number in row.reads if number in outputs]
         lengths = {length for x in inputs for length in size(x)}
@@ -81,7 +81,7 @@ class ForkYolo(Yolo):
         return Diagnostic("unknown-name", message, row.spans["module"], layer=str(row.number), help=(help,))
 
     def _by_the_stock_rules(self, row: Row, example: Mapping[str, int]) -> Diagnostic | None:
-        """They say more than an exception does. They are believed if they fail at the same row, and their fix works."""
+        """The stock rules' finding, which says more than an exception: if it is at this row, and its fix works."""
         stock = Yolo(self.file._replace(traces=None), self.scale, self.checker, []).with_settings(self.settings)
         for found in stock.graph.requirements:
             if found.condition is False and row_of(found.layer) == row.number:
@@ -91,7 +91,7 @@ class ForkYolo(Yolo):
 
 
 class _CodeExplainer(YoloExplainer):
-    """For a failure inside a module's own code."""
+    """Explains a failure inside a module's own code."""
 
     _model: TracedModel
 
@@ -113,7 +113,7 @@ class _CodeExplainer(YoloExplainer):
         return any(one.condition is False for one in free.builder.graph.requirements)
 
     def _about_arguments(self) -> None:
-        """Most often, channels are written out and have not kept up with the row above."""
+        """Pick the fixes to try. Most often, channels are written out and have not kept up with the row above."""
         row, candidates = self._row, self._candidates
         first, source = self._network.file.parameters(row)[:1], self._model.outputs.get(row.reads[0] or 0)
         if row.repeats > 1:
@@ -128,7 +128,7 @@ class _CodeExplainer(YoloExplainer):
 
 
 def with_its_code(file: ModelFile, parser: ProjectParser, *, is_its_own: bool) -> ModelFile:
-    """Raises `Unreadable`. A parser that is only installed need not be the file's, unless it takes every row."""
+    """The file, to be read by this parser. Raises `Unreadable`, also if one that is only installed refuses a row."""
     with users_code(f"importing {shown(str(parser.file))}"):
         fork = Fork(parser)
     from convspec.readers.yolo.fork.traced import ForkModels, image_count  # only now is PyTorch known to be there
@@ -149,7 +149,7 @@ def with_its_code(file: ModelFile, parser: ProjectParser, *, is_its_own: bool) -
 
 
 def _numbers(file: ModelFile, built: Construction) -> dict[str, Module]:
-    """The parser leaves each row's number in `i`. One that skips some has given them to the row's further outputs."""
+    """Rules for the rows that take several numbers, which show as gaps in the `i` that the parser gives each module."""
     numbers = [getattr(layer, "i", place) for place, layer in enumerate(built.layers)]
     counts = {
         row.module: end - start for row, start, end in zip(as_written(file.rows), [-1, *numbers], numbers, strict=False)
@@ -159,7 +159,7 @@ def _numbers(file: ModelFile, built: Construction) -> dict[str, Module]:
 
 
 def _module(kind: Any) -> Module:
-    """No rule, but names for a row's arguments, from which fixes are guessed. Each is tried with the fork's code."""
+    """A fork's class as a module with no rule. It names a row's arguments, from which fixes are guessed."""
     found = [
         one for one in inspect.signature(kind.__init__).parameters.values() if one.kind is one.POSITIONAL_OR_KEYWORD
     ]

@@ -178,7 +178,7 @@ class TracedModel(LoweredModel):
         return row, new
 
     def _at_its_row(self, found: Diagnostic) -> Diagnostic:
-        """One that names no module is about the row at which the trace ended."""
+        """A finding of the trace, moved to its row. One that names no module is about the row at which that ended."""
         row = self._placed(found.layer or "", self._rows[max(self.hooked.given, default=0)])[0]
         place = faults.place(Origin(found.span))
         message = f"{row}: {found.message}{'' if place in found.message else ',' + place}"
@@ -217,13 +217,13 @@ class TracedModel(LoweredModel):
             graph.outputs = {"output": block.outputs[0]}
 
     def _keep_outputs(self, numbers: range, tensors: tuple[Tensor, ...]) -> None:
-        """A row that takes several numbers gives its last maps to the last of them."""
+        """Note a row's outputs. One that takes several numbers gives its last maps to the last of them."""
         each = [(y,) for y in tensors] if len(numbers) > 1 else [tensors]
         for number, own in zip(numbers[::-1], each[::-1], strict=False):
             self.outputs[number] = RowOutput(own, channels(own[0]), pieces=len(own) > 1)
 
     def _count_parameters(self, block: Block, module: Any) -> None:
-        """A row has those that only training uses too."""
+        """Add to a row the parameters that only training uses, which the trace has not met."""
         nodes = [node for node in block.nodes() if node.params is not None and not node.shares]
         if nodes and isinstance(counted := block.params, int):
             nodes[-1].extra_params = (
@@ -231,7 +231,7 @@ class TracedModel(LoweredModel):
             )
 
     def _refuse(self, built: Construction) -> None:
-        """The model cannot be built. If the trace has found why, that says more than the exception."""
+        """Record that the model cannot be built, unless the trace has found why, which says more than the exception."""
         graph = self.builder.graph
         error, row = built.error, self._rows[-1 if built.failed_at is None else built.failed_at]
         assert error is not None
@@ -253,7 +253,7 @@ class TracedModel(LoweredModel):
     # Strides
 
     def level(self, number: int | None) -> Level | None:
-        """From how a row's height grows with the image's."""
+        """A row's stride, from how its height grows with the image's."""
         if not self._settings.keys().isdisjoint("HW"):
             free = {name: value for name, value in self._settings.items() if name not in ("H", "W")}
             return self._traces.model(self.file, self.scale, free).level(number)
@@ -266,7 +266,10 @@ class TracedModel(LoweredModel):
 
 
 def _with_usual_sizes(trace: Callable[..., TracedModel]) -> TracedModel:
-    """Many modules need a map of some size, or have a table for at most so many positions. That is only a warning."""
+    """Trace the model, and narrow its claim with a warning if it works only at the usual sizes.
+
+    Many modules need a map of some size, or have a table for at most so many positions.
+    """
     whole = trace()
     graph = whole.builder.graph
     is_open = graph.claims.keys() >= {"H", "W"} and not any(one.condition is False for one in graph.requirements)

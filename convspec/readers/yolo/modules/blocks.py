@@ -54,7 +54,7 @@ def c3_block(call: RowCall, x: Tensor, c2: Size, hidden: Size, n: int, inner: In
 
 
 def require_groups(call: RowCall, c: int, g: int, n: int = 1) -> None:
-    """Some modules first build plain bottlenecks, only to replace them. `g` must suit those too."""
+    """Require that `g` suits the plain bottlenecks which some modules first build, only to replace them."""
     call.require(
         n <= 0 or divisible(c, g),
         f"{c} hidden channels do not divide into {g} groups",

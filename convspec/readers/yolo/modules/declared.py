@@ -85,7 +85,7 @@ def _like(model: Module) -> Module:
 
 
 def _signature(defaults: Mapping[str, Any]) -> Signature:
-    """As in the parser's own modules, `c2` is scaled by the width and `n` takes the repeats."""
+    """The arguments of a block or a plugin. As in stock modules, `c2` is scaled and `n` takes the repeats."""
     parameters = (Parameter(key, WIDTH if key == "c2" else ANYTHING, value) for key, value in defaults.items())
     return Signature(tuple(one for one in parameters if one.name != "n"), takes_repeats="n" in defaults)
 

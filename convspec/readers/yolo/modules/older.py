@@ -71,7 +71,7 @@ def mixed_kernels(
 
 
 def _equal_channels(c2: int, count: int) -> list[int] | None:
-    """None if the shares hang on rounding errors."""
+    """Each kernel's equal share of the channels. None if the shares hang on rounding errors."""
     if count > _MOST_MIXED_KERNELS or c2 > _MOST_MIXED_CHANNELS:
         return None
     ends = [share * (c2 - 1) // count + 1 for share in range(1, count + 1)]
@@ -79,7 +79,7 @@ def _equal_channels(c2: int, count: int) -> list[int] | None:
 
 
 def _equal_weights(c2: int, kernels: Sequence[int]) -> list[int] | None:
-    """Each share is rounded by itself. None if one ends in a half, where a rounding error decides."""
+    """The channels that give each kernel as many weights. None if a share ends in a half, so rounding errors decide."""
     parts = [Fraction(1, k * k) for k in kernels]
     whole = sum(parts)
     shares = [c2 * part / whole for part in parts]
@@ -90,7 +90,7 @@ def _equal_weights(c2: int, kernels: Sequence[int]) -> list[int] | None:
 
 
 def anchors_per_level(call: RowCall, anchors: Any, inputs: int, groups: int = 1) -> int:
-    """A head with several groups of inputs, each with one for every level, lets any further ones pass."""
+    """Check `anchors` against the inputs, and give the count for a level. After several `groups`, further ones pass."""
     if is_integer(anchors, 1):
         return int(anchors)
     nested = is_list(anchors) and all(is_list(level) and all(map(is_number, level)) for level in anchors)

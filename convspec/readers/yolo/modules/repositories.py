@@ -79,7 +79,7 @@ def _head_fits(candidate: YoloRepository, rows: Sequence[Row]) -> bool:
 
 
 def _has_code_for_number(candidate: YoloRepository, rows: Sequence[Row]) -> bool:
-    """YOLOv7's `Conv` has its activation where the others have a dilation."""
+    """Whether a `Conv` has an activation where this repository wants a dilation, as YOLOv7's files do."""
     if candidate.modules["Conv"].signature.position("d") is None:
         return False
     return any(row.module == "Conv" and len(row.args) == 6 and not values.is_integer(row.args[5]) for row in rows)

@@ -97,7 +97,7 @@ Keypoints = Annotated[Any, ArgumentType("`[points, values]`, with 2 or 3 values"
 
 
 def type_of(annotation: Any) -> ArgumentType:
-    """Of an annotation, or of a type itself."""
+    """The type that an annotation holds. A type stands for itself."""
     found: ArgumentType = ANYTHING if annotation is Any else getattr(annotation, "__metadata__", [annotation])[0]
     return found
 

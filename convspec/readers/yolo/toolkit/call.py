@@ -239,7 +239,7 @@ class RowCall(RuleContext):
     def require_valid(
         self, holds: bool, message: str, option: str, help: str | None = None, about: object = None
     ) -> None:
-        """For what the row must be written like, whatever the sizes."""
+        """Require something of how the row is written, whatever the sizes."""
         self.require(holds, message, rule="schema", option=option, help=help, about=about)
 
     def refuse(self, rule: str, message: str, option: str, help: str | None = None, about: object = None) -> NoReturn:
@@ -289,7 +289,7 @@ class RowCall(RuleContext):
         self.require(equal(channels(x), c2), message, option="c2", about=KeptChannels())
 
     def require_in_channels(self, x: Tensor, count: int, option: str) -> None:
-        """For input channels that are written out in `args`."""
+        """Require that input channels which are written out in `args` are those of `x`."""
         have = channels(x)
         message = f"`{option}` says that {count} channels come in, but {have} do"
         self.require(equal(have, count), message, option=option, about=WrittenChannels(have))

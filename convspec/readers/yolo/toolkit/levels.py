@@ -36,7 +36,7 @@ class Levels:
         """For a row of unknown size: the level that a later join needs it to have, and that join's row."""
 
     def of(self, tensor: Tensor) -> Level | None:
-        """None for a map whose size does not follow the image's."""
+        """A map's level. None if its size does not follow the image's."""
         level = self.found.get(tensor)
         while level and level.base is not None and level.base in self.ties:
             outer = self.ties[level.base][0]
