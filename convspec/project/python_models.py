@@ -118,7 +118,7 @@ def _report(
 ) -> Report:
     """In the worker."""
     from convspec.readers.models import building
-    from convspec.readers.python import raised
+    from convspec.readers.python import raised, skipped
 
     path = model.target.place
     with ExitStack() as stack:
@@ -127,6 +127,7 @@ def _report(
             with raised.on_demand():
                 built = building.built(model, source, options, unsaved, stack)
                 report = apply(built.network)
+                skipped.review(built.importer.scripts.values(), execution := built.importer.execution)
         except Exception as error:
             if built and isinstance(error, UsageError):  # of the command, not of this model
                 raise
@@ -135,7 +136,7 @@ def _report(
             if model.is_guess and isinstance(error, building.Incomplete | raised.NotRun):
                 return Report(path, unchecked=(getattr(error, "clause", str(error)),))
             return failure(path, error)
-        assumed, doubts = (*built.assumed, *built.execution.assumed), built.execution.doubts
+        assumed, doubts = (*built.assumed, *execution.assumed), execution.doubts
         notes = (*(f"convspec assumed {each}" for each in assumed), *doubts)
         found = (each._replace(notes=(*each.notes, *notes * (each.severity == "error"))) for each in report.diagnostics)
         if doubts:

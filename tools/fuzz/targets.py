@@ -89,7 +89,7 @@ def python(data):
         tree = python_source.parse(source)
         suppressions_in(source)
         dataflow = DataFlow(tree, "", {})
-        for step in steps(tree.body, dataflow.lookup):
+        for step in steps(tree.body, dataflow):
             dataflow.written_by(step)
             dataflow.reaches_out(step)
         for model in models_of(Target(source.path), source):

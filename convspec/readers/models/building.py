@@ -20,7 +20,6 @@ from convspec.readers.models import declarations
 from convspec.readers.models.declarations import Declaration
 from convspec.readers.models.finding import PythonModel
 from convspec.readers.python import standins
-from convspec.readers.python.execution import Execution
 from convspec.readers.python.importing import Importer
 from convspec.readers.python.raised import users_code
 from convspec.readers.python.target import CodeOptions
@@ -40,7 +39,7 @@ class BuiltModel(NamedTuple):
     title: str
     assumed: tuple[str, ...]
     """What nobody said of its input, each as a phrase."""
-    execution: Execution
+    importer: Importer
     """It has more to say once `forward` has run."""
 
 
@@ -80,7 +79,7 @@ def built(
     if claims:
         network = network.changed(claims={**declared.claims, **inputs.claims_of(claims, network.names())})
     network = network.changed(path=model.target.place, source=source, rebuild=rebuild)
-    return BuiltModel(network, title, assumed, importer.execution)
+    return BuiltModel(network, title, assumed, importer)
 
 
 def _prepared(

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from convspec.readers.python.effects import Effects, Function, dotted, running
+from convspec.readers.python.effects import Effects, Function, Resolver, dotted, running
 from convspec.readers.python.source import Definition, defined_name, statements
 
 _BASE = re.compile(r"\w*((?<!Data)Module|Sequential|Model|Net\w*|Transformer)")
@@ -62,7 +62,7 @@ def _method(node: ast.ClassDef, name: str) -> ast.FunctionDef | None:
 
 
 def _makes_a_model(name: str, node: ast.stmt, known: Mapping[str, list[ast.stmt]], used_as_one: set[str]) -> bool:
-    if isinstance(node, Function) and Effects(node.body, lambda _: None).work:
+    if isinstance(node, Function) and Effects(node.body, Resolver()).work:
         return False
     # Calling a variable runs the model that it holds.
     makers = [each for each in _makers(node) if each not in known or isinstance(known[each][0], Definition)]

@@ -1,18 +1,18 @@
-"""Which steps of a file write each of its globals. It is filled in as the file is imported."""
+"""Which steps of a file write each of its globals, and what its names refer to. Importing the file fills it in."""
 
 from __future__ import annotations
 
 import ast
 import importlib.util
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from types import ModuleType
 from typing import NamedTuple
 
 from convspec.folders import is_installed
 from convspec.readers.python import effects
-from convspec.readers.python.effects import Function, Mutation, Summary, running, whole_uses, words
+from convspec.readers.python.effects import Function, Mutation, Resolver, Summary, dotted, running, whole_uses, words
 from convspec.readers.python.source import Definition, statements
 from convspec.readers.python.steps import STAR, Import, ScriptStep
 
@@ -25,7 +25,18 @@ class GlobalWrite(NamedTuple):
     """The module that has the name, if the step is `from module import *`."""
 
 
-class DataFlow:
+class OwnFunction(NamedTuple):
+    """The user's own code that a call runs."""
+
+    dataflow: DataFlow
+    """Of the file that defines it."""
+    node: Function
+    is_method: bool = False
+    makes: ast.ClassDef | None = None
+    """The class, if the call is of one and this is its `__init__`."""
+
+
+class DataFlow(Resolver):
     def __init__(self, tree: ast.Module, package: str, others: Mapping[str, DataFlow]) -> None:
         """`others` are those of the user's files, by the names of their modules."""
         self.writes: dict[str, list[GlobalWrite]] = {}
@@ -46,7 +57,10 @@ class DataFlow:
         self._functions = {each.name: each for each in every if isinstance(each, Function)}
         self._classes = [each for each in every if isinstance(each, ast.ClassDef)]
         self._methods = {each.name: each for cls in self._classes for each in cls.body if isinstance(each, Function)}
-        self._summaries: dict[Function, Summary | None] = {}
+        self._summaries: dict[Function, Summary] = {}
+        self._lambdas: dict[ast.Lambda, Function] = {}
+        self._callables: dict[str, list[ast.Call]] = {}
+        """For a variable that holds functions: a call of each, with the arguments that `partial` has given it."""
 
     def written_by(self, step: ScriptStep) -> list[tuple[str, GlobalWrite]]:
         """To be asked once of each step, in order."""
@@ -63,13 +77,11 @@ class DataFlow:
             self._hold(name, objects | taken | (set() if is_replaced else held([name])))
         writes = [(name, GlobalWrite(step)) for name in found.binds]
         match node:
+            case ast.Assign([ast.Name(name)], value):
+                self._callables[name] = self._functions_in(value)
             case ast.Expr(ast.Call(ast.Attribute(ast.Name(name), "eval"))):  # a later statement may call the model
                 writes.append((name, GlobalWrite(step, Mutation(name, "training"))))
         for change in found.changes:
-            if change.is_inner:
-                inside = taken if change.name == effects.NEW else held([change.name]) - before([change.name])
-                writes += ((name, GlobalWrite(step, change)) for name, each in self._objects.items() if each & inside)
-                continue
             is_sure = change.is_sure and change.name not in self._libraries  # as with `os.remove(...)`
             reached = self._sharing(change.name, self._held if is_sure else self._objects)
             writes += ((name, GlobalWrite(step, change._replace(is_sure=is_sure))) for name in reached)
@@ -99,7 +111,7 @@ class DataFlow:
         return (
             bool(step.effects.reaches_out)
             or not changed.isdisjoint({effects.GLOBALS, *self._imported} - self._libraries.keys())
-            or step.sets_up(self._libraries)
+            or step.sets_up(self)
             or STAR in step.calls
             or (isinstance(step.node, ast.Try) and any(is_own(self.module_of(each)) for each in imports))
         )
@@ -123,36 +135,91 @@ class DataFlow:
             if not is_own(full):
                 self._libraries[name] = full
 
-    def lookup(self, path: Sequence[str], depth: int = 0) -> Summary | None:
-        """Of the user's own function or constructor, or of a method of that name in any of the user's classes."""
-        first, *rest = path
+    # What its names refer to
+
+    def library_name(self, node: ast.AST) -> str:
+        first, *rest = dotted(node)
+        return ".".join([self._libraries[first], *rest]) if first in self._libraries else ""
+
+    def origins(self, node: ast.AST) -> list[tuple[DataFlow, str]]:
+        """The globals in others of the user's files that a dotted name may stand for."""
+        first, *rest = dotted(node)
+        imports = [self._imported[first]] if first in self._imported else [f"{each}.{first}" for each in self.stars]
+        places = (".".join([each, *rest]).rpartition(".") for each in imports if first not in self._libraries)
+        return [(self._others[module], name) for module, _, name in places if module in self._others]
+
+    def own_function(self, function: ast.expr, depth: int = 0) -> OwnFunction | None:
+        """A method goes by its name alone, in any of the user's classes."""
+        if isinstance(function, ast.Lambda):
+            return OwnFunction(self, self._lambdas.setdefault(function, _as_function(function)))
+        first, *rest = path = dotted(function)
         if not rest and first in self._functions:
-            return self._summary(self._functions[first])
+            return OwnFunction(self, self._functions[first])
         for cls in (each for each in self._classes if [each.name] == path):
-            methods = {each.name: each for each in cls.body if isinstance(each, Function)}
-            if "__init__" in methods and (found := self._summary(methods["__init__"])):
-                return effects.of_constructor(found, is_model=bool(cls.bases))
+            if methods := [each for each in cls.body if isinstance(each, Function) and each.name == "__init__"]:
+                return OwnFunction(self, methods[-1], makes=cls)
         if first in self._libraries or depth > len(self._others):
             return None
-        for origin in (
-            [self._imported[first]] if first in self._imported else [f"{each}.{first}" for each in self.stars]
-        ):
-            module, _, name = ".".join([origin, *rest]).rpartition(".")
-            if module in self._others and (found := self._others[module].lookup([name], depth + 1)):
-                return found._replace(is_elsewhere=True)
+        for other, name in self.origins(function):
+            if found := other.own_function(ast.Name(name), depth + 1):
+                return found
         if rest and rest[-1] not in ("train", "eval"):  # every PyTorch module has those
-            for dataflow in (self, *self._others.values()):
-                if (method := dataflow._methods.get(rest[-1])) and (found := dataflow._summary(method)):
-                    return found._replace(is_method=True, is_elsewhere=dataflow is not self)
+            for each in (self, *self._others.values()):
+                if method := each._methods.get(rest[-1]):
+                    return OwnFunction(each, method, is_method=True)
         return None
 
-    def _summary(self, function: Function) -> Summary | None:
+    def summary_of(self, function: ast.expr) -> Summary | None:
+        if (own := self.own_function(function)) is None:
+            return None
+        found = own.dataflow._summary(own.node)._replace(is_method=own.is_method, is_elsewhere=own.dataflow is not self)
+        if own.makes is None:
+            return found
+        new, *parameters = found.parameters or [""]
+        changes = frozenset(each for each in found.changes if each.is_sure and each.name != new)
+        work = None if own.makes.bases else found.work  # building a model is never taken for work
+        return found._replace(parameters=parameters, changes=changes, work=work)
+
+    def _summary(self, function: Function) -> Summary:
         if function not in self._summaries:
             self._summaries[function] = Summary(())  # for a function that calls itself
-            found = effects.summary(function, self.lookup)
+            found = effects.summary(function, self)
             own = frozenset(each for each in found.changes if each.name not in self._libraries)
             self._summaries[function] = found._replace(changes=own)
         return self._summaries[function]
+
+    def direct_calls(self, call: ast.Call) -> list[ast.Call]:
+        match call:
+            case ast.Call(ast.Attribute(receiver, "apply"), [function, *_]) if not self.own_function(call.func):
+                call = ast.Call(function, [receiver], [])
+            case ast.Call(ast.Name("map" | "filter"), [function, *arguments]):
+                call = ast.Call(function, arguments, [])
+        held = self._functions_in(call.func)
+        return [ast.Call(x.func, x.args + call.args, x.keywords + call.keywords) for x in held] or [call]
+
+    def callbacks(self, call: ast.Call) -> list[ast.Call]:
+        return self._functions_in(ast.Tuple([*call.args, *(each.value for each in call.keywords)]))
+
+    def _functions_in(self, value: ast.expr | None) -> list[ast.Call]:
+        """The functions that a value may be or hold, each as a call with the arguments that it has already."""
+        match value:
+            case ast.Name(name) if self._callables.get(name):
+                return self._callables[name]
+            case ast.Lambda() | ast.Name() | ast.Attribute() if own := self.own_function(value):
+                return [] if own.makes or own.is_method else [ast.Call(value, [], [])]
+            case ast.Call(function, [first, *given], keywords) if dotted(function)[-1] == "partial":
+                return self.direct_calls(ast.Call(first, given, keywords))
+            case ast.Subscript(inner):
+                return self._functions_in(inner)
+            case ast.Tuple(items) | ast.List(items) | ast.Dict(_, items):
+                return [each for item in items for each in self._functions_in(item)]
+            case ast.IfExp(_, one, other):
+                return self._functions_in(one) + self._functions_in(other)
+        return []
+
+
+def _as_function(node: ast.Lambda) -> Function:
+    return ast.FunctionDef("<lambda>", node.args, [ast.Return(node.body)], [])
 
 
 def is_own(module: str) -> bool:

@@ -5,55 +5,72 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple, TypeAlias, TypeGuard
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple, TypeAlias
 
 from convspec.readers.python.source import Definition
 
 Function: TypeAlias = ast.FunctionDef | ast.AsyncFunctionDef
-Lookup: TypeAlias = Callable[[Sequence[str]], "Summary | None"]
-"""Finds the user's own function or method that a dotted name calls."""
 
 # Each of these is matched against the last name of what is called.
 _TRAINS = re.compile("backward|fit|fit_generator|train_on_batch|apply_gradients|zero_grad")
 _LOADS = re.compile(r"(?i)\w*(datasets?|data_?loaders?|image_?folder|_from_directory)|(get|load)_(data|loaders?)")
-_CHANGES = re.compile(
+CHANGES = re.compile(
     "append|extend|insert|add|update|setdefault|pop|remove|clear|sort|reverse|half|float|double|bfloat16|build"
     r"|(add|set|merge|replace|register|read)_\w+|register|read|__setattr__|__setitem__"
 )
-_LEAVES = re.compile(
+LEAVES = re.compile(
     r"(?i)to|cuda|cpu|eval|close|freeze|defrost|step|(load|save)_(state_dict|weights)|share_memory|seed|\w+_"
     r"|\w*(print|log|save|dump|write|show|plot|summary|export|init|watch|compile|train|test|eval|valid|predict|info"
-    r"|debug|warn|help|fit|profile|flops|trace|check|assert|graph|dirs)\w*"
+    r"|debug|warn|help|fit|profile|flops|trace|check|assert|graph|dirs)\w*|set_(struct|readonly)"
 )
-_GIVES_A_PART = re.compile(
+GIVES_A_PART = re.compile(
     r"(named_)?(modules|children)|get(_submodule|_layer)?|items|values|setdefault|to|cuda|cpu|eval|train|half|float"
     r"|add_\w+|getattr|vars|enumerate|zip|reversed|list|iter|next|sorted"
 )
-_CHANGES_AND_GIVES = ("add_", "pop", "setd", "regist", "update", "merge_")
+# Where their result is kept, these make a new object.
+_MAY_COPY = re.compile(r"add|sort|half|float|double|bfloat16|to|build|read\w*")
 _DTYPE = re.compile(r"b?float\d*|half|double|\w*dtype")
-_NOT_OF_SHAPES = {"requires_grad", "trainable", "grad", "data"}
+NOT_OF_SHAPES = {"requires_grad", "trainable", "grad", "data"}
 
 GLOBALS = "globals()"
 """Stands for a variable, in a change to the table of globals itself."""
-NEW = "new object"
-"""Stands for a variable, in a change that a constructor makes. The object may hold whatever the statement hands on."""
 
 
 class Mutation(NamedTuple):
+    """A change to an object in place."""
+
     name: str
     """Of the variable that holds the object."""
     key: str | None = None
     """Its attribute or item that is changed, if it is only that one."""
     is_sure: bool = True
-    is_inner: bool = False
-    """The change is to an object that the variable's holds, as with `trainer.model.fc = ...`, whose key is `fc`."""
+
+
+class Resolver:
+    """Tells what a call's function is. This one knows nothing; a file's `DataFlow` knows its definitions."""
+
+    def summary_of(self, function: ast.expr) -> Summary | None:
+        """None unless it is the user's own."""
+        return None
+
+    def library_name(self, node: ast.AST) -> str:
+        """Its full name if it is a library's, such as `torch.nn.Conv2d`. Otherwise empty."""
+        return ""
+
+    def direct_calls(self, call: ast.Call) -> list[ast.Call]:
+        """The calls that it stands for: `model.apply(f)` is `f(model)`, and `g(x)` after `g = f` is `f(x)`."""
+        return [call]
+
+    def callbacks(self, call: ast.Call) -> list[ast.Call]:
+        """A call of each lambda, partial and function of the user's that it hands on, which may come at any time."""
+        return []
 
 
 class Effects:
     """Of one statement, or of a function's body."""
 
-    def __init__(self, nodes: Sequence[ast.AST], lookup: Lookup) -> None:
+    def __init__(self, nodes: Sequence[ast.AST], resolver: Resolver) -> None:
         self.binds: set[str] = set()
         self.changes: set[Mutation] = set()
         self.parts: dict[str, set[str]] = {}
@@ -62,7 +79,7 @@ class Effects:
         """`trains` or `loads data`."""
         self.reaches_out: set[str] = set()
         """The globals that it changes in others of the user's files."""
-        self._lookup = lookup
+        self._resolver = resolver
         every = list(running(nodes))
         bare = {node.value for node in every if isinstance(node, ast.Expr)}
         for node in every:
@@ -82,11 +99,8 @@ class Effects:
             case ast.alias(name, asname) if name != "*":
                 self.binds.add(asname or name.partition(".")[0])
             case ast.Attribute(ctx=ast.Store() | ast.Del()) | ast.Subscript(ctx=ast.Store() | ast.Del()):
-                if _NOT_OF_SHAPES.isdisjoint(dotted(node)[1:][-1:]) or len(dotted(node)) == 2:
+                if NOT_OF_SHAPES.isdisjoint(dotted(node)[1:][-1:]) or len(dotted(node)) == 2:
                     self._change(node)
-                    self.changes.update(
-                        Mutation(x, key, False, True) for key in dotted(node)[2:3] for x in holders(node)
-                    )
             case ast.AugAssign(ast.Name() as target, ast.Add() | ast.BitOr(), value) if type(value) is not ast.Constant:
                 self._change(target)  # as it does to a list or a dict
             case ast.Assign(targets, value):
@@ -94,7 +108,8 @@ class Effects:
             case ast.AnnAssign(target, _, value) | ast.For(target, value) | ast.comprehension(target, value) if value:
                 self._note_parts([target], value)
             case ast.Call():
-                self._call(node, is_bare=is_bare)
+                for call in self._resolver.direct_calls(node):
+                    self._call(call, is_bare=is_bare or dotted(node.func)[-1] == "apply")
 
     def _note_parts(self, targets: Iterable[ast.expr], value: ast.expr) -> None:
         for target in targets:
@@ -114,39 +129,38 @@ class Effects:
             self.work = "trains"
         elif _LOADS.fullmatch(name) or "datasets" in owner or "download" in keywords:
             self.work = self.work or "loads data"
-        if name == "apply" and receiver and arguments:  # it calls the function on every part
-            own, arguments = self._lookup(dotted(arguments[0])), receiver
-            if own is None and not _LEAVES.fullmatch(dotted(call.args[0])[-1]):
-                self._change(receiver[0], is_sure=False)
-        else:
-            own = self._lookup(path)
-            arguments = [*receiver, *arguments] if own and own.is_method else arguments
-        if own:
-            self._take_on(own, dict(zip(own.parameters, arguments, strict=False)) | keywords)
-        if own and not own.is_method:
-            return
+        for callback in self._resolver.callbacks(call):
+            if own := self._resolver.summary_of(callback.func):
+                unsure = frozenset(each._replace(is_sure=False) for each in own.changes)
+                self._take_on(own._replace(changes=unsure, work=own.work if own.binds else None), callback.args, {})
+        if own := self._resolver.summary_of(call.func):
+            self._take_on(own, [*receiver, *arguments] if own.is_method else arguments, keywords)
+            if not own.is_method:
+                return
         is_bare |= "inplace" in keywords
         is_cast = name == "to" and any(map(_DTYPE.fullmatch, words(call)))
+        is_change = (is_cast or CHANGES.fullmatch(name)) and (is_bare or not _MAY_COPY.fullmatch(name))
         if arguments and (name in ("setattr", "delattr") or (path == ["next"] and isinstance(arguments[0], ast.Name))):
             self._change(arguments[0])
-        elif receiver and (is_cast or _CHANGES.fullmatch(name)) and (is_bare or name.startswith(_CHANGES_AND_GIVES)):
+        elif receiver and is_change:
             self._change(receiver[0])
-        elif is_bare and not own and name != "apply" and not _LEAVES.fullmatch(name):
+            if is_bare and arguments[1:] and self._resolver.library_name(call.func) and not LEAVES.fullmatch(name):
+                self._change(arguments[0], is_sure=False)  # as in `OmegaConf.update(config, key, value)`
+        elif is_bare and not own and not LEAVES.fullmatch(name):
             passed = (each for each in (*arguments, *keywords.values()) if isinstance(each, ast.Name))
             for each in (*receiver, *passed):
                 self._change(each, is_sure=False)
 
-    def _take_on(self, own: Summary, given: dict[str | None, ast.expr]) -> None:
+    def _take_on(self, own: Summary, arguments: Sequence[ast.expr], keywords: dict[str | None, ast.expr]) -> None:
+        """Add what a call of the user's own function does."""
+        given = dict(zip(own.parameters, arguments, strict=False)) | keywords
         self.work = self.work or own.work
         outer = {change for change in own.changes if change.name not in own.parameters}
         for change in own.changes - outer:
-            if change.name in given and change.is_inner:
-                self.changes.update(change._replace(name=name) for name in holders(given[change.name]))
-            elif change.name in given:
+            if change.name in given:
                 self._change(given[change.name], change.key, is_sure=change.is_sure)
         if own.is_elsewhere:
             self.reaches_out |= own.binds | {change.name for change in outer if change.is_sure}
-            self.changes |= {change for change in outer if change.name == NEW}
         else:
             self.binds |= own.binds
             self.changes |= outer
@@ -167,12 +181,9 @@ class Summary(NamedTuple):
     """Its globals are those of another file."""
 
 
-def summary(function: Function, lookup: Lookup) -> Summary:
-    parameters = [each.arg for each in (*function.args.posonlyargs, *function.args.args, *function.args.kwonlyargs)]
-    body = [
-        each for statement in function.body for each in (statement.body if _is_function(statement) else [statement])
-    ]
-    found = Effects(body, lookup)
+def summary(function: Function, resolver: Resolver) -> Summary:
+    parameters = parameters_of(function)
+    found = Effects([each for statement in function.body for each in _inlined(statement)], resolver)
     outer = {name for node in ast.walk(function) if isinstance(node, ast.Global) for name in node.names}
     changes = (each for each in found.changes if each.name not in found.binds - outer - {*parameters})
     return Summary(
@@ -180,16 +191,15 @@ def summary(function: Function, lookup: Lookup) -> Summary:
     )
 
 
-def of_constructor(found: Summary, *, is_model: bool) -> Summary:
-    """From that of `__init__`. Building a model is never taken for work."""
-    new, *parameters = found.parameters or [""]
-    inner = {each._replace(name=NEW) if each.name == new else each for each in found.changes if each.is_inner}
-    changes = frozenset({each for each in found.changes if each.is_sure and each.name != new} | inner)
-    return found._replace(parameters=parameters, changes=changes, work=None if is_model else found.work)
+def parameters_of(function: Function | ast.Lambda) -> list[str]:
+    return [each.arg for each in (*function.args.posonlyargs, *function.args.args, *function.args.kwonlyargs)]
 
 
-def _is_function(node: ast.AST) -> TypeGuard[Function]:
-    return isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)
+def _inlined(statement: ast.stmt) -> Sequence[ast.AST]:
+    """A function that another defines is taken to be called."""
+    if isinstance(statement, ast.Assign) and isinstance(statement.value, ast.Lambda):
+        return [statement, statement.value.body]
+    return statement.body if isinstance(statement, Function) else [statement]
 
 
 def _with_wholes(changes: Iterable[Mutation], parts: dict[str, set[str]]) -> set[Mutation]:
@@ -198,7 +208,7 @@ def _with_wholes(changes: Iterable[Mutation], parts: dict[str, set[str]]) -> set
     while pending:
         if (change := pending.pop()) not in found:
             found.add(change)
-            wholes = (name for name in parts.get(change.name, ()) if name != change.name and not change.is_inner)
+            wholes = (name for name in parts.get(change.name, ()) if name != change.name)
             pending += (Mutation(name, None, change.is_sure) for name in wholes)
     return found
 
@@ -238,7 +248,7 @@ def holders(node: ast.expr) -> set[str]:
             return holders(value)
         case ast.Call(ast.Name("globals" | "locals" | "vars"), []):
             return {GLOBALS}
-        case ast.Call(function, arguments) if _GIVES_A_PART.fullmatch(dotted(function)[-1]):
+        case ast.Call(function, arguments) if GIVES_A_PART.fullmatch(dotted(function)[-1]):
             return holders(function) if isinstance(function, ast.Attribute) else holders(ast.Tuple(arguments))
         case ast.Tuple(items) | ast.List(items) | ast.BoolOp(_, items):
             return {name for item in items for name in holders(item)}

@@ -78,6 +78,9 @@ class Execution:
             raise Later
         self._doubts.append(halt)
 
+    def doubts_line(self, span: Span) -> bool:
+        return any(each.span == span for each in self._doubts)
+
     @property
     def doubts(self) -> tuple[str, ...]:
         """Why the model may not be the one that the program builds, each as a clause."""

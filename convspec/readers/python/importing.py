@@ -31,6 +31,7 @@ class Importer:
         self.unsaved = unsaved
         self.whole = whole
         self.execution = Execution()
+        self.scripts: dict[str, Script] = {}
         self.named: tuple[str, str] = ("", "")
         """The file that the user named, and the name in it."""
         self._before = {*sys.modules}
@@ -130,7 +131,8 @@ class _Loader(SourceFileLoader):
             exec(compile(tree, self.path, "exec", dont_inherit=True), vars(module))
             return
         with execution.state(is_unasked=False):
-            Script(module, text, tree, execution).start(name if file == self.path else None)
+            script = self._importer.scripts[module.__name__] = Script(module, text, tree, execution)
+            script.start(name if file == self.path else None)
 
 
 def _by_name(name: str) -> ModuleType:

@@ -63,6 +63,8 @@ class _Builtins(dict[str, Any]):
 
 
 class Script:
+    """Runs the steps of one file for its `LazyModule`."""
+
     def __init__(self, module: LazyModule, source: Source, tree: ast.Module, execution: Execution) -> None:
         self._source, self._tree, self._execution = source, tree, execution
         self._file = shown(source.path)  # before its code can leave the directory
@@ -70,7 +72,8 @@ class Script:
         own = {STAR: self._import_star, "__import__": users_import}
         self._builtins = self._globals["__builtins__"] = _Builtins(vars(builtins) | own)
         self._builtins.script = module._convspec_script = self
-        self._dataflow = execution.dataflows[self._name] = DataFlow(tree, module.__package__ or "", execution.dataflows)
+        self.dataflow = execution.dataflows[self._name] = DataFlow(tree, module.__package__ or "", execution.dataflows)
+        self.steps: list[ScriptStep] = []
         self._varying: set[str] = set()
         """Names whose value depends on the line. They are among the globals only while it is the right one."""
         self._shown: set[str] = set()
@@ -91,26 +94,27 @@ class Script:
         body = self._tree.body
         imported = statements([each for each in body if not is_main_guard(each)])
         as_main = target not in map(defined_name, imported) and target in map(defined_name, statements(body))
-        for step in steps(body, self._dataflow.lookup):
+        for step in steps(body, self.dataflow):
             if step.is_main and target is None:
                 continue
             step.is_main &= not as_main
-            for name, write in self._dataflow.written_by(step):
+            self.steps.append(step)
+            for name, write in self.dataflow.written_by(step):
                 self._add(name, write)
             if step.is_main:
                 continue
             if "exec" in step.calls:
-                self._execution.doubt(Halted(self._span(step), "runs text as code"))
+                self._execution.doubt(Halted(self.span(step), "runs text as code"))
             elif isinstance(step.node, Import) and self._is_strict:
                 self._import_now(step)
-            elif self._dataflow.reaches_out(step):
+            elif self.dataflow.reaches_out(step):
                 self._reach_out(step)
             elif step.effects.binds and step.is_quiet and self._is_cheap(step):
                 self._prepare_decorators(step.node)
                 with self._unasked():
                     self._run(step)
         for name in self._varying - self._shown:  # for code that looks among `globals()`
-            writes = self._dataflow.writes[name]
+            writes = self.dataflow.writes[name]
             is_waiting = (isinstance(each.step.node, Import) and not each.step.bound for each in writes)
             if not any(is_waiting) and (writes[-1].star is None or name in vars(writes[-1].star)):
                 with self._unasked():
@@ -118,7 +122,7 @@ class Script:
 
     def _add(self, name: str, write: GlobalWrite) -> None:
         self._builtins.pop(name, None)
-        (writes := self._dataflow.writes.setdefault(name, [])).append(write)
+        (writes := self.dataflow.writes.setdefault(name, [])).append(write)
         if len(writes) > 1 or write.star:
             self._varying.add(name)
             self._shown.discard(name)
@@ -129,7 +133,7 @@ class Script:
 
     def note_override(self, name: str) -> None:
         """Another file sets it. This file's own statements came before that."""
-        if name in self._dataflow.writes:
+        if name in self.dataflow.writes:
             self._varying.add(name)
             self._shown.add(name)
 
@@ -137,7 +141,7 @@ class Script:
         """A library that is not yet imported waits until it is used, unless it is there for what importing it does."""
         if not isinstance(step.node, Import):
             return True
-        module, line = self._dataflow.module_of(step.node), self._source.line(step.node.lineno)
+        module, line = self.dataflow.module_of(step.node), self._source.line(step.node.lineno)
         return module in sys.modules or is_own(module) or "noqa" in line or "globals()" in self._source.text
 
     def _prepare_decorators(self, node: ast.AST) -> None:
@@ -168,7 +172,7 @@ class Script:
 
     def _import_star(self, name: str) -> None:
         module = importlib.import_module(name, self._globals["__package__"])
-        self._dataflow.stars.append(module.__name__)
+        self.dataflow.stars.append(module.__name__)
         waiting = dataflow.writes if (dataflow := self._execution.dataflows.get(module.__name__)) else ()
         public = [each for each in {*vars(module), *waiting} if not each.startswith("_")]
         for each in getattr(module, "__all__", public):
@@ -198,7 +202,7 @@ class Script:
     def read(self, name: str) -> Any:
         """Its value at the statement that is running, or else at the end of the file."""
         now = self._running[-1] if self._running else None
-        every = self._dataflow.writes.get(name, [])
+        every = self.dataflow.writes.get(name, [])
         writes = [each for each in every if now is None or each.step.index < now.index]
         imported = [each for each in writes if not each.step.is_main]
         if not (now and now.is_main) and any(each.change is None for each in imported):
@@ -247,17 +251,15 @@ class Script:
         return self._run(write.step).get(name, _MISSING)
 
     def _apply(self, step: ScriptStep, change: Mutation, value: Any) -> None:
-        is_model = hasattr(type(value), "forward") or hasattr(type(value), "call")
+        is_model = is_layer(value)
         is_inert = not is_model and (isinstance(value, _INERT) or _library_of(value) in _INERT_LIBRARIES)
         if isinstance(value, _SCALARS) or (is_inert and (step.effects.work or not change.is_sure)):
-            return
-        if change.is_inner and not (is_model and hasattr(value, change.key or "")):
             return
         try:
             if change.is_sure:
                 self._change(step, may_defer=not is_model)
             elif self._is_reached(step):
-                raise Halted(self._span(step), f"may change `{change.name}`")
+                raise Halted(self.span(step), f"may change `{change.name}`")
         except Halted as halt:
             if not halt.why:
                 raise
@@ -281,19 +283,23 @@ class Script:
 
     def _check_order(self, name: str, value: Any, now: ScriptStep) -> None:
         """A later statement may have changed the object already, because it was needed sooner."""
-        later = takewhile(
-            lambda each: each.change, (x for x in self._dataflow.writes[name] if x.step.index > now.index)
-        )
+        later = takewhile(lambda each: each.change, (x for x in self.dataflow.writes[name] if x.step.index > now.index))
         through_a_part = [(step, change.key) for step, change, _ in later if change and step.bound is not None]
         itself = [(step, key) for _, step, key in self._execution.changed.get(id(value), ())]
         for step, key in () if isinstance(value, _INERT) else (*itself, *through_a_part):
             if step.index > now.index and (key is None or key in words(now.node) or _passes(now.node, name)):
-                self._execution.doubt(Halted(self._span(now), f"comes before line {step.node.lineno} changes `{name}`"))
+                self._execution.doubt(Halted(self.span(now), f"comes before line {step.node.lineno} changes `{name}`"))
 
     # Running a step
 
     def _is_reached(self, step: ScriptStep) -> bool:
         return all(self._run(test)[""] is wanted for test, wanted in step.within)
+
+    def may_be_reached(self, step: ScriptStep) -> bool:
+        """False if it is in a branch that is surely not taken."""
+        with self._forgiven():
+            return self._is_reached(step)
+        return True
 
     def _run(self, step: ScriptStep) -> dict[str, Any]:
         """What it binds, which is nothing if it is in a branch that is not taken."""
@@ -303,7 +309,7 @@ class Script:
             if self._execution.is_unasked and not step.is_quiet:
                 raise Later
             if step.effects.work or step in self._failed:
-                raise self._execution.halt(self._failed.get(step) or Halted(self._span(step), step.effects.work or ""))
+                raise self._execution.halt(self._failed.get(step) or Halted(self.span(step), step.effects.work or ""))
             self._execute(step, step.node)
         return step.bound or {}
 
@@ -316,7 +322,7 @@ class Script:
             with self._at(step), execution.state(forgives_imports=forgives), execution.around_step():
                 before = dict(self._globals) if any(each.name == GLOBALS for each in step.effects.changes) else None
                 if isinstance(node, Definition) and "jit" in words(ast.Tuple(node.decorator_list)):
-                    for name in words(node) & self._dataflow.writes.keys():  # TorchScript looks among the globals
+                    for name in words(node) & self.dataflow.writes.keys():  # TorchScript looks among the globals
                         with self._forgiven():
                             self.read(name)
                 result = eval(code, self._globals)
@@ -328,7 +334,7 @@ class Script:
                 if before is not None:
                     self._note_new(step, before)
         except (Exception, SystemExit, Forbidden) as error:
-            halt = Halted(self._span(step), str(error) if isinstance(error, Forbidden) else "")
+            halt = Halted(self.span(step), str(error) if isinstance(error, Forbidden) else "")
             if not execution.is_unasked:
                 self._failed[step] = halt
             raise execution.halt(halt) from error
@@ -357,8 +363,13 @@ class Script:
             self._globals.update(hidden)
             self._shown = {*hidden}
 
-    def _span(self, step: ScriptStep) -> Span:
+    def span(self, step: ScriptStep) -> Span:
         return line_span(self._source, step.node.lineno)._replace(file=self._file)
+
+
+def is_layer(value: Any) -> bool:
+    """Whether it is a module of PyTorch's, or a layer or a model of Keras's."""
+    return hasattr(type(value), "forward") or hasattr(type(value), "call")
 
 
 def _library_of(value: Any) -> str:

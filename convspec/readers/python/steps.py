@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from itertools import count
 from typing import Any
 
-from convspec.readers.python.effects import Effects, Lookup, dotted, running
+from convspec.readers.python.effects import Effects, Resolver, dotted, running
 from convspec.readers.python.source import Definition, is_main_guard
 
 STAR = "__convspec_star__"
@@ -33,12 +33,14 @@ _order = count()
 class ScriptStep:
     """One statement, or the test of an `if`."""
 
-    def __init__(self, node: ast.stmt | ast.expr, lookup: Lookup, within: Sequence[Branch], *, is_main: bool) -> None:
+    def __init__(
+        self, node: ast.stmt | ast.expr, resolver: Resolver, within: Sequence[Branch], *, is_main: bool
+    ) -> None:
         self.node = node
         self.within = within
         self.is_main = is_main
         """It is under `if __name__ == "__main__"`."""
-        self.effects = Effects([node], lookup)
+        self.effects = Effects([node], resolver)
         self.index = next(_order)
         """Its place in the order in which Python would run the steps of all files."""
         self.bound: dict[str, Any] | None = None
@@ -57,13 +59,9 @@ class ScriptStep:
     def calls(self) -> set[str]:
         return {".".join(dotted(node.func)) for node in running([self.node]) if isinstance(node, ast.Call)}
 
-    def sets_up(self, libraries: dict[str, str]) -> bool:
-        """Whether it changes a library in a way that a model may feel. `libraries` has their full names."""
-
-        def in_full(node: ast.AST) -> str:
-            first, *rest = dotted(node)
-            return ".".join([libraries[first], *rest]) if first in libraries else ""
-
+    def sets_up(self, resolver: Resolver) -> bool:
+        """Whether it changes a library in a way that a model may feel."""
+        in_full = resolver.library_name
         for node in running([self.node]):
             if isinstance(node, ast.Call) and dotted(node.func) == ["setattr"] and node.args:
                 name = in_full(node.args[0])
@@ -82,27 +80,27 @@ Branch = tuple[ScriptStep, bool]
 
 
 def steps(
-    body: Sequence[ast.stmt], lookup: Lookup, within: Sequence[Branch] = (), *, is_main: bool = False
+    body: Sequence[ast.stmt], resolver: Resolver, within: Sequence[Branch] = (), *, is_main: bool = False
 ) -> Iterator[ScriptStep]:
-    """Each is made only when it is asked for, so that `lookup` knows what the earlier ones have imported."""
+    """Each is made only when it is asked for, so that `resolver` knows what the earlier ones have imported."""
     for node in body:
         match node:
             case ast.If(_, then, otherwise) if is_main_guard(node):
-                yield from steps(then, lookup, within, is_main=True)
-                yield from steps(otherwise, lookup, within, is_main=is_main)
+                yield from steps(then, resolver, within, is_main=True)
+                yield from steps(otherwise, resolver, within, is_main=is_main)
             case ast.If(condition, then, otherwise):
-                yield (test := ScriptStep(condition, lookup, within, is_main=is_main))
-                yield from steps(then, lookup, (*within, (test, True)), is_main=is_main)
-                yield from steps(otherwise, lookup, (*within, (test, False)), is_main=is_main)
+                yield (test := ScriptStep(condition, resolver, within, is_main=is_main))
+                yield from steps(then, resolver, (*within, (test, True)), is_main=is_main)
+                yield from steps(otherwise, resolver, (*within, (test, False)), is_main=is_main)
             case ast.Import(names) | ast.ImportFrom(names=names) if names[0].name != "*":
                 for name in names:
                     (alone := copy.copy(node)).names = [name]
-                    yield ScriptStep(alone, lookup, within, is_main=is_main)
+                    yield ScriptStep(alone, resolver, within, is_main=is_main)
             case _:
-                step = ScriptStep(_without_stars(node), lookup, within, is_main=is_main)
+                step = ScriptStep(_without_stars(node), resolver, within, is_main=is_main)
                 # A model may be built in the same `with` or `try` that trains it.
                 if step.effects.work and isinstance(node, ast.With | ast.Try):
-                    yield from steps([*node.body, *getattr(node, "orelse", ())], lookup, within, is_main=is_main)
+                    yield from steps([*node.body, *getattr(node, "orelse", ())], resolver, within, is_main=is_main)
                 else:
                     yield step
 

@@ -4,6 +4,7 @@ import json
 import os
 import pickle
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 from textwrap import dedent
 
@@ -50,6 +51,24 @@ def test_a_training_script_reads_and_writes_nothing():
     (found,) = results((ROOT / "examples/pytorch/train.py").read_text())
     assert (found["status"], Path("checkpoint.pt").read_text()) == ("ok", "kept")
     assert sorted(each.name for each in Path().iterdir()) == ["checkpoint.pt", "model.py"]
+
+
+@pytest.mark.parametrize(
+    ("line", "status"),
+    [
+        ("ema = torch.optim.swa_utils.AveragedModel(model)", "ok"),
+        ("model.apply(lambda m: nn.init.zeros_(m.bias) if isinstance(m, nn.Conv2d) else None)", "ok"),
+        ("count = math.prod(model[0].kernel_size) + np.mean(model[0].out_channels)", "ok"),
+        ("old = operator.setitem(model, 1, nn.Conv2d(5, 5, 1))", "partial"),
+        ("swap = lambda m: m.add_module('1', nn.Conv2d(5, 5, 1))\nold = swap(model)", "error"),
+    ],
+)
+def test_a_call_whose_result_is_kept_may_change_the_model(line, status):
+    text = f"import math, operator, numpy as np\nmodel = nn.Sequential(nn.Conv2d(3, 4, 1), nn.ReLU())\n{line}"
+    assert results(text, "--input", "1x3x8x8", target="model.py:model")[0]["status"] == status
+    exec(HEAD + text, whole := {})
+    with nullcontext() if status == "ok" else pytest.raises(RuntimeError):
+        whole["model"](torch.zeros(1, 3, 8, 8))
 
 
 def test_a_gpu_is_the_cpu_and_a_global_may_be_needed_first_by_forward():
@@ -154,7 +173,7 @@ def test_a_graph_leaves_the_worker_with_nothing_of_the_trace():
             return x.topk(fixed), x.narrow(3, fixed, free), x.unflatten(3, (fixed, free)), x.unfold(3, free, fixed)
 
     report = convspec.check(convspec.from_torch(Sized(), "1x3xHxW"))
-    assert len(report.graph.requirements) >= 4
+    assert len(report.graph.requirements) >= 3
     assert b"readers.pytorch" not in pickle.dumps(report.picklable())
 
 

@@ -10,7 +10,7 @@ from unittest.mock import patch
 import pytest
 
 from convspec.diagnostics import NetworkError
-from convspec.readers.python import standins
+from convspec.readers.python import skipped, standins
 from convspec.readers.python.importing import Importer
 from convspec.readers.python.raised import users_code
 from convspec.readers.python.target import Target
@@ -39,7 +39,9 @@ def built(tmp_path, monkeypatch):
             standins.for_writing(stack, [tmp_path])
             with users_code("it", importer.execution):
                 model = importer.load(Target("train.py", "model")).model
-                return model() if callable(model) else model, importer.execution
+                model = model() if callable(model) else model
+                skipped.review(importer.scripts.values(), importer.execution)
+                return model, importer.execution
 
     return build
 
@@ -61,6 +63,13 @@ NEEDED = {
     ),
     "a constructor's global": ("w = 4\nclass T:\n def __init__(self):\n  global w\n  w = 8\nt = T()\nmodel = w", 8),
     "an update that is kept": ("c = {'w': 4}\n_ = c.update(w=8)\nmodel = c['w']", 8),
+    "a lambda": ("widen = lambda m: m.append(8)\nmodel = []\n_ = widen(model)", [8]),
+    "a lambda's global": ("steps = {'a': lambda: model.append(8)}\nmodel = []\nsteps['a']()", [8]),
+    "a function's own lambda": ("def f():\n g = lambda: model.append(8)\n g()\nmodel = []\nf()", [8]),
+    "a function under another name": ("def f(m): m[0] = 8\ng = f\nmodel = [4]\n_ = g(model)", [8]),
+    "a partial": ("import functools\ndef f(m): m[0] = 8\nmodel = [4]\ng = functools.partial(f, model)\ng()", [8]),
+    "a map": ("def f(m): m[0] = 8\nmodel = [4]\n_ = list(map(f, [model]))", [8]),
+    "a comprehension": ("model = []\n_ = [model.append(w) for w in (4, 8)]", [4, 8]),
     "an iterator": ("widths = iter([4, 8])\nfirst = next(widths)\nmodel = next(widths)", 8),
     "a weight's data": ("class M: pass\nm = M()\nm.w = M()\nm.w.data = 8\nmodel = m.w.data", 8),
     "a method that is not called": ("data = NEVER\nclass N:\n    def fit(self): data\nmodel = N.__name__", "N"),
@@ -129,6 +138,8 @@ def test_the_files_that_it_imports_are_spared_too(built, text, others):
     [
         ("import random\nmodel = [1, 2]\nrandom.shuffle(model)", 3),
         ("model = [1]\nmodel.grow()", 2),
+        ("import lib\nmodel = [1]\n_ = lib.later(lambda: model.append(2))", 3),
+        ("from lib import Config\nmodel = {}\nConfig.update(model, 'w', 8)", 3),
         ("import shrinking\nmodel = [1]\nsmall = shrinking.cut(model, inplace=True)", 3),
         ("class N: forward = fc = 1\nmodel = N()\ntrainer = dict(m=model)\ntrainer['m'].fc = 2", 4),
         ("class N: forward = fc = 1\nclass T:\n def __init__(s, m): s.m = m; s.m.fc = 2\nmodel = N()\nt = T(model)", 5),
@@ -159,6 +170,72 @@ def test_a_statement_that_is_needed_and_cannot_run_is_an_error(built, text, line
     with pytest.raises(NetworkError, match=words) as caught:
         built(text)
     assert caught.value.diagnostics[0].span.line == line
+
+
+LAYERS = """\
+import copy, functools, lib, torch
+class Layer:
+    def __init__(self, **parts): vars(self).update(parts, width=4)
+    def children(self): return [self.fc]
+    def forward(self): ...
+Layer.fuse = Layer.apply = Layer.parameters = Layer.forward
+model = Layer(fc=Layer())
+"""
+KEEPER = "class T:\n def __init__(s, m, n): s.net = m; s.n = n\n def go(s): return {}\nt = T(model, 1)\nx = t.go()"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("x = lib.cut(model)", "x = lib.cut(net=model.fc)", "print(lib.cut([model]))", "lib.cut(model.fc)"),
+        *(
+            "lib.replace_head(model)",
+            "x = model.fuse()",
+            "f = model.fuse",
+            "x = [lib.cut(m) for m in model.children()]",
+        ),
+        *("x = model.apply(lib.cut)", "x = list(map(lib.cut, [model]))", "f = functools.partial(lib.cut, model)\nf()"),
+        *("f = lambda m: lib.cut(m)\nx = f(model)", "x = lib.later(lambda: lib.cut(model))"),
+        *("def f(*all): return lib.cut(all[0])\nx = f(model)", "def f(): return model\nx = lib.cut(f())"),
+        *("def f(m): return m.fc\nf(model).width = 8", "both = torch.nn.DataParallel(model)\nx = lib.cut(both.module)"),
+        *(KEEPER.format("lib.cut(s.net)"), KEEPER.format("s.net.fuse()"), "if NEVER.fit():\n x = lib.cut(model)"),
+    ],
+)
+def test_a_layer_that_reaches_unknown_code_is_doubted(built, text):
+    (doubt,) = built(LAYERS + text)[1].doubts
+    assert f"train.py:{(LAYERS + text).count(chr(10)) + 1}," in doubt
+
+
+def test_a_layer_is_followed_into_other_files(built):
+    helpers = "import lib, nets\ndef f(): return lib.cut(nets.model)"
+    (doubt,) = built("from nets import model\nimport helpers\nx = helpers.f()", nets=LAYERS, helpers=helpers)[1].doubts
+    assert "train.py:3," in doubt
+
+
+@pytest.mark.parametrize("text", ["x = lib.Pruner(model)", "x = lib.create_optimizer(model)", "x = loss(model, 1)"])
+def test_a_call_that_most_likely_leaves_a_layer_alone_is_named(built, text):
+    execution = built(LAYERS + text)[1]
+    assert (execution.doubts, [*execution.assumed]) == ((), ["that train.py:8 leaves the model as it is"])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("x = torch.optim.SGD(model.parameters())", "x = lib.cut(copy.deepcopy(model))", "x = lib.f(model.fc.width)"),
+        *("x = lib.f(model(1), model.fc(1))", "x = torch.nn.DataParallel(model)", "x = lib.summary(model), str(model)"),
+        *("best = {'net': model}\nbest['score'] = 1", "if not model.width:\n x = lib.cut(model)"),
+        *(
+            "def f(model): return lib.cut(model)\nx = f(1)",
+            "def f(): return lib.cut(model)",
+            KEEPER.format("lib.f(s.n)"),
+        ),
+        *("x = [lib.f(i) for i, m in enumerate(model.children())]", "x = lib.cut(model)\nmodel = Layer()"),
+        "if __name__ == '__main__':\n x = lib.cut(model)",
+    ],
+)
+def test_a_statement_that_cannot_change_a_layer_goes_unremarked(built, text):
+    execution = built(LAYERS + text)[1]
+    assert (execution.doubts, execution.assumed) == ((), {})
 
 
 OPTIONS = """
