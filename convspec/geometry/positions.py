@@ -87,16 +87,16 @@ def _through_window(window: Window, outputs: int, fill: str) -> int:
     found = _shifted(padded, -before) & everything(size)
     if fill != "zeros":
         for place in members(padded & ~_shifted(everything(size), before)):
-            found |= 1 << _copied(place - before, size, fill)
+            found |= 1 << copied_from(place - before, size, fill)
     return found
 
 
-def _copied(place: int, size: int, fill: str) -> int:
-    """The position whose value the padding at `place` holds."""
+def copied_from(place: int, size: int, fill: str) -> int:
+    """The position whose value `place` holds, under a padding that copies. Inside the input it is `place` itself."""
     if fill == "circular":
         return place % size
     if fill == "reflect":
-        place = -place if place < 0 else 2 * (size - 1) - place
+        place = size - 1 - abs(size - 1 - abs(place))
     return min(max(place, 0), size - 1)
 
 

@@ -161,6 +161,10 @@ class Layer:
         """What its windows' padding holds: `zeros`, or the way in which it copies the input."""
         return str(getattr(self, "padding_mode", "zeros"))
 
+    def as_built_in(self) -> dict[str, tuple[str, Mapping[str, Any]]]:
+        """For a type that only a reader has: the built-in layers that it applies in turn, with names and options."""
+        return {}
+
     def macs(self, output: Shape, *inputs: Shape) -> Size | None:
         """Multiply-adds, without biases; None if they are not known."""
         return 0

@@ -105,6 +105,7 @@ class MaxPool(_Pool):
     """The largest value in each window. Padding never wins."""
 
     name = "max_pool{n}d"
+    kind = "max"
     aliases = (Alias("max_pooling{n}d", {"kernel": 2}), Alias("maxpool{n}d", {"kernel": 2}, under="keras"))
     only_as = {"return_indices": False}
     dilation_refusal = Refusal.DILATED_MAX_POOL
@@ -129,6 +130,7 @@ class AvgPool(_Pool):
     """The mean of each window."""
 
     name = "avg_pool{n}d"
+    kind = "avg"
     aliases = ("average_pooling{n}d", "average_pool{n}d")
     only_as = {"divisor_override": None}
     dilation_refusal = Refusal.DILATED_AVG_POOL
@@ -210,6 +212,7 @@ class AdaptiveAvgPool(_Adaptive):
     """Averages over as many windows as `size` asks for, whatever the input's size."""
 
     name = "adaptive_avg_pool{n}d"
+    kind = "avg"
     aliases = ("adaptive_average_pooling{n}d",)
 
     def reduce(self, x: Array, inside: Array) -> Array:
@@ -220,6 +223,7 @@ class AdaptiveMaxPool(_Adaptive):
     """Takes the maximum over as many windows as `size` asks for, whatever the input's size."""
 
     name = "adaptive_max_pool{n}d"
+    kind = "max"
     aliases = ("adaptive_max_pooling{n}d",)
     only_as = {"return_indices": False}
 
@@ -261,6 +265,7 @@ class GlobalAvgPool(_Global):
     """The mean of each channel."""
 
     name = "global_avg_pool"
+    kind = "avg"
     aliases = (
         "global_average_pooling{n}d",
         "global_avg_pool{n}d",
@@ -275,6 +280,7 @@ class GlobalMaxPool(_Global):
     """The largest value of each channel."""
 
     name = "global_max_pool"
+    kind = "max"
     aliases = (
         "global_max_pooling{n}d",
         "global_max_pool{n}d",

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from convspec.diagnostics.words import assignments
-from convspec.dims import Condition, Size, divisible, names_in
+from convspec.dims import Condition, Size, divisible, names_in, symbol
 from convspec.dims.condition import conjuncts
 from convspec.dims.printing import grouped
 from convspec.dims.ranges import describe
@@ -135,8 +134,10 @@ def _when(solution: Solution) -> str:
     """Its condition as it is written, and in words too if it is one name's parity."""
     if solution.when is True:
         return ""
-    if parity := re.fullmatch(r"(\w+) % 2 == ([01])", str(solution.when)):
-        return f"when {parity[1]} is {'even' if parity[2] == '0' else 'odd'} ({solution.when})"
+    for name in () if solution.when is False else solution.when.names:
+        for rest, parity in enumerate(("even", "odd")):
+            if solution.when == divisible(symbol(name) - rest, 2):
+                return f"when {name} is {parity} ({solution.when})"
     return f"when {solution.when}"
 
 

@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-from convspec.dims import Condition, Undecided, all_of, any_of, unequal
-from convspec.dims.intset import POSITIVE
-from convspec.dims.solver import Solver
-from convspec.layers import Window
+from convspec.dims import all_of, any_of, unequal
 from convspec.layers.dialects import KERAS, ONNX, PYTORCH, Dialect
 from convspec.layers.needs import Need
 from convspec.layers.spelling import option_text, shortest
-from convspec.solve.axis import window_of
+from convspec.solve.axis import impossible, window_of
 from convspec.solve.confirming import refusal
 from convspec.solve.question import Question, Solution
 
@@ -81,14 +78,13 @@ class _Padding:
     def _is_in_keras(self, word: str) -> bool:
         """Whether Keras's `word` comes to this padding."""
         in_keras = self._question._replace(dialect=KERAS)
-        return all(
-            _agrees(
-                window_of(in_keras, axis._replace(padding=word, output_padding=None)),
-                window_of(self._question, axis),
-                self._solution.when,
-            )
-            for axis in self._solution.axes
-        )
+        for axis in self._solution.axes:
+            window = window_of(in_keras, axis._replace(padding=word, output_padding=None))
+            goal = window_of(self._question, axis)
+            differs = any_of([unequal(window.before, goal.before), unequal(window.after, goal.after)])
+            if not impossible(all_of([differs, self._solution.when]), self._question.domains):
+                return False
+        return True
 
 
 def _per_axis(values: list[int]) -> str:
@@ -98,15 +94,3 @@ def _per_axis(values: list[int]) -> str:
 def _last_axis_first(pairs: list[tuple[int, int]]) -> tuple[int, ...]:
     """As `F.pad` takes them."""
     return tuple(amount for pair in reversed(pairs) for amount in pair)
-
-
-def _agrees(window: Window, goal: Window, when: Condition) -> bool:
-    """Whether two windows pad alike, wherever `when` holds."""
-    differs = any_of([unequal(window.before, goal.before), unequal(window.after, goal.after)])
-    condition = all_of([differs, when])
-    if isinstance(condition, bool):
-        return not condition
-    try:
-        return Solver().smallest(condition, dict.fromkeys(condition.names, POSITIVE)) is None
-    except Undecided:
-        return False

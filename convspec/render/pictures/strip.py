@@ -7,6 +7,7 @@ from math import gcd
 from typing import NamedTuple
 
 from convspec.dims import fixed
+from convspec.geometry.positions import copied_from
 from convspec.layers.window import Window
 from convspec.solve.axis import window_of
 from convspec.solve.question import Question, Solution
@@ -70,10 +71,7 @@ class Strip(NamedTuple):
 
     def copied(self, cell: int, mode: str) -> int:
         """The pixel of the input whose value `cell` holds, under a padding mode that copies."""
-        place, last = cell - self.before, self.size - 1
-        if mode == "reflect":
-            return last - abs(last - abs(place))
-        return place % self.size if mode == "circular" else min(max(place, 0), last)
+        return copied_from(cell - self.before, self.size, mode)
 
     def reads(self, cells: Sequence[int | None], mode: str) -> dict[int, int]:
         """How often each of `cells` that is not border is touched, itself or as a copy in the padding."""

@@ -43,13 +43,12 @@ from convspec.geometry.flow import Flow
 from convspec.geometry.grids import Offset, grids
 from convspec.graph import Tensor
 from convspec.layers.axes import Reads
-from convspec.layers.merge import Concat, Elementwise
 from convspec.layers.reshape import Slice
 from convspec.rules.context import Finding, Lint
 
 
 def check(lint: Lint) -> Iterator[Finding]:
-    if any(isinstance(node.layer, Concat | Elementwise) for node in lint.graph.nodes):
+    if any(len(node.inputs) > 1 for node in lint.graph.nodes):
         # Along the time of a causal network, branches line up at their ends by design.
         for flow in lint.flows.each[1:] if lint.network.causal else lint.flows.each:
             yield from _along(lint, flow)

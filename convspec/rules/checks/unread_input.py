@@ -6,8 +6,7 @@ strided 1x1 shortcut beside a 3x3 convolution loses nothing. An input that no
 layer reads is reported too.
 
 The finding is `info` where no layer drops more than one border position of its
-own input, as a pool does on an odd size. With free sizes, the rule looks at the
-smallest ones at which each layer drops something.
+own input, as a pool does on an odd size.
 
 27 patches cover 378 pixels, so 6 rows and 6 columns are never read:
 

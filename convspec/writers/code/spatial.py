@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from convspec.dims import Shape, Size, any_of, at_least, ceil_div, fixed
 from convspec.dims.size import EXACT_DENOMINATOR
-from convspec.layers import Layer, border, conv, pool, resize
+from convspec.layers import border, conv, pool, resize
 from convspec.layers.window import Window, slide, span_of
 from convspec.layers.windowed import Windowed
 from convspec.layers.writing import Order, Value
@@ -75,11 +75,6 @@ def crop(step: CodeStep, layer: border.Crop) -> Value:
 
 
 # Convolutions and pooling
-
-
-def kind_of(layer: Layer) -> str:
-    """Whether a pool of any sort is `avg` or `max`."""
-    return "avg" if isinstance(layer, pool.AvgPool | pool.AdaptiveAvgPool | pool.GlobalAvgPool) else "max"
 
 
 class WindowGeometry(NamedTuple):

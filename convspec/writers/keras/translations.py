@@ -23,7 +23,6 @@ from convspec.writers.code.spatial import (
     channels_in,
     geometry_of,
     is_global,
-    kind_of,
     output_space,
     padded_before_crop,
     pool_by_padding,
@@ -192,33 +191,32 @@ def _globally(step: KerasStep, kind: str, keepdims: bool) -> Value:
 
 
 def global_pooling(step: KerasStep, layer: pool.GlobalAvgPool | pool.GlobalMaxPool) -> Value:
-    return _globally(step, kind_of(layer), layer.keepdims)
+    return _globally(step, layer.kind, layer.keepdims)
 
 
 def pooling(step: KerasStep, layer: Pool) -> Value:
-    kind = kind_of(layer)
     if is_global(step, layer):
-        return _globally(step, kind, keepdims=True)
+        return _globally(step, layer.kind, keepdims=True)
     geometry = geometry_of(step, layer)
     counts_padding = isinstance(layer, pool.AvgPool) and layer.count_include_pad and not geometry.unpadded
     # Without oneDNN, TensorFlow's 3-D `same` pooling starts inside the input when the stride leaves gaps.
     gaps = layer.rank == 3 and any(map(operator.gt, geometry.stride, geometry.kernel))
     plain = not geometry.dilated and set(ceil_mode_padding(layer, geometry)) == {0}
     if plain and geometry.keras_padding == "same" and not counts_padding and not gaps:
-        return step.pooled(step.native(step.input), kind, geometry.kernel, geometry.stride, "same")
+        return step.pooled(step.native(step.input), layer.kind, geometry.kernel, geometry.stride, "same")
     return pool_by_padding(step, layer, geometry)
 
 
 def adaptive_pooling(step: KerasStep, layer: pool.AdaptiveAvgPool | pool.AdaptiveMaxPool) -> Value:
-    kind = kind_of(layer)
     old, new = layer.space(step.input.shape), layer.space(step.shape)
     if set(new) == {1}:
-        return _globally(step, kind, keepdims=True)
+        return _globally(step, layer.kind, keepdims=True)
     x = step.native(step.input)
     if are_numbers(*old, *new) and all(n % m == 0 for n, m in zip(old, new, strict=True)):
         kernel = tuple(fixed(n // m) for n, m in zip(old, new, strict=True))
-        return step.pooled(x, kind, kernel, kernel)
-    return step.emit(call("adaptive_pool", x.code, [step.size(size, x) for size in new], literal(kind)), x, step.shape)
+        return step.pooled(x, layer.kind, kernel, kernel)
+    sizes = [step.size(size, x) for size in new]
+    return step.emit(call("adaptive_pool", x.code, sizes, literal(layer.kind)), x, step.shape)
 
 
 # Cropping and resizing

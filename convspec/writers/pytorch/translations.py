@@ -15,7 +15,6 @@ from convspec.writers.code.spatial import (
     cropped,
     geometry_of,
     is_global,
-    kind_of,
     may_see_only_padding,
     output_space,
     padded_before_crop,
@@ -117,10 +116,9 @@ def transposed(step: TorchStep, layer: conv.ConvTranspose) -> Value:
 
 
 def pooling(step: TorchStep, layer: Pool) -> Value:
-    kind = kind_of(layer)
     if is_global(step, layer):
         space = [layer.space_axis(index) for index in range(layer.rank)]
-        return step.reduced(step.input, REDUCTIONS[kind], space, keepdims=True)
+        return step.reduced(step.input, REDUCTIONS[layer.kind], space, keepdims=True)
     geometry = geometry_of(step, layer)
     padding = geometry.even_padding
     if padding is None or any(p > k // 2 for p, k in zip(padding, geometry.kernel, strict=True)):
@@ -136,23 +134,23 @@ def pooling(step: TorchStep, layer: Pool) -> Value:
     else:
         options["dilation"] = one_or_each(geometry.dilation)
     arguments = {"kernel_size": one_or_each(geometry.kernel), "stride": one_or_each(geometry.stride)}
-    module = step.construct(f"nn.{kind.title()}Pool{layer.rank}d", arguments, **options)
+    module = step.construct(f"nn.{layer.kind.title()}Pool{layer.rank}d", arguments, **options)
     return step.apply(module, step.native(step.input))
 
 
 def adaptive_pooling(step: TorchStep, layer: pool.AdaptiveAvgPool | pool.AdaptiveMaxPool) -> Value:
-    x, kind = step.native(step.input), kind_of(layer)
+    x = step.native(step.input)
     if all(size is None for size in layer.size):
         return x
     if all(size is None or isinstance(size, int) for size in layer.size):
         arguments = {"output_size": one_or_each(layer.size)}
-        return step.apply(step.construct(f"nn.Adaptive{kind.title()}Pool{layer.rank}d", arguments), x)
+        return step.apply(step.construct(f"nn.Adaptive{layer.kind.title()}Pool{layer.rank}d", arguments), x)
     sizes = [step.size(size, x) for size in layer.space(step.shape)]
-    return step.emit(call(f"F.adaptive_{kind}_pool{layer.rank}d", x.code, sizes), x)
+    return step.emit(call(f"F.adaptive_{layer.kind}_pool{layer.rank}d", x.code, sizes), x)
 
 
 def global_pooling(step: TorchStep, layer: pool.GlobalAvgPool | pool.GlobalMaxPool) -> Value:
-    return step.reduced(step.input, REDUCTIONS[kind_of(layer)], layer.pooled_axes, layer.keepdims)
+    return step.reduced(step.input, REDUCTIONS[layer.kind], layer.pooled_axes, layer.keepdims)
 
 
 # Cropping and resizing

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import chain, count
 from typing import Any, NamedTuple
 
@@ -79,10 +79,6 @@ def _paths(graph: Graph) -> dict[Node, str]:
 
 def _pieces(node: Node, path: str) -> list[str]:
     return [path] if len(node.outputs) == 1 else [f"{path}.{index}" for index in range(len(node.outputs))]
-
-
-def unused(name: str, taken: Container[str]) -> str:
-    return next(found for found in chain([name], (f"{name}_{n}" for n in count(2))) if found not in taken)
 
 
 def stated_options(node: Node) -> dict[str, Any]:

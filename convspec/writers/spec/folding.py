@@ -16,7 +16,8 @@ from convspec import limits
 from convspec.graph import Graph
 from convspec.layers.registry import registry
 from convspec.readers.spec.model import REQUIRED
-from convspec.writers.spec.entries import RESERVED, LayerEntry, Listing, as_layers, unused
+from convspec.writers.code.names import Namespace
+from convspec.writers.spec.entries import RESERVED, LayerEntry, Listing, as_layers
 
 _WIDTHS = ("filters", "groups", "units", "in_features")
 _ROLES = (*_WIDTHS, "kernel", "stride", "output_padding", "padding_mode", "padding", "dilation")
@@ -78,7 +79,7 @@ def folded(listing: Listing, graph: Graph) -> Folded:
             alike[group.wiring].append(group)
     blocks: dict[str, dict[str, Any]] = {}
     for same in _worth_folding(alike.values()):
-        name = unused(_block_name(same[0].path, types.get(same[0].path)), blocks)
+        name = Namespace(blocks).take(_block_name(same[0].path, types.get(same[0].path)))
         blocks[name] = _fold(name, same, graph.sizes)
     taken = {*RESERVED, *graph.inputs, *(entry.path for entry in listing.entries)}
     return Folded(blocks, list(_with_repeats(_entries(items), taken)))
@@ -184,7 +185,7 @@ class _Params:
             return known[0]
         owner = versions[0].path.rpartition(".")[2]
         param = f"{owner}_{role}" if role in self.values and owner.isidentifier() and owner.isascii() else role
-        param = unused(param, {*self.values, *self._sizes})
+        param = Namespace(self.values, self._sizes).take(param)
         self.values[param], self._roles[param] = values, role
         left_out = (value for value, entry in zip(values, versions, strict=True) if key not in entry.options)
         self.defaults[param] = next(left_out, REQUIRED)

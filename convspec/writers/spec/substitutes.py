@@ -27,7 +27,7 @@ def with_public_layers(network: Network) -> tuple[Graph, tuple[Diagnostic, ...]]
     for name, tensor in source.outputs.items():
         builder.output(name, copies[tensor])
     messages = ["the source describes shapes and parameters, not values, so the spec lacks its activations"]
-    if opaque := dict.fromkeys(node.type for node in private if node.type != "conv_norm"):
+    if opaque := dict.fromkeys(node.type for node in private if not (node.layer and node.layer.as_built_in())):
         messages.append(f"its layers of type {quoted(opaque)} become `opaque`, so the spec checks as `partial`")
     if source.params is None:
         messages.append("parameters whose number is not known are left out of the count")
@@ -49,10 +49,11 @@ def _substitute(node: Node, inputs: list[Tensor], builder: Builder) -> tuple[Ten
     assert node.layer is not None
     if node.type in registry().types:
         return builder.add(node.type, inputs, node.layer.given, node.path)
-    if node.type == "conv_norm":
+    if parts := node.layer.as_built_in():
         with builder.block(node.path, node.type, []):
-            convolved = builder.add("conv2d", inputs, node.layer.given | {"bias": False}, f"{node.path}.conv")
-            return builder.add("batch_norm", convolved, {}, f"{node.path}.norm")
+            for name, (type, given) in parts.items():
+                inputs = list(builder.add(type, inputs, given, f"{node.path}.{name}"))
+        return tuple(inputs)
     before, after = node.input_shapes[0], node.outputs[0].shape or ()
     shape = [None if before[axis : axis + 1] == (size,) else size for axis, size in enumerate(after)]
     options = {"shape": None if before == after else shape, "params": node.params}

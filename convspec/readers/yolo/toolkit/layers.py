@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 from convspec.dims import Shape, Size, divisible, fixed, minimum, product
@@ -23,6 +24,9 @@ class ConvNorm(Conv):
 
     def weights(self, *inputs: Shape) -> dict[str, Shape]:
         return super().weights(*inputs) | dict.fromkeys(("norm.weight", "norm.bias"), (self.filters,))
+
+    def as_built_in(self) -> dict[str, tuple[str, Mapping[str, Any]]]:
+        return {"conv": ("conv2d", self.given | {"bias": False}), "norm": ("batch_norm", {})}
 
     def finish(self, y: Array, weights: Weights) -> Array:
         return np.asarray(y * weights["norm.weight"][:, None, None] + weights["norm.bias"][:, None, None])
