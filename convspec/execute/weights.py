@@ -54,7 +54,7 @@ def random_weight(name: str, shape: tuple[int, ...], fan_in: int, seed: int = 0)
 
 
 class RandomWeights:
-    """Made layer by layer, for the arrays that really arrive."""
+    """Seeded random weights, made layer by layer for the arrays that really arrive."""
 
     def __init__(self, seed: int = 0) -> None:
         self._seed = seed
@@ -71,6 +71,8 @@ class RandomWeights:
 
 
 class GivenWeights:
+    """The user's weights, held to the names and shapes that the graph needs."""
+
     def __init__(self, graph: Graph, weights: Mapping[str, Any], dtype: Any) -> None:
         if not isinstance(weights, Mapping):
             raise fault("weights", f"the weights must map names to arrays, but they are a `{type(weights).__name__}`")

@@ -48,7 +48,7 @@ class Lookahead(NamedTuple):
 def lookaheads(flow: Flow, facts: SizeFacts) -> dict[Tensor, Lookahead]:
     found = dict.fromkeys(flow.starts, Lookahead())
     for target, steps in flow.steps.items():
-        each = [_after(found[step.source], step, flow, facts) for step in steps]
+        each = [_through(found[step.source], step, flow, facts) for step in steps]
         strides = {bound.stride for bound in each} - {0}
         unsure = next((bound.unsure for bound in each if bound.unsure), steps[0] if len(strides) > 1 else None)
         furthest = max(each, key=lambda bound: bound.ahead)
@@ -56,7 +56,7 @@ def lookaheads(flow: Flow, facts: SizeFacts) -> dict[Tensor, Lookahead]:
     return found
 
 
-def _after(bound: Lookahead, step: AxisStep, flow: Flow, facts: SizeFacts) -> Lookahead:
+def _through(bound: Lookahead, step: AxisStep, flow: Flow, facts: SizeFacts) -> Lookahead:
     move = step.move
     if move is Reads.SAME:
         return bound._replace(via=step)
@@ -78,14 +78,14 @@ def looks_ahead(step: AxisStep, facts: SizeFacts) -> Distance:
         return Fraction(0)
     before = facts.constant(move.before)
     if move.transposed:
-        return _most(before) / fixed(move.stride)
-    reach, padding = _most(move.span - 1 - before), _most(before)
+        return _upper_bound(before) / fixed(move.stride)
+    reach, padding = _upper_bound(move.span - 1 - before), _upper_bound(before)
     if padding <= 0 or step.fill == "zeros":
         return reach
     return max(reach, {"replicate": Fraction(0), "reflect": padding}.get(step.fill, math.inf))
 
 
-def _most(size: Size) -> Distance:
+def _upper_bound(size: Size) -> Distance:
     if isinstance(size, int):
         return Fraction(size)
     from convspec.dims.bounds import bounds
@@ -107,6 +107,8 @@ def to_blame(found: dict[Tensor, Lookahead], output: Tensor) -> list[AxisStep]:
 
 
 class Leak(NamedTuple):
+    """An output position, with the first and last input positions that it depends on."""
+
     position: int
     """Of the output."""
     first: int
@@ -117,7 +119,7 @@ class Leak(NamedTuple):
 def leak(flow: Flow, output: Tensor, stride: Fraction, *, thorough: bool) -> Leak | None:
     """At fixed sizes, an output that depends on a later input; None if there is surely none. Raises `Undecided`."""
     count, steps = fixed(flow.size(output)), limits.CAUSAL_PROOF_STEPS if thorough else limits.CAUSAL_SEARCH_STEPS
-    tries = max(steps // (len(flow.steps) + positions.effort(flow) // _POSITIONS_IN_A_STEP + 1), 8)
+    tries = max(steps // (len(flow.steps) + positions.visits(flow) // _POSITIONS_IN_A_STEP + 1), 8)
     for position in islice(_likeliest_first(count, min(tries // 2, _MOST_PHASES)), tries):
         if (found := dependence(flow, output, position)) and found.last > position * stride:
             return found
@@ -127,12 +129,13 @@ def leak(flow: Flow, output: Tensor, stride: Fraction, *, thorough: bool) -> Lea
 
 
 def dependence(flow: Flow, output: Tensor, position: int) -> Leak | None:
+    """The inputs that one output position is known to depend on, at fixed sizes. None if there are none."""
     (start,) = flow.starts
     read = positions.needed(flow, {output: 1 << position}, surely=True).get(start, 0)
     return Leak(position, positions.lowest(read), positions.highest(read)) if read else None
 
 
 def _likeliest_first(count: int, phases: int) -> Iterator[int]:
-    """The middle shows the whole field; the start shows what the padding does."""
+    """Output positions in the order to try them: the middle shows the whole field, and the start the padding."""
     middle = range(count // 2, min(count // 2 + phases, count))
     return chain(middle, range(middle.start), range(middle.stop, count))

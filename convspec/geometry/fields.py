@@ -29,6 +29,8 @@ Stretch: TypeAlias = "tuple[Size, Size] | None"
 
 
 class FieldPattern(NamedTuple):
+    """The stretch of the input that each position of one period reads."""
+
     stretches: tuple[Stretch, ...] = ((0, 0),)
     advance: int = 1
     """How far along the input the next period lies."""
@@ -51,6 +53,8 @@ class FieldPattern(NamedTuple):
 
 
 class Field(NamedTuple):
+    """A tensor's receptive field on one axis."""
+
     size: Size | None = None
     """Through sliding windows. None if none leads here from the input."""
     grid: Grid | None = None
@@ -74,7 +78,7 @@ def fields(flow: Flow, facts: SizeFacts) -> dict[Tensor, Field]:
         elif (grid := placed.get(target)) and all(step.source in placed for step in local):
             alike = [step for step in local if placed[step.source].input is grid.input]
             try:
-                pattern = _joined([_moved(patterns[step.source], step, facts, budget) for step in alike], budget)
+                pattern = _joined([_through(patterns[step.source], step, facts, budget) for step in alike], budget)
                 same = pattern is patterns[alike[0].source]
                 size = found[alike[0].source].size if same else facts.constant(pattern.size)
             except (NotFixed, Undecided):
@@ -93,7 +97,7 @@ class _Budget:
         self._left -= lookups
 
 
-def _moved(pattern: FieldPattern, step: AxisStep, facts: SizeFacts, budget: _Budget) -> FieldPattern:
+def _through(pattern: FieldPattern, step: AxisStep, facts: SizeFacts, budget: _Budget) -> FieldPattern:
     move, period = step.move, len(pattern.stretches)
     if isinstance(move, Reads):
         return pattern

@@ -76,7 +76,7 @@ class Spatial(NamedTuple):
 
 
 class Flows:
-    """The flows of one graph."""
+    """Follows the axes of one graph's inputs, and remembers each layer's windows."""
 
     def __init__(self, graph: Graph, facts: SizeFacts | None = None) -> None:
         self.graph = graph

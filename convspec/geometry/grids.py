@@ -54,13 +54,13 @@ def grids(flow: Flow, facts: SizeFacts) -> dict[Tensor, Grid]:
     """The grid of each tensor that has one. Where branches meet, it is the first one's."""
     found = {tensor: Grid(tensor) for tensor in flow.starts}
     for target, steps in flow.steps.items():
-        met = [grid for step in steps if (grid := _moved(found.get(step.source), step, facts))]
+        met = [grid for step in steps if (grid := _through(found.get(step.source), step, facts))]
         if met and all(grid.stride == met[0].stride or grid.input is not met[0].input for grid in met[1:]):
             found[target] = met[0]
     return found
 
 
-def _moved(grid: Grid | None, step: AxisStep, facts: SizeFacts) -> Grid | None:
+def _through(grid: Grid | None, step: AxisStep, facts: SizeFacts) -> Grid | None:
     move = step.move
     if grid is None or move is Reads.SAME:
         return grid

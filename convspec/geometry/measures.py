@@ -15,7 +15,7 @@ BYTES_PER_VALUE = 4
 
 
 class Cost(NamedTuple):
-    """None for what is not known."""
+    """A layer's parameters, multiply-adds and output bytes, each None if it is not known."""
 
     params: Size | None
     macs: Size | None
@@ -71,7 +71,7 @@ class Measures:
 
 
 def _field_of(tensor: Tensor, flow: Flow, found: dict[Tensor, Field]) -> Field | None:
-    """What sees the input only as a whole has the input's size for its field."""
+    """A tensor's field. One that sees the input only as a whole has the input's size for it."""
     field = found.get(tensor)
     return field._replace(size=flow.size(next(iter(flow.starts)))) if field and field.size is None else field
 

@@ -14,7 +14,7 @@ from convspec.layers.axes import Reads, Resample
 _FILLS = ("zeros", "reflect", "replicate", "circular")  # a plugin may have another
 
 
-def effort(flow: Flow) -> int:
+def visits(flow: Flow) -> int:
     """The number of positions that one walk visits. Raises `Undecided` if it is too many to try."""
     sizes = [fixed(flow.size(tensor)) for tensor in flow.axes]
     padded = [abs(fixed(w.before)) + abs(fixed(w.after)) + fixed(w.span + w.stride) for _, w in flow.windows()]
@@ -56,7 +56,7 @@ def needed(flow: Flow, wanted: Mapping[Tensor, int], *, surely: bool = False) ->
 
 def reaching(flow: Flow, outputs: Iterable[Tensor]) -> dict[Tensor, int]:
     """The positions of each tensor that some position of `outputs` may depend on. Raises `Undecided`."""
-    effort(flow)
+    visits(flow)
     return needed(flow, {tensor: whole(flow, tensor) for tensor in outputs if tensor in flow.axes})
 
 

@@ -39,6 +39,8 @@ class LeftOut(NamedTuple):
 
 
 class Unread(NamedTuple):
+    """The unread positions on one axis of an input, and their cause."""
+
     flow: Flow
     input: LeftOut
     culprit: Node
@@ -51,7 +53,7 @@ class Unread(NamedTuple):
 
 
 def unread(flows: Flows, sample: Mapping[str, int] = {}) -> Iterator[Unread]:
-    """For each axis of each input. `sample` has a value for each free size. Raises `Undecided`."""
+    """What no output reads, on each axis of each input, at the free sizes in `sample`. Raises `Undecided`."""
     for flow in (each.at(sample) if sample else each for each in flows.each):
         needed = positions.reaching(flow, flows.graph.outputs.values())
         for start in (tensor for tensor in flow.starts if tensor in needed):

@@ -22,7 +22,7 @@ _MOST_SAMPLES = 4
 
 
 def answers_text(answers: Sequence[Answer]) -> Iterator[str]:
-    """There is one answer for each input that was given."""
+    """The lines that answer a question, given one answer for each input size that was asked about."""
     first, several = answers[0], len(answers) > 1
     if several or _suits_a_table(first):
         yield from _table(answers)
@@ -87,7 +87,7 @@ def _table(answers: Sequence[Answer]) -> Iterator[str]:
     names = quantities(answers[0].question)
     most = _MOST_ROWS if len(answers) == 1 else 1
     rows = [
-        [*(_cell(solution.axes, name, solution.when) for name in names), _aside(solution)]
+        [*(_cell(solution.axes, name, solution.when) for name in names), _remarks(solution)]
         for answer in answers
         for solution in answer.solutions[:most]
     ]
@@ -97,7 +97,7 @@ def _table(answers: Sequence[Answer]) -> Iterator[str]:
         yield "..."
 
 
-def _aside(solution: Solution) -> str:
+def _remarks(solution: Solution) -> str:
     return "; ".join(filter(None, [_when(solution), solution.remark]))
 
 

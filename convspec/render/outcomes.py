@@ -21,7 +21,7 @@ def title(report: Report) -> str:
 
 
 def outcomes(reports: Sequence[Report], style: Style) -> Iterator[str]:
-    """For the networks of one file that have no errors. Variants that fare alike share a line."""
+    """The `ok` or `partial` lines of one file's networks. Variants that fare alike share a line."""
     alike: dict[tuple[str, str, str, str | None], list[Report]] = {}
     for report in reports:
         if report.status in ("ok", "partial"):

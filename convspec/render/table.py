@@ -28,7 +28,7 @@ _WRAP_PENALTY = 10  # how much worse it is to wrap a name or a number than a sha
 
 
 class LayerTable(NamedTuple):
-    """Cells and notes hold the file's own text, unescaped."""
+    """A table whose cells and notes hold the file's own text, unescaped."""
 
     header: tuple[str, ...]
     rows: list[tuple[str, ...]]

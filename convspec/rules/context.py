@@ -31,6 +31,8 @@ _MOST_CHANGES_IN_A_SENTENCE = 4
 
 
 class Finding(NamedTuple):
+    """What a check has found, before it is worded as a diagnostic."""
+
     layer: Node | Block | None
     message: str
     """It follows the layer's name, and is followed by the example."""
@@ -50,6 +52,8 @@ class Finding(NamedTuple):
 
 
 class CheckedChange(NamedTuple):
+    """A change that brings no new error, and the changed network."""
+
     text: str
     """The change, in words."""
     lint: Lint
@@ -67,9 +71,9 @@ class Lint:
     ) -> None:
         self.network = network
         self.claims = claims
-        """Those that `space` is held to, and that the file does not make."""
+        """The claims that a fix would add. `space` is held to them."""
         self.edits: tuple[TextEdit, ...] = ()
-        """For a changed copy of code: those that made it."""
+        """For a changed copy of code: the edits to the text that made it."""
         self._budget = budget or Budget()
         self._traces = limits.FIX_TRACES
         self.graph = network.graph

@@ -17,6 +17,7 @@ from convspec.rules.context import Finding, Lint
 
 
 def findings(network: Network, space: SizeSpace, budget: Budget) -> Iterator[Diagnostic]:
+    """The diagnostics of every lint rule, and last one that names the rules that could not finish."""
     lint = Lint(network, space, budget)
     unfinished = []
     for name in filter(network.suits, catalog.checks()):
@@ -38,7 +39,7 @@ def findings(network: Network, space: SizeSpace, budget: Budget) -> Iterator[Dia
 
 
 def _place(found: Finding) -> object:
-    """The same for every use of one written layer."""
+    """The key under which findings are merged: it is the same for every use of one written layer."""
     if found.span or found.layer is None:
         return found.span or found.message
     return found.layer.origin.written or found.layer.path

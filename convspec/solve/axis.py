@@ -20,6 +20,8 @@ _STEPS_TO_SIMPLIFY = 200
 
 
 class AxisCase(NamedTuple):
+    """Values for one axis that answer the question wherever `when` holds."""
+
     values: AxisValues
     when: Condition = True
     remark: str = ""

@@ -31,7 +31,7 @@ from convspec.solve.search import Search
 _FEW = 64  # choices or solutions, which are quick to check one by one
 
 
-def solutions(network: Network, conditions: list[Condition], caveats: list[str]) -> Iterator[Assignment]:
+def causal_solutions(network: Network, conditions: list[Condition], caveats: list[str]) -> Iterator[Assignment]:
     """The solutions of `conditions` for which `check` proves `causal: true`, best first.
 
     A short input can be causal though its windows look ahead, which only checking each solution shows. That is slow,
@@ -74,7 +74,7 @@ def _proved(
     for count, found in enumerate(Search(network.graph, eager=in_time).in_order([*conditions, *in_time], caveats)):
         if count == limits.SOLVE_ONE_BY_ONE:
             raise Undecided(f"more than {count:,} solutions must be checked for `causal: true` one by one")
-        if (against := objection(network.with_settings(dict(found.values)))) is None:
+        if (against := causal_finding(network.with_settings(dict(found.values)))) is None:
             any_proved = True
             yield found
         elif against.rule == "undecided" and not doubt:
@@ -84,7 +84,7 @@ def _proved(
         raise Undecided(doubt.message)
 
 
-def objection(network: Network) -> Finding | None:
+def causal_finding(network: Network) -> Finding | None:
     """What `check` says against the claim, for a network with no unknown left."""
     return next(not_causal.check(Lint(network)), None)
 

@@ -11,7 +11,7 @@ from convspec.graph import Graph
 
 
 class SolutionCost(NamedTuple):
-    """Compared in this order."""
+    """What solutions are ranked by, in this order."""
 
     padding: int = 0
     squares: int = 0

@@ -88,6 +88,8 @@ def solve_axis(question: Question, index: int) -> AxisAnswer:
 
 
 class _Inverse(NamedTuple):
+    """One axis of a question, to be solved for a quantity other than padding or the output."""
+
     question: Question
     axis: AxisValues
     others: tuple[AxisValues, ...]

@@ -64,7 +64,7 @@ def _with_confirmation(found: Answer) -> Answer:
 
 
 def _in_step(question: Question) -> bool:
-    """Axes that are alike take the same case, where cases are many."""
+    """Whether every axis takes the same case. Axes that are alike do, where the cases are many."""
     first, *others = question.axes
     return set(others) == {first} and bool(first.names or question.quantity == "kernel")
 
@@ -74,7 +74,7 @@ def _combinations(question: Question, per_axis: list[list[AxisCase]]) -> Iterato
 
 
 def _remark(cases: Sequence[AxisCase]) -> str:
-    """Where the axes differ, one's "or any larger" must not be taken for all."""
+    """One remark for all the axes. Where theirs differ, each is named, so that none is taken for all."""
     remarks = {case.remark for case in cases}
     if len(remarks) == 1 or SYMMETRIC in remarks:
         return max(remarks)

@@ -54,6 +54,8 @@ class AxisValues(NamedTuple):
 
 
 class Question(NamedTuple):
+    """The quantity to find for one layer, with what is given on each axis."""
+
     quantity: str
     axes: tuple[AxisValues, ...]
     layer: str = "conv"
@@ -75,6 +77,8 @@ class Question(NamedTuple):
 
 
 class Solution(NamedTuple):
+    """Values for every axis that answer the question wherever `when` holds."""
+
     axes: tuple[AxisValues, ...]
     when: Condition = True
     remark: str = ""

@@ -26,7 +26,7 @@ _MOST_VALUES_TO_SUM = 64  # an unknown with more is searched on its own
 
 
 class Search:
-    """Its methods raise `Undecided` when a condition or the search is past its limits."""
+    """The search for one graph's unknowns. It raises `Undecided` when it or a condition is past its limits."""
 
     def __init__(self, graph: Graph, ranges: Mapping[str, IntSet] = {}, eager: Collection[Condition] = ()) -> None:
         """`ranges` replace the unknowns' own. `eager` conditions apply from the start, since few values meet them."""
@@ -93,7 +93,7 @@ class Search:
         return large_enough and condition not in self._eager and not condition.names <= self._unclaimed.keys()
 
     def _at(self, condition: Open, sizes: Mapping[str, int]) -> Condition:
-        """A size with no claim may take another value for each claimed size, so a condition on one stays whole."""
+        """`condition` at these claimed sizes. One on an unclaimed size stays whole, since that may vary with them."""
         return given(condition, sizes) if condition.names.isdisjoint(self._unclaimed) else condition
 
     def _broken(self, stated: Iterable[Open], values: Mapping[str, int], active: list[Condition]) -> list[Condition]:

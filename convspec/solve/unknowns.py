@@ -19,9 +19,8 @@ from convspec.dims.intset import IntSet
 from convspec.fixes.checker import channel_sizes
 from convspec.graph import Graph, Requirement
 from convspec.graph.network import Network
-from convspec.solve import causal
 from convspec.solve.branching import TooManySolutions
-from convspec.solve.causal import objection
+from convspec.solve.causal import causal_finding, causal_solutions
 from convspec.solve.costs import Assignment
 from convspec.solve.search import Search, names_by_option
 
@@ -43,9 +42,9 @@ def solve(network: Network, *, every: bool = False) -> Report:
         return checking.failed(network, too_many)._replace(solutions=())
     except Undecided as error:
         message = f"could not solve for {quoted(graph.unknowns)}: {error}"
-        return _unsolved(network, Diagnostic("undecided", message, first_span(graph)))
+        return _unsolved(network, Diagnostic("undecided", message, _first_span(graph)))
     if found is None:
-        refuted = network.causal and causal.objection(network)
+        refuted = network.causal and causal_finding(network)
         report = checking.check(network) if refuted else checking.shapes(network)
         return report._replace(solutions=() if has_errors(report.diagnostics) else ({},))
     if not found:
@@ -73,8 +72,8 @@ def _unsolvable(network: Network) -> Report:
         with suppress(Undecided, TooManySolutions):
             if best := min(_solutions(network, [], one_shape=False), default=None):
                 return checking.shapes(network.with_settings(dict(best.values)))._replace(solutions=())
-        return _unsolved(network, _only_by_looking_ahead(network) or why_not(network.graph))
-    diagnostics = tuple(whatever_the_unknowns(found, network.graph) for found in report.diagnostics)
+        return _unsolved(network, _only_by_looking_ahead(network) or _why_unsolvable(network.graph))
+    diagnostics = tuple(_as_unsolvable(found, network.graph) for found in report.diagnostics)
     return report._replace(diagnostics=diagnostics, solutions=(), unchecked=())
 
 
@@ -84,7 +83,7 @@ def _only_by_looking_ahead(network: Network) -> Diagnostic | None:
         best = network.causal and min(_solutions(network.changed(causal=None), []), default=None)
     except Undecided:  # that nothing works is certain, even if the blame is not
         return None
-    return looks_ahead(network, dict(best.values)) if best else None
+    return _not_causal(network, dict(best.values)) if best else None
 
 
 def _unsolved(network: Network, diagnostic: Diagnostic) -> Report:
@@ -112,7 +111,7 @@ def _solutions(
         conditions = [requirement.condition for requirement in graph.requirements]
         conditions += _same_weights(graph) if one_shape else ()
         if network.causal:
-            yield from islice(causal.solutions(network, conditions, caveats), None if every else 1)
+            yield from islice(causal_solutions(network, conditions, caveats), None if every else 1)
         elif every:
             yield from Search(graph).every(conditions, limits.SOLUTIONS)
         else:
@@ -131,8 +130,8 @@ def _solutions(
 # Why no values work
 
 
-def whatever_the_unknowns(found: Diagnostic, graph: Graph) -> Diagnostic:
-    """A failure that `check` already sees is unsolvable if it is about sizes that the unknowns set."""
+def _as_unsolvable(found: Diagnostic, graph: Graph) -> Diagnostic:
+    """An error of `check`, reworded as `unsolvable` if it is about sizes that the unknowns set."""
     failed = (r for r in graph.requirements if r.layer == found.layer and r.condition is False)
     used = {name for requirement in failed for name in requirement.need.names}
     if found.severity != "error" or not (names := [name for name in graph.unknowns if name in used]):
@@ -145,24 +144,24 @@ def _no_values(names: list[str]) -> str:
     return f"no value of {quoted(names)} makes" if len(names) == 1 else f"no values of {quoted(names)} make"
 
 
-def first_span(graph: Graph) -> Span | None:
+def _first_span(graph: Graph) -> Span | None:
     return next(iter(graph.unknowns.values())).span
 
 
-def why_not(graph: Graph) -> Diagnostic:
-    """For a graph whose unknowns are known to have no solution."""
+def _why_unsolvable(graph: Graph) -> Diagnostic:
+    """The error for a graph whose unknowns are known to have no solution."""
     try:
         found = _conflicting(graph)
     except Undecided:  # that nothing works is certain, even if the blame is not
         found = None
-    return found or Diagnostic("unsolvable", f"{_no_values(list(graph.unknowns))} the network work", first_span(graph))
+    return found or Diagnostic("unsolvable", f"{_no_values(list(graph.unknowns))} the network work", _first_span(graph))
 
 
-def looks_ahead(network: Network, best: Mapping[str, int]) -> Diagnostic:
-    """For a network that has solutions, such as `best`, only without its `causal: true`."""
+def _not_causal(network: Network, best: Mapping[str, int]) -> Diagnostic:
+    """The error for a network that has solutions, such as `best`, only without its `causal: true`."""
     names = list(network.graph.unknowns)
     values = assignments({name: best[name] for name in names})
-    found = objection(network.with_settings(best))
+    found = causal_finding(network.with_settings(best))
     return Diagnostic(
         "unsolvable",
         f"{_no_values(names)} the network work without looking ahead",

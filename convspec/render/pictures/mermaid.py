@@ -26,7 +26,7 @@ _ACTIVE = re.compile(
     re.VERBOSE,
 )
 # Formulas, icons, line breaks and Mermaid's own markers act even as entities, so an invisible joiner splits them.
-_STUBBORN = re.compile(r"(?<=\$)(?=\$)|(?<=:)(?=fa-)|(?<=\\)(?=n)|(?<=ﬂ)(?=°)|(?<=¶)(?=ß)")
+_ACTIVE_AS_ENTITIES = re.compile(r"(?<=\$)(?=\$)|(?<=:)(?=fa-)|(?<=\\)(?=n)|(?<=ﬂ)(?=°)|(?<=¶)(?=ß)")
 _STYLES = {
     "failing": f"fill:{RED.fill.light},stroke:{RED.line.light},stroke-width:4px,color:{INK.light}",
     "cause": f"fill:{AMBER.fill.light},stroke:{AMBER.line.light},stroke-dasharray:6 3,color:{INK.light}",
@@ -80,4 +80,4 @@ def _label(*lines: str) -> str:
 
 
 def _inert(text: str) -> str:
-    return _STUBBORN.sub("\u2060", printable(text))
+    return _ACTIVE_AS_ENTITIES.sub("\u2060", printable(text))

@@ -89,7 +89,7 @@ def _gridded(lint: Lint) -> Iterator[tuple[Flow, _ReadPositions]]:
         fields = dict.fromkeys(flow.starts, _ReadPositions())
         for target, steps in flow.steps.items():
             local = [step for step in steps if step.move is not Reads.ALL]
-            if local and (field := _joined([_moved(lint, fields.get(step.source), step) for step in local])):
+            if local and (field := _joined([_through(lint, fields.get(step.source), step) for step in local])):
                 fields[target] = field
         found = (fields[tensor] for tensor in _last_maps(lint, flow) if tensor in fields)
         yield from ((flow, field) for field in found if field.dilated and len(field.beneath + field.dilated) > 1)
@@ -104,7 +104,7 @@ def _last_maps(lint: Lint, flow: Flow) -> list[Tensor]:
     return list(ends)
 
 
-def _moved(lint: Lint, field: _ReadPositions | None, step: AxisStep) -> _ReadPositions | None:
+def _through(lint: Lint, field: _ReadPositions | None, step: AxisStep) -> _ReadPositions | None:
     move = step.move
     if field is None or move is Reads.SAME:
         return field
@@ -125,7 +125,9 @@ def _moved(lint: Lint, field: _ReadPositions | None, step: AxisStep) -> _ReadPos
     else:
         bits = with_taps(field.bits, kernel, dilation * field.stride)
         dilated = (*field.dilated, (step.node, dilation))[:_MOST_NAMED]
-    return _settled(_ReadPositions(bits, field.start - before * field.stride, field.stride * stride, dilated, beneath))
+    return _restarted_if_whole(
+        _ReadPositions(bits, field.start - before * field.stride, field.stride * stride, dilated, beneath)
+    )
 
 
 def _joined(fields: list[_ReadPositions | None]) -> _ReadPositions | None:
@@ -137,7 +139,7 @@ def _joined(fields: list[_ReadPositions | None]) -> _ReadPositions | None:
         _check_width(field.start - start)
         bits |= field.bits << field.start - start
     deepest = max(known, key=lambda field: (len(field.dilated), len(field.beneath)))
-    return _settled(deepest._replace(bits=bits, start=start))
+    return _restarted_if_whole(deepest._replace(bits=bits, start=start))
 
 
 def _check_width(width: int) -> None:
@@ -145,7 +147,7 @@ def _check_width(width: int) -> None:
         raise Undecided("the receptive field is too wide to follow each position")
 
 
-def _settled(field: _ReadPositions) -> _ReadPositions:
+def _restarted_if_whole(field: _ReadPositions) -> _ReadPositions:
     if field.has_holes:
         return field
     run = (*field.beneath, *(dilation for _, dilation in field.dilated))

@@ -82,7 +82,7 @@ def check(lint: Lint) -> Iterator[Finding]:
 
 
 def _without_time(lint: Lint) -> Iterator[Finding]:
-    """An input with no time axis, such as a speaker's embedding, cannot leak. But it must really have none."""
+    """Undecided findings for inputs whose time axis is not known. One that truly has none cannot leak."""
     inputs = lint.graph.inputs
     timeless = {name: tensor for name, tensor in inputs.items() if lint.flows.time_axis(tensor) is None}
     for name, tensor in timeless.items():
@@ -123,12 +123,16 @@ def _unproved(lint: Lint, name: str) -> Iterator[Finding]:
     if (time := _time(lint, name)) is None:
         return
     for output, tensor in time.outputs.items():
-        if tensor in time.lookaheads and not time.lookaheads[tensor].proves and (found := _settle(lint, time, output)):
+        if (
+            tensor in time.lookaheads
+            and not time.lookaheads[tensor].proves
+            and (found := _by_positions(lint, time, output))
+        ):
             yield found
             return
 
 
-def _settle(lint: Lint, time: _TimeAxis, output: str) -> Finding | None:
+def _by_positions(lint: Lint, time: _TimeAxis, output: str) -> Finding | None:
     """Where the bound is no proof, follow single positions at a few lengths."""
     if lint.space.smallest(lint.space.runs) is None:  # that is an error already
         return None
@@ -200,7 +204,7 @@ def _refuted(lint: Lint, time: _TimeAxis, output: str, found: Leak, example: dic
     places: dict[Span | None, AxisStep] = {}
     for step in blamed:
         places.setdefault(step.node.origin.declared("padding"), step)
-    labels = [Label(span, _what(step)) for span, step in list(places.items())[:_MOST_LABELS] if span]
+    labels = [Label(span, _how_it_looks_ahead(step)) for span, step in list(places.items())[:_MOST_LABELS] if span]
     if claim := lint.network.causal:
         labels.append(Label(claim, "claimed here"))
     nodes = [lint.named(step.node.path) or step.node for step in blamed]
@@ -218,7 +222,7 @@ def _around_t(flow: Flow, found: Leak) -> str | None:
     return " to ".join(dict.fromkeys(f"t{offset:+}" if offset else "t" for offset in offsets))
 
 
-def _what(step: AxisStep) -> str:
+def _how_it_looks_ahead(step: AxisStep) -> str:
     move = step.move
     if move is Reads.ALL:
         return f"`{step.node.path}` mixes all the positions"
@@ -244,7 +248,7 @@ def _fixes(lint: Lint, name: str, output: str, blamed: list[Node], example: dict
             continue
         text, changed = tried
         if (there := _time(changed, name)) and there.lookaheads[there.outputs[output]].proves:
-            yield lint.fix(text + _then(changed, name, output, example), changed)
+            yield lint.fix(text + _field_after_fix(changed, name, output, example), changed)
             return
     yield "pad only before each window, upsample with `nearest`, and keep global pools, norms and softmax off time"
 
@@ -264,7 +268,7 @@ def _causal_options(layer: Windowed, windows: tuple[Window, ...]) -> dict[str, A
     return options
 
 
-def _then(changed: Lint, name: str, output: str, example: dict[str, int]) -> str:
+def _field_after_fix(changed: Lint, name: str, output: str, example: dict[str, int]) -> str:
     if (time := _time(changed.at(example), name)) is None:
         return ""
     flow, end = time.flow, time.outputs[output]

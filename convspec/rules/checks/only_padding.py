@@ -61,7 +61,8 @@ def check(lint: Lint) -> Iterator[Finding]:
                 help = ["`output_padding` gives back only what `padding` cropped; past that, outputs hold the bias"]
                 yield Finding(node, message, "output_padding", example, notes, help)
             else:
-                message = f"{_which(at)} of its {at.output} outputs in {name} would see nothing but padding"
+                which = listed(_end(*each) for each in _at_the_ends(at).items()) or "some"
+                message = f"{which} of its {at.output} outputs in {name} would see nothing but padding"
                 notes += [f"`{pad.path}` adds the padding"] if pad else []
                 option = "padding" if "padding" in layer.given else None
                 yield Finding(node, message, option, example, notes, _fixes(lint, node, layer, at, pad))
@@ -73,7 +74,7 @@ def _example(lint: Lint, node: Node, index: int, window: Window) -> tuple[dict[s
 
     Cropping may hide it on short inputs only, so long ones of both parities are tried after the smallest.
     """
-    misses = _misses(window)
+    misses = _misses_input(window)
     for least in (0, _LONG, _LONG + 1):
         example = lint.facts.example(all_of([misses, at_least(window.size, least)]))
         try:
@@ -125,7 +126,7 @@ def _with_pad(lint: Lint, node: Node, pad: Node | None) -> tuple[Window, ...]:
     )
 
 
-def _misses(window: Window) -> Condition:
+def _misses_input(window: Window) -> Condition:
     if window.transposed:  # a kernel shorter than its stride leaves gaps everywhere, which is a checkerboard
         return all_of([at_most(window.after, -1), at_least(window.span, window.stride)])
     if window.before == 0 == window.after:
@@ -151,11 +152,12 @@ def _straddles(window: Window) -> bool:
     return False
 
 
-def _which(window: Window) -> str:
+def _at_the_ends(window: Window) -> dict[str, int]:
+    """How many outputs lie wholly in the padding, for each end that has some."""
     size, count, _, stride, _, before, _ = map(fixed, window.sizes)
     first = min(max((before - fixed(window.span)) // stride + 1, 0), count)
     last = max(count + (-(size + before) // stride), 0)
-    return listed(_end(end, n) for end, n in (("first", first), ("last", last)) if n) or "some"
+    return {end: n for end, n in (("first", first), ("last", last)) if n}
 
 
 def _end(end: str, count: int) -> str:
@@ -163,7 +165,7 @@ def _end(end: str, count: int) -> str:
 
 
 def _fixes(lint: Lint, node: Node, layer: Windowed, window: Window, pad: Node | None) -> Iterator[Fix | str]:
-    if _which(window) == "some":
+    if not _at_the_ends(window):
         yield f"a dilation of {window.dilation} steps over the whole size of {window.size}: lower it"
         return
     spans: list[Size] = [each.span for each in lint.flows.windows(node) or ()]

@@ -141,7 +141,7 @@ def _ties(lint: Lint, working: dict[str, IntSet]) -> Iterator[Finding]:
 
 
 def _unsolved(lint: Lint) -> Iterator[Finding]:
-    """The sizes that work are not known. One that does, and a larger one that does not, still show a limit."""
+    """Where the working sizes cannot be listed, show a limit by one size that works and a larger one that fails."""
     space = lint.space
     works = space.some_square(space.runs)
     if works and (example := space.some_square(negated(space.runs), max(works.values()))):
@@ -166,7 +166,7 @@ def _block_of(lint: Lint, requirement: Requirement) -> Block | None:
 
 
 def _claims(lint: Lint, names: Sequence[str]) -> Iterator[Fix | str]:
-    """A claim of what works without accidents, if it is then proved."""
+    """Suggest a claim of the sizes that work without accidental broadcasting, if `check` then proves it."""
     from convspec.dims.ranges import as_ranges
 
     space = lint.space

@@ -144,7 +144,7 @@ def _other_sizes(lint: Lint, node: Node, name: str, covered: dict[int, Range]) -
 
 
 def _claim(lint: Lint, name: str, covered: dict[int, Range]) -> Iterator[Fix | str]:
-    """The example shows one axis; the others most likely need the same."""
+    """Suggest a claim of the covered sizes. An axis that the example does not show is taken to need the same."""
     from convspec.dims.ranges import as_ranges
 
     tensor, domains = lint.graph.inputs[name], lint.space.domains

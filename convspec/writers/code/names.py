@@ -37,7 +37,7 @@ def is_attribute(text: str) -> bool:
 
 
 class Namespace:
-    """One namespace."""
+    """Hands out names that differ from each other and from the reserved ones."""
 
     def __init__(self, *reserved: Container[str], joiner: str = "_") -> None:
         self._reserved = reserved

@@ -25,6 +25,8 @@ Translations: TypeAlias = Mapping[type[Layer], Callable[[Any, Any], Value]]
 
 
 class Program(Generic[S]):
+    """Translates each layer in turn, and keeps the placeholders of the tensors between them."""
+
     def __init__(self, network: Network, kind: type[S], translations: Translations, definitions: Definitions) -> None:
         require_sound(shapes(network))
         self.network = network

@@ -66,6 +66,7 @@ class CodeScope(Generic[S]):
 
 
 def scoped(program: Program[S], steps: Sequence[S]) -> CodeScope[S]:
+    """The steps as a tree of scopes, each with the tensors that go into it and come out."""
     blocks = {block.path: block for block in program.graph.blocks()}
     paths = {step: path_of(step) for step in steps}
     runs = _runs(paths.values())
@@ -163,7 +164,7 @@ def named(
     *reserved: Container[str],
     keep_inputs: bool = False,
 ) -> FunctionBody:
-    """A tensor that only the next statement reads shares one running name. Others take their layer's."""
+    """A scope's statements with their tensors named: after the layer, or `x` if only the next statement reads it."""
     names = Namespace(*reserved)
     last_read = {name: index for index, (_, each) in enumerate(statements) for name in tensors_in(each.code)}
     last_read |= dict.fromkeys([*scope.outputs, *(scope.inputs if keep_inputs else ())], len(statements))
@@ -191,7 +192,7 @@ def rendered(lines: Iterable[CodeLine], depth: int) -> list[str]:
 
 
 def docstring(sentences: Sequence[str], depth: int) -> list[str]:
-    """These may hold the names of sizes and layers, so nothing that could end a string gets through."""
+    """A docstring's lines. The sentences may hold users' names, so nothing that could end a string gets through."""
     indent, (first, *rest) = INDENT * depth, [re.sub(r"[^\w ()\[\]*/%+,.-]", "?", text) for text in sentences]
     line = f'{indent}"""{" ".join([first, *rest])}"""'
     if len(line.encode()) <= WIDTH:
@@ -254,6 +255,7 @@ def shared_definitions(root: CodeScope[S], draft: Callable[[CodeScope[S]], Block
 
 
 def _merged(drafts: dict[CodeScope[S], BlockCode]) -> SharedDefinition[S]:
+    """One definition for uses with equal outlines. Each setting in which they differ becomes a parameter."""
     scope, first = next(iter(drafts.items()))
     columns = [tuple(s.text for s in column) for column in zip(*(d.settings() for d in drafts.values()), strict=True)]
     names = Namespace(first.body.names, first.attributes or ())

@@ -44,6 +44,8 @@ Amounts: TypeAlias = Sequence[tuple[int | str, int | str]]
 
 
 class Statement(NamedTuple):
+    """An assignment of `code` to the placeholders of tensors."""
+
     targets: tuple[str, ...]
     code: Code
     name: str = ""
@@ -61,6 +63,8 @@ class WeightLayout(NamedTuple):
 
 
 class CodeStep(ABC):
+    """Records one layer's statements and weights. Each target framework has a subclass."""
+
     title: ClassVar[str]
     channels_last: ClassVar[bool]
     defaults: ClassVar[Mapping[str, Mapping[str, object]]]

@@ -142,6 +142,8 @@ class ModuleLocation(NamedTuple):
 
 
 class Attributes:
+    """Where one class keeps its submodules: as attributes, or in nested lists and dicts, by their paths."""
+
     def __init__(self, modules: Sequence[Submodule]) -> None:
         self.places: dict[str, ModuleLocation] = {}
         self.lists: dict[str, list[str]] = {}

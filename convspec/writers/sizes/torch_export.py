@@ -67,7 +67,7 @@ def write(found: ValidSizes, graph: Graph) -> tuple[str, list[str]]:
 
 
 def _never_one(members: Mapping[str, IntSet], graph: Graph) -> dict[str, IntSet]:
-    """`torch.export` traces an axis of size 1 apart, so an axis inside the network must be 1 always or never."""
+    """`members` without the values at which an inner axis is 1, since `torch.export` traces such an axis apart."""
     members, solver = dict(members), Solver()
     sizes = {size: None for node in graph.nodes for tensor in node.outputs for size in tensor.shape or ()}
     for size in sizes:
@@ -78,7 +78,7 @@ def _never_one(members: Mapping[str, IntSet], graph: Graph) -> dict[str, IntSet]
 
 
 def _rounding_alike(members: Mapping[str, IntSet], graph: Graph) -> dict[str, IntSet]:
-    """`torch.export` cannot prove where the last window of a `ceil_mode` pool starts, unless it always rounds alike."""
+    """`members` cut to values at which each `ceil_mode` pool rounds alike, or `torch.export` cannot follow it."""
     steps, solver = dict.fromkeys(members, 1), Solver()
     for node in graph.nodes:
         if node.solved and node.layer and getattr(node.layer, "ceil_mode", False):

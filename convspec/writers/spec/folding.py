@@ -129,7 +129,7 @@ def _worth_folding(kinds: Iterable[list[_Group]]) -> list[list[_Group]]:
 
 
 def _block_name(path: str, type: str | None) -> str:
-    """After the model's own class for it, or else after its path."""
+    """A block's name: the model's own class for it, or else the last word of its path."""
     if type in (None, "Sequential"):
         type = next((part for part in reversed(path.split(".")) if not part.isdigit()), "")
         type = type.rstrip("0123456789")
