@@ -29,7 +29,7 @@ Visit: TypeAlias = Callable[["Job", "ProjectFile"], list[Report]]
 Data: TypeAlias = Callable[[Report], dict[str, Any]]
 
 
-class Named:
+class LazyWork:
     """A function of `convspec.checking`, which is imported only if there is work to do. Its results are cached."""
 
     def __init__(self, name: str) -> None:
@@ -44,7 +44,7 @@ class Named:
         return getattr(checking, self.name)(network)
 
 
-def judge(args: argparse.Namespace, work: Work, data: Data = no_data, visit: Visit | None = None) -> int:
+def check_files(args: argparse.Namespace, work: Work, data: Data = no_data, visit: Visit | None = None) -> int:
     """The whole of a command that applies every rule, and says whether networks are sound."""
     from convspec.render.outcomes import outcomes
 
@@ -54,7 +54,7 @@ def judge(args: argparse.Namespace, work: Work, data: Data = no_data, visit: Vis
         return print_reports(args, files, output)
 
 
-def describe(
+def describe_files(
     args: argparse.Namespace,
     work: Work,
     data: Data,
@@ -141,9 +141,9 @@ def each_file(
 
 
 def _cache(args: argparse.Namespace, question: tuple[Work, *tuple[object, ...]]) -> Cache | None:
-    """Only `Named` work can be told from other work. Whether a scale applies to any file takes reading them."""
+    """Only `LazyWork` work can be told from other work. Whether a scale applies to any file takes reading them."""
     is_off = args.no_cache or os.environ.get("CONVSPEC_NO_CACHE", "").lower() not in ("", "0", "false", "no")
-    if is_off or not isinstance(work := question[0], Named) or (args.scale and not args.skip_other):
+    if is_off or not isinstance(work := question[0], LazyWork) or (args.scale and not args.skip_other):
         return None
     from convspec.project.cache import Cache
 

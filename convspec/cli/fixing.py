@@ -11,7 +11,7 @@ from convspec.analysis.report import Report
 from convspec.cli import batch
 from convspec.cli.printing import exit_code, print_findings
 from convspec.diagnostics import UsageError
-from convspec.project.autofix import Fixed, Fixer, project_roots
+from convspec.project.autofix import Fixer, FixResult, project_roots
 from convspec.project.config import Configs
 from convspec.project.files import ProjectFile
 from convspec.project.job import Job
@@ -35,7 +35,7 @@ def fix(args: argparse.Namespace, work: batch.Work) -> int:
             remark(f"fixed {file.path}: {each.message}")
         return fixed.reports
 
-    code = batch.judge(args, work, visit=visit)
+    code = batch.check_files(args, work, visit=visit)
     return 2 if unsaved else code
 
 
@@ -65,7 +65,7 @@ def diff(args: argparse.Namespace, work: batch.Work) -> int:
     return max(*codes, int(bool(patch)))
 
 
-def _fixed(args: argparse.Namespace, fixer: Fixer, job: Job, file: ProjectFile) -> Fixed:
+def _fixed(args: argparse.Namespace, fixer: Fixer, job: Job, file: ProjectFile) -> FixResult:
     """Only what fails the check is fixed, so a warning changes a network only under `--strict`."""
     strict = file.config.strict if args.strict is None else args.strict
     # To check the others with the new texts also discards what was started for them on the old.

@@ -29,6 +29,8 @@ _POLL = 0.01  # seconds between interrupts, since one that comes before a call h
 
 
 class CheckRequest(NamedTuple):
+    """One command to run on one file. It is pickled, and answered in a worker."""
+
     path: Path
     text: str | None
     """None for what is saved."""
@@ -107,9 +109,7 @@ class Checks:
             try:
                 if request.run_code and request.path.suffix == ".py":  # the job takes each model to the worker
                     return request.reports()
-                return lane.worker.start([request.reports], preload=preload, seconds=limits.DATA_FILE_SECONDS)[
-                    0
-                ].result()
+                return lane.worker.call(request.reports, preload=preload, seconds=limits.DATA_FILE_SECONDS)
             except worker.Died as error:
                 return [Report(str(request.path), (Diagnostic("unreadable", f"the check {error}"),))]
             except Exception as error:
@@ -124,7 +124,7 @@ class Checks:
             source, models = _models(path, {})
             if frameworks := {model.target.framework(source) for model in models}:
                 with suppress(ConvspecError):  # the first save meets the same error, and reports it
-                    self._code.worker.start([int], preload=python_models.preload(frameworks))[0].result()
+                    self._code.worker.call(int, preload=python_models.preload(frameworks))
 
         await self._code.run(load)
 

@@ -23,13 +23,11 @@ Offer = tuple[str, Kind, str]
 def completions(source: Source, text: Text, at: types.Position) -> list[types.CompletionItem]:
     offset = text.offset(at)
     start, end = word_at(source, offset)
-    if "#" in source.line(source.span_at(start).line)[: source.span_at(start).column] and not source.text.startswith(
-        "{"
-    ):
+    first = source.span_at(start)
+    is_in_comment = "#" in source.line(first.line)[: first.column] and not source.text.startswith("{")
+    if is_in_comment or not (cursor := typing_at(source, offset)):
         return []
-    if not (cursor := typing_at(source, offset)):
-        return []
-    place = text.range(source.span_at(start).start.to(source.span_at(end).start))
+    place = text.range(first.to(source.span_at(end).start))
     colon = "" if source.text[end : end + 1] in (":", '"', "'") else ": "
     offers = {word: (kind, meaning) for word, kind, meaning in _offers(cursor)}
     return [

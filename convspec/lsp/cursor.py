@@ -23,6 +23,8 @@ _LONGEST_WORD = 200
 
 
 class Cursor(NamedTuple):
+    """A key or a value in a parsed spec."""
+
     parsed: Parsed
     where: Where
     is_key: bool

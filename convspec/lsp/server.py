@@ -32,6 +32,8 @@ _NOT_ALLOWED = (
 
 @dataclass
 class Document:
+    """A file that is open in the editor, with its latest results."""
+
     uri: str
     path: Path
     request: CheckRequest | None = None

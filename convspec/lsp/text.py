@@ -70,7 +70,7 @@ class Text:
 
 
 class EditorFile(NamedTuple):
-    """One that a report speaks of."""
+    """A file that a report speaks of, as the editor knows it."""
 
     path: Path
     """Resolved."""

@@ -56,7 +56,7 @@ class _Original(NamedTuple):
         return self.mark + text.encode(self.encoding, "surrogateescape")
 
 
-class Fixed(NamedTuple):
+class FixResult(NamedTuple):
     reports: list[Report]
     """On the file as it is after the fixes."""
     fixes: Sequence[Fix] = ()
@@ -71,15 +71,15 @@ class Fixer:
         self._originals: dict[Path, _Original] = {}
         self._texts: Texts = {}
         self.refusals: list[str] = []
-        """Why files were left alone, each as a sentence."""
+        """Why files were left alone, or fixed only in part, each as a sentence."""
 
-    def fix(self, check: Check, roots: Sequence[Path], *, warnings: bool, others: Sequence[Check] = ()) -> Fixed:
+    def fix(self, check: Check, roots: Sequence[Path], *, warnings: bool, others: Sequence[Check] = ()) -> FixResult:
         """Fix one file's errors, and its `warnings` if so asked, changing only files under `roots`.
 
         A fix may uncover the next fault, so what is kept is the best state that any run of fixes reached.
         It is dropped if it breaks one of the `others`, which may be built from the same files.
         """
-        first = best = state = Fixed(check(_as_read(self._texts)), (), self._texts)
+        first = best = state = FixResult(check(_as_read(self._texts)), (), self._texts)
         seen = [state.texts]
         for _ in range(limits.FIX_ROUNDS):
             for found, fix in _candidates(state.reports, warnings=warnings):
@@ -87,12 +87,14 @@ class Fixer:
                 if texts is not None and texts not in seen:
                     seen.append(texts)
                     if _is_progress(state.reports, reports := check(_as_read(texts)), found):
-                        state = Fixed(reports, (*state.fixes, fix), texts)
+                        state = FixResult(reports, (*state.fixes, fix), texts)
                         break
             else:
                 break
             if _faults(state.reports) < _faults(best.reports):
                 best = state
+        else:
+            self.refusals.append(f"{best.reports[0].path} has reached the limit of {limits.FIX_ROUNDS} fixes at a time")
         if len(seen) > 1 and not best.fixes:
             self.refusals.append(f"{best.reports[0].path} is left alone: with its fixes it has no fewer faults")
         if best.fixes and (broken := _broken(others, first.texts, best.texts)):
@@ -120,7 +122,7 @@ class Fixer:
         whole = (line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in lines)
         return "".join(whole).encode(errors="surrogateescape")
 
-    def _edited(self, state: Fixed, fix: Fix, roots: Sequence[Path]) -> Texts | None:
+    def _edited(self, state: FixResult, fix: Fix, roots: Sequence[Path]) -> Texts | None:
         """None if any of the fix's files must be left alone."""
         checked = state.reports[0]
         by_file: dict[Path, list[TextEdit]] = {}

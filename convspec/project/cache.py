@@ -26,7 +26,9 @@ _INSTALLED = (".dist-info", ".egg-info", ".egg-link", ".pth")
 _TICK_NS = 2 * 10**9  # of the coarsest clock that a file system has
 
 
-class _Stored(NamedTuple):
+class _CacheEntry(NamedTuple):
+    """An entry of the cache: reports, and the state of all that they depend on."""
+
     contents: dict[str, str]
     listings: dict[str, str]
     variables: dict[str, str]
@@ -95,7 +97,7 @@ class Cache:
         stamps, latest = self._stamps_of(stamped := "\0".join(sorted(reads.stamped)))
         variables = {name: _variable(name) for name in reads.variables}
         entry, key = (
-            _Stored(reads.contents, reads.listings, variables, stamped, stamps, packed),
+            _CacheEntry(reads.contents, reads.listings, variables, stamped, stamps, packed),
             self._keys[_name(file)],
         )
         # Anything that changed during the work may have been read in either state.
@@ -136,7 +138,7 @@ class Cache:
         text = content(path) or stamp(path)
         return digest((self._question, _name(file), file.may_be_other, text, config.root, config.table))
 
-    def _holds(self, entry: _Stored) -> bool:
+    def _holds(self, entry: _CacheEntry) -> bool:
         return (
             all(_variable(name) == value for name, value in entry.variables.items())
             and all(content(path) == value for path, value in entry.contents.items())

@@ -27,6 +27,8 @@ _MARKS = {"pyvenv.cfg", "conda-meta", "CACHEDIR.TAG"}  # of an environment or a 
 
 
 class ProjectFile(NamedTuple):
+    """A file to work on, with the settings that apply to it."""
+
     path: Path
     config: Config
     may_be_other: bool

@@ -21,7 +21,7 @@ from convspec.readers.python.target import NO_OPTIONS, CodeOptions
 
 if TYPE_CHECKING:
     from convspec.graph.network import Network, Settings
-    from convspec.project.python_models import Started
+    from convspec.project.python_models import PendingFile
 
 
 class Job:
@@ -50,7 +50,7 @@ class Job:
         self._prepare = prepare
         self._code = code
         self._read_ahead: dict[Path, list[Network] | Report] = {}
-        self._started: dict[str, Started] = {}
+        self._started: dict[str, PendingFile] = {}
         self.python_files: Sequence[ProjectFile] = ()
 
     def __getstate__(self) -> dict[str, Any]:

@@ -31,8 +31,8 @@ _PRELOAD = (
 )
 
 
-class Started(NamedTuple):
-    """One file's models, on their way."""
+class PendingFile(NamedTuple):
+    """One file's models, while the worker checks them."""
 
     file: ProjectFile
     source: Source | None
@@ -82,7 +82,7 @@ def start(
     apply: Callable[[Network], Report],
     options: CodeOptions,
     unsaved: Mapping[Path, str] = {},
-) -> list[Started]:
+) -> list[PendingFile]:
     """All at once, so that every core has work."""
     planned = [_planned(file, options, unsaved) for file in files]
     functions = [
@@ -97,16 +97,16 @@ def preload(frameworks: Container[str]) -> Sequence[str]:
     return (*worker.TORCH * ("torch" in frameworks), *_PRELOAD)
 
 
-def _planned(file: ProjectFile, options: CodeOptions, unsaved: Mapping[Path, str]) -> Started:
+def _planned(file: ProjectFile, options: CodeOptions, unsaved: Mapping[Path, str]) -> PendingFile:
     assert file.target is not None
     try:
         source = python.read(file.path, unsaved) if file.target.is_file else None
         models = models_of(file.target, source, only_declared=file.may_be_other)
         if options.only_one and len(names := [*dict.fromkeys(model.target.name for model in models)]) > 1:
             raise UsageError(f"{file.path} has the models {quoted(names)}; name one, as in {file.path}:{names[0]}")
-        return Started(file, source, models[:1] if options.only_one else models)
+        return PendingFile(file, source, models[:1] if options.only_one else models)
     except Exception as error:
-        return Started(file, None, (), failed=failure(str(file.path), error))
+        return PendingFile(file, None, (), failed=failure(str(file.path), error))
 
 
 def _report(

@@ -54,6 +54,8 @@ class Died(ConvspecError):
 
 
 class Request(NamedTuple):
+    """What the server is sent."""
+
     calls: list[bytes]
     """Pickled functions that take no arguments."""
     preload: Sequence[str]
@@ -65,6 +67,8 @@ class Request(NamedTuple):
 
 
 class Reply(NamedTuple):
+    """What the server sends back for each call."""
+
     number: int
     answer: bytes
     """Pickled: what the function gave, what it raised, and what it read."""
@@ -92,6 +96,8 @@ class PendingCall(Generic[_T]):
 
 
 class Worker:
+    """Starts the server when it is first needed, and sends it calls."""
+
     def __init__(self) -> None:
         self._server: Popen[bytes] | None = None
         self._waiting: dict[int, PendingCall[Any]] = {}
@@ -135,6 +141,10 @@ class Worker:
             self._server.stdin.flush()
         self._waiting = {number: PendingCall(self) for number in range(len(calls))}
         return deque(self._waiting.values())
+
+    def call(self, function: Callable[[], _T], *, preload: Sequence[str], seconds: float = limits.MODEL_SECONDS) -> _T:
+        """`start` one function, and wait for its result."""
+        return self.start([function], preload=preload, seconds=seconds)[0].result()
 
     def receive(self) -> None:
         """Wait until one more call has ended."""

@@ -30,6 +30,8 @@ EVERY_VARIABLE = "="
 
 
 class Dependencies:
+    """The files, folders and variables that some work has read."""
+
     def __init__(self) -> None:
         self.contents: dict[str, str] = {}
         """Each path with its `content`, as it was before it was first read."""

@@ -126,6 +126,11 @@ def test_a_full_disk_leaves_the_file_whole_and_the_error_reported(net, monkeypat
     assert (list(Path().iterdir()), net.read_bytes()) == ([net], SLIPPED.encode())
 
 
+def test_it_says_when_it_stops_at_its_limit(net, monkeypatch):
+    monkeypatch.setattr("convspec.limits.FIX_ROUNDS", 1)
+    assert "has reached the limit" in run("check", "--fix", net)[1]
+
+
 def test_a_fix_that_fails_its_second_check_is_dropped(net):
     wrong = Fix("wrong", (TextEdit(Span(1, 1, 1, 2), "##"),))
     report = Report(str(net), (Diagnostic("shape-mismatch", "no").with_help([wrong]),))

@@ -91,7 +91,7 @@ def python(data):
         dataflow = DataFlow(tree, "", {})
         for step in steps(tree.body, dataflow):
             dataflow.written_by(step)
-            dataflow.reaches_out(step)
+            dataflow.has_side_effects(step)
         for model in models_of(Target(source.path), source):
             try:
                 model.comment and declarations.read(model.comment, source)

@@ -18,9 +18,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    check = batch.Named("check")
+    check = batch.LazyWork("check")
     if args.fix or args.diff:
         from convspec.cli import fixing
 
         return fixing.fix(args, check) if args.fix else fixing.diff(args, check)
-    return batch.judge(args, check)
+    return batch.check_files(args, check)

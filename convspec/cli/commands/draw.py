@@ -17,6 +17,7 @@ from convspec.readers.python.target import named_by
 from convspec.render.terminal import remark
 
 _BY_SUFFIX = {".svg": "svg", ".mmd": "mermaid"}
+_OF_A_NETWORK = ("expand", "depth", "set", "scale", "strict", "show_info", "claim", "expect", "training", "run_code")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -77,20 +78,7 @@ def _layer(args: argparse.Namespace, format: str) -> int:
     given, *more = options.layer_keywords(args)
     if more:
         raise UsageError("a picture of one layer takes one `--input`")
-    options.refuse(
-        args,
-        "a picture of one layer",
-        "expand",
-        "depth",
-        "set",
-        "scale",
-        "strict",
-        "show_info",
-        "claim",
-        "expect",
-        "training",
-        "run_code",
-    )
+    options.refuse(args, "a picture of one layer", *_OF_A_NETWORK)
     picture = None
     try:
         picture = draw_layer(

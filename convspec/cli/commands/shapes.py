@@ -20,4 +20,4 @@ def run(args: argparse.Namespace) -> int:
     from convspec.render.table import graph_data, shapes_text
 
     text = partial(shapes_text, style=style_of(args), expand=args.expand)
-    return batch.describe(args, batch.Named("shapes"), lambda report: graph_data(report.graph), text)
+    return batch.describe_files(args, batch.LazyWork("shapes"), lambda report: graph_data(report.graph), text)

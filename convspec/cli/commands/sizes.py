@@ -34,7 +34,7 @@ def run(args: argparse.Namespace) -> int:
     if args.near is not None and not 1 <= args.near <= limits.INTEGER:
         raise UsageError(f"`--near` must be a size, from 1 to {limits.INTEGER:,}")
     data, text = partial(sizes_data, near=args.near), partial(sizes_text, near=args.near)
-    return batch.describe(args, batch.Named("sizes"), data, text, prepare=batch.Named("for_sizes"))
+    return batch.describe_files(args, batch.LazyWork("sizes"), data, text, prepare=batch.LazyWork("for_sizes"))
 
 
 def _emit(args: argparse.Namespace) -> int:

@@ -93,7 +93,7 @@ def _specs(args: argparse.Namespace) -> int:
         if report.made:
             yield f"written to {title(report)}"
 
-    return batch.describe(args, partial(_solved, every=args.all, write=args.write), data, text)
+    return batch.describe_files(args, partial(_solved, every=args.all, write=args.write), data, text)
 
 
 def _solved(network: Network, *, every: bool, write: bool) -> Report:

@@ -19,4 +19,4 @@ def run(args: argparse.Namespace) -> int:
     from convspec.render.data import confirmation_data
     from convspec.render.table import graph_data
 
-    return batch.judge(args, verify, lambda report: graph_data(report.graph) | confirmation_data(report))
+    return batch.check_files(args, verify, lambda report: graph_data(report.graph) | confirmation_data(report))

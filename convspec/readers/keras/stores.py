@@ -126,7 +126,7 @@ def _in_worker(read: Callable[[], _T], seconds: float = limits.MODEL_SECONDS) ->
         return read()
     with _ONE_AT_A_TIME:
         try:
-            return worker.shared().start([read], preload=("h5py", __name__), seconds=seconds)[0].result()
+            return worker.shared().call(read, preload=("h5py", __name__), seconds=seconds)
         except worker.Died:
             raise OSError("the HDF5 library crashes or hangs on it") from None
 

@@ -133,7 +133,7 @@ def _made(model: PythonModel, declared: Declaration, importer: Importer, *, uses
                 found = getattr(found, part)
         if _is_torch(found) or _is_keras(found) or not callable(found) or model.is_variable:
             if declared.args or declared.kwargs:
-                raise _slip(f"`{target.name}` is built already, so it takes no arguments", declared, "args")
+                raise _mistake(f"`{target.name}` is built already, so it takes no arguments", declared, "args")
             return found
         if model.is_guess and inspect.isclass(found) and not (_is_torch(found, of=True) or _is_keras(found, of=True)):
             raise NotAModel
@@ -152,7 +152,7 @@ def _check_arguments(function: Any, model: PythonModel, declared: Declaration) -
         return
     except TypeError as error:
         unknown = next((key for key in declared.kwargs if key not in signature.parameters), "")
-        raise _slip(
+        raise _mistake(
             f"cannot call `{name}`: {error}{did_you_mean(unknown, signature.parameters)}", declared, "args"
         ) from None
     missing = [
@@ -171,7 +171,7 @@ def _check_arguments(function: Any, model: PythonModel, declared: Declaration) -
         raise Incomplete(f"`{name}` is missing a required argument: name it as '{call}', or declare its `args`")
 
 
-def _slip(message: str, declared: Declaration, key: str) -> ConvspecError:
+def _mistake(message: str, declared: Declaration, key: str) -> ConvspecError:
     """At its line, if it is the declaration's."""
     return fault("schema", message, declared.spans[key]) if key in declared.spans else UsageError(message)
 

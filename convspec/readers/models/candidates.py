@@ -20,6 +20,8 @@ _WRAPS = ("to", "cuda", "cpu", "eval", "train", "half", "float", "double")
 
 
 class Guess(NamedTuple):
+    """A class, factory or variable that looks like a model."""
+
     name: str
     line: int
     is_variable: bool
@@ -40,7 +42,8 @@ def candidates(tree: ast.Module) -> list[Guess]:
     others = [(name, node) for node in outside if (name := defined_name(node))]
     attributes = (node for node in running(tree.body) if isinstance(node, ast.Attribute))
     used_as_one = {x.value.id for x in attributes if x.attr in _ONLY_OF_A_MODEL and isinstance(x.value, ast.Name)}
-    for _ in range(3):  # a factory may call one that comes later
+    count = -1
+    while count < (count := len(found)):  # a factory may call one that comes later
         for name, node in others:
             if node not in found.get(name, ()) and _makes_a_model(name, node, found, used_as_one):
                 found.setdefault(name, []).append(node)
@@ -62,12 +65,11 @@ def _method(node: ast.ClassDef, name: str) -> ast.FunctionDef | None:
 
 
 def _makes_a_model(name: str, node: ast.stmt, known: Mapping[str, list[ast.stmt]], used_as_one: set[str]) -> bool:
-    if isinstance(node, Function) and Effects(node.body, Resolver()).work:
-        return False
     # Calling a variable runs the model that it holds.
     makers = [each for each in _makers(node) if each not in known or isinstance(known[each][0], Definition)]
     is_known = any(each in known or _LIBRARY_MAKER.fullmatch(each) for each in makers)
-    return is_known or bool(makers and (name in used_as_one or _NAMED_AS_ONE.fullmatch(name)))
+    is_named = bool(makers and (name in used_as_one or _NAMED_AS_ONE.fullmatch(name)))
+    return (is_known or is_named) and not (isinstance(node, Function) and Effects(node.body, Resolver()).work)
 
 
 def _makers(node: ast.stmt) -> Iterator[str]:
@@ -92,19 +94,16 @@ def _unwrapped(value: ast.expr | None) -> ast.expr | None:
 def _inner(node: ast.stmt, found: dict[str, list[ast.stmt]]) -> set[str]:
     """The others that it has as parts, or stands for. One that can be built stays, if this one cannot."""
     named = {each.id for each in ast.walk(node) if isinstance(each, ast.Name)} & found.keys()
-    if isinstance(node, ast.ClassDef):
+    if isinstance(node, Definition):
         named = {each for each in named if not isinstance(found[each][0], ast.Assign)}
+    if isinstance(node, ast.ClassDef):
         whole = {each for base in node.bases for each in dotted(base) if each in found}
         whole = {each for each in whole if isinstance(cls := found[each][0], ast.ClassDef) and _method(cls, "forward")}
     elif isinstance(node, Function):
-        named = {each for each in named if not isinstance(found[each][0], ast.Assign)}
         whole = {*_makers(node)} if _needs_arguments(node) else set()
     else:  # a variable that is bound more than once has only one of its values
-        whole = (
-            {*_makers(node)}
-            if len({m for each in found[str(defined_name(node))] for m in _makers(each)}) > 1
-            else set()
-        )
+        makers = {maker for each in found[str(defined_name(node))] for maker in _makers(each)}
+        whole = {*_makers(node)} if len(makers) > 1 else set()
     return {each for each in named if each not in whole or _needs_arguments(found[each][0])}
 
 

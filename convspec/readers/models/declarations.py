@@ -37,6 +37,8 @@ _WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
 
 
 class Declaration(NamedTuple):
+    """How to build a model, what to give it, and what to expect."""
+
     name: str | None = None
     args: tuple[Any, ...] = ()
     kwargs: Mapping[str, Any] = {}

@@ -14,6 +14,8 @@ from convspec.readers.python.target import Target
 
 
 class PythonModel(NamedTuple):
+    """A model that is named, declared or guessed, and not yet built."""
+
     target: Target
     title: str
     """What tells it from the file's other models."""

@@ -8,9 +8,9 @@ from bisect import bisect_right
 from pathlib import Path
 from typing import NamedTuple
 
-from convspec import limits
 from convspec.diagnostics import Span
 from convspec.diagnostics.source import Source
+from convspec.diagnostics.words import closest
 from convspec.readers.python.source import comments, defined_name, statements
 
 KEYS = ("name", "args", "input", "inputs", "dtype", "forward", "training", "sizes", "expect")
@@ -25,6 +25,8 @@ _KEY = re.compile(r"\s*(\w+)\s*:")
 
 
 class Comment(NamedTuple):
+    """The lines of one declaration, not yet read."""
+
     yaml: str
     """The declaration, with each character at the line and column that it has in the file."""
     span: Span
@@ -35,10 +37,11 @@ class Comment(NamedTuple):
 
 
 def may_declare(path: Path) -> bool:
-    """Quick, for a walk. A file that cannot be read may."""
+    """Whether a file may declare a model, by a quick search of its bytes. One that cannot be read may."""
     try:
-        with path.open("rb") as file:
-            data = file.read(4 * limits.PYTHON_CHARACTERS).replace(b"\0", b"")  # as in UTF-16, which gets a finding
+        if not path.is_file():
+            return True
+        data = path.read_bytes().replace(b"\0", b"")  # as in UTF-16, which gets a finding
     except OSError:
         return True
     return b"convspec" in data.lower() and bool(_ANY_OPENING.search(data.decode(errors="replace").replace("\r", "\n")))
@@ -47,8 +50,7 @@ def may_declare(path: Path) -> bool:
 def declared_in(source: Source, tree: ast.Module) -> list[Comment]:
     if "convspec" not in source.text.lower():
         return []
-    lines = re.split("\r\n|[\r\n]", source.text)  # as Python counts them
-    spans = list(comments(source))
+    lines, spans = source.lines, list(comments(source))
     alone = {span.line for span in spans if not lines[span.line - 1][: span.column - 1].strip()}
     every = list(statements(tree.body))
     starts = [statement.lineno for statement in every]
@@ -74,8 +76,6 @@ def declared_in(source: Source, tree: ast.Module) -> list[Comment]:
 
 def _ends(block: list[str], text: str, opening: Span) -> bool:
     """Whether a comment after a declaration is about something else. One that may be a part of it is."""
-    from convspec.diagnostics.words import closest
-
     is_indented = len(text) - len(text.lstrip()) > opening.column + 1
     if is_indented or not text.strip() or text.lstrip().startswith(("}", "]", "- ")):
         return False

@@ -18,6 +18,8 @@ from convspec.readers.python.steps import STAR, Import, ScriptStep
 
 
 class GlobalWrite(NamedTuple):
+    """A step that binds a global, or changes its object."""
+
     step: ScriptStep
     change: Mutation | None = None
     """None if it binds the name."""
@@ -63,7 +65,7 @@ class DataFlow(Resolver):
         """For a variable that holds functions: a call of each, with the arguments that `partial` has given it."""
 
     def written_by(self, step: ScriptStep) -> list[tuple[str, GlobalWrite]]:
-        """To be asked once of each step, in order."""
+        """The globals that a step binds or changes, through aliases too. Call it once for each step, in order."""
         node, found = step.node, step.effects
         for each in running([node]):
             if isinstance(each, Import):
@@ -103,13 +105,13 @@ class DataFlow(Resolver):
         tokens = self._objects.get(name, ())
         return {name} | {other for token in tokens for other in self._holders[token] if token in table.get(other, ())}
 
-    def reaches_out(self, step: ScriptStep) -> bool:
+    def has_side_effects(self, step: ScriptStep) -> bool:
         """Whether it matters even if none of this file's code reads what it writes."""
         sure = (each.name for each in step.effects.changes if each.is_sure)
         changed = {name for each in sure for name in self._sharing(each, self._objects)}
         imports = [each for each in running([step.node]) if isinstance(each, Import)]
         return (
-            bool(step.effects.reaches_out)
+            bool(step.effects.other_globals)
             or not changed.isdisjoint({effects.GLOBALS, *self._imported} - self._libraries.keys())
             or step.sets_up(self)
             or STAR in step.calls

@@ -46,7 +46,7 @@ def can_write(node: Node, options: Mapping[str, Any]) -> bool:
 
 
 def with_options(changes: Changes, known: Collection[Node], failing: Origin) -> Wordings:
-    """Of the layers that are `known`, some may be built by the same code as those that change."""
+    """How to write new options. There is no edit if another layer that is `known` is built by the same code."""
     changes = {node: dict(_differences(node, options)) for node, options in changes.items()}
     advice = _advice(changes)
     try:
@@ -71,7 +71,7 @@ def with_options(changes: Changes, known: Collection[Node], failing: Origin) -> 
 
 
 def with_count(origin: Origin, option: str, old: int, new: int, parts: Sequence[int]) -> Wordings:
-    """For a module that is no layer of the graph, as a recurrent one is."""
+    """`with_options`, for one count of a module that is no layer of the graph, as a recurrent one is."""
     advice = f"build `{origin.name}` with `{origin.spellings[option]}={new}`"
     try:
         edits = (*_replaced(origin.options[option], old, new, parts),) if option in origin.options else ()

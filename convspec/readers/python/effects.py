@@ -68,7 +68,7 @@ class Resolver:
 
 
 class Effects:
-    """Of one statement, or of a function's body."""
+    """What one statement, or a function's body, would do."""
 
     def __init__(self, nodes: Sequence[ast.AST], resolver: Resolver) -> None:
         self.binds: set[str] = set()
@@ -77,7 +77,7 @@ class Effects:
         """For a name that is bound to another variable's object, or to a part of it: that variable."""
         self.work: str | None = None
         """`trains` or `loads data`."""
-        self.reaches_out: set[str] = set()
+        self.other_globals: set[str] = set()
         """The globals that it changes in others of the user's files."""
         self._resolver = resolver
         every = list(running(nodes))
@@ -160,11 +160,11 @@ class Effects:
             if change.name in given:
                 self._change(given[change.name], change.key, is_sure=change.is_sure)
         if own.is_elsewhere:
-            self.reaches_out |= own.binds | {change.name for change in outer if change.is_sure}
+            self.other_globals |= own.binds | {change.name for change in outer if change.is_sure}
         else:
             self.binds |= own.binds
             self.changes |= outer
-        self.reaches_out |= own.reaches_out
+        self.other_globals |= own.other_globals
 
 
 class Summary(NamedTuple):
@@ -175,7 +175,7 @@ class Summary(NamedTuple):
     changes: frozenset[Mutation] = frozenset()
     """To its parameters and to globals."""
     work: str | None = None
-    reaches_out: frozenset[str] = frozenset()
+    other_globals: frozenset[str] = frozenset()
     is_method: bool = False
     is_elsewhere: bool = False
     """Its globals are those of another file."""
@@ -187,7 +187,7 @@ def summary(function: Function, resolver: Resolver) -> Summary:
     outer = {name for node in ast.walk(function) if isinstance(node, ast.Global) for name in node.names}
     changes = (each for each in found.changes if each.name not in found.binds - outer - {*parameters})
     return Summary(
-        parameters, frozenset(found.binds & outer), frozenset(changes), found.work, frozenset(found.reaches_out)
+        parameters, frozenset(found.binds & outer), frozenset(changes), found.work, frozenset(found.other_globals)
     )
 
 
@@ -227,7 +227,7 @@ def running(nodes: Sequence[ast.AST]) -> Iterator[ast.AST]:
 
 
 def dotted(node: ast.AST) -> list[str]:
-    """`a.b["c"][0].d()` is `a`, `b`, `c`, an empty name and `d`."""
+    """The names in a chain: `a.b["c"][0].d()` is `a`, `b`, `c`, an empty name and `d`."""
     names = []
     while isinstance(node, ast.Attribute | ast.Subscript | ast.Call):
         if isinstance(node, ast.Attribute):

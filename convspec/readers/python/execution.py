@@ -25,19 +25,21 @@ class Halted(BaseException):
 
 
 class Forbidden(BaseException):
-    """Raised in place of what a statement may not do. Its message completes "which ..."."""
+    """A stand-in raises it in place of training or loading data. Its message completes "which ..."."""
 
 
-class Later(BaseException):
-    """A step that is being run unasked needs one that may not be."""
+class Deferred(BaseException):
+    """A step that is being run eagerly needs one that is not pure, so it waits until something needs it."""
 
 
 class Execution:
+    """One run of the user's files: what is running now, and what has been assumed or left out so far."""
+
     def __init__(self) -> None:
         self.dataflows: dict[str, DataFlow] = {}
         self.around_step: Callable[[], AbstractContextManager[Any]] = nullcontext
-        self.is_unasked = False
-        """Nothing has needed the step that is running."""
+        self.is_eager = False
+        """The step is being run at import, before anything has needed it."""
         self.forgives_imports = True
         """False where the user's code may be waiting for an `ImportError`, so that none may be put off."""
         self.changed: dict[int, list[tuple[Any, ScriptStep, str | None]]] = {}
@@ -57,10 +59,11 @@ class Execution:
             vars(self).update(before)
 
     def mentions(self, word: str) -> bool:
-        """Whether any class of the user's does."""
+        """Whether the word occurs in any class of the user's, so that a model may read an attribute or key so named."""
         return any(word in each.class_words for each in self.dataflows.values())
 
     def halt(self, halt: Halted) -> Halted:
+        """Note one that is about to be raised. Whoever handles it calls `forget`."""
         self._halts.append(halt)
         return halt
 
@@ -68,14 +71,14 @@ class Execution:
         self._halts = [each for each in self._halts if each is not halt]
 
     def assume(self, phrase: str) -> None:
-        if self.is_unasked:
-            raise Later
+        if self.is_eager:
+            raise Deferred
         self.assumed[phrase] = None
 
     def doubt(self, halt: Halted) -> None:
         """Carry on without the statement."""
-        if self.is_unasked:
-            raise Later
+        if self.is_eager:
+            raise Deferred
         self._doubts.append(halt)
 
     def doubts_line(self, span: Span) -> bool:

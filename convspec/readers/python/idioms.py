@@ -31,7 +31,7 @@ def renamed(origin: Origin, name: str) -> Fix | None:
 
 
 def along_axis_1(origin: Origin) -> Fix | None:
-    """For a `flatten` or a `cat`. Unless it is given an axis, each takes the batch's."""
+    """Give axis 1 to a `flatten` or a `cat`, which otherwise take the batch's."""
     if origin.is_module or (found := _call(origin)) is None:
         return None
     file, call = found
@@ -43,7 +43,7 @@ def along_axis_1(origin: Origin) -> Fix | None:
 
 
 def with_any_batch(origin: Origin) -> Fix | None:
-    """For a `view` whose first size is a number or a constant."""
+    """Write the real batch in a `view` whose first size is a number or a constant."""
     if origin.is_module or (found := _call(origin)) is None:
         return None
     file, call = found

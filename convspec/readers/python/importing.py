@@ -130,7 +130,7 @@ class _Loader(SourceFileLoader):
         if not isinstance(module, LazyModule):
             exec(compile(tree, self.path, "exec", dont_inherit=True), vars(module))
             return
-        with execution.state(is_unasked=False):
+        with execution.state(is_eager=False):
             script = self._importer.scripts[module.__name__] = Script(module, text, tree, execution)
             script.start(name if file == self.path else None)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import linecache
 import os
 import re
 import sys
@@ -16,8 +15,9 @@ from convspec.diagnostics import ConvspecError, Diagnostic, Label, NetworkError,
 from convspec.diagnostics.words import listed, shortened
 from convspec.folders import is_installed
 from convspec.readers.python.execution import Execution, Halted
-from convspec.readers.python.source import RULE, shown
+from convspec.readers.python.source import RULE
 from convspec.readers.python.standins import MissingOption
+from convspec.readers.python.syntax import python_file
 
 _NOT_DIVISIBLE = re.compile(r"(\w+)(?: \(\d+\))? must be divisible by (\w+)")
 _INSTEAD = "name or declare the model's class or factory, with plain values for its arguments"
@@ -33,7 +33,7 @@ class NotRun(NetworkError):
 
 @contextmanager
 def users_code(what: str, execution: Execution | None = None, directory: Path | None = None) -> Iterator[None]:
-    """`what` is being done. Findings name files from `directory`, if the code may leave it."""
+    """Turn what the user's code raises while `what` is done into a finding, which names files from `directory`."""
     try:
         yield
     except ConvspecError:
@@ -107,10 +107,5 @@ def _spans(error: BaseException) -> list[Span]:
 
 
 def _span(frame: traceback.FrameSummary) -> Span:
-    line, last = frame.lineno or 1, frame.end_lineno or frame.lineno or 1
-    # Python counts columns in bytes.
-    start, end = (
-        len(linecache.getline(frame.filename, number).encode()[:column].decode(errors="ignore")) + 1
-        for number, column in ((line, frame.colno or 0), (last, frame.end_colno))
-    )
-    return Span(line, start, last, end, shown(frame.filename))
+    file, line = python_file(frame.filename), frame.lineno or 1
+    return file.span(line, frame.colno or 0, frame.end_lineno or line, frame.end_colno)

@@ -22,7 +22,7 @@ from convspec.diagnostics import Span
 from convspec.diagnostics.source import Source
 from convspec.readers.python.dataflow import DataFlow, GlobalWrite, is_own
 from convspec.readers.python.effects import GLOBALS, Mutation, holders, whole_uses, words
-from convspec.readers.python.execution import Execution, Forbidden, Halted, Later, unavailable
+from convspec.readers.python.execution import Deferred, Execution, Forbidden, Halted, unavailable
 from convspec.readers.python.source import Definition, defined_name, is_main_guard, line_span, shown, statements
 from convspec.readers.python.steps import STAR, Import, ScriptStep, steps
 from convspec.worker.watching import users_import
@@ -37,6 +37,8 @@ _INERT_LIBRARIES = ("logging", "pathlib", "numpy", "torch")
 
 
 class LazyModule(ModuleType):
+    """A module that asks its `Script` for each attribute that it lacks."""
+
     __slots__ = ("_convspec_script",)
     _convspec_script: Script
 
@@ -52,6 +54,8 @@ class LazyModule(ModuleType):
 
 
 class _Builtins(dict[str, Any]):
+    """A file's `__builtins__`, where Python looks for a global that is missing. The `Script` then works it out."""
+
     script: Script
 
     def __missing__(self, name: str) -> Any:
@@ -107,17 +111,17 @@ class Script:
                 self._execution.doubt(Halted(self.span(step), "runs text as code"))
             elif isinstance(step.node, Import) and self._is_strict:
                 self._import_now(step)
-            elif self.dataflow.reaches_out(step):
-                self._reach_out(step)
-            elif step.effects.binds and step.is_quiet and self._is_cheap(step):
+            elif self.dataflow.has_side_effects(step):
+                self._run_for_side_effects(step)
+            elif step.effects.binds and step.is_pure and self._is_cheap(step):
                 self._prepare_decorators(step.node)
-                with self._unasked():
+                with self._eagerly():
                     self._run(step)
         for name in self._varying - self._shown:  # for code that looks among `globals()`
             writes = self.dataflow.writes[name]
             is_waiting = (isinstance(each.step.node, Import) and not each.step.bound for each in writes)
             if not any(is_waiting) and (writes[-1].star is None or name in vars(writes[-1].star)):
-                with self._unasked():
+                with self._eagerly():
                     self.read(name)
 
     def _add(self, name: str, write: GlobalWrite) -> None:
@@ -148,23 +152,23 @@ class Script:
         """A decorator may enter what it is given in a registry, and TorchScript looks among the globals itself."""
         decorators = node.decorator_list if isinstance(node, Definition) else []
         for name in {word for each in decorators for word in holders(getattr(each, "func", each))}:
-            with self._forgiven():
+            with self._ignoring_halts():
                 self.read(name)
 
     def _import_now(self, step: ScriptStep) -> None:
         try:
-            with suppress(Later), self._execution.state(is_unasked=True):
+            with suppress(Deferred), self._execution.state(is_eager=True):
                 self._run(step)
         except Halted as halt:
             self._execution.forget(halt)
             raise halt.__cause__ or halt from None
 
-    def _reach_out(self, step: ScriptStep) -> None:
+    def _run_for_side_effects(self, step: ScriptStep) -> None:
         try:
             self._change(step)
         except Halted as halt:
             self._execution.forget(halt)
-            changed = {*step.effects.reaches_out, *(each.key or each.name for each in step.effects.changes)}
+            changed = {*step.effects.other_globals, *(each.key or each.name for each in step.effects.changes)}
             if isinstance(halt.__cause__, ImportError):  # a model that needs that module fails by itself
                 self.failed_star = halt if STAR in step.calls else self.failed_star
             elif not halt.why or any(map(self._execution.mentions, changed)):
@@ -179,15 +183,15 @@ class Script:
             self._add(each, GlobalWrite(self._running[-1], star=module))
 
     @contextmanager
-    def _unasked(self) -> Iterator[None]:
-        """What cannot be done at no risk is left until it is needed, and so is any fault in it."""
-        with self._forgiven(), self._execution.state(is_unasked=True):
+    def _eagerly(self) -> Iterator[None]:
+        """Meanwhile only pure steps run. Any other is left until it is needed, and so is any error."""
+        with self._ignoring_halts(), self._execution.state(is_eager=True):
             yield
 
     @contextmanager
-    def _forgiven(self) -> Iterator[None]:
+    def _ignoring_halts(self) -> Iterator[None]:
         try:
-            with suppress(Later):
+            with suppress(Deferred):
                 yield
         except Halted as halt:
             self._execution.forget(halt)
@@ -237,7 +241,7 @@ class Script:
             if value is _MISSING:
                 continue
             for earlier in (each.step for each in writes[:index] if isinstance(each.step.node, ast.Import)):
-                with self._forgiven():  # `import a.b` and `import a.c` both bind `a`
+                with self._ignoring_halts():  # `import a.b` and `import a.c` both bind `a`
                     self._run(earlier)
             for step, change, _ in writes[index + 1 :]:
                 if change is not None and step.bound is None:
@@ -297,7 +301,7 @@ class Script:
 
     def may_be_reached(self, step: ScriptStep) -> bool:
         """False if it is in a branch that is surely not taken."""
-        with self._forgiven():
+        with self._ignoring_halts():
             return self._is_reached(step)
         return True
 
@@ -306,8 +310,8 @@ class Script:
         if step.bound is None:
             if not self._is_reached(step):
                 return {}
-            if self._execution.is_unasked and not step.is_quiet:
-                raise Later
+            if self._execution.is_eager and not step.is_pure:
+                raise Deferred
             if step.effects.work or step in self._failed:
                 raise self._execution.halt(self._failed.get(step) or Halted(self.span(step), step.effects.work or ""))
             self._execute(step, step.node)
@@ -323,7 +327,7 @@ class Script:
                 before = dict(self._globals) if any(each.name == GLOBALS for each in step.effects.changes) else None
                 if isinstance(node, Definition) and "jit" in words(ast.Tuple(node.decorator_list)):
                     for name in words(node) & self.dataflow.writes.keys():  # TorchScript looks among the globals
-                        with self._forgiven():
+                        with self._ignoring_halts():
                             self.read(name)
                 result = eval(code, self._globals)
                 bound = {name: self._globals[name] for name in step.effects.binds & self._globals.keys()}
@@ -335,7 +339,7 @@ class Script:
                     self._note_new(step, before)
         except (Exception, SystemExit, Forbidden) as error:
             halt = Halted(self.span(step), str(error) if isinstance(error, Forbidden) else "")
-            if not execution.is_unasked:
+            if not execution.is_eager:
                 self._failed[step] = halt
             raise execution.halt(halt) from error
 

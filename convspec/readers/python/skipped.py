@@ -39,8 +39,8 @@ _RESULT = "return"  # stands for a variable
 _CONTAINER = ast.List | ast.Tuple | ast.Set | ast.Dict | ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 
 
-class _Kind(IntEnum):
-    """The most that a value may be."""
+class _Reach(IntEnum):
+    """How near a value may be to a layer."""
 
     OTHER = 0
     HOLDER = 1
@@ -48,7 +48,7 @@ class _Kind(IntEnum):
     LAYER = 2
 
 
-_Names = ChainMap[str, _Kind]
+_Names = ChainMap[str, _Reach]
 """A function's variables, and then those around it."""
 
 
@@ -57,7 +57,7 @@ def review(scripts: Collection[Script], execution: Execution) -> None:
     steps = sorted(((step, script) for script in scripts for step in script.steps), key=lambda pair: pair[0].index)
     if not (layers := [*_layers_in(value for step, _ in steps for value in (step.bound or {}).values())]):
         return
-    search = _Search(layers)
+    search = _LayerSearch(layers)
     needs_main = any(step.is_main and step.bound for step, _ in steps)
     for step, script in steps:
         if step.is_main and not needs_main:
@@ -87,11 +87,11 @@ def _layers_in(values: Iterable[Any], *, deep: bool = True) -> Iterator[Any]:
         seen.add(id(value))
 
 
-def _kind_of(value: Any) -> _Kind:
-    return _Kind.LAYER if is_layer(value) else _Kind.HOLDER if [*_layers_in([value], deep=False)] else _Kind.OTHER
+def _kind_of(value: Any) -> _Reach:
+    return _Reach.LAYER if is_layer(value) else _Reach.HOLDER if [*_layers_in([value], deep=False)] else _Reach.OTHER
 
 
-class _Search:
+class _LayerSearch:
     def __init__(self, layers: Sequence[Any]) -> None:
         self.globals: dict[DataFlow, _Names] = defaultdict(ChainMap)
         self._parts = {"layers", "module"}
@@ -107,7 +107,7 @@ class _Search:
         self._methods = {name for cls in classes for name, member in vars(cls).items() if callable(member)}
         self._fields = {"model", "module"}
         """The attributes in which other objects keep layers."""
-        self._results: dict[object, _Kind] = {}
+        self._results: dict[object, _Reach] = {}
         self._changes = self._trusts = False
 
     def through(self, node: ast.AST, dataflow: DataFlow) -> tuple[bool, bool]:
@@ -119,9 +119,9 @@ class _Search:
             return True, False
         return self._changes, self._trusts
 
-    def _visit(self, node: ast.AST | None, dataflow: DataFlow, names: _Names) -> _Kind:
-        def visit(*nodes: ast.AST | None) -> _Kind:
-            return max([self._visit(each, dataflow, names) for each in nodes], default=_Kind.OTHER)
+    def _visit(self, node: ast.AST | None, dataflow: DataFlow, names: _Names) -> _Reach:
+        def visit(*nodes: ast.AST | None) -> _Reach:
+            return max([self._visit(each, dataflow, names) for each in nodes], default=_Reach.OTHER)
 
         match node:
             case None | ast.Constant():
@@ -129,14 +129,14 @@ class _Search:
             case ast.Name(name) if name in names:
                 return names[name]
             case ast.Attribute(ctx=ast.Del()) | ast.Subscript(ctx=ast.Del()):
-                self._assign(node, _Kind.OTHER, dataflow, names)
+                self._assign(node, _Reach.OTHER, dataflow, names)
             case ast.Name() | ast.Attribute() if any(name in self.globals[x] for x, name in dataflow.origins(node)):
-                return max(self.globals[other].get(name, _Kind.OTHER) for other, name in dataflow.origins(node))
+                return max(self.globals[other].get(name, _Reach.OTHER) for other, name in dataflow.origins(node))
             case ast.Attribute(value, name):
-                if (owner := visit(value)) is _Kind.LAYER and name in self._methods:
+                if (owner := visit(value)) is _Reach.LAYER and name in self._methods:
                     self._use(name)
-                is_layer = name in self._parts or (owner is _Kind.HOLDER and name in self._fields)
-                return _Kind.LAYER if owner and is_layer else _Kind.OTHER
+                is_layer = name in self._parts or (owner is _Reach.HOLDER and name in self._fields)
+                return _Reach.LAYER if owner and is_layer else _Reach.OTHER
             case ast.Subscript(value) | ast.Starred(value):
                 return _item_of(visit(value))
             case ast.Call():
@@ -154,14 +154,14 @@ class _Search:
                 self._assign(item, _item_of(visit(value)), dataflow, names)
                 visit(*(child for child in ast.iter_child_nodes(node) if child not in (target, value)))
             case ast.Return(value):
-                names[_RESULT] = max(visit(value), names.get(_RESULT, _Kind.OTHER))
+                names[_RESULT] = max(visit(value), names.get(_RESULT, _Reach.OTHER))
             case ast.FunctionDef(body=body) | ast.Lambda(body=body) if _RESULT in names:
                 # One that a function defines is taken to be called.
-                inner = names.new_child(dict.fromkeys((*parameters_of(node), _RESULT), _Kind.OTHER))
+                inner = names.new_child(dict.fromkeys((*parameters_of(node), _RESULT), _Reach.OTHER))
                 for each in body if isinstance(body, list) else [body]:
                     self._visit(each, dataflow, inner)
             case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef() | ast.Lambda():
-                pass
+                visit(*getattr(node, "decorator_list", ()))
             case ast.IfExp(test, one, other):
                 visit(test)
                 return visit(one, other)
@@ -170,10 +170,10 @@ class _Search:
             case _:
                 generators = getattr(node, "generators", ())
                 most = visit(*generators, *(child for child in ast.iter_child_nodes(node) if child not in generators))
-                return min(most, _Kind.HOLDER) if isinstance(node, _CONTAINER) else _Kind.OTHER
-        return _Kind.OTHER
+                return min(most, _Reach.HOLDER) if isinstance(node, _CONTAINER) else _Reach.OTHER
+        return _Reach.OTHER
 
-    def _assign(self, target: ast.expr, kind: _Kind, dataflow: DataFlow, names: _Names) -> None:
+    def _assign(self, target: ast.expr, kind: _Reach, dataflow: DataFlow, names: _Names) -> None:
         scope = names.maps[0]
         match target:
             case ast.Name(name):
@@ -182,47 +182,47 @@ class _Search:
                 # In `model, history = train(model)` only the first is a layer.
                 known = [item for item in items if isinstance(item, ast.Name) and scope.get(item.id)]
                 for item in items:
-                    self._assign(item, _item_of(kind) if item in (known or items) else _Kind.OTHER, dataflow, names)
+                    self._assign(item, _item_of(kind) if item in (known or items) else _Reach.OTHER, dataflow, names)
             case ast.Attribute(value) | ast.Subscript(value):
                 root, *path = dotted(target)
-                is_layer = self._visit(value, dataflow, names) is _Kind.LAYER
+                is_layer = self._visit(value, dataflow, names) is _Reach.LAYER
                 if isinstance(target, ast.Subscript):
                     self._changes |= is_layer
                 elif is_layer or (names.get(root) and path[1:]):  # as in `trainer.net.fc = ...`
                     self._changes |= target.attr in self._attributes and target.attr not in NOT_OF_SHAPES
                 if kind:
                     self._fields.add(path[-1])
-                    scope[root] = max(_Kind.HOLDER, names.get(root, _Kind.OTHER))
+                    scope[root] = max(_Reach.HOLDER, names.get(root, _Reach.OTHER))
 
-    def _call(self, call: ast.Call, dataflow: DataFlow, names: _Names) -> _Kind:
+    def _call(self, call: ast.Call, dataflow: DataFlow, names: _Names) -> _Reach:
         function, (root, *_), name = call.func, dotted(call.func), dotted(call.func)[-1]
         given = [self._visit(each, dataflow, names) for each in call.args]
         keywords = {each.arg: self._visit(each.value, dataflow, names) for each in call.keywords}
-        handed = max((*given, *keywords.values()), default=_Kind.OTHER)
+        handed = max((*given, *keywords.values()), default=_Reach.OTHER)
         for callback in dataflow.callbacks(call):
             self._call(callback, dataflow, names)
         receiver = self._visit(function.value if isinstance(function, ast.Attribute) else None, dataflow, names)
         if own := dataflow.own_function(function):
             given = [receiver, *given] if own.is_method or own.makes else given
             result = self._run(own, dict(zip(parameters_of(own.node), given, strict=False)) | keywords, handed)
-            return max(result, min(handed, _Kind.HOLDER)) if own.makes and own.makes.bases else result
+            return max(result, min(handed, _Reach.HOLDER)) if own.makes and own.makes.bases else result
         if not isinstance(function, ast.Attribute):
             self._visit(function, dataflow, names)
-        elif receiver is _Kind.LAYER and name in self._methods:
+        elif receiver is _Reach.LAYER and name in self._methods:
             self._use(name)
         library = dataflow.library_name(function)
         if name in ("setattr", "delattr"):
-            self._changes |= given[:1] == [_Kind.LAYER]
+            self._changes |= given[:1] == [_Reach.LAYER]
         elif isinstance(function, ast.Name) and not library and name in vars(builtins):
             is_container = GIVES_A_PART.fullmatch(name) or name in ("dict", "tuple", "set")
-            return _item_of(handed) if name in ("getattr", "next") else min(handed, _Kind(bool(is_container)))
+            return _item_of(handed) if name in ("getattr", "next") else min(handed, _Reach(bool(is_container)))
         elif handed and not library and isinstance(function, ast.Attribute) and CHANGES.fullmatch(name):
-            self._assign(ast.Name(root), _Kind.HOLDER, dataflow, names)  # as `models.append(model)` does
+            self._assign(ast.Name(root), _Reach.HOLDER, dataflow, names)  # as `models.append(model)` does
         elif handed and not _HARMLESS.fullmatch(library):
             self._use(name, is_object=isinstance(function, ast.Name) and not library)
         if GIVES_A_PART.fullmatch(name) or name == "pop":
             return _item_of(receiver)
-        return min(handed, _Kind.HOLDER) if name[:1].isupper() or name == "compile" else _Kind.OTHER
+        return min(handed, _Reach.HOLDER) if name[:1].isupper() or name == "compile" else _Reach.OTHER
 
     def _use(self, name: str, *, is_object: bool = False) -> None:
         """Code that cannot be read gets a layer. `is_object` is for a variable that is called, as a loss is."""
@@ -234,18 +234,18 @@ class _Search:
         else:
             self._changes = True
 
-    def _run(self, own: OwnFunction, given: Mapping[str | None, _Kind], handed: _Kind) -> _Kind:
+    def _run(self, own: OwnFunction, given: Mapping[str | None, _Reach], handed: _Reach) -> _Reach:
         """Go through the user's own function, and give what it returns or makes. `handed` is any argument's most."""
         parameters, args = parameters_of(own.node), own.node.args
-        scope = {name: given.get(name, _Kind.OTHER) for name in (*parameters, _RESULT)}
-        scope |= {each.arg: min(handed, _Kind.HOLDER) for each in (args.vararg, args.kwarg) if each}
+        scope = {name: given.get(name, _Reach.OTHER) for name in (*parameters, _RESULT)}
+        scope |= {each.arg: min(handed, _Reach.HOLDER) for each in (args.vararg, args.kwarg) if each}
         if (key := (own.node, *scope.values())) not in self._results:
-            self._results[key] = _Kind.OTHER  # for a function that calls itself
+            self._results[key] = _Reach.OTHER  # for a function that calls itself
             for statement in own.node.body:
                 self._visit(statement, own.dataflow, self.globals[own.dataflow].new_child(scope))
             self._results[key] = scope[parameters[0] if own.makes and parameters else _RESULT]
         return self._results[key]
 
 
-def _item_of(whole: _Kind) -> _Kind:
-    return _Kind.LAYER if whole else _Kind.OTHER
+def _item_of(whole: _Reach) -> _Reach:
+    return _Reach.LAYER if whole else _Reach.OTHER

@@ -17,7 +17,7 @@ from typing import Any, NoReturn
 from convspec.readers.python.execution import Execution
 
 _ALTERING = {
-    os: ("mkdir", "remove", "unlink", "rmdir", "rename", "replace"),
+    os: ("mkdir", "remove", "unlink", "rmdir", "rename", "replace", "truncate"),
     shutil: ("rmtree", "copystat", "copymode"),
 }
 
@@ -70,9 +70,11 @@ def for_writing(stack: ExitStack, folders: Sequence[Path]) -> None:
         return any(all(part == ".." or not part.startswith((".", "__pycache__")) for part in each) for each in inside)
 
     def opened(real: Any, file: Any, mode: str = "r", *args: Any, **kwargs: Any) -> Any:
-        if {*mode}.isdisjoint("wax") or not is_kept(file):
-            return real(file, mode, *args, **kwargs)
-        return real(os.devnull, mode.replace("x", "w"), *args, **kwargs)
+        if not {*mode}.isdisjoint("wax+") and is_kept(file):
+            # What is opened to be read and changed is a copy.
+            file = shutil.copy(file, stack.enter_context(tempfile.TemporaryDirectory())) if "r" in mode else os.devnull
+            mode = mode.replace("x", "w")
+        return real(file, mode, *args, **kwargs)
 
     def altered(real: Any, *args: Any, **kwargs: Any) -> Any:
         is_relative_to_descriptor = any(kwargs.get(key) is not None for key in ("dir_fd", "src_dir_fd"))

@@ -1,4 +1,4 @@
-"""A file's top-level code as steps that can each be run alone, and which of them are safe to run unasked."""
+"""A file's top-level code as steps that can each be run alone, and which are safe to run before they are needed."""
 
 from __future__ import annotations
 
@@ -47,9 +47,9 @@ class ScriptStep:
         """Once it has run, what it gave to names. A test's value is under the empty name."""
 
     @property
-    def is_quiet(self) -> bool:
+    def is_pure(self) -> bool:
         """Whether running it can do nothing but bind names."""
-        return _is_quiet(self.node)
+        return _is_pure(self.node)
 
     @property
     def is_import(self) -> bool:
@@ -117,9 +117,9 @@ def _without_stars(statement: ast.stmt) -> ast.stmt:
     return root.body[0]
 
 
-def _is_quiet(node: ast.stmt | ast.expr) -> bool:
+def _is_pure(node: ast.stmt | ast.expr) -> bool:
     if isinstance(node, ast.ClassDef):
-        return all(isinstance(each, Definition) or _is_quiet(each) for each in node.body)
+        return all(isinstance(each, Definition) or _is_pure(each) for each in node.body)
     if isinstance(node, Definition | Import | ast.Pass):
         return True
     calls = (each for each in running([node]) if isinstance(each, ast.Call))

@@ -19,6 +19,8 @@ N = TypeVar("N", bound=ast.AST)
 
 
 class PythonFile:
+    """One file of the running program, as `linecache` has it."""
+
     def __init__(self, path: str, lines: Sequence[str]) -> None:
         self.name = path if path.startswith("<") else shown(path)
         self.lines = lines
@@ -54,8 +56,8 @@ class PythonFile:
         """By name and first line, as a code object has them."""
         return {(node.name, [*node.decorator_list, node][0].lineno): node for node in self._of_kind(ast.FunctionDef)}
 
-    def span(self, line: int, start: int, end_line: int, end: int) -> Span:
-        """Python counts columns in bytes, from 0."""
+    def span(self, line: int, start: int, end_line: int, end: int | None) -> Span:
+        """From Python's columns, which count bytes from 0. With no `end` it takes the rest of the line."""
         column, end_column = (
             len("".join(self.lines[number - 1 : number]).encode()[:count].decode(errors="ignore")) + 1
             for number, count in ((line, start), (end_line, end))

@@ -20,6 +20,8 @@ _REFERENCE = re.compile(rf"(.+?\.py|{_NAME})::?\s*({_NAME})\s*(\(.*)?", re.DOTAL
 
 
 class Target(NamedTuple):
+    """A model as the command line names it."""
+
     place: str
     """A file, or the name of a module."""
     name: str = ""

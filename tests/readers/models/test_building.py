@@ -1,5 +1,6 @@
 """Models in Python, through the commands. One worker serves them all."""
 
+import importlib.util
 import json
 import os
 import pickle
@@ -13,6 +14,7 @@ import torch
 from torch import nn
 
 import convspec
+from convspec.project import python_models
 from tests.install.repositories import call, released
 from tests.support import ROOT
 from tests.support.commands import run
@@ -175,6 +177,11 @@ def test_a_graph_leaves_the_worker_with_nothing_of_the_trace():
     report = convspec.check(convspec.from_torch(Sized(), "1x3xHxW"))
     assert len(report.graph.requirements) >= 3
     assert b"readers.pytorch" not in pickle.dumps(report.picklable())
+
+
+def test_what_the_worker_imports_ahead_exists():
+    """It passes over a module that fails, so a stale name would only make every model slower."""
+    assert all(map(importlib.util.find_spec, python_models.preload({"torch"})))
 
 
 def test_convert_runs_the_whole_file():

@@ -112,6 +112,7 @@ WHOLE = "class Net(nn.Module):\n    def __init__(self, c): self.a = Block(c)\n  
         (BLOCK + WHOLE, ["Net"]),
         (CLASS + "class Images(Dataset): ...\nclass DiceLoss(nn.Module): ...", ["Net"]),
         (BLOCK + WHOLE + "def small(): return _make(1)\ndef _make(c):\n m = Net(c)\n return m", ["small"]),
+        (CLASS + "".join(f"def f{n}(): return f{n + 1}()\n" for n in range(6)) + "def f6(): return Net()", ["f0"]),
         (CLASS + "def build(config): return Net()", ["Net", "build"]),
         (CLASS + "if __name__ == '__main__':\n    net = Net().to(device)", ["net"]),
         ("model = models.resnet18()\nloader = DataLoader(data)\ndef main(): train(model)", ["model"]),
@@ -135,6 +136,11 @@ def test_a_walk_and_the_plain_hook_run_nothing(tmp_path, monkeypatch, words):
     monkeypatch.setattr("convspec.worker.Worker.start", lambda *_, **__: pytest.fail("it would run code"))
     write(Path(), {"model.py": FULL + CLASS, "net.yaml": SOUND})
     assert run("check", *words)[0] == 0
+
+
+def test_a_declaration_past_the_limit_on_size_is_not_passed_over(tmp_path):
+    write(tmp_path, {"model.py": "#" * 2**23 + f"\n{FULL}{CLASS}"})
+    assert "limit-exceeded" in run("check", tmp_path, "--run-code")[1]
 
 
 def test_no_setting_asks_for_code_to_run(tmp_path):

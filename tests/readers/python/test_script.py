@@ -206,6 +206,11 @@ def test_a_layer_that_reaches_unknown_code_is_doubted(built, text):
     assert f"train.py:{(LAYERS + text).count(chr(10)) + 1}," in doubt
 
 
+def test_a_decorator_may_change_a_layer_too(built):
+    (doubt,) = built(LAYERS + "@lib.attach(model)\ndef forward(): ...")[1].doubts
+    assert "train.py:9," in doubt
+
+
 def test_a_layer_is_followed_into_other_files(built):
     helpers = "import lib, nets\ndef f(): return lib.cut(nets.model)"
     (doubt,) = built("from nets import model\nimport helpers\nx = helpers.f()", nets=LAYERS, helpers=helpers)[1].doubts
@@ -281,6 +286,12 @@ def test_a_needed_statement_writes_nothing_in_the_project(built, tmp_path):
     assert built(text)[0] == 8
     assert sorted(each.name for each in tmp_path.rglob("*")) == ["logs", "run.txt", "train.py"]
     assert (tmp_path / "logs/run.txt").read_text() == "kept"
+
+
+def test_a_file_that_is_opened_for_updating_is_read_and_left_alone(built, tmp_path):
+    (tmp_path / "runs.txt").write_text("8")
+    text = "with open('runs.txt', 'r+') as file:\n    model = file.read()\n    file.write('lost')"
+    assert (built(text)[0], (tmp_path / "runs.txt").read_text()) == ("8", "8")
 
 
 def random_script(rng):
