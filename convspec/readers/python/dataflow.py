@@ -192,8 +192,10 @@ class DataFlow(Resolver):
 
     def direct_calls(self, call: ast.Call) -> list[ast.Call]:
         match call:
-            case ast.Call(ast.Attribute(receiver, "apply"), [function, *_]) if not self.own_function(call.func):
-                call = ast.Call(function, [receiver], [])
+            case ast.Call(ast.Attribute(receiver, "apply"), [function, *_]):
+                # A class of the user's may have an `apply` too, which takes no function.
+                if self._functions_in(function) or self.library_name(function) or not self.own_function(call.func):
+                    call = ast.Call(function, [receiver], [])
             case ast.Call(ast.Name("map" | "filter"), [function, *arguments]):
                 call = ast.Call(function, arguments, [])
         held = self._functions_in(call.func)

@@ -13,6 +13,7 @@ import re
 from collections import ChainMap, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from enum import IntEnum
+from types import ModuleType
 from typing import Any
 
 from convspec.readers.python.dataflow import DataFlow, OwnFunction
@@ -23,8 +24,7 @@ from convspec.readers.python.script import Script, is_layer
 # By their full names: libraries that know nothing of layers, and the frameworks' own classes, which only keep them.
 _HARMLESS = re.compile(
     r"(copy|re|os|math|time|json|pickle|logging|numpy|pandas|matplotlib|tqdm|wandb|mlflow)\..*|torch\.jit\..*"
-    r"|functools\.partial"
-    r"|(torch|keras|tf_keras|tensorflow)\.(?!.*(prun|quant))(.*\.)?[A-Z]\w*"
+    r"|functools\.partial|(torch|keras|tf_keras|tensorflow)\.(?!.*(prun|quant))(.*\.)?[A-Z]\w*"
 )
 # By the last name of what is called: the frameworks' own methods that only look, and what most likely does.
 _LOOKS = re.compile(
@@ -32,8 +32,8 @@ _LOOKS = re.compile(
     r"|count_params|get_(weights|config)|to_json"
 )
 _LIKELY_LOOKS = re.compile(
-    r"[A-Z]\w*|\w*(optimizer|param_groups|params|parameters|config|weights|infer|count|unwrap|checkpoint|from_keras|clone)\w*"
-    r"|accumulate|data_parallel|update_bn|function"
+    r"[A-Z]\w*|\w*(optimizer|param_groups|params|parameters|config|weights|checkpoint)\w*"
+    r"|\w*(infer|count|unwrap|from_keras|clone)\w*|accumulate|data_parallel|update_bn|function"
 )
 _RESULT = "return"  # stands for a variable
 _CONTAINER = ast.List | ast.Tuple | ast.Set | ast.Dict | ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
@@ -55,9 +55,11 @@ _Names = ChainMap[str, _Reach]
 def review(scripts: Collection[Script], execution: Execution) -> None:
     """Once the model has run: doubt each statement that may change it, and name those that are trusted not to."""
     steps = sorted(((step, script) for script in scripts for step in script.steps), key=lambda pair: pair[0].index)
-    if not (layers := [*_layers_in(value for step, _ in steps for value in (step.bound or {}).values())]):
+    values = [value for step, _ in steps for value in (step.bound or {}).values()]
+    fields = [_fields_of(value) for value in values]
+    if not (layers := [*_layers_in(values + fields)]):
         return
-    search = _LayerSearch(layers)
+    search = _LayerSearch(layers, {name for each in fields for name in each})
     needs_main = any(step.is_main and step.bound for step, _ in steps)
     for step, script in steps:
         if step.is_main and not needs_main:
@@ -65,7 +67,7 @@ def review(scripts: Collection[Script], execution: Execution) -> None:
         changes, trusts = search.through(step.node, script.dataflow)
         span, names = script.span(step), search.globals[script.dataflow]
         if step.bound is not None:
-            names.update({name: _kind_of(value) for name, value in step.bound.items()})
+            names.update({name: _reach_of(_fields_of(value) or value) for name, value in step.bound.items()})
         elif (changes or trusts) and not execution.doubts_line(span) and script.may_be_reached(step):
             if changes:
                 execution.doubt(Halted(span, "may change a layer"))
@@ -87,25 +89,32 @@ def _layers_in(values: Iterable[Any], *, deep: bool = True) -> Iterator[Any]:
         seen.add(id(value))
 
 
-def _kind_of(value: Any) -> _Reach:
+def _fields_of(value: Any) -> dict[str, Any]:
+    """The attributes in which an object, such as a trainer, keeps layers."""
+    own = {} if is_layer(value) or isinstance(value, ModuleType) else getattr(value, "__dict__", {})
+    return {name: member for name, member in own.items() if _reach_of(member)}
+
+
+def _reach_of(value: Any) -> _Reach:
     return _Reach.LAYER if is_layer(value) else _Reach.HOLDER if [*_layers_in([value], deep=False)] else _Reach.OTHER
 
 
 class _LayerSearch:
-    def __init__(self, layers: Sequence[Any]) -> None:
+    def __init__(self, layers: Sequence[Any], fields: set[str]) -> None:
         self.globals: dict[DataFlow, _Names] = defaultdict(ChainMap)
         self._parts = {"layers", "module"}
         """The attributes that lead from a layer to others. Keras's `layers` is a property; wrappers have `module`."""
         self._attributes: set[str] = set()
         for layer in layers:
             own = getattr(layer, "__dict__", {})
-            members = ChainMap(own, *(own.get(table, {}) for table in ("_modules", "_parameters", "_buffers")))
+            tables = (own, *(own.get(name, {}) for name in ("_modules", "_parameters", "_buffers")))
+            members = {name: member for table in tables for name, member in table.items()}
             self._attributes.update(members)
-            self._parts.update(name for name, member in members.items() if _kind_of(member))
+            self._parts.update(name for name, member in members.items() if _reach_of(member))
         classes = {cls for each in {*map(type, layers)} for cls in each.__mro__}
         self._attributes.update(name for cls in classes for name in vars(cls))
         self._methods = {name for cls in classes for name, member in vars(cls).items() if callable(member)}
-        self._fields = {"model", "module"}
+        self._fields = {"model", "module", *fields}
         """The attributes in which other objects keep layers."""
         self._results: dict[object, _Reach] = {}
         self._changes = self._trusts = False
@@ -135,19 +144,19 @@ class _LayerSearch:
             case ast.Attribute(value, name):
                 if (owner := visit(value)) is _Reach.LAYER and name in self._methods:
                     self._use(name)
-                is_layer = name in self._parts or (owner is _Reach.HOLDER and name in self._fields)
-                return _Reach.LAYER if owner and is_layer else _Reach.OTHER
+                is_part = name in self._parts or (owner is _Reach.HOLDER and name in self._fields)
+                return _Reach.LAYER if owner and is_part else _Reach.OTHER
             case ast.Subscript(value) | ast.Starred(value):
                 return _item_of(visit(value))
             case ast.Call():
                 return max([self._call(call, dataflow, names) for call in dataflow.direct_calls(node)])
             case ast.Assign(targets, value):
-                kind = visit(value)
+                reach = visit(value)
                 for target in targets:
-                    self._assign(target, kind, dataflow, names)
+                    self._assign(target, reach, dataflow, names)
             case ast.AnnAssign(target, _, value) | ast.AugAssign(target, _, value) | ast.NamedExpr(target, value):
-                self._assign(target, kind := visit(value), dataflow, names)
-                return kind
+                self._assign(target, reach := visit(value), dataflow, names)
+                return reach
             case ast.For(target, value) | ast.comprehension(target, value):
                 has_keys = re.fullmatch(r"named_\w+|items|enumerate", dotted(value)[-1])
                 item = target.elts[-1] if has_keys and isinstance(target, ast.Tuple) and target.elts else target
@@ -173,24 +182,24 @@ class _LayerSearch:
                 return min(most, _Reach.HOLDER) if isinstance(node, _CONTAINER) else _Reach.OTHER
         return _Reach.OTHER
 
-    def _assign(self, target: ast.expr, kind: _Reach, dataflow: DataFlow, names: _Names) -> None:
+    def _assign(self, target: ast.expr, reach: _Reach, dataflow: DataFlow, names: _Names) -> None:
         scope = names.maps[0]
         match target:
             case ast.Name(name):
-                scope[name] = max(kind, scope.get(name, kind))
+                scope[name] = max(reach, scope.get(name, reach))
             case ast.Tuple(items) | ast.List(items):
                 # In `model, history = train(model)` only the first is a layer.
                 known = [item for item in items if isinstance(item, ast.Name) and scope.get(item.id)]
                 for item in items:
-                    self._assign(item, _item_of(kind) if item in (known or items) else _Reach.OTHER, dataflow, names)
+                    self._assign(item, _item_of(reach) if item in (known or items) else _Reach.OTHER, dataflow, names)
             case ast.Attribute(value) | ast.Subscript(value):
                 root, *path = dotted(target)
-                is_layer = self._visit(value, dataflow, names) is _Reach.LAYER
+                is_in_layer = self._visit(value, dataflow, names) is _Reach.LAYER
                 if isinstance(target, ast.Subscript):
-                    self._changes |= is_layer
-                elif is_layer or (names.get(root) and path[1:]):  # as in `trainer.net.fc = ...`
+                    self._changes |= is_in_layer
+                elif is_in_layer or (names.get(root) and path[1:]):  # as in `trainer.net.fc = ...`
                     self._changes |= target.attr in self._attributes and target.attr not in NOT_OF_SHAPES
-                if kind:
+                if reach:
                     self._fields.add(path[-1])
                     scope[root] = max(_Reach.HOLDER, names.get(root, _Reach.OTHER))
 

@@ -60,13 +60,14 @@ def test_a_training_script_reads_and_writes_nothing():
     [
         ("ema = torch.optim.swa_utils.AveragedModel(model)", "ok"),
         ("model.apply(lambda m: nn.init.zeros_(m.bias) if isinstance(m, nn.Conv2d) else None)", "ok"),
+        ("other = torch.jit.script(nn.ReLU())\nmodel.other = [other]\nema = copy.deepcopy(model)", "ok"),
         ("count = math.prod(model[0].kernel_size) + np.mean(model[0].out_channels)", "ok"),
         ("old = operator.setitem(model, 1, nn.Conv2d(5, 5, 1))", "partial"),
         ("swap = lambda m: m.add_module('1', nn.Conv2d(5, 5, 1))\nold = swap(model)", "error"),
     ],
 )
 def test_a_call_whose_result_is_kept_may_change_the_model(line, status):
-    text = f"import math, operator, numpy as np\nmodel = nn.Sequential(nn.Conv2d(3, 4, 1), nn.ReLU())\n{line}"
+    text = f"import copy, math, operator, numpy as np\nmodel = nn.Sequential(nn.Conv2d(3, 4, 1), nn.ReLU())\n{line}"
     assert results(text, "--input", "1x3x8x8", target="model.py:model")[0]["status"] == status
     exec(HEAD + text, whole := {})
     with nullcontext() if status == "ok" else pytest.raises(RuntimeError):

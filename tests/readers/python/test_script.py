@@ -69,6 +69,7 @@ NEEDED = {
     "a function under another name": ("def f(m): m[0] = 8\ng = f\nmodel = [4]\n_ = g(model)", [8]),
     "a partial": ("import functools\ndef f(m): m[0] = 8\nmodel = [4]\ng = functools.partial(f, model)\ng()", [8]),
     "a map": ("def f(m): m[0] = 8\nmodel = [4]\n_ = list(map(f, [model]))", [8]),
+    "an apply": ("class L(list):\n def apply(s, f): f(s)\ndef f(m): m[0] = 8\nmodel = L([4])\nmodel.apply(f)", [8]),
     "a comprehension": ("model = []\n_ = [model.append(w) for w in (4, 8)]", [4, 8]),
     "an iterator": ("widths = iter([4, 8])\nfirst = next(widths)\nmodel = next(widths)", 8),
     "a weight's data": ("class M: pass\nm = M()\nm.w = M()\nm.w.data = 8\nmodel = m.w.data", 8),
@@ -204,6 +205,12 @@ KEEPER = "class T:\n def __init__(s, m, n): s.net = m; s.n = n\n def go(s): retu
 def test_a_layer_that_reaches_unknown_code_is_doubted(built, text):
     (doubt,) = built(LAYERS + text)[1].doubts
     assert f"train.py:{(LAYERS + text).count(chr(10)) + 1}," in doubt
+
+
+def test_a_layer_is_followed_from_the_object_that_keeps_it(built):
+    text = "class T:\n def __init__(s): s.net = Layer()\nt = T()\nx = lib.cut(t.net)\ndef model(): return t.net"
+    (doubt,) = built(LAYERS + text)[1].doubts
+    assert "train.py:11," in doubt
 
 
 def test_a_decorator_may_change_a_layer_too(built):
