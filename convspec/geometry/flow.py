@@ -115,18 +115,19 @@ class Flows:
         axes, layout = range(len(start.shape or ())), self.graph.dialect.spatial
         origins = {start: {axis: axis for axis in axes}}  # for each axis of a tensor, the input's axis that it is
         pending, lost_in = deque(readers.get(start, ())), None
+        expected: Sequence[int] = axes[layout]
         for _ in range(limits.LAYERS_BEFORE_WINDOW // len(self.graph.inputs)):
             if not pending:
-                return Spatial(axes[layout], lost_in)
+                return Spatial(expected, lost_in)
             node, operand = pending.popleft()
             source, role = node.inputs[operand], node.layer and node.layer.role
             known = origins[source]
             if role == "looks_up":
-                return Spatial(axes[1:])
+                expected = [known[axis] for axis in sorted(known) if axis > 0]
             if role == "slides":
                 slid = [known[axis] for axis in range(len(source.shape or ()))[layout] if axis in known]
-                if slid:  # fewer than the layout has means that one was folded away, as a video's frames can be
-                    return Spatial(axes[layout] if set(slid) < set(axes[layout]) else slid, lost_in)
+                if slid:  # fewer than expected means that one was folded away, as a video's frames can be
+                    return Spatial(expected if set(slid) < set(expected) else slid, lost_in)
                 continue
             # A layer that says nothing of its axes, such as one with only a shape rule, may regroup them too.
             silent = node.layer is not None and not node.layer.has_forward and self.windows(node) is None
@@ -139,7 +140,7 @@ class Flows:
                 if kept and target not in origins:
                     origins[target] = kept
                     pending += readers.get(target, ())
-        return Spatial(axes[layout], lost_in, is_guess=bool(pending))
+        return Spatial(expected, lost_in, is_guess=bool(pending))
 
     def spatial_axes(self, tensor: Tensor) -> Sequence[int]:
         """Those of an input, for what must not rest on a guess. Raises `Undecided`."""

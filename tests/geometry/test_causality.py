@@ -199,3 +199,21 @@ def test_a_second_input_with_no_spatial_axis_of_its_own(shape, to_maps, rules):
     data = {"convspec": 1, "causal": True, "inputs": {"x": [1, 2, 16], "other": shape}, "layers": layers}
     report = convspec.check(convspec.loads(json.dumps(data)))
     assert [found.rule for found in report.diagnostics if found.severity == "error"] == rules
+
+
+EMBEDDING = {"type": "embedding", "num_embeddings": 5, "embedding_dim": 2}
+
+
+@pytest.mark.parametrize(
+    ("shape", "start"),
+    [
+        (["N", "T"], [EMBEDDING]),
+        (["T", "N"], [{"type": "permute", "axes": [1, 0]}, EMBEDDING]),
+        (["T", "N"], [EMBEDDING, {"type": "permute", "axes": [1, 0, 2]}]),
+    ],
+)
+@pytest.mark.parametrize(("padding", "errors"), [("causal", []), ("same", ["not-causal"])])
+def test_time_in_indices_is_the_axis_that_the_first_window_slides_along(shape, start, padding, errors):
+    layers = [*start, {"type": "permute", "axes": [0, 2, 1]}, conv(3, padding=padding)]
+    report = convspec.check(spec(layers, shape, causal=True))
+    assert [found.rule for found in report.diagnostics if found.severity == "error"] == errors
