@@ -224,3 +224,11 @@ def test_an_endless_list_is_said_to_be_cut():
 def test_an_answer_too_large_to_run_is_not_confirmed():
     answer = convspec.solve_layer("output", input=10**6, kernel=10**4)
     assert answer.best["output"] == [10**6 - 10**4 + 1] and not answer.confirmed
+
+
+def test_paddings_that_are_tried_one_by_one_are_said_to_be_cut():
+    answer = convspec.solve_layer(
+        "kernel", layer="transposed", framework="keras", input=8, output=3, stride=2, dilation="d"
+    )
+    assert len({solution.axes[0].padding for solution in answer.solutions}) == 5
+    assert answer.notes[-1] == "only the first 5 paddings are listed"

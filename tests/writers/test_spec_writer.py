@@ -8,6 +8,7 @@ import pytest
 import yaml
 
 import convspec
+from convspec import limits
 from convspec.api.converting import conversion, convert
 from convspec.dims import divisible
 from convspec.execute.weights import random_weight, weight_shapes
@@ -15,6 +16,7 @@ from convspec.graph.network import Network
 from convspec.layers.dialects import KERAS, ONNX, PYTORCH
 from convspec.layers.needs import Need
 from convspec.readers.importing.errors import stand_in
+from convspec.writers.spec.comparing import losses
 from tests.support import ROOT
 
 EXAMPLES = ROOT / "examples"
@@ -257,3 +259,14 @@ def test_a_spec_that_reads_back_differently_is_never_given_out(monkeypatch):
     monkeypatch.setattr(spec, "spec_text", lambda data, *_: json.dumps(data).replace('"slope": 0.2', '"slope": 0.3'))
     with pytest.raises(convspec.NetworkError, match="`act`: read back, it has other options"):
         convert(chain(("act", "leaky_relu", {"slope": 0.2})))
+
+
+def test_a_requirement_that_may_be_lost_is_not_passed_over(monkeypatch):
+    """Only the source needs a length of at least 3."""
+    source, copy = (
+        convspec.loads(f"convspec: 1\ninput: [1, 1, L]\nlayers: [{{type: max_pool1d, kernel: {kernel}}}]").graph
+        for kernel in (3, 1)
+    )
+    assert "also requires L >= 3" in losses(source, copy)[0].message
+    monkeypatch.setattr(limits, "LINT_QUESTIONS", 0)
+    assert "could not be decided" in losses(source, copy)[0].message

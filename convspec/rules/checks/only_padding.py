@@ -65,7 +65,7 @@ def check(lint: Lint) -> Iterator[Finding]:
                 message = f"{which} of its {at.output} outputs in {name} would see nothing but padding"
                 notes += [f"`{pad.path}` adds the padding"] if pad else []
                 option = "padding" if "padding" in layer.given else None
-                yield Finding(node, message, option, example, notes, _fixes(lint, node, layer, at, pad))
+                yield Finding(node, message, option, example, notes, _fixes(lint, node, at, pad))
             break
 
 
@@ -164,7 +164,7 @@ def _end(end: str, count: int) -> str:
     return f"the {end}" if count == 1 else f"the {end} {count}"
 
 
-def _fixes(lint: Lint, node: Node, layer: Windowed, window: Window, pad: Node | None) -> Iterator[Fix | str]:
+def _fixes(lint: Lint, node: Node, window: Window, pad: Node | None) -> Iterator[Fix | str]:
     if not _at_the_ends(window):
         yield f"a dilation of {window.dilation} steps over the whole size of {window.size}: lower it"
         return
