@@ -94,8 +94,6 @@ def viewed(layout: Layout, target: Shape, assumed: KnownSizes) -> Shape | None:
         while rest and (rest[-1] == 1 or not assumed.always(assumed.equal(taken, count))):
             found.append(step * taken)
             taken = taken * rest.pop()
-            if assumed.typical(taken) > assumed.typical(count):
-                return None
         if not assumed.always(assumed.equal(taken, count)):
             return None
     return (*[1] * len(rest), *found[::-1])

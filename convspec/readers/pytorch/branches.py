@@ -9,7 +9,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 from convspec import limits
 from convspec.diagnostics import ConvspecError, Diagnostic
@@ -23,6 +23,7 @@ from convspec.readers.pytorch import faults, frames
 
 if TYPE_CHECKING:
     from convspec.dims.assumptions import Assumptions
+    from convspec.readers.pytorch.joins import Checkpoint
 
 # What Python raises when code is given a formula where it needs a real number.
 _NOT_A_NUMBER = (TypeError, AttributeError, StopIteration, NotFixed, Undecided)
@@ -80,14 +81,6 @@ class CodePath:
 
     def condition(self, depth: int | None = None) -> Condition:
         return all_of(decision.condition for decision in self.decisions[:depth])
-
-
-class Rewindable(Protocol):
-    def rewind(self) -> Any:
-        """Take back everything since the checkpoint was made, and give it."""
-
-    def join(self, paths: Sequence[CodePath]) -> Any:
-        """Leave one state that stands for all these paths, and give their one result. Raises `Unjoinable`."""
 
 
 class Branches(Builder):
@@ -220,11 +213,11 @@ class Branches(Builder):
         self._path.lost = not self._path.failed
         raise Stop
 
-    def doubt(self, clause: str, origin: Origin, message: str = "") -> None:
+    def doubt(self, clause: str, origin: Origin, message: str = "", help: str | None = None) -> None:
         """Make the result partial. `clause` says why, and so does the finding unless it has a longer `message`."""
         message = (message or clause) + faults.place(origin)
-        help = (_FIX_SIZES,) if self.graph.sizes else ()
-        found = Diagnostic("undecided", message, origin.span, "warning", self.here, help=help)
+        hints = (help,) if help else (_FIX_SIZES,) if self.graph.sizes else ()
+        found = Diagnostic("undecided", message, origin.span, "warning", self.here, help=hints)
         if clause not in self.graph.unchecked:
             self.note(found._replace(severity="error") if self.graph.claims else found)
             self.unchecked(clause)
@@ -261,7 +254,7 @@ class Branches(Builder):
     # Calls
 
     def explore(
-        self, kind: type | None, call: Callable[[], Any], start: Callable[[], Rewindable], inputs: Sequence[Tensor]
+        self, kind: type | None, call: Callable[[], Any], start: Callable[[], Checkpoint], inputs: Sequence[Tensor]
     ) -> Any:
         """What `call` gives on all its paths. If no one value can say, they become paths of its caller instead."""
         if kind in self._inlined:
@@ -291,7 +284,7 @@ class Branches(Builder):
             raise Restart from None
 
     def _paths(
-        self, call: Callable[[], Any], checkpoint: Rewindable, inputs: Sequence[Tensor], *, is_root: bool
+        self, call: Callable[[], Any], checkpoint: Checkpoint, inputs: Sequence[Tensor], *, is_root: bool
     ) -> list[CodePath]:
         before, here = self.assumed, self.here
         done: list[CodePath] = []
@@ -345,7 +338,7 @@ class Branches(Builder):
             need, tensors = faults.as_need(error, inputs)
             self.record(Requirement(need, self.here, self.placed(origin), tuple(tensors), len(self.graph.nodes)))
 
-    def _joined(self, paths: list[CodePath], checkpoint: Rewindable) -> Any:
+    def _joined(self, paths: list[CodePath], checkpoint: Checkpoint) -> Any:
         lost = paths[-1].lost
         if not lost and any(path.raised for path in paths):  # a caller catches it
             raise Unjoinable

@@ -11,18 +11,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import torch
 
-from convspec.dims import Size, at_least, maximum, minimum
+from convspec.dims import at_least, maximum, minimum
 from convspec.readers.pytorch.sizes import (
     FreeFloat,
-    FreeInt,
     Symbolic,
-    as_number,
     concrete,
+    greatest,
     is_number,
+    least,
     plain,
     square_root,
 )
-from convspec.readers.pytorch.tensor import DATA, Contents, Traced, leaves, mapped
+from convspec.readers.pytorch.tensor import DATA, Bounds, Contents, Traced, leaves, mapped, sizes_of
 
 if TYPE_CHECKING:
     from convspec.readers.pytorch.operators import TorchCall
@@ -39,25 +39,13 @@ _KEEP_SOME = {"getitem", "select", "narrow", "split", "chunk", "unbind", "index_
 _CASTS = {"to", "type", "type_as", "int", "long", "short", "float", "double", "half", "bfloat16", "as_tensor"}
 
 
-def _extremum(formula: Callable[[Size, Size], Size], real: Callable[..., Any]) -> Callable[[Any, Any], Any]:
-    def extremum(a: Any, b: Any) -> Any:
-        free = [n for n in (a, b) if isinstance(n, FreeInt)]
-        whole = isinstance(a, int) and isinstance(b, int)
-        return as_number(free[0].tracer, formula(plain(a), plain(b))) if free and whole else real(a, b)
-
-    return extremum
-
-
-_max, _min = _extremum(maximum, max), _extremum(minimum, min)
-
-
 def _divide(a: Any, b: Any, rounding_mode: str | None = None) -> Any:
     return a / b if rounding_mode is None else a // b if rounding_mode == "floor" else math.trunc(a / b)
 
 
 def _clamp(value: Any, min: Any = None, max: Any = None) -> Any:
-    value = value if min is None else _max(value, min)
-    return value if max is None else _min(value, max)
+    value = value if min is None else greatest(value, min)
+    return value if max is None else least(value, max)
 
 
 _ON_NUMBERS: dict[str, Callable[..., Any]] = {
@@ -72,16 +60,21 @@ _ON_NUMBERS: dict[str, Callable[..., Any]] = {
     "ceil": math.ceil,
     "round": round,
     "trunc": math.trunc,
-    "maximum": _max,
-    "minimum": _min,
-    "max": _max,
-    "min": _min,
+    "maximum": greatest,
+    "minimum": least,
+    "max": greatest,
+    "min": least,
     "clamp": _clamp,
     "clip": _clamp,
     "sqrt": lambda n: square_root(n) if isinstance(n, Symbolic) else math.sqrt(n),
     "reciprocal": lambda n: 1 / n,
 }
-_OVER_ALL: dict[str, Callable[[Any, Any], Any]] = {"sum": operator.add, "prod": operator.mul, "max": _max, "min": _min}
+_OVER_ALL: dict[str, Callable[[Any, Any], Any]] = {
+    "sum": operator.add,
+    "prod": operator.mul,
+    "max": greatest,
+    "min": least,
+}
 _OVER_ALL |= {"all": lambda a, b: a and b, "any": lambda a, b: a or b}
 
 
@@ -132,17 +125,22 @@ def follow(call: TorchCall, made: Sequence[Traced], reads: int | None) -> None:
     if reads == 0 or not made:  # its rule has said
         return
     read = leaves((call.args, call.kwargs) if reads is None else call.args[:reads])
-    data = (x.contents.from_data if isinstance(x, Traced) else getattr(x, "from_data", False) for x in read)
     name = call.operation
-    if call.is_random or any(data):
-        bounds, tight = _bounds(name, call, made[0].dtype) if name in _KEEP_ALL | _CASTS else (None, False)
+    from_data = [x for x in read if getattr(x.contents if isinstance(x, Traced) else x, "from_data", False)]
+    # Random numbers have bounds. Those of the input's values are not followed: the values are taken to be valid.
+    if call.is_random or not all(of(x).bounds for x in from_data):
         for y in made:
-            y.contents = Contents(True, None, bounds, tight)
-        return
-    known = _values(name, call, made)
-    bounds, tight = (None, False) if known else _bounds(name, call, made[0].dtype)
-    for index, y in enumerate(made):
-        y.contents = of_numbers(known[index]) if known else Contents(False, None, bounds, tight)
+            y.contents = DATA
+    else:
+        known = _values(name, call, made)
+        bounds, tight = (None, False) if known else _bounds(name, call, made[0].dtype)
+        is_tight = tight and (not from_data or name in _KEEP_ALL | _CASTS)
+        for index, y in enumerate(made):
+            y.contents = of_numbers(known[index]) if known else Contents(bool(from_data), None, bounds, is_tight)
+    if name in ("sort", "argsort") and (order := made[-1]).ndim:  # it holds each position, whatever the values are
+        dim = call.argument(1, "dim", "axis")
+        length = order.sizes[-1 if dim is None else concrete(dim)]
+        order.contents = order.contents._replace(bounds=(0, length - 1), tight=True)
 
 
 def _values(name: str, call: TorchCall, made: Sequence[Traced]) -> list[Any] | None:
@@ -204,23 +202,20 @@ def _rearranged(call: TorchCall, moved: Sequence[Any]) -> list[Any] | None:
     return [mapped(y.tolist(), pool.__getitem__) for y in leaves(call.function(*args, **kwargs))]
 
 
-def _bounds(name: str, call: TorchCall, dtype: Any) -> tuple[tuple[Size, Size] | None, bool]:
+def _bounds(name: str, call: TorchCall, dtype: Any) -> tuple[Bounds | None, bool]:
     """The least and the greatest value of the result, and whether both are reached."""
     if dtype == torch.bool and name in _CASTS:
         return (0, 1), False
     if dtype in (torch.uint8, torch.int8, torch.int16):  # they may wrap around
         return None, False
-    operands = [
-        x
-        for x in leaves(call.args[:1] if name in _KEEP_SOME else call.args)
-        if is_number(x) or isinstance(x, torch.Tensor)
-    ]
+    if name in ("clamp", "clip"):
+        return _clamped(*(call.argument(position, key) for position, key in enumerate(("input", "min", "max"))))
+    given = leaves(call.args[:1] if name in _KEEP_SOME else call.args)
+    operands = [x for x in given if is_number(x) or isinstance(x, torch.Tensor)]
     if name in _KEEP_ALL | _CASTS and operands:
         return of(operands[0])[2:]
     if name == "where":  # without its condition, which comes second in the method
         operands = [call.argument(call.function is not torch.Tensor.where, "input"), call.argument(2, "other")]
-    if name in ("clamp", "clip") and not of(operands[0]).bounds and len(operands) + len(call.kwargs) == 3:
-        operands, name = [call.argument(1, "min"), call.argument(2, "max")], "where"  # whatever went in
     known = [of(x) for x in operands]
     ends = [each.bounds for each in known if each.bounds]
     if not ends or len(ends) < len(known):
@@ -229,18 +224,16 @@ def _bounds(name: str, call: TorchCall, dtype: Any) -> tuple[tuple[Size, Size] |
     if name in _KEEP_SOME or name == "where":
         return (reduce(minimum, [end[0] for end in ends]), reduce(maximum, [end[1] for end in ends])), False
     # The extremes of two tensors meet if each varies along axes where the other does not.
-    shapes = [getattr(x, "sizes", ()) if isinstance(x, Traced) else getattr(x, "shape", ()) for x in operands]
+    shapes = [sizes_of(x) if isinstance(x, torch.Tensor) else () for x in operands]
     apart = all(1 in pair for pair in zip(shapes[0][::-1], shapes[-1][::-1], strict=False))
     tight = all(each.tight for each in known) and (apart or len(known) == 1)
-    assumed = (
-        call.inputs[0].tracer.builder.assumed if call.inputs else call.arguments(Symbolic)[0].tracer.builder.assumed
-    )
+    assumed = (call.inputs[0].tracer if call.inputs else call.arguments(Symbolic)[0].tracer).builder.assumed
     by_positive = len(ends) == 2 and other_low == other_high and assumed.always(at_least(other_low, 1))
-    options = {key: of(value).bounds for key, value in call.kwargs.items() if is_number(value)}
+    has_factor = any(map(is_number, call.kwargs.values()))  # `alpha`
     match name, len(ends):
-        case "add", 2 if not options:
+        case "add", 2 if not has_factor:
             return (low + other_low, high + other_high), tight
-        case "sub", 2 if not options:
+        case "sub", 2 if not has_factor:
             return (low - other_high, high - other_low), tight
         case "neg", 1:
             return (-high, -low), tight
@@ -258,12 +251,16 @@ def _bounds(name: str, call: TorchCall, dtype: Any) -> tuple[tuple[Size, Size] |
             return (minimum(low, other_low), minimum(high, other_high)), tight
         case ("max" | "maximum" | "clamp_min", 2) if name != "max" or isinstance(operands[1], torch.Tensor):
             return (maximum(low, other_low), maximum(high, other_high)), tight
-        case ("clamp" | "clip", _):
-            given = dict(zip(("min", "max"), call.args[1:], strict=False)) | call.kwargs
-            for key, bound in (("min", maximum), ("max", minimum)):
-                if given.get(key) is not None:
-                    if not (limit := of(given[key]).bounds):
-                        return None, False
-                    low, high = bound(low, limit[0]), bound(high, limit[1])
-            return (low, high), known[0].tight and len(call.arguments(torch.Tensor)) == 1
     return None, False
+
+
+def _clamped(x: Any, floor: Any, ceiling: Any) -> tuple[Bounds | None, bool]:
+    """With both limits, the result has bounds whatever went in."""
+    limits = [(of(limit).bounds, pick) for limit, pick in ((floor, maximum), (ceiling, minimum)) if limit is not None]
+    ends = [(bounds, pick) for bounds, pick in limits if bounds]
+    own = of(x).bounds or ((ends[0][0][0], ends[1][0][1]) if len(ends) == 2 else None)
+    if not own or len(ends) < len(limits):
+        return None, False
+    for (low, high), pick in ends:
+        own = pick(own[0], low), pick(own[1], high)
+    return own, of(x).tight and not any(isinstance(limit, torch.Tensor) for limit in (floor, ceiling))

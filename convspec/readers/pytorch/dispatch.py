@@ -8,12 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
-from convspec.dims import Shape, equal
-from convspec.graph import strides
+from convspec.dims import equal
 from convspec.readers.importing.errors import Unsupported
-from convspec.readers.pytorch import contents, without_rule
+from convspec.readers.pytorch import contents, memory, without_rule
 from convspec.readers.pytorch.operators import OperatorRule, TorchCall, find
-from convspec.readers.pytorch.tensor import Contents, Traced, dtype_name, leaves, sizes_of, strides_of, traced_in
+from convspec.readers.pytorch.tensor import Contents, Traced, dtype_name, leaves, traced_in
 
 if TYPE_CHECKING:
     from convspec.readers.pytorch.tracer import Tracer
@@ -32,11 +31,14 @@ def result_of(t: Tracer, call: TorchCall) -> Any:
     t.builder.in_place = call.target is first and call.operation in ("add", "sub", "mul", "div", "truediv")
     result = _translated(t, call, operator or OperatorRule())
     made = [y for y in traced_in(result) if not any(y is x for x in call.inputs)]
-    for y in made:
-        if operator and operator.view and isinstance(first, Traced):
+    if operator and operator.layout == "probed":
+        memory.probe(t, made, call)
+    elif operator and operator.layout:
+        for y in made:
+            memory.follow(t, y, operator.layout, call.arguments(torch.Tensor))
+    elif operator and operator.view and isinstance(first, Traced):
+        for y in made:
             y.share_memory_of(first)
-        elif operator and operator.layout:
-            y.strides = _strides(t, operator.layout, call, y.sizes)
     contents.follow(call, made, reads=operator.reads if operator else None)
     t.value_sizes.follow(call, result)
     if call.target is None or result is call.target:
@@ -73,30 +75,13 @@ def _translated(t: Tracer, call: TorchCall, operator: OperatorRule) -> Any:
     return result
 
 
-def _strides(t: Tracer, layout: str, call: TorchCall, shape: Shape) -> Shape | None:
-    read = call.arguments(torch.Tensor)[: 1 if layout == "like the first" else None]
-    known = [(sizes_of(x), strides_of(x)) for x in read]
-    layouts = [(sizes, steps) for sizes, steps in known if steps is not None]
-    can_be_channels_last = len(shape) in ((3, 4) if layout == "pooled format" else (4, 5))
-    if call.name == "roll" and call.argument(2, "dims") in (None, (), []):  # it rolls a flat copy
-        can_be_channels_last = False
-    if layout == "contiguous" or (layout.endswith("format") and not can_be_channels_last):
-        return strides.dense(shape)
-    if len(layouts) < len(known):
-        return None
-    if layout.startswith("like"):
-        return strides.like(shape, layouts, t.builder.assumed)
-    last = [strides.is_channels_last(each, t.builder.assumed) for each in layouts]
-    return strides.channels_last(shape) if (all if layout == "common format" else any)(last) else strides.dense(shape)
-
-
 def _overwritten(t: Tracer, x: Traced, result: Any, operator: str, *, is_view: bool) -> Traced:
     """`x`, after an operator has written its result to it."""
     result = t.traced(result)
     # A fix that resizes `x` before `x += y` binds the name to a new tensor.
     insertion = (node := result.tensor.node) and t.builder.edits.at(node.path).before
     if is_view or (insertion and insertion.reads[0] == 0):
-        t.change(x, tensor=result.tensor, strides=result.strides, contents=result.contents)
+        t.change(x, **result.state)
         return x
     if t.calls[-1].kwargs.get("out") is None:
         message = f"`{operator}` works in place, so its result {{result}} cannot be larger than {{own}}"

@@ -13,6 +13,8 @@ from convspec.graph import Origin, Tensor
 from convspec.layers.needs import Need
 from convspec.readers.python.syntax import python_file
 from convspec.readers.pytorch.frames import is_installed, is_model_file, origin_of_error, value_of
+from convspec.readers.pytorch.sizes import FreeInt
+from convspec.readers.pytorch.tensor import Traced
 
 RULE = "model-error"
 
@@ -40,7 +42,9 @@ def as_need(error: BaseException, inputs: Sequence[Tensor]) -> tuple[Need, Seque
     values = dict(_values(guard.test, running[-1][0])) if guard else {}
     # A library's variables mean nothing to its user, and a size that is still free tells nothing.
     is_library = bool(running) and is_installed(running[-1][0].f_code.co_filename)
-    numbers = {text: _shown(value) for text, value in values.items() if not _is_traced(value) and not is_library}
+    numbers = {
+        text: _shown(value) for text, value in values.items() if not isinstance(value, Traced) and not is_library
+    }
     shown = [f"`{text}` is {number}" for text, number in numbers.items() if not number.isidentifier()]
     reason = f", since {listed(shown[:_MOST_VALUES])}" if shown else ""
     if isinstance(guard, ast.Assert) and isinstance(error, AssertionError):
@@ -51,7 +55,7 @@ def as_need(error: BaseException, inputs: Sequence[Tensor]) -> tuple[Need, Seque
         message = f"`forward` raises {type(error).__name__}{reason}{_text(inner or error)}"
     read = [at for value in values.values() for size in _items(value) if (at := getattr(size, "read_at", None))]
     held = [x.tensor for frame, _ in running[::-1] for x in _latest(frame)]
-    tensors = [*(at.tensor for at in read), *(x.tensor for x in values.values() if _is_traced(x)), *held]
+    tensors = [*(at.tensor for at in read), *(x.tensor for x in values.values() if isinstance(x, Traced)), *held]
     axis = read[0].position if len(set(read)) == 1 else None
     return Need(False, RULE, "{error}", {"error": message}, axis=axis), tensors[:1] or inputs
 
@@ -76,7 +80,7 @@ def _values(node: ast.AST, frame: FrameType) -> Iterator[tuple[str, Any]]:
             value = value_of(node, frame)
         case ast.Call(ast.Attribute(tensor, "size"), [ast.Constant() | ast.UnaryOp() as axis]):
             value = value_of(ast.parse(f"({ast.unparse(tensor)}).shape[{ast.unparse(axis)}]", mode="eval").body, frame)
-    if _is_traced(value) or (_items(value) and all(isinstance(item, int) for item in _items(value))):
+    if isinstance(value, Traced) or (_items(value) and all(isinstance(item, int) for item in _items(value))):
         yield ast.unparse(node), value
     elif not isinstance(node, ast.Attribute) or node.attr in ("size", "dim", "numel"):
         for child in ast.iter_child_nodes(node):
@@ -88,15 +92,11 @@ def _items(value: Any) -> Sequence[Any]:
 
 
 def _shown(value: Any) -> str:
-    sizes = [str(size.size if hasattr(size, "tracer") else size) for size in _items(value)]
+    sizes = [str(size.size if isinstance(size, FreeInt) else size) for size in _items(value)]
     return f"[{', '.join(sizes)}]" if isinstance(value, tuple | list) else sizes[0]
-
-
-def _is_traced(value: Any) -> bool:
-    return isinstance(getattr(value, "__dict__", {}).get("tensor"), Tensor)
 
 
 def _latest(frame: FrameType) -> list[Any]:
     """Of the tensors that a function holds, the one that was made last."""
-    held = filter(_is_traced, frame.f_locals.values())
+    held = (x for x in frame.f_locals.values() if isinstance(x, Traced))
     return sorted(held, key=lambda x: x.tensor.node.index if x.tensor.node else -1)[-1:]

@@ -104,6 +104,18 @@ def value_of(node: ast.expr, frame: FrameType) -> Any:
         return UNKNOWN
 
 
+def searched_by(node: ast.AST) -> ast.expr | None:
+    """The container in which an expression looks a key up."""
+    match node:
+        case ast.Compare(ops=[ast.In() | ast.NotIn()], comparators=[container]) | ast.Subscript(value=container):
+            return container
+        case ast.Call(func=ast.Attribute(value=container, attr="get" | "pop" | "setdefault" | "add")):
+            return container
+        case ast.Call(func=ast.Name(id="set" | "frozenset"), args=[container]):
+            return container
+    return None
+
+
 def is_caught(kind: type[BaseException]) -> bool:
     """Whether the model would catch such an exception if it were raised now, and carry on."""
     for frame in model_frames():

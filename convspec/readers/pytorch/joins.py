@@ -2,29 +2,28 @@
 
 from __future__ import annotations
 
-from collections import OrderedDict, defaultdict, deque
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Sequence
 from contextlib import suppress
 from enum import Enum
-from types import ModuleType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
 
-from convspec.dims import Size, Undecided, any_of, equal, names_in
+from convspec.dims import Size, Undecided, all_of, any_of, equal, names_in, negated
 from convspec.dims.cases import piecewise
 from convspec.dims.comparison import Comparison
 from convspec.graph import strides
 from convspec.readers.pytorch import contents
 from convspec.readers.pytorch.branches import CodePath, Unjoinable
-from convspec.readers.pytorch.sizes import FixedInt, FreeFloat, Sizes, Symbolic, as_number, as_shape, plain
+from convspec.readers.pytorch.sizes import FreeFloat, Sizes, Symbolic, as_number, as_shape, plain
+from convspec.readers.pytorch.state import Container, containers_in, copies_of, is_plain_object, put_back
 from convspec.readers.pytorch.tensor import Contents, Traced, sizes_of, strides_of, traced_in
 
 if TYPE_CHECKING:
     from convspec.readers.pytorch.tracer import Tracer
 
-Container = list[Any] | deque[Any] | dict[Any, Any] | set[Any]
-_DEPTH = 6
+_DEPTH = 6  # of the values that are joined; with deeper ones, the paths become the caller's
 
 
 class PathEffects(NamedTuple):
@@ -48,15 +47,16 @@ class Checkpoint:
             tracer.real.writes,
         ]
         self._lengths = [len(record) for record in self._records]
-        self._containers = [*containers, *containers_in(arguments, _DEPTH, in_objects=True)]
-        self._state = [container.copy() for container in self._containers]
+        self._containers = [*containers, *containers_in(arguments, in_objects=True)]
+        self._state = copies_of(self._containers)
         self._overwritten, self._saved = len(tracer.overwritten), len(tracer.real.saved)
         self._is_root = tracer.builder.here is None
 
     def rewind(self) -> PathEffects:
+        """Take back everything since the checkpoint was made, and give it."""
         added = [_cut(record, length) for record, length in zip(self._records, self._lengths, strict=True)]
-        state = [container.copy() for container in self._containers]
-        self._put_back(self._state)
+        state = copies_of(self._containers)
+        put_back(self._containers, self._state)
         self._tracer.real.restore(self._saved)
         overwritten = []
         for x, before in _cut(self._tracer.overwritten, self._overwritten)[::-1]:
@@ -64,13 +64,11 @@ class Checkpoint:
             x.update(before)
         return PathEffects(added, state, overwritten[::-1])
 
-    def _put_back(self, state: Sequence[Any]) -> None:
-        for container, items in zip(self._containers, state, strict=True):
-            container.clear()
-            container.extend(items) if isinstance(container, list | deque) else container.update(items)
-
     def join(self, paths: Sequence[CodePath]) -> Any:
-        """The graph keeps the layers of the longest path, which is the one that pads or resizes."""
+        """Leave one state that stands for all these paths, and give their one result. Raises `Unjoinable`.
+
+        The graph keeps the layers of the longest path, which is the one that pads or resizes.
+        """
         if len(paths) > 1 and not self._is_root and any(map(self._alters_an_input, paths)):
             raise Unjoinable
         paths = sorted(paths, key=lambda path: -len(path.changes.added[0]))
@@ -84,7 +82,8 @@ class Checkpoint:
         if self._is_root:
             return self._outputs(paths)
         joiner = _Joiner(self._tracer, paths, self._inputs)
-        self._put_back([joiner.value(states) for states in zip(*(path.changes.state for path in paths), strict=True)])
+        states = zip(*(path.changes.state for path in paths), strict=True)
+        put_back(self._containers, [*map(joiner.value, states)])
         return joiner.value([path.result for path in paths])
 
     def _alters_an_input(self, path: CodePath) -> bool:
@@ -117,23 +116,6 @@ def _cut(record: Any, length: int) -> Any:
     end = record[length:]
     del record[length:]
     return end
-
-
-def containers_in(value: Any, depth: int = 3, *, in_objects: bool = False) -> Iterator[Container]:
-    """The lists, dicts and sets in a value that code could change. With `in_objects`, objects' attributes count too."""
-    if not depth or isinstance(value, torch.Tensor | torch.nn.Module | Symbolic | ModuleType) or callable(value):
-        return
-    if type(value) in (list, deque, dict, OrderedDict, defaultdict, set):
-        yield value
-    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list | deque | tuple) else ()
-    if in_objects and not inner and _is_plain_object(value):
-        inner = [vars(value)]
-    for item in inner:
-        yield from containers_in(item, depth - 1, in_objects=in_objects)
-
-
-def _is_plain_object(value: Any) -> bool:
-    return hasattr(value, "__dict__") and not callable(value) and not isinstance(value, Enum | FixedInt | Sizes)
 
 
 class _Joiner:
@@ -178,7 +160,7 @@ class _Joiner:
             raise Unjoinable
         if isinstance(first, list | deque | tuple | dict):
             return self._container(values, depth)
-        if _is_plain_object(first):
+        if is_plain_object(first):
             self._container([vars(value) for value in values], depth)
             return first
         with suppress(ValueError):  # an array
@@ -226,13 +208,19 @@ class _Joiner:
             )
         steps = list(map(strides_of, values))
         is_dense = all(each == strides.dense(own) for each, own in zip(steps, shapes, strict=True))
-        y.strides = strides.dense(shape) if is_dense else self._strides(steps)
+        on_paths = zip(self._paths, values, strict=True)
+        holds = all_of(any_of([getattr(x, "strides_hold", True), negated(path.condition())]) for path, x in on_paths)
+        y.lay_out(strides.dense(shape) if is_dense else self._strides(steps), where=holds)
         y.contents = Contents(any(contents.of(value).from_data or t.real.is_written(value) for value in values))
         return y
 
     def _strides(self, steps: Sequence[Any]) -> Any:
-        with suppress(Unjoinable):
-            return None if None in steps else tuple(map(self._size, zip(*steps, strict=True)))
+        """They may differ between the paths in size, but a pointwise operator can follow only one order of axes."""
+        if None not in steps:
+            typical = ([*map(path.assumed.typical, own)] for path, own in zip(self._paths, steps, strict=True))
+            orders = {tuple(sorted(range(len(own)), key=own.__getitem__)) for own in typical}
+            with suppress(Unjoinable):
+                return tuple(map(self._size, zip(*steps, strict=True))) if len(orders) == 1 else None
         return None
 
     def _size(self, sizes: Sequence[Size]) -> Size:

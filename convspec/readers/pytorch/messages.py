@@ -4,19 +4,22 @@ from __future__ import annotations
 
 import ast
 import re
+from collections.abc import Sized
 from types import FrameType
+from typing import Any
 
 from convspec.diagnostics import Span
-from convspec.readers.python.syntax import PythonFile, called, python_file
+from convspec.readers.python.syntax import called, python_file
 from convspec.readers.pytorch import frames
 
 _TELLS = re.compile(r"p?print|write|log|debug|info|warn(ing)?(_once)?|error|\w*(_check|assert)\w*")
 
 
-def needs_the_number(caller: FrameType | None) -> bool:
-    """As `self.heads[str(h)]` does, and `assert h > 8, f"got {h}"` does not."""
+def needs_the_number(caller: FrameType | None, memos: list[Any]) -> bool:
+    """As `self.heads[str(h)]` does, and `assert h > 8, f"got {h}"` does not. `memos` is `Tracer.memos`."""
     running = frames.model_frames()
-    return bool(running) and running[0] is caller and not any(map(_makes_a_message, running))
+    harmless = (_is_harmless(each, frames.span_at(each.f_code, each.f_lasti), memos, set()) for each in running)
+    return bool(running) and running[0] is caller and not any(harmless)
 
 
 def is_printing() -> bool:
@@ -24,16 +27,15 @@ def is_printing() -> bool:
     running = frames.model_frames()
     match frames.expression_at(running[0]) if running else None:
         case ast.BinOp(ast.Constant(str()), ast.Mod()):
-            return not needs_the_number(running[0])
+            return not needs_the_number(running[0], [])
     return False
 
 
-def _makes_a_message(frame: FrameType) -> bool:
-    span = frames.span_at(frame.f_code, frame.f_lasti)
-    return span is None or _is_harmless(python_file(frame.f_code.co_filename), span, set())
-
-
-def _is_harmless(file: PythonFile, span: Span, followed: set[str]) -> bool:
+def _is_harmless(frame: FrameType, span: Span | None, memos: list[Any], followed: set[str]) -> bool:
+    """Whether the text at `span` can only end up in a message, or as the key of a cache."""
+    if span is None:
+        return True
+    file = python_file(frame.f_code.co_filename)
     blocks = (block for node in file.around(span, ast.If) for block in (node.body, node.orelse))
     for block in (*blocks, *(handler.body for handler in file.around(span, ast.ExceptHandler))):
         if frames.only_raises(block) and any(file.span_of(statement).holds(span) for statement in block):
@@ -46,19 +48,28 @@ def _is_harmless(file: PythonFile, span: Span, followed: set[str]) -> bool:
         case ast.Expr(ast.Call() as call):
             return bool(_TELLS.fullmatch(called(call)))
         case ast.Assign([ast.Name(name)]) | ast.AugAssign(ast.Name(name)) if function := file.function_around(span):
-            return (
-                name in followed
-                or _is_memo_key(function, name)
-                or all(
-                    _is_harmless(file, file.span_of(node), followed | {name})
-                    for node in ast.walk(function)
-                    if isinstance(node, ast.Name) and node.id == name and isinstance(node.ctx, ast.Load)
-                )
+            as_key = _uses_as_memo_key(function, name, frame, memos)
+            return name in followed or all(
+                node in as_key or _is_harmless(frame, file.span_of(node), memos, followed | {name})
+                for node in ast.walk(function)
+                if isinstance(node, ast.Name) and node.id == name and isinstance(node.ctx, ast.Load)
             )
     return False
 
 
-def _is_memo_key(function: ast.FunctionDef, name: str) -> bool:
-    """The function stores under it what it would otherwise look up, so the lookup may as well miss."""
-    stores = (node for node in ast.walk(function) if isinstance(node, ast.Subscript) and type(node.ctx) is ast.Store)
-    return any(isinstance(node.slice, ast.Name) and node.slice.id == name for node in stores)
+def _uses_as_memo_key(function: ast.FunctionDef, name: str, frame: FrameType, memos: list[Any]) -> set[ast.AST]:
+    """Where the function looks a name up in a dict that it then stores under that name, so that it may as well miss.
+
+    A dict that already holds other entries does not count: at some size, one of those would be found.
+    """
+    uses: set[ast.AST] = set()
+    for store in ast.walk(function):
+        if isinstance(store, ast.Subscript) and type(store.ctx) is ast.Store and ast.unparse(store.slice) == name:
+            memo = frames.value_of(store.value, frame)
+            if isinstance(memo, Sized) and not len(memo):
+                memos.append(memo)
+            for node in ast.walk(function) if any(memo is each for each in memos) else ():
+                container = frames.searched_by(node)
+                if container and ast.unparse(container).removesuffix(".keys()") == ast.unparse(store.value):
+                    uses.update(ast.iter_child_nodes(node))
+    return uses

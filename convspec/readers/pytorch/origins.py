@@ -5,11 +5,12 @@ from __future__ import annotations
 import ast
 import inspect
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import torch
+from torch.nn.modules import pooling
 
 from convspec.diagnostics import Span
 from convspec.graph import Origin
@@ -37,6 +38,7 @@ _OPTIONS = {name: name for name in (*_SAME, "normalized_shape", "num_parameters"
 """convspec's option for each of PyTorch's parameters."""
 _REPLACEABLE = ("in_features", "in_channels")
 """People replace a library's first or last layer to change these."""
+_POOLS = (pooling._MaxPoolNd, pooling._AvgPoolNd, pooling._LPPoolNd)
 _SIGNS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.MatMult: "@", ast.BitAnd: "&", ast.BitOr: "|"}
 
 
@@ -80,7 +82,7 @@ class Origins:
         options = {
             _OPTIONS[key]: span for key in parameters if key in _OPTIONS and (span := _given(every, key, parameters))
         }
-        if "Pool" in type(module).__name__ and "kernel" in options:  # a pool's stride is its kernel unless it is given
+        if isinstance(module, _POOLS) and "kernel" in options:  # a pool's stride is its kernel unless it is given
             options.setdefault("stride", options["kernel"])
         is_own = sites[0].is_own if sites else _is_own(self._owner(name))
         spellings = {
@@ -160,8 +162,4 @@ def _as_written(span: Span | None, operation: str, rule: Any) -> tuple[str, dict
         return operation, whole, {"shape": "shape"}
     parameters = _after_the_first(rule)
     given = {_OPTIONS[key]: file.span_of(each) for key, each in arguments(node, parameters).items() if key in _OPTIONS}
-    return operation, given, _spellings(parameters)
-
-
-def _spellings(parameters: Iterable[str]) -> dict[str, str]:
-    return {_OPTIONS[key]: key for key in parameters if key in _OPTIONS}
+    return operation, given, {_OPTIONS[key]: key for key in parameters if key in _OPTIONS}

@@ -88,8 +88,8 @@ class RealTensors:
             return write.result
         form = f"`{write.operator}` in place, through another view"
         x: Traced = self._tracer.operator(form, [write.result], value.shape, dtype=value.dtype)
-        x.strides, x.contents = value.stride(), Contents(write.result.contents.from_data)
-        return x
+        x.contents = Contents(write.result.contents.from_data)
+        return x.lay_out(value.stride())
 
     def loader(self, weight: Any) -> Callable[[], Any] | None:
         self.used.update((id(weight), id(weight._base)))

@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any
 
 from convspec.graph import Origin
 from convspec.readers.pytorch.frames import is_installed, origin_now
-from convspec.readers.pytorch.joins import Checkpoint, containers_in
+from convspec.readers.pytorch.joins import Checkpoint
 from convspec.readers.pytorch.origins import Origins, shown_name
+from convspec.readers.pytorch.state import containers_in
 from convspec.readers.pytorch.tensor import traced_in
 
 if TYPE_CHECKING:
@@ -98,7 +99,7 @@ class ModuleCalls:
         """What a call of the module may change: its attributes, and those of the modules in it."""
         own = [value for name, value in vars(module).items() if "_hooks" not in name and name != "_modules"]
         inner = chain.from_iterable(map(self._state, module.children()))
-        return [vars(module), *(container for value in own for container in containers_in(value)), *inner]
+        return [vars(module), *containers_in(*own), *inner]
 
     def _watched(self, module: Any, forward: Callable[..., Any]) -> Callable[..., Any]:
         @wraps(forward)

@@ -12,7 +12,6 @@ import math
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from functools import reduce
 from itertools import count
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, NoReturn
@@ -20,7 +19,6 @@ from typing import Any, NoReturn
 import numpy as np
 import torch
 
-from convspec.dims import maximum, minimum
 from convspec.readers.pytorch import frames
 from convspec.readers.pytorch.sizes import (
     FreeFloat,
@@ -29,9 +27,10 @@ from convspec.readers.pytorch.sizes import (
     Symbolic,
     applied,
     arithmetic,
-    as_number,
     concrete,
+    greatest,
     is_number,
+    least,
     plain,
     square_root,
 )
@@ -86,24 +85,13 @@ def _class_like(real: type, call: Callable[..., Any]) -> type:
     return Like(real.__name__, () if real is range else (real,), {"dtype": np.dtype(real)})
 
 
-def _extremum(real: Callable[..., Any], formula: Callable[..., Any]) -> Callable[..., Any]:
-    def extremum(*args: Any, **options: Any) -> Any:
-        items = [*args[0]] if len(args) == 1 else [*args]
-        free = [item for item in items if isinstance(item, FreeInt)]
-        if free and "key" not in options and all(isinstance(item, int | np.integer) for item in items):
-            return as_number(free[0].tracer, reduce(formula, plain(items)))
-        return real(items, **options)
-
-    return extremum
-
-
 def _range(*args: Any) -> Any:
     """A loop takes a fixed number of turns, but its counter may be a formula, as in `range(0, n, n)`."""
     free = [arg for arg in map(_number, args) if isinstance(arg, FreeInt)]
     if not free or len(args) == 1:
         return range(*args)
     start, stop, step = (*map(_number, args), 1)[:3]
-    turns = _max(-((start - stop) // step), 0)
+    turns = greatest(-((start - stop) // step), 0)
     return [start + step * turn for turn in range(concrete(turns))]
 
 
@@ -152,7 +140,6 @@ class _ModuleLike(ModuleType):
         vars(self).update(own, __getattr__=lambda name: getattr(real, name))
 
 
-_max, _min = _extremum(max, maximum), _extremum(min, minimum)
 _MATH = {
     "sqrt": _on_formulas(math.sqrt, square_root),
     "isqrt": _on_formulas(math.isqrt, lambda n: math.floor(square_root(n))),
@@ -177,8 +164,8 @@ _UFUNCS: dict[str, Callable[..., Any]] = {
     "floor_divide": operator.floordiv,
     "remainder": operator.mod,
     "power": operator.pow,
-    "maximum": _max,
-    "minimum": _min,
+    "maximum": greatest,
+    "minimum": least,
     "equal": operator.eq,
     "not_equal": operator.ne,
     "less": operator.lt,
@@ -192,8 +179,8 @@ _BUILTINS = {
     "type": _class_like(type, _type_of),
     "len": lambda value: value.shape[0] if isinstance(value, Traced) and value.ndim else len(value),
     "range": _class_like(range, _range),
-    "max": _max,
-    "min": _min,
+    "max": greatest,
+    "min": least,
 }
 _CONSTRUCTORS = {name: _OldConstructor(getattr(torch, name)) for name in ("Tensor", "FloatTensor", "LongTensor")}
 _SHADOWS: dict[int, Any] = {
@@ -260,7 +247,7 @@ class Shadows:
             return hash(number.concrete())
         if isinstance(node, ast.Call) and hasattr(frames.value_of(node.func, frame), "cache_info"):
             return next(_fresh_hashes)  # a memoized function, which may as well miss
-        container = _searched_by(node)
+        container = frames.searched_by(node)
         if isinstance(container, ast.Dict) and None not in container.keys:
             container = ast.copy_location(ast.List([key for key in container.keys if key], ast.Load()), container)
         keys = frames.value_of(container, frame) if container else frames.UNKNOWN
@@ -270,17 +257,6 @@ class Shadows:
             if is_number(key) and not isinstance(key, Symbolic) and number == key:
                 return hash(key)
         return 0  # so that `==` decides between free sizes
-
-
-def _searched_by(node: ast.AST) -> ast.expr | None:
-    match node:
-        case ast.Compare(ops=[ast.In() | ast.NotIn()], comparators=[container]) | ast.Subscript(value=container):
-            return container
-        case ast.Call(func=ast.Attribute(value=container, attr="get" | "pop" | "setdefault" | "add")):
-            return container
-        case ast.Call(func=ast.Name(id="set" | "frozenset"), args=[container]):
-            return container
-    return None
 
 
 def _code_of(root: torch.nn.Module) -> Iterator[tuple[dict[str, Any], set[str]]]:

@@ -8,11 +8,12 @@ import operator
 import sys
 from collections.abc import Callable
 from fractions import Fraction
+from functools import partial, reduce
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import torch
 
-from convspec.dims import Condition, Size, all_of, at_least, ceil_div, divisible, equal, maximum, scaled
+from convspec.dims import Condition, Size, all_of, at_least, ceil_div, divisible, equal, maximum, minimum, scaled
 from convspec.dims.formula import Formula
 from convspec.dims.operations import isqrt
 from convspec.graph import Tensor
@@ -104,10 +105,11 @@ class Symbolic:
         return self.tracer.shadows.ufunc(function, method, inputs, options)
 
     def __format__(self, spec: str) -> str:
-        return format(self.concrete(), spec) if messages.needs_the_number(sys._getframe(1)) else self._text()
+        is_read = messages.needs_the_number(sys._getframe(1), self.tracer.memos)
+        return format(self.concrete(), spec) if is_read else self._text()
 
     def __repr__(self) -> str:
-        return repr(self.concrete()) if messages.needs_the_number(sys._getframe(1)) else self._text()
+        return repr(self.concrete()) if messages.needs_the_number(sys._getframe(1), self.tracer.memos) else self._text()
 
     def _text(self) -> str:
         raise NotImplementedError
@@ -312,6 +314,18 @@ def applied(function: Callable[..., float], *operands: Any) -> Any:
     return _float(tracer, None, function, *operands)
 
 
+def _extremum(real: Callable[..., Any], formula: Callable[..., Any], *args: Any, **options: Any) -> Any:
+    """Python's `max` or `min`. Of whole numbers it gives a formula, where comparing them would be a branch."""
+    items = [*args[0]] if len(args) == 1 else [*args]
+    free = [item for item in items if isinstance(item, FreeInt)]
+    if free and "key" not in options and all(isinstance(item, numbers.Integral) for item in items):
+        return as_number(free[0].tracer, reduce(formula, plain(items)))
+    return real(items, **options)
+
+
+greatest, least = partial(_extremum, max, maximum), partial(_extremum, min, minimum)
+
+
 def square_root(value: Any) -> Any:
     root, q = applied(math.sqrt, value), _quotient(value)
     if q and q.faithful and q.denominator == 1:
@@ -385,6 +399,10 @@ class Sizes(tuple[Any, ...]):
     def __class__(self) -> Any:
         return torch.Size
 
+    @property
+    def _tracer(self) -> Tracer:
+        return next(size for size in self if isinstance(size, FreeInt)).tracer
+
     def __getitem__(self, index: Any) -> Any:
         found = super().__getitem__(index)
         return as_shape(found) if isinstance(index, slice) else found
@@ -399,7 +417,7 @@ class Sizes(tuple[Any, ...]):
             or not all(isinstance(n, int) for n in (*self, *other))
         ):
             return tuple(self) == other
-        builder = next(size for size in self if isinstance(size, FreeInt)).tracer.builder
+        builder = self._tracer.builder
         return bool(builder.decide(all_of(map(builder.assumed.equal, plain(self), plain(other)))))
 
     def __ne__(self, other: object) -> bool:
@@ -411,7 +429,7 @@ class Sizes(tuple[Any, ...]):
         return math.prod(self)
 
     def __repr__(self) -> str:
-        is_read = messages.needs_the_number(sys._getframe(1))
+        is_read = messages.needs_the_number(sys._getframe(1), self._tracer.memos)
         return f"torch.Size({[concrete(size) if is_read else size for size in self]})"
 
 

@@ -3,13 +3,59 @@
 from __future__ import annotations
 
 import copy
+import operator
 import warnings
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
+from enum import Enum
 from io import StringIO
+from logging import Logger
+from types import ModuleType
 from typing import Any
 
 import torch
+
+from convspec.readers.pytorch.sizes import FixedInt, Sizes, Symbolic
+
+Container = list[Any] | deque[Any] | dict[Any, Any] | set[Any]
+
+
+def containers_in(*values: Any, in_objects: bool = False) -> list[Container]:
+    """The lists, dicts and sets that code could change, at any depth. With `in_objects`, attributes count too."""
+    found, pending = {}, [*values]
+    while pending:
+        value = pending.pop()
+        if isinstance(value, tuple):
+            pending += value
+        elif isinstance(value, list | deque | dict | set):
+            if id(value) not in found:
+                found[id(value)] = value
+                pending += value.values() if isinstance(value, dict) else value
+        elif in_objects and is_plain_object(value):
+            pending.append(vars(value))
+    return [*found.values()]
+
+
+def is_plain_object(value: Any) -> bool:
+    """Whether it only holds its attributes, as a `SimpleNamespace` does."""
+    others = torch.Tensor | Symbolic | FixedInt | Sizes | Enum | ModuleType | Logger
+    return hasattr(value, "__dict__") and not callable(value) and not isinstance(value, others)
+
+
+def copies_of(containers: Iterable[Container]) -> list[Container]:
+    return [
+        {**each} if isinstance(each, dict) else {*each} if isinstance(each, set) else [*each] for each in containers
+    ]
+
+
+def put_back(containers: Sequence[Container], copies: Sequence[Any]) -> None:
+    """In place, since modules and closures may share a container. One that has not changed may be read-only."""
+    for container, items in zip(containers, copies, strict=True):
+        same = len(container) == len(items) and all(map(operator.is_, container, items))
+        if not same or (isinstance(container, dict) and any(map(operator.is_not, container.values(), items.values()))):
+            container.clear()
+            container.extend(items) if isinstance(container, list | deque) else container.update(items)
 
 
 class ModuleState:
@@ -18,20 +64,20 @@ class ModuleState:
     def __init__(self, root: Any, *, training: bool) -> None:
         self._root = root
         self._training = training
-        self._attributes = {module: _copied(vars(module)) for module in root.modules()}
-        for module, attributes in self._attributes.items():
-            attributes.pop("_compiled_call_impl", None)
-            if "_orig_mod" in module._modules:  # the wrapper of `torch.compile`
-                attributes["forward"] = module._orig_mod
+        self._containers = containers_in(*map(vars, root.modules()))
+        self._copies = copies_of(self._containers)
         self.is_lazy = any(map(torch.nn.parameter.is_lazy, (*root.parameters(), *root.buffers())))
 
     @contextmanager
     def in_place(self, *, own_weights: bool = False, as_at_inference: bool = False) -> Iterator[Any]:
-        """Meanwhile the modules have copies of their attributes, and are in the mode that was asked for."""
-        own = {module: vars(module) for module in self._attributes}
+        """Meanwhile the modules have these attributes, and are in the mode that was asked for."""
+        before = copies_of(self._containers)
         try:
-            for module, attributes in self._attributes.items():
-                object.__setattr__(module, "__dict__", _copied(attributes))
+            put_back(self._containers, self._copies)
+            for module in self._root.modules():
+                vars(module).pop("_compiled_call_impl", None)
+                if "_orig_mod" in module._modules:  # the wrapper of `torch.compile`
+                    vars(module)["forward"] = module._orig_mod
             # A lazy module changes its class and its weights when it is first called.
             root = copy.deepcopy(self._root) if self.is_lazy or own_weights else self._root
             if not (self._training and root.training):  # a model in training may have parts that were frozen
@@ -40,8 +86,7 @@ class ModuleState:
                 module.training &= bool(module._modules)  # those with no parts are the norms and dropouts
             yield root
         finally:
-            for module, attributes in own.items():
-                object.__setattr__(module, "__dict__", attributes)
+            put_back(self._containers, before)
 
 
 @contextmanager
@@ -54,14 +99,3 @@ def quietly() -> Iterator[None]:
         redirect_stdout(StringIO()),  # each path would print again, and not what a real run prints
     ):
         yield
-
-
-def _copied(value: Any, depth: int = 3) -> Any:
-    if not depth or not isinstance(value, list | dict | set):
-        return value
-    result = value.copy() if type(value) in (list, dict, set) else copy.copy(value)
-    if not isinstance(value, set):
-        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            if (new := _copied(item, depth - 1)) is not item:
-                result[key] = new  # type: ignore[index]
-    return result

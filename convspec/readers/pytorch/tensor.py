@@ -4,16 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from functools import cache
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import torch
 
-from convspec.dims import Shape, Size, shape_text
+from convspec.dims import Condition, Shape, Size, all_of, shape_text
 from convspec.graph import Tensor
 from convspec.readers.pytorch.sizes import FixedInt, FreeInt, TensorAxis, as_shape
 
 if TYPE_CHECKING:
     from convspec.readers.pytorch.tracer import Tracer
+
+
+Bounds = tuple[Size, Size]
 
 
 class Contents(NamedTuple):
@@ -23,7 +26,7 @@ class Contents(NamedTuple):
     """They depend on the input's values or on random numbers, and not only on its sizes."""
     values: Any = None
     """All of them, as a NumPy array of numbers and symbolic numbers, if there are only a few."""
-    bounds: tuple[Size, Size] | None = None
+    bounds: Bounds | None = None
     """They are whole numbers, and none lies outside these."""
     tight: bool = False
     """Both bounds are reached."""
@@ -46,7 +49,9 @@ class Traced(torch.Tensor):  # type: ignore[misc]
         self.tensor = tensor
         """Its value now: an operator that works in place puts another here."""
         self.strides: Shape | None = None
-        """None where PyTorch's backends differ, or where they are not followed."""
+        """On the CPU. None where they are not followed."""
+        self.strides_hold: Condition = False
+        """The sizes at which `strides` are right. At others, such as a batch of 1, PyTorch may choose another order."""
         self.contents = DATA
         self.stale: str | None = None
         """An operator without values that is added once it is read, such as a write through another view."""
@@ -67,6 +72,17 @@ class Traced(torch.Tensor):  # type: ignore[misc]
     def update(self, attributes: Mapping[str, Any]) -> None:
         for name, value in attributes.items():
             setattr(self, name, value)
+
+    def lay_out(self, strides: Shape | None, *sources: Any, where: Condition = True) -> Self:
+        """Give it strides that were worked out from those of `sources`, and are right `where` those are."""
+        inherited = (x.strides_hold for x in sources if isinstance(x, Traced) and x.strides is not None)
+        self.strides, self.strides_hold = strides, strides is not None and all_of([where, *inherited])
+        return self
+
+    @property
+    def state(self) -> dict[str, Any]:
+        """What another tensor must take over in order to become this one."""
+        return {name: getattr(self, name) for name in ("tensor", "strides", "strides_hold", "contents")}
 
     def share_memory_of(self, other: Traced) -> None:
         if self.views is not other.views:

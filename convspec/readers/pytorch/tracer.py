@@ -5,19 +5,19 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import torch
 from torch.overrides import TorchFunctionMode
 
-from convspec.dims import Condition, Shape, Size, all_of, at_least, shape_text
+from convspec.dims import Condition, Shape, Size, all_of, at_least, negated, shape_text
 from convspec.dims.assumptions import Assumptions
 from convspec.graph import Origin, Tensor, strides
 from convspec.layers.needs import Need, NoShape
 from convspec.readers.importing.context import ImportContext, RuleContext
 from convspec.readers.importing.errors import Unsupported, stand_in
 from convspec.readers.importing.layer_spec import LayerSpec, StoredWeight
-from convspec.readers.pytorch import contents, dispatch, frames, outputs, randomness
+from convspec.readers.pytorch import contents, dispatch, frames, outputs, randomness, witness
 from convspec.readers.pytorch.branches import Branches, Stop
 from convspec.readers.pytorch.operators import TorchCall, find, patch_modules
 from convspec.readers.pytorch.real import RealTensors
@@ -37,6 +37,18 @@ from convspec.readers.pytorch.value_sizes import DataDependentSizes
 
 if TYPE_CHECKING:
     from convspec.readers.pytorch.network import TorchNetwork
+
+
+class _Doubt(NamedTuple):
+    """The result is partial, unless the sizes that the whole model allows all meet `condition`."""
+
+    condition: Condition
+    clause: str
+    origin: Origin
+    module: str | None
+    help: str | None = None
+    is_settled_by_a_run: bool = False
+    """The answer does not depend on values, so one real run gives it for that run's sizes."""
 
 
 class _Mode(TorchFunctionMode):  # type: ignore[misc]
@@ -70,7 +82,9 @@ class Tracer(RuleContext):
         """The operator that the model called, then those that its rule is calling."""
         self.origin = Origin()
         self.value_sizes = DataDependentSizes()
-        self._doubts: list[tuple[Condition, str, Origin]] = []
+        self._doubts: list[_Doubt] = []
+        self.memos: list[Any] = []
+        """The model's caches that were empty when it first looked up the text of a free size in them."""
         self._edited: dict[tuple[str | None, str], dict[str, Any]] = {}
         self.overwritten: list[tuple[Traced, dict[str, Any]]] = []
         """Each change to a traced tensor, with its attributes before."""
@@ -87,7 +101,7 @@ class Tracer(RuleContext):
             self.builder.begin(Assumptions({}))
             tensors = self.network.add_inputs(self.builder, dtype_name(self.example.dtype))
             self.builder.assumed = Assumptions(graph.domains)
-            self.inputs = {name: self._input(tensor) for name, tensor in tensors.items()}
+            self.inputs = {name: Traced(self, x).lay_out(strides.dense(x.shape or ())) for name, x in tensors.items()}
             patch_modules(self, root)
             self.scopes = ModuleCalls(self, root)
             self.builder.placed = self.scopes.placed
@@ -96,9 +110,7 @@ class Tracer(RuleContext):
                     self.shadows.install_ahead(root)
                     forward = partial(self._forward, root)
                     named = frames.run_model(partial(self.builder.explore, None, forward, self.scopes.checkpoint, []))
-                    for condition, clause, origin in self._doubts:
-                        if not self.builder.assumed.always(condition):
-                            self.builder.doubt(clause, origin)
+                    self._report_doubts()
                     outputs.add(self, root, named)
             finally:
                 self.shadows.remove()
@@ -107,10 +119,13 @@ class Tracer(RuleContext):
             read = {tensor for node in graph.nodes for tensor in node.inputs}
             graph.outputs.update({y.name: y for node in graph.nodes for y in node.outputs if y not in read})
 
-    def _input(self, tensor: Tensor) -> Traced:
-        x = Traced(self, tensor)
-        x.strides = strides.dense(tensor.shape or ())
-        return x
+    def _report_doubts(self) -> None:
+        for doubt in self._doubts:
+            is_settled = doubt.is_settled_by_a_run and witness.covers(self.builder.graph)
+            if not is_settled and self.builder.assumed.satisfiable(negated(doubt.condition)):
+                self.builder.here = doubt.module
+                self.builder.doubt(doubt.clause, doubt.origin, help=doubt.help)
+        self.builder.here = None
 
     def _forward(self, root: Any) -> list[tuple[str, Any]]:
         args, kwargs = self.network.as_arguments(self.inputs)
@@ -259,8 +274,8 @@ class Tracer(RuleContext):
             x: Traced = self.layer("constant", next(iter(self.builder.graph.inputs.values())), **self.stored(value))
         else:
             x = self.operator("`tensor` with no axes or no values", [value], value.shape)
-        x.tensor.dtype, x.strides, x.contents = dtype_name(value.dtype), strides_of(value), contents.of_real(value)
-        return x
+        x.tensor.dtype, x.contents = dtype_name(value.dtype), contents.of_real(value)
+        return x.lay_out(strides_of(value))
 
     def stored(self, value: Any) -> dict[str, Any]:
         """The options of a layer that holds this tensor."""
@@ -273,7 +288,7 @@ class Tracer(RuleContext):
         if not isinstance(x, Traced):
             return x
         y = Traced(self, x.tensor)
-        y.strides, y.contents = x.strides, x.contents
+        y.update(x.state)
         return y
 
     def change(self, x: Traced, **attributes: Any) -> None:
@@ -315,7 +330,16 @@ class Tracer(RuleContext):
 
     def doubt_unless_required(self, condition: Condition, clause: str) -> None:
         """Make the result partial, unless the rest of the model requires `condition` anyway."""
-        self._doubts.append((condition, clause, self.origin))
+        if not self.builder.assumed.always(condition):
+            self._doubts.append(_Doubt(condition, clause, self.origin, self.builder.here))
+
+    def doubt_order_unless(self, condition: Condition, help: str) -> None:
+        """The same, for an operator that needs an order in memory. The layers' values never depend on that."""
+        if not self.network.needs_values and not self.builder.assumed.always(condition):
+            clause = f"whether `{self.calls[-1].shown}` works depends on an order in memory that is not known"
+            self._doubts.append(
+                _Doubt(condition, clause, self.origin, self.builder.here, help, is_settled_by_a_run=True)
+            )
 
     def refuse(self, message: str) -> NoReturn:
         """End the path with an error that PyTorch would raise."""

@@ -11,6 +11,7 @@ import torch
 
 from convspec import limits
 from convspec.diagnostics.words import shortened
+from convspec.readers.pytorch import memory
 from convspec.readers.pytorch.operators import TorchCall, has_tag
 from convspec.readers.pytorch.sizes import FreeFloat, FreeInt, concrete
 from convspec.readers.pytorch.tensor import Traced, dtype_name, leaves, mapped
@@ -100,13 +101,14 @@ def asked_of_pytorch(t: Tracer, call: TorchCall, form: str) -> Any:
     tensors = [y for y in leaves(results[0]) if isinstance(y, torch.Tensor)]
     if found[0] != found[-1] or not tensors:
         t.unsupported(name, "where its result depends on a tensor's values")
+    are_contiguous = all(map(memory.is_dense, call.inputs))  # as those of the runs were
     made = iter(leaves(t.result(*(y.shape for y in tensors))))
 
     def traced(value: Any) -> Any:
         if not isinstance(value, torch.Tensor):
             return value
         y = t.without_values(next(made), form)
-        y.tensor.dtype, y.strides = dtype_name(value.dtype), value.stride() if is_small else None
-        return y
+        y.tensor.dtype = dtype_name(value.dtype)
+        return y.lay_out(value.stride() if is_small and are_contiguous else None, *call.inputs)
 
     return mapped(results[0], traced)

@@ -59,6 +59,11 @@ def disagreement(
     return next(filter(None, (_after_effect(network, *each, works) for each in changing)), None)
 
 
+def covers(graph: Graph) -> bool:
+    """Whether the real run will be the only one possible, on data: no size is free, and no branch reads values."""
+    return not graph.sizes and not graph.beyond_layers and _cost(graph, {}) <= limits.WITNESS_STEPS
+
+
 def _after_effect(
     network: TorchNetwork, first: Mapping[str, int], changed: Sequence[str], works: Sequence[Mapping[str, int]]
 ) -> Diagnostic | None:

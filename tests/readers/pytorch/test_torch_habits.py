@@ -208,7 +208,20 @@ def odd_window(x):
     return F.avg_pool2d(x, (x.shape[2] | 1, 1 << (x.shape[3] % 4 ^ 1)))
 
 
+def sorted_into_a_table(x):
+    return torch.zeros(9)[x[0, 0].argsort(0)]
+
+
+def scattered_by_a_fixed_mask(x):
+    return x.masked_scatter(torch.tensor([True, False]).view(2, 1, 1), torch.zeros(60))
+
+
+def random_rows(x):
+    return x[:, :, torch.randint(x.shape[2], (3,)) // 2]
+
+
 HABITS = [
+    *(sorted_into_a_table, scattered_by_a_fixed_mask, random_rows),
     *(scaled_by_sizes, rounded_towards_zero, caught_index, uncaught_index, flags_as_index, shuffled_table),
     *(labels_from_sizes, whole_division, random_offset, largest_of_none, stated_length, view_of_a_flip),
     *(by_type, looked_up, memoized, rounded, square_of_tokens, shrinking_window, caught, view_of_a_transpose),
@@ -323,6 +336,37 @@ def test_the_text_of_a_size_is_decided_only_under_a_bounded_claim():
 
 
 @pytest.mark.parametrize(
+    ("stored", "others", "status"), [({}, {}, "ok"), ({"11": 0}, {}, "partial"), ({}, {"11": 0}, "partial")]
+)
+def test_the_text_of_a_size_is_harmless_only_as_the_key_of_an_empty_cache(stored, others, status):
+    def forward(self, x):
+        key = str(x.shape[2])
+        if key not in self.cache:
+            self.cache[key] = 1
+        return F.max_pool2d(x, self.cache[key])
+
+    def also_elsewhere(self, x):
+        key = str(x.shape[2])
+        self.cache[key] = 1
+        return F.max_pool2d(x, others.get(key, 1))
+
+    module = model(also_elsewhere if others else forward, cache={**stored})
+    assert convspec.check(convspec.from_torch(module, "1x2xHxW")).status == status
+    assert module.cache == stored
+
+
+def test_a_list_that_a_hook_shares_with_its_module_stays_shared():
+    def forward(self, x):
+        self.pool(x)
+        return F.max_pool2d(self.also.pop(), 3)
+
+    module = model(forward, pool=nn.MaxPool2d(2), seen={"by": {"stage": {"first": (seen := [])}}}, also=seen)
+    module.pool.register_forward_hook(lambda _, __, y: seen.extend([y, y]))
+    report = convspec.sizes(convspec.from_torch(module, "1x2xHxW"))
+    assert (report.status, report.sizes.values["H"].min, seen) == ("ok", 6, [])
+
+
+@pytest.mark.parametrize(
     "forward",
     [
         lambda x: torch.vmap(lambda y: F.max_pool2d(y, 2))(x),
@@ -330,8 +374,13 @@ def test_the_text_of_a_size_is_decided_only_under_a_bounded_claim():
         lambda x: F.max_pool2d(x, random.choice([1] * 99 + [4])),
         lambda x: F.max_pool2d(x, 4) if np.random.rand() < 0.01 else x,
         lambda x: torch.zeros(20)[(x.shape[2] * torch.ones(40).long()).where(torch.tensor(True), torch.tensor(0))],
+        lambda x: torch.zeros(10**4)[torch.randint(x.shape[2], (1,))],
+        lambda x: torch.zeros(10**4)[torch.randint_like(x, x.shape[2]).long() + 1],
+        lambda x: torch.zeros(10**4)[torch.randperm(x.shape[2])[:1]],
+        lambda x: F.cross_entropy(torch.zeros(1, 10**4), torch.randint(x.shape[2], (1,))),
+        lambda x: x.masked_scatter(torch.arange(x.shape[3]) % 2 == 0, torch.zeros(10**4)),
     ],
-    ids=["vmap", "item", "choice", "rare branch", "where"],
+    ids=["vmap", "item", "choice", "rare branch", "where", "randint", "randint_like", "randperm", "label", "mask"],
 )
 def test_what_cannot_be_followed_is_neither_ok_nor_an_error(forward):
     assert convspec.check(convspec.from_torch(calling(forward), "1x2xHxW")).status == "partial"

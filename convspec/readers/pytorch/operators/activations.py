@@ -56,7 +56,7 @@ def softplus(t: Tracer, input: Value, beta: float = 1, threshold: float = 20) ->
     return t.layer("softplus", input) if beta == 1 else t.layer("softplus", input * beta) / beta
 
 
-@translates("glu")
+@translates("glu", layout="probed")
 def glu(t: Tracer, input: Value, dim: int = -1) -> Value:
     t.require(input.ndim > 0, "`glu` takes no scalar")
     values, gates = t.layer("split", input, parts=2, axis=dim)
@@ -98,8 +98,7 @@ for _name in ("softmax", "log_softmax"):
 def dropout(t: Tracer, input: Value, p: float = 0.5, training: bool = True, train: bool = True) -> Value:
     if not 0 <= p <= 1:
         t.refuse(f"PyTorch refuses a dropout rate of {p}")
-    y = t.layer("dropout", input, rate=p)
-    y.strides = input.strides
+    y = t.layer("dropout", input, rate=p).lay_out(input.strides, input)
     return note_dropout(t, y, p if training and train else 0)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial, reduce
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +11,7 @@ import torch
 
 from convspec.dims import all_of, at_least, ceil_div
 from convspec.graph import strides
-from convspec.readers.pytorch import contents
+from convspec.readers.pytorch import contents, memory
 from convspec.readers.pytorch.operators.table import Value, listed, translates
 from convspec.readers.pytorch.sizes import Symbolic, plain
 from convspec.readers.pytorch.tensor import DATA, Contents, Traced, leaves, mapped, sizes_of
@@ -54,13 +54,19 @@ def _type_of(value: Value) -> Any:
 def _of_size(name: str, t: Tracer, *args: Value, size: Value = None, dtype: Any = None, **options: Any) -> Value:
     if name == "randint":
         *ends, shape = args if size is None else (*args, size)
-        low, high = plain([options.get("low", 0), *ends, *(options[key] for key in options.keys() & {"high"})][-2:])
-        if not isinstance(low, float) and not isinstance(high, float):  # as a value of the input is
-            t.require(at_least(high, low + 1), "there is no number from {low} to below {high}", low=low, high=high)
-        return _made(t, plain(shape), dtype or torch.int64, DATA)
+        return _made(t, plain(shape), dtype or torch.int64, _drawn(t, ends, options))
     value = [*args, options.get("fill_value")][int(size is None)] if name == "full" else None
     shape = size if size is not None else args[0] if name == "full" else listed(*args)
     return _filled(name, t, plain(shape), value, dtype or (_type_of(value) if name == "full" else None))
+
+
+def _drawn(t: Tracer, ends: Sequence[Value], options: Mapping[str, Value]) -> Contents:
+    """What `randint` draws."""
+    low, high = plain([options.get("low", 0), *ends, *(options[key] for key in options.keys() & {"high"})][-2:])
+    if isinstance(low, float) or isinstance(high, float):  # as a value of the input is
+        return DATA
+    t.require(at_least(high, low + 1), "there is no number from {low} to below {high}", low=low, high=high)
+    return DATA._replace(bounds=(low, high - 1))
 
 
 def _new(name: str, t: Tracer, input: Value, *args: Value, dtype: Any = None, **options: Any) -> Value:
@@ -70,13 +76,15 @@ def _new(name: str, t: Tracer, input: Value, *args: Value, dtype: Any = None, **
 def _like(name: str, t: Tracer, input: Value, *args: Value, dtype: Any = None, **options: Any) -> Value:
     value = [*args, options.get("fill_value")][0] if name == "full" else None
     y = _filled(name, t, input.sizes, value, dtype or input.dtype)
-    keeps_order = options.get("memory_format") in (None, torch.preserve_format)
-    layout = input.strides and strides.like(input.sizes, [(input.sizes, input.strides)], t.builder.assumed)
+    if name == "randint" and not any(isinstance(end, torch.Tensor) for end in args):
+        y.contents = _drawn(t, args, options)
+    memory_format = options.get("memory_format") or torch.preserve_format
+    if memory_format != torch.preserve_format:
+        return y.contiguous(memory_format=memory_format)
     if isinstance(y, Traced):
-        y.strides = layout if keeps_order else strides.dense(y.sizes)
-    elif layout and keeps_order:
-        y = y.as_strided(y.shape, layout)
-    return y
+        return memory.follow(t, y, "like the first", [input])
+    like = memory.follow(t, t.alias(input), "like the first", [input]).strides
+    return y.as_strided(y.shape, like) if like else y
 
 
 for _name in _FILLS:
@@ -161,8 +169,7 @@ def tensor(t: Tracer, data: Value, dtype: Any = None, *device: Any, **placement:
         return torch.tensor(numbers, dtype=dtype, device=t.example.device)
     numbers = mapped(numbers, partial(contents.as_element, dtype))
     y = _made(t, contents.shape_of(numbers), dtype, contents.of_numbers(numbers))
-    y.strides = strides.dense(y.sizes)
-    return y
+    return y.lay_out(strides.dense(y.sizes))
 
 
 @translates("new_tensor", reads=0, stores=True)

@@ -6,15 +6,16 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
-from convspec.dims import Shape, Size, all_of, any_of, at_least, at_most, equal, maximum, product
+from convspec.dims import Condition, Shape, Size, all_of, any_of, at_least, at_most, equal, maximum, product
 from convspec.graph import strides
 from convspec.layers.needs import IndexRange
 from convspec.readers.importing.errors import Unsupported
-from convspec.readers.pytorch import contents
-from convspec.readers.pytorch.operators.table import Value, replaced, translates
+from convspec.readers.importing.idioms import replaced
+from convspec.readers.pytorch import contents, memory
+from convspec.readers.pytorch.operators.table import TorchCall, Value, translates
 from convspec.readers.pytorch.operators.views import sliced, taken
 from convspec.readers.pytorch.sizes import Symbolic, plain
-from convspec.readers.pytorch.tensor import Traced, dtype_name, leaves, sizes_of
+from convspec.readers.pytorch.tensor import Contents, Traced, dtype_name, leaves, sizes_of
 
 if TYPE_CHECKING:
     from convspec.readers.pytorch.tracer import Tracer
@@ -32,16 +33,21 @@ def indices(t: Tracer, index: Value, size: Size, *, from_the_end: bool = False, 
     t.require(
         any_of([none, at_least(size, 1)]), "there is no position to take from a size of 0", rule="input-too-small"
     )
-    if wraps or (known.from_data and not known.tight) or t.builder.assumed.always(none):
+    if wraps or (known.from_data and not known.bounds):
         return
     low, high = known.bounds or (0, 0)
-    fits = any_of([none, all_of([at_least(low, -size if from_the_end else 0), at_most(high, size - 1)])])
-    if known.bounds and (known.tight or t.builder.assumed.always(fits)):
+    inside = bool(known.bounds) and all_of([at_least(low, -size if from_the_end else 0), at_most(high, size - 1)])
+    if known.tight:
         message = "the indices go from {low} to {high}, but there are {size} positions"
-        t.require(fits, message, about=IndexRange(low, high, size))
+        t.require(any_of([none, inside]), message, about=IndexRange(low, high, size))
     else:
-        clause = "it is not known whether an index that is computed from sizes stays in range"
-        t.builder.doubt(clause, t.origin)
+        doubt_index_unless(t, any_of([none, inside]), known)
+
+
+def doubt_index_unless(t: Tracer, fits: Condition, index: Contents) -> None:
+    """For an index that need not reach its bounds, so that it may be in range even where they are not."""
+    kind = "a random index" if index.from_data else "an index that is computed from sizes"
+    t.doubt_unless_required(fits, f"it is not known whether {kind} stays in range")
 
 
 def _count_of(t: Tracer, mask: Value) -> Size:
@@ -107,11 +113,12 @@ def getitem(t: Tracer, input: Value, key: Value) -> Value:
     first = min(by_tensor) if max(by_tensor) - min(by_tensor) < len(by_tensor) else 0  # apart, they go in front
     read = [y, *(item for item in items if isinstance(item, torch.Tensor))]
     found = t.operator("`getitem` with a list or a tensor as index", read, (*others[:first], *picked, *others[first:]))
-    found.strides = (
-        strides.dense(found.sizes)
-        if y.strides == strides.dense(y.sizes) and len(read) == 2 and len(picked) < 2
-        else None
-    )
+    if not masks:
+        tensors = iter(read[1:])
+        whole_key = tuple(next(tensors) if axis in by_tensor else slice(None) for axis in range(y.ndim))
+        memory.probe(t, [found], TorchCall(torch.Tensor.__getitem__, (y, whole_key), {}))
+    elif memory.is_dense(y) and len(read) == 2:
+        found.lay_out(strides.dense(found.sizes), y)
     return found
 
 
@@ -125,7 +132,7 @@ def setitem(t: Tracer, input: Value, key: Value, value: Value) -> Value:
     return t.operator("setitem", [input, place, value], input.sizes)
 
 
-@translates("index_put")
+@translates("index_put", layout="like the first")
 def index_put(t: Tracer, input: Value, indices: Value, values: Value, accumulate: bool = False) -> Value:
     return setitem(t, input, tuple(indices), values)
 
@@ -142,7 +149,8 @@ def _selected(t: Tracer, input: Value, dim: Value, index: Value) -> Shape:
     return replaced(input.sizes, axis, product(sizes_of(index))) if input.ndim else ()
 
 
-@translates("index_add index_copy index_fill index_reduce", layout="like the first")
+@translates("index_add index_copy index_reduce", layout="contiguous")
+@translates("index_fill", layout="like the first")
 def index_write(t: Tracer, input: Value, dim: Value, index: Value, source: Value, *_: Any, **options: Any) -> Value:
     place = _selected(t, input, dim, index)
     if t.calls[-1].operation != "index_fill" and source.ndim and input.ndim:
@@ -178,7 +186,7 @@ def take(t: Tracer, input: Value, index: Value, dim: Value = None) -> Value:
     return t.result(t.broadcast(replaced(input.sizes, axis, 1)[: input.ndim], sizes_of(index)))
 
 
-@translates("scatter scatter_add scatter_reduce", layout="like the first")
+@translates("scatter scatter_add scatter_reduce", layout="contiguous")
 def scatter(t: Tracer, input: Value, dim: Value, index: Value, src: Value = None, *_: Any, **options: Any) -> Value:
     axis = t.axis(dim, input.ndim)
     _require_inside(t, index, input, axis)
@@ -223,12 +231,21 @@ def masked_select(t: Tracer, input: Value, mask: Value) -> Value:
     return input[mask] if input.ndim else t.result([_count_of(t, mask)])
 
 
-@translates("masked_scatter", layout="like the first")
+@translates("masked_scatter", layout="contiguous")
 def masked_scatter(t: Tracer, input: Value, mask: Value, source: Value) -> Value:
-    """Whether `source` has enough values is up to the mask's."""
+    """`source` needs a value for each that the mask picks. A mask of the input's values is taken to pick no more."""
     t.require_same_type(input, source)
     t.require(mask.dtype == torch.bool, "the mask must hold bools")
-    return t.result(t.broadcast(input.sizes, sizes_of(mask)))
+    shape, known, length = t.broadcast(input.sizes, sizes_of(mask)), contents.of(mask), product(sizes_of(source))
+    if known.values is not None or not isinstance(mask, Traced) or known.bounds == (1, 1):
+        own = (1,) * (len(shape) - mask.ndim) + sizes_of(mask)
+        picked = product(own) if known.bounds == (1, 1) else _count_of(t, mask)
+        count = picked * product(size for size, n in zip(shape, own, strict=True) if t.builder.decide(equal(n, 1)))
+        message = "the mask picks {count} values, but the source has {length}"
+        t.require(at_least(length, count), message, count=count, length=length)
+    elif not known.from_data:
+        t.doubt_unless_required(at_least(length, product(shape)), "it is not known how many values a mask picks")
+    return t.result(shape)
 
 
 @translates("bincount")

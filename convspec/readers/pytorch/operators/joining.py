@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 import torch
 
 from convspec.dims import all_of, at_least, equal, product, total
-from convspec.readers.pytorch.operators.table import Value, listed, replaced, translates
+from convspec.readers.importing.idioms import replaced
+from convspec.readers.pytorch.operators.table import Value, listed, translates
 from convspec.readers.pytorch.sizes import plain
 from convspec.readers.pytorch.tensor import dtype_name, sizes_of
 
@@ -51,7 +52,7 @@ def _stack_along(rank: int, dim: int, t: Tracer, tensors: Value) -> Value:
 
 
 for _name, (_rank, _dim) in {"hstack": (1, 1), "vstack row_stack": (2, 0), "dstack": (3, 2)}.items():
-    translates(_name)(partial(_stack_along, _rank, _dim))
+    translates(_name, layout="probed")(partial(_stack_along, _rank, _dim))
 for _rank in (1, 2, 3):
     translates(f"atleast_{_rank}d", view=True)(partial(_at_least, _rank))
 
@@ -94,7 +95,7 @@ def channel_shuffle(t: Tracer, input: Value, groups: Value) -> Value:
     return t.layer("channel_shuffle", input, groups=groups)
 
 
-@translates("rot90")
+@translates("rot90", layout="probed")
 def rotate(t: Tracer, input: Value, k: int = 1, dims: Value = (0, 1)) -> Value:
     axes = [t.axis(dim, input.ndim) for dim in dims]
     t.require(len(axes) == len({*axes}) == 2, "`rot90` takes two different axes")
@@ -104,13 +105,13 @@ def rotate(t: Tracer, input: Value, k: int = 1, dims: Value = (0, 1)) -> Value:
     return t.result(shape)
 
 
-@translates("diag_embed")
+@translates("diag_embed", layout="contiguous")
 def diagonal_matrices(t: Tracer, input: Value, offset: int = 0) -> Value:
     t.require(input.ndim > 0, "`diag_embed` takes no scalar")
     return t.result((*input.sizes[:-1], *[input.sizes[-1] + abs(offset)] * 2))
 
 
-@translates("diag")
+@translates("diag", layout="contiguous")
 def diag(t: Tracer, input: Value, diagonal: int = 0) -> Value:
     t.require(input.ndim in (1, 2), "`diag` takes a vector or a matrix, but gets {shape}", shape=input.sizes)
     return diagonal_matrices(t, input, diagonal) if input.ndim == 1 else input.diagonal(diagonal).clone()

@@ -8,8 +8,10 @@ import torch
 
 from convspec.dims import Shape, all_of, any_of, at_most, equal, product
 from convspec.layers.needs import Need
+from convspec.readers.importing.idioms import replaced
 from convspec.readers.pytorch import contents
-from convspec.readers.pytorch.operators.table import Value, replaced, translates
+from convspec.readers.pytorch.operators.indexing import doubt_index_unless
+from convspec.readers.pytorch.operators.table import Value, translates
 from convspec.readers.pytorch.sizes import plain
 from convspec.readers.pytorch.tensor import sizes_of
 
@@ -102,9 +104,13 @@ def over_classes(t: Tracer, input: Value, target: Value, **options: Any) -> Valu
     if target.is_floating_point():
         t.network.retype(t, target)
     t.require(target.dtype in (torch.int64, torch.uint8), "the target must hold the numbers of classes, as int64")
-    if (known := contents.of(target)).bounds and known.tight:  # as with `arange` for the labels of a contrastive loss
+    if (known := contents.of(target)).bounds:  # as with `arange` for the labels of a contrastive loss
         label, classes = known.bounds[1], input.sizes[axis]
         is_unused = any_of([equal(label, plain(options.get("ignore_index", -100))), equal(product(given), 0)])
-        message = "the target has the class {label}, but there are {classes} classes"
-        t.require(any_of([is_unused, at_most(label, classes - 1)]), message, label=label, classes=classes)
+        fits = any_of([is_unused, at_most(label, classes - 1)])
+        if known.tight:
+            message = "the target has the class {label}, but there are {classes} classes"
+            t.require(fits, message, label=label, classes=classes)
+        else:
+            doubt_index_unless(t, fits, known)
     return _reduced(t, shape, options)

@@ -96,7 +96,7 @@ def layer_norm(
     return _norm(t, "layer_norm", input, {"weight": weight, "bias": bias}, normalized_shape=normalized_shape, eps=eps)
 
 
-@translates("rms_norm")
+@translates("rms_norm", layout="format")
 def rms_norm(t: Tracer, input: Value, normalized_shape: Value, weight: Value = None, eps: Value = None) -> Value:
     count = len(normalized_shape)
     t.require_same(plain(normalized_shape), input.sizes[-count:], "`normalized_shape` and the last axes")
@@ -107,7 +107,7 @@ def rms_norm(t: Tracer, input: Value, normalized_shape: Value, weight: Value = N
     return y if weight is None else y * weight
 
 
-@translates("local_response_norm")
+@translates("local_response_norm", layout="like the first")
 def local_response_norm(
     t: Tracer, input: Value, size: Value, alpha: float = 1e-4, beta: float = 0.75, k: float = 1
 ) -> Value:

@@ -9,10 +9,9 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from convspec.dims import any_of, equal, product, unequal
-from convspec.graph import strides
 from convspec.readers.importing import idioms
 from convspec.readers.importing.errors import Unsupported
-from convspec.readers.pytorch import contents
+from convspec.readers.pytorch import contents, memory
 from convspec.readers.pytorch.operators.table import TorchCall, Value, family, translates
 from convspec.readers.pytorch.sizes import FreeInt, Symbolic, plain
 from convspec.readers.pytorch.tensor import Traced, leaves, sizes_of
@@ -22,17 +21,18 @@ if TYPE_CHECKING:
 
 
 # PyTorch tags most of these itself. They are named here to be tried as built-in layers first, or for lack of a tag.
-_POINTWISE = """pointwise add sub subtract rsub mul multiply div divide truediv true_divide floor_divide floordiv mod
+_POINTWISE = """pointwise add sub subtract mul multiply div divide truediv true_divide floor_divide floordiv mod
 pow float_power maximum minimum fmax fmin addcmul neg negative square rsqrt reciprocal abs absolute sqrt exp log erf sin
 cos floor round fix clamp clip clamp_min clamp_max eq ne lt le gt ge greater less greater_equal less_equal not_equal and
-or xor __rand__ ror rxor invert lshift rshift isclose isfinite isreal isinf isneginf isposinf polar complex
+or xor __rand__ ror rxor invert lshift rshift isfinite isreal isinf isneginf isposinf polar complex
 copysign expit
-logit ndtr arccos arcsin arctan arctan2 arccosh arcsinh arctanh heaviside where masked_fill lerp copy conj resolve_conj
+logit ndtr arccos arcsin arctan arctan2 arccosh arcsinh arctanh heaviside where lerp copy conj resolve_conj
 resolve_neg positive relu relu6 selu celu silu mish sigmoid tanh softsign softplus hardsigmoid hardswish hardtanh
 leaky_relu elu gelu log_sigmoid hardshrink softshrink threshold rrelu fake_quantize_per_tensor_affine"""
 _DIVISIONS = ("div", "divide", "floor_divide", "floordiv", "mod", "remainder", "fmod")
 
 
+@family("rsub masked_fill mvlgamma isclose", layout="probed", stores=True)
 @family(_POINTWISE, layout="like all", stores=True)
 def pointwise(t: Tracer, call: TorchCall, probe: Value) -> Value:
     operands = call.arguments(torch.Tensor)
@@ -47,13 +47,19 @@ def pointwise(t: Tracer, call: TorchCall, probe: Value) -> Value:
 
 
 @family("softmax log_softmax softmin tril triu renorm", layout="contiguous")
-@family("cumsum cumprod cummax cummin logcumsumexp bernoulli poisson", layout="contiguous")
+@family("cumsum cumprod cummax cummin logcumsumexp bernoulli poisson isin", layout="contiguous")
 @family("flip fliplr flipud sort argsort msort", layout="like the first")
-@family("roll fft_fftshift fft_ifftshift", layout="format")
-@family("uniform random exponential cauchy geometric log_normal isin")
+@family("uniform random exponential cauchy geometric log_normal")
 def same_shape(t: Tracer, call: TorchCall, probe: Value) -> Value:
     """Each result has the shape of the input, whatever the other arguments are."""
     return t.results_like(probe, [sizes_of(call.argument(0, "input"))])
+
+
+@family("roll fft_fftshift fft_ifftshift")
+def roll(t: Tracer, call: TorchCall, probe: Value) -> Value:
+    is_flat = call.operation == "roll" and call.argument(2, "dims") in (None, (), [])  # it rolls a flat copy
+    order: memory.Order = "contiguous" if is_flat else "format"
+    return memory.follow(t, same_shape(t, call, probe), order, [call.argument(0, "input")])
 
 
 @translates("fill zero", reads=0, layout="like the first")
@@ -146,22 +152,15 @@ for _name in ("abs", "sqrt", "exp", "log", "erf", "sin", "cos", "floor"):
 def clone(t: Tracer, input: Value, *, memory_format: Any = None) -> Value:
     if memory_format not in (None, torch.preserve_format):
         return contiguous(t, input, memory_format)
-    return _without_gaps(t, t.alias(input), input)
-
-
-def _without_gaps(t: Tracer, y: Traced, x: Traced) -> Traced:
-    y.strides = x.strides and strides.like(x.sizes, [(x.sizes, x.strides)], t.builder.assumed)
-    return y
+    return memory.follow(t, t.alias(input), "like the first", [input])
 
 
 @translates("contiguous", view=True)
 def contiguous(t: Tracer, input: Value, memory_format: Any = torch.contiguous_format) -> Value:
-    y = t.alias(input)
     if memory_format != torch.contiguous_format:
         rank = 4 if memory_format == torch.channels_last else 5
         t.require(input.ndim == rank, f"`{memory_format}` takes {rank} axes, but gets {{shape}}", shape=input.sizes)
-    y.strides = (strides.dense if memory_format == torch.contiguous_format else strides.channels_last)(y.sizes)
-    return y
+    return t.alias(input).lay_out(memory.in_format(input.sizes, memory_format))
 
 
 @translates("detach data requires_grad pos cpu cuda pin_memory as_subclass", view=True, reads=1)
@@ -184,7 +183,7 @@ def cast(t: Tracer, input: Value, *args: Any, memory_format: Any = None, **kwarg
         getattr(torch, {"int": "int64", "float": "float64", "bool": "bool"}[wanted.__name__]) if is_python else wanted
     )
     y = t.typed(input, getattr(dtype, "dtype", dtype))
-    y = y if y.tensor is input.tensor else _without_gaps(t, y, input)
+    y = y if y.tensor is input.tensor else memory.follow(t, y, "like the first", [input])
     return y if memory_format in (None, torch.preserve_format) else contiguous(t, y, memory_format)
 
 

@@ -13,8 +13,10 @@ from convspec.graph import strides
 from convspec.layers.needs import DeclaredSize
 from convspec.readers.importing.einsum import einsum_shape
 from convspec.readers.importing.errors import Unsupported
+from convspec.readers.importing.idioms import replaced
+from convspec.readers.pytorch import memory
 from convspec.readers.pytorch.operators.activations import note_dropout
-from convspec.readers.pytorch.operators.table import Value, listed, replaced, translates
+from convspec.readers.pytorch.operators.table import Value, listed, translates
 from convspec.readers.pytorch.sizes import as_number, plain
 from convspec.readers.pytorch.tensor import leaves, sizes_of
 
@@ -104,10 +106,14 @@ def einsum(t: Tracer, equation: Value, *operands: Value) -> Value:
     if not isinstance(equation, str):
         raise Unsupported("with lists of axes")
     t.require_same_type(*tensors if len(tensors) > 1 else ())
-    return t.result(einsum_shape(t, equation, [sizes_of(x) for x in tensors]))
+    y = t.result(einsum_shape(t, equation, [sizes_of(x) for x in tensors]))
+    # With more operands, `opt_einsum` picks the order of the products by their sizes. With one, it may be a view.
+    if len(tensors) == 2 or (len(tensors) == 1 and memory.is_dense(tensors[0])):
+        memory.probe(t, [y], t.calls[-1])
+    return y
 
 
-@translates("tensordot")
+@translates("tensordot", layout="contiguous")
 def tensordot(t: Tracer, a: Value, b: Value, dims: Value = 2) -> Value:
     dims = plain(dims)
     if not isinstance(dims, list):
@@ -130,7 +136,7 @@ def bilinear(t: Tracer, input1: Value, input2: Value, weight: Value, bias: Value
     return t.result((*input1.sizes[:-1], sizes_of(weight)[0]))
 
 
-@translates("cross linalg_cross")
+@translates("cross linalg_cross", layout="probed")
 def cross(t: Tracer, input: Value, other: Value, dim: Value = None) -> Value:
     a, b = input.sizes, sizes_of(other)
     t.require(len(a) == len(b) > 0, "`cross` takes as many axes of each, but gets {a} and {b}", a=a, b=b)
@@ -141,19 +147,19 @@ def cross(t: Tracer, input: Value, other: Value, dim: Value = None) -> Value:
     return t.result(t.broadcast(a, b))
 
 
-@translates("kron")
+@translates("kron", layout="probed")
 def kronecker(t: Tracer, input: Value, other: Value) -> Value:
     pairs = zip_longest(input.sizes[::-1], sizes_of(other)[::-1], fillvalue=1)
     return t.result([a * b for a, b in pairs][::-1])
 
 
-@translates("linalg_solve")
+@translates("linalg_solve", layout="probed")
 def solve(t: Tracer, A: Value, B: Value) -> Value:
     is_vector = B.ndim == 1 or B.shape == A.shape[:-1]
     return (A.inverse() @ B[..., None])[..., 0] if is_vector else A.inverse() @ B
 
 
-@translates("linalg_qr")
+@translates("linalg_qr", layout="probed")
 def qr(t: Tracer, input: Value, mode: str = "reduced") -> Value:
     t.require(input.ndim > 1, "`qr` takes matrices, but gets {shape}", shape=input.sizes)
     *batch, m, n = input.sizes
@@ -161,7 +167,7 @@ def qr(t: Tracer, input: Value, mode: str = "reduced") -> Value:
     return torch.return_types.linalg_qr(t.result((0,) if mode == "r" else (*batch, m, k), (*batch, k, n)))
 
 
-@translates("cosine_similarity")
+@translates("cosine_similarity", layout="contiguous")
 def cosine_similarity(t: Tracer, x1: Value, x2: Value, dim: Value = 1, eps: float = 1e-8) -> Value:
     shape = t.broadcast(x1.sizes, sizes_of(x2))
     return t.result(replaced(shape, t.axis(dim, len(shape))))
@@ -202,7 +208,10 @@ def attention(
             "`scaled_dot_product_attention` with a mask", [scores, attn_mask], scores.sizes, pointwise=True
         )
     y = note_dropout(t, scores.softmax(-1) @ value, dropout_p)
-    y.strides = None  # each backend has its own
+    lengths = equal(query.sizes[-1], value.sizes[-1])
+    if t.builder.assumed.possible(lengths):  # only then may the fused kernel run, which has an order of its own
+        memory.probe(t, [y], t.calls[-1])
+        y.lay_out(y.strides, y, where=lengths)
     return y
 
 
@@ -219,7 +228,7 @@ def recurrent(t: Tracer, input: Value, state: Value, weights: Value, *options: A
     t.require(at_least(input.sizes[time], 1), message, rule="input-too-small", axis=time, shape=input.sizes)
     y, *last = t.result((*input.sizes[:2], states[0][-1] * (1 + bidirectional)), *states)
     for x in (y, *last):
-        x.strides = strides.dense(x.sizes, (1, 0, 2) if x is y and batch_first else None)
+        x.lay_out(strides.dense(x.sizes, (1, 0, 2) if x is y and batch_first else None))
     return y, *last
 
 

@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
-from convspec.dims import all_of, any_of, equal, product
-from convspec.graph import strides
-from convspec.readers.pytorch import contents
+from convspec.dims import equal, product
+from convspec.readers.pytorch import contents, memory
 from convspec.readers.pytorch.operators.table import Value, translates
 from convspec.readers.pytorch.sizes import FreeFloat, as_number
 from convspec.readers.pytorch.tensor import Traced, mapped, sizes_of
@@ -45,12 +44,12 @@ def length(t: Tracer, input: Value) -> int:
 @translates("set")
 def set_attribute(t: Tracer, input: Value, value: Value) -> None:
     if t.calls[-1].function.__self__.__name__ == "data":
-        t.change(input, tensor=(new := t.traced(value)).tensor, strides=new.strides, contents=new.contents)
+        t.change(input, **t.traced(value).state)
 
 
 @translates("stride")
 def stride(t: Tracer, input: Value, dim: Value = None) -> Value:
-    if input.strides is None:
+    if not t.builder.decide(input.strides_hold):
         t.unsupported("stride", "where the order in memory is not known")
     steps = tuple(as_number(t, step) for step in input.strides)
     return steps if dim is None else steps[dim]
@@ -58,13 +57,14 @@ def stride(t: Tracer, input: Value, dim: Value = None) -> Value:
 
 @translates("is_contiguous")
 def is_contiguous(t: Tracer, input: Value, memory_format: Any = torch.contiguous_format) -> bool:
-    if input.strides is None:
-        return t.builder.guess(on_data=True)
     if memory_format != torch.contiguous_format and input.ndim != (4 if memory_format == torch.channels_last else 5):
         return False
-    wanted = (strides.dense if memory_format == torch.contiguous_format else strides.channels_last)(input.sizes)
-    axes = zip(input.sizes, input.strides, wanted, strict=True)
-    return t.builder.decide(all_of(any_of([equal(size, 1), equal(step, dense)]) for size, step, dense in axes))
+    wanted = memory.in_format(input.sizes, memory_format)
+    if t.builder.assumed.always(input.strides_hold):
+        return t.builder.decide(memory.lies_as((input.sizes, input.strides), wanted))
+    if answer := t.builder.guess(on_data=False):
+        t.change(input, strides=wanted, strides_hold=True)
+    return answer
 
 
 @translates("item")

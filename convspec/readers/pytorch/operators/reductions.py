@@ -12,7 +12,8 @@ import torch
 from convspec.dims import Shape, all_of, at_least, at_most, maximum, product
 from convspec.graph import Tensor
 from convspec.readers.importing.errors import Unsupported
-from convspec.readers.pytorch.operators.table import TorchCall, Value, family, listed, replaced, translates
+from convspec.readers.importing.idioms import replaced
+from convspec.readers.pytorch.operators.table import TorchCall, Value, family, listed, translates
 from convspec.readers.pytorch.sizes import plain
 from convspec.readers.pytorch.tensor import Traced, leaves, sizes_of
 
@@ -30,6 +31,7 @@ _NEED_VALUES = ("max", "min", "amax", "amin", "aminmax", "argmax", "argmin", "mo
     is_all_true is_any_true""",
     layout="contiguous",
 )
+@family("max min quantile nanquantile", layout="probed")
 @family(" ".join((*_DIM_THIRD, *_NEED_VALUES)), layout="contiguous")
 def reduction(t: Tracer, call: TorchCall, probe: Value) -> Value:
     name, x = call.operation, t.traced(call.argument(0, "input"))
@@ -132,13 +134,13 @@ def deviation(
     return variance(t, input, dim, unbiased, keepdim, correction=correction).sqrt()
 
 
-@translates("topk")
+@translates("topk", layout="contiguous")
 def top_k(t: Tracer, input: Value, k: Value, dim: Value = -1, largest: bool = True, sorted: bool = True) -> Value:
     axis = _ranked(t, input, k, dim, least=0)
     return _with_indices(t, "topk", replaced(input.sizes, axis, plain(k)) if input.ndim else ())
 
 
-@translates("kthvalue")
+@translates("kthvalue", layout="contiguous")
 def kth_value(t: Tracer, input: Value, k: Value, dim: Value = -1, keepdim: bool = False) -> Value:
     axis = _ranked(t, input, k, dim, least=1)
     return _with_indices(t, "kthvalue", replaced(input.sizes, axis, *[1] * keepdim) if input.ndim else ())
@@ -158,7 +160,7 @@ def _with_indices(t: Tracer, name: str, shape: Shape) -> Value:
     return getattr(torch.return_types, name)((values, indices))
 
 
-@translates("diff")
+@translates("diff", layout="probed")
 def difference(
     t: Tracer, input: Value, n: int = 1, dim: Value = -1, prepend: Value = None, append: Value = None
 ) -> Value:

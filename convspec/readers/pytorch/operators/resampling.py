@@ -9,6 +9,7 @@ import torch
 
 from convspec.diagnostics.words import shortened
 from convspec.dims import all_of, at_least, equal, scaled
+from convspec.readers.pytorch import memory
 from convspec.readers.pytorch.operators.table import Value, listed, translates
 from convspec.readers.pytorch.operators.windows import adaptive_pool
 from convspec.readers.pytorch.sizes import Symbolic, plain, read_from
@@ -22,7 +23,7 @@ _RANKS = {"linear": 1, "bilinear": 2, "bicubic": 2, "lanczos": 2, "trilinear": 3
 _WITHOUT_CORNERS = ("nearest", "nearest-exact", "area")
 
 
-@translates("interpolate", layout="format")
+@translates("interpolate")
 def interpolate(
     t: Tracer,
     input: Value,
@@ -68,7 +69,7 @@ def interpolate(
         y = t.layer("upsample", input, like, like=True, **options)
     else:
         y = t.layer("upsample", input, size=size, scale=scale_factor, **options)
-    return t.without_values(y, form) if form else y
+    return memory.follow(t, t.without_values(y, form) if form else y, "format", [input])
 
 
 @translates("pixel_shuffle", layout="format")
@@ -94,7 +95,7 @@ def grid_sample(t: Tracer, input: Value, grid: Value, mode: int, *options: Any) 
     return t.result((*x[:2], *places[1:-1]))
 
 
-@translates("affine_grid_generator")
+@translates("affine_grid_generator", layout="contiguous")
 def affine_grid(t: Tracer, theta: Value, size: Value, align_corners: bool) -> Value:
     """`affine_grid`'s own Python has already checked the matrices."""
     batch, _, *space = plain(size)
@@ -102,7 +103,7 @@ def affine_grid(t: Tracer, theta: Value, size: Value, align_corners: bool) -> Va
     return t.result((batch, *space, len(space)))
 
 
-@translates("torchvision.roi_align")
+@translates("torchvision.roi_align", layout="contiguous")
 def roi_align(t: Tracer, input: Value, boxes: Value, scale: float, height: Value, width: Value, *_: Any) -> Value:
     t.require(input.ndim == 4, "`roi_align` takes 4 axes, but gets {shape}", shape=input.sizes)
     return t.result((sizes_of(boxes)[0], input.sizes[1], *plain([height, width])))

@@ -10,6 +10,7 @@ import torch
 
 from convspec.dims import Size, all_of, any_of, at_least, at_most, equal
 from convspec.readers.importing.errors import Unsupported
+from convspec.readers.pytorch import memory
 from convspec.readers.pytorch.operators.table import Value, listed, translates
 from convspec.readers.pytorch.sizes import plain
 from convspec.readers.pytorch.tensor import sizes_of
@@ -39,7 +40,10 @@ def _transform(kind: str, rank: int | None, t: Tracer, input: Value, *args: Valu
         shape[axis] = points // 2 + 1 if from_real and is_last else points
     _require_signals(t, [size for axis, size in enumerate(shape) if axis not in axes])
     real = input.dtype.to_real() if input.is_floating_point() or input.is_complex() else torch.get_default_dtype()
-    return t.result(shape, dtype=real if to_real else real.to_complex())
+    y = t.result(shape, dtype=real if to_real else real.to_complex())
+    if wanted is None:  # or else its order depends on whether the input is padded
+        memory.probe(t, [y], call)
+    return y
 
 
 def _require_signals(t: Tracer, batch: Sequence[Size]) -> None:

@@ -64,4 +64,4 @@ def _by_signature(signature: str | Callable[[TorchCall], str], t: Tracer, call: 
 
 
 for _names, _signature in _SIGNATURES.items():
-    family(_names)(partial(_by_signature, _signature))
+    family(_names, layout="probed")(partial(_by_signature, _signature))

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cache, partial
-from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import torch
 
+from convspec.readers.pytorch.memory import Order
 from convspec.readers.pytorch.sizes import plain
 from convspec.readers.pytorch.tensor import Traced, leaves
 
@@ -78,12 +79,8 @@ class OperatorRule(NamedTuple):
     """A rule that many operators share, for where `translate` has none. It gets the call and its `probe`."""
     view: bool = False
     """The result may share the memory of the first argument. The rule gives its strides."""
-    layout: Literal["contiguous", "like all", "like the first", "format", "common format", "pooled format"] | None = (
-        None
-    )
-    """The result's strides, if they are known. `like` keeps the operands' order of axes in memory. `format` is
-    `torch.channels_last` if any operand is, and `common format` if all are. `pooled format` is `format` for 3 or 4
-    axes, not 4 or 5, as in an average or adaptive pool."""
+    layout: Order | None = None
+    """The result's order in memory. With None, it is not known unless the rule gives the strides."""
     stores: bool = False
     """A real first operand is stored in the layer, and is no layer of its own."""
     reads: int | None = None
@@ -151,7 +148,3 @@ def per_axis(value: Any, n: int) -> list[Any]:
     """One size for each of `n` axes, where one may serve them all."""
     sizes: list[Any] = plain(listed(value))
     return sizes * n if len(sizes) == 1 else sizes
-
-
-def replaced(shape: Any, axis: int, *sizes: Any) -> tuple[Any, ...]:
-    return (*shape[:axis], *sizes, *shape[axis + 1 :])

@@ -21,16 +21,16 @@ from convspec.dims import (
     equal,
     maximum,
     minimum,
+    negated,
     product,
     total,
     unequal,
 )
-from convspec.graph import strides
-from convspec.layers.needs import Need
 from convspec.readers.importing import idioms
 from convspec.readers.importing.errors import Unsupported
-from convspec.readers.pytorch import frames
-from convspec.readers.pytorch.operators.table import Value, listed, replaced, translates
+from convspec.readers.importing.idioms import replaced
+from convspec.readers.pytorch import frames, memory
+from convspec.readers.pytorch.operators.table import Value, listed, translates
 from convspec.readers.pytorch.sizes import as_number, plain
 from convspec.readers.pytorch.tensor import Traced, leaves, sizes_of
 
@@ -40,8 +40,7 @@ if TYPE_CHECKING:
 
 def _strided(y: Traced, x: Traced, steps: Any) -> Traced:
     """`steps` makes the strides of `y` from those of `x`."""
-    y.strides = None if x.strides is None else tuple(steps(x.strides))
-    return y
+    return y.lay_out(None if x.strides is None else tuple(steps(x.strides)), x)
 
 
 @translates("view reshape", view=True, reads=1)
@@ -62,25 +61,7 @@ def reshape(t: Tracer, input: Value, *sizes: Value, shape: Value = None, size: V
         y = t.layer("flatten", input, axis=len(target) - 1)
     else:
         y = t.layer("reshape", input, shape=target)
-    return _reshaped(t, y, input, may_copy=not t.calls[-1].operation.startswith("view"))
-
-
-def _reshaped(t: Tracer, y: Traced, x: Traced, *, may_copy: bool = True) -> Traced:
-    if x.strides is not None:
-        layout = x.sizes, tuple(map(t.builder.assumed.simplified, x.strides))
-        y.strides = strides.viewed(layout, y.sizes, t.builder.assumed)
-        if y.strides is None and may_copy:
-            y.strides = strides.dense(y.sizes)
-        elif y.strides is None:
-            message = (
-                "PyTorch refuses this `view` of {shape} as {target}: its values do not lie in that order in memory"
-            )
-            fits = strides.can_view(layout, y.sizes, t.builder.assumed.equal)
-            values = {"shape": x.sizes, "target": y.sizes}
-            t.state(
-                Need(fits, "unsupported-by-framework", message, values, help="use `reshape`, which copies if it must")
-            )
-    return y
+    return memory.reshaped(t, y, input, may_copy=not t.calls[-1].operation.startswith("view"))
 
 
 def _is_kept(size: Value, axis: int, shape: Shape) -> bool:
@@ -101,7 +82,7 @@ def flatten(t: Tracer, input: Value, start_dim: Value = 0, end_dim: Value = -1) 
     if start == end and input.ndim:
         return t.alias(input)
     if end == input.ndim - 1:
-        return _reshaped(t, t.layer("flatten", input, axis=start), input)
+        return memory.reshaped(t, t.layer("flatten", input, axis=start), input)
     merged = -1 if t.network.needs_values else product(input.sizes[start : end + 1])
     return reshape(t, input, *input.shape[:start], merged, *input.shape[end + 1 :])
 
@@ -191,9 +172,8 @@ def expand(t: Tracer, input: Value, *sizes: Value, size: Value = None) -> Value:
     else:
         y = t.result(shape)
     kept = [a is not None and (a != 1 or b == 1) for a, b in zip(old, shape, strict=True)]
-    return _strided(
-        y, input, lambda steps: (step * same for step, same in zip([*[0] * added, *steps], kept, strict=True))
-    )
+    _strided(y, input, lambda steps: (step * same for step, same in zip([*[0] * added, *steps], kept, strict=True)))
+    return y.lay_out(y.strides, y, where=all_of(t.builder.assumed.equal(a, b) for a, b in pairs if a != 1))
 
 
 @translates("expand_as", view=True, reads=1)
@@ -229,7 +209,7 @@ def _cut(t: Tracer, input: Value, dim: Value, sizes: Sequence[Size], *, evenly: 
         t.require_same([total(sizes)], input.sizes[axis : axis + 1], "the pieces together and the axis")
         parts = tuple(leaves(t.result(*(replaced(input.sizes, axis, size) for size in sizes))))
     for index, part in enumerate(parts):
-        part.pieces, part.strides = {parts[0].tensor: index}, input.strides
+        part.lay_out(input.strides, input).pieces = {parts[0].tensor: index}
     return parts
 
 
@@ -320,11 +300,12 @@ def taken(t: Tracer, x: Traced, axis: int, index: Value) -> Traced:
     t.require(fits, message, rule="input-too-small", axis=axis, index=position, size=size)
     is_last = t.builder.decide(equal(position, -1))
     y = sliced(t, x, axis, slice(position, None if is_last else position + 1))
-    y.tensor.shape = replaced(y.tensor.shape, axis, 1)
+    y.tensor.shape = replaced(y.tensor.shape or (), axis, 1)
     return y
 
 
-@translates("narrow narrow_copy", view=True)
+@translates("narrow", view=True)
+@translates("narrow_copy", layout="contiguous")
 def narrow(t: Tracer, input: Value, dim: Value, start: Value, length: Value) -> Value:
     size = _length(t, input, dim)
     t.require(type(plain(start)) not in (float, bool, complex, list), "`start` must be a whole number")
@@ -376,9 +357,7 @@ def as_strided(t: Tracer, input: Value, size: Value, stride: Value, storage_offs
     if len(input.views) > 1 and not t.builder.assumed.always(inside):  # its memory may be larger than it is
         raise Unsupported("of a view")
     t.require(inside, "`as_strided` reaches past the end of {shape}", rule="input-too-small", shape=input.sizes)
-    y = t.result(shape)
-    y.strides = tuple(steps)
-    return y
+    return t.result(shape).lay_out(tuple(steps))
 
 
 @translates("real imag", view=True)
@@ -401,6 +380,10 @@ def view_as_complex(t: Tracer, input: Value) -> Value:
     t.require_same(input.sizes[-1:], [2], "the last axis and the parts of a complex number")
     t.require(input.is_floating_point(), "`view_as_complex` takes floats")
     if input.strides is not None:
-        t.require(equal(input.strides[-1], 1), "`view_as_complex` needs each pair to lie together in memory")
+        *outer, (_, inner) = zip(input.sizes, input.strides, strict=True)
+        paired = all_of([equal(inner, 1), *(any_of([divisible(step, 2), equal(size, 1)]) for size, step in outer)])
+        message = "`view_as_complex` needs each pair to lie together in memory"
+        t.require(any_of([paired, negated(input.strides_hold)]), message)
+    t.doubt_order_unless(input.strides_hold, "call `contiguous` first")
     y = t.result(input.sizes[:-1], dtype=input.dtype.to_complex())
     return _strided(y, input, lambda steps: (step // 2 for step in steps[:-1]))

@@ -12,7 +12,9 @@ import torch
 from convspec.diagnostics.words import quoted, shortened
 from convspec.dims import Shape, Size, all_of, any_of, at_least, at_most, divisible, maximum, product
 from convspec.layers.window import slide, span_of
-from convspec.readers.pytorch.operators.table import Value, listed, per_axis, replaced, translates
+from convspec.readers.importing.idioms import replaced
+from convspec.readers.pytorch import memory
+from convspec.readers.pytorch.operators.table import Value, listed, per_axis, translates
 from convspec.readers.pytorch.sizes import Symbolic, plain, read_from
 from convspec.readers.pytorch.tensor import Traced, sizes_of
 
@@ -20,6 +22,8 @@ if TYPE_CHECKING:
     from convspec.readers.pytorch.tracer import Tracer
 
 
+Amounts = Sequence[Sequence[Size]]
+"""For each axis, the sizes before and after."""
 _PAD_MODES = ("constant", "reflect", "replicate", "circular")
 
 
@@ -29,17 +33,22 @@ def _per_axis(**options: Any) -> dict[str, Any]:
     return options | {key: value[0] if value else None for key, value in short.items()}
 
 
-def _batched(t: Tracer, type: str, n: int, input: Value, **options: Any) -> Value:
+def _batched(t: Tracer, type: str, n: int, input: Value, order: memory.Order = "format", **options: Any) -> Value:
     """PyTorch convolves and pools without a batch axis too."""
+    x = input.unsqueeze(0) if input.ndim == n + 1 else input
+    operands = [x]
     if weights := options.get("weights"):
         t.require_same_type(input, *weights.values())
         t.require(weights["weight"].ndim == n + 2, f"the weight of a `{type}` has {n + 2} axes")
-    if input.ndim == n + 1:
-        return t.layer(type, input.unsqueeze(0), **options).squeeze(0)
-    return t.layer(type, input, **options)
+        # In one dimension the input is made contiguous first, and the weight is not.
+        order, operands = ("pooled format", [weights["weight"]]) if n == 1 else (order, [x, weights["weight"]])
+    y = memory.follow(t, t.layer(type, x, **options), order, operands)
+    if weights and n == 3 and not memory.is_dense(y):  # PyTorch picks a kernel by the sizes
+        y.lay_out(None)
+    return y if x is input else y.squeeze(0)
 
 
-@translates("conv{n}d", layout="format")
+@translates("conv{n}d")
 def conv(
     n: int,
     t: Tracer,
@@ -70,7 +79,7 @@ def conv(
     )
 
 
-@translates("conv_transpose{n}d", layout="format")
+@translates("conv_transpose{n}d")
 def conv_transpose(
     n: int,
     t: Tracer,
@@ -102,11 +111,14 @@ def _window_pool(t: Tracer, kind: str, n: int, input: Value, kernel: Value, **op
     options = _per_axis(kernel=kernel, **options)
     whole = read_from(listed(kernel)) is input.tensor and input.ndim == n + 2
     if whole and plain(options["padding"]) == 0 and plain(options.get("dilation", 1)) == 1:
-        return t.layer(f"global_{kind}_pool", input, keepdims=True)
-    return _batched(t, f"{kind}_pool{n}d", n, input, **options)
+        return memory.follow(t, t.layer(f"global_{kind}_pool", input, keepdims=True), "contiguous")
+    order: memory.Order = (
+        "pooled format" if kind == "avg" or (n == 1 and t.calls[-1].name.endswith("with_indices")) else "format"
+    )
+    return _batched(t, f"{kind}_pool{n}d", n, input, order, **options)
 
 
-@translates("max_pool{n}d max_pool{n}d_with_indices", layout="format")
+@translates("max_pool{n}d max_pool{n}d_with_indices")
 def max_pool(
     n: int,
     t: Tracer,
@@ -126,10 +138,10 @@ def _with_indices(t: Tracer, y: Traced) -> Value:
     call = t.calls[-1]
     if not call.name.endswith("with_indices") and call.function is not torch.adaptive_max_pool1d:
         return y
-    return y, t.operator(call.name, [y], y.sizes, dtype=torch.int64)
+    return y, t.operator(call.name, [y], y.sizes, dtype=torch.int64).lay_out(y.strides, y)
 
 
-@translates("avg_pool{n}d", layout="pooled format")
+@translates("avg_pool{n}d")
 def avg_pool(
     n: int,
     t: Tracer,
@@ -152,17 +164,15 @@ def adaptive_pool(
 ) -> Value:
     sizes = per_axis(output_size, n)
     if t.network.needs_values or t.never_empty(size for size in sizes if size is not None):
-        return _with_indices(t, _batched(t, f"adaptive_{kind}_pool{n}d", n, input, size=output_size))
+        return _with_indices(t, _batched(t, f"adaptive_{kind}_pool{n}d", n, input, "pooled format", size=output_size))
     _require_image(t, input, n)
     t.require(len(sizes) == n, f"`output_size` must have {n} sizes")
     shape = [own if size is None else size for own, size in zip(input.sizes[-n:], sizes, strict=True)]
     return _with_indices(t, t.result((*input.sizes[:-n], *shape)))
 
 
-translates("adaptive_avg_pool{n}d", layout="pooled format")(partial(adaptive_pool, "avg"))
-translates("adaptive_max_pool{n}d adaptive_max_pool{n}d_with_indices", layout="pooled format")(
-    partial(adaptive_pool, "max")
-)
+translates("adaptive_avg_pool{n}d")(partial(adaptive_pool, "avg"))
+translates("adaptive_max_pool{n}d adaptive_max_pool{n}d_with_indices")(partial(adaptive_pool, "max"))
 
 
 def _require_image(t: Tracer, x: Traced, n: int) -> None:
@@ -173,7 +183,7 @@ def _require_image(t: Tracer, x: Traced, n: int) -> None:
         t.require(at_least(x.sizes[axis], 1), "{shape} is empty", rule="input-too-small", axis=axis, shape=x.sizes)
 
 
-@translates("max_unpool{n}d", layout="format")
+@translates("max_unpool{n}d")
 def max_unpool(
     n: int,
     t: Tracer,
@@ -206,7 +216,8 @@ def max_unpool(
             size=size,
         )
     _require_indices_fit(t, indices, shape)
-    return t.result((*input.sizes[:-n], *shape))
+    order: memory.Order = "format" if n == 2 else "contiguous"
+    return memory.follow(t, t.result((*input.sizes[:-n], *shape)), order, [input])
 
 
 def _require_indices_fit(t: Tracer, indices: Value, shape: Sequence[Size]) -> None:
@@ -280,7 +291,7 @@ def deformable(t: Tracer, input: Value, weight: Value, offset: Value, mask: Valu
     return t.operator("deform_conv2d", [y, offset, mask], y.sizes)
 
 
-@translates("pad constant_pad_nd", layout="format")
+@translates("pad constant_pad_nd")
 def pad(t: Tracer, input: Value, pad: Value, mode: Value = "constant", value: Value = None) -> Value:
     if t.calls[-1].operation == "constant_pad_nd":
         mode, value = "constant", value if isinstance(mode, str) else mode
@@ -310,22 +321,34 @@ def pad(t: Tracer, input: Value, pad: Value, mode: Value = "constant", value: Va
     has_values = t.never_empty((*shape, *input.sizes))
     is_plain = not isinstance(value, Symbolic | torch.Tensor) and math.isfinite(value or 0)
     if (crops and mode != "constant") or not is_plain or not (has_values or t.network.needs_values):
-        return _padded_shape(t, input, pairs, mode, shape)
-    if all(pair == [0, 0] for pair in pairs):
-        return t.layer("identity", input)
-    # Only spatial axes can be padded, so new axes in front make the others spatial.
-    extra = max(2 - next(axis for axis, pair in enumerate(pairs) if pair != [0, 0]), 0)
-    y = t.layer("unsqueeze", input, axes=[*range(extra)]) if extra else input
-    if any(pair != [0, 0] for pair in grow):
-        y = t.layer("pad", y, padding=grow[2 - extra :], mode=mode, value=value and float(value))
-    if crops:
-        y = t.layer("crop", y, cropping=cut[2 - extra :])
-    y = t.layer("squeeze", y, axes=[*range(extra)]) if extra else y
-    y.tensor.shape = y.tensor.shape if t.network.needs_values else tuple(map(t.builder.assumed.simplified, shape))
+        y = _padded_shape(t, input, pairs, mode, shape)
+    elif all(pair == [0, 0] for pair in (*grow, *cut)):
+        y = t.layer("identity", input)
+    else:
+        y = _padding_layers(t, input, grow, cut, mode, value)
+        y.tensor.shape = y.tensor.shape if t.network.needs_values else tuple(map(t.builder.assumed.simplified, shape))
+    if mode != "constant":
+        return memory.follow(t, y, "format" if mode != "circular" and y.ndim == count + 2 else "contiguous", [input])
+    # Where nothing is added, PyTorch only copies what is left, which keeps its order.
+    adds = any_of(at_least(amount, 1) for pair in grow for amount in pair)
+    copied = memory.follow(t, y, "like the first", [t.alias(y).lay_out(input.strides, input)]).strides
+    if t.builder.assumed.possible(adds):
+        memory.follow(t, y, "format", [input]).lay_out(y.strides, y, where=y.strides == copied or adds)
     return y
 
 
-def _padded_shape(t: Tracer, x: Traced, pairs: Sequence[Sequence[Size]], mode: str, shape: Shape) -> Value:
+def _padding_layers(t: Tracer, x: Traced, grow: Amounts, cut: Amounts, mode: str, value: Value) -> Value:
+    # Only spatial axes can be padded, so new axes in front make the others spatial.
+    extra = max(2 - next(axis for axis in range(x.ndim) if not grow[axis] == cut[axis] == [0, 0]), 0)
+    y = t.layer("unsqueeze", x, axes=[*range(extra)]) if extra else x
+    if any(pair != [0, 0] for pair in grow):
+        y = t.layer("pad", y, padding=grow[2 - extra :], mode=mode, value=value and float(value))
+    if any(pair != [0, 0] for pair in cut):
+        y = t.layer("crop", y, cropping=cut[2 - extra :])
+    return t.layer("squeeze", y, axes=[*range(extra)]) if extra else y
+
+
+def _padded_shape(t: Tracer, x: Traced, pairs: Amounts, mode: str, shape: Shape) -> Value:
     """For padding that no built-in layer does."""
     count = len(t.calls[-1].argument(1, "pad")) // 2
     if mode in ("reflect", "replicate"):
