@@ -34,6 +34,8 @@ NUMBER, NAME, OPERATOR = r"(?<![\w.])-?\d+", r"\b[a-z]\d?\b(?=[,)])", r"(?<== )[
 STRICTER = [
     ("a window on nothing", r"Conv|Pool", r"the \w+ would be", True),
     ("`GatherND` of other batch sizes", r"GatherND", r"its batch sizes differ", False),
+    ("too few labels", r"Loss$", r"its `(labels|target)` is", False),
+    ("indices into an empty tensor", r"GatherND", r"it takes position", True),
     ("heads of an empty tensor", r"Attention", r"features do not divide into", True),
 ]
 SCALE_OUT_OF_RANGE = "parameter out of computation range"  # onnxruntime's words

@@ -315,6 +315,18 @@ EDGES = {
         f"y = {MS}GatherBlockQuantized<block_size=16>(x, #[0, 2], z, p)",
     ),
     "one diagonal and one axis": ("float[2, 3] x, int64[A] k, int64[B] i", "y = Trilu(x, k) y2 = CumSum(x, i)"),
+    "stored labels": ("float[2, A] x", "y = SoftmaxCrossEntropyLoss(x, #[5, 3])"),
+    "an ignored label": ("float[2, A] x", "y = NegativeLogLikelihoodLoss<ignore_index=-100>(x, #[-100, 3])"),
+    "unpooling no channels": ("float[1, 0, A] x, int64[1, 0, B] i", "y = MaxUnpool<kernel_shape=[2]>(x, i)"),
+    "deforming no channels": (
+        "float[1, A, 2, 2] x, float[1, A, 2, 2] w, float[1, 8, 1, 1] o",
+        "e = Slice(x, #[1], #[9], #[1]) v = Slice(w, #[1], #[9], #[1]) y = DeformConv(e, v, o)",
+        22,
+    ),
+    "a zero point for each column": (
+        "float[2, 2] x, float[2, 3] w, uint8[A, B] z",
+        f"{U8} t = Expand(z, #[1, 3]) y = MatMulInteger(q, v, o, t)",
+    ),
     "constants under any name": (
         "float[A] x",
         'y = Constant<other=[1, 2]>(x) y2 = Constant<value_int=3.0, value_ints=[1]>() y3 = Constant<value="a">()',

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from convspec.dims import all_of, any_of, at_least, ceil_div, equal, product
 from convspec.graph import Tensor
 from convspec.readers.importing.idioms import moving, replaced
-from convspec.readers.onnx.call import TRANSLATIONS, NodeCall, translates
+from convspec.readers.onnx.call import TRANSLATIONS, NodeCall, is_integer, translates
 from convspec.readers.onnx.definitions import WrongType
 
 MS = "com.microsoft."
@@ -74,9 +74,14 @@ def _as_float_operator(call: NodeCall) -> Any:
     y = apply_rule_of(call, operator, *operands)
     if operator == "Gemm":
         call.require_shape(5, *call.shape_at(4, 0, 1))
-    for index in (index for index in range(len(call.values)) if index not in operands):
-        if index not in per_channel or operator == "Conv":
-            call.require_within(index, call.shape_at(operands[1])[:1] if index in per_channel else (1,))
+    weight = call.shape_at(operands[1]) if per_channel else ()
+    for index in (index for index in range(len(call.values)) if index not in operands and call.optional(index)):
+        if index not in per_channel:
+            call.require_within(index, (1,))
+        elif operator == "Conv":
+            call.require_within(index, weight[:1])
+        elif operator == "MatMul" and (is_integer(call.value(index)) or call.operator == "QLinearMatMul"):
+            call.require_within(index, (*weight[:-2], 1, weight[-1]))  # one for each column
         else:
             call.require_within(index, call.shape(y))
     return y

@@ -83,4 +83,13 @@ def _loss(call: NodeCall) -> Any:
     batch, classes, *space = call.at_least_rank(2)
     call.require_shape(1, batch, *space)
     call.require_shape(2, classes)
+    labels, ignored = call.value(1), call.attributes.get("ignore_index")
+    if ignored is None:
+        call.importer.indices.require_inside(call, labels, classes)
+    elif stored := call.stored(1):
+        counted = stored.mapped(lambda array: np.where(array == ignored, 0, array))
+        counted.dtype = stored.dtype
+        call.importer.indices.require_inside(call, counted, classes)
+    elif call.importer.is_from_sizes(labels):
+        call.leave_unchecked(f"the labels of `{call.path}` could not be shown to be among its classes")
     return call.result((batch, *space) if call.attributes.get("reduction") == "none" else (), call.x_shape)

@@ -6,6 +6,7 @@ from typing import Any
 
 from convspec.dims import Shape, at_least, maximum, product
 from convspec.layers.window import span_of, split
+from convspec.readers.importing.idioms import replaced
 from convspec.readers.importing.layer_spec import LayerSpec, builtin
 from convspec.readers.onnx.call import NodeCall, Value, translates
 
@@ -92,6 +93,7 @@ def _deformable(call: NodeCall) -> Any:
     name, options = _filters(call)
     batch, _, *space = shape = _shape_after(call, name, options, bias=3)
     groups = call.attributes.get("offset_group", 1)
+    call.require(at_least(call.x_shape[1], 1), "its input has no channels", axis=1)
     call.quotient(call.x_shape[1], groups, "channels", "{divisor} offset groups")
     taps = groups * product(options["kernel"])
     call.require_shape(2, batch, taps * len(space), *space)
@@ -130,8 +132,8 @@ def _unpool(call: NodeCall) -> Any:
     shape = call.shape_at(0, len(kernel) + 2)
     call.require_shape(1, *shape)
     call.require_shape(2, len(shape))
-    options = _window(call, kernel) | {"filters": shape[1]}
-    least = call.shape_after(LayerSpec(_type("conv_transpose", options), options), shape)
+    options = _window(call, kernel) | {"filters": 1}
+    least = replaced(call.shape_after(LayerSpec(_type("conv_transpose", options), options), shape), 1, shape[1])
     target = tuple(call.sizes(2, "output_shape") or least)
     message = "its `output_shape` is {target}, smaller than the {least} that its windows cover"
     for a, b in zip(target[:2], shape, strict=False):
