@@ -6,7 +6,7 @@ import ast
 import inspect
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import wraps
+from functools import lru_cache, wraps
 from itertools import pairwise
 from types import CodeType, FrameType
 from typing import Any, NamedTuple, Self
@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, Self
 import torch
 
 from convspec.diagnostics import Span
-from convspec.readers.python.syntax import arguments, called, file_at, python_file
+from convspec.readers.python.syntax import PythonFile, arguments, called, file_at, python_file
 from convspec.readers.pytorch.frames import Position, is_installed, is_model_file, span_at
 
 _ATTRIBUTE = "_convspec_built_at"
@@ -96,12 +96,13 @@ def assignment(owner: Any, attribute: str) -> Span | None:
     code = getattr(type(owner).__init__, "__code__", None)
     if code is None or is_installed(code.co_filename):
         return None
+    file = python_file(code.co_filename)
     values = [
         node.value
-        for node in _body(code)
+        for node in _body(file, code)
         if isinstance(node, ast.Assign) and any(ast.unparse(each) == f"self.{attribute}" for each in node.targets)
     ]
-    return python_file(code.co_filename).span_of(values[0]) if len(values) == 1 else None
+    return file.span_of(values[0]) if len(values) == 1 else None
 
 
 def argument_span(sites: Sequence[Site], parameter: str, parameters: Sequence[str] = ()) -> Span | None:
@@ -110,26 +111,34 @@ def argument_span(sites: Sequence[Site], parameter: str, parameters: Sequence[st
     `parameters` stand in for those of a function that takes only `*args`.
     """
     site, *outer = sites
-    span, code = span_at(*site.position), site.position[0]
-    call = file_at(span).expression(span) if span else None
-    if span is None or not isinstance(call, ast.Call):
+    code, offset = site.position
+    file = python_file(code.co_filename)
+    if (call := _call_at(file, code, offset)) is None:
         return None
     names = site.callee.co_varnames[: site.callee.co_argcount]
     passes_self = called(call) == "__init__" and not isinstance(getattr(call.func, "value", None), ast.Call)
     positional = names[names[:1] in (("self",), ("cls",)) and not passes_self :]
     argument = arguments(call, positional or parameters).get(parameter)
-    is_passed_on = isinstance(argument, ast.Name) and outer and outer[0].callee is code and _keeps(code, argument.id)
-    if is_passed_on and isinstance(argument, ast.Name) and (further := argument_span(outer, argument.id)):
-        return further
-    return file_at(span).span_of(argument) if argument and site.is_own else None
+    name = argument.id if isinstance(argument, ast.Name) else ""
+    is_passed_on = outer and outer[0].callee is code and name in _unchanged(file, code)
+    if is_passed_on and (found := argument_span(outer, name)):
+        return found
+    return file.span_of(argument) if argument and site.is_own else None
 
 
-def _keeps(code: CodeType, name: str) -> bool:
-    """Whether `name` is a parameter that the function never assigns to."""
-    stored = (node.id for node in _body(code) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store))
-    return name in code.co_varnames[: code.co_argcount + code.co_kwonlyargcount] and name not in stored
+@lru_cache(maxsize=1024)
+def _call_at(file: PythonFile, code: CodeType, offset: int) -> ast.Call | None:
+    span = span_at(code, offset)
+    return call if span and isinstance(call := file.expression(span), ast.Call) else None
 
 
-def _body(code: CodeType) -> Iterator[ast.AST]:
-    function = python_file(code.co_filename).functions.get((code.co_name, code.co_firstlineno))
+@lru_cache(maxsize=1024)
+def _unchanged(file: PythonFile, code: CodeType) -> set[str]:
+    """The parameters that a function never assigns to."""
+    stored = {node.id for node in _body(file, code) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
+    return {*code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]} - stored
+
+
+def _body(file: PythonFile, code: CodeType) -> Iterator[ast.AST]:
+    function = file.functions.get((code.co_name, code.co_firstlineno))
     return ast.walk(function) if function else iter(())

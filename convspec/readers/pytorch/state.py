@@ -43,19 +43,28 @@ def is_plain_object(value: Any) -> bool:
     return hasattr(value, "__dict__") and not callable(value) and not isinstance(value, others)
 
 
-def copies_of(containers: Iterable[Container]) -> list[Container]:
-    return [
-        {**each} if isinstance(each, dict) else {*each} if isinstance(each, set) else [*each] for each in containers
-    ]
+def copies_of(containers: Iterable[Container]) -> list[Any]:
+    """Most are a module's tables of hooks, which are empty, and for which `()` stands."""
+    return [_copy(each) if each else () for each in containers]
+
+
+def _copy(container: Container) -> Container:
+    return (dict if isinstance(container, dict) else set if isinstance(container, set) else list)(container)
 
 
 def put_back(containers: Sequence[Container], copies: Sequence[Any]) -> None:
     """In place, since modules and closures may share a container. One that has not changed may be read-only."""
     for container, items in zip(containers, copies, strict=True):
-        same = len(container) == len(items) and all(map(operator.is_, container, items))
-        if not same or (isinstance(container, dict) and any(map(operator.is_not, container.values(), items.values()))):
+        if len(container) != len(items) or (items and _differs(container, items)):
             container.clear()
             container.extend(items) if isinstance(container, list | deque) else container.update(items)
+
+
+def _differs(container: Container, items: Any) -> bool:
+    """By identity, since comparing tensors or free sizes would be a part of the trace."""
+    if isinstance(container, dict) and any(map(operator.is_not, container.values(), items.values())):
+        return True
+    return any(map(operator.is_not, container, items))
 
 
 class ModuleState:
