@@ -81,7 +81,7 @@ def _overwritten(t: Tracer, x: Traced, result: Any, operator: str, *, is_view: b
     # A fix that resizes `x` before `x += y` binds the name to a new tensor.
     insertion = (node := result.tensor.node) and t.builder.edits.at(node.path).before
     if is_view or (insertion and insertion.reads[0] == 0):
-        t.change(x, **result.state)
+        t.change(x, **result.attributes)
         return x
     if t.calls[-1].kwargs.get("out") is None:
         message = f"`{operator}` works in place, so its result {{result}} cannot be larger than {{own}}"

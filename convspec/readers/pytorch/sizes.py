@@ -17,7 +17,7 @@ from convspec.dims import Condition, Size, all_of, at_least, ceil_div, divisible
 from convspec.dims.formula import Formula
 from convspec.dims.operations import isqrt
 from convspec.graph import Tensor
-from convspec.readers.pytorch import messages, quotients
+from convspec.readers.pytorch import quotients, size_text
 from convspec.readers.pytorch.quotients import Quotient
 
 if TYPE_CHECKING:
@@ -81,13 +81,13 @@ class Symbolic:
         return bool(self._compared("ne", 0))
 
     def __int__(self) -> int:
-        if messages.is_printing():
+        if size_text.is_printing():
             return 0
         self.tracer.shadows.install_for_caller()
         return int(concrete(math.trunc(self)))
 
     def __float__(self) -> float:
-        return 0.0 if messages.is_printing() else float(self._needed())
+        return 0.0 if size_text.is_printing() else float(self._needed())
 
     def __neg__(self) -> Any:
         return arithmetic("sub", 0, self)
@@ -105,11 +105,13 @@ class Symbolic:
         return self.tracer.shadows.ufunc(function, method, inputs, options)
 
     def __format__(self, spec: str) -> str:
-        is_read = messages.needs_the_number(sys._getframe(1), self.tracer.memos)
+        is_read = size_text.needs_the_number(sys._getframe(1), self.tracer.memos)
         return format(self.concrete(), spec) if is_read else self._text()
 
     def __repr__(self) -> str:
-        return repr(self.concrete()) if messages.needs_the_number(sys._getframe(1), self.tracer.memos) else self._text()
+        return (
+            repr(self.concrete()) if size_text.needs_the_number(sys._getframe(1), self.tracer.memos) else self._text()
+        )
 
     def _text(self) -> str:
         raise NotImplementedError
@@ -429,7 +431,7 @@ class Sizes(tuple[Any, ...]):
         return math.prod(self)
 
     def __repr__(self) -> str:
-        is_read = messages.needs_the_number(sys._getframe(1), self._tracer.memos)
+        is_read = size_text.needs_the_number(sys._getframe(1), self._tracer.memos)
         return f"torch.Size({[concrete(size) if is_read else size for size in self]})"
 
 

@@ -80,7 +80,7 @@ class Traced(torch.Tensor):  # type: ignore[misc]
         return self
 
     @property
-    def state(self) -> dict[str, Any]:
+    def attributes(self) -> dict[str, Any]:
         """What another tensor must take over in order to become this one."""
         return {name: getattr(self, name) for name in ("tensor", "strides", "strides_hold", "contents")}
 

@@ -288,7 +288,7 @@ class Tracer(RuleContext):
         if not isinstance(x, Traced):
             return x
         y = Traced(self, x.tensor)
-        y.update(x.state)
+        y.update(x.attributes)
         return y
 
     def change(self, x: Traced, **attributes: Any) -> None:

@@ -44,7 +44,7 @@ def length(t: Tracer, input: Value) -> int:
 @translates("set")
 def set_attribute(t: Tracer, input: Value, value: Value) -> None:
     if t.calls[-1].function.__self__.__name__ == "data":
-        t.change(input, **t.traced(value).state)
+        t.change(input, **t.traced(value).attributes)
 
 
 @translates("stride")
