@@ -9,6 +9,7 @@ import torch
 
 from convspec.dims import all_of, at_least, equal, product, total
 from convspec.readers.importing.idioms import replaced
+from convspec.readers.pytorch import memory
 from convspec.readers.pytorch.operators.table import Value, listed, translates
 from convspec.readers.pytorch.sizes import plain
 from convspec.readers.pytorch.tensor import dtype_name, sizes_of
@@ -32,11 +33,14 @@ def concat(t: Tracer, tensors: Value, dim: Value = 0) -> Value:
     return y
 
 
-@translates("stack", layout="common format")
+@translates("stack")
 def stack(t: Tracer, tensors: Value, dim: Value = 0) -> Value:
     for other in tensors[1:]:
         t.require_same(sizes_of(tensors[0]), sizes_of(other), "the shapes that are stacked")
-    return concat(t, [t.traced(x).unsqueeze(dim) for x in tensors], dim)
+    y = memory.follow(t, concat(t, [t.traced(x).unsqueeze(dim) for x in tensors], dim), "contiguous")
+    if y.ndim in (4, 5, 6) and not all(map(memory.is_dense, tensors)):  # it is a `cat`, which may keep channels last
+        memory.probe(t, [y], t.calls[-1])
+    return y
 
 
 def _at_least(rank: int, t: Tracer, x: Value) -> Value:
