@@ -33,6 +33,7 @@ NUMBER, NAME, OPERATOR = r"(?<![\w.])-?\d+", r"\b[a-z]\d?\b(?=[,)])", r"(?<== )[
 # What convspec refuses on purpose: the name, the layer's operator, the message, and whether an input must be empty
 STRICTER = [
     ("a window on nothing", r"Conv|Pool", r"the \w+ would be", True),
+    ("no filters", r"Conv", r"`filters` must be an integer from 1, not `0`", False),
     ("`GatherND` of other batch sizes", r"GatherND", r"its batch sizes differ", False),
     ("too few labels", r"Loss$", r"its `(labels|target)` is", False),
     ("indices into an empty tensor", r"GatherND", r"it takes position", True),

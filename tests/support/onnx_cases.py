@@ -327,6 +327,7 @@ EDGES = {
         "float[2, 2] x, float[2, 3] w, uint8[A, B] z",
         f"{U8} t = Expand(z, #[1, 3]) y = MatMulInteger(q, v, o, t)",
     ),
+    "a window of nothing": ("float[A] x", f"{A} n = Sub(a, #2) y = HannWindow(n)"),
     "constants under any name": (
         "float[A] x",
         'y = Constant<other=[1, 2]>(x) y2 = Constant<value_int=3.0, value_ints=[1]>() y3 = Constant<value="a">()',

@@ -77,6 +77,7 @@ def test_a_wrong_element_type_is_an_error(inputs, nodes, words, write):
         (f"n = Cast<to=6>(#1) e = Cast<to=6>(#0) {GROUPED}(u, k, k, , , e, n)", "needs at least 1"),
         ("y, y2 = Split<axis=2>(k)", "either `split`, or a `num_outputs`"),
         ("t = Reshape(k, #[1, 4, 2]) y = DFT<onesided=1>(t)", "needs a last axis of 1"),
+        ("y = ReverseSequence(x, #[-1])", "must not be negative"),
         ("y = Constant()", "needs a value"),
         (f"i = Cast<to=7>(x) y = Div(i, #{[*range(99, -1, -1)]})", "divides by 0"),
     ],

@@ -202,6 +202,7 @@ def _reverse_sequence(call: NodeCall) -> Any:
         raise ValueError("`batch_axis` and `time_axis` must be 0 and 1, in either order")
     call.require_shape(1, call.at_least_rank(2)[batch])
     if (lengths := call.stored(1)) and lengths.is_readable:
+        call.require(int(lengths.array.min()) >= 0, "its `sequence_lens` must not be negative")
         longest, steps = int(lengths.array.max()), call.x_shape[time]
         call.require(at_most(longest, steps), "it reverses {longest} of {steps} steps", longest=longest, steps=steps)
     return call.result(call.x_shape)

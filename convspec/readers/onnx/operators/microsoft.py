@@ -80,7 +80,7 @@ def _embed_layer_norm(call: NodeCall) -> Any:
     if call.optional(8):
         call.require_within(8, (batch, length))
         call.importer.indices.require_inside(call, call.value(8), call.shape_at(3)[0])
-    else:
+    elif batch != 0:
         _require_positions(call, length, call.shape_at(3)[0])
     call.types = [call.value(2).dtype, "int32", call.value(2).dtype]
     return call.result((batch, length, width), (batch,), (batch, length, width))

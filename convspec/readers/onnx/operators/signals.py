@@ -53,9 +53,7 @@ def _stft(call: NodeCall) -> Any:
 
 @translates("HannWindow", "HammingWindow", "BlackmanWindow")
 def _window(call: NodeCall) -> Any:
-    size = call.number(0, "size")
-    call.require_positive(size, "size")
-    return call.result((size,))
+    return call.result((call.number(0, "size"),))
 
 
 @translates("MelWeightMatrix")
