@@ -64,9 +64,8 @@ def _conv(call: LayerCall) -> Tensor:
         "in_channels": call.checked(call.built_size(call.channel_axis), call.x_shape[call.channel_axis]),
     }
     kernels = ("depthwise.weight", "pointwise.weight") if type.startswith("separable") else ("weight",)
-    return activated(
-        call, call.in_own_layout(rank, call.with_weights(type, options, *kernels, _bias(call))), fused=fused
-    )
+    conv = call.with_weights(type, options, *kernels, _bias(call))
+    return activated(call, call.in_own_layout(rank, conv), fused=fused)
 
 
 @translates("Dense")

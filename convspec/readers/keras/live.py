@@ -91,9 +91,8 @@ class LiveReader:
             call = LiveCall(node.operation, node.arguments.args, node.arguments.kwargs)
         layer, args, kwargs = call = self._recorder.failed.get(call.layer, call)
         if type(layer).__name__ in ("TFOpLambda", "SlicingOpLambda"):  # as they are saved: all but the first by name
-            return LiveCall(
-                layer, args[:1], {**dict(zip(layer._call_spec.arg_names[1:], args[1:], strict=False)), **kwargs}
-            )
+            named = dict(zip(layer._call_spec.arg_names[1:], args[1:], strict=False))
+            return LiveCall(layer, args[:1], {**named, **kwargs})
         return call
 
     def _layer(self, call: LiveCall, node: Any) -> tuple[KerasLayer, Any, Any]:

@@ -210,9 +210,8 @@ def _pad(call: LayerCall) -> Tensor:
             message = "a size of {size} is too small for `symmetric` padding of {amount}"
             call.require(at_least(size, amount), message, axis=axis, size=size, amount=amount)
     if mode not in ("constant", "reflect"):
-        return call.without_values(
-            call.add(call.x, *idioms.padding(pairs, call.dialect, "zeros", 0)), f"with `mode` {mode}"
-        )
+        y = call.add(call.x, *idioms.padding(pairs, call.dialect, "zeros", 0))
+        return call.without_values(y, f"with `mode` {mode}")
     value = call.argument(1, "constant_values") or 0
     return call.add(call.x, *idioms.padding(pairs, call.dialect, "zeros" if mode == "constant" else mode, value))
 
@@ -241,11 +240,8 @@ def _get_item(call: LayerCall) -> Tensor:
             chain.append(idioms.slicing(axis, slice(item, None if item == -1 else item + 1)))
         elif item.start not in (None, 0) or item.stop is not None or item.step not in (None, 1):
             backwards = isinstance(item.step, int) and item.step < 0
-            chain.append(
-                idioms.slicing(
-                    axis, slice(None if item.start == 0 and not backwards else item.start, item.stop, item.step)
-                )
-            )
+            start = None if item.start == 0 and not backwards else item.start
+            chain.append(idioms.slicing(axis, slice(start, item.stop, item.step)))
     if dropped := [axis for axis, item in enumerate(on_axes) if isinstance(item, int)]:
         chain.append(builtin("squeeze", axes=dropped))
     in_result = [item for item in key if not isinstance(item, int)]

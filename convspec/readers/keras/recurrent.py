@@ -135,9 +135,8 @@ def _convolutional(call: LayerCall, layer: KerasLayer, x: Tensor) -> _Direction:
     rank, filters = int(layer.kind[-2]), _count(layer, "filters")
     call.require_rank(x, rank + 3)
     config = {key: layer.config[key] for key in _OF_A_CONVOLUTION if key in layer.config} | {"filters": 4 * filters}
-    gates = at_each_step(
-        call, KerasLayer("gates", f"Conv{rank}D", config, store=f"{layer.store}/cell"), x, is_last=False
-    )
+    conv = KerasLayer("gates", f"Conv{rank}D", config, store=f"{layer.store}/cell")
+    gates = at_each_step(call, conv, x, is_last=False)
     batch, steps, *rest = call.shape(gates)
     rest[0 if config.get("data_format") == "channels_first" else -1] = filters
     kernel = config["kernel_size"] if isinstance(config["kernel_size"], list) else [config["kernel_size"]] * rank

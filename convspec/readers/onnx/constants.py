@@ -73,9 +73,8 @@ class ConstTensor:
                 return function(*(source.array for source in sources))
 
         has_values = all(source.has_values for source in sources)
-        constant = cls(
-            tuple(map(fixed, shape)), make if has_values else None, learned=any(source.learned for source in sources)
-        )
+        learned = any(source.learned for source in sources)
+        constant = cls(tuple(map(fixed, shape)), make if has_values else None, learned=learned)
         constant.largest = max([constant.shape, *(source.largest for source in sources)], key=math.prod)
         constant.is_available = all(source.is_available for source in sources)
         constant._sources = sources

@@ -197,9 +197,8 @@ def _body(graph: Any, opset: int, folder: Path) -> OnnxGraph:
     consumers: dict[str, list[OnnxNode]] = {}
     for node, layer_name in zip(nodes, _layer_names(nodes), strict=True):
         value = next(iter(node.attributes.values()), None)
-        if (
-            node.type == "Constant" and isinstance(value, ConstTensor) and len(node.outputs) == 1
-        ):  # up to half of a model
+        # Up to half of a model's nodes are these, and they need no rule.
+        if node.type == "Constant" and isinstance(value, ConstTensor) and len(node.outputs) == 1:
             constants[node.outputs[0]] = value
             continue
         operators.append(node._replace(layer_name=layer_name))

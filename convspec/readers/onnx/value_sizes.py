@@ -72,9 +72,8 @@ class ValueSizes:
             raise Undecided(f"its `{what}` comes from more than {limits.NESTING} steps of arithmetic on values")
         if not all(_is_list(value) for value in producer.values if isinstance(value, Tensor)):
             return None
-        call = producer.with_inputs(
-            [self.read(x, what, depth + 1) if isinstance(x, Tensor) else x for x in producer.values]
-        )
+        lists = [self.read(x, what, depth + 1) if isinstance(x, Tensor) else x for x in producer.values]
+        call = producer.with_inputs(lists)
         call.path = self._importer.names.claim(producer.path)
         result = TRANSLATIONS[call.operator](call)
         return result if isinstance(result, ConstTensor) else None

@@ -75,9 +75,8 @@ def _clip(call: NodeCall) -> Any:
 
     def fold(x: ConstTensor, *_: object) -> ConstTensor:
         for type, index, name in (("Max", 1, "min"), ("Min", 2, "max")):
-            limit = call.optional(index) or (
-                name in call.attributes and ConstTensor.of(np.float32(call.attributes[name]))
-            )
+            attribute = name in call.attributes and ConstTensor.of(np.float32(call.attributes[name]))
+            limit = call.optional(index) or attribute
             x = folded(type, x, limit.reshaped(), call.builder.needs()) if isinstance(limit, ConstTensor) else x
         return x
 
@@ -108,9 +107,8 @@ def _prelu(call: NodeCall) -> Any:
             options = {"num_parameters": slope.size if slope.size > 1 else None}
             return call.add(call.x, call.with_weights("prelu", options, weight=slope.reshaped(slope.size)))
         if padded[0] == 1 and (shared := [axis for axis, size in enumerate(padded) if axis and size == 1]):
-            return call.add(
-                call.x, call.with_weights("prelu", {"shared_axes": shared}, weight=slope.reshaped(*padded[1:]))
-            )
+            weight = slope.reshaped(*padded[1:])
+            return call.add(call.x, call.with_weights("prelu", {"shared_axes": shared}, weight=weight))
     scaling = builtin("multiply", slope) if isinstance(slope, Tensor) else with_constant("multiply", slope, len(shape))
     below_zero = call.add_intermediate(call.x, builtin("clip", max=0), scaling)
     return call.add(call.x, builtin("relu"), builtin("add", below_zero))

@@ -65,12 +65,8 @@ def _elementwise(call: NodeCall) -> Any:
     if call.attributes.get("broadcast") and "axis" in call.attributes:  # before operator set 7
         call.values[1] = values[1] = _aligned(call, values[1], call.attributes["axis"])
     divisor = values[-1]
-    if (
-        type in ("Div", "Mod", "Fmod")
-        and isinstance(divisor, ConstTensor)
-        and is_integer(divisor)
-        and divisor.is_readable
-    ):
+    divides_integers = type in ("Div", "Mod", "Fmod") and is_integer(divisor)
+    if divides_integers and isinstance(divisor, ConstTensor) and divisor.is_readable:
         with suppress(Unsupported):
             for size in plain_items(divisor) if divisor.is_symbolic else [] if divisor.array.all() else [0]:
                 call.require(unequal(size, 0), "it divides by {size}, which must not be 0", size=size)

@@ -61,9 +61,8 @@ def _split(call: NodeCall) -> Any:
     length, sizes = call.x_shape[axis], call.sizes(1, "split")
     parts = call.attributes.get("num_outputs")
     has_neither = call.opset >= 18 and not sizes and parts is None
-    if parts not in (None, None if sizes else count) or (
-        has_neither and call.importer.is_fixed_on_loading(call, length)
-    ):
+    is_refused = has_neither and call.importer.is_fixed_on_loading(call, length)
+    if is_refused or parts not in (None, None if sizes else count):
         raise ValueError(f"it needs either `split`, or a `num_outputs` of {count}")
     if parts and call.simplified(length % count) != 0:  # the last piece may be shorter
         sizes = pieces(length, ceil_div(length, count), count)

@@ -115,11 +115,8 @@ def _added_bias(call: NodeCall, weight: ConstTensor) -> tuple[str, ConstTensor |
         if add.schema_error or add.attributes
         else call.importer.values.get(add.inputs[1 - add.inputs.index(product)])
     )
-    if (
-        not isinstance(bias, ConstTensor)
-        or bias.is_symbolic
-        or (bias.shape, bias.dtype) != (weight.shape[1:], weight.dtype)
-    ):
+    fits = isinstance(bias, ConstTensor) and bias.shape == weight.shape[1:] and bias.dtype == weight.dtype
+    if not isinstance(bias, ConstTensor) or bias.is_symbolic or not fits:
         return "", None
     return add.outputs[0], bias
 

@@ -39,9 +39,8 @@ def _conv(call: NodeCall) -> Any:
     name, options = _filters(call)
     if len(options["kernel"]) > _LAYER_AXES or call.is_computed(1, 2):
         return call.result(_shape_after(call, name, options, bias=2), form="with weights computed at run time")
-    return call.add(
-        call.x, call.with_weights(_type(name, options), options, weight=call.stored(1), bias=call.stored(2))
-    )
+    layer = call.with_weights(_type(name, options), options, weight=call.stored(1), bias=call.stored(2))
+    return call.add(call.x, layer)
 
 
 def _filters(call: NodeCall) -> tuple[str, dict[str, Any]]:
