@@ -13,7 +13,7 @@ from convspec.graph import Origin
 from convspec.readers.pytorch.frames import is_installed, origin_now
 from convspec.readers.pytorch.joins import Checkpoint
 from convspec.readers.pytorch.origins import Origins, shown_name
-from convspec.readers.pytorch.state import containers_in
+from convspec.readers.pytorch.state import containers_in, distinct, shared_containers
 from convspec.readers.pytorch.tensor import traced_in
 
 if TYPE_CHECKING:
@@ -73,7 +73,7 @@ class ModuleCalls:
         reserved = {*chain(*self._names.values()), *self._stored.values(), "input", "prev"}
         self._calls = _Paths(reserved)
         self._layers = _Paths(reserved, tracer.builder.graph.inputs)
-        self._state = cache(self._state_of)
+        self._state, self._shared = cache(self._state_of), cache(shared_containers)
         self._origins = Origins(root)
         self.called = {root}
         for module in self._names.keys() - {root}:
@@ -96,10 +96,10 @@ class ModuleCalls:
         return Checkpoint(self._tracer, self._state(self._stack[-1].module), arguments)
 
     def _state_of(self, module: Any) -> list[Any]:
-        """What a call of the module may change: its attributes, and those of the modules in it."""
+        """What a call of the module may change: its attributes and globals, and those of the modules in it."""
         own = [value for name, value in vars(module).items() if "_hooks" not in name and name != "_modules"]
         inner = chain.from_iterable(map(self._state, module.children()))
-        return [vars(module), *containers_in(*own), *inner]
+        return distinct([vars(module), *containers_in(*own), *self._shared(module.__class__), *inner])
 
     def _watched(self, module: Any, forward: Callable[..., Any]) -> Callable[..., Any]:
         @wraps(forward)

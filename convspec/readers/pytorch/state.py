@@ -3,38 +3,95 @@
 from __future__ import annotations
 
 import copy
+import dis
 import operator
+import sys
 import warnings
+from argparse import Namespace
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, redirect_stdout
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout, suppress
 from enum import Enum
+from functools import lru_cache
 from io import StringIO
+from itertools import chain
 from logging import Logger
-from types import ModuleType
+from types import CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
 import torch
 
+from convspec.readers.pytorch.frames import is_installed, is_model_file
 from convspec.readers.pytorch.sizes import FixedInt, Sizes, Symbolic
 
 Container = list[Any] | deque[Any] | dict[Any, Any] | set[Any]
 
 
 def containers_in(*values: Any, in_objects: bool = False) -> list[Container]:
-    """The lists, dicts and sets that code could change, at any depth. With `in_objects`, attributes count too."""
+    """The lists, dicts and sets that code could change, at any depth. An object's attributes are such a dict.
+
+    A library's objects, such as a log writer with its thread, are left alone unless `in_objects` is given.
+    """
     found, pending = {}, [*values]
     while pending:
-        value = pending.pop()
+        kind: Any = type(value := pending.pop())
         if isinstance(value, tuple):
             pending += value
         elif isinstance(value, list | deque | dict | set):
             if id(value) not in found:
                 found[id(value)] = value
                 pending += value.values() if isinstance(value, dict) else value
-        elif in_objects and is_plain_object(value):
+        elif (_holds_state(kind) and hasattr(value, "__dict__")) or (in_objects and is_plain_object(value)):
             pending.append(vars(value))
     return [*found.values()]
+
+
+@lru_cache(maxsize=2**10)
+def _holds_state(kind: Any) -> bool:
+    """Whether its objects are the user's own, or bare records. A module's attributes are kept apart from those."""
+    if issubclass(kind, torch.nn.Module | torch.Tensor | Enum | type):
+        return False
+    if issubclass(kind, SimpleNamespace | Namespace) or kind.__module__ == "__main__":
+        return True
+    home = sys.modules.get(kind.__module__)  # a user's file need not stay there
+    return _is_users(getattr(home, "__file__", None) or "") if home else kind.__module__ not in sys.stdlib_module_names
+
+
+def _is_users(file: str) -> bool:
+    return bool(file) and is_model_file(file) and not is_installed(file)
+
+
+def shared_containers(kind: Any) -> list[Container]:
+    """Those that a module's `forward` can change besides its attributes: globals, closures and class attributes."""
+    found, rebound, pending = {}, [], [getattr(kind, "forward", None)]
+    classes = [vars(base) for base in kind.__mro__ if not issubclass(torch.nn.Module, base)]
+    while pending:
+        if id(value := pending.pop()) in found:
+            continue
+        found[id(value)] = value
+        if isinstance(value, FunctionType | staticmethod | classmethod) and hasattr(value, "__wrapped__"):
+            pending.append(value.__wrapped__)
+        if isinstance(value, FunctionType) and _is_users(value.__code__.co_filename):
+            names, rebinds = _names_in(value.__code__)
+            pending += (space[name] for space in (value.__globals__, *classes) for name in names if name in space)
+            pending += (*(value.__defaults__ or ()), *(value.__kwdefaults__ or {}).values())
+            for cell in value.__closure__ or ():
+                with suppress(ValueError):  # it has no value yet
+                    pending.append(cell.cell_contents)
+            rebound += [value.__globals__] * rebinds
+    return [*rebound, *containers_in(*found.values())]
+
+
+@lru_cache(maxsize=2**10)
+def _names_in(code: CodeType) -> tuple[frozenset[str], bool]:
+    """The globals and attributes that a function names, and whether it assigns to a global."""
+    inner = [_names_in(each) for each in code.co_consts if isinstance(each, CodeType)]
+    rebinds = dis.opmap["STORE_GLOBAL"] in code.co_code[::2] or any(each for _, each in inner)
+    return frozenset(code.co_names).union(*(names for names, _ in inner)), rebinds
+
+
+def distinct(containers: Iterable[Container]) -> list[Container]:
+    return [*{id(each): each for each in containers}.values()]
 
 
 def is_plain_object(value: Any) -> bool:
@@ -55,27 +112,35 @@ def _copy(container: Container) -> Container:
 def put_back(containers: Sequence[Container], copies: Sequence[Any]) -> None:
     """In place, since modules and closures may share a container. One that has not changed may be read-only."""
     for container, items in zip(containers, copies, strict=True):
-        if len(container) != len(items) or (items and _differs(container, items)):
+        if _differs(container, items):
             container.clear()
             container.extend(items) if isinstance(container, list | deque) else container.update(items)
 
 
 def _differs(container: Container, items: Any) -> bool:
     """By identity, since comparing tensors or free sizes would be a part of the trace."""
+    if len(container) != len(items) or not items:
+        return len(container) != len(items)
     if isinstance(container, dict) and any(map(operator.is_not, container.values(), items.values())):
         return True
     return any(map(operator.is_not, container, items))
 
 
 class ModuleState:
-    """The attributes of a module and of every module in it. Their tensors are still the module's own."""
+    """All that a module and the modules in it keep between calls. Their tensors are still the module's own."""
 
     def __init__(self, root: Any, *, training: bool) -> None:
         self._root = root
         self._training = training
-        self._containers = containers_in(*map(vars, root.modules()))
+        shared = chain.from_iterable(map(shared_containers, {*map(type, root.modules())}))
+        self._containers = distinct([*containers_in(*map(vars, root.modules())), *shared])
         self._copies = copies_of(self._containers)
         self.is_lazy = any(map(torch.nn.parameter.is_lazy, (*root.parameters(), *root.buffers())))
+
+    def watch(self) -> Callable[[], bool]:
+        """Gives a function that tells whether anything has changed since now."""
+        copies = copies_of(self._containers)
+        return lambda: any(map(_differs, self._containers, copies))
 
     @contextmanager
     def in_place(self, *, own_weights: bool = False, as_at_inference: bool = False) -> Iterator[Any]:

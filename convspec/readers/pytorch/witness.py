@@ -74,7 +74,7 @@ def _after_effect(
     error = _run(network, [first, then], steps).outcome
     if not isinstance(error, BaseException) or not isinstance(_run(network, [then], steps).outcome, list):
         return None
-    message = f"a call at {assignments(first)} changes `{changed[0]}`, and it then fails at {assignments(then)}"
+    message = f"a call at {assignments(first)} changes {changed[0]}, and it then fails at {assignments(then)}"
     note = f"PyTorch raises {faults.described(error)}"
     return Diagnostic(STATEFUL, message, frames.origin_of_error(error).span, "warning", notes=(note,))
 
@@ -102,7 +102,7 @@ class _Run(NamedTuple):
     outcome: list[tuple[int, ...]] | BaseException | None
     """The outputs' shapes, or what the module raises. None if it is too large to run, and cannot run without data."""
     changed: list[str]
-    """The attributes that were given other values."""
+    """What the calls changed, in words."""
     has_data: bool
 
 
@@ -112,9 +112,10 @@ def _run(network: TorchNetwork, calls: Sequence[Mapping[str, int]], steps: int) 
         stored = (x for x in (*root.parameters(), *root.buffers()) if not torch.nn.parameter.is_lazy(x))
         device = "meta" if steps > limits.WITNESS_STEPS else next(stored, torch.empty(0)).device.type
         _prepare(root, device)
-        before = _attributes(root)
+        before, has_changed = _attributes(root), network.snapshot.watch()
         outcomes = [_call(network, root, sizes, device) for sizes in calls]
-        changed = [name for name, value in _attributes(root).items() if value is not before.get(name)]
+        changed = [f"`{name}`" for name, value in _attributes(root).items() if value is not before.get(name)]
+        changed = changed or ["what the module keeps between calls"] * has_changed()
         return _Run(outcomes[-1], [] if network.snapshot.is_lazy else changed, device != "meta")
 
 

@@ -355,6 +355,73 @@ def test_the_text_of_a_size_is_harmless_only_as_the_key_of_an_empty_cache(stored
     assert module.cache == stored
 
 
+class Notes:
+    seen = False
+
+
+SEEN, IS_SEEN = [], False
+
+
+def in_a_namespace(self, mark):
+    self.space.seen |= mark
+    return self.space.seen
+
+
+def in_an_object(self, mark):
+    self.notes.seen |= mark
+    return self.notes.seen
+
+
+def in_a_global_list(self, mark):
+    SEEN.extend([1] * mark)
+    return bool(SEEN)
+
+
+def in_a_global(self, mark):
+    global IS_SEEN
+    IS_SEEN |= mark
+    return IS_SEEN
+
+
+def in_the_class(self, mark):
+    self.of_class.extend([1] * mark)
+    return bool(self.of_class)
+
+
+def in_a_default(self, mark, seen=set()):  # noqa: B006
+    seen.update([1] * mark)
+    return bool(seen)
+
+
+KEEPERS = (in_a_namespace, in_an_object, in_a_global_list, in_a_global, in_the_class, in_a_default)
+
+
+def keeping(forward):
+    module = model(forward, space=SimpleNamespace(seen=False), notes=Notes())
+    type(module).of_class = []
+    return module
+
+
+@pytest.mark.parametrize("has_seen", KEEPERS)
+def test_what_one_path_writes_is_not_seen_on_another_or_afterwards(has_seen):
+    def forward(self, x):
+        return x if has_seen(self, bool(x.shape[2] > 10)) else F.pixel_unshuffle(x, 2)
+
+    report = convspec.sizes(convspec.from_torch(module := keeping(forward), "1x2xHx8"))
+    assert (report.status, [*report.sizes.values["H"].within(1, 12)]) == ("ok", [2, 4, 6, 8, 10, 11, 12])
+    assert not has_seen(module, False)
+
+
+@pytest.mark.parametrize("has_seen", KEEPERS)
+def test_a_second_call_that_fails_is_found_wherever_the_state_is_kept(has_seen):
+    def forward(self, x):
+        assert not has_seen(self, False)
+        return x * has_seen(self, True)
+
+    report = convspec.check(convspec.from_torch(keeping(forward), "1x2xHx8"))
+    assert (report.status, [found.rule for found in report.diagnostics]) == ("partial", ["stateful-forward"])
+
+
 def test_a_list_that_a_hook_shares_with_its_module_stays_shared():
     def forward(self, x):
         self.pool(x)
