@@ -8,7 +8,7 @@ from convspec.analysis.broadcasts import needed_accidents
 from convspec.analysis.flukes import without_echoes
 from convspec.analysis.report import Claim, Report, in_order
 from convspec.analysis.space import SizeSpace
-from convspec.analysis.verdict import certain, decide
+from convspec.analysis.verdict import certain_failures, decide
 from convspec.analysis.weights import WithWeights
 from convspec.analysis.wording import Wording
 from convspec.diagnostics import Diagnostic, NetworkError, fault, has_errors
@@ -53,7 +53,7 @@ def for_sizes(network: Network) -> Network:
 
     Its weights then keep the shapes that they have at the size in the file.
     """
-    network = network.unclaimed() if network.view.claims else network
+    network = network.unclaimed() if network.mode.claims else network
     graph = network.with_sizes_unset().graph
     if set(graph.sizes) - graph.batch_sizes:
         return network
@@ -102,7 +102,7 @@ def _can_run(network: Network) -> bool:
 
 def _works(fixed: Network) -> bool:
     """Sizes chosen for a network that is only partly worked out may fail in the rest of it."""
-    return all(node.solved for node in fixed.graph.nodes) and not certain(fixed)
+    return all(node.solved for node in fixed.graph.nodes) and not certain_failures(fixed)
 
 
 def require_sound(report: Report) -> None:
@@ -145,10 +145,10 @@ def _checked(network: Network, *, with_lint: bool) -> tuple[Report, SizeSpace | 
     except NetworkError as error:
         return failed(network, error), None
     space = SizeSpace(graph)
-    if with_lint and not network.view.strict_merges and (merges := needed_accidents(space)):
+    if with_lint and not network.mode.strict_merges and (merges := needed_accidents(space)):
         # A residual with its padding forgotten runs at the one size that shrinks to 1, which nobody means.
-        return _checked(network.changed(view=network.view._replace(strict_merges=merges)), with_lint=True)
-    differs = _disagreement(network, space) if network.has_witness and not network.view.strict_merges else None
+        return _checked(network.changed(mode=network.mode._replace(strict_merges=merges)), with_lint=True)
+    differs = _disagreement(network, space) if network.has_witness and not network.mode.strict_merges else None
     if differs and differs.rule != STATEFUL:
         return _overruled(network, differs), None
     verdict = decide(network, space)

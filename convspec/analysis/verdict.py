@@ -59,7 +59,7 @@ class Verdict(NamedTuple):
 
 def decide(network: Network, space: SizeSpace) -> Verdict:
     graph = network.graph
-    failures = list(_in_numbers(network, certain(network)))
+    failures = list(_in_numbers(network, certain_failures(network)))
     unsettled: dict[str | None, UndecidedRequirement] = {}
     if space.open:
         from convspec.dims.solver import connected
@@ -83,7 +83,7 @@ def _in_numbers(network: Network, failures: list[Failure]) -> Iterator[Failure]:
     """Restate each failure at every size for the smallest claimed size, since numbers read better than formulas."""
     least = {name: claim.members.min for name, claim in network.graph.claims.items()}
     in_formulas = [not least.keys().isdisjoint(failure.requirement.need.names) for failure in failures]
-    again = certain(network.with_settings(least)) if any(in_formulas) else []
+    again = certain_failures(network.with_settings(least)) if any(in_formulas) else []
     by_cause = {_cause(failure.requirement): failure for failure in again}
     for failure, reword in zip(failures, in_formulas, strict=True):
         in_numbers = by_cause.get(_cause(failure.requirement), failure)
@@ -103,7 +103,7 @@ def _refutations(network: Network, space: SizeSpace, stated: Stated) -> Iterator
             return
         fixed = network.with_settings(example)
         still_free = any(not condition.names <= example.keys() for condition, _ in stated)
-        failures = decide(fixed, SizeSpace(fixed.graph)).failures if still_free else certain(fixed)
+        failures = decide(fixed, SizeSpace(fixed.graph)).failures if still_free else certain_failures(fixed)
         layers = {requirement.layer for _, requirement in stated}
         first = first_to_fail(stated, example)
         if found := next((failure for failure in failures if failure.requirement.layer in layers), None):
@@ -119,7 +119,7 @@ def first_to_fail(stated: Stated, example: Mapping[str, int]) -> Requirement:
     return next((requirement for condition, requirement in stated if given(condition, example) is False), stated[-1][1])
 
 
-def certain(network: Network) -> list[Failure]:
+def certain_failures(network: Network) -> list[Failure]:
     """The failures that hold at every size."""
     return [
         Failure(requirement, network) for requirement in network.graph.requirements if requirement.condition is False
@@ -174,7 +174,7 @@ def _unrelated(network: Network, stated: Stated, failed: Requirement) -> Stated:
 def _conflicts(network: Network, space: SizeSpace, stated: Stated) -> Iterator[Failure]:
     """The failure among requirements on sizes with no claim. There is one only if no value works."""
     if space.satisfiable(condition for condition, _ in stated):
-        if network.is_code and network.view.claims:  # `sizes` lists whatever runs
+        if network.is_code and network.mode.claims:  # `sizes` lists whatever runs
             yield from _flukes(network, space, stated)
         return
     try:
@@ -186,7 +186,7 @@ def _conflicts(network: Network, space: SizeSpace, stated: Stated) -> Iterator[F
 def _flukes(network: Network, space: SizeSpace, stated: Stated) -> Iterator[Failure]:
     with suppress(Undecided):
         if found := fluke(space, stated, _usual(space)):
-            failures = certain(network.with_settings(found.example))
+            failures = certain_failures(network.with_settings(found.example))
             same = (failure for failure in failures if failure.requirement.span == found.requirement.span)
             yield next(same, Failure(found.requirement, network))._replace(example=found.example, fluke=found.note)
 
@@ -209,7 +209,11 @@ def _first_to_conflict(network: Network, space: SizeSpace, stated: Stated) -> Fa
     names = failing.names.union(*(condition.names for condition in passed))
     sample = _just_above(space, last, all_of(passed)) or space.complete(all_of(passed), {}) or {}
     example = {name: value for name, value in sample.items() if name in names}
-    found = (failure for failure in certain(network.with_settings(example)) if failure.requirement.layer == last.layer)
+    found = (
+        failure
+        for failure in certain_failures(network.with_settings(example))
+        if failure.requirement.layer == last.layer
+    )
     return next(found, Failure(last, network))._replace(example=example, conflict=tuple(clashing))
 
 

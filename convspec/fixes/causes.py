@@ -8,7 +8,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from convspec import limits
-from convspec.analysis.verdict import SIZE_RULES, Failure, certain, one_per_cause
+from convspec.analysis.verdict import SIZE_RULES, Failure, certain_failures, one_per_cause
 from convspec.diagnostics import Label
 from convspec.diagnostics.words import listed
 from convspec.dims import Size, divisible, product, shape_text
@@ -328,8 +328,8 @@ def hidden_failures(network: Network, failures: Sequence[Failure]) -> list[Failu
         return []
     known = {(failure.requirement.layer, failure.requirement.need.rule) for failure in failures}
     found: list[Failure] = []
-    past_merges = network.changed(view=network.view._replace(past_merges=True))
-    for later in one_per_cause(certain(past_merges))[: limits.ERRORS]:
+    past_merges = network.changed(mode=network.mode._replace(past_merges=True))
+    for later in one_per_cause(certain_failures(past_merges))[: limits.ERRORS]:
         position = later.requirement.position
         earlier = [failure for failure in (*merges, *found) if failure.requirement.position < position]
         is_new = (later.requirement.layer, later.requirement.need.rule) not in known

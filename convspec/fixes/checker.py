@@ -11,7 +11,7 @@ from convspec import limits
 from convspec.analysis.broadcasts import accidents, possible_accidents
 from convspec.analysis.facts import SizeFacts
 from convspec.analysis.space import SizeSpace
-from convspec.analysis.verdict import Failure, certain, decide
+from convspec.analysis.verdict import Failure, certain_failures, decide
 from convspec.analysis.weights import LayerWeight, VaryingWeight, varying_weights, weights_of
 from convspec.diagnostics import Fix, NetworkError
 from convspec.dims import Condition, all_of, equal, names_in, negated, product
@@ -93,7 +93,7 @@ class FixChecker:
     def space(self, changed: Network) -> SizeSpace:
         """The sizes at which `changed` runs, once the excused failures are mended."""
         space = SizeSpace(changed.graph)
-        space.always_fails = bool(self._unexcused(certain(changed)))
+        space.always_fails = bool(self._unexcused(certain_failures(changed)))
         space.runs = all_of([space.runs, _keeps_batch(changed.graph)])
         return space
 
@@ -121,7 +121,7 @@ class FixChecker:
 
     @cached_property
     def _failing_at(self) -> float:
-        return min((failure.requirement.position for failure in certain(self.network)), default=math.inf)
+        return min((failure.requirement.position for failure in certain_failures(self.network)), default=math.inf)
 
     def _unexcused(self, failures: list[Failure]) -> list[Failure]:
         return [failure for failure in failures if fault_of(failure) not in self._excused]

@@ -7,7 +7,7 @@ from functools import partial
 from itertools import islice
 
 from convspec import limits
-from convspec.analysis.verdict import SIZE_RULES, Failure, certain
+from convspec.analysis.verdict import SIZE_RULES, Failure, certain_failures
 from convspec.diagnostics import Diagnostic, Fix, Label, Span
 from convspec.diagnostics.words import counted, headline, listed
 from convspec.dims import shape_text
@@ -37,7 +37,7 @@ def errors(network: Network, failures: Sequence[Failure], budget: Budget) -> lis
     found = []
     for failure in shown:
         # A hidden failure's fixes are tried where it can be reached, beside everything else that fails there.
-        base, others = (failure.network, certain(failure.network)) if failure in hidden else (network, shown)
+        base, others = (failure.network, certain_failures(failure.network)) if failure in hidden else (network, shown)
         excused = (other for other in others if fault_of(other) != fault_of(failure))
         found.append(_error(FixChecker(base, excused, budget), failure))
     if (more := len(failures) - limits.ERRORS) > 0:
@@ -79,7 +79,7 @@ def _error(checker: FixChecker, failure: Failure) -> Diagnostic:
     else:
         claims = (checker.network.graph.claims.get(name) for name in example)
         labels += [Label(claim.span, "claimed here") for claim in claims if claim and claim.span]
-    if requirement.layer in checker.network.view.strict_merges:
+    if requirement.layer in checker.network.mode.strict_merges:
         notes.append("it runs only where one of the two has shrunk to 1, and broadcasts by accident")
     has_fixes = need.rule in (*SIZE_RULES, "unsupported-by-framework")
     advice = _search(checker, failure, cause) if has_fixes and checker.pay_for_copy() else Advice()

@@ -82,7 +82,7 @@ class RecordedNetwork(Network):
 
     def __init__(self, network: Network) -> None:
         self._recorded = network.graph
-        self.dialect, self.allows_empty, self.view = network.dialect, network.allows_empty, network.view
+        self.dialect, self.allows_empty, self.mode = network.dialect, network.allows_empty, network.mode
 
     def names(self) -> set[str]:
         return set(self._recorded.sizes)

@@ -13,7 +13,7 @@ from math import inf
 from typing import Any, NamedTuple
 
 from convspec import limits
-from convspec.analysis.verdict import Failure, certain
+from convspec.analysis.verdict import Failure, certain_failures
 from convspec.diagnostics import TextEdit
 from convspec.fixes.causes import Cause
 from convspec.fixes.changes import CHECKED_OPTIONS, Change, WrittenOptions
@@ -273,14 +273,14 @@ def retypings(
         )
 
     pairs = ((number, new) for number in dict.fromkeys(found) if number not in own for new in values(number))
-    known = {fault_of(other) for other in certain(spec)} - {fault_of(failure)}
+    known = {fault_of(other) for other in certain_failures(spec)} - {fault_of(failure)}
     for number, new in budget.shortlist(pairs, limits.FIX_RETYPINGS):
         if not budget.spend(max(len(graph.nodes), len(spec.source.text) // _CHARACTERS_PER_LAYER)):
             return
         edit = TextEdit(number.span, str(new))
         if (changed := spec.rewritten([edit])) is None:
             continue
-        left = [other for other in certain(changed) if fault_of(other) not in known]
+        left = [other for other in certain_failures(changed) if fault_of(other) not in known]
         if not all(_is_later(other, failure) for other in left):
             continue
         before, after = numbers.text(number), numbers.text(number, edit)

@@ -32,7 +32,7 @@ LETTERS = {"length": "L", "depth": "D", "height": "H", "width": "W"}
 _NOWHERE = Origin()
 
 
-class View(NamedTuple):
+class LoweringMode(NamedTuple):
     """How much of what a file says is taken as given."""
 
     claims: bool = True
@@ -46,7 +46,7 @@ class View(NamedTuple):
     """The paths of merges at which free sizes must be equal, and may not broadcast."""
 
 
-AS_WRITTEN = View()
+AS_WRITTEN = LoweringMode()
 
 
 class Builder:
@@ -54,7 +54,7 @@ class Builder:
         self,
         dialect: Dialect,
         settings: Mapping[str, int | str],
-        view: View = AS_WRITTEN,
+        mode: LoweringMode = AS_WRITTEN,
         edits: Edits = UNEDITED,
         *,
         allows_empty: bool = False,
@@ -69,7 +69,7 @@ class Builder:
         self.simplifies = True
         """If not, shapes stay as a spec of the same layers would have them."""
         self._allows_empty = allows_empty
-        self._view = view
+        self._mode = mode
         self._siblings = self.graph.layers
         self._stated: set[tuple[Condition, str]] = set()
         self._entries = 0
@@ -107,7 +107,7 @@ class Builder:
 
     def claim(self, name: str, members: IntSet, span: Span | None = None) -> None:
         """Claim that the network works whenever `name` is one of `members`. A setting overrides the claim."""
-        if name in self.graph.sizes and self._view.claims:
+        if name in self.graph.sizes and self._mode.claims:
             self.graph.claims[name] = Declared(members, span)
 
     def unknown(self, name: str, members: IntSet, span: Span | None = None) -> Size:
@@ -138,7 +138,7 @@ class Builder:
         """Add an input. `channels_last` is for one whose layout is not the dialect's."""
         if name in self.edits.input_shapes:
             shape = tuple(substitute(size, self.graph.fixed) for size in self.edits.input_shapes[name])
-        if self._view.free_inputs:
+        if self._mode.free_inputs:
             layout = self.graph.dialect if channels_last is None else Dialect(channels_last=channels_last)
             shape = tuple(self._freed(size, axis_name(axis, shape, layout)) for axis, size in enumerate(shape))
         tensor = self.graph.inputs[name] = Tensor(name, shape, dtype=dtype)
@@ -202,7 +202,7 @@ class Builder:
 
     def needs(self) -> Needs:
         """What a shape rule states its requirements to."""
-        past_merges, empty = self._view.past_merges, self._allows_empty
+        past_merges, empty = self._mode.past_merges, self._allows_empty
         return Needs(
             self.graph.unknowns,
             past_merges=past_merges,
@@ -293,7 +293,7 @@ class Builder:
     ) -> None:
         if need.condition is True:
             return
-        if path in self._view.strict_merges and isinstance(need.about, Merge) and need.about.operands:
+        if path in self._mode.strict_merges and isinstance(need.about, Merge) and need.about.operands:
             need = need._replace(condition=equal(need.about.a, need.about.b))
         if self.assumed is not None:
             reduced = self.assumed.reduced(need.condition)
@@ -356,7 +356,7 @@ class Builder:
         """Require a shape, with None for any size. Gives the tensor that later layers should read."""
         if (shape := tensor.shape) is None or not self.edits.expects:
             return tensor
-        if self._view.free_expects:
+        if self._mode.free_expects:
             letters = (LETTERS.get(axis_name(axis, wanted, self.graph.dialect), "") for axis in range(len(wanted)))
             wanted = [
                 self.size(name) if self.graph.freed.get(name, 0) == size else size

@@ -12,7 +12,7 @@ from convspec.diagnostics import Diagnostic, Fix, Span, TextEdit
 from convspec.diagnostics.source import Source
 from convspec.dims.ranges import Range
 from convspec.graph import Graph, Node, Requirement
-from convspec.graph.builder import AS_WRITTEN, Builder, View
+from convspec.graph.builder import AS_WRITTEN, Builder, LoweringMode
 from convspec.graph.edits import UNEDITED, Edit, Edits, Place
 from convspec.layers.dialects import GENERIC, Dialect
 
@@ -50,7 +50,7 @@ class Network(ABC):
     has_witness: bool = False
     """Whether `disagreement` has a real model to ask."""
     settings: Settings = {}
-    view: View = AS_WRITTEN
+    mode: LoweringMode = AS_WRITTEN
     edits: Edits = UNEDITED
     to_svg: Callable[[Network], str | None] | None = None
     """Draws it for a notebook."""
@@ -64,8 +64,8 @@ class Network(ABC):
         """The names that a setting may give a value."""
 
     def settable(self) -> Set[str]:
-        """`names`, and the sizes that this view frees."""
-        return self.names() | self.graph.freed.keys() if self.view.free_inputs else self.names()
+        """`names`, and the sizes that this mode frees."""
+        return self.names() | self.graph.freed.keys() if self.mode.free_inputs else self.names()
 
     def suits(self, rule: str) -> bool:
         """False for a lint rule that makes no sense in this format, or that its reader reports in its own words."""
@@ -120,7 +120,7 @@ class Network(ABC):
         return builder.graph
 
     def builder(self) -> Builder:
-        return Builder(self.dialect, self.settings, self.view, self.edits, allows_empty=self.allows_empty)
+        return Builder(self.dialect, self.settings, self.mode, self.edits, allows_empty=self.allows_empty)
 
     def with_settings(self, settings: Settings) -> Self:
         """A copy with sizes fixed or replaced by others, or with constants overridden."""
@@ -132,11 +132,11 @@ class Network(ABC):
         return self.changed(settings=kept) if self.graph.fixed else self
 
     def unclaimed(self) -> Self:
-        return self.changed(view=self.view._replace(claims=False))
+        return self.changed(mode=self.mode._replace(claims=False))
 
     def freed(self, *, expects: bool = False) -> Self:
         """A copy whose fixed spatial sizes are free. Its graph's `freed` has the numbers that they had."""
-        return self.changed(view=View(claims=False, free_inputs=True, free_expects=expects))
+        return self.changed(mode=LoweringMode(claims=False, free_inputs=True, free_expects=expects))
 
     def edited(self, layers: Mapping[Place, Edit]) -> Self:
         return self.changed(edits=Edits(layers))

@@ -145,12 +145,12 @@ class BuiltNetwork(KerasNetwork):
             new = self._build._replace(make=partial(self.rebuild, edited_texts(edits))).network()
         except ConvspecError:
             return None
-        kept = ("path", "source", "inputs", "claims", "expects", "settings", "view", "rebuild")
+        kept = ("path", "source", "inputs", "claims", "expects", "settings", "mode", "rebuild")
         return new.changed(**{name: getattr(self, name) for name in kept})
 
     def written(self, advice: str, changed: Network, claims: Mapping[str, Sequence[Range]]) -> Fix:
         """Word a fix. One that changes the input's size is first tried on the code itself."""
-        if self._doubts is not None and changed.view.free_inputs:
+        if self._doubts is not None and changed.mode.free_inputs:
             shapes = [_open(tensor.shape or ()) for tensor in changed.graph.inputs.values()]
             build = self.build_at(shapes)
             try:

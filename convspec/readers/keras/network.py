@@ -36,10 +36,10 @@ class KerasNetwork(Network):
         self.lowered(builder)
 
     def lowered(self, builder: Builder) -> KerasImporter:
-        if self.view.free_inputs and not self._as_declared:
-            own = self.changed(view=Network.view, edits=Network.edits, settings={})
+        if self.mode.free_inputs and not self._as_declared:
+            own = self.changed(mode=Network.mode, edits=Network.edits, settings={})
             self._as_declared.append(own.lowered(own.builder()))
-        importer = KerasImporter(builder, self, self._as_declared[0] if self.view.free_inputs else None)
+        importer = KerasImporter(builder, self, self._as_declared[0] if self.mode.free_inputs else None)
         importer.run()
         return importer
 

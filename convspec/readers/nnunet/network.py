@@ -108,7 +108,7 @@ class Configuration(Network):
         """The channels or classes. If unknown they are free, except in a question about the patch, where 2 will do."""
         value = builder.settings.get(name, known)
         if value is None:
-            return builder.size(name) if self.view.claims else 2
+            return builder.size(name) if self.mode.claims else 2
         return count_setting(name, value)
 
     def explain(self, failure: Requirement, example: Mapping[str, int]) -> Diagnostic | None:

@@ -52,7 +52,7 @@ class TracedConfiguration(Configuration):
         except NetworkError as error:  # it spares the other configurations
             builder.graph.findings += [*self.findings, *error.diagnostics]
             return
-        self._traced = network.changed(settings=self.settings, view=self.view)
+        self._traced = network.changed(settings=self.settings, mode=self.mode)
         builder.graph = self._traced.graph
         builder.graph.findings += self.findings
 

@@ -92,7 +92,7 @@ class TorchNetwork(Network):
         return ([], {**values, **self._keywords}) if self._by_keyword else (list(values.values()), dict(self._keywords))
 
     def builder(self) -> Branches:
-        builder = Branches(self.dialect, self.settings, self.view, self.edits, allows_empty=self.allows_empty)
+        builder = Branches(self.dialect, self.settings, self.mode, self.edits, allows_empty=self.allows_empty)
         builder.simplifies = not self.needs_values
         return builder
 
@@ -103,8 +103,8 @@ class TorchNetwork(Network):
     @cached_property
     def graph(self) -> Graph:
         """Copies that ask the same of the module share one trace."""
-        view, claims = self.view._replace(claims=True), [*self.claims.items()] if self.view.claims else []
-        key = repr((sorted(self.settings.items()), view, self.edits, self.needs_values, self.expects)), *claims
+        mode, claims = self.mode._replace(claims=True), [*self.claims.items()] if self.mode.claims else []
+        key = repr((sorted(self.settings.items()), mode, self.edits, self.needs_values, self.expects)), *claims
         if key not in self._traces:
             self.lower(builder := self.builder())
             self._traces[key] = builder.graph, self.writes_weights

@@ -39,7 +39,7 @@ def text_edits(
     try:
         editor.follow(changed)
         editor.claim(claims)
-        graph = read(editor.source.edited(editor.edits)).changed(settings=spec.settings, view=spec.view).graph
+        graph = read(editor.source.edited(editor.edits)).changed(settings=spec.settings, mode=spec.mode).graph
     except (_Unwritable, NetworkError):
         return ()
     wanted = {name: claim.members for name, claim in spec.graph.claims.items()}
@@ -75,11 +75,11 @@ class _Editor:
 
     def follow(self, changed: Network) -> None:
         spec = self._spec
-        if changed.view.free_inputs or changed.edits.input_shapes:
+        if changed.mode.free_inputs or changed.edits.input_shapes:
             self._resize_inputs(changed.graph)
         if changed.dialect.channels_last != spec.dialect.channels_last:
             self._set(("layout",), "channels_last" if changed.dialect.channels_last else "channels_first")
-        if changed.view.free_expects or not changed.edits.expects:
+        if changed.mode.free_expects or not changed.edits.expects:
             self._update_expects(changed.graph)
         for entries in self._parsed.entries.values():
             self._change_layers(entries, changed.edits)

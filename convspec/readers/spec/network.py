@@ -50,7 +50,7 @@ class Spec(Network):
     def rewritten(self, edits: Sequence[TextEdit]) -> Spec | None:
         assert self.source is not None
         try:
-            changed = parse_spec(self.source.edited(edits)).changed(settings=self.settings, view=self.view)
+            changed = parse_spec(self.source.edited(edits)).changed(settings=self.settings, mode=self.mode)
             return changed if changed.graph else None
         except NetworkError:
             return None

@@ -38,7 +38,7 @@ from contextlib import suppress
 from itertools import combinations
 from typing import NamedTuple
 
-from convspec.analysis.verdict import certain, first_to_fail
+from convspec.analysis.verdict import certain_failures, first_to_fail
 from convspec.diagnostics import Fix
 from convspec.diagnostics.words import assignments, listed
 from convspec.dims import Undecided, all_of, at_least, equal, names_in, negated, symbol
@@ -156,7 +156,7 @@ def _finding(
     lint: Lint, requirement: Requirement, message: str, example: dict[str, int], help: Iterable[Fix | str]
 ) -> Finding:
     node = lint.named(requirement.layer)
-    failures = certain(lint.network.with_settings(example))
+    failures = certain_failures(lint.network.with_settings(example))
     notes = [f"at {assignments(example)}: {failure.requirement.need.message}" for failure in failures[:1]]
     return Finding(node or _block_of(lint, requirement), message, None, example, notes, help, span=requirement.span)
 

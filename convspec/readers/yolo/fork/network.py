@@ -42,7 +42,7 @@ class ForkYolo(Yolo):
 
     def lower(self, builder: Builder) -> None:
         assert self.file.traces is not None
-        self.model = self.file.traces.model(self.file, self.scale, self.settings, self.view)
+        self.model = self.file.traces.model(self.file, self.scale, self.settings, self.mode)
         builder.graph = copy.copy(self.model.builder.graph)
         builder.graph.findings = [*builder.graph.findings, *self.warnings]
 

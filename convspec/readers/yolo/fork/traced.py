@@ -15,7 +15,7 @@ from convspec.diagnostics import Diagnostic
 from convspec.dims import evaluate, names_in
 from convspec.dims.intset import POSITIVE, IntSet
 from convspec.graph import Block, Declared, Node, Origin, Requirement, Tensor
-from convspec.graph.builder import AS_WRITTEN, Builder, View
+from convspec.graph.builder import AS_WRITTEN, Builder, LoweringMode
 from convspec.graph.network import Settings
 from convspec.layers.dialects import PYTORCH
 from convspec.layers.needs import Need
@@ -68,11 +68,13 @@ class ForkModels:
             return HookedModel(built._replace(model=None) if built.error else built)
         return self._built.setdefault(key, HookedModel(built))
 
-    def model(self, file: ModelFile, scale: ModelScale, settings: Settings, view: View = AS_WRITTEN) -> TracedModel:
-        kept, key = self._traced if file.rows == self.rows else {}, (scale, view, *sorted(settings.items()))
+    def model(
+        self, file: ModelFile, scale: ModelScale, settings: Settings, mode: LoweringMode = AS_WRITTEN
+    ) -> TracedModel:
+        kept, key = self._traced if file.rows == self.rows else {}, (scale, mode, *sorted(settings.items()))
         if key not in kept:
             hooked = self.built(file, scale, settings)
-            kept[key] = _with_usual_sizes(partial(TracedModel, self, file, scale, settings, view, hooked))
+            kept[key] = _with_usual_sizes(partial(TracedModel, self, file, scale, settings, mode, hooked))
         return kept[key]
 
 
@@ -113,7 +115,7 @@ class TracedModel(LoweredModel):
         file: ModelFile,
         scale: ModelScale,
         settings: Settings,
-        view: View,
+        mode: LoweringMode,
         hooked: HookedModel,
         least: int = 1,
         most: int | None = None,
@@ -123,27 +125,27 @@ class TracedModel(LoweredModel):
         self.fork, self._traces, self._settings = traces.fork, traces, settings
         self._rows = as_written(file.rows)
         sides = IntSet.between(self.stride, None, self.stride) & IntSet.between(least, most)
-        self.builder = self._traced(view, Declared(sides))
+        self.builder = self._traced(mode, Declared(sides))
         self._rename()
         self._regroup()
         if hooked.built.error:
             self._refuse(hooked.built)
         graph = self.builder.graph
-        if view.claims and any(one.condition is not False and "N" in one.condition.names for one in graph.requirements):  # type: ignore[union-attr]
+        if mode.claims and any(one.condition is not False and "N" in one.condition.names for one in graph.requirements):  # type: ignore[union-attr]
             graph.claims["N"] = Declared(POSITIVE)  # the last batch of an epoch may have any size
 
-    def _traced(self, view: View, claim: Declared) -> Builder:
+    def _traced(self, mode: LoweringMode, claim: Declared) -> Builder:
         hooked = self.hooked
         hooked.given.clear()
         hooked.gave.clear()
         if hooked.network is None:
-            builder = Builder(PYTORCH, self._settings, view)
+            builder = Builder(PYTORCH, self._settings, mode)
             batch, height, width = map(builder.size, "NHW")
             builder.input("input", (batch, hooked.built.channels, height, width))
             return builder
-        merges = frozenset(hooked.real_paths.get(path, path) for path in view.strict_merges)
-        view, claims = view._replace(strict_merges=merges), {"H": claim, "W": claim}
-        network = hooked.network.changed(settings=self._settings, view=view, claims=claims)
+        merges = frozenset(hooked.real_paths.get(path, path) for path in mode.strict_merges)
+        mode, claims = mode._replace(strict_merges=merges), {"H": claim, "W": claim}
+        network = hooked.network.changed(settings=self._settings, mode=mode, claims=claims)
         network.lower(builder := network.builder())
         return builder
 
