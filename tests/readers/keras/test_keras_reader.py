@@ -201,6 +201,17 @@ def test_random_layers_have_kerass_shapes_and_parameters_or_are_refused_alike(fa
     assert_random_layers_agree(keras, family, range(12))
 
 
+def test_einsum_dots_that_stand_for_no_axis():
+    def both(output_shape):
+        x = keras.Input(batch_shape=(2, 3))
+        model = keras.Model(x, layers.EinsumDense("...ab,bc->...ac", output_shape)(x))
+        return model, convspec.check(convspec.loads(model.to_json()))
+
+    assert_same_layers(both((5,))[0])
+    model, report = both((2, 5))  # Keras puts the batch first all the same, so `c` is 2 and the 5 is lost
+    assert (model(np.zeros((2, 3))).shape, report.status) == ((2, 2), "partial")
+
+
 def test_masks_are_followed():
     words, other = keras.Input((None,), dtype="int32"), keras.Input((None, 4))
     x = layers.Embedding(9, 4, mask_zero=True)(words)

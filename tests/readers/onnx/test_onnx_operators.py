@@ -1,6 +1,8 @@
 """Each operator's rule against onnxruntime, at every small size: whether it runs, and the outputs' shapes and types."""
 
 import itertools
+import subprocess
+import sys
 
 import pytest
 
@@ -91,6 +93,15 @@ def test_an_argument_that_the_runtime_refuses_is_an_error(nodes, words, write):
     assert words in message
 
 
+@pytest.mark.parametrize("frame", [0, 1])
+def test_a_fourier_frame_cannot_be_empty(frame, write):
+    path = model(write, "float[1, 2, 1] x", f"y = STFT(x, #1, , #{frame})")
+    run = "import onnxruntime, sys; onnxruntime.InferenceSession(sys.argv[1]).run(None, {'x': [[[0.0], [0.0]]]})"
+    real = subprocess.run([sys.executable, "-c", run, path], cwd=path.parent)  # apart, since it divides by 0
+    rules = [found.rule for found in convspec.check(convspec.load(path)).diagnostics]
+    assert (real.returncode == 0, rules) == ((True, []) if frame else (False, ["shape-mismatch"]))
+
+
 def test_what_the_runtime_refuses_on_loading_fails_at_every_setting(write):
     path = model(write, "float[1, A, 2] x", "y = DFT<onesided=1>(x)")
     with pytest.raises(Exception, match="requires real input"):
@@ -104,6 +115,15 @@ def test_indices_past_the_limit_are_never_ok(indices, write):
     path = model(write, "float[A] x, float[3] w", f"{many} {indices} y = Gather(w, i)")
     report = convspec.check(convspec.load(path))
     assert (report.status, real_outcome(session(path), report.graph, {"A": 2})) == ("partial", None)
+
+
+@pytest.mark.parametrize(("steps", "status"), [(limits.NESTING - 1, "error"), (1000, "partial")])
+def test_a_long_chain_of_arithmetic_on_values_is_never_ok(steps, status, write):
+    chain = " ".join(f"m{step + 1} = Add(m{step}, #[1])" for step in range(steps))
+    ends = f"p = ConstantOfShape(m0) q = ConstantOfShape(m{steps}) y = MatMul(p, q)"
+    path = model(write, "int64[A] x", f"k = ReduceMax(x) m0 = Add(k, #[1]) {chain} {ends}")
+    report = convspec.check(convspec.load(path))
+    assert (report.status, real_outcome(session(path), report.graph, {"A": 2})) == (status, None)
 
 
 @pytest.mark.parametrize(("rounds", "status"), [("#0", "partial"), ("m", "partial"), ("a", "error")])
