@@ -40,7 +40,10 @@ def samples(space: SizeSpace, *, may_be_empty: bool = False) -> list[dict[str, i
         for wish in _wishes(space, found):
             if _can_hold(space, wished := all_of([condition, wish])):
                 condition = wished
-        sample = space.complete(condition, {})
+        try:
+            sample = space.complete(condition, {})
+        except Undecided:  # a round size has shown that it can hold, but the least is not known
+            sample = space.some_square(condition)
         if sample is not None and sample not in found:
             found.append(sample)
     return found
@@ -92,8 +95,8 @@ def witness_sizes(space: SizeSpace, *, is_complete: bool) -> tuple[list[Sample],
 def _first(space: SizeSpace, condition: Condition) -> Sample | None:
     """The least sizes that meet a condition, with height and width alike if they can be."""
     spatial = [name for name in space.domains if name not in space.graph.batch_sizes]
-    if len(spatial) > 1 and (shared := reduce(and_, (space.domains[name] for name in spatial))):
-        with suppress(Undecided):
+    with suppress(Undecided):
+        if len(spatial) > 1 and (shared := reduce(and_, (space.domains[name] for name in spatial))):
             square = given(condition, dict.fromkeys(spatial[1:], symbol(spatial[0])))
             if sample := space.within({spatial[0]: shared}).complete(square, {}):
                 return sample | dict.fromkeys(spatial, sample[spatial[0]])

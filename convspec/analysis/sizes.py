@@ -165,8 +165,8 @@ def _alike(space: SizeSpace, meant: _Solved, ties: tuple[Open, ...]) -> Alike | 
     names = tuple(name for name in space.domains if name in tied)
     if not names or tied & space.graph.batch_sizes or any(len(each.names) == 1 for each in meant.left_out):
         return None
-    shared = reduce(and_, (meant.values[name] for name in names))
     with suppress(Undecided):  # the time limit may have gone on the general question
+        shared = reduce(and_, (meant.values[name] for name in names))
         equal = given(all_of(ties), dict.fromkeys(names, symbol(names[0])))
         return Alike(names, SizeSpace(space.graph).within({names[0]: shared}).values(names[0], equal))
     return None

@@ -128,8 +128,8 @@ def certain_failures(network: Network) -> list[Failure]:
 
 def counterexample(space: SizeSpace, whole: Condition) -> dict[str, int] | None:
     """The smallest claimed sizes at which `whole` fails, whatever the sizes with no claim are."""
-    if isinstance(whole, bool):
-        return None
+    if isinstance(whole, bool):  # two requirements that deny each other make it False
+        return None if whole else {name: space.domains[name].min for name in space.graph.claims}
     claimed = [name for name in space.domains if name in space.graph.claims and name in whole.names]
     if whole.names <= set(claimed):
         return space.smallest(negated(whole))
@@ -220,7 +220,7 @@ def _first_to_conflict(network: Network, space: SizeSpace, stated: Stated) -> Fa
 def _just_above(space: SizeSpace, requirement: Requirement, passed: Condition) -> dict[str, int] | None:
     """The least sizes that give more than a declared number which no size gives. They make the clearest example."""
     mismatch = requirement.need.mismatch
-    if mismatch and requirement.need.names <= space.domains.keys():
+    if mismatch and not isinstance(mismatch.declared, tuple) and requirement.need.names <= space.domains.keys():
         with suppress(Undecided):
             return space.complete(all_of([passed, at_least(mismatch.actual, mismatch.declared)]), {})
     return None

@@ -130,7 +130,10 @@ class Assumptions:
 
     def _over(self, names: frozenset[str]) -> Assumptions:
         """The same assumptions, in terms of the names that stand for products and roots."""
-        if (names := frozenset(meant := meanings(names))) not in self._abstractions:
+        names = frozenset(meant := meanings(names))
+        if names and names <= self.domains.keys():  # a fresh copy would ask the same questions again, without end
+            return self
+        if names not in self._abstractions:
             domains = dict(self.domains)
             for name, size in meant.items():
                 low, high = bounds(size, self._hulls)

@@ -30,8 +30,11 @@ _REMOTE = 4
 
 
 def advise(checker: FixChecker, failure: Failure) -> Advice:
+    """Narrower claims if a claimed size fails, and otherwise the nearest input sizes that work."""
     if not failure.example.keys().isdisjoint(checker.network.graph.claims):
-        return _narrower_claims(checker)
+        with suppress(Undecided):  # a claim and the sizes that work may together have too long a period
+            return _narrower_claims(checker)
+        return Advice()
     requirement, unset = failure.requirement, checker.network.with_sizes_unset()
     if _is_generator(failure.network.graph):
         return Advice()
