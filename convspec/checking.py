@@ -57,7 +57,7 @@ def for_sizes(network: Network) -> Network:
     graph = network.with_sizes_unset().graph
     if set(graph.sizes) - graph.batch_sizes:
         return network
-    return WithWeights(network.freed(), graph) if network.is_spec else network.freed()
+    return WithWeights(network) if network.is_spec else network.freed()
 
 
 def verify(network: Network) -> Report:

@@ -103,7 +103,7 @@ def _varying(space: SizeSpace, weight: LayerWeight, size: Size, channels: Set[st
             return None
         unclaimed = {name: first[name] for name in first if name not in claimed}
         by_claim = space.complete(differs, unclaimed) if claimed else None
-        for name in sorted(claimed - own) if by_claim is None else ():
+        for name in sorted(claimed) if by_claim is None else ():
             keeps_shape = space.values(name, given(all_of([runs, equal(size, value)]), built))
             if (other := (space.values(name, given(runs, built)) - keeps_shape).after(0)) is not None:
                 by_claim = space.complete(differs, built | {name: other})
@@ -116,24 +116,28 @@ def _varying(space: SizeSpace, weight: LayerWeight, size: Size, channels: Set[st
 
 
 class WithWeights(Network):
-    """A spec whose weights keep the shapes that they have in another graph of it, as a model's own do."""
+    """A spec with its input's sizes freed, whose weights keep the shapes that they had, as a model's own do."""
 
-    def __init__(self, spec: Network, built: Graph) -> None:
-        vars(self).update({name: getattr(spec, name) for name in Network.__annotations__})
+    def __init__(self, spec: Network) -> None:
+        freed = spec.freed()
+        vars(self).update({name: getattr(freed, name) for name in Network.__annotations__})
         self._spec = spec
-        self._shapes = {(weight.node.path, weight.name): weight.shape for weight in weights_of(built)}
 
     def names(self) -> set[str]:
         return self._spec.names()
 
     def lower(self, builder: Builder) -> None:
         self._spec.lower(builder)
+        # A constant that has been set since, such as a number of filters, builds other weights.
+        since = dict(builder.settings.items() - self._spec.settings.items())
+        spec = self._spec.with_settings({name: since[name] for name in since.keys() - builder.graph.freed.keys()})
+        shapes = {(each.node.path, each.name): each.shape for each in weights_of(spec.with_sizes_unset().graph)}
         message = "its `{name}` is {built} at the input size in the file, but would have to be {shape}"
         for node, name, shape, is_known in weights_of(builder.graph):
             if not is_known:
                 builder.unchecked(f"the weights of `{node.path}` could not be worked out for free sizes")
                 continue
-            built = self._shapes.get((node.path, name), shape)
+            built = shapes.get((node.path, name), shape)
             same = len(shape) == len(built) and all_of(map(equal, shape, built))
             if same is not True:
                 need = Need(same, "varying-weight", message, {"name": name, "built": built, "shape": shape})

@@ -91,7 +91,8 @@ class Builder:
             raise UsageError(f"the settings of {quoted(_via)} depend on each other")
 
         def lookup(other: str) -> Value:
-            return self.constants[other]() if other in self.constants else self.size(other, _via=(*_via, name))
+            is_constant = other in self.constants and other not in self.graph.freed
+            return self.constants[other]() if is_constant else self.size(other, _via=(*_via, name))
 
         try:
             value = Evaluator(lookup, self._require_of_setting)(setting)
@@ -157,7 +158,11 @@ class Builder:
         name = LETTERS.get(axis)
         if name is None or not isinstance(size, int):
             return size
-        if self.graph.freed.get(name, size) != size or (name in self.graph.sizes and name not in self.graph.freed):
+        if name in self.graph.freed:
+            is_taken = self.graph.freed[name] != size
+        else:  # a constant `W` may count channels, and a setting of one must not change the other
+            is_taken = name in self.graph.sizes or (name in self.constants and self.constants[name]() != size)
+        if is_taken:
             name = f"{name}{len(self.graph.inputs) + 1}"
         self.graph.freed[name] = size
         return self.size(name)

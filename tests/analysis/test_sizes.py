@@ -2,6 +2,7 @@
 
 import json
 import random
+from itertools import product
 
 import pytest
 
@@ -53,6 +54,54 @@ def test_a_claim_that_fails_only_far_away_is_refuted():
     layers = [{"type": "slice", "axis": 2, "stop": 10**9}, {"type": "concat", "from": ["input", "prev"]}]
     (found,) = convspec.shapes(spec(layers, sizes={"H": {"min": 1}})).diagnostics
     assert found.counterexample == {"H": 10**9 + 1}
+
+
+def test_requirements_that_deny_each_other_refute_a_claim():
+    layers = [{"type": "instance_norm"}, {"type": "relu", "expect": [1, 2, 1]}]  # PyTorch's needs two positions
+    for least, layer in ((1, "instance_norm_0"), (2, "relu_1")):
+        report = convspec.shapes(spec(layers, framework="pytorch", sizes={"H": {"min": least}}))
+        assert report.claims[0].verdict == "refuted"
+        assert [(found.layer, found.counterexample) for found in report.diagnostics] == [(layer, {"H": least})]
+
+
+def test_a_normalized_shape_that_conflicts_with_an_expect():
+    layers = [{"type": "relu", "expect": [1, 2, 7]}, {"type": "layer_norm", "normalized_shape": [5]}]
+    (found,) = convspec.shapes(spec(layers)).diagnostics
+    assert (found.rule, found.counterexample) == ("shape-mismatch", {"H": 7})
+
+
+def test_a_refuted_claim_whose_period_with_the_working_sizes_is_past_the_limit():
+    network = spec([{"type": "pixel_unshuffle", "factor": 8192}], sizes={"H": {"multiple_of": 4099}})
+    (found,) = convspec.shapes(network).diagnostics
+    assert (found.rule, found.counterexample) == ("not-divisible", {"H": 4099})
+
+
+def test_verify_runs_at_a_square_where_the_least_sizes_are_undecided():
+    layers = [conv(40, rank=2), {"type": "reshape", "shape": [1, -1, "(W - 39)*(W - 39)"]}]
+    assert convspec.verify(spec(layers, (1, 1, "H", "W"))).confirmed_at[0] == {"H": 40, "W": 40}
+
+
+def test_ties_that_divide_by_a_formula_are_listed():
+    network = spec([{"type": "pad", "to_multiple_of": "H % 3 + 1", "mode": "reflect"}], (1, 2, "H", "W"))
+    valid = convspec.sizes(network).sizes
+    for h, w in product(range(1, 7), repeat=2):
+        assert valid.accepts(H=h, W=w) == all(-n % (h % 3 + 1) < n for n in (h, w))
+
+
+@pytest.mark.parametrize(("constant", "width"), [("F", "W"), ("W", "W1")])
+def test_setting_a_number_of_filters_leaves_the_freed_sizes_alone(tmp_path, constant, width):
+    layers = [conv(3, rank=2, filters=constant)]
+    found = sizes_json(tmp_path, layers, [1, 3, 32, 32], "--set", f"{constant}=2", constants={constant: 16})
+    assert found["words"] == {"H": "any size from 3", width: "any size from 3"}
+
+
+@pytest.mark.parametrize(
+    ("shape", "filters", "constants"), [((1, 2, 33, 33), "W", {"W": 2}), ((1, 2, "H", "W"), 2, {"H": 33, "W": 33})]
+)
+def test_a_constant_with_the_name_of_an_axis_does_not_hide_the_sizes_that_work(shape, filters, constants):
+    layers = [conv(1, rank=2, filters=filters), {"type": "pixel_unshuffle", "factor": 2}]
+    (found,) = convspec.shapes(spec(layers, shape, constants=constants)).diagnostics
+    assert "make the input's height and width 32 or 34" in " ".join(found.help)
 
 
 def test_a_setting_overrides_the_claim():

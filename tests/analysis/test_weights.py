@@ -107,6 +107,13 @@ def test_a_broken_spec_has_no_weights_to_hold():
     assert error.help[0] == "make the input's length 32 or 34"
 
 
+@pytest.mark.parametrize("claimed", ["A", "B"])
+def test_a_claim_on_either_of_two_equal_sizes_admits_two_shapes(claimed):
+    head = f"convspec: 1\ninputs: {{a: [1, 2, A], b: [1, 2, B]}}\nsizes: {{{claimed}: {{min: 1}}}}\n"
+    layers = ("{type: concat, from: [a, b]}", "{type: conv1d, filters: 2, kernel: 1}", *CLASSIFIER[1:])
+    assert found(convspec.shapes(convspec.loads(spec(*layers, head=head)))) == [("varying-weight", "error")]
+
+
 @pytest.mark.parametrize(
     ("length", "expected"),
     [
