@@ -21,6 +21,7 @@ CHANGES = re.compile(
 )
 LEAVES = re.compile(
     r"(?i)to|cuda|cpu|eval|close|freeze|defrost|step|(load|save)_(state_dict|weights)|share_memory|seed|\w+_"
+    r"|zero_grad|(reset|flatten|update)_parameters"
     r"|\w*(print|log|save|dump|write|show|plot|summary|export|init|watch|compile|train|test|eval|valid|predict|info"
     r"|debug|warn|help|fit|profile|flops|trace|check|assert|graph|dirs)\w*|set_(struct|readonly)"
 )

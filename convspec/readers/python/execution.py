@@ -86,13 +86,12 @@ class Execution:
 
     @property
     def doubts(self) -> tuple[str, ...]:
-        """Why the model may not be the one that the program builds, each as a clause."""
-        clauses = (
-            f"the model may depend on {each.span.file}:{each.span.line}, "
-            f"which {each.why or f'raises {type(each.__cause__).__name__}'}"
-            for each in (*self._doubts, *self._halts)
-        )
-        return tuple(dict.fromkeys(clauses))
+        """Why the model may not be the one that the program builds, as one clause for each line."""
+        reasons: dict[str, str] = {}
+        for each in (*self._doubts, *self._halts):
+            why = each.why or f"raises {type(each.__cause__).__name__}"
+            reasons.setdefault(f"{each.span.file}:{each.span.line}", why)
+        return tuple(f"the model may depend on {line}, which {why}" for line, why in reasons.items())
 
 
 def unavailable(halt: Halted, execution: Execution) -> Any:

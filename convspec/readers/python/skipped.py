@@ -21,14 +21,15 @@ from convspec.readers.python.effects import CHANGES, GIVES_A_PART, LEAVES, NOT_O
 from convspec.readers.python.execution import Execution, Halted
 from convspec.readers.python.script import Script, is_layer
 
-# By their full names: libraries that know nothing of layers, and the frameworks' own classes, which only keep them.
+# By their full names: libraries that know nothing of layers, and the frameworks' own that only keep or call them.
 _HARMLESS = re.compile(
-    r"(copy|re|os|math|time|json|pickle|logging|numpy|pandas|matplotlib|tqdm|wandb|mlflow)\..*|torch\.jit\..*"
+    r"(copy|re|os|math|time|json|pickle|logging|numpy|pandas|matplotlib|tqdm|wandb|mlflow)\..*"
+    r"|torch\.(jit|autograd|func|utils\.checkpoint)\..*|torch\.vmap"
     r"|functools\.partial|(torch|keras|tf_keras|tensorflow)\.(?!.*(prun|quant))(.*\.)?[A-Z]\w*"
 )
 # By the last name of what is called: the frameworks' own methods that only look, and what most likely does.
 _LOOKS = re.compile(
-    r"(named_)?(parameters|buffers)|state_dict|keys|forward\w*|call|zero_grad|no_sync"
+    r"(named_)?(parameters|buffers)|state_dict|keys|forward\w*|call|__call__|extra_repr|no_sync"
     r"|count_params|get_(weights|config)|to_json"
 )
 _LIKELY_LOOKS = re.compile(
@@ -85,7 +86,7 @@ def _layers_in(values: Iterable[Any], *, deep: bool = True) -> Iterator[Any]:
             yield value
             pending += getattr(value, "__dict__", {}).values() if deep else ()
         elif isinstance(value, dict | list | tuple):
-            pending += value.values() if isinstance(value, dict) else value
+            pending += dict.values(value) if isinstance(value, dict) else value
         seen.add(id(value))
 
 

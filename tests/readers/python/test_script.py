@@ -199,6 +199,7 @@ KEEPER = "class T:\n def __init__(s, m, n): s.net = m; s.n = n\n def go(s): retu
         *("f = lambda m: lib.cut(m)\nx = f(model)", "x = lib.later(lambda: lib.cut(model))"),
         *("def f(*all): return lib.cut(all[0])\nx = f(model)", "def f(): return model\nx = lib.cut(f())"),
         *("def f(m): return m.fc\nf(model).width = 8", "both = torch.nn.DataParallel(model)\nx = lib.cut(both.module)"),
+        "for x in lib.data: model(x).backward(); model.fc = x; lib.cut(model)",
         *(KEEPER.format("lib.cut(s.net)"), KEEPER.format("s.net.fuse()"), "if NEVER.fit():\n x = lib.cut(model)"),
     ],
 )
@@ -243,6 +244,8 @@ def test_a_call_that_most_likely_leaves_a_layer_alone_is_named(built, text):
         ),
         *("x = [lib.f(i) for i, m in enumerate(model.children())]", "x = lib.cut(model)\nmodel = Layer()"),
         "if __name__ == '__main__':\n x = lib.cut(model)",
+        *("for x in lib.data:\n model.zero_grad()\n model(x).backward()", "model.fc.reset_parameters()"),
+        *("x = torch.autograd.functional.jacobian(model, 1)", "x = torch.utils.checkpoint.checkpoint(model.fc, 1)"),
     ],
 )
 def test_a_statement_that_cannot_change_a_layer_goes_unremarked(built, text):
