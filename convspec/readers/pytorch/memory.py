@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import torch
 
-from convspec.dims import Condition, Shape, Size, all_of, any_of, equal, negated, symbol, unequal
+from convspec.dims import Condition, Shape, Size, all_of, any_of, at_least, equal, negated, symbol, unequal
+from convspec.dims import product as product_of
 from convspec.graph import strides
 from convspec.readers.pytorch.sizes import FreeFloat, FreeInt
 from convspec.readers.pytorch.tensor import Traced, leaves, mapped, sizes_of, strides_of
@@ -31,7 +32,7 @@ Order: TypeAlias = Literal[
     "probed",  # whatever PyTorch gives for tiny operands: see `probe`
 ]
 
-_USE_RESHAPE = "use `reshape`, which copies if it must"
+_USE_RESHAPE = "use `.reshape`, which copies if it must"  # a bare `reshape` would be taken for a layer's path
 _MOST_PROBED_SIZES = 6  # each doubles the probes; with more, the order is not known
 _TINY = 3
 
@@ -187,7 +188,7 @@ def reshaped(t: Tracer, y: Traced, x: Traced, *, may_copy: bool = True) -> Trace
                 shape=x.sizes,
                 target=y.sizes,
             )
-    if not may_copy and x.strides_hold is not True:
+    if not may_copy and x.strides_hold is not True and not _only_splits(t, x.sizes, y.sizes):
         any_order = x.sizes, tuple(symbol(f"stride_{axis}") for axis in range(x.ndim))
 
         def same(a: Size, b: Size) -> Condition:
@@ -195,6 +196,19 @@ def reshaped(t: Tracer, y: Traced, x: Traced, *, may_copy: bool = True) -> Trace
 
         t.doubt_order_unless(any_of([x.strides_hold, strides.can_view(any_order, y.sizes, same)]), _USE_RESHAPE)
     return y.lay_out(steps, x, where=holds)
+
+
+def _only_splits(t: Tracer, shape: Shape, target: Shape) -> bool:
+    """Whether each axis becomes a run of axes, which any order allows. Both shapes must have as many values.
+
+    So if no run is ever larger than its axis, as `H//2, 2` is not than `H`, each is as large, or there are no values.
+    """
+    for size in shape:
+        fits = (
+            n for n in range(len(target), 0, -1) if t.builder.assumed.always(at_least(size, product_of(target[:n])))
+        )
+        target = target[next(fits, 0) :]
+    return not target
 
 
 @lru_cache(maxsize=2**10)

@@ -82,6 +82,7 @@ def test_a_view_of_an_order_that_is_not_known_is_partial(step, failing):
     report = convspec.sizes(convspec.from_torch(module, "Nx4xHxW"))
     assert report.status == "partial"
     assert "depends on an order in memory" in report.diagnostics[0].message
+    assert "reshape" in report.diagnostics[0].help[0]
     assert admits(report.sizes, {"N": 2, "H": 11, "W": 3})
 
 
@@ -101,3 +102,15 @@ def of_three(x):
 )
 def test_a_view_that_is_safe_all_the_same(forward, input):
     assert convspec.check(convspec.from_torch(model(forward), input)).ok
+
+
+@pytest.mark.parametrize(("swaps", "status"), [(False, "ok"), (True, "partial")])
+def test_a_view_that_splits_axes_with_nothing_left_over_needs_no_order(swaps, status):
+    def forward(self, x):
+        n, h, w, c = (y := of_three(x[:, :, 1:, 1:])).shape
+        return y.view(n, w // 2, 2, h // 2, 2, c) if swaps else y.view(n, h // 2, 2, w // 2, 2, c)
+
+    report = convspec.sizes(convspec.from_torch(module := model(forward), "Nx4xHxW"))
+    assert report.status == status
+    for n, h, w in product((1, 2), range(1, 7), range(1, 7)) if status == "ok" else ():
+        assert admits(report.sizes, {"N": n, "H": h, "W": w}) == runs(module, n, h, w)
