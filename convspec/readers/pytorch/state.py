@@ -8,42 +8,60 @@ import operator
 import sys
 import warnings
 from argparse import Namespace
-from collections import deque
+from collections import OrderedDict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Executor
 from contextlib import contextmanager, redirect_stdout, suppress
 from enum import Enum
 from functools import lru_cache
 from io import StringIO
 from itertools import chain
 from logging import Logger
+from queue import Queue, SimpleQueue
+from threading import Condition, Event, Thread
 from types import CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
 import torch
 
+from convspec import limits
 from convspec.readers.pytorch.frames import is_installed, is_model_file
 from convspec.readers.pytorch.sizes import FixedInt, Sizes, Symbolic
 
 Container = list[Any] | deque[Any] | dict[Any, Any] | set[Any]
 
+_BUILT_INS = (OrderedDict, dict, list, deque, set, tuple)
+_OF_A_THREAD = (Thread, Executor, Queue, SimpleQueue, Condition, Event)
+
 
 def containers_in(*values: Any, in_objects: bool = False) -> list[Container]:
     """The lists, dicts and sets that code could change, at any depth. An object's attributes are such a dict.
 
-    A library's objects, such as a log writer with its thread, are left alone unless `in_objects` is given.
+    A library's objects are left alone unless `in_objects` is given. So are those that work with another thread, whose
+    changes must not be undone, and the items of a container as large as a dataset.
     """
     found, pending = {}, [*values]
     while pending:
         kind: Any = type(value := pending.pop())
-        if isinstance(value, tuple):
-            pending += value
-        elif isinstance(value, list | deque | dict | set):
-            if id(value) not in found:
+        if base := _built_in(kind):
+            if id(value) in found:
+                continue
+            if base is not tuple:
                 found[id(value)] = value
-                pending += value.values() if isinstance(value, dict) else value
+            if base.__len__(value) <= limits.STATE_ITEMS:
+                pending += dict.values(value) if isinstance(value, dict) else base.__iter__(value)
+            if base not in (kind, tuple) and hasattr(value, "__dict__"):  # an `EasyDict` keeps each item twice
+                pending.append(vars(value))
         elif (_holds_state(kind) and hasattr(value, "__dict__")) or (in_objects and is_plain_object(value)):
-            pending.append(vars(value))
+            has_a_thread = any(issubclass(type(each), _OF_A_THREAD) for each in [*vars(value).values()])
+            pending += () if has_a_thread else [vars(value)]
     return [*found.values()]
+
+
+@lru_cache(maxsize=2**10)
+def _built_in(kind: Any) -> Any:
+    """The container that it derives from, whose methods are called: its own may load, convert or refuse."""
+    return next((base for base in _BUILT_INS if issubclass(kind, base)), None)
 
 
 @lru_cache(maxsize=2**10)
@@ -102,28 +120,34 @@ def is_plain_object(value: Any) -> bool:
 
 def copies_of(containers: Iterable[Container]) -> list[Any]:
     """Most are a module's tables of hooks, which are empty, and for which `()` stands."""
-    return [_copy(each) if each else () for each in containers]
+    return [_copy(each) if _built_in(type(each)).__len__(each) else () for each in containers]
 
 
 def _copy(container: Container) -> Container:
-    return (dict if isinstance(container, dict) else set if isinstance(container, set) else list)(container)
+    base = _built_in(type(container))
+    if isinstance(container, dict):  # where it can be, it is copied whole, which hashes no free size
+        return dict(container if type(container).__iter__ is dict.__iter__ else base.items(container))
+    return set(container) if base is set else [*base.__iter__(container)]
 
 
 def put_back(containers: Sequence[Container], copies: Sequence[Any]) -> None:
-    """In place, since modules and closures may share a container. One that has not changed may be read-only."""
+    """In place, since modules and closures may share a container."""
     for container, items in zip(containers, copies, strict=True):
         if _differs(container, items):
-            container.clear()
-            container.extend(items) if isinstance(container, list | deque) else container.update(items)
+            (base := _built_in(type(container))).clear(container)
+            (base.extend if base in (list, deque) else base.update)(container, items)
 
 
 def _differs(container: Container, items: Any) -> bool:
     """By identity, since comparing tensors or free sizes would be a part of the trace."""
-    if len(container) != len(items) or not items:
-        return len(container) != len(items)
-    if isinstance(container, dict) and any(map(operator.is_not, container.values(), items.values())):
+    base = _built_in(type(container))
+    if (size := base.__len__(container)) != len(items) or not size:
+        return bool(size != len(items))
+    if isinstance(container, set):  # a copy may have another order
+        return {*map(id, base.__iter__(container))} != {*map(id, items)}
+    if isinstance(container, dict) and any(map(operator.is_not, base.values(container), items.values())):
         return True
-    return any(map(operator.is_not, container, items))
+    return any(map(operator.is_not, base.__iter__(container), items))
 
 
 class ModuleState:
@@ -155,12 +179,20 @@ class ModuleState:
             # A lazy module changes its class and its weights when it is first called.
             root = copy.deepcopy(self._root) if self.is_lazy or own_weights else self._root
             if not (self._training and root.training):  # a model in training may have parts that were frozen
-                root.train(self._training)
+                _set_mode(root, self._training)
             for module in root.modules() if as_at_inference else ():
                 module.training &= bool(module._modules)  # those with no parts are the norms and dropouts
             yield root
         finally:
             put_back(self._containers, before)
+
+
+def _set_mode(root: Any, training: bool) -> None:
+    try:
+        root.train(training)
+    except Exception:  # some give that name to their training loop
+        for module in root.modules():
+            module.training = training
 
 
 @contextmanager

@@ -5,6 +5,7 @@ import random
 from collections import OrderedDict, deque
 from functools import lru_cache
 from itertools import product
+from threading import Event, Thread
 from types import SimpleNamespace
 
 import numpy as np
@@ -16,6 +17,7 @@ from torch import nn
 import convspec
 from convspec import limits
 from convspec.dims import evaluate
+from convspec.readers.pytorch.state import containers_in
 from tests.readers.pytorch.modules import calling, model
 from tools import compare_operators, hunt_modules, sweep_models
 from tools.model_zoo import LIBRARIES
@@ -420,6 +422,60 @@ def test_a_second_call_that_fails_is_found_wherever_the_state_is_kept(has_seen):
 
     report = convspec.check(convspec.from_torch(keeping(forward), "1x2xHx8"))
     assert (report.status, [found.rule for found in report.diagnostics]) == ("partial", ["stateful-forward"])
+
+
+def test_what_another_thread_does_meanwhile_is_not_undone():
+    def forward(self, x):
+        self.writer.wakes.set()
+        self.writer.thread.join()
+        return x if x.shape[2] > 10 else x + 1
+
+    writer = Notes()
+    writer.waiting, writer.wakes = deque(["a line"]), Event()
+    writer.thread = Thread(target=lambda: writer.wakes.wait() and writer.waiting.pop(), daemon=True)
+    writer.thread.start()
+    assert convspec.check(convspec.from_torch(model(forward, writer=writer), "1x2xHx8")).ok
+    assert not writer.waiting
+
+
+class ReadOnly(dict):
+    def values(self):
+        return [[value] for value in super().values()]
+
+    clear = update = None
+
+
+class Twice(dict):
+    def __setattr__(self, name, value):
+        self[name] = vars(self)[name] = value
+
+
+def test_a_containers_own_methods_are_not_relied_on():
+    def forward(self, x):
+        self.twice.seen |= bool(x.shape[2] > 10)
+        return x if self.twice.seen else F.pixel_unshuffle(x, 2)
+
+    module = model(forward, fixed=ReadOnly(width=4), twice=Twice())
+    module.twice.seen, module.twice.values, module.twice.clear = False, [1], True
+    report = convspec.sizes(convspec.from_torch(module, "1x2xHx8"))
+    assert (report.status, [*report.sizes.values["H"].within(1, 12)]) == ("ok", [2, 4, 6, 8, 10, 11, 12])
+    assert (module.fixed, module.twice.seen, module.twice["seen"]) == ({"width": 4}, False, False)
+
+
+def test_a_dataset_is_put_back_but_not_looked_into():
+    notes = Notes()
+    notes.samples = [{"label": n} for n in range(limits.STATE_ITEMS + 1)]
+    module = model(lambda self, x: self.notes.samples.append(x) or x, notes=notes)
+    assert len(containers_in(notes)) == 2
+    assert convspec.check(convspec.from_torch(module, "1x2xHx8")).ok
+    assert len(notes.samples) == limits.STATE_ITEMS + 1
+
+
+def test_a_module_whose_train_is_its_training_loop_is_read_in_eval_mode():
+    module = model(lambda self, x: x.view(7) if self.training else x)
+    type(module).train = lambda self, images, labels: None
+    assert convspec.check(convspec.from_torch(module, "1x2xHx8")).ok
+    assert module.training
 
 
 def test_a_list_that_a_hook_shares_with_its_module_stays_shared():
