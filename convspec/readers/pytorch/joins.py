@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Sequence
 from contextlib import suppress
 from enum import Enum
@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
 
-from convspec.dims import Size, Undecided, all_of, any_of, equal, names_in, negated
+from convspec.dims import Condition, Size, Undecided, all_of, any_of, equal, names_in, negated
 from convspec.dims.cases import piecewise
 from convspec.dims.comparison import Comparison
+from convspec.dims.condition import conjuncts
 from convspec.graph import strides
 from convspec.readers.pytorch import contents
 from convspec.readers.pytorch.branches import CodePath, Unjoinable
@@ -208,11 +209,21 @@ class _Joiner:
             )
         steps = list(map(strides_of, values))
         is_dense = all(each == strides.dense(own) for each, own in zip(steps, shapes, strict=True))
-        on_paths = zip(self._paths, values, strict=True)
-        holds = all_of(any_of([getattr(x, "strides_hold", True), negated(path.condition())]) for path, x in on_paths)
+        holds = self._on_each_path([getattr(x, "strides_hold", True) for x in values])
         y.lay_out(strides.dense(shape) if is_dense else self._strides(steps), where=holds)
         y.contents = Contents(any(contents.of(value).from_data or t.real.is_written(value) for value in values))
         return y
+
+    def _on_each_path(self, conditions: Sequence[Condition]) -> Condition:
+        """That each holds where its path is taken. A conjunct that several have is stated once."""
+        wanted: dict[Condition, list[CodePath]] = defaultdict(list)
+        for path, condition in zip(self._paths, conditions, strict=True):
+            for part in (condition,) if isinstance(condition, bool) else conjuncts(condition):
+                wanted[part].append(path)
+        return all_of(
+            any_of([part, len(paths) < len(self._paths) and all_of(negated(path.condition()) for path in paths)])
+            for part, paths in wanted.items()
+        )
 
     def _strides(self, steps: Sequence[Any]) -> Any:
         """They may differ between the paths in size, but a pointwise operator can follow only one order of axes."""

@@ -53,8 +53,10 @@ def follow(t: Tracer, y: Traced, order: Order, operands: Sequence[Any] = ()) -> 
     else:
         steps, where = _like(t, shape, layouts) if order.startswith("like") else _in_format(t, shape, layouts, order)
         y.lay_out(steps, *operands, where=where)
-    if y.strides_hold is not True and order.endswith("format") and (is_sure := _has_one_format(shape)) is not False:
-        y.lay_out(y.strides or strides.dense(shape), where=any_of([y.strides_hold, is_sure]))
+    if y.strides_hold is not True and order.endswith("format"):
+        is_sure = t.builder.assumed.reduced(_has_one_format(shape))
+        if is_sure is True or (is_sure is not False and y.strides_hold is False):
+            y.lay_out(y.strides or strides.dense(shape), where=is_sure)
     return y
 
 
@@ -178,7 +180,7 @@ def reshaped(t: Tracer, y: Traced, x: Traced, *, may_copy: bool = True) -> Trace
         layout = x.sizes, tuple(map(assumed.simplified, x.strides))
         steps = strides.viewed(layout, y.sizes, assumed)
         if steps is None and may_copy:
-            steps, holds = strides.dense(y.sizes), _reshapes_to_contiguous(layout, y.sizes)
+            steps, holds = strides.dense(y.sizes), assumed.reduced(_reshapes_to_contiguous(layout, y.sizes))
         elif steps is None:
             t.require(
                 any_of([strides.can_view(layout, y.sizes, assumed.equal), negated(x.strides_hold)]),

@@ -51,7 +51,10 @@ class Traced(torch.Tensor):  # type: ignore[misc]
         self.strides: Shape | None = None
         """On the CPU. None where they are not followed."""
         self.strides_hold: Condition = False
-        """The sizes at which `strides` are right. At others, such as a batch of 1, PyTorch may choose another order."""
+        """The sizes at which `strides` are right. At others, such as a batch of 1, PyTorch may choose another order.
+
+        A result inherits its operands' conjuncts as they are. Nested in new ones, they would double at each skip.
+        """
         self.contents = DATA
         self.stale: str | None = None
         """An operator without values that is added once it is read, such as a write through another view."""

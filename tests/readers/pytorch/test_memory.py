@@ -1,6 +1,7 @@
 """The order in memory, which `view` needs. Each `view` is at one height only, where no real run confirms it."""
 
 from itertools import product
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -102,6 +103,28 @@ def of_three(x):
 )
 def test_a_view_that_is_safe_all_the_same(forward, input):
     assert convspec.check(convspec.from_torch(model(forward), input)).ok
+
+
+def shuffle(self, x):
+    return torch.cat([x[:, :2], self.conv(x)], 1).unflatten(1, (2, 2)).transpose(1, 2).flatten(1, 2)
+
+
+def branch(self, x):
+    return x.relu() if x.shape[2] % 2 else x.tanh()
+
+
+@pytest.mark.parametrize("block", [shuffle, branch])
+def test_the_doubt_about_an_order_does_not_grow_with_depth(block):
+    def forward(self, x):
+        x = x.permute(0, 2, 3, 1).reshape(-1, x.shape[3], 4).mT[..., None]  # with a batch of 1, it does not copy
+        for each in self.blocks:
+            note(str((x := each(x)).strides_hold))
+        return x
+
+    note, blocks = Mock(), nn.ModuleList(model(block, conv=nn.Conv2d(4, 2, 1)) for _ in range(6))
+    assert convspec.from_torch(model(forward, blocks=blocks), "Nx4xHxW").graph.outputs
+    doubts = [call.args[0] for call in note.call_args_list]
+    assert "N != 1" in doubts[1] == doubts[-1]
 
 
 @pytest.mark.parametrize(("swaps", "status"), [(False, "ok"), (True, "partial")])
