@@ -34,10 +34,10 @@ from convspec.dims.condition import (
 )
 from convspec.dims.domains import Domains, along_progressions, capped, hulls, membership, within
 from convspec.dims.formula import FloorDiv, Formula, Interval, Operation, symbol
-from convspec.dims.functions import equal
+from convspec.dims.functions import divisible, equal
 from convspec.dims.intset import NOTHING, IntSet, check_period, least_prime
 from convspec.dims.operations import Selection
-from convspec.dims.products import as_product
+from convspec.dims.products import as_product, separated
 from convspec.dims.single import OneNameSolver, no_period
 from convspec.dims.size import Size, Undecided, names_in, product, substitute
 
@@ -202,7 +202,9 @@ class Solver(OneNameSolver):
         return [] if condition and all(domains.values()) else None
 
     def _untie(self, name: str, ties: list[Open], domains: Domains) -> IntSet:
-        if self._has_easy_partners(name, ties, domains):
+        if (multiplied := _without_exact_floor(ties)) is not None:
+            return self._project(name, multiplied, domains)
+        if self._has_easy_partners(name, ties, domains) or self._has_divisible_partner(name, ties, domains):
             return domains[name]
         if (options := _alternatives(ties)) is not None:
             found = NOTHING
@@ -242,6 +244,16 @@ class Solver(OneNameSolver):
                 left -= self.among(given(all_of(ties), partners), allowed & left)
             if not left:
                 return True
+        return False
+
+    def _has_divisible_partner(self, name: str, ties: list[Open], domains: Domains) -> bool:
+        """Whether the only tie says that a product is a multiple of m, and another name's factor can be one."""
+        tie, *others = ties
+        if others or not affirms(tie, "multiple") or (found := separated(tie.value)) is None:
+            return False
+        with suppress(Undecided):
+            factors = ((other, part) for other, part in found.parts.items() if other != name)
+            return any(self.among(divisible(part, tie.modulus), domains[other]) for other, part in factors)
         return False
 
     def _try_each(self, name: str, other: str, whole: Condition, domains: Domains) -> IntSet:
@@ -304,6 +316,17 @@ def clusters(links: Iterable[frozenset[str]]) -> list[frozenset[str]]:
 
 def _union(sets: Iterable[IntSet]) -> IntSet:
     return reduce(or_, sets, NOTHING)
+
+
+def _without_exact_floor(ties: Sequence[Open]) -> Condition | None:
+    """The ties with `a//d == b` written as `a == d*b`, if another says that d divides a, as a reshape's -1 does."""
+    for tie in (tie for tie in ties if affirms(tie, "zero")):
+        for term in tie.value.terms:
+            floor = term.floor
+            if floor is not None and isinstance(d := floor.divisor, int) and divisible(floor.dividend, d) in ties:
+                value = tie.value * d + floor.dividend % d * term.coefficient
+                return all_of(equal(value, 0) if each is tie else each for each in ties)
+    return None
 
 
 def _alternatives(ties: Sequence[Open]) -> Iterator[Condition] | None:

@@ -190,3 +190,22 @@ def test_an_inexact_scale_is_enumerated_when_bounded_and_undecided_when_not():
     with pytest.raises(Undecided):
         Solver().values("H", condition, FREE)
     assert Solver().smallest(dims.negated(condition), FREE) == {"H": 45}
+
+
+def test_a_flattened_size_that_must_fill_whole_rows_takes_few_steps():
+    """As `view(-1, 25088)` asks, with D for the batch. The rows are the samples where 512*h*w is 25088."""
+    count = D * 512 * (H // 2 - 2) * (W // 2 - 2)
+    fills = dims.all_of([dims.at_least(H, 6), dims.at_least(W, 6), dims.divisible(count, 25088)])
+    assert Solver(200).values("H", fills, FREE) == IntSet.between(6)
+    keeps_batch = dims.all_of([fills, dims.equal(count // 25088, D)])
+    assert list(Solver(200).values("H", keeps_batch, FREE)) == [2 * h + odd + 4 for h in (1, 7, 49) for odd in (0, 1)]
+
+
+@pytest.mark.parametrize("rows", [None, 3])
+def test_a_product_in_rows_where_no_factor_can_fill_one_alone(rows):
+    def works(h, w):
+        count = (h + 1) * w
+        return dims.all_of([dims.divisible(count, 12), rows is None or dims.equal(count // 12, rows)])
+
+    found = Solver().values("H", works(H, W), {"H": POSITIVE, "W": IntSet.between(1, None, 2)})
+    assert members(found, 60) == {h for h in range(1, 60) if any(works(h, w) for w in range(1, 99, 2))}
