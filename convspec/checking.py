@@ -67,6 +67,7 @@ def verify(network: Network) -> Report:
 
 
 def confirmed(report: Report, network: Network, space: SizeSpace) -> Report:
+    """`report`, with the outcome of running the network in NumPy at a few sizes that should work."""
     from convspec.analysis.samples import samples, without_tiny_sizes
     from convspec.execute.confirm import confirm
 
@@ -121,6 +122,7 @@ def require_solved(graph: Graph) -> None:
 
 
 def failed(network: Network, error: NetworkError) -> Report:
+    """The report on a network that gave no graph."""
     return Report(network.path, error.diagnostics, source=network.source)
 
 

@@ -19,6 +19,8 @@ Status = Literal["ok", "error", "partial", "skipped"]
 
 
 class Claim(NamedTuple):
+    """That the network works whenever the free size called `size` is one of `members`."""
+
     size: str
     members: IntSet
     verdict: Literal["proved", "refuted", "undecided"]

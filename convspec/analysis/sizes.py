@@ -83,6 +83,7 @@ class ValidSizes(NamedTuple):
         return held, ties
 
     def meant(self, name: str) -> IntSet:
+        """The values of `name` that work without accidental broadcasting."""
         return self.values[name] - self.accidental[name]
 
     def near(self, name: str, size: int) -> tuple[int | None, int | None]:

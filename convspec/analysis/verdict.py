@@ -18,6 +18,7 @@ from convspec.graph import Node, Requirement, upstream
 from convspec.graph.network import Network
 
 Stated: TypeAlias = list[tuple[Open, Requirement]]
+"""Requirements that depend on free sizes, each after its simplified condition."""
 
 SIZE_RULES = ("shape-mismatch", "input-too-small", "not-divisible", "model-error")
 
@@ -49,6 +50,7 @@ class UndecidedRequirement(NamedTuple):
     requirement: Requirement
     reason: str
     claimed: bool
+    """Whether a claim rests on it, which makes it an error and not a warning."""
 
 
 class Verdict(NamedTuple):
@@ -58,6 +60,7 @@ class Verdict(NamedTuple):
 
 
 def decide(network: Network, space: SizeSpace) -> Verdict:
+    """The requirements must hold at every claimed size, for some value of each size that has no claim."""
     graph = network.graph
     failures = list(_in_numbers(network, certain_failures(network)))
     unsettled: dict[str | None, UndecidedRequirement] = {}
@@ -209,11 +212,8 @@ def _first_to_conflict(network: Network, space: SizeSpace, stated: Stated) -> Fa
     names = failing.names.union(*(condition.names for condition in passed))
     sample = _just_above(space, last, all_of(passed)) or space.complete(all_of(passed), {}) or {}
     example = {name: value for name, value in sample.items() if name in names}
-    found = (
-        failure
-        for failure in certain_failures(network.with_settings(example))
-        if failure.requirement.layer == last.layer
-    )
+    in_numbers = certain_failures(network.with_settings(example))
+    found = (failure for failure in in_numbers if failure.requirement.layer == last.layer)
     return next(found, Failure(last, network))._replace(example=example, conflict=tuple(clashing))
 
 

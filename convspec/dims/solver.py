@@ -1,7 +1,8 @@
 """Conditions on several names: which values of one name can be part of a solution?
 
-Conditions on one name narrow its domain. What remains are ties. Each step below removes a name from
-the ties or makes them simpler, and every step is exact; where none applies the answer is `Undecided`.
+Conditions on one name narrow its domain. What remains are ties: conditions on several names. Each step below
+removes a name from the ties or makes them simpler, and every step is exact; where none applies the answer is
+`Undecided`.
 """
 
 from __future__ import annotations
@@ -161,6 +162,7 @@ class Solver(OneNameSolver):
         return None
 
     def _project(self, name: str, condition: Condition, domains: Domains) -> IntSet:
+        """`values`, within the current allowance of steps."""
         narrowed = dict(domains)
         ties = self._narrow(condition, narrowed)
         if ties is None:
@@ -202,6 +204,7 @@ class Solver(OneNameSolver):
         return [] if condition and all(domains.values()) else None
 
     def _untie(self, name: str, ties: list[Open], domains: Domains) -> IntSet:
+        """`_project` for one connected group of ties, by the first step that applies."""
         if (multiplied := _without_exact_floor(ties)) is not None:
             return self._project(name, multiplied, domains)
         if self._has_easy_partners(name, ties, domains) or self._has_divisible_partner(name, ties, domains):

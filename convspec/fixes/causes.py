@@ -114,6 +114,7 @@ class Cause(NamedTuple):
 
 
 def cause_of(requirement: Requirement, graph: Graph) -> Cause:
+    """Follow the axis at fault upstream, and blame the layers that did more than scale it by their strides."""
     need, tensors = requirement.need, _tensors_at_fault(requirement)
     if not tensors:
         return Cause()

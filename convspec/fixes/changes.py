@@ -26,6 +26,7 @@ from convspec.readers.python.syntax import file_at
 from convspec.readers.spec.network import Spec
 
 CHECKED_OPTIONS = ("in_features", "in_channels", "normalized_shape", "num_parameters")
+"""Those that only describe a layer's input, so that changing one changes no output's shape."""
 _LITERAL = re.compile(r"[\d\s,()\[\]]+")
 _LARGEST_GROUP_COUNT = 4096
 _MOST_LISTED = 8
@@ -203,10 +204,8 @@ def _channels(network: Network, node: Node, count: object) -> Iterator[Change]:
                 yield Change(network.numbers.advice(number, edit), retyped=edit)
                 return
     # A number in place of an expression would give every use of a block the channels of this one.
-    options, uses = (
-        WrittenOptions(network),
-        sum(network.place(each) == network.place(node) for each in network.graph.nodes),
-    )
+    options = WrittenOptions(network)
+    uses = sum(network.place(each) == network.place(node) for each in network.graph.nodes)
     if uses == 1 or not options.is_computed(node, key):
         yield options.change([node], {key: count})
 

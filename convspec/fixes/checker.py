@@ -38,6 +38,8 @@ class Advice(NamedTuple):
 
 
 class Outcome(NamedTuple):
+    """What checking a changed copy found."""
+
     space: SizeSpace
     failures: list[Failure]
     """Apart from those that are excused."""

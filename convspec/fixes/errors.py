@@ -31,6 +31,7 @@ _NO_EDIT = "no simple change to the layers before it was found that fixes this"
 
 
 def errors(network: Network, failures: Sequence[Failure], budget: Budget) -> list[Diagnostic]:
+    """A finding for each failure that has a cause of its own, earliest layer first."""
     hidden = hidden_failures(network, failures) if network.is_spec else []
     failures = sorted([*failures, *hidden], key=lambda failure: failure.requirement.position)
     shown = without_consequences(failures[: limits.ERRORS])

@@ -115,9 +115,7 @@ class RecordedNetwork(Network):
         layer, sizes = node.layer, builder.graph.fixed
         if layer is None:  # it lies past a failure, and its options were not kept
             return builder.add("identity", inputs, None, node.path, node.origin)
-        options = {key: with_sizes(value, sizes) for key, value in layer.given.items()} | {
-            **self.edits.at(node.path).options
-        }
+        options = {**with_sizes(layer.given, sizes), **self.edits.at(node.path).options}
         if isinstance(layer, ShapeOnlyPointwise) and inputs[0].shape is not None:
             options["shapes"] = (inputs[0].shape,)
         elif isinstance(layer, ShapeOnly):

@@ -38,7 +38,7 @@ from convspec.limits import Budget
 from convspec.readers.spec.network import Spec
 from convspec.readers.spec.numbers import WrittenNumber
 
-# On the scale of `oddness`.
+# Costs and thresholds on the scale of `oddness`: 0 is usual, and 2 is what few would write on purpose.
 _NOT_WRITTEN = 0.8
 _FORGOTTEN_PADDING = 0.05
 _OVERWRITES_ARITHMETIC = 1.0
@@ -129,9 +129,8 @@ class Slips:
         """Of equals, the one nearest to the failure comes first."""
         numbers = sorted(self._numbers(), key=lambda number: -self._oddness(number, {}))
         found = []
-        for number in sorted(
-            self._budget.shortlist(numbers, limits.FIX_NUMBERS), key=lambda number: -number.nodes[0].index
-        ):
+        oddest = self._budget.shortlist(numbers, limits.FIX_NUMBERS)
+        for number in sorted(oddest, key=lambda number: -number.nodes[0].index):
             before = self._oddness(number, {})
             for options, cost in self._alternatives(number):
                 try:

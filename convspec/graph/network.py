@@ -48,7 +48,7 @@ class Network(ABC):
     allows_empty: bool = False
     """Its framework lets a tensor have an axis of size 0."""
     has_witness: bool = False
-    """Whether `disagreement` has a real model to ask."""
+    """Whether the framework's own model is at hand, so that `disagreement` can run it."""
     settings: Settings = {}
     mode: LoweringMode = AS_WRITTEN
     edits: Edits = UNEDITED
@@ -87,6 +87,7 @@ class Network(ABC):
 
     @property
     def can_be_rewritten(self) -> bool:
+        """Whether `rewritten` can build a model in code again from its edited source."""
         return False
 
     def rewritten(self, edits: Sequence[TextEdit]) -> Network | None:

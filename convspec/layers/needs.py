@@ -139,9 +139,11 @@ class Needs:
         self.allows_empty = allows_empty
         """Whether a size may be 0, as in a PyTorch or ONNX model. In a spec none may."""
         self._unknowns = unknowns
+        """The names that a spec leaves for `solve` to find."""
         self._past_merges = past_merges
         """Whether a merge of two inputs goes on past sizes that differ."""
         self._assumed = assumed
+        """What the earlier layers require of the free sizes, if the reader keeps track of that."""
 
     @for_plugins
     def __call__(

@@ -1,4 +1,4 @@
-"""Pooling: by window, to a given size, and over everything."""
+"""Pooling: by window, to a given size, and over everything. Each class's `kind` is `max` or `avg`."""
 
 from __future__ import annotations
 

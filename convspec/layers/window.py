@@ -47,12 +47,14 @@ class Window(NamedTuple):
 
 
 def span_of(kernel: Size, dilation: Size) -> Size:
+    """The effective size of a dilated kernel."""
     return dilation * (kernel - 1) + 1
 
 
 def slide(
     size: Size, kernel: Size, stride: Size, dilation: Size, padding: str | tuple[Size, Size], ceil_mode: bool = False
 ) -> Window:
+    """The window of a convolution or a pool, over an axis of `size`."""
     span = span_of(kernel, dilation)
     if padding in SAME_WORDS:
         output = ceil_div(size, stride)
