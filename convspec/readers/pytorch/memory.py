@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Container, Sequence
 from functools import lru_cache
-from itertools import combinations, compress, product
+from itertools import combinations, compress, pairwise, product
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import torch
@@ -62,11 +62,19 @@ def follow(t: Tracer, y: Traced, order: Order, operands: Sequence[Any] = ()) -> 
 
 def _like(t: Tracer, shape: Shape, layouts: Sequence[strides.Layout]) -> tuple[Shape, Condition]:
     """A free size that is stretched has no say in the order. One that is 1 can settle it between two operands."""
+    if all(_is_in_order(t, layout) for layout in layouts):
+        return strides.dense(shape), True
     pairs = (pair for sizes, _ in layouts for pair in zip(sizes[::-1], shape[::-1], strict=False))
     where = [t.builder.assumed.equal(size, whole) for size, whole in pairs if size not in (1, whole)]
     if len(ordered := [sizes for sizes, _ in layouts if not _has_one_order(sizes)]) > 1:
         where += [unequal(size, 1) for sizes in ordered for size in sizes if not isinstance(size, int)]
     return strides.like(shape, layouts, t.builder.assumed), all_of(where)
+
+
+def _is_in_order(t: Tracer, layout: strides.Layout) -> bool:
+    """Whether its axes lie as a contiguous tensor's do, though it may be sliced or expanded."""
+    axes = [(size, step) for size, step in zip(*layout, strict=True) if step != 0]
+    return all(t.builder.assumed.always(at_least(outer, size * step)) for (_, outer), (size, step) in pairwise(axes))
 
 
 def _in_format(t: Tracer, shape: Shape, layouts: Sequence[strides.Layout], order: Order) -> tuple[Shape, Condition]:

@@ -47,6 +47,7 @@ def channels_last(x):
         lambda x: F.scaled_dot_product_attention(x, x, x),
         lambda x: F.scaled_dot_product_attention(*[heads(x)] * 3),
         lambda x: torch.fft.fft(x, dim=1),
+        lambda x: torch.fft.rfft(x, 7, dim=1),
         lambda x: torch.linalg.qr(x.mean(3))[0],
         lambda x: x[:, torch.tensor([1, 0])],
         lambda x: channels_last(x).roll(1, 2),
@@ -98,8 +99,11 @@ def of_three(x):
         (lambda self, x: y.view(-1) if (y := of_three(x)).is_contiguous() else y.reshape(-1), "Nx4xHxW"),
         (lambda self, x: x.permute(0, 2, 3, 1).reshape(-1, 4).view(-1), "2x4xHxW"),
         (lambda self, x: of_three(x).view(-1), "1x4x5x5"),
+        (lambda self, x: (x.mean((2, 3), True).expand_as(x) * x).view(-1), "Nx4xHxW"),
+        (lambda self, x: (x[:, :1] * x).view(-1), "Nx4xHxW"),
+        (lambda self, x: torch.fft.irfft2(torch.fft.rfft2(x), x.shape[2:]).view(-1), "Nx4xHxW"),
     ],
-    ids=["splits", "asks", "always copies", "one real run"],
+    ids=["splits", "asks", "always copies", "one real run", "expanded", "sliced", "lengths"],
 )
 def test_a_view_that_is_safe_all_the_same(forward, input):
     assert convspec.check(convspec.from_torch(model(forward), input)).ok

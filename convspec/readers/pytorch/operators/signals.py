@@ -41,7 +41,7 @@ def _transform(kind: str, rank: int | None, t: Tracer, input: Value, *args: Valu
     _require_signals(t, [size for axis, size in enumerate(shape) if axis not in axes])
     real = input.dtype.to_real() if input.is_floating_point() or input.is_complex() else torch.get_default_dtype()
     y = t.result(shape, dtype=real if to_real else real.to_complex())
-    if wanted is None:  # or else its order depends on whether the input is padded
+    if wanted is None or memory.is_dense(input):  # or else its order depends on whether the input is padded
         memory.probe(t, [y], call)
     return y
 
