@@ -35,7 +35,11 @@ class PicklableNetwork:
         if with_graph and isinstance(network, PicklableNetwork):
             self._graph = network._graph
         elif with_graph and (graph := network.graph):
-            self._graph = pickle.dumps((graph.nodes, graph))  # with the nodes first, the recursion stays shallow
+            from convspec.graph import upstream
+
+            # With the nodes first, the recursion stays shallow. Those of a branch not kept are only in requirements.
+            stated = upstream(x for each in (*graph.requirements, *graph.cautions) for x in each.tensors)
+            self._graph = pickle.dumps((graph.nodes, sorted(stated, key=lambda node: node.index), graph))
 
     def settable(self) -> Set[str]:
         return self._settable
@@ -43,4 +47,4 @@ class PicklableNetwork:
     @cached_property
     def graph(self) -> Graph | None:
         """Unpickled only if it is asked for, which takes SymPy."""
-        return pickle.loads(self._graph)[1] if self._graph else None
+        return pickle.loads(self._graph)[-1] if self._graph else None
