@@ -180,6 +180,17 @@ def test_a_graph_leaves_the_worker_with_nothing_of_the_trace():
     assert b"readers.pytorch" not in pickle.dumps(report.picklable())
 
 
+def test_a_graph_with_a_long_branch_that_was_not_kept_leaves_the_worker():
+    class Long(nn.Module):
+        def forward(self, x):
+            for _ in range(300 if x.shape[2] > 10 else 299):
+                x = x.relu()
+            return nn.functional.max_pool2d(x, 3)
+
+    report = convspec.check(convspec.from_torch(Long(), "1x3xHxW"))
+    assert len(pickle.loads(pickle.dumps(report.picklable())).graph.nodes) > 300
+
+
 def test_what_the_worker_imports_ahead_exists():
     """It passes over a module that fails, so a stale name would only make every model slower."""
     assert all(map(importlib.util.find_spec, python_models.preload({"torch"})))
