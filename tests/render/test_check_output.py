@@ -187,7 +187,9 @@ def test_output_does_not_depend_on_the_order_of_paths_or_on_hashing(tmp_path):
 
 def on_a_terminal(*words, **environment):
     ours, theirs = pty.openpty()
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores Ctrl-C
     process = subprocess.Popen([*CONVSPEC, *words], stdout=theirs, stderr=theirs, env={**os.environ, **environment})
+    signal.signal(signal.SIGINT, before)
     os.close(theirs)
     return process, ours
 
