@@ -1,5 +1,6 @@
 import os
 import re
+import sys
 
 import pytest
 
@@ -21,6 +22,12 @@ def pytest_collection_modifyitems(config, items):
     """The same for a single test."""
     absent = [mark for mark in _MARKS if mark not in config.option.markexpr]
     items[:] = [item for item in items if not any(map(item.get_closest_marker, absent))]
+
+
+@pytest.fixture(autouse=True)
+def own_import_path(monkeypatch):
+    """Loading a model adds the folders around it to `sys.path`, where they would hide a later test's packages."""
+    monkeypatch.setattr(sys, "path", sys.path.copy())
 
 
 @pytest.fixture

@@ -37,6 +37,18 @@ CASES = {
     ),
     "remainder": ("float[A] x", f"{A} m = Sub(#3, a) n = Mod<fmod=1>(m, #2) y = Range(#-2, n, #1)"),
     "by zero": ("float[A] x", f"{A} m = Sub(a, #1) n = Div(#6, m) y = Range(#0, n, #1)"),
+    "ratio of sizes": (
+        "float[A] x",
+        f"{A} m = Mul(a, #3) g = Cast<to=1>(m) r = Div(g, f) n = Cast<to=7>(r) y = Range(#0, n, #1)",
+    ),
+    "chosen float": (
+        "float[A] x",
+        f"{A} c = Less(a, #5) h = Div(f, #2.0) r = Where(c, #7.0, h) n = Cast<to=7>(r) y = Range(#0, n, #1)",
+    ),
+    "a list of one as a number": (
+        "float[A] x",
+        f"{A} e = Slice(s, #[0], #[0]) n = Reshape(a1, e) y = Range(#0, n, #1)",
+    ),
     "product of sizes": ("float[A, B] x", "s = Shape(x) n = ReduceProd(s) y = Reshape(x, n)"),
     "size as a value": ("float[A] x", f"{A} r = Log(f) y = Mul(x, r)"),
     # Rearranging, and empty tensors
@@ -326,6 +338,31 @@ EDGES = {
     "a zero point for each column": (
         "float[2, 2] x, float[2, 3] w, uint8[A, B] z",
         f"{U8} t = Expand(z, #[1, 3]) y = MatMulInteger(q, v, o, t)",
+    ),
+    "random values": ("float[A, B] x", "y = Multinomial<sample_size=3>(x) y2 = RandomNormal<shape=[2, 3]>()"),
+    "pooled regions": (
+        "float[1, A, 4, 4] x, float[B, C] r",
+        "t = Pad(r, #[0, 0, 0, 2]) y = MaxRoiPool<pooled_shape=[2, 3]>(x, t)",
+    ),
+    "rotary positions": (
+        "float[1, 2, A] x, int64[1, B] p, float[3, C] c",
+        f"y = {MS}RotaryEmbedding<num_heads=2>(x, p, c, c)",
+    ),
+    "rotary from an offset": ("float[1, 2, A, 4] x, float[B, C] c", f"y = {MS}RotaryEmbedding(x, #[0], c, c)"),
+    "rotary heads": ("float[1, 2, A] x, float[3, B] c", f"y = {MS}RotaryEmbedding(x, #[0], c, c)"),
+    "rotary on part of a head": (
+        "float[1, 2, A, B] x, float[3, C] c",
+        f"t = Tile(x, #[1, 1, 1, 2]) y = {MS}RotaryEmbedding<num_heads=2, rotary_embedding_dim=4>(t, #[0], c, c)",
+    ),
+    "standard operators under another name": (
+        "float[A, B] x",
+        f"y = {MS}Trilu(x) y2 = {MS}GatherND(x, #[1, 2])",
+    ),
+    "other sampling": ("float[A, 2, 3, 3] x, float[B, 2, 1, C] g", f"y = {MS}GridSample(x, g)"),
+    "a column of indices through arithmetic": (
+        "float[A, B] x",
+        "s = Shape(x) a = Gather(s, #0) r = Range(#0, a, #1) u = Unsqueeze(r, #[1]) c = Concat<axis=1>(u, u)"
+        " k = Unsqueeze(#[0, 1], #[0]) m = Add(c, k) i = Unsqueeze(m, #[0]) y = GatherND(x, i)",
     ),
     "a window of nothing": ("float[A] x", f"{A} n = Sub(a, #2) y = HannWindow(n)"),
     "constants under any name": (

@@ -24,7 +24,6 @@ NEVER = "__import__('pytest').fail('this is not needed')"
 def built(tmp_path, monkeypatch):
     """Gives `model`, called if it is a function, and its execution."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "path", sys.path.copy())
     monkeypatch.setattr(sys, "argv", sys.argv)
 
     def build(text, **others):

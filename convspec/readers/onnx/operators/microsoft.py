@@ -95,6 +95,14 @@ def _require_positions(call: NodeCall, length: Size, most: Size) -> None:
 def _rotary(call: NodeCall) -> Any:
     shape, cache = call.shape_at(0, 3, 4), call.shape_at(2, 2)
     call.require_shape(3, *cache)
+    heads, rotated = call.attributes.get("num_heads", 0), call.attributes.get("rotary_embedding_dim", 0)
+    if len(shape) == 3 and not heads:
+        call.quotient(shape[2], 2 * cache[1], "features", "heads of {divisor}")
+    else:
+        size = shape[3] if len(shape) == 4 else per_head(call, shape[2], heads)
+        call.require(at_most(rotated, size), "it rotates {rotated} of {size} features", rotated=rotated, size=size)
+        fits = any_of(equal(cache[1], each // 2) for each in (size, rotated or size))
+        call.require(fits, "its tables have {width} angles for heads of {size} features", width=cache[1], size=size)
     if call.shape_at(1) not in ((), (1,)):
         call.require_shape(1, shape[0], shape[-2])
     _require_positions(call, shape[-2], cache[0])
