@@ -303,6 +303,9 @@ EDGES = {
     "flipped twice": lambda x: ops.flip(x, (1, 1)),
     "reduced twice": lambda x: ops.prod(x, (1, -2)),
     "rolled twice": lambda x: ops.roll(x, (1, 2), (1, 1)),
+    "tiled to more axes": lambda x: ops.tile(x, [3, 1, 2, 1]),
+    "repeated": lambda x: ops.repeat(ops.cast(x, "int32"), 2, axis=-2),
+    "chosen from a larger constant": lambda x: ops.where(x > np.ones((5, 1, 1, 3), "float32"), 1.0, x),
     "a scalar and a list of one": lambda x: ops.sum(x) + np.ones(1, "float32"),
 }
 

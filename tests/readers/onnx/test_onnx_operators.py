@@ -133,6 +133,13 @@ def test_a_loop_whose_body_cannot_run_is_never_ok(rounds, status, write):
     assert convspec.check(convspec.load(path)).status == status
 
 
+@pytest.mark.parametrize(("axis", "rules"), [(1, []), (2, ["shape-mismatch"])])
+def test_an_old_broadcast_starts_at_its_axis(axis, rules, write):
+    """onnxruntime has no `Add` before operator set 7. The shapes are those of the standard's example."""
+    path = model(write, "float[2, 3, 4, 5] x, float[3, 4] w", f"y = Add<broadcast=1, axis={axis}>(x, w)", 6)
+    assert [found.rule for found in convspec.check(convspec.load(path)).diagnostics] == rules
+
+
 def test_an_output_must_have_its_declared_type(write):
     path = write("(float[2] x) => (float[2] y) { y = Less(x, x) }")
     with pytest.raises(Exception, match="Type"):

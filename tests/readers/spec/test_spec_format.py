@@ -113,6 +113,8 @@ def test_channels_follows_the_layout():
         ("", ["{type: relu, from: b}", "{name: b, type: relu}"], "unknown-name", "does not come before"),
         ("", ["{name: s, type: relu, repeat: 2}", "{type: relu, from: s.2}"], "unknown-name", "`s.2`"),
         ("", ["{name: a, type: relu}", "{name: a, type: relu}"], "schema", "already taken"),
+        ("", ["{type: add}"], "schema", "takes at least 2 inputs, but gets 1"),
+        ("", ["{type: relu, from: [input, input]}"], "schema", "takes 1 input, but gets 2"),
         ("", ["{name: relu_1, type: relu}", RELU], "schema", "this unnamed layer"),
         ("", ["{name: s, type: split, parts: 3}", RELU], "schema", "`s.0` or `s.1`"),
         ("outputs: [nowhere]", [RELU], "unknown-name", "`nowhere`"),

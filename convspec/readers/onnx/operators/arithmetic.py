@@ -94,11 +94,13 @@ def _elementwise(call: NodeCall) -> Any:
 
 
 def _aligned(call: NodeCall, value: Value, axis: int) -> Value:
-    shape = call.shape_of(value)
-    missing = len(call.x_shape) - call.axis(axis, len(call.x_shape)) - len(shape)
+    """The second operand, with its axes at those of the first from `axis` on."""
+    rank, first = len(call.x_shape), call.axis(axis, len(call.x_shape))
+    end = first + len(call.shape_of(value))
     if isinstance(value, ConstTensor):
-        return value.reshaped(*value.shape, *[1] * missing)
-    return call.add_intermediate(value, builtin("unsqueeze", axes=list(range(-missing, 0)))) if missing > 0 else value
+        return value.reshaped(*value.shape, *[1] * (rank - end))
+    axes = [*range(first), *range(end, rank)]
+    return call.add_intermediate(value, builtin("unsqueeze", axes=axes)) if axes and end <= rank else value
 
 
 @translates("Where")
