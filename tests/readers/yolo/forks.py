@@ -85,6 +85,16 @@ class Mirror(nn.Conv2d):
         super().__init__(c1, c2, 5, 1, 2, padding_mode="reflect")
 
 
+class Cut(nn.Module):
+    """It takes any size, but by arithmetic that no formula follows."""
+
+    def __init__(self, c1, c2):
+        super().__init__()
+
+    def forward(self, x):
+        return x[..., : 1 << x.shape[-1].bit_length()]
+
+
 class Placed(nn.Module):
     """It has something to add to each of so many positions."""
 

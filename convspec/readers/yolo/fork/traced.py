@@ -284,7 +284,9 @@ def _with_usual_sizes(trace: Callable[..., TracedModel]) -> TracedModel:
         for most in (None, _USUAL_SIZE):
             if (narrower := trace(SIZE, most)).first_failing_row() is None:
                 row, sizes = whole.file.rows[number], f"from {SIZE}" + (f" to {most}" if most else "")
-                message = f"{row} fails at some sizes, so only those {sizes} are claimed"
+                # Row 0 also stands for what cannot be decided.
+                why = f"{row} fails at some sizes" if number else "not every size could be shown to work"
+                message = f"{why}, so only those {sizes} are claimed"
                 help = ("`convspec sizes --run-code` lists the sizes that work",)
                 narrower.builder.note(
                     Diagnostic("shape-mismatch", message, row.span, "warning", str(number), help=help)

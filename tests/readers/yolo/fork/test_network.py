@@ -112,6 +112,13 @@ def test_a_module_that_does_not_take_every_size(tmp_path, module, status, says):
     assert (result["status"], found["layer"]) == (status, "3") and says in found["message"]
 
 
+def test_what_cannot_be_decided_is_not_said_to_fail(tmp_path):
+    forks.of_yolov5(tmp_path)
+    (result,) = results(tmp_path, *PYRAMID, "[-1, 1, Cut, [64]]", ANCHORED)
+    (found,) = result["diagnostics"]
+    assert found["message"] == "not every size could be shown to work, so only those from 256 to 640 are claimed"
+
+
 def test_sizes_and_pictures(tmp_path):
     forks.of_yolov5(tmp_path)
     (found,) = results(tmp_path, *neck(1), words=["sizes"])
