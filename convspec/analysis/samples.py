@@ -11,7 +11,6 @@ from operator import and_
 from convspec.analysis.space import SizeSpace
 from convspec.dims import Condition, Undecided, all_of, at_least, divisible, equal, negated, symbol
 from convspec.dims.condition import given, holds
-from convspec.layers.needs import ExpectedShape
 
 Sample = dict[str, int]
 
@@ -73,8 +72,8 @@ def witness_sizes(space: SizeSpace, *, is_complete: bool) -> tuple[list[Sample],
     Each of the first requirements has sizes among the latter at which it is the first to fail.
     """
     graph = space.graph
-    # A fault that the framework would let pass is no reason for it to raise.
-    errors = [each for each in graph.requirements if not isinstance(each.need.about, ExpectedShape)]
+    # The model does not raise for what its author only says of its inputs and outputs.
+    errors = [each for each in graph.requirements if each.need.option not in ("input", "expect")]
     conditions = [each.condition for each in errors]
     least_failing = (all_of([*conditions[:n], negated(each)]) for n, each in enumerate(conditions[:_FAILURES]))
     # At the least sizes the real model may fail for a reason of its own, which would hide a false error.

@@ -153,10 +153,6 @@ class Block:
     def params(self) -> Size | None:
         return sum_known(node.params for node in self.nodes())
 
-    @property
-    def macs(self) -> Size | None:
-        return sum_known(node.macs for node in self.nodes())
-
 
 class Requirement(NamedTuple):
     """A `Need`, with the layer that stated it and where that is written."""

@@ -104,7 +104,7 @@ class Builder:
         return found
 
     def _require_of_setting(self, condition: Condition, message: str) -> None:
-        self.require(Need(condition, "not-divisible", message, {}))
+        self.require(Need(condition, "not-divisible", message, {}, "input"))
 
     def claim(self, name: str, members: IntSet, span: Span | None = None) -> None:
         """Claim that the network works whenever `name` is one of `members`. A setting overrides the claim."""

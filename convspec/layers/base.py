@@ -226,9 +226,9 @@ class Layer:
         need(-rank <= fixed(axis) < rank, "shape-mismatch", message, option=option)
         return fixed(axis) % rank
 
-    def axes_in(self, need: Needs, axes: Iterable[Size], rank: int, option: str = "axes") -> list[int]:
-        found = [self.axis_in(need, axis, rank, option) for axis in axes]
-        need(len(set(found)) == len(found), "shape-mismatch", f"`{option}` names an axis twice", option=option)
+    def axes_in(self, need: Needs, axes: Iterable[Size], rank: int) -> list[int]:
+        found = [self.axis_in(need, axis, rank, "axes") for axis in axes]
+        need(len(set(found)) == len(found), "shape-mismatch", "`axes` names an axis twice", option="axes")
         return found
 
     def needs_room(self, need: Needs, x: Shape, index: int, fits: Condition, message: str, **values: Any) -> None:

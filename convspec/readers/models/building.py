@@ -133,7 +133,7 @@ def _made(model: PythonModel, declared: Declaration, importer: Importer, *, uses
                 found = getattr(found, part)
         if _is_torch(found) or _is_keras(found) or not callable(found) or model.is_variable:
             if declared.args or declared.kwargs:
-                raise _mistake(f"`{target.name}` is built already, so it takes no arguments", declared, "args")
+                raise _mistake(f"`{target.name}` is built already, so it takes no arguments", declared)
             return found
         if model.is_guess and inspect.isclass(found) and not (_is_torch(found, of=True) or _is_keras(found, of=True)):
             raise NotAModel
@@ -153,7 +153,7 @@ def _check_arguments(function: Any, model: PythonModel, declared: Declaration) -
     except TypeError as error:
         unknown = next((key for key in declared.kwargs if key not in signature.parameters), "")
         raise _mistake(
-            f"cannot call `{name}`: {error}{did_you_mean(unknown, signature.parameters)}", declared, "args"
+            f"cannot call `{name}`: {error}{did_you_mean(unknown, signature.parameters)}", declared
         ) from None
     missing = [
         key
@@ -171,9 +171,9 @@ def _check_arguments(function: Any, model: PythonModel, declared: Declaration) -
         raise Incomplete(f"`{name}` is missing a required argument: name it as '{call}', or declare its `args`")
 
 
-def _mistake(message: str, declared: Declaration, key: str) -> ConvspecError:
-    """At its line, if it is the declaration's."""
-    return fault("schema", message, declared.spans[key]) if key in declared.spans else UsageError(message)
+def _mistake(message: str, declared: Declaration) -> ConvspecError:
+    """An error in the model's arguments: at their line, if a declaration gives them."""
+    return fault("schema", message, declared.spans["args"]) if "args" in declared.spans else UsageError(message)
 
 
 # The frameworks

@@ -27,7 +27,7 @@ def check_names(expects: Sequence[GivenShape], known: Collection[str]) -> None:
 
 
 def add_input(builder: Builder, given: Input, span: Span | None) -> Tensor:
-    return builder.input(given.name, tuple(_size(builder, size, span) for size in given.shape), span)
+    return builder.input(given.name, tuple(_size(builder, size, "input", span) for size in given.shape), span)
 
 
 def expect(builder: Builder, expects: Sequence[GivenShape]) -> None:
@@ -39,20 +39,23 @@ def expect(builder: Builder, expects: Sequence[GivenShape]) -> None:
             message = (
                 f"{counted(len(expects), 'output is', 'outputs are')} expected, but the model gives {len(outputs)}"
             )
-            builder.fail("shape-mismatch", message, None, origin, help="give a shape for each, with `_` for any size")
+            builder.fail(
+                "shape-mismatch", message, None, origin, "expect", "give a shape for each, with `_` for any size"
+            )
             return
         if given.name is not None and given.name not in outputs:
-            builder.fail("unknown-name", f"there is no output `{given.name}`, only {quoted(outputs)}", None, origin)
+            message = f"there is no output `{given.name}`, only {quoted(outputs)}"
+            builder.fail("unknown-name", message, None, origin, "expect")
             continue
         y = outputs[given.name or list(outputs)[index]]
         assert y.node is not None
-        wanted = [None if size is None else _size(builder, size, given.span) for size in given.sizes]
+        wanted = [None if size is None else _size(builder, size, "expect", given.span) for size in given.sizes]
         builder.expect(y, wanted, y.node.path, origin if given.span else y.node.origin)
 
 
-def _size(builder: Builder, size: int | str, span: Span | None) -> Size:
+def _size(builder: Builder, size: int | str, option: str, span: Span | None) -> Size:
     def require(condition: Condition, message: str) -> None:
-        builder.require(Need(condition, "not-divisible", message, {}), None, Origin(span))
+        builder.require(Need(condition, "not-divisible", message, {}, option), None, Origin(span))
 
     if isinstance(size, int) or size.isidentifier():
         return size if isinstance(size, int) else builder.size(size)

@@ -186,6 +186,8 @@ def mapped(value: Any, change: Any) -> Any:
         return slice(*map(change, (value.start, value.stop, value.step)))
     if isinstance(value, list | tuple):
         items = [mapped(item, change) for item in value]
+        if isinstance(value, torch.Size) and all(isinstance(item, int) for item in items):
+            return as_shape(items)  # `x.new` takes it for a shape, and a tuple for values
         is_named = hasattr(type(value), "n_fields")  # such as `torch.return_types.max`
         return items if isinstance(value, list) else type(value)(items) if is_named else tuple(items)
     return change(value)

@@ -478,6 +478,35 @@ def test_a_module_whose_train_is_its_training_loop_is_read_in_eval_mode():
     assert module.training
 
 
+@pytest.mark.parametrize("given", [lambda x: x.size(), lambda x: x.shape[2:], lambda x: tuple(x.shape), len])
+def test_new_takes_a_size_for_a_shape_and_a_tuple_for_values(given):
+    module = calling(lambda x: x.data.new(given(x)).normal_())
+    report = convspec.check(convspec.from_torch(module, "3x2xHxW"))
+    (y,) = report.graph.outputs.values()
+    assert report.ok
+    assert tuple(evaluate(size, {"H": 4, "W": 5}) for size in y.shape) == module(torch.zeros(3, 2, 4, 5)).shape
+
+
+@pytest.mark.parametrize(
+    ("width", "expect", "rule"),
+    [
+        (8, [[1, 2, "_", 4], [1]], "shape-mismatch"),
+        (8, {"logits": [1]}, "unknown-name"),
+        (8, [1, 2, "H/2", 4], "not-divisible"),
+        ("H/2", None, "not-divisible"),
+    ],
+)
+def test_a_fault_in_what_is_declared_stays_an_error_though_the_module_runs(width, expect, rule):
+    network = convspec.from_torch(nn.MaxPool2d(2), [1, 2, "H", width], sizes={"H": {"min": 8}}, expect=expect)
+    assert [found.rule for found in convspec.check(network).diagnostics if found.severity == "error"] == [rule]
+
+
+def test_a_module_that_does_otherwise_for_real_is_not_ok():
+    module = calling(lambda x: F.max_pool2d(x, 2) if "traced" in repr(x) else x)
+    report = convspec.check(convspec.from_torch(module, "1x2x8x8"))
+    assert (report.status, [found.rule for found in report.diagnostics]) == ("partial", ["pytorch-disagrees"])
+
+
 def test_a_list_that_a_hook_shares_with_its_module_stays_shared():
     def forward(self, x):
         self.pool(x)
