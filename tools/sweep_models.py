@@ -61,7 +61,7 @@ def real_shapes(module: Any, model: Model, point: Mapping[str, int]) -> list[tup
         with torch.no_grad(), next(module.parameters()).device:
             result = module(torch.rand([point.get(size, size) for size in model.input]))
     except Exception as error:
-        if "device meta" in str(error):
+        if "device meta" in str(error) or "unsupported scalarType" in str(error):  # the latter is `autocast("meta")`
             raise _NeedsData from error
         return None
     return [tuple(y.shape) for _, y in flattened(result) if isinstance(y, torch.Tensor)]

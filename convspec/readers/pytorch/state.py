@@ -200,8 +200,24 @@ def quietly() -> Iterator[None]:
     """Run a module with no gradients, warnings or printing, and leave PyTorch's random numbers as they were."""
     with (
         torch.no_grad(),
+        _autocast_without_data(),
         torch.random.fork_rng(devices=[]),
         warnings.catch_warnings(action="ignore"),
         redirect_stdout(StringIO()),  # each path would print again, and not what a real run prints
     ):
         yield
+
+
+@contextmanager
+def _autocast_without_data() -> Iterator[None]:
+    """A large model has its tensors on the meta device, for which `autocast(x.device.type)` would raise."""
+    real = torch.autocast.__init__
+
+    def as_on_cpu(self: Any, device_type: str, *args: Any, **options: Any) -> None:
+        real(self, "cpu" if device_type == "meta" else device_type, *args, **options)
+
+    torch.autocast.__init__ = as_on_cpu
+    try:
+        yield
+    finally:
+        torch.autocast.__init__ = real

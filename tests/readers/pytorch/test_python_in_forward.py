@@ -507,6 +507,16 @@ def test_a_module_that_does_otherwise_for_real_is_not_ok():
     assert (report.status, [found.rule for found in report.diagnostics]) == ("partial", ["pytorch-disagrees"])
 
 
+@pytest.mark.parametrize("device", ["cpu", "meta"])
+def test_autocast_for_the_inputs_device_works_without_data(device):
+    def forward(self, x):
+        with torch.autocast(device_type=x.device.type, enabled=False):
+            return self.conv(x)
+
+    report = convspec.sizes(convspec.from_torch(model(forward, conv=nn.Conv2d(2, 2, 3, device=device)), "1x2xHx8"))
+    assert (report.status, report.sizes.values["H"].min) == ("ok", 3)
+
+
 def test_a_list_that_a_hook_shares_with_its_module_stays_shared():
     def forward(self, x):
         self.pool(x)
