@@ -43,7 +43,7 @@ def omission(checker: FixChecker, failure: Failure) -> Fix | str | None:
 
 
 def _suspicions(failure: Failure) -> Iterator[_Suspicion]:
-    requirement, layer = failure.requirement, failure.node and failure.node.layer
+    requirement, layer = failure.requirement, node.layer if (node := failure.node) else None
     need, origin = requirement.need, requirement.origin
     if not requirement.tensors or not (shape := (x := requirement.tensors[0]).shape):
         return

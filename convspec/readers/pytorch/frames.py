@@ -52,6 +52,11 @@ def is_installed(file: str) -> bool:
     return not {"site-packages", "dist-packages"}.isdisjoint(Path(file).parts)
 
 
+def is_users_file(file: str) -> bool:
+    """Whether it is a model's file and no installed library's."""
+    return is_model_file(file) and not is_installed(file)
+
+
 def origin_now() -> Origin:
     return origin_of(_positions())
 

@@ -114,7 +114,7 @@ def _span(place: Any) -> Span | None:
 def _is_own(module: Any) -> bool:
     """Whether its `forward` is the user's code. With no module, it is the user who put the layers together."""
     code = getattr(inspect.unwrap(type(module).forward), "__code__", None) if module is not None else None
-    return code is None or (frames.is_model_file(code.co_filename) and not frames.is_installed(code.co_filename))
+    return code is None or frames.is_users_file(code.co_filename)
 
 
 def _parameters(kind: type) -> list[str]:

@@ -25,7 +25,7 @@ from typing import Any
 import torch
 
 from convspec import limits
-from convspec.readers.pytorch.frames import is_installed, is_model_file
+from convspec.readers.pytorch.frames import is_users_file
 from convspec.readers.pytorch.sizes import FixedInt, Sizes, Symbolic
 
 Container = list[Any] | deque[Any] | dict[Any, Any] | set[Any]
@@ -72,11 +72,9 @@ def _holds_state(kind: Any) -> bool:
     if issubclass(kind, SimpleNamespace | Namespace) or kind.__module__ == "__main__":
         return True
     home = sys.modules.get(kind.__module__)  # a user's file need not stay there
-    return _is_users(getattr(home, "__file__", None) or "") if home else kind.__module__ not in sys.stdlib_module_names
-
-
-def _is_users(file: str) -> bool:
-    return bool(file) and is_model_file(file) and not is_installed(file)
+    if not home:
+        return kind.__module__ not in sys.stdlib_module_names
+    return bool(file := getattr(home, "__file__", "")) and is_users_file(file)
 
 
 def shared_containers(kind: Any) -> list[Container]:
@@ -89,7 +87,7 @@ def shared_containers(kind: Any) -> list[Container]:
         found[id(value)] = value
         if isinstance(value, FunctionType | staticmethod | classmethod) and hasattr(value, "__wrapped__"):
             pending.append(value.__wrapped__)
-        if isinstance(value, FunctionType) and _is_users(value.__code__.co_filename):
+        if isinstance(value, FunctionType) and is_users_file(value.__code__.co_filename):
             names, rebinds = _names_in(value.__code__)
             pending += (space[name] for space in (value.__globals__, *classes) for name in names if name in space)
             pending += (*(value.__defaults__ or ()), *(value.__kwdefaults__ or {}).values())
