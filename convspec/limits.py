@@ -43,7 +43,8 @@ TRACE_SECONDS = 20  # reading one PyTorch model
 DECISION_SECONDS = 5  # deciding its sizes
 TRACE_PATHS = 512  # through one call of a module
 TRACE_DECISIONS = 100  # on one such path
-STATE_ITEMS = 1_000  # of a container that a module keeps; those of a larger one are data, and are not looked into
+STATE_OBJECTS = 1_000_000  # that its code can reach, and that are put back between its branches
+STATE_ARRAY_BYTES = 64 * 2**20  # of one NumPy array among them
 WITNESS_STEPS = 3 * 10**10  # multiply-adds in the real runs that confirm a verdict; past it they run without data
 
 ERRORS = 100  # reported for one network

@@ -262,26 +262,25 @@ class Branches(Builder):
         self.check()
         outer, before, checkpoint = self._path, self.assumed, start()
         try:
-            paths = self._paths(call, checkpoint, inputs, is_root=kind is None)
-        finally:
-            self._path = outer
-        first = paths[0]
-        if not first.decisions:
-            for _, requirement in first.stated:
-                self.record(requirement)
-            outer.failed, outer.lost = first.failed and not first.raised, first.lost
-            self.check()
-            if first.raised:
-                raise first.raised
-            return first.result
-        self.assumed = before
-        try:
-            return self._joined(paths, checkpoint)
-        except Unjoinable:
+            try:
+                paths = self._paths(call, checkpoint, inputs, is_root=kind is None)
+            finally:
+                self._path = outer
+            if (first := paths[0]).decisions:
+                self.assumed = before
+                return self._joined(paths, checkpoint)
+        except Unjoinable as error:
             if kind is None:
-                self.give_up("what it gives depends on a tensor's values")
+                self.give_up(str(error) or "what it gives depends on a tensor's values")
             self._inlined.add(kind)
             raise Restart from None
+        for _, requirement in first.stated:
+            self.record(requirement)
+        outer.failed, outer.lost = first.failed and not first.raised, first.lost
+        self.check()
+        if first.raised:
+            raise first.raised
+        return first.result
 
     def _paths(
         self, call: Callable[[], Any], checkpoint: Checkpoint, inputs: Sequence[Tensor], *, is_root: bool

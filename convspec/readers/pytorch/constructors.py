@@ -33,7 +33,7 @@ class Site(NamedTuple):
         return not is_installed(self.position[0].co_filename)
 
 
-class _Sites:
+class Sites:
     """Kept on the module itself, so that a deep copy of a layer still knows its line."""
 
     def __init__(self, sites: Sequence[Site]) -> None:
@@ -61,7 +61,7 @@ def recording() -> Iterator[None]:
                 sites.append(Site((frame.f_code, frame.f_lasti), callee.f_code, _initializes(frame, module)))
             if frame in outside or frame.f_code.co_name == "<module>":
                 break
-        vars(module)[_ATTRIBUTE] = _Sites(sites)
+        vars(module)[_ATTRIBUTE] = Sites(sites)
 
     torch.nn.Module.__init__ = noting
     try:

@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections import defaultdict, deque
 from collections.abc import Sequence
 from contextlib import suppress
+from copy import copy
 from enum import Enum
+from types import ModuleType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
@@ -15,13 +17,13 @@ from convspec.dims.cases import piecewise
 from convspec.dims.comparison import Comparison
 from convspec.dims.condition import conjuncts
 from convspec.graph import strides
-from convspec.readers.pytorch import contents
+from convspec.readers.pytorch import contents, holders
 from convspec.readers.pytorch.branches import CodePath, Unjoinable
 from convspec.readers.pytorch.sizes import FreeFloat, Sizes, Symbolic, as_number, as_shape, plain
-from convspec.readers.pytorch.state import Container, containers_in, copies_of, is_plain_object, put_back
 from convspec.readers.pytorch.tensor import Contents, Traced, sizes_of, strides_of, traced_in
 
 if TYPE_CHECKING:
+    from convspec.readers.pytorch.reach import State
     from convspec.readers.pytorch.tracer import Tracer
 
 _DEPTH = 6  # of the values that are joined; with deeper ones, the paths become the caller's
@@ -30,15 +32,15 @@ _DEPTH = 6  # of the values that are joined; with deeper ones, the paths become 
 class PathEffects(NamedTuple):
     added: list[Any]
     """The end of each record that the path made longer."""
-    state: list[Container]
-    """A copy of each of the model's containers."""
+    state: dict[int, Any]
+    """A copy of each of the model's holders that it changed, by its position."""
     overwritten: list[tuple[Traced, dict[str, Any]]]
 
 
 class Checkpoint:
     """The state at the start of a module's call."""
 
-    def __init__(self, tracer: Tracer, containers: Sequence[Container], arguments: Any) -> None:
+    def __init__(self, tracer: Tracer, state: State, arguments: Any) -> None:
         self._tracer = tracer
         self._inputs = traced_in(arguments)
         self._records: list[Any] = [
@@ -48,16 +50,18 @@ class Checkpoint:
             tracer.real.writes,
         ]
         self._lengths = [len(record) for record in self._records]
-        self._containers = [*containers, *containers_in(arguments, in_objects=True)]
-        self._state = copies_of(self._containers)
+        self._state, self._wrote_a_tensor = state, False
+        tracer.real.protect(state.tensors)
         self._overwritten, self._saved = len(tracer.overwritten), len(tracer.real.saved)
         self._is_root = tracer.builder.here is None
 
     def rewind(self) -> PathEffects:
-        """Take back everything since the checkpoint was made, and give it."""
+        """Take back everything since the checkpoint was made, and give it. Raises `Unjoinable`."""
+        if self._state.irreversible:
+            raise Unjoinable(f"it can reach {self._state.irreversible}, which cannot be put back between its branches")
         added = [_cut(record, length) for record, length in zip(self._records, self._lengths, strict=True)]
-        state = copies_of(self._containers)
-        put_back(self._containers, self._state)
+        state = holders.put_back(self._state.holders, self._state.copies)
+        self._wrote_a_tensor |= self._tracer.real.has_changed(self._state.tensors, since=self._saved)
         self._tracer.real.restore(self._saved)
         overwritten = []
         for x, before in _cut(self._tracer.overwritten, self._overwritten)[::-1]:
@@ -70,7 +74,7 @@ class Checkpoint:
 
         The graph keeps the layers of the longest path, which is the one that pads or resizes.
         """
-        if len(paths) > 1 and not self._is_root and any(map(self._alters_an_input, paths)):
+        if not self._is_root and (self._wrote_a_tensor or (len(paths) > 1 and any(map(self._alters_an_input, paths)))):
             raise Unjoinable
         paths = sorted(paths, key=lambda path: -len(path.changes.added[0]))
         main: PathEffects = paths[0].changes
@@ -83,8 +87,9 @@ class Checkpoint:
         if self._is_root:
             return self._outputs(paths)
         joiner = _Joiner(self._tracer, paths, self._inputs)
-        states = zip(*(path.changes.state for path in paths), strict=True)
-        put_back(self._containers, [*map(joiner.value, states)])
+        for index in sorted({index for path in paths for index in path.changes.state}):
+            ends = [path.changes.state.get(index, copy(self._state.copies[index])) for path in paths]
+            holders.write(self._state.holders[index], joiner.value(ends))
         return joiner.value([path.result for path in paths])
 
     def _alters_an_input(self, path: CodePath) -> bool:
@@ -139,9 +144,9 @@ class _Joiner:
         if self._is_main and all(value is first for value in values):
             return first
         key = tuple(map(id, values))
-        if key not in self._done:
-            self._done[key] = self._joined(values, depth)
-        return self._done[key]
+        if key not in self._done:  # the values are kept, so that no others get their `id`
+            self._done[key] = self._joined(values, depth), values
+        return self._done[key][0]
 
     def _joined(self, values: Sequence[Any], depth: int) -> Any:
         first = values[0]
@@ -161,7 +166,7 @@ class _Joiner:
             raise Unjoinable
         if isinstance(first, list | deque | tuple | dict):
             return self._container(values, depth)
-        if is_plain_object(first):
+        if hasattr(first, "__dict__") and not callable(first) and not isinstance(first, Enum | ModuleType):
             self._container([vars(value) for value in values], depth)
             return first
         with suppress(ValueError):  # an array

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import pickle
 import random
 import sys
 from collections.abc import Callable, Iterator
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 # Each gives one float when it gets no more than so many arguments.
 _FLOATS = {(random, "random"): 0, (random, "uniform"): 2}
 _FLOATS |= {(np.random, "rand"): 0, (np.random, "random"): 0, (np.random, "uniform"): 2}
+_GENERATORS = (random.Random, np.random.RandomState, np.random.Generator)
 
 
 @contextmanager
@@ -33,7 +35,8 @@ def watched(tracer: Tracer) -> Iterator[None]:
         tracer.builder.not_convertible("it draws a random number")
         return FreeFloat(tracer, None, partial(tracer.builder.give_up, "it needs a random number"), from_data=True)
 
-    reals, before = {place: getattr(*place) for place in _FLOATS}, _states()
+    own = [each for each in tracer.network.snapshot.reach.objects.values() if type(each) in _GENERATORS]
+    reals, before = {place: getattr(*place) for place in _FLOATS}, _states(own)
     for place, most in _FLOATS.items():
         setattr(*place, partial(draw, reals[place], most))
     try:
@@ -41,11 +44,10 @@ def watched(tracer: Tracer) -> Iterator[None]:
     finally:
         for place, real in reals.items():
             setattr(*place, real)
-    if _states() != before:
+    if _states(own) != before:
         clause = "it draws random numbers in Python, and only one draw was followed"
         tracer.builder.doubt(clause, Origin())
 
 
-def _states() -> tuple[Any, ...]:
-    _, keys, *rest = np.random.get_state()
-    return random.getstate(), np.asarray(keys).tobytes(), rest
+def _states(generators: list[Any]) -> list[bytes]:
+    return [*map(pickle.dumps, (random.getstate(), np.random.get_state(), *generators))]

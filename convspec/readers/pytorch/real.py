@@ -33,10 +33,12 @@ class RealTensors:
         attributes = (value for module in root.modules() for value in vars(module).values())
         own = [*root.parameters(), *root.buffers(), *(value for value in attributes if isinstance(value, torch.Tensor))]
         self._own = [(tensor, tensor.data) for tensor in own if not torch.nn.parameter.is_lazy(tensor)]
-        self._own_memory = {_memory(tensor) for tensor, _ in self._own}
+        self._protected = {_memory(tensor): tensor for tensor, _ in self._own}
+        self._to_protect: dict[int, Any] = {}
+        self._counters = {_memory(x) for name, x in root.named_buffers() if name.endswith("num_batches_tracked")}
         self.example = next(x for x in (*(data for _, data in self._own), torch.empty(0)) if x.is_floating_point())
         self.saved: list[tuple[Any, Any]] = []
-        """Each of the module's tensors that was written to, with its values before."""
+        """Each protected tensor that was written to, with its values before."""
         self.writes: list[Write] = []
         self._written: set[int] = set()
         self.used: set[int] = set()
@@ -51,6 +53,16 @@ class RealTensors:
             if _memory(tensor) != _memory(data):
                 tensor.data = data
 
+    def protect(self, tensors: Iterable[Any]) -> None:
+        """Undo writes to these too. Their memory is looked up at the first write, which few models make."""
+        self._to_protect.update((id(x), x) for x in tensors)
+
+    def has_changed(self, tensors: Iterable[Any], since: int) -> bool:
+        """Whether any was written to, apart from batch norm's count, which decides no size."""
+        with torch._C.DisableTorchFunction():
+            written = {_memory(target) for target, _ in self.saved[since:]} - self._counters
+            return bool(written) and not written.isdisjoint(map(_memory, tensors))
+
     def restore(self, kept: int) -> None:
         with torch._C.DisableTorchFunction():  # or the trace would see this write, and save it in turn
             while len(self.saved) > kept:
@@ -62,8 +74,10 @@ class RealTensors:
             self.used.update(id(x) for x in leaves(call.args) if isinstance(x, torch.nn.Parameter))
         # Norms update their statistics, and an embedding may rescale its rows.
         targets = call.arguments(torch.Tensor)[1:] if call.name.endswith(("_norm", "embedding")) else [call.target]
-        for target in targets:
-            if target is not None and not torch.nn.parameter.is_lazy(target) and _memory(target) in self._own_memory:
+        for target in (x for x in targets if x is not None and not torch.nn.parameter.is_lazy(x)):
+            self._protected |= {_memory(x): x for x in self._to_protect.values()}
+            self._to_protect.clear()
+            if _memory(target) in self._protected:
                 self.saved.append((target.data, target.detach().clone()))
                 self._tracer.network.writes_weights |= target is call.target
         return call.function(*call.args, **call.kwargs)
@@ -125,4 +139,5 @@ class _Same:
 
 
 def _memory(tensor: Any) -> int:
-    return tensor.untyped_storage()._cdata if tensor.layout == torch.strided else id(tensor)
+    has_one = tensor.layout == torch.strided and not torch.nn.parameter.is_lazy(tensor)
+    return tensor.untyped_storage()._cdata if has_one else id(tensor)

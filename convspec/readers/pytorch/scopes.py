@@ -5,15 +5,14 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable
 from contextlib import nullcontext
-from functools import cache, partial, wraps
+from functools import partial, wraps
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from convspec.graph import Origin
-from convspec.readers.pytorch.frames import is_installed, origin_now
+from convspec.readers.pytorch.frames import is_installed, is_model_file, origin_now
 from convspec.readers.pytorch.joins import Checkpoint
 from convspec.readers.pytorch.origins import Origins, shown_name
-from convspec.readers.pytorch.state import containers_in, distinct, shared_containers
 from convspec.readers.pytorch.tensor import traced_in
 
 if TYPE_CHECKING:
@@ -32,8 +31,9 @@ class _ModuleCall:
         """The same, unless this is not the first call."""
         stored = {*module._parameters, *module._buffers, *vars(module), *module._modules.get("parametrizations", ())}
         self.has_weight = not stored.isdisjoint(("weight", "running_mean"))
-        is_built_in = str(type(module).forward.__module__).startswith("torch.nn.")
-        self.is_layer = self.has_weight or (not module._modules and is_built_in)
+        code = getattr(type(module).forward, "__code__", None)
+        self.is_pytorchs_own = not module._modules and code is not None and not is_model_file(code.co_filename)
+        self.is_layer = self.has_weight or self.is_pytorchs_own
 
 
 class _Paths:
@@ -73,7 +73,6 @@ class ModuleCalls:
         reserved = {*chain(*self._names.values()), *self._stored.values(), "input", "prev"}
         self._calls = _Paths(reserved)
         self._layers = _Paths(reserved, tracer.builder.graph.inputs)
-        self._state, self._shared = cache(self._state_of), cache(shared_containers)
         self._origins = Origins(root)
         self.called = {root}
         for module in self._names.keys() - {root}:
@@ -93,13 +92,9 @@ class ModuleCalls:
         return found if scope.name or not origin.span or is_installed(origin.span.file) else origin
 
     def checkpoint(self, arguments: Any = ()) -> Checkpoint:
-        return Checkpoint(self._tracer, self._state(self._stack[-1].module), arguments)
-
-    def _state_of(self, module: Any) -> list[Any]:
-        """What a call of the module may change: its attributes and globals, and those of the modules in it."""
-        own = [value for name, value in vars(module).items() if "_hooks" not in name and name != "_modules"]
-        inner = chain.from_iterable(map(self._state, module.children()))
-        return distinct([vars(module), *containers_in(*own), *self._shared(module.__class__), *inner])
+        scope, reach = self._stack[-1], self._tracer.network.snapshot.reach
+        state = reach.state(scope.module, arguments, with_globals=not scope.is_pytorchs_own or not scope.path)
+        return Checkpoint(self._tracer, state, arguments)
 
     def _watched(self, module: Any, forward: Callable[..., Any]) -> Callable[..., Any]:
         @wraps(forward)

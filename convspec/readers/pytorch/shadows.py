@@ -10,10 +10,9 @@ import ast
 import builtins
 import math
 import operator
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Mapping
 from itertools import count
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import FunctionType, ModuleType
 from typing import Any, NoReturn
 
 import numpy as np
@@ -202,9 +201,10 @@ class Shadows:
         if frame is not None and self._install(frame.f_globals, frame.f_code.co_names, for_constructor):
             self._restart()
 
-    def install_ahead(self, root: torch.nn.Module) -> None:
+    def install_ahead(self, functions: Mapping[FunctionType, frozenset[str]]) -> None:
         """`type(h) is int` asks a size nothing, and TorchScript would not know a traced tensor for one."""
-        for namespace, names in _code_of(root):
+        for function, names in functions.items():
+            namespace = function.__globals__
             scripted = [name for name in names if type(namespace.get(name)) is torch.jit.ScriptFunction]
             asks_type = "type" in names and not names.isdisjoint(("int", "float", "Size", "Tensor"))
             self._install(namespace, [*scripted, *(["type"] if asks_type else [])])
@@ -257,29 +257,3 @@ class Shadows:
             if is_number(key) and not isinstance(key, Symbolic) and number == key:
                 return hash(key)
         return 0  # so that `==` decides between free sizes
-
-
-def _code_of(root: torch.nn.Module) -> Iterator[tuple[dict[str, Any], set[str]]]:
-    """The globals of each function that a `forward` may reach by name, and the names that the function uses."""
-    held = [value for module in root.modules() for value in (module, *vars(module).values())]
-    owners: set[Any] = {base for cls in set(map(type, held)) for base in cls.__mro__}
-    pending = [*held, *(vars(owner).get(name) for owner in owners for name in ("forward", "__call__"))]
-    seen = set()
-    while pending:
-        found = pending.pop()
-        if type(found) in (staticmethod, classmethod, MethodType, torch.jit.ScriptFunction):
-            found = getattr(found, "__func__", None) or getattr(found, "_torchdynamo_inline", None)
-        if type(found) is not FunctionType or found in seen:
-            continue
-        seen.add(found)
-        with suppress(ValueError):  # an empty cell
-            pending += [cell.cell_contents for cell in found.__closure__ or ()]
-        if frames.is_model_file(found.__code__.co_filename):
-            yield found.__globals__, (names := _names_in(found.__code__))
-            named = [found.__globals__.get(name) for name in names]
-            spaces = [vars(each) for each in (*owners, *named) if issubclass(type(each), type | ModuleType)]
-            pending += [*named, *(space[name] for space in spaces for name in space.keys() & names)]
-
-
-def _names_in(code: CodeType) -> set[str]:
-    return set(code.co_names).union(*(_names_in(inner) for inner in code.co_consts if isinstance(inner, CodeType)))

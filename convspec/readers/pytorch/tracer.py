@@ -107,7 +107,7 @@ class Tracer(RuleContext):
             self.builder.placed = self.scopes.placed
             try:
                 with randomness.watched(self), suppress(Stop):
-                    self.shadows.install_ahead(root)
+                    self.shadows.install_ahead(self.network.snapshot.reach.code.functions)
                     forward = partial(self._forward, root)
                     named = frames.run_model(partial(self.builder.explore, None, forward, self.scopes.checkpoint, []))
                     self._report_doubts()

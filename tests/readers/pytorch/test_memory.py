@@ -1,7 +1,7 @@
 """The order in memory, which `view` needs. Each `view` is at one height only, where no real run confirms it."""
 
+from io import StringIO
 from itertools import product
-from unittest.mock import Mock
 
 import pytest
 import torch
@@ -122,12 +122,12 @@ def test_the_doubt_about_an_order_does_not_grow_with_depth(block):
     def forward(self, x):
         x = x.permute(0, 2, 3, 1).reshape(-1, x.shape[3], 4).mT[..., None]  # with a batch of 1, it does not copy
         for each in self.blocks:
-            note(str((x := each(x)).strides_hold))
+            print((x := each(x)).strides_hold, file=notes)
         return x
 
-    note, blocks = Mock(), nn.ModuleList(model(block, conv=nn.Conv2d(4, 2, 1)) for _ in range(6))
+    notes, blocks = StringIO(), nn.ModuleList(model(block, conv=nn.Conv2d(4, 2, 1)) for _ in range(6))
     assert convspec.from_torch(model(forward, blocks=blocks), "Nx4xHxW").graph.outputs
-    doubts = [call.args[0] for call in note.call_args_list]
+    doubts = notes.getvalue().splitlines()
     assert "N != 1" in doubts[1] == doubts[-1]
 
 

@@ -5,7 +5,6 @@ import random
 from collections import OrderedDict, deque
 from functools import lru_cache
 from itertools import product
-from threading import Event, Thread
 from types import SimpleNamespace
 
 import numpy as np
@@ -17,7 +16,6 @@ from torch import nn
 import convspec
 from convspec import limits
 from convspec.dims import evaluate
-from convspec.readers.pytorch.state import containers_in
 from tests.readers.pytorch.modules import calling, model
 from tools import compare_operators, hunt_modules, sweep_models
 from tools.model_zoo import LIBRARIES
@@ -355,120 +353,6 @@ def test_the_text_of_a_size_is_harmless_only_as_the_key_of_an_empty_cache(stored
     module = model(also_elsewhere if others else forward, cache={**stored})
     assert convspec.check(convspec.from_torch(module, "1x2xHxW")).status == status
     assert module.cache == stored
-
-
-class Notes:
-    seen = False
-
-
-SEEN, IS_SEEN = [], False
-
-
-def in_a_namespace(self, mark):
-    self.space.seen |= mark
-    return self.space.seen
-
-
-def in_an_object(self, mark):
-    self.notes.seen |= mark
-    return self.notes.seen
-
-
-def in_a_global_list(self, mark):
-    SEEN.extend([1] * mark)
-    return bool(SEEN)
-
-
-def in_a_global(self, mark):
-    global IS_SEEN
-    IS_SEEN |= mark
-    return IS_SEEN
-
-
-def in_the_class(self, mark):
-    self.of_class.extend([1] * mark)
-    return bool(self.of_class)
-
-
-def in_a_default(self, mark, seen=set()):  # noqa: B006
-    seen.update([1] * mark)
-    return bool(seen)
-
-
-KEEPERS = (in_a_namespace, in_an_object, in_a_global_list, in_a_global, in_the_class, in_a_default)
-
-
-def keeping(forward):
-    module = model(forward, space=SimpleNamespace(seen=False), notes=Notes())
-    type(module).of_class = []
-    return module
-
-
-@pytest.mark.parametrize("has_seen", KEEPERS)
-def test_what_one_path_writes_is_not_seen_on_another_or_afterwards(has_seen):
-    def forward(self, x):
-        return x if has_seen(self, bool(x.shape[2] > 10)) else F.pixel_unshuffle(x, 2)
-
-    report = convspec.sizes(convspec.from_torch(module := keeping(forward), "1x2xHx8"))
-    assert (report.status, [*report.sizes.values["H"].within(1, 12)]) == ("ok", [2, 4, 6, 8, 10, 11, 12])
-    assert not has_seen(module, False)
-
-
-@pytest.mark.parametrize("has_seen", KEEPERS)
-def test_a_second_call_that_fails_is_found_wherever_the_state_is_kept(has_seen):
-    def forward(self, x):
-        assert not has_seen(self, False)
-        return x * has_seen(self, True)
-
-    report = convspec.check(convspec.from_torch(keeping(forward), "1x2xHx8"))
-    assert (report.status, [found.rule for found in report.diagnostics]) == ("partial", ["stateful-forward"])
-
-
-def test_what_another_thread_does_meanwhile_is_not_undone():
-    def forward(self, x):
-        self.writer.wakes.set()
-        self.writer.thread.join()
-        return x if x.shape[2] > 10 else x + 1
-
-    writer = Notes()
-    writer.waiting, writer.wakes = deque(["a line"]), Event()
-    writer.thread = Thread(target=lambda: writer.wakes.wait() and writer.waiting.pop(), daemon=True)
-    writer.thread.start()
-    assert convspec.check(convspec.from_torch(model(forward, writer=writer), "1x2xHx8")).ok
-    assert not writer.waiting
-
-
-class ReadOnly(dict):
-    def values(self):
-        return [[value] for value in super().values()]
-
-    clear = update = None
-
-
-class Twice(dict):
-    def __setattr__(self, name, value):
-        self[name] = vars(self)[name] = value
-
-
-def test_a_containers_own_methods_are_not_relied_on():
-    def forward(self, x):
-        self.twice.seen |= bool(x.shape[2] > 10)
-        return x if self.twice.seen else F.pixel_unshuffle(x, 2)
-
-    module = model(forward, fixed=ReadOnly(width=4), twice=Twice())
-    module.twice.seen, module.twice.values, module.twice.clear = False, [1], True
-    report = convspec.sizes(convspec.from_torch(module, "1x2xHx8"))
-    assert (report.status, [*report.sizes.values["H"].within(1, 12)]) == ("ok", [2, 4, 6, 8, 10, 11, 12])
-    assert (module.fixed, module.twice.seen, module.twice["seen"]) == ({"width": 4}, False, False)
-
-
-def test_a_dataset_is_put_back_but_not_looked_into():
-    notes = Notes()
-    notes.samples = [{"label": n} for n in range(limits.STATE_ITEMS + 1)]
-    module = model(lambda self, x: self.notes.samples.append(x) or x, notes=notes)
-    assert len(containers_in(notes)) == 2
-    assert convspec.check(convspec.from_torch(module, "1x2xHx8")).ok
-    assert len(notes.samples) == limits.STATE_ITEMS + 1
 
 
 def test_a_module_whose_train_is_its_training_loop_is_read_in_eval_mode():

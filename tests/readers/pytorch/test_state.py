@@ -1,0 +1,260 @@
+"""What `forward` writes on one branch is not seen on another, wherever it is kept."""
+
+import random
+import sys
+from collections import UserDict, deque
+from contextvars import ContextVar
+from itertools import count
+from threading import Event, Thread, local
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+import convspec
+from convspec import limits
+from tests.readers.pytorch.modules import model
+
+pytestmark = pytest.mark.frameworks
+
+
+class Notes:
+    seen = False
+
+
+SEEN, IS_SEEN = [], False
+
+
+def in_a_namespace(self, mark):
+    self.space.seen |= mark
+    return self.space.seen
+
+
+def in_an_object(self, mark):
+    self.notes.seen |= mark
+    return self.notes.seen
+
+
+def in_a_global_list(self, mark):
+    SEEN.extend([1] * mark)
+    return bool(SEEN)
+
+
+def in_a_global(self, mark):
+    global IS_SEEN
+    IS_SEEN |= mark
+    return IS_SEEN
+
+
+def in_the_class(self, mark):
+    self.of_class.extend([1] * mark)
+    return bool(self.of_class)
+
+
+def in_a_default(self, mark, seen=set()):  # noqa: B006
+    seen.update([1] * mark)
+    return bool(seen)
+
+
+def in_a_closure():
+    seen = False
+
+    def has_seen(self, mark):
+        nonlocal seen
+        seen |= mark
+        return seen
+
+    return has_seen
+
+
+def assigned_to_its_class(self, mark):
+    type(self).is_seen = getattr(self, "is_seen", False) or mark
+    return self.is_seen
+
+
+def assigned_to_a_named_class(self, mark):
+    Notes.seen |= mark
+    return Notes.seen
+
+
+def assigned_to_a_function(self, mark):
+    assigned_to_a_function.seen = mark or (hasattr(assigned_to_a_function, "seen") and assigned_to_a_function.seen)
+    return assigned_to_a_function.seen
+
+
+def assigned_to_a_python_module(self, mark):
+    SETTINGS.IS_SEEN |= mark
+    return SETTINGS.IS_SEEN
+
+
+class Slotted:
+    __slots__ = ("seen",)
+
+    def __call__(self, mark):
+        self.seen = mark or getattr(self, "seen", False)
+        return self.seen
+
+
+def in_a_slot(self, mark):
+    return self.slotted(mark)
+
+
+def in_a_librarys_object(self, mark):
+    return self.table.setdefault("seen", True) if mark else "seen" in self.table
+
+
+def in_a_large_container(self, mark):
+    self.rows[1500].extend([1] * mark)
+    return bool(self.rows[1500])
+
+
+def under_a_computed_name(self, mark):
+    getattr(self, f"list{len(self.rows)}").extend([1] * mark)
+    return bool(getattr(self, f"list{len(self.rows)}"))
+
+
+def in_an_array(self, mark):
+    self.array[0] += mark
+    return bool(self.array[0])
+
+
+def in_a_thread_local(self, mark):
+    LOCAL.seen = mark or getattr(LOCAL, "seen", False)
+    return LOCAL.seen
+
+
+def in_a_context(self, mark):
+    CONTEXT.set(CONTEXT.get() or mark)
+    return CONTEXT.get()
+
+
+def as_a_new_layer(self, mark):
+    if mark:
+        self.added = nn.ReLU()
+    return hasattr(self, "added")
+
+
+SETTINGS, LOCAL, CONTEXT = sys.modules[__name__], local(), ContextVar("seen", default=False)
+KEEPERS = [
+    *(in_a_namespace, in_an_object, in_a_global_list, in_a_global, in_the_class, in_a_default, in_a_closure()),
+    *(assigned_to_its_class, assigned_to_a_named_class, assigned_to_a_function, assigned_to_a_python_module),
+    *(in_a_slot, in_a_librarys_object, in_a_large_container, under_a_computed_name, in_an_array, in_a_thread_local),
+    *(in_a_context, as_a_new_layer),
+]
+
+
+def keeping(forward):
+    module = model(forward, space=SimpleNamespace(seen=False), notes=Notes(), slotted=Slotted(), table=UserDict())
+    module.rows, module.list2000, module.array = [[] for _ in range(2000)], [], np.zeros(1)
+    type(module).of_class = []
+    return module
+
+
+def assert_takes_even_or_above_10(module):
+    report = convspec.sizes(convspec.from_torch(module, "1x2xHx8"))
+    assert (report.status, [*report.sizes.values["H"].within(1, 12)]) == ("ok", [2, 4, 6, 8, 10, 11, 12])
+
+
+@pytest.mark.parametrize("has_seen", KEEPERS)
+@pytest.mark.parametrize("outer", [lambda part: part, nn.Sequential], ids=["root", "part"])
+def test_what_one_path_writes_is_not_seen_on_another_or_afterwards(has_seen, outer):
+    def forward(self, x):
+        return x if has_seen(self, bool(x.shape[2] > 10)) else F.pixel_unshuffle(x, 2)
+
+    assert_takes_even_or_above_10(outer(module := keeping(forward)))
+    assert not has_seen(module, False)
+
+
+@pytest.mark.parametrize(
+    ("make", "mark", "is_marked"),
+    [
+        (list, lambda held: held.append(1), bool),
+        (lambda: torch.zeros(1), lambda held: held.add_(1), bool),
+        (count, next, next),
+    ],
+    ids=["list", "tensor", "iterator"],
+)
+@pytest.mark.parametrize("is_an_argument", [False, True])
+def test_what_the_caller_has_just_made_is_put_back_and_then_seen_by_it(make, mark, is_marked, is_an_argument):
+    def part(self, x, held):
+        if x.shape[2] > 10:
+            mark(held if is_an_argument else self.held)
+        return x
+
+    def forward(self, x):
+        held = make()
+        self.part.held = None if is_an_argument else held
+        x = self.part(x, held if is_an_argument else None)
+        return x if is_marked(held) else F.pixel_unshuffle(x, 2)
+
+    assert_takes_even_or_above_10(model(forward, part=model(part)))
+
+
+@pytest.mark.parametrize("has_seen", KEEPERS)
+def test_a_second_call_that_fails_is_found_wherever_the_state_is_kept(has_seen):
+    def forward(self, x):
+        assert not has_seen(self, False)
+        return x * has_seen(self, True)
+
+    report = convspec.check(convspec.from_torch(keeping(forward), "1x2xHx8"))
+    assert (report.status, [found.rule for found in report.diagnostics]) == ("partial", ["stateful-forward"])
+
+
+def test_what_another_thread_does_meanwhile_is_not_undone():
+    def forward(self, x):
+        self.writer.wakes.set()
+        self.writer.thread.join()
+        return x if x.shape[2] > 10 else x + 1
+
+    writer = Notes()
+    writer.waiting, writer.wakes = deque(["a line"]), Event()
+    writer.thread = Thread(target=lambda: writer.wakes.wait() and writer.waiting.pop(), daemon=True)
+    writer.thread.start()
+    assert convspec.check(convspec.from_torch(model(forward, writer=writer), "1x2xHx8")).status == "partial"
+    assert not writer.waiting
+
+
+class ReadOnly(dict):
+    def values(self):
+        return [[value] for value in super().values()]
+
+    clear = update = None
+
+
+class Twice(dict):
+    def __setattr__(self, name, value):
+        self[name] = vars(self)[name] = value
+
+
+def test_a_containers_own_methods_are_not_relied_on():
+    def forward(self, x):
+        self.twice.seen |= bool(x.shape[2] > 10)
+        return x if self.twice.seen else F.pixel_unshuffle(x, 2)
+
+    module = model(forward, fixed=ReadOnly(width=4), twice=Twice())
+    module.twice.seen, module.twice.values, module.twice.clear = False, [1], True
+    assert_takes_even_or_above_10(module)
+    assert (module.fixed, module.twice.seen, module.twice["seen"]) == ({"width": 4}, False, False)
+
+
+@pytest.mark.parametrize(
+    ("held", "reason"), [(count(), "an iterator"), ([[] for _ in range(3000)], "more than 2,000 objects")]
+)
+def test_what_cannot_be_put_back_matters_only_to_code_that_names_it_and_branches(held, reason, monkeypatch):
+    def checked(forward):
+        return convspec.check(convspec.from_torch(model(forward, held=held), "1x2xHx8"))
+
+    monkeypatch.setattr(limits, "STATE_OBJECTS", 2000)
+    assert checked(lambda self, x: x if x.shape[2] > 10 else x + 1).ok
+    assert checked(lambda self, x: self.held and x).ok
+    report = checked(lambda self, x: self.held and (x if x.shape[2] > 10 else x + 1))
+    assert (report.status, reason in report.diagnostics[0].message) == ("partial", True)
+
+
+@pytest.mark.parametrize("rng", [random.Random(0), np.random.RandomState(0), np.random.default_rng(0)])
+def test_a_draw_from_a_generator_of_its_own_is_partial(rng):
+    module = model(lambda self, x: F.max_pool2d(x, 4) if self.rng.random() < 1e-9 else x, rng=rng)
+    assert convspec.check(convspec.from_torch(module, "1x2xHx8")).status == "partial"
