@@ -17,4 +17,8 @@ def modules_in(folder: str) -> list[str]:
 def is_installed(file: str | os.PathLike[str]) -> bool:
     """Whether it is Python's, convspec's or a library's, rather than the user's own."""
     path = os.fspath(file) + os.sep
-    return path.startswith(("<", *_LIBRARIES)) or any(name in path for name in _PACKAGES)
+    return path.startswith(("<", *_LIBRARIES)) or is_in_site_packages(path)
+
+
+def is_in_site_packages(file: str) -> bool:
+    return any(name in file for name in _PACKAGES)

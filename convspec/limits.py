@@ -74,7 +74,6 @@ TIED_CLAIM_VALUES = 256
 ONNX_RANK_CHOICES = 4  # places where a free size decides a rank; each takes two more readings of the model
 ONNX_VALUE_STEPS = 2_000  # to show that some values suit the sizes that depend on them
 LINT_QUESTIONS = 300
-FOLLOWED_CHANNELS = 2**16  # that `causal` tells apart in a concat or a split; past it, all count as read
 
 # Past these a lint rule or `causal` ends as undecided, and a receptive field is `?`.
 LAYERS_BEFORE_WINDOW = 200_000  # followed to learn which axes are spatial; the inputs have equal shares

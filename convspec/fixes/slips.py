@@ -258,12 +258,13 @@ def retypings(
     every = (failure.requirement.origin, *(node.origin for node in suspects))
     origins = [*budget.shortlist({(each.span, each.used_at): each for each in every}.values(), limits.FIX_NUMBERS)]
     # A block's argument may be what failed. An `expect` is what the author wants, so it is no suspect.
-    found = [*numbers.behind(origins[0], {failure.requirement.need.option or ""} - {"expect"})]
-    found += [number for origin in origins for number in (*numbers.behind(origin, options), *numbers.around(origin))]
+    found = [*numbers.behind(origins[0], {failure.requirement.need.option or ""} - {"expect"}, budget)]
+    for origin in origins:
+        found += (*numbers.behind(origin, options, budget), *numbers.around(origin, budget))
     # To leave out the layer that fails is no fix.
-    own = {number for number in numbers.around(origins[0], ["repeat"]) if number.where[-1] == "repeat"}
-    counts = {number for origin in origins for number in numbers.behind(origin, COUNTS)}
-    counts -= {number for origin in origins for number in numbers.around(origin, ["repeat"])}
+    own = {number for number in numbers.around(origins[0], budget, ["repeat"]) if number.where[-1] == "repeat"}
+    counts = {number for origin in origins for number in numbers.behind(origin, COUNTS, budget)}
+    counts -= {number for origin in origins for number in numbers.around(origin, budget, ["repeat"])}
 
     def values(number: WrittenNumber) -> list[int]:
         old = number.value

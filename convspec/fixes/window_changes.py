@@ -25,7 +25,7 @@ def window_changes(network: Network, suspects: Sequence[Node], budget: limits.Bu
     for alone in (False, True):
         for node, layer in budget.shortlist(distinct.values(), limits.FIX_CANDIDATES):
             group = [node] if alone else [other for other in network.graph.nodes if _geometry(other) == _geometry(node)]
-            for options in _exact_options(layer):
+            for options in budget.shortlist(_exact_options(layer), limits.FIX_CANDIDATES):
                 if (change := set_options(network, group, options)).edits not in tried:
                     tried.append(change.edits)
                     yield change
@@ -86,7 +86,7 @@ def _exact_transposed(layer: Windowed) -> Iterator[dict[str, Any]]:
         yield {"padding": halves}
     if set(extras) == {1} and set(layer.dilation) == {1}:
         yield {"kernel": tuple(span + 1 for span in _spans(layer)), "padding": halves} | _no_output_padding(layer)
-    yield from ({"output_padding": extra} for extra in range(min(*map(fixed, layer.stride), limits.FIX_CANDIDATES)))
+    yield from ({"output_padding": extra} for extra in range(min(map(fixed, layer.stride))))
 
 
 def _exact_forward(layer: Windowed) -> Iterator[dict[str, Any]]:

@@ -1,14 +1,14 @@
-"""Which channels of each tensor reach an output. A set of channels is the bits of an integer."""
+"""Which channels of each tensor reach an output."""
 
 from __future__ import annotations
 
-from convspec import limits
+from convspec.dims.intset import IntSet, check_period
 from convspec.geometry.flow import Flows, operands
 from convspec.graph import Node, Tensor
 from convspec.layers import Window
 from convspec.layers.axes import Reads
 
-_ALL = -1
+_ALL = IntSet.between(0)
 
 
 def unread_operands(flows: Flows) -> set[tuple[Node, Tensor]]:
@@ -21,12 +21,12 @@ def unread_operands(flows: Flows) -> set[tuple[Node, Tensor]]:
             for operand in operands(node) if needed.get(output) else ():
                 if channels := _read_by(flows, node, operand, piece, needed[output]):
                     read.add(tensor := node.inputs[operand])
-                    needed[tensor] = needed.get(tensor, 0) | channels
+                    needed[tensor] = needed[tensor] | channels if tensor in needed else channels
         unread |= {(node, tensor) for tensor in node.inputs if read and tensor not in read}
     return unread
 
 
-def _read_by(flows: Flows, node: Node, operand: int, piece: int, channels: int) -> int:
+def _read_by(flows: Flows, node: Node, operand: int, piece: int, channels: IntSet) -> IntSet:
     """The channels of one input that these `channels` of one output depend on."""
     axis = flows.graph.dialect.channel_axis
     x, y = len(node.inputs[operand].shape or ()), len(node.outputs[piece].shape or ())
@@ -42,7 +42,5 @@ def _read_by(flows: Flows, node: Node, operand: int, piece: int, channels: int) 
     size, count, stride, before = move.size, move.output, move.stride, move.before
     if not (isinstance(size, int) and isinstance(count, int) and isinstance(stride, int) and isinstance(before, int)):
         return _ALL
-    if max(size, count) > limits.FOLLOWED_CHANNELS:
-        return _ALL
-    sources = (n * stride - before for n in range(count) if channels >> n & 1)
-    return sum(1 << source for source in sources if 0 <= source < size)
+    strided = IntSet.interleaved([channels.within(0, count - 1), *[IntSet()] * (check_period(stride) - 1)])
+    return strided.along(1, before).within(0, size - 1)

@@ -51,6 +51,7 @@ class Arithmetic(_Stored):
     """Combines its input with a number or a stored tensor. Shapes are matched from their last axes."""
 
     name = "arithmetic"
+    role = "keeps"
     one_of = ("value", "shape")
     op: str = option(Choice("add", "subtract", "multiply", "divide", "power", "maximum", "minimum"), "The operation.")
     value: float | None = option(Number(), "The number.", None)

@@ -56,9 +56,9 @@ class Layer:
     """Whether it keeps the samples of a batch apart."""
     per_channel: ClassVar[bool] = False
     """Whether it keeps the channels apart, as a pool does."""
-    role: ClassVar[Literal["slides", "regroups", "looks_up"] | None] = None
-    """What it shows about which axes of the network's input are spatial: a window slides along them, a reshape
-    may hide them, and an embedding's input has no channel axis."""
+    role: ClassVar[Literal["keeps", "slides", "regroups", "looks_up"] | None] = None
+    """What it shows about which axes of the network's input are spatial: an activation keeps them where they are, a
+    window slides along them, a reshape may hide them, and an embedding's input has no channel axis."""
     declared: ClassVar[dict[str, Option]] = {}
     """The options, by their names in a spec."""
 
@@ -274,6 +274,7 @@ class Channelled(Layer):
 class Pointwise(Layer):
     """A layer that keeps its input's shape, and computes each position from that position alone."""
 
+    role = "keeps"
     per_value = False
     """Whether it keeps the channels apart too, so that each output depends on one input value alone."""
 

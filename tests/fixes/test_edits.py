@@ -162,6 +162,19 @@ layers:
     assert not any("stopped at its limit" in note for note in mended.notes)
 
 
+def test_constants_that_are_left_unfollowed_are_reported(monkeypatch):
+    text = """\
+convspec: 1
+constants: {a: b, b: c, c: 5}
+input: [1, 3, 8]
+layers:
+  - {type: max_pool1d, kernel: a, stride: 1, expect: [7, 3, 5]}
+"""
+    assert not any("stopped at its limit" in note for note in findings(text)[0].notes)
+    monkeypatch.setattr(limits, "FIX_NUMBERS", 3)
+    assert "stopped at its limit" in findings(text)[0].notes[-1]
+
+
 def test_json_and_sarif_carry_the_edits(tmp_path):
     path = tmp_path / "a.yaml"
     path.write_text(spec("{type: conv2d, filters: 3, kernel: 3}", RESIDUAL))

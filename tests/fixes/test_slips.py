@@ -88,11 +88,11 @@ def test_a_row_that_fails_at_every_size_is_blamed_before_one_that_rounds():
     assert (found.layer, found.help[0]) == ("14", "read `-1` in row 13")
 
 
-def test_a_long_chain_of_constants_is_followed_only_so_far():
+def test_a_long_chain_of_constants_is_followed_to_its_end():
     constants = ", ".join(f"c{n + 1}: c{n}" for n in range(1500))
     layer = "{type: conv1d, filters: c1500, kernel: 1, expect: [1, 8, 4]}"
     found = first_error(f"convspec: 1\nconstants: {{c0: 9, {constants}}}\ninput: [1, 3, 4]\nlayers: [{layer}]\n")
-    assert found.help[0] == "set `filters: 8` on `conv1d_0`"
+    assert found.help[0] == "set the constant `c0` to 8"
 
 
 def test_a_deeper_backbone_is_kept():

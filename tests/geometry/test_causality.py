@@ -217,3 +217,21 @@ def test_time_in_indices_is_the_axis_that_the_first_window_slides_along(shape, s
     layers = [*start, {"type": "permute", "axes": [0, 2, 1]}, conv(3, padding=padding)]
     report = convspec.check(spec(layers, shape, causal=True))
     assert [found.rule for found in report.diagnostics if found.severity == "error"] == errors
+
+
+@pytest.mark.parametrize("width", [3, 100_000])
+@pytest.mark.parametrize(("step", "start", "expected"), [(1, 0, "causal"), (1, 1, "not-causal"), (2, 0, "causal")])
+def test_channels_that_look_ahead_count_only_if_a_slice_keeps_one(width, step, start, expected):
+    layers = [
+        {"type": "conv1d", "filters": width, "kernel": 2, "padding": "causal", "name": "past"},
+        {"type": "conv1d", "filters": 1, "kernel": 3, "padding": 1, "from": "input", "name": "ahead"},
+        {"type": "concat", "from": ["past", "ahead"]},
+        {
+            "type": "slice",
+            "axis": 1,
+            "start": start + (width + 1) % step,
+            "stop": width + start + step - 1,
+            "step": step,
+        },
+    ]
+    assert verdict(layers) == expected

@@ -15,7 +15,7 @@ import torch
 
 from convspec.diagnostics import Span
 from convspec.readers.python.syntax import PythonFile, arguments, called, file_at, python_file
-from convspec.readers.pytorch.frames import Position, is_installed, is_model_file, span_at
+from convspec.readers.pytorch.frames import Position, is_model_file, is_users_file, span_at
 
 _ATTRIBUTE = "_convspec_built_at"
 
@@ -30,7 +30,7 @@ class Site(NamedTuple):
 
     @property
     def is_own(self) -> bool:
-        return not is_installed(self.position[0].co_filename)
+        return is_users_file(self.position[0].co_filename)
 
 
 class Sites:
@@ -94,7 +94,7 @@ def sites_of(module: Any, parent: Any = None, attribute: str = "") -> Sequence[S
 def assignment(owner: Any, attribute: str) -> Span | None:
     """The value of the one statement in the user's `__init__` that sets an attribute."""
     code = getattr(type(owner).__init__, "__code__", None)
-    if code is None or is_installed(code.co_filename):
+    if code is None or not is_users_file(code.co_filename):
         return None
     file = python_file(code.co_filename)
     values = [

@@ -22,7 +22,7 @@ from convspec.readers.pytorch.sizes import (
     plain,
     square_root,
 )
-from convspec.readers.pytorch.tensor import DATA, Bounds, Contents, Traced, leaves, mapped, sizes_of
+from convspec.readers.pytorch.tensor import RANDOM, Bounds, Contents, Traced, leaves, mapped, mixed, sizes_of
 
 if TYPE_CHECKING:
     from convspec.readers.pytorch.operators import TorchCall
@@ -95,7 +95,7 @@ def of_numbers(numbers: Any) -> Contents:
     """Of a number, or of nested lists of them."""
     shape, flat = shape_of(numbers), list(leaves(numbers))
     if any(getattr(number, "from_data", False) for number in flat):
-        return DATA
+        return RANDOM  # they may be
     values = np.empty(len(flat), object)
     for index, number in enumerate(flat):
         values[index] = number
@@ -126,21 +126,20 @@ def follow(call: TorchCall, made: Sequence[Traced], reads: int | None) -> None:
         return
     read = leaves((call.args, call.kwargs) if reads is None else call.args[:reads])
     name = call.operation
-    from_data = [x for x in read if getattr(x.contents if isinstance(x, Traced) else x, "from_data", False)]
-    # Random numbers have bounds. Those of the input's values are not followed: the values are taken to be valid.
-    if call.is_random or not all(of(x).bounds for x in from_data):
+    source = mixed(*(of(x) for x in read if isinstance(x, Traced | Symbolic)), RANDOM if call.is_random else Contents())
+    if call.is_random or source.from_input:
         for y in made:
-            y.contents = DATA
+            y.contents = source
     else:
         known = _values(name, call, made)
         bounds, tight = (None, False) if known else _bounds(name, call, made[0].dtype)
-        is_tight = tight and (not from_data or name in _KEEP_ALL | _CASTS)
+        is_tight = tight and (not source.from_data or name in _KEEP_ALL | _CASTS)
         for index, y in enumerate(made):
-            y.contents = of_numbers(known[index]) if known else Contents(bool(from_data), None, bounds, is_tight)
+            y.contents = of_numbers(known[index]) if known else source._replace(bounds=bounds, tight=is_tight)
     if name in ("sort", "argsort") and (order := made[-1]).ndim:  # it holds each position, whatever the values are
         dim = call.argument(1, "dim", "axis")
         length = order.sizes[-1 if dim is None else concrete(dim)]
-        order.contents = order.contents._replace(bounds=(0, length - 1), tight=True)
+        order.contents = Contents(source.from_data, order.contents.values, (0, length - 1), tight=True)
 
 
 def _values(name: str, call: TorchCall, made: Sequence[Traced]) -> list[Any] | None:
@@ -213,7 +212,7 @@ def _bounds(name: str, call: TorchCall, dtype: Any) -> tuple[Bounds | None, bool
     given = leaves(call.args[:1] if name in _KEEP_SOME else call.args)
     operands = [x for x in given if is_number(x) or isinstance(x, torch.Tensor)]
     if name in _KEEP_ALL | _CASTS and operands:
-        return of(operands[0])[2:]
+        return (kept := of(operands[0])).bounds, kept.tight
     if name == "where":  # without its condition, which comes second in the method
         operands = [call.argument(call.function is not torch.Tensor.where, "input"), call.argument(2, "other")]
     known = [of(x) for x in operands]

@@ -12,7 +12,7 @@ from convspec.dims import equal
 from convspec.readers.importing.errors import Unsupported
 from convspec.readers.pytorch import contents, memory, without_rule
 from convspec.readers.pytorch.operators import OperatorRule, TorchCall, find
-from convspec.readers.pytorch.tensor import Contents, Traced, dtype_name, leaves, traced_in
+from convspec.readers.pytorch.tensor import Traced, dtype_name, leaves, mixed, traced_in
 
 if TYPE_CHECKING:
     from convspec.readers.pytorch.tracer import Tracer
@@ -95,7 +95,7 @@ def _overwritten(t: Tracer, x: Traced, result: Any, operator: str, *, is_view: b
         if result.tensor is not x.tensor:
             result.tensor.shape = x.tensor.shape
     for view in x.overlapping():
-        unknown = Contents(view.contents.from_data or result.contents.from_data)
+        unknown = mixed(view.contents, result.contents)
         t.change(view, stale=f"`{operator}` in place, through another view", contents=unknown)
     t.change(x, tensor=result.tensor, contents=result.contents)
     return x

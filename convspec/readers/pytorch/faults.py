@@ -12,7 +12,7 @@ from convspec.diagnostics.words import listed, shortened
 from convspec.graph import Origin, Tensor
 from convspec.layers.needs import Need
 from convspec.readers.python.syntax import python_file
-from convspec.readers.pytorch.frames import is_installed, is_model_file, origin_of_error, value_of
+from convspec.readers.pytorch.frames import is_model_file, is_users_file, origin_of_error, value_of
 from convspec.readers.pytorch.sizes import FreeInt
 from convspec.readers.pytorch.tensor import Traced
 
@@ -41,7 +41,7 @@ def as_need(error: BaseException, inputs: Sequence[Tensor]) -> tuple[Need, Seque
     guard = _guard(*running[-1]) if running else None
     values = dict(_values(guard.test, running[-1][0])) if guard else {}
     # A library's variables mean nothing to its user, and a size that is still free tells nothing.
-    is_library = bool(running) and is_installed(running[-1][0].f_code.co_filename)
+    is_library = bool(running) and not is_users_file(running[-1][0].f_code.co_filename)
     numbers = {
         text: _shown(value) for text, value in values.items() if not isinstance(value, Traced) and not is_library
     }

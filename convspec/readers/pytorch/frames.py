@@ -14,6 +14,7 @@ from types import CodeType, FrameType
 from typing import Any
 
 from convspec.diagnostics import Span
+from convspec.folders import is_in_site_packages
 from convspec.graph import Origin
 from convspec.readers.python.syntax import PythonFile, called, python_file
 
@@ -43,18 +44,14 @@ def model_frames() -> list[FrameType]:
 def is_model_file(file: str) -> bool:
     specs = map(importlib.util.find_spec, ("convspec", "torch"))
     packages = [Path(spec.origin).parent for spec in specs if spec and spec.origin]
-    in_python = Path(file).is_relative_to(sysconfig.get_path("stdlib")) and not is_installed(file)
+    in_python = Path(file).is_relative_to(sysconfig.get_path("stdlib")) and not is_in_site_packages(file)
     return not in_python and not file.startswith("<frozen") and not any(map(Path(file).is_relative_to, packages))
 
 
 @cache
-def is_installed(file: str) -> bool:
-    return not {"site-packages", "dist-packages"}.isdisjoint(Path(file).parts)
-
-
 def is_users_file(file: str) -> bool:
     """Whether it is a model's file and no installed library's."""
-    return is_model_file(file) and not is_installed(file)
+    return is_model_file(file) and not is_in_site_packages(file)
 
 
 def origin_now() -> Origin:
@@ -76,7 +73,7 @@ def origin_of_error(error: BaseException) -> Origin:
 
 def origin_of(positions: tuple[Position, ...]) -> Origin:
     """The innermost expression in the user's own files, or in a library's if the whole model is the library's."""
-    own = [position for position in positions if not is_installed(position[0].co_filename)]
+    own = [position for position in positions if is_users_file(position[0].co_filename)]
     spans = [span for position in own or positions if (span := span_at(*position))]
     return Origin(spans[0], used_at=tuple(spans[1:])) if spans else Origin()
 

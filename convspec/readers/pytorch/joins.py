@@ -20,7 +20,7 @@ from convspec.graph import strides
 from convspec.readers.pytorch import contents, holders
 from convspec.readers.pytorch.branches import CodePath, Unjoinable
 from convspec.readers.pytorch.sizes import FreeFloat, Sizes, Symbolic, as_number, as_shape, plain
-from convspec.readers.pytorch.tensor import Contents, Traced, sizes_of, strides_of, traced_in
+from convspec.readers.pytorch.tensor import INPUT, Traced, mixed, sizes_of, strides_of, traced_in
 
 if TYPE_CHECKING:
     from convspec.readers.pytorch.reach import State
@@ -95,7 +95,7 @@ class Checkpoint:
     def _alters_an_input(self, path: CodePath) -> bool:
         """Whether it changes an input in place, other than in values that nothing is known of anyway."""
         written = ((x, new) for x, new in path.changes.overwritten if any(x is given for given in self._inputs))
-        return any("strides" in new or not x.contents.from_data for x, new in written)
+        return any("strides" in new or not x.contents.from_input for x, new in written)
 
     def _outputs(self, paths: Sequence[CodePath]) -> list[tuple[str, Any]]:
         """Where the number or the ranks of the outputs depend on the sizes, each case has outputs of its own."""
@@ -216,7 +216,7 @@ class _Joiner:
         is_dense = all(each == strides.dense(own) for each, own in zip(steps, shapes, strict=True))
         holds = self._on_each_path([getattr(x, "strides_hold", True) for x in values])
         y.lay_out(strides.dense(shape) if is_dense else self._strides(steps), where=holds)
-        y.contents = Contents(any(contents.of(value).from_data or t.real.is_written(value) for value in values))
+        y.contents = mixed(*(INPUT if t.real.is_written(value) else contents.of(value) for value in values))
         return y
 
     def _on_each_path(self, conditions: Sequence[Condition]) -> Condition:

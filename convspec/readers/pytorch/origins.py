@@ -66,7 +66,7 @@ class Origins:
     def of_module(self, here: Origin, module: Any, name: str) -> Origin:
         """Where no code of the user's calls it, as in a `Sequential`, it stands where it was built."""
         found = self._declaration(module, name)
-        if found.declared_at and (here.span is None or frames.is_installed(here.span.file)):
+        if found.declared_at and (here.span is None or not frames.is_users_file(here.span.file)):
             return found._replace(span=found.declared_at[0])
         return found._replace(span=here.span, used_at=here.used_at)
 

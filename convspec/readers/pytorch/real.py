@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import torch
 
-from convspec.readers.pytorch.tensor import Contents, Traced, leaves
+from convspec.readers.pytorch.tensor import Traced, leaves, mixed
 
 if TYPE_CHECKING:
     from convspec.graph import Node
@@ -102,7 +102,7 @@ class RealTensors:
             return write.result
         form = f"`{write.operator}` in place, through another view"
         x: Traced = self._tracer.operator(form, [write.result], value.shape, dtype=value.dtype)
-        x.contents = Contents(write.result.contents.from_data)
+        x.contents = mixed(write.result.contents)
         return x.lay_out(value.stride())
 
     def loader(self, weight: Any) -> Callable[[], Any] | None:

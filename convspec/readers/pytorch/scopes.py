@@ -10,7 +10,7 @@ from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from convspec.graph import Origin
-from convspec.readers.pytorch.frames import is_installed, is_model_file, origin_now
+from convspec.readers.pytorch.frames import is_model_file, is_users_file, origin_now
 from convspec.readers.pytorch.joins import Checkpoint
 from convspec.readers.pytorch.origins import Origins, shown_name
 from convspec.readers.pytorch.tensor import traced_in
@@ -89,7 +89,7 @@ class ModuleCalls:
         """For what the running module does as a whole, such as raising an exception."""
         scope = self._stack[-1]
         found = self._origins.of_module(origin, scope.module, scope.name)
-        return found if scope.name or not origin.span or is_installed(origin.span.file) else origin
+        return found if scope.name or not origin.span or not is_users_file(origin.span.file) else origin
 
     def checkpoint(self, arguments: Any = ()) -> Checkpoint:
         scope, reach = self._stack[-1], self._tracer.network.snapshot.reach

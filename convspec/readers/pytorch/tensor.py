@@ -30,9 +30,17 @@ class Contents(NamedTuple):
     """They are whole numbers, and none lies outside these."""
     tight: bool = False
     """Both bounds are reached."""
+    from_input: bool = False
+    """They come from the input's values, which are taken to be valid. Random numbers and positions are not."""
 
 
-DATA = Contents(from_data=True)
+INPUT = Contents(from_data=True, from_input=True)
+RANDOM = Contents(from_data=True)
+
+
+def mixed(*sources: Contents) -> Contents:
+    """Of values that are worked out from these in a way that is not followed."""
+    return Contents(any(each.from_data for each in sources), from_input=any(each.from_input for each in sources))
 
 
 class Traced(torch.Tensor):  # type: ignore[misc]
@@ -55,7 +63,7 @@ class Traced(torch.Tensor):  # type: ignore[misc]
 
         A result inherits its operands' conjuncts as they are. Nested in new ones, they would double at each skip.
         """
-        self.contents = DATA
+        self.contents = INPUT
         self.stale: str | None = None
         """An operator without values that is added once it is read, such as a write through another view."""
         self.views: list[Traced] = [self]

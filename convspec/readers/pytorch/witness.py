@@ -6,6 +6,7 @@ import math
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from functools import partial
+from itertools import chain
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
@@ -31,12 +32,12 @@ _STEPS_PER_VALUE = 30  # making a value takes about as long as so many multiply-
 def disagreement(
     network: TorchNetwork, works: Sequence[Mapping[str, int]], fails: Sequence[Mapping[str, int]]
 ) -> Diagnostic | None:
-    """The first of each kind is always run, and the others while they are cheap."""
+    """The first of each kind is run if PyTorch can count its values, and the others while they are cheap."""
     graph, spent = network.graph, 0
     changing = []
     for sizes in {tuple(each.items()): each for each in (*works[:1], *fails[:1], *works[1:], *fails[1:])}.values():
         steps, where = _cost(graph, sizes), f" at {assignments(sizes)}" if sizes else ""
-        if sizes not in (*works[:1], *fails[:1]) and spent + steps > limits.WITNESS_STEPS:
+        if spent + steps > (limits.INTEGER if sizes in (*works[:1], *fails[:1]) else limits.WITNESS_STEPS):
             continue
         spent += steps
         found, changed, has_data = _run(network, [sizes], steps)
@@ -85,7 +86,7 @@ def _disagrees(message: str, span: Span | None = None) -> Diagnostic:
 
 def _cost(graph: Graph, sizes: Mapping[str, int]) -> int:
     """Of a real run, in multiply-adds."""
-    shapes = [y.shape for node in graph.nodes for y in node.outputs if y.shape]
+    shapes = [y.shape for y in chain(graph.inputs.values(), *(node.outputs for node in graph.nodes)) if y.shape]
     values = sum(math.prod(abs(evaluate(size, _Defaulted(sizes))) for size in shape) for shape in shapes)
     return values * _STEPS_PER_VALUE + sum(
         abs(evaluate(macs, _Defaulted(sizes))) for node in graph.nodes if (macs := node.macs) is not None

@@ -36,9 +36,6 @@ from convspec.diagnostics.words import counted
 from convspec.dims import Shape, Size, at_least, shape_text
 from convspec.geometry.flow import operands
 from convspec.graph import Node, Tensor
-from convspec.layers.arithmetic import Arithmetic
-from convspec.layers.base import Pointwise
-from convspec.layers.border import Pad
 from convspec.layers.conv import ConvTranspose
 from convspec.layers.windowed import Windowed
 from convspec.rules.context import Finding, Lint
@@ -78,7 +75,7 @@ def _first_window(lint: Lint, tensor: Tensor) -> Windowed | None:
         if node.layer and operands(node) and (node.inputs[0] in unmoved or node.inputs[0].node in unmoved):
             if isinstance(node.layer, Windowed):
                 return None if isinstance(node.layer, ConvTranspose) else node.layer
-            if isinstance(node.layer, Pointwise | Pad | Arithmetic):
+            if node.layer.role in ("keeps", "slides"):
                 unmoved.add(node)
     return None
 

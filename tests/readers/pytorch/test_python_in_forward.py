@@ -423,10 +423,12 @@ def test_a_list_that_a_hook_shares_with_its_module_stays_shared():
         lambda x: torch.zeros(10**4)[torch.randint(x.shape[2], (1,))],
         lambda x: torch.zeros(10**4)[torch.randint_like(x, x.shape[2]).long() + 1],
         lambda x: torch.zeros(10**4)[torch.randperm(x.shape[2])[:1]],
+        lambda x: torch.zeros(10**4)[(torch.rand(1) * x.shape[2]).long()],
+        lambda x: torch.zeros(10**4)[x[0, 0, 0].argsort().cumsum(0)],
+        lambda x: torch.zeros(10**4)[torch.multinomial(torch.ones(x.shape[2]), 1)],
         lambda x: F.cross_entropy(torch.zeros(1, 10**4), torch.randint(x.shape[2], (1,))),
         lambda x: x.masked_scatter(torch.arange(x.shape[3]) % 2 == 0, torch.zeros(10**4)),
     ],
-    ids=["vmap", "item", "choice", "rare branch", "where", "randint", "randint_like", "randperm", "label", "mask"],
 )
 def test_what_cannot_be_followed_is_neither_ok_nor_an_error(forward):
     assert convspec.check(convspec.from_torch(calling(forward), "1x2xHxW")).status == "partial"

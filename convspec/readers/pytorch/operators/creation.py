@@ -14,7 +14,7 @@ from convspec.graph import strides
 from convspec.readers.pytorch import contents, memory
 from convspec.readers.pytorch.operators.table import Value, listed, translates
 from convspec.readers.pytorch.sizes import Symbolic, plain
-from convspec.readers.pytorch.tensor import DATA, Contents, Traced, leaves, mapped, sizes_of
+from convspec.readers.pytorch.tensor import RANDOM, Contents, Traced, leaves, mapped, sizes_of
 
 if TYPE_CHECKING:
     from convspec.readers.pytorch.tracer import Tracer
@@ -36,7 +36,7 @@ def _made(t: Tracer, shape: Sequence[Any], dtype: Any, known: Contents) -> Trace
 def _filled(name: str, t: Tracer, shape: Sequence[Any], value: Value, dtype: Any) -> Value:
     value = _FILLS[name] if value is None else value
     if t.calls[-1].is_random:
-        return _made(t, shape, dtype, DATA)
+        return _made(t, shape, dtype, RANDOM)
     is_fixed = all(isinstance(size, int) and size >= 0 for size in shape) and not isinstance(value, Symbolic | Traced)
     if is_fixed and math.prod(shape) <= _MOST_REAL_VALUES:
         return torch.full(shape, value, dtype=dtype or torch.get_default_dtype(), device=t.example.device)
@@ -64,9 +64,9 @@ def _drawn(t: Tracer, ends: Sequence[Value], options: Mapping[str, Value]) -> Co
     """What `randint` draws."""
     low, high = plain([options.get("low", 0), *ends, *(options[key] for key in options.keys() & {"high"})][-2:])
     if isinstance(low, float) or isinstance(high, float):  # as a value of the input is
-        return DATA
+        return RANDOM
     t.require(at_least(high, low + 1), "there is no number from {low} to below {high}", low=low, high=high)
-    return DATA._replace(bounds=(low, high - 1))
+    return RANDOM._replace(bounds=(low, high - 1))
 
 
 def _new(name: str, t: Tracer, input: Value, *args: Value, dtype: Any = None, **options: Any) -> Value:
@@ -104,17 +104,17 @@ def new(t: Tracer, input: Value, *args: Value) -> Value:
 def normal(t: Tracer, *args: Value, size: Value = None, dtype: Any = None, **options: Any) -> Value:
     given = [x for x in (*args, *options.values()) if isinstance(x, torch.Tensor)]
     shape = t.broadcast(*map(sizes_of, given)) if given else plain(args[-1] if size is None else size)
-    return _made(t, shape, given[0].dtype if given else dtype, DATA)
+    return _made(t, shape, given[0].dtype if given else dtype, RANDOM)
 
 
-@translates("multinomial", layout="contiguous")
+@translates("multinomial", layout="contiguous", reads=0)
 def multinomial(t: Tracer, input: Value, num_samples: Value, replacement: bool = False, **options: Any) -> Value:
     t.require(input.ndim in (1, 2), "`multinomial` takes 1 or 2 axes, but gets {shape}", shape=input.sizes)
     count, size = plain(num_samples), input.sizes[-1]
     fits = all_of([at_least(count, 1), at_least(size, 1 if replacement else count)])
     t.require(fits, "cannot draw {count} of {size}", rule="input-too-small", count=count, size=size)
     t.require(at_least(2**24, size), "`multinomial` takes at most 2**24 categories, but gets {size}", size=size)
-    return _made(t, (*input.sizes[:-1], count), torch.int64, DATA)
+    return _made(t, (*input.sizes[:-1], count), torch.int64, RANDOM._replace(bounds=(0, size - 1)))
 
 
 @translates("arange", layout="contiguous", reads=0, stores=True)
@@ -142,7 +142,7 @@ def arange(t: Tracer, *args: Value, dtype: Any = None, **options: Any) -> Value:
 def _line(position: int, keyword: str, t: Tracer, *args: Value, dtype: Any = None, **options: Any) -> Value:
     length, name = plain(t.calls[-1].argument(position, keyword)), t.calls[-1].operation
     if name == "randperm":
-        return _made(t, [length], dtype or torch.int64, DATA._replace(bounds=(0, length - 1), tight=True))
+        return _made(t, [length], dtype or torch.int64, RANDOM._replace(bounds=(0, length - 1), tight=True))
     return _made(t, [length // 2 + 1 if name == "fft_rfftfreq" else length], dtype, Contents())
 
 

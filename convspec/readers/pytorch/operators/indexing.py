@@ -33,7 +33,7 @@ def indices(t: Tracer, index: Value, size: Size, *, from_the_end: bool = False, 
     t.require(
         any_of([none, at_least(size, 1)]), "there is no position to take from a size of 0", rule="input-too-small"
     )
-    if wraps or (known.from_data and not known.bounds):
+    if wraps or known.from_input:
         return
     low, high = known.bounds or (0, 0)
     inside = bool(known.bounds) and all_of([at_least(low, -size if from_the_end else 0), at_most(high, size - 1)])
@@ -243,7 +243,7 @@ def masked_scatter(t: Tracer, input: Value, mask: Value, source: Value) -> Value
         count = picked * product(size for size, n in zip(shape, own, strict=True) if t.builder.decide(equal(n, 1)))
         message = "the mask picks {count} values, but the source has {length}"
         t.require(at_least(length, count), message, count=count, length=length)
-    elif not known.from_data:
+    elif not known.from_input:
         t.doubt_unless_required(at_least(length, product(shape)), "it is not known how many values a mask picks")
     return t.result(shape)
 
