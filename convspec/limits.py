@@ -37,6 +37,7 @@ PICTURE_CELLS = 128  # drawn on one axis of a layer's grid, after its middle is 
 CACHE_BYTES = 64 * 2**20
 PYTHON_CHARACTERS = 2 * 2**20
 MODEL_SECONDS = 60  # importing, building and checking one model in Python
+SKIPPED_STEPS = 500_000  # expressions and their values, followed from one statement that is not run; then it is doubted
 WEIGHT_VALUES = 10**8  # that building it may make; the tensors past them have no data
 DATA_FILE_SECONDS = 300  # the same for all the scales or configurations of a file that names code
 TRACE_SECONDS = 20  # reading one PyTorch model

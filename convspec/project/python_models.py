@@ -127,7 +127,8 @@ def _report(
             with raised.on_demand():
                 built = building.built(model, source, options, unsaved, stack)
                 report = apply(built.network)
-                skipped.review(built.importer.scripts.values(), execution := built.importer.execution)
+                execution = built.importer.execution
+                skipped.review(built.importer.scripts, execution, model.target.name.partition(".")[0])
         except Exception as error:
             if built and isinstance(error, UsageError):  # of the command, not of this model
                 raise
@@ -139,7 +140,8 @@ def _report(
         assumed, doubts = (*built.assumed, *execution.assumed), execution.doubts
         notes = (*(f"convspec assumed {each}" for each in assumed), *doubts)
         found = (each._replace(notes=(*each.notes, *notes * (each.severity == "error"))) for each in report.diagnostics)
-        if doubts:
+        if doubts:  # a failure may be of a model that the script never builds
+            found = (x._replace(severity="warning") if x.severity == "error" else x for x in found)
             claims = tuple(each._replace(verdict="undecided") for each in report.claims)
             report = report._replace(unchecked=report.unchecked + doubts, claims=claims)
         return report._replace(diagnostics=tuple(found), model=built.title, assumed=assumed).picklable()

@@ -21,9 +21,6 @@ _EVENTS = {"open", "os.listdir", "os.scandir", "tempfile.mkdtemp", *_UNSEEN}
 # On Windows those of `os.path` are compiled, and so do not call `os.stat`.
 _ASKING = {os: ("stat", "lstat", "access"), os.path: ("exists", "lexists", "isfile", "isdir", "islink")}
 _OF_THE_MACHINE = ("platform", "ctypes.util")  # they run `uname` and `ldconfig`, as TensorFlow's import has them do
-# Their compiled code opens files without telling Python.
-_READ_UNSEEN = {"cv2", "duckdb", "h5py", "lmdb", "netCDF4", "onnxruntime", "polars", "pyarrow", "safetensors"}
-_READ_UNSEEN |= {"av", "itk", "rasterio", "sentencepiece", "SimpleITK", "soundfile", "tables", "tokenizers"}
 _MODULES = ("importlib._bootstrap_external", "importlib.metadata")  # their listings are of what is installed
 
 EVERY_VARIABLE = "="
@@ -107,11 +104,14 @@ def depend_on(*paths: str) -> None:
             _note_path(reads, path)
 
 
-def users_import(name: str, *args: Any, **kwargs: Any) -> Any:
-    """`__import__` for the user's own files."""
-    if _reads is not None and name.partition(".")[0] in _READ_UNSEEN:
+def depend_on_unseen() -> None:
+    """For the clock, for chance, and for compiled code that may open files without telling Python."""
+    if _reads is not None:
         _reads.is_complete = False
-    return __import__(name, *args, **kwargs)
+
+
+def is_on() -> bool:
+    return _reads is not None
 
 
 def absorb(other: Dependencies | None) -> None:

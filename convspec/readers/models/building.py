@@ -69,6 +69,8 @@ def built(
     except NetworkError as error:
         if not _keras_package(made := error):  # Keras checks shapes while a model is built
             raise
+    if importer.execution.has_drawn:
+        importer.execution.assume("that the random numbers drawn to build it change no shape")
     title = f"{model.target.call} ({declared.name})" if declared.name else model.title
     if model.is_variable and not isinstance(made, NetworkError):
         title = f"{title} ({type(made).__name__})"
@@ -91,7 +93,7 @@ def _prepared(
     if importer.whole:
         return make
     standins.for_command_line(stack, importer.execution)
-    standins.for_writing(stack, [Path.cwd(), Path(model.target.place).absolute().parent])
+    standins.for_writing(stack, [Path.cwd(), Path(model.target.place).absolute().parent], importer.execution)
     if not (uses_torch and importlib.util.find_spec("torch")):
         return make
     from convspec.readers.pytorch.standins import install

@@ -60,16 +60,14 @@ class DataFlow(Resolver):
         self._classes = [each for each in every if isinstance(each, ast.ClassDef)]
         self._methods = {each.name: each for cls in self._classes for each in cls.body if isinstance(each, Function)}
         self._summaries: dict[Function, Summary] = {}
-        self._lambdas: dict[ast.Lambda, Function] = {}
-        self._callables: dict[str, list[ast.Call]] = {}
-        """For a variable that holds functions: a call of each, with the arguments that `partial` has given it."""
 
     def written_by(self, step: ScriptStep) -> list[tuple[str, GlobalWrite]]:
         """The globals that a step binds or changes, through aliases too. Call it once for each step, in order."""
         node, found = step.node, step.effects
         for each in running([node]):
             if isinstance(each, Import):
-                self._note_import(each)
+                self._imported |= (names := self.imports(each))
+                self._libraries |= {name: full for name, full in names.items() if not is_own(full)}
         before, held = self._of(self._objects), self._of(self._held)
         taken = held(each.id for each in whole_uses(node))
         now = {name: before(found.parts.get(name, ())) | {object()} for name in found.binds}
@@ -79,15 +77,11 @@ class DataFlow(Resolver):
             self._hold(name, objects | taken | (set() if is_replaced else held([name])))
         writes = [(name, GlobalWrite(step)) for name in found.binds]
         match node:
-            case ast.Assign([ast.Name(name)], value):
-                self._callables[name] = self._functions_in(value)
             case ast.Expr(ast.Call(ast.Attribute(ast.Name(name), "eval"))):  # a later statement may call the model
                 writes.append((name, GlobalWrite(step, Mutation(name, "training"))))
-        for change in found.changes:
-            is_sure = change.is_sure and change.name not in self._libraries  # as with `os.remove(...)`
-            reached = self._sharing(change.name, self._held if is_sure else self._objects)
-            writes += ((name, GlobalWrite(step, change._replace(is_sure=is_sure))) for name in reached)
-            for name in reached if is_sure else ():
+        for change in (each for each in found.changes if each.name not in self._libraries):  # as `os.remove(...)` is
+            for name in self._sharing(change.name, self._held):
+                writes.append((name, GlobalWrite(step, change)))
                 self._hold(name, held([name]) | taken)
         return writes
 
@@ -107,8 +101,7 @@ class DataFlow(Resolver):
 
     def has_side_effects(self, step: ScriptStep) -> bool:
         """Whether it matters even if none of this file's code reads what it writes."""
-        sure = (each.name for each in step.effects.changes if each.is_sure)
-        changed = {name for each in sure for name in self._sharing(each, self._objects)}
+        changed = {name for each in step.effects.changes for name in self._sharing(each.name, self._objects)}
         imports = [each for each in running([step.node]) if isinstance(each, Import)]
         return (
             bool(step.effects.other_globals)
@@ -128,14 +121,12 @@ class DataFlow(Resolver):
         above = self._package.rsplit(".", node.level - 1)[0] if node.level else ""
         return ".".join(filter(None, (above, node.module)))
 
-    def _note_import(self, node: Import) -> None:
-        for alias in node.names:
-            name = alias.asname or alias.name.partition(".")[0]
-            is_whole = isinstance(node, ast.Import)
-            full = (alias.name if alias.asname else name) if is_whole else f"{self.module_of(node)}.{alias.name}"
-            self._imported[name] = full
-            if not is_own(full):
-                self._libraries[name] = full
+    def imports(self, node: Import) -> dict[str, str]:
+        """The full name of what it binds to each name."""
+        if isinstance(node, ast.ImportFrom):
+            return {each.asname or each.name: f"{self.module_of(node)}.{each.name}" for each in node.names}
+        tops = {each: each.name.partition(".")[0] for each in node.names}
+        return {each.asname or top: each.name if each.asname else top for each, top in tops.items()}
 
     # What its names refer to
 
@@ -143,7 +134,12 @@ class DataFlow(Resolver):
         first, *rest = dotted(node)
         return ".".join([self._libraries[first], *rest]) if first in self._libraries else ""
 
-    def origins(self, node: ast.AST) -> list[tuple[DataFlow, str]]:
+    def sources(self, name: str) -> list[str]:
+        """The full names of what a global may have been imported from."""
+        stars = (write.star.__name__ for write in self.writes.get(name, ()) if write.star)
+        return [*filter(None, [self._imported.get(name)]), *(f"{each}.{name}" for each in stars)]
+
+    def _origins(self, node: ast.AST) -> list[tuple[DataFlow, str]]:
         """The globals in others of the user's files that a dotted name may stand for."""
         first, *rest = dotted(node)
         imports = [self._imported[first]] if first in self._imported else [f"{each}.{first}" for each in self.stars]
@@ -152,8 +148,6 @@ class DataFlow(Resolver):
 
     def own_function(self, function: ast.expr, depth: int = 0) -> OwnFunction | None:
         """A method goes by its name alone, in any of the user's classes."""
-        if isinstance(function, ast.Lambda):
-            return OwnFunction(self, self._lambdas.setdefault(function, _as_function(function)))
         first, *rest = path = dotted(function)
         if not rest and first in self._functions:
             return OwnFunction(self, self._functions[first])
@@ -162,7 +156,7 @@ class DataFlow(Resolver):
                 return OwnFunction(self, methods[-1], makes=cls)
         if first in self._libraries or depth > len(self._others):
             return None
-        for other, name in self.origins(function):
+        for other, name in self._origins(function):
             if found := other.own_function(ast.Name(name), depth + 1):
                 return found
         if rest and rest[-1] not in ("train", "eval"):  # every PyTorch module has those
@@ -178,7 +172,7 @@ class DataFlow(Resolver):
         if own.makes is None:
             return found
         new, *parameters = found.parameters or [""]
-        changes = frozenset(each for each in found.changes if each.is_sure and each.name != new)
+        changes = frozenset(each for each in found.changes if each.name != new)
         work = None if own.makes.bases else found.work  # building a model is never taken for work
         return found._replace(parameters=parameters, changes=changes, work=work)
 
@@ -189,41 +183,6 @@ class DataFlow(Resolver):
             own = frozenset(each for each in found.changes if each.name not in self._libraries)
             self._summaries[function] = found._replace(changes=own)
         return self._summaries[function]
-
-    def direct_calls(self, call: ast.Call) -> list[ast.Call]:
-        match call:
-            case ast.Call(ast.Attribute(receiver, "apply"), [function, *_]):
-                # A class of the user's may have an `apply` too, which takes no function.
-                if self._functions_in(function) or self.library_name(function) or not self.own_function(call.func):
-                    call = ast.Call(function, [receiver], [])
-            case ast.Call(ast.Name("map" | "filter"), [function, *arguments]):
-                call = ast.Call(function, arguments, [])
-        held = self._functions_in(call.func)
-        return [ast.Call(x.func, x.args + call.args, x.keywords + call.keywords) for x in held] or [call]
-
-    def callbacks(self, call: ast.Call) -> list[ast.Call]:
-        return self._functions_in(ast.Tuple([*call.args, *(each.value for each in call.keywords)]))
-
-    def _functions_in(self, value: ast.expr | None) -> list[ast.Call]:
-        """The functions that a value may be or hold, each as a call with the arguments that it has already."""
-        match value:
-            case ast.Name(name) if self._callables.get(name):
-                return self._callables[name]
-            case ast.Lambda() | ast.Name() | ast.Attribute() if own := self.own_function(value):
-                return [] if own.makes or own.is_method else [ast.Call(value, [], [])]
-            case ast.Call(function, [first, *given], keywords) if dotted(function)[-1] == "partial":
-                return self.direct_calls(ast.Call(first, given, keywords))
-            case ast.Subscript(inner):
-                return self._functions_in(inner)
-            case ast.Tuple(items) | ast.List(items) | ast.Dict(_, items):
-                return [each for item in items for each in self._functions_in(item)]
-            case ast.IfExp(_, one, other):
-                return self._functions_in(one) + self._functions_in(other)
-        return []
-
-
-def _as_function(node: ast.Lambda) -> Function:
-    return ast.FunctionDef("<lambda>", node.args, [ast.Return(node.body)], [])
 
 
 def is_own(module: str) -> bool:

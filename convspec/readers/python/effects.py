@@ -1,5 +1,5 @@
 """What a statement would do if it ran, as far as its text tells: the names it binds, the objects it changes, and
-whether it trains or loads data."""
+whether it trains or loads data. That decides what is run; `skipped` looks at the rest."""
 
 from __future__ import annotations
 
@@ -15,23 +15,17 @@ Function: TypeAlias = ast.FunctionDef | ast.AsyncFunctionDef
 # Each of these is matched against the last name of what is called.
 _TRAINS = re.compile("backward|fit|fit_generator|train_on_batch|apply_gradients|zero_grad")
 _LOADS = re.compile(r"(?i)\w*(datasets?|data_?loaders?|image_?folder|_from_directory)|(get|load)_(data|loaders?)")
-CHANGES = re.compile(
+_CHANGES = re.compile(
     "append|extend|insert|add|update|setdefault|pop|remove|clear|sort|reverse|half|float|double|bfloat16|build"
     r"|(add|set|merge|replace|register|read)_\w+|register|read|__setattr__|__setitem__"
 )
-LEAVES = re.compile(
-    r"(?i)to|cuda|cpu|eval|close|freeze|defrost|step|(load|save)_(state_dict|weights)|share_memory|seed|\w+_"
-    r"|zero_grad|(reset|flatten|update)_parameters"
-    r"|\w*(print|log|save|dump|write|show|plot|summary|export|init|watch|compile|train|test|eval|valid|predict|info"
-    r"|debug|warn|help|fit|profile|flops|trace|check|assert|graph|dirs)\w*|set_(struct|readonly)"
-)
-GIVES_A_PART = re.compile(
+_GIVES_A_PART = re.compile(
     r"(named_)?(modules|children)|get(_submodule|_layer)?|items|values|setdefault|to|cuda|cpu|eval|train|half|float"
     r"|add_\w+|getattr|vars|enumerate|zip|reversed|list|iter|next|sorted"
 )
 # Where their result is kept, these make a new object.
 _MAY_COPY = re.compile(r"add|sort|half|float|double|bfloat16|to|build|read\w*")
-_DTYPE = re.compile(r"b?float\d*|half|double|\w*dtype")
+DTYPE = re.compile(r"b?float\d*|half|double|\w*dtype")
 NOT_OF_SHAPES = {"requires_grad", "trainable", "grad", "data"}
 
 GLOBALS = "globals()"
@@ -45,7 +39,6 @@ class Mutation(NamedTuple):
     """Of the variable that holds the object."""
     key: str | None = None
     """Its attribute or item that is changed, if it is only that one."""
-    is_sure: bool = True
 
 
 class Resolver:
@@ -58,14 +51,6 @@ class Resolver:
     def library_name(self, node: ast.AST) -> str:
         """Its full name if it is a library's, such as `torch.nn.Conv2d`. Otherwise empty."""
         return ""
-
-    def direct_calls(self, call: ast.Call) -> list[ast.Call]:
-        """The calls that it stands for: `model.apply(f)` is `f(model)`, and `g(x)` after `g = f` is `f(x)`."""
-        return [call]
-
-    def callbacks(self, call: ast.Call) -> list[ast.Call]:
-        """A call of each lambda, partial and function of the user's that it hands on, which may come at any time."""
-        return []
 
 
 class Effects:
@@ -108,9 +93,10 @@ class Effects:
                 self._note_parts(targets, value)
             case ast.AnnAssign(target, _, value) | ast.For(target, value) | ast.comprehension(target, value) if value:
                 self._note_parts([target], value)
+            case ast.Call(ast.Attribute(layer, "apply"), [function]) if self._resolver.summary_of(function):
+                self._call(ast.Call(function, [layer], []), is_bare=True)
             case ast.Call():
-                for call in self._resolver.direct_calls(node):
-                    self._call(call, is_bare=is_bare or dotted(node.func)[-1] == "apply")
+                self._call(node, is_bare=is_bare)
 
     def _note_parts(self, targets: Iterable[ast.expr], value: ast.expr) -> None:
         for target in targets:
@@ -118,9 +104,9 @@ class Effects:
                 if isinstance(name, ast.Name) and isinstance(name.ctx, ast.Store):
                     self.parts.setdefault(name.id, set()).update(holders(value))
 
-    def _change(self, node: ast.expr, key: str | None = None, *, is_sure: bool = True) -> None:
+    def _change(self, node: ast.expr, key: str | None = None) -> None:
         key = key if isinstance(node, ast.Name) else next(iter(dotted(node)[1:]), None) or None
-        self.changes.update(Mutation(name, key, is_sure) for name in holders(node))
+        self.changes.update(Mutation(name, key) for name in holders(node))
 
     def _call(self, call: ast.Call, *, is_bare: bool) -> None:
         *owner, name = path = dotted(call.func)
@@ -130,27 +116,17 @@ class Effects:
             self.work = "trains"
         elif _LOADS.fullmatch(name) or "datasets" in owner or "download" in keywords:
             self.work = self.work or "loads data"
-        for callback in self._resolver.callbacks(call):
-            if own := self._resolver.summary_of(callback.func):
-                unsure = frozenset(each._replace(is_sure=False) for each in own.changes)
-                self._take_on(own._replace(changes=unsure, work=own.work if own.binds else None), callback.args, {})
         if own := self._resolver.summary_of(call.func):
             self._take_on(own, [*receiver, *arguments] if own.is_method else arguments, keywords)
             if not own.is_method:
                 return
         is_bare |= "inplace" in keywords
-        is_cast = name == "to" and any(map(_DTYPE.fullmatch, words(call)))
-        is_change = (is_cast or CHANGES.fullmatch(name)) and (is_bare or not _MAY_COPY.fullmatch(name))
+        is_cast = name == "to" and any(map(DTYPE.fullmatch, words(call)))
+        is_change = (is_cast or _CHANGES.fullmatch(name)) and (is_bare or not _MAY_COPY.fullmatch(name))
         if arguments and (name in ("setattr", "delattr") or (path == ["next"] and isinstance(arguments[0], ast.Name))):
             self._change(arguments[0])
         elif receiver and is_change:
             self._change(receiver[0])
-            if is_bare and arguments[1:] and self._resolver.library_name(call.func) and not LEAVES.fullmatch(name):
-                self._change(arguments[0], is_sure=False)  # as in `OmegaConf.update(config, key, value)`
-        elif is_bare and not own and not LEAVES.fullmatch(name):
-            passed = (each for each in (*arguments, *keywords.values()) if isinstance(each, ast.Name))
-            for each in (*receiver, *passed):
-                self._change(each, is_sure=False)
 
     def _take_on(self, own: Summary, arguments: Sequence[ast.expr], keywords: dict[str | None, ast.expr]) -> None:
         """Add what a call of the user's own function does."""
@@ -159,9 +135,9 @@ class Effects:
         outer = {change for change in own.changes if change.name not in own.parameters}
         for change in own.changes - outer:
             if change.name in given:
-                self._change(given[change.name], change.key, is_sure=change.is_sure)
+                self._change(given[change.name], change.key)
         if own.is_elsewhere:
-            self.other_globals |= own.binds | {change.name for change in outer if change.is_sure}
+            self.other_globals |= own.binds | {change.name for change in outer}
         else:
             self.binds |= own.binds
             self.changes |= outer
@@ -198,8 +174,6 @@ def parameters_of(function: Function | ast.Lambda) -> list[str]:
 
 def _inlined(statement: ast.stmt) -> Sequence[ast.AST]:
     """A function that another defines is taken to be called."""
-    if isinstance(statement, ast.Assign) and isinstance(statement.value, ast.Lambda):
-        return [statement, statement.value.body]
     return statement.body if isinstance(statement, Function) else [statement]
 
 
@@ -210,7 +184,7 @@ def _with_wholes(changes: Iterable[Mutation], parts: dict[str, set[str]]) -> set
         if (change := pending.pop()) not in found:
             found.add(change)
             wholes = (name for name in parts.get(change.name, ()) if name != change.name)
-            pending += (Mutation(name, None, change.is_sure) for name in wholes)
+            pending += (Mutation(name) for name in wholes)
     return found
 
 
@@ -249,7 +223,7 @@ def holders(node: ast.expr) -> set[str]:
             return holders(value)
         case ast.Call(ast.Name("globals" | "locals" | "vars"), []):
             return {GLOBALS}
-        case ast.Call(function, arguments) if GIVES_A_PART.fullmatch(dotted(function)[-1]):
+        case ast.Call(function, arguments) if _GIVES_A_PART.fullmatch(dotted(function)[-1]):
             return holders(function) if isinstance(function, ast.Attribute) else holders(ast.Tuple(arguments))
         case ast.Tuple(items) | ast.List(items) | ast.BoolOp(_, items):
             return {name for item in items for name in holders(item)}

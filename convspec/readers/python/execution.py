@@ -2,13 +2,20 @@
 
 from __future__ import annotations
 
+import math
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import partial
+from types import ModuleType
 from typing import Any, NoReturn
 
 from convspec.diagnostics import Span
-from convspec.readers.python.dataflow import DataFlow
+from convspec.folders import is_installed
+from convspec.readers.python import libraries
+from convspec.readers.python.dataflow import DataFlow, is_own
 from convspec.readers.python.steps import ScriptStep
+from convspec.worker import watching
 
 _USES = """getattr getitem call iter len contains bool index int float str format hash eq ne lt le gt ge neg
 add radd sub rsub mul rmul truediv rtruediv floordiv rfloordiv mod rmod pow rpow lshift rshift"""
@@ -45,12 +52,18 @@ class Execution:
         self.changed: dict[int, list[tuple[Any, ScriptStep, str | None]]] = {}
         """By an object's id: the object, each step that has changed it, and the key."""
         self.assumed: dict[str, None] = {}
+        self.now = math.inf
+        """The index of the step that is running."""
+        self.files_read_until = -1.0
+        """That of the last one to read a data file of the project's."""
+        self.has_drawn = False
+        """Whether the user's code has turned to random numbers."""
         self._doubts: list[Halted] = []
         self._halts: list[Halted] = []
         """Those on their way up. One that stays here was caught by the user's code."""
 
     @contextmanager
-    def state(self, **values: bool) -> Iterator[None]:
+    def state(self, **values: float) -> Iterator[None]:
         before = {name: getattr(self, name) for name in values}
         vars(self).update(values)
         try:
@@ -61,6 +74,24 @@ class Execution:
     def mentions(self, word: str) -> bool:
         """Whether the word occurs in any class of the user's, so that a model may read an attribute or key so named."""
         return any(word in each.class_words for each in self.dataflows.values())
+
+    def uses(self, name: str) -> None:
+        """The user's code uses what has this full name in a library."""
+        self.has_drawn |= libraries.is_random(name)
+        if not libraries.is_seen(name):
+            watching.depend_on_unseen()
+
+    def users_import(
+        self, name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
+    ) -> Any:
+        """`__import__` for the user's own files."""
+        module, top = __import__(name, globals, locals, fromlist, level), name.partition(".")[0]
+        if not (level or is_own(name)):
+            self.uses(name)
+            for part in libraries.UNSEEN_PARTS.get(top, ()):
+                if hasattr(sys.modules[top], part):
+                    getattr(sys.modules[top], part).__class__ = _noting(partial(self.uses, f"{top}.{part}"))
+        return module
 
     def halt(self, halt: Halted) -> Halted:
         """Note one that is about to be raised. Whoever handles it calls `forget`."""
@@ -74,6 +105,12 @@ class Execution:
         if self.is_eager:
             raise Deferred
         self.assumed[phrase] = None
+
+    def assume_imported(self, line: int) -> None:
+        """It is under `if __name__ == "__main__"`, and would change the model. One such line is enough to name."""
+        start = "that the file is imported"
+        if self.is_eager or not any(each.startswith(start) for each in self.assumed):
+            self.assume(f"{start}, so that line {line} does not run")
 
     def doubt(self, halt: Halted) -> None:
         """Carry on without the statement."""
@@ -92,6 +129,18 @@ class Execution:
             why = each.why or f"raises {type(each.__cause__).__name__}"
             reasons.setdefault(f"{each.span.file}:{each.span.line}", why)
         return tuple(f"the model may depend on {line}, which {why}" for line, why in reasons.items())
+
+
+def _noting(note: Callable[[], None]) -> type[ModuleType]:
+    """The class for a module such as `numpy.random`, which the user's code reaches with no import of its own."""
+
+    class Noting(ModuleType):
+        def __getattribute__(self, name: str) -> Any:
+            if name != "seed" and not is_installed(sys._getframe(1).f_code.co_filename):
+                note()
+            return super().__getattribute__(name)
+
+    return Noting
 
 
 def unavailable(halt: Halted, execution: Execution) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import builtins
 import importlib
 import importlib.util
 import io
@@ -18,6 +19,7 @@ from types import ModuleType
 from convspec.diagnostics import UsageError
 from convspec.folders import is_installed
 from convspec.readers.python import source
+from convspec.readers.python.dataflow import is_own
 from convspec.readers.python.execution import Execution
 from convspec.readers.python.script import LazyModule, Script
 from convspec.readers.python.target import Target
@@ -77,6 +79,8 @@ class Importer:
         sys.path.insert(0, str(Path.cwd()))
         sys.argv = [target.place]
         if not target.is_file:
+            if not is_own(target.place):
+                self.execution.uses(target.place)
             return _by_name(target.place)
         path = Path(os.path.abspath(target.place))  # noqa: PTH100
         self.named = str(path), target.name.partition(".")[0]
@@ -128,6 +132,8 @@ class _Loader(SourceFileLoader):
         linecache.cache[self.path] = len(text.text), None, lines, self.path  # with no time, it is never read again
         tree, execution, (file, name) = source.parse(text), self._importer.execution, self._importer.named
         if not isinstance(module, LazyModule):
+            if watching.is_on():
+                vars(module)["__builtins__"] = vars(builtins) | {"__import__": execution.users_import}
             exec(compile(tree, self.path, "exec", dont_inherit=True), vars(module))
             return
         with execution.state(is_eager=False):

@@ -11,29 +11,30 @@ import __future__
 import ast
 import builtins
 import importlib
+import logging
+import math
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from itertools import takewhile
 from types import ModuleType
 from typing import Any
 
 from convspec.diagnostics import Span
 from convspec.diagnostics.source import Source
+from convspec.readers.python import libraries
 from convspec.readers.python.dataflow import DataFlow, GlobalWrite, is_own
-from convspec.readers.python.effects import GLOBALS, Mutation, holders, whole_uses, words
+from convspec.readers.python.effects import GLOBALS, Function, holders, whole_uses, words
 from convspec.readers.python.execution import Deferred, Execution, Forbidden, Halted, unavailable
 from convspec.readers.python.source import Definition, defined_name, is_main_guard, line_span, shown, statements
 from convspec.readers.python.steps import STAR, Import, ScriptStep, steps
-from convspec.worker.watching import users_import
 
 _MISSING: Any = object()
 _STORED = "__convspec_stored__"
 _FRAMES_PER_STEP = 16
 _SCALARS = (int, float, str, bytes, type(None))
-# Short of storing into one of these, a statement that is handed it changes no shape.
-_INERT = (*_SCALARS, tuple, frozenset, ModuleType)
-_INERT_LIBRARIES = ("logging", "pathlib", "numpy", "torch")
+_IMMUTABLE = (*_SCALARS, tuple, frozenset, ModuleType)
 
 
 class LazyModule(ModuleType):
@@ -73,7 +74,7 @@ class Script:
         self._source, self._tree, self._execution = source, tree, execution
         self._file = shown(source.path)  # before its code can leave the directory
         self._name, self._globals = module.__name__, vars(module)
-        own = {STAR: self._import_star, "__import__": users_import}
+        own = {STAR: self._import_star, "__import__": execution.users_import}
         self._builtins = self._globals["__builtins__"] = _Builtins(vars(builtins) | own)
         self._builtins.script = module._convspec_script = self
         self.dataflow = execution.dataflows[self._name] = DataFlow(tree, module.__package__ or "", execution.dataflows)
@@ -82,8 +83,11 @@ class Script:
         """Names whose value depends on the line. They are among the globals only while it is the right one."""
         self._shown: set[str] = set()
         """Those of them that are there now."""
+        self._reads: list[tuple[str, Any, float]] = []
         self._running: list[ScriptStep] = []
         self._failed: dict[ScriptStep, Halted] = {}
+        self.given_back: dict[ScriptStep, str] = {}
+        """The steps that were passed over though they bind a name that was read. `skipped` is to check them."""
         self.failed_star: Halted | None = None
         self._is_strict = not execution.forgives_imports
         """Its imports run at once, and may fail."""
@@ -142,11 +146,20 @@ class Script:
             self._shown.add(name)
 
     def _is_cheap(self, step: ScriptStep) -> bool:
-        """A library that is not yet imported waits until it is used, unless it is there for what importing it does."""
+        """A library waits until it is used, if it is slow to import or would keep the result from being cached.
+
+        One that is there for what importing it does cannot wait.
+        """
         if not isinstance(step.node, Import):
             return True
         module, line = self.dataflow.module_of(step.node), self._source.line(step.node.lineno)
-        return module in sys.modules or is_own(module) or "noqa" in line or "globals()" in self._source.text
+        is_free = module in sys.modules and all(map(libraries.is_seen, self.dataflow.imports(step.node).values()))
+        return (
+            (is_free and libraries.is_seen(module))
+            or is_own(module)
+            or "noqa" in line
+            or "globals()" in self._source.text
+        )
 
     def _prepare_decorators(self, node: ast.AST) -> None:
         """A decorator may enter what it is given in a registry, and TorchScript looks among the globals itself."""
@@ -168,10 +181,9 @@ class Script:
             self._change(step)
         except Halted as halt:
             self._execution.forget(halt)
-            changed = {*step.effects.other_globals, *(each.key or each.name for each in step.effects.changes)}
             if isinstance(halt.__cause__, ImportError):  # a model that needs that module fails by itself
                 self.failed_star = halt if STAR in step.calls else self.failed_star
-            elif not halt.why or any(map(self._execution.mentions, changed)):
+            elif not halt.why:
                 self._execution.doubt(halt)
 
     def _import_star(self, name: str) -> None:
@@ -210,15 +222,15 @@ class Script:
         writes = [each for each in every if now is None or each.step.index < now.index]
         imported = [each for each in writes if not each.step.is_main]
         if not (now and now.is_main) and any(each.change is None for each in imported):
-            sure = (step for step, change, _ in writes if step.is_main and (change is None or change.is_sure))
-            if left := [step for step in sure if not isinstance(step.node, Import)]:
-                self._execution.assume(f"that the file is imported, so that line {left[0].node.lineno} does not run")
+            if left := [step for step, *_ in writes if step.is_main and not isinstance(step.node, Import)]:
+                self._execution.assume_imported(left[0].node.lineno)
             writes = imported
         value = self._value(name, writes)
         if value is not _MISSING:
             if now:
                 self._check_order(name, value, now)
             self._globals[name] = value
+            self._reads.append((name, value, now.index if now else math.inf))
             if name in self._varying:
                 self._shown.add(name)
         return value
@@ -235,7 +247,9 @@ class Script:
                 if index == bindings[0] or not (halt.why or isinstance(halt.__cause__, OSError) or is_submodule):
                     raise
                 self._execution.forget(halt)
-                if not is_submodule and not _gives_back(write.step, name):
+                if _may_give_back(write.step, name):
+                    self.given_back[write.step] = name
+                elif not is_submodule:
                     self._execution.doubt(halt)
                 continue
             if value is _MISSING:
@@ -244,8 +258,8 @@ class Script:
                 with self._ignoring_halts():  # `import a.b` and `import a.c` both bind `a`
                     self._run(earlier)
             for step, change, _ in writes[index + 1 :]:
-                if change is not None and step.bound is None:
-                    self._apply(step, change, value)
+                if change is not None and step.bound is None and not isinstance(value, _SCALARS):
+                    self._apply(step, value)
             return value
         return _MISSING
 
@@ -254,23 +268,13 @@ class Script:
             return getattr(write.star, name, _MISSING)
         return self._run(write.step).get(name, _MISSING)
 
-    def _apply(self, step: ScriptStep, change: Mutation, value: Any) -> None:
-        is_model = is_layer(value)
-        is_inert = not is_model and (isinstance(value, _INERT) or _library_of(value) in _INERT_LIBRARIES)
-        if isinstance(value, _SCALARS) or (is_inert and (step.effects.work or not change.is_sure)):
-            return
+    def _apply(self, step: ScriptStep, value: Any) -> None:
         try:
-            if change.is_sure:
-                self._change(step, may_defer=not is_model)
-            elif self._is_reached(step):
-                raise Halted(self.span(step), f"may change `{change.name}`")
+            self._change(step, may_defer=not is_layer(value))
         except Halted as halt:
             if not halt.why:
                 raise
-            self._execution.forget(halt)
-            key = change.key
-            if key is None or self._execution.mentions(key) or (is_model and hasattr(value, key)):
-                self._execution.doubt(halt)
+            self._execution.forget(halt)  # `skipped` will tell whether it matters
 
     def _change(self, step: ScriptStep, *, may_defer: bool = True) -> None:
         """If what it would store cannot be had, the model is held up only if it uses that."""
@@ -290,7 +294,7 @@ class Script:
         later = takewhile(lambda each: each.change, (x for x in self.dataflow.writes[name] if x.step.index > now.index))
         through_a_part = [(step, change.key) for step, change, _ in later if change and step.bound is not None]
         itself = [(step, key) for _, step, key in self._execution.changed.get(id(value), ())]
-        for step, key in () if isinstance(value, _INERT) else (*itself, *through_a_part):
+        for step, key in () if isinstance(value, _IMMUTABLE) else (*itself, *through_a_part):
             if step.index > now.index and (key is None or key in words(now.node) or _passes(now.node, name)):
                 self._execution.doubt(Halted(self.span(now), f"comes before line {step.node.lineno} changes `{name}`"))
 
@@ -314,8 +318,20 @@ class Script:
                 raise Deferred
             if step.effects.work or step in self._failed:
                 raise self._execution.halt(self._failed.get(step) or Halted(self.span(step), step.effects.work or ""))
-            self._execute(step, step.node)
+            with self._in_time(step):
+                self._execute(step, step.node)
         return step.bound or {}
+
+    @contextmanager
+    def _in_time(self, step: ScriptStep) -> Iterator[None]:
+        """A step may turn out to change data that a later one has read already, having been needed sooner."""
+        names = () if step.is_pure else words(step.node) - {each.name for each in step.effects.changes}
+        before = {name: _contents(self._globals[name]) for name in names if name in self._globals}
+        yield
+        for name in (name for name, old in before.items() if [*map(id, old)] != [*map(id, _contents(old[0]))]):
+            begun = (x for x in self.steps if x.index > step.index and (x.bound is not None or x in self._running))
+            if reader := next((each for each in begun if name in words(each.node)), None):
+                self._execution.doubt(Halted(self.span(step), f"changes `{name}` for line {reader.node.lineno}"))
 
     def _execute(self, step: ScriptStep, node: ast.stmt | ast.expr) -> None:
         execution, is_test = self._execution, isinstance(node, ast.expr)
@@ -323,7 +339,7 @@ class Script:
         forgives = step.is_import and not self._is_strict
         try:
             code = compile(tree, self._source.path, "eval" if is_test else "exec", self._flags, dont_inherit=True)
-            with self._at(step), execution.state(forgives_imports=forgives), execution.around_step():
+            with self._at(step), execution.state(forgives_imports=forgives, now=step.index), execution.around_step():
                 before = dict(self._globals) if any(each.name == GLOBALS for each in step.effects.changes) else None
                 if isinstance(node, Definition) and "jit" in words(ast.Tuple(node.decorator_list)):
                     for name in words(node) & self.dataflow.writes.keys():  # TorchScript looks among the globals
@@ -331,8 +347,8 @@ class Script:
                             self.read(name)
                 result = eval(code, self._globals)
                 bound = {name: self._globals[name] for name in step.effects.binds & self._globals.keys()}
-                step.bound = bound | ({"": bool(result)} if is_test else {})
-                for change in (each for each in step.effects.changes if each.is_sure):
+                step.bound, step.code = bound | ({"": bool(result)} if is_test else {}), code
+                for change in step.effects.changes:
                     value = self._globals.get(change.name)
                     execution.changed.setdefault(id(value), []).append((value, step, change.key))
                 if before is not None:
@@ -367,6 +383,23 @@ class Script:
             self._globals.update(hidden)
             self._shown = {*hidden}
 
+    # For `skipped`
+
+    def reads(self) -> Iterator[tuple[str, Any, float]]:
+        """Each value of a global, with the index of the last step that may have read it."""
+        yield from self._reads
+        for name, (first, *later) in self.dataflow.writes.items():
+            if name in (first.step.bound or ()):  # until its next write, reading it leaves no trace
+                yield name, (first.step.bound or {})[name], later[0].step.index if later else math.inf
+
+    def functions_at(self, line: int) -> list[Function | ast.Lambda]:
+        """By their first line, as a code object has it."""
+        return [x for x in self._functions if [*getattr(x, "decorator_list", ()), x][0].lineno == line]
+
+    @cached_property
+    def _functions(self) -> list[Function | ast.Lambda]:
+        return [each for each in ast.walk(self._tree) if isinstance(each, Function | ast.Lambda)]
+
     def span(self, step: ScriptStep) -> Span:
         return line_span(self._source, step.node.lineno)._replace(file=self._file)
 
@@ -376,19 +409,20 @@ def is_layer(value: Any) -> bool:
     return hasattr(type(value), "forward") or hasattr(type(value), "call")
 
 
-def _library_of(value: Any) -> str:
-    return type(value).__module__.partition(".")[0]
+def _contents(value: Any) -> list[Any]:
+    """It, and then all the plain data in it."""
+    found, seen = [value], set()
+    for each in found:
+        if not (id(each) in seen or callable(each) or isinstance(each, ModuleType | logging.Logger)):
+            seen.add(id(each))
+            found += each.values() if isinstance(each, dict) else each if isinstance(each, list | tuple | set) else ()
+            found += getattr(each, "__dict__", {}).values()
+    return found
 
 
-def _gives_back(step: ScriptStep, name: str) -> bool:
-    """Whether it only hands the object to a function of the user's that trains it, and takes it back."""
-    is_changed = any(change.name == name for change in step.effects.changes)
-    return (
-        step.effects.work == "trains"
-        and not is_changed
-        and _passes(step.node, name)
-        and isinstance(step.node, ast.Assign)
-    )
+def _may_give_back(step: ScriptStep, name: str) -> bool:
+    """Whether it hands the object to a function that trains it, and takes that function's result."""
+    return step.effects.work == "trains" and _passes(step.node, name) and isinstance(step.node, ast.Assign)
 
 
 def _passes(node: ast.AST, name: str) -> bool:

@@ -1,261 +1,198 @@
-"""Looks through the statements that did not run for any that may change a layer which has been built.
+"""Looks through the statements that did not run for any that may change what the model was built from.
 
-`effects` has to judge a statement from its text alone, before any model exists. Afterwards it is known which globals
-hold layers, and which attributes lead to others. So this follows them through variables, containers, attributes and the
-user's own functions, to each place where one is stored into or handed to code that cannot be read.
+`effects` chooses what to run from a statement's text alone, and may miss one. By now the model's layers and data exist,
+so each statement is followed to the very objects that it stores into, or hands to code that cannot be read.
 """
 
 from __future__ import annotations
 
 import ast
-import builtins
+import math
 import re
-from collections import ChainMap, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from enum import IntEnum
-from types import ModuleType
-from typing import Any
+from functools import cached_property
+from types import CodeType
 
-from convspec.readers.python.dataflow import DataFlow, OwnFunction
-from convspec.readers.python.effects import CHANGES, GIVES_A_PART, LEAVES, NOT_OF_SHAPES, dotted, parameters_of
+from convspec.diagnostics.words import listed
+from convspec.readers.python import libraries
+from convspec.readers.python.effects import NOT_OF_SHAPES, Function
 from convspec.readers.python.execution import Execution, Halted
-from convspec.readers.python.script import Script, is_layer
+from convspec.readers.python.following import Follower, Handover, Store, TooLong
+from convspec.readers.python.heap import Heap, Real, Scope, Value, is_array, layers_in, one
+from convspec.readers.python.script import Script
+from convspec.readers.python.steps import Import, ScriptStep
 
-# By their full names: libraries that know nothing of layers, and the frameworks' own that only keep or call them.
-_HARMLESS = re.compile(
-    r"(copy|re|os|math|time|json|pickle|logging|numpy|pandas|matplotlib|tqdm|wandb|mlflow)\..*"
-    r"|torch\.(jit|autograd|func|utils\.checkpoint)\..*|torch\.vmap"
-    r"|functools\.partial|(torch|keras|tf_keras|tensorflow)\.(?!.*(prun|quant))(.*\.)?[A-Z]\w*"
-)
-# By the last name of what is called: the frameworks' own methods that only look, and what most likely does.
-_LOOKS = re.compile(
-    r"(named_)?(parameters|buffers)|state_dict|keys|forward\w*|call|__call__|extra_repr|no_sync"
-    r"|count_params|get_(weights|config)|to_json"
-)
+# By its last name, unknown code that most likely only looks. That is a guess, so the result says that it is assumed.
 _LIKELY_LOOKS = re.compile(
-    r"[A-Z]\w*|\w*(optimizer|param_groups|params|parameters|config|weights|checkpoint)\w*"
-    r"|\w*(infer|count|unwrap|from_keras|clone)\w*|accumulate|data_parallel|update_bn|function"
+    r"[A-Z]\w*|__\w+__|step|loss|criterion"
+    r"|\w*(print|format|log|save|dump|write|show|plot|summary|export|init|watch|train|test|eval|valid|predict|infer"
+    r"|fit|profile|flops|count|optimizer|param|config|weights|checkpoint|unwrap|clone|seed)\w*"
 )
-_RESULT = "return"  # stands for a variable
-_CONTAINER = ast.List | ast.Tuple | ast.Set | ast.Dict | ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
+_FINDS_BY_TEXT = {"getattr", "globals", "locals", "vars", "eval", "__dict__"}
 
 
-class _Reach(IntEnum):
-    """How near a value may be to a layer."""
-
-    OTHER = 0
-    HOLDER = 1
-    """A container or an object with a layer in it."""
-    LAYER = 2
+class _Risk(IntEnum):
+    NONE = 0
+    ASSUMED = 1
+    DOUBTED = 2
 
 
-_Names = ChainMap[str, _Reach]
-"""A function's variables, and then those around it."""
-
-
-def review(scripts: Collection[Script], execution: Execution) -> None:
+def review(scripts: Mapping[str, Script], execution: Execution, target: str) -> None:
     """Once the model has run: doubt each statement that may change it, and name those that are trusted not to."""
-    steps = sorted(((step, script) for script in scripts for step in script.steps), key=lambda pair: pair[0].index)
-    values = [value for step, _ in steps for value in (step.bound or {}).values()]
-    fields = [_fields_of(value) for value in values]
-    if not (layers := [*_layers_in(values + fields)]):
-        return
-    search = _LayerSearch(layers, {name for each in fields for name in each})
+    steps = sorted(((step, x) for x in scripts.values() for step in x.steps), key=lambda pair: pair[0].index)
+    heap = Heap(scripts)
+    follower, needs = Follower(heap), _Needs(steps, target, heap, execution)
+    trusted: dict[str, None] = {}
     needs_main = any(step.is_main and step.bound for step, _ in steps)
-    for step, script in steps:
-        if step.is_main and not needs_main:
+    for step, script, bound in [(step, script, step.bound) for step, script in steps]:  # a test may yet run more
+        if bound is not None:
+            heap.stored[script] |= {name: heap.of(value) for name, value in bound.items()}
             continue
-        changes, trusts = search.through(step.node, script.dataflow)
-        span, names = script.span(step), search.globals[script.dataflow]
-        if step.bound is not None:
-            names.update({name: _reach_of(_fields_of(value) or value) for name, value in step.bound.items()})
-        elif (changes or trusts) and not execution.doubts_line(span) and script.may_be_reached(step):
-            if changes:
-                execution.doubt(Halted(span, "may change a layer"))
-            else:
-                execution.assume(f"that {span.file}:{span.line} leaves the model as it is")
-
-
-def _layers_in(values: Iterable[Any], *, deep: bool = True) -> Iterator[Any]:
-    """Those in containers, and if `deep` those inside other layers."""
-    pending, seen = list(values), set()
-    while pending:
-        if id(value := pending.pop()) in seen:
-            continue
-        if is_layer(value):
-            yield value
-            pending += getattr(value, "__dict__", {}).values() if deep else ()
-        elif isinstance(value, dict | list | tuple):
-            pending += dict.values(value) if isinstance(value, dict) else value
-        seen.add(id(value))
-
-
-def _fields_of(value: Any) -> dict[str, Any]:
-    """The attributes in which an object, such as a trainer, keeps layers."""
-    own = {} if is_layer(value) or isinstance(value, ModuleType) else getattr(value, "__dict__", {})
-    return {name: member for name, member in own.items() if _reach_of(member)}
-
-
-def _reach_of(value: Any) -> _Reach:
-    return _Reach.LAYER if is_layer(value) else _Reach.HOLDER if [*_layers_in([value], deep=False)] else _Reach.OTHER
-
-
-class _LayerSearch:
-    def __init__(self, layers: Sequence[Any], fields: set[str]) -> None:
-        self.globals: dict[DataFlow, _Names] = defaultdict(ChainMap)
-        self._parts = {"layers", "module"}
-        """The attributes that lead from a layer to others. Keras's `layers` is a property; wrappers have `module`."""
-        self._attributes: set[str] = set()
-        for layer in layers:
-            own = getattr(layer, "__dict__", {})
-            tables = (own, *(own.get(name, {}) for name in ("_modules", "_parameters", "_buffers")))
-            members = {name: member for table in tables for name, member in table.items()}
-            self._attributes.update(members)
-            self._parts.update(name for name, member in members.items() if _reach_of(member))
-        classes = {cls for each in {*map(type, layers)} for cls in each.__mro__}
-        self._attributes.update(name for cls in classes for name in vars(cls))
-        self._methods = {name for cls in classes for name, member in vars(cls).items() if callable(member)}
-        self._fields = {"model", "module", *fields}
-        """The attributes in which other objects keep layers."""
-        self._results: dict[object, _Reach] = {}
-        self._changes = self._trusts = False
-
-    def through(self, node: ast.AST, dataflow: DataFlow) -> tuple[bool, bool]:
-        """Whether a step may change a layer, and whether it hands one to code that most likely does not."""
-        self._changes, self._trusts, self._results = False, False, {}
+        span, why = script.span(step), "may change a layer or its settings"
+        name = script.given_back.get(step, "")
+        before = heap.variable(script, name)
         try:
-            self._visit(node, dataflow, self.globals[dataflow])
-        except RecursionError:
-            return True, False
-        return self._changes, self._trusts
-
-    def _visit(self, node: ast.AST | None, dataflow: DataFlow, names: _Names) -> _Reach:
-        def visit(*nodes: ast.AST | None) -> _Reach:
-            return max([self._visit(each, dataflow, names) for each in nodes], default=_Reach.OTHER)
-
-        match node:
-            case None | ast.Constant():
-                pass
-            case ast.Name(name) if name in names:
-                return names[name]
-            case ast.Attribute(ctx=ast.Del()) | ast.Subscript(ctx=ast.Del()):
-                self._assign(node, _Reach.OTHER, dataflow, names)
-            case ast.Name() | ast.Attribute() if any(name in self.globals[x] for x, name in dataflow.origins(node)):
-                return max(self.globals[other].get(name, _Reach.OTHER) for other, name in dataflow.origins(node))
-            case ast.Attribute(value, name):
-                if (owner := visit(value)) is _Reach.LAYER and name in self._methods:
-                    self._use(name)
-                is_part = name in self._parts or (owner is _Reach.HOLDER and name in self._fields)
-                return _Reach.LAYER if owner and is_part else _Reach.OTHER
-            case ast.Subscript(value) | ast.Starred(value):
-                return _item_of(visit(value))
-            case ast.Call():
-                return max([self._call(call, dataflow, names) for call in dataflow.direct_calls(node)])
-            case ast.Assign(targets, value):
-                reach = visit(value)
-                for target in targets:
-                    self._assign(target, reach, dataflow, names)
-            case ast.AnnAssign(target, _, value) | ast.AugAssign(target, _, value) | ast.NamedExpr(target, value):
-                self._assign(target, reach := visit(value), dataflow, names)
-                return reach
-            case ast.For(target, value) | ast.comprehension(target, value):
-                has_keys = re.fullmatch(r"named_\w+|items|enumerate", dotted(value)[-1])
-                item = target.elts[-1] if has_keys and isinstance(target, ast.Tuple) and target.elts else target
-                self._assign(item, _item_of(visit(value)), dataflow, names)
-                visit(*(child for child in ast.iter_child_nodes(node) if child not in (target, value)))
-            case ast.Return(value):
-                names[_RESULT] = max(visit(value), names.get(_RESULT, _Reach.OTHER))
-            case ast.FunctionDef(body=body) | ast.Lambda(body=body) if _RESULT in names:
-                # One that a function defines is taken to be called.
-                inner = names.new_child(dict.fromkeys((*parameters_of(node), _RESULT), _Reach.OTHER))
-                for each in body if isinstance(body, list) else [body]:
-                    self._visit(each, dataflow, inner)
-            case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef() | ast.Lambda():
-                visit(*getattr(node, "decorator_list", ()))
-            case ast.IfExp(test, one, other):
-                visit(test)
-                return visit(one, other)
-            case ast.BoolOp(_, values):
-                return visit(*values)
-            case _:
-                generators = getattr(node, "generators", ())
-                most = visit(*generators, *(child for child in ast.iter_child_nodes(node) if child not in generators))
-                return min(most, _Reach.HOLDER) if isinstance(node, _CONTAINER) else _Reach.OTHER
-        return _Reach.OTHER
-
-    def _assign(self, target: ast.expr, reach: _Reach, dataflow: DataFlow, names: _Names) -> None:
-        scope = names.maps[0]
-        match target:
-            case ast.Name(name):
-                scope[name] = max(reach, scope.get(name, reach))
-            case ast.Tuple(items) | ast.List(items):
-                # In `model, history = train(model)` only the first is a layer.
-                known = [item for item in items if isinstance(item, ast.Name) and scope.get(item.id)]
-                for item in items:
-                    self._assign(item, _item_of(reach) if item in (known or items) else _Reach.OTHER, dataflow, names)
-            case ast.Attribute(value) | ast.Subscript(value):
-                root, *path = dotted(target)
-                is_in_layer = self._visit(value, dataflow, names) is _Reach.LAYER
-                if isinstance(target, ast.Subscript):
-                    self._changes |= is_in_layer
-                elif is_in_layer or (names.get(root) and path[1:]):  # as in `trainer.net.fc = ...`
-                    self._changes |= target.attr in self._attributes and target.attr not in NOT_OF_SHAPES
-                if reach:
-                    self._fields.add(path[-1])
-                    scope[root] = max(_Reach.HOLDER, names.get(root, _Reach.OTHER))
-
-    def _call(self, call: ast.Call, dataflow: DataFlow, names: _Names) -> _Reach:
-        function, (root, *_), name = call.func, dotted(call.func), dotted(call.func)[-1]
-        given = [self._visit(each, dataflow, names) for each in call.args]
-        keywords = {each.arg: self._visit(each.value, dataflow, names) for each in call.keywords}
-        handed = max((*given, *keywords.values()), default=_Reach.OTHER)
-        for callback in dataflow.callbacks(call):
-            self._call(callback, dataflow, names)
-        receiver = self._visit(function.value if isinstance(function, ast.Attribute) else None, dataflow, names)
-        if own := dataflow.own_function(function):
-            given = [receiver, *given] if own.is_method or own.makes else given
-            result = self._run(own, dict(zip(parameters_of(own.node), given, strict=False)) | keywords, handed)
-            return max(result, min(handed, _Reach.HOLDER)) if own.makes and own.makes.bases else result
-        if not isinstance(function, ast.Attribute):
-            self._visit(function, dataflow, names)
-        elif receiver is _Reach.LAYER and name in self._methods:
-            self._use(name)
-        library = dataflow.library_name(function)
-        if name in ("setattr", "delattr"):
-            self._changes |= given[:1] == [_Reach.LAYER]
-        elif isinstance(function, ast.Name) and not library and name in vars(builtins):
-            is_container = GIVES_A_PART.fullmatch(name) or name in ("dict", "tuple", "set")
-            return _item_of(handed) if name in ("getattr", "next") else min(handed, _Reach(bool(is_container)))
-        elif handed and not library and isinstance(function, ast.Attribute) and CHANGES.fullmatch(name):
-            self._assign(ast.Name(root), _Reach.HOLDER, dataflow, names)  # as `models.append(model)` does
-        elif handed and not _HARMLESS.fullmatch(library):
-            self._use(name, is_object=isinstance(function, ast.Name) and not library)
-        if GIVES_A_PART.fullmatch(name) or name == "pop":
-            return _item_of(receiver)
-        return min(handed, _Reach.HOLDER) if name[:1].isupper() or name == "compile" else _Reach.OTHER
-
-    def _use(self, name: str, *, is_object: bool = False) -> None:
-        """Code that cannot be read gets a layer. `is_object` is for a variable that is called, as a loss is."""
-        is_getter = GIVES_A_PART.fullmatch(name) and not CHANGES.fullmatch(name)
-        if LEAVES.fullmatch(name) or _LOOKS.fullmatch(name) or is_getter:
-            return
-        if is_object or _LIKELY_LOOKS.fullmatch(name):
-            self._trusts = True
-        else:
-            self._changes = True
-
-    def _run(self, own: OwnFunction, given: Mapping[str | None, _Reach], handed: _Reach) -> _Reach:
-        """Go through the user's own function, and give what it returns or makes. `handed` is any argument's most."""
-        parameters, args = parameters_of(own.node), own.node.args
-        scope = {name: given.get(name, _Reach.OTHER) for name in (*parameters, _RESULT)}
-        scope |= {each.arg: min(handed, _Reach.HOLDER) for each in (args.vararg, args.kwarg) if each}
-        if (key := (own.node, *scope.values())) not in self._results:
-            self._results[key] = _Reach.OTHER  # for a function that calls itself
-            for statement in own.node.body:
-                self._visit(statement, own.dataflow, self.globals[own.dataflow].new_child(scope))
-            self._results[key] = scope[parameters[0] if own.makes and parameters else _RESULT]
-        return self._results[key]
+            risk = max((needs.risk(each, step) for each in follower.follow(step.node, script)), default=_Risk.NONE)
+        except (TooLong, RecursionError):
+            risk, why = _Risk.DOUBTED, "leads through more code than convspec follows"
+        if name and (not before or heap.variable(script, name) != before):
+            risk, why = _Risk.DOUBTED, f"may replace `{name}`"
+        if not risk or execution.doubts_line(span):
+            continue
+        if step.is_main and not needs_main:
+            if risk is _Risk.DOUBTED:
+                execution.assume_imported(span.line)
+        elif script.may_be_reached(step):
+            if risk is _Risk.DOUBTED:
+                execution.doubt(Halted(span, why))
+            else:
+                trusted[f"{span.file}:{span.line}"] = None
+    if trusted:
+        execution.assume(f"that {listed(trusted)} leave{'s' * (len(trusted) == 1)} the model as it is")
 
 
-def _item_of(whole: _Reach) -> _Reach:
-    return _Reach.LAYER if whole else _Reach.OTHER
+class _Needs:
+    """What the model may have read, and until which step."""
+
+    def __init__(
+        self, steps: Sequence[tuple[ScriptStep, Script]], target: str, heap: Heap, execution: Execution
+    ) -> None:
+        self._steps = [(step, script) for step, script in steps if step.code]
+        self._target, self._heap, self._execution = target, heap, execution
+
+    @cached_property
+    def _names(self) -> dict[str, float]:
+        """The globals and attributes in code that ran or may have. A definition's may be read at any time."""
+        found: dict[str, float] = {self._target: math.inf}
+        waiting = [step for step, _ in self._steps if not isinstance(step.node, Import) or step.node.names[0].asname]
+        while ready := {
+            step
+            for step in waiting
+            if not isinstance(step.node, Function)
+            or step.node.decorator_list
+            or not found.keys().isdisjoint({step.node.name, *_FINDS_BY_TEXT})
+        }:
+            waiting = [step for step in waiting if step not in ready]
+            for step in ready:
+                assert step.code is not None
+                is_class = isinstance(step.node, ast.ClassDef)
+                for name, until in _names_in(step.code, math.inf if is_class else step.index):
+                    found[name] = max(until, found.get(name, until))
+        return found
+
+    @cached_property
+    def _reads(self) -> list[tuple[tuple[Script, str], Value, float]]:
+        return [
+            ((script, name), self._heap.of(value), min(until, self._names.get(name, -1)))
+            for script in {script for _, script in self._steps}
+            for name, value, until in script.reads()
+        ]
+
+    @cached_property
+    def _objects(self) -> dict[Hashable, float]:
+        """A library goes by the name of its package."""
+        roots: dict[float, Value] = {}
+        for _, value, until in self._reads:
+            until = math.inf if layers_in(value) else until
+            roots[until] = value | roots.get(until, value)
+        found = {each: until for until in sorted(roots) for each in self._heap.reach(roots[until])}
+        in_order = sorted(found.items(), key=lambda pair: pair[1])
+        return found | {name.partition(".")[0]: until for name, until in in_order if isinstance(name, str)}
+
+    @cached_property
+    def _weights(self) -> set[Real]:
+        """The layers' tensors, whose values say nothing of shapes."""
+        arrays = filter(is_array, self._heap.reach(layers_in(frozenset(self._objects))))
+        return {each for each in arrays if isinstance(each, Real) and type(each.value).__module__ != "numpy"}
+
+    def risk(self, event: Store | Handover, step: ScriptStep) -> _Risk:
+        if isinstance(event, Store):
+            return self._of_store(event, step)
+        is_read_later = self._execution.files_read_until > step.index and libraries.WRITES_FILES.fullmatch(event.name)
+        return max(self._of_handover(event, step), _Risk.ASSUMED if is_read_later else _Risk.NONE)
+
+    def _is_needed(self, token: Hashable, step: ScriptStep) -> bool:
+        return isinstance(token, Real | Scope | Script | str) and self._objects.get(token, -1) > step.index
+
+    def _of_setting(self, name: str, step: ScriptStep) -> _Risk:
+        """Any library may read the environment."""
+        if "()" in name or libraries.NO_SETTING.match(name):
+            return _Risk.NONE
+        if name.startswith(("os.", "sys.", "dotenv.")):
+            return _Risk.ASSUMED
+        return _Risk.DOUBTED if self._is_needed(name.partition(".")[0], step) else _Risk.NONE
+
+    def _of_store(self, store: Store, step: ScriptStep) -> _Risk:
+        owner, key = store
+        if isinstance(owner, str):
+            return self._of_setting(f"{owner}.{key}", step)
+        if isinstance(owner, Script):
+            later = (name for (script, name), _, until in self._reads if script is owner and until > step.index)
+            is_read = any(key in (name, None) for name in later)
+            return _Risk.DOUBTED if is_read and key not in step.effects.binds else _Risk.NONE
+        if not self._is_needed(owner, step):
+            return _Risk.NONE
+        if is_array(owner):
+            return _Risk.ASSUMED if key == "data" or owner not in self._weights else _Risk.NONE
+        if not isinstance(owner, Real):
+            return _Risk.DOUBTED
+        if layers_in(one(owner)) and key in NOT_OF_SHAPES:
+            return _Risk.NONE
+        is_of_layer = layers_in(one(owner) | self._heap.items(one(owner), key)) and _has(owner.value, key)
+        is_read = not isinstance(key, str) or is_of_layer or self._execution.mentions(key)
+        return _Risk.DOUBTED if is_read else _Risk.ASSUMED
+
+    def _of_handover(self, handover: Handover, step: ScriptStep) -> _Risk:
+        name, first, rest, is_for_effect = handover
+        last, package = name.rpartition(".")[2], name.partition(".")[0]
+        if libraries.SETS_UP.match(name) and (risk := self._of_setting(name, step)):
+            return risk
+        if libraries.LEAVES_ALL.fullmatch(name):
+            return _Risk.NONE
+        needed = frozenset(x for x in self._heap.reach(first | rest) if type(x) is not str and self._is_needed(x, step))
+        if layers_in(needed):
+            return _Risk.ASSUMED if _LIKELY_LOOKS.fullmatch(last) else _Risk.DOUBTED
+        if libraries.RESHAPES.fullmatch(name):
+            return _Risk.DOUBTED if needed & first else _Risk.NONE
+        if libraries.LEAVES_DATA.fullmatch(name):
+            return _Risk.NONE
+        is_method = "()" in name or name == last
+        if package == "torch" or (is_method and any(hasattr(each.value, last) for each in self._weights & needed)):
+            # A tensor's operation changes only the values of its first argument.
+            return _Risk.ASSUMED if needed & first - self._weights else _Risk.NONE
+        if needed - self._weights and is_for_effect and not _LIKELY_LOOKS.fullmatch(last):
+            return _Risk.DOUBTED
+        # A library that the model comes from may have settings of its own.
+        return _Risk.ASSUMED if needed or (not is_method and self._is_needed(package, step)) else _Risk.NONE
+
+
+def _names_in(code: CodeType, until: float) -> Iterator[tuple[str, float]]:
+    yield from ((name, until) for name in code.co_names)
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            yield from _names_in(inner, math.inf)
+
+
+def _has(value: object, key: object) -> bool:
+    return isinstance(value, dict) or hasattr(value, str(key)) or hasattr(type(value), "__setitem__")

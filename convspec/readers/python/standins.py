@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from convspec.readers.python.execution import Execution
+from convspec.readers.python.source import shown
 
 _ALTERING = {
     os: ("mkdir", "remove", "unlink", "rmdir", "rename", "replace", "truncate"),
@@ -58,9 +59,9 @@ def for_command_line(stack: ExitStack, execution: Execution) -> None:
     stack.callback(delattr, argparse.Namespace, "__getattr__")
 
 
-def for_writing(stack: ExitStack, folders: Sequence[Path]) -> None:
+def for_writing(stack: ExitStack, folders: Sequence[Path], execution: Execution) -> None:
     """What Python's own functions would write or delete in `folders` goes nowhere. Hidden folders hold caches."""
-    scratch = Path(tempfile.gettempdir())
+    scratch, spared = Path(tempfile.gettempdir()), set[Path]()
 
     def is_kept(path: Any) -> bool:
         whole = Path(os.fsdecode(path)).absolute() if isinstance(path, str | bytes | os.PathLike) else None
@@ -70,7 +71,13 @@ def for_writing(stack: ExitStack, folders: Sequence[Path]) -> None:
         return any(all(part == ".." or not part.startswith((".", "__pycache__")) for part in each) for each in inside)
 
     def opened(real: Any, file: Any, mode: str = "r", *args: Any, **kwargs: Any) -> Any:
-        if not {*mode}.isdisjoint("wax+") and is_kept(file):
+        path = Path(os.fsdecode(file)).absolute() if is_kept(file) else None
+        if path and "r" in mode and path.suffix != ".py" and path.is_file():
+            execution.files_read_until = max(execution.files_read_until, execution.now)
+            if path in spared:
+                execution.assumed[f"that {shown(path)} already holds what the script writes to it"] = None
+        if path and not {*mode}.isdisjoint("wax+"):
+            spared.add(path)
             # What is opened to be read and changed is a copy.
             file = shutil.copy(file, stack.enter_context(tempfile.TemporaryDirectory())) if "r" in mode else os.devnull
             mode = mode.replace("x", "w")

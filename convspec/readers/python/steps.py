@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import ast
 import copy
-import re
 from collections.abc import Iterator, Sequence
 from itertools import count
+from types import CodeType
 from typing import Any
 
+from convspec.readers.python import libraries
 from convspec.readers.python.effects import Effects, Resolver, dotted, running
 from convspec.readers.python.source import Definition, is_main_guard
 
@@ -21,12 +22,6 @@ _PURE = {
     *("abs", "bool", "dict", "float", "frozenset", "int", "len", "list", "max", "min", "range", "round", "set"),
     *("sorted", "str", "sum", "tuple", "zip", "field", "namedtuple", "partial", "TypeVar"),
 }
-# What a script does to a library, by its full name, that can change which model is built.
-_SETTING = re.compile(
-    r"sys\.(path|modules|argv)\.|os\.(environ\.|chdir|putenv)|site\.|.*(load_dotenv|regist)"
-    r"|(torch|timm|keras|tensorflow)\..*set_(default|image_data_format|floatx|fused|layer_config|exportable)"
-)
-_NO_SETTING = re.compile(r"(?i).*(cuda|backends|rcParams|wandb|sys\.std|sys\.excepthook)")
 _order = count()
 
 
@@ -45,6 +40,7 @@ class ScriptStep:
         """Its place in the order in which Python would run the steps of all files."""
         self.bound: dict[str, Any] | None = None
         """Once it has run, what it gave to names. A test's value is under the empty name."""
+        self.code: CodeType | None = None
 
     @property
     def is_pure(self) -> bool:
@@ -66,11 +62,11 @@ class ScriptStep:
             if isinstance(node, ast.Call) and dotted(node.func) == ["setattr"] and node.args:
                 name = in_full(node.args[0])
             elif isinstance(node, ast.Call):
-                name = in_full(node.func) if _SETTING.match(in_full(node.func)) else ""
+                name = in_full(node.func) if libraries.SETS_UP.match(in_full(node.func)) else ""
             else:
                 is_store = isinstance(node, ast.Attribute | ast.Subscript) and isinstance(node.ctx, ast.Store)
                 name = in_full(node) if is_store else ""
-            if name and not _NO_SETTING.match(f"{name} {ast.unparse(node)}"):
+            if name and not libraries.NO_SETTING.match(f"{name} {ast.unparse(node)}"):
                 return True
         return False
 
@@ -100,7 +96,13 @@ def steps(
                 step = ScriptStep(_without_stars(node), resolver, within, is_main=is_main)
                 # A model may be built in the same `with` or `try` that trains it.
                 if step.effects.work and isinstance(node, ast.With | ast.Try):
-                    yield from steps([*node.body, *getattr(node, "orelse", ())], resolver, within, is_main=is_main)
+                    if isinstance(node, ast.With):  # what it enters is left for `skipped` to look at
+                        entered = ast.copy_location(ast.With(node.items, []), node)
+                        head = ScriptStep(entered, resolver, within, is_main=is_main)
+                        head.effects.work = step.effects.work
+                        yield head
+                    inner = [each for name in ("body", "orelse", "finalbody") for each in getattr(node, name, ())]
+                    yield from steps(inner, resolver, within, is_main=is_main)
                 else:
                     yield step
 

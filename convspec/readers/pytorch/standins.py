@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -12,22 +13,29 @@ from typing import Any, NoReturn
 import torch
 from torch import overrides
 from torch.utils import model_zoo
+from torch.utils.weak import WeakIdKeyDictionary
 
 from convspec import limits
 from convspec.diagnostics import NetworkError
+from convspec.folders import is_installed
 from convspec.readers.python.execution import Execution, Forbidden
 from convspec.readers.python.standins import replace
 
 _GPU = re.compile(r"(cuda|mps|xpu)(:\d+)?")
 _MAKES = {torch.empty, torch.zeros, torch.ones, torch.rand, torch.randn, torch.Tensor.clone, torch.clone}
+_DRAWS = re.compile(r"rand\w*|(multinomial|bernoulli|poisson|normal|uniform)_?")
+_TO_PYTHON = {"item", "tolist", "numpy", "__int__", "__float__", "__bool__"}
 _SMALL = 2**12  # values in a tensor that may hold sizes or rates, and so always has its data
 
 
 class CpuMode(overrides.TorchFunctionMode):  # type: ignore[misc]
     """Everything stays on the CPU. While there is a `room`, large tensors that do not fit in it have no data."""
 
-    def __init__(self) -> None:
+    def __init__(self, execution: Execution) -> None:
         super().__init__()
+        self._execution = execution
+        self._drawn: WeakIdKeyDictionary | None = None
+        """While the model is built: the tensors of floats that come of the user's random draws."""
         self.room: int | None = None
         self.has_no_checkpoint = False
         """Whether the code was given `_NoWeights`."""
@@ -50,11 +58,26 @@ class CpuMode(overrides.TorchFunctionMode):  # type: ignore[misc]
                 return torch.empty(shape, dtype=args[0].dtype if is_copy else kwargs.get("dtype"), device="meta")
         elif self.room is not None and self.room < 0 and _fills_no_data(function, args, kwargs):
             return args[0] if args else kwargs["tensor"]
-        return function(*args, **kwargs)
+        result = function(*args, **kwargs)
+        if self._drawn is not None:
+            self._follow_draws(self._drawn, getattr(function, "__name__", ""), args, result)
+        return result
+
+    def _follow_draws(self, drawn: WeakIdKeyDictionary, name: str, args: Any, result: Any) -> None:
+        """Random weights change no shape. A draw may, once it is an integer, a truth value or a number of Python's."""
+        if not (_DRAWS.fullmatch(name) or (drawn and any(torch.is_tensor(x) and x in drawn for x in args))):
+            return
+        is_users = not is_installed(sys._getframe(2).f_code.co_filename)
+        if torch.is_tensor(result) and (result.is_floating_point() or result.is_complex()):
+            if is_users or not _DRAWS.fullmatch(name):
+                drawn[result] = True
+        elif is_users and (torch.is_tensor(result) or name in _TO_PYTHON):
+            self._execution.uses(f"random.{name}")
 
     def built_lightly(self, make: Callable[[], Any], forget: Callable[[], object]) -> Any:
         """Build a model without the weights that it can do without. If it cannot, `forget` that, and build it whole."""
         self.room, self.has_no_checkpoint, self.needs_checkpoint = limits.WEIGHT_VALUES, False, False
+        make = self._watching_draws()(make)
         try:
             made = make()
             if not (self.needs_checkpoint or isinstance(made, _NoWeights)):
@@ -68,6 +91,14 @@ class CpuMode(overrides.TorchFunctionMode):  # type: ignore[misc]
         forget()
         self.has_no_checkpoint = False
         return make()
+
+    @contextmanager
+    def _watching_draws(self) -> Iterator[None]:
+        self._drawn = WeakIdKeyDictionary()
+        try:
+            yield
+        finally:
+            self._drawn = None
 
 
 def _on_cpu(value: Any) -> Any:
@@ -93,7 +124,7 @@ def _without_data(module: Any) -> None:
 def install(stack: ExitStack, execution: Execution) -> CpuMode:
     """Until `stack` closes."""
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
-    stack.enter_context(mode := CpuMode())
+    stack.enter_context(mode := CpuMode(execution))
     depth = len(overrides._get_current_function_mode_stack())
     in_step = 0
 

@@ -63,7 +63,10 @@ def test_a_training_script_reads_and_writes_nothing():
         ("other = torch.jit.script(nn.ReLU())\nmodel.other = [other]\nema = copy.deepcopy(model)", "ok"),
         ("count = math.prod(model[0].kernel_size) + np.mean(model[0].out_channels)", "ok"),
         ("old = operator.setitem(model, 1, nn.Conv2d(5, 5, 1))", "partial"),
-        ("swap = lambda m: m.add_module('1', nn.Conv2d(5, 5, 1))\nold = swap(model)", "error"),
+        ("swap = lambda m: m.add_module('1', nn.Conv2d(5, 5, 1))\nold = swap(model)", "partial"),
+        ("def save(m): m[1] = nn.Conv2d(5, 5, 1)\nsave(model)", "error"),
+        ("def train(m):\n m.zero_grad()\n m.append(nn.Conv2d(5, 5, 1))\ntrain(model)", "partial"),
+        ("wide = torch.float64\nmodel.to(wide)", "partial"),
     ],
 )
 def test_a_call_whose_result_is_kept_may_change_the_model(line, status):
@@ -72,6 +75,45 @@ def test_a_call_whose_result_is_kept_may_change_the_model(line, status):
     exec(HEAD + text, whole := {})
     with nullcontext() if status == "ok" else pytest.raises(RuntimeError):
         whole["model"](torch.zeros(1, 3, 8, 8))
+
+
+def test_a_failure_that_a_skipped_statement_may_mend_is_no_error():
+    text = "import operator\nmodel = nn.Sequential(nn.Conv2d(5, 4, 1))\noperator.setitem(model, 0, nn.Conv2d(3, 4, 1))"
+    (found,) = results(text, "--input", "1x3x8x8")
+    assert (found["status"], [each["severity"] for each in found["diagnostics"]]) == ("partial", ["warning"])
+
+
+def test_an_ordinary_training_loop_assumes_nothing():
+    text = """
+        import copy, logging
+        model = nn.Sequential(nn.Conv2d(3, 4, 1), nn.BatchNorm2d(4))
+        model.apply(lambda m: nn.init.ones_(m.weight) if hasattr(m, "weight") else None)
+        optimizer, average = torch.optim.SGD(model.parameters()), copy.deepcopy(model)
+        def train(net):
+            net.train()
+            net(torch.rand(2, 3, 8, 8)).sum().backward()
+            nn.utils.clip_grad_norm_(net.parameters(), 1)
+            optimizer.step()
+            for old, new in zip(average.parameters(), net.parameters()):
+                old.mul_(0.9).add_(new, alpha=0.1)
+            logging.getLogger().info(net)
+            return net
+        model = train(model)
+        torch.save(model.state_dict(), "last.pt")
+    """
+    (found,) = results(text, "--input", "1x3x8x8", target="model.py:model")
+    assert (found["status"], found["assumed"]) == ("ok", [])
+
+
+@pytest.mark.parametrize(
+    ("width", "is_random"),
+    [("len(nn.Parameter(torch.randn(4) * 2))", False), ("int(torch.rand(1) * 4) + 1", True), ("randint(1, 4)", True)],
+)
+def test_a_model_that_is_drawn_at_random_says_so_and_is_not_cached(cached, width, is_random):
+    write(Path(), {"net.py": f"{HEAD}from random import randint\nmodel = nn.Conv2d(3, {width}, 1)"})
+    cached("check", "net.py:model")
+    _, printed, worked_on = cached("check", "net.py:model")
+    assert ("random numbers" in printed, worked_on) == (is_random, is_random)
 
 
 def test_a_gpu_is_the_cpu_and_a_global_may_be_needed_first_by_forward():

@@ -5,10 +5,10 @@ import sys
 from contextlib import ExitStack
 from pathlib import Path
 from textwrap import dedent
-from unittest.mock import patch
 
 import pytest
 
+from convspec import limits
 from convspec.diagnostics import NetworkError
 from convspec.readers.python import skipped, standins
 from convspec.readers.python.importing import Importer
@@ -18,13 +18,22 @@ from convspec.worker import watching
 from tests.support.specs import write
 
 NEVER = "__import__('pytest').fail('this is not needed')"
+LIBRARIES = {"lib": "width = 8", "framework": "class Layer:\n def forward(self): ...\n fuse = apply = save = forward"}
+
+
+@pytest.fixture(scope="module")
+def libraries(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("python") / "site-packages"
+    write(folder, {f"{name}.py": text for name, text in LIBRARIES.items()})
+    return folder
 
 
 @pytest.fixture
-def built(tmp_path, monkeypatch):
+def built(tmp_path, monkeypatch, libraries):
     """Gives `model`, called if it is a function, and its execution."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "argv", sys.argv)
+    monkeypatch.syspath_prepend(libraries)
 
     def build(text, **others):
         for name, content in {"train": text, **others}.items():
@@ -32,14 +41,15 @@ def built(tmp_path, monkeypatch):
             path.write_text(dedent(content).replace("NEVER", NEVER).lstrip("\n"))
         importer = Importer({}, whole=False)
         with ExitStack() as stack:
+            stack.callback(lambda: [sys.modules.pop(name, None) for name in LIBRARIES])
             stack.callback(importer.forget)
             stack.enter_context(importer.installed())
             standins.for_command_line(stack, importer.execution)
-            standins.for_writing(stack, [tmp_path])
+            standins.for_writing(stack, [tmp_path], importer.execution)
             with users_code("it", importer.execution):
                 model = importer.load(Target("train.py", "model")).model
                 model = model() if callable(model) else model
-                skipped.review(importer.scripts.values(), importer.execution)
+                skipped.review(importer.scripts, importer.execution, "model")
                 return model, importer.execution
 
     return build
@@ -62,12 +72,6 @@ NEEDED = {
     ),
     "a constructor's global": ("w = 4\nclass T:\n def __init__(self):\n  global w\n  w = 8\nt = T()\nmodel = w", 8),
     "an update that is kept": ("c = {'w': 4}\n_ = c.update(w=8)\nmodel = c['w']", 8),
-    "a lambda": ("widen = lambda m: m.append(8)\nmodel = []\n_ = widen(model)", [8]),
-    "a lambda's global": ("steps = {'a': lambda: model.append(8)}\nmodel = []\nsteps['a']()", [8]),
-    "a function's own lambda": ("def f():\n g = lambda: model.append(8)\n g()\nmodel = []\nf()", [8]),
-    "a function under another name": ("def f(m): m[0] = 8\ng = f\nmodel = [4]\n_ = g(model)", [8]),
-    "a partial": ("import functools\ndef f(m): m[0] = 8\nmodel = [4]\ng = functools.partial(f, model)\ng()", [8]),
-    "a map": ("def f(m): m[0] = 8\nmodel = [4]\n_ = list(map(f, [model]))", [8]),
     "an apply": ("class L(list):\n def apply(s, f): f(s)\ndef f(m): m[0] = 8\nmodel = L([4])\nmodel.apply(f)", [8]),
     "a comprehension": ("model = []\n_ = [model.append(w) for w in (4, 8)]", [4, 8]),
     "an iterator": ("widths = iter([4, 8])\nfirst = next(widths)\nmodel = next(widths)", 8),
@@ -137,7 +141,21 @@ def test_the_files_that_it_imports_are_spared_too(built, text, others):
     ("text", "line"),
     [
         ("import random\nmodel = [1, 2]\nrandom.shuffle(model)", 3),
-        ("model = [1]\nmodel.grow()", 2),
+        ("model = [1]\nlast = model.__delitem__(0)", 2),
+        ("widen = lambda m: m.append(8)\nmodel = []\n_ = widen(model)", 3),
+        ("steps = {'a': lambda: model.append(8)}\nmodel = []\nsteps['a']()", 3),
+        ("def f():\n g = lambda: model.append(8)\n g()\nmodel = []\nf()", 5),
+        ("def f(m): m[0] = 8\ng = f\nmodel = [4]\n_ = g(model)", 4),
+        ("import functools\ndef f(n, m): m[0] = n\nmodel = [4]\ng = functools.partial(f, 8)\ng(model)", 5),
+        ("def f(m): m[0] = 8\nmodel = [4]\n_ = list(map(f, [model]))", 3),
+        ("c = [4]\ndef get(): return c\nd = get()\nd[0] = 8\nmodel = c[0]", 4),
+        ("c = [4]\ndef f(**k): k['c'][0] = 8\nf(c=c)\nmodel = c[0]", 3),
+        ("c = [4]\nclass T:\n def __init__(s): s.c = c\n def go(s): s.c[0] = 8\nT().go()\nmodel = c[0]", 5),
+        ("import heapq\nc = [4, 8]\nfirst = heapq.heappop(c)\nmodel = c[0], first", 3),
+        ("c = iter([4, 8])\nfor w in c: break\nmodel = next(c)", 2),
+        ("def f(seen=[]):\n seen.append(1)\n return len(seen)\nfirst = f()\nmodel = f()", 4),
+        ("class N:\n n = 0\n def __init__(s): type(s).n += 1\nfirst = N()\nmodel = N().n", 4),
+        ("def train(m):\n m.fit()\n return [2]\nmodel = [1]\nmodel = train(model)", 5),
         ("import lib\nmodel = [1]\n_ = lib.later(lambda: model.append(2))", 3),
         ("from lib import Config\nmodel = {}\nConfig.update(model, 'w', 8)", 3),
         ("import shrinking\nmodel = [1]\nsmall = shrinking.cut(model, inplace=True)", 3),
@@ -173,12 +191,12 @@ def test_a_statement_that_is_needed_and_cannot_run_is_an_error(built, text, line
 
 
 LAYERS = """\
-import copy, functools, lib, torch
-class Layer:
+import copy, framework, functools, lib, torch
+class Layer(framework.Layer):
     def __init__(self, **parts): vars(self).update(parts, width=4)
     def children(self): return [self.fc]
-    def forward(self): ...
-Layer.fuse = Layer.apply = Layer.parameters = Layer.forward
+    def parameters(self): return []
+    def zero_grad(self): ...
 model = Layer(fc=Layer())
 """
 KEEPER = "class T:\n def __init__(s, m, n): s.net = m; s.n = n\n def go(s): return {}\nt = T(model, 1)\nx = t.go()"
@@ -191,7 +209,7 @@ KEEPER = "class T:\n def __init__(s, m, n): s.net = m; s.n = n\n def go(s): retu
         *(
             "lib.replace_head(model)",
             "x = model.fuse()",
-            "f = model.fuse",
+            "f = model.fuse\nf()",
             "x = [lib.cut(m) for m in model.children()]",
         ),
         *("x = model.apply(lib.cut)", "x = list(map(lib.cut, [model]))", "f = functools.partial(lib.cut, model)\nf()"),
@@ -199,6 +217,11 @@ KEEPER = "class T:\n def __init__(s, m, n): s.net = m; s.n = n\n def go(s): retu
         *("def f(*all): return lib.cut(all[0])\nx = f(model)", "def f(): return model\nx = lib.cut(f())"),
         *("def f(m): return m.fc\nf(model).width = 8", "both = torch.nn.DataParallel(model)\nx = lib.cut(both.module)"),
         "for x in lib.data: model(x).backward(); model.fc = x; lib.cut(model)",
+        *(f"def {name}(m):\n m(1).backward()\n m.fc = 1\n{name}(model)" for name in ("train", "save", "print")),
+        KEEPER.format("setattr(s.net, 'fc', 1)").replace("go(", "train("),
+        "class B:\n def run(s): s.go()\nclass T(B):\n def go(s): del model.fc\nclass U:\n def go(s): 1\nT().run()",
+        "class P:\n def __enter__(s): ...\n def __exit__(s, *_): model.fc = 1\nwith P(): model(1).backward()",
+        "try: model(1).backward()\nfinally: x = lib.cut(model)",
         *(KEEPER.format("lib.cut(s.net)"), KEEPER.format("s.net.fuse()"), "if NEVER.fit():\n x = lib.cut(model)"),
     ],
 )
@@ -224,7 +247,13 @@ def test_a_layer_is_followed_into_other_files(built):
     assert "train.py:3," in doubt
 
 
-@pytest.mark.parametrize("text", ["x = lib.Pruner(model)", "x = lib.create_optimizer(model)", "x = loss(model, 1)"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("x = lib.Pruner(model)", "x = lib.create_optimizer(model)", "x = loss(model, 1)", "lib.summary(model)"),
+        *("lib.train(model)", "model.save()", "lib.Trainer().fit(model)"),
+    ],
+)
 def test_a_call_that_most_likely_leaves_a_layer_alone_is_named(built, text):
     execution = built(LAYERS + text)[1]
     assert (execution.doubts, [*execution.assumed]) == ((), ["that train.py:8 leaves the model as it is"])
@@ -234,7 +263,7 @@ def test_a_call_that_most_likely_leaves_a_layer_alone_is_named(built, text):
     "text",
     [
         *("x = torch.optim.SGD(model.parameters())", "x = lib.cut(copy.deepcopy(model))", "x = lib.f(model.fc.width)"),
-        *("x = lib.f(model(1), model.fc(1))", "x = torch.nn.DataParallel(model)", "x = lib.summary(model), str(model)"),
+        *("x = lib.f(model(1), model.fc(1))", "x = torch.nn.DataParallel(model)", "x = torch.save(model), str(model)"),
         *("best = {'net': model}\nbest['score'] = 1", "if not model.width:\n x = lib.cut(model)"),
         *(
             "def f(model): return lib.cut(model)\nx = f(1)",
@@ -242,14 +271,43 @@ def test_a_call_that_most_likely_leaves_a_layer_alone_is_named(built, text):
             KEEPER.format("lib.f(s.n)"),
         ),
         *("x = [lib.f(i) for i, m in enumerate(model.children())]", "x = lib.cut(model)\nmodel = Layer()"),
-        "if __name__ == '__main__':\n x = lib.cut(model)",
-        *("for x in lib.data:\n model.zero_grad()\n model(x).backward()", "model.fc.reset_parameters()"),
+        *("for x in lib.data:\n model.zero_grad()\n model(x).backward()", "print('{}'.format(model))"),
         *("x = torch.autograd.functional.jacobian(model, 1)", "x = torch.utils.checkpoint.checkpoint(model.fc, 1)"),
     ],
 )
 def test_a_statement_that_cannot_change_a_layer_goes_unremarked(built, text):
     execution = built(LAYERS + text)[1]
     assert (execution.doubts, execution.assumed) == ((), {})
+
+
+@pytest.mark.parametrize(
+    ("text", "is_named"),
+    [
+        ("x = lib.f(c)\nmodel = c['net']['w']", True),
+        ("x = lib.f(c['net'])\nw = c['net']['w']\nmodel = w", True),
+        ("x = lib.f(c)\ndef model(): return c['net']['w']", True),
+        ("lib.use(4)\nmodel = lib.width", True),
+        ("x = lib.f(c['net']['w'], c['data'].copy().count(1))\nmodel = c['net']['w']", False),
+        ("x = json.dumps(c), str(c)\nmodel = c['net']['w']", False),
+        ("model = c['net']['w']\nx = lib.f(c)", False),
+        ("x = lib.f(c)\nmodel = 8", False),
+    ],
+)
+def test_a_call_that_may_change_settings_before_they_are_read_is_named(built, text, is_named):
+    execution = built("import json, lib\nc = {'net': {'w': 8}, 'data': []}\n" + text)[1]
+    assert (execution.doubts, [*execution.assumed]) == ((), ["that train.py:3 leaves the model as it is"] * is_named)
+
+
+def test_settings_are_followed_from_another_file(built):
+    other = "c = {'w': 8}\ndef model(): return c['w']"
+    (assumed,) = built("import lib\nfrom other import c, model\nx = lib.f(c)", other=other)[1].assumed
+    assert "train.py:3" in assumed
+
+
+def test_a_statement_that_is_too_long_to_follow_is_doubted(built, monkeypatch):
+    monkeypatch.setattr(limits, "SKIPPED_STEPS", 5)
+    (doubt,) = built("model = 8\nprint(1, 2, 3, 4, 5)")[1].doubts
+    assert "train.py:2, which leads through more code" in doubt
 
 
 OPTIONS = """
@@ -273,8 +331,9 @@ def test_a_required_option_is_never_taken_for_none(built):
         built(OPTIONS + "    model = 8 if args.deep else 4")
 
 
-def test_it_says_that_the_main_block_is_left_out(built):
-    model, execution = built("c = [4]\ndef model(): return c\nif __name__ == '__main__':\n    c[0] = 8")
+@pytest.mark.parametrize("line", ["c[0] = 8", "import lib; lib.cut(c)"])
+def test_it_says_that_the_main_block_is_left_out(built, line):
+    model, execution = built(f"c = [4]\ndef model(): return c\nif __name__ == '__main__':\n    {line}")
     assert (model, [*execution.assumed]) == ([4], ["that the file is imported, so that line 4 does not run"])
 
 
@@ -295,6 +354,20 @@ def test_a_needed_statement_writes_nothing_in_the_project(built, tmp_path):
     assert built(text)[0] == 8
     assert sorted(each.name for each in tmp_path.rglob("*")) == ["logs", "run.txt", "train.py"]
     assert (tmp_path / "logs/run.txt").read_text() == "kept"
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("open('w.txt', 'w').write('4')\nmodel = open('w.txt').read()", ["train.py:1"]),
+        ("def model():\n open('w.txt', 'w').write('4')\n return open('w.txt').read()", ["w.txt"]),
+        ("model = open('w.txt').read()\nopen('w.txt', 'w').write('4')", []),
+    ],
+)
+def test_a_file_that_the_script_would_write_first_is_named(built, tmp_path, text, words):
+    (tmp_path / "w.txt").write_text("8")
+    model, execution = built(text)
+    assert (model, [each.split()[1] for each in execution.assumed]) == ("8", words)
 
 
 def test_a_file_that_is_opened_for_updating_is_read_and_left_alone(built, tmp_path):
@@ -328,11 +401,16 @@ def test_a_random_script_gives_what_python_gives_or_a_doubt(built):
     assert doubted < 12
 
 
-@pytest.mark.parametrize(("value", "is_seen"), [("8", True), ("h5py.width", False)])
-def test_a_library_that_reads_unseen_counts_only_if_the_model_needs_it(built, tmp_path, monkeypatch, value, is_seen):
-    write(tmp_path, {"site-packages/h5py.py": "width = 8"})
-    monkeypatch.syspath_prepend(tmp_path / "site-packages")
-    with patch.dict(sys.modules), watching.watched(reads := watching.Dependencies(), files=False):
-        sys.modules.pop("h5py", None)
-        assert built(f"import h5py\nmodel = {value}")[0] == 8
-    assert reads.is_complete == is_seen
+@pytest.mark.parametrize(
+    ("value", "is_seen"),
+    [
+        *((value, True) for value in ("8", "np.prod([math.ceil(7.5)])")),
+        *((value, False) for value in ("lib.width", "time.time()", "date.today()", "random.random()", "rand()")),
+        ("np.random.default_rng().integers(8)", False),
+    ],
+)
+def test_only_what_rests_on_known_libraries_may_be_cached(built, value, is_seen):
+    with watching.watched(reads := watching.Dependencies(), files=False):
+        head = "import lib, math, random, time, numpy as np\nfrom datetime import date\nfrom numpy.random import rand\n"
+        execution = built(f"{head}unused = lib, time.time(), np.random.rand()\nmodel = {value}")[1]
+    assert (reads.is_complete, execution.has_drawn) == (is_seen, "rand" in value)
