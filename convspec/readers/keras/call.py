@@ -173,6 +173,11 @@ class LayerCall(OperatorCall):
         weight = StoredWeight(lambda: np.array(numbers, np.float32).reshape(shape), shape)
         return by_stored(op, weight, learned=False, reverse=reverse)
 
+    def refuse_empty(self, sizes: Sequence[Size]) -> None:
+        """Keras makes an empty tensor, but whether the next layer takes it depends on the backend."""
+        if 0 in sizes:
+            raise Unsupported("that gives an empty tensor")
+
     def refuse_packed_weights(self) -> None:
         dtype = self.config.get("dtype")
         if self.config.get("lora_rank") or (isinstance(dtype, dict) and "Quantized" in dtype.get("class_name", "")):

@@ -119,8 +119,7 @@ class KerasImporter(ImportContext):
         return outputs
 
     def _note_unknown_keys(self, call: LayerCall) -> None:
-        """Warn of unknown keys. One that is null or false is taken for a later Keras's feature, switched off."""
-        if keys := quoted(shortened(key) for key in unknown_keys(call.layer) if call.config[key]):
+        if keys := quoted(map(shortened, unknown_keys(call.layer))):
             message = f"layer `{call.path}`: convspec knows no {keys} in a `{call.operator}`"
             note = "Keras refuses a key that its own version lacks"
             self.builder.note(Diagnostic(INVALID, message, call.origin.span, "warning", call.path, notes=(note,)))

@@ -13,7 +13,7 @@ _INHERITED = {  # keys that a class wrote for its base class, by the start of it
     "SeparableConv": _UNUSED_KERNEL,
     "SpatialDropout": ("noise_shape",),
     **{f"Conv{n}DTranspose": ("groups",) for n in (1, 2, 3)},
-    "": ("batch_input_shape", "dynamic"),
+    "": ("batch_input_shape",),
 }
 _TELLING_KEYS = {  # people wrote classes of these names before Keras did, and old files do not say whose a class is
     "Attention": "use_scale",

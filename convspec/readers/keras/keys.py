@@ -9,7 +9,7 @@ from functools import cache
 from convspec.diagnostics.words import shortened
 from convspec.readers.keras.model import KerasLayer
 
-_OF_EVERY_LAYER = "name dtype trainable autocast activity_regularizer input_shape input_dim"
+_OF_EVERY_LAYER = "name dtype trainable autocast activity_regularizer input_shape input_dim dynamic"
 _CONVOLUTION = "kernel_size strides padding data_format dilation_rate activation use_bias bias*"
 _NORM = "axis epsilon center scale beta* gamma*"
 _LOW_RANK = "lora_rank lora_alpha quantization_config"
@@ -17,13 +17,14 @@ _RECURRENT = "return_sequences return_state go_backwards stateful unroll zero_ou
 _CELL = "activation use_bias kernel* recurrent* bias* dropout recurrent_dropout seed implementation"
 _GATES = "recurrent_activation use_cudnn"
 _ATTENTION = "dropout use_bias use_gate sliding_window flash_attention kernel* bias* seed"
+_RESIZING = "interpolation crop_to_aspect_ratio pad_to_aspect_ratio fill_mode fill_value antialias data_format"
 _KEYS = {  # by a pattern for the class; `*` marks a weight, which has a key for each of `_OF_A_WEIGHT`
     r"Conv\dD": f"{_CONVOLUTION} filters groups kernel* {_LOW_RANK}",
     r"Conv\dDTranspose": f"{_CONVOLUTION} filters output_padding kernel*",
     r"DepthwiseConv\dD": f"{_CONVOLUTION} depth_multiplier depthwise*",
     r"SeparableConv\dD": f"{_CONVOLUTION} filters depth_multiplier depthwise* pointwise*",
     "Dense": f"units activation use_bias kernel* bias* {_LOW_RANK}",
-    "Embedding": f"output_dim mask_zero weights input_length embeddings* {_LOW_RANK}",
+    "Embedding": f"output_dim mask_zero weights sparse input_length embeddings* {_LOW_RANK}",
     r"(Max|Average)Pooling\dD": "pool_size strides padding data_format",
     r"Adaptive(Max|Average)Pooling\dD": "output_size data_format",
     r"Global(Max|Average)Pooling\dD": "keepdims data_format",
@@ -33,15 +34,15 @@ _KEYS = {  # by a pattern for the class; `*` marks a weight, which has a key for
     "UpSampling1D": "size",
     "UpSampling2D": "size data_format interpolation",
     "UpSampling3D": "size data_format",
-    "Resizing": "height width interpolation crop_to_aspect_ratio pad_to_aspect_ratio fill_mode fill_value antialias "
-    "data_format",
+    "Resizing": f"height width {_RESIZING}",
     "CenterCrop": "height width data_format",
     "Flatten": "data_format",
     "Reshape": "target_shape",
     "Permute": "dims",
     "RepeatVector": "n",
     "Add|Subtract|Multiply|Maximum|Minimum|Average|Identity": "",
-    "Concatenate|Softmax": "axis",
+    "Concatenate|UnitNormalization": "axis",
+    "Softmax": "axis robust_masking",
     "Dropout": "rate noise_shape seed",
     "SpatialDropout1D": "rate seed",
     "SpatialDropout[23]D": "rate seed data_format",
@@ -69,6 +70,16 @@ _KEYS = {  # by a pattern for the class; `*` marks a weight, which has a key for
     "GroupedQueryAttention|GroupQueryAttention": f"{_ATTENTION} head_dim num_query_heads num_key_value_heads",
     "EinsumDense": f"equation output_shape activation bias_axes kernel* bias* {_LOW_RANK} gptq_unpacked_column_size",
     "Dot": "axes normalize",
+    "RMSNormalization": "axis epsilon",
+    "RandomCrop": "height width seed data_format bounding_box_format",
+    r"ops\.(Max|Average)Pool": "pool_size strides padding data_format",
+    r"ops\.Resize": f"size {_RESIZING}",
+    r"ops\.Transpose": "axes",
+    r"ops\.(DepthToSpace|SpaceToDepth)": "block_size data_format",
+    r"ops\.Pad": "pad_width mode",
+    r"ops\.(Concatenate|Stack|Squeeze|ExpandDims|Flip|Glu|(Log)?Softmax)": "axis",
+    r"ops\.(All|Any|A(rg)?m(ax|in)|Max|Min|Logsumexp|Mean|Median|Prod|Std|Sum|Var)": "axis keepdims initial",
+    r"ops\.(Split|Repeat|Roll|Normalize)": "axis indices_or_sections repeats shift epsilon order",
 }
 _OF_A_WEIGHT = ("initializer", "regularizer", "constraint")
 _SPELLINGS = {  # PyTorch's, convspec's, and those of Keras's other layers

@@ -5,7 +5,7 @@ from __future__ import annotations
 from itertools import pairwise, zip_longest
 from typing import Any
 
-from convspec.dims import Size, at_least
+from convspec.dims import Size, at_least, fixed
 from convspec.graph import Tensor
 from convspec.readers.importing import idioms
 from convspec.readers.importing.errors import Unsupported
@@ -101,6 +101,7 @@ def _repeated(call: LayerCall) -> list[Tensor]:
         if len(counts) > 1 or call.config.get("axis") is None:
             raise Unsupported("with several counts, or no axis")
         counts = [counts[0] if axis in _axes(call) else 1 for axis in range(len(shape))]
+    call.refuse_empty(counts)
     pairs = zip_longest(reversed(shape), reversed(counts), fillvalue=1)
     return call.result(tuple(size * count for size, count in pairs)[::-1])
 
@@ -161,7 +162,8 @@ def _split(call: LayerCall) -> list[Tensor]:
         return call.add_all(call.x, builtin("split", axis=axis, parts=cuts))
     length = call.x_shape[axis]
     edges = [0, *(cut if cut >= 0 else cut + length for cut in cuts), length]
-    return call.add_all(call.x, builtin("split", axis=axis, sizes=[stop - start for start, stop in pairwise(edges)]))
+    call.refuse_empty(sizes := [stop - start for start, stop in pairwise(edges)])
+    return call.add_all(call.x, builtin("split", axis=axis, sizes=sizes))
 
 
 @translates("ops.Reshape")
@@ -239,6 +241,8 @@ def _get_item(call: LayerCall) -> Tensor:
             call.require(at_least(size, item + 1 if item >= 0 else -item), message, axis=axis, size=size)
             chain.append(idioms.slicing(axis, slice(item, None if item == -1 else item + 1)))
         elif item.start not in (None, 0) or item.stop is not None or item.step not in (None, 1):
+            if all(isinstance(each, int | None) for each in (size, *leaves(item))):
+                call.refuse_empty([len(range(fixed(size))[item])])
             backwards = isinstance(item.step, int) and item.step < 0
             start = None if item.start == 0 and not backwards else item.start
             chain.append(idioms.slicing(axis, slice(start, item.stop, item.step)))

@@ -144,4 +144,5 @@ def _split(call: LayerCall, pieces: list[int], axis: int) -> list[Tensor]:
     """One piece may be -1, for what the others leave."""
     axis = call.axis(axis, len(call.x_shape))
     sizes = [call.x_shape[axis] - sum(pieces) - 1 if size == -1 else size for size in pieces]
+    call.refuse_empty(sizes)
     return call.add_all(call.x, builtin("split", axis=axis, sizes=sizes))

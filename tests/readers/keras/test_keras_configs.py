@@ -158,11 +158,17 @@ def test_a_slip_in_a_key_is_an_error(kind, key, words):
     assert found.message.endswith(words)
 
 
-@pytest.mark.parametrize(("value", "status"), [(None, "ok"), (False, "ok"), (2, "partial")])
-def test_a_key_that_a_later_keras_may_have_is_no_error(value, status):
+@pytest.mark.parametrize("value", [None, False, 2])
+def test_a_key_that_a_later_keras_may_have_is_no_error(value):
     report = convspec.check(loaded(functional([1, 8, 8, 3], conv("a", [tensor("x")], kernel_sparsity=value))))
-    assert report.status == status
-    assert ["`kernel_sparsity`" in found.message for found in report.diagnostics] == [True] * (status == "partial")
+    assert report.status == "partial"
+    assert ["`kernel_sparsity`" in found.message for found in report.diagnostics] == [True]
+
+
+def test_a_slip_in_an_operations_key_is_an_error():
+    odd = layer("Mean", "a", [tensor("x")], module="keras.src.ops.numpy", axis=1, keep_dims=True)
+    (found,) = convspec.check(loaded(functional([1, 8, 8, 3], odd))).diagnostics
+    assert found.message.endswith("did you mean `keepdims`?")
 
 
 def test_models_that_are_nested_by_sharing_have_the_same_limit():

@@ -319,3 +319,12 @@ def test_an_operation_that_keras_builds_is_sound_only_if_it_runs(name):
     except InvalidArgumentError:
         real = "error", [None]
     assert (report.status, [y.shape for y in report.graph.outputs.values()]) == real
+
+
+@pytest.mark.parametrize(
+    "empty", [lambda x: x[..., 3:], lambda x: ops.split(x, [3], -1)[1], lambda x: ops.repeat(x, 0, -1)]
+)
+def test_an_empty_tensor_that_keras_runs_is_no_error(empty):
+    model = keras.Model(x := keras.Input((4, 3)), ops.concatenate([x, empty(x)], -1))
+    assert model(np.zeros((1, 4, 3))).shape == (1, 4, 3)
+    assert convspec.check(convspec.loads(model.to_json())).status == "partial"
