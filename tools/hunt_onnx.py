@@ -2,7 +2,7 @@
 
 Each is a model of the operator tests with a number, a name, an operator or a few bytes changed. Checking it must
 end without a traceback. If the answer is complete, it must be onnxruntime's at every small size, but for the
-differences that docs/onnx.md lists, which are counted under their own names.
+forms that ONNX forbids and onnxruntime lets through. docs/onnx.md lists those, and they are counted by name.
 """
 
 import contextlib
@@ -21,25 +21,23 @@ import onnx
 
 import convspec
 from convspec.diagnostics import ConvspecError
-from convspec.dims import evaluate
 from convspec.dims.condition import holds
-from tests.support.onnx_cases import BY_VALUES, CASES, OPEN
-from tests.support.onnx_graphs import model, outcome, real_outcome, run_on_zeros, saved, session
+from tests.support.onnx_cases import BY_VALUES, CASES, EDGES, OPEN
+from tests.support.onnx_graphs import model, outcome, real_outcome, saved, session
 
 SECONDS = 60
-MODELS = [*CASES.values(), *OPEN.values(), *(case[:2] for case in BY_VALUES.values())]
+MODELS = [*CASES.values(), *EDGES.values(), *OPEN.values(), *(case[:2] for case in BY_VALUES.values())]
 OPERATORS = sorted({schema.name for schema in onnx.defs.get_all_schemas() if not schema.domain})
 NUMBER, NAME, OPERATOR = r"(?<![\w.])-?\d+", r"\b[a-z]\d?\b(?=[,)])", r"(?<== )[A-Z]\w+"
-# What convspec refuses on purpose: the name, the layer's operator, the message, and whether an input must be empty
-STRICTER = [
-    ("a window on nothing", r"Conv|Pool", r"the \w+ would be", True),
-    ("no filters", r"Conv", r"`filters` must be an integer from 1, not `0`", False),
-    ("`GatherND` of other batch sizes", r"GatherND", r"its batch sizes differ", False),
-    ("too few labels", r"Loss$", r"its `(labels|target)` is", False),
-    ("indices into an empty tensor", r"GatherND", r"it takes position", True),
-    ("heads of an empty tensor", r"Attention", r"features do not divide into", True),
-]
-SCALE_OUT_OF_RANGE = "parameter out of computation range"  # onnxruntime's words
+FORBIDDEN = {  # by the layer's operator and the message
+    "`GatherND` of other batch sizes": r"GatherND its batch sizes differ",
+    "too few labels": r"Loss its `(labels|target)` is",
+    "indices past their axis": r"Gather(ND|BlockQuantized) it takes position",
+    "heads that do not divide": r"(Attention|RotaryEmbedding) \S+ features do not divide into",
+    "a state that changes its shape": r"Scan its input 1 is",
+    "a wrong axis of an empty tensor": r"CumSum (it names axis|its `axis`)",
+    "a `num_outputs` of -1": r"Split .* a `num_outputs` of",
+}
 
 
 def mutated(rng, text):
@@ -61,18 +59,12 @@ def damaged(rng, data):
     return data
 
 
-def listed_difference(path, opened, graph, sizes):
-    """The name of the manual's difference that accounts for a disagreement at `sizes`, if one does."""
-    try:
-        run_on_zeros(opened, graph, sizes)
-    except Exception as error:
-        return "a scale's value" if SCALE_OUT_OF_RANGE in str(error) else None
+def forbidden_form(path, graph, sizes):
+    """The name of the form for which convspec refuses these sizes, if the manual lists it."""
     if failed := next((each for each in graph.requirements if not holds(each.condition, sizes)), None):
         operator = next((node.op_type for node in onnx.load(path).graph.node if failed.layer in node.output), "")
-        is_empty = any(evaluate(size, sizes) == 0 for x in failed.tensors for size in x.shape or ())
-        for name, operators, words, if_empty in STRICTER:
-            if re.search(operators, operator) and re.search(words, failed.need.message) and (is_empty or not if_empty):
-                return name
+        text = f"{operator} {failed.need.message}"
+        return next((name for name, words in FORBIDDEN.items() if re.search(words, text)), None)
     return None
 
 
@@ -84,20 +76,23 @@ def verdict(path, *, compare, pipe):
         graph = network.graph
     except ConvspecError:
         return "refused"
-    if not compare or graph.unchecked or graph.value_sizes or report.status == "partial":
+    if not compare or graph.unchecked or report.status == "partial":
         return "read"
     pipe.send("onnxruntime crashed")
     try:
         opened = session(path)
-    except Exception:  # it also refuses what it has no kernel for, and what its own inference cannot follow
-        return "read" if report.ok else "agreed"
-    if len(opened.get_inputs()) > len(graph.inputs):  # an input is read as a weight, so nothing would feed it
+    except Exception as error:
+        if "NOT_IMPLEMENTED" in str(error):  # it has no kernel for these element types
+            return "read"
+        return f"WRONG: it is ok, but {error}" if report.ok else "agreed"
+    # An input that is read as a weight gets no feed, and zeros may not suit a size that depends on values.
+    if len(opened.get_inputs()) > len(graph.inputs) or graph.value_sizes:
         return "read"
     answer = "agreed"
     for point in itertools.product(range(1, 6), repeat=len(graph.sizes)):
         sizes = dict(zip(graph.sizes, point, strict=True))
         if (said := outcome(graph, sizes)) != (real := real_outcome(opened, graph, sizes)):
-            if not (name := listed_difference(path, opened, graph, sizes)):
+            if not (name := forbidden_form(path, graph, sizes)):
                 return f"WRONG at {sizes}: {said}, but onnxruntime gives {real}"
             answer = f"differed as listed ({name})"
     return answer

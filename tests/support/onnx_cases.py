@@ -370,6 +370,43 @@ EDGES = {
         'y = Constant<other=[1, 2]>(x) y2 = Constant<value_int=3.0, value_ints=[1]>() y3 = Constant<value="a">()',
         9,
     ),
+    "a convolution of padding alone": (
+        "float[1, 2, A] x",
+        "e = Slice(x, #[2], #[9], #[2]) y = Conv<pads=[2, 1]>(e, filters)",
+    ),
+    "no filters": ("float[1, 2, A] x, float[0, 2, 2] v", "w = Relu(v) y = Conv(x, w)"),
+    "pools of an empty batch": (
+        "float[A, 1, B] x",
+        "e = Slice(x, #[1, 1], #[9, 9], #[0, 2]) y = MaxPool<kernel_shape=[2], pads=[1, 1]>(e) y2 = GlobalMaxPool(e)",
+    ),
+    "the border of an empty tensor": (
+        "float[1, A, B] x",
+        'e = Slice(x, #[1, 1], #[9, 9], #[1, 2]) y = Pad<mode="reflect">(e, #[0, 0, 2, 0, 0, 1])',
+    ),
+    "an empty image": (
+        "float[1, 4, A, 2] x",
+        "e = Slice(x, #[2], #[9], #[2]) y = DepthToSpace<blocksize=2>(e) y2 = LRN<size=3>(e)",
+    ),
+    "the rest of an empty batch": ("float[A, 2] x", "e = Slice(x, #[1], #[9]) y = Reshape(e, #[0, -1])"),
+    "stored lengths": (
+        "float[A, 1, 2] x, float[1, 3, 2] w, float[1, 3, 1] r",
+        "n = Cast<to=6>(#[3]) y = GRU<hidden_size=1>(x, w, r, , n)",
+    ),
+    "a stored place in a cache": ("float[1, A, 2] x, float[1, B, 2] u", "y = TensorScatter(x, u, #[2])", 24),
+    "stored places to unpool to": (
+        "float[1, 1, 2] x, float[A] w",
+        "s = Shape(w) t = Concat<axis=0>(#[1, 1], s) i = Reshape(#[0, 5], #[1, 1, 2])"
+        " y = MaxUnpool<kernel_shape=[2], strides=[2]>(x, i, t)",
+    ),
+    "a later rotary offset": ("float[1, 2, A, 4] x, float[B, 2] c", f"y = {MS}RotaryEmbedding(x, #[2], c, c)"),
+    "a stored column beside an input's": (
+        "float[A, 2] x, int64[2, 1] j",
+        "k = Unsqueeze(#[0, 2], #[1]) i = Concat<axis=1>(k, j) y = GatherND(x, i)",
+    ),
+    "scales far apart": (
+        "float[1, 1, A, B] x, float[1] w",
+        f"{U8} y = {MS}QLinearGlobalAveragePool(q, #1000.0, o, #1.0, o)",
+    ),
     "a sequence as the output": (AB, "y = SequenceConstruct(x, w)"),
 }
 
@@ -396,7 +433,8 @@ BY_VALUES = {
     "scales": ("float[1, A] x, float[1] s", "y = Resize<axes=[1]>(x, , s)", [1, "y_size_1"]),
     "a loop that breaks": (
         "float[A] x",
-        f"l, y = Loop(#5, #True, x)<body=b {STEP} {{ d = Not(c) g = Relu(h) e = Neg(h) }}>",
+        f"l, y = Loop(#5, #True, x)<body=b {STEP} {{ m = ReduceMax<keepdims=0>(h) d = Less(m, #1.0)"
+        " g = Relu(h) e = Neg(h) }>",
         ["l_rounds", "A"],
     ),
 }
@@ -413,6 +451,24 @@ OPEN = {
         "float[A] x, float[2] w",
         f"{A} r = Range(#0, a, #1) c = Less(r, #2) b = Slice(r, #[-1], #[-999], #[0], #[-1]) i = Where(c, b, #0)"
         " y = Gather(w, i)",
+    ),
+    "indices in another's type": (
+        "float[A] x, int32[1] w",
+        f"{A} r = Range(#0, a, #1) i = CastLike(r, w) y = Gather(#[1.0, 2.0], i)",
+    ),
+    "indices through a sequence": (
+        "float[A] x",
+        f"{A} r = Range(#0, a, #1) p = SequenceConstruct(r, r) i = ConcatFromSequence<axis=0>(p) y = Gather(#[1.0], i)",
+    ),
+    "indices from a branch": (
+        "float[A] x",
+        f"{A} c = Less(a, #3) i = If(c)<then_branch=t () => (int64[] p) {{ n = Size(x) p = Range(#0, n, #1) }},"
+        " else_branch=e () => (int64[] q) { q = Range(#1, a, #1) }> y = Gather(#[1.0], i)",
+    ),
+    "divisors from sizes": ("int64[A] x", f"{A} r = Range(#0, a, #1) y = Div(x, r)"),
+    "a loop that a size ends": (
+        AB,
+        f"{A} y, y2 = Loop(#99, #True, x)<body=b {STEP} {{ d = Less(i, a) e = Gather(w, i) g = Relu(h) }}>",
     ),
     "a count of what sizes give": ("float[A] x", f"{A} r = Range(#0, a, #1) m = Mod(r, #2) y = NonZero(m)"),
     "a size through half floats": ("float[A] x", f"{A} h = Cast<to=10>(a1) n = Cast<to=7>(h) y = Reshape(x, n)"),

@@ -3,15 +3,27 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias
 
-from convspec.diagnostics import Diagnostic
+from convspec.diagnostics import Diagnostic, NetworkError
 from convspec.diagnostics.words import listed
-from convspec.dims import Condition, Shape, Size, Undecided, at_least, divisible, fixed, negated, shape_text
+from convspec.dims import (
+    Condition,
+    Shape,
+    Size,
+    Undecided,
+    all_of,
+    at_least,
+    divisible,
+    fixed,
+    names_in,
+    negated,
+    shape_text,
+)
 from convspec.graph import Origin, Tensor
 from convspec.layers.needs import Divisor, Merge
-from convspec.layers.registry import registry
 from convspec.readers.importing.context import OperatorCall, Translations
 from convspec.readers.importing.errors import Unsupported
 from convspec.readers.importing.layer_spec import LayerSpec
@@ -39,6 +51,7 @@ AnyValue: TypeAlias = Value | TensorSequence
 TRANSLATIONS: Translations[NodeCall] = Translations()
 translates = TRANSLATIONS.register
 _RANDOM = ("RandomNormal", "RandomUniform", "RandomNormalLike", "RandomUniformLike", "Bernoulli", "Multinomial")
+_VALUES_READ = {"CastLike": 1, "EyeLike": 0}  # of any later input, these read only the type or the shape
 
 
 class NodeCall(OperatorCall):
@@ -126,6 +139,10 @@ class NodeCall(OperatorCall):
         """Whether any of these inputs is there, but is not `stored`."""
         return any(self.optional(index) is not None and self.stored(index) is None for index in indices)
 
+    def is_unknown(self, *indices: int) -> bool:
+        """`is_computed`, for options that no shape depends on. Their external data may be missing too."""
+        return self.is_computed(*indices) or not all(each.is_available for each in map(self.stored, indices) if each)
+
     def sizes(self, index: int, name: str) -> list[Any] | None:
         """A list that older operator sets have as an attribute, and newer ones as an input."""
         if name in self.attributes:
@@ -178,13 +195,27 @@ class NodeCall(OperatorCall):
     def is_from_sizes(self) -> bool:
         """Whether sizes and constants alone settle its outputs' values."""
         captured = (self.importer.values[name] for name in self.node.captures)
-        return self.operator not in _RANDOM and all(map(self.importer.is_from_sizes, (*self.values, *captured)))
+        read = self.values[: _VALUES_READ.get(self.operator)]
+        return self.operator not in _RANDOM and all(map(self.importer.is_from_sizes, (*read, *captured)))
+
+    def depends_on_values(self, *sizes: Size) -> bool:
+        return not names_in(*sizes).isdisjoint(self.builder.graph.value_sizes)
 
     def leave_unchecked(self, clause: str, hints: tuple[str, ...] = ("fix the sizes with `--set NAME=VALUE`",)) -> None:
         """Make the result partial."""
         if clause not in self.builder.graph.unchecked:
             self.builder.unchecked(clause)
             self.builder.note(Diagnostic("undecided", clause, None, "warning", self.path, help=hints))
+
+    @contextmanager
+    def reading_values(self) -> Iterator[None]:
+        """Make the result partial if a constant that is read meanwhile has its external data missing."""
+        try:
+            yield
+        except NetworkError as error:
+            if (found := error.diagnostics[0]).rule != "weights":
+                raise
+            self.leave_unchecked(f"`{self.path}` cannot be checked: {found.message}", tuple(found.help))
 
     # Requirements
 
@@ -195,6 +226,14 @@ class NodeCall(OperatorCall):
 
     def require_positive(self, size: Size, name: str) -> None:
         self.require(at_least(size, 1), f"its `{name}` is {{size}}, but must be positive", size=size)
+
+    def require_filled(self, sizes: Iterable[Size], what: str) -> None:
+        self.require(all_of(at_least(size, 1) for size in sizes), f"its {what} cannot be empty")
+
+    def require_indices(self, index: int, size: Size, **options: Any) -> None:
+        """`Indices.require_inside`, for an input if it is there."""
+        if indices := self.optional(index):
+            self.importer.indices.require_inside(self, indices, size, **options)
 
     def quotient(self, count: Size, divisor: Size, noun: str, into: str) -> Size:
         """Require that `count` of `noun` divide evenly. `into` says into what, and may use `{divisor}`."""
@@ -229,7 +268,7 @@ class NodeCall(OperatorCall):
 
     def shape_after(self, spec: LayerSpec, *shapes: Shape) -> Shape:
         """What a layer would require of these shapes and make of them. No layer is added."""
-        layer = registry().types[spec.type].cls(self.dialect, max(len(shapes[0]) - 2, 0), **spec.options)
+        layer = self.importer.layer_type(spec.type).cls(self.dialect, max(len(shapes[0]) - 2, 0), **spec.options)
         with self.stating() as need:
             layer.check(need)
             return tuple(layer.shape(need, *shapes))  # type: ignore[arg-type]  # none of these gives a list

@@ -107,8 +107,9 @@ class ConstTensor:
 
     @property
     def is_readable(self) -> bool:
-        """Whether checking may look at its values, which it does for indices."""
-        return self.is_available and math.prod(self.largest) <= limits.ONNX_INDICES
+        """Whether checking may ask for its values. Floats that are missing are taken for weights, and left alone."""
+        is_weight = not self.is_available and "float" in (self.dtype or "")
+        return not is_weight and math.prod(self.largest) <= limits.ONNX_INDICES
 
     @property
     def names(self) -> frozenset[str]:

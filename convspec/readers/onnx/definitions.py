@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
@@ -18,6 +18,7 @@ from convspec.dims import Shape
 from convspec.layers import Array
 from convspec.readers.importing.errors import Unsupported
 from convspec.readers.onnx.model import OnnxNode
+from convspec.readers.onnx.signatures import SIGNATURES, TYPE_VARIABLES
 from convspec.readers.onnx.tensors import TYPE_CODES, dtype_name, text
 
 NEWEST_OPSET: int = onnx.defs.onnx_opset_version()
@@ -82,12 +83,12 @@ def _attribute_error(node: Any, defined: dict[str, Any], opset: int) -> str:
 
 def output_types(operator: OnnxNode, inputs: Sequence[str | None]) -> list[str | None]:
     """Each output's element type, or None if it is not known. Raises `WrongType` if the inputs' are ruled out."""
-    types = _bound_types(operator.schema, tuple(inputs), len(operator.outputs))
-    if None not in types or operator.captures or "body" in operator.attributes or operator.type == "If":
+    types = _bound_types(operator.schema or operator.type, tuple(inputs), len(operator.outputs))
+    if None not in types or operator.subgraphs or not operator.schema:
         return list(types)
     # An attribute chooses the type, as `to` does in a `Cast`.
     pairs = zip(operator.inputs, inputs, strict=True)
-    given = {name: _type_proto(dtype) for name, dtype in pairs if name}
+    given = {name: type_proto(dtype) for name, dtype in pairs if name}
     for name in operator.attributes.keys() & {"to", "dtype", "output_dtype", "output_datatype"}:
         if isinstance(code := operator.attributes[name], int) and code and not dtype_name(code):
             raise WrongType(f"its `{name}` is {code}, which is no element type")
@@ -98,40 +99,59 @@ def output_types(operator: OnnxNode, inputs: Sequence[str | None]) -> list[str |
     return list(types)
 
 
+class _Parameter(NamedTuple):
+    name: str
+    variable: str | None
+    """Those that share one have the same type."""
+    choices: list[str]
+
+
 @cache
-def _bound_types(schema: Any, inputs: tuple[str | None, ...], output_count: int) -> tuple[str | None, ...]:
-    """Holds the inputs to the type constraints, and gives the outputs' types as far as those settle them."""
-    constraints = {each.type_param_str: each.allowed_type_strs for each in schema.type_constraints}
+def _parameters(definition: Any) -> list[list[_Parameter]]:
+    """The inputs and the outputs, from a schema or from a name in `SIGNATURES`. The last of each may repeat."""
+    if isinstance(definition, str):
+        words = {**TYPE_VARIABLES, "X": [*filter(None, TYPE_CODES)]}
+        return [
+            [_Parameter(f"input {n}", word, words.get(word, [word])) for n, word in enumerate(side.split(), start=1)]
+            for side in SIGNATURES[definition].split("->")
+        ]
+    constraints = {each.type_param_str: each.allowed_type_strs for each in definition.type_constraints}
 
-    def allowed(parameter: Any) -> list[str]:
-        spelled = constraints.get(parameter.type_str, [parameter.type_str])
+    def parameter(formal: Any) -> _Parameter:
+        spelled = constraints.get(formal.type_str, [formal.type_str])
         codes = (onnx.TensorProto.DataType.Value(each[7:-1].upper()) for each in spelled if each.startswith("tensor("))
-        return [name for code in codes if (name := dtype_name(code))]
+        choices = [name for code in codes if (name := dtype_name(code))]
+        return _Parameter(f"`{formal.name}`", formal.type_str if formal.is_homogeneous else None, choices)
 
-    bound: dict[str, tuple[str, str]] = {}
+    return [list(map(parameter, side)) for side in (definition.inputs, definition.outputs)]
+
+
+@cache
+def _bound_types(definition: Any, inputs: tuple[str | None, ...], output_count: int) -> tuple[str | None, ...]:
+    """Holds the inputs to the type constraints, and gives the outputs' types as far as those settle them."""
+    formal, results = _parameters(definition)
+    if isinstance(definition, str) and len(inputs) > len(formal):  # a later onnxruntime may take more
+        raise Unsupported(f"with {len(inputs)} inputs")
+    bound: dict[str | None, tuple[str, str]] = {}
     for index, dtype in enumerate(inputs):
-        parameter = schema.inputs[min(index, len(schema.inputs) - 1)]
+        name, variable, choices = formal[min(index, len(formal) - 1)]
         if dtype is None:
             continue
-        if dtype not in (choices := allowed(parameter)):
-            raise WrongType(f"its `{parameter.name}` is {dtype}, but must be {listed(choices, 'or') or 'a sequence'}")
-        first, name = bound.get(parameter.type_str, (dtype, ""))
+        if dtype not in choices:
+            raise WrongType(f"its {name} is {dtype}, but must be {listed(choices, 'or') or 'a sequence'}")
+        first, other = bound.setdefault(variable, (dtype, name)) if variable else (dtype, name)
         if first != dtype:
-            which = f"`{name}`" if name == parameter.name else f"`{name}` and `{parameter.name}`"
+            which = name if name == other else f"{other} and {name}"
             raise WrongType(f"its {which} must have one element type, but are {first} and {dtype}")
-        if parameter.is_homogeneous:
-            bound[parameter.type_str] = dtype, parameter.name
 
     def output(index: int) -> str | None:
-        parameter = schema.outputs[min(index, len(schema.outputs) - 1)]
-        if parameter.type_str in bound:
-            return bound[parameter.type_str][0]
-        return choices[0] if len(choices := allowed(parameter)) == 1 else None
+        _, variable, choices = results[min(index, len(results) - 1)]
+        return bound[variable][0] if variable in bound else choices[0] if len(choices) == 1 else None
 
     return tuple(map(output, range(output_count)))
 
 
-def _type_proto(dtype: str | None, shape: Shape | None = None) -> Any:
+def type_proto(dtype: str | None, shape: Sequence[Any] | None = None) -> Any:
     sizes = shape and [size if isinstance(size, int) else None for size in shape]
     return onnx.helper.make_tensor_type_proto(TYPE_CODES.get(dtype, 0), sizes)
 
@@ -152,7 +172,7 @@ def expanded(operator: OnnxNode, inputs: Sequence[tuple[str | None, Shape | None
     versions = schema.all_function_opset_versions
     version = max((each for each in versions if each <= operator.opset), default=min(versions))
     if version in schema.context_dependent_function_opset_versions:
-        types = [_type_proto(*each).SerializeToString() for each in inputs]
+        types = [type_proto(*each).SerializeToString() for each in inputs]
         data = schema.get_context_dependent_function_with_opset_version(version, node.SerializeToString(), types)
     else:
         data = schema.get_function_with_opset_version(version)

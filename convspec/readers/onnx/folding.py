@@ -39,6 +39,7 @@ from convspec.dims.cases import where
 from convspec.dims.operations import isqrt
 from convspec.dims.size import EXACT_DENOMINATOR
 from convspec.layers import Array, Needs
+from convspec.readers.importing.errors import Unsupported
 from convspec.readers.onnx.constants import ConstTensor, check_short
 
 
@@ -261,6 +262,8 @@ def _float(ratio: Ratio) -> Ratio | float:
 def elementwise(function: Callable[..., Any], *constants: ConstTensor) -> ConstTensor:
     """`function` on each value of constants that hold formulas."""
     check_short(np.broadcast_shapes(*(one.shape for one in constants)), *(one.largest for one in constants))
+    if not all(constant.is_readable for constant in constants):
+        raise Unsupported("of sizes and weights")
     arrays = [constant.array.astype(object) for constant in constants]
     return ConstTensor.of(np.frompyfunc(function, len(arrays), 1)(*arrays))
 

@@ -5,18 +5,16 @@ from __future__ import annotations
 from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
-from functools import cached_property, partial
 from typing import Any
 
 from convspec import limits
 from convspec.diagnostics import Diagnostic
-from convspec.dims import NotFixed, Shape, Size, names_in, shape_text
+from convspec.dims import NotFixed, Shape, names_in, shape_text, unequal
 from convspec.dims.assumptions import Assumptions
 from convspec.graph import Origin, Tensor
 from convspec.graph.builder import Builder, too_many_layers
-from convspec.layers.dialects import ONNX
 from convspec.layers.needs import NoShape
-from convspec.layers.registry import LayerType
+from convspec.layers.registry import LayerType, registry
 from convspec.readers.importing.context import ImportContext
 from convspec.readers.importing.errors import UNSUPPORTED, Unsupported
 from convspec.readers.importing.layer_spec import LayerSpec, builtin
@@ -27,6 +25,7 @@ from convspec.readers.onnx.call import TRANSLATIONS, AnyValue, NodeCall, TensorS
 from convspec.readers.onnx.constants import ConstTensor
 from convspec.readers.onnx.definitions import NEWEST_OPSET, WrongType, expanded, has_function, output_types
 from convspec.readers.onnx.indices import Indices
+from convspec.readers.onnx.loading import check_loading
 from convspec.readers.onnx.model import OnnxGraph, OnnxModel, OnnxNode
 from convspec.readers.onnx.parsing import body_of
 from convspec.readers.onnx.runtime_layers import restore_built_in, runtime_variant
@@ -54,6 +53,9 @@ class OnnxImporter(ImportContext):
         """The tensors whose values depend on sizes and constants alone, such as a `Range`."""
         self.batchless = {builder.graph.inputs[given.name] for given in model.inputs if given.shape in ((), (1,))}
         """The tensors that have no axis of an input's: those from sizes, from single numbers and from constants."""
+        self._named: dict[str, Value] = {}  # what the main graph's nodes give
+        self.may_not_load = any(node.subgraphs for node in model.body.nodes)
+        """Whether it has a node that onnxruntime may refuse on loading, though it could run. A rule may set this."""
         self.pinned: set[str] = set()
         """The free sizes that a constant pins."""
         self.value_sizes = ValueSizes(self)
@@ -66,7 +68,6 @@ class OnnxImporter(ImportContext):
         self._given: dict[ConstTensor, Tensor] = {}  # the constants that have a layer
         self._counted: set[ConstTensor] = set()
         self._steps = 0
-        self._fixed_on_loading: set[tuple[str, ...]] = set()  # nodes, by their outputs
 
     def run(self) -> None:
         for name in self.model.unshaped:
@@ -82,7 +83,16 @@ class OnnxImporter(ImportContext):
                 self._output(name, value)
         if not self._is_trial:
             self.value_sizes.settle()
+            self._note_stale_shape()
+            if self.may_not_load and not self.builder.graph.unchecked and not self.fails:
+                check_loading(self.builder, self.model, self._named)
             self.pinned = note_baked_sizes(self.builder, self._calls)
+
+    @property
+    def fails(self) -> bool:
+        """Whether no size meets the requirements so far."""
+        graph, assumed = self.builder.graph, self.builder.assumed
+        return any(each.condition is False for each in graph.requirements) or bool(assumed and assumed.impossible)
 
     def walk(self, body: OnnxGraph, inputs: Mapping[str, AnyValue] = {}, prefix: str = "") -> list[AnyValue]:
         """Add a graph's layers, and give its outputs. A subgraph sees the values around it."""
@@ -105,7 +115,7 @@ class OnnxImporter(ImportContext):
         # An output that nothing reads, such as a dropout's mask, needs no layer.
         read = (i for i, name in enumerate(node.outputs) if name in self.body.consumers or name in self.body.outputs)
         call = NodeCall(self, node, path, wanted=max(read, default=0) + 1)
-        if node.type in TRANSLATIONS or has_function(node):
+        if node.type in TRANSLATIONS or has_function(node) or node.schema_error:
             declared: list[Shape | None] = [None] * call.wanted
             results = call.attempt(self._apply_rule, declared, params=None, node=node.name)
         else:
@@ -128,26 +138,30 @@ class OnnxImporter(ImportContext):
             raise ValueError(node.schema_error)
         try:
             types = [value.dtype if isinstance(value, Tensor | ConstTensor) else None for value in call.values]
-            call.types = output_types(node, types) if node.schema else types[:1] * len(node.outputs)
-            found = TRANSLATIONS.get(node.type, _by_function)(call)
-            results: list[AnyValue] = found if isinstance(found, list) else [found]
-            for name, result, dtype in zip(node.outputs, results, call.types, strict=False):
-                if not isinstance(result, TensorSequence):
+            call.types = output_types(node, types)
+            with call.reading_values():
+                found = TRANSLATIONS.get(node.type, _by_function)(call)
+                results: list[AnyValue] = found if isinstance(found, list) else [found]
+                for name, result, dtype in zip(node.outputs, results, call.types, strict=False):
                     self._note_output(call, name, result, dtype)
+                return results
         except WrongType as error:
             self.builder.fail("type-mismatch", str(error), call.path, call.origin, help="add a `Cast`")
-            raise NoShape from None
         except NotFixed as error:
             if error.names.isdisjoint(self.builder.graph.value_sizes):
                 raise
             raise Unsupported("with an argument that depends on an input's values") from None
-        return results
+        raise NoShape
 
-    def _note_output(self, call: NodeCall, name: str, value: Value, dtype: str | None) -> None:
+    def _note_output(self, call: NodeCall, name: str, value: AnyValue, dtype: str | None) -> None:
+        if isinstance(value, TensorSequence):
+            self.from_sizes.update(item for item in value.items if isinstance(item, Tensor) and call.is_from_sizes)
+            return
         value.dtype = dtype or value.dtype
-        declared = self.model.types.get(name) if self.body is self.model.body else None
-        if dtype and declared and dtype != declared:
-            raise WrongType(f"it gives {dtype}, but the file declares `{name}` as {declared}")
+        if self.body is self.model.body:
+            self._named[name] = value
+            if dtype and (declared := self.model.types.get(name, dtype)) != dtype:
+                raise WrongType(f"it gives {dtype}, but the file declares `{name}` as {declared}")
         if isinstance(value, Tensor) and value not in self.producers and value not in call.tensors and value.node:
             self.producers[value] = call
             if value.shape == () or self.batchless.issuperset(x for x in call.values if isinstance(x, Tensor)):
@@ -156,15 +170,17 @@ class OnnxImporter(ImportContext):
                 self.from_sizes.add(value)
 
     def is_from_sizes(self, value: AnyValue | None) -> bool:
-        """Whether values are settled by the input's sizes and by constants whose values are in the file."""
+        """Whether values are settled by the input's sizes and by the model's constants."""
         if isinstance(value, ConstTensor):
-            return value.is_available and value.names.isdisjoint(self.builder.graph.value_sizes)
-        return value is None or (isinstance(value, Tensor) and value in self.from_sizes)
+            return value.has_values and value.names.isdisjoint(self.builder.graph.value_sizes)
+        if isinstance(value, TensorSequence):
+            return all(map(self.is_from_sizes, value.items))
+        return value is None or value in self.from_sizes
 
     # For the rules
 
-    def layer_type(self, name: str) -> str | LayerType:
-        return runtime_variant(name) if self.allows_empty else name
+    def layer_type(self, name: str) -> LayerType:
+        return runtime_variant(name) if self.allows_empty else registry().types[name]
 
     def add(self, spec: LayerSpec, inputs: Sequence[Tensor], path: str, origin: Origin) -> tuple[Tensor, ...]:
         outputs = super().add(spec, inputs, path, origin)
@@ -196,32 +212,13 @@ class OnnxImporter(ImportContext):
             return None
         working = []
         for branch in (True, False):
-            trial = OnnxImporter(self.model, self._new_builder, builder := self._new_builder())
+            trial = OnnxImporter(self.model, self._new_builder, self._new_builder())
             trial.forced_branches, trial._is_trial = {**self.forced_branches, path: branch}, True
             trial.run()
-            fails = any(each.condition is False for each in builder.graph.requirements)
-            working += [] if fails or (builder.assumed and builder.assumed.impossible) else [branch]
+            working += [] if trial.fails else [branch]
         if len(working) == 1:
             return self.forced_branches.setdefault(path, working[0])
         return None
-
-    def is_fixed_on_loading(self, call: NodeCall, size: Size) -> bool:
-        """Whether a size of this node is a number at the file's own input sizes, whatever they have been set to.
-
-        onnxruntime makes some checks only while it loads a model, so a free size escapes them.
-        """
-        if self.builder.settings or not self.as_declared:
-            return call.node.outputs in self._at_own_sizes._fixed_on_loading
-        if isinstance(size, int):
-            self._fixed_on_loading.add(call.node.outputs)
-        return isinstance(size, int)
-
-    @cached_property
-    def _at_own_sizes(self) -> OnnxImporter:
-        new_builder = partial(Builder, ONNX, {}, allows_empty=True)
-        importer = OnnxImporter(self.model, new_builder, new_builder())
-        importer.run()
-        return importer
 
     # What the file declares
 
@@ -237,10 +234,8 @@ class OnnxImporter(ImportContext):
         assert isinstance(value, Tensor)
         self.builder.output(name, value)
         if self._is_stale(name, value) and not self.builder.settings and self.as_declared:
-            shown = shape_text("_" if size is None else size for size in self.model.shapes[name])
-            message = f"the file declares the output `{name}` as {shown}, but it is {shape_text(value.shape or ())}"
             path = value.node.path if value.node else None
-            self.builder.note(Diagnostic("stale-shape", message, None, "warning", path))
+            self.builder.note(Diagnostic("stale-shape", self._declaration(name, value), None, "warning", path))
 
     def _is_stale(self, name: str, tensor: Tensor) -> bool:
         """Whether a tensor's declared shape cannot be its real one. Runtimes go by the real one."""
@@ -249,6 +244,25 @@ class OnnxImporter(ImportContext):
             return False
         pairs = zip(declared, shape, strict=False)
         return len(declared) != len(shape) or any(isinstance(a, int) and not names_in(b) and a != b for a, b in pairs)
+
+    def _note_stale_shape(self) -> None:
+        """onnxruntime takes a declared number for a size that it cannot infer, and may fold it into later nodes."""
+        if not (assumed := self.builder.assumed) or not self.as_declared or not free_sizes(self.model.inputs):
+            return
+        for name, tensor in self._named.items():
+            declared = self.model.shapes.get(name, ()) if name in self.body.consumers else ()
+            pairs = zip(declared, tensor.shape or (), strict=False)
+            if any(isinstance(a, int) and assumed.satisfiable(unequal(a, b)) for a, b in pairs):
+                clause = f"{self._declaration(name, tensor)}, and onnxruntime may go by the declaration"
+                hint = "export it again, or delete the graph's `value_info`"
+                self.builder.note(Diagnostic("stale-shape", clause, None, "warning", help=(hint,)))
+                self.builder.unchecked(clause)
+                return
+
+    def _declaration(self, name: str, tensor: Value) -> str:
+        shown = shape_text("_" if size is None else size for size in self.model.shapes[name])
+        what = f"the output `{name}`" if name in self.model.body.outputs else f"`{name}`"
+        return f"the file declares {what} as {shown}, but it is {shape_text(tensor.shape or ())}"
 
     def _trusted_shape(self, name: str) -> Shape | None:
         """The declared shape of an unknown operator's output, unless it may be left over from other input sizes.

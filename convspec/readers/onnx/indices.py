@@ -28,13 +28,14 @@ from convspec.dims import (
     names_in,
     negated,
     product,
+    unequal,
 )
 from convspec.graph import Tensor, upstream
 from convspec.layers import Needs
 from convspec.readers.importing.errors import Unsupported
 from convspec.readers.onnx.call import NodeCall, Value, is_integer
 from convspec.readers.onnx.constants import ConstTensor
-from convspec.readers.onnx.folding import rounded
+from convspec.readers.onnx.folding import plain, rounded
 
 if TYPE_CHECKING:
     from convspec.readers.onnx.importer import OnnxImporter
@@ -76,35 +77,53 @@ class Indices:
         """For a whole tensor, or for a part of it."""
 
     def require_inside(
-        self, call: NodeCall, indices: Value, size: Size, column: int | None = None, least: Size | None = None
+        self,
+        call: NodeCall,
+        indices: Value,
+        size: Size,
+        column: int | None = None,
+        least: Size | None = None,
+        length: Size | None = None,
     ) -> None:
         """Require that `indices`, or those in one `column` of the last axis, fit an axis of `size`.
 
-        They may count from its end, unless `least` says where they start.
+        They may count from its end, unless `least` says where they start. Each may start a run of `length` positions.
         """
         empty = [equal(each, 0) for each in call.shape_of(indices)]
         if least is None:
             call.require(any_of([at_least(size, 1), *empty]), "there is no position to take from an axis of size 0")
-        if isinstance(indices, ConstTensor) and not indices.is_readable:
-            if indices.is_available:
-                call.leave_unchecked(f"`{call.path}` has too many indices to read", hints=())
-            elif names_in(size):
-                clause = f"the indices of `{call.path}` bear on the sizes, but their external data is missing"
-                call.leave_unchecked(clause, hints=())
+        if True in empty:
             return
-        if not self._importer.is_from_sizes(indices) or 0 in call.shape_of(indices):
-            return
-        low, high, exact = self._bounds(indices, None if column is None else _column(indices, column), 0)
-        if low is not None and high is not None:
-            fits = all_of([at_least(low, -size if least is None else least), at_most(high, size - 1)])
-            if exact:
-                taken = "position {high}" if low == high else "positions from {low} to {high}"
-                message = f"it takes {taken}, but the axis has {{size}}"
-                message += "" if least is None else ", and none before {least} may be taken"
-                call.require(any_of([fits, *empty]), message, low=low, high=high, size=size, least=least)
-            if exact or (call.builder.assumed and not call.builder.assumed.satisfiable(negated(fits))):
-                return
-        call.leave_unchecked(f"the indices of `{call.path}` could not be shown to lie within their axis")
+        with call.reading_values():
+            low, high, exact = self._bounds(indices, None if column is None else _column(indices, column), 0)
+            if low is not None and high is not None:
+                high += 0 if length is None else length - 1
+                fits = all_of([at_least(low, -size if least is None else least), at_most(high, size - 1)])
+                if exact and (self._importer.is_from_sizes(indices) or not call.depends_on_values(low, high)):
+                    noun, last = ("length", high + 1) if length == 0 else ("position", high)
+                    taken = f"{noun} {{last}}" if low == last else f"{noun}s from {{low}} to {{last}}"
+                    message = f"it takes {taken}, but the axis has {{size}}"
+                    message += "" if least is None else ", and none below {least} may be taken"
+                    call.require(any_of([fits, *empty]), message, low=low, last=last, size=size, least=least)
+                    return
+                if call.builder.assumed and not call.builder.assumed.satisfiable(negated(fits)):
+                    return
+            self._leave_open(call, indices, "indices", "lie within their axis")
+
+    def require_nonzero(self, call: NodeCall, divisor: Value) -> None:
+        with call.reading_values():
+            if isinstance(divisor, ConstTensor) and divisor.is_readable:
+                for size in map(plain, divisor.array.flat) if divisor.is_symbolic else [int(divisor.array.all())]:
+                    call.require(unequal(size, 0), "it divides by {size}, which must not be 0", size=size)
+            elif self._importer.is_from_sizes(divisor) and not self.are_all_positive(call, divisor):
+                self._leave_open(call, divisor, "divisors", "differ from 0")
+
+    def _leave_open(self, call: NodeCall, value: Value, noun: str, claim: str) -> None:
+        """Make the result partial, unless an input's values settle the matter."""
+        if isinstance(value, ConstTensor) and not value.is_readable:
+            call.leave_unchecked(f"`{call.path}` has too many {noun} to read", hints=())
+        elif self._importer.is_from_sizes(value):
+            call.leave_unchecked(f"the {noun} of `{call.path}` could not be shown to {claim}")
 
     def are_all_positive(self, call: NodeCall, value: Value) -> bool:
         return self._importer.is_from_sizes(value) and _is_from(call, 1, self._bounds(value, None, 0).low)

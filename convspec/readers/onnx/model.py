@@ -37,6 +37,10 @@ class OnnxNode(NamedTuple):
     def reads(self) -> list[str]:
         return [name for name in (*self.inputs, *self.captures) if name]
 
+    @property
+    def subgraphs(self) -> dict[str, OnnxGraph]:
+        return {name: value for name, value in self.attributes.items() if isinstance(value, OnnxGraph)}
+
 
 Consumers: TypeAlias = Mapping[str, Sequence[OnnxNode]]
 """The nodes that read each tensor."""

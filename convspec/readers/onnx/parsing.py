@@ -24,9 +24,11 @@ from convspec.readers.importing.names import Input, UniqueNames, identifier, nam
 from convspec.readers.onnx.constants import ConstTensor, as_written
 from convspec.readers.onnx.definitions import schema_error_in, schema_of
 from convspec.readers.onnx.model import Consumers, DeclaredShape, OnnxGraph, OnnxModel, OnnxNode
+from convspec.readers.onnx.signatures import ATTRIBUTE_VALUES
 from convspec.readers.onnx.tensors import dtype_name, sparse_constant, stored_constant, text
 
 _STANDARD = ("", "ai.onnx")
+_ELEMENT_TYPES = {"INT": "int64", "FLOAT": "float32", "STRING": "string"}  # by an attribute's type
 _NAMELESS = ("", "?", "-1", "None")
 _OTHER_FORMATS = {
     rb"....ORTM": ("in onnxruntime's own format", "check the `.onnx` file that it was made from"),
@@ -192,14 +194,12 @@ def _body(graph: Any, opset: int, folder: Path) -> OnnxGraph:
     for tensor in graph.sparse_initializer:
         constants[text(tensor.values.name)] = sparse_constant(tensor, folder, learned=True)
     inputs, outputs = ([text(info.name) for info in infos] for infos in (graph.input, graph.output))
-    nodes = _in_order([_operator(node, opset, folder) for node in graph.node], {*constants, *inputs})
+    nodes = _in_order([_operator(node, opset, folder) for node in graph.node], [*inputs, *constants.keys() - inputs])
     operators: list[OnnxNode] = []
     consumers: dict[str, list[OnnxNode]] = {}
     for node, layer_name in zip(nodes, _layer_names(nodes), strict=True):
-        value = next(iter(node.attributes.values()), None)
-        # Up to half of a model's nodes are these, and they need no rule.
-        if node.type == "Constant" and isinstance(value, ConstTensor) and len(node.outputs) == 1:
-            constants[node.outputs[0]] = value
+        if node.type == "Constant" and not node.schema_error:
+            constants[node.outputs[0]] = node.attributes["value"]
             continue
         operators.append(node._replace(layer_name=layer_name))
         for name in node.reads:
@@ -247,10 +247,41 @@ def _operator(node: Any, opset: int, folder: Path) -> OnnxNode:
     captures = tuple(name for value in attributes.values() if isinstance(value, OnnxGraph) for name in value.captures)
     inputs, outputs = (tuple(map(text, names)) for names in (node.input, node.output))
     type = text(node.op_type) if standard else f"{text(node.domain)}.{text(node.op_type)}"
-    if type == "Constant":  # onnxruntime makes it an initializer, and so never holds it to its definition
-        return OnnxNode(type, text(node.name), (), outputs, attributes, opset=opset, proto=node)
-    schema, schema_error = (schema_of(type, opset), schema_error_in(node, opset)) if standard else (None, "")
-    return OnnxNode(type, text(node.name), inputs, outputs, attributes, captures, opset, node, schema, schema_error)
+    if type == "Constant":
+        return _constant(OnnxNode(type, text(node.name), (), outputs, attributes, proto=node))
+    schema, error = (schema_of(type, opset), schema_error_in(node, opset)) if standard else (None, "")
+    operator = OnnxNode(type, text(node.name), inputs, outputs, attributes, captures, opset, node, schema)
+    return operator._replace(schema_error=error or next(_other_errors(operator), ""))
+
+
+def _constant(node: OnnxNode) -> OnnxNode:
+    """onnxruntime takes the first attribute by its type, under any name and in any operator set."""
+    if not node.attributes or len(node.outputs) != 1:
+        return node._replace(schema_error="it needs a value and one output")
+    first, value = node.proto.attribute[0], next(iter(node.attributes.values()))
+    if dtype := _ELEMENT_TYPES.get(first.AttributeType.Name(first.type).removesuffix("S")):
+        is_text = dtype == "string"
+        value = ConstTensor(np.shape(value), None, dtype) if is_text else ConstTensor.of(np.array(value, dtype), dtype)
+    error = "" if isinstance(value, ConstTensor) else "its value must be a tensor, numbers or strings"
+    return node._replace(attributes={"value": value}, schema_error=error)
+
+
+def _other_errors(node: OnnxNode) -> Iterator[str]:
+    """What is wrong with a node besides its schema. A subgraph must be sound even if it never runs."""
+    for name, allowed in ATTRIBUTE_VALUES.get(node.type, {}).items():
+        if isinstance(value := node.attributes.get(name), int) and value not in allowed:
+            yield f"`{name}` cannot be {value}"
+    for name, body in node.subgraphs.items():
+        later = {output for each in body.nodes for output in each.outputs}
+        in_file = next(each.g.node for each in node.proto.attribute if text(each.name) == name)
+        for each in in_file:
+            yield from (f"its `{name}` reads `{early}` too early" for early in each.input if early and early in later)
+            later.difference_update(each.output)
+        for outer in sorted({*body.outputs} & {*body.captures}):
+            yield f"its `{name}` gives `{outer}` from outside itself, which takes an `Identity`"
+        yield from (
+            f"in a `{each.type}` of its `{name}`, {each.schema_error}" for each in body.nodes if each.schema_error
+        )
 
 
 # Names of layers

@@ -2,28 +2,44 @@
 
 from __future__ import annotations
 
-from convspec.dims import Shape, Size, all_of, at_least, maximum, negated
+from typing import Any
+
+from convspec.dims import Condition, Shape, Size, all_of, any_of, at_least, equal, maximum, negated
 from convspec.dims.cases import where
 from convspec.dims.formula import Formula
 from convspec.dims.operations import Greater
 from convspec.graph import Node
-from convspec.layers import arithmetic, border, merge, norm, pool, resize
+from convspec.layers import arithmetic, border, conv, merge, norm, pool, resize
+from convspec.layers.base import Layer, axis_name
 from convspec.layers.needs import Needs
 from convspec.layers.registry import LayerType, registry
 from convspec.layers.shape_only import ShapeOnly
 from convspec.layers.window import Window
+from convspec.layers.windowed import Windowed
 
 
-class _RuntimePool(pool._Pool):
+class _TakesEmpty(Layer):
+    def nonempty_axes(self, rank: int) -> range:
+        return range(0)
+
+
+class _Pooling(_TakesEmpty):
+    """It takes an empty tensor only if the batch is empty."""
+
+    def require_values(self, need: Needs, x: Shape) -> None:
+        for axis, size in enumerate(x[1:], start=1):
+            fits, name = any_of([at_least(size, 1), equal(x[0], 0)]), axis_name(axis, x, self.dialect)
+            need(fits, "input-too-small", "the {name} would be {size}", axis=axis, name=name, size=size)
+
+
+class _RuntimePool(_Pooling, pool._Pool):
     """A pool as in onnxruntime, which rounds the number of windows towards zero and lets it be 0.
 
     So an input that is short of one window by less than a stride gets one, and by less than two gets none.
     """
 
-    def nonempty_axes(self, rank: int) -> range:
-        return range(1, rank if self.pads_same else 2)
-
     def fitted(self, need: Needs, x: Shape) -> tuple[Window, ...]:
+        self.require_values(need, x)
         if self.pads_same:
             return super().fitted(need, x)
         found = []
@@ -31,14 +47,14 @@ class _RuntimePool(pool._Pool):
             padded, span = window.size + window.before + window.after, window.span
             one, none = (at_least(padded + times * window.stride - 1, span) for times in (1, 2))
             message = "the {name} is {size}, too small for a window of {span}"
-            self.needs_room(need, x, index, all_of([at_least(window.size, 1), none]), message, span=span)
+            self.needs_room(need, x, index, none, message, span=span)
             if (isinstance(padded, int) and not self.ceil_mode) or one is False:
                 message = (
                     "the window of {span} is larger than the input, which onnxruntime runs and ONNX does not allow"
                 )
                 need.prefer(at_least(padded, span), "runtime-disagrees", message, span=span)
             if not self.ceil_mode and window.stride != 1:
-                may_be_empty = need.possible(all_of([at_least(window.size, 1), negated(one)]))
+                may_be_empty = need.possible(all_of([any_of([at_least(window.size, 1), equal(x[0], 0)]), negated(one)]))
                 window = window._replace(output=where(one, _count(window), 0) if may_be_empty else _count(window))
             found.append(window)
         return tuple(found)
@@ -63,28 +79,69 @@ class RuntimeAvgPool(_RuntimePool, pool.AvgPool):
     pass
 
 
+class _GlobalPool(_Pooling, pool._Global):
+    def shape(self, need: Needs, *inputs: Shape) -> Shape:
+        self.require_values(need, inputs[0])
+        return super().shape(need, *inputs)
+
+
+class RuntimeGlobalMaxPool(_GlobalPool, pool.GlobalMaxPool):
+    pass
+
+
+class RuntimeGlobalAvgPool(_GlobalPool, pool.GlobalAvgPool):
+    pass
+
+
+class _Convolution(_TakesEmpty, Windowed):
+    """Padding alone may fill its windows, but it must have one."""
+
+    def fitted(self, need: Needs, x: Shape) -> tuple[Window, ...]:
+        for index, window in enumerate(windows := super().fitted(need, x)):
+            if window.output == window.size:
+                self.needs_room(need, x, index, at_least(window.size, 1), "the {name} would be {size}")
+        return windows
+
+
+class RuntimeConv(_Convolution, conv.Conv):
+    pass
+
+
+class RuntimeConvTranspose(_Convolution, conv.ConvTranspose):
+    pass
+
+
 class RuntimeUpsample(resize.Upsample):
     def nonempty_axes(self, rank: int) -> range:
         return range(0 if self.scale else rank)
 
 
-class RuntimePad(border.Pad):
-    def nonempty_axes(self, rank: int) -> range:
-        return range(0) if self.mode == "zeros" else super().nonempty_axes(rank)
+class RuntimePad(_TakesEmpty, border.Pad):
+    def needs_room(self, need: Needs, x: Shape, index: int, fits: Condition, message: str, **values: Any) -> None:
+        """Nothing is reflected in an empty tensor."""
+        super().needs_room(need, x, index, any_of([fits, *(equal(size, 0) for size in x)]), message, **values)
 
 
-class RuntimeCrop(border.Crop):
-    def nonempty_axes(self, rank: int) -> range:
-        return range(0)
-
+class RuntimeCrop(_TakesEmpty, border.Crop):
     def shape(self, need: Needs, *inputs: Shape) -> Shape:
         (x,) = inputs
         return self.shaped(x[0], self.channels(x), (window.output for window in self.windows(x)))
 
 
-class RuntimeInstanceNorm(norm.InstanceNorm):
-    def nonempty_axes(self, rank: int) -> range:
-        return range(1, 2)
+class RuntimeInstanceNorm(_TakesEmpty, norm.InstanceNorm):
+    pass
+
+
+class RuntimeResponseNorm(_TakesEmpty, norm.LocalResponseNorm):
+    pass
+
+
+class RuntimeShuffle(_TakesEmpty, resize.PixelShuffle):
+    pass
+
+
+class RuntimeUnshuffle(_TakesEmpty, resize.PixelUnshuffle):
+    pass
 
 
 class RuntimeExpand(arithmetic.Expand):
@@ -97,29 +154,21 @@ class RuntimeSplit(merge.Split):
         """As for `RuntimeExpand`."""
 
 
-_VARIANTS = (
-    RuntimeMaxPool,
-    RuntimeAvgPool,
-    RuntimeUpsample,
-    RuntimePad,
-    RuntimeCrop,
-    RuntimeInstanceNorm,
-    RuntimeExpand,
-    RuntimeSplit,
-)
+_VARIANTS = {cls.__bases__[-1]: cls for name, cls in [*globals().items()] if name.startswith("Runtime")}
+"""Each of the classes above, by the built-in layer that it takes the place of."""
 
 
 def runtime_variant(name: str) -> LayerType:
     """The built-in layer of this name, with its class replaced if onnxruntime takes more sizes."""
     kind = registry().types[name]
-    return kind._replace(cls=next((cls for cls in _VARIANTS if kind.cls in cls.__bases__), kind.cls))
+    return kind._replace(cls=_VARIANTS.get(kind.cls, kind.cls))
 
 
 def restore_built_in(node: Node) -> None:
     """Give a solved node the built-in layer again, which is what runs and converts, and note where it cannot run."""
     if node.layer is None or not node.solved:
         return
-    if isinstance(node.layer, _VARIANTS):
+    if type(node.layer) in _VARIANTS.values():
         node.layer = registry().types[node.type].cls(node.layer.dialect, node.layer.rank, **node.layer.given)
     inputs, outputs = node.input_shapes, tuple(y.shape or () for y in node.outputs)
     if any(0 in shape for shape in {"slice": inputs, "concat": outputs}.get(node.type, (*inputs, *outputs))):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -58,9 +59,31 @@ def stored_constant(tensor: Any, folder: Path, *, learned: bool) -> ConstTensor:
 
     constant = ConstTensor(tuple(tensor.dims), make, dtype_name(tensor.data_type), learned=learned)
     constant.is_available = not external or _is_available(tensor, folder)
+    if not external and constant.dtype:
+        _check_length(tensor)
     if constant.size <= EAGER_VALUES and constant.is_available and constant.dtype != "string":
         constant.array = make()
     return constant
+
+
+def _bits(tensor: Any) -> int:
+    """Of one value. The name of an element type has them as its first number."""
+    return int(re.findall(r"\d+", f"{dtype_name(tensor.data_type)} 8")[0])
+
+
+def _byte_count(tensor: Any) -> int:
+    return int(math.prod(tensor.dims) * _bits(tensor) + 7) // 8
+
+
+def _check_length(tensor: Any) -> None:
+    if tensor.HasField("raw_data"):
+        fits = len(tensor.raw_data) == _byte_count(tensor)
+    else:
+        field = getattr(tensor, onnx.helper.tensor_dtype_to_field(tensor.data_type))
+        parts = 2 if "complex" in str(dtype_name(tensor.data_type)) else 1
+        fits = len(field) == (_byte_count(tensor) if _bits(tensor) in (2, 4) else parts * math.prod(tensor.dims))
+    if not fits:
+        raise ValueError(f"the data of `{shortened(text(tensor.name))}` does not have the length of its shape")
 
 
 def _is_available(tensor: Any, folder: Path) -> bool:
@@ -92,8 +115,7 @@ def _place(tensor: Any, folder: Path) -> tuple[Path, int, int]:
     if not os.path.isfile(file):  # noqa: PTH113  # `Path.is_file` raises for a name that is too long
         raise fault("weights", f"{subject}, which is missing", None, "put it beside the model")
     offset = int(where.get("offset", 0))
-    item_bytes = onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type).itemsize
-    length = int(where.get("length", 0)) or math.prod(tensor.dims) * item_bytes
+    length = int(where.get("length", 0)) or _byte_count(tensor)
     if not 0 <= offset <= offset + length <= file.stat().st_size:
         raise fault("weights", f"{subject}, which is too short")
     return file, offset, length

@@ -22,7 +22,7 @@ BY_VALUES = ("Unique", "StringSplit", "StringNormalizer")
 def test_every_standard_operator_has_a_rule_or_a_function():
     standard = (schema for schema in onnx.defs.get_all_schemas() if not schema.domain)
     by_rule = (each.name for each in standard if not each.has_function and not each.has_context_dependent_function)
-    assert [name for name in by_rule if name not in TRANSLATIONS] == []
+    assert [name for name in by_rule if name not in TRANSLATIONS] == ["Constant"]  # which is read as an initializer
 
 
 @pytest.fixture(scope="module")

@@ -4,15 +4,22 @@ import itertools
 import subprocess
 import sys
 
+import onnx
 import pytest
+from onnxruntime.capi.onnxruntime_pybind11_state import get_all_operator_schema
 
 import convspec
 from convspec import limits
 from convspec.dims import evaluate, names_in
+from convspec.readers.onnx.importer import TRANSLATIONS
+from convspec.readers.onnx.signatures import SIGNATURES, TYPE_VARIABLES
+from convspec.readers.onnx.tensors import dtype_name
 from tests.support.onnx_cases import BY_VALUES, CASES, EDGES, GROUPED, MS, OPEN, STEP, U8, A
 from tests.support.onnx_graphs import model, outcome, real_outcome, run_on_zeros, session
 
 pytestmark = pytest.mark.frameworks
+
+NOT_TAKEN = "y = If(#False)<else_branch=e () => (float[] q) { q = Relu(x) }, then_branch=t () =>"
 
 
 @pytest.mark.parametrize("name", CASES | EDGES)
@@ -74,12 +81,21 @@ def test_a_wrong_element_type_is_an_error(inputs, nodes, words, write):
         ("y = ReduceProd(x, #0)", "a number where it takes a list"),
         ("y = Squeeze(x, #0)", "a number where it takes a list"),
         (f"{U8} y = {MS}QGemm<transB=1>(q, #1.0, o, v, #1.0, v)", "input 6 is [1, 1]"),
-        (f"{U8} y = {MS}QLinearConcat<axis=0>(#1.0, o, q, #1.0, x, v, #1.0, o)", "float32, but must be uint8"),
+        (f"{U8} y = {MS}QLinearConcat<axis=0>(#1.0, o, q, #1.0, x, v, #1.0, o)", "float32, but must be int8 or uint8"),
         (f"{U8} y = {MS}QLinearAdd(q, #1, o, v, #1.0, o, #1.0, o)", "int64, but must be float32"),
         (f"n = Cast<to=6>(#1) e = Cast<to=6>(#0) {GROUPED}(u, k, k, , , e, n)", "needs at least 1"),
-        ("y, y2 = Split<axis=2>(k)", "either `split`, or a `num_outputs`"),
-        ("t = Reshape(k, #[1, 4, 2]) y = DFT<onesided=1>(t)", "needs a last axis of 1"),
-        ("y = ReverseSequence(x, #[-1])", "must not be negative"),
+        ("y, y2 = Split<axis=2>(k)", "cannot load"),
+        ("t = Reshape(k, #[1, 4, 2]) y = DFT<onesided=1>(t)", "requires real input"),
+        ("y = ReverseSequence(x, #[-1])", "none below 0"),
+        ("y = Cast<to=0>(x)", "`to` cannot be 0"),
+        ("y = Mod(x, w)", "must be 1 for floats"),
+        (f"i = Cast<to=7>(x) y = {MS}FusedMatMul(i, i)", "input 1 is int64"),
+        (f"{U8} r = Reshape(q, #[1]) y = {MS}QLinearGlobalAveragePool<channels_last=1>(r, #1.0, o, #1.0, o)", "3 axes"),
+        ("y = Resize(x, , w)", "must be [2]"),
+        (f"{NOT_TAKEN} (float[] p) {{ p = Squeeze(k, #[2]) }}>", "fails at a `Squeeze`"),
+        (f"{NOT_TAKEN} (float[] p) {{ p = Relu(x, x) }}>", "in a `Relu` of its `then_branch`"),
+        (f"{NOT_TAKEN} (float[] p) {{ p = Relu(r) r = Relu(x) }}>", "reads `r` too early"),
+        (f"{NOT_TAKEN} (float[] x) {{ p = Relu(x) }}>", "takes an `Identity`"),
         ("y = Constant()", "needs a value"),
         (f"i = Cast<to=7>(x) y = Div(i, #{[*range(99, -1, -1)]})", "divides by 0"),
     ],
@@ -107,6 +123,27 @@ def test_what_the_runtime_refuses_on_loading_fails_at_every_setting(write):
     with pytest.raises(Exception, match="requires real input"):
         session(path)
     assert convspec.check(convspec.load(path, settings={"A": 4})).status == "error"
+
+
+def test_a_branch_that_is_never_taken_may_keep_the_model_from_loading(write):
+    path = model(write, "float[A] x", f"{NOT_TAKEN} (float[] p) {{ p = Concat<axis=1>(x, x) }}>")
+    with pytest.raises(Exception, match="Concat"):
+        session(path)
+    assert convspec.check(convspec.load(path)).status == "partial"
+
+
+def test_the_signatures_allow_what_the_runtimes_own_definitions_do():
+    theirs = {f"{each.domain}.{each.name}".lstrip("."): each for each in get_all_operator_schema()}
+    assert SIGNATURES.keys() == {name for name in TRANSLATIONS if not onnx.defs.has(name)} & theirs.keys()
+    for name, signature in SIGNATURES.items():
+        words, constraints = signature.split("->")[0].split(), theirs[name].type_constraints
+        allowed = {each.type_param_str: each.allowed_type_strs for each in constraints}
+        assert len(words) >= len(theirs[name].inputs), name
+        for word, formal in zip(words, theirs[name].inputs, strict=False):
+            spelled = allowed.get(formal.typeStr, [formal.typeStr])
+            types = {dtype_name(onnx.TensorProto.DataType.Value(each[7:-1].upper())) for each in spelled}
+            is_narrower = name.removeprefix(MS) in ("QLinearConcat", "FusedGemm", "GridSample")  # as its kernels are
+            assert word == "X" or is_narrower or types <= {*TYPE_VARIABLES.get(word, [word])}, (name, formal.name)
 
 
 @pytest.mark.parametrize("indices", ["i = Identity(k)", "s = Shape(x) i = Slice(k, #[0], s)"])

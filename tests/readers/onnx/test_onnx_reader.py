@@ -513,6 +513,48 @@ def test_indices_in_external_data_limit_the_sizes(is_there, status, least, write
     assert (report.status, report.sizes.values["L"].min) == (status, least)
 
 
+@pytest.mark.parametrize(
+    ("nodes", "status"),
+    [
+        ("y = Gather<axis=1>(x, #[0, 7])", "partial"),
+        ("s = Shape(x) e = Expand(#7, s) y = Gather<axis=1>(x, e)", "partial"),
+        ("s = Shape(x) i = Add(s, #7) y = Gather(x, i)", "partial"),
+        ("y = Reshape(x, #[3, 1])", "partial"),
+        ("i = Cast<to=7>(x) y = Div(i, #0)", "partial"),
+        ("m = NonZero(#[True, False]) y = Add(m, m)", "partial"),
+        ("y = ReverseSequence<batch_axis=0, time_axis=1>(x, #[7])", "partial"),
+        ("c = Clip(x, #0.0, #6.0) d = Dropout(c, #0.5) y = Gemm(d, w)", "ok"),
+        ("s = Shape(x) f = Cast<to=1>(s) y = Mul(f, #0.5)", "ok"),
+        ("i = ArgMax(x) y = Gather(w, i)", "ok"),
+    ],
+)
+def test_missing_data_is_named_if_the_verdict_needs_it(nodes, status, write):
+    path = write(f"(float[N, 3] x) => (float[] y) {{ {nodes} }}", w=(3, 2))
+    onnx.save(onnx.load(path), path, save_as_external_data=True, location="data", size_threshold=0)
+    path.with_name("data").unlink()
+    report = convspec.check(convspec.load(path))
+    assert report.status == status
+    assert any("which is missing" in each.message for each in report.diagnostics) == (status == "partial")
+
+
+def test_a_weight_that_is_cut_short_is_an_error(write):
+    path = write("(float[1, 30] x) => (float[] y) { y = MatMul(x, w) }", w=(30, 30))
+    (model := onnx.load(path)).graph.initializer[0].raw_data = bytes(400)
+    onnx.save(model, path)
+    with pytest.raises(Exception, match="ONNXRuntimeError"):
+        runtime(path, values(1, 30))
+    with pytest.raises(NetworkError, match="`w` does not have the length"):
+        convspec.load(path)
+
+
+def test_a_number_that_is_declared_for_a_free_size_is_never_ok(write):
+    path = write("(float[1, L] x) => (float[] y) <float[1, 8] a> { a = Relu(x) y = Add(a, w) }", w=(6,))
+    with pytest.raises(Exception, match="ONNXRuntimeError"):
+        runtime(path, values(1, 6))
+    report = convspec.check(convspec.load(path))
+    assert (report.status, "stale-shape" in [each.rule for each in report.diagnostics]) == ("partial", True)
+
+
 def test_a_declared_size_of_0_is_empty_and_one_of_minus_1_is_free(write):
     graph = convspec.load(write("(float[-1, 0] x) => (float[] y) { y = Transpose(x) }")).graph
     assert [*map(str, graph.outputs["y"].shape)] == ["0", "N"]

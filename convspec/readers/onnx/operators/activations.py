@@ -32,8 +32,8 @@ _LARGEST_FLOAT = 3.4e38  # what exporters write for "no bound"
 def _dropout(call: NodeCall) -> Any:
     for index in (1, 2):
         call.require_shape(index)
-    y = call.add(call.x, builtin("dropout", rate=None if call.is_computed(1) else call.number(1, "ratio")))
-    if call.is_computed(2) or call.number(2, "training_mode"):
+    y = call.add(call.x, builtin("dropout", rate=None if call.is_unknown(1) else call.number(1, "ratio")))
+    if call.is_unknown(2) or call.number(2, "training_mode"):
         call.without_values(y, "in training mode")
     return call.with_other_outputs(y, call.x_shape)
 
@@ -83,7 +83,7 @@ def _clip(call: NodeCall) -> Any:
     for index, name in ((1, "min"), (2, "max")):
         if call.optional(index) and call.shape_at(index) not in ((), (1,)):
             raise ValueError(f"`{name}` must be one number")
-    if not isinstance(x := call.value(), Tensor) or call.is_computed(1, 2):
+    if not isinstance(x := call.value(), Tensor) or call.is_unknown(1, 2):
         return on_constants(call, fold) or call.like_input("with bounds computed at run time")
     return call.add(x, clipping(bound(1, "min"), bound(2, "max")))
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from convspec.dims import NotFixed, negated, unequal
+from convspec.dims import NotFixed, negated
 from convspec.graph import Tensor
 from convspec.layers import Needs
 from convspec.readers.importing.errors import Unsupported
@@ -18,7 +18,7 @@ from convspec.readers.importing.layer_spec import LayerSpec, builtin
 from convspec.readers.onnx import folding
 from convspec.readers.onnx.call import NodeCall, Value, is_integer, translates
 from convspec.readers.onnx.constants import ConstTensor
-from convspec.readers.onnx.folding import as_float, combined, condition_of, elementwise, folded, plain_items, rounded
+from convspec.readers.onnx.folding import as_float, combined, condition_of, elementwise, folded, rounded
 from convspec.readers.onnx.tensors import cast
 
 _LAYERS = {
@@ -64,12 +64,10 @@ def _elementwise(call: NodeCall) -> Any:
     values, need = call.every_value(), call.builder.needs()
     if call.attributes.get("broadcast") and "axis" in call.attributes:  # before operator set 7
         call.values[1] = values[1] = _aligned(call, values[1], call.attributes["axis"])
-    divisor = values[-1]
-    divides_integers = type in ("Div", "Mod", "Fmod") and is_integer(divisor)
-    if divides_integers and isinstance(divisor, ConstTensor) and divisor.is_readable:
-        with suppress(Unsupported):
-            for size in plain_items(divisor) if divisor.is_symbolic else [] if divisor.array.all() else [0]:
-                call.require(unequal(size, 0), "it divides by {size}, which must not be 0", size=size)
+    if type in ("Div", "Mod", "Fmod") and is_integer(values[-1]):
+        call.importer.indices.require_nonzero(call, values[-1])
+    elif type == "Mod" and call.opset < 28:
+        raise ValueError("`fmod` must be 1 for floats")
     if not call.tensors:
         call.broadcast(*map(call.shape_of, values))
     is_folded = type in folding.ON_ARRAYS and call.operator != "Mean"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from convspec.dims import Shape, Size, all_of, at_least, at_most
+from convspec.dims import Shape, Size, at_most
 from convspec.readers.onnx.call import NodeCall, translates
 
 _GATES = {"RNN": 1, "GRU": 3, "LSTM": 4, "com.microsoft.DynamicQuantizeLSTM": 4}
@@ -22,6 +22,7 @@ def _recurrent(call: NodeCall) -> Any:
     weights = [(ways, *(rows, columns)[::order]) for columns in (features, hidden)]
     for index, shape in enumerate([*weights, (ways, 2 * rows), (batch,), state, state, (ways, 3 * hidden)], start=1):
         call.require_shape(index, *shape)
+    call.require_indices(4, steps, least=0, length=0)
     for index in range(8, len(call.values)):  # a quantized one's scales and zero points
         call.require_shape(index, *(ways, rows)[: len(call.shape_at(index, 1, 2))])
     return call.result((batch, steps, ways, hidden) if batch_first else (steps, *state), state, state)
@@ -46,6 +47,7 @@ def heads_of(call: NodeCall, index: int, attribute: str) -> Heads:
 
 
 def per_head(call: NodeCall, width: Size, count: Size, noun: str = "features") -> Size:
+    call.require_positive(count, "num_heads")
     return call.quotient(width, count, noun, "{divisor} heads")
 
 
@@ -70,14 +72,14 @@ def _attention(call: NodeCall) -> Any:
     for index in (1, 2):
         call.shape_at(index, rank)
     query, key, value = (heads_of(call, index, "kv_num_heads" if index else "q_num_heads") for index in range(3))
-    filled = all_of(at_least(size, 1) for size in (*query, *key, *value))
-    call.require(filled, "its query, key and value cannot be empty")
+    call.require_filled((*query, *key, *value), "query, key and value")
     keys, values, scores = attention_shapes(call, query, key, value, past=4)
     if call.optional(3) and (mask := call.shape_at(3)):
         message = "its `attn_mask` covers {covered} positions, but there are only {length}"
         call.require(at_most(mask[-1], scores[-1]), message, covered=mask[-1], length=scores[-1])
         call.require_within(3, (*scores[:-1], mask[-1]))  # a shorter one is filled out
     call.require_shape(6, scores[0])
+    call.require_indices(6, scores[-1], least=0, length=0)
     y = (*scores[:3], value.size) if rank == 4 else (scores[0], query.length, query.count * value.size)
     return call.result(y, keys, values, scores)
 
@@ -90,6 +92,5 @@ def _rotary(call: NodeCall) -> Any:
     call.require_shape(1, *([None] if call.optional(3) else (x.batch, x.length)), rotated // 2)
     call.require_shape(2, *call.shape_at(1))
     call.require_shape(3, x.batch, x.length)
-    if positions := call.optional(3):
-        call.importer.indices.require_inside(call, positions, call.shape_at(1)[0])
+    call.require_indices(3, call.shape_at(1)[0])
     return call.result(call.x_shape)

@@ -42,13 +42,18 @@ def _values(outputs: Sequence[AnyValue]) -> list[Value]:
 
 
 def _add_outputs(
-    call: NodeCall, inner: Sequence[Value], shapes: Sequence[Shape], like: Sequence[Value]
+    call: NodeCall, inner: Sequence[Value], shapes: Sequence[Shape], like: Sequence[Value], by_sizes: bool = True
 ) -> list[Tensor]:
-    """The node's own layer, which reads what its subgraphs give. Its outputs have the types of those in `like`."""
+    """The node's own layer, which reads what its subgraphs give. Its outputs are of the kinds in `like`.
+
+    `by_sizes` says that no input's values choose the branch or the number of rounds.
+    """
     call.tensors = [*call.tensors, *(value for value in inner if isinstance(value, Tensor))] or [call.importer.anchor]
     outputs = call.add_shape_only(*shapes)
     for output, value in zip(outputs, like, strict=True):
         output.dtype = value.dtype
+        if by_sizes and call.importer.is_from_sizes(value):
+            call.importer.from_sizes.add(output)
     return outputs
 
 
@@ -79,7 +84,11 @@ def _if(call: NodeCall) -> Any:
     results = [_either_constant(call, condition, a, b) for a, b in pairs]
     if rest := [pair for pair, result in zip(pairs, results, strict=True) if result is None]:
         shapes = [tuple(map(where, [condition] * len(call.shape_of(a)), *map(call.shape_of, (a, b)))) for a, b in rest]
-        merged = iter(_add_outputs(call, [value for pair in rest for value in pair], shapes, [a for a, _ in rest]))
+        inner, like = (
+            [value for pair in rest for value in pair],
+            [max(pair, key=importer.is_from_sizes) for pair in rest],
+        )
+        merged = iter(_add_outputs(call, inner, shapes, like, importer.is_from_sizes(call.value())))
         return [result or next(merged) for result in results]
     return results
 
@@ -121,6 +130,8 @@ def _walk_body(call: NodeCall, inputs: Sequence[AnyValue]) -> list[AnyValue]:
     outputs = call.importer.walk(body, dict(zip(body.inputs, inputs, strict=True)))
     if any(isinstance(output, Tensor) and output.shape is None for output in outputs):
         raise NoShape
+    if call.operator == "Loop" and _values(outputs[:1])[0].dtype not in ("bool", None):
+        raise ValueError("its body must first give a condition")
     return outputs
 
 
@@ -153,19 +164,21 @@ def _loop(call: NodeCall) -> Any:
     if isinstance(rounds, int) and 0 < rounds <= _UNROLLED:
         return _unrolled(call, rounds, carried)
     rounds = call.value_size("rounds") if rounds is None else call.simplified(maximum(rounds, 0))
-    is_counted = names_in(rounds).isdisjoint(call.builder.graph.value_sizes)
+    is_counted = not call.depends_on_values(rounds)
     first, going = _values(carried), _scalar(True, "bool")
     shapes = [call.shape_of(value) for value in first]
     with _in_control_flow(call), _unless_skipped(call, not is_counted or at_least(rounds, 1)):
         (number,) = _body_inputs(call, [_scalar(0, "int64")], [()], "round")
         call.importer.indices.known[number, None] = Bounds(0, rounds - 1, exact=True)
-        if not is_counted:
-            call.importer.from_sizes.discard(number)
-        inner = _values(_walk_body(call, [number, going, *_body_inputs(call, first, shapes, "state")])[1:])
+        test, *inner = _values(_walk_body(call, [number, going, *_body_inputs(call, first, shapes, "state")]))
+        if not is_counted and all(map(call.importer.is_from_sizes, (test, *call.values[:2]))):
+            call.leave_unchecked(
+                f"no formula gives the rounds of `{call.path}`, though no input's values bear on them", ()
+            )
         if [call.shape_of(value) for value in inner[: len(first)]] != shapes:
             inner, shapes = _growing(call, [number, going], first, inner, rounds)
     stacked = [(rounds, *call.shape_of(value)) for value in inner[len(first) :]]
-    return _add_outputs(call, inner, [*shapes, *stacked], inner)
+    return _add_outputs(call, inner, [*shapes, *stacked], inner, is_counted)
 
 
 @contextmanager

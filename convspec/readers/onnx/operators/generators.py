@@ -14,24 +14,6 @@ from convspec.readers.onnx.call import NodeCall, is_integer, translates
 from convspec.readers.onnx.constants import ConstTensor
 from convspec.readers.onnx.folding import aligned
 
-_ELEMENT_TYPES = {"INT": "int64", "FLOAT": "float32", "STRING": "string"}  # by the attribute's type
-
-
-@translates("Constant")
-def _constant(call: NodeCall) -> Any:
-    """onnxruntime takes the first attribute by its type, under any name and in any operator set.
-
-    One that holds a tensor has already joined the initializers.
-    """
-    if not call.attributes or len(call.node.outputs) != 1:
-        raise ValueError("it needs a value and one output")
-    first, value = call.node.proto.attribute[0], next(iter(call.attributes.values()))
-    kind = first.AttributeType.Name(first.type).removesuffix("S")
-    if kind not in _ELEMENT_TYPES:
-        raise ValueError("its value must be a tensor, numbers or strings")
-    call.types = [dtype := _ELEMENT_TYPES[kind]]
-    return ConstTensor(np.shape(value), None) if dtype == "string" else ConstTensor.of(np.array(value, dtype))
-
 
 @translates("ConstantOfShape")
 def _constant_of_shape(call: NodeCall) -> Any:
@@ -88,7 +70,9 @@ def _random(call: NodeCall) -> Any:
 
 @translates("Multinomial")
 def _multinomial(call: NodeCall) -> Any:
-    return call.result((call.shape_at(0, 2)[0], call.attributes.get("sample_size", 1)))
+    shape, count = call.shape_at(0, 2), call.attributes.get("sample_size", 1)
+    call.require_filled((*shape, count), "batch, classes and samples")
+    return call.result((shape[0], count))
 
 
 @translates("EyeLike")

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import math
 from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
 
+from convspec import limits
 from convspec.dims import Shape, Size, at_most, ceil_div, equal, fixed, product, total
 from convspec.graph import Tensor
 from convspec.layers.needs import DeclaredSize
 from convspec.readers.importing.idioms import pieces, replaced, slicing
 from convspec.readers.importing.layer_spec import builtin
 from convspec.readers.onnx.call import NodeCall, translates
-from convspec.readers.onnx.constants import EAGER_VALUES, ConstTensor
+from convspec.readers.onnx.constants import ConstTensor
 
 _FAR = 10**9  # exporters write this, or the largest integer, for "to the end"
 _LARGEST = (2**31 - 1, 2**63 - 1)  # to onnxruntime these are "to the end" of a backward slice too
@@ -60,9 +62,8 @@ def _split(call: NodeCall) -> Any:
     count, axis = len(call.node.outputs), call.axis_attribute(0)
     length, sizes = call.x_shape[axis], call.sizes(1, "split")
     parts = call.attributes.get("num_outputs")
-    has_neither = call.opset >= 18 and not sizes and parts is None
-    is_refused = has_neither and call.importer.is_fixed_on_loading(call, length)
-    if is_refused or parts not in (None, None if sizes else count):
+    call.importer.may_not_load |= call.opset >= 18 and not sizes and parts is None
+    if parts not in (None, None if sizes else count):
         raise ValueError(f"it needs either `split`, or a `num_outputs` of {count}")
     if parts and call.simplified(length % count) != 0:  # the last piece may be shorter
         sizes = pieces(length, ceil_div(length, count), count)
@@ -89,13 +90,15 @@ def split_into(call: NodeCall, axis: int, sizes: list[Size]) -> list[Any]:
 def _gather(call: NodeCall) -> Any:
     x, indices, axis = call.value(), call.value(1), call.axis_attribute(0)
     shape = replaced(call.x_shape, axis, *call.shape_at(1))
-    call.importer.indices.require_inside(call, indices, call.x_shape[axis])
+    call.require_indices(1, call.x_shape[axis])
     if isinstance(indices, Tensor) and (table := call.stored(0)) and len(table.shape) == 2 and not axis:
         options = {"num_embeddings": table.shape[0], "embedding_dim": table.shape[1]}
         return call.add(indices, call.with_weights("embedding", options, weight=table))
     if (stored := call.stored(1)) and isinstance(x, ConstTensor):
         return ConstTensor.derived(shape, lambda a, i: np.take(a, i.astype(int), axis), x, stored)
-    is_list = stored and len(stored.shape) <= 1 and stored.is_readable and stored.size <= EAGER_VALUES**2
+    is_list = (
+        stored and len(stored.shape) <= 1 and stored.is_available and math.prod(stored.largest) <= limits.ONNX_LIST
+    )
     if stored and is_list and (cut := _as_slice(stored.items())):
         return call.add(call.x, slicing(axis, cut), *([] if stored.shape else [builtin("squeeze", axes=[axis])]))
     return call.result(shape, form="of indices that are not evenly spaced constants")
@@ -118,7 +121,7 @@ def _by_elements(call: NodeCall) -> Any:
     for other in (other for other in range(len(shape)) if other != axis):
         message = "its `indices` are {indices}, larger than {shape} on an axis that they do not index"
         call.require(at_most(indices[other], shape[other]), message, axis=other, indices=indices, shape=shape)
-    call.importer.indices.require_inside(call, call.value(1), shape[axis])
+    call.require_indices(1, shape[axis])
     call.require_shape(2, *indices)
     return call.result(indices if call.operator == "GatherElements" else shape)
 
@@ -131,7 +134,7 @@ def _picked(call: NodeCall, batch_dims: int) -> Shape:
     for a, b in zip(rows[:batch_dims], shape, strict=False):
         call.same(a, b, "batch sizes")
     for column in range(fixed(depth)):
-        call.importer.indices.require_inside(call, call.value(1), shape[batch_dims + column], column)
+        call.require_indices(1, shape[batch_dims + column], column=column)
     return (*rows, *shape[batch_dims + fixed(depth) :])
 
 
@@ -162,6 +165,8 @@ def _tensor_scatter(call: NodeCall) -> Any:
     new, room = call.shape_at(1)[axis], cache[axis]
     call.require(at_most(new, room), "it writes {new} positions into a cache of {room}", new=new, room=room)
     call.require_shape(2, cache[0])
+    if call.attributes.get("mode") != "circular":
+        call.require_indices(2, room, least=0, length=new)
     return call.result(cache)
 
 
@@ -200,8 +205,5 @@ def _reverse_sequence(call: NodeCall) -> Any:
     if {batch, time} != {0, 1}:
         raise ValueError("`batch_axis` and `time_axis` must be 0 and 1, in either order")
     call.require_shape(1, call.at_least_rank(2)[batch])
-    if (lengths := call.stored(1)) and lengths.is_readable:
-        call.require(int(lengths.array.min()) >= 0, "its `sequence_lens` must not be negative")
-        longest, steps = int(lengths.array.max()), call.x_shape[time]
-        call.require(at_most(longest, steps), "it reverses {longest} of {steps} steps", longest=longest, steps=steps)
+    call.require_indices(1, call.x_shape[time], least=0, length=0)
     return call.result(call.x_shape)

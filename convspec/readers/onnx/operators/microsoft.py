@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
-from convspec.dims import Shape, Size, all_of, any_of, at_most, equal, maximum, product, total
+from convspec.dims import Shape, Size, all_of, any_of, at_most, equal, fixed, maximum, product, total
 from convspec.dims.cases import where
 from convspec.readers.importing.layer_spec import builtin
 from convspec.readers.onnx.call import TRANSLATIONS, NodeCall, translates
 from convspec.readers.onnx.operators.attention import Heads, attention_shapes, heads_of, per_head
 from convspec.readers.onnx.operators.products import product_shape
-from convspec.readers.onnx.operators.quantized import MS, apply_rule_of
+from convspec.readers.onnx.operators.quantized import apply_rule_of
+from convspec.readers.onnx.signatures import MS
 
 
 @translates(MS + "FastGelu", MS + "BiasGelu", MS + "QuickGelu", MS + "BiasAdd")
@@ -58,7 +59,6 @@ def _skip_norm(call: NodeCall) -> Any:
     call.require_within(1, shape)
     for index in (2, 3, 4):
         call.require_shape(index, width)
-    call.types[1:3] = ["float32"] * len(call.types[1:3])
     return call.result(shape, (*rows, 1), (*rows, 1), shape)
 
 
@@ -73,16 +73,16 @@ def _group_norm(call: NodeCall) -> Any:
 
 @translates(MS + "EmbedLayerNormalization")
 def _embed_layer_norm(call: NodeCall) -> Any:
-    (batch, length), width = call.shape_at(0, 2), call.shape_at(2, 2)[1]
+    (batch, length), width = call.shape_at(0, 2), fixed(call.shape_at(2, 2)[1])
     wanted = {1: (batch, length), 3: (None, width), 4: (None, width), 5: (width,), 6: (width,), 7: (batch, length)}
     for index, shape in wanted.items():
         call.require_shape(index, *shape)
-    if call.optional(8):
-        call.require_within(8, (batch, length))
-        call.importer.indices.require_inside(call, call.value(8), call.shape_at(3)[0])
-    elif batch != 0:
+    call.require_within(8, (batch, length))
+    for ids, table in ((0, 2), (1, 4), (8, 3)):
+        if call.optional(ids):
+            call.require_indices(ids, call.shape_at(table)[0], least=0)
+    if not call.optional(8) and batch != 0:
         _require_positions(call, length, call.shape_at(3)[0])
-    call.types = [call.value(2).dtype, "int32", call.value(2).dtype]
     return call.result((batch, length, width), (batch,), (batch, length, width))
 
 
@@ -96,6 +96,8 @@ def _rotary(call: NodeCall) -> Any:
     shape, cache = call.shape_at(0, 3, 4), call.shape_at(2, 2)
     call.require_shape(3, *cache)
     heads, rotated = call.attributes.get("num_heads", 0), call.attributes.get("rotary_embedding_dim", 0)
+    if rotated and heads < 1:
+        raise KeyError("num_heads")
     if len(shape) == 3 and not heads:
         call.quotient(shape[2], 2 * cache[1], "features", "heads of {divisor}")
     else:
@@ -103,8 +105,9 @@ def _rotary(call: NodeCall) -> Any:
         call.require(at_most(rotated, size), "it rotates {rotated} of {size} features", rotated=rotated, size=size)
         fits = any_of(equal(cache[1], each // 2) for each in (size, rotated or size))
         call.require(fits, "its tables have {width} angles for heads of {size} features", width=cache[1], size=size)
-    if call.shape_at(1) not in ((), (1,)):
+    if not (is_offset := call.shape_at(1) in ((), (1,))):
         call.require_shape(1, shape[0], shape[-2])
+    call.require_indices(1, cache[0], least=0, length=shape[-2] if is_offset else None)
     _require_positions(call, shape[-2], cache[0])
     return call.result(shape)
 
@@ -125,8 +128,6 @@ def _self_attention(call: NodeCall) -> Any:
     _require_mask(call, mask, batch, length, earlier + length)
     if past == 4:
         call.require_within(5, (batch, heads, length, earlier + length))
-    else:
-        call.types = [call.value(2).dtype] * 2
     return call.result((batch, length, widths[2]), (2, batch, heads, earlier + length, size))
 
 
@@ -173,6 +174,7 @@ def _packed_heads(call: NodeCall, index: int) -> Heads:
 def _group_query(call: NodeCall) -> Any:
     (batch, length, width), given = call.shape_at(0, 3), call.attributes
     heads, shared = given["num_heads"], given["kv_num_heads"]
+    call.require_filled((batch, length), "query")
     per_head(call, heads, shared, "query heads")
     size = per_head(call, width, heads if call.optional(1) else heads + 2 * shared)
     for index in (1, 2):
@@ -191,6 +193,6 @@ def _group_query(call: NodeCall) -> Any:
         message = "its `total_sequence_length` is {whole}, for {length} new positions and a past of {earlier}"
         call.require(fits, message, whole=whole, length=length, earlier=earlier)
         least = where(equal(whole, length), 0, length - 1)  # only a first prompt may be padded
-        call.importer.indices.require_inside(call, call.value(5), present, least=least)
+        call.require_indices(5, present, least=least)
     cache = (batch, shared, present, size)
     return call.result((batch, length, heads * size), cache, cache, (batch, heads, length, present))

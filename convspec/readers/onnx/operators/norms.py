@@ -65,8 +65,6 @@ def _layer_norm(call: NodeCall) -> Any:
         y = call.add(call.x, builtin("layer_norm", affine=False, **options), *after)
     if is_computed or call.operator != "LayerNormalization":
         call.without_values(y, _COMPUTED if is_computed else "")
-    if call.operator == "SimplifiedLayerNormalization":  # onnxruntime's name for `RMSNormalization`
-        call.types = [call.value(1).dtype, "float32"]
     return call.with_other_outputs(y, statistics, statistics)
 
 

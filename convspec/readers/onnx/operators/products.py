@@ -38,6 +38,7 @@ def _gemm(call: NodeCall) -> Value:
     if call.opset < 7 and rank > 2:  # as Caffe2 wrote it, to flatten by itself
         chain = [builtin("flatten")]
     elif rank == 1 and _has_open_rank(call):
+        call.importer.may_not_load = True
         chain = [builtin("unsqueeze", axes=[call.attributes.get("transA", 0)])]
     else:
         if call.opset < 29:

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any, NamedTuple
 
 from convspec.dims import all_of, any_of, at_least, ceil_div, equal, product
 from convspec.graph import Tensor
 from convspec.readers.importing.idioms import moving, replaced
 from convspec.readers.onnx.call import TRANSLATIONS, NodeCall, is_integer, translates
-from convspec.readers.onnx.definitions import WrongType
-
-MS = "com.microsoft."
+from convspec.readers.onnx.signatures import MS
 
 
 class _Quantized(NamedTuple):
@@ -20,8 +19,6 @@ class _Quantized(NamedTuple):
     operands: tuple[int, ...]
     per_channel: tuple[int, ...] = ()
     """The scales and zero points that may have a value for each output channel. Any other has one value."""
-    typed_as: int | None = None
-    """The input whose element type the output has, for an operator that is not in the standard."""
 
 
 _QUANTIZED = {
@@ -29,15 +26,15 @@ _QUANTIZED = {
     "QLinearConv": _Quantized("Conv", (0, 3, 8), (4, 5)),
     "MatMulInteger": _Quantized("MatMul", (0, 1), (3,)),
     "QLinearMatMul": _Quantized("MatMul", (0, 3), (4, 5)),
-    MS + "QLinearConv": _Quantized("Conv", (0, 3, 8), (4, 5), 7),
-    MS + "QGemm": _Quantized("Gemm", (0, 3, 6), (4, 5), 8),
-    MS + "MatMulIntegerToFloat": _Quantized("MatMul", (0, 1), (2, 3, 5, 6), 2),
-    MS + "DynamicQuantizeMatMul": _Quantized("MatMul", (0, 1), (2, 3, 4), 0),
-    MS + "QLinearAdd": _Quantized("Add", (0, 3), (), 0),
-    MS + "QLinearMul": _Quantized("Mul", (0, 3), (), 0),
-    MS + "QLinearWhere": _Quantized("Where", (0, 1, 4), (), 1),
+    MS + "QLinearConv": _Quantized("Conv", (0, 3, 8), (4, 5)),
+    MS + "QGemm": _Quantized("Gemm", (0, 3, 6), (4, 5)),
+    MS + "MatMulIntegerToFloat": _Quantized("MatMul", (0, 1), (2, 3, 5, 6)),
+    MS + "DynamicQuantizeMatMul": _Quantized("MatMul", (0, 1), (2, 3, 4)),
+    MS + "QLinearAdd": _Quantized("Add", (0, 3)),
+    MS + "QLinearMul": _Quantized("Mul", (0, 3)),
+    MS + "QLinearWhere": _Quantized("Where", (0, 1, 4)),
     **{
-        f"{MS}QLinear{name}": _Quantized(name, (0,), (), 0)
+        f"{MS}QLinear{name}": _Quantized(name, (0,))
         for name in ("Sigmoid", "LeakyRelu", "Softmax", "AveragePool", "GlobalAveragePool")
     },
 }
@@ -47,6 +44,7 @@ def apply_rule_of(call: NodeCall, operator: str, *places: int) -> Tensor:
     """Apply another operator's rule to some of the inputs."""
     x, rank = call.tensor(call.value(places[0])), len(call.shape_at(places[0]))
     if channels_last := call.attributes.get("channels_last"):
+        call.at_least_rank(3, places[0])
         x = call.add_intermediate(x, moving(rank, [rank - 1], [1]))
     other = call.with_inputs([x, *map(call.optional, places[1:])], operator)
     if channels_last:
@@ -56,53 +54,57 @@ def apply_rule_of(call: NodeCall, operator: str, *places: int) -> Tensor:
     return call.without_values(call.add(y, moving(rank, [1], [rank - 1])) if channels_last else y)
 
 
-def _require_types(call: NodeCall, *places: int) -> None:
-    """Check the types of the scale and the zero point that follow each of these operands, which no schema does."""
-    for place in places:
-        for index, wanted in ((place + 1, "float32"), (place + 2, call.value(place).dtype)):
-            if wanted and (given := call.optional(index)) and given.dtype not in (wanted, None):
-                raise WrongType(f"its {call.input_name(index)} is {given.dtype}, but must be {wanted}")
-
-
 @translates(*_QUANTIZED)
 def _as_float_operator(call: NodeCall) -> Any:
-    operator, operands, per_channel, typed_as = _QUANTIZED[call.operator]
-    if typed_as is not None:
-        call.types[0] = like.dtype if (like := call.optional(typed_as)) else "float32"
-    if call.operator.startswith(MS + "Q"):
-        _require_types(call, *operands[-2:] if operator == "Where" else operands[:2])
+    operator, operands, per_channel = _QUANTIZED[call.operator]
     y = apply_rule_of(call, operator, *operands)
     if operator == "Gemm":
+        call.types[0] = call.types[0] or "float32"  # without a zero point
         call.require_shape(5, *call.shape_at(4, 0, 1))
     weight = call.shape_at(operands[1]) if per_channel else ()
     for index in (index for index in range(len(call.values)) if index not in operands and call.optional(index)):
         if index not in per_channel:
-            call.require_within(index, (1,))
+            _require_one_value(call, index)
         elif operator == "Conv":
             call.require_within(index, weight[:1])
-        elif operator == "MatMul" and (is_integer(call.value(index)) or call.operator == "QLinearMatMul"):
-            call.require_within(index, (*weight[:-2], 1, weight[-1]))  # one for each column
-        else:
+        elif operator != "MatMul" or not (is_integer(call.value(index)) or call.operator == "QLinearMatMul"):
             call.require_within(index, call.shape(y))
+        elif len(call.shape_at(index)) > 1:  # one for each column
+            call.require_shape(index, *weight[:-2], 1, weight[-1])
+        else:
+            call.require_within(index, weight[1:] if len(weight) == 2 else (1,))
+    if operator == "GlobalAveragePool" and not call.is_unknown(1, 3):
+        _require_rescaling(call)
     return y
+
+
+def _require_one_value(call: NodeCall, index: int) -> None:
+    """onnxruntime checks this of its own operators on loading, so there a free size will not do."""
+    call.require_within(index, (1,))
+    if call.operator.startswith(MS + "QLinear"):
+        call.require(call.shape_at(index) in ((), (1,)), f"its {call.input_name(index)} must be one number")
+
+
+def _require_rescaling(call: NodeCall) -> None:
+    """The factor that turns a sum into a quantized mean must be positive, and below 256."""
+    before, after, shape = call.number(1, "scale"), call.number(3, "scale"), call.x_shape
+    call.require(after != 0 and 0 < before / after < math.inf, "its scales must be positive")
+    count = product(shape[1:-1] if call.attributes.get("channels_last") else shape[2:])
+    message = "its scales are too far apart for a mean of {count} values"
+    call.require(at_least(count, int(before / after / 256) + 1), message, count=count)
 
 
 @translates(MS + "QLinearConcat")
 def _concat(call: NodeCall) -> Any:
-    call.types[0] = call.value(1).dtype
-    if others := {value.dtype for value in call.every_value()[2::3]} - {call.types[0], None}:
-        raise WrongType(f"its inputs must be {call.types[0]} like its zero point, but one is {others.pop()}")
-    _require_types(call, *(places := range(2, len(call.values), 3)))
-    return apply_rule_of(call, "Concat", *places)
+    return apply_rule_of(call, "Concat", *range(2, len(call.values), 3))
 
 
 @translates("QuantizeLinear", "DequantizeLinear", MS + "QuantizeLinear", MS + "DequantizeLinear")
 def _quantize(call: NodeCall) -> Any:
     """There is one scale for the tensor, one for each position on an axis, or one for each block of them."""
     shape, scale = call.x_shape, call.shape_at(1)
-    if call.operator.startswith(MS):
-        like = call.optional(1 if "Dequantize" in call.operator else 2)
-        call.types[0] = like.dtype if like else "uint8"
+    if call.operator == MS + "QuantizeLinear" and not call.optional(2):
+        call.types[0] = "uint8"
     if block := call.attributes.get("block_size"):
         axis = call.axis_attribute(1)
         call.require_shape(1, *replaced(shape, axis, ceil_div(shape[axis], block)))
@@ -155,6 +157,7 @@ def _require_blocks(call: NodeCall) -> None:
         call.require_shape(1, *(0 if own == 0 else other for own, other in zip(weight, wanted, strict=True)))
         return
     call.require_shape(1, *wanted)
+    call.require_indices(4, blocks, least=0)
     is_packed = (zero_points := call.optional(3)) and zero_points.dtype == "uint8"
     columns = ceil_div(blocks * bits, 8) if is_packed else blocks
     for index, (a, b) in {
@@ -174,10 +177,9 @@ def _packed_gather(call: NodeCall) -> Any:
     *rows, last = call.at_least_rank(1)
     per_item = 8 // call.attributes.get("bits", 4) if call.value().dtype == "uint8" else 1
     shape, axis = (*rows, last * per_item), call.axis(call.attributes.get("gather_axis", 0), len(rows) + 1)
-    call.importer.indices.require_inside(call, call.value(1), shape[axis])
+    call.require_indices(1, shape[axis])
     in_blocks = call.axis(call.attributes.get("quantize_axis", 1), len(shape))
     blocks = ceil_div(shape[in_blocks], call.attributes.get("block_size", 128))
     call.require_shape(2, *replaced(shape, in_blocks, blocks))
     call.require_shape(3, *replaced(shape, in_blocks, ceil_div(blocks, per_item)))
-    call.types[0] = call.value(2).dtype
     return call.result(replaced(shape, axis, *call.shape_at(1)))

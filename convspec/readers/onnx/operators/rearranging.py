@@ -31,6 +31,8 @@ def _reshape(call: NodeCall) -> Any:
         target = _with_zeros_copied(call, target)
     kept = {axis for axis, size in enumerate(shape) if not isinstance(size, int) and target[axis : axis + 1] == [size]}
     layer = _reshaping([None if axis in kept or size == 0 else size for axis, size in enumerate(target)], shape)
+    if layer.type == "flatten":
+        call.require_filled(shape[:1], "first axis, beside a -1,")
     if isinstance(x, ConstTensor) and not names_in(*target):
         return x.reshaped(*map(fixed, call.shape_after(layer, shape) if target else _scalar(call)))
     return call.add(call.x, layer if target else builtin("squeeze", axes=list(range(len(shape))) or None))

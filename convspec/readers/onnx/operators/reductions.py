@@ -83,9 +83,10 @@ def _loss(call: NodeCall) -> Any:
     batch, classes, *space = call.at_least_rank(2)
     call.require_shape(1, batch, *space)
     call.require_shape(2, classes)
+    call.require_filled([batch] * (call.operator == "SoftmaxCrossEntropyLoss"), "batch")
     labels, ignored = call.value(1), call.attributes.get("ignore_index")
     if ignored is None:
-        call.importer.indices.require_inside(call, labels, classes)
+        call.require_indices(1, classes)
     elif stored := call.stored(1):
         counted = stored.mapped(lambda array: np.where(array == ignored, 0, array))
         counted.dtype = stored.dtype

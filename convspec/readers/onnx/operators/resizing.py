@@ -8,7 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from convspec.dims import Size, Undecided, all_of, any_of, at_least, equal, fixed, maximum, minimum, product, scaled
+from convspec.dims import (
+    Size,
+    Undecided,
+    all_of,
+    any_of,
+    at_least,
+    at_most,
+    equal,
+    fixed,
+    maximum,
+    minimum,
+    product,
+    scaled,
+)
 from convspec.graph import Tensor
 from convspec.readers.importing.idioms import padding, spare_axis, with_channels_at
 from convspec.readers.importing.layer_spec import LayerSpec
@@ -40,13 +53,15 @@ def _pad(call: NodeCall) -> Any:
     given = dict(zip(axes, amounts, strict=True))
     pairs = [given.get(axis, (0, 0)) for axis in range(rank)]
     shape = tuple(call.simplified(n + before + after) for n, (before, after) in zip(call.x_shape, pairs, strict=True))
-    mode, is_computed = call.choice("mode", "constant", _PAD_MODES), call.is_computed(2)
+    mode, is_computed = call.choice("mode", "constant", _PAD_MODES), call.is_unknown(2)
     if call.optional(2):
         call.require(equal(product(fill := call.shape_at(2)), 1), "it pads with one value, but gets {fill}", fill=fill)
     for axis, (n, pair) in enumerate(zip(call.x_shape, pairs, strict=True)) if mode != "zeros" else ():
         rest = n + minimum(pair[0], 0) + minimum(pair[1], 0)
         fits = rest == n or any_of([at_least(rest, 1), *(equal(size, 0) for size in call.x_shape)])
         call.require(fits, "it crops all of an axis of {size}, which only the mode `constant` may", axis=axis, size=n)
+        fits = any_of([at_least(n, 1), mode != "circular" and at_most(shape[axis], 0)])
+        call.require(fits, "it has nothing to copy from an empty axis", axis=axis)
     value = 0 if is_computed or x.dtype == "string" else call.number(2, "value") or 0
     only_adds = all(isinstance(amount, int) and amount >= 0 for pair in pairs for amount in pair)
     if isinstance(x, ConstTensor) and mode == "zeros" and only_adds and not is_computed:
@@ -66,6 +81,7 @@ def _resize(call: NodeCall) -> Any:
     axes = call.distinct_axes(call.attributes.get("axes", range(rank)), rank)
     option, entries = _target(call)
     if entries is None:
+        call.require_shape(len(call.values[:3]) - 1, len(axes))
         if all(map(call.importer.is_from_sizes, call.values[1:])):
             raise Undecided("no formula gives the floats in its `scales`")
         sizes = (call.value_size(f"size_{axis}") if axis in axes else n for axis, n in enumerate(shape))

@@ -23,16 +23,18 @@ def _dft(call: NodeCall) -> Any:
     onesided, inverse = call.attributes.get("onesided"), call.attributes.get("inverse")
     if onesided and inverse:
         _require_parts(call, shape, 2)
-    elif onesided and shape[-1] != 1 and call.importer.is_fixed_on_loading(call, shape[-1]):
-        _require_parts(call, shape, 1)
     else:
         _require_parts(call, shape, 1, 2)
+        call.importer.may_not_load |= bool(onesided) and shape[-1] != 1
     length = call.number(1, "dft_length")
     if length is None:
         length = 2 * (shape[axis] - 1) if onesided and inverse else shape[axis]
-    call.require(at_least(length, 1), "it transforms a length of {length}", length=length)
+    else:
+        call.require_positive(length, "dft_length")
     bins = length // 2 + 1 if onesided and not inverse else length
-    return call.result((*replaced(shape, axis, bins)[:-1], 1 if onesided and inverse else 2))
+    result = (*replaced(shape, axis, bins)[:-1], 1 if onesided and inverse else 2)
+    call.require(any_of([at_least(shape[axis], 1), *(equal(size, 0) for size in result)]), "its signal is empty")
+    return call.result(result)
 
 
 @translates("STFT")

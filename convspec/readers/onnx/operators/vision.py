@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from convspec.dims import any_of, at_least, equal
+from convspec.dims import all_of, any_of, at_least, equal
 from convspec.readers.onnx.call import NodeCall, translates
 
 
@@ -16,13 +16,18 @@ def _non_max_suppression(call: NodeCall) -> Any:
     return call.result((call.value_size(), 3))
 
 
+def _require_samples(call: NodeCall) -> None:
+    fits = any_of([at_least(call.x_shape[0], 1), equal(call.shape_at(1)[0], 0)])
+    call.require(fits, "it takes regions from an empty batch")
+
+
 @translates("RoiAlign")
 def _roi_align(call: NodeCall) -> Any:
     (batch, channels, _, _), given = call.shape_at(0, 4), call.attributes
     call.require_shape(1, None, 4)
     call.require_shape(2, regions := call.shape_at(1)[0])
-    call.require(any_of([at_least(batch, 1), equal(regions, 0)]), "it takes regions from an empty batch")
-    call.importer.indices.require_inside(call, call.value(2), batch, least=0)
+    _require_samples(call)
+    call.require_indices(2, batch, least=0)
     return call.result((regions, channels, given.get("output_height", 1), given.get("output_width", 1)))
 
 
@@ -30,6 +35,8 @@ def _roi_align(call: NodeCall) -> Any:
 def _roi_pool(call: NodeCall) -> Any:
     channels, (height, width) = call.shape_at(0, 4)[1], call.attributes["pooled_shape"]
     call.require_shape(1, None, 5)
+    call.require_filled((height, width), "`pooled_shape`")
+    _require_samples(call)
     return call.result((call.shape_at(1)[0], channels, height, width))
 
 
@@ -37,7 +44,10 @@ def _roi_pool(call: NodeCall) -> Any:
 def _grid_sample(call: NodeCall) -> Any:
     batch, channels, *space = call.at_least_rank(3) if call.opset >= 20 else call.shape_at(0, 4)
     call.require_shape(1, batch, *[None] * len(space), len(space))
-    return call.result((batch, channels, *call.shape_at(1)[1:-1]))
+    shape = (batch, channels, *call.shape_at(1)[1:-1])
+    fits = any_of([all_of(at_least(size, 1) for size in space), *(equal(size, 0) for size in shape)])
+    call.require(fits, "it samples an empty image")
+    return call.result(shape)
 
 
 @translates("AffineGrid")

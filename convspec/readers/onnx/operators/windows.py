@@ -70,7 +70,12 @@ def _shape_after(call: NodeCall, name: str, options: dict[str, Any], *, bias: in
     """For a convolution whose weights are not constants. `bias` is that input's place."""
     call.require_shape(1, None, None, *options["kernel"])
     call.require_shape(bias, options["filters"])
-    return call.shape_after(LayerSpec(_type(name, options), options), call.x_shape)
+    some = {
+        "filters": options["groups"] if options["filters"] == 0 else options["filters"]
+    }  # a built-in layer cannot be without
+    return replaced(
+        call.shape_after(LayerSpec(_type(name, options), options | some), call.x_shape), 1, options["filters"]
+    )
 
 
 def _cropping_to(call: NodeCall, target: list[int], options: dict[str, Any]) -> dict[str, Any]:
@@ -138,6 +143,7 @@ def _unpool(call: NodeCall) -> Any:
     for a, b in zip(target[:2], shape, strict=False):
         call.same(a, b, "input's and output's batch or channels")
     call.require(at_least(product(target), product(least)), message, target=target, least=least)
+    call.require_indices(1, product(target), least=0)
     return call.result(target)
 
 
