@@ -17,6 +17,7 @@ from collections import Counter
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import onnx
 
 import convspec
@@ -91,7 +92,9 @@ def verdict(path, *, compare, pipe):
     answer = "agreed"
     for point in itertools.product(range(1, 6), repeat=len(graph.sizes)):
         sizes = dict(zip(graph.sizes, point, strict=True))
-        if (said := outcome(graph, sizes)) != (real := real_outcome(opened, graph, sizes)):
+        # An input may be a divisor or an index, so it is enough that zeros or ones run.
+        real = real_outcome(opened, graph, sizes) or real_outcome(opened, graph, sizes, np.ones)
+        if (said := outcome(graph, sizes)) != real:
             if not (name := forbidden_form(path, graph, sizes)):
                 return f"WRONG at {sizes}: {said}, but onnxruntime gives {real}"
             answer = f"differed as listed ({name})"

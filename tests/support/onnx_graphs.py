@@ -91,16 +91,16 @@ def outcome(graph, sizes):
     return None
 
 
-def run_on_zeros(opened, graph, sizes):
+def run_on_zeros(opened, graph, sizes, fill=np.zeros):
     """As `outcome` has them: a sequence counts as its tensors."""
-    feeds = {name: np.zeros([evaluate(n, sizes) for n in x.shape], x.dtype) for name, x in graph.inputs.items()}
+    feeds = {name: fill([evaluate(n, sizes) for n in x.shape], x.dtype) for name, x in graph.inputs.items()}
     outputs = (each if isinstance(each, list) else [each] for each in opened.run(None, feeds))
     return [(y.shape, y.dtype.name.replace("object", "string")) for y in itertools.chain(*outputs)]
 
 
-def real_outcome(opened, graph, sizes):
+def real_outcome(opened, graph, sizes, fill=np.zeros):
     try:
-        return run_on_zeros(opened, graph, sizes)
+        return run_on_zeros(opened, graph, sizes, fill)
     except Exception as error:
         assert "ONNXRuntimeError" in str(error)
         return None

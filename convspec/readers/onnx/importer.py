@@ -9,7 +9,7 @@ from typing import Any
 
 from convspec import limits
 from convspec.diagnostics import Diagnostic
-from convspec.dims import NotFixed, Shape, names_in, shape_text, unequal
+from convspec.dims import NotFixed, Shape, equal, names_in, shape_text, unequal
 from convspec.dims.assumptions import Assumptions
 from convspec.graph import Origin, Tensor
 from convspec.graph.builder import Builder, too_many_layers
@@ -26,7 +26,7 @@ from convspec.readers.onnx.constants import ConstTensor
 from convspec.readers.onnx.definitions import NEWEST_OPSET, WrongType, expanded, has_function, output_types
 from convspec.readers.onnx.indices import Indices
 from convspec.readers.onnx.loading import check_loading
-from convspec.readers.onnx.model import OnnxGraph, OnnxModel, OnnxNode
+from convspec.readers.onnx.model import DeclaredShape, OnnxGraph, OnnxModel, OnnxNode
 from convspec.readers.onnx.parsing import body_of
 from convspec.readers.onnx.runtime_layers import restore_built_in, runtime_variant
 from convspec.readers.onnx.value_sizes import ValueSizes
@@ -246,13 +246,24 @@ class OnnxImporter(ImportContext):
         return len(declared) != len(shape) or any(isinstance(a, int) and not names_in(b) and a != b for a, b in pairs)
 
     def _note_stale_shape(self) -> None:
-        """onnxruntime takes a declared number for a size that it cannot infer, and may fold it into later nodes."""
+        """onnxruntime takes a declared number for a free size, which does harm in three ways.
+
+        It folds the number into nodes that read shapes, holds later nodes to it, and has like tensors share memory.
+        """
         if not (assumed := self.builder.assumed) or not self.as_declared or not free_sizes(self.model.inputs):
             return
+        reads_shapes = any(node.type in ("Shape", "Size", "Expand") for node in self.body.nodes)
+        real: dict[DeclaredShape | None, set[Shape | None]] = {}
         for name, tensor in self._named.items():
-            declared = self.model.shapes.get(name, ()) if name in self.body.consumers else ()
-            pairs = zip(declared, tensor.shape or (), strict=False)
-            if any(isinstance(a, int) and assumed.satisfiable(unequal(a, b)) for a, b in pairs):
+            real.setdefault(self.model.shapes.get(name), set()).add(tensor.shape)
+        for name, tensor in self._named.items():
+            if name not in self.body.consumers or not (declared := self.model.shapes.get(name)) or not tensor.shape:
+                continue
+            pairs = [(a, b) for a, b in zip(declared, tensor.shape, strict=False) if isinstance(a, int)]
+            is_stale = any(assumed.satisfiable(unequal(a, b)) for a, b in pairs)
+            is_ruled_out = any(names_in(b) and not assumed.possible(equal(a, b)) for a, b in pairs)
+            has_twin = len(pairs) == len(declared) and len(real[declared]) > 1
+            if is_ruled_out or (is_stale and (reads_shapes or has_twin)):
                 clause = f"{self._declaration(name, tensor)}, and onnxruntime may go by the declaration"
                 hint = "export it again, or delete the graph's `value_info`"
                 self.builder.note(Diagnostic("stale-shape", clause, None, "warning", help=(hint,)))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cache
 from typing import Any
 
 from convspec.dims import Condition, Shape, Size, all_of, any_of, at_least, equal, maximum, negated
@@ -32,7 +33,7 @@ class _Pooling(_TakesEmpty):
             need(fits, "input-too-small", "the {name} would be {size}", axis=axis, name=name, size=size)
 
 
-class _RuntimePool(_Pooling, pool._Pool):
+class _Pool(_Pooling, pool._Pool):
     """A pool as in onnxruntime, which rounds the number of windows towards zero and lets it be 0.
 
     So an input that is short of one window by less than a stride gets one, and by less than two gets none.
@@ -71,26 +72,10 @@ def _count(window: Window) -> Size:
     return maximum(window.output, 1)
 
 
-class RuntimeMaxPool(_RuntimePool, pool.MaxPool):
-    pass
-
-
-class RuntimeAvgPool(_RuntimePool, pool.AvgPool):
-    pass
-
-
 class _GlobalPool(_Pooling, pool._Global):
     def shape(self, need: Needs, *inputs: Shape) -> Shape:
         self.require_values(need, inputs[0])
         return super().shape(need, *inputs)
-
-
-class RuntimeGlobalMaxPool(_GlobalPool, pool.GlobalMaxPool):
-    pass
-
-
-class RuntimeGlobalAvgPool(_GlobalPool, pool.GlobalAvgPool):
-    pass
 
 
 class _Convolution(_TakesEmpty, Windowed):
@@ -103,73 +88,58 @@ class _Convolution(_TakesEmpty, Windowed):
         return windows
 
 
-class RuntimeConv(_Convolution, conv.Conv):
-    pass
-
-
-class RuntimeConvTranspose(_Convolution, conv.ConvTranspose):
-    pass
-
-
-class RuntimeUpsample(resize.Upsample):
+class _Upsample(resize.Upsample):
     def nonempty_axes(self, rank: int) -> range:
         return range(0 if self.scale else rank)
 
 
-class RuntimePad(_TakesEmpty, border.Pad):
+class _Pad(_TakesEmpty, border.Pad):
     def needs_room(self, need: Needs, x: Shape, index: int, fits: Condition, message: str, **values: Any) -> None:
         """Nothing is reflected in an empty tensor."""
         super().needs_room(need, x, index, any_of([fits, *(equal(size, 0) for size in x)]), message, **values)
 
 
-class RuntimeCrop(_TakesEmpty, border.Crop):
+class _Crop(_TakesEmpty, border.Crop):
     def shape(self, need: Needs, *inputs: Shape) -> Shape:
         (x,) = inputs
         return self.shaped(x[0], self.channels(x), (window.output for window in self.windows(x)))
 
 
-class RuntimeInstanceNorm(_TakesEmpty, norm.InstanceNorm):
-    pass
-
-
-class RuntimeResponseNorm(_TakesEmpty, norm.LocalResponseNorm):
-    pass
-
-
-class RuntimeShuffle(_TakesEmpty, resize.PixelShuffle):
-    pass
-
-
-class RuntimeUnshuffle(_TakesEmpty, resize.PixelUnshuffle):
-    pass
-
-
-class RuntimeExpand(arithmetic.Expand):
+class _TakesZero(Layer):
     def check_minimums(self, need: Needs) -> None:
-        """A size may be 0, and the builder rules out a negative one."""
+        """A size among its options may be 0, and the builder rules out a negative one."""
 
 
-class RuntimeSplit(merge.Split):
-    def check_minimums(self, need: Needs) -> None:
-        """As for `RuntimeExpand`."""
+_CHANGES: dict[tuple[type[Layer], ...], type[Layer]] = {
+    (pool._Pool,): _Pool,
+    (pool._Global,): _GlobalPool,
+    (conv.Conv, conv.ConvTranspose): _Convolution,
+    (resize.Upsample,): _Upsample,
+    (border.Pad,): _Pad,
+    (border.Crop,): _Crop,
+    (norm.InstanceNorm, norm.LocalResponseNorm, resize._Shuffle): _TakesEmpty,
+    (arithmetic.Expand, merge.Split): _TakesZero,
+}
 
 
-_VARIANTS = {cls.__bases__[-1]: cls for name, cls in [*globals().items()] if name.startswith("Runtime")}
-"""Each of the classes above, by the built-in layer that it takes the place of."""
+@cache
+def _changed(cls: type[Layer]) -> type[Layer]:
+    change = next((change for bases, change in _CHANGES.items() if issubclass(cls, bases)), None)
+    return cls if change is None else type(cls.__name__, (change, cls), {})
 
 
 def runtime_variant(name: str) -> LayerType:
-    """The built-in layer of this name, with its class replaced if onnxruntime takes more sizes."""
+    """The built-in layer of this name, with its class changed if onnxruntime takes more sizes."""
     kind = registry().types[name]
-    return kind._replace(cls=_VARIANTS.get(kind.cls, kind.cls))
+    return kind._replace(cls=_changed(kind.cls))  # type: ignore[arg-type]  # a class is hashable
 
 
 def restore_built_in(node: Node) -> None:
-    """Give a solved node the built-in layer again, which is what runs and converts, and note where it cannot run."""
+    """Give a node the built-in layer again, which is what runs and converts, and note where it cannot run."""
+    if node.layer and isinstance(node.layer, (*_CHANGES.values(),)):
+        node.layer = registry().types[node.type].cls(node.layer.dialect, node.layer.rank, **node.layer.given)
     if node.layer is None or not node.solved:
         return
-    if type(node.layer) in _VARIANTS.values():
-        node.layer = registry().types[node.type].cls(node.layer.dialect, node.layer.rank, **node.layer.given)
     inputs, outputs = node.input_shapes, tuple(y.shape or () for y in node.outputs)
     if any(0 in shape for shape in {"slice": inputs, "concat": outputs}.get(node.type, (*inputs, *outputs))):
         node.shape_only = f"`{node.type}` of an empty tensor"

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 import torch
 import torchvision
@@ -547,12 +548,23 @@ def test_a_weight_that_is_cut_short_is_an_error(write):
         convspec.load(path)
 
 
-def test_a_number_that_is_declared_for_a_free_size_is_never_ok(write):
-    path = write("(float[1, L] x) => (float[] y) <float[1, 8] a> { a = Relu(x) y = Add(a, w) }", w=(6,))
-    with pytest.raises(Exception, match="ONNXRuntimeError"):
-        runtime(path, values(1, 6))
-    report = convspec.check(convspec.load(path))
-    assert (report.status, "stale-shape" in [each.rule for each in report.diagnostics]) == ("partial", True)
+@pytest.mark.parametrize(
+    ("nodes", "status"),
+    [
+        ("y = Add(a, w)", "partial"),
+        ("s = Shape(a) y = Reshape(x, s)", "partial"),
+        ("c = Concat<axis=1>(a, w) d = Neg(c) b = Slice(d, #[0], #[8], #[1]) y = ReduceSum(b)", "partial"),
+        ("y = Neg(a)", "ok"),
+    ],
+)
+def test_a_number_that_is_declared_for_a_free_size_may_mislead_the_runtime(nodes, status, write):
+    declared = "<float[1, 8] a, float[1, 8] b>"
+    path = write(f"(float[1, L] x) => (float[] y) {declared} {{ a = Relu(x) {nodes} }}", w=(1, 6))
+    try:
+        runs = bool(onnxruntime.InferenceSession(path).run(None, {"x": values(1, 6)}))
+    except Exception:
+        runs = False
+    assert (convspec.check(convspec.load(path)).status, runs) == (status, status == "ok")
 
 
 def test_a_declared_size_of_0_is_empty_and_one_of_minus_1_is_free(write):
