@@ -353,10 +353,10 @@ class Assumptions:
 
     def typical(self, size: Size) -> int:
         """Its value at large, round sizes. It orders strides, and never decides whether anything works."""
-        return evaluate(size, self._typical_sizes)
+        return evaluate(size, self.typical_sizes)
 
     @cached_property
-    def _typical_sizes(self) -> dict[str, int]:
+    def typical_sizes(self) -> dict[str, int]:
         return {name: domain.max or domain.after(_ROUND) or 0 for name, domain in self.domains.items()}
 
     @cached_property

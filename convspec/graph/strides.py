@@ -7,7 +7,7 @@ from functools import lru_cache
 from itertools import combinations, pairwise
 from typing import Protocol
 
-from convspec.dims import Condition, Shape, Size, all_of, any_of, equal, product, unequal
+from convspec.dims import Condition, Shape, Size, all_of, any_of, at_least, equal, product, unequal
 
 Layout = tuple[Shape, Shape]
 """A tensor's sizes and its strides."""
@@ -34,20 +34,17 @@ def channels_last(shape: Shape) -> Shape:
     return dense(shape, (0, *range(2, len(shape)), 1))
 
 
-def is_channels_last(layout: Layout, assumed: KnownSizes) -> bool:
+@lru_cache(maxsize=2**10)
+def is_channels_last(layout: Layout) -> Condition:
     """PyTorch's `suggest_memory_format`: the strides rise from the channels, through the last axes, to the batch."""
     shape, strides = layout
     if len(shape) == 3:  # a pool makes an image of it, one row high
         shape, strides = (*shape[:2], 1, shape[2]), (*strides[:2], strides[2] * shape[2], strides[2])
     if len(shape) not in (4, 5) or strides == dense(shape) or strides[1] == 0:
         return False
-    least = 0
-    for axis in (1, *range(len(shape) - 1, 1, -1), 0):
-        stride = assumed.typical(strides[axis])
-        if stride < least or (axis == 0 and least == assumed.typical(strides[1])):
-            return False
-        least = stride * max(assumed.typical(shape[axis]), 1)
-    return True
+    axes = (1, *range(len(shape) - 1, 1, -1), 0)
+    rises = (at_least(strides[outer], strides[inner] * shape[inner]) for inner, outer in pairwise(axes))
+    return all_of([*rises, any_of([*(unequal(n, 1) for n in shape[1:]), unequal(strides[2], strides[1])])])
 
 
 def like(shape: Shape, operands: Sequence[Layout], assumed: KnownSizes) -> Shape:
@@ -97,6 +94,15 @@ def viewed(layout: Layout, target: Shape, assumed: KnownSizes) -> Shape | None:
         if not assumed.always(assumed.equal(taken, count)):
             return None
     return (*[1] * len(rest), *found[::-1])
+
+
+def viewed_units(layout: Layout, view: Layout) -> Condition:
+    """Where `viewed` is right for axes of size 1. PyTorch gives one that ends a run to the run inside it."""
+    if layout[1] == dense(layout[0]):
+        return True
+    axes = pairwise(zip(*view, strict=True))
+    ends = (unequal(size, 1) for (size, stride), (inner, step) in axes if stride != inner * step)
+    return all_of([layout[0][-1] != 1, *ends])
 
 
 def _runs(layout: Layout, assumed: KnownSizes) -> list[tuple[Size, Size]]:

@@ -36,6 +36,7 @@ _KEEP_ALL = {
     *("contiguous", "clone", "detach", "data", "cpu", "cuda", "repeat_interleave"),
 }
 _KEEP_SOME = {"getitem", "select", "narrow", "split", "chunk", "unbind", "index_select", "gather", "cat", "stack"}
+_WRITES = {"setitem": 2, "scatter": 3, "masked_fill": 2}  # where each has the values that it puts among its input's
 _CASTS = {"to", "type", "type_as", "int", "long", "short", "float", "double", "half", "bfloat16", "as_tensor"}
 
 
@@ -215,12 +216,14 @@ def _bounds(name: str, call: TorchCall, dtype: Any) -> tuple[Bounds | None, bool
         return (kept := of(operands[0])).bounds, kept.tight
     if name == "where":  # without its condition, which comes second in the method
         operands = [call.argument(call.function is not torch.Tensor.where, "input"), call.argument(2, "other")]
+    if name in _WRITES and "reduce" not in call.kwargs:
+        operands = [call.args[0], call.argument(_WRITES[name], "src", "value")]
     known = [of(x) for x in operands]
     ends = [each.bounds for each in known if each.bounds]
     if not ends or len(ends) < len(known):
         return None, False
     (low, high), (other_low, other_high) = ends[0], ends[-1]
-    if name in _KEEP_SOME or name == "where":
+    if name in _KEEP_SOME or name == "where" or (name in _WRITES and len(operands) == 2):
         return (reduce(minimum, [end[0] for end in ends]), reduce(maximum, [end[1] for end in ends])), False
     # The extremes of two tensors meet if each varies along axes where the other does not.
     shapes = [sizes_of(x) if isinstance(x, torch.Tensor) else () for x in operands]

@@ -215,7 +215,8 @@ class _Joiner:
         steps = list(map(strides_of, values))
         is_dense = all(each == strides.dense(own) for each, own in zip(steps, shapes, strict=True))
         holds = self._on_each_path([getattr(x, "strides_hold", True) for x in values])
-        y.lay_out(strides.dense(shape) if is_dense else self._strides(steps), where=holds)
+        units = all_of(getattr(x, "unit_strides_hold", True) for x in values)
+        y.lay_out(strides.dense(shape) if is_dense else self._strides(steps), where=holds, units=units)
         y.contents = mixed(*(INPUT if t.real.is_written(value) else contents.of(value) for value in values))
         return y
 

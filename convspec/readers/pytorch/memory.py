@@ -7,13 +7,14 @@ from __future__ import annotations
 
 from collections.abc import Container, Sequence
 from functools import lru_cache
-from itertools import combinations, compress, pairwise, product
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from itertools import compress, pairwise, product, takewhile
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 import torch
 
 from convspec.dims import Condition, Shape, Size, all_of, any_of, at_least, equal, negated, symbol, unequal
 from convspec.dims import product as product_of
+from convspec.dims.condition import holds
 from convspec.graph import strides
 from convspec.readers.pytorch.sizes import FreeFloat, FreeInt
 from convspec.readers.pytorch.tensor import Traced, leaves, mapped, sizes_of, strides_of
@@ -28,6 +29,7 @@ Order: TypeAlias = Literal[
     "like the first",
     "format",  # `torch.channels_last` if any operand is, and else contiguous
     "common format",  # the same, if all are
+    "norm format",  # `format`, but batch norm first asks how its operand lies
     "pooled format",  # `format` for 3 or 4 axes, not 4 or 5, as in an average or adaptive pool
     "probed",  # whatever PyTorch gives for tiny operands: see `probe`
 ]
@@ -43,54 +45,109 @@ def follow(t: Tracer, y: Traced, order: Order, operands: Sequence[Any] = ()) -> 
     can_be_channels_last = len(shape) in ((3, 4) if order == "pooled format" else (4, 5))
     if order == "contiguous" or (order.endswith("format") and not can_be_channels_last):
         return y.lay_out(strides.dense(shape))
-    if order == "like the first" or (order == "like all" and operands and _orders_every_axis(operands[0], shape)):
-        operands = operands[:1]
-    layouts = [layout for x in operands if (layout := _layout(x))]
-    if len(layouts) < len(operands):
-        y.lay_out(None)
-    elif all(steps == strides.dense(sizes) for sizes, steps in layouts):
+    operands = operands[:1] if order == "like the first" else operands
+    if all(is_dense(x) and _units(x) is True for x in operands):
         y.lay_out(strides.dense(shape), *operands)
+    elif order.startswith("like"):
+        _like(t, y, operands)
     else:
-        steps, where = _like(t, shape, layouts) if order.startswith("like") else _in_format(t, shape, layouts, order)
-        y.lay_out(steps, *operands, where=where)
+        _in_format(t, y, [x for x in operands if x.ndim == y.ndim], order)
     if y.strides_hold is not True and order.endswith("format"):
         is_sure = t.builder.assumed.reduced(_has_one_format(shape))
         if is_sure is True or (is_sure is not False and y.strides_hold is False):
-            y.lay_out(y.strides or strides.dense(shape), where=is_sure)
+            y.lay_out(y.strides or strides.dense(shape), where=is_sure, units=False)
+    if order.startswith("like"):
+        y.is_in_a_format = any(getattr(x, "is_in_a_format", False) and x.sizes == shape for x in operands[:1])
+    else:
+        y.is_in_a_format = y.ndim == 4 and order != "pooled format"
     return y
 
 
-def _like(t: Tracer, shape: Shape, layouts: Sequence[strides.Layout]) -> tuple[Shape, Condition]:
+def _like(t: Tracer, y: Traced, every: Sequence[Any]) -> Traced:
     """A free size that is stretched has no say in the order. One that is 1 can settle it between two operands."""
-    if all(_is_in_order(t, layout) for layout in layouts):
-        return strides.dense(shape), True
-    pairs = (pair for sizes, _ in layouts for pair in zip(sizes[::-1], shape[::-1], strict=False))
-    where = [t.builder.assumed.equal(size, whole) for size, whole in pairs if size not in (1, whole)]
-    if len(ordered := [sizes for sizes, _ in layouts if not _has_one_order(sizes)]) > 1:
-        where += [unequal(size, 1) for sizes in ordered for size in sizes if not isinstance(size, int)]
-    return strides.like(shape, layouts, t.builder.assumed), all_of(where)
+    shape, assumed = y.sizes, t.builder.assumed
+    operands = every[:1] if _orders_every_axis(every[0], shape) else every
+    layouts = [layout for x in operands if (layout := _layout(x))]
+    if len(layouts) < len(operands):
+        return y.lay_out(None)
+    in_order, where = all(_is_in_order(t, layout) for layout in layouts), []
+    if not any(_orders_every_axis(x, shape) for x in (operands if in_order else operands[:1])):
+        where.append(any_of([all_of(map(_units, operands)), _has_no_unit(shape)]))
+    if not in_order:
+        pairs = (pair for sizes, _ in layouts for pair in zip(sizes[::-1], shape[::-1], strict=False))
+        where += [assumed.equal(size, whole) for size, whole in pairs if size not in (1, whole)]
+        if len(ordered := [sizes for sizes, _ in layouts if not _has_one_order(sizes)]) > 1:
+            where += [unequal(size, 1) for sizes in ordered for size in sizes if not isinstance(size, int)]
+    steps = strides.dense(shape) if in_order else strides.like(shape, layouts, assumed)
+    ordering = (x for x in every if x is every[0] or sizes_of(x) == shape or not _has_one_order(sizes_of(x)))
+    units = all_of(_layout(x) == (shape, steps) and _units(x) for x in ordering)
+    return y.lay_out(steps, *operands, where=all_of(where), units=all_of([units, _is_kept((shape, steps))]))
+
+
+@lru_cache(maxsize=2**10)
+def _is_kept(layout: strides.Layout) -> Condition:
+    """A pointwise result takes the strides of a memory format wherever its operands lie as that one does."""
+    formats = [strides.dense(layout[0]), *[strides.channels_last(layout[0])] * (len(layout[0]) == 4)]
+    return negated(any_of(lies_as(layout, each) for each in takewhile(layout[1].__ne__, formats)))
 
 
 def _is_in_order(t: Tracer, layout: strides.Layout) -> bool:
     """Whether its axes lie as a contiguous tensor's do, though it may be sliced or expanded."""
     axes = [(size, step) for size, step in zip(*layout, strict=True) if step != 0]
-    return all(t.builder.assumed.always(at_least(outer, size * step)) for (_, outer), (size, step) in pairwise(axes))
+    return layout[1] == strides.dense(layout[0]) or all(
+        t.builder.assumed.always(at_least(outer, size * step)) for (_, outer), (size, step) in pairwise(axes)
+    )
 
 
-def _in_format(t: Tracer, shape: Shape, layouts: Sequence[strides.Layout], order: Order) -> tuple[Shape, Condition]:
-    """Axes of size 1 can make an operand pass for the other format."""
-    assumed, layouts = t.builder.assumed, [layout for layout in layouts if len(layout[0]) == len(shape)]
-    last = [layout for layout in layouts if strides.is_channels_last(layout, assumed)]
-    if last and (order != "common format" or len(last) == len(layouts)):
-        doubts = [_has_one_format(sizes) for sizes, _ in last]
-        return strides.channels_last(shape), negated(any_of(each for each in doubts if each is not True))
-    doubts = []
-    for sizes, steps in (layout for layout in layouts if layout not in last):
-        typical = [*map(assumed.typical, steps)]
-        if 0 < typical[1] < max(typical[2:]):  # its channels lie inside a spatial axis
-            swapped = [(a, b) for a, b in combinations((0, *range(2, len(sizes)), 1), 2) if typical[a] < typical[b]]
-            doubts.append(all_of(any_of([equal(sizes[a], 1), equal(sizes[b], 1)]) for a, b in swapped))
-    return strides.dense(shape), negated(any_of(each for each in doubts if each is not True))
+def _in_format(t: Tracer, y: Traced, operands: Sequence[Any], order: Order) -> Traced:
+    """Its usual format, which holds at the sizes where the operands that decide it surely pass for that one."""
+    if not all(map(_layout, operands)):
+        return y.lay_out(None)
+    shape, assumed = y.sizes, t.builder.assumed
+    formats = [passes_for(t, x, by_order=order == "norm format") for x in operands]
+    last = [each.last for each in formats if each.is_usually_last]
+    if last and (order != "common format" or len(last) == len(formats)):
+        y.lay_out(strides.channels_last(shape), *operands, where=all_of(last))
+        y.unit_strides_hold = negated(_has_one_format(shape))
+        return y
+    sure = [each.contiguous for each in formats if not each.is_usually_last]
+    where = all_of(assumed.reduced(any_of([each, _has_one_format(shape)])) for each in sure)
+    y.lay_out(strides.dense(shape), *operands, where=where)
+    y.unit_strides_hold = all_of(sure) is True
+    return y
+
+
+class Formats(NamedTuple):
+    """The sizes at which PyTorch surely takes a tensor to have each memory format."""
+
+    is_usually_last: bool
+    last: Condition
+    contiguous: Condition
+
+
+def passes_for(t: Tracer, x: Any, *, by_order: bool = False) -> Formats:
+    """With `by_order`, one that lies as channels last counts as that, whatever the strides of its axes of size 1."""
+    assumed, (sizes, steps) = t.builder.assumed, (layout := _layout(x) or ((), ()))
+    test, is_known = strides.is_channels_last(layout), is_exact(x)
+    lies_last = by_order and steps != strides.dense(sizes) and lies_as(layout, strides.channels_last(sizes))
+    if holds(last := any_of([lies_last, test]), assumed.typical_sizes):
+        return Formats(True, assumed.reduced(any_of([lies_last, all_of([test, is_known])])), False)
+    inner = (axis for axis in range(2, len(sizes)) if assumed.typical(steps[axis]) < assumed.typical(steps[1]))
+    has_channels_outside = all_of([unequal(sizes[1], 1), any_of(unequal(sizes[axis], 1) for axis in inner)])
+    return Formats(False, False, assumed.reduced(any_of([has_channels_outside, all_of([negated(last), is_known])])))
+
+
+def _units(x: Any) -> Condition:
+    return x.unit_strides_hold if isinstance(x, Traced) else True
+
+
+def is_exact(x: Any) -> Condition:
+    """Where it has no axis of size 1 whose stride is in doubt."""
+    return _units(x) is True or any_of([_units(x), _has_no_unit(sizes_of(x))])
+
+
+def _has_no_unit(shape: Shape) -> Condition:
+    return all_of(unequal(size, 1) for size in shape)
 
 
 def _has_one_format(shape: Shape) -> Condition:
@@ -133,27 +190,42 @@ def probe(t: Tracer, made: Sequence[Traced], call: TorchCall) -> None:
     if len(free) > _MOST_PROBED_SIZES or not all(map(_layout, operands)):
         return
 
-    def orders(are_one: Sequence[bool]) -> list[list[int] | None]:
+    def results(are_one: Sequence[bool]) -> list[Any]:
         ones = {*compress(free, are_one)}
         args, kwargs = mapped((call.args, call.kwargs), lambda value: _tiny(t, value, ones))
         try:
-            results = [y for y in leaves(call.function(*args, **kwargs)) if isinstance(y, torch.Tensor)]
+            real = [y for y in leaves(call.function(*args, **kwargs)) if isinstance(y, torch.Tensor)]
         except Exception:  # its other arguments need larger operands
-            results = []
-        return [*map(_order_of, results)] if len(results) == len(made) else [None] * len(made)
+            real = []
+        return real if len(real) == len(made) else [None] * len(made)
 
-    found = {are_one: orders(are_one) for are_one in product((False, True), repeat=len(free))}
-    for index, (y, usual) in enumerate(zip(made, found[(False,) * len(free)], strict=True)):
+    def at(are_one: Sequence[bool]) -> Condition:
+        return all_of((equal if is_one else unequal)(size, 1) for size, is_one in zip(free, are_one, strict=True))
+
+    is_whole = all(_has_no_gaps(t, x) for x in operands)  # or the tiny ones have other strides on axes of size 1
+    cases = [*product((False, True), repeat=len(free))]
+    for y, *found in zip(made, *map(results, cases), strict=True):
+        usual = _order_of(found[0])
         if usual is None or any(size != 1 and axis not in usual for axis, size in enumerate(y.sizes)):
             continue
-        exceptions = [
-            all_of((equal if is_one else unequal)(size, 1) for size, is_one in zip(free, are_one, strict=True))
-            for are_one, each in found.items()
-            if (order := each[index]) is None or order != [axis for axis in usual if axis in order]
-        ]
         in_order = iter(usual)  # an axis of size 1 stays where it is
         whole = tuple(next(in_order) if axis in usual else axis for axis in range(y.ndim))
-        y.lay_out(strides.dense(y.sizes, whole), *operands, where=negated(any_of(exceptions)))
+        other_orders, other_units = [], []
+        for case, real in zip(cases, found, strict=True):
+            if (order := _order_of(real)) is None or order != [axis for axis in usual if axis in order]:
+                other_orders.append(at(case))
+            elif real.stride() != strides.dense(tuple(real.shape), whole):
+                other_units.append(at(case))
+        where = all_of([negated(any_of(other_orders)), *map(is_exact, operands)])
+        y.lay_out(
+            strides.dense(y.sizes, whole), *operands, where=where, units=is_whole and negated(any_of(other_units))
+        )
+
+
+def _has_no_gaps(t: Tracer, x: Any) -> bool:
+    sizes, steps = _layout(x) or ((), ())
+    order = sorted(range(len(sizes)), key=lambda axis: (-t.builder.assumed.typical(steps[axis]), sizes[axis] == 1))
+    return steps == strides.dense(sizes, tuple(order))
 
 
 def _tiny(t: Tracer, value: Any, ones: Container[Size]) -> Any:
@@ -176,6 +248,8 @@ def _tiny(t: Tracer, value: Any, ones: Container[Size]) -> Any:
 
 def _order_of(y: Any) -> list[int] | None:
     """The axes that are longer than 1, from the outermost. None if the values have gaps between them, or overlap."""
+    if y is None:
+        return None
     order = sorted(range(y.ndim), key=y.stride, reverse=True)
     return [axis for axis in order if y.shape[axis] != 1] if y.permute(order).is_contiguous() else None
 
@@ -183,13 +257,16 @@ def _order_of(y: Any) -> list[int] | None:
 def reshaped(t: Tracer, y: Traced, x: Traced, *, may_copy: bool = True) -> Traced:
     """`y`, which is `x` in another shape. Unless it may be a copy, the order of `x` must allow that."""
     assumed, steps = t.builder.assumed, None
-    holds: Condition = True
+    where: Condition = True
+    units: Condition = False
     if x.strides is not None:
         layout = x.sizes, tuple(map(assumed.simplified, x.strides))
         steps = strides.viewed(layout, y.sizes, assumed)
-        if steps is None and may_copy:
-            steps, holds = strides.dense(y.sizes), assumed.reduced(_reshapes_to_contiguous(layout, y.sizes))
-        elif steps is None:
+        if steps is not None:
+            units = strides.viewed_units(layout, (y.sizes, steps))
+        elif may_copy:
+            steps, where = strides.dense(y.sizes), assumed.reduced(_reshapes_to_contiguous(layout, y.sizes))
+        else:
             t.require(
                 any_of([strides.can_view(layout, y.sizes, assumed.equal), negated(x.strides_hold)]),
                 "PyTorch refuses this `view` of {shape} as {target}: its values do not lie in that order in memory",
@@ -199,13 +276,15 @@ def reshaped(t: Tracer, y: Traced, x: Traced, *, may_copy: bool = True) -> Trace
                 target=y.sizes,
             )
     if not may_copy and x.strides_hold is not True and not _only_splits(t, x.sizes, y.sizes):
-        any_order = x.sizes, tuple(symbol(f"stride_{axis}") for axis in range(x.ndim))
+        any_order = tuple(symbol(f"stride_{axis}") for axis in range(x.ndim))
 
         def same(a: Size, b: Size) -> Condition:
-            return a not in any_order[1] and assumed.equal(a, b)
+            return a not in any_order and assumed.equal(a, b)
 
-        t.doubt_order_unless(any_of([x.strides_hold, strides.can_view(any_order, y.sizes, same)]), _USE_RESHAPE)
-    return y.lay_out(steps, x, where=holds)
+        unknown = strides.channels_last(x.sizes) if x.is_in_a_format else any_order
+        fits = strides.can_view((x.sizes, unknown), y.sizes, same)  # a contiguous tensor has every view
+        t.doubt_order_unless(any_of([x.strides_hold, fits]), _USE_RESHAPE)
+    return y.lay_out(steps, x, where=where, units=units)
 
 
 def _only_splits(t: Tracer, shape: Shape, target: Shape) -> bool:

@@ -63,6 +63,13 @@ class Traced(torch.Tensor):  # type: ignore[misc]
 
         A result inherits its operands' conjuncts as they are. Nested in new ones, they would double at each skip.
         """
+        self.unit_strides_hold: Condition = False
+        """Among those, the sizes at which the strides of axes of size 1 are right too.
+
+        They address nothing, but PyTorch reads them when it chooses a result's order.
+        """
+        self.is_in_a_format = False
+        """At any size it is either contiguous or channels last, as the result of a convolution is."""
         self.contents = INPUT
         self.stale: str | None = None
         """An operator without values that is added once it is read, such as a write through another view."""
@@ -84,16 +91,19 @@ class Traced(torch.Tensor):  # type: ignore[misc]
         for name, value in attributes.items():
             setattr(self, name, value)
 
-    def lay_out(self, strides: Shape | None, *sources: Any, where: Condition = True) -> Self:
+    def lay_out(self, strides: Shape | None, *sources: Any, where: Condition = True, units: Condition = True) -> Self:
         """Give it strides that were worked out from those of `sources`, and are right `where` those are."""
-        inherited = (x.strides_hold for x in sources if isinstance(x, Traced) and x.strides is not None)
-        self.strides, self.strides_hold = strides, strides is not None and all_of([where, *inherited])
+        traced = [x for x in sources if isinstance(x, Traced)]
+        holds = strides is not None and all_of([where, *(x.strides_hold for x in traced if x.strides is not None)])
+        self.unit_strides_hold = strides is not None and all_of([units, *(x.unit_strides_hold for x in traced)])
+        self.strides, self.strides_hold, self.is_in_a_format = strides, holds, False
         return self
 
     @property
     def attributes(self) -> dict[str, Any]:
         """What another tensor must take over in order to become this one."""
-        return {name: getattr(self, name) for name in ("tensor", "strides", "strides_hold", "contents")}
+        names = ("tensor", "strides", "strides_hold", "unit_strides_hold", "is_in_a_format", "contents")
+        return {name: getattr(self, name) for name in names}
 
     def share_memory_of(self, other: Traced) -> None:
         if self.views is not other.views:

@@ -37,9 +37,15 @@ def concat(t: Tracer, tensors: Value, dim: Value = 0) -> Value:
 def stack(t: Tracer, tensors: Value, dim: Value = 0) -> Value:
     for other in tensors[1:]:
         t.require_same(sizes_of(tensors[0]), sizes_of(other), "the shapes that are stacked")
-    y = memory.follow(t, concat(t, [t.traced(x).unsqueeze(dim) for x in tensors], dim), "contiguous")
-    if y.ndim in (4, 5, 6) and not all(map(memory.is_dense, tensors)):  # it is a `cat`, which may keep channels last
+    traced = [*map(t.traced, tensors)]
+    parts = [x.unsqueeze(dim) for x in traced]
+    y = memory.follow(t, concat(t, parts, dim), "contiguous")
+    # It is a `cat`, which may keep channels last: of the tensors themselves, unless the new axis is the last.
+    first = parts[0] if t.axis(dim, y.ndim) == y.ndim - 1 else traced[0]
+    if first.ndim in (4, 5) and not (first.strides and memory.passes_for(t, first).contiguous is True):
         memory.probe(t, [y], t.calls[-1])
+    elif first.ndim in (4, 5):
+        y.lay_out(y.strides, where=first.strides_hold)
     return y
 
 

@@ -28,7 +28,7 @@ def _norm(t: Tracer, type: str, input: Value, weights: dict[str, Value], **optio
     return t.layer(type, input, weights=weights, **options)
 
 
-@translates("F.batch_norm", layout="format")
+@translates("F.batch_norm", layout="norm format")
 def batch_norm(
     t: Tracer,
     input: Value,

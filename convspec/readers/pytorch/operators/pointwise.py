@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
-from convspec.dims import any_of, equal, product, unequal
+from convspec.dims import all_of, any_of, divisible, equal, negated, product, unequal
+from convspec.graph import strides
 from convspec.readers.importing import idioms
 from convspec.readers.importing.errors import Unsupported
 from convspec.readers.pytorch import contents, memory
-from convspec.readers.pytorch.operators.table import TorchCall, Value, family, translates
+from convspec.readers.pytorch.operators.table import TorchCall, Value, family, listed, translates
 from convspec.readers.pytorch.sizes import FreeInt, Symbolic, plain
 from convspec.readers.pytorch.tensor import Traced, leaves, sizes_of
 
@@ -32,7 +33,8 @@ leaky_relu elu gelu log_sigmoid hardshrink softshrink threshold rrelu fake_quant
 _DIVISIONS = ("div", "divide", "floor_divide", "floordiv", "mod", "remainder", "fmod")
 
 
-@family("rsub masked_fill mvlgamma isclose", layout="probed", stores=True)
+@family("rsub mvlgamma isclose", layout="probed", stores=True)
+@family("masked_fill", layout="contiguous", stores=True)
 @family(_POINTWISE, layout="like all", stores=True)
 def pointwise(t: Tracer, call: TorchCall, probe: Value) -> Value:
     operands = call.arguments(torch.Tensor)
@@ -59,7 +61,13 @@ def same_shape(t: Tracer, call: TorchCall, probe: Value) -> Value:
 def roll(t: Tracer, call: TorchCall, probe: Value) -> Value:
     is_flat = call.operation == "roll" and call.argument(2, "dims") in (None, (), [])  # it rolls a flat copy
     order: memory.Order = "contiguous" if is_flat else "format"
-    return memory.follow(t, same_shape(t, call, probe), order, [call.argument(0, "input")])
+    y = memory.follow(t, same_shape(t, call, probe), order, [call.argument(0, "input")])
+    if memory.is_dense(y) or call.operation != "roll":
+        return y if memory.is_dense(y) else y.lay_out(None)
+    # It joins two pieces, and an empty one does not pass for channels last.
+    pairs = zip(plain(listed(call.argument(1, "shifts"))), listed(call.argument(2, "dims")), strict=True)
+    moves = all_of(negated(divisible(shift, y.sizes[t.axis(dim, y.ndim)])) for shift, dim in pairs)
+    return y.lay_out(y.strides, y, where=moves)
 
 
 @translates("fill zero", reads=0, layout="like the first")
@@ -160,7 +168,13 @@ def contiguous(t: Tracer, input: Value, memory_format: Any = torch.contiguous_fo
     if memory_format != torch.contiguous_format:
         rank = 4 if memory_format == torch.channels_last else 5
         t.require(input.ndim == rank, f"`{memory_format}` takes {rank} axes, but gets {{shape}}", shape=input.sizes)
-    return t.alias(input).lay_out(memory.in_format(input.sizes, memory_format))
+    # A tensor that is in this order already stays as it is, with whatever strides its axes of size 1 have.
+    wanted = memory.in_format(input.sizes, memory_format)
+    if input.strides_hold is not True:
+        return t.alias(input).lay_out(wanted, units=False)
+    layout = input.sizes, tuple(map(t.builder.assumed.simplified, input.strides))
+    units = input.unit_strides_hold if layout[1] == wanted else negated(memory.lies_as(layout, wanted))
+    return t.alias(input).lay_out(wanted, units=units)
 
 
 @translates("detach data requires_grad pos cpu cuda pin_memory as_subclass", view=True, reads=1)
@@ -184,7 +198,12 @@ def cast(t: Tracer, input: Value, *args: Any, memory_format: Any = None, **kwarg
     )
     y = t.typed(input, getattr(dtype, "dtype", dtype))
     y = y if y.tensor is input.tensor else memory.follow(t, y, "like the first", [input])
-    return y if memory_format in (None, torch.preserve_format) else contiguous(t, y, memory_format)
+    if memory_format in (None, torch.preserve_format):
+        return y
+    z = contiguous(t, y, memory_format)  # but `to` leaves a tensor as it is if it merely passes for that format
+    if y.tensor is input.tensor:
+        z.lay_out(z.strides if y.strides in (z.strides, strides.dense(y.sizes)) else None, y, z)
+    return z
 
 
 def _cast_to(dtype: Any, t: Tracer, input: Value, memory_format: Any = None) -> Value:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
-from convspec.dims import equal, product
+from convspec.dims import all_of, equal, product
 from convspec.readers.pytorch import contents, memory
 from convspec.readers.pytorch.operators.table import Value, translates
 from convspec.readers.pytorch.sizes import FreeFloat, as_number
@@ -49,7 +49,7 @@ def set_attribute(t: Tracer, input: Value, value: Value) -> None:
 
 @translates("stride")
 def stride(t: Tracer, input: Value, dim: Value = None) -> Value:
-    if not t.builder.decide(input.strides_hold):
+    if not t.builder.decide(all_of([input.strides_hold, memory.is_exact(input)])):
         t.unsupported("stride", "where the order in memory is not known")
     steps = tuple(as_number(t, step) for step in input.strides)
     return steps if dim is None else steps[dim]
@@ -63,7 +63,7 @@ def is_contiguous(t: Tracer, input: Value, memory_format: Any = torch.contiguous
     if t.builder.assumed.always(input.strides_hold):
         return t.builder.decide(memory.lies_as((input.sizes, input.strides), wanted))
     if answer := t.builder.guess(on_data=False):
-        t.change(input, strides=wanted, strides_hold=True)
+        t.change(input, strides=wanted, strides_hold=True, unit_strides_hold=False)
     return answer
 
 

@@ -173,7 +173,9 @@ def expand(t: Tracer, input: Value, *sizes: Value, size: Value = None) -> Value:
         y = t.result(shape)
     kept = [a is not None and (a != 1 or b == 1) for a, b in zip(old, shape, strict=True)]
     _strided(y, input, lambda steps: (step * same for step, same in zip([*[0] * added, *steps], kept, strict=True)))
-    return y.lay_out(y.strides, y, where=all_of(t.builder.assumed.equal(a, b) for a, b in pairs if a != 1))
+    where = all_of(t.builder.assumed.equal(a, b) for a, b in pairs if a != 1)
+    units = all_of(unequal(size, 1) for size, same in zip(shape, kept, strict=True) if not same)
+    return y.lay_out(y.strides, y, where=where, units=units)
 
 
 @translates("expand_as", view=True, reads=1)
@@ -285,8 +287,11 @@ def sliced(t: Tracer, x: Traced, axis: int, cut: slice) -> Traced:
     step = step if step is None else t.builder.number(step)
     if start in (None, 0) and stop is None and step in (None, 1):
         return x
-    y = t.layer("slice", x, axis=axis, start=None if start == 0 else start, stop=stop, step=step)
-    return _strided(y, x, lambda steps: replaced(steps, axis, steps[axis] * (step or 1)))
+    y: Traced = t.layer("slice", x, axis=axis, start=None if start == 0 else start, stop=stop, step=step)
+    _strided(y, x, lambda steps: replaced(steps, axis, steps[axis] * (step or 1)))
+    if step not in (None, 1):  # a step past the end changes the order of the strides
+        y.lay_out(y.strides, y, units=at_least(x.sizes[axis], step))
+    return y
 
 
 def taken(t: Tracer, x: Traced, axis: int, index: Value) -> Traced:
