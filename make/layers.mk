@@ -6,6 +6,7 @@ hunt: $(BIN)/.test $(FRAMEWORKS_BIN)/.installed
 	$(FRAMEWORKS_BIN)/python -m tools.hunt_pytorch 500
 	$(FRAMEWORKS_BIN)/python -m tools.hunt_onnx 5000
 	$(FRAMEWORKS_BIN)/python -m tools.hunt_modules 1000
+	$(FRAMEWORKS_BIN)/python -m tools.hunt_strides 12000 100000
 
 # Random single layers against each real framework.
 compare-layers: $(FRAMEWORKS_BIN)/.installed

@@ -12,6 +12,7 @@ from convspec.dims import equal
 from convspec.readers.importing.errors import Unsupported
 from convspec.readers.pytorch import contents, memory, without_rule
 from convspec.readers.pytorch.operators import OperatorRule, TorchCall, find
+from convspec.readers.pytorch.probing import probe_order
 from convspec.readers.pytorch.tensor import Traced, dtype_name, leaves, mixed, traced_in
 
 if TYPE_CHECKING:
@@ -32,7 +33,7 @@ def result_of(t: Tracer, call: TorchCall) -> Any:
     result = _translated(t, call, operator or OperatorRule())
     made = [y for y in traced_in(result) if not any(y is x for x in call.inputs)]
     if operator and operator.layout == "probed":
-        memory.probe(t, made, call)
+        probe_order(t, made, call)
     elif operator and operator.layout:
         for y in made:
             memory.follow(t, y, operator.layout, call.arguments(torch.Tensor))

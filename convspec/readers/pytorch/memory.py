@@ -5,9 +5,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
-from itertools import compress, pairwise, product, takewhile
+from itertools import pairwise, takewhile
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 import torch
@@ -16,11 +16,9 @@ from convspec.dims import Condition, Shape, Size, all_of, any_of, at_least, equa
 from convspec.dims import product as product_of
 from convspec.dims.condition import holds
 from convspec.graph import strides
-from convspec.readers.pytorch.sizes import FreeFloat, FreeInt
-from convspec.readers.pytorch.tensor import Traced, leaves, mapped, sizes_of, strides_of
+from convspec.readers.pytorch.tensor import Traced, sizes_of, strides_of
 
 if TYPE_CHECKING:
-    from convspec.readers.pytorch.operators import TorchCall
     from convspec.readers.pytorch.tracer import Tracer
 
 Order: TypeAlias = Literal[
@@ -31,12 +29,10 @@ Order: TypeAlias = Literal[
     "common format",  # the same, if all are
     "norm format",  # `format`, but batch norm first asks how its operand lies
     "pooled format",  # `format` for 3 or 4 axes, not 4 or 5, as in an average or adaptive pool
-    "probed",  # whatever PyTorch gives for tiny operands: see `probe`
+    "probed",  # whatever PyTorch gives for tiny operands: see `probing`
 ]
 
 _USE_RESHAPE = "use `.reshape`, which copies if it must"  # a bare `reshape` would be taken for a layer's path
-_MOST_PROBED_SIZES = 6  # each doubles the probes; with more, the order is not known
-_TINY = 3
 
 
 def follow(t: Tracer, y: Traced, order: Order, operands: Sequence[Any] = ()) -> Traced:
@@ -67,7 +63,7 @@ def _like(t: Tracer, y: Traced, every: Sequence[Any]) -> Traced:
     """A free size that is stretched has no say in the order. One that is 1 can settle it between two operands."""
     shape, assumed = y.sizes, t.builder.assumed
     operands = every[:1] if _orders_every_axis(every[0], shape) else every
-    layouts = [layout for x in operands if (layout := _layout(x))]
+    layouts = [layout for x in operands if (layout := layout_of(x))]
     if len(layouts) < len(operands):
         return y.lay_out(None)
     in_order, where = all(_is_in_order(t, layout) for layout in layouts), []
@@ -80,14 +76,14 @@ def _like(t: Tracer, y: Traced, every: Sequence[Any]) -> Traced:
             where += [unequal(size, 1) for sizes in ordered for size in sizes if not isinstance(size, int)]
     steps = strides.dense(shape) if in_order else strides.like(shape, layouts, assumed)
     ordering = (x for x in every if x is every[0] or sizes_of(x) == shape or not _has_one_order(sizes_of(x)))
-    units = all_of(_layout(x) == (shape, steps) and _units(x) for x in ordering)
+    units = all_of(layout_of(x) == (shape, steps) and _units(x) for x in ordering)
     return y.lay_out(steps, *operands, where=all_of(where), units=all_of([units, _is_kept((shape, steps))]))
 
 
 @lru_cache(maxsize=2**10)
 def _is_kept(layout: strides.Layout) -> Condition:
     """A pointwise result takes the strides of a memory format wherever its operands lie as that one does."""
-    formats = [strides.dense(layout[0]), *[strides.channels_last(layout[0])] * (len(layout[0]) == 4)]
+    formats = [strides.dense(layout[0]), *([strides.channels_last(layout[0])] if len(layout[0]) == 4 else [])]
     return negated(any_of(lies_as(layout, each) for each in takewhile(layout[1].__ne__, formats)))
 
 
@@ -101,7 +97,7 @@ def _is_in_order(t: Tracer, layout: strides.Layout) -> bool:
 
 def _in_format(t: Tracer, y: Traced, operands: Sequence[Any], order: Order) -> Traced:
     """Its usual format, which holds at the sizes where the operands that decide it surely pass for that one."""
-    if not all(map(_layout, operands)):
+    if not all(map(layout_of, operands)):
         return y.lay_out(None)
     shape, assumed = y.sizes, t.builder.assumed
     formats = [passes_for(t, x, by_order=order == "norm format") for x in operands]
@@ -127,7 +123,7 @@ class Formats(NamedTuple):
 
 def passes_for(t: Tracer, x: Any, *, by_order: bool = False) -> Formats:
     """With `by_order`, one that lies as channels last counts as that, whatever the strides of its axes of size 1."""
-    assumed, (sizes, steps) = t.builder.assumed, (layout := _layout(x) or ((), ()))
+    assumed, (sizes, steps) = t.builder.assumed, (layout := layout_of(x) or ((), ()))
     test, is_known = strides.is_channels_last(layout), is_exact(x)
     lies_last = by_order and steps != strides.dense(sizes) and lies_as(layout, strides.channels_last(sizes))
     if holds(last := any_of([lies_last, test]), assumed.typical_sizes):
@@ -162,7 +158,7 @@ def _has_one_order(shape: Shape) -> bool:
     return sum(size != 1 for size in shape) < 2
 
 
-def _layout(x: Any) -> strides.Layout | None:
+def layout_of(x: Any) -> strides.Layout | None:
     sizes, steps = sizes_of(x), strides_of(x)
     if steps is None:
         return (sizes, strides.dense(sizes)) if _has_one_order(sizes) else None
@@ -173,85 +169,7 @@ def _layout(x: Any) -> strides.Layout | None:
 
 def is_dense(x: Any) -> bool:
     """Whether it has the strides of a contiguous tensor, wherever its strides hold."""
-    return _layout(x) == (sizes_of(x), strides.dense(sizes_of(x)))
-
-
-def probe(t: Tracer, made: Sequence[Traced], call: TorchCall) -> None:
-    """Give a call's results the order that PyTorch gives those of tiny operands in the same order.
-
-    That is exact for an operator whose choice depends only on its operands' order and on which sizes are 1, as that
-    of `einsum` does. So there is one probe for each set of free sizes that may be 1.
-    """
-    assumed, operands = t.builder.assumed, call.arguments(torch.Tensor)
-    sizes = [*(size for x in operands for size in sizes_of(x)), *(n.size for n in call.arguments(FreeInt))]
-    free = [size for size in dict.fromkeys(sizes) if not isinstance(size, int) and assumed.possible(equal(size, 1))]
-    for y in made:
-        y.lay_out(None)
-    if len(free) > _MOST_PROBED_SIZES or not all(map(_layout, operands)):
-        return
-
-    def results(are_one: Sequence[bool]) -> list[Any]:
-        ones = {*compress(free, are_one)}
-        args, kwargs = mapped((call.args, call.kwargs), lambda value: _tiny(t, value, ones))
-        try:
-            real = [y for y in leaves(call.function(*args, **kwargs)) if isinstance(y, torch.Tensor)]
-        except Exception:  # its other arguments need larger operands
-            real = []
-        return real if len(real) == len(made) else [None] * len(made)
-
-    def at(are_one: Sequence[bool]) -> Condition:
-        return all_of((equal if is_one else unequal)(size, 1) for size, is_one in zip(free, are_one, strict=True))
-
-    is_whole = all(_has_no_gaps(t, x) for x in operands)  # or the tiny ones have other strides on axes of size 1
-    cases = [*product((False, True), repeat=len(free))]
-    for y, *found in zip(made, *map(results, cases), strict=True):
-        usual = _order_of(found[0])
-        if usual is None or any(size != 1 and axis not in usual for axis, size in enumerate(y.sizes)):
-            continue
-        in_order = iter(usual)  # an axis of size 1 stays where it is
-        whole = tuple(next(in_order) if axis in usual else axis for axis in range(y.ndim))
-        other_orders, other_units = [], []
-        for case, real in zip(cases, found, strict=True):
-            if (order := _order_of(real)) is None or order != [axis for axis in usual if axis in order]:
-                other_orders.append(at(case))
-            elif real.stride() != strides.dense(tuple(real.shape), whole):
-                other_units.append(at(case))
-        where = all_of([negated(any_of(other_orders)), *map(is_exact, operands)])
-        y.lay_out(
-            strides.dense(y.sizes, whole), *operands, where=where, units=is_whole and negated(any_of(other_units))
-        )
-
-
-def _has_no_gaps(t: Tracer, x: Any) -> bool:
-    sizes, steps = _layout(x) or ((), ())
-    order = sorted(range(len(sizes)), key=lambda axis: (-t.builder.assumed.typical(steps[axis]), sizes[axis] == 1))
-    return steps == strides.dense(sizes, tuple(order))
-
-
-def _tiny(t: Tracer, value: Any, ones: Container[Size]) -> Any:
-    """An argument with each size cut down. A tensor keeps its order, its expanded axes, and any gap between values."""
-
-    def cut(size: Size) -> int:
-        return 1 if size in ones else min(size, _TINY) if isinstance(size, int) else _TINY
-
-    if isinstance(value, FreeInt | FreeFloat):
-        return cut(value.size) if isinstance(value, FreeInt) else 1.0
-    if not isinstance(value, torch.Tensor) or not (layout := _layout(value)):
-        return value
-    shape, steps = [*map(cut, layout[0])], [*map(t.builder.assumed.typical, layout[1])]
-    tiny_steps, reach = [0] * len(shape), 1 if 1 in steps else 2
-    for axis in sorted(range(len(shape)), key=lambda axis: (steps[axis], layout[0][axis] != 1, -axis)):
-        if steps[axis]:
-            tiny_steps[axis], reach = reach, reach * max(shape[axis], 1)
-    return torch.rand(reach, device="cpu").to(value.dtype).as_strided(shape, tiny_steps)  # as an index, 0
-
-
-def _order_of(y: Any) -> list[int] | None:
-    """The axes that are longer than 1, from the outermost. None if the values have gaps between them, or overlap."""
-    if y is None:
-        return None
-    order = sorted(range(y.ndim), key=y.stride, reverse=True)
-    return [axis for axis in order if y.shape[axis] != 1] if y.permute(order).is_contiguous() else None
+    return layout_of(x) == (sizes_of(x), strides.dense(sizes_of(x)))
 
 
 def reshaped(t: Tracer, y: Traced, x: Traced, *, may_copy: bool = True) -> Traced:

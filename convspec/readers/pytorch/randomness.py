@@ -30,7 +30,8 @@ def watched(tracer: Tracer) -> Iterator[None]:
     """A float is unknown, so a branch on it is followed both ways. Any other draw makes the result partial."""
 
     def draw(real: Callable[..., Any], most: int, *args: Any, **options: Any) -> Any:
-        if len(args) > most or options or frames.model_frames()[:1] != [sys._getframe(1)]:
+        is_over = not reals  # `from random import random` may have kept this function
+        if is_over or len(args) > most or options or frames.model_frames()[:1] != [sys._getframe(1)]:
             return real(*args, **options)
         tracer.builder.not_convertible("it draws a random number")
         return FreeFloat(tracer, None, partial(tracer.builder.give_up, "it needs a random number"), from_data=True)
@@ -42,7 +43,8 @@ def watched(tracer: Tracer) -> Iterator[None]:
     try:
         yield
     finally:
-        for place, real in reals.items():
+        while reals:
+            place, real = reals.popitem()
             setattr(*place, real)
     if _states(own) != before:
         clause = "it draws random numbers in Python, and only one draw was followed"

@@ -7,15 +7,17 @@ code uses, so a dataset or a trainer that a model merely holds costs nothing.
 from __future__ import annotations
 
 import gc
+import weakref
 from collections.abc import Iterable
 from concurrent.futures import Executor
+from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import Enum
 from functools import lru_cache, partial
 from logging import Logger
 from queue import Queue, SimpleQueue
 from threading import Condition, Event, Thread, local
-from types import CellType, FunctionType, MemberDescriptorType, MethodType, ModuleType
+from types import BuiltinMethodType, CellType, FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -113,6 +115,10 @@ class Reach:
             return [each for each in gc.get_referents(value) if each is not kind]
         if issubclass(kind, type | ModuleType):
             return [Variables(value, self.code.stored)] if self.code.stored else ()
+        if kind is BuiltinMethodType:  # as in `self.push = stack.append`
+            return [value.__self__] if not isinstance(value.__self__, ModuleType) else ()
+        if kind is weakref.ref:
+            return [value()]
         if kind is CellType:
             return [Variables(value)]
         if kind is FunctionType:
@@ -129,7 +135,9 @@ class Reach:
 
 
 def _attributes(value: Any) -> dict[str, Any] | None:
-    return vars(value) if type(value).__dictoffset__ or type(value) is local else None
+    with suppress(ReferenceError, TypeError):  # a proxy's object may be gone, or have no dict
+        return vars(value) if type(value).__dictoffset__ or type(value) in (local, *weakref.ProxyTypes) else None
+    return None
 
 
 @lru_cache(maxsize=2**10)

@@ -10,6 +10,7 @@ from torch import nn
 
 import convspec
 from tests.readers.pytorch.modules import model
+from tools import hunt_strides
 from tools.sweep_models import admits
 
 pytestmark = pytest.mark.frameworks
@@ -141,3 +142,9 @@ def test_a_view_that_splits_axes_with_nothing_left_over_needs_no_order(swaps, st
     assert report.status == status
     for n, h, w in product((1, 2), range(1, 7), range(1, 7)) if status == "ok" else ():
         assert admits(report.sizes, {"N": n, "H": h, "W": w}) == runs(module, n, h, w)
+
+
+def test_random_chains_of_operators_have_the_strides_that_pytorch_gives():
+    tally, wrong = hunt_strides.hunt(range(400))
+    assert not wrong
+    assert tally["right"] > 0.94 * tally.total() > 5000

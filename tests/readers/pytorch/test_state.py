@@ -2,6 +2,7 @@
 
 import random
 import sys
+import weakref
 from collections import UserDict, deque
 from contextvars import ContextVar
 from itertools import count
@@ -131,6 +132,17 @@ def in_a_context(self, mark):
     return CONTEXT.get()
 
 
+def behind_a_bound_method(self, mark):
+    self.extend([1] * mark)
+    return bool(self.count(1))
+
+
+def behind_weak_references(self, mark):
+    WEAK().seen |= mark
+    PROXY.seen |= mark
+    return WEAK().seen or PROXY.seen
+
+
 def as_a_new_layer(self, mark):
     if mark:
         self.added = nn.ReLU()
@@ -138,17 +150,20 @@ def as_a_new_layer(self, mark):
 
 
 SETTINGS, LOCAL, CONTEXT = sys.modules[__name__], local(), ContextVar("seen", default=False)
+REFERRED = Notes(), Notes()
+WEAK, PROXY = weakref.ref(REFERRED[0]), weakref.proxy(REFERRED[1])
 KEEPERS = [
     *(in_a_namespace, in_an_object, in_a_global_list, in_a_global, in_the_class, in_a_default, in_a_closure()),
     *(assigned_to_its_class, assigned_to_a_named_class, assigned_to_a_function, assigned_to_a_python_module),
     *(in_a_slot, in_a_librarys_object, in_a_large_container, under_a_computed_name, in_an_array, in_a_thread_local),
-    *(in_a_context, as_a_new_layer),
+    *(in_a_context, behind_a_bound_method, behind_weak_references, as_a_new_layer),
 ]
 
 
 def keeping(forward):
     module = model(forward, space=SimpleNamespace(seen=False), notes=Notes(), slotted=Slotted(), table=UserDict())
     module.rows, module.list2000, module.array = [[] for _ in range(2000)], [], np.zeros(1)
+    module.extend, module.count = (stack := []).extend, stack.count
     type(module).of_class = []
     return module
 

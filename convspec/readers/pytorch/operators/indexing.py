@@ -14,6 +14,7 @@ from convspec.readers.importing.idioms import replaced
 from convspec.readers.pytorch import contents, memory
 from convspec.readers.pytorch.operators.table import TorchCall, Value, translates
 from convspec.readers.pytorch.operators.views import sliced, taken
+from convspec.readers.pytorch.probing import probe_order
 from convspec.readers.pytorch.sizes import Symbolic, plain
 from convspec.readers.pytorch.tensor import Contents, Traced, dtype_name, leaves, sizes_of
 
@@ -116,7 +117,7 @@ def getitem(t: Tracer, input: Value, key: Value) -> Value:
     if not masks:
         tensors = iter(read[1:])
         whole_key = tuple(next(tensors) if axis in by_tensor else slice(None) for axis in range(y.ndim))
-        memory.probe(t, [found], TorchCall(torch.Tensor.__getitem__, (y, whole_key), {}))
+        probe_order(t, [found], TorchCall(torch.Tensor.__getitem__, (y, whole_key), {}))
     elif memory.is_dense(y) and len(read) == 2:
         found.lay_out(strides.dense(found.sizes), y)
     return found

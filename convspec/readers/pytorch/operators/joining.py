@@ -11,6 +11,7 @@ from convspec.dims import all_of, at_least, equal, product, total
 from convspec.readers.importing.idioms import replaced
 from convspec.readers.pytorch import memory
 from convspec.readers.pytorch.operators.table import Value, listed, translates
+from convspec.readers.pytorch.probing import probe_order
 from convspec.readers.pytorch.sizes import plain
 from convspec.readers.pytorch.tensor import dtype_name, sizes_of
 
@@ -43,7 +44,7 @@ def stack(t: Tracer, tensors: Value, dim: Value = 0) -> Value:
     # It is a `cat`, which may keep channels last: of the tensors themselves, unless the new axis is the last.
     first = parts[0] if t.axis(dim, y.ndim) == y.ndim - 1 else traced[0]
     if first.ndim in (4, 5) and not (first.strides and memory.passes_for(t, first).contiguous is True):
-        memory.probe(t, [y], t.calls[-1])
+        probe_order(t, [y], t.calls[-1])
     elif first.ndim in (4, 5):
         y.lay_out(y.strides, where=first.strides_hold)
     return y

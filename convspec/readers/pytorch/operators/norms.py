@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from convspec.dims import product, unequal
+from convspec.readers.pytorch import memory
 from convspec.readers.pytorch.operators.table import Value, translates
 from convspec.readers.pytorch.sizes import plain
 
@@ -96,7 +97,7 @@ def layer_norm(
     return _norm(t, "layer_norm", input, {"weight": weight, "bias": bias}, normalized_shape=normalized_shape, eps=eps)
 
 
-@translates("rms_norm", layout="format")
+@translates("rms_norm")
 def rms_norm(t: Tracer, input: Value, normalized_shape: Value, weight: Value = None, eps: Value = None) -> Value:
     count = len(normalized_shape)
     t.require_same(plain(normalized_shape), input.sizes[-count:], "`normalized_shape` and the last axes")
@@ -104,7 +105,8 @@ def rms_norm(t: Tracer, input: Value, normalized_shape: Value, weight: Value = N
         t.require_same(plain(normalized_shape), plain(weight.shape), "`normalized_shape` and the weight's shape")
     mean = input.square().mean([*range(-count, 0)], keepdim=True)
     y = input * (mean + (torch.finfo(input.dtype).eps if eps is None else eps)).rsqrt()
-    return y if weight is None else y * weight
+    y = memory.follow(t, y if weight is None else y * weight, "format", [input])
+    return y.lay_out(y.strides, y, units=memory.is_dense(input) and input.unit_strides_hold)  # it may not copy
 
 
 @translates("local_response_norm", layout="like the first")

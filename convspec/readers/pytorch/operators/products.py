@@ -17,6 +17,7 @@ from convspec.readers.importing.idioms import replaced
 from convspec.readers.pytorch import memory
 from convspec.readers.pytorch.operators.activations import note_dropout
 from convspec.readers.pytorch.operators.table import Value, listed, translates
+from convspec.readers.pytorch.probing import probe_order
 from convspec.readers.pytorch.sizes import as_number, plain
 from convspec.readers.pytorch.tensor import leaves, sizes_of
 
@@ -109,7 +110,7 @@ def einsum(t: Tracer, equation: Value, *operands: Value) -> Value:
     y = t.result(einsum_shape(t, equation, [sizes_of(x) for x in tensors]))
     # With more operands, `opt_einsum` picks the order of the products by their sizes. With one, it may be a view.
     if len(tensors) == 2 or (len(tensors) == 1 and memory.is_dense(tensors[0])):
-        memory.probe(t, [y], t.calls[-1])
+        probe_order(t, [y], t.calls[-1])
     return y
 
 
@@ -210,7 +211,7 @@ def attention(
     y = note_dropout(t, scores.softmax(-1) @ value, dropout_p)
     lengths = equal(query.sizes[-1], value.sizes[-1])
     if t.builder.assumed.possible(lengths):  # only then may the fused kernel run, which has an order of its own
-        memory.probe(t, [y], t.calls[-1])
+        probe_order(t, [y], t.calls[-1])
         y.lay_out(y.strides, y, where=lengths)
     return y
 

@@ -12,6 +12,7 @@ from convspec.dims import Size, all_of, any_of, at_least, at_most, equal
 from convspec.readers.importing.errors import Unsupported
 from convspec.readers.pytorch import memory
 from convspec.readers.pytorch.operators.table import Value, listed, translates
+from convspec.readers.pytorch.probing import probe_order
 from convspec.readers.pytorch.sizes import plain
 from convspec.readers.pytorch.tensor import sizes_of
 
@@ -42,7 +43,7 @@ def _transform(kind: str, rank: int | None, t: Tracer, input: Value, *args: Valu
     real = input.dtype.to_real() if input.is_floating_point() or input.is_complex() else torch.get_default_dtype()
     y = t.result(shape, dtype=real if to_real else real.to_complex())
     if wanted is None or memory.is_dense(input):  # or else its order depends on whether the input is padded
-        memory.probe(t, [y], call)
+        probe_order(t, [y], call)
     return y
 
 

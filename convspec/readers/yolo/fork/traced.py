@@ -92,8 +92,8 @@ class HookedModel:
         if (model := built.model) is None:
             return
         for place, layer in enumerate(built.layers):
-            layer.register_forward_pre_hook(partial(_note, self.given, place))
-            layer.register_forward_hook(partial(_note, self.gave, place))
+            layer.register_forward_pre_hook(_noting(self.given, place))
+            layer.register_forward_hook(_noting(self.gave, place))
         if not built.error:
             strides = (int(torch.as_tensor(each).max()) for each in leaves(getattr(model, "stride", ())))
             self.stride = max([LEAST_STRIDE, *strides])
@@ -101,9 +101,14 @@ class HookedModel:
         self.network = TorchNetwork(model, inputs, training=bool(built.error))
 
 
-def _note(seen: Seen, place: int, *arguments: Any) -> None:
-    if found := traced_in(arguments[-1]):
-        seen.setdefault(place, []).append(tuple(x.tensor for x in found))
+def _noting(seen: Seen, place: int) -> Callable[..., None]:
+    """A closure, since what a `partial` holds would count as the model's state, and be put back after each path."""
+
+    def note(*arguments: Any) -> None:
+        if found := traced_in(arguments[-1]):
+            seen.setdefault(place, []).append(tuple(x.tensor for x in found))
+
+    return note
 
 
 class TracedModel(LoweredModel):
