@@ -104,9 +104,9 @@ class SizeSpace:
         sizes |= {name: batch or self.domains[name].min for name in self.graph.batch_sizes & sizes.keys()}
         return sizes if all(size in self.domains[name] for name, size in sizes.items()) else None
 
-    def some_square(self, condition: Condition, start: int = 1) -> dict[str, int] | None:
+    def some_square(self, condition: Condition, start: int = 1, stop: int = _LARGEST_SQUARE) -> dict[str, int] | None:
         """A small `square` at which `condition` holds. It only tries some, so None proves nothing."""
-        squares = map(self.square, range(start, _LARGEST_SQUARE))
+        squares = map(self.square, range(start, stop))
         return next((sizes for sizes in squares if sizes is not None and holds(condition, sizes)), None)
 
     def satisfiable(self, conditions: Iterable[Condition]) -> bool:

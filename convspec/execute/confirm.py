@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from convspec.diagnostics import Diagnostic, NetworkError
+from convspec.diagnostics import Diagnostic, NetworkError, fault
 from convspec.diagnostics.words import assignments
 from convspec.dims import evaluate, fixed, shape_text
 from convspec.execute.run import check_footprint, enough_memory, execute
@@ -21,6 +21,8 @@ def confirm(network: Network, in_numbers: Network, sizes: Mapping[str, int]) -> 
     graph = in_numbers.graph
     formulas = {tensor.name: free.shape for tensor, free in _counterparts(graph, network.graph)}
     where = f" at {assignments(sizes)}" if sizes else ""
+    if too_large := next((each for each in graph.requirements if each.need.rule == "limit-exceeded"), None):
+        raise fault("limit-exceeded", f"it cannot be run{where}: {too_large.need.message}", too_large.origin.span)
     if unsolved := next((node for node in graph.nodes if not node.solved), None):
         message = f"layer `{unsolved.path}` was solved for free sizes, but its rule refuses them{where}"
         raise unsolved.fault("executor-disagrees", message)

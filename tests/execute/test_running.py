@@ -171,6 +171,13 @@ def test_files_that_are_not_arrays(tmp_path):
     assert not (tmp_path / "sprung").exists() and not (tmp_path / "y.npz").exists()
 
 
+def test_verify_names_the_limit_when_the_least_size_that_works_is_past_it():
+    network = convspec.loads("convspec: 1\ninput: [1, 1, L]\nlayers: [{type: max_pool1d, kernel: 1024, repeat: 7}]")
+    assert [found.rule for found in convspec.verify(network).diagnostics if found.severity == "error"] == [
+        "limit-exceeded"
+    ]
+
+
 def test_an_archive_that_unpacks_past_the_limit(monkeypatch):
     np.savez_compressed("w.npz", big=np.zeros(10**5))
     monkeypatch.setattr("convspec.limits.EXECUTOR_BYTES", 10**5)

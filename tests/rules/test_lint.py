@@ -328,6 +328,7 @@ def test_batch_changed_at_another_size():
     (found,) = findings("batch-changed", [reshape(-1, 48)], ["N", 3, "H", "W"])
     n, h, w = (found.counterexample.get(name, 1) for name in "NHW")
     assert np.zeros((n, 3, h, w)).reshape(-1, 48).shape[0] != n
+    assert (n, h, w) == (1, 8, 8)  # the least square with 3*H*W a multiple of 48, other than 48 itself
 
 
 def test_only_the_end_of_an_unused_run_is_reported():

@@ -40,6 +40,7 @@ from convspec.layers.arithmetic import Constant
 from convspec.layers.reshape import Flatten, Reshape
 from convspec.rules.context import Finding, Lint
 
+_LARGEST_SIDE = 1024
 _KEEP = "keep the batch as the first size, and let -1 stand for another axis"
 
 
@@ -56,6 +57,9 @@ class _Fold(NamedTuple):
 def check(lint: Lint) -> Iterator[Finding]:
     for node, batch, example, undone in _folds(lint):
         example = lint.facts.completed(example) or example
+        if len(example.keys() - lint.graph.batch_sizes) > 1:  # the least height may go with an absurd width
+            folds = all_of([lint.space.runs, unequal((node.outputs[0].shape or ())[0], batch)])
+            example = lint.space.some_square(folds, stop=_LARGEST_SIDE) or example
         x, y = (tuple(substitute(n, example) for n in t.shape or ()) for t in (node.inputs[0], node.outputs[0]))
         message = f"reshaping {shape_text(x)} to {shape_text(y)} changes the batch from {x[0]} to {y[0]}"
         option = node.layer.key if isinstance(node.layer, Reshape) else "axis"
