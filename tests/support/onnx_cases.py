@@ -403,6 +403,8 @@ EDGES = {
         "float[A, 2] x, int64[2, 1] j",
         "k = Unsqueeze(#[0, 2], #[1]) i = Concat<axis=1>(k, j) y = GatherND(x, i)",
     ),
+    "stored indices joined to an input's": ("float[A] x, int64[B] j", "i = Concat<axis=0>(#[2], j) y = Gather(x, i)"),
+    "a free number of bounds": (AB, "y = Clip(x, w)"),
     "scales far apart": (
         "float[1, 1, A, B] x, float[1] w",
         f"{U8} y = {MS}QLinearGlobalAveragePool(q, #1000.0, o, #1.0, o)",

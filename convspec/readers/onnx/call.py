@@ -233,7 +233,9 @@ class NodeCall(OperatorCall):
     def require_indices(self, index: int, size: Size, **options: Any) -> None:
         """`Indices.require_inside`, for an input if it is there."""
         if indices := self.optional(index):
-            self.importer.indices.require_inside(self, indices, size, **options)
+            is_whole = options.get("column") is None or self.shape_of(indices)[-1] == 1
+            for part in self.importer.indices.joined_in(indices) if is_whole else [indices]:
+                self.importer.indices.require_inside(self, part, size, **options)
 
     def quotient(self, count: Size, divisor: Size, noun: str, into: str) -> Size:
         """Require that `count` of `noun` divide evenly. `into` says into what, and may use `{divisor}`."""

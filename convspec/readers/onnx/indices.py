@@ -110,6 +110,15 @@ class Indices:
                     return
             self._leave_open(call, indices, "indices", "lie within their axis")
 
+    def joined_in(self, indices: Value) -> list[Value]:
+        """The parts of indices that a `Concat` has made of an input's values and of others, which can be checked."""
+        parts = [indices]
+        for part in parts:
+            producer = self._importer.producers.get(part) if isinstance(part, Tensor) else None
+            if producer and producer.operator == "Concat" and not self._importer.is_from_sizes(part):
+                parts += [each for each in dict.fromkeys(producer.every_value()) if each not in parts]
+        return parts
+
     def require_nonzero(self, call: NodeCall, divisor: Value) -> None:
         with call.reading_values():
             if isinstance(divisor, ConstTensor) and divisor.is_readable:

@@ -91,7 +91,7 @@ def test_a_wrong_element_type_is_an_error(inputs, nodes, words, write):
         ("y = Mod(x, w)", "must be 1 for floats"),
         (f"i = Cast<to=7>(x) y = {MS}FusedMatMul(i, i)", "input 1 is int64"),
         (f"{U8} r = Reshape(q, #[1]) y = {MS}QLinearGlobalAveragePool<channels_last=1>(r, #1.0, o, #1.0, o)", "3 axes"),
-        ("y = Resize(x, , w)", "must be [2]"),
+        ("y = Resize(x, , w)", "numbers of scales and of axes"),
         (f"{NOT_TAKEN} (float[] p) {{ p = Squeeze(k, #[2]) }}>", "fails at a `Squeeze`"),
         (f"{NOT_TAKEN} (float[] p) {{ p = Relu(x, x) }}>", "in a `Relu` of its `then_branch`"),
         (f"{NOT_TAKEN} (float[] p) {{ p = Relu(r) r = Relu(x) }}>", "reads `r` too early"),

@@ -80,9 +80,8 @@ def _clip(call: NodeCall) -> Any:
             x = folded(type, x, limit.reshaped(), call.builder.needs()) if isinstance(limit, ConstTensor) else x
         return x
 
-    for index, name in ((1, "min"), (2, "max")):
-        if call.optional(index) and call.shape_at(index) not in ((), (1,)):
-            raise ValueError(f"`{name}` must be one number")
+    for index in (1, 2):
+        call.require_within(index, (1,))
     if not isinstance(x := call.value(), Tensor) or call.is_unknown(1, 2):
         return on_constants(call, fold) or call.like_input("with bounds computed at run time")
     return call.add(x, clipping(bound(1, "min"), bound(2, "max")))

@@ -243,6 +243,8 @@ def _scan(call: NodeCall) -> Any:
     for shape in shapes if is_batched else ():
         call.same(batch[0], shape[0], "batch sizes")
     shapes, kept = [shape[is_batched:] for shape in shapes], len(values) - given["num_scan_inputs"]
+    if {*given["body"].outputs[kept:]} & {*given["body"].inputs}:
+        raise ValueError("its body stacks one of its own inputs, which in onnxruntime takes an `Identity`")
     lengths = []
     for index, axis in enumerate(given.get("scan_input_axes") or [0] * (len(values) - kept), start=kept):
         axis = call.axis(axis, len(shapes[index]))

@@ -82,6 +82,7 @@ def _eye(call: NodeCall) -> Any:
 
 @translates("OneHot")
 def _one_hot(call: NodeCall) -> Any:
+    call.require_within(1, (1,))
     depth = call.value(1)
     size = call.value_size() if isinstance(depth, Tensor) and not is_integer(depth) else call.number(1, "depth")
     size = int(size) if isinstance(size, float) else size

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any, NamedTuple
 
-from convspec.dims import all_of, any_of, at_least, ceil_div, equal, product
+from convspec.dims import all_of, any_of, at_least, ceil_div, equal, fixed, product
 from convspec.graph import Tensor
 from convspec.readers.importing.idioms import moving, replaced
 from convspec.readers.onnx.call import TRANSLATIONS, NodeCall, is_integer, translates
@@ -57,6 +57,10 @@ def apply_rule_of(call: NodeCall, operator: str, *places: int) -> Tensor:
 @translates(*_QUANTIZED)
 def _as_float_operator(call: NodeCall) -> Any:
     operator, operands, per_channel = _QUANTIZED[call.operator]
+    if operator == "GlobalAveragePool":
+        batch, *rest = call.at_least_rank(3)
+        if rest[channels := -1 if call.attributes.get("channels_last") else 0] == 0:  # which the float one refuses
+            return call.result((batch, *replaced((1,) * len(rest), channels % len(rest), 0)))
     y = apply_rule_of(call, operator, *operands)
     if operator == "Gemm":
         call.types[0] = call.types[0] or "float32"  # without a zero point
@@ -180,6 +184,8 @@ def _packed_gather(call: NodeCall) -> Any:
     call.require_indices(1, shape[axis])
     in_blocks = call.axis(call.attributes.get("quantize_axis", 1), len(shape))
     blocks = ceil_div(shape[in_blocks], call.attributes.get("block_size", 128))
+    for index in filter(call.optional, (2, 3)):  # onnxruntime compares these on loading
+        fixed(product(replaced(call.shape_at(index), in_blocks)))
     call.require_shape(2, *replaced(shape, in_blocks, blocks))
     call.require_shape(3, *replaced(shape, in_blocks, ceil_div(blocks, per_item)))
     return call.result(replaced(shape, axis, *call.shape_at(1)))

@@ -81,7 +81,7 @@ def _resize(call: NodeCall) -> Any:
     axes = call.distinct_axes(call.attributes.get("axes", range(rank)), rank)
     option, entries = _target(call)
     if entries is None:
-        call.require_shape(len(call.values[:3]) - 1, len(axes))
+        call.same(product(call.shape_at(len(call.values[:3]) - 1)), len(axes), "numbers of scales and of axes")
         if all(map(call.importer.is_from_sizes, call.values[1:])):
             raise Undecided("no formula gives the floats in its `scales`")
         sizes = (call.value_size(f"size_{axis}") if axis in axes else n for axis, n in enumerate(shape))

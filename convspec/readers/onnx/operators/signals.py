@@ -45,7 +45,7 @@ def _stft(call: NodeCall) -> Any:
         _require_parts(call, shape, 1, 2)
     call.require_shape(2, frame)
     if frame is None:
-        frame = call.shape_at(2)[0] if call.optional(2) else shape[1]
+        frame = call.shape_at(2)[0]  # onnxruntime needs one of the two
     call.require_positive(step, "frame_step")
     call.require_positive(frame, "frame_length")
     message = "the signal's length is {length}, smaller than the frame of {frame}"

@@ -97,7 +97,7 @@ def _deformable(call: NodeCall) -> Any:
     name, options = _filters(call)
     batch, _, *space = shape = _shape_after(call, name, options, bias=3)
     groups = call.attributes.get("offset_group", 1)
-    call.require(at_least(call.x_shape[1], 1), "its input has no channels", axis=1)
+    call.require_filled((call.x_shape[1], options["filters"]), "channels and filters")
     call.quotient(call.x_shape[1], groups, "channels", "{divisor} offset groups")
     taps = groups * product(options["kernel"])
     call.require_shape(2, batch, taps * len(space), *space)
