@@ -161,11 +161,22 @@ def index_write(t: Tracer, input: Value, dim: Value, index: Value, source: Value
 
 
 def _require_inside(t: Tracer, index: Value, x: Value, skipped: int | None = None) -> None:
+    if index.dtype == torch.int32 and not _is_accepted(torch.gather, 0, torch.zeros(1, dtype=torch.int32)):
+        t.require(equal(product(sizes_of(index)), 0), "this version of PyTorch takes only `int64` indices here")
     inner, outer = (sizes_of(each) or (1,) for each in (index, x))
     pairs = [pair for axis, pair in enumerate(zip(inner, outer, strict=False)) if axis != skipped]
     fits = len(inner) == len(outer) and all_of(at_most(*pair) for pair in pairs)
     message = "the index is {inner}, which does not fit {outer}"
     t.require(any_of([fits, equal(product(inner), 0)]), message, inner=inner, outer=outer)
+
+
+def _is_accepted(function: Any, *args: Any) -> bool:
+    """For a tensor of one value, by the PyTorch that is installed. Older ones are stricter about indices."""
+    try:
+        function(torch.zeros(1), *args)
+    except (RuntimeError, IndexError):
+        return False
+    return True
 
 
 @translates("gather", layout="contiguous")
@@ -183,7 +194,7 @@ def take(t: Tracer, input: Value, index: Value, dim: Value = None) -> Value:
         return t.result(sizes_of(index) if t.calls[-1].operation == "take" else [product(sizes_of(index))])
     axis = t.axis(dim, input.ndim)
     t.require(index.ndim == input.ndim, "the index must have as many axes as {shape}", shape=input.sizes)
-    indices(t, index, (input.sizes or (1,))[axis], wraps=True)
+    indices(t, index, (input.sizes or (1,))[axis], wraps=_is_accepted(torch.take_along_dim, torch.tensor([1]), 0))
     return t.result(t.broadcast(replaced(input.sizes, axis, 1)[: input.ndim], sizes_of(index)))
 
 

@@ -105,8 +105,8 @@ def rms_norm(t: Tracer, input: Value, normalized_shape: Value, weight: Value = N
         t.require_same(plain(normalized_shape), plain(weight.shape), "`normalized_shape` and the weight's shape")
     mean = input.square().mean([*range(-count, 0)], keepdim=True)
     y = input * (mean + (torch.finfo(input.dtype).eps if eps is None else eps)).rsqrt()
-    y = memory.follow(t, y if weight is None else y * weight, "format", [input])
-    return y.lay_out(y.strides, y, units=memory.is_dense(input) and input.unit_strides_hold)  # it may not copy
+    y = y if weight is None else y * weight
+    return y if memory.is_dense(input) else y.lay_out(None)  # its order differs between versions of PyTorch
 
 
 @translates("local_response_norm", layout="like the first")
