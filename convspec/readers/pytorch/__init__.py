@@ -3,8 +3,10 @@
 `forward` runs on tensors that have shapes and no data (`tensor`), and each operator becomes layers the moment it is
 called (`tracer`, `dispatch`, `operators`). So a shape is always solved already, and code that asks for it gets numbers
 or formulas (`sizes`, `shadows`). A tensor's order in memory and what is known of its values are followed too (`memory`,
-`contents`). A branch on a formula is followed both ways (`branches`, `joins`), and the real module confirms the verdict
-(`witness`). `inputs`, `interface` and this file can be imported without PyTorch.
+`contents`). A branch on a formula is followed both ways (`branches`, `joins`), each from the same state (`reach`,
+`holders`, `writes`), and the real module confirms the verdict (`witness`).
+
+`inputs`, `interface` and this file can be imported without PyTorch.
 """
 
 from __future__ import annotations

@@ -23,7 +23,7 @@ from convspec.readers.pytorch import faults, frames
 
 if TYPE_CHECKING:
     from convspec.dims.assumptions import Assumptions
-    from convspec.readers.pytorch.joins import Checkpoint
+    from convspec.readers.pytorch.joins import Checkpoint, PathEffects
 
 # What Python raises when code is given a formula where it needs a real number.
 _NOT_A_NUMBER = (TypeError, AttributeError, StopIteration, NotFixed, Undecided)
@@ -44,6 +44,10 @@ class Restart(BaseException):
 
 class Unjoinable(Exception):
     """Paths end in values that no one value can stand for, such as tensors of different ranks."""
+
+
+class _Unsaved(Exception):
+    """A call has to be made again, but its state was not saved."""
 
 
 class OperatorError(RuntimeError):
@@ -100,6 +104,8 @@ class Branches(Builder):
         """The module that is running."""
         self._path = CodePath((), assumed)
         self._inlined: set[type] = set()
+        self._repeated: set[type | None] = {None}
+        """The kinds of module that have had a call made again, and so need saving. None is the root."""
         self.graph.seconds = limits.DECISION_SECONDS
         self._deadline = time.thread_time() + limits.TRACE_SECONDS
         self._not_before = 0.0
@@ -254,16 +260,16 @@ class Branches(Builder):
     # Calls
 
     def explore(
-        self, kind: type | None, call: Callable[[], Any], start: Callable[[], Checkpoint], inputs: Sequence[Tensor]
+        self, kind: type | None, call: Callable[[], Any], start: Callable[[bool], Checkpoint], inputs: Sequence[Tensor]
     ) -> Any:
         """What `call` gives on all its paths. If no one value can say, they become paths of its caller instead."""
         if kind in self._inlined:
             return call()
         self.check()
-        outer, before, checkpoint = self._path, self.assumed, start()
+        outer, before, checkpoint = self._path, self.assumed, start(kind in self._repeated)
         try:
             try:
-                paths = self._paths(call, checkpoint, inputs, is_root=kind is None)
+                paths = self._paths(kind, call, checkpoint, inputs)
             finally:
                 self._path = outer
             if (first := paths[0]).decisions:
@@ -273,7 +279,9 @@ class Branches(Builder):
             if kind is None:
                 self.give_up(str(error) or "what it gives depends on a tensor's values")
             self._inlined.add(kind)
-            raise Restart from None
+            self.restart()
+        except _Unsaved:
+            self.restart(everything=True)
         for _, requirement in first.stated:
             self.record(requirement)
         outer.failed, outer.lost = first.failed and not first.raised, first.lost
@@ -283,7 +291,7 @@ class Branches(Builder):
         return first.result
 
     def _paths(
-        self, call: Callable[[], Any], checkpoint: Checkpoint, inputs: Sequence[Tensor], *, is_root: bool
+        self, kind: type | None, call: Callable[[], Any], checkpoint: Checkpoint, inputs: Sequence[Tensor]
     ) -> list[CodePath]:
         before, here = self.assumed, self.here
         done: list[CodePath] = []
@@ -294,19 +302,25 @@ class Branches(Builder):
             try:
                 self._follow(path, call, inputs, len(done))
             except Restart as restart:
-                if restart.everything and not is_root:
+                if restart.everything and kind is not None:
                     raise
-                checkpoint.rewind()
+                self._rewind(kind, checkpoint)
                 done, scripts = [], [[]]
                 continue
             path.assumed = self.assumed
             done.append(path)
             if path.lost or not path.decisions:
                 break
-            path.changes = checkpoint.rewind()
+            path.changes = self._rewind(kind, checkpoint)
             answers = [decision.answer for decision in path.decisions]
             scripts += [[*answers[:depth], False] for depth in range(len(path.script), len(answers))]
         return done
+
+    def _rewind(self, kind: type | None, checkpoint: Checkpoint) -> PathEffects:
+        self._repeated.add(kind)
+        if not checkpoint.is_saved:
+            raise _Unsaved
+        return checkpoint.rewind()
 
     def _follow(self, path: CodePath, call: Callable[[], Any], inputs: Sequence[Tensor], earlier: int) -> None:
         try:

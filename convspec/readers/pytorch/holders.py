@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import gc
 import operator
 from collections import OrderedDict, deque
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from contextvars import ContextVar
-from functools import lru_cache, partial
+from functools import _lru_cache_wrapper, lru_cache, partial
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -68,6 +69,13 @@ def _value_of(variable: ContextVar[Any]) -> list[Any]:
     return [None]
 
 
+def _memoized(function: Any) -> list[Any]:
+    """The results that it has cached. Its table is left out, since only the function itself may change that."""
+    held = gc.get_referents(function)
+    *_, table = (each for each in held if type(each) is dict and each is not vars(function))
+    return sorted((each for each in (*held, *table.values()) if each is not table), key=id)
+
+
 _ACCESS: dict[type, Access] = {
     dict: _container(dict, _entries),
     OrderedDict: _container(OrderedDict, lambda holder: dict(OrderedDict.items(holder))),
@@ -77,6 +85,7 @@ _ACCESS: dict[type, Access] = {
     set: _container(set, lambda holder: sorted(set.__iter__(holder), key=id)),
     Variables: Access(Variables.read, Variables.write),
     ContextVar: Access(_value_of, lambda variable, values: variable.set(*values)),
+    _lru_cache_wrapper: Access(_memoized, lambda function, _: function.cache_clear()),
     np.ndarray: Access(np.array, np.copyto),
 }
 
@@ -109,11 +118,11 @@ def changes(holders: Sequence[Any], copies: Sequence[Any]) -> dict[int, Any]:
 
 
 def put_back(holders: Sequence[Any], copies: Sequence[Any]) -> dict[int, Any]:
-    """Gives the `changes` that it has undone."""
+    """Gives the `changes` that it has undone. A memoized function can only be emptied, and computes them again."""
     undone = changes(holders, copies)
     for index in undone:
         write(holders[index], copies[index])
-    return undone
+    return {index: now for index, now in undone.items() if type(holders[index]) is not _lru_cache_wrapper}
 
 
 def _differ(a: Any, b: Any) -> bool:

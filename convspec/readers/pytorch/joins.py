@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from contextlib import suppress
 from copy import copy
 from enum import Enum
@@ -19,11 +19,11 @@ from convspec.dims.condition import conjuncts
 from convspec.graph import strides
 from convspec.readers.pytorch import contents, holders
 from convspec.readers.pytorch.branches import CodePath, Unjoinable
+from convspec.readers.pytorch.reach import State
 from convspec.readers.pytorch.sizes import FreeFloat, Sizes, Symbolic, as_number, as_shape, plain
 from convspec.readers.pytorch.tensor import INPUT, Traced, mixed, sizes_of, strides_of, traced_in
 
 if TYPE_CHECKING:
-    from convspec.readers.pytorch.reach import State
     from convspec.readers.pytorch.tracer import Tracer
 
 _DEPTH = 6  # of the values that are joined; with deeper ones, the paths become the caller's
@@ -38,9 +38,9 @@ class PathEffects(NamedTuple):
 
 
 class Checkpoint:
-    """The state at the start of a module's call."""
+    """The state at the start of a module's call. Without the model's `state`, it cannot be gone back to."""
 
-    def __init__(self, tracer: Tracer, state: State, arguments: Any) -> None:
+    def __init__(self, tracer: Tracer, state: State | None, arguments: Any) -> None:
         self._tracer = tracer
         self._inputs = traced_in(arguments)
         self._records: list[Any] = [
@@ -50,9 +50,10 @@ class Checkpoint:
             tracer.real.writes,
         ]
         self._lengths = [len(record) for record in self._records]
-        self._state, self._wrote_a_tensor = state, False
-        tracer.real.protect(state.tensors)
-        self._overwritten, self._saved = len(tracer.overwritten), len(tracer.real.saved)
+        self.is_saved = state is not None
+        self._state, self._wrote_a_tensor = state or State(), False
+        tracer.real.log.protect(self._state.tensors)
+        self._overwritten, self._saved = len(tracer.overwritten), len(tracer.real.log.saved)
         self._is_root = tracer.builder.here is None
 
     def rewind(self) -> PathEffects:
@@ -62,7 +63,7 @@ class Checkpoint:
         added = [_cut(record, length) for record, length in zip(self._records, self._lengths, strict=True)]
         state = holders.put_back(self._state.holders, self._state.copies)
         self._wrote_a_tensor |= self._tracer.real.has_changed(self._state.tensors, since=self._saved)
-        self._tracer.real.restore(self._saved)
+        self._tracer.real.log.undo(self._saved)
         overwritten = []
         for x, before in _cut(self._tracer.overwritten, self._overwritten)[::-1]:
             overwritten.append((x, {name: getattr(x, name) for name in before}))
@@ -86,7 +87,7 @@ class Checkpoint:
             self._tracer.builder.note_branch(paths)
         if self._is_root:
             return self._outputs(paths)
-        joiner = _Joiner(self._tracer, paths, self._inputs)
+        joiner = _Joiner(self._tracer, paths, self._inputs, older=self._state.objects)
         for index in sorted({index for path in paths for index in path.changes.state}):
             ends = [path.changes.state.get(index, copy(self._state.copies[index])) for path in paths]
             holders.write(self._state.holders[index], joiner.value(ends))
@@ -128,10 +129,18 @@ class _Joiner:
     """Makes one value of those that several paths have in the same place. The first path's layers are in the graph."""
 
     def __init__(
-        self, tracer: Tracer, paths: Sequence[CodePath], inputs: Sequence[Traced], *, is_main: bool = True
+        self,
+        tracer: Tracer,
+        paths: Sequence[CodePath],
+        inputs: Sequence[Traced],
+        *,
+        older: Container[int] = (),
+        is_main: bool = True,
     ) -> None:
         self._tracer = tracer
         self._paths = paths
+        self._older = older
+        """The `id` of each object that was there before the paths. Others refer to it, so it stands only for itself."""
         self._is_main = is_main
         self._known = [size for x in inputs for size in x.sizes]
         self._done: dict[tuple[int, ...], Any] = {}
@@ -176,7 +185,8 @@ class _Joiner:
 
     def _container(self, values: Sequence[Any], depth: int) -> Any:
         first = values[0]
-        if len({*map(len, values)}) > 1:
+        is_shared = not isinstance(first, tuple) and any(id(value) in self._older for value in values)
+        if is_shared or len({*map(len, values)}) > 1:
             raise Unjoinable
         if isinstance(first, dict):
             if not all(

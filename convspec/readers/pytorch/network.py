@@ -37,7 +37,7 @@ class TorchNetwork(Network):
     needs_values = False
     """It is being read in order to be run or converted."""
     writes_weights = False
-    """Whether a trace saw `forward` change the module's own tensors."""
+    """Whether a trace saw `forward` write to a tensor that outlives the call."""
 
     rebuild: Callable[[Mapping[Path, str]], Any] | None = None
     """Builds the module again, from these texts in place of the files with these resolved paths."""
@@ -106,10 +106,13 @@ class TorchNetwork(Network):
         mode, claims = self.mode._replace(claims=True), [*self.claims.items()] if self.mode.claims else []
         key = repr((sorted(self.settings.items()), mode, self.edits, self.needs_values, self.expects)), *claims
         if key not in self._traces:
-            self.lower(builder := self.builder())
-            self._traces[key] = builder.graph, self.writes_weights
+            self._traces[key] = self.snapshot.uninterrupted(self._trace), self.writes_weights
         graph, self.writes_weights = self._traces[key]
         return graph
+
+    def _trace(self) -> Graph:
+        self.lower(builder := self.builder())
+        return builder.graph
 
     @property
     def can_be_rewritten(self) -> bool:

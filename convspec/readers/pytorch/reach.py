@@ -1,13 +1,14 @@
 """Finds the state that a model's `forward` may change.
 
 Objects are followed whole. A module's attributes, classes and globals are entered only by the names that the model's
-code uses, so a dataset or a trainer that a model merely holds costs nothing.
+code uses, unless it can compute a name. So a dataset or a trainer that a model merely holds seldom costs anything.
 """
 
 from __future__ import annotations
 
 import gc
 import weakref
+from collections import OrderedDict
 from collections.abc import Iterable
 from concurrent.futures import Executor
 from contextlib import suppress
@@ -22,6 +23,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.nn.modules.lazy import LazyModuleMixin
 
 from convspec import limits
 from convspec.readers.importing.context import RuleContext
@@ -33,17 +35,20 @@ from convspec.readers.pytorch.holders import Variables
 from convspec.readers.pytorch.sizes import Sizes, Symbolic
 from convspec.readers.pytorch.tensor import Traced
 
-_ATOMS = frozenset((int, float, bool, str, type(None), torch.nn.Parameter, Traced))
+_ATOMS = frozenset((int, float, bool, str, type(None), Traced))
 _STATELESS = (Symbolic, Sizes, RuleContext, Sites, Enum, Logger, int)
 _WRAPPERS = (tuple, frozenset, MethodType, partial, property, staticmethod, classmethod)
 _OF_A_THREAD = (Thread, Executor, Queue, SimpleQueue, Condition, Event)
-_TABLES = ("_parameters", "_buffers", "_modules", "_forward_hooks", "_forward_pre_hooks")
 _BOOKKEEPING = {*vars(torch.nn.Module())}
+_TABLES = [name for name, value in vars(torch.nn.Module()).items() if isinstance(value, dict | set)]
+_CALLED_OR_READ = {"_parameters", "_buffers", "_modules", "_forward_hooks", "_forward_pre_hooks"}
 _BY_ANY_NAME = {"getattr", "attrgetter", "vars", "__dict__"}
 
 
 @dataclass
 class State:
+    objects: dict[int, Any] = field(default_factory=dict)
+    """All that was reached, by `id`."""
     holders: list[Any] = field(default_factory=list)
     copies: list[Any] = field(default_factory=list)
     tensors: list[Any] = field(default_factory=list)
@@ -80,7 +85,7 @@ class Reach:
     def state(self, *values: Any, with_globals: bool = False) -> State:
         """What can be changed through these values, as it is now."""
         state, pending = State(), [*values, *(self._shared if with_globals else ())]
-        seen: dict[int, Any] = {}
+        seen = state.objects
         while pending and len(seen) <= limits.STATE_OBJECTS:
             if type(value := pending.pop()) not in _ATOMS and id(value) not in seen:
                 seen[id(value)] = value
@@ -93,12 +98,7 @@ class Reach:
         """The objects that a value refers to. If it is a holder, `state` gets it."""
         kind: Any = type(value)
         if issubclass(kind, torch.nn.Module):
-            attributes = state.hold(vars(value))
-            names = self.code.names if self.code.names.isdisjoint(_BY_ANY_NAME) else attributes
-            inside = [attributes[name] for name in (attributes.keys() & names) - _BOOKKEEPING]
-            for table in _TABLES:
-                inside += state.hold(attributes[table]).values()
-            return inside
+            return self._in_module(value, state)
         if issubclass(kind, torch.Tensor):
             state.tensors.append(value)
             return ()
@@ -133,9 +133,22 @@ class Reach:
             state.irreversible = "an iterator"
         return ()
 
+    def _in_module(self, module: Any, state: State) -> list[Any]:
+        attributes = state.hold(vars(module))
+        names = self.code.names if self.code.names.isdisjoint(_BY_ANY_NAME) else attributes
+        inside = [attributes[name] for name in (attributes.keys() & names) - _BOOKKEEPING]
+        inside += (each for each in attributes.values() if issubclass(type(each), torch.Tensor))
+        for name in _TABLES:
+            if type(table := attributes.get(name)) in (dict, OrderedDict, set):  # a scripted module's are not
+                items = state.hold(table)
+                inside += items.values() if name in _CALLED_OR_READ else ()
+        if isinstance(module, LazyModuleMixin):
+            state.hold(Variables(module, ("__class__",)))
+        return inside
+
 
 def _attributes(value: Any) -> dict[str, Any] | None:
-    with suppress(ReferenceError, TypeError):  # a proxy's object may be gone, or have no dict
+    with suppress(Exception):  # a proxy's object may be gone, or have no dict
         return vars(value) if type(value).__dictoffset__ or type(value) in (local, *weakref.ProxyTypes) else None
     return None
 

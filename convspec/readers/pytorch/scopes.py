@@ -7,6 +7,7 @@ from collections.abc import Callable, Container, Iterable
 from contextlib import nullcontext
 from functools import partial, wraps
 from itertools import chain
+from operator import length_hint
 from typing import TYPE_CHECKING, Any
 
 from convspec.graph import Origin
@@ -18,6 +19,10 @@ from convspec.readers.pytorch.tensor import traced_in
 if TYPE_CHECKING:
     from convspec.readers.pytorch.operators import TorchCall
     from convspec.readers.pytorch.tracer import Tracer
+
+_CHEAP_TO_SAVE = (
+    500_000  # objects and their items; past it, the trace starts again for each kind of module that branches
+)
 
 
 class _ModuleCall:
@@ -75,6 +80,7 @@ class ModuleCalls:
         self._layers = _Paths(reserved, tracer.builder.graph.inputs)
         self._origins = Origins(root)
         self.called = {root}
+        self._objects_saved = 0
         for module in self._names.keys() - {root}:
             vars(module)["forward"] = self._watched(module, module.forward)
 
@@ -91,9 +97,12 @@ class ModuleCalls:
         found = self._origins.of_module(origin, scope.module, scope.name)
         return found if scope.name or not origin.span or not is_users_file(origin.span.file) else origin
 
-    def checkpoint(self, arguments: Any = ()) -> Checkpoint:
-        scope, reach = self._stack[-1], self._tracer.network.snapshot.reach
-        state = reach.state(scope.module, arguments, with_globals=not scope.is_pytorchs_own or not scope.path)
+    def checkpoint(self, is_needed: bool, arguments: Any = ()) -> Checkpoint:
+        """Every call may reach the same large table, or the whole model. So few are saved just in case."""
+        scope, reach, state = self._stack[-1], self._tracer.network.snapshot.reach, None
+        if is_needed or self._objects_saved < _CHEAP_TO_SAVE:
+            state = reach.state(scope.module, arguments, with_globals=not scope.is_pytorchs_own or not scope.path)
+            self._objects_saved += len(state.objects) + sum(map(length_hint, state.copies))
         return Checkpoint(self._tracer, state, arguments)
 
     def _watched(self, module: Any, forward: Callable[..., Any]) -> Callable[..., Any]:
@@ -112,7 +121,7 @@ class ModuleCalls:
                     if scope.is_layer
                     else builder.block(scope.path, type(module).__name__, inputs, _called(scope.name)) as block
                 ):
-                    start = partial(self.checkpoint, (args, kwargs))
+                    start = partial(self.checkpoint, arguments=(args, kwargs))
                     result = builder.explore(type(module), partial(forward, *args, **kwargs), start, inputs)
             finally:
                 self._stack.pop()

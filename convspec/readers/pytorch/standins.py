@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from traceback import walk_stack
 from typing import Any, NoReturn
 
 import torch
@@ -19,7 +20,9 @@ from convspec import limits
 from convspec.diagnostics import NetworkError
 from convspec.folders import is_installed
 from convspec.readers.python.execution import Execution, Forbidden
+from convspec.readers.python.script import Script
 from convspec.readers.python.standins import replace
+from convspec.readers.pytorch import first_uses
 
 _GPU = re.compile(r"(cuda|mps|xpu)(:\d+)?")
 _MAKES = {torch.empty, torch.zeros, torch.ones, torch.rand, torch.randn, torch.Tensor.clone, torch.clone}
@@ -151,7 +154,15 @@ def install(stack: ExitStack, execution: Execution) -> CpuMode:
         is_absent = mode.room is not None and isinstance(f, str | os.PathLike) and not Path(f).exists()
         return _NoWeights(mode) if is_absent else real(f, "cpu", *args, **kwargs)
 
+    def read_global(real: Any, script: Script, name: str) -> Any:
+        value = real(script, name)
+        is_importing = (frame.f_code.co_filename.startswith("<frozen importlib") for frame, _ in walk_stack(None))
+        if not in_step and not isinstance(value, int | float | str) and not any(is_importing):
+            first_uses.global_was_made((script, name))
+        return value
+
     execution.around_step = around_step
+    replace(stack, Script, "read", read_global)
     replace(stack, torch.autograd, "backward", refusing("trains"))
     replace(stack, torch.utils.data.DataLoader, "__iter__", refusing("loads data"))
     replace(stack, torch, "save", _saved)

@@ -2,54 +2,75 @@
 
 from __future__ import annotations
 
-import copy
+import random
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import ExitStack, contextmanager, redirect_stdout
 from io import StringIO
-from typing import Any
+from typing import Any, TypeVar
 
+import numpy as np
 import torch
 
+from convspec.readers.pytorch.first_uses import FirstUses
 from convspec.readers.pytorch.holders import changes, copies_of, put_back
 from convspec.readers.pytorch.reach import Reach
+from convspec.readers.pytorch.writes import WriteLog
+
+T = TypeVar("T")
 
 
 class ModuleState:
     """All that a module and the modules in it keep between calls. Their tensors are still the module's own."""
 
     def __init__(self, root: Any, *, training: bool) -> None:
-        self._root = root
+        self.root = root
         self._training = training
-        self.reach = Reach(root)
-        state = self.reach.state(root, with_globals=True)
-        self._holders, self._copies = state.holders, state.copies
-        self.is_lazy = any(map(torch.nn.parameter.is_lazy, (*root.parameters(), *root.buffers())))
+        self._first_uses = FirstUses()
+        self._take()
+
+    def _take(self) -> None:
+        self.reach = Reach(self.root)
+        self._state = self.reach.state(self.root, with_globals=True)
+        self.is_lazy = any(map(torch.nn.parameter.is_lazy, self._state.tensors))
+
+    def uninterrupted(self, trace: Callable[[], T]) -> T:
+        """What `trace` gives once `forward` imports and defines nothing new."""
+        while True:
+            with self._first_uses.interrupting(self.reach.code.functions):
+                result = trace()
+            if not self._first_uses.has_interrupted:
+                return result
+            self._take()
 
     def watch(self) -> Callable[[], bool]:
         """Gives a function that tells whether anything has changed since now."""
-        copies = copies_of(self._holders)
-        return lambda: bool(changes(self._holders, copies))
+        copies = copies_of(self._state.holders)
+        return lambda: bool(changes(self._state.holders, copies))
 
     @contextmanager
-    def in_place(self, *, own_weights: bool = False, as_at_inference: bool = False) -> Iterator[Any]:
-        """Meanwhile the modules have these attributes, and are in the mode that was asked for."""
-        before = copies_of(self._holders)
+    def in_place(self, *, as_at_inference: bool = False) -> Iterator[WriteLog]:
+        """Meanwhile the modules have these attributes, and are in the mode that was asked for.
+
+        Gives the log of writes to tensors, which are undone afterwards.
+        """
+        root, holders = self.root, self._state.holders
+        before, log = copies_of(holders), WriteLog(self._state.tensors)
         try:
-            put_back(self._holders, self._copies)
-            for module in self._root.modules():
+            put_back(holders, self._state.copies)
+            for module in root.modules():
                 vars(module).pop("_compiled_call_impl", None)
                 if "_orig_mod" in module._modules:  # the wrapper of `torch.compile`
                     vars(module)["forward"] = module._orig_mod
-            # A lazy module changes its class and its weights when it is first called.
-            root = copy.deepcopy(self._root) if self.is_lazy or own_weights else self._root
             if not (self._training and root.training):  # a model in training may have parts that were frozen
-                _set_mode(root, self._training)
+                with log:  # a `train` of its own may freeze weights, or merge them as LoRA does
+                    _set_mode(root, self._training)
             for module in root.modules() if as_at_inference else ():
                 module.training &= bool(module._modules)  # those with no parts are the norms and dropouts
-            yield root
+            yield log
         finally:
-            put_back(self._holders, before)
+            log.undo()
+            put_back(holders, before)
 
 
 def _set_mode(root: Any, training: bool) -> None:
@@ -62,14 +83,17 @@ def _set_mode(root: Any, training: bool) -> None:
 
 @contextmanager
 def quietly() -> Iterator[None]:
-    """Run a module with no gradients, warnings or printing, and leave PyTorch's random numbers as they were."""
+    """Run a module with no gradients, warnings or printing, and leave the random numbers as they were."""
     with (
         torch.no_grad(),
         _autocast_without_data(),
         torch.random.fork_rng(devices=[]),
+        ExitStack() as afterwards,
         warnings.catch_warnings(action="ignore"),
         redirect_stdout(StringIO()),  # each path would print again, and not what a real run prints
     ):
+        afterwards.callback(random.setstate, random.getstate())
+        afterwards.callback(np.random.set_state, np.random.get_state())
         yield
 
 

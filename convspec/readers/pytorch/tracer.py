@@ -92,11 +92,9 @@ class Tracer(RuleContext):
     def run(self) -> None:
         """Trace the module. If that stops early, the layers that nothing reads yet are the outputs."""
         graph = self.builder.graph
-        with (
-            self.network.snapshot.in_place(as_at_inference=self.network.needs_values) as root,
-            RealTensors(self, root) as self.real,
-            quietly(),
-        ):
+        root = self.network.snapshot.root
+        with self.network.snapshot.in_place(as_at_inference=self.network.needs_values) as log, quietly():
+            self.real = RealTensors(self, root, log)
             self.example = self.real.example
             self.builder.begin(Assumptions({}))
             tensors = self.network.add_inputs(self.builder, dtype_name(self.example.dtype))

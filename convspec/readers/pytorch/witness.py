@@ -109,14 +109,17 @@ class _Run(NamedTuple):
 
 def _run(network: TorchNetwork, calls: Sequence[Mapping[str, int]], steps: int) -> _Run:
     """Call a fresh module at each of these sizes, for the outcome of the last."""
-    with network.snapshot.in_place(own_weights=network.writes_weights) as root, quietly():
+    root = network.snapshot.root
+    may_write = network.writes_weights or network.graph.unchecked
+    with network.snapshot.in_place() as log, quietly():
         stored = (x for x in (*root.parameters(), *root.buffers()) if not torch.nn.parameter.is_lazy(x))
         device = "meta" if steps > limits.WITNESS_STEPS else next(stored, torch.empty(0)).device.type
         _prepare(root, device)
         before, has_changed = _attributes(root), network.snapshot.watch()
-        outcomes = [_call(network, root, sizes, device) for sizes in calls]
+        with log if may_write or network.snapshot.is_lazy else nullcontext():  # a mode turns PyTorch's fused paths off
+            outcomes = [_call(network, root, sizes, device) for sizes in calls]
         changed = [f"`{name}`" for name, value in _attributes(root).items() if value is not before.get(name)]
-        changed = changed or ["what the module keeps between calls"] * has_changed()
+        changed = changed or ["what the module keeps between calls"] * (network.writes_weights or has_changed())
         return _Run(outcomes[-1], [] if network.snapshot.is_lazy else changed, device != "meta")
 
 

@@ -148,7 +148,7 @@ def test_other_ways_to_call_a_layer(forward):
     assert_same_values(from_torch(module, "Nx2xL"), module, torch.randn(1, 2, 6))
 
 
-def test_lazy_layers_are_filled_in_on_a_copy():
+def test_lazy_layers_are_counted_and_left_lazy():
     module = nn.Sequential(nn.LazyConv1d(3, 2), nn.Flatten(), nn.LazyLinear(2))
     assert from_torch(module, "1x2x5").graph.params == 15 + 26
     assert module[0].has_uninitialized_params()

@@ -5,8 +5,9 @@ import sys
 import weakref
 from collections import UserDict, deque
 from contextvars import ContextVar
+from functools import cached_property, lru_cache
 from itertools import count
-from threading import Event, Thread, local
+from threading import Event, Lock, Thread, local
 from types import SimpleNamespace
 
 import numpy as np
@@ -17,7 +18,9 @@ from torch import nn
 
 import convspec
 from convspec import limits
-from tests.readers.pytorch.modules import model
+from convspec.readers.pytorch import reach, scopes
+from tests.readers.pytorch.modules import calling, model
+from tests.support.commands import run
 
 pytestmark = pytest.mark.frameworks
 
@@ -26,7 +29,7 @@ class Notes:
     seen = False
 
 
-SEEN, IS_SEEN = [], False
+SEEN, IS_SEEN, IMPORTED, BEHIND_A_PROPERTY = [], False, [], []
 
 
 def in_a_namespace(self, mark):
@@ -143,6 +146,44 @@ def behind_weak_references(self, mark):
     return WEAK().seen or PROXY.seen
 
 
+@lru_cache
+def memoized_notes():
+    return {}
+
+
+def in_what_a_function_has_cached(self, mark):
+    return memoized_notes().setdefault("seen", True) if mark else "seen" in memoized_notes()
+
+
+class Lookup:
+    @cached_property
+    def found(self):
+        return BEHIND_A_PROPERTY
+
+
+def behind_a_cached_property(self, mark):
+    Lookup().found.extend([1] * mark)
+    return bool(Lookup().found)
+
+
+def behind_an_import(self, mark):
+    from tests.readers.pytorch.test_state import IMPORTED
+
+    IMPORTED.extend([1] * mark)
+    return bool(IMPORTED)
+
+
+def in_a_buffers_data(self, mark):
+    if mark:
+        self.flag.data = torch.ones(1)
+    return bool(self.flag)
+
+
+def in_a_buffers_shape(self, mark):
+    self.flag.resize_(len(self.flag) + mark)
+    return len(self.flag) > 1
+
+
 def as_a_new_layer(self, mark):
     if mark:
         self.added = nn.ReLU()
@@ -156,7 +197,8 @@ KEEPERS = [
     *(in_a_namespace, in_an_object, in_a_global_list, in_a_global, in_the_class, in_a_default, in_a_closure()),
     *(assigned_to_its_class, assigned_to_a_named_class, assigned_to_a_function, assigned_to_a_python_module),
     *(in_a_slot, in_a_librarys_object, in_a_large_container, under_a_computed_name, in_an_array, in_a_thread_local),
-    *(in_a_context, behind_a_bound_method, behind_weak_references, as_a_new_layer),
+    *(in_a_context, behind_a_bound_method, behind_weak_references, as_a_new_layer, in_what_a_function_has_cached),
+    *(behind_a_cached_property, behind_an_import, in_a_buffers_data, in_a_buffers_shape),
 ]
 
 
@@ -164,6 +206,7 @@ def keeping(forward):
     module = model(forward, space=SimpleNamespace(seen=False), notes=Notes(), slotted=Slotted(), table=UserDict())
     module.rows, module.list2000, module.array = [[] for _ in range(2000)], [], np.zeros(1)
     module.extend, module.count = (stack := []).extend, stack.count
+    module.register_buffer("flag", torch.zeros(1))
     type(module).of_class = []
     return module
 
@@ -273,3 +316,136 @@ def test_what_cannot_be_put_back_matters_only_to_code_that_names_it_and_branches
 def test_a_draw_from_a_generator_of_its_own_is_partial(rng):
     module = model(lambda self, x: F.max_pool2d(x, 4) if self.rng.random() < 1e-9 else x, rng=rng)
     assert convspec.check(convspec.from_torch(module, "1x2xHx8")).status == "partial"
+
+
+def even_or_above_10(x):
+    return x if x.shape[2] > 10 else F.pixel_unshuffle(x, 2)
+
+
+class Merging(nn.Linear):
+    """As a layer with LoRA does, it adds an update to its weight for inference."""
+
+    def train(self, mode=True):
+        if mode != self.training:
+            self.weight.data += -1 if mode else 1
+        return super().train(mode).requires_grad_(mode)
+
+
+def test_what_a_modules_own_train_does_is_read_and_undone():
+    module, x = Merging(3, 2), torch.rand(1, 3)
+    before, network = module.weight.tolist(), convspec.from_torch(module, "1x3")
+    assert convspec.check(network).ok
+    (y,) = convspec.run(network, x.numpy()).values()
+    assert (module.weight.tolist(), module.weight.requires_grad, module.training) == (before, True, True)
+    np.testing.assert_allclose(y, module.eval()(x), rtol=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_tensors_are_put_back_in_a_module_that_cannot_be_copied():
+    def forward(self, x):
+        self.conv.bias += 1
+        calls.add_(random.randint(1, 9) if self.training else 1)
+        self.register_buffer("kept", calls, persistent=False)
+        return even_or_above_10(self.conv(x))
+
+    module, calls = model(forward, conv=nn.utils.weight_norm(nn.Conv2d(2, 2, 1)), lock=Lock()), torch.zeros(1)
+    module.register_buffer("kept", torch.zeros(1))
+    before = {name: x.tolist() for name, x in module.state_dict().items()}, random.getstate()
+    assert_takes_even_or_above_10(module)
+    assert convspec.check(convspec.from_torch(module, "1x2xHx8", training=True)).status == "partial"
+    assert ({name: x.tolist() for name, x in module.state_dict().items()}, random.getstate()) == before
+    assert calls == 0
+
+
+@pytest.mark.parametrize("outer", [lambda part: part, nn.Sequential], ids=["root", "part"])
+def test_a_lazy_layer_is_filled_in_afresh_on_each_path(outer):
+    def forward(self, x):
+        self.norm(self.conv(even_or_above_10(x)))  # of 2 channels or 8
+        return self.features["conv"]
+
+    module = model(forward, conv=nn.LazyConv2d(3, 1), norm=nn.LazyBatchNorm2d(), features={})
+    module.conv.register_forward_hook(lambda _, inputs, y: module.features.update(conv=y))
+    assert_takes_even_or_above_10(outer(module))
+    assert (type(module.conv), type(module.norm), module.features) == (nn.LazyConv2d, nn.LazyBatchNorm2d, {})
+    assert module(torch.rand(1, 5, 11, 8)).shape == (1, 3, 11, 8)
+
+
+@pytest.mark.parametrize("make", [torch.randn, torch.ones])
+def test_a_memoized_function_keeps_no_tensor_without_data(make, monkeypatch):
+    monkeypatch.setattr(limits, "WITNESS_STEPS", 0)
+    table = lru_cache(lambda width: make(width))
+    assert_takes_even_or_above_10(calling(lambda x: even_or_above_10(x + table(8))))
+    assert len(table(8).tolist()) == 8
+
+
+@pytest.mark.parametrize("make", [lambda n: {"size": n}, lambda n: SimpleNamespace(size=n)])
+def test_choosing_between_two_objects_changes_neither(make):
+    def forward(self, x):
+        chosen, other = (getattr(each, "__dict__", each) for each in (self.choose(x), self.choose.large))
+        return F.pixel_unshuffle(x, chosen["size"] * other["size"])
+
+    choose = model(lambda self, x: self.large if x.shape[2] > 10 else self.small, large=make(1), small=make(2))
+    assert_takes_even_or_above_10(model(forward, choose=choose))
+
+
+def test_an_import_in_forward_is_made_once_and_outside_the_trace(tmp_path, monkeypatch):
+    def forward(self, x):
+        try:
+            import late_package.registers as late
+        except BaseException:
+            return None
+        late.package.notes.seen.extend([1] * bool(x.shape[2] > 10))
+        return x + late.NOISE if late.package.notes.seen else self.operators["unshuffle"](x, 2)
+
+    (tmp_path / "late_package").mkdir()
+    (tmp_path / "late_package" / "notes.py").write_text("seen = []")
+    (tmp_path / "late_package" / "registers.py").write_text(
+        "import sys, torch, late_package.notes, late_package as package\n"
+        "NOISE, STREAM = torch.randn(8), sys.stdout\n"
+        "sys.modules['late_registry'].operators['unshuffle'] = torch.pixel_unshuffle"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setitem(sys.modules, "late_registry", registry := SimpleNamespace(operators={}))
+    assert_takes_even_or_above_10(model(forward, operators=registry.operators))
+    late = sys.modules["late_package.registers"]
+    assert (type(late.NOISE), late.STREAM, [*registry.operators]) == (torch.Tensor, sys.stdout, ["unshuffle"])
+
+
+@pytest.mark.parametrize("seen", ["SEEN", "notes.SEEN"])
+def test_a_scripts_global_that_only_forward_needs_is_put_back(seen, tmp_path, monkeypatch):
+    made = "import collections\nSEEN = collections.deque()\n"
+    (tmp_path / "notes.py").write_text(made)
+    (tmp_path / "net.py").write_text(f"""{made}import torch, notes
+class Net(torch.nn.Module):
+    def forward(self, x):
+        {seen}.extend([1] * (x.shape[2] > 10))
+        return x if {seen} else torch.pixel_unshuffle(x, 2)
+""")
+    monkeypatch.chdir(tmp_path)
+    assert "H is 2 to 8 in steps of 2, or any size from 10" in run("sizes", "net.py:Net", "--input", "1x2xHx8")[1]
+
+
+data = count()
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_a_global_with_an_attributes_name_or_a_scripted_module_is_no_obstacle():
+    def forward(self, x):
+        self.data = scripted(x) if self.training else x.data
+        return even_or_above_10(self.data)
+
+    scripted = torch.jit.trace(nn.ReLU(), torch.zeros(1))
+    assert_takes_even_or_above_10(model(forward))
+
+
+def test_a_table_that_every_layer_holds_is_not_saved_for_each(monkeypatch):
+    def last(self, x):
+        self.table.extend([1] * bool(x.shape[2] > 10))
+        return x if len(self.table) > 1000 else F.pixel_unshuffle(x, 2)
+
+    table, saved, real = [0] * 1000, [], reach.Reach.state
+    monkeypatch.setattr(scopes, "_CHEAP_TO_SAVE", 2000)
+    monkeypatch.setattr(reach.Reach, "state", lambda *args, **options: saved.append(1) or real(*args, **options))
+    layers = [model(lambda self, x: self.table and x + 1, table=table) for _ in range(100)]
+    assert_takes_even_or_above_10(nn.Sequential(*layers, nn.Sequential(model(last, table=table))))
+    assert (len(saved) < 20, len(table)) == (True, 1000)
