@@ -29,6 +29,7 @@ _PRELOAD = (
     *("convspec.checking", "convspec.project.job", "convspec.readers.models.building", "convspec.rules.running"),
     *("convspec.dims.solver", "sympy.tensor.tensor"),  # SymPy imports that for its first sum
 )
+_IN_FULL = "to have it checked in full, name or declare the model's class or factory, with plain values as arguments"
 
 
 class PendingFile(NamedTuple):
@@ -73,7 +74,8 @@ class PendingFile(NamedTuple):
                 for text in each.unchecked
             ]
             none = Diagnostic("unreadable", f"found no model in {path}; name what builds one, as in {path}:Net")
-            return [Report(path, tuple(reasons) or (none,), source=self.source)]
+            warnings = (found for each in kept for found in each.diagnostics)
+            return [Report(path, (*warnings, *(reasons or [none])), source=self.source)]
         return kept or [Report(path, skipped=True)]
 
 
@@ -119,16 +121,17 @@ def _report(
     """In the worker."""
     from convspec.readers.models import building
     from convspec.readers.python import raised, skipped
+    from convspec.readers.python.importing import Importer
 
-    path = model.target.place
+    path, importer = model.target.place, Importer(unsaved, whole=options.whole)
+    execution, name = importer.execution, model.target.name.partition(".")[0]
     with ExitStack() as stack:
         built = None
         try:
-            with raised.on_demand():
-                built = building.built(model, source, options, unsaved, stack)
-                report = apply(built.network)
-                execution = built.importer.execution
-                skipped.review(built.importer.scripts, execution, model.target.name.partition(".")[0])
+            with raised.on_demand(execution):
+                built = building.built(model, source, options, importer, stack)
+                report = apply(built.network)._replace(model=built.title, assumed=built.assumed)
+                skipped.review(importer.scripts, execution, name)
         except Exception as error:
             if built and isinstance(error, UsageError):  # of the command, not of this model
                 raise
@@ -136,15 +139,27 @@ def _report(
                 return Report(path, skipped=True)
             if model.is_guess and isinstance(error, building.Incomplete | raised.NotRun):
                 return Report(path, unchecked=(getattr(error, "clause", str(error)),))
-            return failure(path, error)
-        assumed, doubts = (*built.assumed, *execution.assumed), execution.doubts
-        notes = (*(f"convspec assumed {each}" for each in assumed), *doubts)
-        found = (each._replace(notes=(*each.notes, *notes * (each.severity == "error"))) for each in report.diagnostics)
-        if doubts:  # a failure may be of a model that the script never builds
-            found = (x._replace(severity="warning") if x.severity == "error" else x for x in found)
-            claims = tuple(each._replace(verdict="undecided") for each in report.claims)
-            report = report._replace(unchecked=report.unchecked + doubts, claims=claims)
-        return report._replace(diagnostics=tuple(found), model=built.title, assumed=assumed).picklable()
+            report = failure(path, error)
+            if isinstance(error, raised.NotRun) or report.diagnostics[0].rule != python.RULE:
+                return report
+            skipped.review(importer.scripts, execution, name, error)
+        return _qualified(report, (*report.assumed, *execution.assumed), execution.doubts).picklable()
+
+
+def _qualified(report: Report, assumed: tuple[str, ...], doubts: tuple[str, ...]) -> Report:
+    """Each error says what it rests on. Under a doubt it is a warning, as the script may never build that model."""
+    notes = (*(f"convspec assumed {each}" for each in assumed), *doubts)
+    found = []
+    for each in report.diagnostics:
+        if each.severity == "error":
+            each = each._replace(notes=(*each.notes, *notes))
+            if doubts:
+                each = each._replace(severity="warning", help=(*each.help, _IN_FULL))
+        found.append(each)
+    claims = tuple(each._replace(verdict="undecided") if doubts else each for each in report.claims)
+    return report._replace(
+        diagnostics=tuple(found), claims=claims, assumed=assumed, unchecked=report.unchecked + doubts
+    )
 
 
 def died(error: worker.Died, printed: str) -> Diagnostic:

@@ -20,6 +20,9 @@ _UNSEEN = {"subprocess.Popen", "os.system", "os.exec", "os.posix_spawn", "os.for
 _EVENTS = {"open", "os.listdir", "os.scandir", "tempfile.mkdtemp", *_UNSEEN}
 # On Windows those of `os.path` are compiled, and so do not call `os.stat`.
 _ASKING = {os: ("stat", "lstat", "access"), os.path: ("exists", "lexists", "isfile", "isdir", "islink")}
+# Called by the user's code, these give what no content shows, such as a file's time of change.
+_UNSEEN_CALLS = ("stat", "lstat", "urandom")
+_PASS_ON_TIMES = ("stat", "lstat", "getmtime", "getctime", "getatime")  # of `Path` and `os.path`
 _OF_THE_MACHINE = ("platform", "ctypes.util")  # they run `uname` and `ldconfig`, as TensorFlow's import has them do
 _MODULES = ("importlib._bootstrap_external", "importlib.metadata")  # their listings are of what is installed
 
@@ -144,6 +147,9 @@ def watched(reads: Dependencies, *, files: bool = True) -> Iterator[None]:
             for owner, name in ((owner, name) for owner, names in _ASKING.items() for name in names):
                 stack.callback(setattr, owner, name, real := getattr(owner, name))
                 setattr(owner, name, _noting(real, _note_path))
+            for name in _UNSEEN_CALLS:
+                stack.callback(setattr, os, name, real := getattr(os, name))
+                setattr(os, name, _noting(real, _note_caller))
         _reads = reads
         yield
 
@@ -200,6 +206,13 @@ def _callers() -> Iterator[str]:
     while frame:
         yield frame.f_globals.get("__name__", "")
         frame = frame.f_back
+
+
+def _note_caller(reads: Dependencies, *_: Any) -> None:
+    frame = sys._getframe(2)
+    while frame.f_back and frame.f_code.co_name in _PASS_ON_TIMES and is_installed(frame.f_code.co_filename):
+        frame = frame.f_back
+    reads.is_complete &= is_installed(frame.f_code.co_filename)
 
 
 def _note_path(reads: Dependencies, name: Any, *_: Any) -> None:

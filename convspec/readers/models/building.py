@@ -39,12 +39,10 @@ class BuiltModel(NamedTuple):
     title: str
     assumed: tuple[str, ...]
     """What nobody said of its input, each as a phrase."""
-    importer: Importer
-    """It has more to say once `forward` has run."""
 
 
 def built(
-    model: PythonModel, source: Source | None, options: CodeOptions, unsaved: Mapping[Path, str], stack: ExitStack
+    model: PythonModel, source: Source | None, options: CodeOptions, importer: Importer, stack: ExitStack
 ) -> BuiltModel:
     """`stack` is to stay open while the network is in use, since `forward` too runs the user's code."""
     declared = _asked(declarations.read(model.comment, source) if model.comment and source else Declaration(), model)
@@ -56,7 +54,6 @@ def built(
     declared = declared._replace(training=declared.training or options.training, expects=expects or declared.expects)
     if importlib.util.find_spec("keras") is None:
         require_torch()
-    importer = Importer(unsaved, whole=options.whole)
     make = _prepared(model, declared, importer, stack, uses_torch=model.target.framework(source) == "torch")
 
     def rebuild(texts: Mapping[Path, str]) -> Any:
@@ -81,7 +78,7 @@ def built(
     if claims:
         network = network.changed(claims={**declared.claims, **inputs.claims_of(claims, network.names())})
     network = network.changed(path=model.target.place, source=source, rebuild=rebuild)
-    return BuiltModel(network, title, assumed, importer)
+    return BuiltModel(network, title, assumed)
 
 
 def _prepared(

@@ -58,7 +58,7 @@ class DataFlow(Resolver):
         every = list(statements(tree.body))
         self._functions = {each.name: each for each in every if isinstance(each, Function)}
         self._classes = [each for each in every if isinstance(each, ast.ClassDef)]
-        self._methods = {each.name: each for cls in self._classes for each in cls.body if isinstance(each, Function)}
+        self.methods = {each.name: each for cls in self._classes for each in cls.body if isinstance(each, Function)}
         self._summaries: dict[Function, Summary] = {}
 
     def written_by(self, step: ScriptStep) -> list[tuple[str, GlobalWrite]]:
@@ -161,7 +161,7 @@ class DataFlow(Resolver):
                 return found
         if rest and rest[-1] not in ("train", "eval"):  # every PyTorch module has those
             for each in (self, *self._others.values()):
-                if method := each._methods.get(rest[-1]):
+                if method := each.methods.get(rest[-1]):
                     return OwnFunction(each, method, is_method=True)
         return None
 

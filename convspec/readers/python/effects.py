@@ -242,5 +242,5 @@ def whole_uses(node: ast.AST) -> list[ast.Name]:
 
 def words(node: ast.AST) -> set[str]:
     """Every name, attribute, parameter and text in it."""
-    found = (getattr(each, field, None) for each in ast.walk(node) for field in ("id", "attr", "arg", "value"))
+    found = (getattr(each, field, None) for each in ast.walk(node) for field in ("id", "name", "attr", "arg", "value"))
     return {word for word in found if isinstance(word, str)}

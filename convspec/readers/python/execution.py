@@ -27,8 +27,9 @@ add radd sub rsub mul rmul truediv rtruediv floordiv rfloordiv mod rmod pow rpow
 class Halted(BaseException):
     """A statement that is needed cannot run: `why` completes "which ...", or else it raised `__cause__`."""
 
-    def __init__(self, span: Span, why: str = "") -> None:
-        self.span, self.why = span, why
+    def __init__(self, span: Span, why: str = "", index: float = math.inf) -> None:
+        """`index` is that of the step, if it raised."""
+        self.span, self.why, self.index = span, why, index
 
 
 class Forbidden(BaseException):

@@ -22,6 +22,7 @@ from convspec.readers.python.heap import (
     Value,
     decorators_of,
     is_array,
+    is_class,
     layers_in,
     one,
     union,
@@ -30,7 +31,8 @@ from convspec.readers.python.script import Script
 
 Keywords: TypeAlias = Mapping[str | None, Value]
 
-_RESULT = "return"  # stands for a variable
+_RESULT, _RAISED = "return", "raise"  # they stand for variables
+_STORES = {"setattr", "delattr", "__setattr__", "__delattr__"}
 _READS = {"get", "items", "keys", "values", "copy", "index", "count", "__getitem__", "__init__"}
 
 
@@ -76,10 +78,13 @@ class Follower:
 
     def _visit(self, node: ast.AST | None, scope: Scope | Script) -> Value:
         value = self._value_of(node, scope)
-        self._left -= 1 + len(value)
+        self._spend(1 + len(value))
+        return value
+
+    def _spend(self, steps: int) -> None:
+        self._left -= steps
         if self._left < 0:
             raise TooLong
-        return value
 
     def _value_of(self, node: ast.AST | None, scope: Scope | Script) -> Value:
         def visit(*nodes: ast.AST | None) -> Value:
@@ -107,6 +112,8 @@ class Follower:
                 return found | self._call(self._own(whole, "__getitem__"), [], {}, node)
             case ast.Starred(value):
                 return self._iterate(visit(value), value)
+            case ast.Await(value):
+                return visit(value)
             case ast.Call():
                 return self._visit_call(node, scope)
             case ast.Assign(targets, value):
@@ -124,9 +131,10 @@ class Follower:
                 return found
             case ast.withitem(value, target):
                 found = visit(value)
-                found |= union(self._call(self._own(found, x), [], {}, value) for x in ("__enter__", "__exit__"))
-                self._assign(target, found, scope)
-            case ast.For(target, value) | ast.comprehension(target, value):
+                methods = self._own(found, "__enter__", "__exit__", "__aenter__", "__aexit__")
+                entered = self._call(methods, [], {}, value) if methods else heap.items(found)  # a generator's
+                self._assign(target, found | entered, scope)
+            case ast.For(target, value) | ast.AsyncFor(target, value) | ast.comprehension(target, value):
                 self._assign(target, self._iterate(visit(value), value), scope)
                 visit(*(child for child in ast.iter_child_nodes(node) if child not in (target, value)))
             case ast.Match(value, cases):
@@ -134,6 +142,11 @@ class Follower:
                 for name in Effects([each.pattern for each in cases], Resolver()).binds:
                     heap.add(scope, name, found)
                 visit(*cases)
+            case ast.Raise(value):
+                heap.add(_RAISED, None, visit(value))
+            case ast.ExceptHandler(_, str(name), block):
+                heap.add(scope, name, heap.items(one(_RAISED)))
+                visit(*block)
             case ast.Return(value):
                 heap.add(scope, _RESULT, visit(value))
             case ast.Yield(value) | ast.YieldFrom(value):
@@ -148,8 +161,10 @@ class Follower:
             case ast.Lambda():
                 return one(Closure(node, scope))
             case ast.FunctionDef(name) | ast.AsyncFunctionDef(name):
-                visit(*node.decorator_list)
-                heap.add(scope, name, one(Closure(node, scope)))
+                found = one(Closure(node, scope))
+                for decorator in reversed(node.decorator_list):  # a library's is taken to keep the function
+                    found |= self._call(frozenset(filter(_is_own, visit(decorator))), [found], {}, decorator)
+                heap.add(scope, name, found)
             case ast.ClassDef(name, bases):
                 visit(*node.decorator_list)
                 for statement in node.body:
@@ -173,28 +188,32 @@ class Follower:
                 return heap.new(node, [(index if is_fixed else None, visit(x)) for index, x in enumerate(items)])
             case ast.Dict(keys, values):
                 pairs = zip(keys, map(visit, values), strict=True)
-                return heap.new(node, [(_key(key), value if key else heap.items(value)) for key, value in pairs])
-            case ast.ListComp() | ast.SetComp() | ast.GeneratorExp() | ast.DictComp():
-                visit(*node.generators)
-                return heap.new(node, [(None, visit(node.value if isinstance(node, ast.DictComp) else node.elt))])
+                parts = [(_key(key), value if key else heap.items(value)) for key, value in pairs]
+                return heap.new(node, [*parts, (None, visit(*keys))])
+            case ast.ListComp(item, loops) | ast.SetComp(item, loops) | ast.GeneratorExp(item, loops):
+                visit(*loops)
+                return heap.new(node, [(None, visit(item))])
+            case ast.DictComp(item, value, loops):
+                visit(*loops)
+                return heap.new(node, [(None, visit(item, value))])
             case _:
                 visit(*ast.iter_child_nodes(node))
         return NOTHING
 
     def _attribute(self, owner: Value, name: str, site: ast.expr) -> Value:
         found = self._heap.attribute(owner, name)
-        is_property = {"property", "cached_property"}.intersection
-        getters = frozenset(x for x in found if isinstance(x, Bound) and is_property(decorators_of(x.function)))
-        return found - getters | self._call(getters, [], {}, site)
+        getters = _decorated(found, "property", "cached_property")
+        return found - getters - _decorated(found, "setter") | self._call(getters, [], {}, site)
 
     def _iterate(self, whole: Value, site: ast.expr) -> Value:
         """Its items. An iterator is used up."""
         self._found |= {Store(x, None) for x in whole if isinstance(x, Real) and isinstance(x.value, Iterator)}
-        return self._heap.items(whole | self._call(self._own(whole, "__iter__"), [], {}, site))
+        whole |= self._call(self._own(whole, "__iter__", "__aiter__"), [], {}, site)
+        return self._heap.items(whole) | self._call(self._own(whole, "__next__", "__anext__"), [], {}, site)
 
-    def _own(self, value: Value, name: str) -> Value:
-        """The user's own methods of that name."""
-        return frozenset(filter(_is_own, self._heap.attribute(value, name)))
+    def _own(self, value: Value, *names: str) -> Value:
+        """The user's own methods of those names."""
+        return frozenset(each for name in names for each in self._heap.attribute(value, name) if _is_own(each))
 
     def _assign(self, target: ast.expr | None, value: Value, scope: Scope | Script) -> None:
         match target:
@@ -209,8 +228,11 @@ class Follower:
             case ast.Starred(inner):
                 self._assign(inner, self._heap.new(target, [(None, value)]), scope)
             case ast.Attribute(owner, name):
-                self._store(self._visit(owner, scope), name, value)
+                owners = self._visit(owner, scope)
+                self._call(_decorated(self._heap.methods(owners, name), "setter"), [value], {}, target)
+                self._store(owners, name, value)
             case ast.Subscript(owner, index):
+                self._visit(index, scope)
                 self._store(self._visit(owner, scope), _key(index), value)
 
     def _store(self, owners: Value, key: Key, value: Value) -> None:
@@ -236,6 +258,7 @@ class Follower:
 
     def _call(self, function: Value, args: Sequence[Value], keywords: Keywords, site: ast.expr) -> Value:
         """The keyword None has what `*` and `**` pass, which any parameter may get."""
+        self._spend(len(function) * sum(map(len, (*args, *keywords.values()))))
         return union([self._call_one(each, args, keywords, site) for each in function])
 
     def _call_one(self, function: Hashable, args: Sequence[Value], keywords: Keywords, site: ast.expr) -> Value:
@@ -244,58 +267,55 @@ class Follower:
             keywords = {**dict(function.keywords), **keywords}
             return self._call_one(function.function, [*function.args, *args], keywords, site)
         if isinstance(function, Closure):
-            return self._call_own(function, args, keywords)
+            return self._call_own(function, args, keywords, site)
         if isinstance(function, str):
             return self._call_library(function, args, keywords, site)
-        if isinstance(function, ast.ClassDef) or (isinstance(function, Real) and isinstance(function.value, type)):
+        if is_class(function):
             made = heap.new(site, [], function)
             if not self._own(made, "__init__"):  # as for a dataclass
                 heap.new(site, [*keywords.items(), (None, union(args))], function)
             self._call(heap.attribute(made, "__init__") | self._own(made, "__post_init__"), args, keywords, site)
             return made
         # What a layer's own `forward` does is read with the model.
-        own = NOTHING if layers_in(one(function)) else self._own(one(function), "__call__")
-        if not (own := own or self._own(one(function) - layers_in(one(function)), "forward")):
-            return self._call_library("__call__", args, keywords, site)
-        return self._call(own, args, keywords, site)
+        other = one(function) - layers_in(one(function))
+        methods = self._own(other, "__call__") or self._own(other, "forward") or one("__call__")
+        return self._call(methods, args, keywords, site)
 
-    def _call_own(self, function: Closure, args: Sequence[Value], keywords: Keywords) -> Value:
+    def _call_own(self, function: Closure, args: Sequence[Value], keywords: Keywords, site: ast.expr) -> Value:
+        """All calls from one place share their variables, so that recursion comes to an end."""
         heap, node, signature = self._heap, function.node, function.node.args
-        scope = Scope((node, *args, *keywords.items()), function.outer)
+        scope = Scope((node, site), function.outer)
+        names, count = parameters_of(node), len(signature.posonlyargs + signature.args)
+        given = dict[str | None, Value]([*zip(names[:count], args, strict=False), *keywords.items()])
+        defaults = [None] * (count - len(signature.defaults)) + [*signature.defaults, *signature.kw_defaults]
+        for name, written in zip(names, defaults, strict=True):
+            default = heap.stored[function.outer].get(f"{name}=") or self._visit(written, function.outer)
+            heap.add(scope, name, given.get(name, default | given.get(None, NOTHING)))
+        heap.add(scope, 0, union(args[:1]))  # for `super()`
+        rest = union([*args[count:], *(value for key, value in keywords.items() if key not in names)])
+        for each in filter(None, (signature.vararg, signature.kwarg)):
+            heap.add(scope, each.arg, rest and heap.new((scope, each), [(None, rest)]))
         if scope not in self._called:
             self._called.add(scope)
-            names, count = parameters_of(node), len(signature.posonlyargs + signature.args)
-            given = dict[str | None, Value]([*zip(names[:count], args, strict=False), *keywords.items()])
-            defaults = [None] * (count - len(signature.defaults)) + [*signature.defaults, *signature.kw_defaults]
-            for name, default in zip(names, defaults, strict=True):
-                real = heap.stored[function.outer].get(f"{name}=") or self._visit(default, function.outer)
-                heap.add(scope, name, given.get(name, real | given.get(None, NOTHING)))
-            heap.add(scope, 0, union(args[:1]))  # for `super()`
-            rest = union([*args[count:], *(value for key, value in keywords.items() if key not in names)])
-            for each in filter(None, (signature.vararg, signature.kwarg)):
-                heap.add(scope, each.arg, rest and heap.new(each, [(None, rest)]))
             for statement in node.body if isinstance(node.body, list) else [ast.Return(node.body)]:
                 self._visit(statement, scope)
         return heap.stored[scope].get(_RESULT, NOTHING)
 
     def _call_library(self, name: str, args: Sequence[Value], keywords: Keywords, site: ast.expr) -> Value:
-        heap, last, handed = self._heap, name.rpartition(".")[2], union([*args, *keywords.values()])
+        heap, last = self._heap, name.rpartition(".")[2]
         first, rest = union(args[:1]), union([*args[1:], *keywords.values()])
+        handed = first | rest
         if name == "functools.partial":
             return frozenset(Bound(each, (*args[1:],), (*keywords.items(),)) for each in first)
-        # It may call any function that it is given, with anything else.
-        callbacks = frozenset(filter(_is_own, handed))
-        callbacks |= rest if last == "apply" else first if name in ("builtins.map", "builtins.filter") else NOTHING
-        given = layers_in(heap.reach(first)) if last == "apply" else handed | heap.items(handed)
-        results = self._call(callbacks, [], {None: given - callbacks}, site)
-        if name in ("builtins.getattr", "builtins.setattr", "builtins.delattr"):
-            key = _key(site.args[1]) if isinstance(site, ast.Call) and site.args[1:] else None
-            if last == "getattr":
-                return rest | (self._attribute(first, key, site) if isinstance(key, str) else heap.items(first))
-            self._store(first, key, union(args[2:]))
+        if name == "builtins.getattr":
+            key, default = _named(site), union([*args[2:], keywords.get(None, NOTHING)])
+            return default | (self._attribute(first, key, site) if isinstance(key, str) else heap.any_attribute(first))
+        if last in _STORES:
+            self._store(first, _named(site) if last in ("setattr", "delattr") else None, union(args[2:]))
             return NOTHING
         if name in ("builtins.vars", "builtins.type"):
             return heap.attribute(first, "__dict__" if last == "vars" else CLASS)
+        results = self._call_back(name, first, rest, site)
         if libraries.COLLECTS.fullmatch(name):
             items = self._iterate(union(args), site) | results | keywords.get(None, NOTHING)
             if last in ("zip", "enumerate"):
@@ -323,12 +343,27 @@ class Follower:
             return result
         return heap.new(site, [("model", layers), ("module", layers)], f"{name}()")
 
+    def _call_back(self, name: str, first: Value, rest: Value, site: ast.expr) -> Value:
+        """A library may call any function of the user's that it is given, with anything else that it is given."""
+        handed = first | rest
+        callbacks, given = frozenset(filter(_is_own, handed)), handed | self._heap.items(handed)
+        if name.rpartition(".")[2] == "apply":
+            callbacks, given = callbacks | rest, layers_in(self._heap.reach(first))
+        elif name in ("builtins.map", "builtins.filter"):
+            callbacks |= first
+        return self._call(callbacks, [], {None: given - callbacks}, site)
+
     def _parts(self, method: str, parts: Value, site: ast.expr) -> Value:
         """What a method gives that takes them out of a container."""
         if method == "items" or method.startswith("named_"):
             parts = self._heap.new((site, 0), [(1, parts)])
         is_one = method.startswith(("get", "pop", "setdefault", "__getitem__"))
         return parts if is_one else self._heap.new(site, [(None, NOTHING if method == "keys" else parts)])
+
+
+def _decorated(value: Value, *names: str) -> Value:
+    """The methods in it that have one of these decorators."""
+    return frozenset(each for each in value if isinstance(each, Bound) and decorators_of(each.function) & {*names})
 
 
 def _is_own(token: Hashable) -> bool:
@@ -347,6 +382,11 @@ def _is_dtype(token: Hashable) -> bool:
 
 def _key(node: ast.expr | None) -> Key:
     return node.value if isinstance(node, ast.Constant) and isinstance(node.value, str | int) else None
+
+
+def _named(call: ast.expr) -> Key:
+    """The attribute that a call such as `getattr` names."""
+    return _key(call.args[1]) if isinstance(call, ast.Call) and call.args[1:] else None
 
 
 def _script_of(scope: Scope | Script) -> Script:

@@ -82,6 +82,10 @@ def is_array(token: Hashable) -> bool:
     return isinstance(token, Real) and hasattr(type(token.value), "shape")
 
 
+def is_class(token: Hashable) -> bool:
+    return isinstance(token, ast.ClassDef) or (isinstance(token, Real) and isinstance(token.value, type))
+
+
 class Heap:
     def __init__(self, scripts: Mapping[str, Script]) -> None:
         self._scripts = scripts
@@ -114,8 +118,10 @@ class Heap:
             return frozenset(Bound(each, (*map(self.of, value.args),), keywords) for each in self.of(value.func))
         if isinstance(value, FunctionType) and (script := self._scripts.get(value.__globals__.get("__name__", ""))):
             return self._closures(value, script)
-        if isinstance(value, FunctionType) and hasattr(value, "__wrapped__"):
+        if callable(value) and not is_layer(value) and "__wrapped__" in getattr(value, "__dict__", ()):
             return self.of(value.__wrapped__)
+        if isinstance(value, BuiltinFunctionType) and not isinstance(value.__self__, ModuleType | type | None):
+            return self.methods(self.of(value.__self__), value.__name__)  # such as `widths.append`
         if isinstance(value, FunctionType | BuiltinFunctionType | type) and value.__module__ not in self._scripts:
             return one(f"{value.__module__}.{value.__qualname__}")
         return one(Real(value))
@@ -135,26 +141,31 @@ class Heap:
                     self.add(outer, name, self.of(cell.cell_contents))
         return frozenset(Closure(node, outer) for node in script.functions_at(code.co_firstlineno))
 
-    def imported(self, name: str) -> Value:
+    def imported(self, name: str, through: Value = NOTHING) -> Value:
         """What a full name stands for. A file of the user's that was never imported is as unknown as a library."""
         module, _, last = name.rpartition(".")
         if name in self._scripts:
             return one(self._scripts[name])
-        return self.variable(self._scripts[module], last) if module in self._scripts else one(name)
+        return self.variable(self._scripts[module], last, through | {name}) if module in self._scripts else one(name)
 
-    def variable(self, scope: Scope | Script, name: str) -> Value:
+    def variable(self, scope: Scope | Script, name: str, through: Value = NOTHING) -> Value:
+        """`through` has the imports that led here, since two files may import a name from each other."""
         while isinstance(scope, Scope) and name not in self.stored[scope]:
             scope = scope.outer
         found = self.stored[scope].get(name, NOTHING)
         if isinstance(scope, Script):
             # A file is imported after the step that imports it begins, so its globals are looked up only now.
-            return found | union(map(self.imported, scope.dataflow.sources(name)))
+            return found | union(
+                self.imported(each, through) for each in scope.dataflow.sources(name) if each not in through
+            )
         return found
 
     def items(self, value: Value, key: Key = None) -> Value:
         return union(self._items(each, key) for each in value)
 
     def _items(self, owner: Hashable, key: Key) -> Value:
+        if owner == "sys.modules":
+            return frozenset(self._scripts.values())
         stored = self.stored.get(owner, {}).items()
         found = union(value for each, value in stored if each != CLASS and (key is None or each in (key, None)))
         if not isinstance(owner, Real) or is_array(owner):
@@ -180,18 +191,33 @@ class Heap:
             return self.of(type(owner.value)) if isinstance(owner, Real) else stored.get(CLASS, NOTHING)
         if name in stored and not isinstance(owner, Real | ast.ClassDef):
             return found
-        is_class = isinstance(owner, ast.ClassDef) or (isinstance(owner, Real) and isinstance(owner.value, type))
-        classes = one(owner) if is_class else stored.get(CLASS, NOTHING)
-        if isinstance(owner, Real) and not is_class:
-            classes = one(Real(type(owner.value)))
-        methods = self._methods(classes, name, overridden)
-        if isinstance(owner, Real) and not (methods and name not in getattr(owner.value, "__dict__", ())):
+        methods = self.methods(one(owner), name, overridden=overridden)
+        if isinstance(owner, Real) and (not methods or name in getattr(owner.value, "__dict__", ())):
             found |= self._really(owner, name, is_item=False)
-        return found | {
-            Bound(each, (one(owner),)) if _takes_owner(each, is_class=is_class) else each for each in methods
-        }
+        return found | methods
 
-    def _methods(self, classes: Value, name: str, overridden: bool, seen: Value = NOTHING) -> Value:
+    def any_attribute(self, value: Value) -> Value:
+        """What `getattr` may give for a name that is worked out. Of a layer, that is taken to be one of its layers."""
+        names = {name for script in self._scripts.values() for name in script.dataflow.methods if name[:2] != "__"}
+        own = union(self.methods(value - layers_in(value), name) for name in names)
+        of_libraries = (f"{each}.getattr" for each in value if isinstance(each, str) and "getattr" not in each)
+        return self.items(value) | {*of_libraries} | {x for x in own if isinstance(getattr(x, "function", x), Closure)}
+
+    def methods(self, value: Value, name: str, *, overridden: bool = False) -> Value:
+        """What the classes of these objects have under that name. A function is bound to its object."""
+        found = set()
+        for owner in value:
+            if is_class(owner):
+                classes = one(owner)
+            elif isinstance(owner, Real):
+                classes = one(Real(type(owner.value)))
+            else:
+                classes = self.stored.get(owner, {}).get(CLASS, NOTHING)
+            for each in self._inherited(classes, name, overridden):
+                found.add(Bound(each, (one(owner),)) if _takes_owner(each, owner) else each)
+        return frozenset(found)
+
+    def _inherited(self, classes: Value, name: str, overridden: bool, seen: Value = NOTHING) -> Value:
         found: set[Hashable] = set()
         for cls in classes - seen:
             if isinstance(cls, str):
@@ -200,14 +226,14 @@ class Heap:
                 for base in [each for each in cls.value.__mro__ if name in vars(each)][: None if overridden else 1]:
                     member = vars(base)[name]
                     if base.__module__ in self._scripts:
-                        inner = (getattr(member, each, None) for each in ("__func__", "fget", "func"))
-                        found |= self.of(next(filter(None, inner), member))
+                        inner = [getattr(member, each, None) for each in ("__func__", "fget", "fset", "func")]
+                        found |= union(map(self.of, inner)) or self.of(member)
                     elif callable(member):
                         found.add(f"{base.__module__}.{base.__name__}.{name}")
             else:
                 found |= (own := self.stored[cls]).get(name, NOTHING)
                 if overridden or name not in own:
-                    found |= self._methods(own.get(CLASS, NOTHING), name, overridden, seen | classes)
+                    found |= self._inherited(own.get(CLASS, NOTHING), name, overridden, seen | classes)
         return frozenset(found)
 
     def _really(self, owner: Real, key: Key, *, is_item: bool) -> Value:
@@ -225,7 +251,7 @@ class Heap:
             for table in ("_modules", "_parameters", "_buffers") if is_layer(value) else ():
                 members += own.get(table, {}).values()
             if isinstance(value, dict | list | tuple | set | deque):
-                members += value.values() if isinstance(value, dict) else value
+                members += (*value, *value.values()) if isinstance(value, dict) else value
             self._members[owner] = union(map(self.of, members))
         return self._members[owner]
 
@@ -251,7 +277,7 @@ def decorators_of(token: Hashable) -> set[str]:
     return {ast.unparse(each).rpartition(".")[2] for each in nodes}
 
 
-def _takes_owner(method: Hashable, *, is_class: bool) -> bool:
+def _takes_owner(method: Hashable, owner: Hashable) -> bool:
     decorators = decorators_of(method)
     is_function = isinstance(method, Closure | str) and "staticmethod" not in decorators
-    return is_function and (not is_class or "classmethod" in decorators)
+    return is_function and (not is_class(owner) or "classmethod" in decorators)

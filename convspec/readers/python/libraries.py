@@ -7,10 +7,10 @@ import re
 _KERAS = r"(keras|tf_keras|tensorflow)\.(?!.*(prun|quant))"
 
 LEAVES_ALL = re.compile(
-    r"builtins\.(?!exec|eval|(list|dict|set|bytearray)\.)[\w.]+|copy\.deepcopy"
+    r"builtins\.(?!(list|dict|set|bytearray)\.)[\w.]+|copy\.deepcopy"
     r"|(csv|datetime|einops|gc|json|math|os|pickle|pprint|re|shutil|time|warnings|yaml)\.[\w.]+|sys\.(exit|std\w+\.\w+)"
     r"|(logging|matplotlib|mlflow|pathlib|PIL|tensorboardX|thop|torchinfo|torchsummary|tqdm|wandb)\..*"
-    r"|torch\.(save|vmap|(autograd|jit|onnx|optim|utils\.(checkpoint|tensorboard))\..*|nn\.utils\.clip_grad\w+)"
+    r"|torch\.(save|vmap|(autograd|export|jit|onnx|optim|utils\.(checkpoint|tensorboard))\..*|nn\.utils\.clip_grad\w+)"
     r"|torch\.nn\.[\w.]+\.(__init__|__call__|forward|load_state_dict|state_dict|zero_grad|keys|no_sync|\w+_parameters)"
     rf"|{_KERAS}[\w.]*\b(__init__|__call__|compile|fit|evaluate|predict|\w+_on_batch|summary|plot_model|count_params"
     r"|save(_model)?|(save|load|get|set)_weights|get_config|to_json|clone_model|export|from_keras_model)"
@@ -19,7 +19,7 @@ LEAVES_ALL = re.compile(
 
 LEAVES_DATA = re.compile(
     r"(?!.*\.(shuffle|put\w*|place|copyto|fill\w*|resize|sort|partition|at|from_config|\w*[^_]_)$)"
-    rf"((numpy|random|sklearn\.metrics|torch|torchvision)\.|{_KERAS}).*|torch\.nn\.init\.\w+"
+    rf"((numpy|pandas|random|sklearn\.metrics|torch|torchvision)\.|{_KERAS}).*|torch\.nn\.init\.\w+"
 )
 """It leaves plain data and arrays as they are."""
 
@@ -56,7 +56,7 @@ NO_SETTING = re.compile(r"(?i).*(cuda|backends|rcParams|wandb|sys\.std|sys\.exce
 _SEEN = """__future__ abc argparse ast bisect builtins collections configparser contextlib copy copyreg csv dataclasses
 decimal enum fractions functools glob heapq inspect io itertools json logging math numbers operator os pathlib pickle
 pprint re shutil string sys textwrap tomllib types typing warnings weakref
-attr attrs easydict einops numpy omegaconf packaging typing_extensions yacs yaml
+attr attrs easydict einops numpy omegaconf packaging PIL six tqdm typing_extensions yacs yaml
 convspec keras tensorflow tf_keras torch torchvision timm monai segmentation_models_pytorch transformers diffusers
 lightning pytorch_lightning"""
 UNSEEN_PARTS = {

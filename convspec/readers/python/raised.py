@@ -47,11 +47,12 @@ def users_code(what: str, execution: Execution | None = None, directory: Path | 
 
 
 @contextmanager
-def on_demand() -> Iterator[None]:
+def on_demand(execution: Execution) -> Iterator[None]:
     """For work that runs `forward`, which may be the first to need a statement."""
     try:
         yield
     except Halted as halt:
+        execution.forget(halt)
         raise _as_finding("", halt) from halt
 
 

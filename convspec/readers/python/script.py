@@ -259,7 +259,7 @@ class Script:
                     self._run(earlier)
             for step, change, _ in writes[index + 1 :]:
                 if change is not None and step.bound is None and not isinstance(value, _SCALARS):
-                    self._apply(step, value)
+                    self._apply(step, value, change.key)
             return value
         return _MISSING
 
@@ -268,11 +268,12 @@ class Script:
             return getattr(write.star, name, _MISSING)
         return self._run(write.step).get(name, _MISSING)
 
-    def _apply(self, step: ScriptStep, value: Any) -> None:
+    def _apply(self, step: ScriptStep, value: Any, key: str | None) -> None:
         try:
             self._change(step, may_defer=not is_layer(value))
         except Halted as halt:
-            if not halt.why:
+            is_of_training = is_layer(value) and key == "optimizer"  # Keras's `compile` would have made that
+            if not (halt.why or is_of_training):
                 raise
             self._execution.forget(halt)  # `skipped` will tell whether it matters
 
@@ -339,6 +340,8 @@ class Script:
         forgives = step.is_import and not self._is_strict
         try:
             code = compile(tree, self._source.path, "eval" if is_test else "exec", self._flags, dont_inherit=True)
+            if not execution.is_eager:  # even if it raises
+                step.code = code
             with self._at(step), execution.state(forgives_imports=forgives, now=step.index), execution.around_step():
                 before = dict(self._globals) if any(each.name == GLOBALS for each in step.effects.changes) else None
                 if isinstance(node, Definition) and "jit" in words(ast.Tuple(node.decorator_list)):
@@ -354,7 +357,7 @@ class Script:
                 if before is not None:
                     self._note_new(step, before)
         except (Exception, SystemExit, Forbidden) as error:
-            halt = Halted(self.span(step), str(error) if isinstance(error, Forbidden) else "")
+            halt = Halted(self.span(step), str(error) if isinstance(error, Forbidden) else "", step.index)
             if not execution.is_eager:
                 self._failed[step] = halt
             raise execution.halt(halt) from error

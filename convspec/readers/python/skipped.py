@@ -9,6 +9,7 @@ from __future__ import annotations
 import ast
 import math
 import re
+import sys
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from enum import IntEnum
 from functools import cached_property
@@ -38,16 +39,33 @@ class _Risk(IntEnum):
     DOUBTED = 2
 
 
-def review(scripts: Mapping[str, Script], execution: Execution, target: str) -> None:
-    """Once the model has run: doubt each statement that may change it, and name those that are trusted not to."""
+_RUNS_TEXT = {"builtins.exec": _Risk.DOUBTED, "builtins.eval": _Risk.ASSUMED}
+
+
+def review(scripts: Mapping[str, Script], execution: Execution, target: str, error: Exception | None = None) -> None:
+    """Once the model has run: doubt each statement that may change it, and name those that are trusted not to.
+
+    If building it raised `error`, only the statements before that count. None is trusted, as one may prevent the error.
+    """
+    cause, end = error and error.__cause__, math.inf
+    if isinstance(cause, Halted):
+        end, cause = cause.index, cause.__cause__
+    if isinstance(cause, FileNotFoundError):
+        execution.files_read_until = end
     steps = sorted(((step, x) for x in scripts.values() for step in x.steps), key=lambda pair: pair[0].index)
     heap = Heap(scripts)
     follower, needs = Follower(heap), _Needs(steps, target, heap, execution)
     trusted: dict[str, None] = {}
-    needs_main = any(step.is_main and step.bound for step, _ in steps)
+    needs_main = any(step.is_main and step.code for step, _ in steps)
     for step, script, bound in [(step, script, step.bound) for step, script in steps]:  # a test may yet run more
+        if step.index >= end:
+            break
         if bound is not None:
-            heap.stored[script] |= {name: heap.of(value) for name, value in bound.items()}
+            for name, value in bound.items():
+                found = heap.of(value)
+                if isinstance(step.node, Import):  # it goes by the public name that it has there, not `_pickle.dump`
+                    found = frozenset(each for each in found if not isinstance(each, str))
+                heap.stored[script][name] = found
             continue
         span, why = script.span(step), "may change a layer or its settings"
         name = script.given_back.get(step, "")
@@ -64,7 +82,7 @@ def review(scripts: Mapping[str, Script], execution: Execution, target: str) -> 
             if risk is _Risk.DOUBTED:
                 execution.assume_imported(span.line)
         elif script.may_be_reached(step):
-            if risk is _Risk.DOUBTED:
+            if risk is _Risk.DOUBTED or error:
                 execution.doubt(Halted(span, why))
             else:
                 trusted[f"{span.file}:{span.line}"] = None
@@ -132,8 +150,13 @@ class _Needs:
         is_read_later = self._execution.files_read_until > step.index and libraries.WRITES_FILES.fullmatch(event.name)
         return max(self._of_handover(event, step), _Risk.ASSUMED if is_read_later else _Risk.NONE)
 
+    def _read_later(self, owner: Script, step: ScriptStep) -> list[str]:
+        return [name for (script, name), _, until in self._reads if script is owner and until > step.index]
+
     def _is_needed(self, token: Hashable, step: ScriptStep) -> bool:
-        return isinstance(token, Real | Scope | Script | str) and self._objects.get(token, -1) > step.index
+        if isinstance(token, Script):
+            return bool(self._read_later(token, step))
+        return isinstance(token, Real | Scope | str) and self._objects.get(token, -1) > step.index
 
     def _of_setting(self, name: str, step: ScriptStep) -> _Risk:
         """Any library may read the environment."""
@@ -148,8 +171,7 @@ class _Needs:
         if isinstance(owner, str):
             return self._of_setting(f"{owner}.{key}", step)
         if isinstance(owner, Script):
-            later = (name for (script, name), _, until in self._reads if script is owner and until > step.index)
-            is_read = any(key in (name, None) for name in later)
+            is_read = any(key in (name, None) for name in self._read_later(owner, step))
             return _Risk.DOUBTED if is_read and key not in step.effects.binds else _Risk.NONE
         if not self._is_needed(owner, step):
             return _Risk.NONE
@@ -168,9 +190,12 @@ class _Needs:
         last, package = name.rpartition(".")[2], name.partition(".")[0]
         if libraries.SETS_UP.match(name) and (risk := self._of_setting(name, step)):
             return risk
+        if name in _RUNS_TEXT:
+            return _RUNS_TEXT[name]
         if libraries.LEAVES_ALL.fullmatch(name):
             return _Risk.NONE
-        needed = frozenset(x for x in self._heap.reach(first | rest) if type(x) is not str and self._is_needed(x, step))
+        objects = (each for each in self._heap.reach(first | rest) if isinstance(each, Real | Script))
+        needed = frozenset(each for each in objects if self._is_needed(each, step))
         if layers_in(needed):
             return _Risk.ASSUMED if _LIKELY_LOOKS.fullmatch(last) else _Risk.DOUBTED
         if libraries.RESHAPES.fullmatch(name):
@@ -184,7 +209,8 @@ class _Needs:
         if needed - self._weights and is_for_effect and not _LIKELY_LOOKS.fullmatch(last):
             return _Risk.DOUBTED
         # A library that the model comes from may have settings of its own.
-        return _Risk.ASSUMED if needed or (not is_method and self._is_needed(package, step)) else _Risk.NONE
+        has_settings = not is_method and package not in sys.stdlib_module_names and self._is_needed(package, step)
+        return _Risk.ASSUMED if needed or has_settings else _Risk.NONE
 
 
 def _names_in(code: CodeType, until: float) -> Iterator[tuple[str, float]]:

@@ -41,6 +41,7 @@ class ScriptStep:
         self.bound: dict[str, Any] | None = None
         """Once it has run, what it gave to names. A test's value is under the empty name."""
         self.code: CodeType | None = None
+        """Once it has run, or has begun to because it was needed."""
 
     @property
     def is_pure(self) -> bool:

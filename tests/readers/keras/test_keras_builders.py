@@ -13,6 +13,7 @@ from convspec.readers.keras.building import read_built
 from convspec.readers.models import building
 from convspec.readers.models.finding import models_of
 from convspec.readers.python import source
+from convspec.readers.python.importing import Importer
 from convspec.readers.python.target import CodeOptions, named_by
 from tests.readers.keras import builders
 from tests.support.commands import run
@@ -27,7 +28,8 @@ def built(call, file=FILE, **options):
     """In this process, to import Keras only once."""
     target, text = named_by(f"{file}:{call}"), source.read(file)
     with ExitStack() as stack:
-        yield building.built(models_of(target, text)[0], text, CodeOptions(**options), {}, stack).network
+        importer = Importer({}, whole=options.get("whole", False))
+        yield building.built(models_of(target, text)[0], text, CodeOptions(**options), importer, stack).network
 
 
 def error_of(call, **options):

@@ -83,6 +83,13 @@ def test_a_failure_that_a_skipped_statement_may_mend_is_no_error():
     assert (found["status"], [each["severity"] for each in found["diagnostics"]]) == ("partial", ["warning"])
 
 
+def test_a_build_that_lacks_what_a_skipped_call_would_set_is_no_error():
+    text = f"import operator\nc = {{}}\noperator.setitem(c, 'w', 4)\n{DECLARED}model = nn.Conv2d(3, c['w'], 3)"
+    (found,) = results(text)
+    assert (found["status"], [each["severity"] for each in found["diagnostics"]]) == ("partial", ["warning"])
+    assert results(text.replace("setitem(c", "setitem({}"))[0]["status"] == "error"
+
+
 def test_an_ordinary_training_loop_assumes_nothing():
     text = """
         import copy, logging

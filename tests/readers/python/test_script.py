@@ -30,7 +30,7 @@ def libraries(tmp_path_factory):
 
 @pytest.fixture
 def built(tmp_path, monkeypatch, libraries):
-    """Gives `model`, called if it is a function, and its execution."""
+    """Gives `model`, called if it is a function, and its execution. An error that is in doubt is given, not raised."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "argv", sys.argv)
     monkeypatch.syspath_prepend(libraries)
@@ -46,11 +46,17 @@ def built(tmp_path, monkeypatch, libraries):
             stack.enter_context(importer.installed())
             standins.for_command_line(stack, importer.execution)
             standins.for_writing(stack, [tmp_path], importer.execution)
-            with users_code("it", importer.execution):
-                model = importer.load(Target("train.py", "model")).model
-                model = model() if callable(model) else model
-                skipped.review(importer.scripts, importer.execution, "model")
-                return model, importer.execution
+            try:
+                with users_code("it", importer.execution):
+                    model = importer.load(Target("train.py", "model")).model
+                    model = model() if callable(model) else model
+            except NetworkError as error:
+                skipped.review(importer.scripts, importer.execution, "model", error)
+                if not importer.execution.doubts:
+                    raise
+                return error, importer.execution
+            skipped.review(importer.scripts, importer.execution, "model")
+            return model, importer.execution
 
     return build
 
@@ -162,6 +168,9 @@ def test_the_files_that_it_imports_are_spared_too(built, text, others):
         ("class N: forward = fc = 1\nmodel = N()\ntrainer = dict(m=model)\ntrainer['m'].fc = 2", 4),
         ("class N: forward = fc = 1\nclass T:\n def __init__(s, m): s.m = m; s.m.fc = 2\nmodel = N()\nt = T(model)", 5),
         ("model = [1]\nexec('model = [2]')", 2),
+        ("model = [1]\ndef f(): exec('model[0] = 2')\nf()", 3),
+        ("model = [1]\nadd = model.append\nadd(2)", 3),
+        ("import lib\nw = 1\nlib.fill(globals())\nmodel = lambda: w", 3),
         ("model = [1]\nfor x in NEVER:\n    model.append(x)\n    x.backward()", 2),
         ("model = [1]\nmodel = open('best.pt').read()", 2),
         ("c = [4].copy()\nw = c.count(4)\nc.append(4)\ndef model(): return c, w", 2),
@@ -181,6 +190,8 @@ def test_a_statement_that_may_matter_and_is_left_out_is_named(built, text, line)
         ("class T:\n def __init__(s): s.n = len(load_data(NEVER))\nt = T()\nmodel = t.n", 3, "loads data"),
         ("c = {}\nw = c['w']\ndef model():\n    try: return w\n    except Exception: return 1", 2, "KeyError"),
         ("import no_such\ndef model(): return no_such", 1, "ModuleNotFoundError"),
+        ("import lib\nc = {}\ndef f(): return c['w']\nmodel = f()\nlib.fill(c)", 3, "KeyError"),
+        ("import lib\nc, d = {}, {}\nlib.fill(d)\nmodel = c['w']", 4, "KeyError"),
         ("import sys\nw = sys.exit(0)\nmodel = w", 2, "SystemExit"),
     ],
 )
@@ -188,6 +199,21 @@ def test_a_statement_that_is_needed_and_cannot_run_is_an_error(built, text, line
     with pytest.raises(NetworkError, match=words) as caught:
         built(text)
     assert caught.value.diagnostics[0].span.line == line
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "import lib; c = {}\nlib.fill(c)\nmodel = c['w']",
+        "import lib; c = {}\nlib.load_config(c)\ndef model(): return c['w']",
+        "import lib; c = {}\nx = lib.fill(c)\nw = c['w']\nmodel = w",
+        "import json\njson.dump(8, open('w.json', 'w'))\nmodel = json.load(open('w.json'))",
+    ],
+)
+def test_an_error_that_a_skipped_statement_may_prevent_is_in_doubt(built, text):
+    error, execution = built(text)
+    (doubt,) = execution.doubts
+    assert isinstance(error, NetworkError) and "train.py:2," in doubt
 
 
 LAYERS = """\
@@ -223,6 +249,19 @@ KEEPER = "class T:\n def __init__(s, m, n): s.net = m; s.n = n\n def go(s): retu
         "class P:\n def __enter__(s): ...\n def __exit__(s, *_): model.fc = 1\nwith P(): model(1).backward()",
         "try: model(1).backward()\nfinally: x = lib.cut(model)",
         *(KEEPER.format("lib.cut(s.net)"), KEEPER.format("s.net.fuse()"), "if NEVER.fit():\n x = lib.cut(model)"),
+        "async def get(): return model\nasync def go(): lib.cut(await get())\nlib.run(go())",
+        "async def get(): yield model\nasync def go():\n async for m in get(): lib.cut(m)\nlib.run(go())",
+        "class C:\n async def __aenter__(s): return model\nasync def go():\n async with C() as m: lib.cut(m)\ngo()",
+        "import contextlib\n@contextlib.contextmanager\ndef get(): yield model\nwith get() as m: lib.cut(m)",
+        "class I:\n def __iter__(s): return s\n def __next__(s): return model\nfor m in I(): lib.cut(m)",
+        "class H:\n n = property()\n @n.setter\n def n(s, v): lib.cut(model)\nh = H()\nh.n = 2",
+        "def attach(f): f(model)\ndef go():\n @attach\n def f(m): lib.cut(m)\ngo()",
+        "def f():\n try: raise E([model])\n except E as e: lib.cut(e)\nclass E(Exception): ...\nf()",
+        *("@functools.cache\ndef get(): return model\nlib.cut(get())", "d = {model: 1}\nfor m in d: lib.cut(m)"),
+        *("{}[lib.cut(model)] = 1", "x = {lib.cut(model): 1}", "x = {lib.cut(m): 1 for m in [model]}"),
+        *("class T:\n def go(s): lib.cut(model)\ngetattr(T(), lib.mode)()", "x = object.__delattr__(model, 'fc')"),
+        *("import sys\nlib.cut(sys.modules[__name__].model)", "f = lambda: setattr(Layer, 'children', 1)\nf()"),
+        *("def f(x):\n match x:\n  case [m]: lib.cut(m)\nf([model])", "print((m := model), lib.cut(m))", "lib.cut(*[1, model])"),
     ],
 )
 def test_a_layer_that_reaches_unknown_code_is_doubted(built, text):
@@ -273,6 +312,9 @@ def test_a_call_that_most_likely_leaves_a_layer_alone_is_named(built, text):
         *("x = [lib.f(i) for i, m in enumerate(model.children())]", "x = lib.cut(model)\nmodel = Layer()"),
         *("for x in lib.data:\n model.zero_grad()\n model(x).backward()", "print('{}'.format(model))"),
         *("x = torch.autograd.functional.jacobian(model, 1)", "x = torch.utils.checkpoint.checkpoint(model.fc, 1)"),
+        *("x = getattr(torch.optim, lib.name)(model)", "from pickle import dump\ndump(model, lib.file)"),
+        "import glob\nclass Images:\n def __init__(s): s.files = glob.glob('*')\nimages = Images()",
+        "def retry(f, n): return retry(lambda: f(), n - 1) if n else f()\nretry(lambda: print(model), 3)",
     ],
 )
 def test_a_statement_that_cannot_change_a_layer_goes_unremarked(built, text):
@@ -296,6 +338,16 @@ def test_a_statement_that_cannot_change_a_layer_goes_unremarked(built, text):
 def test_a_call_that_may_change_settings_before_they_are_read_is_named(built, text, is_named):
     execution = built("import json, lib\nc = {'net': {'w': 8}, 'data': []}\n" + text)[1]
     assert (execution.doubts, [*execution.assumed]) == ((), ["that train.py:3 leaves the model as it is"] * is_named)
+
+
+def test_two_files_may_import_everything_from_each_other(built):
+    files = {"a": "def show(): ...\nfrom b import *", "b": "from a import *"}
+    assert built("from a import *\nmodel = 8\nshow()", **files)[1].doubts == ()
+
+
+def test_the_optimizer_that_training_would_make_is_not_needed(built):
+    execution = built(LAYERS + "model.optimizer.learning_rate = 0.1")[1]
+    assert (execution.doubts, execution.assumed) == ((), {})
 
 
 def test_settings_are_followed_from_another_file(built):
@@ -414,3 +466,18 @@ def test_only_what_rests_on_known_libraries_may_be_cached(built, value, is_seen)
         head = "import lib, math, random, time, numpy as np\nfrom datetime import date\nfrom numpy.random import rand\n"
         execution = built(f"{head}unused = lib, time.time(), np.random.rand()\nmodel = {value}")[1]
     assert (reads.is_complete, execution.has_drawn) == (is_seen, "rand" in value)
+
+
+@pytest.mark.parametrize(
+    ("value", "is_seen"),
+    [
+        *((value, True) for value in ("os.path.getsize(file)", "file.exists()", "file.resolve().is_file()")),
+        *((value, False) for value in ("os.urandom(1)", "os.stat(file).st_mtime", "file.stat().st_mtime")),
+        ("max([file], key=os.path.getmtime)", False),
+    ],
+)
+def test_what_rests_on_the_time_of_a_file_is_not_cached(built, value, is_seen):
+    Path("w.txt").write_text("8")
+    with watching.watched(reads := watching.Dependencies()):
+        built(f"import os, pathlib\nfile = pathlib.Path('w.txt')\nmodel = {value}")
+    assert reads.is_complete == is_seen
