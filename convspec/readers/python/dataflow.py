@@ -25,6 +25,8 @@ class GlobalWrite(NamedTuple):
     """None if it binds the name."""
     star: ModuleType | None = None
     """The module that has the name, if the step is `from module import *`."""
+    source: str = ""
+    """The full name of what it imports under the name, if it does."""
 
 
 class OwnFunction(NamedTuple):
@@ -64,10 +66,10 @@ class DataFlow(Resolver):
     def written_by(self, step: ScriptStep) -> list[tuple[str, GlobalWrite]]:
         """The globals that a step binds or changes, through aliases too. Call it once for each step, in order."""
         node, found = step.node, step.effects
-        for each in running([node]):
-            if isinstance(each, Import):
-                self._imported |= (names := self.imports(each))
-                self._libraries |= {name: full for name, full in names.items() if not is_own(full)}
+        imports = (each for each in running([node]) if isinstance(each, Import))
+        imported = {name: full for each in imports for name, full in self.imports(each).items()}
+        self._imported |= imported
+        self._libraries |= {name: full for name, full in imported.items() if not is_own(full)}
         before, held = self._of(self._objects), self._of(self._held)
         taken = held(each.id for each in whole_uses(node))
         now = {name: before(found.parts.get(name, ())) | {object()} for name in found.binds}
@@ -75,7 +77,7 @@ class DataFlow(Resolver):
         for name, objects in now.items():
             self._objects[name] = objects if is_replaced else objects | before([name])
             self._hold(name, objects | taken | (set() if is_replaced else held([name])))
-        writes = [(name, GlobalWrite(step)) for name in found.binds]
+        writes = [(name, GlobalWrite(step, source=imported.get(name, ""))) for name in found.binds]
         match node:
             case ast.Expr(ast.Call(ast.Attribute(ast.Name(name), "eval"))):  # a later statement may call the model
                 writes.append((name, GlobalWrite(step, Mutation(name, "training"))))
@@ -133,11 +135,6 @@ class DataFlow(Resolver):
     def library_name(self, node: ast.AST) -> str:
         first, *rest = dotted(node)
         return ".".join([self._libraries[first], *rest]) if first in self._libraries else ""
-
-    def sources(self, name: str) -> list[str]:
-        """The full names of what a global may have been imported from."""
-        stars = (write.star.__name__ for write in self.writes.get(name, ()) if write.star)
-        return [*filter(None, [self._imported.get(name)]), *(f"{each}.{name}" for each in stars)]
 
     def _origins(self, node: ast.AST) -> list[tuple[DataFlow, str]]:
         """The globals in others of the user's files that a dotted name may stand for."""

@@ -19,6 +19,7 @@ from typing import Any, NamedTuple, TypeAlias
 from convspec.readers.python.effects import Function
 from convspec.readers.python.execution import Halted
 from convspec.readers.python.script import Script, is_layer
+from convspec.readers.python.steps import Import, ScriptStep
 
 Value: TypeAlias = frozenset[Hashable]
 """Each is one of the classes below, a `Script` for its module, a library's full name, or the node that makes it."""
@@ -92,6 +93,8 @@ class Heap:
         self.stored: defaultdict[Hashable, dict[Key, Value]] = defaultdict(dict)
         """What skipped code has put in each object or scope."""
         self.has_grown = False
+        self._bound_at: dict[tuple[Script, str], int] = {}
+        """For a global, the index of the last step that really bound it."""
         self._members: dict[Real, Value] = {}
         self._read: dict[tuple[Real, Key, bool], Value] = {}
 
@@ -99,6 +102,13 @@ class Heap:
         old = self.stored[owner].get(key)
         self.has_grown |= not value <= (old or NOTHING)
         self.stored[owner][key] = value | (old or NOTHING)
+
+    def bind(self, script: Script, name: str, value: Any, step: ScriptStep) -> None:
+        """A step that ran gave this value to a global, in place of all that it had."""
+        found = self.of(value)
+        if isinstance(step.node, Import):  # it goes by the name that is imported, such as `pickle.dump` for `_pickle`'s
+            found = frozenset(each for each in found if not isinstance(each, str))
+        self.stored[script][name], self._bound_at[script, name] = found, step.index
 
     def new(self, site: Hashable, parts: Iterable[tuple[Key, Value]], cls: Hashable = "builtins.dict") -> Value:
         for key, value in (*parts, (CLASS, one(cls))):
@@ -155,9 +165,9 @@ class Heap:
         found = self.stored[scope].get(name, NOTHING)
         if isinstance(scope, Script):
             # A file is imported after the step that imports it begins, so its globals are looked up only now.
-            return found | union(
-                self.imported(each, through) for each in scope.dataflow.sources(name) if each not in through
-            )
+            since = self._bound_at.get((scope, name), -1)
+            sources = {each.source for each in scope.dataflow.writes.get(name, ()) if each.step.index >= since}
+            return found | union(self.imported(each, through) for each in sources - through if each)
         return found
 
     def items(self, value: Value, key: Key = None) -> Value:

@@ -192,7 +192,7 @@ class Script:
         waiting = dataflow.writes if (dataflow := self._execution.dataflows.get(module.__name__)) else ()
         public = [each for each in {*vars(module), *waiting} if not each.startswith("_")]
         for each in getattr(module, "__all__", public):
-            self._add(each, GlobalWrite(self._running[-1], star=module))
+            self._add(each, GlobalWrite(self._running[-1], star=module, source=f"{module.__name__}.{each}"))
 
     @contextmanager
     def _eagerly(self) -> Iterator[None]:
@@ -257,7 +257,7 @@ class Script:
             for earlier in (each.step for each in writes[:index] if isinstance(each.step.node, ast.Import)):
                 with self._ignoring_halts():  # `import a.b` and `import a.c` both bind `a`
                     self._run(earlier)
-            for step, change, _ in writes[index + 1 :]:
+            for step, change, *_ in writes[index + 1 :]:
                 if change is not None and step.bound is None and not isinstance(value, _SCALARS):
                     self._apply(step, value, change.key)
             return value
@@ -293,7 +293,7 @@ class Script:
     def _check_order(self, name: str, value: Any, now: ScriptStep) -> None:
         """A later statement may have changed the object already, because it was needed sooner."""
         later = takewhile(lambda each: each.change, (x for x in self.dataflow.writes[name] if x.step.index > now.index))
-        through_a_part = [(step, change.key) for step, change, _ in later if change and step.bound is not None]
+        through_a_part = [(step, change.key) for step, change, *_ in later if change and step.bound is not None]
         itself = [(step, key) for _, step, key in self._execution.changed.get(id(value), ())]
         for step, key in () if isinstance(value, _IMMUTABLE) else (*itself, *through_a_part):
             if step.index > now.index and (key is None or key in words(now.node) or _passes(now.node, name)):

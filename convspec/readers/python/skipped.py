@@ -62,10 +62,7 @@ def review(scripts: Mapping[str, Script], execution: Execution, target: str, err
             break
         if bound is not None:
             for name, value in bound.items():
-                found = heap.of(value)
-                if isinstance(step.node, Import):  # it goes by the public name that it has there, not `_pickle.dump`
-                    found = frozenset(each for each in found if not isinstance(each, str))
-                heap.stored[script][name] = found
+                heap.bind(script, name, value, step)
             continue
         span, why = script.span(step), "may change a layer or its settings"
         name = script.given_back.get(step, "")

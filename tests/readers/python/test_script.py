@@ -261,7 +261,11 @@ KEEPER = "class T:\n def __init__(s, m, n): s.net = m; s.n = n\n def go(s): retu
         *("{}[lib.cut(model)] = 1", "x = {lib.cut(model): 1}", "x = {lib.cut(m): 1 for m in [model]}"),
         *("class T:\n def go(s): lib.cut(model)\ngetattr(T(), lib.mode)()", "x = object.__delattr__(model, 'fc')"),
         *("import sys\nlib.cut(sys.modules[__name__].model)", "f = lambda: setattr(Layer, 'children', 1)\nf()"),
-        *("def f(x):\n match x:\n  case [m]: lib.cut(m)\nf([model])", "print((m := model), lib.cut(m))", "lib.cut(*[1, model])"),
+        *(
+            "def f(x):\n match x:\n  case [m]: lib.cut(m)\nf([model])",
+            "print((m := model), lib.cut(m))",
+            "lib.cut(*[1, model])",
+        ),
     ],
 )
 def test_a_layer_that_reaches_unknown_code_is_doubted(built, text):
@@ -343,6 +347,11 @@ def test_a_call_that_may_change_settings_before_they_are_read_is_named(built, te
 def test_two_files_may_import_everything_from_each_other(built):
     files = {"a": "def show(): ...\nfrom b import *", "b": "from a import *"}
     assert built("from a import *\nmodel = 8\nshow()", **files)[1].doubts == ()
+
+
+def test_a_function_hides_one_that_was_imported(built):
+    text = LAYERS + "from nets import *\ndef test(m): ...\ntest(model)"
+    assert built(text, nets="import lib\ndef test(m): lib.cut(m)")[1].doubts == ()
 
 
 def test_the_optimizer_that_training_would_make_is_not_needed(built):
