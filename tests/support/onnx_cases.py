@@ -405,6 +405,7 @@ EDGES = {
     ),
     "stored indices joined to an input's": ("float[A] x, int64[B] j", "i = Concat<axis=0>(#[2], j) y = Gather(x, i)"),
     "a free number of bounds": (AB, "y = Clip(x, w)"),
+    "a free number of scales": ("float[2, A] x, float[B] w", "y = QuantizeLinear(x, w)"),
     "scales far apart": (
         "float[1, 1, A, B] x, float[1] w",
         f"{U8} y = {MS}QLinearGlobalAveragePool(q, #1000.0, o, #1.0, o)",

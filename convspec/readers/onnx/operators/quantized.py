@@ -59,6 +59,8 @@ def _as_float_operator(call: NodeCall) -> Any:
     operator, operands, per_channel = _QUANTIZED[call.operator]
     if operator == "GlobalAveragePool":
         batch, *rest = call.at_least_rank(3)
+        if not call.is_unknown(1, 3):
+            _require_rescaling(call)
         if rest[channels := -1 if call.attributes.get("channels_last") else 0] == 0:  # which the float one refuses
             return call.result((batch, *replaced((1,) * len(rest), channels % len(rest), 0)))
     y = apply_rule_of(call, operator, *operands)
@@ -77,8 +79,6 @@ def _as_float_operator(call: NodeCall) -> Any:
             call.require_shape(index, *weight[:-2], 1, weight[-1])
         else:
             call.require_within(index, weight[1:] if len(weight) == 2 else (1,))
-    if operator == "GlobalAveragePool" and not call.is_unknown(1, 3):
-        _require_rescaling(call)
     return y
 
 
@@ -112,8 +112,9 @@ def _quantize(call: NodeCall) -> Any:
     if block := call.attributes.get("block_size"):
         axis = call.axis_attribute(1)
         call.require_shape(1, *replaced(shape, axis, ceil_div(shape[axis], block)))
-    elif scale not in ((), (1,)):
-        call.require_shape(1, shape[call.axis_attribute(1)])
+    else:
+        axis = call.attributes.get("axis", 1)
+        call.require_within(1, (shape[axis] if -len(shape) <= axis < len(shape) else 1,))
     if scale in ((), (1,)):
         call.require_within(2, (1,))
     else:
