@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from types import ModuleType
@@ -46,6 +46,9 @@ class Execution:
     def __init__(self) -> None:
         self.dataflows: dict[str, DataFlow] = {}
         self.around_step: Callable[[], AbstractContextManager[Any]] = nullcontext
+        self.on_new_global: Callable[[Hashable], None] = lambda key: None
+        """Called once a global that can hold state has been worked out for a function, and not for a statement."""
+        self.is_importing = False
         self.is_eager = False
         """The step is being run at import, before anything has needed it."""
         self.forgives_imports = True
@@ -62,6 +65,10 @@ class Execution:
         self._doubts: list[Halted] = []
         self._halts: list[Halted] = []
         """Those on their way up. One that stays here was caught by the user's code."""
+
+    @property
+    def is_in_step(self) -> bool:
+        return self.now != math.inf
 
     @contextmanager
     def state(self, **values: float) -> Iterator[None]:

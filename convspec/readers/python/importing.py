@@ -136,7 +136,7 @@ class _Loader(SourceFileLoader):
                 vars(module)["__builtins__"] = vars(builtins) | {"__import__": execution.users_import}
             exec(compile(tree, self.path, "exec", dont_inherit=True), vars(module))
             return
-        with execution.state(is_eager=False):
+        with execution.state(is_eager=False, is_importing=True):
             script = self._importer.scripts[module.__name__] = Script(module, text, tree, execution)
             script.start(name if file == self.path else None)
 

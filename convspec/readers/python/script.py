@@ -233,6 +233,8 @@ class Script:
             self._reads.append((name, value, now.index if now else math.inf))
             if name in self._varying:
                 self._shown.add(name)
+            if not (self._execution.is_in_step or self._execution.is_importing or isinstance(value, int | float | str)):
+                self._execution.on_new_global((self, name))
         return value
 
     def _value(self, name: str, writes: Sequence[GlobalWrite]) -> Any:

@@ -20,9 +20,8 @@ if TYPE_CHECKING:
     from convspec.readers.pytorch.operators import TorchCall
     from convspec.readers.pytorch.tracer import Tracer
 
-_CHEAP_TO_SAVE = (
-    500_000  # objects and their items; past it, the trace starts again for each kind of module that branches
-)
+_CHEAP_TO_SAVE = 500_000
+"""Objects and their items. Past it, the trace starts again for each kind of module that branches."""
 
 
 class _ModuleCall:

@@ -8,7 +8,6 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from traceback import walk_stack
 from typing import Any, NoReturn
 
 import torch
@@ -20,7 +19,6 @@ from convspec import limits
 from convspec.diagnostics import NetworkError
 from convspec.folders import is_installed
 from convspec.readers.python.execution import Execution, Forbidden
-from convspec.readers.python.script import Script
 from convspec.readers.python.standins import replace
 from convspec.readers.pytorch import first_uses
 
@@ -129,23 +127,17 @@ def install(stack: ExitStack, execution: Execution) -> CpuMode:
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
     stack.enter_context(mode := CpuMode(execution))
     depth = len(overrides._get_current_function_mode_stack())
-    in_step = 0
 
     @contextmanager
     def around_step() -> Iterator[None]:
         """A statement that is first needed in the middle of a trace is no part of that trace."""
-        nonlocal in_step
         with ExitStack() as popped:
             while len(overrides._get_current_function_mode_stack()) > depth:
                 popped.enter_context(overrides._pop_mode_temporarily())
-            in_step += 1
-            try:
-                yield
-            finally:
-                in_step -= 1
+            yield
 
     def refusing(why: str) -> Any:
-        return lambda real, *args, **kwargs: _refuse(why) if in_step else real(*args, **kwargs)
+        return lambda real, *args, **kwargs: _refuse(why) if execution.is_in_step else real(*args, **kwargs)
 
     def downloaded(real: Any, *args: Any, **kwargs: Any) -> Any:
         return real(*args, **kwargs) if mode.room is None else _NoWeights(mode)
@@ -154,15 +146,7 @@ def install(stack: ExitStack, execution: Execution) -> CpuMode:
         is_absent = mode.room is not None and isinstance(f, str | os.PathLike) and not Path(f).exists()
         return _NoWeights(mode) if is_absent else real(f, "cpu", *args, **kwargs)
 
-    def read_global(real: Any, script: Script, name: str) -> Any:
-        value = real(script, name)
-        is_importing = (frame.f_code.co_filename.startswith("<frozen importlib") for frame, _ in walk_stack(None))
-        if not in_step and not isinstance(value, int | float | str) and not any(is_importing):
-            first_uses.global_was_made((script, name))
-        return value
-
-    execution.around_step = around_step
-    replace(stack, Script, "read", read_global)
+    execution.around_step, execution.on_new_global = around_step, first_uses.global_was_made
     replace(stack, torch.autograd, "backward", refusing("trains"))
     replace(stack, torch.utils.data.DataLoader, "__iter__", refusing("loads data"))
     replace(stack, torch, "save", _saved)
