@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from itertools import islice
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from convspec.analysis.space import SizeSpace, broadcast_cautions
-from convspec.dims import NotFixed, Size, Undecided, any_of, equal, names_in
+from convspec.dims import Condition, NotFixed, Size, Undecided, any_of, equal, names_in
 from convspec.graph import Graph, Node, Requirement, Tensor
 from convspec.layers import Window
-from convspec.layers.merge import Elementwise
-from convspec.layers.needs import Merge
+from convspec.layers.merge import Elementwise, Multiply
+from convspec.layers.needs import ACCIDENTAL, Merge
+from convspec.layers.pool import AvgPool, MaxPool
+
+if TYPE_CHECKING:
+    from convspec.analysis.space import SizeSpace
 
 
 class Accident(NamedTuple):
@@ -22,6 +25,33 @@ class Accident(NamedTuple):
     tensor: Tensor
     axis: int
     shrunk_by: Node
+    window: Window
+
+    @property
+    def is_meant(self) -> Condition:
+        """A pool as large as its input is global pooling written out, if it makes a gate or an average for context."""
+        pool, kernel = self.shrunk_by.layer, self.window.kernel
+        if not isinstance(pool, AvgPool | MaxPool):
+            return False
+        if not isinstance(kernel, int):  # it is taken from a size, as in `avg_pool2d(x, x.size(2))`
+            return True
+        is_context = isinstance(pool, AvgPool) and kernel != 2
+        return (is_context or isinstance(self.node.layer, Multiply)) and equal(self.window.size, kernel)
+
+
+def broadcast_cautions(graph: Graph) -> list[Requirement]:
+    """The cautions that two free sizes are equal, or else broadcast on purpose. None is on sizes from values."""
+    found = []
+    for caution in graph.cautions:
+        need = caution.need
+        if need.rule == ACCIDENTAL and need.names.isdisjoint(graph.value_sizes):
+            merges = (
+                node for node in graph.nodes[caution.position : caution.position + 1] if node.path == caution.layer
+            )
+            shrunk = (each for node in merges for each in _shrunk_inputs(node, (need.about.a, need.about.b)))
+            if (condition := any_of([need.condition, *(each.is_meant for each in shrunk)])) is not True:
+                found.append(caution._replace(need=need._replace(condition=condition)))
+    return found
 
 
 def always_broadcasts(requirement: Requirement, space: SizeSpace) -> bool:
@@ -87,27 +117,35 @@ def needed_accidents(space: SizeSpace) -> frozenset[str | None]:
 
 def accidents(graph: Graph) -> Iterator[Accident]:
     """The accidental broadcasts in a graph with fixed sizes."""
-    for node in graph.nodes:
-        if isinstance(node.layer, Elementwise) and (result := node.outputs[0].shape):
-            for tensor in node.inputs:
-                shape = tensor.shape or ()
-                for axis in range(len(shape) if len(shape) == len(result) else 0):
-                    if shape[axis] == 1 != result[axis] and (culprit := _shrunk_by(tensor, axis)):
-                        yield Accident(node, tensor, axis, culprit)
+    return (each for node in graph.nodes for each in _shrunk_inputs(node, (1,)))
 
 
-def _shrunk_by(tensor: Tensor, axis: int) -> Node | None:
-    """The sliding window that made this axis 1. None if it is 1 by design, as after global pooling or a reshape."""
+def _shrunk_inputs(node: Node, sizes: Collection[Size]) -> Iterator[Accident]:
+    """The axes of an elementwise layer's inputs to which a window gave one of these sizes, and not the result's."""
+    if isinstance(node.layer, Elementwise) and (result := node.outputs[0].shape):
+        for tensor in node.inputs:
+            shape = tensor.shape or ()
+            for axis in range(len(shape) if len(shape) == len(result) else 0):
+                if shape[axis] in sizes and shape[axis] != result[axis] and (culprit := _shrunk_by(tensor, axis)):
+                    yield Accident(node, tensor, axis, *culprit)
+
+
+def _shrunk_by(tensor: Tensor, axis: int) -> tuple[Node, Window] | None:
+    """The last window that changed this axis. None if its size is by design, as after global pooling or a reshape."""
+    size = (tensor.shape or ())[axis]
     while (node := tensor.node) is not None and node.layer is not None and node.inputs:
         source = node.inputs[0]
-        windows = node.layer.windows(*node.input_shapes)
+        try:
+            windows = node.layer.windows(*node.input_shapes)
+        except (NotFixed, Undecided):
+            return None
         if not windows and source.shape == tensor.shape:  # a norm, say
             tensor = source
             continue
         index = axis - node.layer.space_axis(0)
         if not windows or not 0 <= index < len(windows) or len(source.shape or ()) != len(tensor.shape or ()):
             return None
-        if windows[index].size != 1:
-            return None if node.type == "slice" else node
+        if windows[index].size != size:
+            return None if node.type == "slice" else (node, windows[index])
         tensor = source
     return None

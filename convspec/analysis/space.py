@@ -6,22 +6,16 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from convspec.analysis.broadcasts import broadcast_cautions
 from convspec.dims import Condition, all_of
 from convspec.dims.condition import Open, given, holds
 from convspec.dims.intset import NOTHING, IntSet
 from convspec.graph import Graph, Requirement
-from convspec.layers.needs import ACCIDENTAL
 
 if TYPE_CHECKING:
     from convspec.dims.solver import Solver
 
 _LARGEST_SQUARE = 300
-
-
-def broadcast_cautions(graph: Graph) -> list[Requirement]:
-    """The cautions that two free sizes which may broadcast are equal, except on sizes that depend on values."""
-    cautions = (caution for caution in graph.cautions if caution.need.rule == ACCIDENTAL)
-    return [caution for caution in cautions if caution.need.names.isdisjoint(graph.value_sizes)]
 
 
 class SizeSpace:

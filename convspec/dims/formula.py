@@ -17,7 +17,7 @@ import sympy
 
 from convspec import limits
 from convspec.dims.printing import formula_text, grouped
-from convspec.dims.size import NotFixed, Size, Undecided, evaluate, memoized, names_in, product, total
+from convspec.dims.size import NotFixed, Size, Undecided, memoized, names_in, product, total
 
 Expr: TypeAlias = Any  # SymPy ships no types
 Interval: TypeAlias = tuple[float, float]
@@ -83,12 +83,8 @@ class Formula:
         return _weight(self.body), sum(divisors)
 
     def operations(self) -> Iterator[Operation]:
-        """Every operation inside, each after those that it contains."""
-        for atom in _atoms(self.body):
-            if isinstance(atom, Operation):
-                for operand in atom.formulas:
-                    yield from operand.operations()
-                yield atom
+        """Every operation inside, once, and after those that it contains."""
+        return iter(_operations(self.body))
 
     def floors(self) -> Iterator[FloorDiv]:
         return (operation for operation in self.operations() if isinstance(operation, FloorDiv))
@@ -110,15 +106,22 @@ class Formula:
         return _sum(self.body, *(other.body for other in others)) + sum(each.constant for each in (self, *others))
 
     def evaluate(self, values: Mapping[str, int]) -> int:
-        result = self.constant
-        for value, atoms in self.terms:
-            for atom in atoms:
-                if isinstance(atom, Operation):
-                    value *= evaluate(atom.apply(*[evaluate(size, values) for size in atom.operands]), values)
-                else:
-                    value *= values[atom.name]
-            result += value
-        return result
+        """Each operation is worked out once, however many others share it."""
+        done: dict[Expr, int] = {}
+
+        def at(size: Size) -> int:
+            if isinstance(size, int):
+                return size
+            result = size.constant
+            for value, atoms in size.terms:
+                for atom in atoms:
+                    value *= done[atom] if isinstance(atom, Operation) else values[atom.name]
+                result += value
+            return result
+
+        for operation in _operations(self.body):
+            done[operation] = at(operation.apply(*map(at, operation.operands)))
+        return at(self)
 
     def substitute(self, values: Mapping[str, Size]) -> Size:
         changes = tuple((symbol(name).body, values[name]) for name in sorted(self.names.intersection(values)))
@@ -424,6 +427,13 @@ def _terms(body: Expr) -> tuple[Term, ...]:
 
 def _atoms(body: Expr) -> list[Expr]:
     return [atom for term in _terms(body) for atom in term.atoms]
+
+
+@memoized
+def _operations(body: Expr) -> tuple[Operation, ...]:
+    outermost = (atom for atom in _atoms(body) if isinstance(atom, Operation))
+    found = (each for atom in outermost for part in (*(x.operations() for x in atom.formulas), [atom]) for each in part)
+    return tuple(dict.fromkeys(found))
 
 
 @memoized

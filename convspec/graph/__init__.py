@@ -222,6 +222,8 @@ class Graph:
         """How long deciding its sizes may take."""
         self.beyond_layers: list[str] = []
         """What the model does that its layers do not say, such as another branch. It is checked, but cannot be run."""
+        self.measured: set[str] = set()
+        """The tensors, by name, whose sizes the model's code reads. They are in use even if no layer takes them."""
         self.needs_values: set[str] = set()
         """Names that some layer could not work with as symbols."""
 
@@ -249,6 +251,12 @@ class Graph:
         """The free size that is the batch of every input."""
         firsts = {str(tensor.shape[0]) for tensor in self.inputs.values() if tensor.shape}
         return min(firsts) if len(firsts) == 1 and firsts <= self.batch_sizes else None
+
+    @property
+    def wanted(self) -> list[Tensor]:
+        """The outputs, and the tensors whose sizes are read."""
+        tensors = (*self.inputs.values(), *(y for node in self.nodes for y in node.outputs)) if self.measured else ()
+        return [*self.outputs.values(), *(each for each in tensors if each.name in self.measured)]
 
     @property
     def params(self) -> Size | None:

@@ -241,7 +241,12 @@ class Needs:
         return _running_maximum(a, b)
 
     def _may_stretch(self, size: Size, other: Size) -> bool:
-        return self.possible(all_of([equal(size, 1), unequal(other, 1), self.allows_empty or unequal(other, 0)]))
+        is_one, is_wider = equal(size, 1), all_of([unequal(other, 1), self.allows_empty or unequal(other, 0)])
+        if not self.possible(all_of([is_one, is_wider])):
+            return False
+        # Where one is a quotient of the other, as `W // H` is, only the ties tell that both are 1 together.
+        is_tied = self._assumed is not None and len(names_in(other)) > 1 and names_in(size) <= names_in(other)
+        return self._assumed.given(is_one).possible(is_wider) if self._assumed and is_tied else True
 
 
 def _running_maximum(so_far: Size, size: Size) -> Size:

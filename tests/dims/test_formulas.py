@@ -113,3 +113,14 @@ def test_branching_on_a_formula_is_refused_not_guessed():
 def test_inexact_scales_round_as_the_frameworks_do(size, scale, bits, want):
     assert dims.scaled(size, scale, bits) == want
     assert dims.evaluate(dims.scaled(H, scale, bits), {"H": size}) == want
+
+
+def test_an_operation_that_others_share_is_listed_and_worked_out_once():
+    def chain(h, w):
+        for n in range(2, 8):
+            h = (h + w) // n + (h + 1) // (w + n)
+        return h
+
+    operations = [*chain(H, W).operations()]
+    assert len(operations) == len({*operations}) == 12
+    assert all(chain(H, W).evaluate({"H": h, "W": w}) == chain(h, w) for h, w in POINTS)

@@ -267,6 +267,13 @@ def test_a_gate_broadcasts_on_purpose(gate):
     assert not convspec.check(spec([gate, {"type": "multiply", "from": ["input", "prev"]}], IMAGE)).diagnostics
 
 
+@pytest.mark.parametrize("window", [{"kernel": 7, "stride": 1}, {"kernel": [7, 1]}])
+def test_a_gate_from_a_fixed_pool_is_meant_at_the_size_of_its_kernel(window):
+    network = spec([{"type": "avg_pool2d", **window}, {"type": "multiply", "from": ["input", "prev"]}], [1, 3, "H", 7])
+    assert convspec.check(network).status == "ok"
+    assert "H is 7\n" in f"{convspec.sizes(network)}\n"
+
+
 @pytest.mark.parametrize(("kind", "count"), [("max_pool2d", 1), ("avg_pool2d", 0)])
 def test_only_an_average_of_the_whole_map_is_added_on_purpose(kind, count):
     assert len(findings("accidental-broadcast", [{"type": kind, "kernel": 32}, add("input", "prev")], IMAGE)) == count

@@ -20,7 +20,7 @@ from convspec.readers.python import libraries
 from convspec.readers.python.effects import NOT_OF_SHAPES, Function
 from convspec.readers.python.execution import Execution, Halted
 from convspec.readers.python.following import Follower, Handover, Store, TooLong
-from convspec.readers.python.heap import Heap, Real, Scope, Value, is_array, layers_in, one
+from convspec.readers.python.heap import Heap, Real, Scope, Value, is_array, is_frozen, layers_in, one
 from convspec.readers.python.script import Script
 from convspec.readers.python.steps import Import, ScriptStep
 
@@ -192,7 +192,7 @@ class _Needs:
         if libraries.LEAVES_ALL.fullmatch(name):
             return _Risk.NONE
         objects = (each for each in self._heap.reach(first | rest) if isinstance(each, Real | Script))
-        needed = frozenset(each for each in objects if self._is_needed(each, step))
+        needed = frozenset(each for each in objects if self._is_needed(each, step) and not is_frozen(each))
         if layers_in(needed):
             return _Risk.ASSUMED if _LIKELY_LOOKS.fullmatch(last) else _Risk.DOUBTED
         if libraries.RESHAPES.fullmatch(name):

@@ -121,6 +121,8 @@ class Traced(torch.Tensor):  # type: ignore[misc]
 
     @property
     def shape(self) -> Any:
+        if not self.tracer.calls:  # it is the model that asks, and not an operator's rule
+            self.tracer.builder.graph.measured.add(self.tensor.name)
         read = ((size, TensorAxis(self.tensor, axis)) for axis, size in enumerate(self.sizes))
         return as_shape([FixedInt.of(n, at) if isinstance(n, int) else FreeInt(self.tracer, n, at) for n, at in read])
 

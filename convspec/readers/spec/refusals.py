@@ -142,7 +142,7 @@ class Strides:
             return viewed((x, strides), y, _TYPICAL)
         if layer.name in _KEEP_CHANNELS_LAST.get(len(y), ()) and layer.fill != "circular":
             operands = (self._layout(node.inputs[index]) for index in layer.operands(len(node.inputs)))
-            return channels_last(y) if all(is_channels_last(each, _TYPICAL) for each in operands) else None
+            return channels_last(y) if _TYPICAL.always(all_of(map(is_channels_last, operands))) else None
         if isinstance(layer, Elementwise | Arithmetic | LocalResponseNorm) or (
             isinstance(layer, Pointwise) and layer.per_value and layer.name != "batch_norm"
         ):

@@ -6,8 +6,9 @@ Under `keras`, which matches them from the batch axis, the finding is `info`.
 
 An axis that a window has shrunk to 1 also broadcasts, which hides a mismatch on
 small inputs. An axis that is 1 on purpose, after global pooling, a reshape or a
-single filter, is not reported. If a free size with no claim has no value that
-works without such an accident, `check` reports a `shape-mismatch` instead.
+single filter, is not reported. Nor is one from a pool as large as its input,
+if that makes a gate or an average. If a free size with no claim has no value
+that works without an accident, `check` reports a `shape-mismatch` instead.
 
 The difference is [2, 2, 64, 64]:
 
@@ -44,14 +45,13 @@ from convspec.geometry.flow import operands
 from convspec.graph import Node, Tensor
 from convspec.graph.edits import Insertion
 from convspec.layers.base import axis_name
-from convspec.layers.merge import Elementwise, Multiply
-from convspec.layers.pool import AvgPool, MaxPool
+from convspec.layers.merge import Elementwise
 from convspec.rules.context import Finding, Lint
 
 
 def check(lint: Lint) -> Iterator[Finding]:
     yield from _other_ranks(lint)
-    yield from (_shrunk(lint, accident) for accident in accidents(lint.graph) if not _is_meant(lint, accident))
+    yield from (_shrunk(lint, accident) for accident in accidents(lint.graph) if accident.is_meant is not True)
     yield from _shrunk_at_some_size(lint)
 
 
@@ -108,18 +108,8 @@ def _new_axes(lint: Lint, node: Node, short: Tensor, longest: Shape) -> Iterator
     yield "give both the same axes first, with `unsqueeze` or `reshape`"
 
 
-def _is_meant(lint: Lint, accident: Accident) -> bool:
-    """A pool as large as its input is global pooling written out, if it makes a gate or an average for context."""
-    layer = accident.shrunk_by.layer
-    windows = lint.flows.windows(accident.shrunk_by) or ()
-    if not isinstance(layer, AvgPool | MaxPool) or any(window.kernel != window.size for window in windows):
-        return False
-    context = isinstance(layer, AvgPool) and any(window.kernel != 2 for window in windows)
-    return context or isinstance(accident.node.layer, Multiply)
-
-
 def _shrunk(lint: Lint, accident: Accident) -> Finding:
-    node, tensor, axis, culprit = accident
+    node, tensor, axis, culprit, _ = accident
     result = node.outputs[0].shape or ()
     name, before = axis_name(axis, result, lint.graph.dialect), culprit.input_shapes[0][axis]
     message = f"the {name} of `{tensor.name}` broadcasts to {result[axis]} only because it shrank to 1"

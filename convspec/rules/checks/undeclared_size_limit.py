@@ -65,8 +65,10 @@ def check(lint: Lint) -> Iterator[Finding]:
         squares = _tied_squares(lint, names, members)
         example = dict.fromkeys(names if squares else names[:1], _first_gap(squares or members) or 0)
         stated = [(condition, each) for condition, each in lint.space.open if condition.names & example.keys()]
-        limit = _Limit(names, squares or members, example, first_to_fail(stated, example))
-        by_layer.setdefault(limit.requirement.position, []).append(limit)
+        failing = first_to_fail(stated, example)
+        example |= {name: example[names[0]] for name in names if name in failing.need.names}  # for a note in numbers
+        limit = _Limit(names, squares or members, example, failing, is_of_squares=bool(squares))
+        by_layer.setdefault(failing.position, []).append(limit)
     for limits in by_layer.values():
         message = f"{listed(limit.text for limit in limits)}, but the file does not say so: the network fails"
         help = _claims(lint, [name for limit in limits for name in limit.names])
@@ -82,13 +84,14 @@ class _Limit(NamedTuple):
     members: IntSet
     example: dict[str, int]
     requirement: Requirement
+    is_of_squares: bool
 
     @property
     def text(self) -> str:
         from convspec.dims.ranges import describe
 
         values = describe(self.members).replace("any ", "a ")
-        names = listed(self.names) + ", where equal," * (len(self.example) > 1)
+        names = listed(self.names) + ", where equal," * self.is_of_squares
         return f"{names} must {'each be' if len(self.names) > 1 else 'be'} {values}"
 
 

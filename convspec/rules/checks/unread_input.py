@@ -78,9 +78,9 @@ def _unused_inputs(lint: Lint) -> Iterator[Finding]:
     graph = lint.graph
     is_cut_short = lint.network.is_code and (lint.space.always_fails or graph.unchecked)
     if len(graph.inputs) > 1 and not is_cut_short:
-        read = {tensor for node in upstream(graph.outputs.values()) for tensor in node.inputs}
+        read = {*graph.wanted, *(tensor for node in upstream(graph.wanted) for tensor in node.inputs)}
         for name, tensor in graph.inputs.items():
-            if tensor not in read and tensor not in graph.outputs.values():
+            if tensor not in read:
                 help = ["use it, or remove it" if lint.network.is_code else "name it in a layer's `from`, or remove it"]
                 yield Finding(None, f"no output depends on the input `{name}`", span=graph.input_spans[name], help=help)
 

@@ -38,7 +38,7 @@ from convspec.rules.context import Finding, Lint
 
 def check(lint: Lint) -> Iterator[Finding]:
     graph = lint.graph
-    used = upstream(graph.outputs.values())
+    used = upstream(graph.wanted)
     if not lint.complete or len(used) == len(graph.nodes):
         return
     read = {tensor.node for node in graph.nodes for tensor in node.inputs}

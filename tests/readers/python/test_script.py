@@ -349,6 +349,12 @@ def test_two_files_may_import_everything_from_each_other(built):
     assert built("from a import *\nmodel = 8\nshow()", **files)[1].doubts == ()
 
 
+@pytest.mark.parametrize(("value", "is_named"), [("range(3)", False), ("(1, 2)", False), ("([1], 2)", True)])
+def test_a_value_that_cannot_change_may_be_handed_to_anything(built, value, is_named):
+    text = f"import lib\nsizes = {value}\nx = lib.move(sizes)\ndef model(): return sizes"
+    assert bool(built(text)[1].assumed) == is_named
+
+
 def test_a_function_hides_one_that_was_imported(built):
     text = LAYERS + "from nets import *\ndef test(m): ...\ntest(model)"
     assert built(text, nets="import lib\ndef test(m): lib.cut(m)")[1].doubts == ()

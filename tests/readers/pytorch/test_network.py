@@ -393,3 +393,31 @@ def test_the_manuals_example(command):
     code, spec = (manual.split(fence)[1].partition("```")[0] for fence in ("```python\n", "```yaml\n"))
     Path("my_model.py").write_text(code)
     assert command("my_model:Net --input Nx3xHxW") == (0, spec, "")
+
+
+def test_a_gate_from_a_pool_as_high_as_its_input_is_no_accident():
+    def forward(self, x):
+        for _ in range(8):
+            x = x * F.avg_pool2d(x, x.size(2)).sigmoid()
+        return self.fc(F.avg_pool2d(x, 4).flatten(1))
+
+    network = from_torch(model(forward, fc=nn.Linear(2, 1)), "1x2xHxW")
+    report, sizes = convspec.check(network), convspec.sizes(network).sizes
+    assert (report.status, [each.rule for each in report.diagnostics]) == ("ok", ["undeclared-size-limit"])
+    assert [n for n in range(1, 12) if sizes.accepts(H=n, W=n)] == [4, 5, 6, 7]
+
+
+@pytest.mark.parametrize(("reads_sizes", "rules"), [(True, set()), (False, {"unread-input", "unused-layer"})])
+def test_a_tensor_whose_sizes_are_read_is_in_use(reads_sizes, rules):
+    def forward(self, x, guide):
+        half = F.max_pool2d(guide, 2)
+        return F.interpolate(x, half.shape[2:] if reads_sizes else 4)
+
+    report = convspec.check(from_torch(model(forward), {"x": "1x2x8x8", "guide": "1x2x8x8"}))
+    assert {each.rule for each in report.diagnostics} == rules
+
+
+def test_a_limit_on_both_sides_is_shown_in_numbers():
+    module = nn.Sequential(nn.AvgPool2d(4), nn.Flatten(), nn.Linear(2, 1))
+    (found,) = (x for x in convspec.check(from_torch(module, "Nx2xHxW")).diagnostics if x.rule != "unread-input")
+    assert found.notes[0] == "at H=8, W=8: it takes 2 features, but 8 come in"

@@ -102,3 +102,16 @@ def test_only_pytorch_itself_takes_a_softmax_over_the_batch(framework, axis):
 def test_a_transpose_keeps_its_meaning_when_the_spec_is_rewritten():
     network = convspec.loads(spec("pytorch", [2, 3, 8], "transpose, dims: [1, 2]"))
     assert shape_of(convspec.convert(network, "spec")) == [2, 8, 3]
+
+
+@pytest.mark.parametrize("batch", [2, "N"])
+@pytest.mark.parametrize(
+    ("layer", "can_view"),  # as in PyTorch 2.14
+    [
+        *((layer, False) for layer in ("relu", "conv2d, filters: 3, kernel: 1", "max_pool2d, kernel: 2")),
+        *((layer, True) for layer in ("softmax, axis: 1", "dense, units: 2")),
+    ],
+)
+def test_some_layers_keep_an_order_in_memory_that_view_refuses(layer, can_view, batch):
+    text = spec("pytorch", f"[{batch}, 4, 5, 3]", "permute, dims: [0, 3, 1, 2]", layer, VIEW)
+    assert convspec.check(convspec.loads(text)).ok == can_view
