@@ -87,7 +87,7 @@ def is_frozen(token: Hashable) -> bool:
     """Whether it is a value such as a device or a tuple: it hashes by its contents, and has no attributes to set."""
     if not isinstance(token, Real) or is_array(token):
         return False
-    kind = type(token.value)
+    kind: Any = type(token.value)
     is_mutable = kind.__dictoffset__ or any(vars(each).get("__slots__") for each in kind.__mro__)
     return kind.__hash__ not in (None, object.__hash__) and not is_mutable
 
