@@ -106,6 +106,8 @@ CASES = {
     "scatter elements": ("float[2, 3] x, int64[2, A] i, float[2, B] u", "y = ScatterElements(x, i, u)"),
     "top": ("float[2, A] x", "y, y2 = TopK(x, #[3])"),
     "search": ("float[A, 2] x", "e = Slice(x, #[2], #[9]) y = ArgMax<keepdims=0>(e)"),
+    "search for nothing": ("float[A, B] x", "e = Slice(x, #[1, 1], #[9, 9]) y = ArgMin(e)"),
+    "optional": ("float[A] x", "o = Optional(x) p = Identity(o) y = OptionalGetElement(p)"),
     "one hot": ("int64[A, 2] x", f"{A} y = OneHot<axis=1>(x, a, #[0.0, 1.0])"),
     "lengths": ("float[A, 2] x", "y = ReverseSequence(x, #[1, 3])"),
     "reverse": ("float[2, A] x, int64[B] n", "y = ReverseSequence(x, n)"),

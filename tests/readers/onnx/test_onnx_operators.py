@@ -182,3 +182,10 @@ def test_an_output_must_have_its_declared_type(write):
     with pytest.raises(Exception, match="Type"):
         session(path)
     assert [found.rule for found in convspec.check(convspec.load(path)).diagnostics] == ["type-mismatch"]
+
+
+def test_an_optional_that_is_taken_for_a_tensor_is_not_ok(write):
+    path = model(write, "float[A] x", "o = Optional(x) y = Relu(o)")
+    with pytest.raises(Exception, match="Type Error"):
+        session(path)
+    assert convspec.check(convspec.load(path)).status == "partial"

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from convspec.dims import at_least, at_most, product
+from convspec.dims import any_of, at_least, at_most, product
 from convspec.graph import Tensor
 from convspec.readers.importing.idioms import FUNCTIONS, reduced_shape, replaced
 from convspec.readers.importing.layer_spec import builtin
@@ -49,8 +49,10 @@ def _reduce(call: NodeCall) -> Any:
 @translates("ArgMax", "ArgMin")
 def _position(call: NodeCall) -> Any:
     axis = call.axis_attribute(0)
-    call.require(at_least(call.x_shape[axis], 1), "it searches an empty axis", axis=axis)
-    return call.result(reduced_shape(call.x_shape, [axis], call.attributes.get("keepdims", 1) == 1))
+    shape = reduced_shape(call.x_shape, [axis], call.attributes.get("keepdims", 1) == 1)
+    has_answers = any_of([at_least(call.x_shape[axis], 1), *(at_most(size, 0) for size in shape)])
+    call.require(has_answers, "it searches an empty axis", axis=axis)
+    return call.result(shape)
 
 
 @translates("CumSum", "CumProd", "LogCumSumExp", "Hardmax", "LpNormalization")

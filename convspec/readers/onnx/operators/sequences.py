@@ -97,7 +97,8 @@ def _concat(call: NodeCall) -> Any:
 
 @translates("Optional", "OptionalGetElement", "OptionalHasElement")
 def _optional(call: NodeCall) -> Any:
-    """An optional that holds something is that thing itself."""
+    """An optional that holds something is that thing itself. Loading tells whether it is then taken for a tensor."""
+    call.importer.may_not_load = True
     held = next(iter(call.values), None)
     is_absent = held is None or (isinstance(held, TensorSequence) and held.is_absent)
     if call.operator == "OptionalHasElement":
