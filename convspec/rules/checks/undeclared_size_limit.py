@@ -49,7 +49,7 @@ from convspec.rules.context import CheckedChange, Finding, Lint
 
 _MOST_RANGES = 4
 _UNDECLARED = "it needs {}, which nothing declares: the network fails"
-_FEED = "feed it only those sizes; `--set NAME=VALUE` checks one of them"
+_FEED = "feed it only the sizes that `convspec sizes` gives; `--set NAME=VALUE` checks one of them"
 
 
 def check(lint: Lint) -> Iterator[Finding]:
