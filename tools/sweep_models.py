@@ -4,7 +4,7 @@ usage: python -m tools.sweep_models [--all] [LIBRARY[:WORD] ...]
 
 exact    the answer is complete, and PyTorch agrees at every size tried, on the outputs' shapes too
 partial  it says that it is incomplete, and excludes no size that PyTorch ran
-wrong    anything else that is an answer
+wrong    anything else that is an answer, or `check` finds an error in a model that runs
 crash    there is no answer
 unused   it takes tokens, or PyTorch cannot build it, or ran it at no size tried
 """
@@ -92,7 +92,7 @@ def judged(model: Model) -> Result:
     except Exception as error:
         return Result("unused", repr(error))
     start = time.process_time()
-    report = convspec.sizes(convspec.from_torch(module, input=model.input))
+    report = convspec.sizes(network := convspec.from_torch(module, input=model.input))
     seconds, found, ran = time.process_time() - start, report.sizes, False
     reason = next(
         iter([*(each.message for each in report.diagnostics if each.severity != "info"), *report.unchecked]), ""
@@ -113,6 +113,8 @@ def judged(model: Model) -> Result:
                 return Result("wrong", f"at {point} it gives {said}, and PyTorch {shapes or 'fails'}", seconds)
     if not ran:
         return Result("unused", reason)
+    if errors := [each.message for each in convspec.check(network).diagnostics if each.severity == "error"]:
+        return Result("wrong", f"`check` says: {errors[0]}", seconds)
     return Result("exact", "", seconds) if report.ok else Result("partial", reason, seconds)
 
 

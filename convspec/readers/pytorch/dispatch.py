@@ -40,7 +40,9 @@ def result_of(t: Tracer, call: TorchCall) -> Any:
     elif operator and operator.view and isinstance(first, Traced):
         for y in made:
             y.share_memory_of(first)
-    contents.follow(call, made, reads=operator.reads if operator else None)
+    if (reads := operator.reads if operator else None) == 1:  # the others lend their sizes or types, as in `expand_as`
+        t.builder.graph.measured.update(x.tensor.name for x in call.inputs if x is not first)
+    contents.follow(call, made, reads)
     t.value_sizes.follow(call, result)
     if call.target is None or result is call.target:
         return result

@@ -64,6 +64,9 @@ def _other_ranks(lint: Lint) -> Iterator[Finding]:
         short = next((t for t in node.inputs if t in data and 0 < len(t.shape or ()) < len(result)), None)
         if short is None or short.shape is None or longest.shape is None:
             continue
+        first = short.shape[0]  # a free size that meets itself, as in a mask of [H, W], is no batch either
+        if not isinstance(first, int) and first == longest.shape[-len(short.shape)] != longest.shape[0]:
+            continue
         message = (
             f"`{longest.name}` is {shape_text(longest.shape)} and `{short.name}` is {shape_text(short.shape)}: "
             f"their ranks differ, and they broadcast to {shape_text(result)}"

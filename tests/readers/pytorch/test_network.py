@@ -421,3 +421,18 @@ def test_a_limit_on_both_sides_is_shown_in_numbers():
     module = nn.Sequential(nn.AvgPool2d(4), nn.Flatten(), nn.Linear(2, 1))
     (found,) = (x for x in convspec.check(from_torch(module, "Nx2xHxW")).diagnostics if x.rule != "unread-input")
     assert found.notes[0] == "at H=8, W=8: it takes 2 features, but 8 come in"
+
+
+def test_a_tensor_that_lends_its_shape_is_in_use():
+    def forward(self, x):
+        return x * torch.ones(1).expand_as(x[:, :1])
+
+    assert convspec.check(from_torch(model(forward), "Nx2xHxW")).diagnostics == ()
+
+
+@pytest.mark.parametrize(("axes", "rules"), [((2, 3), []), ((0, 2, 3), ["accidental-broadcast"])])
+def test_a_mask_without_a_batch_axis_may_have_a_lower_rank(axes, rules):
+    def forward(self, x):
+        return x * x.new_ones([x.shape[axis] for axis in axes])
+
+    assert [each.rule for each in convspec.check(from_torch(model(forward), "Nx1xHxW")).diagnostics] == rules
